@@ -1,0 +1,49 @@
+"""The ``aadkit`` command. Commands import the library when they run, so help is instant."""
+
+import sys
+
+import typer
+
+from aadkit.cli import data, decoding, studies
+from aadkit.cli.terminal import errors, show_notices
+from aadkit.errors import InputError
+from aadkit.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (studies.demo, data.simulate, studies.evaluate, decoding.fit, decoding.decode):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"aadkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: bool = typer.Option(
+        False, "--version", callback=_print_version, help="Show the version and exit."
+    ),
+) -> None:
+    """Tell from EEG which talker a listener attends to, and follow their switches."""
+    show_notices()
+
+
+def main() -> None:
+    """Run a command. A mistake in the input ends in a message, never in a traceback."""
+    try:
+        app(prog_name="aadkit")
+    except InputError as error:
+        errors.print(f"Error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        errors.print(f"Error: {place}{error.strerror or error}. Check the path and the disk.")
+        sys.exit(1)

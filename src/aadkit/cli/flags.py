@@ -1,0 +1,40 @@
+"""Options that several commands share. None leaves the choice to the config file or default."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aadkit.errors import InputError
+
+MODELS = "default, ridge, escnet"
+TRACKERS = "default, window, hmm, hmm-lag, hmm-offline, viterbi"
+MODEL_HELP = f"One of {MODELS}. Add options as in ridge:max_lag=0.25."
+TRACKER_HELP = f"One of {TRACKERS}. Add options as in hmm:rate=0.02."
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A manifest, or a dataset's folder.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `aadkit fit` wrote.")]
+OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
+OutTable = Annotated[Path, Option("--out", metavar="CSV", help="The table of decisions to write.")]
+Subjects = Annotated[
+    list[str] | None, Option("--subject", metavar="ID", help="Only this listener. Repeatable.")
+]
+Tracker = Annotated[str | None, Option(help=TRACKER_HELP)]
+Epochs = Annotated[int | None, Option(help="Training epochs of a network.  [default: 50]")]
+Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
+Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
+Device = Annotated[str | None, Option(help="For networks: cpu, cuda or auto.  [default: cpu]")]
+ConfigFile = Annotated[
+    Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")
+]
+Jobs = Annotated[
+    int | None, Option(help="Folds to run at once; -1 for all cores.  [default: up to 4]")
+]
+
+
+def check_output(out: Path, *inputs: Path | None) -> None:
+    """Refuse, before the work, an output that is a folder or would overwrite an input."""
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Give the name of a file to write.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is also an input, which would be lost. Choose another name.")

@@ -1,0 +1,56 @@
+"""What commands print. Users' text is never read as markup."""
+
+import logging
+import shlex
+import sys
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from aadkit.progress import log
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+class _Notices(logging.Handler):
+    """Prints progress, and each warning once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            errors.print(message, style="dim")
+        elif message not in self._said:
+            self._said.add(message)
+            errors.print(message, style="yellow")
+
+
+def show_notices() -> None:
+    """Send the library's notices to the terminal."""
+    log.handlers = [_Notices()]
+    log.setLevel(logging.INFO)
+
+
+def show_table(table: "pd.DataFrame") -> None:
+    """Print a table of text. Cells are never cut short: in a pipe it takes the width it needs."""
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for n, heading in enumerate(table.columns):
+        grid.add_column(str(heading), justify="right" if n else "left", overflow="fold")
+    for row in table.astype(str).to_numpy():
+        grid.add_row(*row)
+    width = None if output.is_terminal else 200
+    Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
+
+
+def command_line() -> str:
+    """The command that is running, quoted so that it can be run again."""
+    return shlex.join(["aadkit", *sys.argv[1:]])

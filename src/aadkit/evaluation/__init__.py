@@ -1,0 +1,1 @@
+"""Cross-validated studies: plan the fits, run the folds, and tabulate the results."""

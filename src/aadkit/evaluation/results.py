@@ -1,0 +1,91 @@
+"""The result folder: tables as CSV, and ``run.json`` for how they were made."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from aadkit.errors import InputError, reading
+from aadkit.progress import log
+from aadkit.spreadsheet import read_csv, write_csv
+from aadkit.storage import check_stamp, stamp, write_text
+
+FOLDER_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """A study's results. ``tables`` holds each CSV file by its stem, and ``run`` is run.json."""
+
+    folder: Path
+    run: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """One row for each method."""
+        return self.tables["summary"]
+
+    @property
+    def windows(self) -> pd.DataFrame:
+        """One row for each method and window."""
+        return self.tables["windows"]
+
+    @property
+    def failures(self) -> list[str]:
+        """The folds that gave no result, each with its cause."""
+        return list(self.run["failures"])
+
+    def save(self) -> None:
+        """Write the tables, and remove those of an earlier run that this one does not have."""
+        index = self.folder / "run.json"
+        for name in set(_index(index)["tables"] if index.exists() else []) - set(self.tables):
+            (self.folder / f"{name}.csv").unlink(missing_ok=True)
+        for name, table in self.tables.items():
+            write_csv(self.folder / f"{name}.csv", table)
+        run = {**self.run, **stamp("result folder", FOLDER_VERSION), "tables": list(self.tables)}
+        write_text(index, json.dumps(run, indent=1))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        """Read a result folder."""
+        root = Path(folder)
+        if not (root / "run.json").exists():
+            raise InputError(f"{root} has no run.json. Give a folder that `aadkit evaluate` wrote.")
+        run = _index(root / "run.json")
+        with reading(root, "a result folder", "Run the evaluation again; it will resume."):
+            return cls(root, run, {name: read_csv(root / f"{name}.csv") for name in run["tables"]})
+
+
+def _index(path: Path) -> dict[str, Any]:
+    with reading(path, "a result index", "Choose another folder."):
+        run: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        check_stamp(path, run, "result folder", FOLDER_VERSION)
+        if not all(name.isidentifier() for name in run["tables"]):
+            raise ValueError("a table's name is a path")
+    return run
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Have a result folder to oneself, waiting for any other run that is writing to it."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.warning("Another run is writing to %s. Waiting for it to finish.", folder)
+        lock.acquire()
+    try:
+        if (folder / "run.json").exists():
+            _index(folder / "run.json")
+        yield
+    finally:
+        lock.release()

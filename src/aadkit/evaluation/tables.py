@@ -1,0 +1,53 @@
+"""From the table of windows to scores for each listener and each method."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aadkit import metrics
+from aadkit.attention import Array
+
+IDENTITY = ["method", "model", "objective", "window", "tracker"]
+
+
+def labels(windows: pd.DataFrame) -> Array:
+    """The column ``attended`` as indices, with −1 where it is empty."""
+    return np.asarray(windows["attended"].fillna(0), dtype=int) - 1
+
+
+def probabilities(windows: pd.DataFrame) -> Array:
+    """(window, talker). A trial with fewer talkers than others has 0 for the rest."""
+    return np.asarray(windows.filter(regex=r"^p_\d+$").fillna(0), dtype=float)
+
+
+def score(windows: pd.DataFrame, method: Mapping[str, Any]) -> dict[str, float]:
+    """Every metric of one method, pooled over these windows of one listener."""
+    time, decoded = windows["time"].to_numpy(), windows["decoded"].to_numpy() - 1
+    attended = labels(windows)
+    scores = metrics.rates(
+        metrics.tally(time[rows], decoded[rows], attended[rows], method["hop"])
+        for rows in windows.groupby("trial", sort=False, observed=True).indices.values()
+    )
+    calibration = metrics.calibration(probabilities(windows), attended)
+    return scores | {k: v if method["probabilistic"] else math.nan for k, v in calibration.items()}
+
+
+def by_listener(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """One row for each method and listener."""
+    about = methods.set_index("method").to_dict("index")
+    groups = windows.groupby(["method", "subject"], sort=False, observed=True)
+    return pd.DataFrame(
+        {"method": method, "subject": subject, **score(rows, about[method])}
+        for (method, subject), rows in groups
+    )
+
+
+def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """One row for each method: the mean over listeners."""
+    groups = listeners.drop(columns="subject").groupby("method", sort=False)
+    means = groups.mean().assign(listeners=groups["accuracy"].count()).reset_index()
+    rest = methods.drop(columns=IDENTITY[1:])
+    return methods[IDENTITY].merge(means, on="method").merge(rest, on="method")

@@ -1,0 +1,1 @@
+"""From recordings to what models read: referenced, resampled, filtered and scaled signals."""

@@ -1,0 +1,179 @@
+"""What the front end does, and what it expects to be given."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from aadkit.attention import Attention
+from aadkit.errors import InputError
+from aadkit.options import Options
+from aadkit.progress import log
+from aadkit.storage import digest
+from aadkit.trial import Trial, TrialInfo
+
+SUBBANDS = {
+    "delta": (0.5, 4.0),
+    "theta": (4.0, 8.0),
+    "alpha": (8.0, 13.0),
+    "beta": (13.0, 30.0),
+    "gamma": (30.0, 50.0),
+}
+_MASTOIDS = [("m1", "m2"), ("a1", "a2"), ("tp9", "tp10")]
+_NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
+
+
+class FrontendSettings(Options):
+    """The table ``[frontend]``. docs/settings.md explains each field."""
+
+    rate: float = Field(64.0, ge=8, le=1024)
+    band: tuple[float, float] = (1.0, 9.0)
+    order: int = Field(2, ge=1, le=8)
+    subbands: bool = False
+    reference: Literal["average", "mastoids", "none"] | tuple[str, ...] = "average"
+    scaling: Literal["running", "channel", "none"] = "running"
+    clip: float = Field(5.0, gt=0)
+    zero_phase: bool = False
+    speech: Literal["envelope"] = "envelope"
+    channels: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    @model_validator(mode="after")
+    def _band_fits(self) -> Self:
+        if not 0 <= self.band[0] < self.band[1] < self.rate / 2:
+            raise ValueError(f"band must rise and end below half the rate, {self.rate / 2:g} Hz")
+        return self
+
+    @property
+    def lookahead(self) -> float:
+        """Seconds of the future that the output depends on."""
+        return math.inf if self.zero_phase else 0.0
+
+
+@dataclass(frozen=True)
+class TrialFacts:
+    """Everything about a trial but its samples, which ``key`` stands for."""
+
+    info: TrialInfo
+    key: str
+    stream_keys: tuple[str, ...]
+    duration: float
+    attention: Attention
+    channels: tuple[str, ...]
+    unusable: tuple[str, ...]
+    eeg_rate: float
+    stream_rate: float
+    audio: bool
+    features: int
+
+    @classmethod
+    def of(cls, trial: Trial) -> "TrialFacts":
+        """Describe and fingerprint a trial."""
+        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in trial.streams)
+        attention = trial.attention
+        key = digest(
+            *(trial.eeg, trial.eeg_rate, trial.channels, trial.unusable, streams),
+            *(attention.onsets, attention.talkers, trial.subject, trial.trial),
+        )
+        return cls(
+            *(trial.info, key, streams, trial.duration, attention),
+            *(tuple(trial.channels), trial.unusable, trial.eeg_rate, trial.stream_rate),
+            *(bool(trial.audio), trial.streams[0].shape[1]),
+        )
+
+
+class Inputs(Options):
+    """The recordings that a model was made for, and the settings that follow from them."""
+
+    channels: tuple[str, ...]
+    reference: tuple[str, ...]
+    bands: tuple[tuple[float, float], ...]
+    eeg_rate: float
+    stream_rate: float
+    audio: bool
+    features: int
+    talkers: int
+
+
+def describe_streams(audio: bool, features: int) -> str:
+    """Name a kind of stream for a message."""
+    return "audio" if audio else f"arrays of {features} feature(s)"
+
+
+def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> Inputs:
+    """Find the channels, reference and bands that suit all these trials."""
+    first = trials[0]
+    for other in trials:
+        if (other.audio, other.features) != (first.audio, first.features):
+            raise InputError(
+                f"The streams of {first.info} are {describe_streams(first.audio, first.features)}"
+                f", and those of {other.info} are {describe_streams(other.audio, other.features)}"
+                ". Give one model one kind."
+            )
+    channels = _common_channels(trials, settings)
+    return Inputs(
+        channels=channels,
+        reference=_reference(channels, settings.reference),
+        bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
+        eeg_rate=first.eeg_rate,
+        stream_rate=first.stream_rate,
+        audio=first.audio,
+        features=first.features,
+        talkers=len(first.stream_keys),
+    )
+
+
+def fold_case(names: Sequence[str]) -> set[str]:
+    """Channel names match in any letter case: caps write FP1 or Fp1."""
+    return {name.casefold() for name in names}
+
+
+def _common_channels(trials: Sequence[TrialFacts], settings: FrontendSettings) -> tuple[str, ...]:
+    seen = set.union(*(fold_case(trial.channels) for trial in trials))
+    common = set.intersection(*(fold_case(trial.channels) for trial in trials))
+    if absent := fold_case(settings.channels) - common:
+        raise InputError(
+            f"frontend.channels names {sorted(absent)}, which some trials lack. "
+            f"All have: {', '.join(sorted(common))}."
+        )
+    if absent := fold_case(settings.exclude) - seen:
+        log.warning("frontend.exclude names %s, which no trial has.", ", ".join(sorted(absent)))
+    wanted = (fold_case(settings.channels) or seen) - fold_case(settings.exclude)
+    dead = set.intersection(*(fold_case(trial.unusable) for trial in trials))
+    if dropped := wanted - (common - dead):
+        log.warning("Leaving out absent, bad or flat channels: %s.", ", ".join(sorted(dropped)))
+    kept = tuple(name for name in trials[0].channels if name.casefold() in wanted - dropped)
+    if not kept:
+        raise InputError(
+            "The trials have no usable EEG channel in common. Check that the files hold a "
+            "signal, and name their channels alike."
+        )
+    return kept
+
+
+def _reference(channels: tuple[str, ...], reference: str | tuple[str, ...]) -> tuple[str, ...]:
+    named = {name.casefold(): name for name in channels}
+    if not isinstance(reference, str):
+        if absent := fold_case(reference) - set(named):
+            raise InputError(f"frontend.reference names {sorted(absent)}, which the EEG lacks.")
+        return tuple(named[name.casefold()] for name in reference)
+    if reference == "mastoids":
+        for pair in _MASTOIDS + _NEAR_MASTOIDS:
+            if set(pair) <= set(named):
+                found = tuple(named[name] for name in pair)
+                if pair in _NEAR_MASTOIDS:
+                    log.warning("No mastoid channels: the reference is %s and %s.", *found)
+                return found
+        log.warning("No channels at or near the mastoids: the reference is the average.")
+    # Subtracting the average from one or two channels would erase most of the signal.
+    return () if reference == "none" or len(channels) < 3 else channels
+
+
+def _bands(settings: FrontendSettings, rate: float) -> tuple[tuple[float, float], ...]:
+    if not settings.subbands:
+        return (settings.band,)
+    if above := [name for name, (_, high) in SUBBANDS.items() if high >= rate / 2]:
+        log.warning("Leaving out bands past %g Hz (Nyquist): %s.", rate / 2, ", ".join(above))
+    return tuple(band for name, band in SUBBANDS.items() if name not in above)

@@ -1,0 +1,1 @@
+"""Models that are solved in closed form from summed covariances."""

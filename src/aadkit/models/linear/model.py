@@ -1,0 +1,134 @@
+"""The fitted form that linear models share: filtered EEG, correlated with filtered speech."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from aadkit.attention import Array
+from aadkit.errors import InputError
+from aadkit.frontend.filters import divide
+from aadkit.frontend.settings import Inputs
+from aadkit.models.base import Fit, Settings, Task, score_trial, windows
+from aadkit.models.linear.moments import Covariances, add, covariances, delayed, trial_moments
+from aadkit.storage import Arrays
+
+_MOST_WEIGHTS = 16384  # a covariance matrix of 2 GiB
+_WINDOWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """A weighted mean of correlations between pairs of components.
+
+    Attributes:
+        eeg_filters: (lag, column, component); lag 0 is the EEG at the time of the sound.
+        speech_filters: (lag, feature, component); lags reach back from that time.
+        weights: (component,).
+        pattern: (lag, column) how the EEG covaries with the first speech component.
+    """
+
+    eeg_filters: Array
+    speech_filters: Array
+    weights: Array
+    pattern: Array
+
+    @property
+    def context(self) -> int:
+        """Samples before a window that its score depends on."""
+        return len(self.eeg_filters) + len(self.speech_filters) - 2
+
+    @property
+    def switch_rate(self) -> None:
+        """Linear models learn none."""
+
+    def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
+        """(time, component) and (time, talker, component), each from samples up to that time.
+
+        The newest EEG answers to older sound, so the speech is delayed to match.
+        """
+        lags, _, width = self.eeg_filters.shape
+        count = len(eeg)
+        by_lag = eeg @ self.eeg_filters.transpose(1, 0, 2).reshape(-1, lags * width)
+        response = np.zeros((count + lags - 1, width))
+        for lag in range(lags):
+            response[lags - 1 - lag :][:count] += by_lag[:, lag * width : (lag + 1) * width]
+        sound = delayed(speech, len(self.speech_filters)) @ self.speech_filters.reshape(-1, width)
+        return response[:count], np.concatenate([np.zeros((lags - 1, *sound.shape[1:])), sound])[
+            :count
+        ]
+
+    def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
+        """(n, talker) scores from ``components``."""
+        x, y = (windows(series, ends, samples) for series in (response, sound))
+        x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
+        power = np.einsum("ndt,ndt->nd", x, x)[:, None] * np.einsum("nkdt,nkdt->nkd", y, y)
+        return np.asarray(divide(np.einsum("ndt,nkdt->nkd", x, y), np.sqrt(power)) @ self.weights)
+
+    def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
+        """Scores (n, talker) of the windows that end before each index."""
+        scores = [np.zeros((0, speech.shape[1]))]
+        for first in range(0, len(ends), _WINDOWS_AT_ONCE):
+            some = ends[first : first + _WINDOWS_AT_ONCE]
+            span = slice(max(0, some[0] - samples - self.context), some[-1])
+            parts = self.components(eeg[span], speech[span])
+            scores.append(self.compare(*parts, some - span.start, samples))
+        return np.concatenate(scores), None
+
+    def arrays(self) -> Arrays:
+        """All that it has learned."""
+        return asdict(self)
+
+
+def restore(settings: Settings, inputs: Inputs, arrays: Arrays, network: Any) -> LinearModel:
+    """Rebuild a model from its arrays."""
+    return LinearModel(**arrays)
+
+
+def lag_count(seconds: float, rate: float) -> int:
+    """The number of lags from 0 to ``seconds``."""
+    return round(seconds * rate) + 1
+
+
+def solve_shrunk(matrix: Array, right: Array, shrinkage: float) -> Array:
+    """Solve with ``shrinkage`` times the mean variance added to the diagonal, in place."""
+    matrix[np.diag_indices_from(matrix)] += max(shrinkage * matrix.diagonal().mean(), 1e-30)
+    factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+    return np.asarray(linalg.cho_solve(factor, right, check_finite=False))
+
+
+def fit_linear(
+    task: Task, lags: int, speech_lags: int, solve: Callable[[Covariances], LinearModel]
+) -> Fit:
+    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    columns = len(task.inputs.channels) * len(task.inputs.bands)
+    if lags * columns > _MOST_WEIGHTS:
+        raise InputError(
+            f"{lags} lags of {columns} channels are over the limit of {_MOST_WEIGHTS} weights for "
+            "a linear model. Lower frontend.rate or max_lag, or choose fewer channels."
+        )
+    # Trials that lie on the same side of every inner fold can be pooled as they are read.
+    trains = [set(fold.train) for fold in task.inner]
+    pools: dict[tuple[bool, ...], Arrays] = {}
+    for i, signals in enumerate(task.trials):
+        side = tuple(i in train for train in trains)
+        sums = trial_moments(signals, lags, speech_lags, task.cache)
+        pools[side] = add([pools[side], sums]) if side in pools else sums
+
+    def fit_on(parts: Sequence[Arrays]) -> LinearModel | None:
+        sums = add(parts)
+        return solve(covariances(sums)) if sums["rows"] else None
+
+    model = fit_on(list(pools.values()))
+    if model is None:
+        raise InputError(
+            "No training trial has a span with both a known talker and usable EEG. Fill in the "
+            "column 'attended', and look for gaps and flat channels with `aadkit inspect`."
+        )
+    held_out = []
+    for n, fold in enumerate(task.inner):
+        if without := fit_on([sums for side, sums in pools.items() if side[n]]):
+            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+    return Fit(model, [], held_out)

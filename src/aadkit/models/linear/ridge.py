@@ -1,0 +1,56 @@
+"""The backward model: reconstruct the attended speech from lagged EEG."""
+
+from functools import partial
+
+import numpy as np
+from pydantic import Field
+
+from aadkit.models.base import Family, Fit, Task
+from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
+from aadkit.models.linear.moments import Covariances
+from aadkit.options import Options
+
+
+class RidgeOptions(Options):
+    """``max_lag`` is in seconds. ``shrinkage`` is relative to the mean variance of the EEG."""
+
+    max_lag: float = Field(0.375, ge=0, le=2)
+    shrinkage: float | None = Field(None, ge=1e-6)
+
+
+def automatic_shrinkage(moments: Covariances, independent_share: float) -> float:
+    """The oracle-approximating shrinkage of Chen et al. (2010), as a ridge penalty.
+
+    Band-limited samples are not independent, so only ``independent_share`` of them count.
+    """
+    size, count = len(moments.eeg), moments.rows * independent_share
+    trace, squares = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
+    spread = (count + 1) * (squares - trace / size)
+    share = min((squares + trace) / spread, 0.99) if spread > 0 else 0.99
+    return float(max(share / (1 - share), 1e-5))
+
+
+def solve(
+    moments: Covariances, lags: int, shrinkage: float | None, independent_share: float
+) -> LinearModel:
+    """One reconstruction for each speech feature."""
+    features = len(moments.speech)
+    penalty = shrinkage or automatic_shrinkage(moments, independent_share)
+    return LinearModel(
+        solve_shrunk(moments.eeg, moments.cross, penalty).reshape(lags, -1, features),
+        np.eye(features)[None],
+        np.full(features, 1 / features),
+        moments.cross[:, 0].reshape(lags, -1),
+    )
+
+
+def fit(task: Task) -> Fit:
+    """Fit ridge regression."""
+    options, frontend = RidgeOptions.parse(task.settings.options), task.settings.frontend
+    lags = lag_count(options.max_lag, frontend.rate)
+    share = 2 * (frontend.band[1] - frontend.band[0]) / frontend.rate
+    solver = partial(solve, lags=lags, shrinkage=options.shrinkage, independent_share=share)
+    return fit_linear(task, lags, 1, solver)
+
+
+FAMILY = Family(RidgeOptions, fit, restore)

@@ -1,0 +1,1 @@
+"""Networks and their training. Only this package imports torch for a model."""

@@ -1,0 +1,124 @@
+"""Windows of trials as tensors on the training device."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aadkit.attention import UNKNOWN, Array
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.models.base import Settings, unbroken, whole_windows
+
+_RESIDENT_BYTES = 256 * 2**20  # of trials that stay in memory; the rest are read when needed
+_SHUFFLE_BYTES = 64 * 2**20  # of trials whose windows are shuffled together
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Continuous ``eeg`` (time, column) and ``speech`` (time, talker, feature), with the first
+    sample, label and validity of each window. Overlapping windows share their samples."""
+
+    eeg: Tensor
+    speech: Tensor
+    starts: Tensor
+    labels: Tensor
+    valid: Tensor
+    samples: int
+
+    @classmethod
+    def of(
+        cls, eeg: Array, speech: Array, ends: Array, samples: int, device: torch.device
+    ) -> "Windows":
+        """Valid windows without labels."""
+        arrays = (
+            eeg,
+            speech,
+            ends - samples,
+            np.full(len(ends), UNKNOWN),
+            np.ones(len(ends), bool),
+        )
+        x, y, starts, labels, valid = (torch.as_tensor(a, device=device) for a in arrays)
+        return cls(x, y, starts, labels, valid, samples)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def size(self) -> int:
+        """Bytes."""
+        return self.eeg.nbytes + self.speech.nbytes
+
+    def take(self, rows: Tensor | slice) -> "Windows":
+        """Some of the windows."""
+        chosen = (self.starts[rows], self.labels[rows], self.valid[rows])
+        return Windows(self.eeg, self.speech, *chosen, self.samples)
+
+    def cut(self) -> tuple[Tensor, Tensor]:
+        """A network's input: (window, time, column) and (window, talker, time, feature)."""
+        eeg, speech = (
+            series.unfold(0, self.samples, 1).movedim(-1, 1).index_select(0, self.starts)
+            for series in (self.eeg, self.speech)
+        )
+        return eeg, speech.transpose(1, 2)
+
+
+class Store:
+    """The trials of a fit that have a labelled window, kept on the device as far as they fit."""
+
+    def __init__(self, trials: Lazy[Signals], settings: Settings, device: torch.device) -> None:
+        self._settings, self._device = settings, device
+        budget = _RESIDENT_BYTES
+        if device.type == "cuda":
+            budget = torch.cuda.mem_get_info(device)[0] // 3
+        self._resident: dict[int, Windows] = {}
+        usable: list[int] = []
+        for i, signals in enumerate(trials):
+            windows = self._windows(signals)
+            if (windows.labels != UNKNOWN).any():
+                if (budget := budget - windows.size) >= 0:
+                    self._resident[len(usable)] = windows
+                usable.append(i)
+        self._trials = trials.take(usable)
+
+    def _windows(self, signals: Signals) -> Windows:
+        settings = self._settings
+        times, ends = whole_windows(signals, settings)
+        valid = unbroken(signals.valid, ends, settings.samples)
+        labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
+        return replace(
+            Windows.of(signals.eeg, signals.speech, ends, settings.samples, self._device),
+            labels=torch.as_tensor(labels, device=self._device),
+            valid=torch.as_tensor(valid, device=self._device),
+        )
+
+    def __len__(self) -> int:
+        return len(self._trials)
+
+    def trials(self, rng: np.random.Generator | None = None) -> Iterator[Windows]:
+        """Whole trials, with their windows in order; the trials are shuffled if given ``rng``."""
+        for i in rng.permutation(len(self)) if rng else range(len(self)):
+            yield self._resident[i] if i in self._resident else self._windows(self._trials[i])
+
+    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Windows]:
+        """Shuffled batches of windows, drawn from as many trials at a time as fit the buffer."""
+        pool: list[Windows] = []
+        for count, trial in enumerate(self.trials(rng), 1):
+            pool.append(trial)
+            if count == len(self) or sum(t.size for t in pool) >= _SHUFFLE_BYTES:
+                joined, pool = _join(pool), []
+                order = torch.as_tensor(rng.permutation(len(joined)), device=self._device)
+                yield from map(joined.take, order.split(size))
+
+
+def _join(trials: list[Windows]) -> Windows:
+    offsets = np.cumsum([0, *(len(trial.eeg) for trial in trials)]).tolist()
+    return Windows(
+        torch.cat([trial.eeg for trial in trials]),
+        torch.cat([trial.speech for trial in trials]),
+        torch.cat([trial.starts + at for trial, at in zip(trials, offsets, strict=False)]),
+        torch.cat([trial.labels for trial in trials]),
+        torch.cat([trial.valid for trial in trials]),
+        trials[0].samples,
+    )

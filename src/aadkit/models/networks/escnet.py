@@ -1,0 +1,69 @@
+"""ESCNet (Yashengjiang et al.): correlates learned features of the EEG and of each talker."""
+
+import math
+from typing import Annotated
+
+import torch
+from pydantic import AfterValidator, Field
+from torch import Tensor, nn
+
+from aadkit.models.networks.family import network_family
+from aadkit.models.networks.layers import Shape, by_talker, same_conv, unit
+from aadkit.options import Options
+
+_MIXED, _FEATURES = 64, 32
+
+
+def _odd(kernel: int) -> int:
+    if kernel % 2 == 0:
+        raise ValueError("a kernel's length must be odd")
+    return kernel
+
+
+Kernel = Annotated[int, Field(ge=1, le=1025), AfterValidator(_odd)]
+
+
+class EscnetOptions(Options):
+    """Kernel lengths in samples; the defaults are the published ones, for 128 Hz."""
+
+    eeg_kernel: Kernel = 65
+    first_kernel: Kernel = 35
+    second_kernel: Kernel = 65
+
+
+class Escnet(nn.Module):
+    """78,305 parameters with 64 channels and an envelope."""
+
+    def __init__(self, shape: Shape, options: EscnetOptions) -> None:
+        super().__init__()
+        self.eeg = nn.Sequential(
+            same_conv(shape.columns, _MIXED, 1),
+            nn.GroupNorm(1, _MIXED),
+            nn.GELU(),
+            same_conv(_MIXED, _MIXED, options.eeg_kernel, groups=_MIXED),
+            same_conv(_MIXED, _FEATURES, 1),
+            nn.GroupNorm(1, _FEATURES),
+            nn.GELU(),
+        )
+        self.speech = nn.Sequential(
+            same_conv(shape.features, _FEATURES, options.first_kernel),
+            nn.GroupNorm(1, _FEATURES),
+            nn.GELU(),
+            same_conv(_FEATURES, _FEATURES, options.second_kernel),
+            nn.GroupNorm(1, _FEATURES),
+            nn.GELU(),
+        )
+        self.log_temperature = nn.Parameter(torch.zeros(()))
+
+    def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (window, talker) and the EEG features' means over time (window, 32)."""
+        response = self.eeg(eeg.transpose(1, 2))
+        sound = by_talker(self.speech, speech)
+        scores = (unit(response)[:, None] * unit(sound)).sum(-1).mean(-1)
+        temperature = self.log_temperature.clamp(math.log(1e-3), math.log(10)).exp()
+        return 2 * scores / temperature, response.mean(-1)
+
+
+FAMILY = network_family(
+    Escnet, EscnetOptions, {"frontend": {"rate": 128}, "training": {"learning_rate": 3e-3}}
+)

@@ -1,0 +1,113 @@
+"""A ``torch.nn.Module`` as one of our models."""
+
+import inspect
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from aadkit.attention import Array
+from aadkit.errors import InputError
+from aadkit.models.networks.batches import Windows
+from aadkit.storage import Arrays, nest
+
+_CHUNK = 32  # windows encoded at once, as in the first paper; a module's `chunk` overrides it
+
+
+@dataclass(eq=False)
+class NetworkModel:
+    """Runs a module over windows, a chunk at a time.
+
+    A module with ``recompute = True`` has its activations computed again for the backward pass,
+    so that a whole trial fits in memory.
+    """
+
+    module: nn.Module
+    device: torch.device
+    switch_rate: float | None = None
+    context: int = 0
+
+    @cached_property
+    def hears_speech(self) -> bool:
+        """False for an EEG-only module, whose ``forward`` takes one argument."""
+        return len(inspect.signature(self.module.forward).parameters) > 1
+
+    def run(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor | None]:
+        """Logits (window, talker), zero where invalid, and any embedding.
+
+        With ``swap`` the module sees each window's talkers in a random order.
+        """
+        size: int = getattr(self.module, "chunk", _CHUNK)
+        chunks = [windows.take(slice(i, i + size)) for i in range(0, len(windows), size)]
+        if getattr(self.module, "recompute", False) and torch.is_grad_enabled() and len(chunks) > 2:
+            parts = [checkpoint(self._run_chunk, c, swap, use_reentrant=False) for c in chunks]
+        else:
+            parts = [self._run_chunk(chunk, swap) for chunk in chunks]
+        logits = torch.cat([logits for logits, _ in parts]).float() * windows.valid[:, None]
+        return logits, None if parts[0][1] is None else torch.cat([e for _, e in parts])
+
+    def _run_chunk(self, windows: Windows, swap: bool) -> tuple[Tensor, Tensor | None]:
+        eeg, speech = windows.cut()
+        order = None
+        if swap and self.hears_speech:
+            order = torch.rand(speech.shape[:2], device=speech.device).argsort(1)
+            speech = speech.take_along_dim(order[:, :, None, None], 1)
+        output = self.module(eeg, speech) if self.hears_speech else self.module(eeg)
+        logits, embedding = (output, None) if isinstance(output, Tensor) else output
+        if logits.shape != speech.shape[:2]:
+            raise InputError(
+                f"{type(self.module).__name__} returned logits of shape {tuple(logits.shape)} for "
+                f"{speech.shape[0]} windows of {speech.shape[1]} talkers. A network must return "
+                "(window, talker); one that is built for a number of talkers takes no other."
+            )
+        return (logits if order is None else logits.gather(1, order.argsort(1))), embedding
+
+    def score(
+        self, eeg: Array, speech: Array, ends: Array, samples: int
+    ) -> tuple[Array, Array | None]:
+        """Logits (n, talker) and any embedding, for the windows that end before each index."""
+        if not len(ends):
+            return np.zeros((0, speech.shape[1])), None
+        if self.module.training:
+            self.module.eval()
+        with torch.no_grad():
+            logits, embedding = self.run(Windows.of(eeg, speech, ends, samples, self.device))
+        return logits.cpu().numpy(), None if embedding is None else embedding.float().cpu().numpy()
+
+    def arrays(self) -> Arrays:
+        """The weights, and the switch rate where one was learned."""
+        rate = {} if self.switch_rate is None else {"switch_rate": np.array(self.switch_rate)}
+        return {**nest("weights", weights_of(self.module)), **rate}
+
+
+def weights_of(module: nn.Module) -> Arrays:
+    """A copy of a module's state."""
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: Arrays) -> None:
+    """Put back what ``weights_of`` gave."""
+    try:
+        module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    except RuntimeError as error:
+        raise InputError(
+            f"The stored weights do not fit {type(module).__name__}: {str(error)[:300]} "
+            "Use the network, and the settings, that they were trained with."
+        ) from error
+
+
+def find_device(name: str) -> torch.device:
+    """The device with this name, if this machine has it. ``auto`` prefers CUDA."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = torch.device("meta")
+    present = device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
+    if device.type != "cpu" and not present:
+        raise InputError(f"There is no device {name!r} here. Use cpu, or cuda where torch has it.")
+    return device

@@ -1,0 +1,25 @@
+"""Notices and progress, through ``logging``, so that they also suit a cluster's log files."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+log = logging.getLogger("aadkit")
+_QUIET_SECONDS = 5.0
+
+
+def steps(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
+    """Yield the items, and report every few seconds how far the work has come."""
+    if total is None and isinstance(items, Collection):
+        total = len(items)
+    start = reported = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        now = time.monotonic()
+        if total and done < total and now - reported >= _QUIET_SECONDS:
+            reported = now
+            left = (now - start) / done * (total - done)
+            estimate = f"{left / 60:.0f} min" if left > 100 else f"{left:.0f} s"
+            log.info("%s: %d of %d, about %s left", doing, done, total, estimate)

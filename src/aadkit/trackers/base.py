@@ -1,0 +1,86 @@
+"""What every tracker is: settings, an optional fit, and a function that takes steps."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from aadkit.attention import UNKNOWN, Array
+from aadkit.errors import InputError
+from aadkit.options import Options
+from aadkit.storage import Arrays
+from aadkit.trial import Decisions, Evidence
+
+Step = Callable[[Evidence, bool], Array]
+
+
+class Tracker(Options):
+    """Turns a score for each talker into a probability for each talker, window by window.
+
+    A subclass declares its settings as fields and implements ``start``. The class attributes say
+    whether its probabilities are meant as such (``probabilistic``), and name any further output
+    columns (``extras``).
+    """
+
+    probabilistic: ClassVar[bool] = False
+    extras: ClassVar[tuple[str, ...]] = ()
+
+    def start(self) -> Step:
+        """Begin a trial.
+
+        The function that is returned takes the next windows, and whether they are the last. It
+        returns (n, talker + extras) for the oldest n undecided windows: as many as it was given,
+        unless it looks ahead.
+        """
+        raise NotImplementedError
+
+    @property
+    def lookahead(self) -> float:
+        """Seconds of later evidence that a decision depends on."""
+        return 0.0
+
+    @property
+    def needs_fit(self) -> bool:
+        """Whether it cannot run without held-out evidence."""
+        return False
+
+    def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        """Return a tracker that has learned from evidence that the model did not train on."""
+        return self
+
+    def arrays(self) -> Arrays:
+        """What it has learned beyond its fields, for the model file."""
+        return {}
+
+    def with_arrays(self, arrays: Arrays) -> Self:
+        """Take back what ``arrays`` gave."""
+        return self
+
+    def track(self, evidence: Evidence) -> Decisions:
+        """Decide a whole trial."""
+        return self.decisions(evidence, self.start()(evidence, True))
+
+    def decisions(self, evidence: Evidence, output: Array) -> Decisions:
+        """Label a step's output with the windows that it belongs to."""
+        expected = (len(evidence), evidence.talkers + len(self.extras))
+        if output.shape != expected:
+            raise InputError(f"{type(self).__name__} returned {output.shape}, not {expected}.")
+        extras = dict(zip(self.extras, output[:, evidence.talkers :].T, strict=True))
+        return Decisions(
+            *(evidence.time, output[:, : evidence.talkers], evidence.valid, self.lookahead),
+            *(extras, evidence.subject, evidence.trial),
+        )
+
+
+def most_accurate(candidates: Sequence[Tracker], held_out: Sequence[Evidence]) -> int:
+    """The position of the tracker that decodes most labelled windows; the first of equals."""
+    hits = [
+        sum(int((tracker.track(e).decoded == e.attended).sum()) for e in held_out)
+        for tracker in candidates
+    ]
+    return int(np.argmax(hits))
+
+
+def labelled(held_out: Sequence[Evidence]) -> list[Evidence]:
+    """The trials with any window that has both evidence and a label."""
+    return [e for e in held_out if (e.valid & (e.attended != UNKNOWN)).any()]

@@ -1,0 +1,56 @@
+"""Whole studies, from trials to a result folder with its report."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from aadkit.config import Config, ConfigSource
+from aadkit.datasets.study import Study
+from aadkit.evaluation.execute import Workers
+from aadkit.evaluation.plan import Experiment, plan
+from aadkit.evaluation.results import Results, claim
+from aadkit.evaluation.runner import run_study
+from aadkit.report import write_report
+from aadkit.trial import Trial
+
+
+def evaluate(
+    trials: Iterable[Trial],
+    out: str | PathLike[str],
+    *,
+    model: Any = None,
+    tracker: Any = None,
+    config: ConfigSource = None,
+    jobs: int = 1,
+    **settings: Any,
+) -> Results:
+    """Cross-validate every model with every tracker, and write the result folder ``out``.
+
+    ``model`` and ``tracker`` are as for ``Decoder``, or lists of such. ``settings`` are any
+    top-level settings of a config file, such as ``protocol``, ``folds``, ``objective`` or
+    ``window``. Folds that ``out`` already holds are not fitted again. A fold that fails is
+    listed in the result's ``failures``.
+    """
+    experiments = plan(Config.read(config, **settings), model, tracker)
+    return conduct(Study.of(trials), experiments, Path(out), Workers(jobs))
+
+
+def conduct(
+    study: Study,
+    experiments: Sequence[Experiment],
+    folder: Path,
+    workers: Workers,
+    command: str = "",
+    notes: Sequence[str] = (),
+) -> Results:
+    """Run a plan, and write its tables and report."""
+    with claim(folder):
+        results = run_study(study, experiments, folder, workers)
+        results.run["command"] = command
+        if study.dataset == "simulated":
+            results.run["notes"].append("The data are simulated, not recordings of people.")
+        results.run["notes"] += notes
+        results.save()
+        write_report(results)
+    return results
