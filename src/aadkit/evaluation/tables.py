@@ -15,7 +15,7 @@ IDENTITY = ["method", "model", "objective", "window", "tracker"]
 
 def labels(windows: pd.DataFrame) -> Array:
     """The column ``attended`` as indices, with −1 where it is empty."""
-    return np.asarray(windows["attended"].fillna(0), dtype=int) - 1
+    return np.asarray(windows["attended"].fillna(0) - 1, dtype=int)
 
 
 def probabilities(windows: pd.DataFrame) -> Array:

@@ -1,0 +1,48 @@
+import logging
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run on two workers already
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+REAL = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def real():
+    if not REAL.is_dir():
+        pytest.skip("the real recordings are not beside this checkout")
+    return REAL
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """A small simulated study with a strong response."""
+    import aadkit
+
+    folder = tmp_path_factory.mktemp("study")
+    return aadkit.simulate(
+        folder, subjects=2, trials=6, duration=20, channels=8, strength=12, switch_every=10
+    )
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run a command in this process, check its exit status, and return what it printed."""
+    from aadkit.cli import main
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["aadkit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed.out + printed.err
+
+    yield run
+    logging.getLogger("aadkit").handlers.clear()

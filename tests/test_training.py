@@ -1,0 +1,35 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from planted import planted_trials
+
+from aadkit import Decoder
+
+
+def fitted(objective="crf", seed=0, trials=None, **training):
+    decoder = Decoder("escnet", objective, epochs=3, seed=seed, config={"training": training})
+    return decoder.fit(trials or planted_trials(3, seconds=8))
+
+
+def test_a_seed_gives_the_same_result_and_leaves_torch_alone():
+    trial, state = planted_trials(1)[0], torch.get_rng_state()
+    first, again, other = (fitted(seed=seed).evidence(trial).scores for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_switch_rate_is_learned_fixed_or_absent():
+    trial = planted_trials(1)[0]
+    assert fitted().evidence(trial).switch_rate > 0.001001  # these trials switch far more often
+    assert fitted(learn_rate=False).evidence(trial).switch_rate == pytest.approx(0.001)
+    assert fitted("ce").evidence(trial).switch_rate is None
+
+
+def test_training_takes_unknown_spans_and_unequal_lengths():
+    trials = planted_trials(2, seconds=8) + planted_trials(2, seconds=5.5)
+    trials[0] = replace(trials[0], attended=[(2, 0), (4, None), (6, 1)])
+    trials[1] = replace(trials[1], attended=None)
+    assert np.isfinite(fitted(trials=trials).decode(trials[1]).probabilities).all()
