@@ -7,6 +7,7 @@ demo: .venv/.base
 	$(BIN)/aadkit demo --out demo
 
 test: lint
+	-$(BIN)/hf download --quiet facebook/wav2vec2-base-960h config.json model.safetensors
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev

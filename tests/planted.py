@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import signal
 
-from aadkit import Evidence, Trial
+from aadkit import Decoder, Evidence, Trial
 
 
 def envelope(rng, count, rate=64):
@@ -50,3 +50,24 @@ def accuracy(decoder, trials):
         decisions = decoder.decode(trial)
         hits.append(decisions.decoded == trial.attention.dominant(decisions.time, 1.0))
     return np.concatenate(hits).mean()
+
+
+SMALL = {
+    "escnet": "escnet:eeg_kernel=17,first_kernel=9,second_kernel=17",
+    "aadnet": "aadnet:kernels=short",
+    "lstm": "lstm:kernel=9,units=8,eeg_filters=8,speech_filters=8",
+    "attn-gru": "attn-gru:units=8,feed_forward=8",
+    "cnnt": "cnnt:depth=1,kernel=8,width=8",
+    "multiband": "multiband:width=8",
+}
+
+
+def small_decoder(name, objective=None, **settings):
+    """Any model, at a size and pace that suit a test."""
+    quick = {
+        "frontend": {"rate": 64, "band": [1, 9]},
+        "training": {"learning_rate": 5e-3, "batch": 16},
+    }
+    return Decoder(
+        SMALL.get(name, name), objective, config=quick if name in SMALL else None, **settings
+    )

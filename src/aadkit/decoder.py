@@ -81,7 +81,7 @@ class Decoder:
         store = Cache(None if cache is None else Path(cache))
         signals = prepare(study.entries, facts, settings.frontend, inputs, store)
         task = make_task(settings, inputs, facts, signals, "loto", store, self._network)
-        scorer, record = fit_model(task)
+        scorer, record = fit_model(task, facts)
         self._tracker = fit_tracker(self._unfitted, record.held_out, settings.seed)
         self._scorer = scorer
         return self
@@ -111,7 +111,7 @@ class Decoder:
         if bad := fold_case(trial.unusable) & fold_case(self.channels):
             log.warning("%s: replacing bad channels %s.", trial.info, ", ".join(sorted(bad)))
         with about(trial.info):
-            return scorer.evidence(as_signals(arrays, facts, frontend.rate))
+            return scorer.evidence(as_signals(arrays, facts, frontend))
 
     def decode(self, trial: Trial) -> Decisions:
         """The probability of each talker in each window. Labels in the trial are not used."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,9 @@ from aadkit.frontend.signals import (
     cached_signals,
     run_frontend,
     signals_key,
+    with_projection,
 )
+from aadkit.frontend.wav2vec import Projection
 from aadkit.models import family
 from aadkit.models.base import Model, Settings, Task, score_trial
 from aadkit.progress import steps
@@ -38,6 +40,7 @@ class Scorer:
     settings: Settings
     inputs: Inputs
     model: Model
+    projection: Projection | None = None
 
     @property
     def lookahead(self) -> float:
@@ -46,12 +49,15 @@ class Scorer:
 
     def evidence(self, signals: Signals) -> Evidence:
         """Score every window of a trial."""
+        if self.projection:
+            signals = with_projection(signals, self.projection, self.settings.frontend)
         return score_trial(self.model, self.settings, signals)
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
         """Arrays and header fields for a file."""
         header = {"settings": self.settings.model_dump(), "inputs": self.inputs.model_dump()}
-        return nest("model", self.model.arrays()), header
+        projection = asdict(self.projection) if self.projection else {}
+        return nest("model", self.model.arrays()) | nest("projection", projection), header
 
     @classmethod
     def unpack(
@@ -61,7 +67,8 @@ class Scorer:
         settings = Settings.parse({**header["settings"], "device": device})
         inputs = Inputs.parse(header["inputs"])
         model = family(settings.model).restore(settings, inputs, unnest("model", arrays), network)
-        return cls(settings, inputs, model)
+        projection = unnest("projection", arrays)
+        return cls(settings, inputs, model, Projection(**projection) if projection else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +153,7 @@ def prepare(
             arrays = run_frontend(entry.read(), trial, settings, inputs, cache)
             cache.put(key, arrays)
             if cache.folder is None:
-                kept.append(partial(as_signals, arrays, trial, settings.rate, key))
+                kept.append(partial(as_signals, arrays, trial, settings, key))
     return Lazy(kept) if kept else prepared(facts, settings, inputs, cache)
 
 
@@ -156,7 +163,7 @@ def prepared(
     """The Signals that ``prepare`` left in the cache."""
     return Lazy(
         [
-            partial(cached_signals, cache, f, settings.rate, signals_key(f, settings, inputs))
+            partial(cached_signals, cache, f, settings, signals_key(f, settings, inputs))
             for f in facts
         ]
     )
@@ -183,8 +190,13 @@ def make_task(
     )
 
 
-def fit_model(task: Task) -> tuple[Scorer, Record]:
+def fit_model(task: Task, facts: Sequence[TrialFacts]) -> tuple[Scorer, Record]:
     """Fit, and return the scorer with a record that has no test evidence yet."""
+    frontend, projection = task.settings.frontend, None
+    if frontend.uses_wav2vec(task.inputs.audio):
+        projection = Projection.fit((key for t in facts for key in t.stream_keys), frontend)
+        project = partial(with_projection, projection=projection, settings=frontend)
+        task = replace(task, trials=task.trials.map(project))
     fit = family(task.settings.model).fit(task)
-    scorer = Scorer(task.settings, task.inputs, fit.model)
+    scorer = Scorer(task.settings, task.inputs, fit.model, projection)
     return scorer, Record(*scorer.pack(), fit.curve, fit.held_out, [])

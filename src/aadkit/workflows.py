@@ -47,10 +47,15 @@ def conduct(
     """Run a plan, and write its tables and report."""
     with claim(folder):
         results = run_study(study, experiments, folder, workers)
-        results.run["command"] = command
-        if study.dataset == "simulated":
-            results.run["notes"].append("The data are simulated, not recordings of people.")
-        results.run["notes"] += notes
-        results.save()
-        write_report(results)
+        publish(results, command, notes)
     return results
+
+
+def publish(results: Results, command: str, notes: Sequence[str]) -> None:
+    """Write the tables and the report."""
+    results.run["command"] = command
+    if results.run["dataset"] == "simulated":
+        results.run["notes"].append("The data are simulated, not recordings of people.")
+    results.run["notes"] += notes
+    results.save()
+    write_report(results)

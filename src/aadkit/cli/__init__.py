@@ -16,7 +16,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (studies.demo, data.simulate, studies.evaluate, decoding.fit, decoding.decode):
+for command in (
+    studies.demo,
+    data.simulate,
+    studies.evaluate,
+    studies.reproduce,
+    decoding.fit,
+    decoding.decode,
+    decoding.track,
+):
     app.command()(command)
 
 

@@ -4,10 +4,10 @@ import shutil
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import output
+from aadkit.cli.terminal import output, show_table
 from aadkit.progress import log, steps
 
 
@@ -77,3 +77,45 @@ def decode(
     if faulty := int((table["valid"] == 0).sum()):
         log.warning("%d windows had gaps or a dead channel, and gave no evidence.", faulty)
     output.print(f"Wrote {len(table)} decisions for {len(study)} trials to {out}")
+
+
+def track(
+    scores: Annotated[
+        Path, Argument(help="A table with subject, trial, time, score_1, score_2 and so on.")
+    ],
+    out: flags.OutTable,
+    train: Annotated[
+        Path | None,
+        Option(metavar="SCORES", help="Other scores, with `attended`, to fit the tracker on."),
+    ] = None,
+    tracker: flags.Tracker = None,
+    window: Annotated[
+        float | None, Option(min=0.001, help="Seconds in a window, where windows overlap.")
+    ] = None,
+    seed: flags.Seed = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Run a tracker on the scores of your own decoder."""
+    import pandas as pd
+
+    from aadkit.config import Config
+    from aadkit.evaluation import tables
+    from aadkit.evaluation.score_tables import track_table
+    from aadkit.report.columns import SUMMARY, display
+    from aadkit.spreadsheet import write_csv
+    from aadkit.trackers import make_tracker
+
+    flags.check_output(out, scores, train, config)
+    chosen = Config.read(config, tracker=tracker, seed=seed)
+    rule = make_tracker(chosen.one("tracker"), chosen.trackers)
+    table, hop = track_table(scores, rule, train, window, chosen.seed)
+    if table["attended"].notna().any():
+        about = {"method": chosen.one("tracker"), "hop": hop, "probabilistic": rule.probabilistic}
+        ordered = table.sort_values("time", kind="stable").assign(method=about["method"])
+        means = tables.by_listener(ordered, pd.DataFrame([about])).mean(numeric_only=True)
+        row = {**about, **means, "lookahead": rule.lookahead}
+        show_table(display(pd.DataFrame([row]), [*SUMMARY, "calibration_error"]))
+    else:
+        table = table.drop(columns="attended")
+    write_csv(out, table)
+    output.print(f"Wrote {len(table)} decisions to {out}")

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from aadkit.errors import InputError
 
-MODELS = "default, ridge, escnet"
-TRACKERS = "default, window, hmm, hmm-lag, hmm-offline, viterbi"
+MODELS = "default, ridge, cca, escnet, aadnet, lstm, attn-gru, cnnt, multiband"
+TRACKERS = "default, window, persistence, ema, sgad, hmm, hmm-lag, hmm-offline, viterbi"
 MODEL_HELP = f"One of {MODELS}. Add options as in ridge:max_lag=0.25."
 TRACKER_HELP = f"One of {TRACKERS}. Add options as in hmm:rate=0.02."
 

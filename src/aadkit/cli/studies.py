@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from aadkit.cli import flags
 from aadkit.cli.terminal import command_line, errors, output, show_table
@@ -24,18 +24,30 @@ def _workers(jobs: int | None, device: str = "cpu") -> "Workers":
     return Workers(usual if jobs is None else jobs)
 
 
-def _show(results: "Results") -> None:
-    from aadkit.report.columns import SUMMARY, display
+def _show(*runs: "Results") -> None:
+    for results in runs:
+        _print(results)
+    if any(results.failures for results in runs):
+        errors.print("The figures leave those folds out. Run again to retry only them.")
+        raise Exit(1)
+
+
+def _print(results: "Results") -> None:
+    from aadkit.report.columns import COMPARISONS, PUBLISHED, SUMMARY, display
 
     show_table(display(results.summary, SUMMARY))
+    for name, columns in [("comparisons", COMPARISONS), ("published", PUBLISHED)]:
+        if len(results.tables.get(name, ())):
+            show_table(display(results.tables[name], columns))
+    if len(results.tables.get("mesd", ())):
+        mesd = results.tables["mesd"]
+        medians = mesd.groupby(["model", "objective"], sort=False)["mesd"].median().reset_index()
+        show_table(display(medians, list(medians)))
     for note in results.run["notes"]:
         output.print(note)
     output.print(f"Report: {results.folder / 'report.html'}")
     for failure in results.failures:
         errors.print(f"Failed: {failure}", style="red")
-    if results.failures:
-        errors.print("The figures leave those folds out. Run again to retry only them.")
-        raise Exit(1)
 
 
 def demo(out: flags.OutFolder = Path("demo"), jobs: flags.Jobs = None) -> None:
@@ -95,3 +107,52 @@ def evaluate(
     )
     study = load(data).select(subject or [])
     _show(conduct(study, plan(chosen), out, _workers(jobs, chosen.device), command_line()))
+
+
+def reproduce(
+    recipe: Annotated[
+        str,
+        Argument(
+            help="crf-dynamic, crf-static, crf-ablation or crf-tests (first paper), sgad-main or "
+            "sgad-ablation (second paper), or a TOML file of your own."
+        ),
+    ],
+    data: Annotated[list[Path], Argument(help="A manifest or a dataset's folder; or several.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the fits and stop.")] = False,
+    subject: flags.Subjects = None,
+    model: Annotated[list[str] | None, Option(help="Only this model. Repeatable.")] = None,
+    window: Annotated[list[float] | None, Option(help="Only this window. Repeatable.")] = None,
+    protocol: Annotated[list[str] | None, Option(help="Only this protocol. Repeatable.")] = None,
+    folds: Annotated[int | None, Option(help="Folds for each listener.")] = None,
+    epochs: flags.Epochs = None,
+    speech: Annotated[str | None, Option(help="Speech features: envelope or wav2vec.")] = None,
+    released: Annotated[
+        bool, Option("--released", help="Where the first paper's code and text differ: the code.")
+    ] = False,
+    device: flags.Device = None,
+    config: flags.ConfigFile = None,
+    jobs: flags.Jobs = None,
+) -> None:
+    """Run one of the papers' experiments, on its own dataset or on any other."""
+    from aadkit import reproduction
+    from aadkit.datasets import load
+    from aadkit.errors import InputError
+    from aadkit.evaluation.recipes import Narrowing, read_recipe
+    from aadkit.options import merge, read_toml
+
+    chosen = read_recipe(recipe)
+    changes = {"folds": folds, "epochs": epochs, "device": device, "frontend": {"speech": speech}}
+    settings = merge(read_toml(config) if config else {}, changes)
+    narrowing = Narrowing(model or (), window or (), protocol or (), settings, released)
+    studies = [load(path).select(subject or []) for path in data]
+    output.print(chosen.title)
+    if dry_run:
+        fits = reproduction.list_fits(chosen, studies, narrowing)
+        show_table(fits if len(data) > 1 else fits.drop(columns="data"))
+        output.print(f"{fits['folds'].sum()} fits in all. Nothing was run.")
+        return
+    if out is None:
+        raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
+    workers = _workers(jobs, settings.get("device", "cpu"))
+    _show(*reproduction.reproduce(chosen, studies, narrowing, out, workers, command_line()))

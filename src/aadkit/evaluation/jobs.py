@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.evaluation.plan import Experiment, Method
+from aadkit.evaluation.tables import decided
 from aadkit.fitting import Record, fit_model, make_task, prepared
 from aadkit.frontend.settings import Inputs, TrialFacts
 from aadkit.frontend.signals import signals_key
@@ -85,7 +86,7 @@ def _record(folder: Path, fit: FoldFit) -> Record:
         task = make_task(
             settings, fit.inputs, fit.train, train, experiment.protocol, cache, experiment.network
         )
-        scorer, record = fit_model(task)
+        scorer, record = fit_model(task, fit.train)
         replace(record, test=[scorer.evidence(signals) for signals in test]).save(path)
     return Record.load(path)
 
@@ -94,10 +95,6 @@ def track_fold(experiment: Experiment, method: Method, fold: str, record: Record
     """Fit a tracker on a record's held-out evidence, and decide its test trials."""
     tracker = fit_tracker(method.tracker, record.held_out, experiment.settings.seed)
     about = experiment.describe(method)
-    frames = []
-    for evidence in record.test:
-        frame = tracker.track(evidence).to_frame()
-        frame["attended"] = pd.Series(evidence.attended + 1, dtype="Int64").replace(0, pd.NA)
-        frames.append(frame)
+    frames = [decided(tracker, evidence) for evidence in record.test]
     columns = ("method", "model", "objective", "window", "tracker", "lookahead")
     return pd.concat(frames).assign(**{name: about[name] for name in columns}, fold=fold)

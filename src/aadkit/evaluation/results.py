@@ -44,11 +44,12 @@ class Results:
     def save(self) -> None:
         """Write the tables, and remove those of an earlier run that this one does not have."""
         index = self.folder / "run.json"
-        for name in set(_index(index)["tables"] if index.exists() else []) - set(self.tables):
+        filled = {name: table for name, table in self.tables.items() if len(table)}
+        for name in set(_index(index)["tables"] if index.exists() else []) - set(filled):
             (self.folder / f"{name}.csv").unlink(missing_ok=True)
-        for name, table in self.tables.items():
+        for name, table in filled.items():
             write_csv(self.folder / f"{name}.csv", table)
-        run = {**self.run, **stamp("result folder", FOLDER_VERSION), "tables": list(self.tables)}
+        run = {**self.run, **stamp("result folder", FOLDER_VERSION), "tables": list(filled)}
         write_text(index, json.dumps(run, indent=1))
 
     @classmethod

@@ -17,6 +17,7 @@ from aadkit.evaluation.execute import Workers
 from aadkit.evaluation.jobs import FoldFit, cache_of, record_path, run_job
 from aadkit.evaluation.plan import Experiment, check_plan
 from aadkit.evaluation.results import Results
+from aadkit.evaluation.statistics import compare, usual_pairs
 from aadkit.fitting import check_trainable, prepare, survey
 from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, resolve_inputs
 from aadkit.frontend.signals import signals_key
@@ -53,7 +54,10 @@ def run_study(
         "summary": tables.summarise(listeners, methods),
         "listeners": listeners,
         "windows": windows,
+        "comparisons": compare(listeners, usual_pairs(methods)),
     }
+    if all(len(trial.stream_keys) == 2 for trial in facts):  # MESD is defined for two talkers
+        found["mesd"] = tables.mesd_by_listener(listeners, methods)
     return Results(folder, _describe_run(study, facts, experiments, fits, failures), found)
 
 

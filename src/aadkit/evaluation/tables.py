@@ -9,8 +9,17 @@ import pandas as pd
 
 from aadkit import metrics
 from aadkit.attention import Array
+from aadkit.evaluation.statistics import interval
+from aadkit.trackers import Tracker
+from aadkit.trial import Evidence
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
+
+
+def decided(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
+    """A trial's decisions as a table, with the truth beside them."""
+    attended = pd.Series(evidence.attended + 1, dtype="Int64").replace(0, pd.NA)
+    return tracker.track(evidence).to_frame().assign(attended=attended)
 
 
 def labels(windows: pd.DataFrame) -> Array:
@@ -46,8 +55,22 @@ def by_listener(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """One row for each method: the mean over listeners."""
+    """One row for each method: the mean over listeners, and the 95 % interval of accuracy."""
     groups = listeners.drop(columns="subject").groupby("method", sort=False)
     means = groups.mean().assign(listeners=groups["accuracy"].count()).reset_index()
+    bounds = [interval(values.to_numpy()) for _, values in groups["accuracy"]]
+    means[["accuracy_low", "accuracy_high"]] = bounds
     rest = methods.drop(columns=IDENTITY[1:])
     return methods[IDENTITY].merge(means, on="method").merge(rest, on="method")
+
+
+def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """MESD of each model that was run with the tracker ``window`` at several window lengths."""
+    single = listeners.merge(methods[methods["tracker"] == "window"], on="method")
+    keys = ["model", "objective", "protocol", "subject"]
+    return pd.DataFrame(
+        dict(zip(keys, names, strict=True))
+        | {"mesd": metrics.mesd(rows["window"], rows["accuracy"])}
+        for names, rows in single.dropna(subset="accuracy").groupby(keys, sort=False)
+        if rows["window"].nunique() > 1
+    )

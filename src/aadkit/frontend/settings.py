@@ -36,7 +36,10 @@ class FrontendSettings(Options):
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, gt=0)
     zero_phase: bool = False
-    speech: Literal["envelope"] = "envelope"
+    speech: Literal["envelope", "wav2vec"] = "envelope"
+    checkpoint: str = "facebook/wav2vec2-large-960h-lv60-self"
+    layer: int = Field(14, ge=0)
+    components: int = Field(64, ge=1)
     channels: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -49,7 +52,15 @@ class FrontendSettings(Options):
     @property
     def lookahead(self) -> float:
         """Seconds of the future that the output depends on."""
-        return math.inf if self.zero_phase else 0.0
+        return math.inf if self.zero_phase or self.speech == "wav2vec" else 0.0
+
+    def uses_wav2vec(self, audio: bool) -> bool:
+        """Streams that are not audio pass as they are."""
+        return audio and self.speech == "wav2vec"
+
+    def speech_width(self, audio: bool, features: int) -> int:
+        """The number of speech features that a model gets."""
+        return self.components if self.uses_wav2vec(audio) else features
 
 
 @dataclass(frozen=True)
@@ -112,6 +123,8 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
                 f", and those of {other.info} are {describe_streams(other.audio, other.features)}"
                 ". Give one model one kind."
             )
+    if settings.speech == "wav2vec" and not first.audio:
+        log.warning("wav2vec needs audio. The streams are features, and are used as they are.")
     channels = _common_channels(trials, settings)
     return Inputs(
         channels=channels,

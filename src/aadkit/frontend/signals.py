@@ -1,7 +1,7 @@
 """Trials after the front end, in memory or in a cache."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from aadkit.attention import Array, Attention, sample_count
 from aadkit.errors import InputError, about
+from aadkit.frontend import wav2vec
 from aadkit.frontend.chains import EegChain, SpeechChain, resampling_delay
 from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, describe_streams
 from aadkit.storage import Arrays, Cache, digest
@@ -20,7 +21,8 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class Signals:
     """What a model reads, at one rate: ``eeg`` (time, column), ``speech`` (time, talker,
-    feature) and ``valid`` (time,). ``key`` stands for the content."""
+    feature) and ``valid`` (time,). ``key`` stands for the content, ``stream_keys`` for
+    that of the raw streams, and ``delay`` is the resampler's, in samples."""
 
     eeg: Array
     speech: Array
@@ -30,6 +32,8 @@ class Signals:
     attention: Attention
     info: TrialInfo
     key: str = ""
+    stream_keys: tuple[str, ...] = ()
+    delay: int = 0
 
     @property
     def labels(self) -> Array:
@@ -52,6 +56,10 @@ class Lazy(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (load() for load in self.loaders)
 
+    def map(self, change: Callable[[T], T]) -> "Lazy[T]":
+        """Apply ``change`` to each item as it is loaded."""
+        return Lazy([partial(lambda load: change(load()), load) for load in self.loaders])
+
     def take(self, indices: Sequence[int]) -> "Lazy[T]":
         """Some of the items."""
         return Lazy([self.loaders[i] for i in indices])
@@ -69,7 +77,8 @@ def check_streams(inputs: Inputs, audio: bool, features: int) -> None:
 def signals_key(facts: TrialFacts, settings: FrontendSettings, inputs: Inputs) -> str:
     """The key of a trial's output from this front end."""
     used = inputs.model_dump(include={"channels", "reference", "bands"})
-    return digest("signals", facts.key, settings.model_dump(), used)
+    source = wav2vec.source_key(settings) if settings.uses_wav2vec(facts.audio) else None
+    return digest("signals", facts.key, settings.model_dump(), used, source)
 
 
 def run_frontend(
@@ -86,12 +95,17 @@ def run_frontend(
         check_streams(inputs, facts.audio, facts.features)
         chain = EegChain(settings, inputs, trial.channels, trial.unusable, trial.eeg_rate, delay)
     eeg, valid = chain(trial.eeg)
+    count = int(sample_count(trial.duration, settings.rate))
+    if settings.uses_wav2vec(facts.audio):  # the speech is filled in by `with_projection`
+        for key, stream in zip(facts.stream_keys, trial.streams, strict=True):
+            wav2vec.store(stream[:, 0], trial.stream_rate, key, settings)
+        empty = np.zeros((count, trial.talkers, 0), np.float32)
+        return {"eeg": eeg[:count], "speech": empty, "valid": valid[:count]}
     store = cache if facts.audio else Cache()
     talkers = [
         store.memo(digest("speech", key, settings.model_dump(), delay), partial(speech, stream))
         for key, stream in zip(facts.stream_keys, trial.streams, strict=True)
     ]
-    count = int(sample_count(trial.duration, settings.rate))
     return {
         "eeg": eeg[:count],
         "speech": np.stack([talker["features"][:count] for talker in talkers], axis=1),
@@ -99,13 +113,30 @@ def run_frontend(
     }
 
 
-def as_signals(arrays: Arrays, facts: TrialFacts, rate: float, key: str = "") -> Signals:
+def as_signals(
+    arrays: Arrays, facts: TrialFacts, settings: FrontendSettings, key: str = ""
+) -> Signals:
     """Join a trial's arrays and facts."""
     eeg, speech, valid = arrays["eeg"], arrays["speech"], arrays["valid"]
-    return Signals(eeg, speech, valid, rate, facts.duration, facts.attention, facts.info, key)
+    delay = resampling_delay(settings, facts.eeg_rate, facts.stream_rate)
+    return Signals(
+        *(eeg, speech, valid, settings.rate, facts.duration, facts.attention, facts.info),
+        *(key, facts.stream_keys, delay),
+    )
 
 
-def cached_signals(cache: Cache, facts: TrialFacts, rate: float, key: str) -> Signals:
+def with_projection(
+    signals: Signals, projection: wav2vec.Projection, settings: FrontendSettings
+) -> Signals:
+    """Fill in wav2vec features, reduced by a fold's own PCA."""
+    times = (np.arange(len(signals.eeg)) - signals.delay) / signals.rate
+    speech = projection.speech(signals.stream_keys, times, settings)
+    return replace(signals, speech=speech, key=digest(signals.key, projection.axes))
+
+
+def cached_signals(
+    cache: Cache, facts: TrialFacts, settings: FrontendSettings, key: str
+) -> Signals:
     """Read Signals that were stored under ``key``."""
     found = cache.get(key)
     if found is None:
@@ -113,4 +144,4 @@ def cached_signals(cache: Cache, facts: TrialFacts, rate: float, key: str) -> Si
             f"The features of {facts.info} are missing from {cache.folder}. Run again, and see "
             "that every worker can reach that folder."
         )
-    return as_signals(found[0], facts, rate, key)
+    return as_signals(found[0], facts, settings, key)

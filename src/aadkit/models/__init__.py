@@ -11,7 +11,13 @@ CUSTOM = "custom"
 MODELS = {
     "default": "linear.ridge",
     "ridge": "linear.ridge",
+    "cca": "linear.cca",
     "escnet": "networks.escnet",
+    "aadnet": "networks.aadnet",
+    "lstm": "networks.lstm",
+    "attn-gru": "networks.attn_gru",
+    "cnnt": "networks.cnnt",
+    "multiband": "networks.multiband",
 }
 
 

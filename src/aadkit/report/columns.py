@@ -17,6 +17,22 @@ _NUMBERS = {
     "detection_latency": ("Latency s", 1, 2),
 }
 SUMMARY = ["method", *_NUMBERS]
+_NUMBERS |= {
+    "log_loss": ("Log loss", 1, 3),
+    "calibration_error": ("Calibration error", 1, 3),
+    "mesd": ("MESD s", 1, 1),
+    "difference": ("Difference", 100, 1),
+    "low": ("95 % from", 100, 1),
+    "high": ("to", 100, 1),
+    "dz": ("dz", 1, 2),
+    "p": ("p", 1, 4),
+    "p_holm": ("p (Holm)", 1, 4),
+    "published": ("Published", 1, 3),
+    "ours": ("Ours", 1, 3),
+    "ours_steady": ("Ours, steady state", 1, 3),
+}
+COMPARISONS = ["method", "baseline", "difference", "low", "high", "dz", "p", "p_holm"]
+PUBLISHED = ["method", "metric", "published", "ours", "ours_steady", "note"]
 
 
 def _cell(column: str, value: Any) -> str:

@@ -7,13 +7,17 @@ from aadkit.errors import InputError, choose
 from aadkit.options import split_spec
 from aadkit.trackers.base import Tracker, labelled
 from aadkit.trackers.hmm import Hmm, HmmLag, HmmOffline, Viterbi
-from aadkit.trackers.rules import Window
+from aadkit.trackers.rules import Ema, Persistence, Window
+from aadkit.trackers.sgad import Sgad
 from aadkit.trial import Evidence
 
 __all__ = ["TRACKERS", "Tracker", "fit_tracker", "make_tracker", "tracker_name"]
 
 TRACKERS: dict[str, type[Tracker]] = {
     "window": Window,
+    "persistence": Persistence,
+    "ema": Ema,
+    "sgad": Sgad,
     "hmm": Hmm,
     "hmm-lag": HmmLag,
     "hmm-offline": HmmOffline,

@@ -1,7 +1,7 @@
 """What every tracker is: settings, an optional fit, and a function that takes steps."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -72,13 +72,16 @@ class Tracker(Options):
         )
 
 
-def most_accurate(candidates: Sequence[Tracker], held_out: Sequence[Evidence]) -> int:
-    """The position of the tracker that decodes most labelled windows; the first of equals."""
+TrackerT = TypeVar("TrackerT", bound=Tracker)
+
+
+def most_accurate(candidates: Sequence[TrackerT], held_out: Sequence[Evidence]) -> TrackerT:
+    """The tracker that decodes most labelled windows; the first of equals."""
     hits = [
         sum(int((tracker.track(e).decoded == e.attended).sum()) for e in held_out)
         for tracker in candidates
     ]
-    return int(np.argmax(hits))
+    return candidates[int(np.argmax(hits))]
 
 
 def labelled(held_out: Sequence[Evidence]) -> list[Evidence]:

@@ -1,7 +1,16 @@
-"""Fixed decision rules."""
+"""Fixed decision rules. With ``search``, the setting is chosen on held-out evidence."""
 
-from aadkit.trackers.base import Step, Tracker
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+from scipy import signal
+
+from aadkit.attention import Array
+from aadkit.trackers.base import Step, Tracker, most_accurate
 from aadkit.trackers.markov import softmax
+from aadkit.trial import Evidence
 
 
 class Window(Tracker):
@@ -9,3 +18,69 @@ class Window(Tracker):
 
     def start(self) -> Step:
         return lambda evidence, last: softmax(evidence.logits)
+
+
+class _Searchable(Tracker):
+    search: bool = False
+
+    @property
+    def needs_fit(self) -> bool:
+        return self.search
+
+    def _best(self, name: str, grid: Sequence[float], held_out: Sequence[Evidence]) -> Self:
+        if not self.search:
+            return self
+        return most_accurate([self.model_copy(update={name: value}) for value in grid], held_out)
+
+
+class Persistence(_Searchable):
+    """Moves to another talker after ``count`` windows in a row that favour them."""
+
+    count: int = Field(5, ge=1)
+
+    def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        return self._best("count", range(2, 11), held_out)
+
+    def start(self) -> Step:
+        held, favoured, run = None, -1, 0
+
+        def step(evidence: Evidence, last: bool) -> Array:
+            nonlocal held, favoured, run
+            chosen = np.full(evidence.scores.shape, 1 / evidence.talkers)
+            for n, talker in enumerate(evidence.scores.argmax(axis=1).tolist()):
+                if evidence.valid[n]:
+                    favoured, run = talker, run + 1 if talker == favoured else 1
+                    held = talker if held is None or run >= self.count else held
+                if held is not None:
+                    chosen[n] = np.arange(evidence.talkers) == held
+            return chosen
+
+        return step
+
+
+class MovingAverage:
+    """Keeps ``alpha`` of the past at each row of (window, column), starting from zero."""
+
+    def __init__(self, alpha: float) -> None:
+        self._alpha = alpha
+        self._state: Array | None = None
+
+    def __call__(self, rows: Array) -> Array:
+        if not len(rows):
+            return rows
+        state = np.zeros((1, rows.shape[1])) if self._state is None else self._state
+        smoothed, self._state = signal.lfilter([1 - self._alpha], [1, -self._alpha], rows, 0, state)
+        return np.asarray(smoothed)
+
+
+class Ema(_Searchable):
+    """An exponential moving average of the logits that keeps ``alpha`` of the past."""
+
+    alpha: float = Field(0.8, ge=0, lt=1)
+
+    def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        return self._best("alpha", (0.5, 0.6, 0.7, 0.8, 0.9), held_out)
+
+    def start(self) -> Step:
+        average = MovingAverage(self.alpha)
+        return lambda evidence, last: softmax(average(evidence.logits))

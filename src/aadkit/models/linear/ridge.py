@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
+from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.base import Family, Fit, Task
 from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
 from aadkit.models.linear.moments import Covariances
@@ -18,24 +19,27 @@ class RidgeOptions(Options):
     shrinkage: float | None = Field(None, ge=1e-6)
 
 
-def automatic_shrinkage(moments: Covariances, independent_share: float) -> float:
+def independent_share(frontend: FrontendSettings) -> float:
+    """The share of samples that are independent after the band-pass."""
+    return 2 * (frontend.band[1] - frontend.band[0]) / frontend.rate
+
+
+def automatic_shrinkage(moments: Covariances, independent: float) -> float:
     """The oracle-approximating shrinkage of Chen et al. (2010), as a ridge penalty.
 
-    Band-limited samples are not independent, so only ``independent_share`` of them count.
+    Band-limited samples are not independent, so only the share ``independent`` counts.
     """
-    size, count = len(moments.eeg), moments.rows * independent_share
+    size, count = len(moments.eeg), moments.rows * independent
     trace, squares = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
     spread = (count + 1) * (squares - trace / size)
     share = min((squares + trace) / spread, 0.99) if spread > 0 else 0.99
     return float(max(share / (1 - share), 1e-5))
 
 
-def solve(
-    moments: Covariances, lags: int, shrinkage: float | None, independent_share: float
-) -> LinearModel:
+def solve(moments: Covariances, lags: int, shrinkage: float | None, share: float) -> LinearModel:
     """One reconstruction for each speech feature."""
     features = len(moments.speech)
-    penalty = shrinkage or automatic_shrinkage(moments, independent_share)
+    penalty = shrinkage or automatic_shrinkage(moments, share)
     return LinearModel(
         solve_shrunk(moments.eeg, moments.cross, penalty).reshape(lags, -1, features),
         np.eye(features)[None],
@@ -48,8 +52,9 @@ def fit(task: Task) -> Fit:
     """Fit ridge regression."""
     options, frontend = RidgeOptions.parse(task.settings.options), task.settings.frontend
     lags = lag_count(options.max_lag, frontend.rate)
-    share = 2 * (frontend.band[1] - frontend.band[0]) / frontend.rate
-    solver = partial(solve, lags=lags, shrinkage=options.shrinkage, independent_share=share)
+    solver = partial(
+        solve, lags=lags, shrinkage=options.shrinkage, share=independent_share(frontend)
+    )
     return fit_linear(task, lags, 1, solver)
 
 

@@ -28,12 +28,9 @@ def network_family(
 
     def create(settings: Settings, inputs: Inputs, own: Any) -> NetworkModel:
         device = find_device(settings.device)
+        width = settings.frontend.speech_width(inputs.audio, inputs.features)
         shape = Shape(
-            len(inputs.channels),
-            settings.samples,
-            inputs.features,
-            inputs.talkers,
-            len(inputs.bands),
+            len(inputs.channels), settings.samples, width, inputs.talkers, len(inputs.bands)
         )
         with seeded(settings.seed, device):
             module = build(shape, options.parse(settings.options)) if build else _own(own, shape)

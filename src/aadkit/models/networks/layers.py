@@ -40,3 +40,30 @@ def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
     """Apply one encoder of (batch, feature, time) to every talker: (window, talker, ...)."""
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
     return encoded.reshape(*speech.shape[:2], *encoded.shape[1:])
+
+
+class Transformer(nn.Module):
+    """One pre-norm layer over (batch, position, width), with no mask and no positions."""
+
+    def __init__(
+        self, width: int, heads: int, hidden: int, dropout: float = 0.0, scale: float | None = None
+    ) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, scale
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, hidden),
+            nn.GELU(),
+            nn.Linear(hidden, width),
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = (
+            self.project(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        attended = nn.functional.scaled_dot_product_attention(query, key, value, scale=self.scale)
+        x = x + self.merge(attended.transpose(1, 2).flatten(2))
+        return torch.add(x, self.feed_forward(x))

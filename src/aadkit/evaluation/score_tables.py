@@ -1,0 +1,32 @@
+"""Runs a tracker on the scores of a user's own decoder."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from aadkit.datasets.scores import read_scores
+from aadkit.errors import InputError, about
+from aadkit.evaluation.tables import decided
+from aadkit.progress import steps
+from aadkit.trackers import Tracker, fit_tracker
+from aadkit.trackers.base import labelled
+
+
+def track_table(
+    scores: Path, tracker: Tracker, train: Path | None, window: float | None, seed: int
+) -> tuple[pd.DataFrame, float]:
+    """One row of decisions for each row of ``scores``, in its order, and the table's hop.
+
+    The tracker learns from ``train`` alone; labels in ``scores`` are only copied.
+    """
+    trials = read_scores(scores, window)
+    held_out = [trial.evidence for trial in read_scores(train, window)] if train else []
+    if train and not labelled(held_out):
+        raise InputError(f"{train} has no labels to learn from. Fill in the column 'attended'.")
+    with about(train or scores):
+        fitted = fit_tracker(tracker, held_out, seed)
+    frames = [
+        decided(fitted, trial.evidence).iloc[trial.slots].set_axis(trial.rows)
+        for trial in steps(trials, "Tracking trials")
+    ]
+    return pd.concat(frames).sort_index().reset_index(drop=True), trials[0].evidence.hop

@@ -1,0 +1,52 @@
+"""Canonical correlation analysis: filter both the EEG and the speech."""
+
+from functools import partial
+
+import numpy as np
+from pydantic import Field
+from scipy import linalg
+
+from aadkit.models.base import Family, Fit, Task
+from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
+from aadkit.models.linear.moments import Covariances
+from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
+
+_SPEECH_SHRINKAGE = 1e-3  # lagged copies of a band-limited signal are nearly dependent
+
+
+class CcaOptions(RidgeOptions):
+    """``speech_lag`` is how far back the speech filters reach, in seconds."""
+
+    speech_lag: float = Field(0.125, ge=0, le=2)
+    components: int = Field(4, ge=1)
+
+
+def solve(
+    moments: Covariances, lags: int, speech_lags: int, options: CcaOptions, share: float
+) -> LinearModel:
+    """The strongest pairs of components, weighted by their squared correlation in training."""
+    penalty = options.shrinkage or automatic_shrinkage(moments, share)
+    regression = solve_shrunk(moments.eeg, moments.cross, penalty)
+    floor = max(_SPEECH_SHRINKAGE * moments.speech.diagonal().mean(), 1e-30)
+    speech = moments.speech + floor * np.eye(len(moments.speech))
+    strengths, filters = linalg.eigh(moments.cross.T @ regression, speech)
+    strengths, filters = strengths[::-1][: options.components], filters[:, ::-1]
+    filters = filters[:, : len(strengths)]
+    return LinearModel(
+        (regression @ filters).reshape(lags, -1, len(strengths)),
+        filters.reshape(speech_lags, -1, len(strengths)),
+        strengths / max(strengths.sum(), 1e-30),
+        moments.cross[:, 0].reshape(lags, -1),
+    )
+
+
+def fit(task: Task) -> Fit:
+    """Fit regularised CCA."""
+    options, frontend = CcaOptions.parse(task.settings.options), task.settings.frontend
+    lags, back = (lag_count(s, frontend.rate) for s in (options.max_lag, options.speech_lag))
+    share = independent_share(frontend)
+    solver = partial(solve, lags=lags, speech_lags=back, options=options, share=share)
+    return fit_linear(task, lags, back, solver)
+
+
+FAMILY = Family(CcaOptions, fit, restore)

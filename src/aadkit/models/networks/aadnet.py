@@ -1,0 +1,87 @@
+"""AADNet (Nguyen et al.): inception branches, all their correlations, and a linear head."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from aadkit.errors import InputError
+from aadkit.models.networks.family import network_family
+from aadkit.models.networks.layers import Shape, unit
+from aadkit.options import Options
+
+_EEG_KERNELS = {16: 19, 8: 25, 4: 33, 2: 39}  # bottleneck width: kernel length at 64 Hz
+_SPEECH_KERNELS = (65, 81)
+_EEG_WIDTH, _SPEECH_WIDTH = 72, 9
+
+
+class AadnetOptions(Options):
+    """``kernels`` is "long" for the first paper's (128 Hz) or "short" for the authors' (64 Hz)."""
+
+    kernels: Literal["long", "short"] = "long"
+    dropout: float = Field(0.2, ge=0, lt=1)
+
+
+def _branch(width_in: int, bottleneck: int, width_out: int, kernel: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv1d(width_in, bottleneck, 1),
+        nn.Conv1d(bottleneck, width_out, kernel, padding=kernel // 2),
+    )
+
+
+class Aadnet(nn.Module):
+    """Its norms and head have weights for each talker's position, so their order matters."""
+
+    def __init__(self, shape: Shape, options: AadnetOptions) -> None:
+        super().__init__()
+
+        def length(kernel: int) -> int:
+            return 2 * kernel - 1 if options.kernels == "long" else kernel
+
+        pool = nn.MaxPool1d(length(3), stride=1, padding=length(3) // 2)
+        self.input_norm = nn.BatchNorm1d(shape.columns + shape.talkers * shape.features)
+        self.eeg = nn.ModuleList(
+            [
+                nn.Conv1d(shape.columns, 32, 1),
+                *(_branch(shape.columns, width, 8, length(k)) for width, k in _EEG_KERNELS.items()),
+                nn.Sequential(pool, nn.Conv1d(shape.columns, 8, 1)),
+            ]
+        )
+        self.speech = nn.ModuleList(
+            [
+                nn.Conv1d(shape.features, 1, 1),
+                *(_branch(shape.features, 1, 4, length(k)) for k in _SPEECH_KERNELS),
+            ]
+        )
+        self.joint_norm = nn.BatchNorm1d(_EEG_WIDTH + shape.talkers * _SPEECH_WIDTH)
+        self.dropout = nn.Dropout(options.dropout)
+        self.head = nn.Linear(shape.talkers * _SPEECH_WIDTH * _EEG_WIDTH, shape.talkers)
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv1d | nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+
+    def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (window, talker) and the EEG features' means over time."""
+        count, talkers, samples, features = speech.shape
+        if talkers != self.head.out_features:
+            raise InputError(
+                f"This AADNet has a head for {self.head.out_features} talkers, and the trial has "
+                f"{talkers}. Fit one for each number of talkers, or use another model."
+            )
+        stacked = torch.cat([eeg.transpose(1, 2), speech.transpose(2, 3).flatten(1, 2)], 1)
+        x, y = self.input_norm(stacked).split([eeg.shape[2], talkers * features], 1)
+        y = y.reshape(-1, features, samples)
+        x = torch.cat([branch(x) for branch in self.eeg], 1).relu()
+        y = torch.cat([branch(y) for branch in self.speech], 1).relu().view(count, -1, samples)
+        x, y = self.joint_norm(torch.cat([x, y], 1)).split([_EEG_WIDTH, y.shape[1]], 1)
+        # The published correlation divides by T but uses deviations based on T − 1.
+        correlations = unit(y) @ unit(x).transpose(1, 2) * ((samples - 1) / samples)
+        return self.head(self.dropout(correlations.flatten(1))), x.mean(-1)
+
+
+FAMILY = network_family(
+    Aadnet,
+    AadnetOptions,
+    {"frontend": {"rate": 128}, "training": {"learning_rate": 1e-4, "swap": True}},
+)

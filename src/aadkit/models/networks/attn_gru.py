@@ -1,0 +1,60 @@
+"""The first paper's Attn-GRU, from the ICASSP 2023 Auditory EEG Challenge."""
+
+import math
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from aadkit.models.networks.family import network_family
+from aadkit.models.networks.layers import Shape, Transformer, unit
+from aadkit.options import Options
+
+_WIDTH = 32
+
+
+class AttnGruOptions(Options):
+    """Sizes; the defaults are the first paper's for AV-GC and KUL."""
+
+    feed_forward: int = Field(128, ge=1, le=4096)
+    units: int = Field(128, ge=1, le=1024)
+    dropout: float = Field(0.0, ge=0, lt=1)
+
+
+def _dilated(width_in: int, dropout: float) -> nn.Module:
+    layers: list[nn.Module] = []
+    for dilation in (1, 3, 9):
+        convolution = nn.Conv1d(width_in, _WIDTH, 3, padding=dilation, dilation=dilation)
+        layers += [convolution, nn.GroupNorm(1, _WIDTH), nn.GELU()]
+        width_in = _WIDTH
+    return nn.Sequential(*layers, nn.Dropout(dropout))
+
+
+class AttnGru(nn.Module):
+    """Self-attention on the EEG, a bidirectional GRU on speech, and a head on their cosines."""
+
+    recompute = True
+
+    def __init__(self, shape: Shape, options: AttnGruOptions) -> None:
+        super().__init__()
+        heads = math.gcd(shape.columns, 2)  # the heads must divide the channels
+        self.attention = Transformer(shape.columns, heads, options.feed_forward)
+        self.eeg = _dilated(shape.columns, options.dropout)
+        self.recurrence = nn.GRU(
+            shape.features, options.units, batch_first=True, bidirectional=True
+        )
+        self.speech_norm = nn.LayerNorm(2 * options.units)
+        self.speech = _dilated(2 * options.units, options.dropout)
+        self.head = nn.Linear(_WIDTH * _WIDTH, 1)
+
+    def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (window, talker) and the EEG features' means over time."""
+        x = self.eeg(self.attention(eeg).transpose(1, 2))
+        y = self.speech(self.speech_norm(self.recurrence(speech.flatten(0, 1))[0]).transpose(1, 2))
+        y = y.reshape(*speech.shape[:2], *y.shape[1:])
+        cosines = unit(x, centre=False)[:, None] @ unit(y, centre=False).transpose(2, 3)
+        return 2 * self.head(cosines.flatten(2))[..., 0], x.mean(-1)
+
+
+FAMILY = network_family(
+    AttnGru, AttnGruOptions, {"frontend": {"rate": 128}, "training": {"learning_rate": 2e-4}}
+)

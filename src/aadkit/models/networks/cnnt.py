@@ -1,0 +1,84 @@
+"""CNNT (Bollens et al.): convolutions interleaved with transformer layers."""
+
+from typing import Literal
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from aadkit.models.networks.family import network_family
+from aadkit.models.networks.layers import Shape, Transformer
+from aadkit.models.networks.matching import DEFAULTS, Matching, MatchingOptions
+
+_WIDTH = 64
+
+
+class CnntOptions(MatchingOptions):
+    """``speech`` is "pointwise" as in the second paper, or "recurrent" as in CNNT's own."""
+
+    depth: int = Field(10, ge=1, le=32)
+    kernel: int = Field(64, ge=1, le=1024)
+    speech: Literal["pointwise", "recurrent"] = "pointwise"
+
+
+def _convolution(kernel: int, samples: int, dropout: float) -> nn.Module:
+    """Its norm has a weight for every time step, so it takes one window length only."""
+    return nn.Sequential(
+        nn.ConstantPad1d(((kernel - 1) // 2, kernel // 2), 0.0),
+        nn.Conv1d(_WIDTH, _WIDTH, kernel),
+        nn.Dropout(dropout),
+        nn.LayerNorm([_WIDTH, samples]),
+        nn.GELU(),
+    )
+
+
+class EegEncoder(nn.Module):
+    """Bands enter as further channels of the first, spatial layer."""
+
+    def __init__(self, shape: Shape, options: CnntOptions) -> None:
+        super().__init__()
+        blocks = range(options.depth)
+        self.mix = nn.Conv1d(shape.columns, _WIDTH, 1)
+        self.convolutions = nn.ModuleList(
+            _convolution(options.kernel, shape.samples, 0.2) for _ in blocks
+        )
+        self.transformers = nn.ModuleList(
+            Transformer(_WIDTH, 8, 4 * _WIDTH, 0.5, scale=_WIDTH**-0.5) for _ in blocks
+        )
+        self.output = nn.Conv1d(_WIDTH, options.width, 1)
+
+    def forward(self, eeg: Tensor) -> Tensor:
+        x = mixed = self.mix(eeg)
+        for convolution, transformer in zip(self.convolutions, self.transformers, strict=True):
+            x = convolution(x + mixed)
+            if transformer is not self.transformers[-1]:
+                x = x + mixed
+            x = transformer(x.transpose(1, 2)).transpose(1, 2)
+        encoded: Tensor = self.output(x)
+        return encoded
+
+
+class RecurrentSpeech(nn.Module):
+    """Two convolutions and two bidirectional LSTMs."""
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__()
+        self.front = nn.Sequential(
+            nn.Conv1d(shape.features, _WIDTH, 1), _convolution(32, shape.samples, 0.4)
+        )
+        self.first = nn.LSTM(_WIDTH, 128, batch_first=True, bidirectional=True)
+        self.second = nn.LSTM(256, width // 2, batch_first=True, bidirectional=True)
+
+    def forward(self, speech: Tensor) -> Tensor:
+        encoded: Tensor = self.second(self.first(self.front(speech).transpose(1, 2))[0])[0]
+        return encoded.transpose(1, 2)
+
+
+def build(shape: Shape, options: CnntOptions) -> nn.Module:
+    """CNNT with a speech encoder."""
+    speech: nn.Module = nn.Conv1d(shape.features, options.width, 1)
+    if options.speech == "recurrent":
+        speech = RecurrentSpeech(shape, options.width)
+    return Matching(EegEncoder(shape, options), speech, options)
+
+
+FAMILY = network_family(build, CnntOptions, DEFAULTS)

@@ -1,0 +1,71 @@
+"""The first paper's LSTM model, after Jalilpour Monesi et al."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from aadkit.errors import InputError
+from aadkit.models.networks.family import network_family
+from aadkit.models.networks.layers import Shape, unit
+from aadkit.options import Options
+
+_NEIGHBOURS = 7  # channels under the kernel
+
+
+class LstmOptions(Options):
+    """Sizes; the defaults are the first paper's for AV-GC. ``kernel`` is in samples."""
+
+    units: int = Field(32, ge=1, le=1024)
+    eeg_filters: int = Field(32, ge=1, le=1024)
+    speech_filters: int = Field(32, ge=1, le=1024)
+    hidden: int = Field(32, ge=1, le=1024)
+    kernel: int = Field(65, ge=1)
+    stride: int = Field(2, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+
+
+class Lstm(nn.Module):
+    """The cosine between EEG and speech features at each step, averaged over the window."""
+
+    def __init__(self, shape: Shape, options: LstmOptions) -> None:
+        super().__init__()
+        if shape.samples < options.kernel:
+            raise InputError(
+                f"lstm's kernel has {options.kernel} samples, and a window only {shape.samples}. "
+                "Give a longer window, or a shorter kernel as in lstm:kernel=9."
+            )
+        across = min(_NEIGHBOURS, shape.columns)
+        width = options.eeg_filters * ((shape.columns - across) // 2 + 1)
+        self.eeg_filters = nn.Conv2d(
+            1, options.eeg_filters, (across, options.kernel), stride=(2, options.stride)
+        )
+        self.eeg = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, options.hidden),
+            nn.Tanh(),
+            nn.LayerNorm(options.hidden),
+            nn.Linear(options.hidden, options.units),
+            nn.Tanh(),
+        )
+        self.speech_filters = nn.Conv1d(
+            shape.features, options.speech_filters, options.kernel, options.stride
+        )
+        self.speech_norm = nn.LayerNorm(options.speech_filters)
+        self.recurrence = nn.LSTM(options.speech_filters, options.units, batch_first=True)
+        self.dropout = nn.Dropout(options.dropout)
+        self.scale, self.offset = nn.Parameter(torch.ones(())), nn.Parameter(torch.zeros(()))
+
+    def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (window, talker) and the EEG features' means over time."""
+        x = self.eeg_filters(eeg.transpose(1, 2)[:, None]).tanh()
+        x = self.dropout(self.eeg(x.flatten(1, 2).transpose(1, 2)))
+        y = self.speech_filters(speech.flatten(0, 1).transpose(1, 2)).tanh().transpose(1, 2)
+        y = self.dropout(self.recurrence(self.speech_norm(y))[0])
+        y = y.reshape(*speech.shape[:2], *y.shape[1:])
+        cosine = (unit(x, centre=False)[:, None] * unit(y, centre=False)).sum(-1).mean(-1)
+        return 2 * (self.scale * cosine + self.offset), x.mean(1)
+
+
+FAMILY = network_family(
+    Lstm, LstmOptions, {"frontend": {"rate": 128}, "training": {"learning_rate": 3e-4}}
+)

@@ -1,0 +1,46 @@
+"""The second paper's matching stage: an EEG encoder, a speech encoder, and their correlation."""
+
+from typing import Literal
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from aadkit.models.networks.layers import by_talker, unit
+from aadkit.options import Options
+
+DEFAULTS = {
+    "frontend": {
+        "rate": 128,
+        "band": (0.5, 50),
+        "subbands": True,
+        "reference": "mastoids",
+        "scaling": "channel",
+    },
+    "training": {"learning_rate": 1e-3, "batch": 64, "swap": True, "patience": 10, "clip": 0},
+}
+
+
+class MatchingOptions(Options):
+    """``correlate`` is "vector" for the paper's one vector a window, or "time" to correlate each
+    feature over time. Only the second can see the timing of an envelope."""
+
+    correlate: Literal["time", "vector"] = "time"
+    width: int = Field(64, ge=2, le=1024, multiple_of=2)
+
+
+class Matching(nn.Module):
+    """Both encoders map (batch, column, time) to (batch, width, time)."""
+
+    recompute = True
+
+    def __init__(self, eeg: nn.Module, speech: nn.Module, options: MatchingOptions) -> None:
+        super().__init__()
+        self.eeg, self.speech, self.over_time = eeg, speech, options.correlate == "time"
+
+    def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
+        """Correlations (window, talker), which serve as logits, and the EEG's embedding."""
+        x, y = self.eeg(eeg.transpose(1, 2)), by_talker(self.speech, speech)
+        embedding = x.mean(-1)
+        if self.over_time:
+            return (unit(x)[:, None] * unit(y)).sum(-1).mean(-1), embedding
+        return (unit(embedding)[:, None] * unit(y.mean(-1))).sum(-1), embedding
