@@ -1,0 +1,28 @@
+"""The command that fetches a public dataset."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from aadkit.cli.flags import Subjects
+from aadkit.cli.terminal import output
+
+
+def download(
+    name: Annotated[str, Argument(metavar="NAME", help="One of avgc, kul, dtu, ms-aasd, aasd.")],
+    subject: Subjects = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder to write to.  [default: data/NAME]")
+    ] = None,
+) -> None:
+    """Fetch a public dataset from Zenodo, verify it and unpack it."""
+    from aadkit.datasets import download as library
+
+    source = library.find_source(name)
+    folder = out or Path("data", source.name)
+    library.download(source, folder, subject or ())
+    data = f"./{folder}" if str(folder).startswith("-") else str(folder)  # or it reads as a flag
+    command = ["aadkit", "evaluate", data, "--out", f"results/{source.name}"]
+    output.print(f"The dataset is in {folder}. Next, run:\n{shlex.join(command)}")

@@ -1,0 +1,145 @@
+"""Zenodo's records and files. pooch's own client fixes the host and cannot resume a transfer."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pooch
+import requests
+from pydantic import BaseModel, Field
+
+from aadkit.errors import InputError, reading
+from aadkit.progress import steps
+
+DEFAULT_URL = "https://zenodo.org"
+_PATIENCE = 60  # seconds of silence
+_MEGABYTE = 1_000_000
+
+
+class File(BaseModel):
+    """A file's name, its size in bytes, and its checksum as ``algorithm:digits``."""
+
+    key: str
+    size: int = Field(ge=0)
+    checksum: str = Field(pattern=r"^(md5|sha1|sha256|sha512):[0-9a-fA-F]+$")
+
+
+class _Creator(BaseModel):
+    name: str
+
+
+class _Licence(BaseModel):
+    id: str = "not stated in the record"
+
+
+class _Metadata(BaseModel):
+    title: str
+    creators: list[_Creator]
+    publication_date: str
+    license: _Licence = _Licence()
+
+
+class Record(BaseModel):
+    """The fields that we use of ``GET /api/records/ID``."""
+
+    id: int
+    doi: str
+    metadata: _Metadata
+    files: list[File]
+
+    @property
+    def citation(self) -> str:
+        """Authors, year, title and DOI."""
+        authors = "; ".join(creator.name for creator in self.metadata.creators)
+        year = self.metadata.publication_date[:4]
+        return f"{authors} ({year}). {self.metadata.title}. Zenodo. https://doi.org/{self.doi}"
+
+
+def _address(record: int) -> str:
+    base = os.environ.get("AADKIT_ZENODO_URL") or DEFAULT_URL
+    return f"{base.rstrip('/')}/api/records/{record}"
+
+
+def _cause(error: requests.RequestException) -> str:
+    if error.response is not None:
+        return f"the server answered {error.response.status_code} {error.response.reason}"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "no trusted connection could be made"
+    if isinstance(error, ValueError):
+        return "the address is not valid; see AADKIT_ZENODO_URL"
+    return "the connection failed or broke"
+
+
+def parse_record(content: bytes, source: object, remedy: str) -> Record:
+    """Read a record's JSON, and refuse one whose file names could lead out of a folder."""
+    with reading(source, "a Zenodo record", remedy):
+        record = Record.model_validate_json(content)
+    for file in record.files:
+        if "/" in file.key or "\\" in file.key or not file.key.strip("."):
+            raise InputError(f"{source} lists {file.key!r}, a path, as a file's name. {remedy}")
+    return record
+
+
+def fetch_record(number: int) -> Record:
+    """Ask the server for a record."""
+    url = _address(number)
+    try:
+        response = requests.get(url, headers={"Accept": "application/json"}, timeout=_PATIENCE)
+        response.raise_for_status()
+    except requests.RequestException as error:
+        raise InputError(
+            f"{url} could not be fetched: {_cause(error)}. Check the network, or try again later."
+        ) from error
+    return parse_record(response.content, url, "Download the dataset from its web page instead.")
+
+
+def is_intact(path: Path, file: File) -> bool:
+    """Whether ``path`` has the record's size and checksum."""
+    algorithm, digits = file.checksum.lower().split(":")
+    return path.stat().st_size == file.size and pooch.file_hash(str(path), algorithm) == digits
+
+
+def _part(folder: Path, file: File) -> Path:
+    return folder / f"{file.key}.part"
+
+
+def received(folder: Path, file: File) -> int:
+    """The bytes that an earlier, broken transfer left."""
+    part = _part(folder, file)
+    return part.stat().st_size if part.is_file() else 0
+
+
+def _transfer(url: str, part: Path, start: int, file: File) -> None:
+    # A range counts the bytes as sent, so they must not be compressed on the way.
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
+    with requests.get(url, headers=headers, stream=True, timeout=_PATIENCE) as response:
+        response.raise_for_status()
+        resumed = response.status_code == requests.codes.partial_content
+        megabytes = -((start * resumed - file.size) // _MEGABYTE)
+        with part.open("ab" if resumed else "wb") as sink:
+            for chunk in steps(response.iter_content(_MEGABYTE), f"{file.key}, MB", megabytes):
+                sink.write(chunk)
+                if sink.tell() > file.size:
+                    return
+
+
+def fetch_file(number: int, file: File, folder: Path) -> None:
+    """Fetch a file, or the rest of it. It takes its name only once its checksum is right."""
+    url = f"{_address(number)}/files/{quote(file.key, safe='')}/content"
+    part, start = _part(folder, file), received(folder, file)
+    part.touch()
+    try:
+        if start < file.size:
+            _transfer(url, part, start, file)
+    except requests.RequestException as error:
+        raise InputError(
+            f"{url} could not be fetched: {_cause(error)}. Run the command again to go on from "
+            "where it stopped."
+        ) from error
+    if not is_intact(part, file):
+        part.unlink()
+        raise InputError(
+            f"{file.key} arrived without the size and checksum that its record states "
+            f"({file.size} bytes, {file.checksum}), and was deleted. Run the command again."
+        )
+    part.replace(folder / file.key)

@@ -1,0 +1,250 @@
+import hashlib
+import io
+import json
+import random
+import shlex
+import shutil
+import stat
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from urllib.parse import unquote
+
+import pytest
+from filelock import FileLock
+
+from aadkit.datasets import zenodo
+
+EEG = random.Random(0).randbytes(2_500_000)
+AVGC = "2024-AV-GC-AAD-sub{:02}_preprocessed.mat".format
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def contents(folder):
+    found = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()}
+    return found - {"zenodo-record.json", ".download.lock"}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        site = self.server
+        number, *rest = self.path.removeprefix("/api/records/").split("/")
+        if int(number) != site.number:
+            return self.send_error(404)
+        if not rest:
+            return self.answer(200, site.record().encode())
+        assert (rest[0], rest[2]) == ("files", "content")
+        name, asked = unquote(rest[1]), self.headers["Range"]
+        site.asked.append((name, asked))
+        start = int(asked.removeprefix("bytes=")[:-1]) if asked and site.ranges else 0
+        self.answer(206 if start else 200, (site.files | site.instead)[name][start:], site.cut)
+
+    def answer(self, status, body, cut=None):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[:cut])
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Site(HTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.number, self.files = 11058711, {AVGC(1): EEG, AVGC(3): b"three", "README.txt": b"hi"}
+        self.instead, self.asked, self.cut, self.ranges = {}, [], None, True
+
+    def record(self):
+        files = [
+            {"key": key, "size": len(body), "checksum": f"md5:{hashlib.md5(body).hexdigest()}"}
+            for key, body in self.files.items()
+        ]
+        metadata = {
+            "title": "Two [talkers]",
+            "creators": [{"name": "First lab"}, {"name": "Second lab"}],
+            "publication_date": "2024-04-24",
+            "license": {"id": "cc-by-4.0"},
+        }
+        return json.dumps(
+            {"id": self.number, "doi": "10.1/x", "metadata": metadata, "files": files}
+        )
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+@pytest.fixture(autouse=True)
+def site(monkeypatch, tmp_path):
+    """A local server. With the default address blanked, no test can reach any other."""
+    server = Site()
+    monkeypatch.setattr(zenodo, "DEFAULT_URL", "")
+    monkeypatch.setenv("AADKIT_ZENODO_URL", f"http://127.0.0.1:{server.server_port}/")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "it's my data"
+
+
+def dtu(site, archive):
+    site.number, site.files = 1199011, {"DATA_preproc.zip": archive, "EEG.zip": b"raw"}
+
+
+def test_a_good_file_with_its_terms_and_the_next_command(cli, site, out):
+    printed = cli("download", "AV-GC-AAD", "--subject", "1", "--out", out)
+    assert contents(out) == {AVGC(1)} and (out / AVGC(1)).read_bytes() == EEG
+    assert "Size: 2.5 MB" in printed and "Licence: cc-by-4.0" in printed
+    assert "First lab; Second lab (2024). Two [talkers]." in printed
+    command = next(line for line in printed.splitlines() if line.startswith("aadkit "))
+    assert shlex.split(command) == ["aadkit", "evaluate", str(out), "--out", "results/avgc"]
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "needed", "unpacked"),
+    [
+        ("KUL", 4004271, {"S2.mat": None, "stimuli.zip": ["stimuli/a.wav"]}, {"stimuli/a.wav"}),
+        (
+            "dtu",
+            1199011,
+            {"DATA_preproc.zip": ["S2_data_preproc.mat", "S12_data_preproc.mat"]},
+            {"S2_data_preproc.mat"},
+        ),
+        (
+            "aasd",
+            17413336,
+            {
+                "Processed EEG.zip": ["Processed EEG/S1/S1.mat", "Processed EEG/S2/S2.mat"],
+                "Stimuli Audio.zip": ["Stimuli Audio/a.wav", "__MACOSX/._a.wav"],
+            },
+            {"Processed EEG/S2/S2.mat", "Stimuli Audio/a.wav"},
+        ),
+        (
+            "ms-aasd",
+            17149387,
+            {
+                ".cnt.zip": [".cnt/S1.cnt", ".cnt/S2.cnt"],
+                "Male_wav.zip": ["Male_wav/a.wav"],
+                "Female_wav.zip": ["Female_wav/a.wav"],
+                "StimList.xlsx": None,
+            },
+            {".cnt/S2.cnt", "Male_wav/a.wav", "Female_wav/a.wav"},
+        ),
+    ],
+)
+def test_only_what_is_needed_arrives(cli, site, tmp_path, name, number, needed, unpacked):
+    site.number, site.files = number, {"S1.mat": b"1", "Original EEG.zip": b"raw"}
+    for key, members in needed.items():
+        site.files[key] = zipped({m: m for m in members}) if members else b"plain"
+    cli("download", name, "--subject", "s02")
+    folder = tmp_path / "data" / name.lower()
+    assert contents(folder) == set(needed) | unpacked
+    assert all((folder / member).read_text() == member for member in unpacked)
+
+
+@pytest.mark.parametrize(
+    "sent", [EEG[::-1], EEG + b"more", EEG[:9]], ids=["other", "long", "short"]
+)
+def test_a_wrong_checksum_leaves_nothing(cli, site, out, sent):
+    site.instead = {AVGC(1): sent}
+    assert "checksum" in cli("download", "avgc", "--out", out, status=1)
+    assert contents(out) == set()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_broken_transfer_goes_on(cli, site, out, ranges):
+    site.cut, site.ranges = 2_000_000, ranges
+    assert "connection failed or broke" in cli("download", "av-gc", "--out", out, status=1)
+    assert contents(out) == {f"{AVGC(1)}.part"}
+    site.cut = None
+    cli("download", "av-gc", "--out", out)
+    assert site.asked[1] == (AVGC(1), "bytes=2000000-")
+    assert contents(out) == {AVGC(1), AVGC(3)} and (out / AVGC(1)).read_bytes() == EEG
+
+
+@pytest.mark.parametrize("member", ["../x", "a/../../x", "..\\x", "C:x", "{tmp}/x", "link"])
+def test_an_unsafe_member_stops_the_unpacking(cli, site, out, tmp_path, member):
+    info = zipfile.ZipInfo(member.format(tmp=tmp_path))
+    info.external_attr = (stat.S_IFLNK if member == "link" else stat.S_IFREG) << 16
+    dtu(site, zipped({"S1_data_preproc.mat": "1", info: ".."}))
+    printed = cli("download", "dtu", "--out", out, status=1)
+    assert ("is a link" if member == "link" else "points outside") in printed
+    assert contents(out) == {"DATA_preproc.zip"} and list(tmp_path.iterdir()) == [out]
+
+
+def test_a_damaged_member_leaves_none_unpacked(cli, site, out):
+    archive = zipped({"S1_data_preproc.mat": "first", "S2_data_preproc.mat": "second"})
+    dtu(site, archive.replace(b"second", b"SECOND"))
+    assert "CRC" in cli("download", "dtu", "--out", out, status=1)
+    assert contents(out) == {"DATA_preproc.zip"}
+
+
+def test_a_full_disk_is_refused_beforehand(cli, site, out, monkeypatch):
+    dtu(site, zipped({"S1_data_preproc.mat": bytes(5000)}))
+    free = iter([10, 10_000, 4999])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=next(free)))
+    assert "Downloading dtu needs" in cli("download", "dtu", "--out", out, status=1)
+    assert site.asked == []
+    assert "DATA_preproc.zip needs 5.0 kB" in cli("download", "dtu", "--out", out, status=1)
+    assert contents(out) == {"DATA_preproc.zip"}
+
+
+@pytest.mark.parametrize("prefix", ["../", "..\\", "{tmp}/"])
+def test_a_file_name_that_is_a_path(cli, site, out, tmp_path, prefix):
+    site.files = {prefix.format(tmp=tmp_path) + AVGC(1): b"1"}
+    assert "a path" in cli("download", "avgc", "--out", out, status=1)
+    assert site.asked == [] and contents(out) == set() and list(tmp_path.iterdir()) == [out]
+
+
+def test_a_second_run_needs_no_server(cli, site, out, tmp_path):
+    dtu(site, zipped({"S1_data_preproc.mat": "1", "S2_data_preproc.mat": "2"}))
+    cli("download", "dtu", "--subject", "S1", "--out", out)
+    site.stop()
+    assert "Licence: cc-by-4.0" in cli("download", "dtu", "--out", out)
+    assert (out / "S2_data_preproc.mat").read_text() == "2"
+    assert "no subject S3" in cli("download", "dtu", "--subject", "3", "--out", out, status=1)
+    assert "another dataset" in cli("download", "kul", "--out", out, status=1)
+    assert "Check the network" in cli("download", "dtu", "--out", tmp_path / "new", status=1)
+
+
+def test_a_file_that_differs_is_reported_and_kept(cli, out):
+    out.mkdir()
+    (out / AVGC(3)).write_text("THREE")
+    assert "Move or delete" in cli("download", "avgc", "--out", out, status=1)
+    assert (out / AVGC(3)).read_text() == "THREE"
+
+
+def test_two_downloads_do_not_share_a_folder(cli, out):
+    out.mkdir()
+    with FileLock(out / ".download.lock"):
+        assert "Another download" in cli("download", "avgc", "--out", out, status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["USTC"], "no known public record"),
+        (["cnd"], "file format"),
+        (["other"], "avgc, kul, dtu, ms-aasd, aasd"),
+        (["avgc", "--subject", "sub02"], "no subject sub02. Choose among: sub01, sub03"),
+        (["kul", "--subject", "first"], "Write S1 or 1"),
+        (["kul"], "404"),
+    ],
+)
+def test_mistakes_are_explained(cli, site, arguments, message):
+    assert message in cli("download", *arguments, status=1)
+    assert site.asked == []
