@@ -12,6 +12,7 @@ import pandas as pd
 from aadkit import limits
 from aadkit.attention import UNKNOWN, Array, Attended, Attention
 from aadkit.errors import InputError, about
+from aadkit.raw import microvolts, pick_channels
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 
@@ -122,16 +123,14 @@ class Trial:
         names others. ``details`` are the constructor's keywords, such as ``subject``.
         """
         rate = raw.info["sfreq"]
-        kinds = zip(raw.ch_names, raw.get_channel_types(), strict=True)
-        names = list(picks or (name for name, kind in kinds if kind == "eeg"))
-        if not names or set(names) - set(raw.ch_names):
-            raise InputError(f"Name the channels to use with picks, among {raw.ch_names}.")
+        with about("The recording"):
+            names = pick_channels(raw, picks)
         if not 0 <= start < raw.n_times / rate:
             raise InputError(f"start is {start:g} s, outside the {raw.n_times / rate:g} s of EEG.")
         seconds = max(map(len, streams), default=0) / check_rate("stream_rate", stream_rate)
         first = round(start * rate)
         stop = min(raw.n_times, first + math.ceil(seconds * rate))
-        eeg = raw.get_data(picks=names, start=first, stop=stop).T * 1e6
+        eeg = microvolts(raw, names, first, stop)
         details.setdefault("bads", [name for name in raw.info["bads"] if name in names])
         return cls(eeg, rate, streams, stream_rate, attended, channels=names, **details)
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from aadkit.cli import data, decoding, studies
+from aadkit.cli import data, decoding, download, studies
 from aadkit.cli.terminal import errors, show_notices
 from aadkit.errors import InputError
 from aadkit.version import __version__
@@ -19,6 +19,8 @@ app = typer.Typer(
 for command in (
     studies.demo,
     data.simulate,
+    download.download,
+    data.inspect,
     studies.evaluate,
     studies.reproduce,
     decoding.fit,

@@ -1,11 +1,15 @@
 """Commands that make or look at data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from aadkit.cli.terminal import output
+from aadkit.cli import flags
+from aadkit.cli.terminal import output, show_table
+
+if TYPE_CHECKING:
+    from aadkit.evaluation.alignment import Sweep
 
 
 def simulate(
@@ -40,3 +44,74 @@ def simulate(
         switch_trace=switch_trace,
     )
     output.print(f"Simulated {subjects * trials} trials. The manifest is {manifest}")
+
+
+def inspect(
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A manifest, a dataset's folder, or one EEG file.")
+    ],
+    subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
+    alignment: Annotated[
+        bool, Option("--alignment", help="Sweep the lag between sound and EEG, within 3 s.")
+    ] = False,
+) -> None:
+    """Read everything, and show what it holds and what looks wrong."""
+    from aadkit.datasets import TABLE_SUFFIXES
+    from aadkit.evaluation import inspection
+    from aadkit.evaluation.alignment import sweep
+    from aadkit.fitting import survey
+
+    if data.is_file() and data.suffix.lower() not in {*TABLE_SUFFIXES, ".npy", ".wav", ".flac"}:
+        _show_recording(data)
+        return
+    study = flags.open_study(data, subject, reader)
+    facts = survey(study)
+    minutes = sum(trial.duration for trial in facts) / 60
+    output.print(
+        f"{study.source}{f' ({study.dataset})' if study.dataset else ''}: {len(study.subjects)} "
+        f"listener(s), {len(facts)} trials, {minutes:.1f} minutes"
+    )
+    show_table(inspection.overview(facts))
+    for line in inspection.group_counts(facts):
+        output.print(line)
+    if balance := inspection.stream_balance(facts):
+        output.print(
+            f"{len(balance)} sounds recur, and are attended {min(balance):.0%} to "
+            f"{max(balance):.0%} of the time"
+        )
+    for warning in inspection.warnings(facts):
+        output.print(f"Warning: {warning}", style="yellow")
+    if alignment:
+        _show_sweep(sweep(study, facts))
+
+
+def _show_recording(path: Path) -> None:
+    from aadkit.datasets.eeg import describe_triggers, open_eeg
+    from aadkit.errors import about, reading
+    from aadkit.raw import pick_channels
+
+    raw = open_eeg(path)
+    with reading(path, "EEG"), about(path):
+        names, triggers = pick_channels(raw, None), describe_triggers(raw)
+    rate = raw.info["sfreq"]
+    output.print(f"{path}: {raw.n_times / rate:g} s at {rate:g} Hz")
+    output.print(f"{len(names)} EEG channels: {' '.join(names)}")
+    output.print(f"Not used: {' '.join(n for n in raw.ch_names if n not in names) or 'none'}")
+    output.print(f"Triggers: {triggers}")
+    output.print("To decode it, list it with the talkers' sound in a manifest (docs/data.md).")
+
+
+def _show_sweep(found: "Sweep") -> None:
+    import numpy as np
+
+    output.print("\nCorrelation of EEG and speech at each lag (positive: EEG after the sound)")
+    curve, bins = found.mean, np.round(found.lags * 5) / 5 + 0.0
+    for lag in np.unique(bins):
+        value = curve[bins == lag].max()
+        length = round(40 * (value - curve.min()) / max(np.ptp(curve), 1e-12))
+        output.print(f"{lag:+5.1f} s  {value:.3f}  {'#' * length}")
+    if len(found.curves) > 1:
+        output.print(f"All listeners: {found.verdict(curve)}")
+    for subject, own in found.curves.items():
+        output.print(f"{subject}: {found.verdict(own)}")

@@ -18,6 +18,7 @@ def fit(
     tracker: flags.Tracker = None,
     objective: Annotated[str | None, Option(help="For networks: ce (default) or crf.")] = None,
     subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
     window: Annotated[float | None, Option(help="Seconds in a window.  [default: 1]")] = None,
     hop: flags.Hop = None,
@@ -26,7 +27,6 @@ def fit(
     config: flags.ConfigFile = None,
 ) -> None:
     """Fit one decoder on all the trials, and save it."""
-    from aadkit.datasets import load
     from aadkit.decoder import Decoder
 
     flags.check_output(out, data, config)
@@ -41,7 +41,7 @@ def fit(
         device=device,
         config=config,
     )
-    study = load(data).select(subject or [])
+    study = flags.open_study(data, subject, reader)
     cache = out.with_name(f".{out.name}.cache")  # lets an interrupted fit resume
     decoder.fit(study, cache=cache).save(out)
     shutil.rmtree(cache, ignore_errors=True)
@@ -55,19 +55,19 @@ def decode(
     data: flags.Data,
     out: flags.OutTable,
     subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
     device: flags.Device = None,
 ) -> None:
     """Decode trials with a saved decoder. They need no labels."""
     import pandas as pd
 
-    from aadkit.datasets import load
     from aadkit.decoder import Decoder
     from aadkit.errors import InputError
     from aadkit.spreadsheet import write_csv
 
     flags.check_output(out, file, data)
     decoder = Decoder.load(file, device=device or "cpu")
-    study = load(data).select(subject or [])
+    study = flags.open_study(data, subject, reader)
     table = pd.concat(decoder.decode(trial).to_frame() for trial in steps(study, "Decoding trials"))
     if table.empty:
         raise InputError(f"{data}: no trial is as long as one window. Check the sampling rates.")

@@ -1,11 +1,14 @@
 """Options that several commands share. None leaves the choice to the config file or default."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from aadkit.errors import InputError
+
+if TYPE_CHECKING:
+    from aadkit.datasets.study import Study
 
 MODELS = "default, ridge, cca, escnet, aadnet, lstm, attn-gru, cnnt, multiband"
 TRACKERS = "default, window, persistence, ema, sgad, hmm, hmm-lag, hmm-offline, viterbi"
@@ -19,6 +22,10 @@ OutTable = Annotated[Path, Option("--out", metavar="CSV", help="The table of dec
 Subjects = Annotated[
     list[str] | None, Option("--subject", metavar="ID", help="Only this listener. Repeatable.")
 ]
+ReaderOptions = Annotated[
+    list[str] | None,
+    Option("--reader", metavar="KEY=VALUE", help="An option of a dataset's reader. Repeatable."),
+]
 Tracker = Annotated[str | None, Option(help=TRACKER_HELP)]
 Epochs = Annotated[int | None, Option(help="Training epochs of a network.  [default: 50]")]
 Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
@@ -30,6 +37,19 @@ ConfigFile = Annotated[
 Jobs = Annotated[
     int | None, Option(help="Folds to run at once; -1 for all cores.  [default: up to 4]")
 ]
+
+
+def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None) -> "Study":
+    """The trials that DATA, --subject and --reader select."""
+    from aadkit.datasets import load
+
+    options = {}
+    for pair in reader or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"Cannot read --reader {pair!r}. Write it as KEY=VALUE.")
+        options[key.strip().replace("-", "_")] = value.strip()
+    return load(data, **options).select(subjects or [])
 
 
 def check_output(out: Path, *inputs: Path | None) -> None:

@@ -76,6 +76,7 @@ def evaluate(
         int | None, Option(help="Folds for each listener.  [default: one a trial or group]")
     ] = None,
     subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
     window: Annotated[
         list[float] | None, Option(help="Seconds in a window. Repeatable.  [default: 1]")
@@ -88,7 +89,6 @@ def evaluate(
 ) -> None:
     """Cross-validate models and trackers, and write tables and a report. Run again to resume."""
     from aadkit.config import Config
-    from aadkit.datasets import load
     from aadkit.evaluation.plan import plan
     from aadkit.workflows import conduct
 
@@ -105,7 +105,7 @@ def evaluate(
         seed=seed,
         device=device,
     )
-    study = load(data).select(subject or [])
+    study = flags.open_study(data, subject, reader)
     _show(conduct(study, plan(chosen), out, _workers(jobs, chosen.device), command_line()))
 
 
@@ -121,6 +121,7 @@ def reproduce(
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the fits and stop.")] = False,
     subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
     model: Annotated[list[str] | None, Option(help="Only this model. Repeatable.")] = None,
     window: Annotated[list[float] | None, Option(help="Only this window. Repeatable.")] = None,
     protocol: Annotated[list[str] | None, Option(help="Only this protocol. Repeatable.")] = None,
@@ -136,7 +137,6 @@ def reproduce(
 ) -> None:
     """Run one of the papers' experiments, on its own dataset or on any other."""
     from aadkit import reproduction
-    from aadkit.datasets import load
     from aadkit.errors import InputError
     from aadkit.evaluation.recipes import Narrowing, read_recipe
     from aadkit.options import merge, read_toml
@@ -145,7 +145,7 @@ def reproduce(
     changes = {"folds": folds, "epochs": epochs, "device": device, "frontend": {"speech": speech}}
     settings = merge(read_toml(config) if config else {}, changes)
     narrowing = Narrowing(model or (), window or (), protocol or (), settings, released)
-    studies = [load(path).select(subject or []) for path in data]
+    studies = [flags.open_study(path, subject, reader) for path in data]
     output.print(chosen.title)
     if dry_run:
         fits = reproduction.list_fits(chosen, studies, narrowing)

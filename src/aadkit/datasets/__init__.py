@@ -2,18 +2,34 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from aadkit.datasets.manifest import read_manifest
+from aadkit.datasets.public import read_public
 from aadkit.datasets.study import Study
 from aadkit.errors import InputError
 
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ""}
 
-def load(data: str | PathLike[str]) -> Study:
-    """Open a manifest, or a folder with ``trials.csv``, as a sequence of trials.
 
-    Signals are read when a trial is used.
+def load(data: str | PathLike[str], **options: Any) -> Study:
+    """Open a manifest, or a public dataset's folder, as a sequence of trials.
+
+    Signals are read when a trial is used. ``options`` go to the dataset's reader; see
+    docs/datasets.md.
     """
     path = Path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a manifest or a dataset's folder.")
-    return read_manifest(path / "trials.csv" if path.is_dir() else path)
+    if (path / "trials.csv").is_file():
+        path /= "trials.csv"
+    if path.is_dir():
+        return read_public(path, options)
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise InputError(
+            f"{path} is a single file, and a trial needs EEG and the talkers' sound. List them in "
+            "a manifest (CSV or xlsx; see docs/data.md), or give a dataset's whole folder."
+        )
+    if options:
+        raise InputError(f"{path} is a manifest, and reader options are for public datasets.")
+    return read_manifest(path)

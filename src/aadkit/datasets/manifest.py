@@ -1,89 +1,167 @@
 """A user's own recordings, listed in a table with one row for each trial."""
 
-from dataclasses import asdict, dataclass
+import difflib
+import re
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 from aadkit import limits
 from aadkit.attention import Attention
 from aadkit.datasets.events import read_events
-from aadkit.datasets.files import read_array, read_audio, read_eeg
+from aadkit.datasets.manifest_row import Row, read_row
 from aadkit.datasets.study import Entry, Study
 from aadkit.datasets.tables import Table, is_blank, read_table, talker_index
-from aadkit.errors import InputError, about, raise_all
-from aadkit.trial import Trial, TrialInfo
+from aadkit.errors import InputError, about, choose, raise_all
+from aadkit.progress import log
+from aadkit.trial import TrialInfo, check_rate
 
-
-@dataclass(frozen=True)
-class Row:
-    """One trial's checked cells."""
-
-    place: str
-    info: TrialInfo
-    eeg: Path
-    eeg_rate: float | None
-    start: float | None
-    duration: float | None
-    streams: tuple[Path, ...]
-    stream_rate: float | None
-    attention: Attention
+T = TypeVar("T")
+_NO_STREAM: tuple[Path, int | None] = (Path(), None)
+_GROUPS = ("stimulus", "speakers", "condition")
+_OPTIONAL = (
+    *("attended", "eeg_rate", "stream_rate", "eeg_start", "duration", "trigger", "occurrence"),
+    *("channels", "bad_channels", "eeg_stream", "onsets_from", *_GROUPS),
+)
 
 
 def read_manifest(path: Path) -> Study:
-    """Check every row, and return the trials unread."""
+    """Check every cell, and return the trials unread."""
     table = read_table(path, ["subject", "trial", "eeg", "stream_1", "stream_2"])
     with about(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
-    rows, problems = [], []
-    for number in table.rows:
-        try:
-            with about(f"row {number}"):
-                rows.append(_parse(table, number))
-        except InputError as error:
-            problems.append(str(error))
-    raise_all(path, problems)
+    for column in set(table.columns) - {*_OPTIONAL, *table.numbered("stream")}:
+        if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
+            log.warning("%s: the column %r is ignored. Did you mean %r?", path, column, meant[0])
+    problems: list[str] = []
+    rows = [_Cells(table, number, problems).row() for number in table.rows]
+    raise_all(path, problems + _clashes(dict(zip(table.rows, rows, strict=True))))
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
-    entries = tuple(Entry(row.info, partial(_read, row)) for row in rows)
+    entries = tuple(Entry(row.info, partial(read_row, row)) for row in rows)
     return Study(entries, str(path), "simulated" if simulated else "")
 
 
-def _parse(table: Table, number: int) -> Row:
-    cells, folder = table.rows[number], table.path.parent
-    streams = tuple(folder / cells[c] for c in table.numbered("stream") if cells[c])
-    attended = cells.get("attended", "")
-    if is_blank(attended) or attended.isdigit():
-        attention = Attention.of(talker_index(attended, len(streams)))
-    else:
-        attention = read_events(folder / attended, len(streams))
-    groups = (cells.get(column, "") for column in ("stimulus", "speakers", "condition"))
-    return Row(
-        f"{table.path}, row {number}",
-        TrialInfo(cells["subject"], cells["trial"], *groups),
-        folder / cells["eeg"],
-        table.number(number, "eeg_rate"),
-        table.number(number, "eeg_start"),
-        table.number(number, "duration"),
-        streams,
-        table.number(number, "stream_rate"),
-        attention,
-    )
+def _clashes(rows: dict[int, Row]) -> list[str]:
+    problems = []
+    first: dict[tuple[str, str], int] = {}
+    spelling: dict[str, str] = {}
+    for number, row in rows.items():
+        subject = row.info.subject
+        if (earlier := first.setdefault((subject, row.info.trial), number)) != number:
+            problems.append(
+                f"row {number}, column trial: {row.info} is also in row {earlier}. Rename one."
+            )
+        if (other := spelling.setdefault(subject.casefold(), subject)) != subject:
+            problems.append(
+                f"row {number}, column subject: {subject!r} and {other!r} differ only in letter "
+                "case. Write one listener one way."
+            )
+    return problems
 
 
-def _read(row: Row) -> Trial:
-    with about(row.place):
-        eeg = read_eeg(row.eeg, row.eeg_rate)
-        audio = row.streams[0].suffix.lower() != ".npy"
-        streams = [
-            read_audio(path) if audio else read_array(path, row.stream_rate, "stream_rate")
-            for path in row.streams
-        ]
-        samples = eeg.samples[round((row.start or 0) * eeg.rate) :]
-        if row.duration is not None:
-            samples = samples[: round(row.duration * eeg.rate)]
-        return Trial(
-            *(samples, eeg.rate, [s.samples for s in streams], streams[0].rate, row.attention),
-            channels=eeg.channels,
-            bads=eeg.bads,
-            audio=audio or None,
-            **asdict(row.info),
+def find_file(folder: Path, cell: str) -> Path:
+    """Follow a path as Windows would: with either separator, and in any letter case."""
+    if not cell:
+        raise InputError("it is empty. Give a file's path, relative to the manifest.")
+    path = folder / cell.replace("\\", "/")
+    if path.exists():
+        return path
+    found = folder
+    for part in PureWindowsPath(cell).parts:
+        siblings = found.iterdir() if found.is_dir() else ()
+        alike = [p for p in siblings if p.name.casefold() == part.casefold()]
+        found = alike[0] if len(alike) == 1 else found / part
+    if not found.exists():
+        raise InputError(f"{path} does not exist. Give its path relative to the manifest.")
+    return found
+
+
+class _Cells:
+    """Reads one row. A bad cell is noted and replaced, so that the others are still checked."""
+
+    def __init__(self, table: Table, number: int, problems: list[str]) -> None:
+        self._table, self._number, self._problems = table, number, problems
+        self._cells, self._folder = table.rows[number], table.path.parent
+
+    def _get(self, column: str, parse: Callable[[str], T], otherwise: T) -> T:
+        try:
+            return parse(column)
+        except InputError as error:
+            self._problems.append(f"row {self._number}, column {column}: {error}")
+            return otherwise
+
+    def row(self) -> Row:
+        columns = self._table.numbered("stream")
+        while len(columns) > 2 and not self._text(columns[-1]):
+            columns.pop()  # this trial has fewer talkers than others
+        eeg = self._get("eeg", lambda column: find_file(self._folder, self._cells[column]), Path())
+        streams = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
+        subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
+        return Row(
+            place=f"{self._table.path}, row {self._number}",
+            info=TrialInfo(subject, trial, *map(self._text, _GROUPS)),
+            eeg=eeg,
+            eeg_rate=self._get("eeg_rate", partial(self._rate, [eeg]), None),
+            eeg_stream=self._text("eeg_stream"),
+            channels=self._names("channels"),
+            bads=self._names("bad_channels"),
+            trigger=self._text("trigger"),
+            occurrence=self._get("occurrence", self._count, None),
+            start=self._get("eeg_start", partial(self._table.number, self._number), None),
+            duration=self._get("duration", self._positive, None),
+            streams=streams,
+            stream_rate=self._get(
+                "stream_rate", partial(self._rate, [p for p, _ in streams]), None
+            ),
+            attention=self._get("attended", partial(self._attention, len(streams)), Attention()),
+            onsets_from=self._get("onsets_from", self._origin, ""),
         )
+
+    def _text(self, column: str) -> str:
+        cell = self._cells.get(column, "")
+        return "" if cell.casefold() in ("n/a", "nan") else cell
+
+    def _names(self, column: str) -> tuple[str, ...]:
+        text = self._text(column)
+        parts = re.split(r"[,;]", text) if re.search(r"[,;]", text) else text.split()
+        return tuple(filter(None, map(str.strip, parts)))
+
+    def _name(self, column: str) -> str:
+        if not self._cells[column]:
+            raise InputError("it is empty. Fill it in on every row.")
+        return self._cells[column]
+
+    def _stream(self, column: str) -> tuple[Path, int | None]:
+        match = re.fullmatch(r"(.+?)\s*#(\d{1,4})", self._cells[column])
+        path = find_file(self._folder, match[1] if match else self._cells[column])
+        return path, int(match[2]) if match else None
+
+    def _positive(self, column: str) -> float | None:
+        value = self._table.number(self._number, column)
+        if value is not None and value <= 0:
+            raise InputError(f"it is {value:g}. Give a number above 0, or leave it empty.")
+        return value
+
+    def _count(self, column: str) -> int | None:
+        value = self._positive(column)
+        if value is not None and not value.is_integer():
+            raise InputError(f"it is {value:g}. Give a whole number from 1.")
+        return None if value is None else int(value)
+
+    def _rate(self, files: list[Path], column: str) -> float | None:
+        rate = self._positive(column)
+        arrays = [file for file in files if file.suffix.lower() == ".npy"]
+        if rate is None and arrays:
+            raise InputError(f"{arrays[0].name} is an array and has no rate. Give it here, in Hz.")
+        return None if rate is None else check_rate("it", rate)
+
+    def _origin(self, column: str) -> str:
+        origins = {"trial": "trial", "recording": "recording"}
+        return self._text(column) and choose("origin", self._text(column), origins)
+
+    def _attention(self, talkers: int, column: str) -> Attention:
+        cell = self._cells.get(column, "")
+        if is_blank(cell) or not re.search(r"\.[a-zA-Z]|[/\\]", cell):
+            return Attention.of(talker_index(cell, talkers))
+        return read_events(find_file(self._folder, cell), talkers)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from aadkit.attention import Attention
@@ -37,7 +38,7 @@ class FrontendSettings(Options):
     clip: float = Field(5.0, gt=0)
     zero_phase: bool = False
     speech: Literal["envelope", "wav2vec"] = "envelope"
-    checkpoint: str = "facebook/wav2vec2-large-960h-lv60-self"
+    checkpoint: str = "facebook/wav2vec2-large-robust-ft-libri-960h"
     layer: int = Field(14, ge=0)
     components: int = Field(64, ge=1)
     channels: tuple[str, ...] = ()
@@ -78,6 +79,8 @@ class TrialFacts:
     stream_rate: float
     audio: bool
     features: int
+    missing: bool
+    silent: bool
 
     @classmethod
     def of(cls, trial: Trial) -> "TrialFacts":
@@ -92,6 +95,8 @@ class TrialFacts:
             *(trial.info, key, streams, trial.duration, attention),
             *(tuple(trial.channels), trial.unusable, trial.eeg_rate, trial.stream_rate),
             *(bool(trial.audio), trial.streams[0].shape[1]),
+            missing=any(np.isnan(array).any() for array in (trial.eeg, *trial.streams)),
+            silent=any((stream == stream[0]).all() for stream in trial.streams),
         )
 
 

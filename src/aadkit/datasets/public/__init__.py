@@ -1,0 +1,62 @@
+"""Public datasets, as they are downloaded."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from aadkit import limits
+from aadkit.datasets.public.reader import Reader
+from aadkit.datasets.study import Study
+from aadkit.errors import InputError, about, choose
+
+# Each module has a READER.
+READERS = {
+    "avgc": "avgc",
+    "kul": "kul",
+    "dtu": "dtu",
+    "ustc": "ustc",
+    "ms-aasd": "ms_aasd",
+    "aasd": "aasd",
+    "cnd": "cnd",
+}
+_DEEPEST = 4  # folders below the one given
+
+
+def _reader(name: str) -> Reader:
+    found: Reader = import_module(f"{__name__}.{choose('dataset', name, READERS)}").READER
+    return found
+
+
+def _files(root: Path) -> list[Path]:
+    """Hidden folders count, for MS-AASD keeps its EEG in one; macOS's shadow files do not."""
+    found: list[Path] = []
+    for folder, folders, names in os.walk(root, followlinks=True):
+        deep = len(Path(folder).relative_to(root).parts) >= _DEEPEST
+        folders[:] = [] if deep else [f for f in folders if f not in ("__MACOSX", ".git")]
+        found += [Path(folder, name) for name in names if not name.startswith("._")]
+        with about(root):
+            limits.check("files", len(found), limits.FILES, "Give the dataset's own folder.")
+    return sorted(found)
+
+
+def read_public(root: Path, options: Mapping[str, Any]) -> Study:
+    """Open the dataset in a folder. The option ``dataset`` names it where several would fit."""
+    files, options = _files(root), dict(options)
+    candidates = [str(options.pop("dataset")).lower()] if "dataset" in options else list(READERS)
+    names = [name for name in candidates if _reader(name).recognise(files)]
+    if not names:
+        archives = " Unpack its archives first." if any(f.suffix == ".zip" for f in files) else ""
+        raise InputError(
+            f"{root} holds neither a trials.csv nor one of the datasets {', '.join(candidates)}."
+            f"{archives} For other recordings, write a manifest (docs/data.md)."
+        )
+    if len(names) > 1:
+        raise InputError(
+            f"{root} holds files of {' and '.join(names)}. Give one dataset's own folder, or "
+            f"choose with --reader dataset={names[0]}."
+        )
+    reader = _reader(names[0])
+    entries = reader.entries(files, reader.options.parse(options, f"Reader {names[0]}"))
+    return Study(tuple(entries), str(root), names[0])

@@ -1,0 +1,1 @@
+"""Miniatures of the public datasets: their documented layouts and traps, with planted responses."""
