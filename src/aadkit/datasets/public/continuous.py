@@ -1,0 +1,63 @@
+"""What the readers of continuous recordings share: finding files, and talkers from sound files."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aadkit.attention import Array
+from aadkit.datasets.files import read_audio
+from aadkit.errors import InputError
+
+SLACK = 1.0  # seconds by which EEG may fall short of its audio without remark
+_NOT_SCALP = re.compile(r"[hv]eo.*|.*(eog|ekg|ecg|emg).*|trig.*|status", re.IGNORECASE)
+_MOST_SHOWN = 8
+
+
+def is_scalp(channel: str) -> bool:
+    """Whether a Neuroscan channel is EEG. Mastoids are; eyes, muscles and triggers are not."""
+    return not _NOT_SCALP.fullmatch(channel.strip())
+
+
+def numbered(files: Iterable[Path], pattern: str) -> dict[int, Path]:
+    """The files whose names fit ``pattern``, in order of the number that it captures."""
+    found: dict[int, Path] = {}
+    for path in files:
+        if match := re.fullmatch(pattern, path.name, re.IGNORECASE):
+            first = found.setdefault(int(match[1]), path)
+            if first != path:
+                raise InputError(f"{first} and {path} have the same number. Move one of them away.")
+    return dict(sorted(found.items()))
+
+
+def some(names: Iterable[object]) -> str:
+    """The first few names, for a message."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - _MOST_SHOWN} more" if len(texts) > _MOST_SHOWN else ""
+    return (", ".join(texts[:_MOST_SHOWN]) or "none") + more
+
+
+def group(members: Iterable[str]) -> str:
+    """Join a group's members. A ``+`` inside a name would split it in two."""
+    return "+".join(dict.fromkeys(member.replace("+", "_") for member in members))
+
+
+def read_talkers(paths: Sequence[Path]) -> tuple[list[Array], float]:
+    """Two waveforms (time,) and their rate: the channels of one file, or one file each."""
+    sounds = [read_audio(path) for path in paths]
+    names = " and ".join(map(str, paths))
+    if len({sound.rate for sound in sounds}) > 1:
+        raise InputError(f"{names} have different sampling rates. Use the files as published.")
+    if len(sounds) == 1:
+        talkers = list(sounds[0].samples.T)
+    else:
+        talkers = [sound.samples.mean(axis=1) for sound in sounds]
+    if not all(len(talker) for talker in talkers):
+        raise InputError(f"{names}: there is no sound in it. Unpack the audio again.")
+    if len(talkers) != 2 or np.array_equal(*talkers):
+        raise InputError(
+            f"{names} must hold two different talkers, one in each channel or file, and does "
+            "not. Use the separate talkers, not their mixture."
+        )
+    return talkers, sounds[0].rate

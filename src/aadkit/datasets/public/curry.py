@@ -1,0 +1,73 @@
+"""Curry 8 recordings. MNE refuses USTC's, whose headers misstate their length."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from aadkit.attention import Array
+from aadkit.datasets.public.continuous import is_scalp
+from aadkit.errors import InputError, about, reading
+from aadkit.trial import check_rate
+
+_MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as Latin-1 reads them
+
+
+@dataclass(frozen=True)
+class Curry:
+    """A ``.cdt`` file. ``scalp`` and ``trigger`` are columns; ``scale`` gives microvolts."""
+
+    path: Path
+    rate: float
+    channels: tuple[str, ...]
+    scalp: tuple[int, ...]
+    trigger: int
+    scale: float
+
+    def samples(self) -> Array:
+        """(time, channel), mapped and not read. The length comes from the file's size."""
+        with reading(self.path, "a Curry recording", "Copy it again."):
+            count = self.path.stat().st_size // (4 * len(self.channels))
+            return np.memmap(self.path, "<f4", "r", shape=(count, len(self.channels)))
+
+    def onsets(self) -> dict[float, int]:
+        """The first sample of each value of the trigger, whether that is held or pulsed."""
+        with reading(self.path, "a Curry recording"):
+            return _onsets(self, self.path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=64)
+def _onsets(recording: Curry, modified: int) -> dict[float, int]:
+    values, firsts = np.unique(recording.samples()[:, recording.trigger], return_index=True)
+    return dict(zip(values.tolist(), firsts.tolist(), strict=True))
+
+
+def _labels(header: str, name: str) -> list[str]:
+    match = re.search(rf"^\s*{name} START_LIST.*?$(.*?)^\s*{name} END_LIST", header, re.M | re.S)
+    return [line.strip() for line in match[1].splitlines() if line.strip()] if match else []
+
+
+def open_curry(path: Path) -> Curry:
+    """Read the header beside a ``.cdt`` file."""
+    sidecar = path.with_name(f"{path.name}.dpa")
+    with reading(sidecar, "a Curry header with NumChannels and SampleFreqHz", "Copy it again."):
+        header = sidecar.read_text(encoding="latin-1")
+        # The first of each counts: later ones describe the auxiliary channels.
+        fields = dict(reversed(re.findall(r"(\w+)[ \t]*=[ \t]*(\S+)", header)))
+        count, rate = int(fields["NumChannels"]), float(fields["SampleFreqHz"])
+    main = _labels(header, "LABELS")
+    channels = (*main, *_labels(header, "LABELS_OTHERS"))
+    names, unit = [name.casefold() for name in channels], fields.get("DataUnit", "uV")
+    with about(sidecar):
+        if len(channels) != count or "trigger" not in names:
+            raise InputError(
+                f"it must name {count} channels with Trigger among them, and names "
+                f"{', '.join(channels) or 'none'}. Copy it again."
+            )
+        if unit.lower() not in _MICROVOLTS:
+            raise InputError(f"DataUnit is {unit!r}, which is no voltage. Copy it again.")
+        rate = check_rate("SampleFreqHz", rate)
+    scalp = tuple(i for i, name in enumerate(main) if is_scalp(name))
+    return Curry(path, rate, channels, scalp, names.index("trigger"), _MICROVOLTS[unit.lower()])

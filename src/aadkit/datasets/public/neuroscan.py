@@ -1,0 +1,151 @@
+"""Trials in a Neuroscan CNT recording, labelled by the listener's own key presses."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import field_validator
+
+from aadkit.attention import Attention
+from aadkit.datasets.public.continuous import SLACK, is_scalp, read_talkers
+from aadkit.errors import InputError, about, reading
+from aadkit.options import Options
+from aadkit.progress import log
+from aadkit.trial import Trial, TrialInfo
+
+Event = tuple[float, str]  # seconds, code
+_KIND = "a Neuroscan CNT file"
+_REACH = 0.1  # seconds around an event in which its step on the Trigger channel is sought
+_LARGE = 2e9  # bytes; past this, the header's pointer to the event table overflows
+
+
+class CntOptions(Options):
+    """``sample_bits`` serves files whose header does not settle the width of a sample."""
+
+    sample_bits: int | None = None
+
+    @field_validator("sample_bits")
+    @classmethod
+    def _known_width(cls, bits: int | None) -> int | None:
+        if bits not in (None, 16, 32):
+            raise ValueError("give 16 or 32")
+        return bits
+
+
+@dataclass(frozen=True)
+class Span:
+    """From a trial's code to the next, in seconds. ``presses`` count from ``start``."""
+
+    code: str
+    start: float
+    stop: float
+    presses: tuple[tuple[float, int], ...]
+
+
+def spans(
+    events: Iterable[Event], starts: Collection[str], keys: Mapping[str, int], end: float
+) -> list[Span]:
+    """Cut a recording at each code in ``starts``. ``keys`` gives the talker of each key code."""
+    events = sorted(events, key=lambda event: event[0])
+    marks = [(time, code) for time, code in events if code in starts]
+    stops = [time for time, _ in marks[1:]] + [end]
+    pressed = [(time, keys[code]) for time, code in events if code in keys]
+    return [
+        Span(code, start, stop, tuple((t - start, k) for t, k in pressed if start <= t < stop))
+        for (start, code), stop in zip(marks, stops, strict=False)
+    ]
+
+
+def attention(presses: Iterable[tuple[float, int]], seconds: float) -> Attention:
+    """Unknown until the first press. A key pressed twice running, or afterwards, says nothing."""
+    changes: list[tuple[float, int]] = []
+    for time, talker in presses:
+        if time < seconds and (not changes or talker != changes[-1][1]):
+            changes.append((time, talker))
+    return Attention.of(changes)
+
+
+def open_cnt(path: Path, bits: int | None) -> Any:
+    """An MNE ``Raw`` with no samples loaded. Where the header settles the width, it wins."""
+    from mne.io import read_raw_cnt
+
+    remedy = (
+        "If it is cut short, unpack it again. If it is whole, its header does not settle the "
+        "width of a sample: try --reader sample_bits=32, or 16 for an older amplifier."
+    )
+    with reading(path, _KIND, remedy):
+        try:
+            return read_raw_cnt(path, verbose="error")
+        except RuntimeError:
+            if bits is None:
+                raise
+        recount = path.stat().st_size < _LARGE
+        return read_raw_cnt(
+            path, data_format=f"int{bits}", recompute_n_samples=recount, verbose="error"
+        )
+
+
+def events_of(raw: Any) -> list[Event]:
+    """The event table. A keypad's codes are text, such as ``KeyPad Response 1``."""
+    marks = zip(raw.annotations.onset, raw.annotations.description, strict=True)
+    return [(float(time), str(code).removeprefix("BAD_")) for time, code in marks]
+
+
+def _trigger_delay(raw: Any, times: Sequence[float]) -> float:
+    """Seconds from the event table to the steps on the Trigger channel, if most events show one."""
+    names = [name for name in raw.ch_names if name.casefold() == "trigger"]
+    rate, delays = raw.info["sfreq"], []
+    for time in times if names else ():
+        first = max(0, round((time - _REACH) * rate))
+        steps = np.diff(raw.get_data(names, first, round((time + _REACH) * rate))[0])
+        if np.count_nonzero(steps > 0) == 1:
+            delays.append(first + int(steps.argmax()) + 1 - round(time * rate))
+    if 2 * len(delays) <= len(times):
+        return 0.0
+    return float(np.round(np.median(delays)) / rate)
+
+
+def cnt_spans(
+    path: Path, bits: int | None, starts: Collection[str], keys: Mapping[str, int]
+) -> list[Span]:
+    """The spans of a file, on the clock of its Trigger channel, which is recorded with the EEG."""
+    raw = open_cnt(path, bits)
+    events, rate = events_of(raw), raw.info["sfreq"]
+    with reading(path, _KIND, "Unpack it again."):
+        delay = _trigger_delay(raw, [time for time, code in events if code in starts])
+    if abs(delay) * rate > 1.5:
+        log.info("%s: events moved by %+.0f ms to match the Trigger channel.", path, delay * 1e3)
+    moved = [(max(0.0, time + delay), code) for time, code in events]
+    return spans(moved, starts, keys, raw.n_times / rate)
+
+
+def read_trial(
+    path: Path, bits: int | None, span: Span, audio: Sequence[Path], info: TrialInfo
+) -> Trial:
+    """One trial, in microvolts, for as long as its audio lasts."""
+    streams, audio_rate = read_talkers(audio)
+    heard = min(map(len, streams)) / audio_rate
+    seconds = min(heard, span.stop - span.start)
+    if seconds < heard - SLACK:
+        log.warning("%s: trial %s ends after %.1f of %.1f s.", path, info.trial, seconds, heard)
+    raw = open_cnt(path, bits)
+    rate, names = raw.info["sfreq"], [name for name in raw.ch_names if is_scalp(name)]
+    first = round(span.start * rate)
+    with reading(path, _KIND, "Unpack it again."):
+        eeg = raw.get_data(names, first, first + round(seconds * rate)).T * 1e6
+    with about(path):
+        if not names:
+            raise InputError("it has no scalp channel. Use the file as published.")
+        return Trial(
+            eeg,
+            rate,
+            streams,
+            audio_rate,
+            attention(span.presses, seconds),
+            channels=names,
+            bads=[name for name in names if name in raw.info["bads"]],
+            audio=True,
+            **asdict(info),
+        )

@@ -1,0 +1,163 @@
+"""USTC: a talker in each ear (stream 0 is left), with attention fixed within a trial."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from aadkit.datasets.public import ustc_trials
+from aadkit.datasets.public.continuous import SLACK, group, numbered, read_talkers, some
+from aadkit.datasets.public.curry import Curry, open_curry
+from aadkit.datasets.public.mat import any_holds, cells, number, read_kept, read_mat
+from aadkit.datasets.public.reader import Reader
+from aadkit.datasets.study import Entry
+from aadkit.errors import InputError, about, reading
+from aadkit.options import Options
+from aadkit.progress import log
+from aadkit.trial import Trial, TrialInfo
+
+_EXCLUDED = {(13, 16), (14, 13), (16, 4), (17, 18)}  # listener, trial
+_REST = 65280  # the trigger between trials; a trial adds its number
+_SECONDS = 120.0
+_RAW, _PREPROCESSED = r"s(\d+)\.cdt", r"s(\d+)\.mat"
+_CELLS = ("eeg", "left_env", "right_env")
+_KIND = "a preprocessed USTC file"
+
+
+class UstcOptions(Options):
+    """How to read USTC.
+
+    Attributes:
+        form: by default the raw recordings, where there are any.
+        audio: a pattern for a stereo file's name, or two joined by ``|`` for left and right.
+        audio_table: instead, a table with ``trial``, ``left``, ``right`` and maybe ``subject``.
+        keep_excluded: also read the four trials that published work leaves out.
+    """
+
+    form: Literal["raw", "preprocessed"] | None = None
+    audio: str | None = None
+    audio_table: Path | None = None
+    keep_excluded: bool = False
+
+
+def _preprocessed_files(files: Sequence[Path]) -> list[Path]:
+    return [f for f in files if re.fullmatch(_PREPROCESSED, f.name)]  # KUL's have a capital S
+
+
+def _recognise(files: Sequence[Path]) -> bool:
+    return any(re.fullmatch(_RAW, f.name, re.IGNORECASE) for f in files) or any_holds(
+        _preprocessed_files(files), _PREPROCESSED, lambda names: "attended_lr" in names
+    )
+
+
+def _kept(subject: int, trial: int, options: UstcOptions) -> bool:
+    if options.keep_excluded or (subject, trial) not in _EXCLUDED:
+        return True
+    log.info("USTC: s%d, trial %d is left out (--reader keep_excluded=true).", subject, trial)
+    return False
+
+
+def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo) -> Trial:
+    streams, audio_rate = read_talkers(audio)
+    samples, rate = recording.samples(), recording.rate
+    starts = {code - _REST: at for code, at in recording.onsets().items() if code > _REST}
+    with about(recording.path):
+        if (first := starts.get(int(info.trial))) is None:
+            raise InputError(
+                f"its Trigger channel never marks trial {info.trial}; it marks "
+                f"{some(f'{k:g}' for k in starts)}. The file may be cut short: copy it again."
+            )
+        count = round(min(_SECONDS, min(map(len, streams)) / audio_rate) * rate)
+        if (following := starts.get(int(info.trial) + 1, 0)) > first:
+            count = min(count, following - first)
+        if len(samples) - first < count - SLACK * rate:
+            raise InputError(
+                f"it ends {(len(samples) - first) / rate:g} s into trial {info.trial}, which "
+                f"lasts {count / rate:g} s. Copy it again."
+            )
+        eeg = np.array(samples[first : first + count, recording.scalp]) * recording.scale
+        names = [recording.channels[i] for i in recording.scalp]
+        return Trial(
+            eeg, rate, streams, audio_rate, ear, channels=names, audio=True, **asdict(info)
+        )
+
+
+def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
+    recordings = {n: open_curry(path) for n, path in numbered(files, _RAW).items()}
+    sheets = list(numbered(files, r"group(\d+)\.xlsx").values())
+    wavs = [f for f in files if f.suffix.lower() == ".wav"]
+    if not (recordings and sheets and wavs):
+        raise InputError(
+            f"USTC needs EEG/s<n>.cdt, group1.xlsx and Audio/*.wav; found {len(recordings)}, "
+            f"{len(sheets)} and {len(wavs)} such files. Give the folder that holds all three."
+        )
+    rows = [row for row in ustc_trials.read_rows(sheets[0]) if row.subject in recordings]
+    if absent := recordings.keys() - {row.subject for row in rows}:
+        raise InputError(
+            f"{sheets[0]} has no rows for {some(recordings[n].path for n in sorted(absent))}. "
+            "Add them, or move those recordings away."
+        )
+    rows = [row for row in rows if _kept(row.subject, row.trial, options)]
+    if options.audio_table:
+        sounds = ustc_trials.audio_by_table(rows, wavs, options.audio_table)
+    elif options.audio:
+        sounds = ustc_trials.audio_by_pattern(rows, wavs, options.audio)
+    else:
+        sounds = ustc_trials.audio_by_name(rows, wavs, sheets[0]) if rows else []
+    entries = []
+    for row, audio in zip(rows, sounds, strict=True):
+        info = TrialInfo(f"s{row.subject}", str(row.trial), group(wav.stem for wav in audio))
+        read = partial(_read_raw, recordings[row.subject], row.ear, audio, info)
+        entries.append(Entry(info, read))
+    return entries
+
+
+def _read_preprocessed(path: Path, index: int, count: int, ear: int, info: TrialInfo) -> Trial:
+    with reading(path, _KIND):
+        data = read_kept(path, "fs", *_CELLS)
+        signals = [cells(data[name]) for name in _CELLS]
+        if {len(cell) for cell in signals} != {count}:
+            raise InputError(f"{path} must have {count} trials in each of {_CELLS}. Make it again.")
+        eeg, left, right = (np.array(cell[index]) for cell in signals)
+        rate = number(data["fs"])
+    with about(path):
+        trial = Trial(eeg, rate, [left, right], rate, ear, audio=False, **asdict(info))
+        if max(map(len, (eeg, left, right))) / rate > trial.duration + SLACK:
+            raise InputError(
+                f"trial {info.trial} has {len(eeg)} samples of EEG, and envelopes of {len(left)} "
+                f"and {len(right)}. Save all three at the rate fs, with time first."
+            )
+    return trial
+
+
+def _preprocessed_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
+    entries = []
+    for subject, path in numbered(_preprocessed_files(files), _PREPROCESSED).items():
+        with reading(path, _KIND):
+            data = read_mat(path, ["trial_id", "attended_lr"])
+            trials = [int(trial) for trial in np.ravel(data["trial_id"])]
+            ears = [int(float(side) == 1) for side in np.ravel(data["attended_lr"])]  # 1 is right
+        if not len(set(trials)) == len(trials) == len(ears):
+            raise InputError(f"{path} needs one attended_lr for each trial_id. Make it again.")
+        for index, (trial, ear) in enumerate(zip(trials, ears, strict=True)):
+            if _kept(subject, trial, options):
+                info = TrialInfo(f"s{subject}", str(trial))
+                read = partial(_read_preprocessed, path, index, len(trials), ear, info)
+                entries.append(Entry(info, read))
+    if not entries:
+        raise InputError("There is no trial in any s<n>.mat. Leave out --reader form=preprocessed.")
+    return entries
+
+
+def _entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
+    raw = options.form == "raw" if options.form else bool(numbered(files, _RAW))
+    if raw and not options.form and _preprocessed_files(files):
+        log.info("USTC: reading the raw EEG; --reader form=preprocessed takes the other.")
+    return (_raw_entries if raw else _preprocessed_entries)(files, options)
+
+
+READER = Reader(UstcOptions, _recognise, _entries)
