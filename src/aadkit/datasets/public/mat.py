@@ -1,0 +1,171 @@
+"""MATLAB files, v5 and v7.3, and ways to undo the dropping of length-1 axes on loading."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aadkit.attention import Array
+from aadkit.errors import InputError, about, reading
+
+
+def _opening(path: Path) -> AbstractContextManager[None]:
+    return reading(path, "a MATLAB file", "Download or copy it again.")
+
+
+def read_mat(path: Path, variables: Iterable[str] | None = None) -> dict[str, Any]:
+    """Read all variables, or those of ``variables`` that exist.
+
+    Structs become dicts, struct arrays dicts of lists, and cells lists. Axes of length 1 are
+    dropped, so a cell of one item is that item: see ``cells`` and ``structs``.
+    """
+    import pymatreader
+
+    with _opening(path), warnings.catch_warnings():
+        # The datasets hold MATLAB objects, such as filters, that no reader needs.
+        warnings.filterwarnings("ignore", "Complex objects|pymatreader cannot import")
+        found = pymatreader.read_mat(path, None if variables is None else list(variables))
+        return {k: _followed(v, path) for k, v in found.items() if not k.startswith(("__", "#"))}
+
+
+def _followed(value: Any, path: Path) -> Any:
+    """In v7.3, pymatreader leaves a cell that is alone in another cell as HDF5 references."""
+    if isinstance(value, dict):
+        return {name: _followed(item, path) for name, item in value.items()}
+    if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+        items = value if isinstance(value, list) else value.ravel("F")
+        return [_followed(item, path) for item in items]
+    if type(value).__name__ != "Reference":
+        return value
+    from pymatreader import utils
+
+    with utils._import_h5py().File(path, "r") as file:
+        return _followed(utils._handle_hdf5_list(file[value]), path)
+
+
+def variable_names(path: Path) -> set[str]:
+    """The names of a file's variables, without reading their values."""
+    import pymatreader
+    from scipy.io.matlab import varmats_from_mat
+
+    with _opening(path):
+        try:
+            listed = pymatreader.whosmat(path)
+        except TypeError:  # SciPy cannot list a MATLAB table, such as raw DTU files hold
+            with path.open("rb") as file:
+                listed = varmats_from_mat(file)
+    return {name for name, *_ in listed if not name.startswith(("__", "#"))}
+
+
+def read_kept(path: Path, *variables: str, stimuli: bool = False) -> dict[str, Any]:
+    """As ``read_mat``, but the last file is kept for the listener's next trial. Do not alter it.
+
+    Files of ``stimuli`` are kept apart, so that they do not push the listener's EEG out.
+    """
+    with _opening(path):
+        status = path.stat()
+    kept = _kept_stimuli if stimuli else _kept_listener
+    return kept(path.absolute(), variables, status.st_size, status.st_mtime_ns)
+
+
+def _stamped(path: Path, variables: tuple[str, ...], *_stamp: int) -> dict[str, Any]:
+    return read_mat(path, variables or None)
+
+
+_kept_listener = lru_cache(maxsize=1)(_stamped)
+_kept_stimuli = lru_cache(maxsize=2)(_stamped)
+
+
+def any_holds(files: Sequence[Path], pattern: str, test: Callable[[set[str]], bool]) -> bool:
+    """Whether the variables of a file named like ``pattern`` pass ``test``.
+
+    A damaged file is an error only if none is whole, for then nothing tells whose it is.
+    """
+    paths, damaged = named(files, pattern), []
+    for path in paths:
+        try:
+            if test(variable_names(path)):
+                return True
+        except InputError as error:
+            damaged.append(error)
+    if paths and len(damaged) == len(paths):
+        raise damaged[0]
+    return False
+
+
+def named(files: Sequence[Path], pattern: str) -> list[Path]:
+    """The files whose whole name matches in any letter case, with S2 before S10."""
+    found = [path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)]
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(9), path.name))
+
+
+def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[str, Path]:
+    """One file for each listener. A second copy could put a trial on both sides of a split."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if (first := found.setdefault(listener(path), path)) != path:
+            raise InputError(
+                f"{first} and {path} are of the same listener. Give a folder with only one of them."
+            )
+    return found
+
+
+@contextmanager
+def laid_out(source: object, dataset: str) -> Iterator[None]:
+    """Name ``source`` in any error, also where its fields are not the documented ones."""
+    with about(source):
+        try:
+            yield
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+            raise InputError(
+                f"This is not laid out as a file of {dataset} ({cause}). Use the file as it was "
+                "published, or describe the recordings in a manifest (docs/data.md)."
+            ) from error
+
+
+def cells(value: Any) -> list[Any]:
+    """The items of a cell, which may have been of one item."""
+    return value if isinstance(value, list) else [value]
+
+
+def structs(value: Any, key: str) -> list[Mapping[str, Any]]:
+    """The items of a struct array or a cell of structs. ``key`` is a field that is no cell."""
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    if not isinstance(value[key], list):
+        return [value]
+    return [{name: value[name][k] for name in value} for k in range(len(value[key]))]
+
+
+def text(value: Any) -> str:
+    """A char array or a number, perhaps inside a cell, as text. Empty if it is neither."""
+    if isinstance(value, list):
+        return text(value[0]) if len(value) == 1 else ""
+    if value is None or np.size(value) != 1:
+        return ""
+    item = np.asarray(value).item()
+    return f"{item:g}" if isinstance(item, int | float) else str(item).strip()
+
+
+def texts(value: Any) -> list[str]:
+    """The items of a cell, a char matrix or a vector of numbers, as text."""
+    return [text(item) for item in (value if isinstance(value, list) else np.ravel(value))]
+
+
+def number(value: Any) -> float:
+    """A scalar, perhaps inside a cell."""
+    return float(np.asarray(value, dtype=float).item())
+
+
+def columns(value: Any) -> Array:
+    """Numbers as a new (time, column) array of floats."""
+    array = np.array(value, dtype=float)
+    return array.reshape(-1, 1) if array.ndim < 2 else array
