@@ -66,7 +66,9 @@ class Scorer:
         """Rebuild from what ``pack`` gave."""
         settings = Settings.parse({**header["settings"], "device": device})
         inputs = Inputs.parse(header["inputs"])
-        model = family(settings.model).restore(settings, inputs, unnest("model", arrays), network)
+        if not (learned := unnest("model", arrays)):
+            raise InputError("it holds no weights. Fit it again.")
+        model = family(settings.model).restore(settings, inputs, learned, network)
         projection = unnest("projection", arrays)
         return cls(settings, inputs, model, Projection(**projection) if projection else None)
 

@@ -23,17 +23,20 @@ def evaluate(
     tracker: Any = None,
     config: ConfigSource = None,
     jobs: int = 1,
+    scheduler: str | None = None,
     **settings: Any,
 ) -> Results:
     """Cross-validate every model with every tracker, and write the result folder ``out``.
 
     ``model`` and ``tracker`` are as for ``Decoder``, or lists of such. ``settings`` are any
     top-level settings of a config file, such as ``protocol``, ``folds``, ``objective`` or
-    ``window``. Folds that ``out`` already holds are not fitted again. A fold that fails is
+    ``window``. ``jobs`` folds run at once, or all go to a Dask ``scheduler``.
+
+    Folds that ``out`` already holds are not fitted again. A fold that fails is
     listed in the result's ``failures``.
     """
     experiments = plan(Config.read(config, **settings), model, tracker)
-    return conduct(Study.of(trials), experiments, Path(out), Workers(jobs))
+    return conduct(Study.of(trials), experiments, Path(out), Workers(jobs, scheduler))
 
 
 def conduct(

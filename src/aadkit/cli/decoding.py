@@ -24,6 +24,7 @@ def fit(
     hop: flags.Hop = None,
     seed: flags.Seed = None,
     device: flags.Device = None,
+    precision: flags.Precision = None,
     config: flags.ConfigFile = None,
 ) -> None:
     """Fit one decoder on all the trials, and save it."""
@@ -39,6 +40,7 @@ def fit(
         epochs=epochs,
         seed=seed,
         device=device,
+        precision=precision,
         config=config,
     )
     study = flags.open_study(data, subject, reader)

@@ -31,6 +31,12 @@ Epochs = Annotated[int | None, Option(help="Training epochs of a network.  [defa
 Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
 Device = Annotated[str | None, Option(help="For networks: cpu, cuda or auto.  [default: cpu]")]
+Precision = Annotated[
+    str | None, Option(help="For training networks: float32 (default), or the faster bfloat16.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the folds on this Dask scheduler.")
+]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")
 ]

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 _USUAL_JOBS = 4  # more would need the user's word on memory
 
 
-def _workers(jobs: int | None, device: str = "cpu") -> "Workers":
+def _workers(jobs: int | None, device: str = "cpu", scheduler: str | None = None) -> "Workers":
     from joblib import cpu_count
 
     from aadkit.evaluation.execute import Workers
 
     usual = min(_USUAL_JOBS, cpu_count()) if device == "cpu" else 1
-    return Workers(usual if jobs is None else jobs)
+    return Workers(usual if jobs is None else jobs, scheduler)
 
 
 def _show(*runs: "Results") -> None:
@@ -84,8 +84,10 @@ def evaluate(
     hop: flags.Hop = None,
     seed: flags.Seed = None,
     device: flags.Device = None,
+    precision: flags.Precision = None,
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Cross-validate models and trackers, and write tables and a report. Run again to resume."""
     from aadkit.config import Config
@@ -104,9 +106,12 @@ def evaluate(
         hop=hop,
         seed=seed,
         device=device,
+        precision=precision,
     )
     study = flags.open_study(data, subject, reader)
-    _show(conduct(study, plan(chosen), out, _workers(jobs, chosen.device), command_line()))
+    _show(
+        conduct(study, plan(chosen), out, _workers(jobs, chosen.device, scheduler), command_line())
+    )
 
 
 def reproduce(
@@ -132,8 +137,10 @@ def reproduce(
         bool, Option("--released", help="Where the first paper's code and text differ: the code.")
     ] = False,
     device: flags.Device = None,
+    precision: flags.Precision = None,
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
+    scheduler: flags.Scheduler = None,
 ) -> None:
     """Run one of the papers' experiments, on its own dataset or on any other."""
     from aadkit import reproduction
@@ -142,7 +149,13 @@ def reproduce(
     from aadkit.options import merge, read_toml
 
     chosen = read_recipe(recipe)
-    changes = {"folds": folds, "epochs": epochs, "device": device, "frontend": {"speech": speech}}
+    changes = {
+        "folds": folds,
+        "epochs": epochs,
+        "device": device,
+        "precision": precision,
+        "frontend": {"speech": speech},
+    }
     settings = merge(read_toml(config) if config else {}, changes)
     narrowing = Narrowing(model or (), window or (), protocol or (), settings, released)
     studies = [flags.open_study(path, subject, reader) for path in data]
@@ -154,5 +167,5 @@ def reproduce(
         return
     if out is None:
         raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
-    workers = _workers(jobs, settings.get("device", "cpu"))
+    workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     _show(*reproduction.reproduce(chosen, studies, narrowing, out, workers, command_line()))

@@ -1,21 +1,25 @@
-"""Runs independent jobs here or on local cores. One that fails does not stop the others."""
+"""Runs independent jobs here, on local cores or on Dask. A failure stops no other job."""
 
 import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
-from aadkit.errors import InputError
+from aadkit.errors import InputError, require
 from aadkit.progress import log, steps
 
 T = TypeVar("T")
+_CONNECT_SECONDS = 15
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,14 @@ class Outcome(Generic[T]):
 
 @dataclass(frozen=True)
 class Workers:
-    """``jobs`` processes, or all cores for −1. Each job gets one thread, which keeps the cores
-    from being oversubscribed and the results the same wherever a job runs."""
+    """``jobs`` processes (all cores for −1), or the workers of a Dask ``scheduler``.
+
+    Each job gets one thread, which keeps the cores from being oversubscribed and the results the
+    same wherever a job runs.
+    """
 
     jobs: int = 1
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         if self.jobs < 1 and self.jobs != -1:
@@ -49,12 +57,45 @@ class Workers:
         return outcomes
 
     def _finished(self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, Outcome[T]]]:
+        if self.scheduler:
+            yield from _on_dask(self.scheduler, calls)
+            return
         count = min(len(calls), cpu_count() if self.jobs == -1 else self.jobs)
         if count <= 1:
             yield from (_guarded(n, call) for n, call in enumerate(calls))
             return
         pool = Parallel(count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        yield from pool(delayed(_in_child)(n, call, os.getpid()) for n, call in enumerate(calls))
+        here = (os.getpid(), Path.cwd())
+        with warnings.catch_warnings():
+            # The pool replaces a worker whose memory has grown, which training does to all.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield from pool(delayed(_in_child)(n, call, *here) for n, call in enumerate(calls))
+
+
+def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, Outcome[T]]]:
+    """Dask gives the job of a worker that dies to another, which resumes it from the cache."""
+    distributed = require("distributed", "cluster")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). Start one with `dask scheduler`."
+        ) from error
+    with client:
+        if not client.nthreads():
+            log.warning("The scheduler at %s has no workers yet. Waiting for some.", address)
+        futures = {client.submit(_alone, n, call, pure=False): n for n, call in enumerate(calls)}
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except Exception as error:  # it killed several workers, or they lack aadkit
+                yield futures[future], Outcome(error=f"{type(error).__name__}: {error}")
+
+
+def _alone(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
+    """A Dask worker may have several threads, but torch has one random state for them all."""
+    with _ONE_AT_A_TIME:
+        return _guarded(position, call)
 
 
 def _guarded(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
@@ -75,7 +116,10 @@ def _guarded(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
             torch.set_num_threads(threads)
 
 
-def _in_child(position: int, call: Callable[[], T], parent: int) -> tuple[int, Outcome[T]]:
+def _in_child(
+    position: int, call: Callable[[], T], parent: int, cwd: Path
+) -> tuple[int, Outcome[T]]:
+    os.chdir(cwd)  # workers outlive a call, and paths may be relative
     if os.getppid() == parent and all(t.name != "orphan" for t in threading.enumerate()):
         threading.Thread(target=_exit_with, args=(parent,), name="orphan", daemon=True).start()
     return _guarded(position, call)

@@ -44,7 +44,7 @@ def run_study(
     fits = _fold_fits(facts, experiments, splits)
     pending = [fit for fit in fits if not record_path(folder, fit.key).exists()]
     log.info("%d fits, of which %d are already done.", len(fits), len(fits) - len(pending))
-    _compute_features(study, facts, pending, folder, workers)
+    _compute_features(study, facts, pending, folder, Workers(workers.jobs))
     frames, failures = _run_jobs(fits, folder, workers)
 
     methods = pd.DataFrame(e.describe(method) for e in experiments for method in e.methods)
@@ -86,7 +86,10 @@ def _compute_features(
     folder: Path,
     workers: Workers,
 ) -> None:
-    """One task for each listener and front end, since a listener's trials often share a file."""
+    """One task for each listener and front end, since a listener's trials often share a file.
+
+    This runs locally, so a cluster's workers need only the result folder.
+    """
     cache = cache_of(folder)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     needs: dict[tuple[FrontendSettings, Inputs, str], dict[str, TrialFacts]] = {}
@@ -111,7 +114,9 @@ def _run_jobs(
     for fit in fits:
         e = fit.experiment
         jobs.setdefault((e.label, e.settings.window, e.protocol, e.folds, fit.fold), []).append(fit)
-    outcomes = workers.run([partial(run_job, folder, job) for job in jobs.values()], "Folds")
+    outcomes = workers.run(
+        [partial(run_job, folder.resolve(), job) for job in jobs.values()], "Folds"
+    )
     frames, causes = [], []
     for job, outcome in zip(jobs.values(), outcomes, strict=True):
         frames += outcome.value or []

@@ -11,12 +11,14 @@ from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, resto
 from aadkit.models.linear.moments import Covariances
 from aadkit.options import Options
 
+_LEAST_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
+
 
 class RidgeOptions(Options):
     """``max_lag`` is in seconds. ``shrinkage`` is relative to the mean variance of the EEG."""
 
     max_lag: float = Field(0.375, ge=0, le=2)
-    shrinkage: float | None = Field(None, ge=1e-6)
+    shrinkage: float | None = Field(None, ge=_LEAST_SHRINKAGE)
 
 
 def independent_share(frontend: FrontendSettings) -> float:
@@ -33,7 +35,7 @@ def automatic_shrinkage(moments: Covariances, independent: float) -> float:
     trace, squares = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
     spread = (count + 1) * (squares - trace / size)
     share = min((squares + trace) / spread, 0.99) if spread > 0 else 0.99
-    return float(max(share / (1 - share), 1e-5))
+    return float(max(share / (1 - share), _LEAST_SHRINKAGE))
 
 
 def solve(moments: Covariances, lags: int, shrinkage: float | None, share: float) -> LinearModel:

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from aadkit.errors import InputError
+from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
 from aadkit.models.networks.layers import Shape, unit
 from aadkit.options import Options
@@ -25,8 +26,8 @@ class AadnetOptions(Options):
 
 def _branch(width_in: int, bottleneck: int, width_out: int, kernel: int) -> nn.Module:
     return nn.Sequential(
-        nn.Conv1d(width_in, bottleneck, 1),
-        nn.Conv1d(bottleneck, width_out, kernel, padding=kernel // 2),
+        SameConv(width_in, bottleneck, 1, bias=True),
+        SameConv(bottleneck, width_out, kernel, bias=True),
     )
 
 
@@ -43,9 +44,9 @@ class Aadnet(nn.Module):
         self.input_norm = nn.BatchNorm1d(shape.columns + shape.talkers * shape.features)
         self.eeg = nn.ModuleList(
             [
-                nn.Conv1d(shape.columns, 32, 1),
+                SameConv(shape.columns, 32, 1, bias=True),
                 *(_branch(shape.columns, width, 8, length(k)) for width, k in _EEG_KERNELS.items()),
-                nn.Sequential(pool, nn.Conv1d(shape.columns, 8, 1)),
+                nn.Sequential(pool, SameConv(shape.columns, 8, 1, bias=True)),
             ]
         )
         self.speech = nn.ModuleList(

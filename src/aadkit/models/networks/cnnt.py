@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor, nn
 
+from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
 from aadkit.models.networks.layers import Shape, Transformer
 from aadkit.models.networks.matching import DEFAULTS, Matching, MatchingOptions
@@ -23,8 +24,7 @@ class CnntOptions(MatchingOptions):
 def _convolution(kernel: int, samples: int, dropout: float) -> nn.Module:
     """Its norm has a weight for every time step, so it takes one window length only."""
     return nn.Sequential(
-        nn.ConstantPad1d(((kernel - 1) // 2, kernel // 2), 0.0),
-        nn.Conv1d(_WIDTH, _WIDTH, kernel),
+        SameConv(_WIDTH, _WIDTH, kernel, bias=True),
         nn.Dropout(dropout),
         nn.LayerNorm([_WIDTH, samples]),
         nn.GELU(),

@@ -7,11 +7,13 @@ import torch
 from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 
+from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
-from aadkit.models.networks.layers import Shape, by_talker, same_conv, unit
+from aadkit.models.networks.layers import Shape, by_talker, mean_correlation
 from aadkit.options import Options
 
 _MIXED, _FEATURES = 64, 32
+_CHUNK_SAMPLES = 256 * 128  # windows are independent, so a chunk's size affects speed alone
 
 
 def _odd(kernel: int) -> int:
@@ -37,29 +39,30 @@ class Escnet(nn.Module):
     def __init__(self, shape: Shape, options: EscnetOptions) -> None:
         super().__init__()
         self.eeg = nn.Sequential(
-            same_conv(shape.columns, _MIXED, 1),
+            SameConv(shape.columns, _MIXED, 1),
             nn.GroupNorm(1, _MIXED),
             nn.GELU(),
-            same_conv(_MIXED, _MIXED, options.eeg_kernel, groups=_MIXED),
-            same_conv(_MIXED, _FEATURES, 1),
+            SameConv(_MIXED, _MIXED, options.eeg_kernel, groups=_MIXED),
+            SameConv(_MIXED, _FEATURES, 1),
             nn.GroupNorm(1, _FEATURES),
             nn.GELU(),
         )
         self.speech = nn.Sequential(
-            same_conv(shape.features, _FEATURES, options.first_kernel),
+            SameConv(shape.features, _FEATURES, options.first_kernel),
             nn.GroupNorm(1, _FEATURES),
             nn.GELU(),
-            same_conv(_FEATURES, _FEATURES, options.second_kernel),
+            SameConv(_FEATURES, _FEATURES, options.second_kernel),
             nn.GroupNorm(1, _FEATURES),
             nn.GELU(),
         )
+        self.chunk = max(1, _CHUNK_SAMPLES // shape.samples)
         self.log_temperature = nn.Parameter(torch.zeros(()))
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (window, talker) and the EEG features' means over time (window, 32)."""
         response = self.eeg(eeg.transpose(1, 2))
         sound = by_talker(self.speech, speech)
-        scores = (unit(response)[:, None] * unit(sound)).sum(-1).mean(-1)
+        scores = mean_correlation(response, sound)
         temperature = self.log_temperature.clamp(math.log(1e-3), math.log(10)).exp()
         return 2 * scores / temperature, response.mean(-1)
 

@@ -41,7 +41,8 @@ def network_family(
 
     def restore(settings: Settings, inputs: Inputs, arrays: Arrays, own: Any) -> NetworkModel:
         model = create(settings, inputs, own)
-        load_weights(model.module, unnest("weights", arrays))
+        if arrays:  # none gives the untrained network
+            load_weights(model.module, unnest("weights", arrays))
         model.switch_rate = arrays["switch_rate"].item() if "switch_rate" in arrays else None
         return model
 

@@ -23,9 +23,17 @@ class Shape:
         return self.channels * self.bands
 
 
-def same_conv(width_in: int, width_out: int, kernel: int, groups: int = 1) -> nn.Conv1d:
-    """A convolution without bias that keeps the length. ``kernel`` is odd."""
-    return nn.Conv1d(width_in, width_out, kernel, padding=kernel // 2, groups=groups, bias=False)
+def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
+    """(window, talker): Pearson's r over time for each feature, averaged over the features.
+
+    Takes (window, feature, time) and (window, talker, feature, time).
+    """
+    # A group norm with one group for each feature is a z-score over time, in one fast kernel.
+    x, y = (
+        nn.functional.group_norm(series, eeg.shape[1], eps=1e-14)
+        for series in (eeg, speech.flatten(0, 1))
+    )
+    return (x[:, None] * y.view(speech.shape)).sum(3).float().mean(2) / eeg.shape[2]
 
 
 def unit(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:

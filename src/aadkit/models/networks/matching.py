@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 from torch import Tensor, nn
 
-from aadkit.models.networks.layers import by_talker, unit
+from aadkit.models.networks.layers import by_talker, mean_correlation, unit
 from aadkit.options import Options
 
 DEFAULTS = {
@@ -32,6 +32,7 @@ class Matching(nn.Module):
     """Both encoders map (batch, column, time) to (batch, width, time)."""
 
     recompute = True
+    chunk = 64
 
     def __init__(self, eeg: nn.Module, speech: nn.Module, options: MatchingOptions) -> None:
         super().__init__()
@@ -42,5 +43,5 @@ class Matching(nn.Module):
         x, y = self.eeg(eeg.transpose(1, 2)), by_talker(self.speech, speech)
         embedding = x.mean(-1)
         if self.over_time:
-            return (unit(x)[:, None] * unit(y)).sum(-1).mean(-1), embedding
+            return mean_correlation(x, y), embedding
         return (unit(embedding)[:, None] * unit(y.mean(-1))).sum(-1), embedding

@@ -14,6 +14,8 @@ from aadkit.errors import InputError
 from aadkit.models.networks.batches import Windows
 from aadkit.storage import Arrays, nest
 
+_CUDA_CHUNK = 1024
+_KEPT_SAMPLES = 256 * 128  # of windows whose activations a heavy module may keep
 _CHUNK = 32  # windows encoded at once, as in the first paper; a module's `chunk` overrides it
 
 
@@ -35,14 +37,22 @@ class NetworkModel:
         """False for an EEG-only module, whose ``forward`` takes one argument."""
         return len(inspect.signature(self.module.forward).parameters) > 1
 
+    @cached_property
+    def _chunk(self) -> int:
+        """A GPU takes whole trials at once, unless batch norm makes the size part of the method."""
+        size: int = getattr(self.module, "chunk", _CHUNK)
+        coupled = any("BatchNorm" in type(layer).__name__ for layer in self.module.modules())
+        return size if self.device.type == "cpu" or coupled else max(size, _CUDA_CHUNK)
+
     def run(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor | None]:
         """Logits (window, talker), zero where invalid, and any embedding.
 
         With ``swap`` the module sees each window's talkers in a random order.
         """
-        size: int = getattr(self.module, "chunk", _CHUNK)
+        size = self._chunk
         chunks = [windows.take(slice(i, i + size)) for i in range(0, len(windows), size)]
-        if getattr(self.module, "recompute", False) and torch.is_grad_enabled() and len(chunks) > 2:
+        heavy = getattr(self.module, "recompute", False) and len(chunks) > 1
+        if heavy and torch.is_grad_enabled() and len(windows) * windows.samples > _KEPT_SAMPLES:
             parts = [checkpoint(self._run_chunk, c, swap, use_reentrant=False) for c in chunks]
         else:
             parts = [self._run_chunk(chunk, swap) for chunk in chunks]

@@ -1,0 +1,96 @@
+"""The CRF loss, the Markov filter and ridge against other libraries.
+
+Run: python benchmarks/peers.py
+"""
+
+import tempfile
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchcrf
+from hmmlearn import _hmmc
+from mtrf.model import TRF
+from mtrf.stats import crossval
+from timing import best_times, show
+
+import aadkit
+from aadkit.config import Config
+from aadkit.datasets.study import Study
+from aadkit.fitting import fit_model, make_task, prepare
+from aadkit.frontend.settings import TrialFacts, resolve_inputs
+from aadkit.models.networks.objectives import crf_loss
+from aadkit.protocols import split
+from aadkit.storage import Cache
+from aadkit.trackers import markov
+
+RNG = np.random.default_rng(0)
+
+
+def crf() -> None:
+    logits, labels = torch.randn(10_000, 2, requires_grad=True), torch.randint(2, (10_000,))
+    peer, switch = torchcrf.CRF(2), torch.tensor(0.001, requires_grad=True)
+    times = best_times(
+        3,
+        baseline=lambda: peer(logits[:, None], labels[:, None]).backward(),
+        ours=lambda: crf_loss(logits, labels, switch).backward(),
+    )
+    show("CRF loss and gradient against pytorch-crf", **times)
+
+
+def markov_filter() -> None:
+    """Both start from logits. hmmlearn's default works with logarithms; scaling is its option."""
+    logits = RNG.standard_normal((1_000_000, 2))
+    start, moves = np.full(2, 0.5), np.array([[0.999, 0.001], [0.001, 0.999]])
+    times = best_times(
+        7,
+        log=lambda: _hmmc.forward_log(start, moves, logits),
+        scaling=lambda: _hmmc.forward_scaling(start, moves, np.exp(logits)),
+        ours=lambda: markov.forward(logits, 0.001),
+    )
+    for kind in ("log", "scaling"):
+        show(f"Markov filter against hmmlearn ({kind})", times[kind], times["ours"])
+
+
+def peak_megabytes(call: Callable[[], object]) -> float:
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def ridge() -> None:
+    eeg = list(RNG.standard_normal((6, 600 * 64, 64)))
+    speech = RNG.standard_normal((6, 2, 600 * 64, 1))
+    trials = [aadkit.Trial(eeg[n], 64, speech[n], 64, 0, trial=str(n)) for n in range(6)]
+    settings = Config(holdout="none").settings("ridge:max_lag=0.4", None, 1.0)
+    facts = [TrialFacts.of(trial) for trial in trials]
+    inputs = resolve_inputs(facts, settings.frontend)
+    signals = prepare(Study.of(trials).entries, facts, settings.frontend, inputs, Cache())
+
+    def ours() -> None:
+        """As `evaluate` does it, from filtered signals on, with an empty cache."""
+        with tempfile.TemporaryDirectory() as folder:
+            for fold in split([trial.info for trial in trials], "loto"):
+                train = [facts[i] for i in fold.train]
+                task = make_task(
+                    settings, inputs, train, signals.take(fold.train), "loto", Cache(Path(folder))
+                )
+                fit_model(task, train)[0].evidence(signals[fold.test[0]])
+
+    def baseline() -> None:
+        crossval(TRF(direction=-1), list(speech[:, 0]), eeg, 64, 0, 0.4, 1.0, verbose=False)
+
+    show("Ridge against mTRFpy", **best_times(2, baseline=baseline, ours=ours))
+    theirs, own = peak_megabytes(baseline), peak_megabytes(ours)
+    print(f"  peak memory: baseline {theirs:.0f} MB, ours {own:.0f} MB")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    crf()
+    markov_filter()
+    ridge()

@@ -1,0 +1,49 @@
+"""Time and peak memory of whole commands as a simulated study grows, and one full-size fold.
+
+Run: python benchmarks/scaling.py OUT_DIR [growth | fold]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import aadkit
+
+
+def measure(label: str, *arguments: object) -> None:
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "aadkit", *map(str, arguments)]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(command)}")
+    print(
+        f"{label}: {time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True
+    )
+
+
+def growth(out: Path) -> None:
+    for subjects, duration in [(1, 60), (1, 600), (10, 60)]:
+        size = {"subjects": subjects, "trials": 3, "duration": duration}
+        manifest = aadkit.simulate(out / f"{subjects}x{duration}", **size)
+        with tempfile.TemporaryDirectory() as results:
+            options = ["--model", "ridge", "--model", "escnet", "--epochs", 5, "--jobs", 1]
+            measure(str(size), "evaluate", manifest, "--out", results, *options)
+
+
+def fold(out: Path) -> None:
+    manifest = aadkit.simulate(out / "full", subjects=1, trials=5, duration=600, switch_every=300)
+    (out / "all.toml").write_text('holdout = "none"\n')
+    os.environ["OMP_NUM_THREADS"] = "1"
+    for precision in ("float32", "bfloat16"):
+        options = ["--model", "escnet", "--objective", "crf", "--precision", precision]
+        options += ["--config", out / "all.toml", "--out", out / "full.aad"]
+        measure(f"5 × 600 s, 50 epochs, {precision}", "fit", manifest, *options)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ["growth", "fold"]:
+        {"growth": growth, "fold": fold}[part](Path(sys.argv[1]))

@@ -1,0 +1,148 @@
+"""One training step on 600 s of 64 channels at 128 Hz, against plain layers.
+
+Run: python benchmarks/training_step.py            ESCNet with the CRF loss
+     python benchmarks/training_step.py MODEL...   other networks, on 64 windows
+"""
+
+import copy
+import math
+import sys
+
+import numpy as np
+import torch
+from timing import best_times, show
+from torch import nn
+
+from aadkit.config import Config
+from aadkit.frontend.settings import Inputs
+from aadkit.models import family
+from aadkit.models.networks.batches import Windows
+from aadkit.models.networks.convolution import SameConv
+from aadkit.models.networks.training import Trainer
+from aadkit.storage import Cache
+
+
+def trainer(model: str, window: float, precision: str = "float32") -> Trainer:
+    """What `fit` and `evaluate` train with. It clips nothing, so that gradients can be compared."""
+    config = Config(hop=window, precision=precision, training={"clip": 1e9, "swap": False})
+    settings = config.settings(model, "crf", window)
+    inputs = Inputs(
+        channels=tuple(map(str, range(64))),
+        reference=(),
+        bands=((1, 9),) * (5 if settings.frontend.subbands else 1),
+        **{"eeg_rate": 128, "stream_rate": 128, "audio": False, "features": 1, "talkers": 2},
+    )
+    return Trainer(
+        family(settings.model).restore(settings, inputs, {}, None), settings, [], [], Cache(), ""
+    )
+
+
+def trial(seconds: int, window: int, columns: int = 64) -> Windows:
+    rng, samples = np.random.default_rng(0), 128 * window
+    eeg, speech = (
+        rng.standard_normal((128 * seconds, *s), np.float32) for s in [(columns,), (2, 1)]
+    )
+    ends = np.arange(samples, len(eeg) + 1, samples)
+    windows = Windows.of(eeg, speech, ends, samples, torch.device("cpu"))
+    windows.labels[:] = torch.arange(len(ends)) > len(ends) // 2
+    return windows
+
+
+class Plain(nn.Module):
+    """ESCNet as its authors run it: nn.Conv1d, 32 windows at a time, a step-by-step recursion."""
+
+    def __init__(self, tuned: nn.Module, hop: float) -> None:
+        super().__init__()
+        self.eeg, self.speech = (
+            nn.Sequential(*map(self.layer, p)) for p in (tuned.eeg, tuned.speech)
+        )
+        self.log_temperature = copy.deepcopy(tuned.log_temperature)
+        self.switch = nn.Parameter(torch.tensor(0.002 * hop).logit())
+        self.optimiser = torch.optim.AdamW(self.parameters(), 3e-3, weight_decay=1e-4)
+
+    @staticmethod
+    def layer(tuned: nn.Module) -> nn.Module:
+        if not isinstance(tuned, SameConv):
+            return copy.deepcopy(tuned)
+        sizes = (tuned.in_channels, tuned.out_channels, tuned.kernel_size[0])
+        plain = nn.Conv1d(*sizes, padding=sizes[2] // 2, groups=tuned.groups, bias=False)
+        plain.load_state_dict(tuned.state_dict())
+        return plain
+
+    def forward(self, windows: Windows) -> torch.Tensor:
+        margins = []
+        for eeg, speech in zip(*(x.split(32) for x in windows.cut()), strict=True):
+            x = self.eeg(eeg.transpose(1, 2))
+            x = x - x.mean(-1, keepdim=True)
+            ys = (self.speech(speech[:, k].transpose(1, 2)) for k in range(2))
+            a, b = (
+                torch.cosine_similarity(x, y - y.mean(-1, keepdim=True), -1).mean(1) for y in ys
+            )
+            margins.append((a - b) / self.log_temperature.exp())
+        return torch.cat(margins)[:, None] * torch.tensor([1, -1])
+
+    def step(self, windows: Windows) -> None:
+        self.optimiser.zero_grad()
+        emissions, labels = self(windows).log_softmax(1), windows.labels
+        q = 0.5 * self.switch.sigmoid()
+        moves = torch.stack([1 - q, q, q, 1 - q]).view(2, 2).log()
+        forward = emissions[0] - math.log(2)
+        for emission in emissions[1:]:
+            forward = (forward[:, None] + moves).logsumexp(0) + emission
+        local = emissions.gather(1, labels[:, None]).sum()
+        path = local + moves[labels[:-1], labels[1:]].sum() - math.log(2)
+        ((5 * (forward.logsumexp(0) - path) - 0.5 * local) / len(labels)).backward()
+        nn.utils.clip_grad_norm_(self.parameters(), 1e9)
+        self.optimiser.step()
+
+
+def relative(found: torch.Tensor, expected: torch.Tensor) -> float:
+    return ((found - expected).norm() / expected.norm()).item()
+
+
+def escnet(window: int) -> None:
+    windows, ours, low = (
+        trial(600, window),
+        trainer("escnet", window),
+        trainer("escnet", window, "bfloat16"),
+    )
+    plain = Plain(ours.model.module, window)
+    logits = relative(ours.model.run(windows)[0].diff(), plain(windows).diff())
+    ours.step(windows, joint=True)
+    plain.step(windows)
+    theirs = dict(plain.named_parameters())
+    gradients = max(
+        relative(p.grad, theirs[n].grad) for n, p in ours.model.module.named_parameters()
+    )
+    times = best_times(
+        5,
+        plain=lambda: plain.step(windows),
+        float32=lambda: ours.step(windows, joint=True),
+        bfloat16=lambda: low.step(windows, joint=True),
+    )
+    print(f"{window} s windows: logits agree to {logits:.0e}, gradients to {gradients:.0e}")
+    for precision in ("float32", "bfloat16"):
+        show(f"  ESCNet, {precision}", times["plain"], times[precision])
+
+
+def other(model: str) -> None:
+    ours, plain, low = trainer(model, 1), trainer(model, 1), trainer(model, 1, "bfloat16")
+    for layer in plain.model.module.modules():
+        layer.tuned = False
+    windows = trial(64, 1, 320 if ours.settings.frontend.subbands else 64)
+    times = best_times(
+        3,
+        plain=lambda: plain.step(windows, joint=True),
+        float32=lambda: ours.step(windows, joint=True),
+        bfloat16=lambda: low.step(windows, joint=True),
+    )
+    for precision in ("float32", "bfloat16"):
+        show(f"{model}, {precision}", times["plain"], times[precision])
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    for name in sys.argv[1:]:
+        other(name)
+    for seconds in () if sys.argv[1:] else (1, 2, 4):
+        escnet(seconds)

@@ -1,0 +1,85 @@
+"""The tuned paths against plain layers."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from planted import accuracy, planted_trials, small_decoder
+
+from aadkit.models.networks import aadnet, cnnt, escnet
+from aadkit.models.networks.batches import Windows
+from aadkit.models.networks.convolution import SameConv
+from aadkit.models.networks.layers import Shape, mean_correlation
+from aadkit.models.networks.model import NetworkModel
+from aadkit.models.networks.objectives import crf_loss, cross_entropy
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("kind", ["dense", "depthwise", "one input"])
+@given(kernel=st.sampled_from([1, 15, 32, 65, 161]), samples=st.integers(52, 520))
+def test_every_route_equals_conv1d(kind, kernel, samples):
+    torch.manual_seed(0)
+    width, groups = {"dense": (12, 1), "depthwise": (3, 3), "one input": (1, 1)}[kind]
+    ours = SameConv(width, 3, kernel, groups, bias=True).double()
+    x = torch.randn(20, width, samples, dtype=torch.float64, requires_grad=True)
+    expected = torch.nn.functional.conv1d(x, ours.weight, ours.bias, padding="same", groups=groups)
+    found, push = ours(x), torch.randn_like(expected)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y, [x, ours.weight], push) for y in (found, expected))
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "samples"),
+    [
+        (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 128),
+        (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 512),
+        (lambda shape: aadnet.Aadnet(shape, aadnet.AadnetOptions()), 128),
+        (lambda shape: cnnt.build(shape, cnnt.CnntOptions(depth=2)), 128),
+    ],
+)
+def test_tuned_and_plain_networks_agree(build, samples):
+    torch.manual_seed(0)
+    tuned = build(Shape(64, samples)).eval()
+    plain = copy.deepcopy(tuned)
+    for layer in plain.modules():
+        layer.tuned = False
+    inputs, labels = (
+        (torch.randn(16, samples, 64), torch.randn(16, 2, samples, 1)),
+        torch.arange(16) // 8,
+    )
+    outcomes = []
+    for module in (tuned, plain):
+        logits = module(*inputs)[0]
+        crf_loss(logits, labels, torch.tensor(0.001)).backward()
+        outcomes.append([logits, torch.cat([p.grad.flatten() for p in module.parameters()])])
+    for found, expected in zip(*outcomes, strict=True):
+        assert 0 < (found - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_the_score_is_pearsons():
+    x, y = torch.randn(1, 3, 50) + 2, torch.randn(1, 2, 3, 50)
+    expected = [np.mean([np.corrcoef(x[0, d], y[0, k, d])[0, 1] for d in range(3)]) for k in (0, 1)]
+    np.testing.assert_allclose(mean_correlation(x, y)[0], expected, atol=1e-6)
+
+
+def test_bfloat16_learns_too():
+    trials = planted_trials(8, gain=4, lag=0.03)
+    decoder = small_decoder("escnet", "crf", tracker="window", epochs=5, precision="bfloat16")
+    assert accuracy(decoder.fit(trials[:5]), trials[5:]) > 0.85
+
+
+def test_a_loss_never_reads_a_value_back_from_the_device():
+    """Tensors on the meta device have no values, so any wait for one would raise."""
+    meta = torch.device("meta")
+    module = escnet.Escnet(Shape(8, 128), escnet.EscnetOptions()).to(meta)
+    arrays = np.zeros((1280, 8), "f"), np.zeros((1280, 2, 1), "f"), np.arange(128, 1281, 64)
+    windows = Windows.of(*arrays, 128, meta)
+    logits, _ = NetworkModel(module, meta).run(windows, swap=True)
+    switch = torch.tensor(0.01, device=meta)
+    (crf_loss(logits, windows.labels, switch) + cross_entropy(logits, windows.labels)).backward()
+    assert module.log_temperature.grad.device == meta
