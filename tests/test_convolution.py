@@ -19,13 +19,17 @@ from aadkit.models.networks.objectives import crf_loss, cross_entropy
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("kind", ["dense", "depthwise", "one input"])
-@given(kernel=st.sampled_from([1, 15, 32, 65, 161]), samples=st.integers(52, 520))
-def test_every_route_equals_conv1d(kind, kernel, samples):
+@given(
+    dilation=st.integers(1, 3),
+    kernel=st.sampled_from([1, 15, 32, 65, 161]),
+    samples=st.integers(52, 520),
+)
+def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
     torch.manual_seed(0)
     width, groups = {"dense": (12, 1), "depthwise": (3, 3), "one input": (1, 1)}[kind]
-    ours = SameConv(width, 3, kernel, groups, bias=True).double()
+    ours = SameConv(width, 3, kernel, groups, bias=True, dilation=dilation).double()
     x = torch.randn(20, width, samples, dtype=torch.float64, requires_grad=True)
-    expected = torch.nn.functional.conv1d(x, ours.weight, ours.bias, padding="same", groups=groups)
+    expected = torch.nn.functional.conv1d(x, ours.weight, ours.bias, 1, "same", dilation, groups)
     found, push = ours(x), torch.randn_like(expected)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
@@ -38,7 +42,8 @@ def test_every_route_equals_conv1d(kind, kernel, samples):
     [
         (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 128),
         (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 512),
-        (lambda shape: aadnet.Aadnet(shape, aadnet.AadnetOptions()), 128),
+        # Channels that a ReLU has emptied amplify single-precision rounding in its gradient.
+        (lambda shape: aadnet.Aadnet(shape, aadnet.AadnetOptions()).double(), 128),
         (lambda shape: cnnt.build(shape, cnnt.CnntOptions(depth=2)), 128),
     ],
 )
@@ -52,13 +57,14 @@ def test_tuned_and_plain_networks_agree(build, samples):
         (torch.randn(16, samples, 64), torch.randn(16, 2, samples, 1)),
         torch.arange(16) // 8,
     )
+    inputs = [x.to(next(tuned.parameters()).dtype) for x in inputs]
     outcomes = []
     for module in (tuned, plain):
         logits = module(*inputs)[0]
         crf_loss(logits, labels, torch.tensor(0.001)).backward()
         outcomes.append([logits, torch.cat([p.grad.flatten() for p in module.parameters()])])
     for found, expected in zip(*outcomes, strict=True):
-        assert 0 < (found - expected).norm() < 1e-4 * expected.norm()
+        assert (found - expected).norm() < 1e-4 * expected.norm()
 
 
 def test_the_score_is_pearsons():

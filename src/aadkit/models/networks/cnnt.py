@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
-from aadkit.models.networks.layers import Shape, Transformer
+from aadkit.models.networks.layers import Dropout, Shape, Transformer
 from aadkit.models.networks.matching import DEFAULTS, Matching, MatchingOptions
 
 _WIDTH = 64
@@ -25,7 +25,7 @@ def _convolution(kernel: int, samples: int, dropout: float) -> nn.Module:
     """Its norm has a weight for every time step, so it takes one window length only."""
     return nn.Sequential(
         SameConv(_WIDTH, _WIDTH, kernel, bias=True),
-        nn.Dropout(dropout),
+        Dropout(dropout),
         nn.LayerNorm([_WIDTH, samples]),
         nn.GELU(),
     )

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 _BLOCK = 128  # a dense transform costs more per sample the longer it is, so long windows are cut
 _LEAST_SAMPLES = 1024  # in a batch; below that, building the matrices costs more than it saves
-_LONG_KERNEL = 15
+_LONG_KERNEL = 13
 _FEW_INPUTS = 160  # channels × kernel up to which listing each sample's inputs is cheapest
 
 
@@ -21,35 +21,41 @@ class SameConv(nn.Conv1d):
     """A convolution that keeps the length, dense or depthwise, by the fastest route."""
 
     def __init__(
-        self, width_in: int, width_out: int, kernel: int, groups: int = 1, bias: bool = False
+        self,
+        width_in: int,
+        width_out: int,
+        kernel: int,
+        groups: int = 1,
+        bias: bool = False,
+        dilation: int = 1,
     ) -> None:
-        super().__init__(width_in, width_out, kernel, groups=groups, bias=bias)
-        self.tuned = True
+        super().__init__(width_in, width_out, kernel, dilation=dilation, groups=groups, bias=bias)
+        self.span = dilation * (kernel - 1) + 1
+        self.tuned = self.span >= _LONG_KERNEL or (kernel == 1 and groups == 1)
 
     def forward(self, input: Tensor) -> Tensor:
         """(window, channel, time) in and out."""
-        kernel = self.kernel_size[0]
-        if not self._pays(input):
-            padded = functional.pad(input, ((kernel - 1) // 2, kernel // 2))
-            return functional.conv1d(padded, self.weight, self.bias, groups=self.groups)
-        x = input.transpose(0, 1)
+        plain = not self.tuned or input.device.type != "cpu" or torch.compiler.is_exporting()
+        if plain or len(input) * input.shape[2] < _LEAST_SAMPLES:
+            padded = functional.pad(input, ((self.span - 1) // 2, self.span // 2))
+            return functional.conv1d(
+                padded, self.weight, self.bias, 1, 0, self.dilation, self.groups
+            )
+        x, weight = input.transpose(0, 1), self.weight[...]
         if torch.is_autocast_enabled("cpu"):  # so that the copies move half as much too
             x = x.to(torch.get_autocast_dtype("cpu"))
+        if self.dilation[0] > 1:
+            spaced = functional.pad(weight[..., None], (0, self.dilation[0] - 1))
+            weight = spaced.flatten(2)[..., : self.span]
         if self.groups > 1:
-            y = _banded(x, self.weight[:, 0])
-        elif kernel == 1 or self.in_channels * kernel <= _FEW_INPUTS:
-            y = _listed(x, self.weight)
+            y = _banded(x, weight[:, 0])
+        elif self.span == 1 or self.in_channels * self.span <= _FEW_INPUTS:
+            y = _listed(x, weight)
         else:
-            y = _spectral(x, self.weight)
+            y = _spectral(x, weight)
         return (y if self.bias is None else y + self.bias.to(y.dtype)[:, None, None]).transpose(
             0, 1
         )
-
-    def _pays(self, x: Tensor) -> bool:
-        if not self.tuned or x.device.type != "cpu" or torch.compiler.is_exporting():
-            return False
-        kernel = self.kernel_size[0]
-        return len(x) * x.shape[2] >= _LEAST_SAMPLES and (kernel == 1 or kernel >= _LONG_KERNEL)
 
 
 def _listed(x: Tensor, weight: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+_FLAT = 1e-6  # keeps a silent feature from turning rounding into correlations and huge gradients
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -30,7 +32,7 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
     """
     # A group norm with one group for each feature is a z-score over time, in one fast kernel.
     x, y = (
-        nn.functional.group_norm(series, eeg.shape[1], eps=1e-14)
+        nn.functional.group_norm(series, eeg.shape[1], eps=_FLAT)
         for series in (eeg, speech.flatten(0, 1))
     )
     return (x[:, None] * y.view(speech.shape)).sum(3).float().mean(2) / eeg.shape[2]
@@ -38,16 +40,28 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
 
 def unit(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
     """Scale to length 1 along ``dim``, so that products sum to a correlation or a cosine."""
-    values = values.float()
+    values = values.to(torch.promote_types(values.dtype, torch.float32))
     if centre:
         values = values - values.mean(dim, keepdim=True)
-    return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + 1e-12)
+    return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + _FLAT)
 
 
 def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
     """Apply one encoder of (batch, feature, time) to every talker: (window, talker, ...)."""
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
     return encoded.reshape(*speech.shape[:2], *encoded.shape[1:])
+
+
+class Dropout(nn.Dropout):
+    """Draws its mask from uniform numbers, which a CPU makes much faster than Bernoulli ones."""
+
+    tuned = True
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and self.tuned and input.device.type == "cpu"):
+            return super().forward(input)
+        kept = torch.rand_like(input, dtype=torch.float32).ge_(self.p).div_(1 - self.p)
+        return input * kept.to(input.dtype)
 
 
 class Transformer(nn.Module):
@@ -59,13 +73,13 @@ class Transformer(nn.Module):
         super().__init__()
         self.heads, self.scale = heads, scale
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.merge = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+        self.merge = nn.Sequential(nn.Linear(width, width), Dropout(dropout))
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, hidden),
             nn.GELU(),
             nn.Linear(hidden, width),
-            nn.Dropout(dropout),
+            Dropout(dropout),
         )
 
     def forward(self, x: Tensor) -> Tensor:

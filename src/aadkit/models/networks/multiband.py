@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
 from aadkit.models.networks.layers import Shape, Transformer
 from aadkit.models.networks.matching import DEFAULTS, Matching, MatchingOptions
@@ -31,7 +32,7 @@ class BandEncoder(nn.Module):
         self.mix = nn.Conv1d(channels, width, 1)
         self.scales = nn.ModuleList(
             nn.Sequential(
-                nn.Conv1d(width, width, k, padding=d * (k // 2), dilation=d, groups=width),
+                SameConv(width, width, k, groups=width, bias=True, dilation=d),
                 nn.Conv1d(width, width, 1),
                 nn.GELU(),
             )
