@@ -9,6 +9,7 @@ from aadkit import Decoder
 from aadkit.attention import Attention
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import moments, ridge
+from aadkit.models.linear.moments import Lags
 from aadkit.storage import Cache
 from aadkit.trial import TrialInfo
 
@@ -25,7 +26,7 @@ def raw_signals(seed, count, attended=0):
 def test_ridge_equals_mtrfpy():
     trials = [raw_signals(seed, count) for seed, count in enumerate([300, 5000, 411])]
     pooled = moments.covariances(
-        moments.add(moments.trial_moments(t, 9, 1, Cache()) for t in trials)
+        moments.add(moments.trial_moments(t, Lags(9, 1), Cache()) for t in trials)
     )
     # mTRFpy averages its sums over trials, and multiplies both penalty and weights by the rate.
     penalty = 0.1 * pooled.eeg.diagonal().mean() * pooled.rows / len(trials) / 64
@@ -42,8 +43,8 @@ def test_lags_never_cross_a_span_of_unknown_attention():
         for s in (slice(0, 192), slice(320, 640))
     ]
     parts = [replace(part, attention=Attention.of(0)) for part in parts]
-    found = moments.trial_moments(whole, 9, 2, Cache())
-    expected = moments.add(moments.trial_moments(part, 9, 2, Cache()) for part in parts)
+    found = moments.trial_moments(whole, Lags(9, 2), Cache())
+    expected = moments.add(moments.trial_moments(part, Lags(9, 2), Cache()) for part in parts)
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value)
 

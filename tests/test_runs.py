@@ -108,7 +108,7 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(manifest, undistur
 
 
 def test_nothing_is_computed_twice(calls, tmp_path):
-    features, sums = calls(EegChain, "__call__"), calls(moments, "_moments")
+    features, sums = calls(EegChain, "__call__"), calls(moments, "span_moments")
     epochs, fits = calls(training.Trainer, "_epoch"), calls(jobs, "fit_model")
     study = {"model": ["ridge", SMALL["escnet"]], "objective": ["ce", "crf"], "epochs": 5}
     trials = planted_trials(3, seconds=6)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from aadkit.datasets.simulator import simulate
     from aadkit.decoder import Decoder
     from aadkit.errors import InputError
+    from aadkit.streaming import Stream
     from aadkit.trackers import Tracker
     from aadkit.trial import Decisions, Evidence, Trial
     from aadkit.workflows import evaluate
@@ -23,6 +24,7 @@ __all__ = [
     "Decoder",
     "Evidence",
     "InputError",
+    "Stream",
     "Tracker",
     "Trial",
     "__version__",
@@ -36,6 +38,7 @@ _HOMES = {
     "Decoder": "decoder",
     "Evidence": "trial",
     "InputError": "errors",
+    "Stream": "streaming",
     "Tracker": "trackers",
     "Trial": "trial",
     "evaluate": "workflows",

@@ -32,6 +32,7 @@ class Config(Options):
     holdout: str = "protocol"
     protocol: str = "loto"
     folds: int | None = None
+    borrow: bool = False
     frontend: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
     models: Tables = Field(default_factory=dict)

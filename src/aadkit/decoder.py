@@ -1,6 +1,8 @@
 """A front end, a model and a tracker as one thing: fit, decode, save and load."""
 
-from collections.abc import Iterable
+import copy
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,9 +13,13 @@ from aadkit.datasets.study import Study
 from aadkit.errors import InputError, about, reading
 from aadkit.fitting import Scorer, check_trainable, fit_model, make_task, prepare, survey
 from aadkit.frontend.settings import TrialFacts, fold_case, resolve_inputs
-from aadkit.frontend.signals import as_signals, run_frontend
+from aadkit.frontend.signals import as_signals, check_streams, run_frontend
+from aadkit.models import family
+from aadkit.models.linear.adaptation import Adapter
+from aadkit.models.linear.forward import ForwardModel
 from aadkit.progress import log
 from aadkit.storage import Cache, nest, read_stamped, stamp, unnest, write_arrays
+from aadkit.streaming import Stream
 from aadkit.trackers import TRACKERS, Tracker, fit_tracker, make_tracker, tracker_name
 from aadkit.trial import Decisions, Evidence, Trial
 
@@ -58,18 +64,32 @@ class Decoder:
             device=device,
             precision=precision,
         )
+        self._config, self._model_named = (
+            chosen,
+            model is not None or "model" in chosen.model_fields_set,
+        )
         model = chosen.one("model") if model is None else model
         self._network = None if isinstance(model, str) else model
         self._settings = chosen.settings(model, chosen.one("objective"), chosen.one("window"))
         self._unfitted = make_tracker(tracker or chosen.one("tracker"), chosen.trackers)
         self._tracker = self._unfitted
         self._scorer: Scorer | None = None
+        self._adapter: Adapter | None = None
 
-    def fit(self, trials: Iterable[Trial], *, cache: str | PathLike[str] | None = None) -> Self:
+    def fit(
+        self,
+        trials: Iterable[Trial],
+        *,
+        prior: "Decoder | str | PathLike[str] | None" = None,
+        cache: str | PathLike[str] | None = None,
+    ) -> Self:
         """Learn one model from all the trials, and then the tracker from held-out evidence.
 
+        A ``prior`` is a decoder, or its file, that was fitted on other listeners. Its model,
+        front end and channels are taken over and adapted to these trials.
         With a ``cache`` folder, features wait on disk and an interrupted fit resumes.
         """
+        start = None if prior is None else self._take_over(prior)
         study, settings = Study.of(trials), self._settings
         if settings.holdout == "none":
             fit_tracker(self._unfitted, [])  # refuses now what it would refuse after training
@@ -77,19 +97,92 @@ class Decoder:
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
-        inputs = resolve_inputs(facts, settings.frontend)
+        if start:
+            own = {"eeg_rate": facts[0].eeg_rate, "stream_rate": facts[0].stream_rate}
+            inputs = start.inputs.model_copy(update={**own, "recorded": facts[0].channels})
+        else:
+            inputs = resolve_inputs(facts, settings.frontend)
         store = Cache(None if cache is None else Path(cache))
         signals = prepare(study.entries, facts, settings.frontend, inputs, store)
         task = make_task(settings, inputs, facts, signals, "loto", store, self._network)
-        scorer, record = fit_model(task, facts)
+        scorer, record = fit_model(task, facts, start)
         self._tracker = fit_tracker(self._unfitted, record.held_out, settings.seed)
-        self._scorer = scorer
+        self._scorer, self._adapter = scorer, None
         return self
+
+    def _take_over(self, prior: "Decoder | str | PathLike[str]") -> Scorer:
+        if not isinstance(prior, Decoder):
+            prior = Decoder.load(prior, model=self._network)
+        start, name = prior._fitted(), prior._settings.model
+        if not family(name).takes_prior:
+            raise InputError(f"A {name} model cannot be a prior. Use default, or a network.")
+        if self._model_named and name != self._settings.model:
+            raise InputError(
+                f"The prior is a {name} model, not {self._settings.model}. Name no model."
+            )
+        self._network = prior._network
+        objective = self._config.one("objective") or start.settings.objective
+        own = self._config.settings(
+            name if self._network is None else self._network, objective, self._settings.window
+        )
+        kept = {"options": start.settings.options, "frontend": start.settings.frontend}
+        self._settings = own.model_copy(update=kept)
+        return start
+
+    def adapting(self) -> Self:
+        """A copy that keeps learning, without labels, from all that it decodes or streams.
+
+        Use one copy for each listener. ``save`` stores what it has learned so far.
+        """
+        scorer = self._fitted()
+        if not isinstance(scorer.model, ForwardModel) or self.lookahead:
+            raise InputError(
+                "Only the default model, with a causal front end and tracker, adapts without "
+                "labels. Fit one with `aadkit fit DATA --out FILE`."
+            )
+        twin = copy.copy(self)
+        twin._adapter = Adapter(scorer.model, self._settings.frontend.rate)
+        return twin
+
+    def stream(
+        self,
+        *,
+        eeg_rate: float | None = None,
+        stream_rate: float | None = None,
+        channels: Sequence[str] | None = None,
+        bads: Sequence[str] = (),
+        talkers: int | None = None,
+    ) -> Stream:
+        """Begin a trial whose samples arrive in chunks. It decides exactly as ``decode`` does.
+
+        By default the chunks are like the training recordings: the same rates, EEG columns and
+        number of talkers. ``bads`` names channels to ignore.
+        """
+        scorer, frontend = self._fitted(), self._settings.frontend
+        remedies = [
+            (frontend.zero_phase, "its filters run both ways, so turn frontend.zero_phase off"),
+            (frontend.speech == "wav2vec", "wav2vec hears whole files, so change frontend.speech"),
+            (math.isinf(self._tracker.lookahead), "its tracker waits for the end, so use hmm-lag"),
+        ]
+        if causes := [remedy for applies, remedy in remedies if applies]:
+            raise InputError(
+                "This decoder looks ahead without bound, and cannot run on a stream: "
+                f"{'; '.join(causes)}. Then fit it again."
+            )
+        inputs = scorer.inputs
+        return Stream(
+            *(scorer, self._tracker, self._adapter),
+            channels=inputs.recorded if channels is None else channels,
+            bads=bads,
+            eeg_rate=inputs.eeg_rate if eeg_rate is None else eeg_rate,
+            stream_rate=inputs.stream_rate if stream_rate is None else stream_rate,
+            talkers=talkers or inputs.talkers,
+        )
 
     def _fitted(self) -> Scorer:
         if self._scorer is None:
             raise InputError("This decoder is not fitted. Call fit, or use Decoder.load.")
-        return self._scorer
+        return replace(self._scorer, model=self._adapter.model) if self._adapter else self._scorer
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -115,10 +208,25 @@ class Decoder:
 
     def decode(self, trial: Trial) -> Decisions:
         """The probability of each talker in each window. Labels in the trial are not used."""
+        if self._adapter:
+            return self._decode_adapting(trial)
         evidence = self.evidence(trial)
         if not len(evidence):
             log.warning("%s is shorter than one window, and gets no decision.", trial.info)
         return replace(self._tracker.track(evidence), lookahead=self.lookahead)
+
+    def _decode_adapting(self, trial: Trial) -> Decisions:
+        with about(trial.info):
+            check_streams(self._fitted().inputs, bool(trial.audio), trial.streams[0].shape[1])
+            stream = self.stream(
+                eeg_rate=trial.eeg_rate,
+                stream_rate=trial.stream_rate,
+                channels=trial.channels,
+                bads=trial.unusable,
+                talkers=trial.talkers,
+            )
+        decisions = Decisions.join([stream.push(trial.eeg, trial.streams), stream.finish()])
+        return replace(decisions, subject=trial.subject, trial=trial.trial)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file that holds all that decoding needs."""
@@ -156,6 +264,7 @@ class Decoder:
             decoder._tracker = kind.parse(stored["fitted"]).with_arrays(unnest("tracker", arrays))
             decoder._unfitted = kind.parse(stored["unfitted"])
         decoder._settings, decoder._network = decoder._scorer.settings, model
+        decoder._config, decoder._model_named, decoder._adapter = Config(), True, None
         return decoder
 
     def __repr__(self) -> str:

@@ -192,11 +192,18 @@ def make_task(
     )
 
 
-def fit_model(task: Task, facts: Sequence[TrialFacts]) -> tuple[Scorer, Record]:
+def fit_model(
+    task: Task, facts: Sequence[TrialFacts], prior: Scorer | None = None
+) -> tuple[Scorer, Record]:
     """Fit, and return the scorer with a record that has no test evidence yet."""
-    frontend, projection = task.settings.frontend, None
+    frontend, projection = task.settings.frontend, prior.projection if prior else None
+    task = replace(task, listeners=len({trial.info.subject for trial in facts}))
+    if prior:
+        learned = prior.model.arrays()
+        task = replace(task, prior=learned, key=digest(task.key, *learned.values()))
     if frontend.uses_wav2vec(task.inputs.audio):
-        projection = Projection.fit((key for t in facts for key in t.stream_keys), frontend)
+        heard = (key for trial in facts for key in trial.stream_keys)
+        projection = projection or Projection.fit(heard, frontend)
         project = partial(with_projection, projection=projection, settings=frontend)
         task = replace(task, trials=task.trials.map(project))
     fit = family(task.settings.model).fit(task)

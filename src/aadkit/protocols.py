@@ -132,6 +132,19 @@ def _listener_sides(
     return [(train, test) for train, test in sides if test]
 
 
+def borrowable(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
+    """Other listeners' trials, without whatever the protocol keeps apart from the test trials."""
+    subject, group = infos[fold.test[0]].subject, PROTOCOLS[protocol].group
+    others = [i for i, info in enumerate(infos) if info.subject != subject]
+    found = apart(infos, [i for i in others if members(infos[i], group)], fold.test, group)
+    if not found:
+        raise InputError(
+            f"There is nothing to borrow for fold {fold.name}: it needs other listeners' trials"
+            f"{f' with another {group}' if group else ''}. Add some, or leave out borrow."
+        )
+    return found
+
+
 def inner_split(infos: Sequence[TrialInfo], protocol: str, seed: int = 0) -> list[Fold]:
     """Split training trials again, about a fifth at a time, under the protocol's own grouping.
 

@@ -260,6 +260,17 @@ class Decisions:
     subject: str = "1"
     trial: str = "1"
 
+    @classmethod
+    def join(cls, parts: Sequence["Decisions"]) -> "Decisions":
+        """Put the pieces that a stream returned together."""
+        return replace(
+            parts[0],
+            time=np.concatenate([part.time for part in parts]),
+            probabilities=np.concatenate([part.probabilities for part in parts]),
+            valid=np.concatenate([part.valid for part in parts]),
+            extras={k: np.concatenate([part.extras[k] for part in parts]) for k in parts[0].extras},
+        )
+
     @property
     def decoded(self) -> Array:
         """(n,) the most probable talker, as an index from 0."""

@@ -17,6 +17,9 @@ def fit(
     model: Annotated[str | None, Option(help=flags.MODEL_HELP)] = None,
     tracker: flags.Tracker = None,
     objective: Annotated[str | None, Option(help="For networks: ce (default) or crf.")] = None,
+    prior: Annotated[
+        Path | None, Option(metavar="MODEL", help="A model of other listeners to start from.")
+    ] = None,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
@@ -30,7 +33,7 @@ def fit(
     """Fit one decoder on all the trials, and save it."""
     from aadkit.decoder import Decoder
 
-    flags.check_output(out, data, config)
+    flags.check_output(out, data, config, prior)
     decoder = Decoder(
         model,
         objective,
@@ -45,7 +48,7 @@ def fit(
     )
     study = flags.open_study(data, subject, reader)
     cache = out.with_name(f".{out.name}.cache")  # lets an interrupted fit resume
-    decoder.fit(study, cache=cache).save(out)
+    decoder.fit(study, prior=prior, cache=cache).save(out)
     shutil.rmtree(cache, ignore_errors=True)
     count = len(study.subjects)
     who = f"{count} listeners, pooled" if count > 1 else f"listener {study.subjects[0]}"
@@ -58,6 +61,7 @@ def decode(
     out: flags.OutTable,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    adapt: flags.Adapt = False,
     device: flags.Device = None,
 ) -> None:
     """Decode trials with a saved decoder. They need no labels."""
@@ -70,7 +74,8 @@ def decode(
     flags.check_output(out, file, data)
     decoder = Decoder.load(file, device=device or "cpu")
     study = flags.open_study(data, subject, reader)
-    table = pd.concat(decoder.decode(trial).to_frame() for trial in steps(study, "Decoding trials"))
+    own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
+    table = pd.concat(own[t.subject].decode(t).to_frame() for t in steps(study, "Decoding trials"))
     if table.empty:
         raise InputError(f"{data}: no trial is as long as one window. Check the sampling rates.")
     write_csv(out, table)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 MODELS = "default, ridge, cca, escnet, aadnet, lstm, attn-gru, cnnt, multiband"
 TRACKERS = "default, window, persistence, ema, sgad, hmm, hmm-lag, hmm-offline, viterbi"
 MODEL_HELP = f"One of {MODELS}. Add options as in ridge:max_lag=0.25."
-TRACKER_HELP = f"One of {TRACKERS}. Add options as in hmm:rate=0.02."
+TRACKER_HELP = f"One of {TRACKERS}. Add options as in default:switch_every=20."
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A manifest, or a dataset's folder.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `aadkit fit` wrote.")]
@@ -36,6 +36,9 @@ Precision = Annotated[
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run the folds on this Dask scheduler.")
+]
+Adapt = Annotated[
+    bool, Option("--adapt", help="Keep learning each listener from the decisions, without labels.")
 ]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")

@@ -75,6 +75,9 @@ def evaluate(
     folds: Annotated[
         int | None, Option(help="Folds for each listener.  [default: one a trial or group]")
     ] = None,
+    borrow: Annotated[
+        bool, Option("--borrow", help="Start each fold from a model of the other listeners.")
+    ] = False,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
@@ -101,6 +104,7 @@ def evaluate(
         objective=objective,
         protocol=protocol,
         folds=folds,
+        borrow=borrow or None,
         epochs=epochs,
         window=window,
         hop=hop,
@@ -132,7 +136,9 @@ def reproduce(
     protocol: Annotated[list[str] | None, Option(help="Only this protocol. Repeatable.")] = None,
     folds: Annotated[int | None, Option(help="Folds for each listener.")] = None,
     epochs: flags.Epochs = None,
-    speech: Annotated[str | None, Option(help="Speech features: envelope or wav2vec.")] = None,
+    speech: Annotated[
+        str | None, Option(help="Speech features: envelope, onsets or wav2vec.")
+    ] = None,
     released: Annotated[
         bool, Option("--released", help="Where the first paper's code and text differ: the code.")
     ] = False,

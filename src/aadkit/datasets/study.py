@@ -19,11 +19,13 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Study(Sequence[Trial]):
-    """Trials from ``source``. ``dataset`` is a public dataset's name, "simulated", or empty."""
+    """Trials from ``source``. ``dataset`` is a public dataset's name, "simulated", or empty.
+    ``others`` are the trials of the listeners that ``select`` left out."""
 
     entries: tuple[Entry, ...]
     source: str = "The trials"
     dataset: str = ""
+    others: tuple[Entry, ...] = ()
 
     @classmethod
     def of(cls, trials: Iterable[Trial] | Trial) -> "Study":
@@ -53,7 +55,8 @@ class Study(Sequence[Trial]):
                 f"Choose among: {', '.join(self.subjects)}."
             )
         kept = tuple(e for e in self.entries if not wanted or e.info.subject in wanted)
-        return replace(self, entries=kept)
+        others = tuple(e for e in self.entries if wanted and e.info.subject not in wanted)
+        return replace(self, entries=kept, others=self.others + others)
 
     @overload
     def __getitem__(self, index: int) -> Trial: ...

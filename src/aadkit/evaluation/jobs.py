@@ -9,7 +9,7 @@ import pandas as pd
 
 from aadkit.evaluation.plan import Experiment, Method
 from aadkit.evaluation.tables import decided
-from aadkit.fitting import Record, fit_model, make_task, prepared
+from aadkit.fitting import Record, Scorer, fit_model, make_task, prepared
 from aadkit.frontend.settings import Inputs, TrialFacts
 from aadkit.frontend.signals import signals_key
 from aadkit.storage import Cache, digest
@@ -19,13 +19,14 @@ from aadkit.version import __version__
 
 @dataclass(frozen=True)
 class FoldFit:
-    """One experiment on one fold."""
+    """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior."""
 
     experiment: Experiment
     fold: str
     inputs: Inputs
     train: tuple[TrialFacts, ...]
     test: tuple[TrialFacts, ...]
+    borrowed: tuple[TrialFacts, ...]
     key: str
 
     @classmethod
@@ -36,16 +37,17 @@ class FoldFit:
         inputs: Inputs,
         train: Sequence[TrialFacts],
         test: Sequence[TrialFacts],
+        borrowed: Sequence[TrialFacts],
     ) -> "FoldFit":
         """Key the fit by the content of its data, its settings and this version."""
         frontend = experiment.settings.frontend
         sides = [
             [(signals_key(t, frontend, inputs), t.info.stimulus, t.info.speakers) for t in side]
-            for side in (train, test)
+            for side in (train, test, borrowed)
         ]
         code = __version__ if experiment.network is None else uuid.uuid4().hex
         key = digest(sides, experiment.settings.model_dump(), experiment.protocol, code)
-        return cls(experiment, fold, inputs, tuple(train), tuple(test), key)
+        return cls(experiment, fold, inputs, tuple(train), tuple(test), tuple(borrowed), key)
 
 
 def record_path(folder: Path, key: str) -> Path:
@@ -86,9 +88,26 @@ def _record(folder: Path, fit: FoldFit) -> Record:
         task = make_task(
             settings, fit.inputs, fit.train, train, experiment.protocol, cache, experiment.network
         )
-        scorer, record = fit_model(task, fit.train)
+        scorer, record = fit_model(task, fit.train, _population(fit, cache))
         replace(record, test=[scorer.evidence(signals) for signals in test]).save(path)
     return Record.load(path)
+
+
+def _population(fit: FoldFit, cache: Cache) -> Scorer | None:
+    """The prior from other listeners. Folds that borrow the same trials share it."""
+    if not fit.borrowed:
+        return None
+    settings = fit.experiment.settings.model_copy(update={"holdout": "none"})
+    signals = prepared(fit.borrowed, settings.frontend, fit.inputs, cache)
+    task = make_task(
+        settings, fit.inputs, fit.borrowed, signals, "loto", cache, fit.experiment.network
+    )
+    key = digest("population", task.key, settings.model_dump())
+    if found := task.cache.get(key):
+        return Scorer.unpack(*found, device=settings.device)
+    scorer, record = fit_model(task, fit.borrowed)
+    task.cache.put(key, record.arrays, record.header)
+    return scorer
 
 
 def track_fold(experiment: Experiment, method: Method, fold: str, record: Record) -> pd.DataFrame:

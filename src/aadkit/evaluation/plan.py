@@ -9,6 +9,7 @@ from aadkit.errors import InputError, choose
 from aadkit.models import CUSTOM, family
 from aadkit.models.base import CLOSED_FORM, Settings
 from aadkit.options import split_spec
+from aadkit.progress import log
 from aadkit.protocols import PROTOCOLS
 from aadkit.trackers import Tracker, fit_tracker, make_tracker, tracker_name
 
@@ -34,6 +35,7 @@ class Experiment:
     folds: int | None
     methods: tuple[Method, ...]
     network: Any = None
+    borrow: bool = False
 
     def describe(self, method: Method) -> dict[str, Any]:
         """The columns that identify a method in result tables."""
@@ -46,6 +48,7 @@ class Experiment:
             "hop": self.settings.hop,
             "protocol": self.protocol,
             "fit": self.name,
+            "borrowed": self.borrow,
             "lookahead": self.settings.frontend.lookahead + method.tracker.lookahead,
             "probabilistic": method.tracker.probabilistic,
         }
@@ -77,7 +80,11 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
     models = listed(config.model if models is None else models)
     trackers = listed(config.tracker if trackers is None else trackers)
     windows = list(dict.fromkeys(listed(config.window)))
-    choose("protocol", config.protocol, PROTOCOLS)
+    if choose("protocol", config.protocol, PROTOCOLS).new_listener and config.borrow:
+        raise InputError(
+            f"Protocol {config.protocol} already trains on the other listeners. Leave out borrow, "
+            "or use loto, loao or lospo."
+        )
     any_network = any(map(_is_network, models))
     experiments = []
     for model in _distinct(models):
@@ -85,7 +92,10 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
         for objective in [None] if closed else dict.fromkeys(listed(config.objective)):
             for window in windows:
                 settings = config.settings(model, objective, window)
-                words = [_label(model)]
+                borrow = config.borrow and family(settings.model).takes_prior
+                if config.borrow and not borrow:
+                    log.warning("%s takes no prior, and runs without borrowing.", settings.model)
+                words = [_label(model), "borrowed"] if borrow else [_label(model)]
                 words += [settings.objective] if settings.objective != CLOSED_FORM else []
                 words += [f"{window:g} s"] if len(windows) > 1 else []
                 name = " ".join(words)
@@ -94,6 +104,7 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
                         *(name, _label(model), settings, config.protocol.lower(), config.folds),
                         make_methods(name, trackers, config),
                         None if isinstance(model, str) else model,
+                        borrow,
                     )
                 )
     return experiments

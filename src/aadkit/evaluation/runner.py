@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +22,7 @@ from aadkit.fitting import check_trainable, prepare, survey
 from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, resolve_inputs
 from aadkit.frontend.signals import signals_key
 from aadkit.progress import log
-from aadkit.protocols import PROTOCOLS, Fold, split
+from aadkit.protocols import PROTOCOLS, Fold, borrowable, split
 from aadkit.version import __version__
 
 
@@ -39,6 +39,8 @@ def run_study(
     """Fit every fold that has no record in ``folder`` yet, track, and tabulate."""
     check_plan(experiments)
     splits = [folds_of(study, experiment) for experiment in experiments]
+    if any(experiment.borrow for experiment in experiments):
+        study = replace(study, entries=study.entries + study.others)
     facts = survey(study)
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     fits = _fold_fits(facts, experiments, splits)
@@ -66,16 +68,20 @@ def _fold_fits(
 ) -> list[FoldFit]:
     """Folds share one montage for each listener, or for the study where they cross listeners."""
     montages: dict[tuple[FrontendSettings, str | None], Inputs] = {}
-    fits = []
+    fits, infos = [], [trial.info for trial in facts]
     for experiment, folds in zip(experiments, splits, strict=True):
         frontend = experiment.settings.frontend
         for fold in folds:
             train, test = ([facts[i] for i in side] for side in (fold.train, fold.test))
-            subject = None if PROTOCOLS[experiment.protocol].new_listener else test[0].info.subject
+            rule, borrowed = PROTOCOLS[experiment.protocol], []
+            if experiment.borrow:
+                borrowed = [facts[i] for i in borrowable(infos, fold, experiment.protocol)]
+            subject = None if rule.new_listener or borrowed else test[0].info.subject
             if (frontend, subject) not in montages:
                 pool = [trial for trial in facts if subject in (None, trial.info.subject)]
                 montages[frontend, subject] = resolve_inputs(pool, frontend)
-            fits.append(FoldFit.of(experiment, fold.name, montages[frontend, subject], train, test))
+            inputs = montages[frontend, subject]
+            fits.append(FoldFit.of(experiment, fold.name, inputs, train, test, borrowed))
     return fits
 
 
@@ -94,7 +100,7 @@ def _compute_features(
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     needs: dict[tuple[FrontendSettings, Inputs, str], dict[str, TrialFacts]] = {}
     for fit in fits:
-        for trial in fit.train + fit.test:
+        for trial in fit.train + fit.test + fit.borrowed:
             group = (fit.experiment.settings.frontend, fit.inputs, trial.info.subject)
             needs.setdefault(group, {})[trial.key] = trial
     calls = []
@@ -177,6 +183,7 @@ def _describe_run(
                         "record": fit.key,
                         "train": [place[trial.key] for trial in fit.train],
                         "test": [place[trial.key] for trial in fit.test],
+                        "borrowed": [place[trial.key] for trial in fit.borrowed],
                     }
                     for fit in fits
                     if fit.experiment is e

@@ -9,7 +9,8 @@ from scipy import signal
 from aadkit.attention import Array
 from aadkit.errors import InputError
 from aadkit.frontend.filters import Filter, GapBridge, RunningMean, butterworth, divide
-from aadkit.frontend.gammatone import Gammatone
+from aadkit.frontend.gammatone import Gammatone, centre_frequencies
+from aadkit.frontend.onsets import SUBBANDS, Onsets
 from aadkit.frontend.resample import Resampler, common_delay, resample_centred
 from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
 
@@ -133,13 +134,27 @@ class EegChain(_Chain):
 class SpeechChain(_Chain):
     """One talker's waveform or features, through the same band-pass as the EEG."""
 
-    def __init__(self, settings: FrontendSettings, audio: bool, rate: float, delay: int) -> None:
+    def __init__(
+        self, settings: FrontendSettings, audio: bool, features: int, rate: float, delay: int
+    ) -> None:
         self._bank = Gammatone(rate) if audio else None
         rate = self._bank.rate_out if self._bank else rate
         super().__init__(settings, [settings.band], rate, delay, pooled=False)
+        self._onsets = Onsets(settings.rate) if settings.uses_onsets(features) else None
+        bands = len(centre_frequencies())
+        self._sums = np.ones((bands, 1))
+        if self._onsets:
+            thirds = np.eye(SUBBANDS)[np.arange(bands) * SUBBANDS // bands]
+            self._sums = np.hstack([self._sums, thirds])
 
     def _convert(self, block: Array) -> Array:
         if self._bank:
-            block = self._bank(block[:, 0]).sum(axis=1, keepdims=True)
+            block = self._bank(block[:, 0]) @ self._sums
         finite = np.isfinite(block)
         return np.column_stack([np.where(finite, block, 0), ~finite.all(axis=1)]).astype(float)
+
+    def _derive(self, features: Array, valid: Array) -> Array:
+        return self._onsets(features, valid) if self._onsets else features
+
+    def _scale(self, filtered: Array, valid: Array) -> Array:
+        return filtered if self._onsets else super()._scale(filtered, valid)

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from aadkit.attention import Attention
 from aadkit.errors import InputError
+from aadkit.frontend import onsets
 from aadkit.options import Options
 from aadkit.progress import log
 from aadkit.storage import digest
@@ -37,7 +38,7 @@ class FrontendSettings(Options):
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, gt=0)
     zero_phase: bool = False
-    speech: Literal["envelope", "wav2vec"] = "envelope"
+    speech: Literal["envelope", "onsets", "wav2vec"] = "envelope"
     checkpoint: str = "facebook/wav2vec2-large-robust-ft-libri-960h"
     layer: int = Field(14, ge=0)
     components: int = Field(64, ge=1)
@@ -59,8 +60,14 @@ class FrontendSettings(Options):
         """Streams that are not audio pass as they are."""
         return audio and self.speech == "wav2vec"
 
+    def uses_onsets(self, features: int) -> bool:
+        """Streams that have several features already pass as they are."""
+        return features == 1 and self.speech == "onsets"
+
     def speech_width(self, audio: bool, features: int) -> int:
         """The number of speech features that a model gets."""
+        if self.uses_onsets(features):
+            return onsets.BROADBAND + (onsets.SUBBANDS if audio else 0)
         return self.components if self.uses_wav2vec(audio) else features
 
 
@@ -101,9 +108,13 @@ class TrialFacts:
 
 
 class Inputs(Options):
-    """The recordings that a model was made for, and the settings that follow from them."""
+    """The recordings that a model was made for, and the settings that follow from them.
+
+    ``recorded`` are the training EEG's columns, of which the model reads ``channels``.
+    """
 
     channels: tuple[str, ...]
+    recorded: tuple[str, ...] = ()
     reference: tuple[str, ...]
     bands: tuple[tuple[float, float], ...]
     eeg_rate: float
@@ -133,6 +144,7 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
     channels = _common_channels(trials, settings)
     return Inputs(
         channels=channels,
+        recorded=first.channels,
         reference=_reference(channels, settings.reference),
         bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
         eeg_rate=first.eeg_rate,

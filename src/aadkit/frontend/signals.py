@@ -35,6 +35,11 @@ class Signals:
     stream_keys: tuple[str, ...] = ()
     delay: int = 0
 
+    def between(self, start: int, stop: int) -> "Signals":
+        """Some of the samples. Times in ``attention`` still count from the trial's start."""
+        rows = slice(start, stop)
+        return replace(self, eeg=self.eeg[rows], speech=self.speech[rows], valid=self.valid[rows])
+
     @property
     def labels(self) -> Array:
         """(time,) the attended talker at each sample, or −1."""
@@ -88,7 +93,8 @@ def run_frontend(
     delay = resampling_delay(settings, trial.eeg_rate, trial.stream_rate)
 
     def speech(stream: Array) -> Arrays:
-        features, valid = SpeechChain(settings, facts.audio, trial.stream_rate, delay)(stream)
+        chain = SpeechChain(settings, facts.audio, facts.features, trial.stream_rate, delay)
+        features, valid = chain(stream)
         return {"features": features, "valid": valid}
 
     with about(trial.info):

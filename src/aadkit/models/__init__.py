@@ -9,7 +9,7 @@ CUSTOM = "custom"
 
 # Each module has a FAMILY. They are imported on use, so linear models never load torch.
 MODELS = {
-    "default": "linear.ridge",
+    "default": "linear.forward",
     "ridge": "linear.ridge",
     "cca": "linear.cca",
     "escnet": "networks.escnet",

@@ -17,6 +17,10 @@ from aadkit.storage import Arrays, Cache
 from aadkit.trial import Evidence
 
 CLOSED_FORM = "closed-form"
+NOTHING_TO_LEARN = (
+    "No training trial has a span with both a known talker and usable EEG. Fill in the column "
+    "'attended', and look for gaps and flat channels with `aadkit inspect`."
+)
 
 
 class TrainingSettings(Options):
@@ -88,7 +92,8 @@ class Model(Protocol):
 @dataclass(frozen=True)
 class Task:
     """One fit. ``inner`` splits ``trials`` again, and is empty if nothing is to be held out.
-    ``key`` stands for the trials and that split. ``network`` is a user's own."""
+    ``key`` stands for the trials and that split. ``network`` is a user's own, and ``prior``
+    the arrays of a model to start from."""
 
     settings: Settings
     inputs: Inputs
@@ -97,6 +102,8 @@ class Task:
     cache: Cache = field(default_factory=Cache)
     key: str = ""
     network: Any = None
+    listeners: int = 1
+    prior: Arrays = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,7 @@ class Family:
     restore: Callable[[Settings, Inputs, Arrays, Any], Model]
     defaults: dict[str, Any] = field(default_factory=dict)
     is_network: bool = False
+    takes_prior: bool = False
 
 
 def windows(samples: Array, ends: Array, length: int) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 from aadkit.errors import InputError, choose
 from aadkit.options import split_spec
 from aadkit.trackers.base import Tracker, labelled
+from aadkit.trackers.calibrated import Calibrated
 from aadkit.trackers.hmm import Hmm, HmmLag, HmmOffline, Viterbi
 from aadkit.trackers.rules import Ema, Persistence, Window
 from aadkit.trackers.sgad import Sgad
@@ -22,7 +23,7 @@ TRACKERS: dict[str, type[Tracker]] = {
     "hmm-lag": HmmLag,
     "hmm-offline": HmmOffline,
     "viterbi": Viterbi,
-    "default": Hmm,
+    "default": Calibrated,
 }
 
 

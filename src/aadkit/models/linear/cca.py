@@ -8,7 +8,7 @@ from scipy import linalg
 
 from aadkit.models.base import Family, Fit, Task
 from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
-from aadkit.models.linear.moments import Covariances
+from aadkit.models.linear.moments import Covariances, Lags
 from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
 
 _SPEECH_SHRINKAGE = 1e-3  # lagged copies of a band-limited signal are nearly dependent
@@ -46,7 +46,7 @@ def fit(task: Task) -> Fit:
     lags, back = (lag_count(s, frontend.rate) for s in (options.max_lag, options.speech_lag))
     share = independent_share(frontend)
     solver = partial(solve, lags=lags, speech_lags=back, options=options, share=share)
-    return fit_linear(task, lags, back, solver)
+    return fit_linear(task, Lags(lags, back), solver)
 
 
 FAMILY = Family(CcaOptions, fit, restore)

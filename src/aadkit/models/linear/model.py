@@ -1,21 +1,21 @@
 """The fitted form that linear models share: filtered EEG, correlated with filtered speech."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
+from aadkit import limits
 from aadkit.attention import Array
 from aadkit.errors import InputError
 from aadkit.frontend.filters import divide
 from aadkit.frontend.settings import Inputs
-from aadkit.models.base import Fit, Settings, Task, score_trial, windows
-from aadkit.models.linear.moments import Covariances, add, covariances, delayed, trial_moments
+from aadkit.models.base import NOTHING_TO_LEARN, Fit, Settings, Task, score_trial, windows
+from aadkit.models.linear.moments import Covariances, Lags, add, covariances, delayed, trial_moments
 from aadkit.storage import Arrays
 
-_MOST_WEIGHTS = 16384  # a covariance matrix of 2 GiB
 _WINDOWS_AT_ONCE = 512
 
 
@@ -44,11 +44,13 @@ class LinearModel:
     def switch_rate(self) -> None:
         """Linear models learn none."""
 
-    def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
-        """(time, component) and (time, talker, component), each from samples up to that time.
+    @property
+    def speech_delay(self) -> int:
+        """The newest EEG answers to older sound, so the speech is delayed to match."""
+        return len(self.eeg_filters) - 1
 
-        The newest EEG answers to older sound, so the speech is delayed to match.
-        """
+    def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
+        """(time, component) and (time, talker, component), each from samples up to that time."""
         lags, _, width = self.eeg_filters.shape
         count = len(eeg)
         by_lag = eeg @ self.eeg_filters.transpose(1, 0, 2).reshape(-1, lags * width)
@@ -56,9 +58,9 @@ class LinearModel:
         for lag in range(lags):
             response[lags - 1 - lag :][:count] += by_lag[:, lag * width : (lag + 1) * width]
         sound = delayed(speech, len(self.speech_filters)) @ self.speech_filters.reshape(-1, width)
-        return response[:count], np.concatenate([np.zeros((lags - 1, *sound.shape[1:])), sound])[
-            :count
-        ]
+        return response[:count], np.concatenate(
+            [np.zeros((self.speech_delay, *sound.shape[1:])), sound]
+        )[:count]
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         """(n, talker) scores from ``components``."""
@@ -99,36 +101,30 @@ def solve_shrunk(matrix: Array, right: Array, shrinkage: float) -> Array:
     return np.asarray(linalg.cho_solve(factor, right, check_finite=False))
 
 
-def fit_linear(
-    task: Task, lags: int, speech_lags: int, solve: Callable[[Covariances], LinearModel]
-) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
-    columns = len(task.inputs.channels) * len(task.inputs.bands)
-    if lags * columns > _MOST_WEIGHTS:
-        raise InputError(
-            f"{lags} lags of {columns} channels are over the limit of {_MOST_WEIGHTS} weights for "
-            "a linear model. Lower frontend.rate or max_lag, or choose fewer channels."
-        )
-    # Trials that lie on the same side of every inner fold can be pooled as they are read.
+def pool_moments(task: Task, lags: Lags) -> dict[tuple[bool, ...], Arrays]:
+    """Sum the trials' moments as they are read, keyed by which inner folds train on them."""
+    inputs = task.inputs
+    features = task.settings.frontend.speech_width(inputs.audio, inputs.features)
+    weights = max(lags.eeg * len(inputs.channels) * len(inputs.bands), lags.speech * features)
+    remedy = "Lower frontend.rate or the lags, or give fewer channels or features."
+    limits.check("weights (lags × columns)", weights, limits.LINEAR_WEIGHTS, remedy)
     trains = [set(fold.train) for fold in task.inner]
     pools: dict[tuple[bool, ...], Arrays] = {}
     for i, signals in enumerate(task.trials):
         side = tuple(i in train for train in trains)
-        sums = trial_moments(signals, lags, speech_lags, task.cache)
+        sums = trial_moments(signals, lags, task.cache)
         pools[side] = add([pools[side], sums]) if side in pools else sums
+    if not any(sums["rows"] for sums in pools.values()):
+        raise InputError(NOTHING_TO_LEARN)
+    return pools
 
-    def fit_on(parts: Sequence[Arrays]) -> LinearModel | None:
-        sums = add(parts)
-        return solve(covariances(sums)) if sums["rows"] else None
 
-    model = fit_on(list(pools.values()))
-    if model is None:
-        raise InputError(
-            "No training trial has a span with both a known talker and usable EEG. Fill in the "
-            "column 'attended', and look for gaps and flat channels with `aadkit inspect`."
-        )
+def fit_linear(task: Task, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
+    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    pools = pool_moments(task, lags)
     held_out = []
     for n, fold in enumerate(task.inner):
-        if without := fit_on([sums for side, sums in pools.items() if side[n]]):
+        if parts := [sums for side, sums in pools.items() if side[n] and sums["rows"]]:
+            without = solve(covariances(add(parts)))
             held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
-    return Fit(model, [], held_out)
+    return Fit(solve(covariances(add(pools.values()))), [], held_out)

@@ -1,11 +1,12 @@
 """Covariances of lagged EEG and attended speech, without ever building the lagged matrix.
 
-A row of that matrix pairs the speech at one sample, and at a few before it, with the EEG from
-that sample on. Rows never reach across a trial's edge or a gap: what lies beyond counts as zero.
+A row of that matrix pairs a few successive samples of EEG with a few of the speech before them.
+Rows never reach across a trial's edge or a gap: what lies beyond counts as zero.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,16 +27,30 @@ class Covariances:
     rows: float
 
 
-def trial_moments(signals: Signals, lags: int, speech_lags: int, cache: Cache) -> Arrays:
+class Lags(NamedTuple):
+    """How many samples of EEG and of speech a row holds. A backward row's speech ends at its
+    oldest EEG sample, and a ``forward`` row's at its newest."""
+
+    eeg: int
+    speech: int
+    forward: bool = False
+
+
+def trial_moments(signals: Signals, lags: Lags, cache: Cache) -> Arrays:
     """Sums of products over one trial's labelled, valid spans. Those of trials add up."""
-    key = digest("moments", signals.key, lags, speech_lags)
-    return cache.memo(key, lambda: _moments(signals, lags, speech_lags))
+
+    def compute() -> Arrays:
+        labels = signals.labels
+        attended = signals.speech[np.arange(len(labels)), labels]
+        return span_moments(signals.eeg, attended, signals.valid & (labels != UNKNOWN), lags)
+
+    return cache.memo(digest("moments", signals.key, lags), compute)
 
 
-def _moments(signals: Signals, lags: int, speech_lags: int) -> Arrays:
-    labels = np.where(signals.valid, signals.labels, UNKNOWN)
-    attended = signals.speech[np.arange(len(labels)), labels]
-    channels, width = signals.eeg.shape[1], speech_lags * attended.shape[1]
+def span_moments(samples: Array, attended: Array, usable: Array, layout: Lags) -> Arrays:
+    """Sums of products of (time, column) EEG and (time, feature) speech where ``usable``."""
+    lags, lead = layout.eeg, (layout.eeg - 1) * layout.forward
+    channels, width = samples.shape[1], layout.speech * attended.shape[1]
     sums = {
         "rows": np.zeros(()),
         "eeg": np.zeros((lags, channels)),
@@ -45,12 +60,12 @@ def _moments(signals: Signals, lags: int, speech_lags: int) -> Arrays:
         "speech_speech": np.zeros((width, width)),
     }
     heads = []
-    edges = np.flatnonzero(np.diff(labels != UNKNOWN, prepend=False, append=False))
+    edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2):
         if stop - start < lags:
             continue
-        eeg = np.pad(signals.eeg[start:stop], ((0, lags - 1), (0, 0)))
-        speech = delayed(attended[start:stop], speech_lags)
+        eeg = np.pad(samples[start:stop], ((0, lags - 1), (0, 0)))
+        speech = np.pad(delayed(attended[start:stop], layout.speech)[lead:], ((0, lead), (0, 0)))
         heads.append(eeg[: lags - 1])
         sums["rows"] += stop - start
         skipped = np.cumsum(eeg[:lags], axis=0, dtype=float) - eeg[:lags]
@@ -111,3 +126,13 @@ def covariances(sums: Arrays) -> Covariances:
         sums["speech_speech"] / rows - np.outer(speech_mean, speech_mean),
         rows,
     )
+
+
+def blend(first: Covariances, second: Covariances) -> Covariances:
+    """The mean of two sets of covariances, weighted by their rows."""
+    rows = first.rows + second.rows
+    eeg, cross, speech = (
+        (first.rows * getattr(first, name) + second.rows * getattr(second, name)) / rows
+        for name in ("eeg", "cross", "speech")
+    )
+    return Covariances(eeg, cross, speech, rows)

@@ -8,7 +8,7 @@ from pydantic import Field
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.base import Family, Fit, Task
 from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
-from aadkit.models.linear.moments import Covariances
+from aadkit.models.linear.moments import Covariances, Lags
 from aadkit.options import Options
 
 _LEAST_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
@@ -57,7 +57,7 @@ def fit(task: Task) -> Fit:
     solver = partial(
         solve, lags=lags, shrinkage=options.shrinkage, share=independent_share(frontend)
     )
-    return fit_linear(task, lags, 1, solver)
+    return fit_linear(task, Lags(lags, 1), solver)
 
 
 FAMILY = Family(RidgeOptions, fit, restore)

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from torch import nn
 
 from aadkit.errors import InputError
 from aadkit.frontend.settings import Inputs
-from aadkit.models.base import Family, Fit, Settings, Task, score_trial
+from aadkit.models.base import NOTHING_TO_LEARN, Family, Fit, Settings, Task, score_trial
 from aadkit.models.networks.batches import Store
 from aadkit.models.networks.layers import Shape
 from aadkit.models.networks.model import NetworkModel, find_device, load_weights
@@ -16,6 +17,7 @@ from aadkit.models.networks.training import Trainer, seeded
 from aadkit.options import Options
 from aadkit.storage import Arrays, unnest
 
+_FINE_TUNING = 0.1  # of the learning rate, so that minutes of data do not erase a prior
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
@@ -37,7 +39,13 @@ def network_family(
         return NetworkModel(module.to(device), device)
 
     def fit(task: Task) -> Fit:
-        return _train(create(task.settings, task.inputs, task.network), task)
+        model = restore(task.settings, task.inputs, task.prior, task.network)
+        model.switch_rate = None
+        if task.prior:
+            gentle = _FINE_TUNING * task.settings.training.learning_rate
+            training = task.settings.training.model_copy(update={"learning_rate": gentle})
+            task = replace(task, settings=task.settings.model_copy(update={"training": training}))
+        return _train(model, task)
 
     def restore(settings: Settings, inputs: Inputs, arrays: Arrays, own: Any) -> NetworkModel:
         model = create(settings, inputs, own)
@@ -46,7 +54,7 @@ def network_family(
         model.switch_rate = arrays["switch_rate"].item() if "switch_rate" in arrays else None
         return model
 
-    return Family(options, fit, restore, defaults, is_network=True)
+    return Family(options, fit, restore, defaults, is_network=True, takes_prior=True)
 
 
 def _own(network: Any, shape: Shape) -> nn.Module:
@@ -68,10 +76,7 @@ def _train(model: NetworkModel, task: Task) -> Fit:
         trials, held = trials.take(task.inner[0].train), trials.take(task.inner[0].test)
     train, validation = (Store(part, task.settings, model.device) for part in (trials, held))
     if not len(train):
-        raise InputError(
-            "No training trial has a window with both a known talker and usable EEG. Fill in the "
-            "column 'attended', and look for gaps and flat channels with `aadkit inspect`."
-        )
+        raise InputError(NOTHING_TO_LEARN)
     curve = Trainer(model, task.settings, train, validation, task.cache, task.key).train()
     return Fit(model, curve, [score_trial(model, task.settings, signals) for signals in held])
 

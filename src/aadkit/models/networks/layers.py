@@ -32,7 +32,7 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
     """
     # A group norm with one group for each feature is a z-score over time, in one fast kernel.
     x, y = (
-        nn.functional.group_norm(series, eeg.shape[1], eps=_FLAT)
+        nn.functional.group_norm(series, eeg.shape[1], eps=_FLAT / eeg.shape[2])
         for series in (eeg, speech.flatten(0, 1))
     )
     return (x[:, None] * y.view(speech.shape)).sum(3).float().mean(2) / eeg.shape[2]

@@ -1,0 +1,175 @@
+"""The figures of docs/results.md, as Markdown tables. A run resumes from OUT_DIR.
+
+Run: python benchmarks/real_recordings.py DATA_DIR OUT_DIR [PART]...
+
+DATA_DIR holds dtu/trials.csv, dtu/segments.csv and scores/. The parts are listed at the end.
+"""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import aadkit
+from aadkit.evaluation import statistics, tables
+from aadkit.evaluation.score_tables import track_table
+from aadkit.metrics import calibration
+from aadkit.trackers import make_tracker
+
+TRACKERS = ["window", "persistence", "ema", "hmm", "sgad", "default"]
+MONTAGES = {
+    64: "",
+    16: "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P3 P4 O1 O2",
+    8: "Fz Cz FC5 FC6 T7 T8 P9 P10",
+}
+
+
+def spread(values: object) -> str:
+    """A mean in percent, ± the half width of its 95 % interval over listeners."""
+    values = 100 * np.asarray(values, float)
+    return f"{values.mean():.1f} ± {statistics.interval(values)[1] - values.mean():.1f}"
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    print(f"\n{title}\n")
+    for row in [["", *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def run(study: object, out: Path, **settings: object) -> pd.DataFrame:
+    """Accuracy by listener, in columns of (fit, tracker)."""
+    results = aadkit.evaluate(study, out, jobs=2, **settings)
+    rows = results.tables["listeners"].merge(results.summary[["method", "fit", "tracker"]])
+    return rows.pivot(index="subject", columns=["fit", "tracker"], values="accuracy")
+
+
+def grid(title: str, accuracy: pd.DataFrame) -> None:
+    fits, trackers = (accuracy.columns.unique(level) for level in (0, 1))
+    show(title, pd.DataFrame({t: {f: spread(accuracy[f, t]) for f in fits} for t in trackers}))
+
+
+def contrast(accuracy: pd.DataFrame, *pairs: tuple[tuple[str, str], tuple[str, str]]) -> None:
+    for a, b in pairs:
+        differences = (accuracy[a] - accuracy[b]).to_numpy()
+        p = statistics.paired(differences)["p"]
+        print(f"{' + '.join(a)} minus {' + '.join(b)}: {spread(differences)}, p = {p:.3f}")
+
+
+def segments(data: Path, out: Path) -> None:
+    study, loao = aadkit.load(data / "dtu/segments.csv"), {"protocol": "loao", "tracker": "window"}
+    rows = {}
+    for count, names in MONTAGES.items():
+        chosen = {**loao, "frontend": {"channels": names.split()}}
+        alone = run(study, out / f"segments{count}", model=["ridge", "cca", "default"], **chosen)
+        both = alone.join(run(study, out / f"borrowed{count}", borrow=True, **chosen))
+        rows[f"{count} electrodes"] = {fit: spread(both[fit, "window"]) for fit, _ in both}
+        if count == 64:
+            print(both.round(3))
+            contrast(
+                both,
+                *[((f, "window"), ("ridge", "window")) for f in ("default", "default borrowed")],
+            )
+    show("Single windows, unseen audio", pd.DataFrame(rows).T)
+
+
+def minutes(data: Path, out: Path) -> None:
+    trials, scores = list(aadkit.load(data / "dtu/segments.csv")), defaultdict(dict)
+
+    def fit(chosen: list[aadkit.Trial], prior: aadkit.Decoder | None = None) -> aadkit.Decoder:
+        decoder = aadkit.Decoder(config={"holdout": "protocol" if len(chosen) < 50 else "none"})
+        return decoder.fit(chosen, prior=prior, cache=out / "cache")
+
+    for subject, stimulus in sorted({(t.subject, t.stimulus) for t in trials}):
+        test = [t for t in trials if (t.subject, t.stimulus) == (subject, stimulus)]
+        allowed = [t for t in trials if t.stimulus != stimulus]
+        prior = fit([t for t in allowed if t.subject != subject])
+        for length in (0, 1, 2, 5):
+            own = [t for t in allowed if t.subject == subject][: round(length * 60 / 16)]
+            adapting = prior.adapting()
+            for trial in own:
+                adapting.decode(trial)
+            decoders = {"labels and a prior": fit(own, prior) if own else prior}
+            decoders |= {"labels alone": fit(own), "a prior, no labels": adapting} if own else {}
+            for name, decoder in decoders.items():
+                evidence = [decoder.evidence(trial) for trial in test]
+                hits = np.concatenate([e.scores.argmax(1) == e.attended for e in evidence])
+                scores[name, f"{length} min"].setdefault(subject, []).append(hits.mean())
+    cells = {key: spread(np.mean(list(own.values()), axis=1)) for key, own in scores.items()}
+    show("Minutes of the listener's EEG", pd.Series(cells).unstack().fillna("–"))
+
+
+def score_tables(data: Path, out: Path) -> None:
+    rows, decided = defaultdict(dict), defaultdict(list)
+    for path in sorted((data / "scores").glob("*_test.csv")):
+        train = path.with_name(path.name.replace("_test", "_train"))
+        for name, given in [*((t, train) for t in TRACKERS), ("default", None)]:
+            table, _ = track_table(path, make_tracker(name), given, None, 0)
+            column = name if given else f"{name}, no training table"
+            rows[column][path.stem[:-5]] = 100 * (table["decoded"] == table["attended"]).mean()
+            decided[column].append(table)
+    table = pd.DataFrame(rows)
+    table.loc["mean"] = table.mean()
+    show("Score tables", table.round(1))
+    for column in list(decided)[-4:]:
+        pooled = pd.concat(decided[column])
+        print(column, calibration(tables.probabilities(pooled), tables.labels(pooled)))
+
+
+def _questions(accuracy: pd.DataFrame) -> None:
+    ce, crf = "escnet ce", "escnet crf"
+    contrast(accuracy, *[((crf, t), (ce, t)) for t in ("hmm", "default")])
+    contrast(accuracy, *[((f, "sgad"), (f, "default")) for f in (ce, "default")])
+    contrast(
+        accuracy,
+        *[(("default", "default"), b) for b in ((crf, "hmm"), (crf, "default"), (ce, "sgad"))],
+    )
+
+
+def models(data: Path, out: Path) -> None:
+    accuracy = run(
+        aadkit.load(data / "dtu/trials.csv"),
+        out / "models",
+        model=["default", "ridge", "cca", "escnet"],
+        **{"objective": ["ce", "crf"], "tracker": TRACKERS, "folds": 3},
+    )
+    grid("All listeners", accuracy)
+    _questions(accuracy)
+
+
+def heavy(data: Path, out: Path) -> None:
+    small = [
+        "aadnet",
+        "lstm",
+        "attn-gru:units=32,feed_forward=32",
+        "cnnt:depth=1",
+        "multiband:width=16",
+    ]
+    accuracy = run(
+        aadkit.load(data / "dtu/trials.csv").select(["S01", "S07"]),
+        out / "heavy",
+        model=["default", *small],
+        **{"tracker": TRACKERS, "folds": 3, "epochs": 15},
+    )
+    show("S01 and S07", (100 * accuracy.mean()).round(1).unstack(sort=False))
+
+
+def simulated(data: Path, out: Path) -> None:
+    size = {"subjects": 4, "trials": 18, "duration": 200, "switch_every": 60}
+    accuracy = run(
+        aadkit.load(aadkit.simulate(out / "simulated/data", **size)),
+        out / "simulated",
+        model=["default", "ridge", "escnet"],
+        **{"objective": ["ce", "crf"], "tracker": TRACKERS, "folds": 2},
+        **{"epochs": 20, "precision": "bfloat16"},
+    )
+    grid("Simulated, 30 minutes of training", accuracy)
+    _questions(accuracy)
+
+
+PARTS = {f.__name__: f for f in (segments, minutes, score_tables, models, heavy, simulated)}
+
+if __name__ == "__main__":
+    for part in sys.argv[3:] or PARTS:
+        PARTS[part](Path(sys.argv[1]), Path(sys.argv[2]))

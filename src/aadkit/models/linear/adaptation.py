@@ -1,0 +1,49 @@
+"""Learning a new listener from the decoder's own decisions."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from aadkit.attention import Array
+from aadkit.models.linear.forward import ForwardModel
+from aadkit.models.linear.moments import Covariances, blend, covariances, span_moments
+
+_BLOCK_SECONDS = 20.0  # between refits
+_MEMORY_SECONDS = 1800.0
+
+
+class Adapter:
+    """Refits ``model`` now and then, from running covariances of a fixed size.
+
+    The talkers are mixed by how probable each was *before* a sample was seen. Were a sample to
+    help choose its own label, the model would learn to agree with itself, right or wrong.
+    """
+
+    def __init__(self, model: ForwardModel, rate: float) -> None:
+        self.model = self._prior = model
+        self._rate = rate
+        self._own: Covariances | None = None
+        self._block: list[tuple[Array, Array, Array]] = []
+
+    def observe(self, eeg: Array, speech: Array, valid: Array, belief: Array) -> None:
+        """Take the next (time, ...) samples, and the (talker,) probabilities from before them."""
+        mixed = np.einsum("tkf,k->tf", speech, belief).astype(np.float32)
+        self._block.append((eeg.copy(), mixed, valid.copy()))
+        if sum(len(part) for part, _, _ in self._block) >= _BLOCK_SECONDS * self._rate:
+            self.update()
+
+    def update(self) -> None:
+        """Learn from what has been observed. Call it at a trial's end, so no lag crosses that."""
+        block, self._block = self._block, []
+        if not block:
+            return
+        eeg, mixed, valid = (np.concatenate(series) for series in zip(*block, strict=True))
+        sums = span_moments(eeg, mixed, valid, self.model.lags)
+        if not sums["rows"]:
+            return
+        new = covariances(sums)
+        if self._own is not None:
+            kept = math.exp(-new.rows / self._rate / _MEMORY_SECONDS)
+            new = blend(new, replace(self._own, rows=kept * self._own.rows))
+        self._own, self.model = new, self._prior.adapted(new)

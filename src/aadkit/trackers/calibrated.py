@@ -1,0 +1,174 @@
+"""The default tracker: a Markov filter that also learns how good its evidence is, and how often
+this listener switches."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field
+
+from aadkit.attention import UNKNOWN, Array
+from aadkit.trackers import markov
+from aadkit.trackers.base import Step, Tracker
+from aadkit.trackers.hmm import switch_probability
+from aadkit.trial import Evidence
+
+# A separation is how far attention lifts a talker's score, in deviations of the noise.
+_SEPARATIONS = np.geomspace(0.02, 12, 20)
+_USUAL_SEPARATION, _SEPARATION_DOUBT = 0.45, 0.9  # for 1 s windows; deviation of its logarithm
+_BETWEEN_TRIALS = 0.3  # relative deviation of the separation among trials and listeners
+_RATES = np.geomspace(1 / 2000, 1 / 4, 10)  # switches per second
+_USUAL_RATE, _RATE_DOUBT, _RATE_DRIFT = 1 / 60, 1.6, 0.35  # the last two are of its logarithm
+_TEMPERS = np.geomspace(1 / 4, 2, 10)
+_FORGET_SECONDS = 1800.0
+_POWER_SECONDS, _POWER_PRIOR_SECONDS = 300.0, 20.0
+_WILDEST = 4.0  # deviations; a wilder window is more likely an artefact than strong evidence
+
+
+def _centred(evidence: Evidence) -> tuple[Array, Array]:
+    """Scores less their mean over talkers, and each window's power for each free dimension."""
+    scores = evidence.scores - evidence.scores.mean(axis=1, keepdims=True)
+    return scores, np.square(scores).sum(axis=1) / (evidence.talkers - 1)
+
+
+def _fresh(evidence: Evidence) -> float:
+    """The share of a window that the one before did not cover."""
+    return min(1.0, evidence.hop / evidence.window)
+
+
+def _normalised(log_weights: Array) -> Array:
+    return np.asarray(markov.softmax(log_weights[None])[0])
+
+
+class Calibrated(Tracker):
+    """Filters the talker, the separation and the switch rate together.
+
+    ``switch_every`` fixes the expected seconds between switches: fewer follow faster, more hold
+    steadier. The other fields are what ``fit`` measures; without them it starts from wide priors.
+    """
+
+    probabilistic: ClassVar[bool] = True
+    switch_every: float | None = Field(None, gt=0)
+    power: float | None = Field(None, ge=0)
+    separation: float | None = None
+    separation_error: float = Field(1.0, gt=0)
+    switches: int = Field(0, ge=0)
+    seconds: float = Field(0.0, ge=0)
+    temper: float = Field(1.0, gt=0)
+
+    def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        lifts, powers, independent, seconds, switches = [], [], 0.0, 0.0, 0
+        for evidence in held_out:
+            known = evidence.attended != UNKNOWN
+            scores, power = _centred(evidence)
+            used = np.flatnonzero(known & evidence.valid)
+            lifts.append(scores[used, evidence.attended[used]] / (1 - 1 / evidence.talkers))
+            powers.append(power[used])
+            independent += len(used) * _fresh(evidence) * (1 - 1 / evidence.talkers)
+            seconds += known.sum() * evidence.hop
+            switches += int(np.count_nonzero(np.diff(evidence.attended[known])))
+        lift, power = np.concatenate(lifts).mean(), np.concatenate(powers).mean()
+        noise = max(power - lift**2 / held_out[0].talkers, 1e-3 * power, 1e-300)
+        measured = {
+            "power": float(power),
+            "separation": float(lift / math.sqrt(noise)),
+            "separation_error": 1 / math.sqrt(independent),
+            "switches": switches,
+            "seconds": float(seconds),
+        }
+        temper = _temper(
+            held_out, max(lift, 0) / noise, (switches + 1) / (seconds + 1 / _USUAL_RATE)
+        )
+        return self.model_copy(update={**measured, "temper": temper if switches else 1.0})
+
+    def _priors(self, window: float) -> tuple[Array, Array]:
+        """The rates to consider, and the (separation, rate) prior."""
+        usual = _USUAL_SEPARATION * math.sqrt(window)
+        separation = -0.5 * (np.log(_SEPARATIONS / usual) / _SEPARATION_DOUBT) ** 2
+        if self.separation is not None:
+            seen = min(self.separation, _SEPARATIONS[-1])
+            doubt = math.hypot(self.separation_error, _BETWEEN_TRIALS * seen)
+            separation -= 0.5 * ((_SEPARATIONS - seen) / doubt) ** 2
+        rates = np.array([1 / self.switch_every]) if self.switch_every else _RATES
+        rate = -0.5 * (np.log(rates / _USUAL_RATE) / _RATE_DOUBT) ** 2
+        if self.switches:  # trials without any say nothing of how often a listener would switch
+            doubt = math.hypot(1 / math.sqrt(self.switches), _RATE_DRIFT)
+            rate -= 0.5 * (np.log(rates * self.seconds / self.switches) / doubt) ** 2
+        return rates, np.outer(_normalised(separation), _normalised(rate))
+
+    def start(self) -> Step:
+        running: _Filter | None = None
+
+        def step(evidence: Evidence, last: bool) -> Array:
+            nonlocal running
+            running = running or _Filter(self, *self._priors(evidence.window), evidence)
+            scores, power = _centred(evidence)
+            rows = [
+                running.advance(*row) for row in zip(scores, power, evidence.valid, strict=True)
+            ]
+            return np.reshape(rows, scores.shape)
+
+        return step
+
+
+def _temper(held_out: Sequence[Evidence], scale: float, rate: float) -> float:
+    """How much of its nominal weight the evidence deserves, judged by a plain filter's log loss.
+
+    Noise that lasts longer than a window makes it less than 1. It is shrunk toward 1.
+    """
+    cost = 0.5 * (np.log(_TEMPERS) / 0.5) ** 2
+    for evidence in held_out:
+        known = np.flatnonzero(evidence.attended != UNKNOWN)
+        logits, switch = (
+            evidence.scores * scale * _fresh(evidence),
+            switch_probability(rate, evidence.hop),
+        )
+        for n, temper in enumerate(_TEMPERS):
+            truth = markov.forward(temper * logits, switch)[known, evidence.attended[known]]
+            # Filtered errors come in runs, so ten seconds count as one observation.
+            cost[n] -= np.log(np.maximum(truth, 1e-12)).sum() * min(1, evidence.hop / 10)
+    return float(_TEMPERS[cost.argmin()])
+
+
+class _Filter:
+    """The (talker, separation, rate) belief within one trial.
+
+    Scores are divided by their running spread. For each separation they are then Gaussian, with
+    the attended talker's lifted and a total variance of 1.
+    """
+
+    def __init__(self, tracker: Calibrated, rates: Array, prior: Array, like: Evidence) -> None:
+        talkers, hop = like.talkers, like.hop
+        switch = np.array([switch_probability(rate, hop) for rate in rates])
+        self._arrive = switch / (talkers - 1)
+        self._stay = 1 - switch - self._arrive
+        self._prior, self._forget = prior / talkers, min(0.5, hop / _FORGET_SECONDS)
+        self._belief = np.repeat(self._prior[None], talkers, axis=0)
+
+        weight, free = tracker.temper * _fresh(like), talkers - 1
+        precision = 1 + _SEPARATIONS**2 / talkers
+        self._gain = weight * _SEPARATIONS * np.sqrt(precision)
+        self._per_power = -0.5 * weight * free * precision
+        self._constant = 0.5 * weight * free * (np.log(precision) - _SEPARATIONS**2 / talkers)
+
+        self._keep = math.exp(-hop / _POWER_SECONDS)
+        self._count = _POWER_PRIOR_SECONDS / hop if tracker.power else 0.0
+        self._total = self._count * (tracker.power or 0.0)
+
+    def advance(self, scores: Array, power: float, valid: bool) -> Array:
+        """Take one window's centred scores, and return each talker's probability."""
+        belief = self._belief * self._stay + self._belief.sum(axis=0) * self._arrive
+        belief += self._forget * (self._prior - belief)
+        if valid and power > 0:
+            most = _WILDEST**2 * self._total / self._count if self._count > 4 else math.inf
+            if power > most:
+                scores, power = scores * math.sqrt(most / power), most
+            self._count = self._keep * self._count + 1
+            self._total = self._keep * self._total + power
+            usual = self._total / self._count
+            fit = self._gain * (scores[:, None] / math.sqrt(usual))
+            fit += self._per_power * (power / usual) + self._constant
+            belief *= np.exp(np.maximum(fit - fit.max(), -200))[:, :, None]
+        self._belief = belief / belief.sum()
+        return np.asarray(self._belief.sum(axis=(1, 2)))
