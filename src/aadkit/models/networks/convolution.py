@@ -6,6 +6,7 @@ The mathematics is that of ``nn.Conv1d``; only rounding differs. Work is laid ou
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,9 @@ _BLOCK = 128  # a dense transform costs more per sample the longer it is, so lon
 _LEAST_SAMPLES = 1024  # in a batch; below that, building the matrices costs more than it saves
 _LONG_KERNEL = 13
 _FEW_INPUTS = 160  # channels × kernel up to which listing each sample's inputs is cheapest
+_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
 
 
 class SameConv(nn.Conv1d):
@@ -112,6 +116,29 @@ def _fourier(period: int, first: int, count: int, dtype: torch.dtype, inverse: b
         return (basis * (2 / period if inverse else 1)).to(dtype)
 
 
+def _times_transposed(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.T. On AMD processors oneDNN takes under half the time of torch's own BLAS."""
+    if left.dtype == torch.float32 and _ONEDNN:
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+        return product
+    return left @ right.T
+
+
+class _Transform(torch.autograd.Function):
+    """From (row, time) to (frequency, row), or ``back``. Each is the other's gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, basis: Tensor, back: bool) -> Tensor:
+        ctx.basis, ctx.back = basis, back
+        if back:
+            return _times_transposed(values.T, basis.T.contiguous())
+        return _times_transposed(basis, values)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _Transform.apply(gradients[0], ctx.basis, not ctx.back), None, None
+
+
 def _spectral(x: Tensor, weight: Tensor) -> Tensor:
     """A dense convolution as a small matrix product at each frequency."""
     width_out, width_in, kernel = weight.shape
@@ -123,7 +150,11 @@ def _spectral(x: Tensor, weight: Tensor) -> Tensor:
     taps = _fourier(period, -((kernel - 1) // 2), kernel, weight.dtype, False)
     cosine, sine = (taps @ weight.flatten(0, 1).T).view(-1, 2, width_out, width_in).unbind(1)
     mixing = torch.cat([torch.cat([cosine, sine], 2), torch.cat([-sine, cosine], 2)], 1)
-    spectrum = _fourier(period, 0, inputs, x.dtype, False) @ blocks.flatten(0, 1).T
+    spectrum = _Transform.apply(
+        blocks.flatten(0, 1), _fourier(period, 0, inputs, x.dtype, False), False
+    )
     mixed = mixing @ spectrum.view(period // 2, 2 * width_in, -1)
-    result = mixed.view(period, -1).T @ _fourier(period, lead, outputs, x.dtype, True)
+    result = _Transform.apply(
+        mixed.view(period, -1), _fourier(period, lead, outputs, x.dtype, True), True
+    )
     return _joined(result.view(width_out, -1, outputs), x)
