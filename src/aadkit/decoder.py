@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from aadkit import latency
 from aadkit.config import Config, ConfigSource
 from aadkit.datasets.study import Study
 from aadkit.errors import InputError, about, reading
@@ -193,6 +194,22 @@ class Decoder:
     def lookahead(self) -> float:
         """Seconds after its time that a decision depends on; 0 for a causal decoder."""
         return self._settings.frontend.lookahead + self._tracker.lookahead
+
+    def latency(self) -> dict[str, float]:
+        """The latency budget in seconds: ``resampling``, ``filters``, ``lags``, ``window``, the
+        tracker's ``lookahead``, and one hop's ``computation`` as measured on this machine.
+
+        The time that a tracker takes to believe a switch comes on top; ``evaluate`` measures it.
+        """
+        scorer, seconds = self._fitted(), math.nan
+        if math.isfinite(self.lookahead):
+            fixed = copy.copy(self)
+            fixed._scorer, fixed._adapter = scorer, None  # it must not learn from the noise
+            seconds = latency.computation(scorer, fixed.stream())
+        return latency.budget(scorer) | {
+            "lookahead": self._tracker.lookahead,
+            "computation": seconds,
+        }
 
     def evidence(self, trial: Trial) -> Evidence:
         """The model's score for each talker in each window, before tracking."""

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import output, show_table
+from aadkit.cli.terminal import output, show_latency, show_table
 from aadkit.progress import log, steps
 
 
@@ -53,6 +53,7 @@ def fit(
     count = len(study.subjects)
     who = f"{count} listeners, pooled" if count > 1 else f"listener {study.subjects[0]}"
     output.print(f"Fitted one decoder on {len(study)} trials of {who}. Wrote {out}")
+    show_latency(decoder.latency())
 
 
 def decode(

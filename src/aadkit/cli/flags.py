@@ -40,6 +40,8 @@ Scheduler = Annotated[
 Adapt = Annotated[
     bool, Option("--adapt", help="Keep learning each listener from the decisions, without labels.")
 ]
+Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
+Ramp = Annotated[float, Option(help="Seconds from neutral to the full boost.")]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")
 ]

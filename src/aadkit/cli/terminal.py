@@ -1,6 +1,7 @@
 """What commands print. Users' text is never read as markup."""
 
 import logging
+import math
 import shlex
 import sys
 from typing import TYPE_CHECKING
@@ -49,6 +50,16 @@ def show_table(table: "pd.DataFrame") -> None:
         grid.add_row(*row)
     width = None if output.is_terminal else 200
     Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
+
+
+def show_latency(budget: dict[str, float]) -> None:
+    """Print what ``Decoder.latency`` gives."""
+    total = sum(budget.values())
+    if not math.isfinite(total):
+        output.print("This decoder looks ahead without bound, so it has no latency budget.")
+        return
+    parts = ", ".join(f"{name} {1000 * seconds:.0f}" for name, seconds in budget.items())
+    output.print(f"Latency budget: {1000 * total:.0f} ms ({parts})")
 
 
 def command_line() -> str:

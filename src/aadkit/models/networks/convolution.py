@@ -5,6 +5,7 @@ The mathematics is that of ``nn.Conv1d``; only rounding differs. Work is laid ou
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -136,7 +137,10 @@ class _Transform(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _Transform.apply(gradients[0], ctx.basis, not ctx.back), None, None
+        return _transform(gradients[0], ctx.basis, not ctx.back), None, None
+
+
+_transform: Callable[[Tensor, Tensor, bool], Tensor] = _Transform.apply
 
 
 def _spectral(x: Tensor, weight: Tensor) -> Tensor:
@@ -150,11 +154,9 @@ def _spectral(x: Tensor, weight: Tensor) -> Tensor:
     taps = _fourier(period, -((kernel - 1) // 2), kernel, weight.dtype, False)
     cosine, sine = (taps @ weight.flatten(0, 1).T).view(-1, 2, width_out, width_in).unbind(1)
     mixing = torch.cat([torch.cat([cosine, sine], 2), torch.cat([-sine, cosine], 2)], 1)
-    spectrum = _Transform.apply(
-        blocks.flatten(0, 1), _fourier(period, 0, inputs, x.dtype, False), False
-    )
+    spectrum = _transform(blocks.flatten(0, 1), _fourier(period, 0, inputs, x.dtype, False), False)
     mixed = mixing @ spectrum.view(period // 2, 2 * width_in, -1)
-    result = _Transform.apply(
+    result = _transform(
         mixed.view(period, -1), _fourier(period, lead, outputs, x.dtype, True), True
     )
     return _joined(result.view(width_out, -1, outputs), x)

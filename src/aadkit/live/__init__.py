@@ -1,0 +1,1 @@
+"""Acting on decisions: gain control, and running on Lab Streaming Layer."""
