@@ -159,3 +159,12 @@ def test_switch_every_trades_speed_for_steadiness():
     )
     assert quick["switch_delay"] < steady["switch_delay"]
     assert quick["false_switches_per_minute"] > steady["false_switches_per_minute"]
+
+
+def test_regular_stays_are_learned_and_a_fixed_switch_time_is_not():
+    def stages(attended):
+        evidence = replace(planted_evidence(0, len(attended)), attended=attended)
+        return fit_tracker(make_tracker("default"), [evidence] * (2000 // len(attended))).stages
+
+    assert stages(np.arange(2000) // 20 % 2) == 4
+    assert stages(planted_evidence(0, 2000).attended) == stages(np.arange(40) // 20) == 1

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
+from scipy import stats
 
 from aadkit.attention import UNKNOWN, Array
 from aadkit.trackers import markov
@@ -17,11 +18,12 @@ from aadkit.trial import Evidence
 # A separation is how far attention lifts a talker's score, in deviations of the noise.
 _SEPARATIONS = np.geomspace(0.02, 12, 20)
 _USUAL_SEPARATION, _SEPARATION_DOUBT = 0.45, 0.9  # for 1 s windows; deviation of its logarithm
-_BETWEEN_TRIALS = 0.3  # relative deviation of the separation among trials and listeners
-_RATES = np.geomspace(1 / 2000, 1 / 4, 10)  # switches per second
-_USUAL_RATE, _RATE_DOUBT, _RATE_DRIFT = 1 / 60, 1.6, 0.35  # the last two are of its logarithm
-_TEMPERS = np.geomspace(1 / 4, 2, 10)
-_FORGET_SECONDS = 1800.0
+_BETWEEN_TRIALS = 0.15  # relative deviation of the separation among trials and listeners
+_RATES = np.geomspace(1 / 2000, 1 / 4, 16)  # switches per second
+_USUAL_RATE, _RATE_DOUBT, _RATE_DRIFT = 1 / 60, 1.6, 0.2  # the last two are of its logarithm
+_MEMORY_WINDOWS, _TEMPER_PRIOR_WINDOWS = 2, 300
+_MOST_STAGES, _FEWEST_STAYS = 4, 8
+_FORGET_SECONDS = 7200.0
 _POWER_SECONDS, _POWER_PRIOR_SECONDS = 300.0, 20.0
 _WILDEST = 4.0  # deviations; a wilder window is more likely an artefact than strong evidence
 
@@ -56,6 +58,7 @@ class Calibrated(Tracker):
     switches: int = Field(0, ge=0)
     seconds: float = Field(0.0, ge=0)
     temper: float = Field(1.0, gt=0)
+    stages: int = Field(1, ge=1, le=16)
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         lifts, powers, independent, seconds, switches = [], [], 0.0, 0.0, 0
@@ -76,11 +79,9 @@ class Calibrated(Tracker):
             "separation_error": 1 / math.sqrt(independent),
             "switches": switches,
             "seconds": float(seconds),
+            "stages": _stages(held_out),
         }
-        temper = _temper(
-            held_out, max(lift, 0) / noise, (switches + 1) / (seconds + 1 / _USUAL_RATE)
-        )
-        return self.model_copy(update={**measured, "temper": temper if switches else 1.0})
+        return self.model_copy(update={**measured, "temper": _temper(held_out, lift)})
 
     def _priors(self, window: float) -> tuple[Array, Array]:
         """The rates to consider, and the (separation, rate) prior."""
@@ -112,27 +113,54 @@ class Calibrated(Tracker):
         return step
 
 
-def _temper(held_out: Sequence[Evidence], scale: float, rate: float) -> float:
-    """How much of its nominal weight the evidence deserves, judged by a plain filter's log loss.
+def _temper(held_out: Sequence[Evidence], lift: float) -> float:
+    """How much of its nominal weight the evidence deserves.
 
-    Noise that lasts longer than a window makes it less than 1. It is shrunk toward 1.
+    Noise that lasts longer than a window is seen again in the next ones. Its autocorrelation
+    tells how many windows make one independent observation. The result is shrunk toward 1.
     """
-    cost = 0.5 * (np.log(_TEMPERS) / 0.5) ** 2
+    fresh = _fresh(held_out[0])
+    reach = math.ceil(_MEMORY_WINDOWS / fresh)
+    products, count = np.zeros(reach + 1), 0
     for evidence in held_out:
-        known = np.flatnonzero(evidence.attended != UNKNOWN)
-        logits, switch = (
-            evidence.scores * scale * _fresh(evidence),
-            switch_probability(rate, evidence.hop),
-        )
-        for n, temper in enumerate(_TEMPERS):
-            truth = markov.forward(temper * logits, switch)[known, evidence.attended[known]]
-            # Filtered errors come in runs, so ten seconds count as one observation.
-            cost[n] -= np.log(np.maximum(truth, 1e-12)).sum() * min(1, evidence.hop / 10)
-    return float(_TEMPERS[cost.argmin()])
+        used = evidence.valid & (evidence.attended != UNKNOWN)
+        expected = np.eye(evidence.talkers)[evidence.attended] - 1 / evidence.talkers
+        noise = (_centred(evidence)[0] - lift * expected) * used[:, None]
+        products += [
+            np.vdot(noise[lag:], noise[: max(0, len(noise) - lag)]) for lag in range(reach + 1)
+        ]
+        count += used.sum()
+    if products[0] <= 0:
+        return 1.0
+    repeats = max(1.0, 1 + 2 * products[1:].sum() / products[0])
+    trust = count * fresh / (count * fresh + _TEMPER_PRIOR_WINDOWS)
+    return float((repeats * fresh) ** -trust)
+
+
+def _stages(held_out: Sequence[Evidence]) -> int:
+    """How many random stages a stay with one talker passes through (an Erlang distribution).
+
+    One is the plain Markov chain. More say that a switch is unlikely soon after another. Only
+    stays that begin with a switch count, so the time since the trial's start is never learned.
+    """
+    ended: list[float] = []
+    cut: list[float] = []
+    for evidence in held_out:
+        labels = evidence.attended[evidence.attended != UNKNOWN]
+        stays = np.diff([*(np.flatnonzero(np.diff(labels)) + 1), len(labels)]) * evidence.hop
+        ended, cut = [*ended, *stays[:-1]], [*cut, *stays[-1:]]
+    if len(ended) < _FEWEST_STAYS:
+        return 1
+    means = np.mean(ended) * np.geomspace(0.7, 5, 30)[:, None]
+    fits = []
+    for count in range(1, _MOST_STAGES + 1):
+        law = stats.gamma(count, scale=means / count)
+        fits.append((law.logpdf(ended).sum(axis=1) + law.logsf(cut).sum(axis=1)).max() - count)
+    return int(np.argmax(fits)) + 1
 
 
 class _Filter:
-    """The (talker, separation, rate) belief within one trial.
+    """The (stage, talker, separation, rate) belief within one trial.
 
     Scores are divided by their running spread. For each separation they are then Gaussian, with
     the attended talker's lifted and a total variance of 1.
@@ -140,11 +168,10 @@ class _Filter:
 
     def __init__(self, tracker: Calibrated, rates: Array, prior: Array, like: Evidence) -> None:
         talkers, hop = like.talkers, like.hop
-        switch = np.array([switch_probability(rate, hop) for rate in rates])
-        self._arrive = switch / (talkers - 1)
-        self._stay = 1 - switch - self._arrive
-        self._prior, self._forget = prior / talkers, min(0.5, hop / _FORGET_SECONDS)
-        self._belief = np.repeat(self._prior[None], talkers, axis=0)
+        stages = tracker.stages
+        self._onward = np.array([switch_probability(stages * rate, hop) for rate in rates])
+        self._prior, self._forget = prior / talkers / stages, min(0.5, hop / _FORGET_SECONDS)
+        self._belief = np.tile(self._prior, (stages, talkers, 1, 1))
 
         weight, free = tracker.temper * _fresh(like), talkers - 1
         precision = 1 + _SEPARATIONS**2 / talkers
@@ -158,7 +185,10 @@ class _Filter:
 
     def advance(self, scores: Array, power: float, valid: bool) -> Array:
         """Take one window's centred scores, and return each talker's probability."""
-        belief = self._belief * self._stay + self._belief.sum(axis=0) * self._arrive
+        moving = self._belief * self._onward
+        belief = self._belief - moving
+        belief[1:] += moving[:-1]
+        belief[0] += (moving[-1].sum(axis=0) - moving[-1]) / (len(scores) - 1)
         belief += self._forget * (self._prior - belief)
         if valid and power > 0:
             most = _WILDEST**2 * self._total / self._count if self._count > 4 else math.inf
@@ -171,4 +201,4 @@ class _Filter:
             fit += self._per_power * (power / usual) + self._constant
             belief *= np.exp(np.maximum(fit - fit.max(), -200))[:, :, None]
         self._belief = belief / belief.sum()
-        return np.asarray(self._belief.sum(axis=(1, 2)))
+        return np.asarray(self._belief.sum(axis=(0, 2, 3)))
