@@ -191,6 +191,11 @@ class Decoder:
         return self._fitted().inputs.channels
 
     @property
+    def hop(self) -> float:
+        """Seconds from one decision to the next."""
+        return self._settings.hop
+
+    @property
     def lookahead(self) -> float:
         """Seconds after its time that a decision depends on; 0 for a causal decoder."""
         return self._settings.frontend.lookahead + self._tracker.lookahead

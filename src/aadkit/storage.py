@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -32,6 +33,11 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def file_stem(name: str) -> str:
+    """A user's name for something, made safe as part of a file's name. It need not be unique."""
+    return re.sub(r"[^A-Za-z0-9-]+", "-", name).strip("-")[:40] or "x"
 
 
 def write_text(path: Path, text: str) -> None:

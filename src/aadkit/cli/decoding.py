@@ -127,3 +127,25 @@ def track(
         table = table.drop(columns="attended")
     write_csv(out, table)
     output.print(f"Wrote {len(table)} decisions to {out}")
+
+
+def steer(
+    file: flags.ModelFile,
+    data: flags.Data,
+    out: flags.OutFolder,
+    subject: flags.Subjects = None,
+    reader: flags.ReaderOptions = None,
+    boost: flags.Boost = 9.0,
+    ramp: flags.Ramp = 1.0,
+) -> None:
+    """Write what the listener would hear, beside the unsteered mixture."""
+    from aadkit.decoder import Decoder
+    from aadkit.live import steering
+    from aadkit.live.gain import GainSettings
+
+    settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+    table = steering.steer(
+        Decoder.load(file), flags.open_study(data, subject, reader), out, settings
+    )
+    output.print(steering.verdict(table))
+    output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
