@@ -28,8 +28,10 @@ class Filter:
             return chunk
         if self._state is None:
             self._state = signal.sosfilt_zi(self._sections)[:, :, None] * chunk[0]
-        filtered, self._state = signal.sosfilt(self._sections, chunk, axis=0, zi=self._state)
-        return np.asarray(filtered)
+        # On a live stream's short chunks, sosfilt's checks take longer than this whole loop.
+        for section, state in zip(self._sections, self._state, strict=True):
+            chunk, state[:] = signal.lfilter(section[:3], section[3:], chunk, 0, state)
+        return chunk
 
 
 class RunningMean:

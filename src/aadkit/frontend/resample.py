@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from aadkit.attention import Array
 
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
+_AT_ONCE = 128  # outputs whose inputs are gathered together
 
 
 def common_delay(rates_in: Iterable[float], rate_out: float) -> int:
@@ -63,12 +64,13 @@ class Resampler:
         newest, phase = np.divmod(np.rint(outputs * self._step * _PHASES).astype(int), _PHASES)
         count = int(np.searchsorted(newest, self._received))
         self._sent += count
-        columns = (newest[:count, None] - origin) + np.arange(1 - taps, 1)
-        weights = sparse.csr_array(
-            (self._kernels[phase[:count]].ravel(), columns.ravel(), np.arange(count + 1) * taps),
-            shape=(count, len(samples)),
-        )
-        return np.asarray(weights @ samples)
+        newest, phase = newest[:count, None] - origin, phase[:count]
+        result = np.empty((count, 1, samples.shape[1]))
+        for first in range(0, count, _AT_ONCE):
+            some = slice(first, first + _AT_ONCE)
+            inputs = samples.take(newest[some] + np.arange(1 - taps, 1), axis=0)
+            np.matmul(self._kernels[phase[some], None], inputs, out=result[some])
+        return result[:, 0]
 
 
 def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
 from aadkit.attention import Array, sample_count, window_times
@@ -129,7 +128,7 @@ class Family:
 
 def windows(samples: Array, ends: Array, length: int) -> Array:
     """(n, ..., length): the ``length`` rows before each index, with time moved last."""
-    return np.asarray(sliding_window_view(samples, length, axis=0)[ends - length])
+    return np.moveaxis(samples.take(ends[:, None] + np.arange(-length, 0), axis=0), 1, -1)
 
 
 def window_ends(times: Array, settings: Settings) -> Array:

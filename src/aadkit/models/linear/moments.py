@@ -86,7 +86,8 @@ def span_moments(samples: Array, attended: Array, usable: Array, layout: Lags) -
 def delayed(samples: Array, lags: int) -> Array:
     """(time, lag × column): each row, followed by the ``lags − 1`` rows before it."""
     padded = np.concatenate([np.zeros((lags - 1, *samples.shape[1:]), samples.dtype), samples])
-    return np.concatenate([padded[lags - 1 - k : len(padded) - k] for k in range(lags)], axis=-1)
+    rows = padded.take(np.arange(lags - 1, len(padded))[:, None] - np.arange(lags), axis=0)
+    return np.moveaxis(rows, 1, -2).reshape(*samples.shape[:-1], lags * samples.shape[-1])
 
 
 def add(parts: Iterable[Arrays]) -> Arrays:
