@@ -1,0 +1,41 @@
+"""The command that hands a decoder to a device maker."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from aadkit.cli import flags
+from aadkit.cli.terminal import output, show_latency
+from aadkit.errors import InputError, about
+
+
+def export(
+    file: flags.ModelFile,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE.onnx", help="The file to write.  [default: beside the model]"),
+    ] = None,
+) -> None:
+    """Write the window scorer as ONNX, with a description of the rest."""
+    from aadkit import export as exporting
+    from aadkit.decoder import Decoder
+
+    decoder = Decoder.load(file)
+    out = out or file.with_suffix(".onnx")
+    flags.check_output(out, file)
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out {out} does not end in .onnx. Give a name such as listener.onnx.")
+    beside = exporting.description_path(out)
+    flags.check_output(beside, file)
+    with about(file):
+        described = exporting.export(decoder, out)
+    scorer = described["scorer"]
+    output.print(f"Wrote {out} and its description, {beside}")
+    output.print(
+        f"ONNX Runtime gives aadkit's scores on noise, to {scorer['largest_difference']:.1g}."
+    )
+    output.print(f"Parameters: {scorer['parameters']:,}")
+    output.print(f"Operations per second: {scorer['operations_per_second']:,}. {scorer['counted']}")
+    show_latency({k: math.inf if s is None else s for k, s in described["latency"].items()})

@@ -1,0 +1,58 @@
+"""A decoder for devices: its window scorer as ONNX, and a description of all around it."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from aadkit.decoder import Decoder
+from aadkit.errors import InputError, require
+from aadkit.export import description, linear, runtime
+from aadkit.models.linear.model import LinearModel
+from aadkit.storage import atomic
+
+__all__ = ["description_path", "export"]
+
+
+def description_path(out: Path) -> Path:
+    """Where the description of the ONNX file ``out`` goes."""
+    return out.with_name(f"{out.name}.json")
+
+
+def export(decoder: Decoder, out: Path) -> dict[str, Any]:
+    """Write the scorer to ``out`` and its description beside it, and return the description.
+
+    Nothing is written unless ONNX Runtime gives the package's own scores.
+    """
+    require("onnx", "export")
+    require("onnxruntime", "export")
+    scorer = decoder._fitted()
+    if isinstance(scorer.model, LinearModel):
+        graph, parameters = linear.convert(scorer.model, runtime.input_shapes(scorer))
+    else:
+        from aadkit.export import network
+
+        graph, parameters = network.convert(scorer)
+    content = graph.SerializeToString()
+    try:
+        difference = runtime.check(content, scorer)
+    except InputError as error:
+        raise InputError(
+            f"{scorer.settings.model} cannot be exported: {error} Nothing was written. "
+            "Upgrade the packages of the extra 'export', or choose another model."
+        ) from error
+    products = runtime.multiply_adds(graph, scorer)
+    facts = {
+        "file": out.name,
+        "sha256": hashlib.sha256(content).hexdigest(),
+        **runtime.signature(graph),
+        "largest_difference": difference,
+        "parameters": parameters,
+        "multiply_adds_per_window": products,
+        "operations_per_second": round(2 * products / scorer.settings.hop),
+        "counted": runtime.COUNTED,
+    }
+    described = description.describe(decoder, facts)
+    with atomic(out) as first, atomic(description_path(out)) as second:
+        first.write_bytes(content)
+        second.write_text(description.as_json(described), encoding="utf-8")
+    return described
