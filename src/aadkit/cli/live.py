@@ -1,0 +1,116 @@
+"""Commands that run on Lab Streaming Layer."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from aadkit.cli import flags
+from aadkit.cli.terminal import output, show_latency
+from aadkit.errors import InputError
+
+_EEG, _TALKERS = "aadkit-eeg", "aadkit-talkers"
+Eeg = Annotated[str, Option(metavar="NAME", help="The EEG stream.")]
+Talkers = Annotated[
+    list[str] | None,
+    Option(
+        "--talker",
+        metavar="NAME",
+        help=f"One stream with all talkers, or repeat it for one each.  [default: {_TALKERS}]",
+    ),
+]
+
+
+@contextmanager
+def _interruptions() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and SIGTERM into a request to stop, so that no row is left half written."""
+    caught: list[int] = []
+    before = {
+        number: signal.signal(number, lambda received, _: caught.append(received))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def live(
+    file: flags.ModelFile,
+    out: Annotated[Path | None, Option(metavar="CSV", help="A new file to log to.")] = None,
+    eeg: Eeg = _EEG,
+    talker: Talkers = None,
+    name: Annotated[str, Option(help="The stream to publish.")] = "aadkit-attention",
+    bad_channel: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
+    ] = None,
+    boost: flags.Boost = 9.0,
+    ramp: flags.Ramp = 1.0,
+    adapt: flags.Adapt = False,
+    wait: Annotated[float, Option(help="Seconds to look for the streams.")] = 30.0,
+    patience: Annotated[float, Option(help="Seconds until a silent source is a fault.")] = 1.0,
+    duration: Annotated[float | None, Option(help="Stop after this many seconds.")] = None,
+    stop_after_silence: Annotated[
+        float | None, Option(help="Stop when all sources have been silent for this many seconds.")
+    ] = None,
+    device: flags.Device = None,
+) -> None:
+    """Decode LSL streams as they arrive, and publish probabilities and gains."""
+    from aadkit.decoder import Decoder
+    from aadkit.live.display import Display
+    from aadkit.live.run import run
+    from aadkit.live.session import LiveSettings
+
+    times = {"wait": wait, "patience": patience, "stop_after_silence": stop_after_silence}
+    settings = LiveSettings.parse(
+        {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
+        | times
+    )
+    if out and out.exists():
+        raise InputError(f"--out {out} exists, and a log is never overwritten. Choose a new name.")
+    decoder = Decoder.load(file, device=device or "cpu")
+    decoder = decoder.adapting() if adapt else decoder
+    decoder.stream()  # refuses a decoder that looks ahead, before any waiting
+    show_latency(decoder.latency())
+    sources = [eeg, *(talker or [_TALKERS])]
+    with _interruptions() as stopped, closing(Display(output)) as display:
+        output.print(f"Looking for {', '.join(sources)}, to publish {name}. Ctrl-C stops.")
+        count = run(
+            *(decoder, sources, name, out, settings),
+            tell=display.tell,
+            show=display.show,
+            stopped=stopped,
+        )
+    output.print(f"Published {count} decisions" + (f", and wrote them to {out}" if out else "."))
+
+
+def replay(
+    data: flags.Data,
+    subject: flags.Subjects = None,
+    trial: Annotated[
+        str | None, Option(metavar="ID", help="The trial to play.  [default: the first]")
+    ] = None,
+    reader: flags.ReaderOptions = None,
+    speed: Annotated[float, Option(help="Times real speed, up to 100.")] = 1.0,
+    eeg: Eeg = _EEG,
+    talker: Talkers = None,
+) -> None:
+    """Play one recorded trial onto LSL, to try `aadkit live` without hardware."""
+    from aadkit.live.replay import Replay, ReplaySettings
+
+    settings = ReplaySettings.parse({"speed": speed})
+    study = flags.open_study(data, subject, reader)
+    names = [entry.info.trial for entry in study.entries]
+    if trial is not None and trial not in names:
+        known = ", ".join(list(dict.fromkeys(names))[:30])
+        raise InputError(f"{data} has no trial {trial!r}. Choose one of: {known}.")
+    chosen = study[0 if trial is None else names.index(trial)]
+    player = Replay(chosen, eeg, talker or [_TALKERS])
+    with _interruptions() as stopped:
+        output.print(f"Offering {chosen.info}. It plays once `aadkit live` reads it.")
+        played = player.play(settings.speed, stopped)
+    output.print(f"Played {played:.4g} of {chosen.duration:.4g} s.")

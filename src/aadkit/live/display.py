@@ -1,0 +1,74 @@
+"""What the terminal shows of a live run."""
+
+import math
+import time
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from aadkit.live.session import Session
+
+_COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
+_REDRAW_SECONDS, _LINE_SECONDS = 0.2, 10.0
+
+
+def status(session: Session) -> str:
+    """Time, delay and losses, in one line."""
+    if math.isnan(session.delay):
+        return "Waiting for the first window."
+    delay = f"delay {1000 * session.delay:.0f} ms" if session.delay > -0.1 else "ahead of the clock"
+    lost = ", ".join(f"{lane.name} {lane.lost}" for lane in session.aligner.lanes)
+    return f"{session.time:g} s; {delay}; lost samples: {lost}"
+
+
+def picture(session: Session) -> Group:
+    """A bar for each talker, with the windows that it won lately, above the status."""
+    grid = Table.grid(padding=(0, 1))
+    for k, (p, gain) in enumerate(zip(session.probabilities, session.gains, strict=True)):
+        colour = _COLOURS[k % len(_COLOURS)]
+        marks = "".join("#" if won == k + 1 else "." if won else "?" for won in session.history)
+        grid.add_row(
+            f"Talker {k + 1}",
+            ProgressBar(1, p, width=14, complete_style=colour, finished_style=colour),
+            f"{p:4.0%} {gain:+5.1f} dB",
+            Text(marks, colour),
+        )
+    return Group(grid, Text(status(session)), Text(session.aligner.problem, "yellow"))
+
+
+class Display:
+    """Redraws in a terminal, and prints an occasional line elsewhere."""
+
+    def __init__(self, console: Console) -> None:
+        self._console, self._due = console, 0.0
+        self._live = Live(console=console, auto_refresh=False)
+        self._session: Session | None = None
+
+    def tell(self, message: str) -> None:
+        """Print a line that stays."""
+        self._console.print(message, style="yellow")
+
+    def show(self, session: Session) -> None:
+        """Call as often as you like."""
+        self._session = session
+        if time.monotonic() >= self._due:
+            self._draw(session)
+
+    def _draw(self, session: Session) -> None:
+        if self._console.is_terminal:
+            self._live.start()
+            self._live.update(picture(session), refresh=True)
+            self._due = time.monotonic() + _REDRAW_SECONDS
+        else:
+            shares = " ".join(f"{p:.0%}" for p in session.probabilities)
+            self._console.print(status(session) + (f"; talkers: {shares}" if session.time else ""))
+            self._due = time.monotonic() + _LINE_SECONDS
+
+    def close(self) -> None:
+        """Leave the last state on the screen."""
+        if self._session:
+            self._draw(self._session)
+        self._live.stop()

@@ -1,0 +1,67 @@
+"""A recorded trial, played onto Lab Streaming Layer."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from pydantic import Field
+
+from aadkit.errors import InputError
+from aadkit.live import lsl
+from aadkit.live.sources import Description
+from aadkit.options import Options
+from aadkit.trial import Trial
+
+_CHUNK_SECONDS = 0.02
+_LINGER_SECONDS = 5.0
+
+
+class ReplaySettings(Options):
+    """``speed`` is a multiple of real time."""
+
+    speed: float = Field(1.0, ge=0.1, le=100)
+
+
+class Replay:
+    """Offers the EEG, and the talkers as channels of one stream or as one stream each."""
+
+    def __init__(self, trial: Trial, eeg: str, talkers: Sequence[str]) -> None:
+        if len(talkers) not in (1, trial.talkers):
+            raise InputError(
+                f"{trial.info} has {trial.talkers} talkers, and --talker is given "
+                f"{len(talkers)} times. Give it once, or once for each."
+            )
+        shortest = min(map(len, trial.streams))
+        speech = [stream[:shortest] for stream in trial.streams]
+        if len(talkers) == 1:
+            speech = [np.hstack(speech)]
+        self._signals = [(trial.eeg, trial.eeg_rate), *((s, trial.stream_rate) for s in speech)]
+        self._duration = trial.duration
+        channels = tuple(trial.channels)
+        head = Description(eeg, trial.eeg_rate, len(channels), channels, trial.unusable)
+        self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64)]
+        for name, samples in zip(talkers, speech, strict=True):
+            stream = Description(name, trial.stream_rate, samples.shape[1])
+            kind = "Audio" if trial.audio else "Features"
+            self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64))
+
+    def play(self, speed: float, stopped: Callable[[], bool]) -> float:
+        """Wait until every stream has a reader, and play. Returns the seconds played.
+
+        Timestamps count the recording's own seconds, so above real speed they outrun the clock.
+        """
+        while not stopped() and not all(outlet.is_read for outlet in self._outlets):
+            time.sleep(0.02)
+        start, played = lsl.clock(), 0.0
+        while played < self._duration and not stopped():
+            until = min(played + _CHUNK_SECONDS * speed, self._duration)
+            time.sleep(max(0.0, start + until / speed - lsl.clock()))
+            for outlet, (samples, rate) in zip(self._outlets, self._signals, strict=True):
+                first, last = math.ceil(played * rate), math.ceil(until * rate)
+                chunk = samples[first:last]
+                outlet.push(chunk, start + (first + np.arange(len(chunk))) / rate)
+            played = until
+        if not stopped():
+            lsl.linger(self._outlets, _LINGER_SECONDS)
+        return played

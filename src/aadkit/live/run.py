@@ -1,0 +1,75 @@
+"""The live loop: read the streams, decide, publish and log."""
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from aadkit.decoder import Decoder
+from aadkit.live import lsl
+from aadkit.live.session import LiveSettings, Session
+from aadkit.live.sources import Description
+
+_POLL_SECONDS = 0.005
+_LINGER_SECONDS = 1.0
+
+
+@contextmanager
+def _log(path: Path | None, empty: pd.DataFrame) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Rows reach the file as they come, so that even a crash leaves all the decisions so far."""
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with Path(path or os.devnull).open("x" if path else "w", encoding="utf-8", newline="") as file:
+
+        def write(rows: pd.DataFrame, header: bool = False) -> None:
+            file.write(
+                rows.to_csv(header=header, index=False, float_format="%.15g", lineterminator="\n")
+            )
+            file.flush()
+
+        write(empty, header=True)
+        yield write
+
+
+def run(
+    decoder: Decoder,
+    sources: Sequence[str],
+    name: str,
+    out: Path | None,
+    settings: LiveSettings,
+    *,
+    tell: Callable[[str], None],
+    show: Callable[[Session], None],
+    stopped: Callable[[], bool],
+) -> int:
+    """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions."""
+    inlets = lsl.Inlets(sources, settings.wait, stopped)
+    session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock())
+    talkers = range(1, session.talkers + 1)
+    labels = [*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid"]
+    outlet = lsl.Outlet(Description(name, 1 / decoder.hop, len(labels), tuple(labels)), "Attention")
+    inlets.open()
+    count = 0
+    with _log(out, session.empty) as write:
+
+        def publish(rows: pd.DataFrame) -> int:
+            if len(rows):
+                outlet.push(rows[labels].to_numpy(float), rows["timestamp"].to_numpy())
+                write(rows)
+            return len(rows)
+
+        try:
+            while not stopped():
+                pulled, now = inlets.pull(), lsl.clock()
+                count += publish(session.step(pulled, now))
+                show(session)
+                if session.is_over(now):
+                    break
+                time.sleep(_POLL_SECONDS)
+        finally:
+            count += publish(session.finish(lsl.clock()))
+    lsl.linger([outlet], _LINGER_SECONDS)
+    return count

@@ -1,0 +1,125 @@
+"""One live run without its transport: timestamped samples in, decisions and gains out."""
+
+import shlex
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from aadkit.attention import Array
+from aadkit.decoder import Decoder
+from aadkit.errors import about
+from aadkit.frontend.settings import fold_case
+from aadkit.live.gain import GainControl, GainSettings
+from aadkit.live.sources import Description, Electrodes, count_talkers, eeg_channels
+from aadkit.live.timing import Aligner, Lane
+from aadkit.trial import Decisions
+
+HISTORY = 40  # decisions kept for display
+
+
+class LiveSettings(GainSettings):
+    """Times are in seconds; docs/live.md explains each."""
+
+    wait: float = Field(30.0, gt=0)
+    patience: float = Field(1.0, ge=0.05)
+    duration: float | None = Field(None, gt=0)
+    stop_after_silence: float | None = Field(None, gt=0)
+    bad_channels: tuple[str, ...] = ()
+
+
+class Session:
+    """Decodes ``sources``: the EEG, and then the talkers. ``tell`` gets a line for each fault."""
+
+    def __init__(
+        self,
+        decoder: Decoder,
+        sources: Sequence[Description],
+        settings: LiveSettings,
+        tell: Callable[[str], None],
+        now: float,
+    ) -> None:
+        inputs, (eeg, *speech) = decoder._fitted().inputs, sources
+        channels = eeg_channels(eeg, inputs, settings.bad_channels)
+        bads = (*settings.bad_channels, *eeg.bads)
+        self.talkers = count_talkers(speech, inputs)
+        with about(f"The stream {eeg.name}"):
+            self._stream = decoder.stream(
+                eeg_rate=eeg.rate,
+                stream_rate=speech[0].rate,
+                channels=channels,
+                bads=bads,
+                talkers=self.talkers,
+            )
+        lanes = [Lane(source.name, source.rate, source.width) for source in sources]
+        self.aligner = Aligner(lanes, settings.patience, now)
+        watched = fold_case(inputs.channels) - fold_case(bads)
+        self._electrodes = Electrodes(channels, watched, eeg.rate)
+        self._gain = GainControl(settings, self.talkers, decoder.hop)
+        self._settings, self._features, self._tell = settings, inputs.features, tell
+        self._began, self._problem, self._valid = now, "", True
+        self.history: deque[int] = deque(maxlen=HISTORY)  # talkers from 1; 0 without evidence
+        self.time, self.gains = 0.0, np.zeros(self.talkers)
+        self.probabilities = np.full(self.talkers, 1 / self.talkers)
+        self.delay = np.nan  # seconds from the end of the last window to its decision
+        self.empty = self._table(self._stream.push(None, [None] * self.talkers))
+
+    def step(self, pulled: Sequence[tuple[Array, Array]], now: float) -> pd.DataFrame:
+        """Take each source's new (time, channel) samples and (time,) timestamps, and the time
+        on their clock. Returns the log's new rows."""
+        for lane, (samples, stamps) in zip(self.aligner.lanes, pulled, strict=True):
+            self.aligner.add(lane, samples, stamps, now)
+        eeg, *speech = self.aligner.take(now)
+        if self.aligner.problem != self._problem:
+            self._problem = self.aligner.problem
+            self._tell(self._problem or "All streams are delivering.")
+        if names := self._electrodes.newly_faulty(eeg):
+            flags = " ".join(f"--bad-channel {shlex.quote(name)}" for name in names)
+            self._tell(
+                f"Dead or saturated: {', '.join(names)}. Check the electrode, "
+                f"or start again with {flags} to decode without it."
+            )
+        talkers = [part for s in speech for part in np.hsplit(s, s.shape[1] // self._features)]
+        return self._rows(self._stream.push(eeg, talkers), now)
+
+    def finish(self, now: float) -> pd.DataFrame:
+        """The rows that a tracker with a lag still holds."""
+        return self._rows(self._stream.finish(), now)
+
+    def is_over(self, now: float) -> bool:
+        """Whether the settings ask to stop here."""
+        duration, silence = self._settings.duration, self._settings.stop_after_silence
+        heard = max(self._began, *(lane.heard for lane in self.aligner.lanes))
+        long_enough = duration is not None and self.aligner.seconds >= duration
+        return long_enough or (silence is not None and now - heard >= silence)
+
+    def _rows(self, decisions: Decisions, now: float) -> pd.DataFrame:
+        if not len(decisions):
+            return self.empty
+        table = self._table(decisions)
+        if self._settings.duration:
+            table = table[table["time"] <= self._settings.duration]
+        for time, valid, decoded in table[["time", "valid", "decoded"]].itertuples(index=False):
+            if valid != self._valid:
+                self._valid = valid
+                self._tell(
+                    f"Decoding resumed at {time:g} s."
+                    if valid
+                    else f"No evidence at {time:g} s: a gap or a fault. Gains drift to neutral."
+                )
+            self.history.append(decoded if valid else 0)
+        if len(table):
+            last = table.iloc[-1]
+            self.time, self.delay = last["time"], now - last["timestamp"]
+            self.probabilities = last.filter(regex=r"^p_\d+$").to_numpy(float)
+            self.gains = last.filter(regex=r"^gain_\d+$").to_numpy(float)
+        return table
+
+    def _table(self, decisions: Decisions) -> pd.DataFrame:
+        gains = self._gain.step(decisions.probabilities, decisions.valid)
+        return decisions.to_frame().assign(
+            **{f"gain_{k}": column for k, column in enumerate(gains.T, 1)},
+            timestamp=self.aligner.timestamps(decisions.time),
+        )

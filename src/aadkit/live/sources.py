@@ -1,0 +1,110 @@
+"""What the sources say that they are, and whether their electrodes work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from aadkit import limits
+from aadkit.attention import Array
+from aadkit.errors import InputError, about
+from aadkit.frontend.settings import Inputs, describe_streams, fold_case
+from aadkit.progress import log
+from aadkit.trial import AUDIO_RATE, check_rate
+
+_STUCK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Description:
+    """A stream of ``width`` channels. ``labels`` is empty if it has none."""
+
+    name: str
+    rate: float
+    width: int
+    labels: tuple[str, ...] = ()
+    bads: tuple[str, ...] = ()
+
+
+def eeg_channels(eeg: Description, inputs: Inputs, bads: Sequence[str]) -> tuple[str, ...]:
+    """The name of each column of the EEG stream, checked against the model."""
+    with about(f"The stream {eeg.name}"):
+        check_rate("its rate", eeg.rate)
+        channels = eeg.labels or inputs.recorded
+        if len(channels) != eeg.width:
+            names = "its description labels" if eeg.labels else "no labels; the model's EEG had"
+            raise InputError(
+                f"it has {eeg.width} channels, and {names} {len(channels)}. "
+                "Label each channel in the stream's description."
+            )
+        folded = [name.casefold() for name in channels]
+        if twice := [name for name in inputs.channels if folded.count(name.casefold()) > 1]:
+            raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
+        if strangers := [name for name in bads if name.casefold() not in folded]:
+            raise InputError(
+                f"--bad-channel {strangers[0]} is not in it. Choose from: {', '.join(channels)}."
+            )
+    if not eeg.labels:
+        log.warning("%s has no labels. Taking its channels to be in the training order.", eeg.name)
+    _note_rate(eeg, inputs.eeg_rate)
+    return channels
+
+
+def count_talkers(streams: Sequence[Description], inputs: Inputs) -> int:
+    """How many talkers these streams carry, checked against the model."""
+    first, wanted = streams[0], describe_streams(inputs.audio, inputs.features)
+    for stream in streams:
+        with about(f"The stream {stream.name}"):
+            waveform = check_rate("its rate", stream.rate) >= AUDIO_RATE
+            other_kind = waveform != inputs.audio and stream.rate != inputs.stream_rate
+            if other_kind or stream.width % inputs.features:
+                raise InputError(
+                    f"it has {stream.width} channel(s) at {stream.rate:g} Hz, and the model was "
+                    f"fitted on {wanted} at {inputs.stream_rate:g} Hz. Send that for each talker."
+                )
+            if stream.rate != first.rate:
+                raise InputError(
+                    f"it runs at {stream.rate:g} Hz, and {first.name} at {first.rate:g} Hz. "
+                    "Send all talkers at one rate."
+                )
+    talkers = sum(stream.width for stream in streams) // inputs.features
+    limits.check("talkers", talkers, limits.TALKERS, "Send only the talkers' channels.")
+    if talkers < 2:
+        raise InputError(f"The stream {first.name} carries one talker. Give --talker for each.")
+    if talkers != inputs.talkers:
+        log.warning("There are %d talkers; the model was fitted on %d.", talkers, inputs.talkers)
+    _note_rate(first, inputs.stream_rate)
+    return talkers
+
+
+def _note_rate(stream: Description, fitted: float) -> None:
+    if stream.rate != fitted:
+        log.warning(
+            "%s runs at %g Hz; the model was fitted at %g Hz. Resampling.",
+            *(stream.name, stream.rate, fitted),
+        )
+
+
+class Electrodes:
+    """Names the channels, of those in ``watched``, that are stuck at one value or missing."""
+
+    def __init__(self, channels: Sequence[str], watched: set[str], rate: float) -> None:
+        self._columns = [n for n, name in enumerate(channels) if fold_case([name]) <= watched]
+        self._names = [channels[n] for n in self._columns]
+        self._span = max(8, round(_STUCK_SECONDS * rate))
+        self._rest: Array = np.zeros((0, len(self._columns)))
+        self._faulty: Array = np.zeros(len(self._columns), bool)
+
+    def newly_faulty(self, eeg: Array) -> list[str]:
+        """Take the next (time, channel) samples. A channel is named once for each failure."""
+        samples = np.concatenate([self._rest, eeg[:, self._columns]])
+        whole = len(samples) - len(samples) % self._span
+        self._rest, failed = samples[whole:], np.zeros_like(self._faulty)
+        for start in range(0, whole, self._span):
+            block = samples[start : start + self._span]
+            finite = np.isfinite(block)
+            if finite.any(axis=1).all():  # otherwise a gap, which is no electrode's fault
+                faulty = (block == block[0]).all(axis=0) | ~finite.any(axis=0)
+                failed |= faulty & ~self._faulty
+                self._faulty = faulty
+        return [name for name, fault in zip(self._names, failed, strict=True) if fault]

@@ -1,0 +1,219 @@
+"""Timestamped samples to signals that start together and stay together. No LSL in here.
+
+The EEG sets the pace. Speech follows it by slipping single samples, and NaN stands for what was
+lost. When a source falls silent or its clock jumps, the alignment starts afresh.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from aadkit.attention import Array
+
+# All in seconds.
+_BLOCK = 0.1  # samples that are judged together
+_CLOCK_MEMORY, _JITTER_MEMORY = 3.0, 30.0
+_FIRST_JITTER, _MOST_JITTER = 0.01, 0.08
+_SHORTEST_GAP = 0.025  # a smaller step may be jitter, and is followed as drift
+_IN_STEP = 0.002  # streams this close are left alone
+_JUMP_BACK, _JUMP_AHEAD = 1.0, 10.0
+_SEAM = 0.25  # of NaN between two alignments, so that no window spans both
+_MOST_HELD = 60.0
+
+
+class Lane:
+    """One source: its samples on a regular grid, and the timestamp of the grid's start."""
+
+    def __init__(self, name: str, rate: float, width: int) -> None:
+        self.name, self.rate, self.width = name, rate, width
+        self.count = self.lost = 0
+        self.origin = 0.0
+        self.heard = -math.inf
+        self.last = math.nan  # the newest timestamp
+        self.held: deque[tuple[Array, Array]] = deque()
+        self._held_count = self._blocks = 0
+        self._jitter = _FIRST_JITTER
+        self._ready: list[Array] = []
+
+    @property
+    def seconds(self) -> float:
+        return self.count / self.rate
+
+    def hold(self, samples: Array, stamps: Array) -> None:
+        """Keep the newest samples until the other sources have some too."""
+        self.held.append((samples, stamps))
+        self._held_count += len(stamps)
+        while self._held_count > _MOST_HELD * self.rate and len(self.held) > 1:
+            self._held_count -= len(self.held.popleft()[1])
+
+    def forget(self) -> None:
+        self.held.clear()
+        self._held_count = 0
+
+    def begin(self, start: float) -> tuple[Array, Array]:
+        """Put the timestamp ``start`` at the grid's end, and return what is held from there on."""
+        samples, stamps = (np.concatenate(part) for part in zip(*self.held, strict=True))
+        self.forget()
+        self.origin, self._blocks = start - self.seconds, 0
+        first = int(np.argmax(stamps >= start - max(_IN_STEP, 0.5 / self.rate)))
+        return samples[first:], stamps[first:]
+
+    def place(self, samples: Array, stamps: Array, leader: "Lane") -> None:
+        """Put samples where their timestamps say, in step with ``leader``."""
+        block = math.ceil(_BLOCK * self.rate)
+        while len(stamps):
+            head = stamps[:block]
+            error = head - self.origin - (self.count + np.arange(len(head))) / self.rate
+            far = np.abs(error) > max(_SHORTEST_GAP, 6 * self._jitter, 0.75 / self.rate)
+            if not far[0]:
+                used = int(far.argmax()) if far.any() else len(head)
+                self._follow(error[:used])
+                self._emit(self._slip(samples[:used], leader))
+            elif error[0] > 0:
+                used = 0
+                self.fill(self.seconds + error[0])
+            else:
+                # Samples cannot come early, so the timestamps are rougher than was thought.
+                used = round(-error[0] * self.rate)
+                self._jitter = max(self._jitter, min(-error[0] / 3, _MOST_JITTER))
+            samples, stamps = samples[used:], stamps[used:]
+
+    def _follow(self, error: Array) -> None:
+        span = len(error) / self.rate
+        self._blocks += 1
+        self.origin += max(span / _CLOCK_MEMORY, 1 / self._blocks) * float(error.mean())
+        self._jitter += span / _JITTER_MEMORY * (float(np.abs(error).mean()) - self._jitter)
+
+    def _slip(self, samples: Array, leader: "Lane") -> Array:
+        late = self.origin - leader.origin
+        if abs(late) <= max(_IN_STEP, 0.75 / self.rate):
+            return samples
+        most = max(1, len(samples) // 100)
+        extra = int(np.clip(round(late * self.rate), -most, most))
+        self.origin -= extra / self.rate
+        picks = np.linspace(0, len(samples) - 1, len(samples) + extra).round().astype(int)
+        return np.asarray(samples[picks])
+
+    def fill(self, until: float) -> None:
+        """Mark everything up to ``until`` seconds as lost."""
+        if (missing := round(until * self.rate) - self.count) > 0:
+            self.lost += missing
+            self._emit(np.full((missing, self.width), np.nan, np.float32))
+
+    def _emit(self, samples: Array) -> None:
+        self._ready.append(samples)
+        self.count += len(samples)
+
+    def take(self) -> Array:
+        """(time, width): what was placed since the last call."""
+        ready, self._ready = self._ready, []
+        return np.concatenate(ready) if ready else np.zeros((0, self.width), np.float32)
+
+
+class Aligner:
+    """Aligns lanes, the EEG first. ``now`` is any clock in seconds that runs at real speed.
+
+    After ``patience`` seconds without progress it gives NaN at real speed, until every source
+    delivers again. ``problem`` then says why.
+    """
+
+    def __init__(self, lanes: Sequence[Lane], patience: float, now: float) -> None:
+        self.lanes, self._patience = lanes, patience
+        self.problem = ""
+        self._aligned = self._started = False
+        self._since, self._reached = now, 0.0  # when the signal last advanced, and how far
+
+    @property
+    def seconds(self) -> float:
+        """How much signal every lane has given."""
+        return min(lane.seconds for lane in self.lanes)
+
+    def timestamps(self, times: Array) -> Array:
+        """Recent times in the signal, on the clock of the timestamps."""
+        return self.lanes[0].origin + times
+
+    def add(self, lane: Lane, samples: Array, stamps: Array, now: float) -> None:
+        """Take (time, width) samples and their (time,) timestamps."""
+        known = np.isfinite(stamps)
+        samples, stamps = samples[known], stamps[known]
+        if not len(stamps):
+            return
+        steps = np.diff(stamps, prepend=lane.last)
+        jumps = np.flatnonzero((steps < -_JUMP_BACK) | (steps > _JUMP_AHEAD))
+        lane.heard, lane.last = now, float(stamps[-1])
+        if len(jumps):
+            # What precedes the jump in this chunk has no partner in the other sources.
+            samples, stamps = samples[jumps[-1] :], stamps[jumps[-1] :]
+            lane.forget()
+            self._let_go(now)
+        if self._aligned:
+            lane.place(samples, stamps, self.lanes[0])
+        else:
+            lane.hold(samples, stamps)
+
+    def take(self, now: float) -> list[Array]:
+        """The new (time, width) samples of each lane."""
+        if self._aligned:
+            if self.seconds > self._reached:
+                self._since, self._reached = now, self.seconds
+            lead = max(lane.seconds for lane in self.lanes) - self.seconds
+            if now - self._since > self._patience or lead > _MOST_HELD:
+                self._let_go(now)
+                self.problem = self._explain(now)
+        if not self._aligned and not self._align(now):
+            if self._started:
+                self._since = max(self._since, now - _MOST_HELD)  # as after a suspension
+                self._fill(self._pass(now))
+            if self._started or now - self._since > self._patience:
+                self.problem = self._explain(now)
+        return [lane.take() for lane in self.lanes]
+
+    def _pass(self, now: float) -> float:
+        """Move the signal's end on by the real time that has passed."""
+        self._since, self._reached = now, self._reached + now - self._since
+        return self._reached
+
+    def _fill(self, until: float) -> None:
+        for lane in self.lanes:
+            lane.fill(until)
+
+    def _let_go(self, now: float) -> None:
+        if self._aligned:
+            self._aligned = False
+            furthest = max(lane.seconds for lane in self.lanes) + _SEAM
+            waited = min(now - self._since, _MOST_HELD)
+            self._since, self._reached = now, max(furthest, self._reached + waited)
+            self._fill(self._reached)
+
+    def _align(self, now: float) -> bool:
+        if not all(lane.held for lane in self.lanes):
+            return False
+        start = max(float(lane.held[0][1][0]) for lane in self.lanes)
+        if any(lane.last < start for lane in self.lanes):
+            return False
+        eeg = self.lanes[0]
+        end = max(lane.seconds for lane in self.lanes)
+        if self._started and end < start - eeg.origin < end + _JUMP_AHEAD:
+            end = start - eeg.origin
+        self._fill(end)
+        held = [lane.begin(start + lane.seconds - end) for lane in self.lanes]
+        for lane, (samples, stamps) in zip(self.lanes, held, strict=True):
+            lane.place(samples, stamps, eeg)
+        self._aligned = self._started = True
+        self._since, self._reached, self.problem = now, self.seconds, ""
+        return True
+
+    def _explain(self, now: float) -> str:
+        quiet = [
+            lane.name
+            for lane in self.lanes
+            if not lane.held and now - lane.heard > self._patience / 2
+        ]
+        if quiet:
+            return f"No samples from {', '.join(quiet)}."
+        stamps = [lane.last for lane in self.lanes]
+        if all(lane.held for lane in self.lanes) and max(stamps) - min(stamps) > _JUMP_BACK:
+            return "The streams' timestamps do not overlap. Stamp each with LSL's own clock."
+        return self.problem or "The streams fell out of step."
