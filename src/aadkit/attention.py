@@ -55,6 +55,11 @@ class Attention:
         shares[np.arange(len(times)), self.at(times - _SLACK) + 1] += _SLACK
         return np.asarray(shares.argmax(axis=1) - 1)
 
+    def seconds(self, duration: float, talkers: int) -> Array:
+        """(talker,) how long each is attended within ``duration``."""
+        lengths = np.diff(np.clip([*self.onsets, np.inf], 0, duration))
+        return np.bincount(np.array(self.talkers, int) + 1, lengths, talkers + 1)[1:]
+
     def switches(self, duration: float) -> list[float]:
         """The times, before ``duration``, at which one known talker follows another."""
         known = [(t, k) for t, k in zip(self.onsets, self.talkers, strict=True) if k != UNKNOWN]

@@ -33,6 +33,7 @@ class Config(Options):
     protocol: str = "loto"
     folds: int | None = None
     borrow: bool = False
+    controls: bool = True
     frontend: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
     models: Tables = Field(default_factory=dict)

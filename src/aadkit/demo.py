@@ -5,27 +5,42 @@ from pathlib import Path
 from aadkit.config import Config
 from aadkit.datasets import load
 from aadkit.datasets.simulator import simulate
+from aadkit.decoder import Decoder
 from aadkit.evaluation.execute import Workers
 from aadkit.evaluation.plan import plan
 from aadkit.evaluation.results import Results
+from aadkit.live import steering
+from aadkit.live.gain import GainSettings
 from aadkit.workflows import conduct
 
-_EPOCHS = 20
+_EPOCHS = 30
+_METHODS = [  # model, objective, trackers
+    ("default", None, ["window", "default"]),
+    ("ridge", None, ["window", "hmm"]),
+    ("escnet", "ce", ["window", "hmm", "ema", "sgad"]),
+    ("escnet", "crf", ["window", "hmm"]),
+]
 _NOTE = (
-    f"To finish in minutes, this uses one listener and three folds, and ESCNet trains for "
-    f"{_EPOCHS} epochs on a few minutes of EEG. The paper has 50 epochs on 50 minutes, so ESCNet "
-    "may be near chance here."
+    f"To finish in minutes, this uses three listeners and two folds, and ESCNet trains for "
+    f"{_EPOCHS} epochs on 4 minutes of EEG. The paper has 50 epochs on 50 minutes, so ESCNet may "
+    "be near chance here."
 )
 
 
 def run_demo(folder: Path, workers: Workers, command: str) -> Results:
-    """Simulate into ``folder/data``, and write the results to ``folder``."""
-    study = load(simulate(folder / "data", subjects=1, trials=9, duration=60))
-    config = Config(
-        model=["ridge", "escnet"],
-        objective=["ce", "crf"],
-        tracker=["window", "hmm"],
-        folds=3,
-        epochs=_EPOCHS,
+    """Simulate into ``folder/data``, and write the results and a steered trial to ``folder``."""
+    study = load(simulate(folder / "data", subjects=3, trials=10, duration=60))
+    own = study.select(study.subjects[0])
+    steered = steering.steer(Decoder().fit(own[1:]), own[:1], folder / "audio", GainSettings())
+    heard = (
+        f"audio/ has one unseen trial as the listener would hear it, steered by the default "
+        f"decoder and not. {steering.verdict(steered)}"
     )
-    return conduct(study, plan(config), folder, workers, command, [_NOTE])
+    experiments = [
+        experiment
+        for model, objective, trackers in _METHODS
+        for experiment in plan(
+            Config(objective=objective, folds=2, epochs=_EPOCHS), model, trackers
+        )
+    ]
+    return conduct(study, experiments, folder, workers, command, [_NOTE, heard])

@@ -30,7 +30,7 @@ from aadkit.protocols import inner_split
 from aadkit.storage import Arrays, Cache, digest, nest, read_stamped, stamp, unnest, write_arrays
 from aadkit.trial import Evidence
 
-RECORD_VERSION = 1
+RECORD_KIND, RECORD_VERSION = "fold record", 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,15 @@ class Scorer:
         """Seconds of the future that evidence depends on."""
         return self.settings.frontend.lookahead
 
+    def complete(self, signals: Signals) -> Signals:
+        """Add the speech features that depend on what was learned, where there are any."""
+        if self.projection is None:
+            return signals
+        return with_projection(signals, self.projection, self.settings.frontend)
+
     def evidence(self, signals: Signals) -> Evidence:
         """Score every window of a trial."""
-        if self.projection:
-            signals = with_projection(signals, self.projection, self.settings.frontend)
-        return score_trial(self.model, self.settings, signals)
+        return score_trial(self.model, self.settings, self.complete(signals))
 
     def pack(self) -> tuple[Arrays, dict[str, Any]]:
         """Arrays and header fields for a file."""
@@ -94,12 +98,12 @@ class Record:
                 own = {k: v for k, v in values.items() if isinstance(v, np.ndarray)}
                 arrays |= nest(f"{part}/{n}", own)
                 header[part].append({k: v for k, v in values.items() if k not in own})
-        write_arrays(path, arrays, {**header, **stamp("fold record", RECORD_VERSION)})
+        write_arrays(path, arrays, {**header, **stamp(RECORD_KIND, RECORD_VERSION)})
 
     @classmethod
     def load(cls, path: Path) -> "Record":
         """Read a record. It needs neither torch nor the model's code."""
-        arrays, header = read_stamped(path, "fold record", RECORD_VERSION)
+        arrays, header = read_stamped(path, RECORD_KIND, RECORD_VERSION)
         held_out, test = (
             [
                 Evidence(**(own | unnest(f"{part}/{n}", arrays)))

@@ -45,8 +45,12 @@ def members(info: TrialInfo, group: str | None) -> Members:
     """What a trial holds of a group: its stories, its speakers, or with None just itself."""
     if group is None:
         return frozenset([f"{info.subject}\0{info.trial}"])
-    names = (name.strip().casefold() for name in getattr(info, group).split("+"))
-    return frozenset(filter(None, names))
+    return split_members(getattr(info, group))
+
+
+def split_members(group: str) -> Members:
+    """The members of a group such as ``anna+ben``."""
+    return frozenset(filter(None, (name.strip().casefold() for name in group.split("+"))))
 
 
 def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[list[int]]:

@@ -68,5 +68,6 @@ def reproduce(
             write_csv(folder / "comparisons.csv", pd.concat(named))
     for results in runs:
         with claim(results.folder):
+            results.run["recipe"] = recipe.title
             publish(results, command, [f"Recipe: {recipe.title}."])
     return runs

@@ -9,7 +9,17 @@ from aadkit.storage import atomic
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops that.
 # Text that already starts with apostrophes before one gets another, so reading can undo it.
 _FORMULA = r"'*[=+\-@\t\r]"
-TEXT_COLUMNS = ("subject", "trial", "stimulus", "speakers", "condition", "fold", "channel")
+TEXT_COLUMNS = (
+    "subject",
+    "trial",
+    "stimulus",
+    "speakers",
+    "condition",
+    "fold",
+    "channel",
+    "method",
+    "fit",
+)
 
 
 def _replace_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:

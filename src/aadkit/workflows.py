@@ -7,9 +7,11 @@ from typing import Any
 
 from aadkit.config import Config, ConfigSource
 from aadkit.datasets.study import Study
+from aadkit.errors import InputError
 from aadkit.evaluation.execute import Workers
 from aadkit.evaluation.plan import Experiment, plan
 from aadkit.evaluation.results import Results, claim
+from aadkit.evaluation.revisit import revisit
 from aadkit.evaluation.runner import run_study
 from aadkit.report import write_report
 from aadkit.trial import Trial
@@ -62,3 +64,26 @@ def publish(results: Results, command: str, notes: Sequence[str]) -> None:
     results.run["notes"] += notes
     results.save()
     write_report(results)
+
+
+def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
+    """Write a report again, into ``out``: of several runs together, or with further trackers."""
+    runs = [Results.load(folder) for folder in folders]
+    with claim(out):
+        if (out / "run.json").exists() and not any(out.samefile(folder) for folder in folders):
+            joined = Results.load(out).run.get("joined")
+            if not joined:
+                raise InputError(f"{out} holds another run, which would be lost. Choose another.")
+        results = runs[0]
+        if len(runs) > 1 or trackers or not out.samefile(folders[0]):
+            results = revisit(runs, out, trackers, config)
+            if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
+                kept = ["published", *(["comparisons"] if "recipe" in results.run else [])]
+                results.tables.update({name: runs[0].table(name) for name in kept})
+            if not any(out.samefile(folder) for folder in folders):
+                results.run["joined"] = [str(folder) for folder in folders]
+            results.run["command"] = "\n".join(dict.fromkeys(r.run["command"] for r in runs))
+            results.run["notes"] = list(dict.fromkeys(n for r in runs for n in r.run["notes"]))
+            results.save()
+        write_report(results)
+    return results

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from aadkit.cli import data, decoding, download, studies
+from aadkit.cli import data, decoding, download, export, live, studies
 from aadkit.cli.terminal import errors, show_notices
 from aadkit.errors import InputError
 from aadkit.version import __version__
@@ -23,9 +23,14 @@ for command in (
     data.inspect,
     studies.evaluate,
     studies.reproduce,
+    studies.report,
     decoding.fit,
     decoding.decode,
     decoding.track,
+    decoding.steer,
+    live.live,
+    live.replay,
+    export.export,
 ):
     app.command()(command)
 

@@ -42,6 +42,9 @@ Adapt = Annotated[
 ]
 Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
 Ramp = Annotated[float, Option(help="Seconds from neutral to the full boost.")]
+Controls = Annotated[
+    bool | None, Option("--controls/--no-controls", help="Check for leaks.  [default: on]")
+]
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")
 ]

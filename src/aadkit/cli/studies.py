@@ -33,16 +33,15 @@ def _show(*runs: "Results") -> None:
 
 
 def _print(results: "Results") -> None:
-    from aadkit.report.columns import COMPARISONS, PUBLISHED, SUMMARY, display
+    from aadkit.report.columns import shown_tables
 
-    show_table(display(results.summary, SUMMARY))
-    for name, columns in [("comparisons", COMPARISONS), ("published", PUBLISHED)]:
-        if len(results.tables.get(name, ())):
-            show_table(display(results.tables[name], columns))
-    if len(results.tables.get("mesd", ())):
-        mesd = results.tables["mesd"]
-        medians = mesd.groupby(["model", "objective"], sort=False)["mesd"].median().reset_index()
-        show_table(display(medians, list(medians)))
+    for name, (title, table) in shown_tables(results).items():
+        if name not in ("listeners", "conditions", "probabilities"):
+            output.print(title, style="bold")
+            show_table(table)
+    for row in results.table("findings").itertuples():
+        style = "yellow" if row.level == "warning" else None
+        output.print(f"{row.level.capitalize()}: {row.finding}", style=style)
     for note in results.run["notes"]:
         output.print(note)
     output.print(f"Report: {results.folder / 'report.html'}")
@@ -88,6 +87,7 @@ def evaluate(
     seed: flags.Seed = None,
     device: flags.Device = None,
     precision: flags.Precision = None,
+    controls: flags.Controls = None,
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
@@ -104,6 +104,7 @@ def evaluate(
         objective=objective,
         protocol=protocol,
         folds=folds,
+        controls=controls,
         borrow=borrow or None,
         epochs=epochs,
         window=window,
@@ -144,6 +145,7 @@ def reproduce(
     ] = False,
     device: flags.Device = None,
     precision: flags.Precision = None,
+    controls: flags.Controls = None,
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
@@ -157,6 +159,7 @@ def reproduce(
     chosen = read_recipe(recipe)
     changes = {
         "folds": folds,
+        "controls": controls,
         "epochs": epochs,
         "device": device,
         "precision": precision,
@@ -175,3 +178,23 @@ def reproduce(
         raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
     workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     _show(*reproduction.reproduce(chosen, studies, narrowing, out, workers, command_line()))
+
+
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where to write.  [default: DIR, or ./comparison for several]"),
+    ] = None,
+    tracker: Annotated[
+        list[str] | None, Option(help="Also try this tracker on the stored evidence. Repeatable.")
+    ] = None,
+    config: flags.ConfigFile = None,
+) -> None:
+    """Rebuild a report, compare runs on the same folds, or try other trackers. Nothing retrains."""
+    from aadkit.config import Config
+    from aadkit.workflows import rebuild
+
+    if out is None and len(folders) > 1:
+        out = Path("comparison")
+    _print(rebuild(folders, out or folders[0], tracker or [], Config.read(config)))

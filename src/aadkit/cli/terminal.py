@@ -44,8 +44,9 @@ def show_notices() -> None:
 def show_table(table: "pd.DataFrame") -> None:
     """Print a table of text. Cells are never cut short: in a pipe it takes the width it needs."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for n, heading in enumerate(table.columns):
-        grid.add_column(str(heading), justify="right" if n else "left", overflow="fold")
+    for heading in table.columns:
+        numbers = table[heading].astype(str).str.match(r"[-–<∞\d]").all()
+        grid.add_column(str(heading), justify="right" if numbers else "left", overflow="fold")
     for row in table.astype(str).to_numpy():
         grid.add_row(*row)
     width = None if output.is_terminal else 200

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from aadkit.attention import UNKNOWN, Array
+from aadkit.attention import Array
 from aadkit.frontend.settings import TrialFacts
 
 _LOPSIDED = 0.8
@@ -14,10 +14,7 @@ _LOPSIDED = 0.8
 
 def seconds_attended(trial: TrialFacts) -> Array:
     """(talker,) how long each is attended."""
-    edges = np.clip([*trial.attention.onsets, np.inf], 0, trial.duration)
-    talkers = np.array(trial.attention.talkers, int)
-    known = talkers != UNKNOWN
-    return np.bincount(talkers[known], np.diff(edges)[known], len(trial.stream_keys))
+    return trial.attention.seconds(trial.duration, len(trial.stream_keys))
 
 
 def _values(numbers: Iterable[float]) -> str:

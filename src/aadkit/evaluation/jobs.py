@@ -1,20 +1,31 @@
 """The work of one fold. A job finds its features, and leaves its records, in the result folder."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pandas as pd
-
-from aadkit.evaluation.plan import Experiment, Method
-from aadkit.evaluation.tables import decided
-from aadkit.fitting import Record, Scorer, fit_model, make_task, prepared
+from aadkit.errors import InputError
+from aadkit.evaluation.controls import CONTROLS, DRAWS, draw_controls
+from aadkit.evaluation.plan import Experiment
+from aadkit.evaluation.tracking import Tracked, track_fold
+from aadkit.fitting import (
+    RECORD_KIND,
+    RECORD_VERSION,
+    Record,
+    Scorer,
+    fit_model,
+    make_task,
+    prepared,
+)
 from aadkit.frontend.settings import Inputs, TrialFacts
-from aadkit.frontend.signals import signals_key
-from aadkit.storage import Cache, digest
-from aadkit.trackers import fit_tracker
+from aadkit.frontend.signals import Lazy, signals_key
+from aadkit.storage import Cache, digest, stamp, write_arrays
 from aadkit.version import __version__
+
+_CONTROL_SHARE = 0.08
+_LINEAR_WINDOWS = 120
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,14 @@ class FoldFit:
 
 def record_path(folder: Path, key: str) -> Path:
     """Where a result folder keeps a fold's record."""
+    if not re.fullmatch(r"[\w-]+", key):
+        raise InputError(f"{folder} has a damaged run.json. Run the evaluation again.")
     return folder / "records" / f"{key}.safetensors"
+
+
+def controls_path(folder: Path, key: str) -> Path:
+    """Where it keeps the draws of the fold's controls."""
+    return record_path(folder, f"{key}-controls")
 
 
 def cache_of(folder: Path) -> Cache:
@@ -60,37 +78,57 @@ def cache_of(folder: Path) -> Cache:
     return Cache(folder / "cache")
 
 
-def run_job(folder: Path, fits: Sequence[FoldFit]) -> list[pd.DataFrame]:
-    """Fit what has no record yet, and return every method's rows of ``windows.csv``.
+def is_done(folder: Path, fit: FoldFit) -> bool:
+    """Whether all that remains is tracking, which needs no features."""
+    controlled = not fit.experiment.controls or controls_path(folder, fit.key).exists()
+    return controlled and record_path(folder, fit.key).exists()
+
+
+def run_job(folder: Path, fits: Sequence[FoldFit]) -> list[Tracked]:
+    """Fit what has no record yet, and run every method's tracker.
 
     Fits that can share a warm-up or a switch rate come in one job.
     """
     records = {fit.experiment.name: _record(folder, fit) for fit in fits}
-    tables = []
+    tracked = []
     for fit in fits:
         for method in fit.experiment.methods:
             record = records[fit.experiment.name]
             if method.rate_from:
                 rate = records[method.rate_from].test[0].switch_rate
                 record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
-            tables.append(track_fold(fit.experiment, method, fit.fold, record))
-    return tables
+            tracked.append(
+                track_fold(method.tracker, fit.experiment.describe(method), fit.fold, record)
+            )
+    return tracked
 
 
 def _record(folder: Path, fit: FoldFit) -> Record:
-    path = record_path(folder, fit.key)
+    path, experiment, cache = record_path(folder, fit.key), fit.experiment, cache_of(folder)
+    settings = experiment.settings
+    train, test = (prepared(s, settings.frontend, fit.inputs, cache) for s in (fit.train, fit.test))
     if not path.exists():
-        experiment, cache = fit.experiment, cache_of(folder)
-        settings = experiment.settings
-        train, test = (
-            prepared(s, settings.frontend, fit.inputs, cache) for s in (fit.train, fit.test)
-        )
         task = make_task(
             settings, fit.inputs, fit.train, train, experiment.protocol, cache, experiment.network
         )
         scorer, record = fit_model(task, fit.train, _population(fit, cache))
         replace(record, test=[scorer.evidence(signals) for signals in test]).save(path)
-    return Record.load(path)
+    record = Record.load(path)
+    if not is_done(folder, fit):
+        scorer = Scorer.unpack(record.arrays, record.header, experiment.network, settings.device)
+        trials = Lazy([*test.loaders, *train.loaders])
+        draws = draw_controls(scorer, trials, len(test), _control_budget(fit, record), fit.key)
+        write_arrays(controls_path(folder, fit.key), draws, stamp(RECORD_KIND, RECORD_VERSION))
+    return record
+
+
+def _control_budget(fit: FoldFit, record: Record) -> int:
+    """Windows for each draw and trial, so that a network's controls cost a fraction of its
+    training, in which a window costs about three times as much."""
+    if not record.curve:
+        return _LINEAR_WINDOWS
+    trained = len(record.curve) * sum(t.duration for t in fit.train) / fit.experiment.settings.hop
+    return max(2, round(_CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
 
 
 def _population(fit: FoldFit, cache: Cache) -> Scorer | None:
@@ -108,12 +146,3 @@ def _population(fit: FoldFit, cache: Cache) -> Scorer | None:
     scorer, record = fit_model(task, fit.borrowed)
     task.cache.put(key, record.arrays, record.header)
     return scorer
-
-
-def track_fold(experiment: Experiment, method: Method, fold: str, record: Record) -> pd.DataFrame:
-    """Fit a tracker on a record's held-out evidence, and decide its test trials."""
-    tracker = fit_tracker(method.tracker, record.held_out, experiment.settings.seed)
-    about = experiment.describe(method)
-    frames = [decided(tracker, evidence) for evidence in record.test]
-    columns = ("method", "model", "objective", "window", "tracker", "lookahead")
-    return pd.concat(frames).assign(**{name: about[name] for name in columns}, fold=fold)

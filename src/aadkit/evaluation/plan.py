@@ -36,6 +36,7 @@ class Experiment:
     methods: tuple[Method, ...]
     network: Any = None
     borrow: bool = False
+    controls: bool = True
 
     def describe(self, method: Method) -> dict[str, Any]:
         """The columns that identify a method in result tables."""
@@ -105,6 +106,7 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
                         make_methods(name, trackers, config),
                         None if isinstance(model, str) else model,
                         borrow,
+                        config.controls,
                     )
                 )
     return experiments

@@ -41,6 +41,16 @@ class Results:
         """The folds that gave no result, each with its cause."""
         return list(self.run["failures"])
 
+    @property
+    def warnings(self) -> list[str]:
+        """What may have flattered the result."""
+        found = self.tables.get("findings")
+        return [] if found is None else list(found.loc[found["level"] == "warning", "finding"])
+
+    def table(self, name: str) -> pd.DataFrame:
+        """A table, which is empty where the data do not support it."""
+        return self.tables.get(name, pd.DataFrame())
+
     def save(self) -> None:
         """Write the tables, and remove those of an earlier run that this one does not have."""
         index = self.folder / "run.json"
@@ -60,7 +70,9 @@ class Results:
             raise InputError(f"{root} has no run.json. Give a folder that `aadkit evaluate` wrote.")
         run = _index(root / "run.json")
         with reading(root, "a result folder", "Run the evaluation again; it will resume."):
-            return cls(root, run, {name: read_csv(root / f"{name}.csv") for name in run["tables"]})
+            tables = {name: read_csv(root / f"{name}.csv") for name in run["tables"]}
+            tables["windows"] = tables["windows"].astype({"attended": "Int64"})
+        return cls(root, run, tables)
 
 
 def _index(path: Path) -> dict[str, Any]:

@@ -1,29 +1,26 @@
 """Runs experiments over the folds of a study."""
 
-import platform
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from aadkit.datasets.study import Study
 from aadkit.errors import InputError, about, raise_all
-from aadkit.evaluation import tables
+from aadkit.evaluation.design import describe_run
 from aadkit.evaluation.execute import Workers
-from aadkit.evaluation.jobs import FoldFit, cache_of, record_path, run_job
+from aadkit.evaluation.jobs import FoldFit, cache_of, is_done, run_job
 from aadkit.evaluation.plan import Experiment, check_plan
 from aadkit.evaluation.results import Results
-from aadkit.evaluation.statistics import compare, usual_pairs
+from aadkit.evaluation.tabulation import tabulate
+from aadkit.evaluation.tracking import Tracked, tradeoff
 from aadkit.fitting import check_trainable, prepare, survey
 from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, resolve_inputs
 from aadkit.frontend.signals import signals_key
 from aadkit.progress import log
 from aadkit.protocols import PROTOCOLS, Fold, borrowable, split
-from aadkit.version import __version__
 
 
 def folds_of(study: Study, experiment: Experiment) -> list[Fold]:
@@ -44,23 +41,17 @@ def run_study(
     facts = survey(study)
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     fits = _fold_fits(facts, experiments, splits)
-    pending = [fit for fit in fits if not record_path(folder, fit.key).exists()]
+    pending = [fit for fit in fits if not is_done(folder, fit)]
     log.info("%d fits, of which %d are already done.", len(fits), len(fits) - len(pending))
     _compute_features(study, facts, pending, folder, Workers(workers.jobs))
-    frames, failures = _run_jobs(fits, folder, workers)
-
-    methods = pd.DataFrame(e.describe(method) for e in experiments for method in e.methods)
-    windows = join_windows(frames, list(methods["method"]))
-    listeners = tables.by_listener(windows, methods)
-    found = {
-        "summary": tables.summarise(listeners, methods),
-        "listeners": listeners,
-        "windows": windows,
-        "comparisons": compare(listeners, usual_pairs(methods)),
-    }
-    if all(len(trial.stream_keys) == 2 for trial in facts):  # MESD is defined for two talkers
-        found["mesd"] = tables.mesd_by_listener(listeners, methods)
-    return Results(folder, _describe_run(study, facts, experiments, fits, failures), found)
+    tracked, failures = _run_jobs(fits, folder, workers)
+    return tabulate(
+        folder,
+        describe_run(study, facts, experiments, fits, failures),
+        pd.DataFrame(e.describe(method) for e in experiments for method in e.methods),
+        [part.windows for part in tracked],
+        tradeoff([part.sweep for part in tracked]),
+    )
 
 
 def _fold_fits(
@@ -115,7 +106,7 @@ def _compute_features(
 
 def _run_jobs(
     fits: Sequence[FoldFit], folder: Path, workers: Workers
-) -> tuple[list[pd.DataFrame], list[str]]:
+) -> tuple[list[Tracked], list[str]]:
     jobs: dict[tuple[object, ...], list[FoldFit]] = {}
     for fit in fits:
         e = fit.experiment
@@ -123,72 +114,12 @@ def _run_jobs(
     outcomes = workers.run(
         [partial(run_job, folder.resolve(), job) for job in jobs.values()], "Folds"
     )
-    frames, causes = [], []
+    tracked, causes = [], []
     for job, outcome in zip(jobs.values(), outcomes, strict=True):
-        frames += outcome.value or []
+        tracked += outcome.value or []
         if outcome.error:
             causes.append((f"{job[0].experiment.label}, fold {job[0].fold}", outcome.error))
-    if not any(len(frame) for frame in frames):
+    if not any(len(part.windows) for part in tracked):
         place, cause = causes[0] if causes else ("The test trials", "shorter than a window.")
         raise InputError(f"No fold gave a result. {place}: {cause}")
-    return frames, [f"{place}: {cause}" for place, cause in causes]
-
-
-def join_windows(frames: Sequence[pd.DataFrame], methods: Sequence[str]) -> pd.DataFrame:
-    """One table, in the order of the methods, with the fixed columns first."""
-    order = {name: place for place, name in enumerate(methods)}
-    filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
-    table = pd.concat(filled, ignore_index=True)
-    chances = list(table.filter(regex=r"^p_\d+$"))
-    first = ["subject", "trial", "time", "decoded", *chances, *tables.IDENTITY, "fold", "attended"]
-    return table[first + [column for column in table if column not in first]]
-
-
-def _describe_run(
-    study: Study,
-    facts: Sequence[TrialFacts],
-    experiments: Sequence[Experiment],
-    fits: Sequence[FoldFit],
-    failures: list[str],
-) -> dict[str, Any]:
-    place = {trial.key: n for n, trial in enumerate(facts)}
-    libraries = {name: version(name) for name in ("numpy", "scipy", "pandas", "torch", "mne")}
-    return {
-        "source": study.source,
-        "dataset": study.dataset,
-        "versions": {"aadkit": __version__, "python": platform.python_version(), **libraries},
-        "notes": [],
-        "failures": failures,
-        "trials": [
-            {
-                **asdict(t.info),
-                "key": t.key,
-                "duration": t.duration,
-                "talkers": len(t.stream_keys),
-                "onsets": t.attention.onsets,
-                "attended": [k + 1 for k in t.attention.talkers],
-            }
-            for t in facts
-        ],
-        "fits": [
-            {
-                "name": e.name,
-                "model": e.label,
-                "protocol": e.protocol,
-                "settings": e.settings.model_dump(mode="json"),
-                "trackers": {m.name: m.tracker.model_dump(mode="json") for m in e.methods},
-                "folds": [
-                    {
-                        "name": fit.fold,
-                        "record": fit.key,
-                        "train": [place[trial.key] for trial in fit.train],
-                        "test": [place[trial.key] for trial in fit.test],
-                        "borrowed": [place[trial.key] for trial in fit.borrowed],
-                    }
-                    for fit in fits
-                    if fit.experiment is e
-                ],
-            }
-            for e in experiments
-        ],
-    }
+    return tracked, [f"{place}: {cause}" for place, cause in causes]

@@ -1,7 +1,7 @@
 """From the table of windows to scores for each listener and each method."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from aadkit.trackers import Tracker
 from aadkit.trial import Evidence
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
+METHOD_COLUMNS = [*IDENTITY, "hop", "protocol", "fit", "borrowed", "lookahead", "probabilistic"]
 
 
 def decided(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
@@ -73,4 +74,38 @@ def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataF
         | {"mesd": metrics.mesd(rows["window"], rows["accuracy"])}
         for names, rows in single.dropna(subset="accuracy").groupby(keys, sort=False)
         if rows["window"].nunique() > 1
+    )
+
+
+def join_windows(frames: Sequence[pd.DataFrame], methods: Sequence[str]) -> pd.DataFrame:
+    """One table, in the order of the methods, with the fixed columns first."""
+    order = {name: place for place, name in enumerate(methods)}
+    filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
+    table = pd.concat(filled, ignore_index=True)
+    chances = list(table.filter(regex=r"^p_\d+$"))
+    first = ["subject", "trial", "time", "decoded", *chances, *IDENTITY, "fold", "attended"]
+    return table[first + [column for column in table if column not in first]]
+
+
+def by_condition(
+    windows: pd.DataFrame, methods: pd.DataFrame, trials: pd.DataFrame
+) -> pd.DataFrame:
+    """The summary again for each condition, where there are several."""
+    conditions = trials.set_index(["subject", "trial"])["condition"]
+    if conditions.nunique() < 2:
+        return pd.DataFrame()
+    named = windows.join(conditions, on=["subject", "trial"])
+    return pd.concat(
+        summarise(by_listener(rows, methods), methods).assign(condition=condition)
+        for condition, rows in named.groupby("condition")
+    )
+
+
+def reliability(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """Accuracy at each level of confidence, for the methods that give real probabilities."""
+    meant = windows[windows["method"].isin(methods.loc[methods["probabilistic"], "method"])]
+    return pd.DataFrame(
+        {"method": method, "windows": count, "confidence": confidence, "accuracy": accuracy}
+        for method, rows in meant.groupby("method", sort=False)
+        for count, confidence, accuracy in metrics.reliability(probabilities(rows), labels(rows))
     )

@@ -78,7 +78,7 @@ def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) 
     """Write two WAV files for each trial, and ``steering.csv``, which is also returned."""
     if decoder.lookahead:
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
-    rows = []
+    rows: list[dict[str, object]] = []
     for number, trial in enumerate(steps(study, "Steering trials"), 1):
         if not trial.audio:
             raise InputError(

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from aadkit.evaluation.results import Results
+
 # column: (heading, factor, decimals)
 _NUMBERS = {
     "accuracy": ("Accuracy %", 100, 1),
@@ -22,8 +24,6 @@ _NUMBERS |= {
     "calibration_error": ("Calibration error", 1, 3),
     "mesd": ("MESD s", 1, 1),
     "difference": ("Difference", 100, 1),
-    "low": ("95 % from", 100, 1),
-    "high": ("to", 100, 1),
     "dz": ("dz", 1, 2),
     "p": ("p", 1, 4),
     "p_holm": ("p (Holm)", 1, 4),
@@ -31,8 +31,70 @@ _NUMBERS |= {
     "ours": ("Ours", 1, 3),
     "ours_steady": ("Ours, steady state", 1, 3),
 }
-COMPARISONS = ["method", "baseline", "difference", "low", "high", "dz", "p", "p_holm"]
-PUBLISHED = ["method", "metric", "published", "ours", "ours_steady", "note"]
+_HEADINGS = {
+    "subject": "Listener",
+    "fit": "Model",
+    "interval": "95 % interval",
+    "range": "95 % interval",
+    "band": "Chance band",
+}
+_TABLES = {  # name: (title, source table, columns)
+    "summary": ("Summary", "summary", [*SUMMARY[:2], "interval", *SUMMARY[2:]]),
+    "baselines": ("Baselines without EEG", "baselines", ["baseline", "protocol", *SUMMARY[1:]]),
+    "controls": ("Controls, on single windows", "controls", ["fit", "control", "accuracy", "band"]),
+    "comparisons": (
+        "Paired differences in accuracy, in points",
+        "comparisons",
+        ["method", "baseline", "difference", "range", "dz", "p", "p_holm"],
+    ),
+    "mesd": ("Minimal expected switch duration (median)", "mesd", ["model", "objective", "mesd"]),
+    "published": (
+        "The paper's figures beside ours",
+        "published",
+        ["method", "metric", "published", "ours", "ours_steady", "note"],
+    ),
+    "probabilities": ("Calibration", "summary", ["method", "log_loss", "calibration_error"]),
+    "conditions": (
+        "Conditions",
+        "conditions",
+        ["method", "condition", "accuracy", "interval", *SUMMARY[3:6]],
+    ),
+    "listeners": ("Listeners, worst first", "listeners", ["method", "subject", *SUMMARY[1:]]),
+}
+TABLE_NAMES = tuple(_TABLES)
+
+
+def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
+    pairs = zip(100 * table[low], 100 * table[high], strict=True)
+    return [None if math.isnan(a) else f"{a:.1f} to {b:.1f}" for a, b in pairs]
+
+
+def _readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """Choose the rows, and derive the columns, that a reader wants."""
+    if "accuracy_low" in table:
+        table = table.assign(interval=_between(table, "accuracy_low", "accuracy_high"))
+    if "low" in table:
+        table = table.assign(**dict.fromkeys(["band", "range"], _between(table, "low", "high")))
+    if name == "probabilities":
+        return table.dropna(subset="log_loss")
+    if name == "mesd":
+        return table.groupby(["model", "objective"], sort=False)["mesd"].median().reset_index()
+    if name == "listeners":
+        return pd.concat(
+            own.sort_values("accuracy") for _, own in table.groupby("method", sort=False)
+        )
+    if name == "baselines" and table["protocol"].nunique() == 1:
+        return table.drop(columns="protocol")
+    return table
+
+
+def shown_tables(results: Results) -> dict[str, tuple[str, pd.DataFrame]]:
+    """The title and text of each table that the data support."""
+    shown = {}
+    for name, (title, source, columns) in _TABLES.items():
+        if len(table := results.table(source)) and len(table := _readable(name, table)):
+            shown[name] = (title, display(table, columns))
+    return shown
 
 
 def _cell(column: str, value: Any) -> str:
@@ -41,6 +103,8 @@ def _cell(column: str, value: Any) -> str:
     if column not in _NUMBERS:
         return f"{value:g}" if isinstance(value, float) else str(value)
     _, factor, decimals = _NUMBERS[column]
+    if column in ("p", "p_holm") and value < 1e-4:
+        return "<0.0001"
     return "∞" if math.isinf(value) else f"{value * factor:.{decimals}f}"
 
 
@@ -52,7 +116,11 @@ def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     shown = {}
     for column in columns:
         if column in table and table[column].notna().any():
-            heading = _NUMBERS[column][0] if column in _NUMBERS else column.capitalize()
+            heading = (
+                _NUMBERS[column][0]
+                if column in _NUMBERS
+                else _HEADINGS.get(column, column.capitalize())
+            )
             shown[heading.replace("_", " ")] = [_cell(column, value) for value in table[column]]
     return pd.DataFrame(shown)
 
@@ -61,3 +129,9 @@ def _lookahead_mark(seconds: float) -> str:
     if math.isinf(seconds):
         return " (looks ahead)"
     return f" (looks {seconds:g} s ahead)" if seconds else ""
+
+
+def is_numeric(shown: pd.DataFrame) -> list[bool]:
+    """Which columns of a displayed table hold numbers, and so align to the right."""
+    headings = {heading for heading, _, _ in _NUMBERS.values()} | {"95 % interval", "Chance band"}
+    return [column in headings for column in shown.columns]

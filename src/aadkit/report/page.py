@@ -1,44 +1,75 @@
-"""Puts the summary and each trial's timeline on one self-contained page."""
+"""Puts the verdict, tables and figures on one self-contained page."""
 
-import base64
-import io
+import json
+from collections.abc import Callable
+from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from aadkit.evaluation.results import Results
-from aadkit.report.columns import SUMMARY, display
+from aadkit.protocols import PROTOCOLS
+from aadkit.report import insides, scores, timelines
+from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
+from aadkit.report.drawing import save, styled
+from aadkit.report.latex import to_latex
 from aadkit.storage import write_text
 
+_FIGURES: dict[str, Callable[[Results], Figure | None]] = {
+    "controls": scores.controls,
+    "listeners": scores.listeners,
+    "differences": scores.differences,
+    "delay": scores.delay,
+    "window_length": scores.window_length,
+    "conditions": scores.conditions,
+    "calibration": scores.calibration,
+    "timelines": timelines.examples,
+    "overview": timelines.overview,
+    "training": insides.training,
+    "patterns": insides.patterns,
+}
 
-def _timelines(windows: pd.DataFrame) -> str:
-    """One listener's trials as a base64 PNG: talker 1's probability against the truth."""
-    trials = windows.groupby("trial", sort=False)
-    figure = Figure(figsize=(9, 0.7 + 0.8 * len(trials)), layout="constrained")
-    axes = figure.subplots(len(trials), squeeze=False, sharex=True)[:, 0]
-    for ax, (trial, rows) in zip(axes, trials, strict=True):
-        for method, own in rows.groupby("method", sort=False):
-            ax.plot(own["time"], own["p_1"], linewidth=1, label=method)
-        truth = (own["attended"] == 1).fillna(False).astype(float)
-        ax.fill_between(own["time"], truth, step="pre", color="0.88")
-        ax.set_ylabel(trial, parse_math=False)
-    axes[-1].set_xlabel("Time (s)")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png")
-    return base64.b64encode(picture.getvalue()).decode()
+
+def _verdict(results: Results) -> dict[str, Any]:
+    summary, trials = results.summary, results.run["trials"]
+    tested = {i for fit in results.run["fits"] for fold in fit["folds"] for i in fold["test"]}
+    ranked = summary.dropna(subset="accuracy").sort_values("accuracy", ascending=False)
+    return {
+        "best": next(iter(ranked[ranked["lookahead"] == 0].to_dict("records")), None),
+        "listeners": len({trials[i]["subject"] for i in tested}),
+        "trials": len(tested),
+        "minutes": sum(trials[i]["duration"] for i in tested) / 60,
+        "protocols": {name: PROTOCOLS[name].summary for name in summary["protocol"].unique()},
+        "findings": results.table("findings").to_dict("records"),
+        "warnings": len(results.warnings),
+        "controlled": len(results.table("controls")) > 0,
+    }
 
 
 def write_report(results: Results) -> None:
-    """Write ``report.html``."""
+    """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
+    folder, pictures = results.folder, {}
+    with styled():
+        for name, draw in _FIGURES.items():
+            if figure := draw(results):
+                pictures[name] = save(figure, folder / "figures" / name)
+            else:  # one from an earlier run would mislead
+                for suffix in ("svg", "pdf"):
+                    (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+    tables = {name: (*shown, is_numeric(shown[1])) for name, shown in shown_tables(results).items()}
+    for name in TABLE_NAMES:
+        if name in tables:
+            write_text(folder / "tables" / f"{name}.tex", to_latex(*tables[name][1:]))
+        else:
+            (folder / "tables" / f"{name}.tex").unlink(missing_ok=True)
+    settings = {
+        fit["name"]: json.dumps({k: v for k, v in fit.items() if k != "folds"}, ensure_ascii=False)
+        for fit in results.run["fits"]
+    }
     pages = Environment(
         loader=PackageLoader("aadkit.report", "."), autoescape=True, undefined=StrictUndefined
     )
-    listeners = results.windows.groupby("subject", sort=False)
     html = pages.get_template("page.html").render(
-        run=results.run,
-        summary=display(results.summary, SUMMARY),
-        timelines={subject: _timelines(rows) for subject, rows in listeners},
+        run=results.run, tables=tables, pictures=pictures, settings=settings, **_verdict(results)
     )
-    write_text(results.folder / "report.html", html)
+    write_text(folder / "report.html", html)

@@ -48,6 +48,13 @@ class Tracker(Options):
         """Return a tracker that has learned from evidence that the model did not train on."""
         return self
 
+    def sweep(self) -> dict[str, Self]:
+        """Copies that range from quick to steady, by label, for the accuracy-delay curve."""
+        return {}
+
+    def _varied(self, name: str, values: Sequence[float]) -> dict[str, Self]:
+        return {f"{name}={value:g}": self.model_copy(update={name: value}) for value in values}
+
     def arrays(self) -> Arrays:
         """What it has learned beyond its fields, for the model file."""
         return {}

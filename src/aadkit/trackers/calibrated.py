@@ -83,6 +83,9 @@ class Calibrated(Tracker):
         }
         return self.model_copy(update={**measured, "temper": _temper(held_out, lift)})
 
+    def sweep(self) -> dict[str, Self]:
+        return self._varied("switch_every", (4, 15, 60, 500))
+
     def _priors(self, window: float) -> tuple[Array, Array]:
         """The rates to consider, and the (separation, rate) prior."""
         usual = _USUAL_SEPARATION * math.sqrt(window)

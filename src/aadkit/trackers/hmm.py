@@ -1,7 +1,7 @@
 """The first paper's Markov trackers."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +25,9 @@ class Hmm(Tracker):
     probabilistic: ClassVar[bool] = True
     rate: float | None = Field(None, gt=0)
     scale: float = Field(1.0, gt=0)
+
+    def sweep(self) -> dict[str, Self]:
+        return self._varied("rate", (0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4))
 
     def _chain(self, evidence: Evidence) -> tuple[Array, float]:
         rate = self.rate or evidence.switch_rate or PAPER_RATE

@@ -30,7 +30,7 @@ class _Searchable(Tracker):
     def _best(self, name: str, grid: Sequence[float], held_out: Sequence[Evidence]) -> Self:
         if not self.search:
             return self
-        return most_accurate([self.model_copy(update={name: value}) for value in grid], held_out)
+        return most_accurate(list(self._varied(name, grid).values()), held_out)
 
 
 class Persistence(_Searchable):
@@ -40,6 +40,9 @@ class Persistence(_Searchable):
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         return self._best("count", range(2, 11), held_out)
+
+    def sweep(self) -> dict[str, Self]:
+        return self._varied("count", (1, 2, 3, 5, 8))
 
     def start(self) -> Step:
         held, favoured, run = None, -1, 0
@@ -80,6 +83,9 @@ class Ema(_Searchable):
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         return self._best("alpha", (0.5, 0.6, 0.7, 0.8, 0.9), held_out)
+
+    def sweep(self) -> dict[str, Self]:
+        return self._varied("alpha", (0.3, 0.6, 0.8, 0.9, 0.95, 0.98))
 
     def start(self) -> Step:
         average = MovingAverage(self.alpha)

@@ -122,7 +122,15 @@ class Recipe(Options):
             for label, spec in table.methods.items()
         )
         settings = config.settings(model, config.one("objective"), window)
-        return Experiment(f"{stem} {table.tag}", model, settings, protocol, config.folds, methods)
+        return Experiment(
+            f"{stem} {table.tag}",
+            model,
+            settings,
+            protocol,
+            config.folds,
+            methods,
+            controls=config.controls,
+        )
 
     def pairs(self, experiments: Sequence[Experiment]) -> list[tuple[str, str]]:
         """The tests, for every model, window and protocol that has both methods."""

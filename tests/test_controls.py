@@ -1,0 +1,114 @@
+"""Planted faults raise the right warning, and clean studies raise none."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from planted import envelope, planted_trial, planted_trials
+
+import aadkit
+from aadkit.config import Config
+from aadkit.datasets.study import Study
+from aadkit.evaluation.controls import safe_shifts
+from aadkit.evaluation.execute import Workers
+from aadkit.evaluation.plan import plan
+from aadkit.evaluation.runner import run_study
+
+QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
+
+
+def run(trials, folder, model=None, **settings):
+    """The tables, without the time that a report takes."""
+    return run_study(Study.of(trials), plan(Config(**settings), model), folder, Workers())
+
+
+def warned(results):
+    return set(results.table("findings").query("level == 'warning'")["kind"])
+
+
+class Memoriser(torch.nn.Module):
+    """Recognises a story by its rhythm, and ignores the EEG."""
+
+    def __init__(self):
+        super().__init__()
+        self.head = torch.nn.Linear(10, 1)
+
+    def forward(self, eeg, speech):
+        return self.head(torch.fft.rfft(speech[..., 0]).abs()[..., :10] / 10)[..., 0]
+
+
+class EegOnly(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.head = torch.nn.Linear(8, 2)
+
+    def forward(self, eeg):
+        return self.head(eeg.mean(1))
+
+
+def test_a_story_that_is_always_attended(tmp_path):
+    rng = np.random.default_rng(0)
+    favourite, other = envelope(rng, 1280, 200), envelope(rng, 1280, 40)
+    trials = [
+        replace(t, streams=[favourite, other][:: 1 - 2 * (n % 2)], attended=n % 2)
+        for n, t in enumerate(planted_trials(8, gain=0))
+    ]
+    assert {"unrelated EEG", "fixed roles", "shared audio"} <= warned(
+        run(trials, tmp_path, Memoriser(), **QUICK)
+    )
+
+
+def test_an_eeg_offset_that_goes_with_the_label(tmp_path):
+    trials = planted_trials(16, gain=0, switch=False)
+    for n, trial in enumerate(trials):
+        trial.eeg[64:, n % 2] += 2  # it builds up once the trial is under way, as gaze does
+    keep_offsets = {"frontend": {"band": [0, 9]}}
+    assert warned(run(trials, tmp_path, EegOnly(), **QUICK, **keep_offsets)) == {"shifted speech"}
+    innocent = planted_trials(16, gain=0, switch=False)
+    assert not warned(run(innocent, tmp_path, EegOnly(), **QUICK, **keep_offsets))
+
+
+def test_a_fixed_switch_time_and_its_baselines(tmp_path):
+    trials = [
+        replace(t, attended=[(0, n % 2), (8, 1 - n % 2)]) for n, t in enumerate(planted_trials(4))
+    ]
+    results = run(trials, tmp_path, tracker=["window", "hmm-offline"], controls=False)
+    assert warned(results) == {"fixed switch time", "look-ahead"}
+    assert results.table("baselines")["accuracy"].tolist() == [0.4, 1.0]
+    assert results.table("controls").empty
+
+
+def test_clean_simulated_studies_raise_at_most_one_false_alarm_in_twenty(tmp_path):
+    alarms = 0
+    for seed in range(20):
+        size = {"subjects": 2, "trials": 4, "duration": 30, "channels": 8, "rate": 64}
+        study = aadkit.load(aadkit.simulate(tmp_path / f"{seed}", **size, strength=4, seed=seed))
+        results = run(study, tmp_path / f"{seed}", tracker="window", folds=2, holdout="none")
+        assert len(results.table("controls")) == 2 and results.summary["accuracy"].item() > 0.55
+        alarms += bool(results.warnings)
+    assert alarms <= 1
+
+
+def test_shifts_that_line_talkers_up_are_left_out():
+    first = planted_trial(0).streams[0][:, 0]
+    talkers = np.column_stack([first, np.roll(first, 5 * 64)])
+    seconds = safe_shifts(talkers, talkers, 64) / 64
+    assert np.abs(seconds[:, None] - [0, 5, 15, 20]).min() > 0.7 and len(seconds) > 600
+
+
+@pytest.mark.parametrize(
+    ("manifest", "design", "shares"),
+    [("trials", {"folds": 2}, True), ("segments", {"protocol": "loao"}, False)],
+)
+def test_real_recordings(real, manifest, design, shares, tmp_path):
+    study = aadkit.load(real / f"dtu/{manifest}.csv")
+    results = run(study, tmp_path, tracker="window", holdout="none", **design)
+    assert warned(results) == ({"shared audio"} if shares else set())
+    controls = results.table("controls")
+    assert controls["accuracy"].between(controls["low"], controls["high"]).all()
+    pd.testing.assert_series_equal(
+        controls["accuracy"], controls["chance"], atol=0.015, check_names=False
+    )
+    assert results.summary["accuracy"].item() > 0.65
