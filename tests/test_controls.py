@@ -63,7 +63,7 @@ def test_a_story_that_is_always_attended(tmp_path):
 def test_an_eeg_offset_that_goes_with_the_label(tmp_path):
     trials = planted_trials(16, gain=0, switch=False)
     for n, trial in enumerate(trials):
-        trial.eeg[64:, n % 2] += 2  # it builds up once the trial is under way, as gaze does
+        trial.eeg[:, n % 2] += 1
     keep_offsets = {"frontend": {"band": [0, 9]}}
     assert warned(run(trials, tmp_path, EegOnly(), **QUICK, **keep_offsets)) == {"shifted speech"}
     innocent = planted_trials(16, gain=0, switch=False)

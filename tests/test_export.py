@@ -12,7 +12,7 @@ from scipy import signal
 import aadkit
 from aadkit import Decoder, Trial
 from aadkit.errors import InputError
-from aadkit.export import export, linear
+from aadkit.export import export_onnx, linear
 from aadkit.frontend.settings import TrialFacts
 from aadkit.frontend.signals import run_frontend
 from aadkit.models import MODELS
@@ -42,7 +42,7 @@ def test_onnx_runtime_gives_the_evidence_of_every_model(name, tmp_path):
     decoder = small_decoder(name, tracker="hmm", epochs=1, hop=0.5)
     decoder.fit(planted_trials(3, seconds=8, talkers=3))
     out = tmp_path / "scorer.onnx"
-    export(decoder, out)
+    export_onnx(decoder, out)
     trial, scorer = planted_trial(9, seconds=6, talkers=3), decoder._fitted()
     facts = TrialFacts.of(trial)
     arrays = run_frontend(trial, facts, scorer.settings.frontend, scorer.inputs, Cache())
@@ -111,7 +111,7 @@ def audio_trial(seed):
 def test_the_description_is_enough_to_get_from_raw_signals_to_scores(tmp_path):
     decoder = Decoder().fit([audio_trial(seed) for seed in range(3)])
     out, trial = tmp_path / "scorer.onnx", audio_trial(7)
-    export(decoder, out)
+    export_onnx(decoder, out)
     frontend = read_description(out)["frontend"]
     assert frontend["streams_are_audio"]
 
@@ -177,7 +177,7 @@ class Branching(EegOnly):
 
 def test_an_own_network_is_exported_with_the_weights_of_sgad(tmp_path):
     decoder = Decoder(EegOnly, tracker="sgad:epochs=1", epochs=1).fit(planted_trials(3, seconds=8))
-    export(decoder, tmp_path / "own.onnx")
+    export_onnx(decoder, tmp_path / "own.onnx")
     described = read_description(tmp_path / "own.onnx")
     assert described["scorer"]["outputs"] == {"scores": ["window", 2]}
     assert described["scorer"]["parameters"] == 8 * 2 + 2
@@ -188,11 +188,11 @@ def test_an_own_network_is_exported_with_the_weights_of_sgad(tmp_path):
 
 def test_a_network_that_fixes_the_window_axis_takes_one_window(tmp_path):
     decoder = Decoder(Looping, tracker="hmm", epochs=1).fit(planted_trials(3, seconds=8))
-    assert export(decoder, tmp_path / "own.onnx")["scorer"]["inputs"]["eeg"] == [1, 64, 8]
+    assert export_onnx(decoder, tmp_path / "own.onnx")["scorer"]["inputs"]["eeg"] == [1, 64, 8]
 
 
 def test_a_network_that_cannot_be_exported_says_why(tmp_path):
     decoder = Decoder(Branching, tracker="hmm", epochs=1).fit(planted_trials(3, seconds=8))
     with pytest.raises(InputError, match=r"cannot be exported.*data-dependent"):
-        export(decoder, tmp_path / "own.onnx")
+        export_onnx(decoder, tmp_path / "own.onnx")
     assert not list(tmp_path.iterdir())

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from aadkit.datasets.simulator import simulate
     from aadkit.decoder import Decoder
     from aadkit.errors import InputError
+    from aadkit.evaluation.results import Results
+    from aadkit.export import export_onnx
     from aadkit.streaming import Stream
     from aadkit.trackers import Tracker
     from aadkit.trial import Decisions, Evidence, Trial
@@ -24,11 +26,13 @@ __all__ = [
     "Decoder",
     "Evidence",
     "InputError",
+    "Results",
     "Stream",
     "Tracker",
     "Trial",
     "__version__",
     "evaluate",
+    "export_onnx",
     "load",
     "simulate",
 ]
@@ -38,10 +42,12 @@ _HOMES = {
     "Decoder": "decoder",
     "Evidence": "trial",
     "InputError": "errors",
+    "Results": "evaluation.results",
     "Stream": "streaming",
     "Tracker": "trackers",
     "Trial": "trial",
     "evaluate": "workflows",
+    "export_onnx": "export",
     "load": "datasets",
     "simulate": "datasets.simulator",
 }

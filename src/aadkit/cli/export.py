@@ -30,7 +30,7 @@ def export(
     beside = exporting.description_path(out)
     flags.check_output(beside, file)
     with about(file):
-        described = exporting.export(decoder, out)
+        described = exporting.export_onnx(decoder, out)
     scorer = described["scorer"]
     output.print(f"Wrote {out} and its description, {beside}")
     output.print(

@@ -1,6 +1,7 @@
 """A decoder for devices: its window scorer as ONNX, and a description of all around it."""
 
 import hashlib
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,14 @@ def description_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.json")
 
 
-def export(decoder: Decoder, out: Path) -> dict[str, Any]:
-    """Write the scorer to ``out`` and its description beside it, and return the description.
+def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
+    """Write the scorer to ``path`` and its description beside it, and return the description.
 
     Nothing is written unless ONNX Runtime gives the package's own scores.
     """
     require("onnx", "export")
     require("onnxruntime", "export")
-    scorer = decoder._fitted()
+    scorer, out = decoder._fitted(), Path(path)
     if isinstance(scorer.model, LinearModel):
         graph, parameters = linear.convert(scorer.model, runtime.input_shapes(scorer))
     else:

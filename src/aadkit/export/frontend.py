@@ -38,10 +38,11 @@ def _eeg(scorer: Scorer, delay: int) -> list[Stage]:
     settings, inputs = scorer.settings.frontend, scorer.inputs
     gaps = {
         "stage": "gaps",
-        "rule": "Each channel starts at zero, holds still through missing samples and resumes "
+        "rule": "Each channel holds still through missing samples and resumes "
         "from there. A sample is not valid where a channel is missing or has repeated its value "
         "stuck_samples times, and neither is a resampled one that it touches.",
-        "stuck_samples": filters.GapBridge(inputs.eeg_rate)._stuck_after,
+        "stuck_samples": filters.stuck_samples(inputs.eeg_rate),
+        "starts_at_zero": inputs.bands[0][0] > 0,
     }
     reference = {
         "stage": "reference",

@@ -6,7 +6,7 @@ import numpy as np
 
 from aadkit.errors import require
 from aadkit.export.runtime import OPSET, Shapes
-from aadkit.models.linear.forward import ForwardModel
+from aadkit.models.linear.forward import POWER_FLOOR, ForwardModel
 from aadkit.models.linear.model import LinearModel
 
 # Gives x (window, 1, component, time) and y (window, talker, component, time).
@@ -54,7 +54,6 @@ _JOINT_CORRELATION = """
     divisor = Max(size, tiny)
     scores = Div(match, divisor)
 """
-_FLOOR = 0.25  # for each sample, as in ForwardModel.compare
 
 
 def convert(model: LinearModel, shapes: Shapes) -> tuple[Any, int]:
@@ -82,7 +81,7 @@ def convert(model: LinearModel, shapes: Shapes) -> tuple[Any, int]:
     if isinstance(model, ForwardModel):
         compare, floats["floor"], integers["axes_2_3"] = (
             _JOINT_CORRELATION,
-            _FLOOR * samples,
+            POWER_FLOOR * samples,
             [2, 3],
         )
     else:

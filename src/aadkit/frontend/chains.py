@@ -122,7 +122,7 @@ class EegChain(_Chain):
             mix -= mix[:, np.isin(inputs.channels, inputs.reference)].mean(axis=1, keepdims=True)
         # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
         self._mix = np.where(np.abs(mix) < 1e-12, 0, mix)
-        self._bridge = GapBridge(rate)
+        self._bridge = GapBridge(rate, keep_offset=inputs.bands[0][0] == 0)
 
     def _convert(self, block: Array) -> Array:
         return np.column_stack(self._bridge(block[:, self._columns].astype(np.float64)))

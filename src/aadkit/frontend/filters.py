@@ -57,15 +57,21 @@ def divide(above: Array, below: Array) -> Array:
     return np.asarray(above / np.where(below > 0, below, np.inf))
 
 
+def stuck_samples(rate: float) -> int:
+    """After how many repeats of one value a channel counts as dead or saturated."""
+    return max(8, round(_STUCK_SECONDS * rate))
+
+
 class GapBridge:
     """Finds faults in EEG and keeps them out of the filters.
 
-    Each channel starts at zero, holds still through missing samples and resumes from there,
-    so neither a DC offset nor its jump across a gap makes a filter ring.
+    Each channel holds still through missing samples and resumes from there, so a jump of its
+    offset across a gap makes no filter ring. It starts at zero, unless it is to ``keep_offset``.
     """
 
-    def __init__(self, rate: float) -> None:
-        self._stuck_after = max(8, round(_STUCK_SECONDS * rate))
+    def __init__(self, rate: float, keep_offset: bool) -> None:
+        self._keep_offset = keep_offset
+        self._stuck_after = stuck_samples(rate)
         self._last: Array | None = None
         self._level: Array | float = 0.0
         self._still: Array | int = 0
@@ -77,6 +83,8 @@ class GapBridge:
         missing = ~np.isfinite(chunk)
         if missing.any():
             chunk = np.where(missing, np.nan, chunk)
+        if self._last is None and self._keep_offset:
+            self._level = np.nan_to_num(chunk[0])
         change = np.diff(chunk, axis=0, prepend=chunk[:1] if self._last is None else self._last)
         self._last = chunk[-1:].copy()
 

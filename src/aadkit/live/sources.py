@@ -8,11 +8,10 @@ import numpy as np
 from aadkit import limits
 from aadkit.attention import Array
 from aadkit.errors import InputError, about
+from aadkit.frontend.filters import stuck_samples
 from aadkit.frontend.settings import Inputs, describe_streams, fold_case
 from aadkit.progress import log
 from aadkit.trial import AUDIO_RATE, check_rate
-
-_STUCK_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ class Electrodes:
     def __init__(self, channels: Sequence[str], watched: set[str], rate: float) -> None:
         self._columns = [n for n, name in enumerate(channels) if fold_case([name]) <= watched]
         self._names = [channels[n] for n in self._columns]
-        self._span = max(8, round(_STUCK_SECONDS * rate))
+        self._span = stuck_samples(rate)
         self._rest: Array = np.zeros((0, len(self._columns)))
         self._faulty: Array = np.zeros(len(self._columns), bool)
 

@@ -15,9 +15,13 @@ _MOST_ROWS, _COLUMNS = 1000, 300  # of the overview
 
 
 def _best(results: Results) -> str:
-    """The most accurate method, among the causal ones if there are any."""
-    ranked = results.summary.assign(ahead=results.summary["lookahead"] > 0)
-    return str(ranked.sort_values(["ahead", "accuracy"], ascending=[True, False])["method"].iloc[0])
+    """The most accurate method, among the causal ones with real probabilities if there are any."""
+    ranked = results.summary.assign(causal=results.summary["lookahead"] == 0)
+    return str(
+        ranked.sort_values(["causal", "probabilistic", "accuracy"], ascending=False)["method"].iloc[
+            0
+        ]
+    )
 
 
 def _featured(summary: pd.DataFrame, best: str) -> list[str]:

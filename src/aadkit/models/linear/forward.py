@@ -26,6 +26,7 @@ _PAST_SECONDS = 0.125  # of EEG that predicts the next sample
 _PAST_SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.5
 _SPATIAL_SHRINKAGES = (0.5, 0.1, 0.02, 2.0)  # the first stands unless another is clearly better
 _CLEARLY = 1.1
+POWER_FLOOR = 0.25  # for each sample; a prediction's usual power is near 1
 _LATENCY, _LATENCY_SPREAD = 0.13, 0.12  # seconds; where responses are expected
 _POPULATION_SECONDS = 120.0  # of a listener's own data that other listeners' response is worth
 
@@ -73,7 +74,7 @@ class ForwardModel(LinearModel):
         match = windows(np.einsum("td,tkd,d->tk", response, sound, gains), ends, samples).sum(-1)
         heard = windows(np.square(sound) @ gains**2, ends, samples).sum(-1)
         seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
-        return divide(match, np.sqrt((heard + 0.25 * samples) * seen[:, None]))
+        return divide(match, np.sqrt((heard + POWER_FLOOR * samples) * seen[:, None]))
 
     def adapted(self, own: Covariances) -> "ForwardModel":
         """The model for a listener with these covariances, given this one as the prior."""

@@ -1,0 +1,99 @@
+"""The manual's examples run, and its links and names exist."""
+
+import re
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import mne
+import numpy as np
+import pytest
+import soundfile
+import typer
+from edfio import Bdf, BdfSignal
+from planted import planted_trial
+
+import aadkit
+from aadkit.cli import app
+from aadkit.config import Config
+from aadkit.evaluation.plan import plan
+from aadkit.frontend.settings import FrontendSettings
+from aadkit.models import MODELS, family
+from aadkit.models.base import TrainingSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+ELSEWHERE = {"live", "replay", "download", "demo"}  # they need a peer, a server or minutes
+
+
+def text(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def blocks(page):
+    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", text(page), re.DOTALL | re.MULTILINE)
+
+
+def commands(block):
+    lines = (shlex.split(line, comments=True) for line in block.splitlines() if "aadkit " in line)
+    return [words[1:] for words in lines if words and words[0] == "aadkit"]
+
+
+def recordings():
+    """The files and variables that docs/data.md speaks of."""
+    trial, rng = planted_trial(0, switch=False), np.random.default_rng(0)
+    status = np.zeros(2560)
+    status[[0, 1280]] = 7
+    eeg = [BdfSignal(np.tile(x, 2), 64, label=f"E{n}") for n, x in enumerate(trial.eeg.T)]
+    trigger = BdfSignal(status, 64, label="Status", physical_range=(-(2**23), 2**23 - 1))
+    Bdf([*eeg, trigger]).write("S01.bdf")
+    anna, ben = (
+        0.02 * np.repeat(s[:, 0], 250) * rng.standard_normal(320000) for s in trial.streams
+    )
+    soundfile.write("anna.wav", anna, 16000)
+    soundfile.write("ben.wav", ben, 16000)
+    raw = mne.io.read_raw("S01.bdf", verbose="error")
+    return {"aadkit": aadkit, "eeg": trial.eeg, "raw": raw, "anna": anna, "ben": ben}
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if p not in ("datasets.md", "results.md")])
+def test_the_examples_run(cli, page, manifest, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(manifest.parent, "study")
+    aadkit.Decoder().fit(aadkit.load(manifest)[:2]).save("listener.aad")
+    names = recordings() if page == "data.md" else {}
+    for language, block in blocks(page):
+        if language == "python":
+            exec(block, names)
+        elif language == "toml":
+            assert plan(Config.read(tomllib.loads(block)))
+        elif language == "csv":
+            Path("trials.csv").write_text(block)
+        elif language != "bash":  # a cluster's script
+            for words in commands(block):
+                if words[0] not in ELSEWHERE:
+                    cli(*words, *(["--jobs", 1] if words[0] == "evaluate" else []))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_flags_and_links_exist(page):
+    known = typer.main.get_command(app).commands
+    inline = "\n".join(re.findall(r"`(aadkit [a-z][^`]*)`", text(page)))
+    for name, *words in commands("\n".join([inline, *(block for _, block in blocks(page))])):
+        flags = {
+            flag for option in known[name].params for flag in option.opts + option.secondary_opts
+        }
+        assert {word for word in words if word.startswith("--")} <= flags | {"--help"}
+    for target in re.findall(r"\]\(([^)#:]+)[#)]", text(page)):
+        assert (PAGES[page].parent / target).exists()
+
+
+def test_the_reference_leaves_nothing_out():
+    options = {name for model in MODELS for name in family(model).options.model_fields}
+    for page, names in [
+        ("python.md", [*aadkit.__all__, *(n for n in vars(aadkit.Decoder) if n[0] != "_")]),
+        ("settings.md", [*FrontendSettings.model_fields, *TrainingSettings.model_fields]),
+        ("methods.md", [*MODELS, *options]),
+    ]:
+        assert [name for name in names if not re.search(rf"[`.]{name}\b", text(page))] == []
