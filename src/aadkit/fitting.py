@@ -89,8 +89,9 @@ class Record:
     test: list[Evidence]
 
     def save(self, path: Path) -> None:
-        """Write one safetensors file."""
-        arrays, header = dict(self.arrays), {**self.header, "curve": self.curve}
+        """Write one safetensors file, without the megabytes that only adapting a model needs."""
+        arrays = {k: v for k, v in self.arrays.items() if not k.startswith("model/memory/")}
+        header = {**self.header, "curve": self.curve}
         for part in ("held_out", "test"):
             header[part] = []
             for n, evidence in enumerate(getattr(self, part)):

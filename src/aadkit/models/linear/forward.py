@@ -44,10 +44,11 @@ class ForwardModel(LinearModel):
     """Both kinds of filter end at the newest sample, and ``weights`` are each component's gain.
 
     ``memory`` holds the covariances that it came from, for adapting it, with ``rows`` set to
-    the number of a new listener's samples that they are worth. ``recipe`` is what ``solve`` used.
+    the number of a new listener's samples that they are worth; fold records leave them out.
+    ``recipe`` is what ``solve`` used.
     """
 
-    memory: Covariances
+    memory: Covariances | None
     recipe: Array
 
     @property
@@ -83,13 +84,15 @@ class ForwardModel(LinearModel):
     def arrays(self) -> Arrays:
         """All that it has learned."""
         own = {k: v for k, v in vars(self).items() if k != "memory"}
-        return own | nest("memory", {k: np.asarray(v) for k, v in vars(self.memory).items()})
+        kept = vars(self.memory) if self.memory else {}
+        return own | nest("memory", {k: np.asarray(v) for k, v in kept.items()})
 
 
 def restore(settings: Settings, inputs: Inputs, arrays: Arrays, network: Any) -> ForwardModel:
     """Rebuild a model from its arrays."""
-    kept = unnest("memory", arrays)
-    memory = Covariances(kept["eeg"], kept["cross"], kept["speech"], kept["rows"].item())
+    memory = None
+    if kept := unnest("memory", arrays):
+        memory = Covariances(kept["eeg"], kept["cross"], kept["speech"], kept["rows"].item())
     return ForwardModel(**{k: v for k, v in arrays.items() if "/" not in k}, memory=memory)
 
 
@@ -179,10 +182,11 @@ def fit(task: Task) -> Fit:
     recipes = [np.array([rate, options.components, value]) for value in shrinkages]
     recipe = _choose(recipes, [(train, rest) for _, train, rest in inner if rest], lags)
 
-    model = solve(with_prior(covariances(add(pools.values())), prior), lags, recipe)
+    everything = with_prior(covariances(add(pools.values())), prior)
+    model = solve(everything, lags, recipe)
     if task.listeners > 1:
-        worth = min(model.memory.rows, _POPULATION_SECONDS * rate)
-        model = replace(model, memory=replace(model.memory, rows=worth))
+        worth = min(everything.rows, _POPULATION_SECONDS * rate)
+        model = replace(model, memory=replace(everything, rows=worth))
     held_out = []
     for fold, train, _ in inner:
         without = solve(train, lags, recipe)
