@@ -1,6 +1,6 @@
-"""Time and peak memory of whole commands as a simulated study grows, and one full-size fold.
+"""Time and peak memory of whole commands on simulated studies.
 
-Run: python benchmarks/scaling.py OUT_DIR [growth | fold]
+Run: python benchmarks/scaling.py OUT_DIR [growth | controls | report | fold]...
 """
 
 import os
@@ -21,7 +21,7 @@ def measure(label: str, *arguments: object) -> None:
     if status:
         sys.exit(f"Failed: {' '.join(command)}")
     print(
-        f"{label}: {time.perf_counter() - start:.0f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True
+        f"{label}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True
     )
 
 
@@ -32,6 +32,23 @@ def growth(out: Path) -> None:
         with tempfile.TemporaryDirectory() as results:
             options = ["--model", "ridge", "--model", "escnet", "--epochs", 5, "--jobs", 1]
             measure(str(size), "evaluate", manifest, "--out", results, *options)
+
+
+def controls(out: Path) -> None:
+    manifest = aadkit.simulate(out / "usual", subjects=2)
+    for model in (["default"], ["ridge"], ["escnet", "--epochs", 10]):
+        for flag in ("--no-controls", "--controls"):
+            with tempfile.TemporaryDirectory() as results:
+                options = ["--model", *model, flag, "--jobs", 1]
+                measure(f"{model[0]} {flag}", "evaluate", manifest, "--out", results, *options)
+
+
+def report(out: Path) -> None:
+    manifest = aadkit.simulate(out / "many", subjects=13, trials=62, channels=8, rate=64)
+    trackers = [word for t in ("window", "ema", "hmm", "default") for word in ("--tracker", t)]
+    measure("806 trials", "evaluate", manifest, "--out", out / "report", "--folds", 3, *trackers)
+    measure("their report again", "report", out / "report")
+    print(f"report.html: {(out / 'report/report.html').stat().st_size / 1e6:.1f} MB")
 
 
 def fold(out: Path) -> None:
@@ -45,5 +62,6 @@ def fold(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ["growth", "fold"]:
-        {"growth": growth, "fold": fold}[part](Path(sys.argv[1]))
+    parts = {part.__name__: part for part in (growth, controls, report, fold)}
+    for name in sys.argv[2:] or parts:
+        parts[name](Path(sys.argv[1]))

@@ -8,9 +8,11 @@ from pathlib import Path
 import aadkit
 
 SOURCE = Path(aadkit.__file__).parent
-TOP_DOWN = """__init__ __main__ cli demo reproduction workflows report export live evaluation
-decoder latency streaming fitting config models trackers frontend datasets protocols metrics trial raw
-attention spreadsheet storage options progress limits errors version"""
+TOP_DOWN = """
+__init__ __main__ cli demo reproduction workflows report export live evaluation decoder latency
+streaming fitting config models trackers frontend datasets protocols metrics trial raw attention
+spreadsheet storage options progress limits errors version
+"""
 
 
 def imported(path):
