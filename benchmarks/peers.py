@@ -20,7 +20,8 @@ import aadkit
 from aadkit.config import Config
 from aadkit.datasets.study import Study
 from aadkit.fitting import fit_model, make_task, prepare
-from aadkit.frontend.settings import TrialFacts, resolve_inputs
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import resolve_inputs
 from aadkit.models.networks.objectives import crf_loss
 from aadkit.protocols import split
 from aadkit.storage import Cache

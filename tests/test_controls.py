@@ -112,3 +112,17 @@ def test_real_recordings(real, manifest, design, shares, tmp_path):
         controls["accuracy"], controls["chance"], atol=0.015, check_names=False
     )
     assert results.summary["accuracy"].item() > 0.65
+
+
+def test_audio_is_recognised_however_its_end_is_cut(tmp_path):
+    sound = planted_trial(0).streams
+    trials = [
+        replace(t, streams=[s[: 1280 - n] for s in sound]) for n, t in enumerate(planted_trials(3))
+    ]
+    assert "shared audio" in warned(run(trials, tmp_path, controls=False))
+
+
+def test_windows_without_evidence_are_pointed_out(tmp_path):
+    trials = planted_trials(3)
+    trials[0].eeg[640:, 2] = 1
+    assert warned(run(trials, tmp_path, controls=False)) == {"no evidence"}

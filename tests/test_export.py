@@ -13,7 +13,7 @@ import aadkit
 from aadkit import Decoder, Trial
 from aadkit.errors import InputError
 from aadkit.export import export_onnx, linear
-from aadkit.frontend.settings import TrialFacts
+from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.signals import run_frontend
 from aadkit.models import MODELS
 from aadkit.storage import Cache

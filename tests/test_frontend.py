@@ -8,9 +8,10 @@ from planted import planted_trial
 from scipy import signal
 
 from aadkit import Trial
+from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.gammatone import Gammatone, centre_frequencies
 from aadkit.frontend.resample import Resampler, common_delay, resample_centred
-from aadkit.frontend.settings import FrontendSettings, TrialFacts, resolve_inputs
+from aadkit.frontend.settings import FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import run_frontend
 from aadkit.storage import Cache
 

@@ -190,3 +190,12 @@ def test_track_reproduces_the_reference_figures(cli, real, table, tmp_path):
         assert 100 * (found["decoded"] == found["attended"]).mean() == pytest.approx(
             expected, abs=0.1
         )
+
+
+def test_track_takes_trials_with_fewer_talkers(cli, tmp_path):
+    rows = ["subject,trial,time,score_1,score_2,score_3", "a,1,1,0,1,", "a,2,1,0,0,1"]
+    (tmp_path / "s.csv").write_text("\n".join(rows))
+    cli("track", tmp_path / "s.csv", "--out", tmp_path / "o.csv")
+    found = pd.read_csv(tmp_path / "o.csv")
+    assert found["decoded"].tolist() == [2, 3]
+    np.testing.assert_allclose(found[["p_1", "p_2", "p_3"]].sum(axis=1), 1)

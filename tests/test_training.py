@@ -5,7 +5,7 @@ import pytest
 import torch
 from planted import planted_trials
 
-from aadkit import Decoder
+from aadkit import Decoder, InputError
 
 
 def fitted(objective="crf", seed=0, trials=None, **training):
@@ -33,3 +33,33 @@ def test_training_takes_unknown_spans_and_unequal_lengths():
     trials[0] = replace(trials[0], attended=[(2, 0), (4, None), (6, 1)])
     trials[1] = replace(trials[1], attended=None)
     assert np.isfinite(fitted(trials=trials).decode(trials[1]).probabilities).all()
+
+
+def test_the_one_trial_that_can_teach_is_never_set_aside():
+    useful, other = planted_trials(2, seconds=6)
+    for useless in (replace(other, attended=None), replace(other, eeg=other.eeg[:32])):
+        for trials in ([useful, useless], [useless, useful]):
+            assert len(fitted("ce", trials=trials).decode(useful)) == 6
+
+
+def test_batches_take_trials_with_different_numbers_of_talkers():
+    trials = planted_trials(2, seconds=6) + planted_trials(2, seconds=6, talkers=3)
+    assert fitted("ce", trials=trials, batch=4).decode(trials[3]).probabilities.shape == (6, 3)
+
+
+def test_a_longer_runs_warm_up_is_not_reused(tmp_path):
+    def scores(epochs, cache):
+        decoder = Decoder("escnet", epochs=epochs, config={"training": {"warmup": 2}})
+        return decoder.fit(trials, cache=cache).evidence(trials[0]).scores
+
+    trials = planted_trials(2, seconds=4)
+    scores(3, tmp_path)
+    np.testing.assert_array_equal(scores(1, tmp_path), scores(1, None))
+
+
+def test_a_prior_brings_the_network_that_an_objective_needs():
+    trials = planted_trials(2, seconds=4)
+    tuned = Decoder(objective="crf", epochs=1).fit(trials, prior=fitted("ce", trials=trials))
+    assert tuned.evidence(trials[0]).switch_rate
+    with pytest.raises(InputError, match="closed form"):
+        Decoder(objective="crf").fit(trials)

@@ -13,7 +13,8 @@ from aadkit.config import Config, ConfigSource
 from aadkit.datasets.study import Study
 from aadkit.errors import InputError, about, reading
 from aadkit.fitting import Scorer, check_trainable, fit_model, make_task, prepare, survey
-from aadkit.frontend.settings import TrialFacts, fold_case, resolve_inputs
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import fold_case, resolve_inputs
 from aadkit.frontend.signals import as_signals, check_streams, run_frontend
 from aadkit.models import family
 from aadkit.models.linear.adaptation import Adapter
@@ -71,7 +72,9 @@ class Decoder:
         )
         model = chosen.one("model") if model is None else model
         self._network = None if isinstance(model, str) else model
-        self._settings = chosen.settings(model, chosen.one("objective"), chosen.one("window"))
+        # With no model named, an objective may be meant for the network of a prior.
+        objective = chosen.one("objective") if self._model_named else None
+        self._settings = chosen.settings(model, objective, chosen.one("window"))
         self._unfitted = make_tracker(tracker or chosen.one("tracker"), chosen.trackers)
         self._tracker = self._unfitted
         self._scorer: Scorer | None = None
@@ -91,6 +94,10 @@ class Decoder:
         With a ``cache`` folder, features wait on disk and an interrupted fit resumes.
         """
         start = None if prior is None else self._take_over(prior)
+        if start is None and not self._model_named:
+            self._settings = self._config.settings(
+                "default", self._config.one("objective"), self._settings.window
+            )
         study, settings = Study.of(trials), self._settings
         if settings.holdout == "none":
             fit_tracker(self._unfitted, [])  # refuses now what it would refuse after training

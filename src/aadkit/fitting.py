@@ -12,7 +12,8 @@ import numpy as np
 from aadkit.attention import UNKNOWN
 from aadkit.datasets.study import Entry, Study
 from aadkit.errors import InputError, raise_all
-from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings, Inputs
 from aadkit.frontend.signals import (
     Lazy,
     Signals,
@@ -26,7 +27,7 @@ from aadkit.frontend.wav2vec import Projection
 from aadkit.models import family
 from aadkit.models.base import Model, Settings, Task, score_trial
 from aadkit.progress import steps
-from aadkit.protocols import inner_split
+from aadkit.protocols import Fold, inner_split
 from aadkit.storage import Arrays, Cache, digest, nest, read_stamped, stamp, unnest, write_arrays
 from aadkit.trial import Evidence
 
@@ -41,11 +42,6 @@ class Scorer:
     inputs: Inputs
     model: Model
     projection: Projection | None = None
-
-    @property
-    def lookahead(self) -> float:
-        """Seconds of the future that evidence depends on."""
-        return self.settings.frontend.lookahead
 
     def complete(self, signals: Signals) -> Signals:
         """Add the speech features that depend on what was learned, where there are any."""
@@ -176,6 +172,22 @@ def prepared(
     )
 
 
+def inner_folds(settings: Settings, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
+    """The splits that give held-out evidence. Trials that cannot teach are on neither side."""
+    if settings.holdout == "none":
+        return []
+    usable = [
+        i
+        for i, trial in enumerate(facts)
+        if trial.duration >= settings.window and set(trial.attention.talkers) - {UNKNOWN}
+    ]
+    grouping = protocol if settings.holdout == "protocol" else "loto"
+    return [
+        Fold(fold.name, tuple(usable[i] for i in fold.train), tuple(usable[i] for i in fold.test))
+        for fold in inner_split([facts[i].info for i in usable], grouping, settings.seed)
+    ]
+
+
 def make_task(
     settings: Settings,
     inputs: Inputs,
@@ -186,9 +198,7 @@ def make_task(
     network: Any = None,
 ) -> Task:
     """Set up a fit on these trials, holding out what the settings ask for."""
-    grouping = protocol if settings.holdout == "protocol" else "loto"
-    infos = [trial.info for trial in facts]
-    inner = [] if settings.holdout == "none" else inner_split(infos, grouping, settings.seed)
+    inner = inner_folds(settings, facts, protocol)
     keys = [signals_key(trial, settings.frontend, inputs) for trial in facts]
     key = digest(keys, [(fold.train, fold.test) for fold in inner])
     # Nothing can tell whether a user's code has changed, so its training is never reused.

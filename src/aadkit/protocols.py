@@ -108,6 +108,12 @@ def split(
             tests = [tuple(own[i] for i in part) for part in parts]
             pool = others if rule.new_listener else own
             sides = [(apart(infos, pool, test, rule.group), test) for test in tests]
+        if len(own) == 1 and not rule.new_listener:
+            raise InputError(
+                f"Subject {subject} has one trial, which leaves nothing to train on. Cut it into "
+                "several rows with their own names in the column 'trial', leave the listener out "
+                "with --subject, or use protocol loso."
+            )
         if not all(train for train, _ in sides):
             column = rule.group or "trial"
             raise InputError(

@@ -75,6 +75,8 @@ def _usual_step(steps: Array, fallback: float) -> float:
 def _on_grid(
     subject: str, trial: str, rows: Array, usual: float, window: float | None
 ) -> ScoredTrial:
+    while rows.shape[1] > 5 and np.isnan(rows[:, -1]).all():
+        rows = rows[:, :-1]  # this trial has fewer talkers than others
     numbers, time, steps = rows[:, 0].astype(int), rows[:, 1], np.diff(rows[:, 1])
     if (steps < 1e-6).any():
         at = int(steps.argmin())

@@ -8,7 +8,8 @@ from scipy import signal, stats
 from aadkit.attention import UNKNOWN, Array
 from aadkit.datasets.study import Study
 from aadkit.evaluation.inspection import by_subject
-from aadkit.frontend.settings import FrontendSettings, TrialFacts, resolve_inputs
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import as_signals, run_frontend
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.progress import steps

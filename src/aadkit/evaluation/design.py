@@ -10,7 +10,7 @@ from aadkit.attention import Attention
 from aadkit.datasets.study import Study
 from aadkit.evaluation.jobs import FoldFit
 from aadkit.evaluation.plan import Experiment
-from aadkit.frontend.settings import TrialFacts
+from aadkit.frontend.facts import TrialFacts
 from aadkit.version import __version__
 
 
@@ -57,7 +57,7 @@ def _describe_trial(trial: TrialFacts) -> dict[str, Any]:
     return {
         **asdict(trial.info),
         "key": trial.key,
-        "streams": list(trial.stream_keys),
+        "streams": list(trial.sounds),
         "duration": trial.duration,
         "talkers": len(trial.stream_keys),
         "onsets": list(trial.attention.onsets),

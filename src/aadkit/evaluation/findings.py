@@ -17,13 +17,27 @@ _PREDICTABLE = 0.85
 _FEWEST = 4  # trials from which a pattern counts as one
 
 
-def findings(run: Record, methods: pd.DataFrame, controls: pd.DataFrame) -> pd.DataFrame:
+def findings(
+    run: Record, methods: pd.DataFrame, controls: pd.DataFrame, windows: pd.DataFrame
+) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
     found = [*_failed_controls(controls), *_fixed_time(run["trials"]), *_looking_ahead(methods)]
+    found += _without_evidence(windows)
     for protocol, folds in folds_by_protocol(run).items():
         found += [*_shared(run["trials"], protocol, folds), *_roles(run["trials"], protocol, folds)]
     table = pd.DataFrame(found, columns=["level", "kind", "finding"])
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
+
+
+def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
+    lacking = 1 - windows.groupby("subject", sort=False)["valid"].mean()
+    if lacking.any():
+        yield (
+            *(WARNING if lacking.max() > 0.05 else NOTE, "no evidence"),
+            f"Gaps or stuck channels leave {lacking.max():.1%} of subject {lacking.idxmax()}'s "
+            "windows without evidence, where a tracker keeps its belief and a tie counts as talker "
+            "1; `aadkit inspect` names the channels, and the column bad_channels leaves them out.",
+        )
 
 
 def _seen(fold: Record) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aadkit.attention import Array
-from aadkit.frontend.settings import TrialFacts
+from aadkit.frontend.facts import TrialFacts
 
 _LOPSIDED = 0.8
 
@@ -73,7 +73,7 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     plays = defaultdict(list)
     for trial in facts:
         seconds = seconds_attended(trial)
-        for key, own in zip(trial.stream_keys, seconds, strict=True):
+        for key, own in zip(trial.sounds, seconds, strict=True):
             if seconds.sum():
                 plays[key].append(own / seconds.sum())
     return [float(np.mean(shares)) for shares in plays.values() if len(shares) > 1]
@@ -89,7 +89,9 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
 
     some([t for t in facts if not seconds_attended(t).any()], "have no labels, and cannot train.")
     some([t for t in facts if len(set(t.stream_keys)) < len(t.stream_keys)], "repeat a stream.")
-    some([t for t in facts if t.missing], "have gaps (NaN), which give no evidence.")
+    faulty = [trial for trial in facts if trial.faulty]
+    names = ", ".join(list(dict.fromkeys(name for t in faulty for name in t.faulty))[:8])
+    some(faulty, f"have gaps or stuck channels ({names}), which give no evidence while they last.")
     some([t for t in facts if t.silent], "have a stream that is silent from start to end.")
     for subject, trials in by_subject(facts).items():
         if bads := sorted({name for trial in trials for name in trial.unusable}):

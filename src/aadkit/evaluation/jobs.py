@@ -19,7 +19,8 @@ from aadkit.fitting import (
     make_task,
     prepared,
 )
-from aadkit.frontend.settings import Inputs, TrialFacts
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import Inputs
 from aadkit.frontend.signals import Lazy, signals_key
 from aadkit.storage import Cache, digest, stamp, write_arrays
 from aadkit.version import __version__

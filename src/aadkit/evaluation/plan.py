@@ -11,7 +11,7 @@ from aadkit.models.base import CLOSED_FORM, Settings
 from aadkit.options import split_spec
 from aadkit.progress import log
 from aadkit.protocols import PROTOCOLS
-from aadkit.trackers import Tracker, fit_tracker, make_tracker, tracker_name
+from aadkit.trackers import Tracker, make_tracker, tracker_name
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,3 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
 
             if not experiment.settings.device.startswith("cuda"):  # a worker may have the GPU
                 find_device(experiment.settings.device)
-        if experiment.settings.holdout == "none":
-            for method in experiment.methods:
-                fit_tracker(method.tracker, [])

@@ -49,7 +49,15 @@ def revisit(
     sweeps = []
     for fit in run["fits"]:
         tried = {row["tracker"] for row in methods if row["fit"] == fit["name"]}
-        new = tuple(m for m in make_methods(fit["name"], trackers, config) if m.label not in tried)
+        wanted = make_methods(fit["name"], trackers, config)
+        for method in wanted:
+            settings = method.tracker.model_dump(mode="json")
+            if fit["trackers"].get(method.name, settings) != settings:
+                raise InputError(
+                    f"{method.name} is already there, with other settings. Put the new ones in "
+                    "its name, as in ema:alpha=0.9, so that both can be shown."
+                )
+        new = tuple(method for method in wanted if method.label not in tried)
         experiment = Experiment(
             *(
                 fit["name"],

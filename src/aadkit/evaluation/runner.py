@@ -16,11 +16,13 @@ from aadkit.evaluation.plan import Experiment, check_plan
 from aadkit.evaluation.results import Results
 from aadkit.evaluation.tabulation import tabulate
 from aadkit.evaluation.tracking import Tracked, tradeoff
-from aadkit.fitting import check_trainable, prepare, survey
-from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, resolve_inputs
+from aadkit.fitting import check_trainable, inner_folds, prepare, survey
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings, Inputs, resolve_inputs
 from aadkit.frontend.signals import signals_key
 from aadkit.progress import log
 from aadkit.protocols import PROTOCOLS, Fold, borrowable, split
+from aadkit.trackers import fit_tracker
 
 
 def folds_of(study: Study, experiment: Experiment) -> list[Fold]:
@@ -64,6 +66,7 @@ def _fold_fits(
         frontend = experiment.settings.frontend
         for fold in folds:
             train, test = ([facts[i] for i in side] for side in (fold.train, fold.test))
+            _check_held_out(experiment, fold, train)
             rule, borrowed = PROTOCOLS[experiment.protocol], []
             if experiment.borrow:
                 borrowed = [facts[i] for i in borrowable(infos, fold, experiment.protocol)]
@@ -74,6 +77,14 @@ def _fold_fits(
             inputs = montages[frontend, subject]
             fits.append(FoldFit.of(experiment, fold.name, inputs, train, test, borrowed))
     return fits
+
+
+def _check_held_out(experiment: Experiment, fold: Fold, train: Sequence[TrialFacts]) -> None:
+    """Refuse now a tracker that would be refused after the training."""
+    needy = [method.tracker for method in experiment.methods if method.tracker.needs_fit]
+    if needy and not inner_folds(experiment.settings, train, experiment.protocol):
+        with about(f"Fold {fold.name} of protocol {experiment.protocol}"):
+            fit_tracker(needy[0], [])
 
 
 def _compute_features(

@@ -65,14 +65,20 @@ def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
     return methods[IDENTITY].merge(means, on="method").merge(rest, on="method")
 
 
+def across_windows(methods: pd.DataFrame) -> pd.DataFrame:
+    """The methods, each fit named without its window, so that only the window tells them apart."""
+    pairs = zip(methods["fit"], methods["window"], strict=True)
+    return methods.assign(fit=[fit.replace(f" {window:g} s", "") for fit, window in pairs])
+
+
 def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
     """MESD of each model that was run with the tracker ``window`` at several window lengths."""
-    single = listeners.merge(methods[methods["tracker"] == "window"], on="method")
-    keys = ["model", "objective", "protocol", "subject"]
+    single = listeners.merge(across_windows(methods[methods["tracker"] == "window"]), on="method")
     return pd.DataFrame(
-        dict(zip(keys, names, strict=True))
-        | {"mesd": metrics.mesd(rows["window"], rows["accuracy"])}
-        for names, rows in single.dropna(subset="accuracy").groupby(keys, sort=False)
+        {"fit": fit, "subject": subject, "mesd": metrics.mesd(rows["window"], rows["accuracy"])}
+        for (fit, subject), rows in single.dropna(subset="accuracy").groupby(
+            ["fit", "subject"], sort=False
+        )
         if rows["window"].nunique() > 1
     )
 

@@ -41,7 +41,7 @@ def tabulate(
         "tradeoff": tradeoff,
         "controls": controls,
         "baselines": baselines(run),
-        "findings": findings(run, methods, controls),
+        "findings": findings(run, methods, controls, windows),
         **_from_records(folder, run),
     }
     return Results(folder, run, found)

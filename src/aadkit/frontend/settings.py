@@ -2,19 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
-from aadkit.attention import Attention
 from aadkit.errors import InputError
 from aadkit.frontend import onsets
+from aadkit.frontend.facts import TrialFacts
 from aadkit.options import Options
 from aadkit.progress import log
-from aadkit.storage import digest
-from aadkit.trial import Trial, TrialInfo
 
 SUBBANDS = {
     "delta": (0.5, 4.0),
@@ -69,42 +65,6 @@ class FrontendSettings(Options):
         if self.uses_onsets(features):
             return onsets.BROADBAND + (onsets.SUBBANDS if audio else 0)
         return self.components if self.uses_wav2vec(audio) else features
-
-
-@dataclass(frozen=True)
-class TrialFacts:
-    """Everything about a trial but its samples, which ``key`` stands for."""
-
-    info: TrialInfo
-    key: str
-    stream_keys: tuple[str, ...]
-    duration: float
-    attention: Attention
-    channels: tuple[str, ...]
-    unusable: tuple[str, ...]
-    eeg_rate: float
-    stream_rate: float
-    audio: bool
-    features: int
-    missing: bool
-    silent: bool
-
-    @classmethod
-    def of(cls, trial: Trial) -> "TrialFacts":
-        """Describe and fingerprint a trial."""
-        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in trial.streams)
-        attention = trial.attention
-        key = digest(
-            *(trial.eeg, trial.eeg_rate, trial.channels, trial.unusable, streams),
-            *(attention.onsets, attention.talkers, trial.subject, trial.trial),
-        )
-        return cls(
-            *(trial.info, key, streams, trial.duration, attention),
-            *(tuple(trial.channels), trial.unusable, trial.eeg_rate, trial.stream_rate),
-            *(bool(trial.audio), trial.streams[0].shape[1]),
-            missing=any(np.isnan(array).any() for array in (trial.eeg, *trial.streams)),
-            silent=any((stream == stream[0]).all() for stream in trial.streams),
-        )
 
 
 class Inputs(Options):

@@ -11,7 +11,8 @@ from aadkit.attention import Array, Attention, sample_count
 from aadkit.errors import InputError, about
 from aadkit.frontend import wav2vec
 from aadkit.frontend.chains import EegChain, SpeechChain, resampling_delay
-from aadkit.frontend.settings import FrontendSettings, Inputs, TrialFacts, describe_streams
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.storage import Arrays, Cache, digest
 from aadkit.trial import Trial, TrialInfo
 

@@ -41,7 +41,7 @@ class TrainingSettings(Options):
     @property
     def warmup_epochs(self) -> int:
         """By default a fifth of the epochs, as in the paper's 10 of 50."""
-        return self.epochs // 5 if self.warmup is None else self.warmup
+        return self.epochs // 5 if self.warmup is None else min(self.warmup, self.epochs)
 
 
 class Settings(Options):

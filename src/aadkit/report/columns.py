@@ -47,7 +47,7 @@ _TABLES = {  # name: (title, source table, columns)
         "comparisons",
         ["method", "baseline", "difference", "range", "dz", "p", "p_holm"],
     ),
-    "mesd": ("Minimal expected switch duration (median)", "mesd", ["model", "objective", "mesd"]),
+    "mesd": ("Minimal expected switch duration (median)", "mesd", ["fit", "mesd"]),
     "published": (
         "The paper's figures beside ours",
         "published",
@@ -78,7 +78,7 @@ def _readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
     if name == "probabilities":
         return table.dropna(subset="log_loss")
     if name == "mesd":
-        return table.groupby(["model", "objective"], sort=False)["mesd"].median().reset_index()
+        return table.groupby("fit", sort=False)["mesd"].median().reset_index()
     if name == "listeners":
         return pd.concat(
             own.sort_values("accuracy") for _, own in table.groupby("method", sort=False)

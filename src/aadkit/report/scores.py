@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from aadkit.evaluation.results import Results
+from aadkit.evaluation.tables import across_windows
 from aadkit.report.drawing import GREY, legend, looks, panels, rows, wrapped
 
 _MOST_PANELS = 12
@@ -124,23 +125,20 @@ def delay(results: Results) -> Figure | None:
 
 def window_length(results: Results) -> Figure | None:
     """Accuracy against the length of a window."""
-    keys = ["model", "objective", "borrowed", "protocol", "tracker"]
-    groups = [
-        (k, g) for k, g in results.summary.groupby(keys, sort=False) if g["window"].nunique() > 1
-    ]
-    if not groups:
+    methods = across_windows(results.summary)
+    methods = methods[methods.groupby(["fit", "tracker"])["window"].transform("nunique") > 1]
+    if methods.empty:
         return None
-    titles = [f"{key[0]} {key[1]}".removesuffix(" closed-form") for key, _ in groups]
-    shown = list(dict.fromkeys(titles))[:_MOST_PANELS]
-    figure, axes = panels(shown, sharey=True)
+    fits = list(methods["fit"].unique())[:_MOST_PANELS]
+    figure, axes = panels(fits, sharey=True)
     styles = looks(results.summary["tracker"])
-    for title, (key, group) in zip(titles, groups, strict=True):
-        if title in shown:
-            ax, own = axes[shown.index(title)], group.sort_values("window")
-            ax.plot(own["window"], 100 * own["accuracy"], label=key[-1], **styles[key[-1]])
-            ax.set_xscale("log")
-            ax.set_xticks(own["window"], [f"{w:g}" for w in own["window"]])
-            ax.xaxis.set_minor_locator(NullLocator())
+    for ax, fit in zip(axes, fits, strict=True):
+        rows_of_fit = methods[methods["fit"] == fit].sort_values("window")
+        for tracker, own in rows_of_fit.groupby("tracker", sort=False):
+            ax.plot(own["window"], 100 * own["accuracy"], label=tracker, **styles[tracker])
+        ax.set_xscale("log")
+        ax.set_xticks(own["window"], [f"{window:g}" for window in own["window"]])
+        ax.xaxis.set_minor_locator(NullLocator())
     figure.supxlabel("Window (s)", size=9)
     figure.supylabel("Accuracy (%)", size=9)
     legend(figure)

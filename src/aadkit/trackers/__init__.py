@@ -53,6 +53,7 @@ def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -
         raise InputError(
             f"Tracker {tracker_name(tracker)} must be fitted on labelled evidence that the model "
             "did not train on, and there is none. Give more training trials (with `track`: "
-            "--train), leave holdout on, or choose a tracker that needs no fitting, such as hmm."
+            '--train), set holdout = "trial" in a config file, or choose a tracker that needs no '
+            "fitting, such as default."
         )
     return tracker.fit(usable, seed) if usable else tracker

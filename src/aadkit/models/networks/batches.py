@@ -107,9 +107,11 @@ class Store:
         for count, trial in enumerate(self.trials(rng), 1):
             pool.append(trial)
             if count == len(self) or sum(t.size for t in pool) >= _SHUFFLE_BYTES:
-                joined, pool = _join(pool), []
-                order = torch.as_tensor(rng.permutation(len(joined)), device=self._device)
-                yield from map(joined.take, order.split(size))
+                for talkers in sorted({t.speech.shape[1] for t in pool}):
+                    joined = _join([t for t in pool if t.speech.shape[1] == talkers])
+                    order = torch.as_tensor(rng.permutation(len(joined)), device=self._device)
+                    yield from map(joined.take, order.split(size))
+                pool = []
 
 
 def _join(trials: list[Windows]) -> Windows:

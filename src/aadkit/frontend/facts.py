@@ -1,0 +1,73 @@
+"""What is known of a trial once it has been read, without keeping its samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aadkit.attention import Array, Attention
+from aadkit.frontend.filters import stuck_samples
+from aadkit.storage import digest
+from aadkit.trial import Trial, TrialInfo
+
+_OPENING_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class TrialFacts:
+    """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
+    ``sounds`` for each stream's opening, which names a sound however its end was cut.
+    ``faulty`` channels are missing or stuck for part of the trial."""
+
+    info: TrialInfo
+    key: str
+    stream_keys: tuple[str, ...]
+    sounds: tuple[str, ...]
+    duration: float
+    attention: Attention
+    channels: tuple[str, ...]
+    unusable: tuple[str, ...]
+    faulty: tuple[str, ...]
+    silent: bool
+    eeg_rate: float
+    stream_rate: float
+    audio: bool
+    features: int
+
+    @classmethod
+    def of(cls, trial: Trial) -> "TrialFacts":
+        """Describe and fingerprint a trial."""
+        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in trial.streams)
+        attention = trial.attention
+        key = digest(
+            *(trial.eeg, trial.eeg_rate, trial.channels, trial.unusable, streams),
+            *(attention.onsets, attention.talkers, trial.subject, trial.trial),
+        )
+        return cls(
+            info=trial.info,
+            key=key,
+            stream_keys=streams,
+            sounds=tuple(_opening(stream, trial.stream_rate) for stream in trial.streams),
+            duration=trial.duration,
+            attention=attention,
+            channels=tuple(trial.channels),
+            unusable=trial.unusable,
+            faulty=_faulty(trial),
+            silent=any((stream == stream[0]).all() for stream in trial.streams),
+            eeg_rate=trial.eeg_rate,
+            stream_rate=trial.stream_rate,
+            audio=bool(trial.audio),
+            features=trial.streams[0].shape[1],
+        )
+
+
+def _opening(stream: Array, rate: float) -> str:
+    start = int((stream[:, 0] != stream[0, 0]).argmax())  # past any leading silence
+    return digest(stream[start : start + round(_OPENING_SECONDS * rate)].astype(np.float32))
+
+
+def _faulty(trial: Trial) -> tuple[str, ...]:
+    span, width = stuck_samples(trial.eeg_rate), trial.eeg.shape[1]
+    blocks = trial.eeg[: len(trial.eeg) // span * span].reshape(-1, span, width)
+    moving = (blocks.max(axis=1) > blocks.min(axis=1)).all(axis=0)  # NaN fails this too
+    pairs = zip(trial.channels, moving, strict=True)
+    return tuple(name for name, ok in pairs if not ok and name not in trial.unusable)
