@@ -79,7 +79,7 @@ class ForwardModel(LinearModel):
 
     def adapted(self, own: Covariances) -> "ForwardModel":
         """The model for a listener with these covariances, given this one as the prior."""
-        return solve(with_prior(own, self.memory), self.lags, self.recipe)
+        return solve(with_prior(own, self.memory), self.lags, [self.recipe])[0]
 
     def arrays(self) -> Arrays:
         """All that it has learned."""
@@ -111,40 +111,52 @@ def _whitener(covariance: Array, shrinkage: float) -> tuple[Array, Array]:
     return axes / np.sqrt(shrunk), np.maximum(variances, 0) / shrunk
 
 
-def solve(moments: Covariances, lags: Lags, recipe: Array) -> ForwardModel:
-    """``recipe`` is the working rate, the number of components and the spatial shrinkage."""
-    rate, components, shrinkage = recipe
+def _novelty(moments: Covariances, lags: Lags) -> Array:
+    """(lag × channel, channel): the newest EEG sample, less its prediction from the past."""
     channels = len(moments.eeg) // lags.eeg
     past, now = slice(None, -channels), slice(-channels, None)
     predictor = solve_shrunk(
         moments.eeg[past, past].copy(), moments.eeg[past, now], _PAST_SHRINKAGE
     )
-    novelty = np.vstack([-predictor, np.eye(channels)])
-    spatial, eeg_left = _whitener(novelty.T @ moments.eeg @ novelty, shrinkage)
-    eeg_side = novelty @ spatial
+    return np.vstack([-predictor, np.eye(channels)])
 
-    # Scaling a lag down before shrinking is a prior that its response is small.
+
+def _speech_whitener(moments: Covariances, lags: Lags, rate: float) -> tuple[Array, Array]:
+    """Scaling a lag down before shrinking is a prior that its response is small."""
     spread = np.sqrt(moments.speech.diagonal()[: len(moments.speech) // lags.speech])
     taper = np.exp(-0.5 * ((np.arange(lags.speech) / rate - _LATENCY) / _LATENCY_SPREAD) ** 2)
     scale = np.outer(taper, divide(np.ones(()), spread)).ravel()
-    temporal, speech_left = _whitener(moments.speech * np.outer(scale, scale), _SPEECH_SHRINKAGE)
-    speech_side = scale[:, None] * temporal
+    whitener, left = _whitener(moments.speech * np.outer(scale, scale), _SPEECH_SHRINKAGE)
+    return scale[:, None] * whitener, left
 
-    left, gains, right = linalg.svd(eeg_side.T @ moments.cross @ speech_side, full_matrices=False)
-    # Noise alone gives singular values up to about this edge. It falls as the data grow, and
-    # lets weaker components in.
-    edge = np.sqrt(eeg_left.sum() * speech_left.max()) + np.sqrt(speech_left.sum() * eeg_left.max())
-    edge /= np.sqrt(moments.rows)
-    count = min(int(components), len(gains))
-    gains = divide(gains**5, gains**4 + edge**4)[:count]
-    return ForwardModel(
-        eeg_filters=(eeg_side @ left[:, :count]).reshape(lags.eeg, channels, count),
-        speech_filters=(speech_side @ right[:count].T).reshape(lags.speech, -1, count),
-        weights=divide(gains, np.asarray(np.linalg.norm(gains))),
-        pattern=moments.cross[now].reshape(channels, lags.speech, -1)[:, :, 0].T,
-        memory=moments,
-        recipe=recipe,
-    )
+
+def solve(moments: Covariances, lags: Lags, recipes: Sequence[Array]) -> list[ForwardModel]:
+    """One model for each recipe: the working rate, the number of components and the spatial
+    shrinkage. Recipes have one rate, and share most of the work."""
+    novelty = _novelty(moments, lags)
+    speech_side, speech_left = _speech_whitener(moments, lags, recipes[0][0])
+    remainder, cross = novelty.T @ moments.eeg @ novelty, novelty.T @ moments.cross @ speech_side
+    channels = len(remainder)
+    models = []
+    for recipe in recipes:
+        spatial, eeg_left = _whitener(remainder, recipe[2])
+        left, gains, right = linalg.svd(spatial.T @ cross, full_matrices=False)
+        # Noise alone gives singular values up to about this edge. It falls as the data grow, and
+        # lets weaker components in.
+        sizes = [eeg_left.sum() * speech_left.max(), speech_left.sum() * eeg_left.max()]
+        edge = np.sqrt(np.divide(sizes, moments.rows)).sum()
+        count = min(int(recipe[1]), len(gains))
+        gains = divide(gains**5, gains**4 + edge**4)[:count]
+        model = ForwardModel(
+            eeg_filters=(novelty @ spatial @ left[:, :count]).reshape(lags.eeg, channels, count),
+            speech_filters=(speech_side @ right[:count].T).reshape(lags.speech, -1, count),
+            weights=divide(gains, np.asarray(np.linalg.norm(gains))),
+            pattern=moments.cross[-channels:].reshape(channels, lags.speech, -1)[:, :, 0].T,
+            memory=moments,
+            recipe=recipe,
+        )
+        models.append(model)
+    return models
 
 
 def _agreement(model: ForwardModel, unseen: Covariances) -> float:
@@ -160,7 +172,9 @@ def _choose(
     """With minutes of data, cross-validation is noisy enough to lose to a sensible default."""
     if len(recipes) == 1 or not splits:
         return recipes[0]
-    scores = [sum(_agreement(solve(a, lags, r), b) for a, b in splits) for r in recipes]
+    scores = np.sum(
+        [[_agreement(m, b) for m in solve(a, lags, recipes)] for a, b in splits], axis=0
+    )
     best = int(np.argmax(scores))
     return recipes[best if scores[best] > _CLEARLY * abs(scores[0]) else 0]
 
@@ -183,13 +197,13 @@ def fit(task: Task) -> Fit:
     recipe = _choose(recipes, [(train, rest) for _, train, rest in inner if rest], lags)
 
     everything = with_prior(covariances(add(pools.values())), prior)
-    model = solve(everything, lags, recipe)
+    (model,) = solve(everything, lags, [recipe])
     if task.listeners > 1:
         worth = min(everything.rows, _POPULATION_SECONDS * rate)
         model = replace(model, memory=replace(everything, rows=worth))
     held_out = []
     for fold, train, _ in inner:
-        without = solve(train, lags, recipe)
+        (without,) = solve(train, lags, [recipe])
         held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
     return Fit(model, [], held_out)
 

@@ -57,7 +57,8 @@ class LinearModel:
         response = np.zeros((count + lags - 1, width))
         for lag in range(lags):
             response[lags - 1 - lag :][:count] += by_lag[:, lag * width : (lag + 1) * width]
-        sound = delayed(speech, len(self.speech_filters)) @ self.speech_filters.reshape(-1, width)
+        recent = delayed(speech, len(self.speech_filters))
+        sound = np.tensordot(recent, self.speech_filters.reshape(-1, width), 1)
         return response[:count], np.concatenate(
             [np.zeros((self.speech_delay, *sound.shape[1:])), sound]
         )[:count]
