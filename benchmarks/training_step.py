@@ -131,7 +131,7 @@ def other(model: str) -> None:
         layer.tuned = False
     windows = trial(64, 1, 320 if ours.settings.frontend.subbands else 64)
     times = best_times(
-        3,
+        7,
         plain=lambda: plain.step(windows, joint=True),
         float32=lambda: ours.step(windows, joint=True),
         bfloat16=lambda: low.step(windows, joint=True),
