@@ -36,7 +36,7 @@ def tables(folder):
 
 
 def records(folder):
-    return len(list(folder.glob("records/[!.]*")))
+    return sum("controls" not in path.name for path in folder.glob("records/[!.]*"))
 
 
 @pytest.fixture(scope="module")
