@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from aadkit.evaluation.statistics import compare, holm
+from aadkit.evaluation.statistics import compare, holm, usual_pairs
 
 
 def test_a_comparison_equals_scipy():
@@ -24,3 +24,13 @@ def test_holm_equals_statsmodels():
     p = np.array([0.04, 0.001, 0.3, 0.012, 0.012, 0.9])
     np.testing.assert_allclose(holm(p), multipletests(p, method="holm")[1])
     np.testing.assert_allclose(holm(p, 8), multipletests([*p, 1, 1], method="holm")[1][:6])
+
+
+def test_methods_are_paired_by_tracker_by_model_and_by_objective():
+    names = ["ridge + hmm", "ridge + ema", "net ce + hmm", "net crf + hmm"]
+    methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto"})
+    methods[["fit", "tracker"]] = methods["method"].str.split(" + ", regex=False, expand=True)
+    methods["model"] = methods["fit"].str.split().str[0]
+    assert usual_pairs(methods) == [
+        (names[a], names[b]) for a, b in [(1, 0), (2, 0), (3, 0), (3, 2)]
+    ]

@@ -33,8 +33,8 @@ def run_demo(folder: Path, workers: Workers, command: str) -> Results:
     own = study.select(study.subjects[0])
     steered = steering.steer(Decoder().fit(own[1:]), own[:1], folder / "audio", GainSettings())
     heard = (
-        f"audio/ has one unseen trial as the listener would hear it, steered by the default "
-        f"decoder and not. {steering.verdict(steered)}"
+        f"The folder audio/ has one unseen trial twice: as the plain mixture, and steered by the "
+        f"default decoder. {steering.verdict(steered)}"
     )
     experiments = [
         experiment

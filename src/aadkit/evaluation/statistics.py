@@ -47,13 +47,15 @@ def holm(p_values: Array, family: int = 0) -> Array:
 
 
 def usual_pairs(methods: pd.DataFrame) -> list[Pair]:
-    """Each method against the first that differs from it only in tracker, or only in fit."""
+    """Each method against the first that differs from it only in tracker, only in fit, and
+    only in how the same model was trained."""
     pairs = []
-    for shared in (["fit"], ["tracker", "window", "protocol"]):
+    conditions = ["tracker", "window", "protocol"]
+    for shared in (["fit"], conditions, ["model", *conditions]):
         for _, group in methods.groupby(shared, sort=False):
             first, *rest = group["method"]
             pairs += [(method, first) for method in rest]
-    return pairs
+    return list(dict.fromkeys(pairs))
 
 
 def compare(listeners: pd.DataFrame, pairs: Sequence[Pair], family: int = 0) -> pd.DataFrame:

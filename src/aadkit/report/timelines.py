@@ -25,7 +25,7 @@ def _best(results: Results) -> str:
 
 
 def _featured(summary: pd.DataFrame, best: str) -> list[str]:
-    """The best method, then each other fit's best, then the best of SGAD."""
+    """The best method, the best of SGAD, then each other fit's best."""
     ranked = summary.sort_values("accuracy", ascending=False)
     names = [best, *ranked[ranked["tracker"].str.startswith("sgad")]["method"][:1]]
     names += [*ranked.drop_duplicates("fit")["method"], *ranked["method"]]
@@ -38,7 +38,10 @@ def examples(results: Results) -> Figure | None:
     own = windows[windows["method"] == best].dropna(subset="attended")
     if own.empty:
         return None
-    right = (own["decoded"] == own["attended"]).groupby([own["subject"], own["trial"]]).mean()
+    keys = [own["subject"], own["trial"]]
+    right = (own["decoded"] == own["attended"]).groupby(keys).mean()
+    if (switches := own["attended"].groupby(keys).nunique() > 1).any():
+        right = right[switches]
     ranked = list(right.sort_values(kind="stable").index)
     chosen = {ranked[len(ranked) // 2]: "median", ranked[0]: "worst", ranked[-1]: "best"}
     trials, methods = sorted(chosen, key=ranked.index), _featured(results.summary, best)
