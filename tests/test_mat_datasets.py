@@ -57,6 +57,16 @@ def test_avgc_by_side(tmp_path, version, caplog):
     assert_decodes(short)
 
 
+def test_other_listeners_are_read_only_to_borrow_from_them(tmp_path):
+    dtu.write(tmp_path)
+    study = aadkit.load(tmp_path, subjects="S10")
+    assert [study.subjects, study.with_others().subjects] == [["S10"], ["S10", "S2"]]
+    with pytest.raises(InputError, match=r"no subject S3\. Choose among: S2, S10"):
+        aadkit.load(tmp_path, subjects=["S2", "S3"])
+    (tmp_path / "S2_data_preproc.mat").write_bytes(b"damaged")
+    assert_planted(aadkit.load(tmp_path, subjects="S10")[1], *dtu.truth(10, 1))
+
+
 def test_avgc_by_talker_in_recorded_order(tmp_path):
     avgc.write(tmp_path, subjects=[1])
     study = aadkit.load(tmp_path, view="talker", order="recorded")

@@ -63,7 +63,7 @@ def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None)
         if not equals:
             raise InputError(f"Cannot read --reader {pair!r}. Write it as KEY=VALUE.")
         options[key.strip().replace("-", "_")] = value.strip()
-    return load(data, **options).select(subjects or [])
+    return load(data, **{"subjects": subjects or (), **options})
 
 
 def check_output(out: Path, *inputs: Path | None) -> None:

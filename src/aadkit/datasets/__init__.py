@@ -1,5 +1,6 @@
 """From files to trials."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,21 @@ from aadkit.errors import InputError
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ""}
 
 
-def load(data: str | PathLike[str], **options: Any) -> Study:
+def load(
+    data: str | PathLike[str], /, *, subjects: Iterable[str] | str = (), **options: Any
+) -> Study:
     """Open a manifest, or a public dataset's folder, as a sequence of trials.
 
-    Signals are read when a trial is used. ``options`` go to the dataset's reader; see
-    docs/datasets.md.
+    Signals are read when a trial is used. ``subjects`` keeps only those listeners, and spares
+    reading the others' files. ``options`` go to the dataset's reader; see docs/datasets.md.
     """
-    path = Path(data)
+    path, wanted = Path(data), [subjects] if isinstance(subjects, str) else list(subjects)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a manifest or a dataset's folder.")
     if (path / "trials.csv").is_file():
         path /= "trials.csv"
     if path.is_dir():
-        return read_public(path, options)
+        return read_public(path, options, wanted).select(wanted)
     if path.suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(
             f"{path} is a single file, and a trial needs EEG and the talkers' sound. List them in "
@@ -32,4 +35,4 @@ def load(data: str | PathLike[str], **options: Any) -> Study:
         )
     if options:
         raise InputError(f"{path} is a manifest, and reader options are for public datasets.")
-    return read_manifest(path)
+    return read_manifest(path).select(wanted)

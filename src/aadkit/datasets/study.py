@@ -20,12 +20,12 @@ class Entry:
 @dataclass(frozen=True, repr=False)
 class Study(Sequence[Trial]):
     """Trials from ``source``. ``dataset`` is a public dataset's name, "simulated", or empty.
-    ``others`` are the trials of the listeners that ``select`` left out."""
+    ``others`` list, when called, the trials of the listeners that were left out."""
 
     entries: tuple[Entry, ...]
     source: str = "The trials"
     dataset: str = ""
-    others: tuple[Entry, ...] = ()
+    others: tuple[Callable[[], Iterable[Entry]], ...] = ()
 
     @classmethod
     def of(cls, trials: Iterable[Trial] | Trial) -> "Study":
@@ -56,7 +56,12 @@ class Study(Sequence[Trial]):
             )
         kept = tuple(e for e in self.entries if not wanted or e.info.subject in wanted)
         others = tuple(e for e in self.entries if wanted and e.info.subject not in wanted)
-        return replace(self, entries=kept, others=self.others + others)
+        return replace(self, entries=kept, others=(*self.others, partial(tuple, others)))
+
+    def with_others(self) -> "Study":
+        """These trials, and then those of the listeners that were left out."""
+        rest = tuple(entry for listed in self.others for entry in listed())
+        return replace(self, entries=self.entries + rest, others=())
 
     @overload
     def __getitem__(self, index: int) -> Trial: ...

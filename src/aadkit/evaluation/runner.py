@@ -1,7 +1,6 @@
 """Runs experiments over the folds of a study."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +38,7 @@ def run_study(
     check_plan(experiments)
     splits = [folds_of(study, experiment) for experiment in experiments]
     if any(experiment.borrow for experiment in experiments):
-        study = replace(study, entries=study.entries + study.others)
+        study = study.with_others()
     facts = survey(study)
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     fits = _fold_fits(facts, experiments, splits)

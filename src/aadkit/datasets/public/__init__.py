@@ -1,14 +1,15 @@
 """Public datasets, as they are downloaded."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from aadkit import limits
 from aadkit.datasets.public.reader import Reader
-from aadkit.datasets.study import Study
+from aadkit.datasets.study import Entry, Study
 from aadkit.errors import InputError, about, choose
 
 # Each module has a READER.
@@ -41,8 +42,11 @@ def _files(root: Path) -> list[Path]:
     return sorted(found)
 
 
-def read_public(root: Path, options: Mapping[str, Any]) -> Study:
-    """Open the dataset in a folder. The option ``dataset`` names it where several would fit."""
+def read_public(root: Path, options: Mapping[str, Any], subjects: Collection[str]) -> Study:
+    """Open the dataset in a folder, with at least these listeners; all if none is named.
+
+    The option ``dataset`` names it where several would fit.
+    """
     files, options = _files(root), dict(options)
     candidates = [str(options.pop("dataset")).lower()] if "dataset" in options else list(READERS)
     names = [name for name in candidates if _reader(name).recognise(files)]
@@ -58,5 +62,16 @@ def read_public(root: Path, options: Mapping[str, Any]) -> Study:
             f"choose with --reader dataset={names[0]}."
         )
     reader = _reader(names[0])
-    entries = reader.entries(files, reader.options.parse(options, f"Reader {names[0]}"))
-    return Study(tuple(entries), str(root), names[0])
+    chosen = reader.options.parse(options, f"Reader {names[0]}")
+    owners = {path: reader.owner(path) for path in files}
+    if not subjects or not set(subjects) <= set(owners.values()):
+        return Study(tuple(reader.entries(files, chosen)), str(root), names[0])
+    needed = [path for path in files if owners[path] in ("", *subjects)]
+    others = partial(_others, reader, files, chosen, subjects)
+    return Study(tuple(reader.entries(needed, chosen)), str(root), names[0], (others,))
+
+
+def _others(
+    reader: Reader, files: list[Path], options: Any, subjects: Collection[str]
+) -> list[Entry]:
+    return [entry for entry in reader.entries(files, options) if entry.info.subject not in subjects]

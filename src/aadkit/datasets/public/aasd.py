@@ -107,4 +107,4 @@ def _entries(files: Sequence[Path], options: AasdOptions) -> list[Entry]:
     return entries
 
 
-READER = Reader(AasdOptions, _recognise, _entries)
+READER = Reader(AasdOptions, _recognise, _entries, r"S\d+\.(cnt|mat)")

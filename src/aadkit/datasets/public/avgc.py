@@ -149,4 +149,4 @@ def _nearly_flat(eeg: Array, channels: Sequence[str], subject: str) -> list[str]
     return [name for name in _NEARLY_FLAT.get(subject, ()) if name in quiet]
 
 
-READER = Reader(AvgcOptions, _recognise, _entries)
+READER = Reader(AvgcOptions, _recognise, _entries, _FILES, _subject)

@@ -273,4 +273,4 @@ def _channels(chanlocs: Any) -> list[str]:
     return labels if all(labels) else []
 
 
-READER = Reader(CndOptions, _recognise, _entries)
+READER = Reader(CndOptions, _recognise, _entries, _FILES, _subject)

@@ -84,4 +84,4 @@ def _labels(data: Mapping[str, Any], place: int) -> list[str]:
     return mat.texts(labels[place] if each_trial else labels)
 
 
-READER = Reader(Options, _recognise, _entries)
+READER = Reader(Options, _recognise, _entries, _FILES, _subject)

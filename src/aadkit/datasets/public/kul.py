@@ -141,4 +141,4 @@ def _envelopes(envelope: Mapping[str, Any]) -> list[Array]:
     return [bands[:, :, ear] @ weights for ear in (0, 1)]
 
 
-READER = Reader(KulOptions, _recognise, _entries)
+READER = Reader(KulOptions, _recognise, _entries, _FILES)

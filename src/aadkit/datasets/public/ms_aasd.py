@@ -171,4 +171,4 @@ def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
     return entries
 
 
-READER = Reader(MsAasdOptions, _recognise, _entries)
+READER = Reader(MsAasdOptions, _recognise, _entries, r"S\d+\.cnt")
