@@ -49,24 +49,36 @@ def forward(logits: Array, switch: float, belief: Array | None = None) -> Array:
     """
     count, talkers = logits.shape
     belief = np.full(talkers, 1 / talkers) if belief is None else belief
-    weights = likelihoods(logits)
     if count <= _FEW:
+        weights = likelihoods(logits)
         for row in weights:
             row *= predict(belief, switch, talkers)
             row /= row.sum()
             belief = row
         return weights
 
-    length = min(_LANE, math.isqrt(count))
-    lanes = -(-count // length)
-    padded = np.concatenate([weights, np.ones((lanes * length - count, talkers))])
-    steps = np.ascontiguousarray(padded.reshape(lanes, length, talkers).transpose(1, 2, 0))
+    steps = _lane_likelihoods(logits, min(_LANE, math.isqrt(count)))
     beliefs = _lane_starts(belief, _lane_effects(steps, switch))
     for step in steps:
         step *= predict(beliefs, switch, talkers)
         step /= step.sum(axis=0)
         beliefs = step
     return steps.transpose(2, 0, 1).reshape(-1, talkers)[:count]
+
+
+def _lane_likelihoods(logits: Array, length: int) -> Array:
+    """(step, talker, lane) as ``likelihoods`` gives them, with ones to fill the last lane.
+
+    Fresh memory costs more here than arithmetic, so all is done in one array.
+    """
+    (whole, rest), talkers = divmod(len(logits), length), logits.shape[1]
+    steps = np.zeros((length, talkers, whole + 1))
+    steps[:, :, :whole] = logits[: whole * length].reshape(whole, length, -1).transpose(1, 2, 0)
+    steps[:rest, :, whole] = logits[whole * length :]
+    for step in steps:
+        step -= step.max(axis=0)
+        np.exp(step, out=step)
+    return steps
 
 
 def _lane_effects(steps: Array, switch: float) -> Array:
