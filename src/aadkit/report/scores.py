@@ -52,7 +52,9 @@ def differences(results: Results) -> Figure | None:
     table = results.table("comparisons")
     if table.empty:
         return None
-    labels = [f"{row.method}  minus  {row.baseline}" for row in table.itertuples()]
+    # No-break spaces make a long label break between the two names.
+    halves = [(row.method, f"minus {row.baseline}") for row in table.itertuples()]
+    labels = [" ".join(half.replace(" ", "\N{NO-BREAK SPACE}") for half in two) for two in halves]
     figure, ax = rows(labels, "Difference in accuracy (points), with its 95 % interval")
     ax.axvline(0, color=GREY, linestyle=":")
     for y, row in enumerate(table.itertuples()):
