@@ -133,6 +133,29 @@ def test_onsets_that_may_count_from_the_recording_are_not_guessed(tmp_path):
     assert trial.attention.onsets == (0, 3)
 
 
+def test_one_recording_is_cut_together_with_its_sound_and_events(caplog, tmp_path):
+    (tmp_path / "e.tsv").write_text("onset,attended\n0,1\n7,2\n")
+    rows = [{"trial": n, "eeg_start": n, "duration": 5} for n in (0, 5)]
+    aadkit.load(manifest_of(tmp_path, *rows))
+    assert "trial 5 begins where another trial ends" in caplog.text
+    caplog.clear()
+    rows = [row | {"stream_start": row["eeg_start"], "attended": "e.tsv"} for row in rows]
+    with pytest.raises(InputError, match="onsets_from"):
+        aadkit.load(manifest_of(tmp_path, *rows))[1]
+    trial = aadkit.load(manifest_of(tmp_path, *rows, onsets_from="streams"))[1]
+    np.testing.assert_array_equal(trial.eeg, TRIAL.eeg[320:])
+    np.testing.assert_array_equal(trial.streams[1], TRIAL.streams[1][320:])
+    assert trial.attention.at(np.arange(5)).tolist() == [0, 0, 1, 1, 1]
+    assert not caplog.text
+
+
+def test_a_slightly_wrong_rate_and_unused_columns_are_pointed_out(cli, tmp_path):
+    printed = cli("inspect", manifest_of(tmp_path))
+    assert "differ in length" not in printed and "not used" not in printed
+    printed = cli("inspect", manifest_of(tmp_path, eeg_rate=62.5, start=0.5))
+    assert "EEG at 62.5 Hz and streams at 64 Hz differ" in printed and "not used: start" in printed
+
+
 HEAD = "subject,trial,eeg,eeg_rate,eeg_start,duration,stream_1,stream_2,stream_rate,attended"
 CLEAN = f"{HEAD}\nS1,01,./eeg.npy,64,0.5,8.25,a.npy,b.npy,64,2\n"
 SAVED = {
@@ -201,6 +224,7 @@ def test_all_problems_come_together_by_row_and_column(tmp_path):
         ({"eeg": "pickled.npy"}, "pickled objects are never loaded"),
         ({"eeg": "wide.npy"}, "over the limit of 512"),
         ({"duration": 1e6}, "over the limit"),
+        ({"stream_start": 5000}, "stream_start is 5000 s"),
     ],
 )
 def test_a_faulty_file_gets_one_paragraph(cli, cells, message, tmp_path):

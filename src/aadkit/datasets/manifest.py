@@ -20,26 +20,58 @@ from aadkit.trial import TrialInfo, check_rate
 T = TypeVar("T")
 _NO_STREAM: tuple[Path, int | None] = (Path(), None)
 _GROUPS = ("stimulus", "speakers", "condition")
+_REQUIRED = ("subject", "trial", "eeg", "stream_1", "stream_2")
 _OPTIONAL = (
     *("attended", "eeg_rate", "stream_rate", "eeg_start", "duration", "trigger", "occurrence"),
-    *("channels", "bad_channels", "eeg_stream", "onsets_from", *_GROUPS),
+    *("channels", "bad_channels", "eeg_stream", "stream_start", "onsets_from", *_GROUPS),
 )
 
 
 def read_manifest(path: Path) -> Study:
     """Check every cell, and return the trials unread."""
-    table = read_table(path, ["subject", "trial", "eeg", "stream_1", "stream_2"])
+    table = read_table(path, _REQUIRED)
     with about(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
-    for column in set(table.columns) - {*_OPTIONAL, *table.numbered("stream")}:
-        if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
-            log.warning("%s: the column %r is ignored. Did you mean %r?", path, column, meant[0])
+    _note_ignored(table)
     problems: list[str] = []
     rows = [_Cells(table, number, problems).row() for number in table.rows]
     raise_all(path, problems + _clashes(dict(zip(table.rows, rows, strict=True))))
+    _note_restarts(path, rows)
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
     entries = tuple(Entry(row.info, partial(read_row, row)) for row in rows)
     return Study(entries, str(path), "simulated" if simulated else "")
+
+
+def _note_ignored(table: Table) -> None:
+    known = {*_REQUIRED, *_OPTIONAL, *table.numbered("stream"), "origin"}
+    ignored = [column for column in table.columns if column not in known]
+    if ignored:
+        log.info("%s: these columns are not used: %s.", table.path, ", ".join(ignored))
+    for column in ignored:
+        if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
+            log.warning("%s: for the column %r, did you mean %r?", table.path, column, meant[0])
+
+
+def _note_restarts(path: Path, rows: list[Row]) -> None:
+    """Rows that follow on in one recording, with the same sound, likely meant to cut it too."""
+
+    def point(row: Row, seconds: float) -> object:
+        return (
+            row.eeg,
+            row.trigger,
+            row.occurrence,
+            row.streams,
+            round((row.start or 0) + seconds, 2),
+        )
+
+    unplaced = [row for row in rows if row.stream_start is None]
+    ends = {point(row, row.duration) for row in rows if row.duration}
+    if following := [row for row in unplaced if point(row, 0) in ends]:
+        log.warning(
+            "%s: %s begins where another trial ends, yet its streams start from their beginning "
+            "again. Say where in them it starts in the column stream_start; 0 if that is right.",
+            *(path, following[0].info),
+        )
 
 
 def _clashes(rows: dict[int, Row]) -> list[str]:
@@ -114,6 +146,7 @@ class _Cells:
             stream_rate=self._get(
                 "stream_rate", partial(self._rate, [p for p, _ in streams]), None
             ),
+            stream_start=self._get("stream_start", self._not_negative, None),
             attention=self._get("attended", partial(self._attention, len(streams)), Attention()),
             onsets_from=self._get("onsets_from", self._origin, ""),
         )
@@ -143,6 +176,12 @@ class _Cells:
             raise InputError(f"it is {value:g}. Give a number above 0, or leave it empty.")
         return value
 
+    def _not_negative(self, column: str) -> float | None:
+        value = self._table.number(self._number, column)
+        if value is not None and value < 0:
+            raise InputError(f"it is {value:g}. Give seconds from the start of the stream's file.")
+        return value
+
     def _count(self, column: str) -> int | None:
         value = self._positive(column)
         if value is not None and not value.is_integer():
@@ -157,7 +196,7 @@ class _Cells:
         return None if rate is None else check_rate("it", rate)
 
     def _origin(self, column: str) -> str:
-        origins = {"trial": "trial", "recording": "recording"}
+        origins = {name: name for name in ("trial", "recording", "streams")}
         return self._text(column) and choose("origin", self._text(column), origins)
 
     def _attention(self, talkers: int, column: str) -> Attention:

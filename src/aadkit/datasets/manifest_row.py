@@ -12,10 +12,12 @@ from aadkit.attention import Array, Attention
 from aadkit.datasets.eeg import open_eeg, trigger_time
 from aadkit.datasets.files import Recording, open_array, read_talkers
 from aadkit.errors import InputError, about, reading
+from aadkit.progress import log
 from aadkit.raw import microvolts, pick_channels
 from aadkit.trial import Trial, TrialInfo
 
 _SLACK = 1.0  # seconds by which lengths may differ; EDF pads to whole seconds
+_RATE_DOUBT = 0.01  # 500 Hz for 512, the usual slip, is twice this
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Row:
     duration: float | None
     streams: tuple[tuple[Path, int | None], ...]
     stream_rate: float | None
+    stream_start: float | None
     attention: Attention
     onsets_from: str
 
@@ -56,7 +59,8 @@ def read_row(row: Row) -> Trial:
     with about(f"{row.place}, column eeg"):
         eeg = _open_eeg(row)
     with about(f"{row.place}, stream columns"):
-        streams, audio = _open_streams(row)
+        whole, audio = _open_streams(row)
+        streams = [_from(stream, row.stream_start or 0) for stream in whole]
     with about(row.place):
         duration = _duration(row, eeg, streams)
         attention = _attention(row, eeg.start, duration)
@@ -98,8 +102,9 @@ def _open_eeg(row: Row) -> _Eeg:
     with about(row.eeg):
         limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
         bads = {name.casefold() for name in marked}
-        if absent := bads - {name.casefold() for name in present}:
-            raise InputError(f"bad_channels names {sorted(absent)}, which it lacks. Correct them.")
+        known = {name.casefold() for name in present}
+        if absent := ", ".join(name for name in marked if name.casefold() not in known):
+            raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")
     return _Eeg(rate, duration, start, names, [n for n in names if n.casefold() in bads], read)
 
 
@@ -132,6 +137,14 @@ def _open_streams(row: Row) -> tuple[list[Recording], bool]:
     return streams, False
 
 
+def _from(stream: Recording, start: float) -> Recording:
+    if start >= stream.duration:
+        raise InputError(
+            f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."
+        )
+    return Recording(stream.samples[round(start * stream.rate) :], stream.rate)
+
+
 def _duration(row: Row, eeg: _Eeg, streams: Sequence[Recording]) -> float:
     """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
     if not 0 <= eeg.start < eeg.duration:
@@ -154,20 +167,33 @@ def _duration(row: Row, eeg: _Eeg, streams: Sequence[Recording]) -> float:
             f"trial's start, {lengths}. Check eeg_rate and stream_rate, and that no file is cut "
             "short. If they are right, say which part is the trial with eeg_start and duration."
         )
+    arrays = any(path.suffix.lower() == ".npy" for path in (row.eeg, row.streams[0][0]))
+    if arrays and not placed and abs(available - wanted) > max(0.1, _RATE_DOUBT * wanted):
+        log.warning(
+            "EEG at %g Hz and streams at %g Hz differ in length by over %g %%, and the longer is "
+            "cut. Check eeg_rate and stream_rate: a slightly wrong rate gives chance results.",
+            *(eeg.rate, streams[0].rate, 100 * _RATE_DOUBT),
+        )
     return min(wanted, shortest)
 
 
 def _attention(row: Row, start: float, duration: float) -> Attention:
     onsets = row.attention.onsets
-    if row.onsets_from == "recording":
-        return Attention(tuple(onset - start for onset in onsets), row.attention.talkers)
+    if origin := {"recording": start, "streams": row.stream_start}.get(row.onsets_from):
+        return Attention(tuple(onset - origin for onset in onsets), row.attention.talkers)
     if onsets and not row.onsets_from:
+        if row.stream_start and any(onsets):
+            raise InputError(
+                "the streams are cut at stream_start, so say whether the events count from the "
+                "start of the 'trial', the 'streams' or the 'recording' in the column onsets_from."
+            )
         late = onsets[-1] > duration + _SLACK
         if start > _SLACK and (late or abs(onsets[0] - start) < 0.01):
             raise InputError(
-                f"the events run from {onsets[0]:g} to {onsets[-1]:g} s, and the trial lasts "
-                f"{duration:g} s from {start:g} s. Say whether they count from the start of the "
-                "'trial' or of the 'recording' in the column onsets_from."
+                f"the events that the column attended names run from {onsets[0]:g} to "
+                f"{onsets[-1]:g}, and the trial lasts {duration:g} s from {start:g} s. Give onsets "
+                "in seconds, and say whether they count from the start of the 'trial' or of the "
+                "'recording' in the column onsets_from."
             )
         if late and (onsets[0] > duration or onsets[-1] > 20 * duration):
             raise InputError(

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -134,7 +134,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 if set(required) <= set(names):
                     found.append(_collect(path, names, enumerate(rows, number + 1), separator))
                     break
-                closest = max(closest, names, key=lambda n: (len(set(n) & set(required)), len(n)))
+                closest = max(closest, names, key=partial(_likeness, required))
     if len(found) > 1:
         raise InputError(f"{path} has such a table on {len(found)} sheets. Keep one of them.")
     if found:
@@ -145,6 +145,11 @@ def read_table(path: Path, required: Collection[str]) -> Table:
         f"{path} has no column {', '.join(c for c in required if c not in closest)}. Its header "
         f"row needs {', '.join(required)}; the closest row has {', '.join(closest)[:200]!r}."
     )
+
+
+def _likeness(required: Collection[str], names: list[str]) -> tuple[int, int]:
+    """How much a row looks like the header."""
+    return len(set(names) & set(required)), sum(name[:1].isalpha() for name in names)
 
 
 def _collect(
