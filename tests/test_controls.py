@@ -11,10 +11,12 @@ from planted import envelope, planted_trial, planted_trials
 import aadkit
 from aadkit.config import Config
 from aadkit.datasets.study import Study
+from aadkit.evaluation import inspection
 from aadkit.evaluation.controls import safe_shifts
 from aadkit.evaluation.execute import Workers
 from aadkit.evaluation.plan import plan
 from aadkit.evaluation.runner import run_study
+from aadkit.frontend.facts import TrialFacts
 
 QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
 
@@ -126,3 +128,32 @@ def test_windows_without_evidence_are_pointed_out(tmp_path):
     trials = planted_trials(3)
     trials[0].eeg[640:, 2] = 1
     assert warned(run(trials, tmp_path, controls=False)) == {"no evidence"}
+
+
+def test_eeg_that_is_in_two_trials_is_found_wherever_they_were_cut(tmp_path):
+    found = 0
+    for seed in range(50):
+        trial = planted_trial(seed, seconds=18)
+        trial.eeg[:40] = trial.eeg[-40:] = 0  # padding, which is no sign of an overlap
+        first, overlapping, apart = (
+            TrialFacts.of(replace(trial, eeg=trial.eeg[rows], trial=str(rows.start)))
+            for rows in (slice(0, 640), slice(512, None), slice(640, None))
+        )
+        assert "repeat EEG" not in " ".join(inspection.warnings([first, apart]))
+        found += "trial 512 does of" in " ".join(inspection.warnings([first, overlapping]))
+    assert found >= 42
+
+    trials = planted_trials(3)
+    copies = [replace(trial, subject=name) for name in "ab" for trial in trials]
+    assert "shared EEG" in warned(run(copies, tmp_path, protocol="loso", controls=False))
+    assert not warned(run(copies, tmp_path, controls=False))
+
+
+@pytest.mark.parametrize("gain", [0, 1])
+def test_a_result_at_chance_points_to_the_usual_causes(gain, tmp_path):
+    results = run(
+        planted_trials(16, gain=gain), tmp_path, tracker="window", folds=2, controls=False
+    )
+    assert ("at chance" in set(results.table("findings")["kind"])) == (gain == 0)
+    with pytest.raises(aadkit.InputError, match="no table 'finding'"):
+        results.table("finding")

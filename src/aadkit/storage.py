@@ -21,12 +21,19 @@ from aadkit.version import __version__
 Arrays = dict[str, NDArray[Any]]
 
 
+def make_folder(folder: Path) -> None:
+    """Create a folder to write to, unless it is there."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder to write to.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes ``path`` only if the block finishes."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
+    make_folder(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}-{path.name}")
     try:
         yield temporary

@@ -58,6 +58,7 @@ def _describe_trial(trial: TrialFacts) -> dict[str, Any]:
         **asdict(trial.info),
         "key": trial.key,
         "streams": list(trial.sounds),
+        "eeg_marks": list(trial.eeg_marks),
         "duration": trial.duration,
         "talkers": len(trial.stream_keys),
         "onsets": list(trial.attention.onsets),

@@ -14,19 +14,29 @@ Record = Mapping[str, Any]
 Finding = tuple[str, str, str]  # level, kind, sentence
 WARNING, NOTE = "warning", "note"
 _PREDICTABLE = 0.85
+_NEAR_CHANCE = 0.05
 _FEWEST = 4  # trials from which a pattern counts as one
 
 
 def findings(
-    run: Record, methods: pd.DataFrame, controls: pd.DataFrame, windows: pd.DataFrame
+    run: Record, summary: pd.DataFrame, controls: pd.DataFrame, windows: pd.DataFrame
 ) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
-    found = [*_failed_controls(controls), *_fixed_time(run["trials"]), *_looking_ahead(methods)]
-    found += _without_evidence(windows)
+    found = [*_failed_controls(controls), *_fixed_time(run["trials"]), *_looking_ahead(summary)]
+    found += [*_without_evidence(windows), *_at_chance(run["trials"], summary)]
     for protocol, folds in folds_by_protocol(run).items():
         found += [*_shared(run["trials"], protocol, folds), *_roles(run["trials"], protocol, folds)]
     table = pd.DataFrame(found, columns=["level", "kind", "finding"])
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
+
+
+def _at_chance(trials: Sequence[Record], summary: pd.DataFrame) -> Iterator[Finding]:
+    if summary["accuracy"].max() < np.mean([1 / t["talkers"] for t in trials]) + _NEAR_CHANCE:
+        yield (
+            *(NOTE, "at chance"),
+            "No method is far above chance; besides too little training, the usual causes are a "
+            "timing offset and a wrong sampling rate, so try `aadkit inspect --alignment`.",
+        )
 
 
 def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
@@ -61,6 +71,13 @@ def _shared(trials: Sequence[Record], protocol: str, folds: Sequence[Record]) ->
     by_audio, by_speakers = ("losao", "losso") if new_listener else ("loao", "lospo")
     stimuli = _overlap(trials, folds, lambda trial: split_members(trial["stimulus"]))
     sounds = _overlap(trials, folds, lambda trial: trial["streams"])
+    if share := _overlap(trials, folds, lambda trial: trial.get("eeg_marks", ())):
+        yield (
+            *(WARNING, "shared EEG"),
+            f"Under {protocol}, {share:.0%} of test trials have EEG samples that are also in their "
+            "training trials; no protocol avoids that, so check the columns eeg, occurrence, "
+            "eeg_start and duration in the rows that `aadkit inspect` names.",
+        )
     if stimuli or sounds:
         what = "identical audio" if sounds else "audio of the same stimulus"
         remedy = f"protocol {by_audio}"

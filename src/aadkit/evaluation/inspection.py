@@ -8,6 +8,7 @@ import pandas as pd
 
 from aadkit.attention import Array
 from aadkit.frontend.facts import TrialFacts
+from aadkit.trial import TrialInfo
 
 _LOPSIDED = 0.8
 
@@ -79,6 +80,16 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     return [float(np.mean(shares)) for shares in plays.values() if len(shares) > 1]
 
 
+def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
+    """Each trial whose EEG overlaps an earlier one's, with that one."""
+    first: dict[int, TrialInfo] = {}
+    pairs = []
+    for trial in facts:
+        owners = [first.setdefault(mark, trial.info) for mark in trial.eeg_marks]
+        pairs += [(trial.info, owner) for owner in owners if owner != trial.info][:1]
+    return pairs
+
+
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     """Plain sentences about what may spoil a result."""
     found = []
@@ -93,6 +104,11 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     names = ", ".join(list(dict.fromkeys(name for t in faulty for name in t.faulty))[:8])
     some(faulty, f"have gaps or stuck channels ({names}), which give no evidence while they last.")
     some([t for t in facts if t.silent], "have a stream that is silent from start to end.")
+    if pairs := _same_eeg(facts):
+        found.append(
+            f"{len(pairs)} trial(s) repeat EEG samples of an earlier one, as {pairs[0][0]} does "
+            f"of {pairs[0][1]}. Check the columns eeg, occurrence, eeg_start and duration."
+        )
     for subject, trials in by_subject(facts).items():
         if bads := sorted({name for trial in trials for name in trial.unusable}):
             found.append(f"Subject {subject} has bad or flat channels: {', '.join(bads)}.")

@@ -10,12 +10,16 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from aadkit.errors import InputError, reading
+from aadkit.errors import InputError, choose, reading
 from aadkit.progress import log
 from aadkit.spreadsheet import read_csv, write_csv
-from aadkit.storage import check_stamp, stamp, write_text
+from aadkit.storage import check_stamp, make_folder, stamp, write_text
 
 FOLDER_VERSION = 1
+_TABLES = (
+    *("summary", "listeners", "conditions", "windows", "findings", "controls", "baselines"),
+    *("comparisons", "mesd", "tradeoff", "calibration", "curves", "patterns", "published"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class Results:
 
     def table(self, name: str) -> pd.DataFrame:
         """A table, which is empty where the data do not support it."""
-        return self.tables.get(name, pd.DataFrame())
+        return choose("table", name, dict.fromkeys(_TABLES, pd.DataFrame()) | self.tables)
 
     def save(self) -> None:
         """Write the tables, and remove those of an earlier run that this one does not have."""
@@ -84,12 +88,22 @@ def _index(path: Path) -> dict[str, Any]:
     return run
 
 
+def _check_not_foreign(folder: Path) -> None:
+    """A run's first files are its records, so where it has none, these names are the user's."""
+    names = [*(f"{name}.csv" for name in _TABLES), "report.html", "figures", "tables"]
+    taken = [name for name in names if (folder / name).exists()]
+    if taken and not any((folder / name).exists() for name in ("records", "run.json")):
+        raise InputError(
+            f"{folder} is not a result folder, and its {', '.join(taken)} would be written over. "
+            "Choose a new folder."
+        )
+
+
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Have a result folder to oneself, waiting for any other run that is writing to it."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the results.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
+    _check_not_foreign(folder)
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0)

@@ -30,8 +30,9 @@ def tabulate(
     listeners = tables.by_listener(windows, methods)
     controls = pd.DataFrame(row for fit in run["fits"] for row in _controls(folder, run, fit))
     two_talkers = all(trial["talkers"] == 2 for trial in run["trials"])
+    summary = tables.summarise(listeners, methods)
     found = {
-        "summary": tables.summarise(listeners, methods),
+        "summary": summary,
         "listeners": listeners,
         "windows": windows,
         "comparisons": compare(listeners, usual_pairs(methods)),
@@ -41,7 +42,7 @@ def tabulate(
         "tradeoff": tradeoff,
         "controls": controls,
         "baselines": baselines(run),
-        "findings": findings(run, methods, controls, windows),
+        "findings": findings(run, summary, controls, windows),
         **_from_records(folder, run),
     }
     return Results(folder, run, found)

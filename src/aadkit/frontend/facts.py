@@ -10,18 +10,21 @@ from aadkit.storage import digest
 from aadkit.trial import Trial, TrialInfo
 
 _OPENING_SECONDS = 3.0
+_MARKS, _MARK_SAMPLES = 24, 8
 
 
 @dataclass(frozen=True)
 class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
+    Trials whose EEG overlaps have some of their ``eeg_marks`` in common.
     ``faulty`` channels are missing or stuck for part of the trial."""
 
     info: TrialInfo
     key: str
     stream_keys: tuple[str, ...]
     sounds: tuple[str, ...]
+    eeg_marks: tuple[int, ...]
     duration: float
     attention: Attention
     channels: tuple[str, ...]
@@ -47,6 +50,7 @@ class TrialFacts:
             key=key,
             stream_keys=streams,
             sounds=tuple(_opening(stream, trial.stream_rate) for stream in trial.streams),
+            eeg_marks=_marks(trial),
             duration=trial.duration,
             attention=attention,
             channels=tuple(trial.channels),
@@ -63,6 +67,24 @@ class TrialFacts:
 def _opening(stream: Array, rate: float) -> str:
     start = int((stream[:, 0] != stream[0, 0]).argmax())  # past any leading silence
     return digest(stream[start : start + round(_OPENING_SECONDS * rate)].astype(np.float32))
+
+
+def _marks(trial: Trial) -> tuple[int, ...]:
+    """The least hashes of one channel's short runs of samples (a MinHash sketch).
+
+    Which runs those are does not depend on where a trial was cut, so an overlap of a fifth is
+    found about nine times in ten.
+    """
+    column = next((n for n, name in enumerate(trial.channels) if name not in trial.unusable), 0)
+    samples = trial.eeg[:, column].astype(np.float32)
+    count = max(0, len(samples) - _MARK_SAMPLES)
+    bits, hashes = samples.view(np.uint32), np.zeros(count, np.uint64)
+    moving = np.ones(count, bool)  # unrelated recordings do share flat or missing runs
+    for n in range(_MARK_SAMPLES):
+        hashes = (hashes ^ (hashes >> 29) ^ bits[n : n + count]) * np.uint64(0x9E3779B97F4A7C15)
+        moving &= np.isfinite(samples[n : n + count])
+        moving &= samples[n : n + count] != samples[n + 1 : n + 1 + count]
+    return tuple((np.sort(hashes[moving])[:_MARKS] >> 11).tolist())  # 53 bits suit JSON
 
 
 def _faulty(trial: Trial) -> tuple[str, ...]:
