@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -74,3 +75,36 @@ def test_ridge_decodes_real_recordings(real, tmp_path):
         study, tmp_path, model="ridge", tracker="window", protocol="loao", holdout="none"
     )
     assert results.summary["accuracy"].item() >= 0.60
+
+
+def test_only_earlier_output_is_replaced(cli, manifest, tmp_path):
+    study = shutil.copytree(manifest.parent, tmp_path / "study")
+    data, model, table = (study / "trials.csv", "--subject", "S01"), tmp_path / "m", tmp_path / "d"
+    (study / "listeners.csv").write_text("subject,age\nS01,71\n")
+    before = {path: path.read_bytes() for path in study.rglob("*.*")}
+    for _ in range(2):
+        assert "Model ridge" in cli("fit", *data, "--model", "ridge", "--out", model)
+        cli("decode", model, *data, "--out", table)
+    for command, out, message in [
+        (("fit", *data), study / "eeg/S01_01_eeg.fif", "is not a model"),
+        (("decode", model, *data), study / "events/S01_01.csv", "is not a table of decisions"),
+        (("decode", model, *data), study / "d.xlsx", "ends in .csv"),
+        (("evaluate", *data), study, "its listeners.csv would be written over"),
+        (("steer", model, *data), study / "trials.csv", "is a file"),
+        (("decode", data[0], model), table, "Give the model first"),
+        (("fit", *data, "--model", "ridge", "--model", "cca"), model, "Give --model once"),
+    ]:
+        assert message in cli(*command, "--out", out, status=1)
+    assert {path: path.read_bytes() for path in study.rglob("*.*")} == before
+    assert "Channels: Fp1" in cli("inspect", model)
+
+
+def test_track_points_out_milliseconds_and_training_on_the_test_table(cli, tmp_path):
+    scores = np.random.default_rng(0).normal(size=(20, 3))
+    table = pd.DataFrame(scores, columns=["score_1", "score_2", "score_3"])
+    table = table.assign(subject="S", trial=np.repeat([1, 2], 10), time=range(0, 4000, 200))
+    table.loc[:9, "score_3"] = np.nan
+    table.assign(attended=1).to_csv(path := tmp_path / "s.csv", index=False)
+    printed = cli("track", path, "--train", path, "--tracker", "ema", "--out", tmp_path / "o.csv")
+    assert "200 s apart. The column 'time' must be seconds" in printed and "flatters" in printed
+    assert list(pd.read_csv(tmp_path / "o.csv"))[4:7] == ["p_1", "p_2", "p_3"]

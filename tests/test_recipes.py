@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from planted import SMALL
 
 import aadkit
+from aadkit import Results
 from aadkit.evaluation.recipes import Narrowing, built_in, read_recipe
+from aadkit.report.columns import shown_tables
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +51,8 @@ def test_every_published_figure_finds_its_method(name):
         metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
         found = recipe.beside_published(dataset, summary.assign(**dict.fromkeys(metrics, 0.5)))
         assert len(found) == sum(len(e.figures) for e in recipe.published if e.dataset == dataset)
+        _, shown = shown_tables(Results(Path(), {}, {"published": found}))["published"]
+        assert set(shown.loc[shown["Metric"] == "Accuracy %", "Ours"]) == {"50.00"}
 
 
 def test_released_settings_are_chosen_by_name():

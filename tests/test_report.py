@@ -89,3 +89,6 @@ def test_report_compares_runs_and_tries_trackers_without_training(cli, monkeypat
     assert paired.loc[("b: default + ema", "a: default + ema"), "difference"] == 0
     assert "different trials or folds" in cli("report", a, c, "--out", both, status=1)
     assert "would be lost" in cli("report", a, "--out", c, status=1)
+    assert "would be lost" in cli("report", a, b, "--out", b, status=1)
+    assert Results.load(both).summary["accuracy_high"].max() > 1
+    assert " to 100.0" in (both / "tables/summary.tex").read_text()

@@ -56,3 +56,7 @@ def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp
     assert "dB" in cli("steer", tmp_path / "m.aad", named, "--out", tmp_path / "out")
     assert [soundfile.info(p).duration for p in tmp_path.glob("out/*.wav")] == [20] * 4
     assert (pd.read_csv(tmp_path / "out/steering.csv")["attended_gain_db"] > 3).all()
+    for _ in range(2):
+        cli("steer", tmp_path / "m.aad", manifest, "--subject", "S02", "--out", tmp_path / "out")
+    subjects = pd.read_csv(tmp_path / "out/steering.csv")["subject"]
+    assert list(subjects) == ["../../x"] * 2 + ["S02"] * 6

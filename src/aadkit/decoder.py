@@ -230,8 +230,8 @@ class Decoder:
             raise InputError("Give one Trial, such as aadkit.load(path)[0].")
         facts = TrialFacts.of(trial)
         arrays = run_frontend(trial, facts, frontend, scorer.inputs, Cache())
-        if bad := fold_case(trial.unusable) & fold_case(self.channels):
-            log.warning("%s: replacing bad channels %s.", trial.info, ", ".join(sorted(bad)))
+        if bad := [name for name in trial.unusable if name.casefold() in fold_case(self.channels)]:
+            log.warning("%s: replacing bad channels %s.", trial.info, ", ".join(bad))
         with about(trial.info):
             return scorer.evidence(as_signals(arrays, facts, frontend))
 

@@ -293,3 +293,8 @@ class Decisions:
                 **self.extras,
             }
         )
+
+
+def stack_decisions(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Trials' tables of decisions as one, with the columns in the order of the widest."""
+    return pd.concat(frames)[max(frames, key=lambda frame: frame.shape[1]).columns]

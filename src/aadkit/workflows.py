@@ -70,17 +70,16 @@ def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config:
     """Write a report again, into ``out``: of several runs together, or with further trackers."""
     runs = [Results.load(folder) for folder in folders]
     with claim(out):
-        if (out / "run.json").exists() and not any(out.samefile(folder) for folder in folders):
-            joined = Results.load(out).run.get("joined")
-            if not joined:
-                raise InputError(f"{out} holds another run, which would be lost. Choose another.")
+        in_place = len(runs) == 1 and out.samefile(folders[0])
+        if not in_place and (out / "run.json").exists() and not Results.load(out).run.get("joined"):
+            raise InputError(f"{out} holds a run, whose tables would be lost. Choose another.")
         results = runs[0]
-        if len(runs) > 1 or trackers or not out.samefile(folders[0]):
+        if trackers or not in_place:
             results = revisit(runs, out, trackers, config)
             if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
                 kept = ["published", *(["comparisons"] if "recipe" in results.run else [])]
                 results.tables.update({name: runs[0].table(name) for name in kept})
-            if not any(out.samefile(folder) for folder in folders):
+            if not in_place:
                 results.run["joined"] = [str(folder) for folder in folders]
             results.run["command"] = "\n".join(dict.fromkeys(r.run["command"] for r in runs))
             results.run["notes"] = list(dict.fromkeys(n for r in runs for n in r.run["notes"]))

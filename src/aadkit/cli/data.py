@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from aadkit.cli import flags
-from aadkit.cli.terminal import output, show_table
+from aadkit.cli import files, flags
+from aadkit.cli.terminal import output, show_decoder, show_table
 
 if TYPE_CHECKING:
     from aadkit.evaluation.alignment import Sweep
@@ -48,7 +48,8 @@ def simulate(
 
 def inspect(
     data: Annotated[
-        Path, Argument(metavar="DATA", help="A manifest, a dataset's folder, or one EEG file.")
+        Path,
+        Argument(metavar="DATA", help="A manifest, a dataset's folder, an EEG file or a model."),
     ],
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
@@ -62,6 +63,9 @@ def inspect(
     from aadkit.evaluation.alignment import sweep
     from aadkit.fitting import survey
 
+    if data.is_file() and files.holds(data, files.MODEL):
+        _show_model(data)
+        return
     if data.is_file() and data.suffix.lower() not in {*TABLE_SUFFIXES, ".npy", ".wav", ".flac"}:
         _show_recording(data)
         return
@@ -84,6 +88,14 @@ def inspect(
         output.print(f"Warning: {warning}", style="yellow")
     if alignment:
         _show_sweep(sweep(study, facts))
+
+
+def _show_model(path: Path) -> None:
+    from aadkit.decoder import Decoder
+
+    decoder = Decoder.load(path)
+    show_decoder(decoder)
+    output.print(f"Channels: {' '.join(decoder.channels)}")
 
 
 def _show_recording(path: Path) -> None:

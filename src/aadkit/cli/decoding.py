@@ -6,24 +6,29 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from aadkit.cli import flags
-from aadkit.cli.terminal import output, show_latency, show_table
+from aadkit.cli import files, flags
+from aadkit.cli.terminal import output, show_decoder, show_table
+from aadkit.errors import InputError, about
 from aadkit.progress import log, steps
 
 
 def fit(
     data: flags.Data,
     out: Annotated[Path, Option(metavar="FILE", help="The model file to write.")],
-    model: Annotated[str | None, Option(help=flags.MODEL_HELP)] = None,
+    model: Annotated[list[str] | None, Option(metavar="NAME", help=flags.MODEL_HELP)] = None,
     tracker: flags.Tracker = None,
-    objective: Annotated[str | None, Option(help="For networks: ce (default) or crf.")] = None,
+    objective: Annotated[
+        list[str] | None, Option(metavar="NAME", help="For networks: ce (default) or crf.")
+    ] = None,
     prior: Annotated[
         Path | None, Option(metavar="MODEL", help="A model of other listeners to start from.")
     ] = None,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
-    window: Annotated[float | None, Option(help="Seconds in a window.  [default: 1]")] = None,
+    window: Annotated[
+        list[float] | None, Option(metavar="S", help="Seconds in a window.  [default: 1]")
+    ] = None,
     hop: flags.Hop = None,
     seed: flags.Seed = None,
     device: flags.Device = None,
@@ -33,12 +38,12 @@ def fit(
     """Fit one decoder on all the trials, and save it."""
     from aadkit.decoder import Decoder
 
-    flags.check_output(out, data, config, prior)
+    files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(
-        model,
-        objective,
-        tracker,
-        window=window,
+        flags.one("--model", model),
+        flags.one("--objective", objective),
+        flags.one("--tracker", tracker),
+        window=flags.one("--window", window),
         hop=hop,
         epochs=epochs,
         seed=seed,
@@ -53,7 +58,7 @@ def fit(
     count = len(study.subjects)
     who = f"{count} listeners, pooled" if count > 1 else f"listener {study.subjects[0]}"
     output.print(f"Fitted one decoder on {len(study)} trials of {who}. Wrote {out}")
-    show_latency(decoder.latency())
+    show_decoder(decoder)
 
 
 def decode(
@@ -66,17 +71,18 @@ def decode(
     device: flags.Device = None,
 ) -> None:
     """Decode trials with a saved decoder. They need no labels."""
-    import pandas as pd
-
-    from aadkit.decoder import Decoder
-    from aadkit.errors import InputError
     from aadkit.spreadsheet import write_csv
+    from aadkit.trial import stack_decisions
 
-    flags.check_output(out, file, data)
-    decoder = Decoder.load(file, device=device or "cpu")
+    files.check_output(out, files.DECISIONS, file, data)
+    decoder = files.open_model(file, data, device)
     study = flags.open_study(data, subject, reader)
     own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
-    table = pd.concat(own[t.subject].decode(t).to_frame() for t in steps(study, "Decoding trials"))
+    frames = []
+    for trial in steps(study, "Decoding trials"):
+        with about(f"{file} on {data}"):
+            frames.append(own[trial.subject].decode(trial).to_frame())
+    table = stack_decisions(frames)
     if table.empty:
         raise InputError(f"{data}: no trial is as long as one window. Check the sampling rates.")
     write_csv(out, table)
@@ -89,7 +95,10 @@ def decode(
 
 def track(
     scores: Annotated[
-        Path, Argument(help="A table with subject, trial, time, score_1, score_2 and so on.")
+        Path,
+        Argument(
+            metavar="SCORES", help="A table with subject, trial, time, score_1, score_2 and so on."
+        ),
     ],
     out: flags.OutTable,
     train: Annotated[
@@ -113,20 +122,20 @@ def track(
     from aadkit.spreadsheet import write_csv
     from aadkit.trackers import make_tracker
 
-    flags.check_output(out, scores, train, config)
-    chosen = Config.read(config, tracker=tracker, seed=seed)
+    files.check_output(out, files.DECISIONS, scores, train, config)
+    chosen = Config.read(config, tracker=flags.one("--tracker", tracker), seed=seed)
     rule = make_tracker(chosen.one("tracker"), chosen.trackers)
     table, hop = track_table(scores, rule, train, window, chosen.seed)
     if table["attended"].notna().any():
-        about = {"method": chosen.one("tracker"), "hop": hop, "probabilistic": rule.probabilistic}
-        ordered = table.sort_values("time", kind="stable").assign(method=about["method"])
-        means = tables.by_listener(ordered, pd.DataFrame([about])).mean(numeric_only=True)
-        row = {**about, **means, "lookahead": rule.lookahead}
+        method = {"method": chosen.one("tracker"), "hop": hop, "probabilistic": rule.probabilistic}
+        ordered = table.sort_values("time", kind="stable").assign(method=method["method"])
+        means = tables.by_listener(ordered, pd.DataFrame([method])).mean(numeric_only=True)
+        row = {**method, **means, "lookahead": rule.lookahead}
         show_table(display(pd.DataFrame([row]), [*SUMMARY, "calibration_error"]))
     else:
         table = table.drop(columns="attended")
     write_csv(out, table)
-    output.print(f"Wrote {len(table)} decisions to {out}")
+    output.print(f"Wrote {len(table)} decisions, {hop:g} s apart, to {out}")
 
 
 def steer(
@@ -138,14 +147,13 @@ def steer(
     boost: flags.Boost = 9.0,
     ramp: flags.Ramp = 1.0,
 ) -> None:
-    """Write what the listener would hear, beside the unsteered mixture."""
-    from aadkit.decoder import Decoder
+    """Write the steered sound, beside the plain mixture."""
     from aadkit.live import steering
     from aadkit.live.gain import GainSettings
 
     settings = GainSettings.parse({"boost": boost, "ramp": ramp})
     table = steering.steer(
-        Decoder.load(file), flags.open_study(data, subject, reader), out, settings
+        files.open_model(file, data), flags.open_study(data, subject, reader), out, settings
     )
     output.print(steering.verdict(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from aadkit.cli import flags
+from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_latency
 from aadkit.errors import InputError, about
 
@@ -18,17 +18,17 @@ def export(
         Option(metavar="FILE.onnx", help="The file to write.  [default: beside the model]"),
     ] = None,
 ) -> None:
-    """Write the window scorer as ONNX, with a description of the rest."""
+    """Write the window scorer as ONNX, and describe the rest."""
     from aadkit import export as exporting
     from aadkit.decoder import Decoder
 
     decoder = Decoder.load(file)
     out = out or file.with_suffix(".onnx")
-    flags.check_output(out, file)
+    files.check_output(out, None, file)
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} does not end in .onnx. Give a name such as listener.onnx.")
     beside = exporting.description_path(out)
-    flags.check_output(beside, file)
+    files.check_output(beside, None, file)
     with about(file):
         described = exporting.export_onnx(decoder, out)
     scorer = described["scorer"]

@@ -1,7 +1,7 @@
 """Options that several commands share. None leaves the choice to the config file or default."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
@@ -10,6 +10,7 @@ from aadkit.errors import InputError
 if TYPE_CHECKING:
     from aadkit.datasets.study import Study
 
+T = TypeVar("T")
 MODELS = "default, ridge, cca, escnet, aadnet, lstm, attn-gru, cnnt, multiband"
 TRACKERS = "default, window, persistence, ema, sgad, hmm, hmm-lag, hmm-offline, viterbi"
 MODEL_HELP = f"One of {MODELS}. Add options as in ridge:max_lag=0.25."
@@ -26,7 +27,7 @@ ReaderOptions = Annotated[
     list[str] | None,
     Option("--reader", metavar="KEY=VALUE", help="An option of a dataset's reader. Repeatable."),
 ]
-Tracker = Annotated[str | None, Option(help=TRACKER_HELP)]
+Tracker = Annotated[list[str] | None, Option(metavar="NAME", help=TRACKER_HELP)]
 Epochs = Annotated[int | None, Option(help="Training epochs of a network.  [default: 50]")]
 Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
@@ -66,9 +67,8 @@ def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None)
     return load(data, **{"subjects": subjects or (), **options})
 
 
-def check_output(out: Path, *inputs: Path | None) -> None:
-    """Refuse, before the work, an output that is a folder or would overwrite an input."""
-    if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Give the name of a file to write.")
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} is also an input, which would be lost. Choose another name.")
+def one(flag: str, values: list[T] | None) -> T | None:
+    """The value of a flag that only `evaluate` repeats. The parser would keep the last silently."""
+    if values and len(values) > 1:
+        raise InputError(f"Give {flag} once here. To compare several, use `aadkit evaluate`.")
+    return values[0] if values else None

@@ -59,7 +59,7 @@ def live(
     ] = None,
     device: flags.Device = None,
 ) -> None:
-    """Decode LSL streams as they arrive, and publish probabilities and gains."""
+    """Decode LSL streams, and publish probabilities and gains."""
     from aadkit.decoder import Decoder
     from aadkit.live.display import Display
     from aadkit.live.run import run
@@ -99,7 +99,7 @@ def replay(
     eeg: Eeg = _EEG,
     talker: Talkers = None,
 ) -> None:
-    """Play one recorded trial onto LSL, to try `aadkit live` without hardware."""
+    """Play a trial onto LSL, to try `live` without hardware."""
     from aadkit.live.replay import Replay, ReplaySettings
 
     settings = ReplaySettings.parse({"speed": speed})

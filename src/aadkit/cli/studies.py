@@ -59,10 +59,15 @@ def demo(out: flags.OutFolder = Path("demo"), jobs: flags.Jobs = None) -> None:
 def evaluate(
     data: flags.Data,
     out: flags.OutFolder,
-    model: Annotated[list[str] | None, Option(help=f"{flags.MODEL_HELP} Repeatable.")] = None,
-    tracker: Annotated[list[str] | None, Option(help=f"{flags.TRACKER_HELP} Repeatable.")] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"{flags.MODEL_HELP} Repeatable.")
+    ] = None,
+    tracker: Annotated[
+        list[str] | None, Option(metavar="NAME", help=f"{flags.TRACKER_HELP} Repeatable.")
+    ] = None,
     objective: Annotated[
-        list[str] | None, Option(help="For networks: ce (default) or crf. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="For networks: ce (default) or crf. Repeatable."),
     ] = None,
     protocol: Annotated[
         str | None,
@@ -81,7 +86,8 @@ def evaluate(
     reader: flags.ReaderOptions = None,
     epochs: flags.Epochs = None,
     window: Annotated[
-        list[float] | None, Option(help="Seconds in a window. Repeatable.  [default: 1]")
+        list[float] | None,
+        Option(metavar="S", help="Seconds in a window. Repeatable.  [default: 1]"),
     ] = None,
     hop: flags.Hop = None,
     seed: flags.Seed = None,
@@ -92,7 +98,10 @@ def evaluate(
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
-    """Cross-validate models and trackers, and write tables and a report. Run again to resume."""
+    """Cross-validate methods, and write tables and a report.
+
+    Run the same command again to resume.
+    """
     from aadkit.config import Config
     from aadkit.evaluation.plan import plan
     from aadkit.workflows import conduct
@@ -123,18 +132,28 @@ def reproduce(
     recipe: Annotated[
         str,
         Argument(
+            metavar="RECIPE",
             help="crf-dynamic, crf-static, crf-ablation or crf-tests (first paper), sgad-main or "
-            "sgad-ablation (second paper), or a TOML file of your own."
+            "sgad-ablation (second paper), or a TOML file of your own.",
         ),
     ],
-    data: Annotated[list[Path], Argument(help="A manifest or a dataset's folder; or several.")],
+    data: Annotated[
+        list[Path], Argument(metavar="DATA", help="A manifest or a dataset's folder; or several.")
+    ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the fits and stop.")] = False,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
-    model: Annotated[list[str] | None, Option(help="Only this model. Repeatable.")] = None,
-    window: Annotated[list[float] | None, Option(help="Only this window. Repeatable.")] = None,
-    protocol: Annotated[list[str] | None, Option(help="Only this protocol. Repeatable.")] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="This model, in place of the recipe's. Repeatable."),
+    ] = None,
+    window: Annotated[
+        list[float] | None, Option(metavar="S", help="This window, likewise. Repeatable.")
+    ] = None,
+    protocol: Annotated[
+        list[str] | None, Option(metavar="NAME", help="This protocol, likewise. Repeatable.")
+    ] = None,
     folds: Annotated[int | None, Option(help="Folds for each listener.")] = None,
     epochs: flags.Epochs = None,
     speech: Annotated[
@@ -150,7 +169,7 @@ def reproduce(
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
 ) -> None:
-    """Run one of the papers' experiments, on its own dataset or on any other."""
+    """Run one of the papers' experiments, on any dataset."""
     from aadkit import reproduction
     from aadkit.errors import InputError
     from aadkit.evaluation.recipes import Narrowing, read_recipe
@@ -181,17 +200,21 @@ def reproduce(
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Result folders.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR", help="One result folder, or several.")],
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Where to write.  [default: DIR, or ./comparison for several]"),
     ] = None,
     tracker: Annotated[
-        list[str] | None, Option(help="Also try this tracker on the stored evidence. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="Also try this tracker on the stored evidence. Repeatable."),
     ] = None,
     config: flags.ConfigFile = None,
 ) -> None:
-    """Rebuild a report, compare runs on the same folds, or try other trackers. Nothing retrains."""
+    """Rebuild a report, compare runs, or try other trackers.
+
+    Nothing is trained again. Runs to compare need the same folds.
+    """
     from aadkit.config import Config
     from aadkit.workflows import rebuild
 

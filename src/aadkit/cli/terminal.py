@@ -15,6 +15,8 @@ from aadkit.progress import log
 if TYPE_CHECKING:
     import pandas as pd
 
+    from aadkit.decoder import Decoder
+
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
@@ -61,6 +63,23 @@ def show_latency(budget: dict[str, float]) -> None:
         return
     parts = ", ".join(f"{name} {1000 * seconds:.0f}" for name, seconds in budget.items())
     output.print(f"Latency budget: {1000 * total:.0f} ms ({parts})")
+
+
+def show_decoder(decoder: "Decoder") -> None:
+    """Print what a fitted decoder is, what it reads, and how late it is."""
+    from aadkit.frontend.settings import describe_streams
+    from aadkit.trackers import tracker_name
+
+    scorer = decoder._fitted()
+    settings, inputs = scorer.settings, scorer.inputs
+    output.print(
+        f"Model {settings.model} ({settings.objective}) with tracker "
+        f"{tracker_name(decoder._tracker)}; a window of {settings.window:g} s every "
+        f"{settings.hop:g} s. Fitted on {len(inputs.channels)} EEG channels at "
+        f"{inputs.eeg_rate:g} Hz, and {describe_streams(inputs.audio, inputs.features)} at "
+        f"{inputs.stream_rate:g} Hz."
+    )
+    show_latency(decoder.latency())
 
 
 def command_line() -> str:

@@ -38,7 +38,10 @@ class Sweep:
         if curve.max() - np.median(curve) <= _CLEAR * stats.median_abs_deviation(
             curve, scale="normal"
         ):
-            return "no clear peak; there is too little data, or the files do not belong together."
+            return (
+                "no clear peak; there is too little data, a sampling rate is slightly wrong, or "
+                "the files do not belong together."
+            )
         if _EXPECTED[0] <= lag <= _EXPECTED[1]:
             return f"tracking peaks {1000 * lag:.0f} ms after the sound, as expected."
         return (

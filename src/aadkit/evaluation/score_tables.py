@@ -7,9 +7,13 @@ import pandas as pd
 from aadkit.datasets.scores import read_scores
 from aadkit.errors import InputError, about
 from aadkit.evaluation.tables import decided
-from aadkit.progress import steps
+from aadkit.progress import log, steps
+from aadkit.storage import digest
 from aadkit.trackers import Tracker, fit_tracker
 from aadkit.trackers.base import labelled
+from aadkit.trial import stack_decisions
+
+_LONGEST_HOP = 60.0  # seconds; the longest window in common use
 
 
 def track_table(
@@ -23,10 +27,14 @@ def track_table(
     held_out = [trial.evidence for trial in read_scores(train, window)] if train else []
     if train and not labelled(held_out):
         raise InputError(f"{train} has no labels to learn from. Fill in the column 'attended'.")
+    if (hop := trials[0].evidence.hop) > _LONGEST_HOP:
+        log.warning("%s: windows are %g s apart. The column 'time' must be seconds.", scores, hop)
+    if {digest(e.scores) for e in held_out} & {digest(t.evidence.scores) for t in trials}:
+        log.warning("%s has trials of %s in it, which flatters the result.", train, scores)
     with about(train or scores):
         fitted = fit_tracker(tracker, held_out, seed)
     frames = [
         decided(fitted, trial.evidence).iloc[trial.slots].set_axis(trial.rows)
         for trial in steps(trials, "Tracking trials")
     ]
-    return pd.concat(frames).sort_index().reset_index(drop=True), trials[0].evidence.hop
+    return stack_decisions(frames).sort_index().reset_index(drop=True), hop

@@ -11,7 +11,7 @@ from aadkit.export import description, linear, runtime
 from aadkit.models.linear.model import LinearModel
 from aadkit.storage import atomic
 
-__all__ = ["description_path", "export"]
+__all__ = ["description_path", "export_onnx"]
 
 
 def description_path(out: Path) -> Path:

@@ -83,6 +83,18 @@ def _both_ways(sections: Array, samples: Array) -> Array:
     return np.asarray(signal.sosfiltfilt(sections, samples, axis=0, padlen=padding))
 
 
+def _channel_remedy(given: Sequence[str], wanted: Sequence[str]) -> str:
+    naming = "in the manifest's column 'channels', or with channels= in Python"
+    if all(name.isdecimal() for name in given) and not wanted[0].isdecimal():
+        return f"Its columns have no names. Give them {naming}."
+    if all(name.isdecimal() for name in wanted) and not given[0].isdecimal():
+        return f"The model was fitted on columns without names. Name them {naming}, and fit again."
+    return (
+        "Give a recording that has them, or fit a model on those it has, with frontend.channels "
+        "in a --config file."
+    )
+
+
 class EegChain(_Chain):
     """Picks the model's channels by name and re-references. Output columns run band by band.
 
@@ -103,8 +115,8 @@ class EegChain(_Chain):
         if absent := [name for name in inputs.channels if name.casefold() not in column]:
             raise InputError(
                 f"The EEG lacks {len(absent)} of the model's {len(inputs.channels)} channels "
-                f"({', '.join(absent[:8])}{', ...' if len(absent) > 8 else ''}). Give a recording "
-                "that has them, or fit a model with frontend.channels set to the ones it has."
+                f"({', '.join(absent[:8])}{', ...' if len(absent) > 8 else ''}). "
+                + _channel_remedy(channels, inputs.channels)
             )
         top = max(high for _, high in inputs.bands)
         if rate < min(2 * top, inputs.eeg_rate):

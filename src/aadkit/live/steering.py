@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,11 @@ import soundfile
 from aadkit.attention import UNKNOWN, Array
 from aadkit.datasets.study import Study
 from aadkit.decoder import Decoder
-from aadkit.errors import InputError
+from aadkit.errors import InputError, reading
 from aadkit.live.gain import GainControl, GainSettings
 from aadkit.progress import log, steps
-from aadkit.spreadsheet import write_csv
-from aadkit.storage import atomic, file_stem
+from aadkit.spreadsheet import read_csv, write_csv
+from aadkit.storage import atomic, file_stem, make_folder
 from aadkit.trial import Decisions, Trial
 
 _PEAK = 0.98
@@ -75,7 +76,10 @@ def benefit(trial: Trial, curve: GainCurve) -> dict[str, float]:
 
 
 def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) -> pd.DataFrame:
-    """Write two WAV files for each trial, and ``steering.csv``, which is also returned."""
+    """Write two WAV files for each trial, and ``steering.csv``, which keeps the rows of
+    earlier files. Returns this call's rows."""
+    make_folder(folder)
+    earlier = _earlier_rows(folder / "steering.csv")
     if decoder.lookahead:
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
     rows: list[dict[str, object]] = []
@@ -95,8 +99,18 @@ def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) 
             {"subject": trial.subject, "trial": trial.trial, **benefit(trial, curve), **files}
         )
     table = pd.DataFrame(rows)
-    write_csv(folder / "steering.csv", table)
+    kept = [row for row in earlier if row["steered"] not in set(table["steered"])]
+    write_csv(folder / "steering.csv", pd.DataFrame([*kept, *rows]))
     return table
+
+
+def _earlier_rows(path: Path) -> list[Any]:
+    """The rows whose sound is still there."""
+    if not path.exists():
+        return []
+    with reading(path, "a table that `aadkit steer` wrote", "Choose another folder."):
+        rows = read_csv(path).to_dict("records")
+        return [row for row in rows if (path.parent / row["steered"]).exists()]
 
 
 def verdict(table: pd.DataFrame) -> str:

@@ -27,9 +27,9 @@ _NUMBERS |= {
     "dz": ("dz", 1, 2),
     "p": ("p", 1, 4),
     "p_holm": ("p (Holm)", 1, 4),
-    "published": ("Published", 1, 3),
-    "ours": ("Ours", 1, 3),
-    "ours_steady": ("Ours, steady state", 1, 3),
+    "published": ("Published", 1, 2),
+    "ours": ("Ours", 1, 2),
+    "ours_steady": ("Ours, steady state", 1, 2),
 }
 _HEADINGS = {
     "subject": "Listener",
@@ -72,13 +72,22 @@ def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
 def _readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
     """Choose the rows, and derive the columns, that a reader wants."""
     if "accuracy_low" in table:
-        table = table.assign(interval=_between(table, "accuracy_low", "accuracy_high"))
+        possible = table[["accuracy_low", "accuracy_high"]].clip(0, 1)
+        table = table.assign(interval=_between(possible, "accuracy_low", "accuracy_high"))
     if "low" in table:
         table = table.assign(**dict.fromkeys(["band", "range"], _between(table, "low", "high")))
     if name == "probabilities":
         return table.dropna(subset="log_loss")
     if name == "mesd":
         return table.groupby("fit", sort=False)["mesd"].median().reset_index()
+    if name == "published":
+        headings, factors, _ = zip(
+            *(_NUMBERS.get(m, (m, 1, 0)) for m in table["metric"]), strict=True
+        )
+        figures = (
+            table[["published", "ours", "ours_steady"]].astype(float).mul(list(factors), axis=0)
+        )
+        return table.assign(metric=headings, **{str(c): figures[c] for c in figures})
     if name == "listeners":
         return pd.concat(
             own.sort_values("accuracy") for _, own in table.groupby("method", sort=False)
