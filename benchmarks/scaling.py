@@ -10,12 +10,19 @@ import tempfile
 import time
 from pathlib import Path
 
-import aadkit
+AADKIT = [sys.executable, "-m", "aadkit"]
+
+
+def simulate(folder: Path, **size: int) -> Path:
+    """In a process of its own, because a child's peak memory starts from its parent's."""
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in size.items()]
+    subprocess.run([*AADKIT, "simulate", folder, *flags], check=True, capture_output=True)
+    return folder / "trials.csv"
 
 
 def measure(label: str, *arguments: object) -> None:
     start = time.perf_counter()
-    command = [sys.executable, "-m", "aadkit", *map(str, arguments)]
+    command = [*AADKIT, *map(str, arguments)]
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     if status:
@@ -28,14 +35,14 @@ def measure(label: str, *arguments: object) -> None:
 def growth(out: Path) -> None:
     for subjects, duration in [(1, 60), (1, 600), (10, 60)]:
         size = {"subjects": subjects, "trials": 3, "duration": duration}
-        manifest = aadkit.simulate(out / f"{subjects}x{duration}", **size)
+        manifest = simulate(out / f"{subjects}x{duration}", **size)
         with tempfile.TemporaryDirectory() as results:
             options = ["--model", "ridge", "--model", "escnet", "--epochs", 5, "--jobs", 1]
             measure(str(size), "evaluate", manifest, "--out", results, *options)
 
 
 def controls(out: Path) -> None:
-    manifest = aadkit.simulate(out / "usual", subjects=2)
+    manifest = simulate(out / "usual", subjects=2)
     for model in (["default"], ["ridge"], ["escnet", "--epochs", 10]):
         for flag in ("--no-controls", "--controls"):
             with tempfile.TemporaryDirectory() as results:
@@ -44,7 +51,7 @@ def controls(out: Path) -> None:
 
 
 def report(out: Path) -> None:
-    manifest = aadkit.simulate(out / "many", subjects=13, trials=62, channels=8, rate=64)
+    manifest = simulate(out / "many", subjects=13, trials=62, channels=8, rate=64)
     trackers = [word for t in ("window", "ema", "hmm", "default") for word in ("--tracker", t)]
     measure("806 trials", "evaluate", manifest, "--out", out / "report", "--folds", 3, *trackers)
     measure("their report again", "report", out / "report")
@@ -52,7 +59,7 @@ def report(out: Path) -> None:
 
 
 def fold(out: Path) -> None:
-    manifest = aadkit.simulate(out / "full", subjects=1, trials=5, duration=600, switch_every=300)
+    manifest = simulate(out / "full", subjects=1, trials=5, duration=600, switch_every=300)
     (out / "all.toml").write_text('holdout = "none"\n')
     os.environ["OMP_NUM_THREADS"] = "1"
     for precision in ("float32", "bfloat16"):
