@@ -11,7 +11,7 @@ from aadkit.datasets import zenodo
 from aadkit.datasets.archives import check_space, in_units, member_names, unpack
 from aadkit.errors import InputError, choose
 from aadkit.progress import log
-from aadkit.storage import write_text
+from aadkit.storage import make_folder, write_text
 
 _SAVED_RECORD = "zenodo-record.json"
 
@@ -175,7 +175,7 @@ def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None
     chosen = _numbers(source, subjects)
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give a folder with --out.")
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     try:
         with FileLock(folder / ".download.lock", timeout=0):
             _fill(source, folder, chosen)

@@ -4,6 +4,7 @@ import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from statistics import fmean
 from typing import Any
 
 from aadkit.attention import Attention
@@ -69,6 +70,11 @@ def _describe_trial(trial: TrialFacts) -> dict[str, Any]:
 def attention_of(trial: Mapping[str, Any]) -> Attention:
     """The labels of one of a run's trials."""
     return Attention(tuple(trial["onsets"]), tuple(k - 1 for k in trial["attended"]))
+
+
+def chance_of(run: Mapping[str, Any]) -> float:
+    """The accuracy of guessing, as a mean over a run's trials."""
+    return fmean(1 / trial["talkers"] for trial in run["trials"])
 
 
 def folds_by_protocol(run: Mapping[str, Any]) -> dict[str, list[Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.evaluation.design import attention_of, folds_by_protocol
+from aadkit.evaluation.design import attention_of, chance_of, folds_by_protocol
 from aadkit.protocols import PROTOCOLS, split_members
 
 Record = Mapping[str, Any]
@@ -23,15 +23,15 @@ def findings(
 ) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
     found = [*_failed_controls(controls), *_fixed_time(run["trials"]), *_looking_ahead(summary)]
-    found += [*_without_evidence(windows), *_at_chance(run["trials"], summary)]
+    found += [*_without_evidence(windows), *_at_chance(run, summary)]
     for protocol, folds in folds_by_protocol(run).items():
         found += [*_shared(run["trials"], protocol, folds), *_roles(run["trials"], protocol, folds)]
     table = pd.DataFrame(found, columns=["level", "kind", "finding"])
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
 
 
-def _at_chance(trials: Sequence[Record], summary: pd.DataFrame) -> Iterator[Finding]:
-    if summary["accuracy"].max() < np.mean([1 / t["talkers"] for t in trials]) + _NEAR_CHANCE:
+def _at_chance(run: Record, summary: pd.DataFrame) -> Iterator[Finding]:
+    if summary["accuracy"].max() < chance_of(run) + _NEAR_CHANCE:
         yield (
             *(NOTE, "at chance"),
             "No method is far above chance; besides too little training, the usual causes are a "
@@ -71,6 +71,7 @@ def _shared(trials: Sequence[Record], protocol: str, folds: Sequence[Record]) ->
     by_audio, by_speakers = ("losao", "losso") if new_listener else ("loao", "lospo")
     stimuli = _overlap(trials, folds, lambda trial: split_members(trial["stimulus"]))
     sounds = _overlap(trials, folds, lambda trial: trial["streams"])
+    # A result folder of format version 1 need not have the marks.
     if share := _overlap(trials, folds, lambda trial: trial.get("eeg_marks", ())):
         yield (
             *(WARNING, "shared EEG"),

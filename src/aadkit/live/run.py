@@ -12,6 +12,7 @@ from aadkit.decoder import Decoder
 from aadkit.live import lsl
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
+from aadkit.storage import make_folder
 
 _POLL_SECONDS = 0.005
 _LINGER_SECONDS = 1.0
@@ -21,7 +22,7 @@ _LINGER_SECONDS = 1.0
 def _log(path: Path | None, empty: pd.DataFrame) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Rows reach the file as they come, so that even a crash leaves all the decisions so far."""
     if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
     with Path(path or os.devnull).open("x" if path else "w", encoding="utf-8", newline="") as file:
 
         def write(rows: pd.DataFrame, header: bool = False) -> None:

@@ -99,7 +99,8 @@ def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) 
             {"subject": trial.subject, "trial": trial.trial, **benefit(trial, curve), **files}
         )
     table = pd.DataFrame(rows)
-    kept = [row for row in earlier if row["steered"] not in set(table["steered"])]
+    rewritten = set(table["steered"])
+    kept = [row for row in earlier if row["steered"] not in rewritten]
     write_csv(folder / "steering.csv", pd.DataFrame([*kept, *rows]))
     return table
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from aadkit.evaluation.design import chance_of
 from aadkit.evaluation.results import Results
 from aadkit.evaluation.tables import across_windows
 from aadkit.report.drawing import GREY, legend, looks, panels, rows, wrapped
@@ -15,7 +15,7 @@ _MOST_PANELS = 12
 
 
 def _chance(results: Results) -> float:
-    return 100 * float(np.mean([1 / trial["talkers"] for trial in results.run["trials"]]))
+    return 100 * chance_of(results.run)
 
 
 def _by_fit(results: Results, methods: pd.DataFrame) -> tuple[Figure, list[tuple[Any, Any]]]:
