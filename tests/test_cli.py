@@ -59,6 +59,7 @@ def test_mistakes_end_in_a_message(cli, manifest, tmp_path):
     assert "no device" in cli(
         "fit", manifest, "--model", "escnet", "--device", "tpu", *out, status=1
     )
+    assert "with --subject" in cli("inspect", manifest, "--reader", "subjects=S01", status=1)
     assert "also an input" in cli("fit", manifest, "--out", manifest, status=1)
     assert "subjects = 0" in cli("simulate", tmp_path, "--subjects", 0, status=1)
 

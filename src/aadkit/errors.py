@@ -34,10 +34,10 @@ def reading(source: object, kind: str, remedy: str = "Export or copy it again.")
     except FileNotFoundError as error:
         missing = error.filename or source
         raise InputError(f"{missing} does not exist. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{source} is not UTF-8 text. {remedy}") from error
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
+        if isinstance(error, UnicodeDecodeError):
+            cause = "its text is not UTF-8"
         raise InputError(f"{source} cannot be read as {kind} ({cause}). {remedy}") from error
 
 

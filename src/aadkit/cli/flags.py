@@ -64,7 +64,9 @@ def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None)
         if not equals:
             raise InputError(f"Cannot read --reader {pair!r}. Write it as KEY=VALUE.")
         options[key.strip().replace("-", "_")] = value.strip()
-    return load(data, **{"subjects": subjects or (), **options})
+    if "subjects" in options:
+        raise InputError("A reader has no option subjects. Choose listeners with --subject.")
+    return load(data, subjects=subjects or (), **options)
 
 
 def one(flag: str, values: list[T] | None) -> T | None:
