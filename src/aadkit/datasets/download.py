@@ -173,8 +173,6 @@ def _fill(source: Source, folder: Path, chosen: set[int]) -> None:
 def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None:
     """Fetch, verify and unpack the given listeners, or all of them."""
     chosen = _numbers(source, subjects)
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give a folder with --out.")
     make_folder(folder)
     try:
         with FileLock(folder / ".download.lock", timeout=0):
