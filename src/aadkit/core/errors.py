@@ -1,11 +1,12 @@
 """The one error that users are meant to see, and ways to raise it well."""
 
-import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
+
+from aadkit.core.shell import command
 
 T = TypeVar("T")
 _MOST_LISTED = 30
@@ -64,7 +65,7 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        install = shlex.join([sys.executable, "-m", "pip", "install", f".[{extra}]"])
+        install = command([sys.executable, "-m", "pip", "install", f".[{extra}]"])
         raise InputError(
             f"This needs the package {module}. In aadkit's folder, run: {install}"
         ) from error
