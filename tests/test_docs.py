@@ -4,10 +4,13 @@ import re
 import shlex
 import shutil
 import tomllib
+from itertools import product
 from pathlib import Path
 
 import mne
+import mne_bids
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import typer
@@ -57,7 +60,15 @@ def recordings():
     soundfile.write("anna.wav", anna, 16000)
     soundfile.write("ben.wav", ben, 16000)
     raw = mne.io.read_raw("S01.bdf", verbose="error")
-    return {"aadkit": aadkit, "eeg": trial.eeg, "raw": raw, "anna": anna, "ben": ben}
+    epochs = mne.make_fixed_length_epochs(raw, 20, verbose="error")
+    raw.set_annotations(mne.Annotations([0, 20], 0, ["left", "right"]))
+    place = mne_bids.BIDSPath("01", task="listen", root="bids")
+    mne_bids.write_raw_bids(raw, place, verbose="error")
+    Path("bids/stimuli").mkdir()
+    for n, (name, side) in product("12", [("anna", "left"), ("ben", "right")]):
+        shutil.copy(f"{name}.wav", f"bids/stimuli/{side}_{n}.wav")
+    names = {"aadkit": aadkit, "pd": pd, "raw": raw, "epochs": epochs}
+    return names | {"eeg": trial.eeg, "anna": anna, "ben": ben}
 
 
 def check_that_it_takes_effect(config):

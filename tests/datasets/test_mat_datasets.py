@@ -177,6 +177,18 @@ def test_cnd(tmp_path, version, kind):
     assert_decodes(study)
 
 
+def test_cnd_with_a_wrong_rate_is_refused_and_its_other_channels_are_left_out(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr(cnd, "CHANNELS", [*cnd.CHANNELS[:5], "Audio"])
+    options, path = cnd.write(tmp_path), tmp_path / "dataCND" / "dataSub3.mat"
+    assert aadkit.load(tmp_path, **options)[0].left_out == {"Audio": "sound"}
+    write_mat(path, {"neural": {"data": [cnd.truth(k)[0] for k in range(4)], "fs": 50}}, "5")
+    with pytest.raises(InputError, match=r"25\.6 s of EEG at 50 Hz, and 20 s .* tail=SECONDS"):
+        aadkit.load(tmp_path, **options)
+    assert len(aadkit.load(tmp_path, **options, tail=6)) == 4
+
+
 def test_cnd_does_not_guess(tmp_path):
     options = cnd.write(tmp_path, first_code=0)
     with pytest.raises(InputError, match=r"1 'Anna'.*3 'Bert'.*Quiet, Babble.*streams="):

@@ -135,9 +135,8 @@ def test_ms_aasd_reports_its_codes_and_does_not_guess(tmp_path):
         aadkit.load(tmp_path, **options)
 
 
-def test_ms_aasd_follows_its_spreadsheet_and_asks_for_the_sample_width(tmp_path):
+def test_ms_aasd_follows_its_spreadsheet_and_finds_the_sample_width(tmp_path):
     ms_aasd.write(tmp_path, columns=("Trigger", "MaleFile", "FemaleFile"), stated=1234)
     options = {"dataset": "ms-aasd", "male_key": "202", "female_key": "201"}
-    with pytest.raises(InputError, match=r"S1\.cnt.*--reader sample_bits=32"):
-        aadkit.load(tmp_path, **options)
+    assert_planted(aadkit.load(tmp_path, **options), ms_aasd.truth())
     assert_planted(aadkit.load(tmp_path, **options, sample_bits="32"), ms_aasd.truth())

@@ -1,33 +1,51 @@
-"""Writes an XDF file with one EEG stream and one marker stream."""
+"""Writes XDF files from the format's chunks."""
 
 import struct
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Stream(NamedTuple):
+    """``values`` are (time, channel) numbers, or a list of texts."""
+
+    name: str
+    rate: float
+    times: np.ndarray
+    values: object
+    labels: tuple = ()
+    types: tuple = ()
 
 
 def _chunk(tag, content):
     return struct.pack("<BIH", 4, len(content) + 2, tag) + content
 
 
-def _header(number, kind, count, rate, form, description=""):
-    xml = (
-        f"<info><name>{kind}</name><type>{kind}</type><channel_count>{count}</channel_count>"
-        f"<nominal_srate>{rate}</nominal_srate><channel_format>{form}</channel_format>"
-        f"<desc>{description}</desc></info>"
+def _stream(number, stream):
+    text = isinstance(stream.values, list)
+    types = stream.types or [""] * len(stream.labels)
+    channels = "".join(
+        f"<channel><label>{label}</label><type>{kind}</type></channel>"
+        for label, kind in zip(stream.labels, types, strict=True)
     )
-    return _chunk(2, struct.pack("<I", number) + xml.encode())
+    xml = (
+        f"<info><name>{stream.name}</name><type>{stream.name}</type>"
+        f"<channel_count>{1 if text else stream.values.shape[1]}</channel_count>"
+        f"<nominal_srate>{stream.rate}</nominal_srate>"
+        f"<channel_format>{'string' if text else 'float32'}</channel_format>"
+        f"<desc><channels>{channels}</channels></desc></info>"
+    )
+    rows = (
+        bytes([1, len(row)]) + row.encode() if text else row.astype("<f4").tobytes()
+        for row in stream.values
+    )
+    body = b"".join(
+        struct.pack("<Bd", 8, t) + row for t, row in zip(stream.times, rows, strict=True)
+    )
+    samples = struct.pack("<IBI", number, 4, len(stream.times)) + body
+    return _chunk(2, struct.pack("<I", number) + xml.encode()) + _chunk(3, samples)
 
 
-def _samples(number, stamped):
-    body = b"".join(struct.pack("<Bd", 8, time) + values for time, values in stamped)
-    return _chunk(3, struct.pack("<IBI", number, 4, len(stamped)) + body)
-
-
-def write_xdf(path, eeg, times, rate, names, markers):
-    channels = "".join(f"<channel><label>{name}</label></channel>" for name in names)
-    parts = [
-        b"XDF:" + _chunk(1, b"<info><version>1.0</version></info>"),
-        _header(1, "EEG", len(names), rate, "float32", f"<channels>{channels}</channels>"),
-        _header(2, "Markers", 1, 0, "string"),
-        _samples(1, [(t, row.astype("<f4").tobytes()) for t, row in zip(times, eeg, strict=True)]),
-        _samples(2, [(t, bytes([1, len(text)]) + text.encode()) for t, text in markers]),
-    ]
-    path.write_bytes(b"".join(parts))
+def write_xdf(path, *streams):
+    head = b"XDF:" + _chunk(1, b"<info><version>1.0</version></info>")
+    path.write_bytes(head + b"".join(_stream(n, stream) for n, stream in enumerate(streams, 1)))

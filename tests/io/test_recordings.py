@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from edfio import Bdf, BdfSignal
 from planted import planted_trial, planted_trials
-from xdf import write_xdf
+from xdf import Stream, write_xdf
 
 import aadkit
 from aadkit import InputError
@@ -52,7 +52,8 @@ def write_session(path):
         )
     elif path.suffix == ".xdf":
         times = 500 + raw.times
-        write_xdf(path, raw.get_data().T * 1e6, times, 64, raw.ch_names, [(501, "7"), (503, "7")])
+        eeg = Stream("EEG", 64, times, raw.get_data().T * 1e6, raw.ch_names)
+        write_xdf(path, eeg, Stream("Markers", 0, [501, 503], ["7", "7"]))
     else:
         raw.export(path, verbose="error")
 
@@ -70,7 +71,7 @@ def test_a_trigger_finds_the_trial_in_every_format(name, tmp_path):
 
 def test_a_pause_in_an_xdf_stream_becomes_a_gap(tmp_path):
     times = np.arange(640) / 64 + 20 * (np.arange(640) >= 320)
-    write_xdf(tmp_path / "s.xdf", TRIAL.eeg, times, 64, NAMES, [])
+    write_xdf(tmp_path / "s.xdf", Stream("EEG", 64, times, TRIAL.eeg, NAMES))
     trial = aadkit.load(manifest_of(tmp_path, eeg="s.xdf", eeg_start=20))[0]
     assert np.isnan(trial.eeg[:320]).all()
     np.testing.assert_allclose(trial.eeg[320:], TRIAL.eeg[320:], atol=1e-5)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, on_echoes
 
 _LOPSIDED = 0.8
 
@@ -92,7 +92,7 @@ def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
 
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     """Plain sentences about what may spoil a result."""
-    found = []
+    found = on_echoes(facts)
 
     def some(trials: Sequence[TrialFacts], problem: str) -> None:
         if trials:

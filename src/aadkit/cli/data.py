@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_decoder, show_table
+from aadkit.core.errors import InputError
 
 if TYPE_CHECKING:
     from aadkit.analysis.alignment import Sweep
@@ -51,13 +52,17 @@ def simulate(
 def inspect(
     data: Annotated[
         Path,
-        Argument(metavar="DATA", help="A manifest, a dataset's folder, an EEG file or a model."),
+        Argument(metavar="DATA", help="A manifest, a BIDS or dataset folder, EEG, or a model."),
     ],
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     alignment: Annotated[
         bool, Option("--alignment", help="Sweep the lag between sound and EEG, within 3 s.")
     ] = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="CSV", help="Write a first manifest for a recording or a BIDS folder."),
+    ] = None,
     model: flags.OwnModel = None,
     tracker: flags.OwnTracker = None,
     speech: flags.OwnSpeech = None,
@@ -65,14 +70,12 @@ def inspect(
     """Read everything, and show what it holds and what looks wrong."""
     from aadkit.analysis import inspection
     from aadkit.analysis.alignment import sweep
-    from aadkit.datasets import TABLE_SUFFIXES
     from aadkit.pipeline.fitting import survey
 
     if data.is_file() and files.holds(data, files.MODEL):
         _show_model(data, model=model, tracker=tracker, speech=speech)
         return
-    if data.is_file() and data.suffix.lower() not in {*TABLE_SUFFIXES, ".npy", ".wav", ".flac"}:
-        _show_recording(data)
+    if _is_unlisted(data, flags.reader_options(reader), out):
         return
     study = flags.open_study(data, subject, reader)
     facts = survey(study)
@@ -103,20 +106,30 @@ def _show_model(path: Path, **own: Any) -> None:
     output.print(f"Channels: {' '.join(decoder.channels)}")
 
 
-def _show_recording(path: Path) -> None:
-    from aadkit.core.errors import about, reading
-    from aadkit.core.raw import pick_channels
-    from aadkit.io.eeg import describe_triggers, open_eeg
+def _is_unlisted(data: Path, options: dict[str, str], out: Path | None) -> bool:
+    """Show a recording, or a BIDS folder that names no talkers, and tell whether it was one."""
+    from aadkit.cli import recordings
+    from aadkit.datasets import TABLE_SUFFIXES
+    from aadkit.datasets.public import list_files, recognised
+    from aadkit.io import bids
+    from aadkit.io.eeg.text import holds_samples
 
-    raw = open_eeg(path)
-    with reading(path, "EEG"), about(path):
-        names, triggers = pick_channels(raw, None), describe_triggers(raw)
-    rate = raw.info["sfreq"]
-    output.print(f"{path}: {raw.n_times / rate:g} s at {rate:g} Hz")
-    output.print(f"{len(names)} EEG channels: {' '.join(names)}")
-    output.print(f"Not used: {' '.join(n for n in raw.ch_names if n not in names) or 'none'}")
-    output.print(f"Triggers: {triggers}")
-    output.print("To decode it, list it with the talkers' sound in a manifest (docs/data.md).")
+    if out and out.exists():
+        raise InputError(f"--out {out} exists, and may hold your edits. Choose a new name.")
+    suffix = data.suffix.lower()
+    if data.is_file() and (suffix not in {*TABLE_SUFFIXES, ".wav", ".flac"} or holds_samples(data)):
+        recordings.show_recording(data, options, out)
+        return True
+    if data.is_dir() and (options or not (data / "trials.csv").is_file()):
+        found = list_files(data)
+        if (paths := bids.recordings(found)) and recognised(data, found, options) == "bids":
+            own = {key: value for key, value in options.items() if key != "dataset"}
+            return not recordings.show_bids(data, paths, own, out)["stream_1"].any()
+    if out:
+        raise InputError(
+            f"--out drafts a manifest from a recording or BIDS, and {data} is neither."
+        )
+    return False
 
 
 def _show_sweep(found: "Sweep") -> None:

@@ -77,6 +77,7 @@ def decode(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Decode trials with a saved decoder. They need no labels."""
+    from aadkit.core.channels import listed
     from aadkit.core.evidence import stack_decisions
     from aadkit.io.spreadsheet import write_csv
 
@@ -84,14 +85,17 @@ def decode(
     decoder = files.open_model(file, data, device, model=model, tracker=tracker, speech=speech)
     study = flags.open_study(data, subject, reader)
     own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
-    frames = []
+    frames, others = [], dict[str, str]()
     for trial in steps(study, "Decoding trials"):
+        others |= trial.left_out
         with about(f"{file} on {data}"):
             frames.append(own[trial.subject].decode(trial).to_frame())
     table = stack_decisions(frames)
     if table.empty:
         raise InputError(f"{data}: no trial is as long as one window. Check the sampling rates.")
     write_csv(out, table)
+    if others:
+        log.warning("These channels are left out: %s.", listed(others))
     if decoder.lookahead:
         log.warning("This decoder looks ahead: its decisions are not causal.")
     if faulty := int((table["valid"] == 0).sum()):

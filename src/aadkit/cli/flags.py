@@ -26,7 +26,7 @@ TRACKER_HELP = f"{_choices(TRACKERS, 'module:Name')} Add options as in default:s
 SPEECH_HELP = f"The speech feature. {_choices(FEATURES, 'module:name')}"
 _AGAIN = "Your own {} that the model file was fitted with, since the file holds no code."
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A manifest, or a dataset's folder.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A manifest, or a BIDS or dataset folder.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `aadkit fit` wrote.")]
 OutFolder = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
 OutTable = Annotated[Path, Option("--out", metavar="CSV", help="The table of decisions to write.")]
@@ -71,10 +71,8 @@ Jobs = Annotated[
 ]
 
 
-def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None) -> "Study":
-    """The trials that DATA, --subject and --reader select."""
-    from aadkit.datasets import load
-
+def reader_options(reader: list[str] | None) -> dict[str, str]:
+    """The values of --reader, by key."""
     options = {}
     for pair in reader or []:
         key, equals, value = pair.partition("=")
@@ -83,7 +81,14 @@ def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None)
         options[key.strip().replace("-", "_")] = value.strip()
     if "subjects" in options:
         raise InputError("A reader has no option subjects. Choose listeners with --subject.")
-    return load(data, subjects=subjects or (), **options)
+    return options
+
+
+def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None) -> "Study":
+    """The trials that DATA, --subject and --reader select."""
+    from aadkit.datasets import load
+
+    return load(data, subjects=subjects or (), **reader_options(reader))
 
 
 def one(flag: str, values: list[T] | None) -> T | None:

@@ -1,15 +1,25 @@
 """The one error that users are meant to see, and ways to raise it well."""
 
+import errno
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
+from tomllib import TOMLDecodeError
 from typing import Any, TypeVar
 
 from aadkit.core.shell import command
 
 T = TypeVar("T")
 _MOST_LISTED = 30
+_SHORTAGES = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE}
+_FAULTS = {
+    UnicodeDecodeError: "its text is not UTF-8",
+    PermissionError: "access is denied",
+    IsADirectoryError: "it is a folder",
+}
 
 
 class InputError(ValueError):
@@ -27,19 +37,57 @@ def about(source: object) -> Iterator[None]:
 
 @contextmanager
 def reading(source: object, kind: str, remedy: str = "Export or copy it again.") -> Iterator[None]:
-    """Turn whatever a third-party parser raises on a damaged file into an InputError."""
+    """Turn whatever a third-party parser raises on a damaged file into an InputError.
+
+    A parser's own words are for its developers, and stay in the error's ``__cause__``. A lack of
+    memory, disk space or a package is not the file's fault.
+    """
     try:
         yield
     except InputError:
         raise
-    except FileNotFoundError as error:
-        missing = error.filename or source
-        raise InputError(f"{missing} does not exist. Check the path.") from error
     except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        if isinstance(error, UnicodeDecodeError):
-            cause = "its text is not UTF-8"
-        raise InputError(f"{source} cannot be read as {kind} ({cause}). {remedy}") from error
+        causes = list(_causes(error))
+        if shortage := next(filter(_is_shortage, causes), None):
+            raise shortage from None
+        if package := next(filter(None, map(_absent_package, causes)), None):
+            install = command([sys.executable, "-m", "pip", "install", package])
+            raise InputError(f"{source} needs the package {package}. Run: {install}") from error
+        if isinstance(error, FileNotFoundError):
+            named = error.filename or (f"A file that belongs to {source}" * _exists(source))
+            raise InputError(f"{named or source} does not exist. Check the path.") from error
+        if isinstance(error, PermissionError):
+            remedy = "Close any program that has it open, and check its permissions."
+        raise InputError(f"{source} cannot be read as {kind}: {_fault(error)}. {remedy}") from error
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that it stands for: some parsers wrap all that goes wrong."""
+    while error:
+        yield error
+        error = error.__context__
+
+
+def _is_shortage(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES
+
+
+def _absent_package(error: BaseException) -> str | None:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return error.name.partition(".")[0]
+    asked = isinstance(error, RuntimeError) and re.search(r"pip install ([\w-]+)\n", str(error))
+    return asked[1] if asked else None  # MNE names it in its text alone
+
+
+def _exists(source: object) -> bool:
+    return isinstance(source, Path) and source.exists()
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, TOMLDecodeError):
+        return str(error)  # it gives the line, in plain words
+    known = (said for kind, said in _FAULTS.items() if isinstance(error, kind))
+    return next(known, "it is damaged, cut short or of another kind")
 
 
 def raise_all(source: object, problems: Sequence[str]) -> None:

@@ -1,43 +1,69 @@
-"""Taking EEG out of an MNE ``Raw``."""
+"""MNE's ``Raw`` and ``Epochs`` as recordings."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError
+from aadkit.core.recording import Event, Recording, epoched
 
-# Most file formats store no channel types, so MNE calls all of these EEG.
-_NOT_EEG = re.compile(
-    r".*(eog|ecg|ekg|emg).*|[hv]eo.?|(exg|gsr|erg|aux|sti|trig|acc|gyro)[\s_-]*[\dxyz]*"
-    r"|trigger|status|markers?|events?|resp|plet|temp|audio.*|stimtrak|counter|timestamps?",
-    re.IGNORECASE,
-)
+ANNOTATIONS = "annotations"
 
 
-def pick_channels(raw: Any, picks: Sequence[str] | None) -> list[str]:
-    """The named channels, in any letter case, or by default those that are EEG."""
-    if picks:
-        known = {name.casefold(): name for name in raw.ch_names}
-        if absent := [name for name in picks if name.casefold() not in known]:
-            raise InputError(
-                f"there is no channel {', '.join(absent)}. Choose among {' '.join(raw.ch_names)}."
-            )
-        return [known[name.casefold()] for name in picks]
-    kinds = zip(raw.ch_names, raw.get_channel_types(), strict=True)
-    names = [name for name, kind in kinds if kind == "eeg" and not _NOT_EEG.fullmatch(name)]
-    if not names:
-        raise InputError(
-            "no channel is EEG. Name the ones to use in the manifest's column 'channels' "
-            f"(in Python: picks), among {' '.join(raw.ch_names)}."
-        )
-    return names
+def samples_of(raw: Any) -> Recording:
+    """A ``Raw`` without its annotations. Samples that are on disk stay there."""
+
+    def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
+        volts = raw.get_data(list(columns), first, stop, verbose="error")
+        return np.ascontiguousarray(volts.T * 1e6)
+
+    return _described(Recording(raw.info["sfreq"], raw.n_times, tuple(raw.ch_names), fetch), raw)
 
 
-def microvolts(raw: Any, names: Sequence[str], start: int, stop: int) -> Array:
-    """(time, channel) samples. Spans that are annotated as bad become NaN."""
-    picks = [raw.ch_names.index(name) for name in names]
-    volts = raw.get_data(picks, start, stop, reject_by_annotation="NaN", verbose="error")
-    return np.ascontiguousarray(volts.T * 1e6)
+def from_raw(raw: Any) -> Recording:
+    """A ``Raw``, with its annotations as events."""
+    recording = samples_of(raw)
+    end = recording.duration - 1 / recording.rate
+    events = [
+        # MNE cuts an annotation short at the end, so a boundary's length there is not the cut's.
+        e._replace(duration=0.0) if e.names == ("boundary",) and e.time + e.duration > end else e
+        for e in events_of(raw.annotations, raw.first_time)
+    ]
+    return recording.with_events(events)
+
+
+def events_of(annotations: Any, origin: float = 0.0) -> Iterator[Event]:
+    """MNE's ``Annotations``, in seconds from ``origin``."""
+    parts = (annotations.onset, annotations.description, np.nan_to_num(annotations.duration))
+    for onset, text, duration in zip(*parts, strict=True):
+        yield Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
+
+
+def epochs_of(epochs: Any) -> Recording:
+    """``Epochs`` laid end to end, without their events."""
+    volts = epochs.get_data(verbose="error")
+    samples = 1e6 * np.hstack(list(volts)).T
+    recording = _described(Recording.of(samples, epochs.info["sfreq"], epochs.ch_names), epochs)
+    firsts = range(0, len(samples), volts.shape[2])
+    return epoched(recording, firsts, [float(epochs.times[0])] * len(firsts))
+
+
+def from_epochs(epochs: Any) -> Recording:
+    """``Epochs`` laid end to end, each with its event at its own time 0."""
+    recording, names = epochs_of(epochs), {code: name for name, code in epochs.event_id.items()}
+    codes = zip(recording.zeros, epochs.events[:, 2], strict=True)
+    return recording.with_events(Event(t, (names[c], str(c)), "epochs") for t, c in codes)
+
+
+def _described(recording: Recording, source: Any) -> Recording:
+    channels = source.info["chs"]
+    placed = (c for c in channels if np.isfinite(c["loc"][:3]).all() and c["loc"][:3].any())
+    return replace(
+        recording,
+        types=tuple(source.get_channel_types()),
+        bads=tuple(source.info["bads"]),
+        positions={c["ch_name"]: tuple(c["loc"][:3].tolist()) for c in placed},
+        steps={c["ch_name"]: 1e6 * c["cal"] * c["range"] or 1.0 for c in channels},
+    )

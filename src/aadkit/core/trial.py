@@ -1,8 +1,8 @@
 """What goes into the pipeline: one stretch of EEG, with the sound of each talker."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -12,10 +12,13 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
+from aadkit.core.channels import numbers, pick_channels
 from aadkit.core.errors import InputError, about
-from aadkit.core.raw import microvolts, pick_channels
+from aadkit.core.raw import epochs_of, from_raw
+from aadkit.core.recording import Position, Recording
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
+SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Trial:
         channels: names, by default "1", "2" and so on.
         bads: names of channels to ignore.
         audio: whether the streams are waveforms. By default, one column at 4 kHz or more is.
+        positions: where electrodes lie, by name: metres to the right, the front and the top.
+        left_out: the recording's other channels, each with what it is, to tell the user.
     """
 
     eeg: Array
@@ -62,6 +67,8 @@ class Trial:
     stimulus: str = ""
     speakers: str = ""
     condition: str = ""
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         def put(name: str, value: object) -> None:
@@ -74,9 +81,10 @@ class Trial:
             put("stream_rate", check_rate("stream_rate", self.stream_rate))
             put("eeg", _matrix("The EEG", self.eeg, "channel", limits.CHANNELS))
             put("streams", _streams(self.streams))
-            numbers = tuple(str(n) for n in range(1, self.eeg.shape[1] + 1))
-            put("channels", as_names("channels", self.channels) or numbers)
+            put("channels", as_names("channels", self.channels) or numbers(self.eeg.shape[1]))
             put("bads", as_names("bads", self.bads))
+            put("positions", _positions(self.positions))
+            expect("left_out", self.left_out, Mapping, "a mapping from channel to what it is")
             expect("audio", self.audio, int | np.bool_ | None, "True, False or None")
             put("attended", Attention.of(self.attended))
             self._check()
@@ -118,29 +126,73 @@ class Trial:
         picks: Sequence[str] | None = None,
         **details: Any,
     ) -> "Trial":
-        """Take the EEG, in microvolts, from an MNE ``Raw``.
+        """Take the EEG, in microvolts, from an MNE ``Raw``, or from ``Epochs`` with one epoch.
 
-        The streams begin ``start`` seconds into it. Only EEG channels are used unless ``picks``
-        names others. ``details`` are the constructor's keywords, such as ``subject``.
+        The streams begin ``start`` seconds into it, or after the epoch's time 0. Only EEG channels
+        are used unless ``picks`` names others. ``details`` are the constructor's keywords, such as
+        ``subject``.
         """
-        if not hasattr(raw, "n_times"):
-            refuse("raw", raw, "an MNE Raw")
+        if not hasattr(raw, "get_channel_types") or not (
+            hasattr(raw, "n_times") or hasattr(raw, "events")
+        ):
+            refuse("raw", raw, "an MNE Raw, or one epoch of MNE Epochs")
         expect("start", start, Real, "seconds, as a number")
         if unknown := set(details) - {field.name for field in fields(cls) if field.kw_only}:
             raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
         if "channels" in details:
             raise InputError("The channels come from the Raw. Choose among them with picks.")
-        rate, streams = raw.info["sfreq"], _streams(streams)
+        if hasattr(raw, "n_times"):
+            recording, zero = from_raw(raw), 0.0
+        elif len(raw.events) == 1:
+            recording, zero = epochs_of(raw), -float(raw.times[0])
+        else:
+            raise InputError(
+                f"These are {len(raw.events)} epochs. Give one, as epochs[0], or use from_epochs."
+            )
+        streams = _streams(streams)
         with about("The recording"):
-            names = pick_channels(raw, as_names("picks", picks))
-        if not 0 <= start < raw.n_times / rate:
-            raise InputError(f"start is {start:g} s, outside the {raw.n_times / rate:g} s of EEG.")
+            details = channel_details(recording, as_names("picks", picks)) | details
+        if not -recording.lead <= zero + start < recording.duration:
+            raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
         seconds = max(map(len, streams), default=0) / check_rate("stream_rate", stream_rate)
-        first = round(start * rate)
-        stop = min(raw.n_times, first + math.ceil(seconds * rate))
-        eeg = microvolts(raw, names, first, stop)
-        details.setdefault("bads", [name for name in raw.info["bads"] if name in names])
-        return cls(eeg, rate, streams, stream_rate, attended, channels=names, **details)
+        if seam := recording.next_break(zero + start):
+            if seam.time - start < min(seconds, recording.duration - start) - SLACK:
+                raise InputError(
+                    f"The recording has a break of unknown length at {seam.time:.3f} s "
+                    f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
+                    f"after {seam.time - start:.3f} s, and make another Trial of the rest."
+                )
+            seconds = min(seconds, seam.time - start)
+        whole = math.ceil(seconds * recording.rate - 1e-6) / recording.rate
+        eeg = recording.read(details["channels"], zero + start, whole)
+        return cls(eeg, recording.rate, streams, stream_rate, attended, **details)
+
+    @classmethod
+    def from_epochs(
+        cls,
+        epochs: Any,
+        streams: Sequence[Sequence[Array]],
+        stream_rate: float,
+        attended: Sequence[Attended] | None = None,
+        **details: Any,
+    ) -> "list[Trial]":
+        """One trial for each of MNE's ``Epochs``, with an item of ``streams`` and of ``attended``
+        for each. Trials are named 1, 2 and so on. ``details`` are as for ``from_raw``."""
+        if not hasattr(epochs, "events"):
+            refuse("epochs", epochs, "MNE Epochs")
+        count = len(epochs.drop_bad(verbose="error"))
+        heard = as_list("streams", streams, "a list with the talkers of each epoch")
+        labels = [None] * count if attended is None else as_list("attended", attended, "a list")
+        if not count == len(heard) == len(labels):
+            raise InputError(
+                f"There are {count} epochs, and {len(heard)} items in streams and {len(labels)} in "
+                "attended. Give one for each epoch that was kept; epochs.selection lists them."
+            )
+        trials = (
+            cls.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details)
+            for n in range(count)
+        )
+        return [replace(trial, trial=str(n)) for n, trial in enumerate(trials, 1)]
 
     @property
     def info(self) -> TrialInfo:
@@ -193,6 +245,30 @@ def as_numbers(what: str, values: Any) -> Array:
     if array.dtype.kind not in "fiu":
         raise InputError(f"{what} has the type {array.dtype}. Give an array of real numbers.")
     return array
+
+
+def _positions(given: Mapping[str, Position]) -> dict[str, Position]:
+    takes = "a mapping from channel to (x, y, z)"
+    expect("positions", given, Mapping, takes)
+    places = as_numbers("positions", list(given.values()) or np.zeros((0, 3)))
+    if places.shape[1:] != (3,) or not np.isfinite(places).all():
+        refuse("positions", given, takes)
+    return dict(zip(given, map(tuple, places.tolist()), strict=True))
+
+
+def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
+    """The keywords of a Trial that describe the ``picks``, or by default the EEG channels."""
+    names = pick_channels(recording.channels, recording.others, picks)
+    limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
+    others = {
+        n: recording.others.get(n, "not chosen") for n in recording.channels if n not in names
+    }
+    return {
+        "channels": names,
+        "bads": [name for name in names if name in recording.bads],
+        "positions": {n: recording.positions[n] for n in names if n in recording.positions},
+        "left_out": others,
+    }
 
 
 def _streams(streams: Sequence[Array]) -> tuple[Array, ...]:

@@ -2,37 +2,55 @@
 
 from collections.abc import Iterable
 from os import PathLike
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from aadkit.core.arguments import as_names, as_path
 from aadkit.core.errors import InputError
 from aadkit.core.study import Study
 from aadkit.datasets.public import read_public
-from aadkit.io.manifest import read_manifest
+from aadkit.io.eeg.text import holds_samples
+from aadkit.io.manifest import REQUIRED, read_manifest
+from aadkit.io.tables import Table, as_table, read_table
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ""}
 
 
 def load(
-    data: str | PathLike[str], /, *, subjects: Iterable[str] | str | None = (), **options: Any
+    data: str | PathLike[str] | pd.DataFrame,
+    /,
+    *,
+    subjects: Iterable[str] | str | None = (),
+    **options: Any,
 ) -> Study:
-    """Open a manifest, or a public dataset's folder, as a sequence of trials.
+    """Open a manifest, a BIDS folder or a public dataset's folder, as a sequence of trials.
 
-    Signals are read when a trial is used. ``subjects`` keeps only those listeners, and spares
-    reading the others' files. ``options`` go to the dataset's reader; see docs/datasets.md.
+    A manifest may be a DataFrame, with paths from the working folder. Signals are read when a
+    trial is used. ``subjects`` keeps only those listeners, and spares reading the others' files.
+    ``options`` go to the folder's reader; see docs/datasets.md.
     """
-    path, wanted = as_path("data", data), as_names("subjects", subjects)
+    wanted = as_names("subjects", subjects)
+    if isinstance(data, pd.DataFrame):
+        cells = data.astype(object).where(data.notna(), None).to_dict("records")
+        return _manifest(as_table(Path("DataFrame"), cells, REQUIRED), options).select(wanted)
+    path = as_path("data", data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a manifest or a dataset's folder.")
-    if (path / "trials.csv").is_file():
+    if (path / "trials.csv").is_file() and not options:
         path /= "trials.csv"
     if path.is_dir():
         return read_public(path, options, wanted).select(wanted)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    if path.suffix.lower() not in TABLE_SUFFIXES or holds_samples(path):
         raise InputError(
             f"{path} is a single file, and a trial needs EEG and the talkers' sound. List them in "
             "a manifest (CSV or xlsx; see docs/data.md), or give a dataset's whole folder."
         )
+    return _manifest(read_table(path, REQUIRED), options).select(wanted)
+
+
+def _manifest(table: Table, options: dict[str, Any]) -> Study:
     if options:
-        raise InputError(f"{path} is a manifest, and reader options are for public datasets.")
-    return read_manifest(path).select(wanted)
+        raise InputError(f"{table.path} is a manifest, and reader options are for folders.")
+    return read_manifest(table)

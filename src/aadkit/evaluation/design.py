@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.attention import Attention
+from aadkit.core.recording import Position
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import Settings
 from aadkit.trackers.base import Tracker
@@ -106,7 +107,8 @@ class FitEntry(_Stored):
 
 class Design(_Stored):
     """``recipe`` is the title of the one that was run, and ``joined`` lists the folders that this
-    one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran."""
+    one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran, and
+    ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave."""
 
     source: str
     dataset: str
@@ -115,6 +117,8 @@ class Design(_Stored):
     failures: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
+    leaks: tuple[str, ...] = ()
+    cap: dict[str, Position | None] = {}
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
     command: str = ""

@@ -111,7 +111,7 @@ def _index(path: Path) -> dict[str, Any]:
         run: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
         check_stamp(path, run, "result folder", FOLDER_VERSION)
         if not all(name.isidentifier() for name in run["tables"]):
-            raise ValueError("a table's name is a path")
+            raise InputError(f"{path} is damaged: a table's name is a path. Choose another folder.")
     return run
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError
 from aadkit.frontend.filters import BandPass, scaling
 from aadkit.frontend.gaps import GapBridge
@@ -24,6 +25,13 @@ def eeg_stages(
     delay: int,
 ) -> list[Stage]:
     """From a recording with these ``channels`` at this ``rate``, to what a model reads."""
+    unnamed = are_unnamed(channels) and are_unnamed(inputs.recorded)
+    if unnamed and len(channels) > len(inputs.recorded):
+        raise InputError(
+            f"The EEG has {len(channels)} columns without names, and the model was fitted on "
+            f"{len(inputs.recorded)}, so nothing says which are the same channels. Give it the "
+            "same columns."
+        )
     columns = _find_columns(channels, inputs.channels)
     top = max(high for _, high in inputs.bands)
     if rate < min(2 * top, inputs.eeg_rate):
@@ -109,6 +117,8 @@ def _channel_remedy(given: Sequence[str], wanted: Sequence[str]) -> str:
         return f"Its columns have no names. Give them {naming}."
     if all(name.isdecimal() for name in wanted) and not given[0].isdecimal():
         return f"The model was fitted on columns without names. Name them {naming}, and fit again."
+    if others := set(not_eeg(wanted)) - set(given):
+        return f"{min(others)} is not taken for EEG. Fit again, or name all the channels {naming}."
     return (
         "Give a recording that has them, or fit a model on those it has, with frontend.channels "
         "in a --config file."

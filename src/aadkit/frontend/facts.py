@@ -1,10 +1,14 @@
 """What is known of a trial once it has been read, without keeping its samples."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
+from aadkit.core.channels import listed
+from aadkit.core.recording import Position
 from aadkit.core.storage import digest
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.frontend.gaps import stuck_samples
@@ -18,7 +22,8 @@ class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
     Trials whose EEG overlaps have some of their ``eeg_marks`` in common.
-    ``faulty`` channels are missing or stuck for part of the trial."""
+    ``faulty`` channels are missing or stuck for part of the trial. ``echoes`` carry the sound,
+    and are looked for only when a study is surveyed."""
 
     info: TrialInfo
     key: str
@@ -35,6 +40,9 @@ class TrialFacts:
     stream_rate: float
     audio: bool
     features: int
+    positions: Mapping[str, Position] = field(default_factory=dict, hash=False)
+    left_out: Mapping[str, str] = field(default_factory=dict, hash=False)
+    echoes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, trial: Trial) -> "TrialFacts":
@@ -60,7 +68,40 @@ class TrialFacts:
             stream_rate=trial.stream_rate,
             audio=bool(trial.audio),
             features=trial.streams[0].shape[1],
+            positions=trial.positions,
+            left_out=trial.left_out,
         )
+
+
+def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:
+    """Every channel of these trials, with the first position that a file gives for it."""
+    placed = {name: place for trial in trials[::-1] for name, place in trial.positions.items()}
+    return {name: placed.get(name) for trial in trials for name in trial.channels}
+
+
+def on_left_out(trials: Sequence[TrialFacts]) -> list[str]:
+    """A sentence that names the recordings' other channels, if they have any."""
+    others = {name: kind for trial in trials for name, kind in trial.left_out.items()}
+    return [f"These channels are left out: {listed(others)}."] if others else []
+
+
+def on_echoes(trials: Sequence[TrialFacts], used: Collection[str] | None = None) -> list[str]:
+    """A warning of channels, among any that are ``used``, that carry the sound in a third of a
+    listener's trials. In a single one, a strong response can look like that."""
+    counts = Counter(trial.info.subject for trial in trials)
+    seen = Counter((t.info.subject, name) for t in trials for name in t.echoes)
+    found: Counter[str] = Counter()
+    for (subject, name), count in seen.items():
+        if 3 * count >= counts[subject] and (used is None or name in used):
+            found[name] += count
+    if not found:
+        return []
+    return [
+        f"{', '.join(list(found)[:8])}{' and others' * (len(found) > 8)}: in "
+        f"{max(found.values())} trial(s) this follows a talker at no lag, far better than a brain "
+        "can. It is likely a copy of the sound, or picks it up, and would give the answer away. "
+        "Name it in the column bad_channels."
+    ]
 
 
 def _opening(stream: Array, rate: float) -> str:

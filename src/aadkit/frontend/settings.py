@@ -1,14 +1,17 @@
 """What the front end does, and what it expects to be given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from aadkit.core import caps
+from aadkit.core.caps import Cap
+from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, cap_of
 
 SUBBANDS = {
     "delta": (0.5, 4.0),
@@ -18,7 +21,6 @@ SUBBANDS = {
     "gamma": (30.0, 50.0),
 }
 ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
-_MASTOIDS = [("m1", "m2"), ("a1", "a2"), ("tp9", "tp10")]
 _NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
 
 
@@ -79,11 +81,12 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
                 f", and those of {other.info} are {describe_streams(other.audio, other.features)}"
                 ". Give one model one kind."
             )
+    check_columns(trials)
     channels = _common_channels(trials, settings)
     return Inputs(
         channels=channels,
         recorded=first.channels,
-        reference=_reference(channels, settings.reference),
+        reference=_reference(channels, settings.reference, cap_of(trials)),
         bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
         eeg_rate=first.eeg_rate,
         stream_rate=first.stream_rate,
@@ -91,6 +94,18 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
         features=first.features,
         talkers=len(first.stream_keys),
     )
+
+
+def check_columns(trials: Sequence[TrialFacts]) -> None:
+    """Refuse EEG without names whose trials differ in width: nothing says which column lacks."""
+    widths = {len(t.channels): t.info for t in trials[::-1] if are_unnamed(t.channels)}
+    if len(widths) > 1:
+        (few, one), *_, (many, other) = sorted(widths.items(), key=lambda item: item[0])
+        raise InputError(
+            f"The EEG of {one} has {few} columns and that of {other} has {many}, without names, so "
+            "nothing says which channels are missing. Name the columns in the manifest's column "
+            "'channels', or with channels= in Python."
+        )
 
 
 def fold_case(names: Sequence[str]) -> set[str]:
@@ -121,22 +136,33 @@ def _common_channels(trials: Sequence[TrialFacts], settings: FrontendSettings) -
     return kept
 
 
-def _reference(channels: tuple[str, ...], reference: str | tuple[str, ...]) -> tuple[str, ...]:
+def _reference(
+    channels: tuple[str, ...], reference: str | tuple[str, ...], cap: Cap
+) -> tuple[str, ...]:
     named = {name.casefold(): name for name in channels}
     if not isinstance(reference, str):
         if absent := fold_case(reference) - set(named):
             raise InputError(f"frontend.reference names {sorted(absent)}, which the EEG lacks.")
         return tuple(named[name.casefold()] for name in reference)
     if reference == "mastoids":
-        for pair in _MASTOIDS + _NEAR_MASTOIDS:
-            if set(pair) <= set(named):
-                found = tuple(named[name] for name in pair)
-                if pair in _NEAR_MASTOIDS:
-                    log.warning("No mastoid channels: the reference is %s and %s.", *found)
-                return found
+        if found := _mastoids(named, cap):
+            return found
         log.warning("No channels at or near the mastoids: the reference is the average.")
     # Subtracting the average from one or two channels would erase most of the signal.
     return () if reference == "none" or len(channels) < 3 else channels
+
+
+def _mastoids(named: Mapping[str, str], cap: Cap) -> tuple[str, ...]:
+    """The channels at the mastoids, or else beside them. ``named`` is keyed in lower case."""
+    ears = [] if caps.is_numbered(cap) else [("a1", "a2")]
+    for pair in [("m1", "m2"), *ears, ("tp9", "tp10")]:
+        if set(pair) <= set(named):
+            return tuple(named[name] for name in pair)
+    standard = (pair for pair in _NEAR_MASTOIDS if set(pair) <= set(named))
+    near = tuple(map(named.__getitem__, next(standard, ()))) or caps.near_mastoids(cap, named)
+    if near:
+        log.warning("No mastoid channels: the reference is %s and %s.", *near)
+    return near
 
 
 def _bands(settings: FrontendSettings, rate: float) -> tuple[tuple[float, float], ...]:

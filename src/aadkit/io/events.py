@@ -36,6 +36,12 @@ def read_events(path: Path, talkers: int) -> Attention:
     return Attention.of(starts.items())
 
 
+def names_talker(table: Table) -> bool:
+    """Whether a table of events says who is attended, so that ``read_events`` can read it."""
+    kinds = (row.get("trial_type", "") for row in table.rows.values())
+    return "attended" in table.columns or any(map(_NAMED.fullmatch, kinds))
+
+
 def _attention_cells(table: Table) -> dict[int, str]:
     """The talker in each row that is about attention."""
     kinds = {number: row.get("trial_type", "") for number, row in table.rows.items()}

@@ -18,13 +18,11 @@ AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
 
 
 @dataclass(frozen=True)
-class Recording:
+class Series:
     """(time, column) samples at ``rate`` Hz."""
 
     samples: Array
     rate: float
-    channels: tuple[str, ...] = ()
-    bads: tuple[str, ...] = ()
 
     @property
     def duration(self) -> float:
@@ -32,7 +30,7 @@ class Recording:
         return len(self.samples) / self.rate
 
 
-def open_array(path: Path, rate: float, column: str) -> Recording:
+def open_array(path: Path, rate: float, column: str) -> Series:
     """Map a ``.npy`` file of (time, column) into memory, without reading it."""
     remedy = "Save plain numbers with numpy.save; pickled objects are never loaded."
     with reading(path, "an array of numbers", remedy):
@@ -48,10 +46,10 @@ def open_array(path: Path, rate: float, column: str) -> Recording:
             f"{path} has shape {shape}, which looks like ({column}, time). "
             f"Transpose it to (time, {column})."
         )
-    return Recording(samples.reshape(shape[0], -1), rate)
+    return Series(samples.reshape(shape[0], -1), rate)
 
 
-def read_audio(path: Path) -> Recording:
+def read_audio(path: Path) -> Series:
     """Read a sound file."""
     remedy = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
     with reading(path, "audio", remedy), path.open("rb") as raw, soundfile.SoundFile(raw) as file:
@@ -60,10 +58,10 @@ def read_audio(path: Path) -> Recording:
             limits.check("seconds", seconds, limits.TRIAL_SECONDS, "Split the file.")
         if not file.frames:
             raise InputError(f"{path} holds no sound. Export it again.")
-        return Recording(file.read(dtype="float32", always_2d=True), file.samplerate)
+        return Series(file.read(dtype="float32", always_2d=True), file.samplerate)
 
 
-def read_talkers(sources: Sequence[tuple[Path, int | None]]) -> list[Recording]:
+def read_talkers(sources: Sequence[tuple[Path, int | None]]) -> list[Series]:
     """One waveform for each (file, channel from 1 or None), all at the highest of their rates.
 
     One file that stands for all the talkers has one of them on each channel, in order.
@@ -89,5 +87,5 @@ def read_talkers(sources: Sequence[tuple[Path, int | None]]) -> list[Recording]:
         if files[path].rate != rate:
             ratio = Fraction(int(rate), int(files[path].rate))
             wave = signal.resample_poly(wave, ratio.numerator, ratio.denominator)
-        talkers.append(Recording(wave[:, None], rate))
+        talkers.append(Series(wave[:, None], rate))
     return talkers

@@ -2,7 +2,9 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import TypeVar
@@ -14,13 +16,15 @@ from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import TrialInfo, check_rate
 from aadkit.io.events import read_events
-from aadkit.io.manifest_row import Row, read_row
-from aadkit.io.tables import Table, is_blank, read_table, talker_index
+from aadkit.io.manifest_row import read_row
+from aadkit.io.placement import Row
+from aadkit.io.tables import Table, is_blank, talker_index
 
 T = TypeVar("T")
 _NO_STREAM: tuple[Path, int | None] = (Path(), None)
+_NO_LABELS: tuple[Attention, Path | None] = (Attention(), None)
 _GROUPS = ("stimulus", "speakers", "condition")
-_REQUIRED = ("subject", "trial", "eeg", "stream_1", "stream_2")
+REQUIRED = ("subject", "trial", "eeg", "stream_1", "stream_2")
 _OPTIONAL = (
     "attended",
     "eeg_rate",
@@ -29,6 +33,7 @@ _OPTIONAL = (
     "duration",
     "trigger",
     "occurrence",
+    "epoch",
     "channels",
     "bad_channels",
     "eeg_stream",
@@ -38,15 +43,18 @@ _OPTIONAL = (
 )
 
 
-def read_manifest(path: Path) -> Study:
-    """Check every cell, and return the trials unread."""
-    table = read_table(path, _REQUIRED)
+def read_manifest(table: Table) -> Study:
+    """Check every cell of a table with the ``REQUIRED`` columns, and return the trials unread."""
+    path = table.path
     with about(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
     _note_ignored(table)
     problems: list[str] = []
     rows = [_Cells(table, number, problems).row() for number in table.rows]
-    raise_all(path, problems + _clashes(dict(zip(table.rows, rows, strict=True))))
+    numbered = dict(zip(table.rows, rows, strict=True))
+    raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
+    uses = Counter(row.eeg for row in rows)
+    rows = [replace(row, alone=uses[row.eeg] == 1) for row in rows]
     _note_restarts(path, rows)
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
     entries = tuple(Entry(row.info, partial(read_row, row)) for row in rows)
@@ -54,7 +62,7 @@ def read_manifest(path: Path) -> Study:
 
 
 def _note_ignored(table: Table) -> None:
-    known = {*_REQUIRED, *_OPTIONAL, *table.numbered("stream"), "origin"}
+    known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), "origin"}
     ignored = [column for column in table.columns if column not in known]
     if ignored:
         log.info("%s: these columns are not used: %s.", table.path, ", ".join(ignored))
@@ -71,6 +79,7 @@ def _note_restarts(path: Path, rows: list[Row]) -> None:
             row.eeg,
             row.trigger,
             row.occurrence,
+            row.epoch,
             row.streams,
             round((row.start or 0) + seconds, 2),
         )
@@ -102,6 +111,18 @@ def _clashes(rows: dict[int, Row]) -> list[str]:
                 "case. Write one listener one way."
             )
     return problems
+
+
+def _without_start(table: Table, rows: dict[int, Row]) -> list[str]:
+    """An empty eeg_start among filled ones was forgotten, and as 0 would decode at chance."""
+    timed = {(row.eeg, row.anchored) for row in rows.values() if row.start is not None}
+    return [
+        f"row {number}, column eeg_start: it is empty, and other rows of {row.eeg.name} have one. "
+        "Give it in seconds; 0 if that is right."
+        for number, row in rows.items()
+        if is_blank(table.rows[number].get("eeg_start", "")) and row.eeg != Path()
+        if not timed.isdisjoint({(row.eeg, True), (row.eeg, row.anchored)})
+    ]
 
 
 def find_file(folder: Path, cell: str) -> Path:
@@ -142,6 +163,9 @@ class _Cells:
         eeg = self._get("eeg", lambda column: find_file(self._folder, self._cells[column]), Path())
         streams = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
         subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
+        attention, labels = self._get(
+            "attended", partial(self._attention, len(streams)), _NO_LABELS
+        )
         return Row(
             place=f"{self._table.path}, row {self._number}",
             info=TrialInfo(subject, trial, *map(self._text, _GROUPS)),
@@ -152,6 +176,7 @@ class _Cells:
             bads=self._names("bad_channels"),
             trigger=self._text("trigger"),
             occurrence=self._get("occurrence", self._count, None),
+            epoch=self._get("epoch", self._count, None),
             start=self._get("eeg_start", partial(self._table.number, self._number), None),
             duration=self._get("duration", self._positive, None),
             streams=streams,
@@ -159,7 +184,8 @@ class _Cells:
                 "stream_rate", partial(self._rate, [p for p, _ in streams]), None
             ),
             stream_start=self._get("stream_start", self._not_negative, None),
-            attention=self._get("attended", partial(self._attention, len(streams)), Attention()),
+            attention=attention,
+            labels=labels,
             onsets_from=self._get("onsets_from", self._origin, ""),
         )
 
@@ -211,8 +237,9 @@ class _Cells:
         origins = {name: name for name in ("trial", "recording", "streams")}
         return self._text(column) and choose("origin", self._text(column), origins)
 
-    def _attention(self, talkers: int, column: str) -> Attention:
+    def _attention(self, talkers: int, column: str) -> tuple[Attention, Path | None]:
         cell = self._cells.get(column, "")
         if is_blank(cell) or not re.search(r"\.[a-zA-Z]|[/\\]", cell):
-            return Attention.of(talker_index(cell, talkers))
-        return read_events(find_file(self._folder, cell), talkers)
+            return Attention.of(talker_index(cell, talkers)), None
+        path = find_file(self._folder, cell)
+        return read_events(path, talkers), path

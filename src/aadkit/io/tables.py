@@ -4,11 +4,12 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from aadkit.core import limits
 from aadkit.core.errors import InputError, about, raise_all, reading
@@ -121,8 +122,9 @@ def _cell_text(cell: object) -> str:
     return "" if value is None else str(value)
 
 
-def read_table(path: Path, required: Collection[str]) -> Table:
-    """Read a CSV, TSV or xlsx file whose header row holds the ``required`` columns."""
+def read_table(path: Path, required: Collection[str], empty: bool = False) -> Table:
+    """Read a CSV, TSV or xlsx file whose header row holds the ``required`` columns. It must have
+    rows, unless it may be ``empty``."""
     with reading(path, "a table", "Save it as CSV in UTF-8, or as xlsx."):
         with about(path):
             limits.check("bytes", path.stat().st_size, limits.TABLE_BYTES, "Split the table.")
@@ -137,6 +139,8 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 closest = max(closest, names, key=partial(_likeness, required))
     if len(found) > 1:
         raise InputError(f"{path} has such a table on {len(found)} sheets. Keep one of them.")
+    if found and not (found[0].rows or empty):
+        raise InputError(f"{path} has a header and no rows. Add them.")
     if found:
         return found[0]
     if not any(closest):
@@ -145,6 +149,26 @@ def read_table(path: Path, required: Collection[str]) -> Table:
         f"{path} has no column {', '.join(c for c in required if c not in closest)}. Its header "
         f"row needs {', '.join(required)}; the closest row has {', '.join(closest)[:200]!r}."
     )
+
+
+def as_table(path: Path, rows: Sequence[Mapping[Any, Any]], required: Collection[str]) -> Table:
+    """Rows that are in memory, numbered from 0, as if they had been saved at ``path``."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    names = [_column_name(str(column)) for column in columns]
+    if absent := [column for column in required if column not in names]:
+        raise InputError(
+            f"{path} has no column {', '.join(absent)}. It needs {', '.join(required)}, and rows."
+        )
+    cells = ([_value_text(row.get(column)) for column in columns] for row in rows)
+    return _collect(path, names, enumerate(cells), "")
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ";".join(map(_value_text, value))
+    if isinstance(value, float):  # a column of whole numbers with a gap is stored as floats
+        return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _likeness(required: Collection[str], names: list[str]) -> tuple[int, int]:
@@ -171,6 +195,4 @@ def _collect(
             )
         kept[number] = dict(zip(names, chain(cells, [""] * len(names)), strict=False))
     raise_all(path, problems)
-    if not kept:
-        raise InputError(f"{path} has a header and no rows. Add them.")
     return Table(path, tuple(filter(None, names)), kept, separator)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aadkit.core.attention import UNKNOWN
-from aadkit.core.errors import InputError, raise_all
-from aadkit.core.progress import steps
+from aadkit.core.errors import InputError, about, raise_all
+from aadkit.core.progress import log, steps
 from aadkit.core.protocols import Fold, inner_split
 from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.echoes import echoes
+from aadkit.frontend.facts import TrialFacts, on_left_out
+from aadkit.frontend.settings import check_columns
 from aadkit.models.base import Fit, Task
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
@@ -23,12 +25,18 @@ def survey(study: Study) -> list[TrialFacts]:
     facts, problems = [], []
     for entry in steps(study.entries, "Reading trials"):
         try:
-            facts.append(TrialFacts.of(entry.read()))
+            trial = entry.read()
+            facts.append(replace(TrialFacts.of(trial), echoes=echoes(trial)))
         except InputError as error:
             problems.append(str(error).removeprefix(f"{study.source}, "))
     raise_all(study.source, problems)
     if not facts:
         raise InputError(f"{study.source}: there are no trials. Give at least one.")
+    with about(study.source):
+        for subject in study.subjects:
+            check_columns([trial for trial in facts if trial.info.subject == subject])
+    for sentence in on_left_out(facts):
+        log.warning("%s", sentence)
     return facts
 
 

@@ -11,7 +11,7 @@ from aadkit.core.progress import log
 from aadkit.core.protocols import Fold
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, on_echoes
 from aadkit.frontend.settings import Inputs, resolve_inputs
 from aadkit.models.base import Fit
 from aadkit.models.diagnosis import diagnose, kept_epoch
@@ -59,6 +59,8 @@ class Request:
             if prior
             else resolve_inputs(facts, settings.frontend)
         )
+        for sentence in on_echoes(facts, frontend.inputs.channels):
+            log.warning("%s", sentence)
         prepare(frontend, study.entries, facts, cache)
         inner = _inner_folds(settings, facts, self.config.protocol)
         scorer, fit = fit_scorer(setup, frontend, facts, inner=inner, cache=cache, prior=prior)

@@ -1,5 +1,6 @@
 """Figures of what the models learned."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from aadkit.core.caps import locate
+from aadkit.core.recording import Position
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import (
     GREY,
@@ -57,7 +60,7 @@ def training(results: Results) -> Figure | None:
 
 def patterns(results: Results) -> Figure | None:
     """How the EEG covaries with the attended envelope: over lags, and on the scalp where the
-    channels have standard names. Unlike a decoder's weights, this can be read as a response."""
+    channels' places are known. Unlike a decoder's weights, this can be read as a response."""
     table = results.table("patterns")
     if table.empty:
         return None
@@ -74,6 +77,7 @@ def patterns(results: Results) -> Figure | None:
     say_left_out(
         figure, [fit for fit in wide if fit not in fits], "being alike or for lack of room"
     )
+    places = locate(results.design.cap or dict.fromkeys(table["channel"]))
     grid = figure.subplots(len(fits), 4, squeeze=False, width_ratios=[2.2, 1, 1, 1])
     for (ax, *maps), fit in zip(grid, fits, strict=True):
         values = wide[fit]
@@ -82,23 +86,23 @@ def patterns(results: Results) -> Figure | None:
         )
         ax.set(xlabel="EEG after the sound (ms)", ylabel="Covariance (a.u.)")
         ax.set_title(wrapped(fit), loc="left")
-        _scalp_maps(maps, values)
+        _scalp_maps(maps, values, places)
     return figure
 
 
-def _scalp_maps(axes: list[Any], values: pd.DataFrame) -> None:
+def _scalp_maps(axes: list[Any], values: pd.DataFrame, places: Mapping[str, Position]) -> None:
     import mne
 
-    montage = mne.channels.make_standard_montage("colin27_1005")
-    known = {name.casefold(): name for name in montage.ch_names}
-    placed = values.T.groupby(lambda name: known.get(name.casefold())).mean().T
-    spots = montage.get_positions()["ch_pos"]
-    placed = placed.loc[:, ~pd.DataFrame([spots[name] for name in placed]).duplicated().to_numpy()]
+    # Channels that differ in letter case, or are old and new names of one place, share a spot.
+    spots = values.T.groupby(lambda name: str(places[name]) if name in places else None)
+    placed = spots.mean().T
     if placed.shape[1] < _FEWEST_ELECTRODES:
         for ax in axes:
             ax.set_axis_off()
         return
-    info = mne.create_info(list(placed), 1.0, "eeg").set_montage(montage)
+    positions = {str(place): np.array(place) for place in places.values()}
+    montage = mne.channels.make_dig_montage(positions, coord_frame="head")
+    info = mne.create_info(list(placed), 1.0, "eeg").set_montage(montage, verbose="error")
     most = np.abs(placed.to_numpy()).max()
     for ax, lag in zip(axes, _MAP_LAGS, strict=True):
         row = placed.iloc[np.abs(placed.index - lag).argmin()]

@@ -24,6 +24,7 @@ READERS = Registry(
         "ms-aasd": "aadkit.datasets.public.ms_aasd:READER",
         "aasd": "aadkit.datasets.public.aasd:READER",
         "cnd": "aadkit.datasets.public.cnd:READER",
+        "bids": "aadkit.datasets.public.bids:READER",
     },
 )
 _DEEPEST = 4  # folders below the one given
@@ -45,7 +46,7 @@ def _recognises(name: str, root: Path, files: list[Path], among_others: bool) ->
     return reader.recognise(files)
 
 
-def _files(root: Path) -> list[Path]:
+def list_files(root: Path) -> list[Path]:
     """Hidden folders count, for MS-AASD keeps its EEG in one; macOS's shadow files do not."""
     found: list[Path] = []
     for folder, folders, names in os.walk(root, followlinks=True):
@@ -57,33 +58,44 @@ def _files(root: Path) -> list[Path]:
     return sorted(found)
 
 
-def read_public(root: Path, options: Mapping[str, Any], subjects: Collection[str]) -> Study:
-    """Open the dataset in a folder, with at least these listeners; all if none is named.
-
-    The option ``dataset`` names it where several would fit.
-    """
-    files, options = _files(root), dict(options)
-    candidates = [str(options.pop("dataset")).lower()] if "dataset" in options else list(READERS)
+def recognised(root: Path, files: list[Path], options: Mapping[str, Any]) -> str:
+    """The name of the one reader for a folder's files."""
+    candidates = [str(options["dataset"]).lower()] if "dataset" in options else list(READERS)
     names = [name for name in candidates if _recognises(name, root, files, len(candidates) > 1)]
     if not names:
+        if root / "trials.csv" in files:
+            raise InputError(f"{root} holds a manifest, and reader options are for other folders.")
         archives = " Unpack its archives first." if any(f.suffix == ".zip" for f in files) else ""
         raise InputError(
             f"{root} holds neither a trials.csv nor one of the datasets {', '.join(candidates)}."
             f"{archives} For other recordings, write a manifest (docs/data.md)."
         )
+    if len(names) > 1:  # a dataset may ship its raw recordings as BIDS beside its own form
+        names = [name for name in names if name != "bids"]
     if len(names) > 1:
         raise InputError(
             f"{root} holds files of {' and '.join(names)}. Give one dataset's own folder, or "
             f"choose with --reader dataset={names[0]}."
         )
-    reader = _reader(names[0], root)
-    chosen = reader.options.parse(options, f"Reader {names[0]}")
+    return names[0]
+
+
+def read_public(root: Path, options: Mapping[str, Any], subjects: Collection[str]) -> Study:
+    """Open the dataset in a folder, with at least these listeners; all if none is named.
+
+    The option ``dataset`` names it where several would fit.
+    """
+    files, options = list_files(root), dict(options)
+    name = recognised(root, files, options)
+    options.pop("dataset", None)
+    reader = _reader(name, root)
+    chosen = reader.options.parse(options, f"Reader {name}")
     owners = {path: reader.owner(path) for path in files}
     if not subjects or not set(subjects) <= set(owners.values()):
-        return Study(tuple(reader.entries(files, chosen)), str(root), names[0])
+        return Study(tuple(reader.entries(files, chosen)), str(root), name)
     needed = [path for path in files if owners[path] in ("", *subjects)]
     others = partial(_others, reader, files, chosen, subjects)
-    return Study(tuple(reader.entries(needed, chosen)), str(root), names[0], (others,))
+    return Study(tuple(reader.entries(needed, chosen)), str(root), name, (others,))
 
 
 def _others(

@@ -9,10 +9,10 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.trial import Trial, TrialInfo
-from aadkit.datasets.public.continuous import SLACK, read_talkers, some
-from aadkit.datasets.public.mat import read_kept, read_mat
+from aadkit.core.trial import SLACK, Trial, TrialInfo
+from aadkit.datasets.public.continuous import read_talkers, some
 from aadkit.datasets.public.neuroscan import attention
+from aadkit.io.mat import read_kept, read_mat
 
 RATE = 128.0  # Hz, as published
 _COLUMNS = 5  # code, latency, original event number, duration, trial

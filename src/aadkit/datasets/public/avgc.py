@@ -15,8 +15,9 @@ from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo, check_rate
-from aadkit.datasets.public import mat, signals
+from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
+from aadkit.io import mat
 
 _NAME = "AV-GC-AAD"
 _FILES = r".*sub\d+.*\.mat"
@@ -121,7 +122,7 @@ def _read(
         eeg, channels = signals.scalp(mat.columns(mat.cells(found["data"])[place]), labels, 4)
         envelopes = [
             signals.covering(
-                mat.columns(mat.cells(found["stimulus"][name])[place]), rate, len(eeg) / rate, name
+                mat.columns(mat.cells(found["stimulus"][name])[place]), rate, eeg, rate, name
             )
             for name in ("leftEnvelopes", "rightEnvelopes", "attendedEnvelopes")
         ]
@@ -138,8 +139,8 @@ def _read(
             if 0 < (start := round(time * rate)) < len(eeg):
                 streams[:, start:] = streams[::-1, start:].copy()
                 events.append((time, 1 - events[-1][1]))
-        bads = _nearly_flat(eeg, channels, info.subject)
-        details = {"channels": channels, "bads": bads, "audio": False, **asdict(info)}
+        bads = _nearly_flat(eeg, channels["channels"], info.subject)
+        details = {**channels, "bads": bads, "audio": False, **asdict(info)}
         return Trial(eeg, rate, list(streams), rate, events, **details)
 
 

@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, field_validator, model_validator
+from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_validator
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError
+from aadkit.core.lengths import check_lengths
 from aadkit.core.options import Options
 from aadkit.core.progress import log, steps
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo, check_rate
-from aadkit.datasets.public import mat
+from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
+from aadkit.io import mat
 
 _FILES = r"(pre_)?data(?:Sub|Participant)_?(.+)\.mat"
 
@@ -33,6 +36,7 @@ class CndOptions(Options):
     codes: tuple[float, ...] = ()
     ignored: str = ""
     modality: str = ""
+    tail: NonNegativeFloat | None = None
     form: Literal["raw", "preprocessed"] | None = None
 
     @field_validator("streams", "codes", mode="before")
@@ -114,7 +118,8 @@ def _entries(files: Sequence[Path], options: CndOptions) -> list[Entry]:
 
 def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entry]:
     subject = _subject(path)
-    present = [np.size(trial) > 0 for trial in mat.cells(_neural(path, options.modality)["data"])]
+    neural = _neural(path, options.modality)
+    present = [np.size(trial) > 0 for trial in mat.cells(neural["data"])]
     own = mat.named(files, rf"dataStim_?{re.escape(subject)}\.mat")
     source = _one(own or mat.named(files, r"dataStim\.mat"), path, "dataStim.mat")
     stimuli = _stimuli(source, len(present))
@@ -134,6 +139,9 @@ def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entr
             if ignored.rate != stimuli.rate:
                 raise ValueError(f"its rate is not the {stimuli.rate:g} Hz of {source.name}")
             streams.append((other, ignored.row(options.streams[0]) if ignored.data[1:] else 0))
+    with mat.laid_out(path, "CND"):
+        for file, row in streams if any(present) else ():
+            _check_lengths(neural, _stimuli(file, len(present)), row, present, options.tail)
     if not all(present):
         log.warning("%s: %d empty trial(s) are left out.", path, present.count(False))
     listener = _Listener(path, options.modality, len(present), tuple(streams))
@@ -147,6 +155,25 @@ def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entr
             turn = len(entries) % len(streams) if constant else 0
             entries.append(Entry(info, partial(_read, listener, k, info, attention[k], turn)))
     return entries
+
+
+def _eeg(neural: Mapping[str, Any], place: int) -> Array:
+    """A trial's (time, channel) samples from the start of the sound, not copied."""
+    padding = int(np.sum(neural.get("paddingStartSample", 0)))
+    return np.atleast_1d(mat.cells(neural["data"])[place])[max(padding, 0) :]
+
+
+def _check_lengths(
+    neural: Mapping[str, Any], stimuli: _Stimuli, row: int, present: list[bool], tail: float | None
+) -> None:
+    rate, places = check_rate("fs", mat.number(neural["fs"])), np.flatnonzero(present).tolist()
+    eeg = [len(_eeg(neural, k)) / rate for k in places]
+    heard = [len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places]
+    try:
+        check_lengths(eeg, heard, rate, stimuli.rate, tail=tail)
+    except InputError as error:
+        remedy = "They are the fields fs. If both are right, allow it with --reader tail=SECONDS."
+        raise InputError(f"{error} {remedy}") from None
 
 
 def _one(found: Sequence[Path], neural: Path, name: str) -> Path:
@@ -256,9 +283,10 @@ def _read(
         count = len(streams)
         streams = [streams[(k - turn) % count] for k in range(count)]
         talkers = tuple(k if k == UNKNOWN else (k + turn) % count for k in attention.talkers)
-        padding = int(np.sum(neural.get("paddingStartSample", 0)))
-        eeg = mat.columns(mat.cells(neural["data"])[place])[max(padding, 0) :]
-        details = {"channels": _channels(neural.get("chanlocs")), **asdict(info)}
+        eeg = mat.columns(_eeg(neural, place))
+        labels = _channels(neural.get("chanlocs")) or numbers(eeg.shape[1])
+        eeg, channels = signals.scalp(eeg, labels)
+        details = {**channels, **asdict(info)}
         attention = Attention(attention.onsets, talkers)
         return Trial(
             eeg, mat.number(neural["fs"]), streams, sources[0][0].rate, attention, **details

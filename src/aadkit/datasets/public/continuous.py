@@ -10,14 +10,7 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.io.files import read_audio
 
-SLACK = 1.0  # seconds by which EEG may fall short of its audio without remark
-_NOT_SCALP = re.compile(r"[hv]eo.*|.*(eog|ekg|ecg|emg).*|trig.*|status", re.IGNORECASE)
 _MOST_SHOWN = 8
-
-
-def is_scalp(channel: str) -> bool:
-    """Whether a Neuroscan channel is EEG. Mastoids are; eyes, muscles and triggers are not."""
-    return not _NOT_SCALP.fullmatch(channel.strip())
 
 
 def numbered(files: Iterable[Path], pattern: str) -> dict[int, Path]:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.channels import named_kind
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.trial import check_rate
-from aadkit.datasets.public.continuous import is_scalp
 
 _MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as Latin-1 reads them
 
@@ -69,5 +69,5 @@ def open_curry(path: Path) -> Curry:
         if unit.lower() not in _MICROVOLTS:
             raise InputError(f"DataUnit is {unit!r}, which is no voltage. Copy it again.")
         rate = check_rate("SampleFreqHz", rate)
-    scalp = tuple(i for i, name in enumerate(main) if is_scalp(name))
+    scalp = tuple(i for i, name in enumerate(main) if not named_kind(name))
     return Curry(path, rate, channels, scalp, names.index("trigger"), _MICROVOLTS[unit.lower()])

@@ -13,8 +13,9 @@ from aadkit.core.options import Options
 from aadkit.core.progress import steps
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo, check_rate
-from aadkit.datasets.public import mat, signals
+from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
+from aadkit.io import mat
 
 _FILES = r"S\d+_data_preproc\.mat"
 _RAW_FILES = r"S\d+\.mat"  # KUL uses the same names, with other variables
@@ -69,12 +70,13 @@ def _read(path: Path, place: int, info: TrialInfo, attended: int) -> Trial:
             raise ValueError("wavA and wavB differ in rate")
         samples = mat.columns(mat.cells(data["eeg"])[place])
         eeg, channels = signals.scalp(samples, _labels(data, place), 2)
-        seconds = len(eeg) / rates["eeg"]
         streams = [
-            signals.covering(mat.columns(mat.cells(data[name])[place]), rate, seconds, name)
+            signals.covering(
+                mat.columns(mat.cells(data[name])[place]), rate, eeg, rates["eeg"], name
+            )
             for name in (("wavB", "wavA") if attended else ("wavA", "wavB"))
         ]
-        details = {"channels": channels, "audio": False, **asdict(info)}
+        details = {**channels, "audio": False, **asdict(info)}
         return Trial(eeg, rates["eeg"], streams, rate, attended, **details)
 
 

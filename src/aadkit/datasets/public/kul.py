@@ -15,11 +15,13 @@ from aadkit.core.options import Options
 from aadkit.core.progress import steps
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo, check_rate
-from aadkit.datasets.public import mat, signals
+from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
+from aadkit.io import mat
 from aadkit.io.files import read_audio
 
 _FILES = r"S\d+\.mat"
+_TAIL = 90.0  # seconds; the audio is reported to go on for up to 73 s after the EEG
 _VARIABLES = {"raw": "trials", "preprocessed": "preproc_trials"}
 
 
@@ -107,15 +109,16 @@ def _read(
         eeg, channels = _eeg(trial)
         streams, stream_rate = _speech(audio) if audio else (_envelopes(trial["Envelope"]), rate)
         names = [str(sound) for sound in audio] or ["The envelope"] * 2
+        tail = min(_TAIL, 0.9 * len(eeg) / rate)
         streams = [
-            signals.covering(stream, stream_rate, len(eeg) / rate, name)
+            signals.covering(stream, stream_rate, eeg, rate, name, tail)
             for stream, name in zip(streams, names, strict=True)
         ]
-        details = {"channels": channels, "audio": bool(audio), **asdict(info)}
+        details = {**channels, "audio": bool(audio), **asdict(info)}
         return Trial(eeg, rate, streams, stream_rate, ear, **details)
 
 
-def _eeg(trial: Mapping[str, Any]) -> tuple[Array, list[str]]:
+def _eeg(trial: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
     eeg = mat.columns(trial["RawData"]["EegData"])
     labels = signals.header_labels(trial["FileHeader"])
     numbers = np.ravel(trial["RawData"].get("Channels", []))

@@ -1,7 +1,7 @@
 """Trials in a Neuroscan CNT recording, labelled by the listener's own key presses."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,21 @@ import numpy as np
 from pydantic import field_validator
 
 from aadkit.core.attention import Attention
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import about, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.core.trial import Trial, TrialInfo
-from aadkit.datasets.public.continuous import SLACK, is_scalp, read_talkers
+from aadkit.core.raw import samples_of
+from aadkit.core.trial import SLACK, Trial, TrialInfo, channel_details
+from aadkit.datasets.public.continuous import read_talkers
+from aadkit.io.eeg.cnt import open_neuroscan
 
 Event = tuple[float, str]  # seconds, code
 _KIND = "a Neuroscan CNT file"
 _REACH = 0.1  # seconds around an event in which its step on the Trigger channel is sought
-_LARGE = 2e9  # bytes; past this, the header's pointer to the event table overflows
 
 
 class CntOptions(Options):
-    """``sample_bits`` serves files whose header does not settle the width of a sample."""
+    """``sample_bits`` is the width of a sample, where the header does not settle it."""
 
     sample_bits: int | None = None
 
@@ -68,23 +69,9 @@ def attention(presses: Iterable[tuple[float, int]], seconds: float) -> Attention
 
 
 def open_cnt(path: Path, bits: int | None) -> Any:
-    """An MNE ``Raw`` with no samples loaded. Where the header settles the width, it wins."""
-    from mne.io import read_raw_cnt
-
-    remedy = (
-        "If it is cut short, unpack it again. If it is whole, its header does not settle the "
-        "width of a sample: try --reader sample_bits=32, or 16 for an older amplifier."
-    )
-    with reading(path, _KIND, remedy):
-        try:
-            return read_raw_cnt(path, verbose="error")
-        except RuntimeError:
-            if bits is None:
-                raise
-        recount = path.stat().st_size < _LARGE
-        return read_raw_cnt(
-            path, data_format=f"int{bits}", recompute_n_samples=recount, verbose="error"
-        )
+    """An MNE ``Raw`` with no samples loaded."""
+    with reading(path, _KIND, "Unpack it again."):
+        return open_neuroscan(path, bits)
 
 
 def events_of(raw: Any) -> list[Event]:
@@ -130,22 +117,10 @@ def read_trial(
     seconds = min(heard, span.stop - span.start)
     if seconds < heard - SLACK:
         log.warning("%s: trial %s ends after %.1f of %.1f s.", path, info.trial, seconds, heard)
-    raw = open_cnt(path, bits)
-    rate, names = raw.info["sfreq"], [name for name in raw.ch_names if is_scalp(name)]
-    first = round(span.start * rate)
-    with reading(path, _KIND, "Unpack it again."):
-        eeg = raw.get_data(names, first, first + round(seconds * rate)).T * 1e6
-    with about(path):
-        if not names:
-            raise InputError("it has no scalp channel. Use the file as published.")
-        return Trial(
-            eeg,
-            rate,
-            streams,
-            audio_rate,
-            attention(span.presses, seconds),
-            channels=names,
-            bads=[name for name in names if name in raw.info["bads"]],
-            audio=True,
-            **asdict(info),
-        )
+    recording = replace(samples_of(open_cnt(path, bits)), positions={})
+    with reading(path, _KIND, "Unpack it again."), about(path):
+        details = channel_details(recording, ())
+        eeg = recording.read(details["channels"], span.start, seconds)
+        labels = attention(span.presses, seconds)
+        details |= {"audio": True, **asdict(info)}
+        return Trial(eeg, recording.rate, streams, audio_rate, labels, **details)

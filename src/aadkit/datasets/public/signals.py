@@ -1,15 +1,16 @@
 """Checks and channel choices that the readers of MATLAB datasets share."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from aadkit.core.attention import Array
-from aadkit.core.errors import InputError
-from aadkit.datasets.public import mat
+import numpy as np
 
-_NOT_SCALP = re.compile(r"EXG|[HV]?EOG|ECG|EMG|Status|Trig", re.IGNORECASE)
-_SLACK_SECONDS = 1.0
+from aadkit.core.attention import Array
+from aadkit.core.channels import not_eeg, pick_channels
+from aadkit.core.errors import InputError
+from aadkit.core.lengths import check_lengths
+from aadkit.core.trial import SLACK
+from aadkit.io import mat
 
 
 def header_labels(header: Mapping[str, Any]) -> list[str]:
@@ -20,8 +21,8 @@ def header_labels(header: Mapping[str, Any]) -> list[str]:
     return [mat.text(channel["Label"]) for channel in mat.structs(channels, "Label")]
 
 
-def scalp(eeg: Array, labels: Sequence[str], extra: int = 0) -> tuple[Array, list[str]]:
-    """The scalp columns of (time, channel) EEG, and their names.
+def scalp(eeg: Array, labels: Sequence[str], extra: int = 0) -> tuple[Array, dict[str, Any]]:
+    """The scalp columns of (time, channel) EEG, and the keywords of a Trial that describe them.
 
     Without labels, only the documented width will do: the BioSemi 64 and ``extra`` more.
     """
@@ -29,23 +30,29 @@ def scalp(eeg: Array, labels: Sequence[str], extra: int = 0) -> tuple[Array, lis
     if not any(labels) and width in (64, 64 + extra):
         from mne.channels import make_standard_montage
 
-        return eeg[:, :64], make_standard_montage("biosemi64").ch_names
+        return eeg[:, :64], {"channels": make_standard_montage("biosemi64").ch_names}
     if len(labels) != width:
         raise InputError(
             f"The EEG has shape {eeg.shape} and {len(labels)} channel labels. It must be "
             "(time, channel), with a label for each column. Use the file as it was published."
         )
-    kept = [k for k, label in enumerate(labels) if not _NOT_SCALP.match(label)]
-    return eeg[:, kept], [labels[k] for k in kept]
+    others = not_eeg(labels)
+    names = pick_channels(labels, others)
+    return eeg[:, np.isin(labels, names)], {"channels": names, "left_out": others}
 
 
-def covering(stream: Array, rate: float, seconds: float, name: str) -> Array:
-    """Cut a stream to the EEG's ``seconds``. One that ends well before is the wrong one."""
-    if len(stream) / rate < seconds - _SLACK_SECONDS:
+def covering(
+    stream: Array, rate: float, eeg: Array, eeg_rate: float, name: str, tail: float | None = None
+) -> Array:
+    """Cut a stream to the EEG's length. One that ends well before is the wrong one, and one that
+    goes on for more than a ``tail`` shows a wrong rate."""
+    seconds = len(eeg) / eeg_rate
+    if len(stream) / rate < seconds - SLACK:
         raise InputError(
             f"{name} lasts {len(stream) / rate:g} s, but the EEG lasts {seconds:g} s. "
             "Download or unpack it again."
         )
+    check_lengths([seconds], [len(stream) / rate], eeg_rate, rate, tail=tail)
     return stream[: round(seconds * rate)]
 
 

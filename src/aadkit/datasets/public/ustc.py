@@ -9,16 +9,17 @@ from typing import Literal
 
 import numpy as np
 
+from aadkit.core.channels import not_eeg
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
-from aadkit.core.trial import Trial, TrialInfo
+from aadkit.core.trial import SLACK, Trial, TrialInfo
 from aadkit.datasets.public import ustc_trials
-from aadkit.datasets.public.continuous import SLACK, group, numbered, read_talkers, some
+from aadkit.datasets.public.continuous import group, numbered, read_talkers, some
 from aadkit.datasets.public.curry import Curry, open_curry
-from aadkit.datasets.public.mat import any_holds, cells, number, read_kept, read_mat
 from aadkit.datasets.public.reader import Reader
+from aadkit.io.mat import any_holds, cells, number, read_kept, read_mat
 
 _EXCLUDED = {(13, 16), (14, 13), (16, 4), (17, 18)}  # listener, trial
 _REST = 65280  # the trigger between trials; a trial adds its number
@@ -81,9 +82,10 @@ def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo
             )
         eeg = np.array(samples[first : first + count, recording.scalp]) * recording.scale
         names = [recording.channels[i] for i in recording.scalp]
-        return Trial(
-            eeg, rate, streams, audio_rate, ear, channels=names, audio=True, **asdict(info)
-        )
+        others = dict.fromkeys(recording.channels, "auxiliary") | not_eeg(recording.channels)
+        left_out = {name: kind for name, kind in others.items() if name not in names}
+        details = {"channels": names, "left_out": left_out, "audio": True, **asdict(info)}
+        return Trial(eeg, rate, streams, audio_rate, ear, **details)
 
 
 def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:

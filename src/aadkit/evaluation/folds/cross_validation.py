@@ -19,7 +19,7 @@ from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out
 from aadkit.frontend.settings import resolve_inputs
 from aadkit.pipeline.fitting import check_trainable, inner_folds, prepare, survey
 from aadkit.trackers.selection import fit_tracker
@@ -159,6 +159,9 @@ def _design(
         dataset=study.dataset,
         versions={"aadkit": __version__, "python": platform.python_version(), **libraries},
         failures=tuple(failures),
+        notes=tuple(on_left_out(facts)),
+        leaks=tuple(on_echoes(facts, {n for fit in fits for n in fit.frontend.inputs.channels})),
+        cap=cap_of(facts),
         trials=tuple(map(TrialEntry.of, facts)),
         fits=tuple(
             e.entry([fold(fit) for fit in fits if fit.experiment is e]) for e in experiments

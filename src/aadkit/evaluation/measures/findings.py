@@ -35,6 +35,7 @@ def findings(
     """Warnings first. A note only says what kind of claim the result supports."""
     found = [*_failed_controls(controls), *_fixed_time(design.trials), *_looking_ahead(summary)]
     found += [*_without_evidence(windows), *_at_chance(design, summary)]
+    found += [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
     found += [*_networks(training), *(Finding(NOTE, "tracker", said) for said in design.advice)]
     for protocol, folds in design.folds_by_protocol.items():

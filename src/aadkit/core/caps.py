@@ -1,0 +1,75 @@
+"""Where electrodes lie. A name alone does not tell: A1 is an ear, or BioSemi's vertex."""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+
+import numpy as np
+
+from aadkit.core.recording import Position
+
+Cap = Mapping[str, Position | None]  # all that was recorded, with any position from the file
+_TEN_FIVE = "colin27_1005"
+_NUMBERED = (
+    *(f"biosemi{count}" for count in (128, 160, 256)),
+    *(f"GSN-HydroCel-{count}" for count in ("64_1.0", "65_1.0", 128, 129, 256, 257)),
+)
+_MOST = 0.85  # the share of a numbered cap that must be there, and of the channels that it explains
+_RADIUS = 0.095  # metres
+_BESIDE = 0.065  # metres; about as far as TP7 is from the mastoid
+
+
+def locate(cap: Cap) -> dict[str, Position]:
+    """Positions from the file if it has them for most channels, or else from the standard cap that
+    the names match as a whole. Channels without one are absent."""
+    given = {name: position for name, position in cap.items() if position}
+    if len(set(given.values())) >= max(2, _MOST * len(cap)):
+        radius = float(np.median(np.linalg.norm(list(given.values()), axis=1)))
+        scale = 1.0 if 0.5 < radius / _RADIUS < 2 else _RADIUS / radius  # it may be in any unit
+        return {name: (scale * x, scale * y, scale * z) for name, (x, y, z) in given.items()}
+    known = _montage(name) if (name := recognise(cap)) else {}
+    return {name: known[_key(name)] for name in cap if _key(name) in known}
+
+
+def recognise(names: Collection[str]) -> str:
+    """MNE's name for the standard cap with these channels; empty if there is none."""
+    keys = set(map(_key, names))
+    likeness = {n: len(keys & set(_montage(n))) / len(keys | set(_montage(n))) for n in _NUMBERED}
+    best = max(likeness, key=likeness.__getitem__)
+    if likeness[best] >= _MOST:
+        return best
+    standard = 2 * len(keys & set(_montage(_TEN_FIVE))) >= len(keys)
+    return _TEN_FIVE if standard and not is_numbered(names) else ""
+
+
+def is_numbered(names: Collection[str]) -> bool:
+    """Whether the electrodes are counted through, as A1, A2, A3, and not named for their place."""
+    return not {"a3", "a4", "b1", "b2"}.isdisjoint(map(_key, names))
+
+
+def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
+    """The electrodes beside the left and the right mastoid, ``among`` these names in lower case;
+    none unless both have one."""
+    places, found = {n: place for n, place in locate(cap).items() if n.casefold() in among}, []
+    directions = np.reshape(list(places.values()), (-1, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    for side in ("m1", "m2"):
+        mastoid = np.array(_montage(_TEN_FIVE)[side])
+        distances = _RADIUS * np.linalg.norm(directions - mastoid / np.linalg.norm(mastoid), axis=1)
+        if distances.min(initial=np.inf) < _BESIDE:
+            found.append(list(places)[distances.argmin()])
+    return tuple(found) if len(found) == 2 else ()
+
+
+def _key(name: str) -> str:
+    """EDF writes Cz as ``EEG Cz-REF`` or ``Cz..``, and BioSemi's A1 as ``1-A1``."""
+    key = name.casefold().removeprefix("eeg").removeprefix("1-").removesuffix("-ref")
+    return key.strip(" ._")
+
+
+@cache
+def _montage(name: str) -> dict[str, Position]:
+    import mne
+
+    montage = mne.channels.make_standard_montage(name)
+    info = mne.create_info(montage.ch_names, 1.0, "eeg").set_montage(montage, verbose="error")
+    return {_key(channel["ch_name"]): tuple(channel["loc"][:3].tolist()) for channel in info["chs"]}

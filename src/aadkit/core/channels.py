@@ -1,0 +1,91 @@
+"""The one rule for which channels are EEG. Most formats store no types, so names count too."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from aadkit.core.errors import InputError
+
+TRIGGER, SOUND = "trigger", "sound"
+# For each kind: words that may stand anywhere in a name, and names that must be whole.
+_NAMES = {
+    "eyes": (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|loc|roc"),
+    "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"pulse|s[ap]o2|hr"),
+    "muscle": (r"\w*emg\w*", r"chin ?\d?"),
+    SOUND: (
+        r"audio\w*|aud|sound|mic|microphone|speech|voice|envelope|env|stim ?trac?k|talker|speaker",
+        r"wav ?\d?",
+    ),
+    TRIGGER: (r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din", r"sync"),
+    "counter": (
+        r"counter|count|index|timestamps?|time|latency|packet|package|sequence",
+        r"samples?( ?(no|nr|num|number))?|t|cnt",
+    ),
+    "device": (
+        r"batt\w*|validation|interpolated|impedance|quality|rssi|cq|eq|hsi|headbandon",
+        r"bat|vbat",
+    ),
+    "motion": (
+        r"acc|accel\w*|gyro\w*|gyr|mag|magnet\w*|quat\w*|imu|mot|motion",
+        r"[xyz]( dir)?|q[0-3]|roll|pitch|yaw",
+    ),
+    "auxiliary": (
+        r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
+        r"(exg|erg|ana|bip|dc) ?\d*|other( \d+)?|not used( \d+)?",
+    ),
+}
+_PATTERNS = {
+    kind: re.compile(rf"(?<![a-z])({words})([xyzlr]|left|right|in|out)?(?![a-z])|^({whole})$")
+    for kind, (words, whole) in _NAMES.items()
+}
+
+
+def named_kind(name: str) -> str:
+    """What a channel's name, or a file's word for its type, says that it is if not EEG."""
+    words = re.sub(r"[\W_]+", " ", name.casefold()).strip()
+    return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(words)), "")
+
+
+def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
+    """The channels that are not EEG, each with what it is. ``types`` are as the file gives them."""
+    found = {}
+    for name, given in zip(names, types or [""] * len(names), strict=True):
+        stated = "" if given.casefold() in ("", "eeg") else named_kind(given) or given.casefold()
+        if kind := (stated == TRIGGER and stated) or named_kind(name) or stated:
+            found[name] = kind
+    return found
+
+
+def pick_channels(
+    names: Sequence[str], others: Mapping[str, str], picks: Sequence[str] = ()
+) -> list[str]:
+    """The ``picks``, in any letter case, or by default all but the ``others`` that are not EEG."""
+    if picks:
+        known = {name.casefold(): name for name in names}
+        if absent := [name for name in picks if name.casefold() not in known]:
+            raise InputError(
+                f"there is no channel {', '.join(absent)}. Choose among {' '.join(names)}."
+            )
+        return [known[name.casefold()] for name in picks]
+    if len(others) == len(names):
+        raise InputError(
+            "no channel is EEG. Name the ones to use in the manifest's column 'channels' "
+            f"(in Python: picks), among {' '.join(names)}."
+        )
+    return [name for name in names if name not in others]
+
+
+def listed(others: Mapping[str, str]) -> str:
+    """Channels with their kinds, for a message."""
+    kinds = dict.fromkeys(others.values())
+    groups = (f"{', '.join(n for n in others if others[n] == kind)} ({kind})" for kind in kinds)
+    return "; ".join(groups) or "none"
+
+
+def numbers(count: int) -> tuple[str, ...]:
+    """The names of columns that have none."""
+    return tuple(str(n) for n in range(1, count + 1))
+
+
+def are_unnamed(names: Sequence[str]) -> bool:
+    """Whether channels go by their places alone."""
+    return bool(names) and tuple(names) == numbers(len(names))

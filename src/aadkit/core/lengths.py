@@ -1,0 +1,45 @@
+"""Telling a wrong sampling rate, which decodes at chance in silence, from a longer tail."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aadkit.core.errors import InputError
+
+_USUAL = np.array(
+    [*(base * 2**n for base in (16, 25, 125) for n in range(8)), 11025, 22050, 24000, 44100, 48000]
+)
+_TAIL_SECONDS, _TAIL_SHARE = 10.0, 0.25
+_LEAST = 0.25  # seconds; a smaller difference may be padding
+
+
+def fits_another_rate(eeg: Sequence[float], heard: Sequence[float], *rates: float) -> bool:
+    """Whether these seconds of EEG and of sound, which differ, would agree in every trial to two
+    samples if one of their two ``rates`` were another usual one."""
+    have, want = np.asarray(eeg), np.asarray(heard)
+    factors = np.r_[rates[0] / _USUAL, _USUAL / rates[1]]
+    errors = np.abs(np.outer(factors, have) - want).max(axis=1)
+    return bool(np.abs(have - want).max() > _LEAST and errors.min() <= 2 / min(rates))
+
+
+def check_lengths(
+    eeg: Sequence[float], heard: Sequence[float], *rates: float, tail: float | None = None
+) -> None:
+    """Refuse trials whose seconds of EEG and of sound show that one of their ``rates`` is wrong.
+
+    Either may run on after the other: by ``tail`` seconds if that is given, and otherwise by 10 s
+    or a quarter of the trial, but not to twice its length.
+    """
+    shorter, extra = np.minimum(eeg, heard), np.abs(np.subtract(eeg, heard))
+    if tail is None:
+        usual = np.clip(0.9 * shorter, 2.0, np.maximum(_TAIL_SECONDS, _TAIL_SHARE * shorter))
+        wrong = np.median(extra - usual) > 0 or fits_another_rate(eeg, heard, *rates)
+    else:
+        wrong = np.median(extra) > tail
+    if wrong:
+        n = int(extra.argmax())
+        raise InputError(
+            f"The lengths disagree: a trial has {eeg[n]:g} s of EEG at {rates[0]:g} Hz, and "
+            f"{heard[n]:g} s of streams at {rates[1]:g} Hz. Either rate could be wrong, so check "
+            "both in the file."
+        )

@@ -1,0 +1,97 @@
+"""The codes in a trigger channel. A parallel port's lines switch one by one, and share the port
+with other devices, so not every change of level is a code."""
+
+import numpy as np
+
+from aadkit.core.attention import Array
+
+_PORT, _LOW = 0xFFFF, 0xFF  # BioSemi keeps the amplifier's status above the sixteen inputs
+_NEW_EPOCH = 16  # BioSemi's bit that is raised after a pause
+_LASTING = 3  # samples; a pulse of one to two samples' length is caught once or twice
+_NOISE = 0.25  # the share of samples above which changes are a signal, and not codes
+
+
+def are_whole(values: Array) -> bool:
+    """Whether the values are whole numbers, but for a file's rounding."""
+    levels = np.unique(values)
+    whole = np.rint(levels)
+    return bool(np.abs(levels - whole).max() < 0.1 and np.all(np.diff(whole) > 0))
+
+
+def as_codes(microvolts: Array, step: float = 1.0) -> Array:
+    """(time,) integers from a channel that was stored as if it held volts, microvolts, or an
+    amplifier's counts of ``step`` microvolts each."""
+    values = np.nan_to_num(microvolts.astype(float))
+    units = (1e6, 1.0, step)
+    # An analogue input is whole in no unit, and its volts are the best that there is.
+    unit = next((unit for unit in units if are_whole(values / unit)), units[0])
+    return np.asarray(np.rint(values / unit).astype(np.int64))
+
+
+def pauses(codes: Array) -> Array:
+    """The samples at which a BioSemi recording was resumed."""
+    raised, sign = (np.diff(codes >> bit & 1) for bit in (_NEW_EPOCH, _NEW_EPOCH - 1))
+    return np.flatnonzero((raised > 0) & (sign == 0)) + 1  # a negative 16-bit code raises both
+
+
+def pulses(codes: Array) -> list[tuple[int, tuple[int, ...]]]:
+    """The first sample of each code, with the values that it answers to, the likeliest first."""
+    starts, levels = _changes(np.arange(len(codes)), codes & _PORT)
+    if len(starts) > max(16, _NOISE * len(codes)):
+        return []
+    starts, levels = _changes(starts, _steadied(levels, np.diff(starts, append=len(codes))))
+    stuck = int(np.bitwise_and.reduce(levels))
+    foreign = _foreign(levels)
+    own, others = levels & ~foreign, foreign & ~stuck
+    found = []
+    for n in np.flatnonzero((np.diff(own, prepend=0) != 0) & (own != 0)).tolist():
+        readings = (own[n], own[n] | others[n], levels[n], own[n] & ~stuck, _above_rest(levels, n))
+        found.append((int(starts[n]), tuple(dict.fromkeys(int(r) for r in readings if r))))
+    raised = others & ~np.r_[0, others[:-1]]
+    found += [(int(starts[n]), (int(raised[n]),)) for n in np.flatnonzero(raised)]
+    return sorted(found)
+
+
+def _changes(starts: Array, levels: Array) -> tuple[Array, Array]:
+    changed = np.diff(levels, prepend=-1) != 0
+    return starts[changed], levels[changed]
+
+
+def _steadied(levels: Array, lengths: Array) -> Array:
+    """Give each glitch the level that follows it. Where codes are one sample long, they stay."""
+    places, brief = np.arange(len(levels)), lengths == 1
+    before = levels[np.maximum.accumulate(np.where(brief, 0, places))]
+    after = levels[_next(~brief)]
+    between = (before & after & ~levels == 0) & (levels & ~(before | after) == 0)
+    passing = between & (before != after) & (levels != before) & (levels != after)
+    code = np.where(levels & _LOW, levels & _LOW, levels)
+    spike = np.isin(code, code[lengths >= _LASTING]) & (code != 0)
+    dip = (before == after) & (before != 0) & (levels & ~before == 0) & (levels != before)
+    return np.asarray(levels[_next(~(brief & (passing | spike | dip)))])
+
+
+def _next(kept: Array) -> Array:
+    """For each place, the first kept one from there on; the last place if there is none."""
+    places = np.where(kept, np.arange(len(kept)), len(kept) - 1)
+    return np.minimum.accumulate(places[::-1])[::-1]
+
+
+def _foreign(levels: Array) -> Array:
+    """In each level, the high bits that do not rise and fall together with the low ones."""
+    moved = np.diff(levels & _LOW, prepend=0, append=0) != 0
+    foreign = np.zeros_like(levels)
+    for bit in range(8, 16):
+        edges = np.flatnonzero(np.diff(levels >> bit & 1, prepend=0, append=0))
+        for rise, fall in edges.reshape(-1, 2):
+            if fall - rise == len(levels) or not (moved[rise] and moved[fall]):
+                foreign[rise:fall] |= 1 << bit
+    return foreign
+
+
+def _above_rest(levels: Array, n: int) -> int:
+    """A pulse on top of higher bits that are held before and after it, without those."""
+    if not 0 < n < len(levels) - 1 or levels[n - 1] != levels[n + 1]:
+        return 0
+    rest = int(levels[n - 1])
+    pulse = int(levels[n]) - rest
+    return pulse if 0 < pulse < rest & -rest else 0

@@ -1,0 +1,224 @@
+"""EEG as a file holds it: samples on a time axis that may have breaks, and events."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from aadkit.core import pulses
+from aadkit.core.attention import Array
+from aadkit.core.channels import TRIGGER, not_eeg
+from aadkit.core.errors import InputError
+
+Position = tuple[float, float, float]  # metres to the right, the front and the top
+_SEAM = re.compile(r"(.*/)?((bad|edge)[ _])?boundary|new segment(/.*)?", re.IGNORECASE)
+
+
+class Event(NamedTuple):
+    """Something at ``time`` seconds. It answers to any of its ``names``; the first is shown."""
+
+    time: float
+    names: tuple[str, ...]
+    source: str
+    duration: float = 0.0
+
+
+class Seam(NamedTuple):
+    """A break before the sample at ``time`` seconds, of a length that the file does not give."""
+
+    time: float
+    cause: str
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """``length`` stored samples at ``rate`` Hz. ``fetch(columns, first, stop)`` gives them as
+    (time, column) microvolts, or as stored where the file has no unit.
+
+    The time axis starts at the first sample, and has room for what is known to be missing.
+
+    Attributes:
+        types: the file's word for each channel's type, if it has any.
+        steps: the microvolts in one count of the amplifier, by channel.
+        holes: how many samples are missing before each of these stored ones.
+        events, seams: timed by counting stored samples, unless they are ``stamped`` with times
+            on the axis.
+        epochs: the stored seconds at which each begins, and at which its own time is 0.
+        lead: the seconds that are known to be missing before the first sample.
+    """
+
+    rate: float
+    length: int
+    channels: tuple[str, ...]
+    fetch: Callable[[Sequence[int], int, int], Array]
+    types: tuple[str, ...] = ()
+    bads: tuple[str, ...] = ()
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    steps: Mapping[str, float] = field(default_factory=dict)
+    holes: Mapping[int, int] = field(default_factory=dict)
+    events: tuple[Event, ...] = ()
+    seams: tuple[Seam, ...] = ()
+    stamped: bool = False
+    epochs: tuple[tuple[float, float], ...] = ()
+    lead: float = 0.0
+
+    @classmethod
+    def of(cls, samples: Array, rate: float, channels: Sequence[str]) -> "Recording":
+        """Take (time, channel) samples that are in memory, or mapped into it."""
+
+        def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
+            return np.take(samples[first:stop], columns, axis=1)
+
+        return cls(rate, len(samples), tuple(channels), fetch)
+
+    def with_events(self, events: Iterable[Event]) -> "Recording":
+        """Add events. A ``boundary`` that lasts says how much was cut out, as EEGLAB's do."""
+        holes, seams, plain, lead = dict(self.holes), list(self.seams), [], self.lead
+        for event in events:
+            name, sample = event.names[0], math.ceil(event.time * self.rate - 0.01)
+            missing = round(event.duration * self.rate) if name.casefold() == "boundary" else 0
+            if not _SEAM.fullmatch(name):
+                plain.append(event)
+            elif sample <= 0:
+                lead = lead or missing / self.rate
+            elif missing and sample < self.length and not self.stamped:
+                if not {sample - 1, sample, sample + 1} & self.holes.keys():
+                    holes[sample] = holes.get(sample, 0) + missing
+            else:
+                seams.append(Seam(sample / self.rate, f"the event {name.rstrip('/')!r}"))
+        return replace(
+            self, events=(*self.events, *plain), holes=holes, seams=tuple(seams), lead=lead
+        )
+
+    @cached_property
+    def others(self) -> dict[str, str]:
+        """The channels that are not EEG, each with what it is."""
+        return not_eeg(self.channels, self.types)
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        """Where each unbroken run begins among the stored samples, and how many precede it that
+        are missing."""
+        firsts = sorted(self.holes)
+        return np.array([0, *firsts]), np.cumsum([0, *(self.holes[n] for n in firsts)])
+
+    def on_axis(self, stored: float) -> float:
+        """The time of what lies ``stored`` seconds into the stored samples."""
+        firsts, missing = self._runs
+        run = np.searchsorted(firsts[1:], stored * self.rate + 0.5, "right")
+        return float(stored + missing[run] / self.rate)
+
+    def event_time(self, time: float) -> float:
+        """The time on the axis of what the file's events call ``time``."""
+        return time if self.stamped else self.on_axis(time)
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first sample to the end."""
+        return self.on_axis(self.length / self.rate)
+
+    @property
+    def gaps(self) -> list[tuple[float, float]]:
+        """The start and the length, in seconds, of each span that is known to be missing."""
+        lengths = (
+            (first / self.rate, self.holes[first] / self.rate) for first in self._runs[0][1:]
+        )
+        return [(self.on_axis(time) - length, length) for time, length in lengths]
+
+    @cached_property
+    def _codes(self) -> dict[str, Array]:
+        names = [name for name, kind in self.others.items() if kind == TRIGGER]
+        columns = [self.channels.index(name) for name in names]
+        values = self.fetch(columns, 0, self.length).T if names else list[Array]()
+        pairs = zip(names, values, strict=True)
+        return {name: pulses.as_codes(own, self.steps.get(name, 1.0)) for name, own in pairs}
+
+    @cached_property
+    def marks(self) -> list[Event]:
+        """The codes in trigger channels, and then the events, with times on the axis."""
+        coded = [
+            Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
+            for name, codes in self._codes.items()
+            for sample, values in pulses.pulses(codes)
+        ]
+        return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
+
+    @cached_property
+    def breaks(self) -> list[Seam]:
+        """The seams that no hole accounts for, and BioSemi's pauses, with times on the axis."""
+        found = [Seam(self.event_time(seam.time), seam.cause) for seam in self.seams]
+        for name in self._codes:
+            if name.casefold() == "status":
+                stored = pulses.pauses(self._codes[name]) / self.rate
+                found += [Seam(self.on_axis(t), f"a pause, as {name} shows") for t in stored]
+        near, distinct = 1.5 / self.rate, dict[int, Seam]()
+        for seam in sorted(found):
+            timed = any(start - near < seam.time < start + n + near for start, n in self.gaps)
+            if not timed and seam.time < self.duration:
+                distinct.setdefault(round(seam.time * self.rate), seam)
+        return list(distinct.values())
+
+    def next_break(self, time: float) -> Seam | None:
+        """The first break after the sample at ``time``."""
+        first = round(time * self.rate)
+        return next((seam for seam in self.breaks if round(seam.time * self.rate) > first), None)
+
+    @property
+    def zeros(self) -> list[float]:
+        """The stored seconds at which each epoch has its own time 0. A recording is one epoch."""
+        return [zero for _, zero in self.epochs] or [-self.lead]
+
+    def epoch(self, number: int) -> tuple[float, float]:
+        """When, on the axis, an epoch from 1 begins, and when it has its own time 0."""
+        epochs = self.epochs or ((-self.lead, -self.lead),)
+        if number > len(epochs):
+            raise InputError(f"there is no epoch {number}. Give one from 1 to {len(epochs)}.")
+        edge, zero = epochs[number - 1]
+        return self.on_axis(edge), self.on_axis(max(edge, zero)) + min(0, zero - edge)
+
+    def read(self, names: Sequence[str], start: float, seconds: float) -> Array:
+        """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
+        first = round(start * self.rate)
+        stop = min(first + round(seconds * self.rate), round(self.duration * self.rate))
+        samples = self._placed([self.channels.index(name) for name in names], first, stop)
+        for event in self.events:
+            if event.duration and event.names[0].casefold().startswith("bad"):
+                edges = (event.time, event.time + event.duration)
+                low, high = (max(0, round(self.event_time(t) * self.rate) - first) for t in edges)
+                samples[low:high] = np.nan
+        return samples
+
+    def _placed(self, columns: Sequence[int], first: int, stop: int) -> Array:
+        if first >= 0 and not self.holes:
+            samples = self.fetch(columns, first, stop)
+            return samples if samples.dtype.kind == "f" else samples.astype(float)
+        firsts, missing = self._runs
+        places = np.arange(first, stop)
+        run = np.maximum(np.searchsorted(firsts + missing, places, "right") - 1, 0)
+        stored = places - missing[run]
+        there = (stored >= 0) & (stored < np.r_[firsts[1:], self.length][run])
+        samples = np.full((len(places), len(columns)), np.nan)
+        if there.any():
+            samples[there] = self.fetch(columns, int(stored[there][0]), int(stored[there][-1]) + 1)
+        return samples
+
+
+def holes_from(firsts: Sequence[int], times: Sequence[float], rate: float) -> dict[int, int]:
+    """The ``holes`` between runs of stored samples, given each one's first sample and its time.
+    Where a run seems to begin before the last has ended, the count is negative."""
+    missing = np.rint((np.asarray(times) - times[0]) * rate) - (np.asarray(firsts) - firsts[0])
+    return dict(zip(map(int, firsts[1:]), map(int, np.diff(missing)), strict=True))
+
+
+def epoched(recording: Recording, firsts: Sequence[int], starts: Sequence[float]) -> Recording:
+    """Mark stored samples as epochs that begin at ``firsts``, at their own times ``starts`` (s)."""
+    edges = [first / recording.rate for first in firsts]
+    seams = (Seam(edge, f"the end of epoch {n}") for n, edge in enumerate(edges[1:], 1))
+    if len(edges) == 1 and starts[0] >= 0:
+        return replace(recording, lead=starts[0] or recording.lead)
+    epochs = tuple((edge, edge - start) for edge, start in zip(edges, starts, strict=True))
+    return replace(recording, epochs=epochs, seams=(*recording.seams, *seams))

@@ -1,0 +1,33 @@
+"""Any study that is laid out as BIDS, read as the manifest that its events make."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from aadkit.core.errors import InputError
+from aadkit.core.study import Entry
+from aadkit.datasets.public.reader import Reader
+from aadkit.io import bids
+from aadkit.io.manifest import REQUIRED, read_manifest
+from aadkit.io.tables import as_table
+
+
+def _entries(files: Sequence[Path], options: bids.BidsOptions) -> list[Entry]:
+    paths = bids.recordings(files)
+    root = bids.root_of(paths[0])
+    rows = bids.rows(paths, options, root)
+    if not any(row["stream_1"] for row in rows):
+        raise InputError(
+            f"{root} is a BIDS folder, whose events.tsv give no trial with its talkers. Say which "
+            "events start one and where its sound is, as in --reader trigger=speech --reader "
+            "streams=left_file+right_file; or let `aadkit inspect` draft a manifest (docs/data.md)."
+        )
+    return list(read_manifest(as_table(root / "events", rows, REQUIRED)).entries)
+
+
+READER = Reader(
+    bids.BidsOptions,
+    lambda files: bool(bids.recordings(files)),
+    _entries,
+    r"sub-.*_eeg\.\w+",
+    bids.subject_of,
+)

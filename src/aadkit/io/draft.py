@@ -1,0 +1,49 @@
+"""A first manifest, from what recordings hold, for the user to finish."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from aadkit.core.recording import Recording
+from aadkit.io import bids
+from aadkit.io.manifest import REQUIRED
+from aadkit.io.triggers import likely_starts, shown, trigger_times
+
+_MOST_NAMES = 200  # a channel with more codes than this counts something, and marks no trials
+
+
+def of_recording(
+    path: Path, recording: Recording, triggers: Sequence[str], folder: Path
+) -> pd.DataFrame:
+    """A row for each of the ``triggers``, or else for each epoch or likely start of a trial.
+    Paths are relative to ``folder``."""
+    places: list[dict[str, str]] = [{"epoch": str(n)} for n in range(1, len(recording.epochs) + 1)]
+    if triggers or len(places) < 2:
+        starts = sorted(
+            (time, name, n)
+            for name in triggers or _guess(recording)
+            for n, time in enumerate(trigger_times(recording, name), 1)
+        )
+        places = [{"trigger": name, "occurrence": str(n)} for _, name, n in starts] or [{}]
+    eeg = {"subject": bids.subject_of(Path(path.stem)), "eeg": bids.relative(path, folder)}
+    return tidy([eeg | {"trial": str(n)} | cells for n, cells in enumerate(places, 1)])
+
+
+def _guess(recording: Recording) -> list[str]:
+    """From the source with the most events, since several may hold the same ones."""
+    counts = Counter(event.source for event in recording.marks)
+    for source, _ in counts.most_common():
+        events = [(e.time, shown(e)) for e in recording.marks if e.source == source]
+        if len({name for _, name in events}) <= _MOST_NAMES and (found := likely_starts(events)):
+            return sorted(found)
+    return []
+
+
+def tidy(rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
+    """The rows with the columns that are filled, and then those that must be."""
+    table = pd.DataFrame(rows).fillna("")
+    filled = [column for column in table if (table[column] != "").any()]
+    columns = dict.fromkeys([*REQUIRED[:3], *filled, *REQUIRED[3:], "attended"])
+    return table.reindex(columns=list(columns), fill_value="")

@@ -1,0 +1,68 @@
+"""BrainVision: a header that names its data and marker files, and segments with dates."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+
+from aadkit.core.errors import InputError
+from aadkit.core.progress import log
+from aadkit.core.raw import events_of, samples_of
+from aadkit.core.recording import Recording
+from aadkit.io.eeg.source import Source
+
+_SEGMENT = re.compile(rb"^Mk\d+=New Segment,[^,\n]*,(\d+)(?:,\d*,\d*,(\d*))?", re.MULTILINE)
+
+
+def read(source: Source) -> Recording:
+    """The segments at their own times, where they are dated."""
+    import mne
+
+    data = _companion(source.path, "DataFile", ".eeg", ".dat")
+    markers = _companion(source.path, "MarkerFile", ".vmrk")
+    if data is None:
+        raise InputError(
+            f"{source.path} has no data file beside it. Copy its .eeg and .vmrk files there too."
+        )
+    files = {
+        "data_fname": data.absolute(),
+        "marker_fname": markers.absolute() if markers else False,
+    }
+    raw = mne.io.read_raw_brainvision(source.path, overrides=files, verbose="error")
+    recording = samples_of(raw)
+    holes = _holes(markers.read_bytes(), recording) if markers else {}
+    return replace(recording, holes=holes).with_events(events_of(raw.annotations))
+
+
+def _companion(header: Path, field: str, *suffixes: str) -> Path | None:
+    """The file with the header's own name, or else the one that it names. A renamed copy names
+    the original's files, which may well lie beside it."""
+    match = re.search(rf"^{field}\s*=(.+)".encode(), header.read_bytes(), re.MULTILINE | re.I)
+    named = header.parent / match[1].decode(errors="replace").strip() if match else header
+    endings = [named.suffix, *suffixes] if match else suffixes
+    found = next(filter(Path.is_file, map(header.with_suffix, endings)), None)
+    if not (match and named.is_file()):
+        return found
+    if found and not found.samefile(named):
+        log.warning("%s names %s. Reading %s, as after a renaming.", header, named.name, found.name)
+    return found or named
+
+
+def _holes(markers: bytes, recording: Recording) -> dict[int, int]:
+    """What is missing between two segments that both have a date."""
+    segments = [(int(point) - 1, _date(date)) for point, date in _SEGMENT.findall(markers)]
+    holes = {}
+    for (first, began), (following, resumed) in pairwise(segments):
+        if began and resumed and first < following < recording.length:
+            seconds = (resumed - began).total_seconds()
+            if (missing := round(seconds * recording.rate) - (following - first)) >= 0:
+                holes[following] = missing
+    return holes
+
+
+def _date(digits: bytes) -> datetime | None:
+    with suppress(ValueError):  # an unknown date is empty, or all zeros
+        return datetime.strptime(digits.decode(), "%Y%m%d%H%M%S%f")
+    return None

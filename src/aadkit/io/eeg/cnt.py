@@ -1,0 +1,60 @@
+"""CNT, from Neuroscan or ANT. Neuroscan's header does not say how wide a sample is, and the count
+from which MNE works that out is often wrong."""
+
+import struct
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aadkit.core.errors import InputError
+from aadkit.core.raw import from_raw
+from aadkit.core.recording import Recording
+from aadkit.io.eeg.source import Source
+
+_HEADER, _CHANNEL = 900, 75  # bytes
+_LARGE = 2e9  # bytes; past this, the header's pointer to the event table overflows
+_LOOKED_AT = 2**22  # bytes
+
+
+def read(source: Source) -> Recording:
+    """Without positions, since Neuroscan's are those of the traces on the screen."""
+    import mne
+
+    with source.path.open("rb") as file:
+        if file.read(4) in (b"RIFF", b"RF64"):
+            return from_raw(mne.io.read_raw_ant(source.path, verbose="error"))
+    return replace(from_raw(open_neuroscan(source.path)), positions={})
+
+
+def open_neuroscan(path: Path, bits: int | None = None) -> Any:
+    """An MNE ``Raw`` with no samples loaded. The width of a sample is the one that agrees with the
+    header's count, or else ``bits``, or else what the samples look like."""
+    from mne.io import read_raw_cnt
+
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        header = file.read(_HEADER)
+        (channels,), (count,), (end,) = (
+            struct.unpack_from(form, header, at)
+            for form, at in (("<H", 370), ("<i", 864), ("<I", 886))
+        )
+        start = file.seek(_HEADER + _CHANNEL * channels)
+        if size < _LARGE and not start < end <= size:
+            raise InputError(f"{path} is cut short, or is no CNT file. Copy or unpack it again.")
+        words = file.read(_LOOKED_AT if size >= _LARGE else min(_LOOKED_AT, end - start))
+    stated = next((b for b in (16, 32) if 8 * (end - start) == b * channels * count), None)
+    return read_raw_cnt(
+        path,
+        data_format=f"int{stated or bits or _width(words)}",
+        recompute_n_samples=size < _LARGE,
+        verbose="error",
+    )
+
+
+def _width(content: bytes) -> int:
+    """In 32-bit samples, every second 16-bit word holds little more than the sign."""
+    words = np.frombuffer(content, "<i2", len(content) // 4 * 2).reshape(-1, 2).astype(float)
+    low, high = np.quantile(np.abs(np.where(words < 0, words + 1, words)), 0.75, axis=0)
+    return 32 if 8 * high <= low else 16

@@ -1,0 +1,58 @@
+"""EEGLAB sets, continuous or epoched. MNE drops the time axis, and cuts boundaries short."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aadkit.core.channels import named_kind
+from aadkit.core.raw import epochs_of, samples_of
+from aadkit.core.recording import Event, Recording, epoched
+from aadkit.io import mat
+from aadkit.io.eeg.source import Source
+
+_NUMERIC_BOUNDARY = "-99"  # stands for "boundary" where the event types are numbers
+
+
+def read(source: Source) -> Recording:
+    """The samples with their cuts as holes, or the epochs end to end."""
+    import mne
+
+    found = mat.read_mat(source.path, ["EEG", "trials", "xmin", "event", "chanlocs"])
+    fields = found.get("EEG", found)
+    count = int(mat.number(fields.get("trials", 1)))
+    if count > 1:
+        events = np.c_[np.arange(count), np.zeros(count, int), np.ones(count, int)]
+        recording = epochs_of(mne.read_epochs_eeglab(source.path, events, {"": 1}, verbose="error"))
+    else:
+        recording = samples_of(mne.io.read_raw_eeglab(source.path, verbose="error"))
+        recording = epoched(recording, [0], [mat.number(fields.get("xmin", 0))])
+    if stated := [mat.text(item.get("type")) for item in _items(fields, "chanlocs", "labels")]:
+        # MNE takes a type that it does not know, such as Audio, for EEG.
+        pairs = zip(stated, recording.types, strict=True)
+        recording = replace(recording, types=tuple(a if named_kind(a) else b for a, b in pairs))
+    return recording.with_events(_events(fields, recording.rate))
+
+
+def _items(fields: Mapping[str, Any], name: str, key: str) -> list[Mapping[str, Any]]:
+    value = fields.get(name)
+    is_struct = isinstance(value, list) or (isinstance(value, dict) and key in value)
+    return mat.structs(value, key) if is_struct else []
+
+
+def _events(fields: Mapping[str, Any], rate: float) -> Iterator[Event]:
+    for item in _items(fields, "event", "latency"):
+        name, latency = mat.text(item.get("type")), _number(item["latency"])
+        name = "boundary" if name == _NUMERIC_BOUNDARY else name
+        samples = float(np.nan_to_num(_number(item.get("duration"))))
+        # A cut lies between two samples. An imported BrainVision segment lies on one, and lasts 1.
+        if name == "boundary" and samples <= 1 and latency.is_integer():
+            samples = 0
+        if math.isfinite(latency):
+            yield Event((latency - 1) / rate, (name,), "events", samples / rate)
+
+
+def _number(value: Any) -> float:
+    return math.nan if value is None or np.size(value) != 1 else mat.number(value)

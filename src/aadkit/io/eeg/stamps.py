@@ -1,0 +1,134 @@
+"""From each sample's timestamp to an even time axis with holes.
+
+Stamps jitter, and come late in bursts. A sample is never stamped before it was taken, so lateness
+that is caught up again loses nothing, and only a lasting step is a hole.
+"""
+
+from bisect import bisect
+from dataclasses import dataclass
+
+import numpy as np
+
+from aadkit.core.attention import Array
+
+_RESET = 0.5  # seconds; a step back that is larger than any jitter
+_LAG = 0.5  # seconds over which the first guess of the rate is taken
+_AROUND = 2.0  # seconds on each side from which a step's size is measured
+_WANDER = 30.0  # seconds over which a clock's error counts as constant
+
+
+@dataclass(frozen=True)
+class Axis:
+    """``holes`` are as a Recording's. At the ``resets`` the clock stepped back. Stamps at the
+    ``knots`` belong to the ``times``, in seconds on the axis."""
+
+    rate: float
+    holes: dict[int, int]
+    resets: list[int]
+    knots: Array
+    times: Array
+
+    def place(self, stamps: Array) -> Array:
+        """The times on the axis of other stamps from the same clock."""
+        return np.asarray(stamps + np.interp(stamps, self.knots, self.times - self.knots))
+
+    def smooth(self, stamps: Array) -> Array:
+        """The stamps that this axis was found from, without their jitter."""
+        steps = np.ones(len(stamps))
+        steps[list(self.holes)] += list(self.holes.values())
+        return np.asarray(stamps + (np.cumsum(steps) - 1) / self.rate - self.place(stamps))
+
+
+def regularise(stamps: Array, nominal: float, counted: Array | None = None, turn: int = 1) -> Axis:
+    """Find the true rate and the losses. ``nominal`` is the stated rate in Hz, or 0. ``counted``
+    is each sample's number by any counter of the device, which misses whole ``turn``s only."""
+    places = np.arange(len(stamps)) if counted is None else counted - counted[0]
+    steps = np.diff(stamps)
+    resets = (np.flatnonzero(steps < -_RESET) + 1).tolist()
+    # Going on from where it was, a clock that was set back disturbs nothing but that one seam.
+    times = stamps - stamps[0] - np.r_[0, np.cumsum(np.where(steps < -_RESET, steps, 0))]
+    if len(times) < 3 or times[-1] <= 0:
+        return Axis(nominal, {}, resets, stamps[:1], np.zeros(1))
+    period, lost = _first_guess(times, places, nominal), np.zeros(len(times), int)
+    for _ in range(2):
+        lateness = _Lateness.of(times - places * period, period)
+        lost = turn * np.rint(lateness.steps() / period / turn).astype(int)
+        period = _period(times, places, np.cumsum(lost), lateness.usual) or period
+    places, runs = places + np.cumsum(lost), np.searchsorted(resets, range(len(times)), "right")
+    period = _period(times, places, runs, lateness.usual) or period
+    drift = abs(period * nominal - 1) * times[-1]
+    rate = nominal if drift < max(period / 2, lateness.noise / 4) else round(1 / period, 4)
+    blocks = np.unique(np.c_[runs, places // (_WANDER * rate)], axis=0, return_index=True)[1][1:]
+    knots = np.array([np.median(block) for block in np.split(stamps, blocks)])
+    errors = np.array([np.median(block) for block in np.split(places / rate - stamps, blocks)])
+    order = np.argsort(knots)
+    return Axis(rate, holes_in(places), resets, knots[order], (knots + errors)[order])
+
+
+def holes_in(places: Array) -> dict[int, int]:
+    """A Recording's ``holes``, from each stored sample's true number."""
+    missing = np.diff(places) - 1
+    return {int(n) + 1: int(missing[n]) for n in np.flatnonzero(missing > 0)}
+
+
+def _first_guess(times: Array, places: Array, nominal: float) -> float:
+    """The stated period if some stretches without a loss bear it out, or else their mean."""
+    burst = len(times) / np.count_nonzero(np.diff(times, prepend=-1))
+    lag = int(np.clip(max(_LAG * len(times) / times[-1], 8 * burst), 1, len(times) // 3))
+    periods = (times[lag:] - times[:-lag]) / (places[lag:] - places[:-lag])
+    low, usual = np.quantile(periods, [0.1, 0.5], method="lower")
+    if low * nominal <= 1.005 and usual * nominal >= 0.995:
+        return 1 / nominal
+    return float(periods[np.abs(periods - usual) <= 0.15 * usual].mean() or times[-1] / places[-1])
+
+
+def _period(times: Array, places: Array, runs: Array, kept: Array) -> float:
+    """The slope that the ``kept`` samples of all runs have in common."""
+    _, run = np.unique(runs[kept], return_inverse=True)
+    centred = places[kept] - (np.bincount(run, places[kept]) / np.bincount(run))[run]
+    return float(centred @ times[kept]) / max(float(centred @ centred), 1e-30)
+
+
+@dataclass(frozen=True)
+class _Lateness:
+    """How ``late`` each sample is against an even clock, and the ``floor`` under all that follow.
+    Both are seconds, as are the ``period`` and the ``noise`` above that floor."""
+
+    late: Array
+    floor: Array
+    period: float
+    noise: float
+
+    @classmethod
+    def of(cls, late: Array, period: float) -> "_Lateness":
+        tilt = 0.03 * period * np.arange(len(late))  # so that an error in the rate hides no step
+        floor = np.minimum.accumulate((late + tilt)[::-1])[::-1] - tilt
+        return cls(late, floor, period, float(np.quantile(late - floor, 0.8) / 2))
+
+    @property
+    def usual(self) -> Array:
+        """(sample,) which are not held up by a stall."""
+        return np.asarray(self.late - self.floor <= 8 * self.noise + self.period / 2)
+
+    def steps(self) -> Array:
+        """(sample,) the seconds that are lost before each. The floor's largest rises are tried
+        first, so that a small one is measured between the steps beside it."""
+        kept = np.flatnonzero(self.usual)
+        late, rises = self.late[kept], np.diff(self.floor[kept], prepend=np.inf)
+        suspects, edges = np.flatnonzero(rises > max(self.period / 4, self.noise)), [0, len(kept)]
+        for at in suspects[np.argsort(-rises[suspects])].tolist():
+            place = bisect(edges, at)
+            if self._step(late[edges[place - 1] : at], late[at : edges[place]]):
+                edges.insert(place, at)
+        steps = np.zeros(len(self.late))
+        for start, at, stop in zip(edges, edges[1:], edges[2:], strict=False):
+            steps[kept[at - 1] + 1] = self._step(late[start:at], late[at:stop])
+        return steps
+
+    def _step(self, earlier: Array, later: Array) -> float:
+        """By how much lateness rises between two stretches; 0 if noise could explain it."""
+        reach = max(1, round(_AROUND / self.period))
+        sides = earlier[-reach:], later[:reach]
+        before, after = (np.partition(side, len(side) // 10)[len(side) // 10] for side in sides)
+        doubt = self.noise * (1 if 4 * min(map(len, sides)) > reach else 6)
+        return float(after - before) if after - before > max(self.period / 2, doubt) else 0.0

@@ -1,0 +1,181 @@
+"""Where in its recording a row's trial lies, and whether its EEG and sound can belong together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from aadkit.core import limits
+from aadkit.core.attention import Attention
+from aadkit.core.errors import InputError
+from aadkit.core.lengths import fits_another_rate
+from aadkit.core.progress import log
+from aadkit.core.recording import Recording, Seam
+from aadkit.core.trial import SLACK, TrialInfo
+from aadkit.io.eeg import sidecars
+from aadkit.io.files import Series
+from aadkit.io.triggers import trigger_time
+
+_RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
+_FAR = 1.2  # a ratio of lengths that a tail seldom gives to the sample
+
+
+@dataclass(frozen=True)
+class Row:
+    """One trial's checked cells. Each stream is a file and, for audio, any channel from 1.
+    ``labels`` is the table that ``attention`` is from. ``alone``: no other row uses its EEG."""
+
+    place: str
+    info: TrialInfo
+    eeg: Path
+    eeg_rate: float | None
+    eeg_stream: str
+    channels: tuple[str, ...]
+    bads: tuple[str, ...]
+    trigger: str
+    occurrence: int | None
+    epoch: int | None
+    start: float | None
+    duration: float | None
+    streams: tuple[tuple[Path, int | None], ...]
+    stream_rate: float | None
+    stream_start: float | None
+    attention: Attention
+    labels: Path | None
+    onsets_from: str
+    alone: bool = True
+
+    @property
+    def anchored(self) -> bool:
+        """Whether ``start`` counts from something within the file."""
+        return bool(self.trigger or self.epoch)
+
+    @property
+    def placed(self) -> bool:
+        """Whether it says where the trial lies, so that the EEG may go on after it."""
+        return bool(self.duration or self.anchored or self.start is not None)
+
+
+def start(row: Row, recording: Recording, heard: float) -> tuple[float, float]:
+    """What the row counts from, and when its streams of ``heard`` seconds start; on the axis."""
+    offset = row.start or 0.0
+    if row.trigger:
+        anchor = trigger_time(recording, row.trigger, row.occurrence)
+        return anchor, anchor + offset
+    if row.epoch:
+        edge, zero = recording.epoch(row.epoch)
+        return max(edge, zero), zero + offset
+    time = _in_one_piece(row, recording, heard)
+    return time, time
+
+
+def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
+    """The start of a trial whose row names no point within the file."""
+    offset = row.start or 0.0
+    if len(recording.epochs) > 1:
+        raise InputError(
+            f"it holds {len(recording.epochs)} epochs. Say which is this trial in the column "
+            "'epoch', or with trigger and occurrence."
+        )
+    if recording.epochs:
+        _, zero = recording.epoch(1)
+        if offset <= 0:
+            return zero + offset
+        log.warning(
+            "The time axis of %s starts at %g s, and eeg_start counts from its first sample. To "
+            "count from its time 0, write 1 in the column 'epoch'.",
+            *(row.eeg, -zero),
+        )
+    if row.placed:
+        return offset
+    # What was cut before the first sample is part of the trial if that makes the lengths agree.
+    short = heard - recording.duration
+    return -recording.lead if abs(short - recording.lead) < min(short, SLACK) else 0.0
+
+
+def duration(
+    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series]
+) -> float:
+    """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
+    if not -recording.lead - 0.5 / recording.rate <= start < recording.duration:
+        raise InputError(
+            f"the trial starts at {start:g} s, outside the {recording.duration:g} s of "
+            f"{row.eeg.name}. Give eeg_start in seconds, and check that the file is whole."
+        )
+    available, heard = recording.duration - start, [stream.duration for stream in streams]
+    wanted = row.duration or max(heard)
+    limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rates, or split the trial.")
+    slack = min(SLACK, 0.1 * wanted)
+    if seam := recording.next_break(min(anchor, start)):
+        if seam.time < max(anchor + 0.5 / recording.rate, start + wanted - slack):
+            raise InputError(_crossing(row, seam, start))
+        available = seam.time - start if row.placed or seam.time < start + wanted else available
+    shortest, rates = min(available, *heard), (recording.rate, streams[0].rate)
+    arrays = any(path.suffix.lower() == ".npy" for path in (row.eeg, row.streams[0][0]))
+    whole_file = arrays and row.alone and not row.duration and available > _FAR * wanted
+    if (
+        shortest < wanted - slack
+        or (not row.placed and available > wanted + SLACK)
+        or (whole_file and fits_another_rate([available], [wanted], *rates))
+    ):
+        files = zip(row.streams, heard, strict=True)
+        lengths = ", ".join(f"{path.name} {seconds:.6g} s" for (path, _), seconds in files)
+        asked = f"duration is {row.duration:g} s, " if row.duration else ""
+        raise InputError(
+            f"the lengths disagree: {asked}{row.eeg.name} has {available:.6g} s of EEG from the "
+            f"trial's start, {lengths}. Check eeg_rate and stream_rate, and that no file is cut "
+            "short. If they are right, say which part is the trial with eeg_start and duration."
+        )
+    if arrays and not row.placed and abs(available - wanted) > max(0.1, _RATE_TOLERANCE * wanted):
+        log.warning(
+            "EEG at %g Hz and streams at %g Hz differ in length by over %g %%, and the longer is "
+            "cut. Check eeg_rate and stream_rate: a slightly wrong rate gives chance results.",
+            *(*rates, 100 * _RATE_TOLERANCE),
+        )
+    return min(wanted, shortest)
+
+
+def _crossing(row: Row, seam: Seam, start: float) -> str:
+    found = f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause})"
+    if seam.time <= start:
+        return (
+            f"{found}, between the trial's start and the point that eeg_start counts from. Count "
+            "from a trigger on the trial's side of it."
+        )
+    return (
+        f"{found}, {seam.time - start:.3f} s into the trial, after which EEG and sound no longer "
+        f"line up. Split the row: end this one with duration {seam.time - start:.3f}, and if you "
+        f"know where the sound was then, add one with no trigger, eeg_start {seam.time:.3f} and "
+        "that stream_start."
+    )
+
+
+def attention(row: Row, recording: Recording, start: float, duration: float) -> Attention:
+    """The row's labels, with onsets in seconds from the trial's start."""
+    onsets = row.attention.onsets
+    if row.onsets_from == "recording" and row.labels:
+        own = sidecars.find(row.eeg).get(sidecars.EVENTS)
+        if own and own.samefile(row.labels):  # its onsets are timed as the recording's events are
+            onsets = tuple(map(recording.event_time, onsets))
+    if row.labels and row.onsets_from in ("recording", "streams"):
+        origin = start if row.onsets_from == "recording" else row.stream_start or 0
+        return Attention(tuple(onset - origin for onset in onsets), row.attention.talkers)
+    if onsets and row.labels and not row.onsets_from:
+        if row.stream_start and any(onsets):
+            raise InputError(
+                "the streams are cut at stream_start, so say whether the events count from the "
+                "start of the 'trial', the 'streams' or the 'recording' in the column onsets_from."
+            )
+        late = onsets[-1] > duration + SLACK
+        if start > SLACK and (late or abs(onsets[0] - start) < 0.01):
+            raise InputError(
+                f"the events that the column attended names run from {onsets[0]:g} to "
+                f"{onsets[-1]:g}, and the trial lasts {duration:g} s from {start:g} s. Give onsets "
+                "in seconds, and say whether they count from the start of the 'trial' or of the "
+                "'recording' in the column onsets_from."
+            )
+        if late and (onsets[0] > duration or onsets[-1] > 20 * duration):
+            raise InputError(
+                f"an event's onset is {onsets[-1]:g}, and the trial lasts {duration:g} s. Give "
+                "onsets in seconds; if they are, set the column onsets_from to 'trial'."
+            )
+    return row.attention

@@ -1,0 +1,113 @@
+"""Finding a trigger among a recording's codes, annotations, markers and events."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import chain, pairwise
+
+import numpy as np
+
+from aadkit.core.errors import InputError
+from aadkit.core.progress import log
+from aadkit.core.recording import Event, Recording
+from aadkit.io.eeg.sidecars import EVENTS
+
+_SAME = 0.5  # seconds within which two sources mean one trigger
+_NOTICED = 0.02  # seconds by which they may differ without remark
+_TRIAL = 8.0  # seconds, at the least
+_MOST_LISTED = 20
+
+
+def _plain(text: str) -> str:
+    """7, 07 and 7.0 are one code."""
+    bare = re.sub(r"\s+", "", text).casefold()
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", bare)
+
+
+def answers_to(names: Sequence[str], trigger: str) -> bool:
+    """Whether a trigger is one of these names. BrainVision's "Stimulus/S  7" is also S7 and 7."""
+    wholes = [_plain(name) for name in names]
+    lasts = [_plain(whole.rpartition("/")[2]) for whole in wholes]
+    codes = (re.sub(r"^s0*(?=\d+$)", "", last) for last in lasts)
+    return _plain(trigger) in {*wholes, *lasts, *codes}
+
+
+def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
+    """The best timed first: the events.tsv that someone has checked, and then a trigger channel,
+    which is sampled with the EEG."""
+    sources = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.source != EVENTS):
+        sources[event.source].append(event)
+    return sources
+
+
+def trigger_times(recording: Recording, trigger: str) -> list[float]:
+    """When a code or annotation occurs, in seconds. ``SOURCE:code`` looks in one source only."""
+    source, colon, code = trigger.partition(":")
+    found = [event for event in recording.marks if answers_to(event.names, trigger)] or [
+        event
+        for event in recording.marks
+        if colon and _plain(event.source) == _plain(source) and answers_to(event.names, code)
+    ]
+    times, sources = np.zeros(0), _by_source(found)
+    for events in sources.values():
+        own = np.unique([round(event.time, 6) for event in events])
+        distances = np.abs(own[:, None] - times).min(axis=1, initial=np.inf)
+        if len(times) and (len(own) != len(times) or distances.max() > _NOTICED):
+            counts = " and ".join(f"{len(e)} time(s) in {name}" for name, e in sources.items())
+            log.warning(
+                "Trigger %r occurs %s, and not at the same times. All count, and where two nearly "
+                "coincide, the first named. To use one alone, write it as %r.",
+                *(trigger, counts, f"{events[0].source}:{trigger}"),
+            )
+        times = np.sort(np.r_[times, own[distances > _SAME]])
+    return [float(time) for time in times]
+
+
+def trigger_time(recording: Recording, trigger: str, occurrence: int | None) -> float:
+    """Seconds from the recording's start to one occurrence, from 1, of a trigger."""
+    times = trigger_times(recording, trigger)
+    if not times:
+        found = "; ".join(describe_triggers(recording)) or "none"
+        raise InputError(f"there is no trigger {trigger!r}. Choose among: {found}.")
+    if (occurrence is None and len(times) > 1) or (occurrence or 1) > len(times):
+        raise InputError(
+            f"trigger {trigger!r} occurs {len(times)} time(s). "
+            f"Say which in the column 'occurrence', from 1 to {len(times)}."
+        )
+    return times[(occurrence or 1) - 1]
+
+
+def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
+    """A first guess at which names among these (time, name) start a trial: the commonest whose
+    events lie a trial apart and are followed by quiet, and then any that fit in between."""
+    times, quiet = defaultdict(list), defaultdict(list)
+    for (time, name), (following, _) in pairwise([*sorted(events), (np.nan, "")]):
+        times[name].append(time)
+        quiet[name].append(np.nan_to_num(following - time))
+    taken: dict[str, list[float]] = {}
+    least = _TRIAL
+    for name in sorted(times, key=lambda name: (-len(times[name]), -np.median(quiet[name]))):
+        spacing = min(np.diff(sorted(chain(times[name], *taken.values()))), default=np.inf)
+        if spacing >= least and not name.casefold().startswith(("bad", "edge", "boundary")):
+            least = least if taken else max(least, np.median(quiet[name]) / 2)
+            taken[name] = times[name]
+    return set(taken)
+
+
+def shown(event: Event) -> str:
+    """An event's name as a manifest would give it."""
+    return re.sub(r"^(\d+)\.0*$", r"\1", event.names[0])
+
+
+def describe_triggers(recording: Recording) -> list[str]:
+    """For each source, its codes or texts with their counts, and when each first occurs."""
+    lines = []
+    for source, events in _by_source(recording.marks).items():
+        counts = Counter(map(shown, events))
+        firsts = {shown(event): event.time for event in sorted(events, reverse=True)}
+        listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MOST_LISTED)]
+        more = f" and {len(counts) - _MOST_LISTED} more" if len(counts) > _MOST_LISTED else ""
+        place = f"channel {source}" if source in recording.channels else source
+        lines.append(f"{', '.join(listed)}{more} in {place}")
+    return lines

@@ -1,0 +1,139 @@
+"""Only EEG is decoded, the user is told, and a cap is known as a whole."""
+
+from dataclasses import replace
+
+import labs
+import mne
+import numpy as np
+import pytest
+from labs import EEG, NAMES, RATE, Session, manifest, saved
+from planted import planted_trial, planted_trials
+
+import aadkit
+from aadkit import Decoder, InputError, Trial
+from aadkit.core import caps
+from aadkit.core.channels import named_kind
+from aadkit.frontend.echoes import echoes
+from aadkit.frontend.facts import on_echoes
+from aadkit.pipeline.fitting import survey
+
+OTHERS = (
+    "AUD,Audio L,audio_in,Mic,Sound,StimTrak,Envelope,Erg1,EXG3,hEOG,VEO,IO1,EOG horizontal,ECG,"
+    "EMG1,Counter,Packet Counter,Sample Index,Battery Level,Validation Indicator,AccX,ACC_Y,"
+    "Accelerometer Z,Gyroscope X,GYROY,x_dir,Z,Q0,CQ_AF3,Right AUX,AUX_1,Photodiode,GSR1,Resp,"
+    "STI 014,TRG,Status,Marker,Timestamp,Analog Channel 0"
+)
+SCALP = "EXG Channel 0,EEG 001,EEG Fpz-Cz,EEG.AF3,RAW_TP9,Ch1,L4a,R8,ELA,M1,A2,CB1,REF,Cz..,17"
+
+
+def montage(name):
+    return mne.channels.make_standard_montage(name)
+
+
+def test_names_tell_what_is_not_eeg():
+    assert [name for name in OTHERS.split(",") if not named_kind(name)] == []
+    standard = (m for m in mne.channels.get_builtin_montages() if not m.startswith("artinis"))
+    names = {*SCALP.split(","), *(name for m in standard for name in montage(m).ch_names)}
+    assert [name for name in names if named_kind(name)] == []
+
+
+@pytest.mark.parametrize("name", sorted(set(labs.WRITERS) - {"s.txt"}))
+def test_what_is_not_eeg_is_left_out_and_named(name, tmp_path):
+    session = Session().adding("AUD", EEG[::-1, 0]).adding("Battery", EEG[::-1, 1])
+    path = manifest(tmp_path, saved(tmp_path, name, session), {"eeg_start": 2})
+    (trial,) = aadkit.load(path)
+    assert trial.channels == NAMES
+    assert {"AUD": "sound", "Battery": "device"}.items() <= trial.left_out.items()
+
+
+@pytest.mark.parametrize("name", ["s.xdf", "s.set"])
+def test_a_files_own_types_count(name, tmp_path):
+    saved(tmp_path, name, Session(), types=("EEG",) * 6 + ("Audio", "EOG"))
+    trial = aadkit.load(manifest(tmp_path, name))[0]
+    assert (trial.channels, trial.left_out) == (NAMES[:6], {"C3": "sound", "C4": "eyes"})
+
+
+def test_every_command_and_the_report_say_so(cli, tmp_path):
+    path = manifest(tmp_path, saved(tmp_path, "s.vhdr", Session().adding("AUD", EEG[::-1, 0])))
+    quick = ["--model", "ridge", "--tracker", "window"]
+    for words in [
+        ["inspect", path],
+        ["fit", path, *quick, "--out", tmp_path / "m.aad"],
+        ["decode", tmp_path / "m.aad", path, "--out", tmp_path / "d.csv"],
+        ["evaluate", path, *quick, "--no-controls", "--jobs", 1, "--out", tmp_path / "out"],
+    ]:
+        assert "left out: AUD (sound)" in cli(*words)
+    assert "left out: AUD (sound)" in (tmp_path / "out" / "report.html").read_text("utf-8")
+
+
+def test_an_arrays_named_columns_follow_the_same_rule(tmp_path):
+    np.save(tmp_path / "s.npy", EEG[: 10 * RATE])
+    names = " ".join([*NAMES[:7], "AUD"])
+    trial = aadkit.load(manifest(tmp_path, "s.npy", {"channels": names}, eeg_rate=RATE))[0]
+    assert trial.bads == ("AUD",)
+
+
+def leaking(seed, share=1.0):
+    trial = planted_trial(seed, switch=False, gain=3, channels=8)
+    trial.eeg[:, 2] += 10 * share * trial.streams[seed % 2][:, 0]
+    return trial
+
+
+def test_a_copy_of_the_sound_under_any_name_is_a_warning(caplog, tmp_path):
+    trials = [leaking(seed) for seed in range(3)]
+    Decoder("ridge", tracker="window").fit(trials)
+    assert "3: in 3 trial(s) this follows a talker at no lag" in caplog.text
+    results = aadkit.evaluate(trials, tmp_path, model="ridge", tracker="window", controls=False)
+    assert any("copy of the sound" in warning for warning in results.warnings)
+
+
+def test_a_waveform_on_a_channel_is_found_by_its_loudness():
+    trial, rng = planted_trial(0, seconds=30, rate=512, gain=0), np.random.default_rng(0)
+    sounds = [np.repeat(s[:, 0], 16) * rng.standard_normal(16 * len(s)) for s in trial.streams]
+    trial.eeg[:, 5] = sounds[1][::16]
+    assert echoes(Trial(trial.eeg, 512, sounds, 8192)) == ("6",)
+
+
+def test_no_brain_is_taken_for_a_copy_of_the_sound(manifest, real):
+    trials = [*planted_trials(4, gain=30), *aadkit.load(real / "dtu" / "segments.csv")[::6]]
+    assert not any(map(echoes, trials)) and not on_echoes(survey(aadkit.load(manifest)))
+
+
+def test_columns_without_names_must_be_as_many_in_every_trial():
+    trials = [planted_trial(0), planted_trial(1, channels=7), planted_trial(2, channels=9)]
+    with pytest.raises(InputError, match=r"has 7 columns and that of .* has 8"):
+        Decoder("ridge").fit(trials[:2])
+    with pytest.raises(InputError, match="9 columns without names"):
+        Decoder("ridge", tracker="window").fit(trials[:1]).decode(trials[2])
+
+
+@pytest.mark.parametrize("name", ["biosemi128", "biosemi256", "GSN-HydroCel-128"])
+def test_a_numbered_cap_is_known_as_a_whole(name):
+    names = montage(name).ch_names
+    assert caps.recognise(names) == caps.recognise(names[3:]) == name
+    assert caps.locate(dict.fromkeys(names[:32])) == caps.locate(dict.fromkeys(names[:96])) == {}
+
+
+def reference_of(names, positions=None):
+    trial = replace(planted_trial(0, seconds=6, channels=len(names)), channels=names)
+    config = {"frontend": {"reference": "mastoids"}}
+    decoder = Decoder("ridge:max_lag=0.02", tracker="window", config=config)
+    return decoder.fit([replace(trial, positions=positions or {})]).inputs.reference
+
+
+def test_the_mastoids_are_found_by_place_and_not_by_name():
+    biosemi = montage("biosemi128")
+    places = biosemi.get_positions()["ch_pos"]
+    left, right = (places[name] for name in reference_of(biosemi.ch_names))
+    assert left[0] < -0.06 and right[0] > 0.06 and max(*left[1:], *right[1:]) < 0.01
+    assert len(reference_of(biosemi.ch_names[:32])) == 32  # an unknown cap: the average
+    assert reference_of(["Fz", "Cz", "A1", "A2"]) == ("A1", "A2")
+    own = {"a": (0, 0, 9), "b": (-8, -3, -3), "c": (0, 9, 0), "d": (8, -3, -3)}
+    assert reference_of(list(own), own) == ("b", "d")
+
+
+def test_a_files_positions_stand_over_names(tmp_path):
+    raw = Session().raw().set_montage("colin27_1020")
+    raw.rename_channels({"T7": "T8", "T8": "T7"}).save(tmp_path / "s_eeg.fif", verbose="error")
+    trial = aadkit.load(manifest(tmp_path, "s_eeg.fif"))[0]
+    assert caps.locate(trial.positions)["T7"][0] > 0 > caps.locate(dict.fromkeys(NAMES))["T7"][0]

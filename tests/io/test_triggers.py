@@ -1,0 +1,114 @@
+"""Triggers are found wherever labs put them, and what is not one makes no trial."""
+
+import labs
+import numpy as np
+import pytest
+from edfio import Bdf, BdfSignal, Edf, EdfSignal
+from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, stamps
+
+import aadkit
+from aadkit.core.pulses import pulses
+from aadkit.io.eeg import open_eeg
+from aadkit.io.triggers import likely_starts, trigger_times
+
+A, B = STARTS
+REAL = [(A, 6, 7), (B, 6, 7)]
+KEY = levels((A - 99, 300, 256), (900, 50, 256), (B + 3, 200, 256))
+CHANNELS = {
+    "plain": levels(*REAL),
+    "one sample long": levels((A, 1, 7), (B, 1, 7), (900, 30, 15)),
+    "held until the next": levels((A, 900, 7), (A + 900, 500, 15), (B, 900, 7)),
+    "a line rises late": levels(*REAL, (900, 6, 15), (900, 1, 7)),
+    "a line falls early": levels(*REAL, (900, 6, 15), (905, 1, 7)),
+    "its own lines rise one by one": levels(*REAL, (A, 1, 1), (A + 1, 1, 3)),
+    "spikes": levels(*REAL, (700, 1, 7), (900, 1, 7), (1100, 1, 7)),
+    "a dip": levels(*REAL, (A + 3, 1, 0)),
+    "stuck high inputs": levels(*REAL, rest=0x7E00),
+    "a stuck eighth input": levels(*REAL, rest=128),
+    "a key on input 9": levels(*REAL) | KEY,
+    "all at once": levels(*REAL, (920, 6, 15), (920, 1, 7), (700, 1, 7), rest=0x7C00) | KEY,
+    "a real code of nine bits": levels(*REAL, (900, 6, 263)),
+}
+
+
+def starts_of(path, trigger="7"):
+    recording = open_eeg(path)
+    return [round(time * recording.rate) for time in trigger_times(recording, trigger)]
+
+
+@pytest.mark.parametrize("kind", CHANNELS)
+def test_only_real_codes_count(kind):
+    assert [start for start, codes in pulses(CHANNELS[kind]) if 7 in codes] == [A, B]
+
+
+def test_codes_above_255_are_found_too():
+    found = pulses(levels((10, 6, 263), (30, 6, 256), (50, 6, 1000), rest=0x4000))
+    assert [(start, codes[0]) for start, codes in found] == [(10, 263), (30, 256), (50, 1000)]
+
+
+@pytest.mark.parametrize("name", sorted(set(labs.WRITERS) - {"s.txt"}))
+def test_a_trigger_channel_in_every_format(cli, name, tmp_path):
+    label = "Status" if name == "s.bdf" else "Trig1" if name == "s.xdf" else "Trigger"
+    session = Session(markers=()).adding(label, CHANNELS["all at once"])
+    study = aadkit.load(manifest(tmp_path, saved(tmp_path, name, session)))
+    np.testing.assert_allclose(study[1].eeg, session.expected(B), atol=1e-3)
+    printed = cli("inspect", tmp_path / name)
+    assert "'7' ×2 from 2" in printed and f"in channel {label}" in printed
+
+
+@pytest.mark.parametrize(("file", "signal"), [(Edf, EdfSignal), (Bdf, BdfSignal)])
+def test_a_trigger_that_is_scaled_like_any_signal(file, signal, tmp_path):
+    path = tmp_path / f"s.{file.__name__.lower()}"
+    status = signal(CHANNELS["a line rises late"] * 1.0, RATE, label="Status")
+    file([signal(EEG[:, 0], RATE, label="Cz"), status]).write(path)
+    assert starts_of(path) == [A, B] and not open_eeg(path).breaks
+
+
+def test_a_cnt_channel_that_holds_the_code_as_its_count(tmp_path):
+    session = Session(markers=()).adding("Trigger", CHANNELS["plain"] * 0.05)
+    assert starts_of(tmp_path / saved(tmp_path, "s.cnt", session)) == [A, B]
+
+
+SAMPLES = np.arange(len(EEG))
+STREAMS = {
+    "text that declares a rate": Stream("Cues", 1000, stamps(STARTS), ["7", "7"]),
+    "numbers that declare a rate": Stream("Cues", 500, stamps(STARTS), np.full((2, 1), 7.0)),
+    "sampled levels": Stream("Markers", RATE, stamps(SAMPLES, 3), CHANNELS["spikes"][:, None]),
+    "sampled text": Stream("Cues", RATE, stamps(SAMPLES), list(map(str, CHANNELS["plain"]))),
+    "a channel of another amplifier": Stream(
+        "Eyes", RATE, stamps(SAMPLES, 3), np.c_[EEG[:, 0], CHANNELS["plain"]], ("x", "Trigger")
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", STREAMS)
+def test_an_xdf_marker_stream_of_any_kind(kind, tmp_path):
+    labs.xdf(tmp_path / "s.xdf", Session(markers=()), STREAMS[kind])
+    assert starts_of(tmp_path / "s.xdf") == [A, B]
+
+
+@pytest.mark.parametrize("typed", ["7", "7.0", "07"])
+def test_a_number_is_one_code_however_it_is_written(typed, tmp_path):
+    saved(tmp_path, "s.set", Session(), numeric=True)
+    saved(tmp_path, "s.edf", Session(markers=((A, "7.0"), (B, "7"), (900, "7.5"), (999, "70"))))
+    assert starts_of(tmp_path / "s.set", typed) == starts_of(tmp_path / "s.edf", typed) == [A, B]
+
+
+def test_a_trigger_in_two_places_counts_once(caplog, tmp_path):
+    early = Session(markers=((A - 6, "7"), (B - 6, "7"))).adding("Trigger", CHANNELS["plain"])
+    path = tmp_path / saved(tmp_path, "s.cnt", early)
+    assert starts_of(path) == [A, B] and "'annotations:7'" in caplog.text
+    assert starts_of(path, "annotations:7") == [A - 6, B - 6]
+
+
+@pytest.mark.parametrize(
+    ("events", "starts"),
+    [
+        ([(0, "go"), (40, "end"), (45, "go"), (85, "end")], {"go"}),
+        ([(3, "left"), (9, "key"), (10, "key"), (50, "right"), (99, "left")], {"left", "right"}),
+        ([(2, "11"), (62, "12"), (122, "13")], {"11", "12", "13"}),
+        ([(n, "tick") for n in range(60)], set()),
+    ],
+)
+def test_the_guess_at_what_starts_a_trial(events, starts):
+    assert likely_starts(events) == starts
