@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ from rich.console import Console
 import aadkit
 from aadkit.core.errors import InputError
 from aadkit.live.display import picture
+from aadkit.live.identity import pick
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.live.timing import Aligner, Lane
@@ -270,6 +272,7 @@ def test_a_killed_source_is_picked_up_again_and_ctrl_c_ends_well(start, manifest
     live.send_signal(signal.SIGINT)
     printed, table = ended(live), pd.read_csv(log)
     assert "No samples from" in printed and "Decoding resumed" in printed
+    assert printed.count("Following the restart of") == 3 and "Ignoring" not in printed
     assert f"Published {len(table)} decisions" in printed
     assert list(table["time"]) == list(range(1, len(table) + 1))
     assert table.notna().all(axis=None)
@@ -303,13 +306,72 @@ def test_dropped_samples_and_a_fast_audio_clock_over_lsl(pylsl, start, decoder, 
     assert (table["decoded"] == offline.decoded[:49] + 1).mean() > 0.95
 
 
+def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
+    from aadkit.live import lsl
+
+    name, told, outlets = uuid.uuid4().hex, [], {}
+
+    def switch_on(source):
+        outlets[source] = lsl.Outlet(Description(name, 10, 1), "EEG", source_id=source)
+
+    def once_one_is_seen(*arguments):
+        if (offer := pick(*arguments)) and "ben" not in outlets:
+            switch_on("ben")
+        return offer
+
+    def read_until(condition):
+        values, end = [], time.monotonic() + 120
+        while not condition(values):
+            assert time.monotonic() < end, told
+            outlets["anna"].push(np.zeros((1, 1)), np.array([lsl.clock()]))
+            values += inlets.pull()[0][0][:, 0].tolist()
+            time.sleep(0.02)
+        return values
+
+    switch_on("anna")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="Several") as refusal:
+        patch.setattr(lsl, "pick", once_one_is_seen)
+        patch.setattr(lsl, "_SETTLE_SECONDS", 60)
+        lsl.Inlets([name], {}, 60, told.append, lambda: False)
+    for source in outlets:
+        assert f"source_id {source}, on {socket.gethostname()}" in str(refusal.value)
+
+    inlets = lsl.Inlets([name], {name: "ben"}, 60, told.append, lambda: False)
+    inlets.open()
+    outlets["ben"].push(np.ones((50, 1)), lsl.clock() + np.arange(50) / 10)
+    time.sleep(0.5)
+    values = read_until(len)
+    del outlets["ben"]  # what has arrived is still decoded
+    values += read_until(lambda _: "Ignoring" in " ".join(told))
+    switch_on("ben")
+    values += read_until(lambda _: "Following the restart" in told[-1])
+    outlets["ben"].push(np.full((1, 1), 2), np.array([lsl.clock()]))
+    assert values + read_until(lambda new: 2 in new) == [1] * 50 + [2]
+    assert not outlets["anna"].is_read
+
+
+def test_a_liblsl_that_cannot_load_is_explained(pylsl, tmp_path):
+    (broken := tmp_path / "liblsl.so").write_text("not a library")
+    run = subprocess.run(
+        [sys.executable, "-m", "aadkit", "replay", tmp_path],
+        env=os.environ | {"PYLSL_LIB": str(broken)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 1 and "Traceback" not in run.stderr
+    assert str(broken) in run.stderr and "set PYLSL_LIB" in run.stderr
+
+
 def test_mistakes_end_in_a_message(pylsl, cli, manifest, model, tmp_path):
     from aadkit.live import lsl
 
     name = uuid.uuid4().hex
     outlet = lsl.Outlet(replace(EEG, name=name), "EEG")
-    printed = cli("live", model, "--eeg", "absent", "--talker", name, "--wait", 2, status=1)
-    assert "no LSL stream named absent" in printed and "Saw:" in printed and not outlet.is_read
+    sources = ["--eeg", name, "--eeg-source-id", "a", "--talker", "x", "--talker-source-id", "b"]
+    printed = cli("live", model, *sources, "--wait", 1, status=1)
+    assert f"no LSL stream named {name} with source_id a or x with source_id b" in printed
+    assert "Saw:" in printed and not outlet.is_read
+    assert "given 2 times" in cli("live", model, *sources, *sources[-2:], status=1)
     log = tmp_path / "log.csv"
     log.write_text("yesterday")
     assert "never overwritten" in cli("live", model, "--out", log, status=1)

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated
 
@@ -39,11 +40,29 @@ def _interruptions() -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
+def _source_ids(eeg: str, eeg_id: str | None, talkers: list[str], ids: list[str]) -> dict[str, str]:
+    """The source that each named stream must have, where one was given."""
+    if len(ids) not in (0, 1, len(talkers)):
+        raise InputError(
+            f"--talker-source-id is given {len(ids)} times, for {len(talkers)} stream(s) of "
+            "talkers. Give it once for all, or once for each --talker."
+        )
+    chosen = dict(zip(talkers, cycle(ids)))
+    return chosen if eeg_id is None else chosen | {eeg: eeg_id}
+
+
 def live(
     file: flags.ModelFile,
     out: Annotated[Path | None, Option(metavar="CSV", help="A new file to log to.")] = None,
     eeg: Eeg = _EEG,
     talker: Talkers = None,
+    eeg_source_id: Annotated[
+        str | None, Option(metavar="ID", help="Take the EEG only from this LSL source_id.")
+    ] = None,
+    talker_source_id: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Likewise for the talkers: once for all, or once for each."),
+    ] = None,
     name: Annotated[str, Option(help="The stream to publish.")] = "aadkit-attention",
     bad_channel: Annotated[
         list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
@@ -69,9 +88,11 @@ def live(
     from aadkit.pipeline.decoder import Decoder
 
     times = {"wait": wait, "patience": patience, "stop_after_silence": stop_after_silence}
+    sources = [eeg, *(talker or [_TALKERS])]
+    source_ids = _source_ids(eeg, eeg_source_id, sources[1:], talker_source_id or [])
     settings = LiveSettings.parse(
         {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
-        | times
+        | {"source_ids": source_ids, **times}
     )
     if out and out.exists():
         raise InputError(f"--out {out} exists, and a log is never overwritten. Choose a new name.")
@@ -81,7 +102,6 @@ def live(
     decoder = decoder.adapting() if adapt else decoder
     decoder.stream()  # refuses a decoder that looks ahead, before any waiting
     show_latency(decoder.latency())
-    sources = [eeg, *(talker or [_TALKERS])]
     with _interruptions() as stopped, closing(Display(output)) as display:
         output.print(f"Looking for {', '.join(sources)}, to publish {name}. Ctrl-C stops.")
         count = run(
@@ -107,6 +127,10 @@ def replay(
     speed: Annotated[float, Option(help="Times real speed, up to 100.")] = 1.0,
     eeg: Eeg = _EEG,
     talker: Talkers = None,
+    source_id: Annotated[
+        str | None,
+        Option(metavar="ID", help="The streams' LSL source_id.  [default: aadkit-replay-HOST]"),
+    ] = None,
 ) -> None:
     """Play a trial onto LSL, to try `live` without hardware."""
     from aadkit.live.replay import Replay, ReplaySettings
@@ -118,7 +142,7 @@ def replay(
         known = ", ".join(list(dict.fromkeys(names))[:30])
         raise InputError(f"{data} has no trial {trial!r}. Choose one of: {known}.")
     chosen = study[0 if trial is None else names.index(trial)]
-    player = Replay(chosen, eeg, talker or [_TALKERS])
+    player = Replay(chosen, eeg, talker or [_TALKERS], source_id)
     with _interruptions() as stopped:
         output.print(f"Offering {chosen.info}. It plays once `aadkit live` reads it.")
         played = player.play(settings.speed, stopped)

@@ -3,7 +3,8 @@
 import socket
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -12,27 +13,42 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, require
+from aadkit.live.identity import REMEMBERED_SECONDS, Offer, Watch, not_found, pick
 from aadkit.live.sources import Description
 
-pylsl = require("pylsl", "live")
+
+def _load() -> Any:
+    try:
+        return require("pylsl", "live")
+    except (RuntimeError, OSError) as error:
+        cause = " ".join(str(error).split("\n")[0].split())
+        raise InputError(
+            f"pylsl is installed, but cannot load the library liblsl ({cause}). Install that with "
+            "`conda install -c conda-forge liblsl`, or from https://github.com/sccn/liblsl/releases"
+            ", and set PYLSL_LIB to its file."
+        ) from error
+
+
+pylsl = _load()
 clock: Callable[[], float] = pylsl.local_clock
 _TROUBLE = (pylsl.util.TimeoutError, pylsl.util.LostError)
 _BUFFER_SECONDS = 120
 _CONNECT_SECONDS = 10.0
-_QUIET_SECONDS = 0.5
+_SETTLE_SECONDS = 2.0  # liblsl asks the network again every 1 to 1.75 s
 _SAME_CLOCK = 0.05  # seconds
 
 
 class Outlet:
-    """A stream that others can read."""
+    """A stream that others can read. Give a ``source_id`` if they are to follow its restart."""
 
-    def __init__(self, stream: Description, kind: str, double: bool = False) -> None:
+    def __init__(
+        self, stream: Description, kind: str, double: bool = False, source_id: str | None = None
+    ) -> None:
         if not stream.name:
             raise InputError("A stream's name is empty. Give it one.")
         number = "double64" if double else "float32"
-        info = pylsl.StreamInfo(
-            stream.name, kind, stream.width, stream.rate, number, uuid.uuid4().hex
-        )
+        source = uuid.uuid4().hex if source_id is None else source_id
+        info = pylsl.StreamInfo(stream.name, kind, stream.width, stream.rate, number, source)
         if stream.labels:
             info.set_channel_labels(list(stream.labels))
         for name in stream.bads:
@@ -59,11 +75,14 @@ def linger(outlets: Sequence[Outlet], seconds: float) -> None:
 class _Connection:
     """An inlet on one run of one source."""
 
-    def __init__(self, found: Any) -> None:
-        if found.channel_format() == pylsl.cf_string:
-            raise InputError(f"The stream {found.name()} carries text. Name one with samples.")
-        self.uid = found.uid()
-        self.inlet = pylsl.StreamInlet(found, max_buflen=_BUFFER_SECONDS)
+    def __init__(self, offer: Offer) -> None:
+        if offer.handle.channel_format() == pylsl.cf_string:
+            raise InputError(f"The stream {offer.name} carries text. Name one with samples.")
+        self.offer, self.lost = offer, False
+        self._fetched: deque[tuple[Array, Array]] = deque()
+        self._fetched_count = 0
+        # liblsl's own recovery would move to another run without a word.
+        self.inlet = pylsl.StreamInlet(offer.handle, max_buflen=_BUFFER_SECONDS, recover=False)
         info = self.inlet.info(_CONNECT_SECONDS)
         bads, node = [], info.desc().child("bad")
         while not node.empty():
@@ -76,55 +95,89 @@ class _Connection:
         self._here = info.hostname() == socket.gethostname()
         self._offset = self.inlet.time_correction(_CONNECT_SECONDS)
 
-    def pull(self) -> tuple[Array, Array]:
-        samples, stamps = np.zeros((0, self.description.width)), np.zeros(0)
+    def fetch(self) -> bool:
+        """Empty the inlet, which drops what it holds once its source ends. True if it had any."""
+        before, most = self._fetched_count, max(1, round(self.description.rate))
         with suppress(*_TROUBLE):
             self._offset = self.inlet.time_correction(0.0)
-        with suppress(*_TROUBLE):
-            most = round(self.description.rate)
-            samples, stamps = self.inlet.pull_chunk(0.0, most, as_numpy=True)
         # A source on this machine shares its clock, and a correction would be pure noise.
-        shared = self._here and abs(self._offset) < _SAME_CLOCK
-        return samples.copy(), stamps + (0.0 if shared else self._offset)
+        offset = 0.0 if self._here and abs(self._offset) < _SAME_CLOCK else self._offset
+        try:
+            while self._fetched_count < _BUFFER_SECONDS * most:
+                samples, stamps = self.inlet.pull_chunk(0.0, most, as_numpy=True)
+                if len(stamps):
+                    self._fetched.append((samples.copy(), stamps + offset))
+                    self._fetched_count += len(stamps)
+                if len(stamps) < most:
+                    break
+        except pylsl.util.LostError:
+            self.lost = True
+        return self._fetched_count > before
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._fetched
+
+    def take(self) -> tuple[Array, Array]:
+        """About a second of what was fetched, or less."""
+        parts = [(np.zeros((0, self.description.width), np.float32), np.zeros(0))]
+        rest = self._fetched_count - self.description.rate
+        while self._fetched and self._fetched_count > rest:
+            parts.append(self._fetched.popleft())
+            self._fetched_count -= len(parts[-1][1])
+        samples, stamps = map(np.concatenate, zip(*parts, strict=True))
+        return samples, stamps
 
 
 class Inlets:
-    """Named streams, followed across restarts of their sources."""
+    """Named streams, followed across restarts of their sources.
 
-    def __init__(self, names: Sequence[str], wait: float, stopped: Callable[[], bool]) -> None:
+    ``source_ids`` has the source of any name that several streams may have. ``tell`` gets a line
+    for each source that is read, followed or ignored.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        source_ids: Mapping[str, str],
+        wait: float,
+        tell: Callable[[str], None],
+        stopped: Callable[[], bool],
+    ) -> None:
         if len(set(names)) < len(names):
             raise InputError(f"A stream is named twice in {', '.join(names)}. Name each once.")
-        self._resolver = pylsl.ContinuousResolver()
-        found = self._find(names, wait, stopped)
+        self._resolver = pylsl.ContinuousResolver(forget_after=REMEMBERED_SECONDS)
+        found = self._find(names, source_ids, wait, stopped)
         self._pool = ThreadPoolExecutor(len(names))
         try:
             self._connections = list(self._pool.map(_Connection, found))
         except _TROUBLE as error:
             raise _unreachable(names) from error
         self.descriptions = [connection.description for connection in self._connections]
-        self._heard, self._looked = [clock()] * len(names), clock()
+        self._watches, self._looked = [Watch(offer, tell, clock()) for offer in found], clock()
         self._pending: dict[int, Future[_Connection]] = {}
-        self._left: set[str] = set()
 
-    def _find(self, names: Sequence[str], wait: float, stopped: Callable[[], bool]) -> list[Any]:
-        end = clock() + wait
+    def _offers(self) -> list[Offer]:
+        return [_offer(info) for info in self._resolver.results()]
+
+    def _find(
+        self,
+        names: Sequence[str],
+        source_ids: Mapping[str, str],
+        wait: float,
+        stopped: Callable[[], bool],
+    ) -> list[Offer]:
+        """Streams answer one by one, so the search goes on for a while after the last is found."""
+        end, incomplete = clock() + wait, clock()
         while True:
-            seen = self._resolver.results()
-            present = [info.name() for info in seen]
-            if twice := [name for name in names if present.count(name) > 1]:
-                raise InputError(f"Several LSL streams are named {twice[0]}. Stop or rename one.")
-            if not (absent := [name for name in names if name not in present]):
-                return [seen[present.index(name)] for name in names]
-            if clock() > end or stopped():
-                listed = [
-                    f"{i.name()} ({i.channel_count()} channels at {i.nominal_srate():g} Hz)"
-                    for i in seen
-                ]
-                raise InputError(
-                    f"Found no LSL stream named {' or '.join(absent)}. "
-                    f"Saw: {', '.join(sorted(listed)) or 'none'}. Start the source or "
-                    "`aadkit replay`, name the streams with --eeg and --talker, or raise --wait."
-                )
+            offers = self._offers()
+            found = {name: pick(name, source_ids.get(name), offers) for name in names}
+            if absent := [name for name in names if not found[name]]:
+                incomplete = clock()
+                if incomplete > end or stopped():
+                    raise not_found(absent, source_ids, offers)
+            elif clock() > incomplete + _SETTLE_SECONDS or stopped():
+                return list(filter(None, found.values()))
             time.sleep(0.05)
 
     def open(self) -> None:
@@ -136,34 +189,38 @@ class Inlets:
             raise _unreachable([stream.name for stream in self.descriptions]) from error
 
     def pull(self) -> list[tuple[Array, Array]]:
-        """Up to a second of each stream: (time, channel), and timestamps on this clock."""
-        pulled, now = [connection.pull() for connection in self._connections], clock()
-        for n, (_, stamps) in enumerate(pulled):
-            if len(stamps):
-                self._heard[n] = now
+        """About a second of each stream or less: (time, channel), and timestamps on this clock."""
+        now = clock()
+        for connection, watch in zip(self._connections, self._watches, strict=True):
+            if not connection.lost and connection.fetch():
+                watch.hear(now)
+            if connection.lost:
+                watch.lose(now)
         if now - self._looked > 0.2:
             self._looked = now
             self._reconnect(now)
-        return pulled
+        return [connection.take() for connection in self._connections]
 
     def _reconnect(self, now: float) -> None:
         """Connecting takes a while, so it runs beside the decoding."""
-        seen = self._resolver.results()
-        for n, old in enumerate(self._connections):
+        offers = self._offers()
+        for n, (old, watch) in enumerate(zip(self._connections, self._watches, strict=True)):
             if n not in self._pending:
-                named = {i.uid(): i for i in seen if i.name() == old.description.name}
-                new = set(named) - self._left - {old.uid}
-                if new and (old.uid not in named or now - self._heard[n] > _QUIET_SECONDS):
-                    self._pending[n] = self._pool.submit(_reopen, named[new.pop()], old.description)
-            elif self._pending[n].done():
+                if successor := watch.successor(offers, now):
+                    self._pending[n] = self._pool.submit(_reopen, successor, old.description)
+            elif self._pending[n].done() and old.is_empty:
                 with suppress(*_TROUBLE):
                     self._connections[n] = self._pending.pop(n).result()
-                    self._left.add(old.uid)
-                    self._heard[n] = now
+                    watch.follow(self._connections[n].offer, now)
 
 
-def _reopen(found: Any, expected: Description) -> _Connection:
-    connection = _Connection(found)
+def _offer(info: Any) -> Offer:
+    summary = f"{info.channel_count()} channels at {info.nominal_srate():g} Hz"
+    return Offer(info.name(), info.source_id(), info.hostname(), info.uid(), summary, info)
+
+
+def _reopen(offer: Offer, expected: Description) -> _Connection:
+    connection = _Connection(offer)
     if connection.description != expected:
         raise InputError(
             f"The stream {expected.name} came back with other channels or another rate. "

@@ -1,6 +1,7 @@
 """A recorded trial, played onto Lab Streaming Layer."""
 
 import math
+import socket
 import time
 from collections.abc import Callable, Sequence
 
@@ -24,9 +25,14 @@ class ReplaySettings(Options):
 
 
 class Replay:
-    """Offers the EEG, and the talkers as channels of one stream or as one stream each."""
+    """Offers the EEG, and the talkers as channels of one stream or as one stream each.
 
-    def __init__(self, trial: Trial, eeg: str, talkers: Sequence[str]) -> None:
+    The default ``source_id`` is the same in every run on a machine, so readers follow a restart.
+    """
+
+    def __init__(
+        self, trial: Trial, eeg: str, talkers: Sequence[str], source_id: str | None = None
+    ) -> None:
         if len(talkers) not in (1, trial.talkers):
             raise InputError(
                 f"{trial.info} has {trial.talkers} talkers, and --talker is given "
@@ -40,11 +46,12 @@ class Replay:
         self._duration = trial.duration
         channels = tuple(trial.channels)
         head = Description(eeg, trial.eeg_rate, len(channels), channels, trial.unusable)
-        self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64)]
+        source = source_id or f"aadkit-replay-{socket.gethostname()}"
+        self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64, source)]
         for name, samples in zip(talkers, speech, strict=True):
             stream = Description(name, trial.stream_rate, samples.shape[1])
             kind = "Audio" if trial.audio else "Features"
-            self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64))
+            self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64, source))
 
     def play(self, speed: float, stopped: Callable[[], bool]) -> float:
         """Wait until every stream has a reader, and play. Returns the seconds played.

@@ -47,7 +47,7 @@ def run(
     stopped: Callable[[], bool],
 ) -> int:
     """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions."""
-    inlets = lsl.Inlets(sources, settings.wait, stopped)
+    inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
     session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock())
     talkers = range(1, session.talkers + 1)
     labels = [*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid"]

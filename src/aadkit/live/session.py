@@ -1,6 +1,5 @@
 """One live run without its transport: timestamped samples in, decisions and gains out."""
 
-import shlex
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -12,6 +11,7 @@ from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.core.attention import Array
 from aadkit.core.errors import about
 from aadkit.core.evidence import Decisions
+from aadkit.core.shell import command
 from aadkit.frontend.settings import fold_case
 from aadkit.live.sources import Description, Electrodes, count_talkers, eeg_channels
 from aadkit.live.timing import Aligner, Lane
@@ -28,6 +28,7 @@ class LiveSettings(GainSettings):
     duration: float | None = Field(None, gt=0)
     stop_after_silence: float | None = Field(None, gt=0)
     bad_channels: tuple[str, ...] = ()
+    source_ids: dict[str, str] = Field(default_factory=dict)  # by the stream's name
 
 
 class Session:
@@ -76,7 +77,7 @@ class Session:
             self._problem = self.aligner.problem
             self._tell(self._problem or "All streams are delivering.")
         if names := self._electrodes.newly_faulty(eeg):
-            flags = " ".join(f"--bad-channel {shlex.quote(name)}" for name in names)
+            flags = " ".join(command(["--bad-channel", name]) for name in names)
             self._tell(
                 f"Dead or saturated: {', '.join(names)}. Check the electrode, "
                 f"or start again with {flags} to decode without it."
