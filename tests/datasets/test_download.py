@@ -1,12 +1,15 @@
 import hashlib
 import io
+import itertools
 import json
 import random
 import shlex
 import shutil
 import stat
 import threading
+import time
 import zipfile
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 from urllib.parse import unquote
@@ -36,6 +39,10 @@ def contents(folder):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server
+        if not self.headers["User-Agent"].startswith("aadkit/"):
+            return self.send_error(403)
+        if refusal := next(site.refusals, None):
+            return self.answer(refusal[0], b"busy", retry_after=refusal[1])
         number, *rest = self.path.removeprefix("/api/records/").split("/")
         if int(number) != site.number:
             return self.send_error(404)
@@ -47,8 +54,10 @@ class Handler(BaseHTTPRequestHandler):
         start = int(asked.removeprefix("bytes=")[:-1]) if asked and site.ranges else 0
         self.answer(206 if start else 200, (site.files | site.instead)[name][start:], site.cut)
 
-    def answer(self, status, body, cut=None):
+    def answer(self, status, body, cut=None, retry_after=None):
         self.send_response(status)
+        if retry_after:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[:cut])
@@ -62,6 +71,7 @@ class Site(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.number, self.files = 11058711, {AVGC(1): EEG, AVGC(3): b"three", "README.txt": b"hi"}
         self.instead, self.asked, self.cut, self.ranges = {}, [], None, True
+        self.refusals = iter(())
 
     def record(self):
         files = [
@@ -176,6 +186,31 @@ def test_a_broken_transfer_goes_on(cli, site, out, ranges):
     assert contents(out) == {AVGC(1), AVGC(3)} and (out / AVGC(1)).read_bytes() == EEG
 
 
+@pytest.fixture
+def waits(monkeypatch):
+    slept = []
+    monkeypatch.setattr(zenodo, "time", SimpleNamespace(sleep=slept.append))
+    return slept
+
+
+def test_a_busy_server_is_waited_for(cli, site, out, waits):
+    date = formatdate(time.time() + 200, usegmt=True)
+    site.refusals = iter([(429, "7"), (503, date), None, (403, "2"), (429, "soon"), (429, None)])
+    printed = cli("download", "avgc", "--subject", 1, "--out", out)
+    assert waits == [7, pytest.approx(150, abs=50), 2, 15, 15] and "Waiting 7 s" in printed
+    assert (out / AVGC(1)).read_bytes() == EEG
+
+
+@pytest.mark.parametrize(
+    ("refusal", "waited", "message"),
+    [((429, "1"), [1] * 4, "429"), ((429, "3600"), [], "wait 60 min"), ((403, None), [], "403")],
+)
+def test_the_waiting_is_bounded(cli, site, out, waits, refusal, waited, message):
+    site.refusals = itertools.repeat(refusal)
+    assert message in cli("download", "avgc", "--out", out, status=1)
+    assert waits == waited
+
+
 @pytest.mark.parametrize("member", ["../x", "a/../../x", "..\\x", "C:x", "{tmp}/x", "link"])
 def test_an_unsafe_member_stops_the_unpacking(cli, site, out, tmp_path, member):
     info = zipfile.ZipInfo(member.format(tmp=tmp_path))
@@ -228,10 +263,14 @@ def test_a_file_that_differs_is_reported_and_kept(cli, out):
     assert (out / AVGC(3)).read_text() == "THREE"
 
 
-def test_two_downloads_do_not_share_a_folder(cli, out):
-    out.mkdir()
+def test_a_running_download_is_left_alone_and_a_killed_one_cleared_away(cli, out):
+    (staging := out / ".unpacking-abc").mkdir(parents=True)
+    (staging / "0.part").write_text("half")
     with FileLock(out / ".download.lock"):
         assert "Another download" in cli("download", "avgc", "--out", out, status=1)
+    assert contents(out) == {".unpacking-abc/0.part"}
+    cli("download", "avgc", "--out", out)
+    assert contents(out) == {AVGC(1), AVGC(3)} and not staging.exists()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from aadkit.core.errors import InputError, reading
 from aadkit.core.progress import steps
 
 _KIND, _REMEDY = "a zip archive", "Check the disk, and run the command again."
+_STAGING = ".unpacking-"
 
 
 def in_units(size: int) -> str:
@@ -60,13 +61,19 @@ def _is_there(member: ZipInfo, folder: Path) -> bool:
     return target.is_file() and target.stat().st_size == member.file_size
 
 
+def clear_staging(folder: Path) -> None:
+    """Delete what a killed ``unpack`` left. No other may be at work in the folder."""
+    for staging in folder.glob(f"{_STAGING}*"):
+        shutil.rmtree(staging, ignore_errors=True)
+
+
 def unpack(path: Path, folder: Path, wanted: Callable[[str], bool]) -> None:
     """Unpack the wanted members that ``folder`` lacks. None appears until all are intact."""
     with reading(path, _KIND, _REMEDY), ZipFile(path) as archive:
         members = [m for m in _members(archive) if wanted(m.filename) and not _is_there(m, folder)]
         # zipfile never yields more than a member's stated size, so the sum is a true bound.
         check_space(folder, sum(m.file_size for m in members), f"Unpacking {path.name}")
-        with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=folder) as staging:
+        with tempfile.TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
             # Readers search hidden folders too, so what a killed run leaves has no telling name.
             staged = [(m, Path(staging, f"{n}.part")) for n, m in enumerate(members)]
             for member, part in steps(staged, f"Unpacking {path.name}"):

@@ -11,7 +11,7 @@ from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
 from aadkit.core.storage import make_folder, write_text
 from aadkit.datasets import zenodo
-from aadkit.datasets.archives import check_space, in_units, member_names, unpack
+from aadkit.datasets.archives import check_space, clear_staging, in_units, member_names, unpack
 
 _SAVED_RECORD = "zenodo-record.json"
 
@@ -176,6 +176,7 @@ def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None
     make_folder(folder)
     try:
         with FileLock(folder / ".download.lock", timeout=0):
+            clear_staging(folder)
             _fill(source, folder, chosen)
     except Timeout as error:
         raise InputError(f"Another download is writing to {folder}. Wait for it to end.") from error

@@ -1,19 +1,27 @@
 """Zenodo's records and files. pooch's own client fixes the host and cannot resume a transfer."""
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import pooch
 import requests
 from pydantic import BaseModel, Field
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from aadkit.core.errors import InputError, reading
-from aadkit.core.progress import steps
+from aadkit.core.progress import log, steps
+from aadkit.core.version import __version__
 
 DEFAULT_URL = "https://zenodo.org"
 _PATIENCE = 60  # seconds of silence
 _MEGABYTE = 1_000_000
+_AGENT = f"aadkit/{__version__}"  # Zenodo has refused the one that requests sends
+_RETRIES = 4
+_USUAL_WAIT, _LONGEST_WAIT = 15, 300  # seconds
 
 
 class File(BaseModel):
@@ -60,9 +68,37 @@ def _address(record: int) -> str:
     return f"{base.rstrip('/')}/api/records/{record}"
 
 
+def _asked_wait(response: requests.Response) -> float | None:
+    """The seconds after which a refused request is welcome again, if the server says so."""
+    if response.ok:
+        return None
+    with suppress(InvalidHeader, ValueError, OverflowError):
+        return Retry().parse_retry_after(response.headers.get("Retry-After", ""))
+    return _USUAL_WAIT if response.status_code == requests.codes.too_many_requests else None
+
+
+def _get(url: str, headers: dict[str, str], stream: bool = False) -> requests.Response:
+    """A good response, after a few bounded waits if the server is busy."""
+    headers = headers | {"User-Agent": _AGENT}
+    for left in range(_RETRIES, -1, -1):
+        response = requests.get(url, headers=headers, stream=stream, timeout=_PATIENCE)
+        wait = _asked_wait(response)
+        if wait is None or wait > _LONGEST_WAIT or not left:
+            break
+        response.close()
+        log.info("The server is busy (%d). Waiting %.0f s.", response.status_code, wait)
+        time.sleep(wait)
+    if not response.ok:
+        response.close()
+    response.raise_for_status()
+    return response
+
+
 def _cause(error: requests.RequestException) -> str:
     if error.response is not None:
-        return f"the server answered {error.response.status_code} {error.response.reason}"
+        wait = _asked_wait(error.response) or 0
+        later = f", and asks to wait {wait / 60:.0f} min" if wait > _LONGEST_WAIT else ""
+        return f"the server answered {error.response.status_code} {error.response.reason}{later}"
     if isinstance(error, requests.exceptions.SSLError):
         return "no trusted connection could be made"
     if isinstance(error, ValueError):
@@ -84,8 +120,7 @@ def fetch_record(number: int) -> Record:
     """Ask the server for a record."""
     url = _address(number)
     try:
-        response = requests.get(url, headers={"Accept": "application/json"}, timeout=_PATIENCE)
-        response.raise_for_status()
+        response = _get(url, {"Accept": "application/json"})
     except requests.RequestException as error:
         raise InputError(
             f"{url} could not be fetched: {_cause(error)}. Check the network, or try again later."
@@ -112,8 +147,7 @@ def received(folder: Path, file: File) -> int:
 def _transfer(url: str, part: Path, start: int, file: File) -> None:
     # A range counts the bytes as sent, so they must not be compressed on the way.
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={start}-"} if start else {})
-    with requests.get(url, headers=headers, stream=True, timeout=_PATIENCE) as response:
-        response.raise_for_status()
+    with _get(url, headers, stream=True) as response:
         resumed = response.status_code == requests.codes.partial_content
         megabytes = -((start * resumed - file.size) // _MEGABYTE)
         with part.open("ab" if resumed else "wb") as sink:
