@@ -121,6 +121,19 @@ def test_aasd_groups_repeated_speech_and_refuses_a_mixture(tmp_path):
         study[0]
 
 
+def test_processed_aasd_warns_of_the_missing_spreadsheet_and_not_of_s14(tmp_path, caplog):
+    aasd.write(data := tmp_path / "data", form="processed")
+    folder = (data / "Processed EEG/S1").rename(data / "Processed EEG/S14")
+    (folder / "S1.mat").rename(folder / "S14.mat")
+    assert len({entry.info.stimulus for entry in aadkit.load(data).entries}) == 5
+    assert "only an unseen mixture" in caplog.text and "S14" not in caplog.text
+    caplog.clear()
+    aasd.write(tmp_path / "whole")
+    shutil.copy(tmp_path / "whole/Original EEG/StimList.xlsx", data)
+    assert len({entry.info.stimulus for entry in aadkit.load(data).entries}) == 3
+    assert not caplog.text
+
+
 def test_ms_aasd_reports_its_codes_and_does_not_guess(tmp_path):
     options = ms_aasd.write(tmp_path) | {"dataset": "ms-aasd"}
     hint = "--reader male_key=201 --reader female_key=202 --reader first_code=21"

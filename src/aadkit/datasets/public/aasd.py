@@ -23,7 +23,6 @@ _OFFSET = 10  # a trial's code less its audio file's number
 _LAST_MALE_LEFT = 40
 _TRIALS = {str(code) for code in range(11, 71)}
 _STARTS = {str(code) for code in range(11, 83)}  # practice and the passive block end a trial too
-_EARLY = 14  # the listener whose event table is off
 
 
 class AasdOptions(CntOptions):
@@ -47,7 +46,11 @@ def _sources(files: Sequence[Path]) -> dict[str, str]:
     """For each code, the two recordings that were mixed: other mixtures may use them again."""
     sheets = [f for f in files if f.name.casefold() == "stimlist.xlsx"]
     if not sheets:
-        log.info("AASD: without StimList.xlsx, each mixture counts as a stimulus of its own.")
+        log.warning(
+            "AASD: without StimList.xlsx, loao and losao promise only an unseen mixture: its two "
+            "recordings may be in other mixtures that are trained on. To keep those apart, copy "
+            "the file from 'Original EEG.zip' into the dataset's folder."
+        )
         return {}
     table = read_table(sheets[0], ["trigger", "malefile", "femalefile"])
     sources = {}
@@ -83,8 +86,6 @@ def _entries(files: Sequence[Path], options: AasdOptions) -> list[Entry]:
         raise InputError(f"There is no S<n>/S<n>.{suffix}. Unpack '{form.title()} EEG.zip'.")
     if form == "original" and _recordings(files, "mat"):
         log.info("AASD: reading the original EEG; --reader form=processed takes the other.")
-    if form == "processed" and _EARLY in recordings:
-        log.warning("AASD: S14's events are reported to be 48 ms off; only its CNT can mend that.")
     sounds = numbered((f for f in files if f.parent.name != "Mix_wav_Nospace"), r"mixed_(\d+)\.wav")
     describe = partial(_describe, sounds=sounds, sources=_sources(files))
     entries: list[Entry] = []
