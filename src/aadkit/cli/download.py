@@ -1,6 +1,5 @@
 """The command that fetches a public dataset."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Option
 
 from aadkit.cli.flags import Subjects
 from aadkit.cli.terminal import output
+from aadkit.core.shell import command
 
 
 def download(
@@ -24,5 +24,5 @@ def download(
     folder = out or Path("data", source.name)
     library.download(source, folder, subject or ())
     data = f"./{folder}" if str(folder).startswith("-") else str(folder)  # or it reads as a flag
-    command = ["aadkit", "evaluate", data, "--out", f"results/{source.name}"]
-    output.print(f"The dataset is in {folder}. Next, run:\n{shlex.join(command)}")
+    evaluate = command(["aadkit", "evaluate", data, "--out", f"results/{source.name}"])
+    output.print(f"The dataset is in {folder}. Next, run:\n{evaluate}")

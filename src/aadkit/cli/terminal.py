@@ -1,8 +1,9 @@
 """What commands print. Users' text is never read as markup."""
 
+import codecs
+import io
 import logging
 import math
-import shlex
 import sys
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from rich.table import Table
 
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
+from aadkit.core.shell import command
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +22,22 @@ if TYPE_CHECKING:
 
 output = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_PLAIN = {"∞": "inf", "−": "-", "–": "-", "±": "+/-", "×": "x", "…": "..."}
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    sign = error.object[error.start]
+    return _PLAIN.get(sign) or sign.encode("ascii", "backslashreplace").decode(), error.start + 1
+
+
+def print_any_text() -> None:
+    """Spell out what the output's encoding lacks. On Windows a file or a pipe is not UTF-8."""
+    codecs.register_error("aadkit", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="aadkit")
 
 
 class _Notices(logging.Handler):
@@ -78,4 +96,4 @@ def show_decoder(decoder: "Decoder") -> None:
 
 def command_line() -> str:
     """The command that is running, quoted so that it can be run again."""
-    return shlex.join(["aadkit", *sys.argv[1:]])
+    return command(["aadkit", *sys.argv[1:]])

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Iterable
 
@@ -14,8 +13,14 @@ def command(words: Iterable[object]) -> str:
 
 
 def _for_cmd(word: str) -> str:
-    """cmd.exe takes single quotes literally, and acts on signs such as & outside double ones."""
-    if re.fullmatch(r"[\w@+=:./\\-]+", word):
+    """cmd.exe takes single quotes literally, acts on signs such as & outside double ones, and
+    expands %NAME% even inside them."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
         return word
-    # A space makes list2cmdline quote the word; it is taken out again.
-    return '"' + subprocess.list2cmdline([f" {word}"])[2:]
+    return "^%".join(_quoted(part) if part else "" for part in word.split("%")) or '""'
+
+
+def _quoted(text: str) -> str:
+    """A doubled quote, unlike an escaped one, does not end the quotation for cmd.exe."""
+    doubled = re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""')
+    return f'"{doubled}"'
