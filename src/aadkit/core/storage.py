@@ -4,10 +4,12 @@ import hashlib
 import itertools
 import json
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,9 @@ from aadkit.core.progress import log
 from aadkit.core.version import __version__
 
 Arrays = dict[str, NDArray[Any]]
+_Changes = dict[Path, Path | None]  # each file's new content, or None to delete it
 _LOCK = ".lock"
+_staged: ContextVar[_Changes | None] = ContextVar("staged", default=None)
 
 
 def make_folder(folder: Path) -> None:
@@ -39,12 +43,85 @@ def atomic(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
     make_folder(path.parent)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}-{path.name}")
+    temporary = _beside(path)
     try:
         yield temporary
-        temporary.replace(path)
+    except BaseException:
+        _discard(temporary)
+        raise
+    _stage(path, temporary)
+
+
+def remove(path: Path) -> None:
+    """Delete a file if it is there."""
+    _stage(path, None)
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """What ``atomic`` and ``remove`` do inside happens at the end: all of it, or none of it.
+
+    Until then, reading a file gives its old content. An inner block joins the outer one.
+    """
+    if _staged.get() is not None:
+        yield
+        return
+    changes: _Changes = {}
+    token = _staged.set(changes)
+    try:
+        yield
+        _commit(changes)
     finally:
-        temporary.unlink(missing_ok=True)
+        _staged.reset(token)
+        for temporary in changes.values():
+            _discard(temporary)
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex[:12]}-{path.name}")
+
+
+def _discard(temporary: Path | None) -> None:
+    if temporary:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _stage(path: Path, content: Path | None) -> None:
+    with together():
+        changes = _staged.get()
+        assert changes is not None
+        _discard(changes.pop(path, None))
+        changes[path] = content
+
+
+def _put(path: Path, content: Path | None, copy: Path | None = None) -> None:
+    try:
+        if copy:
+            shutil.copy2(path, copy)
+        if content:
+            content.replace(path)
+        elif path.exists():
+            path.unlink()
+    except PermissionError as error:
+        raise InputError(
+            f"{path} cannot be replaced: it is open in another program, such as Excel, or it is "
+            "read-only. Close it, and run the command again."
+        ) from error
+
+
+def _commit(changes: _Changes) -> None:
+    """Each file but the last is copied first, so that it can be put back if a later one fails."""
+    steps = list(changes.items())
+    with ExitStack() as copies, ExitStack() as undo:
+        for path, content in steps[:-1]:
+            old = _beside(path) if path.exists() else None
+            copies.callback(_discard, old)
+            _put(path, content, copy=old)
+            undo.callback(_put, path, old)
+        if steps:
+            _put(*steps[-1])
+        undo.pop_all()
 
 
 @contextmanager

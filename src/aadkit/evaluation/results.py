@@ -13,7 +13,16 @@ import pandas as pd
 
 from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError, choose, reading
-from aadkit.core.storage import Cache, check_stamp, exclusive, make_folder, stamp, write_text
+from aadkit.core.storage import (
+    Cache,
+    check_stamp,
+    exclusive,
+    make_folder,
+    remove,
+    stamp,
+    together,
+    write_text,
+)
 from aadkit.evaluation.design import Design
 from aadkit.io.spreadsheet import read_csv, write_csv
 
@@ -77,12 +86,13 @@ class Results:
         """A table, which is empty where the data do not support it."""
         return choose("table", name, dict.fromkeys(_TABLES, pd.DataFrame()) | self.tables)
 
+    @together()
     def save(self) -> None:
         """Write the tables, and remove those of an earlier run that this one does not have."""
         index = self.folder / "run.json"
         filled = {name: table for name, table in self.tables.items() if len(table)}
         for name in set(_index(index)["tables"] if index.exists() else []) - set(filled):
-            (self.folder / f"{name}.csv").unlink(missing_ok=True)
+            remove(self.folder / f"{name}.csv")
         for name, table in filled.items():
             write_csv(self.folder / f"{name}.csv", table)
         run = {**self.run, **stamp("result folder", FOLDER_VERSION), "tables": list(filled)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.errors import InputError, about, require
-from aadkit.core.storage import atomic
+from aadkit.core.storage import atomic, together
 from aadkit.export import description, runtime
 from aadkit.pipeline.decoder import Decoder
 
@@ -54,7 +54,7 @@ def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
         "counted": runtime.COUNTED,
     }
     described = description.describe(parts, facts)
-    with atomic(out) as first, atomic(description_path(out)) as second:
+    with together(), atomic(out) as first, atomic(description_path(out)) as second:
         first.write_bytes(content)
         second.write_text(description.as_json(described), encoding="utf-8")
     return described

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from aadkit.core.protocols import PROTOCOLS
-from aadkit.core.storage import write_text
+from aadkit.core.storage import remove, together, write_text
 from aadkit.evaluation.results import Results
 from aadkit.plots import gains, insides, scores, timelines
 from aadkit.plots.drawing import save, styled
@@ -49,6 +49,7 @@ def _verdict(results: Results) -> dict[str, Any]:
     }
 
 
+@together()
 def write_report(results: Results) -> None:
     """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
     folder, pictures = results.folder, {}
@@ -58,13 +59,13 @@ def write_report(results: Results) -> None:
                 pictures[name] = save(figure, folder / "figures" / name)
             else:  # one from an earlier run would mislead
                 for suffix in ("svg", "pdf"):
-                    (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+                    remove(folder / "figures" / f"{name}.{suffix}")
     tables = {name: (*shown, is_numeric(shown[1])) for name, shown in shown_tables(results).items()}
     for name in TABLE_NAMES:
         if name in tables:
             write_text(folder / "tables" / f"{name}.tex", to_latex(*tables[name][1:]))
         else:
-            (folder / "tables" / f"{name}.tex").unlink(missing_ok=True)
+            remove(folder / "tables" / f"{name}.tex")
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits

@@ -11,7 +11,7 @@ import pandas as pd
 
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
-from aadkit.core.storage import atomic
+from aadkit.core.storage import atomic, together
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.tabulate import tabulate
@@ -40,7 +40,7 @@ def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config:
         if not in_place and (out / "run.json").exists() and not Results.load(out).design.joined:
             raise InputError(f"{out} holds a run, whose tables would be lost. Choose another.")
         results = runs[0]
-        if trackers or not in_place:
+        if changed := bool(trackers) or not in_place:
             pieces = _Pieces()
             design = _join(runs, out, pieces)
             fits = tuple(_with_trackers(fit, out, trackers, config, pieces) for fit in design.fits)
@@ -59,8 +59,10 @@ def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config:
             if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
                 kept = ["published", "comparisons", "averages"] if design.recipe else ["published"]
                 results.tables.update({name: runs[0].table(name) for name in kept})
-            results.save()
-        write_report(results)
+        with together():
+            if changed:
+                results.save()
+            write_report(results)
     return results
 
 

@@ -1,12 +1,14 @@
 """Runs a recipe on one study or several."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from aadkit.core.progress import log
+from aadkit.core.storage import together
 from aadkit.core.study import Study
 from aadkit.evaluation.folds.cross_validation import folds_of, run_study
 from aadkit.evaluation.folds.plan import Experiment, check_plan
@@ -80,23 +82,27 @@ def reproduce(
             found["comparisons"] = compare(results.tables["listeners"], recipe.pairs(experiments))
         runs.append(replace(results, tables=results.tables | found))
 
-    named = [run.table("comparisons").assign(data=run.design.source) for run in runs]
-    together = corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
-    if len(together):
-        for n, tests in together.drop(columns="data").groupby(level=0):
-            runs[n].tables["comparisons"] = tests.reset_index(drop=True)
-        if len(runs) > 1:
-            write_csv(folder / "comparisons.csv", together)
-            with styled():
-                save(gains.boxes_of(runs), folder / "figures" / "gain_boxes")
     notes = [f"Recipe: {recipe.title}."]
     if narrowing.released:
         notes.append(
             "Where the authors' released code differs from their text, this follows the code."
         )
-    published = []
-    for results in runs:
-        with claim(results.folder):
-            titled = redesigned(results, recipe=recipe.title)
-            published.append(publish(titled, command, notes))
-    return published
+    with ExitStack() as claims:
+        for results in runs:
+            claims.enter_context(claim(results.folder))
+        with together():
+            _correct_as_one(recipe, runs, folder)
+            return [publish(redesigned(run, recipe=recipe.title), command, notes) for run in runs]
+
+
+def _correct_as_one(recipe: Recipe, runs: Sequence[Results], folder: Path) -> None:
+    """Correct the runs' tests in place, and write those of several runs side by side."""
+    named = [run.table("comparisons").assign(data=run.design.source) for run in runs]
+    family = corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
+    if len(family):
+        for n, tests in family.drop(columns="data").groupby(level=0):
+            runs[n].tables["comparisons"] = tests.reset_index(drop=True)
+        if len(runs) > 1:
+            write_csv(folder / "comparisons.csv", family)
+            with styled():
+                save(gains.boxes_of(runs), folder / "figures" / "gain_boxes")

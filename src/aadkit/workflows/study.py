@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core.arguments import as_path
+from aadkit.core.storage import together
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.evaluation.folds.cross_validation import run_study
@@ -59,6 +60,7 @@ def publish(results: Results, command: str, notes: Sequence[str]) -> Results:
     if results.design.dataset == "simulated":
         notes = ["The data are simulated, not recordings of people.", *notes]
     results = redesigned(results, command=command, notes=(*results.design.notes, *notes))
-    results.save()
-    write_report(results)
+    with together():
+        results.save()
+        write_report(results)
     return results
