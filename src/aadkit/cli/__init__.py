@@ -5,8 +5,9 @@ import sys
 import typer
 
 from aadkit.cli import data, decoding, download, export, live, studies
-from aadkit.cli.terminal import errors, show_notices
+from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError
+from aadkit.core.shortage import shortage
 from aadkit.core.version import __version__
 
 app = typer.Typer(
@@ -51,14 +52,18 @@ def _start(
     show_notices()
 
 
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path and the disk."
+    return str(error)
+
+
 def main() -> None:
     """Run a command. A mistake in the input ends in a message, never in a traceback."""
+    print_any_text()
     try:
         app(prog_name="aadkit")
-    except InputError as error:
-        errors.print(f"Error: {error}")
-        sys.exit(1)
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        errors.print(f"Error: {place}{error.strerror or error}. Check the path and the disk.")
+    except (InputError, MemoryError, OSError) as error:
+        errors.print(f"Error: {shortage(error) or _explain(error)}")
         sys.exit(1)

@@ -9,10 +9,13 @@ from pydantic import PrivateAttr
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
+from aadkit.core.optional import require_torch
 from aadkit.core.storage import Arrays
 from aadkit.trackers import sgad_definition as definition
 from aadkit.trackers.base import Step, Tracker, most_accurate
 from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred
+
+require_torch("The tracker sgad")  # when it is chosen, not after the model has been trained
 
 _CONTEXTS = (5, 10, 15, 20, 25)
 

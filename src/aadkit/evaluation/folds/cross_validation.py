@@ -2,8 +2,9 @@
 
 import platform
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from aadkit.core.errors import InputError, about, raise_all
@@ -137,6 +138,14 @@ def _run_jobs(
     return tracked, causes
 
 
+def _versions() -> dict[str, str]:
+    found = {"aadkit": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):  # torch may be absent
+            found[name] = version(name)
+    return found
+
+
 def _design(
     study: Study,
     facts: Sequence[TrialFacts],
@@ -153,11 +162,10 @@ def _design(
         )
         return FoldEntry(name=fit.fold, record=fit.key, train=train, test=test, borrowed=borrowed)
 
-    libraries = {name: version(name) for name in _LIBRARIES}
     return Design(
         source=study.source,
         dataset=study.dataset,
-        versions={"aadkit": __version__, "python": platform.python_version(), **libraries},
+        versions=_versions(),
         failures=tuple(failures),
         trials=tuple(map(TrialEntry.of, facts)),
         fits=tuple(

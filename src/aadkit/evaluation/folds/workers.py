@@ -1,5 +1,6 @@
 """Runs independent jobs here, on local cores or on Dask. A failure stops no other job."""
 
+import multiprocessing
 import os
 import sys
 import threading
@@ -7,17 +8,20 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
+import psutil
 from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from aadkit.core.arguments import expect, refuse
 from aadkit.core.errors import InputError, require
 from aadkit.core.progress import log, steps
+from aadkit.core.shortage import shortage
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 15
@@ -37,10 +41,10 @@ def attempt(call: Callable[[], T]) -> Outcome[T]:
     try:
         return Outcome(call())
     except InputError as error:
-        return Outcome(error=str(error))
+        return Outcome(error=shortage(error) or str(error))
     except Exception as error:
         log.debug("A job failed.", exc_info=True)
-        return Outcome(error=f"{type(error).__name__}: {error}")
+        return Outcome(error=shortage(error) or f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
@@ -129,13 +133,19 @@ def _in_child(
     position: int, call: Callable[[], T], parent: int, cwd: Path
 ) -> tuple[int, Outcome[T]]:
     os.chdir(cwd)  # workers outlive a call, and paths may be relative
-    if os.getppid() == parent and all(t.name != "orphan" for t in threading.enumerate()):
+    starter = multiprocessing.parent_process()  # on Windows, os.getppid may give a launcher
+    if starter and starter.pid == parent and all(t.name != "orphan" for t in threading.enumerate()):
         threading.Thread(target=_exit_with, args=(parent,), name="orphan", daemon=True).start()
     return _guarded(position, call)
 
 
 def _exit_with(parent: int) -> None:
-    """A killed run must not leave workers that go on training."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    """A killed run must not leave workers that go on training.
+
+    On Windows an orphan keeps its parent's id, so this asks after the process itself.
+    """
+    with suppress(psutil.NoSuchProcess):
+        run = psutil.Process(parent)
+        while run.is_running() and run.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)

@@ -16,6 +16,7 @@ from scipy import signal
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, reading, require
+from aadkit.core.optional import require_torch
 from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech.feature import Feature, Source
@@ -63,8 +64,7 @@ def _network(checkpoint: str, layer: int, key: str) -> Any:
 
 def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
     """(frame, dimension) at 50 Hz, from overlapping pieces so that memory stays bounded."""
-    import torch
-
+    torch = require_torch("The speech feature wav2vec")
     network = _network(settings.checkpoint, settings.layer, source_key(settings))
     ratio = Fraction(_RATE / rate).limit_denominator(1000)
     finite = np.where(np.isfinite(waveform), waveform, 0)

@@ -1,0 +1,23 @@
+"""Failures that are the computer's and not the input's."""
+
+import errno
+
+
+def shortage(error: BaseException | None) -> str:
+    """What to tell the user if a lack of memory or of disk lies behind an error; otherwise empty.
+
+    The causes count too, since a reader blames its file for whatever goes wrong.
+    """
+    if error is None:
+        return ""
+    code = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or code == errno.ENOMEM:
+        detail = f" ({error})" if str(error) else ""
+        return (
+            f"The computer ran out of memory{detail}. Close other programs, lower --jobs, or take "
+            "fewer listeners at once with --subject."
+        )
+    if isinstance(error, OSError) and code in (errno.ENOSPC, errno.EDQUOT):
+        place = f" at {error.filename}" if error.filename else ""
+        return f"The disk is full{place}. Make room or write to another disk, and try again."
+    return shortage(error.__cause__)
