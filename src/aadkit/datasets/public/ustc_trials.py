@@ -78,8 +78,8 @@ def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> lis
             f"s{lost[0].subject}, trial {lost[0].trial}. Their stimulus names are "
             f"{some(dict.fromkeys(repr(row.name) for row in lost))}, and the wav files are "
             f"{some(wav.name for wav in wavs)}. Name the files by pattern, as in "
-            "--reader 'audio={trial}.wav' for stereo or --reader 'audio={trial}_L.wav|"
-            "{trial}_R.wav' for a file for each ear, or list them with --reader "
+            '--reader "audio={trial}.wav" for stereo or --reader "audio={trial}_L.wav|'
+            '{trial}_R.wav" for a file for each ear, or list them with --reader '
             "audio_table=FILE (columns trial, left, right, and subject if needed)."
         )
     log.info(
