@@ -15,6 +15,7 @@ EXPONENT = 0.6
 _LOWEST, _HIGHEST, _ERB_SPACING = 150.0, 4000.0, 1.5
 _FRAME_RATE = 1000.0  # Hz; fast enough for the magnitude of the widest band
 _RESPONSE_SECONDS = 0.04  # the narrowest band has decayed by then
+_NEGLIGIBLE = 1e-30  # smaller taps make subnormal numbers, which slow the product several times
 
 
 def centre_frequencies() -> Array:
@@ -35,7 +36,8 @@ def _bank(rate: float) -> Array:
     decay = age**3 * np.exp(-2 * np.pi * 1.019 * (24.7 + centres / 9.265) * age)
     responses = 2 * decay / decay.sum(axis=0) * np.exp(2j * np.pi * centres * age)
     responses[:, centres >= rate / 2] = 0
-    return np.hstack([responses.real, responses.imag]).astype(np.float32)
+    taps = np.hstack([responses.real, responses.imag])
+    return np.where(np.abs(taps) < _NEGLIGIBLE, 0, taps).astype(np.float32)
 
 
 class Gammatone(Stage):
