@@ -89,8 +89,8 @@ class ForwardModel(LinearModel):
         A floor under the prediction's power keeps a talker who is nearly silent near zero.
         """
         gains = self.weights
-        match = windows(np.einsum("td,tkd,d->tk", response, sound, gains), ends, samples).sum(-1)
-        heard = windows(np.square(sound) @ gains**2, ends, samples).sum(-1)
+        match = windows(np.einsum("td,tkd->tk", response * gains, sound), ends, samples).sum(-1)
+        heard = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
         seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
         return divide(match, np.sqrt((heard + _POWER_FLOOR * samples) * seen[:, None]))
 
