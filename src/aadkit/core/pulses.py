@@ -9,6 +9,7 @@ _PORT, _LOW = 0xFFFF, 0xFF  # BioSemi keeps the amplifier's status above the six
 _NEW_EPOCH = 16  # BioSemi's bit that is raised after a pause
 _LASTING = 3  # samples; a pulse of one to two samples' length is caught once or twice
 _NOISE = 0.25  # the share of samples above which changes are a signal, and not codes
+_BUSY = 0.05  # the share of samples at which a line changes, above which it carries no codes
 
 
 def are_whole(values: Array) -> bool:
@@ -18,11 +19,16 @@ def are_whole(values: Array) -> bool:
     return bool(np.abs(levels - whole).max() < 0.1 and np.all(np.diff(whole) > 0))
 
 
+def is_noise(values: Array) -> bool:
+    """Whether the values change too often to be the levels of codes."""
+    return bool(np.count_nonzero(values[1:] != values[:-1]) >= max(16, _NOISE * len(values)))
+
+
 def as_codes(microvolts: Array, step: float = 1.0) -> Array:
-    """(time,) integers from a channel that was stored as if it held volts, microvolts, or an
-    amplifier's counts of ``step`` microvolts each."""
+    """(time,) integers from a channel that was stored as if it held volts, microvolts, an
+    amplifier's counts of ``step`` microvolts each, or millivolts."""
     values = np.nan_to_num(microvolts.astype(float))
-    units = (1e6, 1.0, step)
+    units = (1e6, 1.0, step, 1e3)
     # An analogue input is whole in no unit, and its volts are the best that there is.
     unit = next((unit for unit in units if are_whole(values / unit)), units[0])
     return np.asarray(np.rint(values / unit).astype(np.int64))
@@ -30,26 +36,43 @@ def as_codes(microvolts: Array, step: float = 1.0) -> Array:
 
 def pauses(codes: Array) -> Array:
     """The samples at which a BioSemi recording was resumed."""
-    raised, sign = (np.diff(codes >> bit & 1) for bit in (_NEW_EPOCH, _NEW_EPOCH - 1))
-    return np.flatnonzero((raised > 0) & (sign == 0)) + 1  # a negative 16-bit code raises both
+    raised, sign = (codes >> bit & 1 for bit in (_NEW_EPOCH, _NEW_EPOCH - 1))
+    only_sign = np.array_equal(raised, sign)  # a negative 16-bit code raises both
+    return np.flatnonzero((np.diff(raised) > 0) & (not only_sign)) + 1
 
 
 def pulses(codes: Array) -> list[tuple[int, tuple[int, ...]]]:
     """The first sample of each code, with the values that it answers to, the likeliest first."""
-    starts, levels = _changes(np.arange(len(codes)), codes & _PORT)
-    if len(starts) > max(16, _NOISE * len(codes)):
+    codes = codes & _PORT & ~_busy(codes)
+    if is_noise(codes):
         return []
+    starts, levels = _changes(np.arange(len(codes)), codes)
     starts, levels = _changes(starts, _steadied(levels, np.diff(starts, append=len(codes))))
     stuck = int(np.bitwise_and.reduce(levels))
     foreign = _foreign(levels)
     own, others = levels & ~foreign, foreign & ~stuck
     found = []
-    for n in np.flatnonzero((np.diff(own, prepend=0) != 0) & (own != 0)).tolist():
+    for n in _onsets(starts, own):
         readings = (own[n], own[n] | others[n], levels[n], own[n] & ~stuck, _above_rest(levels, n))
         found.append((int(starts[n]), tuple(dict.fromkeys(int(r) for r in readings if r))))
     raised = others & ~np.r_[0, others[:-1]]
     found += [(int(starts[n]), (int(raised[n]),)) for n in np.flatnonzero(raised)]
     return sorted(found)
+
+
+def _busy(codes: Array) -> int:
+    """The high bits that carry a clock, or pick up noise."""
+    flips = codes[1:] ^ codes[:-1]
+    flips, most = flips[flips != 0], max(16, _BUSY * len(codes))
+    return sum(1 << bit for bit in range(8, 16) if np.count_nonzero(flips >> bit & 1) > most)
+
+
+def _onsets(starts: Array, levels: Array) -> list[int]:
+    """The levels that begin a code. One that goes on after a sample of another does not."""
+    places, codes = _changes(np.arange(len(levels)), levels)
+    lengths, new = np.diff(starts[places]), codes != 0
+    new[2:] &= (codes[2:] != codes[:-2]) | (lengths[1:] > 1) | (lengths[:-1] == 1)
+    return list(map(int, places[new]))
 
 
 def _changes(starts: Array, levels: Array) -> tuple[Array, Array]:
@@ -66,7 +89,9 @@ def _steadied(levels: Array, lengths: Array) -> Array:
     passing = between & (before != after) & (levels != before) & (levels != after)
     code = np.where(levels & _LOW, levels & _LOW, levels)
     spike = np.isin(code, code[lengths >= _LASTING]) & (code != 0)
-    dip = (before == after) & (before != 0) & (levels & ~before == 0) & (levels != before)
+    rest = np.bincount(levels, lengths).argmax()  # a port may rest high, and codes pull it down
+    dip = (before == after) & (levels & ~before == 0) & (levels != before)
+    dip &= (before != rest) | (levels & _LOW == 0)
     return np.asarray(levels[_next(~(brief & (passing | spike | dip)))])
 
 
