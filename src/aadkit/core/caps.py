@@ -43,7 +43,7 @@ def recognise(names: Collection[str]) -> str:
 
 def is_numbered(names: Collection[str]) -> bool:
     """Whether the electrodes are counted through, as A1, A2, A3, and not named for their place."""
-    return not {"a3", "a4", "b1", "b2"}.isdisjoint(map(_key, names))
+    return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(_key, names))
 
 
 def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:

@@ -12,14 +12,20 @@ _NAMES = {
     "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"pulse|s[ap]o2|hr"),
     "muscle": (r"\w*emg\w*", r"chin ?\d?"),
     SOUND: (
-        r"audio\w*|aud|sound|mic|microphone|speech|voice|envelope|env|stim ?trac?k|talker|speaker",
+        r"audio\w*|aud|sound|snd|mic|microphone|speech|voice|envelope|env|stim ?trac?k|talker"
+        r"|speaker|spk|(head|ear)phones?|line ?in",
         r"wav ?\d?",
     ),
-    TRIGGER: (r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din", r"sync"),
-    "counter": (
-        r"counter|count|index|timestamps?|time|latency|packet|package|sequence",
-        r"samples?( ?(no|nr|num|number))?|t|cnt",
+    TRIGGER: (
+        r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din",
+        r"sync ?\d?|elements",
     ),
+    "counter": (
+        r"counter|count|index|idx|timestamps?|time|elapsed|latency|packet|package|sequence",
+        r"(samples?|frame|epoch)( ?(no|nr|num|number|id))?|t|cnt|sec|seconds",
+    ),
+    "label": (r"attended|labels?|condition", r"subject|trial|class|target"),
+    "derived": (r"delta|theta|alpha|beta|gamma|pow", r"(pm|fe|mc) .+"),
     "device": (
         r"batt\w*|validation|interpolated|impedance|quality|rssi|cq|eq|hsi|headbandon",
         r"bat|vbat",
@@ -30,19 +36,27 @@ _NAMES = {
     ),
     "auxiliary": (
         r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
-        r"(exg|erg|ana|bip|dc) ?\d*|other( \d+)?|not used( \d+)?",
+        r"(exg|ana|bip|dc) ?\d*|(ex|ergo?) ?\d+|other( \d+)?|not used( \d+)?",
     ),
 }
 _PATTERNS = {
-    kind: re.compile(rf"(?<![a-z])({words})([xyzlr]|left|right|in|out)?(?![a-z])|^({whole})$")
-    for kind, (words, whole) in _NAMES.items()
+    kind: re.compile(rf"(?<![a-z])({part})([xyzlr]|left|right|in|out)?(?![a-z])|^({whole})$")
+    for kind, (part, whole) in _NAMES.items()
 }
+
+
+def words(name: str) -> str:
+    """A name in lower case, with spaces between its words: ``LSLTime_ms`` is ``lsl time ms``."""
+    apart = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return apart.casefold().strip()
 
 
 def named_kind(name: str) -> str:
     """What a channel's name, or a file's word for its type, says that it is if not EEG."""
-    words = re.sub(r"[\W_]+", " ", name.casefold()).strip()
-    return next((kind for kind, pattern in _PATTERNS.items() if pattern.search(words)), "")
+    forms = (re.sub(r"[\W_]+", " ", name.casefold()).strip(), words(name))
+    return next(
+        (kind for kind, pattern in _PATTERNS.items() if any(map(pattern.search, forms))), ""
+    )
 
 
 def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
