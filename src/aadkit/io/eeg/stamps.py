@@ -14,6 +14,7 @@ from aadkit.core.attention import Array
 _RESET = 0.5  # seconds; a step back that is larger than any jitter
 _LAG = 0.5  # seconds over which the first guess of the rate is taken
 _AROUND = 2.0  # seconds on each side from which a step's size is measured
+_CHUNKS = 60  # or as many chunks as this, up to ten times as long
 _WANDER = 30.0  # seconds over which a clock's error counts as constant
 
 
@@ -58,9 +59,13 @@ def regularise(stamps: Array, nominal: float, counted: Array | None = None, turn
     period = _period(times, places, runs, lateness.usual) or period
     drift = abs(period * nominal - 1) * times[-1]
     rate = nominal if drift < max(period / 2, lateness.noise / 4) else round(1 / period, 4)
-    blocks = np.unique(np.c_[runs, places // (_WANDER * rate)], axis=0, return_index=True)[1][1:]
-    knots = np.array([np.median(block) for block in np.split(stamps, blocks)])
-    errors = np.array([np.median(block) for block in np.split(places / rate - stamps, blocks)])
+    blocks = [
+        block
+        for run in np.split(np.arange(len(times)), resets)
+        for block in np.array_split(run, max(1, round(len(run) * period / _WANDER)))
+    ]
+    knots = np.array([np.median(stamps[block]) for block in blocks])
+    errors = np.array([np.median(places[block] / rate - stamps[block]) for block in blocks])
     order = np.argsort(knots)
     return Axis(rate, holes_in(places), resets, knots[order], (knots + errors)[order])
 
@@ -92,18 +97,26 @@ def _period(times: Array, places: Array, runs: Array, kept: Array) -> float:
 @dataclass(frozen=True)
 class _Lateness:
     """How ``late`` each sample is against an even clock, and the ``floor`` under all that follow.
-    Both are seconds, as are the ``period`` and the ``noise`` above that floor."""
+    Both are seconds, as are the ``period`` and the ``noise`` above that floor. The samples of a
+    ``chunk`` share one stamp's error."""
 
     late: Array
     floor: Array
     period: float
     noise: float
+    chunk: float
 
     @classmethod
     def of(cls, late: Array, period: float) -> "_Lateness":
         tilt = 0.03 * period * np.arange(len(late))  # so that an error in the rate hides no step
         floor = np.minimum.accumulate((late + tilt)[::-1])[::-1] - tilt
-        return cls(late, floor, period, float(np.quantile(late - floor, 0.8) / 2))
+        noise, chunk = float(np.quantile(late - floor, 0.8) / 2), 1.0
+        jumps = np.diff(late) - np.median(np.diff(late))
+        jumps = jumps[np.abs(jumps) > period / 1000]
+        # No loss makes a chunk earlier than the last, so those jumps show the jitter alone.
+        if 2 * len(jumps) < len(late) and np.count_nonzero(jumps < 0) > max(8, len(jumps) / 4):
+            noise, chunk = max(noise, -1.5 * np.median(jumps[jumps < 0])), len(late) / len(jumps)
+        return cls(late, floor, period, float(noise), chunk)
 
     @property
     def usual(self) -> Array:
@@ -127,8 +140,11 @@ class _Lateness:
 
     def _step(self, earlier: Array, later: Array) -> float:
         """By how much lateness rises between two stretches; 0 if noise could explain it."""
-        reach = max(1, round(_AROUND / self.period))
+        least = _AROUND / self.period
+        reach = max(1, round(np.clip(_CHUNKS * self.chunk, least, 10 * least)))
         sides = earlier[-reach:], later[:reach]
         before, after = (np.partition(side, len(side) // 10)[len(side) // 10] for side in sides)
-        doubt = self.noise * (1 if 4 * min(map(len, sides)) > reach else 6)
+        seen = min(map(len, sides))
+        few = np.clip(np.sqrt(2 * _CHUNKS * self.chunk / seen), 1, 6)
+        doubt = self.noise * (few if 4 * seen > least else 6)
         return float(after - before) if after - before > max(self.period / 2, doubt) else 0.0

@@ -1,7 +1,10 @@
 """XDF: streams whose samples carry timestamps. pyxdf's own smoothing hides short dropouts."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,30 +14,29 @@ from aadkit.core.attention import Array
 from aadkit.core.channels import TRIGGER, named_kind, not_eeg
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
-from aadkit.core.pulses import are_whole, pulses
+from aadkit.core.pulses import are_whole, is_noise, pulses
 from aadkit.core.recording import Event, Position, Recording, Seam
 from aadkit.core.trial import check_rate
 from aadkit.io.eeg.source import Source, distinct
 from aadkit.io.eeg.stamps import Axis, regularise
 
 Stream = Mapping[str, Any]
-_DENSE = 0.1  # seconds between samples, below which a stream holds levels and not single markers
+Rows = list[tuple[int, tuple[str, ...]]]  # samples that are markers, each with its names
+_DENSE = 0.1  # seconds between samples, below which a stream may hold levels
 
 
 def read(source: Source) -> Recording:
     """The EEG at its measured rate, with its dropouts as holes, and markers as events."""
-    import pyxdf
-
-    loaded, _ = pyxdf.load_xdf(source.path, dejitter_timestamps=False, verbose=False)
-    streams = [stream for stream in loaded if len(stream["time_stamps"])]
+    streams = _load(source.path)
     with about(source.path):
-        eeg = _choose(streams, source.stream)
+        parts = _choose(streams, source.stream)
+        eeg = _joined(parts)
         nominal = float(_text(eeg["info"], "nominal_srate"))
         axis = regularise(eeg["time_stamps"], nominal)
         check_rate("the rate of its timestamps", axis.rate)
         seconds = len(eeg["time_stamps"]) / axis.rate
         limits.check("seconds", seconds, 2 * limits.TRIAL_SECONDS, "Split the file.")
-    if abs(axis.rate - nominal) > 0.01 * nominal:
+    if nominal and abs(axis.rate - nominal) > 0.01 * nominal:
         said = "%s says %g Hz, but its timestamps show %g Hz, which is used."
         log.warning(said, source.path, nominal, axis.rate)
     names, types = _channels(eeg)
@@ -46,8 +48,30 @@ def read(source: Source) -> Recording:
         stamped=True,
     )
     seams = (Seam(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets)
-    events = (event for stream in streams if stream is not eeg for event in _markers(stream, axis))
-    return replace(recording, seams=tuple(seams)).with_events(events)
+    others = (stream for stream in streams if not any(stream is part for part in parts))
+    events = (event for stream in others for event in _markers(stream, axis))
+    return replace(recording, seams=tuple(seams), events=tuple(events))
+
+
+def _load(path: Path) -> list[Stream]:
+    """The streams that have samples. pyxdf's remarks on them are for its developers."""
+    import pyxdf
+
+    remarks, logger = list[logging.LogRecord](), logging.getLogger("pyxdf.pyxdf")
+
+    def withhold(record: logging.LogRecord) -> bool:
+        remarks.append(record)
+        return False
+
+    logger.addFilter(withhold)
+    try:
+        loaded, _ = pyxdf.load_xdf(path, dejitter_timestamps=False, verbose=False)
+    finally:
+        logger.removeFilter(withhold)
+    streams = [stream for stream in loaded if len(stream["time_stamps"])]
+    if streams and any(record.levelno >= logging.ERROR for record in remarks):
+        log.warning("%s is damaged or cut short. The parts that are whole are read.", path)
+    return streams
 
 
 def _child(node: Any, *path: str) -> Any:
@@ -60,18 +84,35 @@ def _text(node: Any, *path: str) -> str:
     return str(_child(node, *path) or "").strip()
 
 
-def _choose(streams: list[Stream], name: str) -> Stream:
-    key, wanted = ("name", name) if name else ("type", "EEG")
-    matches = [s for s in streams if _text(s["info"], key).casefold() == wanted.casefold()]
-    if len(matches) != 1:
-        present = ", ".join(_text(stream["info"], "name") for stream in streams) or "none"
+def _identity(stream: Stream) -> tuple[str, str]:
+    return _text(stream["info"], "name"), _text(stream["info"], "source_id")
+
+
+def _choose(streams: list[Stream], name: str) -> list[Stream]:
+    """The EEG, in order. A source that was restarted has a stream for each time that it ran."""
+    keys, wanted = (("name", "source_id"), name) if name else (("type",), "EEG")
+    folded = wanted.casefold()
+    parts = [s for s in streams if any(_text(s["info"], k).casefold() == folded for k in keys)]
+    parts.sort(key=lambda stream: stream["time_stamps"][0])
+    if not parts or not all(_follows(*pair) for pair in pairwise(parts)):
+        present = (f"{n} ({source})" if source else n for n, source in map(_identity, streams))
         raise InputError(
-            f"{len(matches)} streams have the {key} {wanted}. "
-            f"Name one in the column eeg_stream; the file has: {present}."
+            f"{len(parts)} streams have the {keys[0]} {wanted}. Give one's name or source_id in "
+            f"the column eeg_stream; the file has: {', '.join(present) or 'none'}."
         )
-    if isinstance(matches[0]["time_series"], list):
+    if isinstance(parts[0]["time_series"], list):
         raise InputError(f"the stream {wanted} holds text. Name the EEG in the column eeg_stream.")
-    return matches[0]
+    return parts
+
+
+def _follows(earlier: Stream, later: Stream) -> bool:
+    alike = _identity(earlier) == _identity(later) and _channels(earlier) == _channels(later)
+    return alike and bool(earlier["time_stamps"][-1] < later["time_stamps"][0])
+
+
+def _joined(parts: list[Stream]) -> Stream:
+    keys = ("time_stamps", "time_series") if parts[1:] else ()
+    return {**parts[0], **{key: np.concatenate([part[key] for part in parts]) for key in keys}}
 
 
 def _described(stream: Stream) -> list[Any]:
@@ -96,27 +137,38 @@ def _positions(stream: Stream, names: list[str]) -> dict[str, Position]:
 
 
 def _markers(stream: Stream, axis: Axis) -> Iterator[Event]:
-    """Whatever rate a stream declares, its stamps tell single markers from sampled levels."""
+    """Whatever rate a stream declares, its stamps and values tell markers from sampled levels."""
     info, stamps, values = stream["info"], stream["time_stamps"], np.asarray(stream["time_series"])
     source, (names, types) = _text(info, "name"), _channels(stream)
     dense = len(stamps) > 1 / _DENSE and np.ptp(stamps) < _DENSE * len(stamps)
-    rate = float(_text(info, "nominal_srate"))
+    rate, kinds = float(_text(info, "nominal_srate")), not_eeg(names, types)
     named = TRIGGER in map(named_kind, (source, _text(info, "type")))
-    is_text, kinds = values.dtype.kind not in "fiu", not_eeg(names, types)
+    is_text = values.dtype.kind not in "fiu"
     for name, column in zip(names, values.T, strict=True):
-        if named or is_text or not dense or kinds.get(name) == TRIGGER:
-            rows = _changes(column) if dense else [(n, (str(v),)) for n, v in enumerate(column)]
-            # Sampled levels are evenly spaced, and their stamps jitter as the EEG's do.
-            even = regularise(stamps, rate).smooth(stamps) if dense and rate else stamps
-            times = axis.place(even[[n for n, _ in rows]]).tolist()
-            pairs = zip(times, rows, strict=True)
-            yield from (Event(t, codes, source) for t, (_, codes) in pairs if codes[0].strip())
+        marks = named or is_text or kinds.get(name) == TRIGGER
+        resting = len(stamps) > 1 / _DENSE and np.mean(_at_rest(column)) > 0.5
+        if resting and (marks or len(names) == 1) and rate:
+            rows, even = _changes(column), True
+        elif marks and dense and not is_noise(column):
+            rows, even = _changes(column), bool(rate)
+        elif not dense or (marks and (is_text or are_whole(column))):
+            rows, even = [(n, (str(value),)) for n, value in enumerate(column)], False
+        else:
+            continue
+        # Sampled levels are evenly spaced, and their stamps jitter as the EEG's do.
+        own = regularise(stamps, rate).smooth(stamps) if even and dense and rows else stamps
+        pairs = zip(axis.place(own[[n for n, _ in rows]]).tolist(), rows, strict=True)
+        yield from (Event(time, codes, source) for time, (_, codes) in pairs if codes[0].strip())
 
 
-def _changes(levels: Array) -> list[tuple[int, tuple[str, ...]]]:
+def _at_rest(levels: Array) -> Array:
+    return np.nan_to_num(levels) == 0 if levels.dtype.kind in "fiu" else np.isin(levels, ["", "0"])
+
+
+def _changes(levels: Array) -> Rows:
     if levels.dtype.kind not in "fiu":
-        changed = np.flatnonzero(np.r_[True, levels[1:] != levels[:-1]])
-        return [(int(n), (str(levels[n]),)) for n in changed if levels[n] != "0"]
+        changed = np.r_[True, levels[1:] != levels[:-1]] & ~_at_rest(levels)
+        return [(int(n), (str(levels[n]),)) for n in np.flatnonzero(changed)]
     levels = np.nan_to_num(levels)
     found = pulses(np.rint(levels).astype(np.int64)) if are_whole(levels) else []
     return [(n, tuple(map(str, codes))) for n, codes in found]
