@@ -24,7 +24,9 @@ def read_row(row: Row) -> Trial:
         with reading(row.eeg, "EEG"), about(row.eeg):
             recording, picks = _named(row, opened)
             details = channel_details(recording, picks)
-            anchor, start = placement.start(row, opened, max(s.duration for s in streams))
+            # The opened one keeps its triggers for the next row. New names may show others.
+            timed = opened if recording.channels == opened.channels else recording
+            anchor, start = placement.start(row, timed, max(s.duration for s in streams))
     with about(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
         rate = streams[0].rate

@@ -5,12 +5,20 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
+from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError, reading
 from aadkit.core.raw import from_epochs, from_raw
 from aadkit.core.recording import Recording
 from aadkit.io.eeg import brainvision, cnt, edf, eeglab, fieldtrip, sidecars, text, xdf
 from aadkit.io.eeg.source import Source
-from aadkit.io.files import AUDIO_SUFFIXES
+from aadkit.io.files import AUDIO_SUFFIXES, open_array
+
+
+def _array(source: Source) -> Recording:
+    if not source.rate:
+        raise InputError(f"{source.path} is an array and has no rate. Give eeg_rate in a manifest.")
+    samples = open_array(source.path, source.rate, "channel").samples
+    return Recording.of(samples, source.rate, numbers(samples.shape[1]))
 
 
 def _by_mne(source: Source) -> Recording:
@@ -37,7 +45,7 @@ _FORMATS: dict[str, tuple[str, Callable[[Source], Recording]]] = {
     ".cnt": ("CNT", cnt.read),
     ".fif": ("FIF", _by_mne),
     ".cdt": ("Curry", _by_mne),
-    ".npy": ("an array of numbers", text.read_array),
+    ".npy": ("an array of numbers", _array),
     **dict.fromkeys(text.SUFFIXES, ("a table of EEG", text.read)),
 }
 _HEADERS = {".eeg": ".vhdr", ".dat": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set"}
@@ -52,6 +60,8 @@ def open_eeg(path: Path, stream: str = "", rate: float | None = None) -> Recordi
         raise InputError(
             f"{path} is a sound file, not EEG. Are the eeg and stream columns swapped?"
         )
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        raise InputError(f"{path} is a workbook. Save its EEG as CSV, with a row for each sample.")
     if suffix in _HEADERS and path.with_suffix(_HEADERS[suffix]).exists():
         path = path.with_suffix(_HEADERS[suffix])
     kind, read = _FORMATS.get(path.suffix.lower(), ("EEG", _by_mne))
