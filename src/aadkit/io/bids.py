@@ -14,7 +14,7 @@ from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
 from aadkit.io.events import names_talker
-from aadkit.io.tables import Table, is_blank, read_table
+from aadkit.io.tables import Table, column_name, is_blank, read_table
 from aadkit.io.triggers import answers_to, likely_starts
 
 Cells = dict[str, str]
@@ -66,11 +66,19 @@ def subject_of(path: Path) -> str:
     return path.name.partition("_")[0].removeprefix("sub-")
 
 
+def _tables(paths: Sequence[Path]) -> list[Table]:
+    files = filter(None, (sidecars.find(path).get(sidecars.EVENTS) for path in paths))
+    return [read_table(file, ["onset"], empty=True) for file in files]
+
+
+def _listed(tables: Sequence[Table]) -> str:
+    """The events' names, for a message."""
+    return ", ".join(dict.fromkeys(_names(t, n)[0] for t in tables for n in t.rows))[:300]
+
+
 def columns(paths: Sequence[Path]) -> list[str]:
     """The columns of these recordings' events."""
-    files = filter(None, (sidecars.find(path).get(sidecars.EVENTS) for path in paths))
-    tables = (read_table(file, ["onset"], empty=True) for file in files)
-    return list(dict.fromkeys(column for table in tables for column in table.columns))
+    return list(dict.fromkeys(column for table in _tables(paths) for column in table.columns))
 
 
 def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cells]:
@@ -85,30 +93,37 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
             raise InputError(f"There is no {key} {wanted}. Choose among: {', '.join(present)}.")
         named = {path: e for path, e in named.items() if not wanted or e[key] == wanted}
     differing = [key for key in _ENTITIES if len({e[key] for e in named.values()}) > 1]
-    found = []
+    found, without = [], []
     for path, entities in named.items():
         prefix = "".join(f"{entities[key]}-" for key in differing if entities[key])
         own = list(_trials(path, {k: v for k, v in entities.items() if v}, options, folder))
-        if not own:
-            log.warning("%s has none of the events that start a trial, and is left out.", path)
+        without += [] if own else [path]
         found += [row | {"trial": prefix + row["trial"]} for row in own]
+    if options.trigger and not found:
+        raise InputError(
+            f"{root_of(paths[0])}: no events.tsv has {' or '.join(options.trigger)}. Give trigger "
+            f"one of: {_listed(_tables(without)) or 'none, for they have no events'}."
+        )
+    for path in without if found else ():
+        log.warning("%s has none of the events that start a trial, and is left out.", path)
     return found
 
 
 def _trials(
     path: Path, entities: Mapping[str, str], options: BidsOptions, folder: Path
 ) -> Iterator[Cells]:
-    file = sidecars.find(path).get(sidecars.EVENTS)
-    if file is None:
+    if not (tables := _tables([path])):
         return
-    table = read_table(file, ["onset"], empty=True)
-    with about(file):
+    table = tables[0]
+    with about(table.path):
         events = sidecars.timed_rows(table)
         for place, (number, trigger) in enumerate(_starts(table, events, options), 1):
-            row = table.rows[number]
-            fields = {**row, **entities, "trial": str(place)}
+            # pandas writes whole numbers as 1.0 in a column that has an n/a.
+            row = {c: re.sub(r"^(\d+)\.0$", r"\1", cell) for c, cell in table.rows[number].items()}
+            fields = {"trial": str(place), **row, **entities}
             alike = {events[n] for n in events if answers_to(_names(table, n), trigger)}
             streams = options.streams or table.numbered("stream") or ("", "")
+            _check_streams(table, streams)
             sounds = [_sound(root_of(path), _fill(pattern, fields), folder) for pattern in streams]
             lasts = table.number(number, "duration") or 0
             yield {
@@ -126,6 +141,17 @@ def _trials(
             }
 
 
+def _check_streams(table: Table, streams: Sequence[str]) -> None:
+    plain = (name for name in streams if name and not re.search(r"[.{]", name))
+    absent = [name for name in plain if column_name(name) not in table.columns]
+    if absent or len(streams) < 2:
+        found = f"it has no column {absent[0]}" if absent else f"{streams[0]} is one talker"
+        raise InputError(
+            f"{found}. Give streams a column or a file's pattern for each talker, as in "
+            f"streams=left_file+right_{{trial}}.wav. Its columns are {', '.join(table.columns)}."
+        )
+
+
 def _names(table: Table, number: int) -> tuple[str, ...]:
     return sidecars.event_names(table.rows[number])
 
@@ -138,13 +164,14 @@ def _starts(
     if options.trigger:
         asked = ((n, t) for n in onsets for t in options.trigger if answers_to(_names(table, n), t))
         return list(dict(asked).items())
-    columns = [c for c in options.streams or table.numbered("stream") if c in table.columns]
+    streams = map(column_name, options.streams or table.numbered("stream"))
+    columns = [column for column in streams if column in table.columns]
     if columns:
         return [(n, names[n]) for n in onsets if not is_blank(table.rows[n][columns[0]])]
     if options.streams:
         raise InputError(
             "say which of its events start a trial, as in --reader trigger=A+B. It has: "
-            f"{', '.join(dict.fromkeys(names.values()))[:300]}."
+            f"{_listed([table])}."
         )
     likely = likely_starts([(onsets[n], names[n]) for n in onsets])
     return [(n, names[n]) for n in onsets if names[n] in likely]
@@ -152,18 +179,18 @@ def _starts(
 
 def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
     """A column's cell, or a pattern with its fields filled in. The column ``optional`` may lack."""
-    if pattern.casefold() in fields or pattern == optional:
-        cell = fields.get(pattern.casefold(), "")
+    if column_name(pattern) in fields or pattern == optional:
+        cell = fields.get(column_name(pattern), "")
         return "" if is_blank(cell) else cell
 
     def field(match: re.Match[str]) -> str:
-        if match[1].casefold() not in fields:
+        if column_name(match[1]) not in fields:
             raise InputError(
                 f"it has no column {match[1]} for {pattern!r}. Use: {', '.join(fields)}."
             )
-        return fields[match[1].casefold()].zfill(int(match[2] or 0))
+        return fields[column_name(match[1])].zfill(int(match[2] or 0))
 
-    return re.sub(r"\{(\w+)(?::0(\d))?\}", field, pattern)
+    return re.sub(r"\{([\w -]+)(?::0(\d))?\}", field, pattern)
 
 
 def _sound(root: Path, name: str, folder: Path) -> str:
@@ -190,7 +217,7 @@ def _labels(table: Table, fields: Mapping[str, str], options: BidsOptions, folde
                 "label of each stream, in their order."
             )
         return {"attended": str(fitting[0])}
-    if label and not re.fullmatch(r"[1-9]\d?(\.0*)?|.+\.\w+", label):
+    if label and not re.fullmatch(r"[1-9]\d?(\.0*)?|.+\.[a-zA-Z]\w*", label):
         raise InputError(
             f"attended gives {label!r}, which is no talker's number from 1. Name one of its "
             f"columns ({', '.join(table.columns)}), and say which label stands for each stream, "

@@ -91,7 +91,8 @@ def talker_index(cell: str, talkers: int) -> int | None:
     return int(match[1]) - 1
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
+    """A column's name as a Table has it."""
     name = re.sub(r"[\s_-]+", "_", cell.strip().casefold())
     return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
 
@@ -132,7 +133,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
         found = []
         for separator, rows in _readings(path):
             for number, cells in enumerate(islice(rows, _HEADER_WITHIN), 1):
-                names = [_column_name(cell) for cell in cells]
+                names = [column_name(cell) for cell in cells]
                 if set(required) <= set(names):
                     found.append(_collect(path, names, enumerate(rows, number + 1), separator))
                     break
@@ -154,7 +155,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
 def as_table(path: Path, rows: Sequence[Mapping[Any, Any]], required: Collection[str]) -> Table:
     """Rows that are in memory, numbered from 0, as if they had been saved at ``path``."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    names = [_column_name(str(column)) for column in columns]
+    names = [column_name(str(column)) for column in columns]
     if absent := [column for column in required if column not in names]:
         raise InputError(
             f"{path} has no column {', '.join(absent)}. It needs {', '.join(required)}, and rows."
@@ -185,7 +186,7 @@ def _collect(
     kept, problems = {}, []
     for number, raw in rows:
         cells = [cell.strip() for cell in raw]
-        if not any(cells) or (cells[0][:1].isalpha() and list(map(_column_name, cells)) == names):
+        if not any(cells) or (cells[0][:1].isalpha() and list(map(column_name, cells)) == names):
             continue
         # An unquoted decimal comma shifts the later cells, even if only an empty one falls off.
         if (separator and any(cells[width:])) or (separator == "," and len(cells) > len(names)):

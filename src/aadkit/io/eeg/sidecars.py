@@ -1,6 +1,7 @@
 """What BIDS keeps beside a recording: its channels' types and status, positions and events."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,12 @@ from aadkit.io.tables import Table, is_blank, read_table
 
 EVENTS = "events.tsv"
 _EVENT_NAMES = ("trial_type", "value", "trigger", "event_type", "type")
-_KINDS = ("channels.tsv", EVENTS, "electrodes.tsv", "coordsystem.json")
+_KINDS = {  # with the columns that each must have
+    "channels.tsv": ["name"],
+    EVENTS: ["onset"],
+    "electrodes.tsv": ["name", "x", "y", "z"],
+    "coordsystem.json": [],
+}
 
 
 def find(path: Path) -> dict[str, Path]:
@@ -19,7 +25,15 @@ def find(path: Path) -> dict[str, Path]:
     stem = path.stem.removesuffix("_eeg")
     own = {kind: path.with_name(f"{stem}_{kind}") for kind in _KINDS}
     found = {kind: file if file.is_file() else _inherited(path, kind) for kind, file in own.items()}
-    return {kind: file for kind, file in found.items() if file}
+    in_bids = path.name.startswith("sub-")
+    return {kind: f for kind, f in found.items() if f and (in_bids or _has_columns(f, kind))}
+
+
+def _has_columns(file: Path, kind: str) -> bool:
+    """Outside BIDS, a lab's own table may have the name of a sidecar."""
+    with file.open("rb") as content:
+        header = content.readline().decode("utf-8-sig", "replace").casefold()
+    return set(_KINDS[kind]) <= set(re.findall(r"\w+", header))
 
 
 def _inherited(path: Path, kind: str) -> Path | None:
