@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 
 _USUAL = np.array(
@@ -22,18 +23,23 @@ def fits_another_rate(eeg: Sequence[float], heard: Sequence[float], *rates: floa
     return bool(np.abs(have - want).max() > _LEAST and errors.min() <= 2 / min(rates))
 
 
+def usual_tail(seconds: Array | float) -> Array:
+    """For how long EEG or sound may run on after a trial: 10 s or a quarter of it, but never as
+    long again."""
+    longest = np.maximum(_TAIL_SECONDS, _TAIL_SHARE * seconds)
+    return np.asarray(np.clip(0.9 * seconds, 2.0, longest))
+
+
 def check_lengths(
     eeg: Sequence[float], heard: Sequence[float], *rates: float, tail: float | None = None
 ) -> None:
     """Refuse trials whose seconds of EEG and of sound show that one of their ``rates`` is wrong.
 
-    Either may run on after the other: by ``tail`` seconds if that is given, and otherwise by 10 s
-    or a quarter of the trial, but not to twice its length.
+    Either may run on after the other: by ``tail`` seconds, or else by the usual.
     """
     shorter, extra = np.minimum(eeg, heard), np.abs(np.subtract(eeg, heard))
     if tail is None:
-        usual = np.clip(0.9 * shorter, 2.0, np.maximum(_TAIL_SECONDS, _TAIL_SHARE * shorter))
-        wrong = np.median(extra - usual) > 0 or fits_another_rate(eeg, heard, *rates)
+        wrong = np.median(extra - usual_tail(shorter)) > 0 or fits_another_rate(eeg, heard, *rates)
     else:
         wrong = np.median(extra) > tail
     if wrong:

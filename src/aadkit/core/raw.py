@@ -25,20 +25,18 @@ def samples_of(raw: Any) -> Recording:
 def from_raw(raw: Any) -> Recording:
     """A ``Raw``, with its annotations as events."""
     recording = samples_of(raw)
-    end = recording.duration - 1 / recording.rate
-    events = [
-        # MNE cuts an annotation short at the end, so a boundary's length there is not the cut's.
-        e._replace(duration=0.0) if e.names == ("boundary",) and e.time + e.duration > end else e
-        for e in events_of(raw.annotations, raw.first_time)
-    ]
-    return recording.with_events(events)
+    last = recording.duration - 1 / recording.rate
+    return recording.with_events(events_of(raw.annotations, raw.first_time, last))
 
 
-def events_of(annotations: Any, origin: float = 0.0) -> Iterator[Event]:
-    """MNE's ``Annotations``, in seconds from ``origin``."""
+def events_of(annotations: Any, origin: float = 0.0, end: float = np.inf) -> Iterator[Event]:
+    """MNE's ``Annotations``, in seconds from ``origin``. A ``Raw`` cuts them short at its last
+    sample, the ``end``, so a boundary's length there is not the cut's."""
     parts = (annotations.onset, annotations.description, np.nan_to_num(annotations.duration))
     for onset, text, duration in zip(*parts, strict=True):
-        yield Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
+        event = Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
+        is_cut = event.text == "boundary" and event.time + event.duration > end
+        yield event._replace(duration=0.0) if is_cut else event
 
 
 def epochs_of(epochs: Any) -> Recording:

@@ -15,7 +15,7 @@ from aadkit.core.channels import TRIGGER, not_eeg
 from aadkit.core.errors import InputError
 
 Position = tuple[float, float, float]  # metres to the right, the front and the top
-_SEAM = re.compile(r"(.*/)?((bad|edge)[ _])?boundary|new segment(/.*)?", re.IGNORECASE)
+_SEAM = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
 
 
 class Event(NamedTuple):
@@ -25,6 +25,11 @@ class Event(NamedTuple):
     names: tuple[str, ...]
     source: str
     duration: float = 0.0
+
+    @property
+    def text(self) -> str:
+        """Its first name in lower case, without the type that BrainVision gives any text."""
+        return re.sub(r"^(comment|stimulus)/", "", self.names[0].casefold())
 
 
 class Seam(NamedTuple):
@@ -48,7 +53,8 @@ class Recording:
         events, seams: timed by counting stored samples, unless they are ``stamped`` with times
             on the axis.
         epochs: the stored seconds at which each begins, and at which its own time is 0.
-        lead: the seconds that are known to be missing before the first sample.
+        lead, trail: the seconds that are known to be missing before the first sample, and after
+            the last.
     """
 
     rate: float
@@ -65,6 +71,7 @@ class Recording:
     stamped: bool = False
     epochs: tuple[tuple[float, float], ...] = ()
     lead: float = 0.0
+    trail: float = 0.0
 
     @classmethod
     def of(cls, samples: Array, rate: float, channels: Sequence[str]) -> "Recording":
@@ -77,22 +84,23 @@ class Recording:
 
     def with_events(self, events: Iterable[Event]) -> "Recording":
         """Add events. A ``boundary`` that lasts says how much was cut out, as EEGLAB's do."""
-        holes, seams, plain, lead = dict(self.holes), list(self.seams), [], self.lead
+        holes, seams, plain = dict(self.holes), list(self.seams), []
+        lead, trail = self.lead, self.trail
         for event in events:
-            name, sample = event.names[0], math.ceil(event.time * self.rate - 0.01)
-            missing = round(event.duration * self.rate) if name.casefold() == "boundary" else 0
-            if not _SEAM.fullmatch(name):
+            sample = math.ceil(event.time * self.rate - 0.01)
+            missing = round(event.duration * self.rate) if event.text == "boundary" else 0
+            if not _SEAM.fullmatch(event.text):
                 plain.append(event)
             elif sample <= 0:
                 lead = lead or missing / self.rate
-            elif missing and sample < self.length and not self.stamped:
-                if not {sample - 1, sample, sample + 1} & self.holes.keys():
-                    holes[sample] = holes.get(sample, 0) + missing
-            else:
-                seams.append(Seam(sample / self.rate, f"the event {name.rstrip('/')!r}"))
-        return replace(
-            self, events=(*self.events, *plain), holes=holes, seams=tuple(seams), lead=lead
-        )
+            elif not missing or self.stamped:
+                seams.append(Seam(sample / self.rate, f"the event {event.names[0].rstrip('/')!r}"))
+            elif sample >= self.length:
+                trail = trail or missing / self.rate
+            elif not {sample - 1, sample, sample + 1} & self.holes.keys():
+                holes[sample] = holes.get(sample, 0) + missing
+        kept = (*self.events, *plain)
+        return replace(self, events=kept, holes=holes, seams=tuple(seams), lead=lead, trail=trail)
 
     @cached_property
     def others(self) -> dict[str, str]:
@@ -186,7 +194,7 @@ class Recording:
         stop = min(first + round(seconds * self.rate), round(self.duration * self.rate))
         samples = self._placed([self.channels.index(name) for name in names], first, stop)
         for event in self.events:
-            if event.duration and event.names[0].casefold().startswith("bad"):
+            if event.duration and event.text.startswith("bad"):
                 edges = (event.time, event.time + event.duration)
                 low, high = (max(0, round(self.event_time(t) * self.rate) - first) for t in edges)
                 samples[low:high] = np.nan

@@ -166,7 +166,9 @@ def text(value: Any) -> str:
     if value is None or np.size(value) != 1:
         return ""
     item = np.asarray(value).item()
-    return f"{item:g}" if isinstance(item, int | float) else str(item).strip()
+    if isinstance(item, int | float):
+        return f"{item:.0f}" if float(item).is_integer() else f"{item:g}"
+    return str(item).strip()
 
 
 def texts(value: Any) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from aadkit.core import limits
 from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import fits_another_rate
+from aadkit.core.lengths import fits_another_rate, usual_tail
 from aadkit.core.progress import log
 from aadkit.core.recording import Recording, Seam
 from aadkit.core.trial import SLACK, TrialInfo
@@ -89,7 +89,10 @@ def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
         return offset
     # What was cut before the first sample is part of the trial if that makes the lengths agree.
     short = heard - recording.duration
-    return -recording.lead if abs(short - recording.lead) < min(short, SLACK) else 0.0
+    with_lead, without = (
+        min(abs(short - lead), abs(short - lead - recording.trail)) for lead in (recording.lead, 0)
+    )
+    return -recording.lead if with_lead < min(without, SLACK) else 0.0
 
 
 def duration(
@@ -107,15 +110,19 @@ def duration(
     slack = min(SLACK, 0.1 * wanted)
     if seam := recording.next_break(min(anchor, start)):
         if seam.time < max(anchor + 0.5 / recording.rate, start + wanted - slack):
-            raise InputError(_crossing(row, seam, start))
+            raise InputError(_crossing(row, recording, seam, start))
         available = seam.time - start if row.placed or seam.time < start + wanted else available
-    shortest, rates = min(available, *heard), (recording.rate, streams[0].rate)
+    rates = (recording.rate, streams[0].rate)
     arrays = any(path.suffix.lower() == ".npy" for path in (row.eeg, row.streams[0][0]))
-    whole_file = arrays and row.alone and not row.duration and available > _FAR * wanted
+    # An epoch is cut to hold one trial, as a file is that no other row uses.
+    whole = arrays and (row.alone or bool(recording.epochs)) and not row.duration
+    tail = float(usual_tail(wanted)) if recording.epochs else SLACK
     if (
-        shortest < wanted - slack
-        or (not row.placed and available > wanted + SLACK)
-        or (whole_file and fits_another_rate([available], [wanted], *rates))
+        min(available + recording.trail, *heard) < wanted - slack
+        or (not row.placed and available > wanted + tail)
+        or (
+            whole and available > _FAR * wanted and fits_another_rate([available], [wanted], *rates)
+        )
     ):
         files = zip(row.streams, heard, strict=True)
         lengths = ", ".join(f"{path.name} {seconds:.6g} s" for (path, _), seconds in files)
@@ -125,21 +132,27 @@ def duration(
             f"trial's start, {lengths}. Check eeg_rate and stream_rate, and that no file is cut "
             "short. If they are right, say which part is the trial with eeg_start and duration."
         )
-    if arrays and not row.placed and abs(available - wanted) > max(0.1, _RATE_TOLERANCE * wanted):
+    unexplained = max(available - wanted, wanted - available - recording.trail)
+    if arrays and not row.placed and unexplained > max(0.1, _RATE_TOLERANCE * wanted):
         log.warning(
             "EEG at %g Hz and streams at %g Hz differ in length by over %g %%, and the longer is "
             "cut. Check eeg_rate and stream_rate: a slightly wrong rate gives chance results.",
             *(*rates, 100 * _RATE_TOLERANCE),
         )
-    return min(wanted, shortest)
+    return min(wanted, available, *heard)
 
 
-def _crossing(row: Row, seam: Seam, start: float) -> str:
+def _crossing(row: Row, recording: Recording, seam: Seam, start: float) -> str:
     found = f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause})"
     if seam.time <= start:
         return (
             f"{found}, between the trial's start and the point that eeg_start counts from. Count "
             "from a trigger on the trial's side of it."
+        )
+    if len(recording.epochs) > 1:
+        return (
+            f"{found}, {seam.time - start:.3f} s into the trial. Check where it starts, and the "
+            f"streams' rate. If they are right, end it there with duration {seam.time - start:.3f}."
         )
     return (
         f"{found}, {seam.time - start:.3f} s into the trial, after which EEG and sound no longer "

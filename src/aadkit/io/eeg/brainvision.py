@@ -26,6 +26,8 @@ def read(source: Source) -> Recording:
         raise InputError(
             f"{source.path} has no data file beside it. Copy its .eeg and .vmrk files there too."
         )
+    if markers is None and _named(source.path, "MarkerFile"):
+        log.warning("%s lacks its .vmrk file, so no trigger or pause in it is known.", source.path)
     files = {
         "data_fname": data.absolute(),
         "marker_fname": markers.absolute() if markers else False,
@@ -33,17 +35,22 @@ def read(source: Source) -> Recording:
     raw = mne.io.read_raw_brainvision(source.path, overrides=files, verbose="error")
     recording = samples_of(raw)
     holes = _holes(markers.read_bytes(), recording) if markers else {}
-    return replace(recording, holes=holes).with_events(events_of(raw.annotations))
+    events = events_of(raw.annotations, end=(recording.length - 1) / recording.rate)
+    return replace(recording, holes=holes).with_events(events)
+
+
+def _named(header: Path, field: str) -> Path | None:
+    match = re.search(rf"^{field} *= *(\S.*)".encode(), header.read_bytes(), re.MULTILINE | re.I)
+    return header.parent / match[1].decode(errors="replace").strip() if match else None
 
 
 def _companion(header: Path, field: str, *suffixes: str) -> Path | None:
     """The file with the header's own name, or else the one that it names. A renamed copy names
     the original's files, which may well lie beside it."""
-    match = re.search(rf"^{field}\s*=(.+)".encode(), header.read_bytes(), re.MULTILINE | re.I)
-    named = header.parent / match[1].decode(errors="replace").strip() if match else header
-    endings = [named.suffix, *suffixes] if match else suffixes
+    named = _named(header, field)
+    endings = [named.suffix, *suffixes] if named else suffixes
     found = next(filter(Path.is_file, map(header.with_suffix, endings)), None)
-    if not (match and named.is_file()):
+    if not (named and named.is_file()):
         return found
     if found and not found.samefile(named):
         log.warning("%s names %s. Reading %s, as after a renaming.", header, named.name, found.name)

@@ -1,19 +1,25 @@
 """EDF and BDF. MNE reads the records of a discontinuous file as if they followed each other."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from aadkit.core.attention import Array
+from aadkit.core.channels import TRIGGER, named_kind
 from aadkit.core.errors import InputError
 from aadkit.core.pulses import are_whole
-from aadkit.core.raw import events_of, from_raw, samples_of
-from aadkit.core.recording import Recording, holes_from
+from aadkit.core.raw import events_of, samples_of
+from aadkit.core.recording import Event, Recording, holes_from
 from aadkit.io.eeg.source import Source
 
 _BLOCK = 256  # bytes of header for the file, and again for each signal
+_ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is not UTF-8
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,13 @@ class _Header:
             if name.casefold() in ("status", "trigger") and limits[:2] != limits[2:]
         ]
 
+    def slow_triggers(self) -> list[str]:
+        """The trigger channels that have fewer samples than another signal."""
+        pairs = zip(self.field(0, 16), map(int, self.field(216)), strict=True)
+        sizes = {name: size for name, size in pairs if not name.endswith("DF Annotations")}
+        most = max(sizes.values())
+        return [name for name in sizes if sizes[name] < most and named_kind(name) == TRIGGER]
+
 
 def read(source: Source) -> Recording:
     """The records at their own start times."""
@@ -54,9 +67,12 @@ def read(source: Source) -> Recording:
 
     header = _Header.of(source.path)
     raw = _open(source.path, header)
+    recording = samples_of(raw)
+    for name in set(header.slow_triggers()) & set(recording.channels):
+        recording = _held(recording, samples_of(_open(source.path, header, include=[name])))
     if not header.discontinuous:
-        return from_raw(raw)
-    recording, starts = samples_of(raw), _record_starts(source.path, header)
+        return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
+    starts = _record_starts(source.path, header)
     firsts = range(0, recording.length, recording.length // len(starts))
     holes = {n: count for n, count in holes_from(firsts, starts, recording.rate).items() if count}
     if overlaps := [n for n, count in holes.items() if count < 0]:
@@ -65,25 +81,42 @@ def read(source: Source) -> Recording:
             "that starts before the last has ended. Export it again."
         )
     # The Raw's own annotations end with its samples, before the recording does.
-    events = events_of(mne.read_annotations(source.path, encoding="latin-1"))
-    named = (event._replace(names=(_as_utf8(event.names[0]),)) for event in events)
-    return replace(recording, holes=holes, stamped=True).with_events(named)
+    events = _events(mne.read_annotations(source.path, encoding=_ANY_BYTES), np.inf)
+    return replace(recording, holes=holes, stamped=True).with_events(events)
 
 
-def _as_utf8(text: str) -> str:
-    return text.encode("latin-1").decode("utf-8", "replace")
+def _events(annotations: Any, end: float) -> Iterator[Event]:
+    for event in events_of(annotations, end=end):
+        text = event.names[0]
+        with suppress(UnicodeError):
+            text = text.encode(_ANY_BYTES).decode("utf-8")
+        yield event._replace(names=(text,))
 
 
-def _open(path: Path, header: _Header) -> Any:
+def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     """Writers put a trigger's code in its physical value or in its count: the whole one is it."""
     import mne
 
-    if scaled := header.scaled_triggers():
-        raw = mne.io.read_raw(path, stim_channel=None, verbose="error")
-        values = raw.get_data(scaled)
+    opened = partial(mne.io.read_raw, path, encoding=_ANY_BYTES, verbose="error")
+    if scaled := [name for name in header.scaled_triggers() if not include or name in include]:
+        values = opened(include=scaled, stim_channel=None).get_data()
         if are_whole(values) or are_whole(1e6 * values):
-            return raw
-    return mne.io.read_raw(path, verbose="error")
+            return opened(include=include, stim_channel=None)
+    return opened(include=include)
+
+
+def _held(recording: Recording, slow: Recording) -> Recording:
+    """Hold each level of one slower channel. MNE's resampling rings, and that makes false codes."""
+    place = recording.channels.index(slow.channels[0])
+
+    def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
+        samples = recording.fetch(columns, first, stop)
+        if place in columns:
+            rows = np.arange(first, stop) * slow.length // recording.length
+            samples[:, columns.index(place)] = slow.fetch([0], 0, slow.length)[rows, 0]
+        return samples
+
+    return replace(recording, fetch=fetch)
 
 
 def _record_starts(path: Path, header: _Header) -> list[float]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.channels import named_kind
 from aadkit.core.errors import InputError, about
 from aadkit.core.recording import Event, Recording, Seam, epoched
 from aadkit.core.trial import check_rate
@@ -17,7 +18,8 @@ from aadkit.io.eeg.stamps import regularise
 
 def read(source: Source) -> Recording:
     """The trials end to end. The first column of ``trialinfo`` is an event at each one's time 0."""
-    structs = [value for value in mat.read_mat(source.path).values() if isinstance(value, dict)]
+    variables = mat.read_mat(source.path)  # saved with -struct, they are the fields
+    structs = [value for value in (variables, *variables.values()) if isinstance(value, dict)]
     found = [struct for struct in structs if {"trial", "label"} <= set(struct)]
     with about(source.path):
         if len(found) != 1:
@@ -49,7 +51,7 @@ def _recording(data: Mapping[str, Any], given: float | None) -> Recording:
         seams += [Seam((first + n) / rate, "its time axis steps back") for n in axis.resets]
     recording = replace(
         Recording.of(np.concatenate(trials), rate, names),
-        types=tuple("meg" if name.startswith("MEG") else "" for name in names),
+        types=_types(data.get("hdr"), names),
         holes=holes,
         seams=tuple(seams),
     )
@@ -59,6 +61,15 @@ def _recording(data: Mapping[str, Any], given: float | None) -> Recording:
     codes = mat.texts(np.reshape(data["trialinfo"], (len(trials), -1))[:, 0])
     pairs = zip(recording.zeros, codes, strict=True)
     return recording.with_events(Event(zero, (code,), "trialinfo") for zero, code in pairs)
+
+
+def _types(header: Any, names: list[str]) -> tuple[str, ...]:
+    """Of the types in the header, only known words count: most readers write "unknown"."""
+    stated = {}
+    if isinstance(header, dict) and {"label", "chantype"} <= set(header):
+        pairs = zip(mat.texts(header["label"]), mat.texts(header["chantype"]), strict=False)
+        stated = {name: kind for name, kind in pairs if named_kind(kind)}
+    return tuple(stated.get(name, "meg" if name.startswith("MEG") else "") for name in names)
 
 
 def _rate(stated: float | None, times: list[Array]) -> float | None:
