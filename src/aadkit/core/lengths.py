@@ -31,7 +31,11 @@ def usual_tail(seconds: Array | float) -> Array:
 
 
 def check_lengths(
-    eeg: Sequence[float], heard: Sequence[float], *rates: float, tail: float | None = None
+    eeg: Sequence[float],
+    heard: Sequence[float],
+    *rates: float,
+    tail: float | None = None,
+    remedy: str = "",
 ) -> None:
     """Refuse trials whose seconds of EEG and of sound show that one of their ``rates`` is wrong.
 
@@ -47,5 +51,5 @@ def check_lengths(
         raise InputError(
             f"The lengths disagree: a trial has {eeg[n]:g} s of EEG at {rates[0]:g} Hz, and "
             f"{heard[n]:g} s of streams at {rates[1]:g} Hz. Either rate could be wrong, so check "
-            "both in the file."
+            f"both. {remedy}".strip()
         )

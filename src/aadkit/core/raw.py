@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,22 @@ def from_epochs(epochs: Any) -> Recording:
     """``Epochs`` laid end to end, each with its event at its own time 0."""
     recording, names = epochs_of(epochs), {code: name for name, code in epochs.event_id.items()}
     codes = zip(recording.zeros, epochs.events[:, 2], strict=True)
-    return recording.with_events(Event(t, (names[c], str(c)), "epochs") for t, c in codes)
+    events = [Event(t, (names[c], str(c)), "epochs") for t, c in codes]
+    return recording.with_events([*events, *_faults_within(epochs, recording)])
+
+
+def _faults_within(epochs: Any, recording: Recording) -> Iterator[Event]:
+    """The breaks and bad spans of the ``Raw`` that the epochs were cut from."""
+    edges = [*(edge for edge, _ in recording.epochs or [(0.0, 0.0)]), recording.duration]
+    notes = epochs.get_annotations_per_epoch()
+    for zero, (edge, end), own in zip(recording.zeros, pairwise(edges), notes, strict=True):
+        for onset, duration, text in own:
+            event = Event(float(zero + onset), (str(text),), ANNOTATIONS, float(duration))
+            if event.is_seam and edge < event.time < end:
+                yield event
+            elif event.is_bad and not event.is_seam:
+                start, stop = max(edge, event.time), min(end, event.time + event.duration)
+                yield event._replace(time=start, duration=max(0.0, stop - start))
 
 
 def _described(recording: Recording, source: Any) -> Recording:

@@ -31,6 +31,16 @@ class Event(NamedTuple):
         """Its first name in lower case, without the type that BrainVision gives any text."""
         return re.sub(r"^(comment|stimulus)/", "", self.names[0].casefold())
 
+    @property
+    def is_seam(self) -> bool:
+        """Whether it marks a place where the recording was cut or joined."""
+        return bool(_SEAM.fullmatch(self.text))
+
+    @property
+    def is_bad(self) -> bool:
+        """Whether it marks a span that is not to be used."""
+        return self.duration > 0 and self.text.startswith("bad")
+
 
 class Seam(NamedTuple):
     """A break before the sample at ``time`` seconds, of a length that the file does not give."""
@@ -89,7 +99,7 @@ class Recording:
         for event in events:
             sample = math.ceil(event.time * self.rate - 0.01)
             missing = round(event.duration * self.rate) if event.text == "boundary" else 0
-            if not _SEAM.fullmatch(event.text):
+            if not event.is_seam:
                 plain.append(event)
             elif sample <= 0:
                 lead = lead or missing / self.rate
@@ -194,7 +204,7 @@ class Recording:
         stop = min(first + round(seconds * self.rate), round(self.duration * self.rate))
         samples = self._placed([self.channels.index(name) for name in names], first, stop)
         for event in self.events:
-            if event.duration and event.text.startswith("bad"):
+            if event.is_bad:
                 edges = (event.time, event.time + event.duration)
                 low, high = (max(0, round(self.event_time(t) * self.rate) - first) for t in edges)
                 samples[low:high] = np.nan

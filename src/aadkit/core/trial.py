@@ -14,7 +14,8 @@ from aadkit.core.arguments import as_list, as_names, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
 from aadkit.core.channels import numbers, pick_channels
 from aadkit.core.errors import InputError, about
-from aadkit.core.raw import epochs_of, from_raw
+from aadkit.core.lengths import check_lengths
+from aadkit.core.raw import from_epochs, from_raw
 from aadkit.core.recording import Position, Recording
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
@@ -144,7 +145,8 @@ class Trial:
         if hasattr(raw, "n_times"):
             recording, zero = from_raw(raw), 0.0
         elif len(raw.events) == 1:
-            recording, zero = epochs_of(raw), -float(raw.times[0])
+            recording = from_epochs(raw)
+            zero = recording.epoch(1)[1]
         else:
             raise InputError(
                 f"These are {len(raw.events)} epochs. Give one, as epochs[0], or use from_epochs."
@@ -155,14 +157,7 @@ class Trial:
         if not -recording.lead <= zero + start < recording.duration:
             raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
         seconds = max(map(len, streams), default=0) / check_rate("stream_rate", stream_rate)
-        if seam := recording.next_break(zero + start):
-            if seam.time - start < min(seconds, recording.duration - start) - SLACK:
-                raise InputError(
-                    f"The recording has a break of unknown length at {seam.time:.3f} s "
-                    f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
-                    f"after {seam.time - start:.3f} s, and make another Trial of the rest."
-                )
-            seconds = min(seconds, seam.time - start)
+        seconds = _unbroken(recording, zero, zero + start, seconds)
         whole = math.ceil(seconds * recording.rate - 1e-6) / recording.rate
         eeg = recording.read(details["channels"], zero + start, whole)
         return cls(eeg, recording.rate, streams, stream_rate, attended, **details)
@@ -188,10 +183,15 @@ class Trial:
                 f"There are {count} epochs, and {len(heard)} items in streams and {len(labels)} in "
                 "attended. Give one for each epoch that was kept; epochs.selection lists them."
             )
-        trials = (
+        trials = [
             cls.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details)
             for n in range(count)
-        )
+        ]
+        if trials:
+            rates = trials[0].eeg_rate, trials[0].stream_rate
+            eeg = [float(epochs.times[-1]) + 1 / rates[0] - details.get("start", 0)] * count
+            sound = [len(trial.streams[0]) / rates[1] for trial in trials]
+            check_lengths(eeg, sound, *rates, remedy="If both are right, crop the longer.")
         return [replace(trial, trial=str(n)) for n, trial in enumerate(trials, 1)]
 
     @property
@@ -245,6 +245,19 @@ def as_numbers(what: str, values: Any) -> Array:
     if array.dtype.kind not in "fiu":
         raise InputError(f"{what} has the type {array.dtype}. Give an array of real numbers.")
     return array
+
+
+def _unbroken(recording: Recording, zero: float, start: float, seconds: float) -> float:
+    """The ``seconds`` from ``start``, less any slack past a break. ``zero`` is the user's time 0."""
+    if not (seam := recording.next_break(start)):
+        return seconds
+    if seam.time - start < min(seconds, recording.duration - start) - SLACK:
+        raise InputError(
+            f"The recording has a break of unknown length at {seam.time - zero:.3f} s "
+            f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
+            f"after {seam.time - start:.3f} s, and make another Trial of the rest."
+        )
+    return min(seconds, seam.time - start)
 
 
 def _positions(given: Mapping[str, Position]) -> dict[str, Position]:

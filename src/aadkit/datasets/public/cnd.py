@@ -169,11 +169,8 @@ def _check_lengths(
     rate, places = check_rate("fs", mat.number(neural["fs"])), np.flatnonzero(present).tolist()
     eeg = [len(_eeg(neural, k)) / rate for k in places]
     heard = [len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places]
-    try:
-        check_lengths(eeg, heard, rate, stimuli.rate, tail=tail)
-    except InputError as error:
-        remedy = "They are the fields fs. If both are right, allow it with --reader tail=SECONDS."
-        raise InputError(f"{error} {remedy}") from None
+    remedy = "They are the fields fs. If both are right, allow it with --reader tail=SECONDS."
+    check_lengths(eeg, heard, rate, stimuli.rate, tail=tail, remedy=remedy)
 
 
 def _one(found: Sequence[Path], neural: Path, name: str) -> Path:
