@@ -248,7 +248,7 @@ def as_numbers(what: str, values: Any) -> Array:
 
 
 def _unbroken(recording: Recording, zero: float, start: float, seconds: float) -> float:
-    """The ``seconds`` from ``start``, less any slack past a break. ``zero`` is the user's time 0."""
+    """The ``seconds`` from ``start``, less any slack past a break. Users count from ``zero``."""
     if not (seam := recording.next_break(start)):
         return seconds
     if seam.time - start < min(seconds, recording.duration - start) - SLACK:

@@ -6,6 +6,7 @@ import numpy as np
 
 from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError, about, reading
+from aadkit.core.progress import log
 from aadkit.core.recording import Recording
 from aadkit.core.trial import Trial, channel_details
 from aadkit.io import placement
@@ -58,6 +59,9 @@ def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
         others = not_eeg(picks, recording.types)
         marked += tuple(others) if len(others) < len(picks) else ()
         recording = replace(recording, channels=picks)
+    elif not picks and are_unnamed(recording.channels) and recording.others:
+        said = "%s names no columns, and more of them may not be EEG. Name each in 'channels'."
+        log.warning(said, row.eeg)
     known = {name.casefold(): name for name in recording.channels}
     if absent := ", ".join(name for name in marked if name.casefold() not in known):
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")

@@ -110,10 +110,17 @@ def _readings(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
     else:
         text = path.read_text(encoding="utf-8-sig")
         for separator in ",;\t|":
-            yield (
-                separator,
-                csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True),
-            )
+            yield separator, _rows(text, separator)
+
+
+def _rows(text: str, separator: str) -> Iterator[Sequence[str]]:
+    """Between tabs, a quotation mark may be part of a word, and must not swallow the next rows."""
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    if separator == "\t" and "\t" in text and '"' in text:
+        cells = chain.from_iterable(split(io.StringIO(text)))
+        if any("\n" in cell and "\t" in cell for cell in cells):
+            return split(io.StringIO(text), quoting=csv.QUOTE_NONE)
+    return split(io.StringIO(text))
 
 
 def _cell_text(cell: object) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, are_unnamed, named_kind, words
+from aadkit.core.channels import TRIGGER, named_kind, words
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
 from aadkit.core.recording import Event, Recording, Seam, epoched
@@ -50,9 +50,6 @@ def read(source: Source) -> Recording:
         if not clock and not counter:
             kept |= _lost_rows(source, bare)
         recording = _timed(table[kept].drop(columns=texts), rate, clock, counter)
-    if are_unnamed(layout.names) and recording.others:
-        said = "%s names no columns, and not all are EEG. Name each in the column 'channels'."
-        log.warning(said, source.path)
     times = (np.cumsum(kept) - kept) / recording.rate
     return recording.with_events(
         Event(float(times[row]), (str(text).strip(),), name)
