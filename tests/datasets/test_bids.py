@@ -74,6 +74,23 @@ def test_the_events_own_columns_need_no_options_and_may_switch(tmp_path):
     assert [trial.attention.switches(12) for trial in study] == [[], [4], [], []]
 
 
+def test_patterns_take_the_events_columns_as_pandas_writes_them(tmp_path):
+    events = write(tmp_path)
+    table = pd.read_csv(events, sep="\t").assign(trial=[4, 3, np.nan, 2, 1])
+    table = table.assign(word=["a", "b", "?", "c", "d"], **{"Story Name": list("vwxyz")})
+    events.write_text(table.to_csv(sep="\t", index=False, na_rep="n/a").replace("?", '"Oh'))
+    study = aadkit.load(tmp_path, **OPTIONS, stimulus="Story Name")
+    assert [trial.stimulus for trial in study] == list("vwyz")
+    np.testing.assert_array_equal(study[0].streams, TRIALS[3].streams)
+
+
+def test_a_labs_own_table_is_no_sidecar(tmp_path):
+    (tmp_path / "s_events.tsv").write_text("trial\tstart\n1\t2\n")
+    assert (
+        aadkit.load(manifest(tmp_path, labs.saved(tmp_path, "s.edf", Session())))[0].duration == 10
+    )
+
+
 def test_runs_and_sessions_name_the_trials(tmp_path):
     for session in "ab":
         write(tmp_path, session=session)
@@ -89,6 +106,9 @@ def test_runs_and_sessions_name_the_trials(tmp_path):
         ({"codes": ()}, "codes=left\\+right"),
         ({"codes": "left+up"}, "'right' is not one of the codes"),
         ({"streams": "{story}.wav+b.wav"}, "no column story"),
+        ({"trigger": "up"}, "no events.tsv has up.*left, right, key"),
+        ({"streams": "story+b.wav"}, "no column story"),
+        ({"streams": "mix.wav"}, "is one talker"),
         ({"task": "rest"}, "no task rest"),
     ],
 )

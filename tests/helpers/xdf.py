@@ -15,6 +15,7 @@ class Stream(NamedTuple):
     values: object
     labels: tuple = ()
     types: tuple = ()
+    source_id: str = ""
 
 
 def _chunk(tag, content):
@@ -30,6 +31,7 @@ def _stream(number, stream):
     )
     xml = (
         f"<info><name>{stream.name}</name><type>{stream.name}</type>"
+        f"<source_id>{stream.source_id}</source_id>"
         f"<channel_count>{1 if text else stream.values.shape[1]}</channel_count>"
         f"<nominal_srate>{stream.rate}</nominal_srate>"
         f"<channel_format>{'string' if text else 'float32'}</channel_format>"

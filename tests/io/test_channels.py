@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from labs import EEG, NAMES, RATE, Session, manifest, saved
 from planted import planted_trial, planted_trials
+from scipy.io import savemat
 
 import aadkit
 from aadkit import Decoder, InputError, Trial
@@ -21,9 +22,10 @@ OTHERS = (
     "AUD,Audio L,audio_in,Mic,Sound,StimTrak,Envelope,Erg1,EXG3,hEOG,VEO,IO1,EOG horizontal,ECG,"
     "EMG1,Counter,Packet Counter,Sample Index,Battery Level,Validation Indicator,AccX,ACC_Y,"
     "Accelerometer Z,Gyroscope X,GYROY,x_dir,Z,Q0,CQ_AF3,Right AUX,AUX_1,Photodiode,GSR1,Resp,"
-    "STI 014,TRG,Status,Marker,Timestamp,Analog Channel 0"
+    "STI 014,TRG,Status,Marker,Timestamp,Analog Channel 0,LeftAudio,StimAudio,Line In,Ergo1,EX1,"
+    "PacketCounter,LSLTime,EventCode,Alpha_TP9,POW.AF3.Theta,EEG.RawCq,attended"
 )
-SCALP = "EXG Channel 0,EEG 001,EEG Fpz-Cz,EEG.AF3,RAW_TP9,Ch1,L4a,R8,ELA,M1,A2,CB1,REF,Cz..,17"
+SCALP = "EXG Channel 0,EEG 001,EEG Fpz-Cz,EEG.AF3,RAW_TP9,Ch1,L4a,R8,ELA,ERG,M1,A2,CB1,REF,Cz..,17"
 
 
 def montage(name):
@@ -87,6 +89,16 @@ def test_a_copy_of_the_sound_under_any_name_is_a_warning(caplog, tmp_path):
     assert any("copy of the sound" in warning for warning in results.warnings)
 
 
+@pytest.mark.parametrize("kind", ["early", "late", "gaps", "a spike"])
+def test_a_copy_of_the_sound_need_not_be_clean(kind):
+    trial = planted_trial(0, seconds=30, gain=0.1)
+    copy = np.roll(trial.streams[1][:, 0], {"early": -8, "late": 5}.get(kind, 0)) + 1e4
+    copy[600:700] = np.nan if kind == "gaps" else copy[600:700]
+    copy[999] += 500 * (kind == "a spike")
+    trial.eeg[:, 3] = copy
+    assert echoes(trial) == ("4",)
+
+
 def test_a_waveform_on_a_channel_is_found_by_its_loudness():
     trial, rng = planted_trial(0, seconds=30, rate=512, gain=0), np.random.default_rng(0)
     sounds = [np.repeat(s[:, 0], 16) * rng.standard_normal(16 * len(s)) for s in trial.streams]
@@ -112,6 +124,17 @@ def test_a_numbered_cap_is_known_as_a_whole(name):
     names = montage(name).ch_names
     assert caps.recognise(names) == caps.recognise(names[3:]) == name
     assert caps.locate(dict.fromkeys(names[:32])) == caps.locate(dict.fromkeys(names[:96])) == {}
+
+
+def test_channels_that_are_counted_through_are_not_the_central_row():
+    assert not caps.recognise([f"C{n}" for n in range(1, 9)])
+
+
+def test_fieldtrips_header_gives_types_and_its_fields_may_be_variables(tmp_path):
+    labels, kinds = np.array(NAMES, object), np.array(["unknown"] * 7 + ["eog"], object)
+    fields = {"label": labels, "trial": EEG.T, "fsample": RATE}
+    savemat(tmp_path / "s.mat", fields | {"hdr": {"label": labels, "chantype": kinds}})
+    assert aadkit.load(manifest(tmp_path, "s.mat", {"eeg_start": 2}))[0].left_out == {"C4": "eyes"}
 
 
 def reference_of(names, positions=None):

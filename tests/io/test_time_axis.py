@@ -13,6 +13,7 @@ from labs import EEG, RATE, RECORD, STARTS, TRIAL, Session, levels, manifest, sa
 import aadkit
 from aadkit import InputError, Trial
 from aadkit.core.lengths import check_lengths
+from aadkit.core.pulses import pauses
 from aadkit.io.eeg import open_eeg
 from aadkit.io.eeg.stamps import regularise
 from aadkit.io.triggers import trigger_times
@@ -108,9 +109,10 @@ def test_a_raw_in_python_has_the_same_breaks(tmp_path):
         Trial.from_raw(raw, TRIAL.streams, RATE, start=2)
 
 
-def epochs():
+def epochs(raw=None):
     events = np.array([[start, 0, 7] for start in STARTS])
-    return mne.Epochs(Session().raw(), events, {"go": 7}, -1, 10, None, verbose="error")
+    options = {"reject_by_annotation": False, "verbose": "error"}
+    return mne.Epochs(raw or Session().raw(), events, {"go": 7}, -1, 10, None, **options)
 
 
 @pytest.mark.parametrize("name", ["s.set", "s.mat", "s-epo.fif"])
@@ -230,3 +232,69 @@ def test_a_clock_that_is_set_back_is_a_break(tmp_path):
     labs.write_xdf(tmp_path / "s.xdf", labs.Stream("EEG", RATE, times, EEG))
     with pytest.raises(InputError, match=r"at 5\.00. s \(its clock steps back"):
         aadkit.load(manifest(tmp_path, "s.xdf", {"eeg_start": 2}))[0]
+
+
+@pytest.mark.parametrize(("size", "jitter"), [(25, 0.002), (25, 0.01), (125, 0.03)])
+def test_the_jitter_of_chunks_makes_no_holes(size, jitter):
+    kept = np.r_[:5000, 5250:15000]
+    late = np.random.default_rng(0).normal(0, jitter, 999)[kept // size]
+    axis = regularise(7000 + kept / 250 + late, 250)
+    assert list(axis.holes) == [5000]
+    assert axis.holes[5000] == pytest.approx(250, abs=1 + 250 * jitter)
+
+
+def test_a_source_that_was_restarted_is_one_recording(caplog, tmp_path):
+    session = Session(cuts=((5 * RATE, 7 * RATE),))
+    runs = np.split(session.kept, [5 * RATE])
+    parts = [labs.Stream("EEG", RATE, labs.stamps(n), EEG[n], source_id="a") for n in runs]
+    other = labs.Stream("EEG", RATE, labs.stamps(session.kept), -session.stored, source_id="b")
+    words = labs.Stream("Markers", 0, labs.stamps([999]), ["boundary"])
+    labs.write_xdf(tmp_path / "s.xdf", *parts, other, words)
+    trial = aadkit.load(manifest(tmp_path, "s.xdf", {"eeg_start": 2}, eeg_stream="a"))[0]
+    np.testing.assert_allclose(trial.eeg, session.expected(STARTS[0]), atol=1e-3)
+    assert not caplog.text
+    with pytest.raises(InputError, match=r"3 streams .* EEG \(a\), EEG \(b\)"):
+        open_eeg(tmp_path / "s.xdf")
+
+
+def test_a_pause_shows_though_the_last_input_rises_with_it():
+    assert pauses(levels((99, 50, 3 << 15), (149, 500, 1 << 15))).tolist() == [99]
+    assert not pauses(levels((99, 6, -7))).size
+
+
+@pytest.mark.parametrize("lead", [0, 64])
+def test_a_cut_at_a_files_end_leaves_a_shorter_trial(lead, tmp_path):
+    cuts = ((0, lead), (8 * RATE, 10 * RATE))
+    session = Session(EEG[: 10 * RATE], markers=((999, "7"),), cuts=cuts)
+    trial = aadkit.load(manifest(tmp_path, saved(tmp_path, "s.set", session), {}))[0]
+    np.testing.assert_allclose(trial.eeg, session.expected(0)[: 8 * RATE], atol=1e-3)
+
+
+@pytest.mark.parametrize("text", ["BAD_move", "boundary"])
+@pytest.mark.parametrize("name", ["s.vhdr", "s-epo.fif"])
+def test_what_mne_marked_is_a_gap_in_what_it_saves(name, text, tmp_path):
+    raw = Session().raw()
+    raw.annotations.append(5, 1, text)
+    if name == "s.vhdr":
+        raw.export(tmp_path / name, verbose="error")
+    else:
+        epochs(raw).save(tmp_path / name, verbose="error")
+    trial = aadkit.load(manifest(tmp_path, name))[0]
+    assert np.flatnonzero(np.isnan(trial.eeg[:, 0])).tolist() == list(range(3 * RATE, 4 * RATE))
+
+
+def test_epochs_are_refused_across_a_join_or_at_a_wrong_rate(tmp_path):
+    joined = epochs(Session(cuts=((5 * RATE, 6 * RATE),)).raw())
+    with pytest.raises(InputError, match=r"break .* at 3\.000 s"):
+        Trial.from_epochs(joined, [TRIAL.streams] * 2, RATE)
+    with pytest.raises(InputError, match="lengths disagree"):
+        Trial.from_epochs(epochs(), [TRIAL.streams] * 2, 2 * RATE)
+    epochs().save(tmp_path / "s-epo.fif", verbose="error")
+    with pytest.raises(InputError, match="lengths disagree"):
+        aadkit.load(manifest(tmp_path, "s-epo.fif", stream_rate=2 * RATE))[0]
+
+
+def test_an_epoch_may_run_on_after_its_trial(tmp_path):
+    saved(tmp_path, "s.mat", Session(), epochs=[(RATE, 15 * RATE)], lead=RATE)
+    trial = aadkit.load(manifest(tmp_path, "s.mat", {}))[0]
+    np.testing.assert_allclose(trial.eeg, Session().expected(STARTS[0]), atol=1e-3)

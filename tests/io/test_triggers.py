@@ -27,6 +27,9 @@ CHANNELS = {
     "a stuck eighth input": levels(*REAL, rest=128),
     "a key on input 9": levels(*REAL) | KEY,
     "all at once": levels(*REAL, (920, 6, 15), (920, 1, 7), (700, 1, 7), rest=0x7C00) | KEY,
+    "a spike within it": levels(*REAL, (A + 3, 1, 15)),
+    "a clock on input 10": levels(*REAL) | np.arange(len(EEG)) // 3 % 2 << 9,
+    "one sample long, from a high rest": np.where(levels((A, 1, 7), (B, 1, 7)), 7, 255),
     "a real code of nine bits": levels(*REAL, (900, 6, 263)),
 }
 
@@ -64,6 +67,37 @@ def test_a_trigger_that_is_scaled_like_any_signal(file, signal, tmp_path):
     assert starts_of(path) == [A, B] and not open_eeg(path).breaks
 
 
+@pytest.mark.parametrize(("label", "unit"), [("Marker", ""), ("TRIG", "uV"), ("Event", "mV")])
+def test_a_trigger_that_is_sampled_less_often_than_the_eeg(label, unit, tmp_path):
+    codes = EdfSignal(
+        CHANNELS["plain"][::2] * 1.0,
+        RATE / 2,
+        label=label,
+        physical_dimension=unit,
+        physical_range=(-99, 99),
+    )
+    Edf([EdfSignal(EEG[:, 0], RATE, label="Cz"), codes]).write(tmp_path / "s.edf")
+    assert starts_of(tmp_path / "s.edf") == [A, B]
+
+
+@pytest.mark.parametrize("stored", [b"H\xf6r7", "H\xf6r".encode()])
+def test_an_annotation_in_latin_1_or_utf_8(stored, tmp_path):
+    path = tmp_path / saved(tmp_path, "s.edf", Session(markers=((A, "XXXX"),)))
+    path.write_bytes(path.read_bytes().replace(b"\x14XXXX", b"\x14" + stored))
+    assert open_eeg(path).events[0].names[0].startswith("H\xf6r")
+
+
+def test_a_long_number_keeps_its_digits(tmp_path):
+    saved(tmp_path, "s.set", Session(markers=((A, "1234567"), (B, "1234568"))), numeric=True)
+    assert starts_of(tmp_path / "s.set", "1234567") == [A]
+
+
+def test_a_named_column_of_an_array_holds_triggers(tmp_path):
+    np.save(tmp_path / "s.npy", np.c_[EEG[:, 0], CHANNELS["plain"]])
+    trial = aadkit.load(manifest(tmp_path, "s.npy", eeg_rate=RATE, channels="Cz Trigger"))[1]
+    np.testing.assert_array_equal(trial.eeg[:9, 0], EEG[B : B + 9, 0])
+
+
 def test_a_cnt_channel_that_holds_the_code_as_its_count(tmp_path):
     session = Session(markers=()).adding("Trigger", CHANNELS["plain"] * 0.05)
     assert starts_of(tmp_path / saved(tmp_path, "s.cnt", session)) == [A, B]
@@ -75,6 +109,16 @@ STREAMS = {
     "numbers that declare a rate": Stream("Cues", 500, stamps(STARTS), np.full((2, 1), 7.0)),
     "sampled levels": Stream("Markers", RATE, stamps(SAMPLES, 3), CHANNELS["spikes"][:, None]),
     "sampled text": Stream("Cues", RATE, stamps(SAMPLES), list(map(str, CHANNELS["plain"]))),
+    "levels under any name": Stream("Box", RATE, stamps(SAMPLES, 3), CHANNELS["plain"][:, None]),
+    "slow levels": Stream(
+        "Cues", 4, stamps(SAMPLES[::32]), levels((A, 64, 7), (B, 64, 7))[::32, None]
+    ),
+    "a code for every frame": Stream(
+        "Markers",
+        0,
+        stamps(SAMPLES[::4]),
+        np.where(np.isin(SAMPLES, STARTS), 7, 100 + SAMPLES % 5)[::4, None],
+    ),
     "a channel of another amplifier": Stream(
         "Eyes", RATE, stamps(SAMPLES, 3), np.c_[EEG[:, 0], CHANNELS["plain"]], ("x", "Trigger")
     ),
