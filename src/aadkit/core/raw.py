@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,20 +26,18 @@ def samples_of(raw: Any) -> Recording:
 def from_raw(raw: Any) -> Recording:
     """A ``Raw``, with its annotations as events."""
     recording = samples_of(raw)
-    end = recording.duration - 1 / recording.rate
-    events = [
-        # MNE cuts an annotation short at the end, so a boundary's length there is not the cut's.
-        e._replace(duration=0.0) if e.names == ("boundary",) and e.time + e.duration > end else e
-        for e in events_of(raw.annotations, raw.first_time)
-    ]
-    return recording.with_events(events)
+    last = recording.duration - 1 / recording.rate
+    return recording.with_events(events_of(raw.annotations, raw.first_time, last))
 
 
-def events_of(annotations: Any, origin: float = 0.0) -> Iterator[Event]:
-    """MNE's ``Annotations``, in seconds from ``origin``."""
+def events_of(annotations: Any, origin: float = 0.0, end: float = np.inf) -> Iterator[Event]:
+    """MNE's ``Annotations``, in seconds from ``origin``. A ``Raw`` cuts them short at its last
+    sample, the ``end``, so a boundary's length there is not the cut's."""
     parts = (annotations.onset, annotations.description, np.nan_to_num(annotations.duration))
     for onset, text, duration in zip(*parts, strict=True):
-        yield Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
+        event = Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
+        is_cut = event.text == "boundary" and event.time + event.duration > end
+        yield event._replace(duration=0.0) if is_cut else event
 
 
 def epochs_of(epochs: Any) -> Recording:
@@ -54,7 +53,22 @@ def from_epochs(epochs: Any) -> Recording:
     """``Epochs`` laid end to end, each with its event at its own time 0."""
     recording, names = epochs_of(epochs), {code: name for name, code in epochs.event_id.items()}
     codes = zip(recording.zeros, epochs.events[:, 2], strict=True)
-    return recording.with_events(Event(t, (names[c], str(c)), "epochs") for t, c in codes)
+    events = [Event(t, (names[c], str(c)), "epochs") for t, c in codes]
+    return recording.with_events([*events, *_faults_within(epochs, recording)])
+
+
+def _faults_within(epochs: Any, recording: Recording) -> Iterator[Event]:
+    """The breaks and bad spans of the ``Raw`` that the epochs were cut from."""
+    edges = [*(edge for edge, _ in recording.epochs or [(0.0, 0.0)]), recording.duration]
+    notes = epochs.get_annotations_per_epoch()
+    for zero, (edge, end), own in zip(recording.zeros, pairwise(edges), notes, strict=True):
+        for onset, duration, text in own:
+            event = Event(float(zero + onset), (str(text),), ANNOTATIONS, float(duration))
+            if event.is_seam and edge < event.time < end:
+                yield event
+            elif event.is_bad and not event.is_seam:
+                start, stop = max(edge, event.time), min(end, event.time + event.duration)
+                yield event._replace(time=start, duration=max(0.0, stop - start))
 
 
 def _described(recording: Recording, source: Any) -> Recording:

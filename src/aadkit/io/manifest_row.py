@@ -6,6 +6,7 @@ import numpy as np
 
 from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError, about, reading
+from aadkit.core.progress import log
 from aadkit.core.recording import Recording
 from aadkit.core.trial import Trial, channel_details
 from aadkit.io import placement
@@ -24,7 +25,9 @@ def read_row(row: Row) -> Trial:
         with reading(row.eeg, "EEG"), about(row.eeg):
             recording, picks = _named(row, opened)
             details = channel_details(recording, picks)
-            anchor, start = placement.start(row, opened, max(s.duration for s in streams))
+            # The opened one keeps its triggers for the next row. New names may show others.
+            timed = opened if recording.channels == opened.channels else recording
+            anchor, start = placement.start(row, timed, max(s.duration for s in streams))
     with about(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
         rate = streams[0].rate
@@ -56,6 +59,9 @@ def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
         others = not_eeg(picks, recording.types)
         marked += tuple(others) if len(others) < len(picks) else ()
         recording = replace(recording, channels=picks)
+    elif not picks and are_unnamed(recording.channels) and recording.others:
+        said = "%s names no columns, and more of them may not be EEG. Name each in 'channels'."
+        log.warning(said, row.eeg)
     known = {name.casefold(): name for name in recording.channels}
     if absent := ", ".join(name for name in marked if name.casefold() not in known):
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")

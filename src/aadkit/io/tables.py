@@ -91,7 +91,8 @@ def talker_index(cell: str, talkers: int) -> int | None:
     return int(match[1]) - 1
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
+    """A column's name as a Table has it."""
     name = re.sub(r"[\s_-]+", "_", cell.strip().casefold())
     return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
 
@@ -109,10 +110,17 @@ def _readings(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
     else:
         text = path.read_text(encoding="utf-8-sig")
         for separator in ",;\t|":
-            yield (
-                separator,
-                csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True),
-            )
+            yield separator, _rows(text, separator)
+
+
+def _rows(text: str, separator: str) -> Iterator[Sequence[str]]:
+    """Between tabs, a quotation mark may be part of a word, and must not swallow the next rows."""
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    if separator == "\t" and "\t" in text and '"' in text:
+        cells = chain.from_iterable(split(io.StringIO(text)))
+        if any("\n" in cell and "\t" in cell for cell in cells):
+            return split(io.StringIO(text), quoting=csv.QUOTE_NONE)
+    return split(io.StringIO(text))
 
 
 def _cell_text(cell: object) -> str:
@@ -132,7 +140,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
         found = []
         for separator, rows in _readings(path):
             for number, cells in enumerate(islice(rows, _HEADER_WITHIN), 1):
-                names = [_column_name(cell) for cell in cells]
+                names = [column_name(cell) for cell in cells]
                 if set(required) <= set(names):
                     found.append(_collect(path, names, enumerate(rows, number + 1), separator))
                     break
@@ -154,7 +162,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
 def as_table(path: Path, rows: Sequence[Mapping[Any, Any]], required: Collection[str]) -> Table:
     """Rows that are in memory, numbered from 0, as if they had been saved at ``path``."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    names = [_column_name(str(column)) for column in columns]
+    names = [column_name(str(column)) for column in columns]
     if absent := [column for column in required if column not in names]:
         raise InputError(
             f"{path} has no column {', '.join(absent)}. It needs {', '.join(required)}, and rows."
@@ -185,7 +193,7 @@ def _collect(
     kept, problems = {}, []
     for number, raw in rows:
         cells = [cell.strip() for cell in raw]
-        if not any(cells) or (cells[0][:1].isalpha() and list(map(_column_name, cells)) == names):
+        if not any(cells) or (cells[0][:1].isalpha() and list(map(column_name, cells)) == names):
             continue
         # An unquoted decimal comma shifts the later cells, even if only an empty one falls off.
         if (separator and any(cells[width:])) or (separator == "," and len(cells) > len(names)):
