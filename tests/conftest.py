@@ -13,11 +13,29 @@ settings.load_profile("seeded")
 REAL = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # or xdist starts with the files that have most tests
+
+
+def pytest_collection_modifyitems(items):
+    """Heavy files go first, so that the workers end at about the same time."""
+    items.sort(key=lambda item: not item.get_closest_marker("heavy"))
+
+
 @pytest.fixture(autouse=True)
 def _figures_only_where_they_are_looked_at(request, monkeypatch):
     """Drawing takes most of a small study's time."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("aadkit.report.page._FIGURES", {})
+
+
+@pytest.fixture(scope="module")
+def few_draws():
+    """For files whose tests never read the controls, which otherwise take half of a small study's
+    time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aadkit.evaluation.measures.controls.DRAWS", 2)
+        yield
 
 
 @pytest.fixture

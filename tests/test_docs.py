@@ -26,8 +26,10 @@ from aadkit.models.settings import TrainingSettings
 from aadkit.pipeline.config import Config
 from aadkit.trackers import TRACKERS
 
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 ELSEWHERE = {"live", "replay", "download", "demo"}  # they need a peer, a server or minutes
+QUICKER = {"evaluate": ["--jobs", 1], "simulate": ["--duration", 6]}
 
 
 def text(page):
@@ -79,11 +81,20 @@ def leaves(value, path=()):
     return [(path, item) for item in (value if isinstance(value, list) else [value])]
 
 
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """The files that the examples start from."""
+    folder = tmp_path_factory.mktemp("start")
+    size = {"subjects": 2, "trials": 4, "duration": 10, "channels": 8, "switch_every": 5}
+    manifest = aadkit.simulate(folder / "study", **size, strength=12)
+    aadkit.Decoder().fit(aadkit.load(manifest)[:2]).save(folder / "listener.aad")
+    return folder
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if p not in ("datasets.md", "results.md")])
-def test_the_examples_run(cli, page, manifest, monkeypatch, tmp_path):
+def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(manifest.parent, "study")
-    aadkit.Decoder().fit(aadkit.load(manifest)[:2]).save("listener.aad")
+    shutil.copytree(study, tmp_path, dirs_exist_ok=True)
     names = recordings() if page == "data.md" else {}
     for language, block in blocks(page):
         if language == "python":
@@ -95,7 +106,7 @@ def test_the_examples_run(cli, page, manifest, monkeypatch, tmp_path):
         elif language not in ("bash", "ini"):  # a cluster's script; a package's metadata
             for words in commands(block):
                 if words[0] not in ELSEWHERE:
-                    cli(*words, *(["--jobs", 1] if words[0] == "evaluate" else []))
+                    cli(*words, *QUICKER.get(words[0], []))
 
 
 @pytest.mark.parametrize("page", PAGES)

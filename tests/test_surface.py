@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import pytest
 from surface import surface
 
+pytestmark = pytest.mark.usefixtures("few_draws")
 RELEASES = Path(__file__).parent / "fixtures" / "surfaces"
 
 

@@ -8,7 +8,9 @@ import pytest
 
 import aadkit
 
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 TEXT = {"subject": str, "trial": str}
+RIDGE = {"model": "ridge", "tracker": "window", "holdout": "none", "controls": False}
 
 
 def test_help_imports_neither_torch_nor_mne():
@@ -64,15 +66,13 @@ def test_mistakes_end_in_a_message(cli, manifest, tmp_path):
 
 def test_the_simulator_is_as_hard_as_real_data(tmp_path):
     study = aadkit.load(aadkit.simulate(tmp_path / "data"))
-    results = aadkit.evaluate(study, tmp_path, model="ridge", tracker="window", holdout="none")
+    results = aadkit.evaluate(study, tmp_path, **RIDGE)
     assert 0.56 < results.summary["accuracy"].item() < 0.63
 
 
 def test_ridge_decodes_real_recordings(real, tmp_path):
     study = aadkit.load(real / "dtu/segments.csv")
-    results = aadkit.evaluate(
-        study, tmp_path, model="ridge", tracker="window", protocol="loao", holdout="none"
-    )
+    results = aadkit.evaluate(study, tmp_path, **RIDGE, protocol="loao")
     assert results.summary["accuracy"].item() >= 0.60
 
 

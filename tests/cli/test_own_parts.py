@@ -8,6 +8,7 @@ import pytest
 import aadkit
 from aadkit.core.storage import read_arrays, write_arrays
 
+pytestmark = pytest.mark.usefixtures("few_draws")
 MODULE = """
 import pathlib
 

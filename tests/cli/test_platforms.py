@@ -24,6 +24,7 @@ import aadkit
 from aadkit.cli.terminal import show_table
 from aadkit.core.errors import reading
 
+pytestmark = pytest.mark.heavy
 QUICK = ["--model", "ridge", "--subject", "S01", "--folds", 2, "--no-controls", "--jobs", 1]
 WITHOUT_TORCH = """
 import contextlib, io, json, sys

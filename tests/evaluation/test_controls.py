@@ -18,6 +18,7 @@ from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
 
+pytestmark = pytest.mark.heavy
 QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
 
 

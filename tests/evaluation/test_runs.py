@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pandas as pd
@@ -16,12 +17,14 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.models.linear import moments
 from aadkit.models.networks import batches, training
 
+pytestmark = pytest.mark.heavy
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
 FLAGS = [word for name, value in STUDY.items() for word in (f"--{name}", str(value))]
+UNDRAWN = "from aadkit import cli, report; report.page._FIGURES.clear(); cli.main()"
 
 
 def start(manifest, out, *more):
-    command = [sys.executable, "-m", "aadkit", "evaluate", manifest, "--out", out, *FLAGS, *more]
+    command = [sys.executable, "-c", UNDRAWN, "evaluate", manifest, "--out", out, *FLAGS, *more]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
@@ -40,10 +43,17 @@ def records(folder):
 
 
 @pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    size = {"subjects": 2, "trials": 4, "duration": 8, "channels": 4, "switch_every": 4}
+    return aadkit.simulate(tmp_path_factory.mktemp("study"), **size, strength=12)
+
+
+@pytest.fixture(scope="module")
 def undisturbed(manifest, tmp_path_factory):
-    return tables(
-        aadkit.evaluate(aadkit.load(manifest), tmp_path_factory.mktemp("run"), **STUDY).folder
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aadkit.report.page._FIGURES", {})
+        folder = tmp_path_factory.mktemp("run")
+        return tables(aadkit.evaluate(aadkit.load(manifest), folder, **STUDY).folder)
 
 
 @pytest.fixture
@@ -73,16 +83,20 @@ def test_a_run_killed_in_mid_fold_resumes_to_the_same_tables(
     assert tables(tmp_path) == undisturbed
 
 
-def test_two_parallel_runs_into_one_folder_leave_it_whole(manifest, undisturbed, tmp_path):
-    runs = [start(manifest, tmp_path, "--jobs", "2") for _ in range(2)]
-    assert [run.wait() for run in runs] == [0, 0]
-    assert tables(tmp_path) == undisturbed
+def test_a_second_run_into_a_folder_waits_and_takes_what_parallel_workers_made(
+    manifest, undisturbed, calls, caplog, tmp_path
+):
+    first, fits = start(manifest, tmp_path, "--jobs", "2"), calls(fold, "fit_scorer")
+    wait_for((tmp_path / "cache").exists, first)
+    aadkit.evaluate(aadkit.load(manifest), tmp_path, **STUDY)
+    assert first.wait() == 0 and "Another run is writing" in caplog.text
+    assert not fits and tables(tmp_path) == undisturbed
 
 
-def test_dask_gives_the_same_tables_though_a_worker_is_killed(manifest, undisturbed, tmp_path):
+def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, undisturbed, tmp_path):
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
-        0,
+        n_workers=0,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
@@ -94,16 +108,23 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(manifest, undistur
         workers = {
             name: subprocess.Popen([*command, name], stderr=subprocess.DEVNULL) for name in "ab"
         }
-        run = start(manifest, tmp_path, "--scheduler", address)
-        try:
-            busy = cluster.scheduler.workers.values
-            wait_for(lambda: sum(bool(worker.processing) for worker in list(busy())) == 2, run)
+
+        def kill_one_at_work():
+            (known,) = (w for w in list(cluster.scheduler.workers.values()) if w.name == "a")
+            wait_for(lambda: known.processing, workers["a"])
             workers["a"].kill()
-            assert run.wait(300) == 0
-        finally:
-            for process in (run, *workers.values()):
-                process.kill()
-                process.wait()
+
+        with ThreadPoolExecutor(1) as beside:
+            try:
+                wait_for(lambda: len(cluster.scheduler.workers) == 2, workers["a"])
+                killing = beside.submit(kill_one_at_work)
+                options = [*FLAGS, "--scheduler", address, "--jobs", 1]
+                cli("evaluate", manifest, "--out", tmp_path, *options)
+                killing.result(0)
+            finally:
+                for process in workers.values():
+                    process.kill()
+                    process.wait()
     assert tables(tmp_path) == undisturbed
 
 
@@ -130,8 +151,8 @@ def test_changed_data_labels_or_settings_never_reuse_a_result(tmp_path):
     trials = planted_trials(3, seconds=6)
 
     def run(folder, first, **settings):
-        study = [first, *trials[1:]]
-        return aadkit.evaluate(study, tmp_path / folder, model="ridge", **settings).windows
+        study, settings = [first, *trials[1:]], {"model": "ridge", "controls": False, **settings}
+        return aadkit.evaluate(study, tmp_path / folder, **settings).windows
 
     run("kept", trials[0])
     changes = [
@@ -156,9 +177,9 @@ def test_trials_that_stream_from_disk_train_as_resident_ones_do(monkeypatch, tmp
 
 def test_a_failed_fold_is_named_and_the_others_finish(cli, manifest, tmp_path):
     table = pd.read_csv(manifest, dtype=str)
-    table.loc[7:, "attended"] = None  # the second listener has one labelled trial
+    table.loc[5:, "attended"] = None  # the second listener has one labelled trial
     table.to_csv(broken := manifest.with_name("one_label.csv"), index=False)
     printed = cli("evaluate", broken, "--model", "ridge", "--out", tmp_path, "--jobs", 1, status=1)
     assert "Failed: ridge, fold S02/1: No training trial" in printed
     assert len(json.loads((tmp_path / "run.json").read_text())["failures"]) == 1
-    assert pd.read_csv(tmp_path / "windows.csv")["fold"].nunique() == 11
+    assert pd.read_csv(tmp_path / "windows.csv")["fold"].nunique() == 7

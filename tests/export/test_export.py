@@ -16,6 +16,9 @@ from aadkit.export import export_onnx
 from aadkit.models import MODELS
 from aadkit.models.linear import graph as linear
 
+pytestmark = pytest.mark.heavy
+RECURRENT = {"lstm", "attn-gru", "multiband"}  # torch traces these one sample at a time
+
 
 def read_description(out):
     return json.loads(Path(f"{out}.json").read_text(), parse_constant=pytest.fail)
@@ -37,8 +40,9 @@ def run_exported(out, eeg, speech, times):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_onnx_runtime_gives_the_evidence_of_every_model(name, tmp_path):
-    decoder = small_decoder(name, tracker="hmm", epochs=1, hop=0.5)
-    decoder.fit(planted_trials(3, seconds=8, talkers=3))
+    window = 0.25 if name in RECURRENT else 1.0
+    decoder = small_decoder(name, tracker="hmm", epochs=1, window=window, hop=window / 2)
+    decoder.fit(planted_trials(3, seconds=8 * window, talkers=3))
     out = tmp_path / "scorer.onnx"
     export_onnx(decoder, out)
     trial = planted_trial(9, seconds=6, talkers=3)

@@ -58,9 +58,9 @@ def test_features_equal_the_librarys_and_pieces_line_up(frontend, manifest, monk
 def test_a_decoder_learns_its_pca_from_training_audio_alone(
     frontend, manifest, cache, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(wav2vec, "_BATCH", 1000)  # so that it learns in several steps
+    monkeypatch.setattr(wav2vec, "_BATCH", 500)  # so that it learns in several steps
     study = aadkit.load(manifest)
-    short = [replace(study[i], streams=[s[:64000] for s in study[i].streams]) for i in (0, 1, 6, 2)]
+    short = [replace(study[i], streams=[s[:32000] for s in study[i].streams]) for i in (0, 1, 6, 2)]
     decoder = aadkit.Decoder("cca", tracker="window", config={"frontend": frontend}).fit(short[:3])
     assert len(list(cache.iterdir())) == 4  # two listeners heard the first story
     heard = np.concatenate(

@@ -23,6 +23,7 @@ from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.live.timing import Aligner, Lane
 
+pytestmark = pytest.mark.heavy
 LOOPBACK = """\
 [ports]
 IPv6 = disable

@@ -20,6 +20,7 @@ from aadkit.models.networks.objectives import comparisons
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
 
+pytestmark = pytest.mark.heavy
 QUICK = {"training": {"batch": 16, "updates": 5}}
 
 

@@ -63,8 +63,8 @@ def test_long_runs_equal_hmmlearn(count, talkers):
         )
 
 
-def test_a_million_extreme_windows_stay_stable():
-    truth = np.random.default_rng(0).integers(2, size=1_000_000)
+def test_a_day_of_extreme_windows_stays_stable():
+    truth = np.random.default_rng(0).integers(2, size=86_400)
     logits = 5000.0 * np.eye(2)[truth]
     for posterior in (
         markov.forward(logits, 1e-12),

@@ -5,6 +5,8 @@ import soundfile
 
 from aadkit.workflows import demo
 
+pytestmark = pytest.mark.usefixtures("few_draws")
+
 
 def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeypatch, tmp_path):
     small = {"subjects": 2, "trials": 6, "duration": 20, "channels": 8, "switch_every": 10}

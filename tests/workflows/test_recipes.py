@@ -13,6 +13,7 @@ from aadkit.evaluation.folds.workers import Workers
 from aadkit.report.columns import shown_tables
 from aadkit.workflows.recipes import Narrowing, built_in, read_recipe
 
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 # Each recipe's methods for one backbone, over its windows or protocols.
 ROWS = {
     "crf-dynamic": 3 * 6,
