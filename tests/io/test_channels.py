@@ -84,7 +84,7 @@ def leaking(seed, share=1.0):
 def test_a_copy_of_the_sound_under_any_name_is_a_warning(caplog, tmp_path):
     trials = [leaking(seed) for seed in range(3)]
     Decoder("ridge", tracker="window").fit(trials)
-    assert "3: in 3 trial(s) this follows a talker at no lag" in caplog.text
+    assert "3: in 3 trial(s) this follows a talker" in caplog.text
     results = aadkit.evaluate(trials, tmp_path, model="ridge", tracker="window", controls=False)
     assert any("copy of the sound" in warning for warning in results.warnings)
 

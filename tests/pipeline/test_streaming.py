@@ -12,6 +12,7 @@ from planted import planted_trial, small_decoder
 
 from aadkit import Decisions, Decoder, InputError, Trial
 from aadkit.models import MODELS
+from aadkit.simulation import faults
 from aadkit.trackers import TRACKERS
 
 BOUNDED = [name for name, kind in TRACKERS.items() if np.isfinite(kind().lookahead)]
@@ -20,12 +21,16 @@ PAIRS += [("escnet", "sgad"), ("adapting", "default"), ("default", "default:lag=
 
 
 def recording(seed):
-    """Audio at an awkward rate, and EEG with a large offset and a gap."""
+    """Audio at an awkward rate, and EEG with a large offset and every kind of fault."""
     trial, rng = planted_trial(seed, seconds=24, rate=250), np.random.default_rng(seed)
     sounds = [np.repeat(s[:, 0], 18) * rng.standard_normal(24 * 4500) for s in trial.streams]
-    eeg = trial.eeg + 1e4
-    eeg[1000:1100, 3] = np.nan
-    return replace(trial, eeg=eeg, streams=sounds, stream_rate=4500, audio=True)
+    trial = faults.unrelated(faults.drifting(faults.late(trial, 0.06 * (seed == 2))), 18)
+    trial = faults.flat(faults.flat(trial, [0], 0, 3), [3], 4, 5.5, np.nan)
+    trial = faults.lossy(
+        faults.flat(faults.noisy(trial, [5], 900, 7, 9), range(8), 11, 12.5, np.nan)
+    )
+    trial = faults.railed(trial, 6) if seed == 2 else trial
+    return replace(trial, streams=sounds, stream_rate=4500, audio=True)
 
 
 @cache
@@ -53,6 +58,8 @@ def test_any_chunking_gives_the_offline_result(model, tracker, seed, pushes):
     assert found.time.tolist() == expected.time.tolist()
     assert found.valid.tolist() == expected.valid.tolist() and not found.valid.all()
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5, rtol=0)
+    for name, series in expected.extras.items():
+        np.testing.assert_allclose(found.extras[name], series, atol=1e-4, rtol=0)
 
 
 def test_a_decision_comes_with_the_sample_that_completes_its_window():

@@ -1,22 +1,31 @@
 """At which lag the EEG follows the sound. A timing offset is the usual cause of chance results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from scipy import signal, stats
 
 from aadkit.analysis.inspection import by_subject
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.delays import Delay
 from aadkit.core.progress import steps
-from aadkit.core.study import Study
+from aadkit.core.study import Entry, Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import FrontendSettings, resolve_inputs
+from aadkit.frontend.settings import NOISY, FrontendSettings, resolve_inputs
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.gammatone import ENVELOPE
+from aadkit.models.linear import offsets
+from aadkit.models.linear.forward import FRONTEND, ForwardOptions
 from aadkit.models.linear.model import solve_shrunk
+from aadkit.models.linear.views import View, Viewer
 
 _EXPECTED = (0.0, 0.3)  # seconds after the sound, where cortical responses lie
 _TYPICAL = 0.12
+_LATENCIES = 0.02  # seconds by which listeners' own responses differ
 _CLEAR = 6.0  # robust deviations above the other lags
 
 
@@ -43,7 +52,10 @@ class Sweep:
                 "the files do not belong together."
             )
         if _EXPECTED[0] <= lag <= _EXPECTED[1]:
-            return f"tracking peaks {1000 * lag:.0f} ms after the sound, as expected."
+            return (
+                f"tracking peaks {1000 * lag:.0f} ms after the sound. That is where responses lie, "
+                "but an offset of up to 150 ms would not show in it."
+            )
         return (
             f"tracking peaks at {1000 * lag:+.0f} ms, not 0 to 300 ms after the sound. "
             f"Add about {lag - _TYPICAL:+.2f} s to eeg_start."
@@ -52,7 +64,7 @@ class Sweep:
 
 def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
     """Try every lag within ± ``reach`` seconds. Where attention is unknown, all talkers count."""
-    settings = FrontendSettings()
+    settings = FrontendSettings(noisy=NOISY)
     most = round(reach * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     curves = {}
@@ -71,3 +83,35 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
         explained = (solve_shrunk(spatial, cross.T, 0.01) * cross.T).sum(axis=0)
         curves[subject] = np.sqrt(explained / max(power, 1e-30))
     return Sweep(np.arange(-most, most + 1) / settings.rate, curves)
+
+
+def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
+    """Sentences on the timing of each recording against its listener's others, and of each
+    listener against the others who have the same channels."""
+    settings, options = FrontendSettings.parse({**FRONTEND, "noisy": NOISY}), ForwardOptions()
+    lags, reach = options.lags(settings.rate), round(options.max_delay * settings.rate)
+    entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
+    alike = len({(frozenset(trial.channels), trial.audio, trial.features) for trial in facts}) == 1
+    lines, views, viewer = [], {}, None
+    for subject, trials in steps(by_subject(facts).items(), "Comparing recordings"):
+        inputs = resolve_inputs(facts if alike else trials, settings)
+        frontend = Frontend(settings, inputs, FEATURES[settings.speech])
+        signals = Lazy([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
+        found = offsets.find(signals, [trial.info for trial in trials], lags, reach)
+        lines += [f"Later than the listener's other recordings: {offset}." for offset in found]
+        if alike and (viewer := viewer or Viewer.of(signals, lags, reach)):
+            aligned = offsets.corrected(signals, found)
+            views[subject] = View.pooled([viewer.view(trial) for trial in aligned])
+    lines = lines or ["No labelled recording's timing clearly differs from its listener's others'."]
+    if viewer and len(views := {s: view for s, view in views.items() if view.rows}) > 1:
+        rows = offsets.measure(viewer, list(views.values())) / settings.rate
+        delays = (Delay(start, float(np.hypot(error, _LATENCIES))) for start, _, error in rows)
+        pairs = zip(views, delays, strict=True)
+        lines += [
+            f"{s}, against the other listeners: {delay}." for s, delay in pairs if delay.clear
+        ]
+    return [*lines, "An offset that all share shows only against a decoder: add --against MODEL."]
+
+
+def _run(frontend: Frontend, entry: Entry) -> Signals:
+    return frontend.run(entry.read())

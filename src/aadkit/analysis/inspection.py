@@ -8,9 +8,11 @@ import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts, on_echoes
+from aadkit.frontend.facts import TrialFacts, on_echoes, usable_shares
 
 _LOPSIDED = 0.8
+_NOTICED = 0.01  # of a trial
+_MOST_NAMED = 12
 
 
 def seconds_attended(trial: TrialFacts) -> Array:
@@ -69,6 +71,20 @@ def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
     return lines
 
 
+def electrode_lines(facts: Sequence[TrialFacts]) -> list[str]:
+    """For each listener, the share of the time in which each electrode is usable, worst first."""
+    lines = []
+    for subject, shares in usable_shares(facts).items():
+        best = max(shares.values())
+        worse = sorted((share, name) for name, share in shares.items() if share < best - _NOTICED)
+        named = [f"{name} {share:.0%}" for share, name in worse[:_MOST_NAMED]]
+        least = min(share for share in shares.values() if share >= best - _NOTICED)
+        least = worse[_MOST_NAMED][0] if len(worse) > _MOST_NAMED else least
+        rest = f"{'the others' if named else 'all'} {least:.0%}{' or more' * (least < 0.995)}"
+        lines.append(f"Usable electrodes of {subject}: {', '.join([*named, rest])}")
+    return lines
+
+
 def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     """For each sound that several trials play, the share of labelled time that it is attended."""
     plays = defaultdict(list)
@@ -100,9 +116,10 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
 
     some([t for t in facts if not seconds_attended(t).any()], "have no labels, and cannot train.")
     some([t for t in facts if len(set(t.stream_keys)) < len(t.stream_keys)], "repeat a stream.")
-    faulty = [trial for trial in facts if trial.faulty]
-    names = ", ".join(list(dict.fromkeys(name for t in faulty for name in t.faulty))[:8])
-    some(faulty, f"have gaps or stuck channels ({names}), which give no evidence while they last.")
+    some(
+        [trial for trial in facts if trial.lost > _NOTICED],
+        "have gaps, or too few working electrodes, and give no evidence while that lasts.",
+    )
     some([t for t in facts if t.silent], "have a stream that is silent from start to end.")
     if pairs := _same_eeg(facts):
         found.append(

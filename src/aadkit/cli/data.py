@@ -59,6 +59,10 @@ def inspect(
     alignment: Annotated[
         bool, Option("--alignment", help="Sweep the lag between sound and EEG, within 3 s.")
     ] = False,
+    against: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Measure each listener's timing against this decoder's."),
+    ] = None,
     out: Annotated[
         Path | None,
         Option(metavar="CSV", help="Write a first manifest for a recording or a BIDS folder."),
@@ -68,8 +72,8 @@ def inspect(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Read everything, and show what it holds and what looks wrong."""
+    from aadkit.analysis import alignment as alignments
     from aadkit.analysis import inspection
-    from aadkit.analysis.alignment import sweep
     from aadkit.pipeline.fitting import survey
 
     if data.is_file() and files.holds(data, files.MODEL):
@@ -85,7 +89,7 @@ def inspect(
         f"listener(s), {len(facts)} trials, {minutes:.1f} minutes"
     )
     show_table(inspection.overview(facts))
-    for line in inspection.group_counts(facts):
+    for line in [*inspection.group_counts(facts), *inspection.electrode_lines(facts)]:
         output.print(line)
     if balance := inspection.stream_balance(facts):
         output.print(
@@ -95,7 +99,14 @@ def inspect(
     for warning in inspection.warnings(facts):
         output.print(f"Warning: {warning}", style="yellow")
     if alignment:
-        _show_sweep(sweep(study, facts))
+        _show_sweep(alignments.sweep(study, facts))
+        for line in alignments.against_each_other(study, facts):
+            output.print(line)
+    if against:
+        decoder = files.open_model(against, data, model=model, tracker=tracker, speech=speech)
+        for name in study.subjects:
+            found = decoder.delay(study.select([name]))
+            output.print(f"{name}, against {against}: {found}.")
 
 
 def _show_model(path: Path, **own: Any) -> None:

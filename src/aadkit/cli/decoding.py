@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aadkit.cli import files, flags
-from aadkit.cli.terminal import output, show_decoder, show_table
+from aadkit.cli.terminal import output, show_decoder, show_table, warn_if_useless
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 
@@ -99,7 +99,14 @@ def decode(
     if decoder.lookahead:
         log.warning("This decoder looks ahead: its decisions are not causal.")
     if faulty := int((table["valid"] == 0).sum()):
-        log.warning("%d windows had gaps or a dead channel, and gave no evidence.", faulty)
+        log.warning(
+            "%d windows had gaps or too few working electrodes, and gave no evidence.", faulty
+        )
+    if "delay" not in table and decoder.parts.scorer.model.separable:
+        for name in study.subjects:
+            if (delay := decoder.delay(study.select([name]))).clear:
+                said = "Subject %s: %s, against the decoder's training. Add %+.3f s to eeg_start."
+                log.warning(said, name, delay, delay.seconds)
     output.print(f"Wrote {len(table)} decisions for {len(study)} trials to {out}")
 
 
@@ -166,6 +173,7 @@ def steer(
 
     settings = GainSettings.parse({"boost": boost, "ramp": ramp})
     decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
+    warn_if_useless(decoder)
     table = steering.steer(decoder, flags.open_study(data, subject, reader), out, settings)
     output.print(steering.verdict(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")

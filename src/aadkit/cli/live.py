@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import output, show_latency
+from aadkit.cli.terminal import output, show_latency, warn_if_useless
 from aadkit.core.errors import InputError
 
 _EEG, _TALKERS = "aadkit-eeg", "aadkit-talkers"
@@ -99,6 +99,7 @@ def live(
     decoder = Decoder.load(
         file, device=device or "cpu", model=model, tracker=tracker, speech=speech
     )
+    warn_if_useless(decoder)
     decoder = decoder.adapting() if adapt else decoder
     decoder.stream()  # refuses a decoder that looks ahead, before any waiting
     show_latency(decoder.latency())

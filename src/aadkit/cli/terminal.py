@@ -87,11 +87,18 @@ def show_latency(budget: dict[str, float]) -> None:
 def show_decoder(decoder: "Decoder") -> None:
     """Print what a fitted decoder is, what it reads, and how late it is."""
     output.print(decoder.describe())
+    output.print(str(decoder.verdict or "Its accuracy was not measured on held-out trials."))
     show_latency(decoder.latency())
     try:
         decoder.stream()
     except InputError as reason:
         output.print(str(reason))
+
+
+def warn_if_useless(decoder: "Decoder") -> None:
+    """Before a decoder steers any sound."""
+    if decoder.verdict and decoder.verdict.grade != "usable":
+        log.warning("%s", decoder.verdict)
 
 
 def command_line() -> str:

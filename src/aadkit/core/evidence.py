@@ -26,6 +26,10 @@ class Evidence:
         scores_are_logits: true for a network's output, false for correlations and the like.
         switch_rate: per second, where CRF training learned one.
         embedding: (n, dimension) EEG features pooled over each window, where the model has any.
+        shifted: (n, delay, talker) the scores if the EEG were late by each of ``delays``, from a
+            model for which unrelated EEG scores 0 on average.
+        delay_step: seconds between two of those delays.
+        delay_scatter: seconds by which the timing of the model's training recordings differed.
     """
 
     time: Array
@@ -39,6 +43,9 @@ class Evidence:
     embedding: Array | None = None
     subject: str = "1"
     trial: str = "1"
+    shifted: Array | None = None
+    delay_step: float = 0.0
+    delay_scatter: float = 0.0
 
     def __post_init__(self) -> None:
         _check_series(self, "scores")
@@ -55,6 +62,12 @@ class Evidence:
         """The number of candidates."""
         return int(self.scores.shape[1])
 
+    @property
+    def delays(self) -> Array:
+        """(delay,) seconds, evenly spaced around 0. Positive is EEG later than in training."""
+        reach = 0 if self.shifted is None else self.shifted.shape[1] // 2
+        return self.delay_step * np.arange(-reach, reach + 1)
+
     def __len__(self) -> int:
         return len(self.time)
 
@@ -66,6 +79,7 @@ class Evidence:
             valid=self.valid[rows],
             attended=self.attended[rows],
             embedding=None if self.embedding is None else self.embedding[rows],
+            shifted=None if self.shifted is None else self.shifted[rows],
         )
 
 
@@ -78,7 +92,9 @@ class Decisions:
         probabilities: (n, talker); each row sums to 1.
         valid: (n,) false where the window gave no evidence.
         lookahead: how many seconds after ``time`` a decision depends on; 0 is causal.
-        extras: further (n,) series that the tracker reports.
+        extras: further (n,) series that the tracker reports. The default decoder's are
+            ``nobody``, the probability that the EEG follows no talker, and ``delay`` with its
+            ``delay_error``, the seconds by which the EEG is late.
     """
 
     time: Array

@@ -108,7 +108,8 @@ class FitEntry(_Stored):
 class Design(_Stored):
     """``recipe`` is the title of the one that was run, and ``joined`` lists the folders that this
     one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran, and
-    ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave."""
+    ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave, and
+    ``usable`` the share of the time in which each listener's worked."""
 
     source: str
     dataset: str
@@ -119,6 +120,7 @@ class Design(_Stored):
     advice: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     cap: dict[str, Position | None] = {}
+    usable: dict[str, dict[str, float]] = {}
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
     command: str = ""

@@ -1,5 +1,6 @@
 """What fitting one fold leaves in a result folder. Trackers and tables read nothing else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,19 +9,24 @@ from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
 from aadkit.core.storage import Arrays, nest, read_stamped, stamp, unnest, write_arrays
 from aadkit.frontend.settings import Inputs
+from aadkit.models.base import Offset
 from aadkit.models.settings import Settings
 
 _KIND, _VERSION = "fold record", 1
 _PARTS = ("held_out", "test")
 # What is stored of each Evidence: as arrays, and in the header.
-_SERIES = ("time", "scores", "valid", "attended", "embedding")
-_FACTS = ("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial")
+_SERIES = ("time", "scores", "valid", "attended", "embedding", "shifted")
+_FACTS = (
+    *("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial"),
+    *("delay_step", "delay_scatter"),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
     """A scorer's ``arrays`` (none if it is not data), its training curve, its evidence on trials
-    that it did not train on (for fitting trackers), and its evidence on the test trials."""
+    that it did not train on (for fitting trackers), and its evidence on the test trials.
+    ``offsets`` are the training recordings whose timing was corrected."""
 
     settings: Settings
     inputs: Inputs
@@ -28,6 +34,7 @@ class Record:
     curve: list[dict[str, float]]
     held_out: list[Evidence]
     test: list[Evidence]
+    offsets: Sequence[Offset] = ()
 
     def save(self, path: Path) -> None:
         """Write one safetensors file, without the megabytes that only adapting a model needs."""
@@ -37,6 +44,7 @@ class Record:
             "settings": self.settings.as_data(),
             "inputs": self.inputs.as_data(),
             "curve": self.curve,
+            "offsets": self.offsets,
         }
         for part, trials in zip(_PARTS, (self.held_out, self.test), strict=True):
             header[part] = [{name: getattr(e, name) for name in _FACTS} for e in trials]
@@ -63,6 +71,7 @@ class Record:
             curve=header["curve"],
             held_out=held_out,
             test=test,
+            offsets=[Offset(*row) for row in header.get("offsets", ())],
         )
 
 

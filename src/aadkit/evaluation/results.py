@@ -44,6 +44,8 @@ _TABLES = (
     "published",
     "training",
     "averages",
+    "quality",
+    "offsets",
 )
 
 

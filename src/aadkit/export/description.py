@@ -9,7 +9,7 @@ from aadkit.audio.gain import GainSettings
 from aadkit.core.storage import stamp
 from aadkit.export import schema
 from aadkit.pipeline import latency
-from aadkit.pipeline.decoder import Parts
+from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers.selection import tracker_name
 
@@ -31,6 +31,7 @@ def describe(parts: Parts, scorer_facts: dict[str, Any]) -> dict[str, Any]:
             hop=settings.hop,
             samples=settings.samples,
             context=scorer.model.context,
+            reach=scorer.model.reach,
         ),
         latency=schema.Latency.model_validate(
             {name: seconds if math.isfinite(seconds) else None for name, seconds in budget.items()}

@@ -35,13 +35,16 @@ class Windows(_Section):
 
     rule: str = (
         "At time = window, window + hop, ..., the scorer takes the context + samples rows before "
-        "index max(floor(time * rate), samples), with zeros before the start. If any row is not "
-        "valid, the scores and the embedding are 0."
+        "index max(floor(time * rate), samples), with zeros before the start. If over half of "
+        "the last samples rows are not valid, the scores and the embedding are 0. Where reach is "
+        "not null, the tracker also takes the scores with the speech 1 to reach rows later (late "
+        "EEG), and with the EEG so much later (early EEG)."
     )
     window: float
     hop: float
     samples: int
     context: int
+    reach: int | None
 
 
 class Latency(_Section):

@@ -11,12 +11,13 @@ from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
 from aadkit.core.trial import Trial
 from aadkit.frontend.eeg import eeg_stages
+from aadkit.frontend.electrodes import Rebuild, judge_in
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.frontend.speech.feature import AS_THEY_ARE, Feature, Source
-from aadkit.frontend.stage import Chain, FittedStage
+from aadkit.frontend.stage import Chain, FittedStage, Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,10 @@ class Frontend:
         rates = (trial.eeg_rate, trial.stream_rate)
         with about(trial.info):
             self.check_streams(facts.audio, facts.features)
-            eeg, valid = self.eeg_chain(trial.channels, trial.unusable, *rates)(trial.eeg)
-            cache.put(self.key(facts), {"samples": eeg, "valid": valid})
+            chain, _ = _split(self.eeg_chain(trial.channels, trial.bads, *rates))
+            eeg, valid = chain(trial.eeg)
+            rebuilt = judge_in(chain).rebuilt / max(1, len(valid))
+            cache.put(self.key(facts), {"samples": eeg, "valid": valid, "rebuilt": rebuilt})
             store = self._speech_cache(cache)
             for key, stream in zip(self._speech_keys(facts), trial.streams, strict=True):
                 if not store.has(key):
@@ -58,23 +61,31 @@ class Frontend:
         return cache.has(self.key(facts)) and all(map(store.has, self._speech_keys(facts)))
 
     def fit(self, trials: Sequence[TrialFacts], cache: Cache) -> "Frontend":
-        """The front end with any fitted stage learned from these prepared trials alone."""
-        _, fitted = _split(self.speech_chain(self.inputs.eeg_rate, self.inputs.stream_rate))
-        if not (fitted.stages and isinstance(stage := fitted.stages[0], FittedStage)):
-            return self
+        """The front end with its fitted stages learned from these prepared trials alone."""
         streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
-        store = self._speech_cache(cache)
+        store, learned = self._speech_cache(cache), Arrays()
+        eeg = (_read(cache, self.key(trial), trial)[0] for trial in trials)
         heard = (_read(store, key, streams[key])[0] for key in sorted(streams))
-        return replace(self, learned=nest(stage.stored_as, stage.learn(heard)))
+        for chain, inputs in zip(self._fitted_parts(trials[0]), (eeg, heard), strict=True):
+            if chain.stages and isinstance(stage := chain.stages[0], FittedStage):
+                learned |= nest(stage.stored_as, stage.learn(inputs))
+        return replace(self, learned=learned)
+
+    def _fitted_parts(self, facts: TrialFacts) -> tuple[Chain, Chain]:
+        """Fresh stages for EEG and for a talker, each from its fitted stage on."""
+        rates = (facts.eeg_rate, facts.stream_rate)
+        chains = self.eeg_chain(self.inputs.channels, (), *rates), self.speech_chain(*rates)
+        return _split(chains[0])[1], _split(chains[1])[1]
 
     def signals(self, facts: TrialFacts, cache: Cache) -> Signals:
         """Read a prepared trial, and run the fitted stages on it."""
         key, store = self.key(facts), self._speech_cache(cache)
+        own = _arrays(cache, key, facts)
         talkers = [_read(store, stream, facts) for stream in self._speech_keys(facts)]
-        if self.learned:
-            rates = (facts.eeg_rate, facts.stream_rate)
-            talkers = [_split(self.speech_chain(*rates))[1](*talker) for talker in talkers]
-        parts = [_read(cache, key, facts), *talkers]
+        for_eeg, for_speech = self._fitted_parts(facts)
+        if for_speech.stages:
+            talkers = [self._fitted_parts(facts)[1](*talker) for talker in talkers]
+        parts = [for_eeg(own["samples"], own["valid"]), *talkers]
         count = int(sample_count(facts.duration, self.settings.rate))
         count = min(count, *(len(valid) for _, valid in parts))
         return Signals(
@@ -86,7 +97,15 @@ class Frontend:
             attention=facts.attention,
             info=facts.info,
             key=digest(key, *self.learned.values()),
+            rebuilt=own["rebuilt"],
         )
+
+    @property
+    def for_training(self) -> "Frontend":
+        """With faulty electrodes rebuilt as the mean of the others. A trial is then the same in
+        every fold, which can share the work on it."""
+        own = {k: v for k, v in self.learned.items() if not k.startswith(f"{Rebuild.stored_as}/")}
+        return replace(self, learned=own)
 
     def each(self, trials: Sequence[TrialFacts], cache: Cache) -> Lazy[Signals]:
         """The ``signals`` of prepared trials, each read when it is used."""
@@ -97,7 +116,7 @@ class Frontend:
     ) -> Chain:
         """Fresh stages for one recording. Both rates set the delay that keeps the two aligned."""
         delay = self.delay(eeg_rate, stream_rate)
-        return Chain(
+        return self._with_learned(
             eeg_stages(
                 self.settings, self.inputs, channels=channels, bads=bads, rate=eeg_rate, delay=delay
             )
@@ -105,7 +124,10 @@ class Frontend:
 
     def speech_chain(self, eeg_rate: float, stream_rate: float) -> Chain:
         """Fresh stages for one talker."""
-        stages = self._feature.stages(self._source(stream_rate, self.delay(eeg_rate, stream_rate)))
+        source = self._source(stream_rate, self.delay(eeg_rate, stream_rate))
+        return self._with_learned(self._feature.stages(source))
+
+    def _with_learned(self, stages: Sequence[Stage]) -> Chain:
         for stage in stages:
             if isinstance(stage, FittedStage):
                 stage.learned = unnest(stage.stored_as, self.learned)
@@ -164,10 +186,15 @@ def _split(chain: Chain) -> tuple[Chain, Chain]:
 
 
 def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Array, Array]:
+    arrays = _arrays(cache, key, facts)
+    return arrays["samples"], arrays["valid"]
+
+
+def _arrays(cache: Cache, key: str, facts: TrialFacts) -> Arrays:
     found = cache.get(key)
     if found is None:
         raise InputError(
             f"The features of {facts.info} are missing from {cache.folder}. Run again, and see "
             "that every worker can reach that folder."
         )
-    return found[0]["samples"], found[0]["valid"]
+    return found[0]

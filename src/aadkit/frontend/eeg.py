@@ -8,7 +8,8 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError
-from aadkit.frontend.filters import BandPass, scaling
+from aadkit.frontend.electrodes import Blank, Electrodes, Rebuild
+from aadkit.frontend.filters import BandPass, Centre, scaling
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
@@ -39,15 +40,20 @@ def eeg_stages(
             f"The EEG is at {rate:g} Hz, and the model uses frequencies up to {top:g} Hz. "
             "Check the rate, or fit a model on recordings at this rate."
         )
-    good = np.array([name.casefold() not in fold_case(bads) for name in inputs.channels])
-    if not good.any():
-        raise InputError("Every EEG channel is flat, missing or marked bad. Check the file.")
+    bad = np.array([name.casefold() in fold_case(bads) for name in inputs.channels])
+    if bad.all():
+        raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
+    electrodes = Electrodes(settings.rate, bad, settings.noisy)
     return [
-        Pick(rate, columns[good]),
+        Pick(rate, np.where(bad, columns[bad.argmin()], columns)),
         GapBridge(rate, keep_offset=inputs.bands[0][0] == 0),
         Resample(rate, settings, delay),
-        Reference(settings.rate, inputs, good),
+        electrodes,
         BandPass(settings, inputs.bands),
+        Blank(electrodes),
+        Rebuild(settings.rate, len(bad)),
+        Reference(settings.rate, inputs),
+        *([Centre(settings)] if settings.centre else []),
         *scaling(settings, pooled=settings.scaling == "running"),
     ]
 
@@ -72,31 +78,29 @@ class Pick(Stage):
 
 
 class Reference(Stage):
-    """Takes the ``good`` channels, replaces the others by their mean, and re-references all."""
+    """Re-references each band."""
 
     lookahead = 0.0
 
-    def __init__(self, rate: float, inputs: Inputs, good: Array) -> None:
+    def __init__(self, rate: float, inputs: Inputs) -> None:
         super().__init__(rate)
-        mix = np.eye(len(good))[good]
-        mix[:, ~good] = 1 / good.sum()
-        if inputs.reference:
-            mix -= mix[:, np.isin(inputs.channels, inputs.reference)].mean(axis=1, keepdims=True)
-        # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
-        self._mix, self._reference = np.where(np.abs(mix) < 1e-12, 0, mix), inputs.reference
+        self._names, self._among = inputs.reference, np.isin(inputs.channels, inputs.reference)
 
     def __call__(self, chunk: Array) -> Array:
-        return np.asarray(chunk @ self._mix)
-
-    def columns(self, given: int) -> int:
-        return int(self._mix.shape[1])
+        if not self._names:
+            return chunk
+        bands = chunk.reshape(-1, len(self._among)).astype(float)
+        referenced = bands - (bands @ self._among / self._among.sum())[:, None]
+        # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
+        referenced[np.abs(referenced) < 1e-9 * np.abs(bands)] = 0
+        return np.asarray(referenced.reshape(chunk.shape))
 
     def describe(self) -> dict[str, Any]:
         return {
             "stage": "reference",
-            "rule": "Replace a bad channel by the mean of the good ones. Subtract the mean of "
-            "these channels, if there are any, from every channel.",
-            "channels": self._reference,
+            "rule": "In each band, subtract the mean of these channels, if there are any, from "
+            "every channel.",
+            "channels": self._names,
         }
 
 

@@ -1,6 +1,6 @@
 """What is known of a trial once it has been read, without keeping its samples."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +11,6 @@ from aadkit.core.channels import listed
 from aadkit.core.recording import Position
 from aadkit.core.storage import digest
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.frontend.gaps import stuck_samples
 
 _OPENING_SECONDS = 3.0
 _MARKS, _MARK_SAMPLES = 24, 8
@@ -22,8 +21,10 @@ class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
     Trials whose EEG overlaps have some of their ``eeg_marks`` in common.
-    ``faulty`` channels are missing or stuck for part of the trial. ``echoes`` carry the sound,
-    and are looked for only when a study is surveyed."""
+
+    The last four are known once it has been examined: the channels that are ``unusable`` from start
+    to end, the share of the trial in which each is ``usable``, the share that is ``lost`` for all,
+    and the ``echoes``, which carry the sound."""
 
     info: TrialInfo
     key: str
@@ -33,8 +34,6 @@ class TrialFacts:
     duration: float
     attention: Attention
     channels: tuple[str, ...]
-    unusable: tuple[str, ...]
-    faulty: tuple[str, ...]
     silent: bool
     eeg_rate: float
     stream_rate: float
@@ -42,6 +41,9 @@ class TrialFacts:
     features: int
     positions: Mapping[str, Position] = field(default_factory=dict, hash=False)
     left_out: Mapping[str, str] = field(default_factory=dict, hash=False)
+    unusable: tuple[str, ...] = ()
+    usable: tuple[float, ...] = ()
+    lost: float = 0.0
     echoes: tuple[str, ...] = ()
 
     @classmethod
@@ -49,7 +51,7 @@ class TrialFacts:
         """Describe and fingerprint a trial."""
         streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in trial.streams)
         attention = trial.attention
-        eeg = [trial.eeg_rate, trial.channels, trial.unusable]
+        eeg = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
         key = digest(trial.eeg, *eeg, streams, *labels, trial.subject, trial.trial)
         return cls(
@@ -61,8 +63,7 @@ class TrialFacts:
             duration=trial.duration,
             attention=attention,
             channels=tuple(trial.channels),
-            unusable=trial.unusable,
-            faulty=_faulty(trial),
+            unusable=tuple(trial.bads),
             silent=any((stream == stream[0]).all() for stream in trial.streams),
             eeg_rate=trial.eeg_rate,
             stream_rate=trial.stream_rate,
@@ -77,6 +78,15 @@ def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:
     """Every channel of these trials, with the first position that a file gives for it."""
     placed = {name: place for trial in trials[::-1] for name, place in trial.positions.items()}
     return {name: placed.get(name) for trial in trials for name in trial.channels}
+
+
+def usable_shares(trials: Sequence[TrialFacts]) -> dict[str, dict[str, float]]:
+    """For each listener and channel, the share of the time in which it was usable."""
+    sums: dict[str, dict[str, Array]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
+    for trial in trials:
+        for name, share in zip(trial.channels, trial.usable, strict=False):
+            sums[trial.info.subject][name] += [share * trial.duration, trial.duration]
+    return {s: {n: round(float(a / b), 4) for n, (a, b) in own.items()} for s, own in sums.items()}
 
 
 def on_left_out(trials: Sequence[TrialFacts]) -> list[str]:
@@ -98,7 +108,7 @@ def on_echoes(trials: Sequence[TrialFacts], used: Collection[str] | None = None)
         return []
     return [
         f"{', '.join(list(found)[:8])}{' and others' * (len(found) > 8)}: in "
-        f"{max(found.values())} trial(s) this follows a talker at no lag, far better than a brain "
+        f"{max(found.values())} trial(s) this follows a talker far better than a brain "
         "can. It is likely a copy of the sound, or picks it up, and would give the answer away. "
         "Name it in the column bad_channels."
     ]
@@ -125,11 +135,3 @@ def _marks(trial: Trial) -> tuple[int, ...]:
         moving &= np.isfinite(samples[n : n + count])
         moving &= samples[n : n + count] != samples[n + 1 : n + 1 + count]
     return tuple((np.sort(hashes[moving])[:_MARKS] >> 11).tolist())  # 53 bits suit JSON
-
-
-def _faulty(trial: Trial) -> tuple[str, ...]:
-    span, width = stuck_samples(trial.eeg_rate), trial.eeg.shape[1]
-    blocks = trial.eeg[: len(trial.eeg) // span * span].reshape(-1, span, width)
-    moving = (blocks.max(axis=1) > blocks.min(axis=1)).all(axis=0)  # NaN fails this too
-    pairs = zip(trial.channels, moving, strict=True)
-    return tuple(name for name, ok in pairs if not ok and name not in trial.unusable)

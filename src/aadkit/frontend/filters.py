@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,12 @@ _SCALE_SECONDS = 30.0
 _MEAN_ABS_TO_SD = 1.2533  # for Gaussian noise; the mean magnitude minds artefacts less
 
 
+@cache
 def butterworth(band: tuple[float, float], order: int, rate: float) -> Array:
-    """Second-order sections of a band-pass, or of a low-pass if the band starts at 0 Hz."""
+    """Second-order sections of a band-pass, or of a low-pass if the band starts at 0 Hz, or of a
+    high-pass if it has no end. Do not alter them."""
     edges, kind = (band, "bandpass") if band[0] else (band[1], "lowpass")
+    edges, kind = (band[0], "highpass") if math.isinf(band[1]) else (edges, kind)
     return np.asarray(signal.butter(order, edges, kind, fs=rate, output="sos"))
 
 
@@ -102,6 +106,23 @@ class BandPass(Stage):
 def _both_ways(sections: Array, samples: Array) -> Array:
     padding = min(len(samples) - 1, 3 * (2 * len(sections) + 1))
     return np.asarray(signal.sosfiltfilt(sections, samples, axis=0, padlen=padding))
+
+
+class Centre(Stage):
+    """Subtracts the running mean. A first-order high-pass turns a steady drift into an offset."""
+
+    lookahead = 0.0
+
+    def __init__(self, settings: FrontendSettings) -> None:
+        super().__init__(settings.rate)
+        self._seconds, self._mean = settings.centre, RunningMean(settings.centre, settings.rate)
+
+    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
+        return chunk - self._mean(chunk, valid), valid
+
+    def describe(self) -> dict[str, Any]:
+        rule = f"Subtract each column's running mean. {RUNNING_MEAN_RULE}"
+        return {"stage": "centre", "rule": rule, "seconds": self._seconds}
 
 
 class Scale(Stage):

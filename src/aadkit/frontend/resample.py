@@ -113,7 +113,7 @@ class Resample(Stage):
             chunk, valid = np.where(finite, chunk, 0), valid & finite.all(axis=1)
         # The fault flag is resampled with the signal, so it covers all that a fault touches.
         resampled = self._resample(np.concatenate([chunk, ~valid[:, None]], 1, dtype=float))
-        return resampled[:, :-1], np.abs(resampled[:, -1]) < 1e-4
+        return resampled[:, :-1], resampled[:, -1] < 0.5
 
     def describe(self) -> dict[str, Any]:
         kernels = _kernels(self.rate, self.rate_out, self._delay)

@@ -20,6 +20,7 @@ SUBBANDS = {
     "beta": (13.0, 30.0),
     "gamma": (30.0, 50.0),
 }
+NOISY = 4.0  # ``noisy`` in a new fit
 ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
 _NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
 
@@ -34,6 +35,8 @@ class FrontendSettings(Options):
     reference: Literal["average", "mastoids", "none"] | tuple[str, ...] = "average"
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, ge=0)
+    noisy: float = Field(0.0, ge=0)
+    centre: float = Field(0.0, ge=0)
     zero_phase: bool = False
     speech: str = "envelope"
     checkpoint: str = "facebook/wav2vec2-large-robust-ft-libri-960h"

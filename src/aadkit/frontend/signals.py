@@ -1,7 +1,7 @@
 """Trials after the front end."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,7 +15,8 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class Signals:
     """What a model reads, at one rate: ``eeg`` (time, column), ``speech`` (time, talker,
-    feature) and ``valid`` (time,). ``key`` stands for the content."""
+    feature) and ``valid`` (time,). ``key`` stands for the content. ``rebuilt`` (channel,) is the
+    share of the trial in which each electrode was out of use."""
 
     eeg: Array
     speech: Array
@@ -25,6 +26,7 @@ class Signals:
     attention: Attention
     info: TrialInfo
     key: str = ""
+    rebuilt: Array = field(default_factory=lambda: np.zeros(0))
 
     def between(self, start: int, stop: int) -> "Signals":
         """Some of the samples. Times in ``attention`` still count from the trial's start."""

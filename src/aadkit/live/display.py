@@ -21,7 +21,8 @@ def status(session: Session) -> str:
         return "Waiting for the first window."
     delay = f"delay {1000 * session.delay:.0f} ms" if session.delay > -0.1 else "ahead of the clock"
     lost = ", ".join(f"{lane.name} {lane.lost}" for lane in session.aligner.lanes)
-    return f"{session.time:g} s; {delay}; lost samples: {lost}"
+    nobody = "; the EEG follows nobody" if session.notices.nobody else ""
+    return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}"
 
 
 def picture(session: Session) -> Group:

@@ -45,7 +45,7 @@ class Replay:
         self._signals = [(trial.eeg, trial.eeg_rate), *((s, trial.stream_rate) for s in speech)]
         self._duration = trial.duration
         channels = tuple(trial.channels)
-        head = Description(eeg, trial.eeg_rate, len(channels), channels, trial.unusable)
+        head = Description(eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads))
         source = source_id or f"aadkit-replay-{socket.gethostname()}"
         self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64, source)]
         for name, samples in zip(talkers, speech, strict=True):

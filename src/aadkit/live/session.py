@@ -11,9 +11,8 @@ from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.core.attention import Array
 from aadkit.core.errors import about
 from aadkit.core.evidence import Decisions
-from aadkit.core.shell import command
-from aadkit.frontend.settings import fold_case
-from aadkit.live.sources import Description, Electrodes, count_talkers, eeg_channels
+from aadkit.live.notices import Notices
+from aadkit.live.sources import Description, count_talkers, eeg_channels
 from aadkit.live.timing import Aligner, Lane
 from aadkit.pipeline.decoder import Decoder
 
@@ -56,11 +55,10 @@ class Session:
             )
         lanes = [Lane(source.name, source.rate, source.width) for source in sources]
         self.aligner = Aligner(lanes, settings.patience, now)
-        watched = fold_case(inputs.channels) - fold_case(bads)
-        self._electrodes = Electrodes(channels, watched, eeg.rate)
+        self.notices = Notices(bads)
         self._gain = GainControl(settings, self.talkers, decoder.hop)
         self._settings, self._features, self._tell = settings, inputs.features, tell
-        self._began, self._problem, self._valid = now, "", True
+        self._began, self._problem = now, ""
         self.history: deque[int] = deque(maxlen=HISTORY)  # talkers from 1; 0 without evidence
         self.time, self.gains = 0.0, np.zeros(self.talkers)
         self.probabilities = np.full(self.talkers, 1 / self.talkers)
@@ -76,12 +74,6 @@ class Session:
         if self.aligner.problem != self._problem:
             self._problem = self.aligner.problem
             self._tell(self._problem or "All streams are delivering.")
-        if names := self._electrodes.newly_faulty(eeg):
-            flags = " ".join(command(["--bad-channel", name]) for name in names)
-            self._tell(
-                f"Dead or saturated: {', '.join(names)}. Check the electrode, "
-                f"or start again with {flags} to decode without it."
-            )
         talkers = [part for s in speech for part in np.hsplit(s, s.shape[1] // self._features)]
         return self._rows(self._stream.push(eeg, talkers), now)
 
@@ -102,15 +94,9 @@ class Session:
         table = self._table(decisions)
         if self._settings.duration:
             table = table[table["time"] <= self._settings.duration]
-        for time, valid, decoded in table[["time", "valid", "decoded"]].itertuples(index=False):
-            if valid != self._valid:
-                self._valid = valid
-                self._tell(
-                    f"Decoding resumed at {time:g} s."
-                    if valid
-                    else f"No evidence at {time:g} s: a gap or a fault. Gains drift to neutral."
-                )
-            self.history.append(decoded if valid else 0)
+        for line in self.notices.on(decisions, self._stream.faulty):
+            self._tell(line)
+        self.history.extend(table["decoded"] * table["valid"])
         if len(table):
             last = table.iloc[-1]
             self.time, self.delay = last["time"], now - last["timestamp"]

@@ -3,15 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from aadkit.core import limits
-from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
 from aadkit.core.trial import AUDIO_RATE, check_rate
-from aadkit.frontend.gaps import stuck_samples
-from aadkit.frontend.settings import Inputs, describe_streams, fold_case
+from aadkit.frontend.settings import Inputs, describe_streams
 
 
 @dataclass(frozen=True)
@@ -84,28 +80,3 @@ def _note_rate(stream: Description, fitted: float) -> None:
             stream.rate,
             fitted,
         )
-
-
-class Electrodes:
-    """Names the channels, of those in ``watched``, that are stuck at one value or missing."""
-
-    def __init__(self, channels: Sequence[str], watched: set[str], rate: float) -> None:
-        self._columns = [n for n, name in enumerate(channels) if fold_case([name]) <= watched]
-        self._names = [channels[n] for n in self._columns]
-        self._span = stuck_samples(rate)
-        self._rest: Array = np.zeros((0, len(self._columns)))
-        self._faulty: Array = np.zeros(len(self._columns), bool)
-
-    def newly_faulty(self, eeg: Array) -> list[str]:
-        """Take the next (time, channel) samples. A channel is named once for each failure."""
-        samples = np.concatenate([self._rest, eeg[:, self._columns]])
-        whole = len(samples) - len(samples) % self._span
-        self._rest, failed = samples[whole:], np.zeros_like(self._faulty)
-        for start in range(0, whole, self._span):
-            block = samples[start : start + self._span]
-            finite = np.isfinite(block)
-            if finite.any(axis=1).all():  # otherwise a gap, which is no electrode's fault
-                faulty = (block == block[0]).all(axis=0) | ~finite.any(axis=0)
-                failed |= faulty & ~self._faulty
-                self._faulty = faulty
-        return [name for name, fault in zip(self._names, failed, strict=True) if fault]

@@ -4,16 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
 from aadkit.core.protocols import Fold
 from aadkit.core.storage import Arrays, Cache
+from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.settings import Settings
 
 OPSET = 18  # of exported graphs
+_MOST_NAMED = 40
 
 
 class NothingToLearn(InputError):
@@ -57,19 +61,30 @@ class Graph(NamedTuple):
     parameters: int
 
 
+def later(samples: Array, delay: int) -> Array:
+    """The same number of rows, ``delay`` rows later, after zeros."""
+    return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
+
+
 class FittedModel:
     """Scores windows, and declares what else it can do.
 
     Attributes:
         context: how many samples before a window its score depends on.
+        reach: over how many samples each way its evidence is also ``shifted``; None for not at all.
+        scatter: seconds by which the timing of its training recordings differed.
         switch_rate: per second, where training learned one.
         scores_are_logits: false for correlations and the like.
+        separable: whether ``components`` does most of its work, so that ``shifted`` is cheap.
         reads_speech: false if it decides from the EEG alone.
         adapts, exports: whether it has an ``adapter``, and a ``graph``.
     """
 
+    reach: int | None = None
+    scatter = 0.0
     switch_rate: float | None = None
     scores_are_logits = False
+    separable = False
     reads_speech = True
     adapts = False
     exports = False
@@ -77,6 +92,11 @@ class FittedModel:
     @property
     def context(self) -> int:
         return 0
+
+    @property
+    def past(self) -> int:
+        """How many samples before a window its evidence depends on, at any delay."""
+        return self.context + (self.reach or 0)
 
     def score(
         self, eeg: Array, speech: Array, ends: Array, samples: int
@@ -98,6 +118,16 @@ class FittedModel:
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         """Scores (n, talker) from ``components``."""
         return self.score(response, sound, ends, samples)[0]
+
+    def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
+        """Scores (n, delay, talker) if the EEG were late by −``reach`` to ``reach`` samples.
+        Whichever side is early is held back, so none depends on a later sample."""
+        response, sound = self.components(eeg, speech)
+        sides = (
+            (later(response, max(0, -delay)), later(sound, max(0, delay)))
+            for delay in range(-reach, reach + 1)
+        )
+        return np.stack([self.compare(*pair, ends, samples) for pair in sides], axis=1)
 
     def adapter(self, rate: float) -> "Adapter":
         """Begin to learn without labels, from signals at this rate."""
@@ -124,7 +154,7 @@ class Adapter(Protocol):
 class Task:
     """One fit. ``inner`` splits ``trials`` again, and is empty if nothing is to be held out.
     ``key`` stands for the trials and that split. ``prior`` has the arrays of a model to start
-    from, if any."""
+    from, if any. ``infos`` name the trials without reading them."""
 
     settings: Settings
     shape: Shape
@@ -132,17 +162,45 @@ class Task:
     inner: Sequence[Fold] = ()
     cache: Cache = field(default_factory=Cache)
     key: str = ""
-    listeners: int = 1
+    infos: Sequence[TrialInfo] = ()
     prior: Arrays = field(default_factory=dict)
+
+
+class Offset(NamedTuple):
+    """The seconds by which a trial's EEG is later than its listener's others', at its ``start``
+    and at its ``end``, and their standard ``error``."""
+
+    subject: str
+    trial: str
+    start: float
+    end: float
+    error: float
+
+    def __str__(self) -> str:
+        drift = f" to {1000 * self.end:+.0f}" if self.end != self.start else ""
+        found = f"{1000 * self.start:+.0f}{drift} ± {1000 * self.error:.0f} ms"
+        return f"subject {self.subject}, trial {self.trial}: {found}"
+
+
+def on_offsets(offsets: Sequence[Offset]) -> str:
+    """A sentence that names corrected recordings."""
+    listed = "; ".join(map(str, offsets[:_MOST_NAMED]))
+    more = f"; and {len(offsets) - _MOST_NAMED} more" if len(offsets) > _MOST_NAMED else ""
+    return (
+        "In these training recordings the EEG is later than in the listener's others, or drifts, "
+        f"and was corrected: {listed}{more}."
+    )
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, one row for each epoch of its training, and evidence that it did not train on."""
+    """A model, one row for each epoch of its training, and evidence that it did not train on.
+    ``offsets`` are the training recordings whose timing it corrected."""
 
     model: FittedModel
     curve: list[dict[str, float]]
     held_out: list[Evidence]
+    offsets: Sequence[Offset] = ()
 
 
 @dataclass(frozen=True)

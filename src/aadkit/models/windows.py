@@ -32,12 +32,24 @@ def unbroken(valid: Array, ends: Array, length: int) -> Array:
     return np.asarray(faults[ends] == faults[np.maximum(ends - length, 0)])
 
 
+def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
+    """Whether half of the ``length`` samples before each index are valid, which is enough to score:
+    the front end bridges the others, and they say nothing for any talker."""
+    faults = np.concatenate([[0], np.cumsum(~valid)])
+    return np.asarray(2 * (faults[ends] - faults[np.maximum(ends - length, 0)]) <= length)
+
+
 def score_windows(
     model: FittedModel, settings: Settings, signals: Signals, times: Array, ends: Array
 ) -> Evidence:
     """Evidence for the windows that end at ``times``, which are ``ends`` within the signals."""
-    scores, embedding = model.score(signals.eeg, signals.speech, ends, settings.samples)
-    valid = unbroken(signals.valid, ends, settings.samples + model.context)
+    given, shifted = (signals.eeg, signals.speech, ends, settings.samples), None
+    if model.reach is None:
+        scores, embedding = model.score(*given)
+    else:
+        shifted = model.shifted(*given, model.reach)
+        scores, embedding = shifted[:, model.reach], None
+    valid = mostly_valid(signals.valid, ends, settings.samples)
     return Evidence(
         time=times,
         scores=np.where(valid[:, None], scores, 0).astype(np.float64),
@@ -50,6 +62,9 @@ def score_windows(
         embedding=None if embedding is None else embedding * valid[:, None],
         subject=signals.info.subject,
         trial=signals.info.trial,
+        shifted=None if shifted is None else shifted * valid[:, None, None],
+        delay_step=1 / signals.rate,
+        delay_scatter=model.scatter,
     )
 
 

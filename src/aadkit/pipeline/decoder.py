@@ -2,35 +2,27 @@
 
 import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
 from aadkit.core.arguments import as_path, expect
+from aadkit.core.delays import Delay
 from aadkit.core.errors import InputError, about
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.progress import log
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
-from aadkit.frontend.settings import Inputs, describe_streams, fold_case
-from aadkit.models.base import Adapter
+from aadkit.frontend.settings import Inputs, describe_streams
 from aadkit.models.selection import choose_model
-from aadkit.pipeline import latency
+from aadkit.pipeline import latency, remarks
 from aadkit.pipeline.config import Config, ConfigSource, Setup
 from aadkit.pipeline.model_file import ModelFile, write_model
-from aadkit.pipeline.request import Request
-from aadkit.pipeline.scorer import Scorer
-from aadkit.pipeline.streaming import Stream, obstacles
+from aadkit.pipeline.request import Parts, Request
+from aadkit.pipeline.streaming import Learning, Stream, obstacles
+from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import make_tracker, tracker_name
-
-
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """What a fit gave."""
-
-    scorer: Scorer
-    tracker: Tracker
 
 
 class Decoder:
@@ -84,7 +76,7 @@ class Decoder:
         # The request never changes. A fit replaces the other two, and only once it has succeeded.
         self._request = Request.of(chosen, model, make_tracker(tracker, chosen.trackers))
         self._parts: Parts | None = None
-        self._adapter: Adapter | None = None
+        self._learning: Learning | None = None
 
     def fit(
         self,
@@ -108,8 +100,7 @@ class Decoder:
         else:
             start = None
         folder = None if cache is None else as_path("cache", cache)
-        parts = Parts(*self._request.fit(Study.of(trials), start, folder))
-        self._parts, self._adapter = parts, None
+        self._parts, self._learning = self._request.fit(Study.of(trials), start, folder), None
         return self
 
     def evidence(self, trial: Trial) -> Evidence:
@@ -117,19 +108,20 @@ class Decoder:
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
         scorer = self.parts.scorer
         signals = scorer.frontend.run(trial)
-        if bad := [name for name in trial.unusable if name.casefold() in fold_case(self.channels)]:
-            log.warning("%s: replacing bad channels %s.", trial.info, ", ".join(bad))
+        _say(trial, remarks.on_electrodes(self.channels, signals.rebuilt))
         with about(trial.info):
             return scorer.evidence(signals)
 
     def decode(self, trial: Trial) -> Decisions:
         """The probability of each talker in each window. Labels in the trial are not used."""
-        if self._adapter:
-            return self._decode_adapting(trial)
-        evidence = self.evidence(trial)
-        if not len(evidence):
+        if self._learning:
+            decisions = self._decode_adapting(trial)
+        else:
+            decisions = decide(self.parts.tracker, self.evidence(trial))
+        if not len(decisions):
             log.warning("%s is shorter than one window, and gets no decision.", trial.info)
-        return replace(decide(self.parts.tracker, evidence), lookahead=self.lookahead)
+        _say(trial, remarks.on_decisions(decisions))
+        return replace(decisions, lookahead=self.lookahead)
 
     def _decode_adapting(self, trial: Trial) -> Decisions:
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
@@ -139,11 +131,19 @@ class Decoder:
                 eeg_rate=trial.eeg_rate,
                 stream_rate=trial.stream_rate,
                 channels=trial.channels,
-                bads=trial.unusable,
+                bads=trial.bads,
                 talkers=trial.talkers,
             )
         decisions = Decisions.join([stream.push(trial.eeg, trial.streams), stream.finish()])
+        _say(trial, remarks.on_electrodes(self.channels, stream.rebuilt))
         return replace(decisions, subject=trial.subject, trial=trial.trial)
+
+    def delay(self, trials: Iterable[Trial]) -> Delay:
+        """The ``seconds`` by which one listener's EEG is later than in training, and their
+        ``error``. It takes no labels, and reads the first five minutes."""
+        if not self.parts.scorer.model.reads_speech:
+            raise InputError("This model reads no speech, so it cannot measure a delay.")
+        return remarks.measure_delay(self.parts.scorer, Study.of(trials))
 
     def stream(
         self,
@@ -162,7 +162,7 @@ class Decoder:
         return Stream(
             self.parts.scorer,
             self.parts.tracker,
-            self._adapter,
+            self._learning,
             channels=channels,
             bads=bads,
             eeg_rate=eeg_rate,
@@ -171,7 +171,8 @@ class Decoder:
         )
 
     def adapting(self) -> Self:
-        """A copy that keeps learning, without labels, from all that it decodes or streams.
+        """A copy that keeps learning, without labels, from all that it decodes or streams:
+        the listener's response, and the delay.
 
         Use one copy for each listener. ``save`` stores what it has learned so far.
         """
@@ -182,7 +183,8 @@ class Decoder:
                 "causal, adapts without labels. Fit one with `aadkit fit DATA --out FILE`."
             )
         twin = copy.copy(self)
-        twin._adapter = scorer.model.adapter(scorer.settings.frontend.rate)
+        adapter = scorer.model.adapter(scorer.settings.frontend.rate)
+        twin._learning = Learning(adapter, self.parts.tracker)
         return twin
 
     @property
@@ -190,9 +192,16 @@ class Decoder:
         """The fitted ``scorer`` and ``tracker`` as they stand, which nothing later changes."""
         if self._parts is None:
             raise InputError("This decoder is not fitted. Call fit, or use Decoder.load.")
-        if self._adapter is None:
+        if self._learning is None:
             return self._parts
-        return replace(self._parts, scorer=replace(self._parts.scorer, model=self._adapter.model))
+        scorer = replace(self._parts.scorer, model=self._learning.adapter.model)
+        return replace(self._parts, scorer=scorer, tracker=self._learning.tracker)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """How it did on held-out training trials: its ``accuracy``, ``chance``, and a ``grade`` of
+        "usable", "weak" or "at chance". None if none were held out, or its file is older."""
+        return self.parts.verdict
 
     @property
     def inputs(self) -> Inputs:
@@ -247,8 +256,7 @@ class Decoder:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file that holds all that decoding needs, and no code."""
-        parts = self.parts
-        write_model(as_path("path", path), parts.scorer, parts.tracker, self._request.tracker)
+        write_model(as_path("path", path), self.parts, self._request.tracker)
 
     @classmethod
     def load(
@@ -269,9 +277,14 @@ class Decoder:
         fitted, unfitted = file.trackers(tracker)
         decoder, setup = cls.__new__(cls), scorer.setup
         decoder._request = Request(Config.of(setup), setup.model, setup, unfitted)
-        decoder._parts, decoder._adapter = Parts(scorer, fitted), None
+        decoder._parts, decoder._learning = Parts(scorer, fitted, file.header.verdict), None
         return decoder
 
     def __repr__(self) -> str:
         (setup, tracker), state = self._current(), "fitted" if self._parts else "not fitted"
         return f"<Decoder {setup.model.label} + {tracker_name(tracker)}, {state}>"
+
+
+def _say(trial: Trial, sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        log.warning("%s: %s", trial.info, sentence)

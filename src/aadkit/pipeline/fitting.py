@@ -11,7 +11,7 @@ from aadkit.core.protocols import Fold, inner_split
 from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.echoes import echoes
+from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts, on_left_out
 from aadkit.frontend.settings import check_columns
 from aadkit.models.base import Fit, Task
@@ -25,8 +25,7 @@ def survey(study: Study) -> list[TrialFacts]:
     facts, problems = [], []
     for entry in steps(study.entries, "Reading trials"):
         try:
-            trial = entry.read()
-            facts.append(replace(TrialFacts.of(trial), echoes=echoes(trial)))
+            facts.append(examine(entry.read()))
         except InputError as error:
             problems.append(str(error).removeprefix(f"{study.source}, "))
     raise_all(study.source, problems)
@@ -104,13 +103,16 @@ def fit_scorer(
     task = Task(
         settings=setup.settings,
         shape=shape_of(setup.settings, frontend),
-        trials=frontend.each(facts, cache),
+        trials=frontend.for_training.each(facts, cache),
         inner=inner,
         cache=work_cache(setup, cache),
         key=digest(
-            list(map(frontend.key, facts)), splits, *learned.values(), *frontend.learned.values()
+            list(map(frontend.key, facts)),
+            splits,
+            *learned.values(),
+            *frontend.for_training.learned.values(),
         ),
-        listeners=len({trial.info.subject for trial in facts}),
+        infos=[trial.info for trial in facts],
         prior=learned,
     )
     fit = setup.model.family.fit(task)

@@ -12,12 +12,14 @@ from aadkit.core.storage import Arrays, nest, read_stamped, stamp, unnest, write
 from aadkit.frontend.settings import Inputs
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
+from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
+from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
-VERSION = 1
+VERSION = 2  # 1 lacks the verdict, and settings that default to what it did
 
 
 class _StoredTracker(BaseModel):
@@ -30,10 +32,12 @@ class _Header(BaseModel):
     settings: Settings
     inputs: Inputs
     tracker: _StoredTracker
+    verdict: Verdict | None = None
 
 
-def write_model(path: Path, scorer: Scorer, tracker: Tracker, unfitted: Tracker) -> None:
+def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
     """``unfitted`` is the tracker as it was given, from which a later fit starts."""
+    scorer, tracker = parts.scorer, parts.tracker
     if tracker.arrays() and type(tracker).with_arrays is Tracker.with_arrays:
         raise InputError(
             f"{path}: the arrays of {tracker_name(tracker)} could not be loaded again. Give it a "
@@ -42,7 +46,9 @@ def write_model(path: Path, scorer: Scorer, tracker: Tracker, unfitted: Tracker)
     stored = _StoredTracker(
         name=tracker_name(tracker), fitted=tracker.as_data(), unfitted=unfitted.as_data()
     )
-    header = _Header(settings=scorer.settings, inputs=scorer.inputs, tracker=stored)
+    header = _Header(
+        settings=scorer.settings, inputs=scorer.inputs, tracker=stored, verdict=parts.verdict
+    )
     with about(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
     write_arrays(path, arrays, {**stamp("model", VERSION), **header.model_dump(mode="json")})

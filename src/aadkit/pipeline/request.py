@@ -13,15 +13,25 @@ from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, on_echoes
 from aadkit.frontend.settings import Inputs, resolve_inputs
-from aadkit.models.base import Fit
+from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import Choice, choose_model
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Config, Setup
 from aadkit.pipeline.fitting import check_trainable, fit_scorer, inner_folds, prepare, survey
 from aadkit.pipeline.scorer import Scorer
+from aadkit.pipeline.verdict import Verdict, judge
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import fit_tracker, warn_of_tracker
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """What a fit gave. There is no ``verdict`` where nothing was held out."""
+
+    scorer: Scorer
+    tracker: Tracker
+    verdict: Verdict | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +52,7 @@ class Request:
         setup = config.setup(named or choose_model("default"), objective, config.one("window"))
         return cls(config, named, setup, tracker)
 
-    def fit(
-        self, study: Study, prior: Scorer | None, folder: Path | None
-    ) -> tuple[Scorer, Tracker]:
+    def fit(self, study: Study, prior: Scorer | None, folder: Path | None) -> Parts:
         """Fit the front end and the model, and then the tracker on evidence that was held out."""
         setup = self._setup(prior)
         settings, cache = setup.settings, Cache.at(folder)
@@ -66,7 +74,10 @@ class Request:
         scorer, fit = fit_scorer(setup, frontend, facts, inner=inner, cache=cache, prior=prior)
         tracker = fit_tracker(self.tracker, fit.held_out, settings.seed)
         _warn_of(setup, fit, tracker)
-        return scorer, tracker
+        verdict = judge(tracker, fit.held_out)
+        if verdict and verdict.grade == "at chance":
+            log.warning("%s", verdict)
+        return Parts(scorer, tracker, verdict)
 
     def _setup(self, prior: Scorer | None) -> Setup:
         """A prior brings its model, with its options and its front end. The rest is as asked."""
@@ -91,6 +102,8 @@ def _warn_of(setup: Setup, fit: Fit, tracker: Tracker) -> None:
     kept = kept_epoch(fit.curve)
     if kept and (fault := diagnose(kept["accuracy"], kept.get("validation_accuracy", math.nan))):
         log.warning("%s %s", setup.model.label, fault)
+    if fit.offsets:
+        log.warning("%s", on_offsets(fit.offsets))
     if fit.held_out:
         warn_of_tracker(tracker, fit.held_out, fit.held_out[0])
 

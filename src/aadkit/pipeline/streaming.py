@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -12,14 +13,17 @@ from aadkit.core.attention import Array, Attention, window_times
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.trial import TrialInfo, as_numbers, check_rate
+from aadkit.frontend.electrodes import judge_in
 from aadkit.frontend.signals import Signals
 from aadkit.frontend.stage import Chain
 from aadkit.models.base import Adapter
 from aadkit.models.windows import score_windows, window_ends
+from aadkit.pipeline.remarks import delay_of
 from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers.base import Tracker
 
-_NOBODY = TrialInfo("1", "1")
+_UNNAMED = TrialInfo("1", "1")
+_TEACHES_NOTHING = 0.95  # the probability that the EEG follows nobody
 
 
 def obstacles(scorer: Scorer, tracker: Tracker) -> list[str]:
@@ -36,6 +40,14 @@ def obstacles(scorer: Scorer, tracker: Tracker) -> list[str]:
     if math.isinf(tracker.lookahead):
         causes.append("its tracker waits for the end, so use hmm-lag")
     return list(dict.fromkeys(causes))
+
+
+@dataclass
+class Learning:
+    """What an adapting decoder's streams pass on, from one trial of a listener to the next."""
+
+    adapter: Adapter
+    tracker: Tracker
 
 
 class _Input:
@@ -90,7 +102,7 @@ class Stream:
         self,
         scorer: Scorer,
         tracker: Tracker,
-        adapter: Adapter | None = None,
+        learning: Learning | None = None,
         *,
         channels: Sequence[str] | None = None,
         bads: Sequence[str] = (),
@@ -115,7 +127,8 @@ class Stream:
         for _ in range(talkers):
             speech = frontend.speech_chain(eeg_rate, stream_rate)
             self._inputs.append(_Input("speech", speech, stream_rate, inputs.features))
-        self._scorer, self._tracker, self._adapter = scorer, tracker, adapter
+        self._scorer, self._tracker, self._learning = scorer, tracker, learning
+        self._judge = judge_in(chain)
         self._step = tracker.start()
         self._windows = 0  # scored so far
         self._origin = 0  # the index, in the trial, of the first feature that is still held
@@ -150,14 +163,15 @@ class Stream:
             source.process()
         signals, ends = self._signals(), window_ends(times, settings) - self._origin
         times, ends = times[ends <= len(signals.eeg)], ends[ends <= len(signals.eeg)]
-        if self._adapter and len(times):
-            decisions = self._adapt(self._adapter, signals, times, ends)
+        if self._learning and len(times):
+            decisions = self._adapt(self._learning.adapter, signals, times, ends)
+            self._learning.tracker = self._tracker.carried(self._step)
         else:
             evidence = score_windows(self._scorer.model, settings, signals, times, ends)
             decisions = self._decide(evidence, last=False)
         self._windows += len(times)
         if len(ends):
-            done = max(0, int(ends[-1]) - settings.samples - self._scorer.model.context)
+            done = max(0, int(ends[-1]) - settings.samples - self._scorer.model.past)
             self._origin += done
             for source in self._inputs:
                 source.drop(done)
@@ -166,9 +180,19 @@ class Stream:
     def finish(self) -> Decisions:
         """End the trial, and return what a tracker with a lag has still held back."""
         self._finished = True
-        if self._adapter:
-            self._adapter.update()
+        if self._learning:
+            self._learning.adapter.update()
         return self._decide(self._nothing, last=True)
+
+    @property
+    def faulty(self) -> tuple[str, ...]:
+        """The electrodes that were being rebuilt from the others at the last decision."""
+        return tuple(compress(self._scorer.inputs.channels, self._judge.faulty))
+
+    @property
+    def rebuilt(self) -> Array:
+        """For each of the decoder's channels, the share of the time so far that it was rebuilt."""
+        return self._judge.rebuilt / max(1, self._judge.seen)
 
     def _signals(self) -> Signals:
         eeg, *talkers = self._inputs
@@ -177,7 +201,7 @@ class Stream:
         valid = np.all([source.valid[:count] for source in self._inputs], axis=0)
         rate = self._scorer.settings.frontend.rate
         return Signals(
-            eeg.features[:count], speech, valid, rate, count / rate, Attention(), _NOBODY
+            eeg.features[:count], speech, valid, rate, count / rate, Attention(), _UNNAMED
         )
 
     def _decide(self, evidence: Evidence, last: bool) -> Decisions:
@@ -188,7 +212,7 @@ class Stream:
                 time=np.concatenate([held.time, evidence.time]),
                 valid=np.concatenate([held.valid, evidence.valid]),
             )
-        output = np.zeros((0, evidence.talkers + len(self._tracker.extras)))
+        output = np.zeros((0, evidence.talkers + len(self._tracker.reports(evidence))))
         if len(evidence) or last:
             output = self._step(evidence, last)
         self._undecided = waiting[len(output) :]
@@ -198,7 +222,7 @@ class Stream:
         """Window by window, because each may change the model that scores the next."""
         parts = []
         for n, end in enumerate(ends):
-            start = max(0, end - self._scorer.settings.samples - adapter.model.context)
+            start = max(0, end - self._scorer.settings.samples - adapter.model.past)
             recent = signals.between(start, end)
             evidence = score_windows(
                 adapter.model,
@@ -208,7 +232,19 @@ class Stream:
                 ends[n : n + 1] - start,
             )
             parts.append(self._decide(evidence, last=False))
-            new = signals.between(self._observed - self._origin, end)
-            adapter.observe(new.eeg, new.speech, new.valid, self._belief)
+            rows = np.arange(self._observed - self._origin, end)
+            adapter.observe(*_lined_up(signals, rows, parts[-1]), self._belief)
             self._observed, self._belief = end + self._origin, parts[-1].probabilities[0]
         return Decisions.join(parts)
+
+
+def _lined_up(signals: Signals, rows: Array, decided: Decisions) -> tuple[Array, Array, Array]:
+    """These rows of EEG, speech and validity, with the side that is early held back. A model that
+    learned the delay as part of the response would leave the tracker's belief in it wrong."""
+    delay = delay_of(decided)
+    late = round(delay.seconds * signals.rate) if delay else 0
+    eeg, speech = rows + min(late, 0), rows - max(late, 0)
+    listening = decided.extras.get("nobody", np.zeros(1))[0] < _TEACHES_NOTHING
+    valid = (np.minimum(eeg, speech) >= 0) & listening
+    eeg, speech = np.maximum(eeg, 0), np.maximum(speech, 0)
+    return signals.eeg[eeg], signals.speech[speech], valid & signals.valid[eeg]

@@ -32,6 +32,7 @@ _NUMBERS |= {
     "training_accuracy": ("Training %", 100, 1),
     "test_accuracy": ("Test %", 100, 1),
     "switch_rate": ("Switches /1000 s", 1000, 2),
+    "usable": ("Usable %", 100, 1),
     "published": ("Published", 1, 2),
     "ours": ("Ours", 1, 2),
     "ours_steady": ("Ours, steady state", 1, 2),
@@ -83,8 +84,10 @@ _TABLES = {  # name: (title, source table, columns)
         "conditions",
         ["method", "condition", "accuracy", "interval", *SUMMARY[3:6]],
     ),
+    "quality": ("The least usable electrodes", "quality", ["subject", "channel", "usable"]),
     "listeners": ("Listeners, worst first", "listeners", ["method", "subject", *SUMMARY[1:]]),
 }
+_WORST = 40  # electrodes that are listed
 TABLE_NAMES = tuple(_TABLES)
 
 
@@ -108,6 +111,8 @@ def _readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(**dict.fromkeys(["band", "range"], _between(table, "low", "high")))
     if name == "probabilities":
         return table.dropna(subset="log_loss")
+    if name == "quality":
+        return table.nsmallest(_WORST, "usable")
     if name == "mesd":
         return table.groupby("fit", sort=False)["mesd"].median().reset_index()
     if name == "published":

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from aadkit.core.protocols import PROTOCOLS
 from aadkit.core.storage import remove, together, write_text
 from aadkit.evaluation.results import Results
-from aadkit.plots import gains, insides, scores, timelines
+from aadkit.plots import gains, insides, quality, scores, timelines
 from aadkit.plots.drawing import save, styled
 from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
@@ -30,6 +30,7 @@ _FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "overview": timelines.overview,
     "training": insides.training,
     "patterns": insides.patterns,
+    "quality": quality.usable,
 }
 
 

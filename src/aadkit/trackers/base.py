@@ -39,6 +39,14 @@ class Tracker(Options):
         """
         raise NotImplementedError
 
+    def reports(self, like: Evidence) -> tuple[str, ...]:
+        """The names of its further output columns for such evidence."""
+        return self.extras
+
+    def carried(self, step: Step) -> Self:
+        """The tracker for the same listener's next trial, given the ``step`` that ran this one."""
+        return self
+
     @property
     def lookahead(self) -> float:
         """Seconds of later evidence that a decision depends on."""
@@ -83,10 +91,11 @@ class Tracker(Options):
 
     def decisions(self, evidence: Evidence, output: Array) -> Decisions:
         """Label a step's output with the windows that it belongs to."""
-        expected = (len(evidence), evidence.talkers + len(self.extras))
+        names = self.reports(evidence)
+        expected = (len(evidence), evidence.talkers + len(names))
         if (output := np.asarray(output)).shape != expected:
             raise InputError(f"{type(self).__name__} returned {output.shape}, not {expected}.")
-        extras = dict(zip(self.extras, output[:, evidence.talkers :].T, strict=True))
+        extras = dict(zip(names, output[:, evidence.talkers :].T, strict=True))
         return Decisions(
             time=evidence.time,
             probabilities=output[:, : evidence.talkers],

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special, stats
@@ -22,7 +22,11 @@ _AS_EXPECTED = 0.9  # a carry above this is within what a few trials scatter by
 @dataclass(frozen=True)
 class Strength:
     """``power`` is that of centred scores, ``temper`` the share of its nominal weight that the
-    evidence deserves, and ``switches`` were counted in ``seconds`` of labelled time."""
+    evidence deserves, and ``switches`` were counted in ``seconds`` of labelled time.
+
+    Shifted scores also give how far attention lifts the talkers' mean (``common``), as a share of
+    the attended talker's lead, and that mean's power (``common_noise``) as a share of ``power``.
+    """
 
     power: float
     d_prime: float
@@ -30,12 +34,46 @@ class Strength:
     switches: int
     seconds: float
     temper: float
+    common: float | None = None
+    common_noise: float | None = None
 
 
 def centred(evidence: Evidence) -> tuple[Array, Array]:
     """Scores less their mean over talkers, and each window's power for each free dimension."""
     scores = evidence.scores - evidence.scores.mean(axis=1, keepdims=True)
     return scores, np.square(scores).sum(axis=1) / (evidence.talkers - 1)
+
+
+def shifted(evidence: Evidence) -> Array:
+    """(n, delay, talker) scores, with one delay where the evidence has no others."""
+    return evidence.scores[:, None] if evidence.shifted is None else evidence.shifted
+
+
+def shifted_power(evidence: Evidence) -> Array:
+    """Each window's centred power over all delays. Most are wrong, so it is nearly the noise's."""
+    return np.asarray(shifted(evidence).var(axis=2, ddof=1).mean(axis=1))
+
+
+def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
+    """As ``measure``, with the power and d′ taken against the scores at all delays."""
+    plain, even = measure(held_out), 1 / held_out[0].talkers
+    parts = []
+    for evidence in held_out:
+        mean = shifted(evidence).mean(axis=2)
+        lift = centred(evidence)[0][np.arange(len(evidence)), evidence.attended] / (1 - even)
+        series = [lift, evidence.scores.mean(axis=1), shifted_power(evidence), (mean**2).mean(1)]
+        parts.append(np.array(series)[:, evidence.valid & (evidence.attended != UNKNOWN)])
+    lift, level, power, level_power = np.hstack(parts).mean(axis=1)
+    d_prime = lift / math.sqrt(power := max(power, 1e-300))
+    trust = d_prime**2 / (d_prime**2 + (3 * plain.d_prime_error) ** 2) if lift > 0 else 0.0
+    common = even + trust * (level / (lift or 1) - even)
+    return replace(
+        plain,
+        power=float(power),
+        d_prime=float(d_prime),
+        common=float(np.clip(common, even / 2, 2)),
+        common_noise=float(max(level_power / power, even / 4)),
+    )
 
 
 def fresh_share(evidence: Evidence) -> float:

@@ -96,7 +96,7 @@ def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
         "failures": tuple(failures),
         "command": "\n".join(dict.fromkeys(design.command for design in designs)),
     }
-    for lines in ("notes", "remarks", "advice"):
+    for lines in ("notes", "remarks", "advice", "leaks"):
         merged[lines] = tuple(
             dict.fromkeys(x for design in designs for x in getattr(design, lines))
         )

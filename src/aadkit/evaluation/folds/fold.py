@@ -114,6 +114,7 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
         arrays=arrays,
         curve=fitted.curve,
         held_out=fitted.held_out,
+        offsets=fitted.offsets,
         test=[scorer.evidence(signals) for signals in scorer.frontend.each(fit.test, cache)],
     )
 

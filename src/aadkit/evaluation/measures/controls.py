@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.windows import unbroken, whole_windows
+from aadkit.models.windows import mostly_valid, whole_windows
 from aadkit.pipeline.scorer import Scorer
 
 CONTROLS = ("unrelated EEG", "shifted speech")
@@ -58,7 +58,7 @@ def draw_controls(
         times, ends = whole_windows(signals, settings)
         truth = signals.attention.dominant(times, settings.window)
         usable = np.flatnonzero(
-            (truth != UNKNOWN) & unbroken(signals.valid, ends, settings.samples)
+            (truth != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
         )
         usable = usable[:: max(1, round(settings.window / settings.hop))]
         if not len(usable):

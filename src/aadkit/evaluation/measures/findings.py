@@ -1,28 +1,19 @@
 """What the folds share, and what else could flatter a result, in plain sentences."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.protocols import PROTOCOLS, split_members
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
+from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
 from aadkit.models.diagnosis import diagnose
 
-WARNING, NOTE = "warning", "note"
 _PREDICTABLE = 0.85
 _NEAR_CHANCE = 0.05
 _FEWEST = 4  # trials from which a pattern counts as one
-
-
-class Finding(NamedTuple):
-    """A row of the table."""
-
-    level: str
-    kind: str
-    finding: str
 
 
 def findings(
@@ -30,14 +21,16 @@ def findings(
     summary: pd.DataFrame,
     controls: pd.DataFrame,
     windows: pd.DataFrame,
-    training: pd.DataFrame,
+    recorded: Mapping[str, pd.DataFrame],
 ) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
     found = [*_failed_controls(controls), *_fixed_time(design.trials), *_looking_ahead(summary)]
-    found += [*_without_evidence(windows), *_at_chance(design, summary)]
-    found += [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
+    found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
-    found += [*_networks(training), *(Finding(NOTE, "tracker", said) for said in design.advice)]
+    found += [
+        *_networks(recorded["training"]),
+        *(Finding(NOTE, "tracker", said) for said in design.advice),
+    ]
     for protocol, folds in design.folds_by_protocol.items():
         found += [*_shared(design.trials, protocol, folds), *_roles(design.trials, protocol, folds)]
     table = pd.DataFrame(found, columns=Finding._fields)
@@ -67,21 +60,6 @@ def _at_chance(design: Design, summary: pd.DataFrame) -> Iterator[Finding]:
             finding=(
                 "No method is far above chance; besides too little training, the usual causes are "
                 "a timing offset and a wrong sampling rate, so try `aadkit inspect --alignment`."
-            ),
-        )
-
-
-def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
-    lacking = 1 - windows.groupby("subject", sort=False)["valid"].mean()
-    if lacking.any():
-        yield Finding(
-            level=WARNING if lacking.max() > 0.05 else NOTE,
-            kind="no evidence",
-            finding=(
-                f"Gaps or stuck channels leave {lacking.max():.1%} of subject {lacking.idxmax()}'s "
-                "windows without evidence, where a tracker keeps its belief and a tie counts as "
-                "talker 1; `aadkit inspect` names the channels, and the column bad_channels "
-                "leaves them out."
             ),
         )
 

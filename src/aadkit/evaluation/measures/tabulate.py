@@ -51,7 +51,12 @@ def tabulate(
         "tradeoff": tradeoff,
         "controls": controls,
         "baselines": baselines(design),
-        "findings": findings(design, summary, controls, windows, recorded["training"]),
+        "quality": pd.DataFrame(
+            {"subject": subject, "channel": channel, "usable": share}
+            for subject, shares in design.usable.items()
+            for channel, share in shares.items()
+        ),
+        "findings": findings(design, summary, controls, windows, recorded),
         **recorded,
     }
     return Results(folder, design.as_data(), found)
@@ -69,8 +74,8 @@ def _controls(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
 
 
 def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
-    """Training curves and their outcome, and each linear model's pattern. Folds are averaged."""
-    curves, outcomes, patterns = [], [], []
+    """Training curves and their outcome, each linear model's pattern, and corrected timing."""
+    curves, outcomes, patterns, offsets = [], [], [], []
     for fit in design.fits:
         own = []
         for fold in fit.folds:
@@ -79,6 +84,9 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
                 curves += [{"fit": fit.name, "fold": fold.name, **row} for row in record.curve]
                 outcomes += [{"fit": fit.name, **_outcome(record)}] if record.curve else []
                 own += _pattern(record)
+                offsets += [
+                    {"fit": fit.name, "fold": fold.name, **o._asdict()} for o in record.offsets
+                ]
         if own:
             mean = pd.concat(own).groupby("lag").mean().reset_index()
             patterns.append(mean.melt("lag", var_name="channel").assign(fit=fit.name))
@@ -88,6 +96,7 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
     return {
         "curves": pd.DataFrame(curves),
         "training": training,
+        "offsets": pd.DataFrame(offsets),
         "patterns": pd.concat(patterns or [pd.DataFrame()]),
     }
 

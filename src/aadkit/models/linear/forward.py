@@ -7,6 +7,7 @@ model of the response is then close to the best detector. docs/methods.md has th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,10 @@ from aadkit.core.options import Options
 from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.frontend.filters import divide
 from aadkit.models.base import Family, Fit, Graph, Shape, Task
+from aadkit.models.linear import offsets, whitening
 from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
-from aadkit.models.linear.model import LinearModel, lag_count, pool_moments, solve_shrunk
+from aadkit.models.linear.model import LinearModel, check_size, lag_count, pool_moments
 from aadkit.models.linear.moments import Covariances, Lags, add, blend, covariances
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
@@ -29,23 +31,41 @@ FRONTEND = {
     "band": (0.5, 20),
     "order": 1,
     "clip": 3.5,
+    "centre": 4.0,
     "speech": "onsets",
 }  # networks start from it too
 _PAST_SECONDS = 0.125  # of EEG that predicts the next sample
-_PAST_SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.5
 _SPATIAL_SHRINKAGES = (0.5, 0.1, 0.02, 2.0)  # the first stands unless another is clearly better
 _CLEARLY = 1.1
-_POWER_FLOOR = 0.25  # for each sample; a prediction's usual power is near 1
-_LATENCY, _LATENCY_SPREAD = 0.13, 0.12  # seconds; where responses are expected
 _POPULATION_SECONDS = 120.0  # of a listener's own data that other listeners' response is worth
 
 
 class ForwardOptions(Options):
-    """``max_lag`` is in seconds. ``shrinkage`` is the spatial one; by default it is chosen."""
+    """``max_lag`` is in seconds. ``shrinkage`` is the spatial one; by default it is chosen.
+    ``max_delay`` is the seconds by which EEG may be early or late in decoding, and, if they are to
+    be ``aligned``, in training recordings."""
 
     max_lag: float = Field(0.39, ge=0, le=0.5)
     components: int = Field(12, ge=1)
     shrinkage: float | None = Field(None, ge=1e-4)
+    max_delay: float = Field(0.25, ge=0, le=1)
+    aligned: bool = True
+
+    def lags(self, rate: float) -> Lags:
+        """The layout of the covariances at this working rate."""
+        return Lags(lag_count(_PAST_SECONDS, rate), lag_count(self.max_lag, rate), forward=True)
+
+
+class Norm(NamedTuple):
+    """What stands for the power of a talker's predicted response in a score's divisor: its ``own``
+    share, and a ``floor`` for each sample. Its usual power is near 1."""
+
+    own: float
+    floor: float
+
+
+# A window in which a talker says more is better evidence, which a correlation would level out.
+_USUAL_POWER, _CORRELATION = Norm(0.0, 1.0), Norm(1.0, 0.25)
 
 
 class Tuning(NamedTuple):
@@ -67,6 +87,9 @@ class ForwardModel(LinearModel):
 
     memory: Covariances | None
     tuning: Tuning
+    norm: Norm = _USUAL_POWER
+    reach: int | None = None
+    scatter: float = 0.0
     adapts = True
 
     @property
@@ -84,33 +107,67 @@ class ForwardModel(LinearModel):
         return Lags(len(self.eeg_filters), len(self.speech_filters), forward=True)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
-        """(n, talker): a correlation over all components at once.
-
-        A floor under the prediction's power keeps a talker who is nearly silent near zero.
-        """
+        """(n, talker): like a correlation over all components at once; see ``Norm``."""
         gains = self.weights
         match = windows(np.einsum("td,tkd->tk", response * gains, sound), ends, samples).sum(-1)
         heard = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
         seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
-        return divide(match, np.sqrt((heard + _POWER_FLOOR * samples) * seen[:, None]))
+        return divide(match, np.sqrt(self._speech_power(heard, samples) * seen[:, None]))
+
+    def _speech_power(self, heard: Array, samples: int) -> Array:
+        return np.asarray(self.norm.own * heard + self.norm.floor * samples)
+
+    def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
+        found = [np.zeros((0, 2 * reach + 1, speech.shape[1]))]
+        for response, sound, some in self._blocks(eeg, speech, ends, samples + reach):
+            weighted = response * self.weights
+            early = sound @ _recent(weighted, reach)  # (time, talker, delay)
+            late = weighted[:, None, None] @ _recent(sound, reach)[..., -2::-1]
+            match = _sums(np.concatenate([early, late[:, :, 0]], axis=2), some, samples)
+            # The side that is held back has the power of an earlier window.
+            back = np.arange(-reach, reach + 1)
+            seen = _sums(np.square(weighted).sum(1), some[:, None] + np.minimum(back, 0), samples)
+            power = np.tensordot(np.square(sound), self.weights**2, 1)
+            heard = _sums(power, some[:, None] - np.maximum(back, 0), samples)
+            size = np.sqrt(self._speech_power(heard, samples) * seen[:, :, None])
+            found.append(divide(match.swapaxes(1, 2), size))
+        return np.concatenate(found)
 
     def adapter(self, rate: float) -> Refitting:
         return Refitting(self, self.adapted, self.lags, rate)
 
     def adapted(self, own: Covariances) -> "ForwardModel":
         """The model for a listener with these covariances, given this one as the prior."""
-        return solve(with_prior(own, self.memory), self.lags, [self.tuning])[0]
+        (model,) = solve(with_prior(own, self.memory), self.lags, [self.tuning])
+        return replace(model, norm=self.norm, reach=self.reach, scatter=self.scatter)
 
     def graph(self, example: Arrays) -> Graph:
         samples = example["eeg"].shape[1] - self.context
-        return self._graph(example, joint_correlation(_POWER_FLOOR * samples))
+        return self._graph(example, joint_correlation(self.norm.own, self.norm.floor * samples))
 
     def arrays(self) -> Arrays:
-        stored = super().arrays() | {"recipe": np.array(self.tuning, float)}
+        stored = super().arrays() | {
+            "recipe": np.array(self.tuning, float),
+            "norm": np.array(self.norm),
+        }
+        if self.reach is not None:
+            stored |= {"reach": np.array(self.reach), "scatter": np.array(self.scatter)}
         if kept := self.memory:
             memory = {"eeg": kept.eeg, "cross": kept.cross, "speech": kept.speech}
             stored |= nest("memory", {**memory, "rows": np.asarray(kept.rows)})
         return stored
+
+
+def _recent(series: Array, reach: int) -> Array:
+    """A view with a last axis of the ``reach`` rows before each row, and then itself."""
+    padded = np.concatenate([np.zeros((reach, *series.shape[1:])), series])
+    return np.lib.stride_tricks.sliding_window_view(padded, reach + 1, axis=0)
+
+
+def _sums(series: Array, ends: Array, samples: int) -> Array:
+    """The sum of the ``samples`` rows before each index, with zeros before the start."""
+    total = np.concatenate([np.zeros((1, *series.shape[1:])), np.cumsum(series, axis=0)])
+    return np.asarray(total[np.maximum(ends, 0)] - total[np.maximum(ends - samples, 0)])
 
 
 def restore(settings: Settings, shape: Shape, arrays: Arrays) -> ForwardModel:
@@ -126,6 +183,9 @@ def restore(settings: Settings, shape: Shape, arrays: Arrays) -> ForwardModel:
         pattern=arrays["pattern"],
         memory=memory,
         tuning=Tuning(rate, int(components), shrinkage),
+        norm=Norm(*arrays["norm"].tolist()) if "norm" in arrays else _CORRELATION,
+        reach=arrays["reach"].item() if "reach" in arrays else None,
+        scatter=float(arrays.get("scatter", 0.0)),
     )
 
 
@@ -137,36 +197,10 @@ def with_prior(own: Covariances, prior: Covariances | None) -> Covariances:
     return replace(blend(own, prior), eeg=background.eeg)
 
 
-def _whitener(covariance: Array, shrinkage: float) -> tuple[Array, Array]:
-    """A shrunk whitening matrix, and the variance that it leaves in each direction."""
-    variances, axes = linalg.eigh(covariance, check_finite=False)
-    shrunk = variances + max(shrinkage * variances.mean(), 1e-30)
-    return axes / np.sqrt(shrunk), np.maximum(variances, 0) / shrunk
-
-
-def _innovation(moments: Covariances, lags: Lags) -> Array:
-    """(lag × channel, channel): the newest EEG sample, less its prediction from the past."""
-    channels = len(moments.eeg) // lags.eeg
-    past, now = slice(None, -channels), slice(-channels, None)
-    predictor = solve_shrunk(
-        moments.eeg[past, past].copy(), moments.eeg[past, now], _PAST_SHRINKAGE
-    )
-    return np.vstack([-predictor, np.eye(channels)])
-
-
-def _speech_whitener(moments: Covariances, lags: Lags, rate: float) -> tuple[Array, Array]:
-    """Scaling a lag down before shrinking is a prior that its response is small."""
-    spread = np.sqrt(moments.speech.diagonal()[: len(moments.speech) // lags.speech])
-    taper = np.exp(-0.5 * ((np.arange(lags.speech) / rate - _LATENCY) / _LATENCY_SPREAD) ** 2)
-    scale = np.outer(taper, divide(np.ones(()), spread)).ravel()
-    whitener, left = _whitener(moments.speech * np.outer(scale, scale), _SPEECH_SHRINKAGE)
-    return scale[:, None] * whitener, left
-
-
 def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[ForwardModel]:
     """One model for each tuning. They have one rate, and share most of the work."""
-    innovation = _innovation(moments, lags)
-    speech_side, speech_left = _speech_whitener(moments, lags, tunings[0].rate)
+    innovation = whitening.innovation(moments, lags)
+    speech_side, speech_left = whitening.speech_whitener(moments, lags, tunings[0].rate)
     remainder, cross = (
         innovation.T @ moments.eeg @ innovation,
         innovation.T @ moments.cross @ speech_side,
@@ -174,14 +208,12 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
     channels = len(remainder)
     models = []
     for tuning in tunings:
-        spatial, eeg_left = _whitener(remainder, tuning.shrinkage)
+        spatial, eeg_left = whitening.whitener(remainder, tuning.shrinkage)
         left, gains, right = linalg.svd(spatial.T @ cross, full_matrices=False)
-        # Noise alone gives singular values up to about this edge. It falls as the data grow, and
-        # lets weaker components in.
-        sizes = [eeg_left.sum() * speech_left.max(), speech_left.sum() * eeg_left.max()]
-        edge = np.sqrt(np.divide(sizes, moments.rows)).sum()
         count = min(tuning.components, len(gains))
-        gains = divide(gains**5, gains**4 + edge**4)[:count]
+        gains = whitening.denoised(
+            gains, whitening.noise_edge(eeg_left, speech_left, moments.rows)
+        )[:count]
         model = ForwardModel(
             eeg_filters=(innovation @ spatial @ left[:, :count]).reshape(lags.eeg, channels, count),
             speech_filters=(speech_side @ right[:count].T).reshape(lags.speech, -1, count),
@@ -217,8 +249,16 @@ def _choose(
 def fit(task: Task) -> Fit:
     """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
     options, rate = ForwardOptions.parse(task.settings.options), task.settings.frontend.rate
-    lags = Lags(lag_count(_PAST_SECONDS, rate), lag_count(options.max_lag, rate), forward=True)
-    prior = restore(task.settings, task.shape, task.prior).memory if task.prior else None
+    lags = options.lags(rate)
+    check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
+    start = restore(task.settings, task.shape, task.prior) if task.prior else None
+    prior, norm = (start.memory, start.norm) if start else (None, _USUAL_POWER)
+    reach, found = round(options.max_delay * rate), []
+    if options.aligned and reach:
+        found = offsets.find(task.trials, task.infos, lags, reach)
+        task = replace(task, trials=offsets.corrected(task.trials, found))
+    scatter = offsets.scatter(found, len(task.trials))
+    finished = partial(replace, norm=norm, reach=reach, scatter=scatter)
     pools = pool_moments(task, lags)
 
     def pooled(n: int, training: bool) -> Covariances | None:
@@ -233,14 +273,16 @@ def fit(task: Task) -> Fit:
 
     everything = with_prior(covariances(add(pools.values())), prior)
     (model,) = solve(everything, lags, [tuning])
-    if task.listeners > 1:
+    if len({info.subject for info in task.infos}) > 1:
         worth = min(everything.rows, _POPULATION_SECONDS * rate)
         model = replace(model, memory=replace(everything, rows=worth))
     held_out = []
     for fold, train, _ in inner:
         (without,) = solve(train, lags, [tuning])
-        held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
-    return Fit(model, [], held_out)
+        held_out += [
+            score_trial(finished(without), task.settings, task.trials[i]) for i in fold.test
+        ]
+    return Fit(finished(model), [], held_out, found)
 
 
 FAMILY = Family(

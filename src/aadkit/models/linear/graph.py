@@ -48,7 +48,8 @@ _JOINT_CORRELATION = """
     match = ReduceSum<keepdims = 0>(products, axes_2_3)
     seen = ReduceL2<keepdims = 0>(x_weighted, axes_2_3)
     heard = ReduceSumSquare<keepdims = 0>(y_weighted, axes_2_3)
-    floored = Add(heard, floor)
+    counted = Mul(heard, own)
+    floored = Add(counted, floor)
     y_size = Sqrt(floored)
     size = Mul(seen, y_size)
     divisor = Max(size, tiny)
@@ -69,9 +70,9 @@ def mean_correlation() -> Comparison:
     return Comparison(_MEAN_CORRELATION, {}, {"axis_3": [3]})
 
 
-def joint_correlation(floor: float) -> Comparison:
-    """One correlation over all components, with a floor under a window's power of speech."""
-    return Comparison(_JOINT_CORRELATION, {"floor": floor}, {"axes_2_3": [2, 3]})
+def joint_correlation(own: float, floor: float) -> Comparison:
+    """One correlation over all components, with a share of the speech's own power over a floor."""
+    return Comparison(_JOINT_CORRELATION, {"own": own, "floor": floor}, {"axes_2_3": [2, 3]})
 
 
 def convert(

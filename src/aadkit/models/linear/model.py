@@ -1,6 +1,6 @@
 """The fitted form that linear models share: filtered EEG, correlated with filtered speech."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.storage import Arrays
 from aadkit.frontend.filters import divide
-from aadkit.models.base import Fit, FittedModel, Graph, NothingToLearn, Shape, Task
+from aadkit.models.base import Fit, FittedModel, Graph, NothingToLearn, Shape, Task, later
 from aadkit.models.linear import graph as onnx_graph
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, delayed, trial_moments
 from aadkit.models.settings import Settings
@@ -22,14 +22,23 @@ _WINDOWS_AT_ONCE = 512
 class Correlating(FittedModel):
     """A model that works on EEG and speech apart, in ``components``, and then compares them."""
 
+    separable = True
+
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
-        scores = [np.zeros((0, speech.shape[1]))]
+        scores = [
+            self.compare(*block, samples) for block in self._blocks(eeg, speech, ends, samples)
+        ]
+        return np.concatenate([np.zeros((0, speech.shape[1])), *scores]), None
+
+    def _blocks(
+        self, eeg: Array, speech: Array, ends: Array, before: int
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """The components for some windows at a time, from ``before`` samples ahead of the first
+        one's end, and those windows' ends within them."""
         for first in range(0, len(ends), _WINDOWS_AT_ONCE):
             some = ends[first : first + _WINDOWS_AT_ONCE]
-            span = slice(max(0, some[0] - samples - self.context), some[-1])
-            parts = self.components(eeg[span], speech[span])
-            scores.append(self.compare(*parts, some - span.start, samples))
-        return np.concatenate(scores), None
+            span = slice(max(0, some[0] - before - self.context), some[-1])
+            yield *self.components(eeg[span], speech[span]), some - span.start
 
 
 def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Array:
@@ -38,11 +47,6 @@ def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Ar
     x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
     power = np.einsum("ndt,ndt->nd", x, x)[:, None] * np.einsum("nkdt,nkdt->nkd", y, y)
     return divide(np.einsum("ndt,nkdt->nkd", x, y), np.sqrt(power))
-
-
-def later(samples: Array, delay: int) -> Array:
-    """The same number of rows, ``delay`` rows later, after zeros."""
-    return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from torch import Tensor
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.settings import Settings
-from aadkit.models.windows import unbroken, whole_windows
+from aadkit.models.windows import mostly_valid, whole_windows
 
 _RESIDENT_BYTES = 256 * 2**20  # of trials that stay in memory; the rest are read when needed
 _SHUFFLE_BYTES = 64 * 2**20  # of trials whose windows are shuffled together
@@ -100,7 +100,7 @@ class Store:
         if self._anywhere:
             ends = np.arange(settings.samples, len(signals.eeg) + 1)
             times = ends / signals.rate
-        valid = unbroken(signals.valid, ends, settings.samples)
+        valid = mostly_valid(signals.valid, ends, settings.samples)
         labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
         if self._anywhere:  # they form no sequence, so only those that teach are needed
             ends, valid, labels = (series[labels != UNKNOWN] for series in (ends, valid, labels))

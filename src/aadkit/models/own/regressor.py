@@ -13,7 +13,7 @@ from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.storage import Arrays
 from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Family, Fit, FittedModel, NothingToLearn, Shape, Task
+from aadkit.models.base import Family, Fit, FittedModel, NothingToLearn, Shape, Task, later
 from aadkit.models.linear import model as linear
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import SIZE_REMEDY, fit_out_of_fold
@@ -47,7 +47,7 @@ class Reconstruction(linear.Correlating):
         padded = np.pad(eeg, ((self.context, 0), (0, 0)))
         starts = np.array_split(np.arange(len(eeg)), len(eeg) // _AT_ONCE + 1)
         parts = [_predict(self.regressor, _rows(padded, some, self.lags)) for some in starts]
-        return np.concatenate(parts), linear.later(speech, self.context)
+        return np.concatenate(parts), later(speech, self.context)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         return np.asarray(linear.correlations(response, sound, ends, samples).mean(axis=2))

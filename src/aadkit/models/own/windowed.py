@@ -12,7 +12,7 @@ from aadkit.core.errors import InputError
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Fit, FittedModel, NothingToLearn, Shape, Task
 from aadkit.models.settings import Settings
-from aadkit.models.windows import score_trial, unbroken, whole_windows, windows
+from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
 
 _AT_ONCE = 512  # windows
 SIZE_REMEDY = "Give fewer trials or channels, or a lower frontend.rate."
@@ -70,7 +70,7 @@ class Cutter:
         for signals in trials:
             times, ends = whole_windows(signals, settings)
             attended = signals.attention.dominant(times, settings.window)
-            kept = unbroken(signals.valid, ends, settings.samples + self.context)
+            kept = mostly_valid(signals.valid, ends, settings.samples)
             if (kept := kept & (attended != UNKNOWN)).any():
                 parts.append(self(signals.eeg, signals.speech, ends[kept]))
                 labels.append(attended[kept])

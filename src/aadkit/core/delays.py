@@ -1,0 +1,34 @@
+"""Reading one delay, and how sure it is, from a probability for each."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aadkit.core.attention import Array
+
+_HARMLESS = 0.022  # seconds
+
+
+class Delay(NamedTuple):
+    """The ``seconds`` by which EEG is late against its sound, and their standard ``error``."""
+
+    seconds: float
+    error: float
+
+    @property
+    def clear(self) -> bool:
+        """Whether it is surely large enough to cost accuracy."""
+        return abs(self.seconds) > max(_HARMLESS, 2 * self.error)
+
+    def __str__(self) -> str:
+        size = f"{1000 * abs(self.seconds):.0f} ± {1000 * self.error:.0f} ms"
+        return f"the EEG is {'early' if self.seconds < 0 else 'late'} by {size}"
+
+
+def peak(delays: Array, chances: Array) -> Delay:
+    """The likeliest of evenly spaced delays, refined between its neighbours, and the root mean
+    square distance of all from it, which is large while another peak is still in the running."""
+    near = slice(max(0, (best := int(chances.argmax())) - 1), best + 2)
+    found = float(delays[near] @ chances[near] / chances[near].sum())
+    rounding = (delays[1] - delays[0]) ** 2 / 12 if len(delays) > 1 else 0.0
+    return Delay(found, float(np.sqrt((delays - found) ** 2 @ chances / chances.sum() + rounding)))

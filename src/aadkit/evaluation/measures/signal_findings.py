@@ -1,0 +1,94 @@
+"""What went wrong with the signal, in plain sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from aadkit.core.delays import Delay
+from aadkit.evaluation.design import Design
+from aadkit.models.base import Offset, on_offsets
+from aadkit.pipeline.remarks import NOBODY
+
+WARNING, NOTE = "warning", "note"
+_POOR = 0.1  # of the time, for which an electrode fails or a listener follows nobody
+_MOST_NAMED = 12
+
+
+class Finding(NamedTuple):
+    """A row of the table."""
+
+    level: str
+    kind: str
+    finding: str
+
+
+def on_signal(design: Design, windows: pd.DataFrame, offsets: pd.DataFrame) -> list[Finding]:
+    """``offsets`` are the training recordings whose timing each fold corrected."""
+    found = [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
+    found += [*_without_evidence(windows), *_rebuilt(design), *_corrected(design, offsets)]
+    inferred = windows.dropna(subset="nobody") if "nobody" in windows else windows[:0]
+    return found + ([*_delayed(inferred), *_absent(inferred)] if len(inferred) else [])
+
+
+def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
+    lacking = 1 - windows.groupby("subject", sort=False)["valid"].mean()
+    if lacking.any():
+        yield Finding(
+            level=WARNING if lacking.max() > 0.05 else NOTE,
+            kind="no evidence",
+            finding=(
+                f"Gaps, or too few working electrodes, leave {lacking.max():.1%} of subject "
+                f"{lacking.idxmax()}'s windows without evidence, where a tracker keeps its belief "
+                "and a tie counts as talker 1; `aadkit inspect` shows where."
+            ),
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _rebuilt(design: Design) -> Iterator[Finding]:
+    poor = [
+        f"{channel} of {subject} ({share:.0%} usable)"
+        for subject, shares in design.usable.items()
+        for channel, share in shares.items()
+        if share < max(shares.values()) - _POOR
+    ]
+    if poor:
+        said = "These electrodes were bad, flat or noisy, and were rebuilt or left out"
+        yield Finding(NOTE, "electrodes", f"{said}: {_some(poor)}.")
+
+
+def _corrected(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
+    """Those that most of the folds which trained on them corrected, in any one fit."""
+    usual = {}
+    for fit in design.fits if len(offsets) else ():
+        trained = (design.trials[i] for fold in fit.folds for i in fold.train)
+        folds = Counter((trial.subject, trial.trial) for trial in trained)
+        for name, rows in offsets[offsets["fit"] == fit.name].groupby(["subject", "trial"]):
+            if 2 * len(rows) > folds[name]:
+                usual[name] = Offset(*name, *rows[["start", "end", "error"]].median())
+    if usual:
+        yield Finding(NOTE, "timing", on_offsets(list(usual.values())))
+
+
+def _delayed(windows: pd.DataFrame) -> Iterator[Finding]:
+    last = windows.groupby(["subject", "trial"], sort=False)[["delay", "delay_error"]].last()
+    delays = {name: Delay(*row) for name, row in zip(last.index, last.to_numpy(), strict=True)}
+    named = [
+        f"{s}, trial {t} ({1000 * d.seconds:+.0f} ms)" for (s, t), d in delays.items() if d.clear
+    ]
+    if named:
+        said = "In these test trials the default decoder found the EEG later than in training"
+        yield Finding(NOTE, "timing", f"{said}, and allowed for it: {_some(named)}.")
+
+
+def _absent(windows: pd.DataFrame) -> Iterator[Finding]:
+    shares = (windows["nobody"] > NOBODY).groupby(windows["subject"], sort=False).mean()
+    if named := [f"{subject} ({share:.0%})" for subject, share in shares.items() if share > _POOR]:
+        said = "The default decoder found that the EEG follows nobody for this share of the time"
+        yield Finding(NOTE, "nobody", f"{said}: {_some(named)}.")

@@ -1,0 +1,176 @@
+"""The one judge of whether an electrode works, moment by moment, and rebuilding one that fails."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.storage import Arrays
+from aadkit.frontend.filters import RUNNING_MEAN_RULE, Filter, RunningMean, butterworth, divide
+from aadkit.frontend.stage import Chain, FittedStage, Stage
+
+_STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
+_MEMORY_SECONDS = 1.0
+_SWING_ABOVE = 0.5  # Hz; slower swings do no harm
+_USUAL = 2 / 3  # the quantile that stands for a working electrode, so a third may be noisy
+_FAINT = 0.02  # of the usual step
+_AT_ONCE = 3.0  # times the limits, for a single sample
+_SHRINKAGE = 0.01
+
+
+class Electrodes(Stage):
+    """Finds the electrodes that are flat, at a rail, or ``noisy`` times as restless as the others.
+    It changes no sample: ``Blank`` takes them out once they are filtered. A sample is not valid
+    unless half of the electrodes work, not counting those that are known to be ``bad``.
+
+    Attributes:
+        failing: (time, channel) for the last chunk, with sudden jumps.
+        faulty: (channel,) which are out of use now.
+        seen, lost: how many samples came, and how many of them were not valid.
+        flat, rebuilt: (channel,) in how many each was flat or missing, and in how many valid ones
+            it was out of use.
+    """
+
+    lookahead = 0.0
+
+    def __init__(self, rate: float, bad: Array, noisy: float) -> None:
+        super().__init__(rate)
+        self._good, self._noisy = ~bad, noisy
+        self._still_after = max(8, round(_STILL_SECONDS * rate))
+        self._high_pass = Filter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
+        self._sizes = RunningMean(_MEMORY_SECONDS, rate)
+        self._last: Array | None = None
+        self._still = np.zeros(self._good.sum(), np.int32)
+        self.failing, self.faulty = np.zeros((0, len(bad)), bool), bad.copy()
+        self.seen = self.lost = 0
+        self.flat, self.rebuilt = np.zeros((2, len(bad)), int)
+
+    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
+        self.failing = np.tile(~self._good, (len(chunk), 1))
+        if not len(chunk):
+            return chunk, valid
+        flat, noisy, sudden = self._judge(chunk[:, self._good], valid)
+        faulty = self.failing.copy()
+        faulty[:, self._good], self.failing[:, self._good] = flat | noisy, flat | noisy | sudden
+        enough = valid & ((flat | noisy).mean(axis=1) <= 0.5)
+        if enough.any():  # otherwise it is no one electrode's fault
+            self.faulty = faulty[np.flatnonzero(enough)[-1]]
+        self.seen += len(chunk)
+        self.flat[self._good] += (flat | ~valid[:, None]).sum(axis=0)
+        self.rebuilt += faulty[enough].sum(axis=0)
+        self.lost += int((~enough).sum())
+        return chunk, enough
+
+    def _judge(self, samples: Array, valid: Array) -> tuple[Array, Array, Array]:
+        """(time, channel) which are flat, which are noisy, and which jump."""
+        before = samples[:1] if self._last is None else self._last
+        step, self._last = np.abs(np.diff(samples, axis=0, prepend=before)), samples[-1:].copy()
+        still = step <= 1e-11 * np.abs(samples)  # resampling a constant leaves its rounding
+        noisy = sudden = np.zeros(step.shape, bool)
+        if self._noisy:
+            now = np.stack([step, np.abs(self._high_pass(samples))], axis=1)
+            lately = self._sizes(now.reshape(len(now), -1), valid).reshape(now.shape)
+            usual = np.sort(lately, axis=2)[:, :, int(_USUAL * (samples.shape[1] - 1)), None]
+            most = np.where(usual > 0, self._noisy * usual, np.inf)
+            still |= step <= _FAINT * usual[:, 0]
+            noisy, sudden = (lately > most).max(axis=1), (now > _AT_ONCE * most).max(axis=1)
+            sudden &= sudden.mean(axis=1, keepdims=True) <= 1 - _USUAL
+        index = np.arange(1, len(samples) + 1, dtype=np.int32)[:, None]
+        run = index - np.maximum.accumulate(np.where(still, -self._still, index), axis=0)
+        self._still = np.minimum(run[-1], self._still_after)
+        return run >= self._still_after, noisy, sudden
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "stage": "electrodes",
+            "rule": "Samples pass unchanged. A channel's step is the magnitude of its change since "
+            "the last sample, and its swing its magnitude after a first-order Butterworth "
+            "high-pass at swing_above Hz. The usual step and swing are this quantile, rounded "
+            "down, of the channels' running means. A channel fails once its step has been at most "
+            "faint times the usual for still_samples, and while either running mean is over noisy "
+            "times the usual. A sample is not valid where over half of the channels fail so. A "
+            "channel also fails in a sample whose step or swing is over at_once times those "
+            "limits, unless more than 1 - quantile of the channels do. If noisy is 0, only steps "
+            f"of 0 count. {RUNNING_MEAN_RULE}",
+            "seconds": _MEMORY_SECONDS,
+            "swing_above": _SWING_ABOVE,
+            "quantile": _USUAL,
+            "faint": _FAINT,
+            "still_samples": self._still_after,
+            "noisy": self._noisy,
+            "at_once": _AT_ONCE,
+        }
+
+
+def judge_in(chain: Chain) -> Electrodes:
+    """The stage that knows the state of an EEG chain's electrodes."""
+    return next(stage for stage in chain.stages if isinstance(stage, Electrodes))
+
+
+class Blank(Stage):
+    """Puts NaN, in every band, where an earlier stage found an electrode failing."""
+
+    lookahead = 0.0
+
+    def __init__(self, electrodes: Electrodes) -> None:
+        super().__init__(electrodes.rate)
+        self._electrodes = electrodes
+
+    def __call__(self, chunk: Array) -> Array:
+        failing = self._electrodes.failing
+        return np.where(np.tile(failing, chunk.shape[1] // failing.shape[1]), np.nan, chunk)
+
+    def describe(self) -> None:
+        """It is part of rebuilding."""
+
+
+class Rebuild(FittedStage):
+    """Fills in each NaN with what the other electrodes predict for it in the same band. Without a
+    fit, that is their mean."""
+
+    lookahead = 0.0
+    stored_as = "rebuild"
+
+    def __init__(self, rate: float, channels: int) -> None:
+        super().__init__(rate)
+        self._channels, self.learned = channels, {}
+
+    def learn(self, inputs: Iterable[Array]) -> Arrays:
+        """The inverse of each band's covariance. Every sample counts alike, however large."""
+        total = np.zeros((1, self._channels, self._channels))
+        for samples in inputs:
+            bands = self._bands(Rebuild(self.rate, self._channels)(samples))
+            bands = bands - bands.mean(axis=2, keepdims=True)
+            bands = divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
+            total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
+        scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / self._channels
+        # A large variance in common makes the prediction the same under any reference.
+        shrunk = divide(total, scale) + _SHRINKAGE * np.eye(self._channels) + 1e4
+        return {"precision": np.linalg.inv(shrunk)}
+
+    def _bands(self, samples: Array) -> Array:
+        return samples.reshape(len(samples), samples.shape[1] // self._channels, self._channels)
+
+    def __call__(self, chunk: Array) -> Array:
+        missing = np.isnan(chunk[:, : self._channels])
+        if not missing.any():
+            return chunk
+        bands = self._bands(np.nan_to_num(chunk).astype(float))
+        precision = self.learned.get("precision", np.eye(self._channels)[None] - 1 / self._channels)
+        changes = np.flatnonzero(np.diff(missing, axis=0).any(axis=1)) + 1
+        for first, stop in pairwise([0, *changes, len(chunk)]):
+            if 0 < len(lost := np.flatnonzero(missing[first])) < self._channels:
+                weights = np.linalg.solve(precision[:, lost[:, None], lost], -precision[:, lost])
+                bands[first:stop, :, lost] = np.einsum("tbc,blc->tbl", bands[first:stop], weights)
+        return bands.reshape(chunk.shape)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "stage": "rebuild",
+            "rule": "In each band, with P its precision, set the channels f that fail or are bad "
+            "to -inverse(P[f, f]) P[f, g] times the good ones g, or to 0 if there are none. "
+            "Without a precision, set them to the mean of the good ones.",
+            **self.learned,
+        }

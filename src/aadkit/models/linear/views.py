@@ -1,0 +1,103 @@
+"""A recording's view of the response: its whitened cross-covariance of EEG and attended speech,
+at more lags than a model has, so that it can be read at any offset."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.frontend.signals import Signals
+from aadkit.models.linear import whitening
+from aadkit.models.linear.moments import Lags, add, covariances, delayed, span_moments
+
+_WHITENING_SECONDS = 100.0  # of EEG, from which its background is measured
+_SPATIAL_SHRINKAGE = 0.5
+_PIECE_SECONDS, _MOST_PIECES = 12.0, 12  # between which a clock's drift can show
+_MOST_FEATURES = 8  # more are averaged in groups
+
+
+@dataclass(frozen=True)
+class View:
+    """``pieces`` are (piece, channel, lag, feature) sums of products, over ``rows`` samples."""
+
+    pieces: Array
+    rows: float
+
+    @classmethod
+    def pooled(cls, views: Sequence["View"]) -> "View":
+        """Several recordings as one piece."""
+        total = np.sum([view.pieces.sum(axis=0) for view in views], axis=0)
+        return cls(total[None], sum(view.rows for view in views))
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """The whitening that makes views comparable. Offsets reach ``reach`` samples each way.
+
+    Attributes:
+        eeg_filters: (lag, channel, channel), oldest lag first.
+        speech_side: (lag × feature, lag × feature).
+        eeg_left, speech_left: the variance that whitening leaves in each direction.
+    """
+
+    eeg_filters: Array
+    speech_side: Array
+    eeg_left: Array
+    speech_left: Array
+    lags: int
+    reach: int
+
+    @classmethod
+    def of(cls, trials: Iterable[Signals], lags: Lags, reach: int) -> "Viewer | None":
+        """From the first minutes of these trials; None if no part of them can teach."""
+        parts, rows, rate = [], 0.0, 0.0
+        for signals in trials:
+            some = signals.between(0, round(_WHITENING_SECONDS * (rate := signals.rate)))
+            parts.append(span_moments(some.eeg, *_attended(some), lags))
+            if (rows := rows + float(parts[-1]["rows"])) >= _WHITENING_SECONDS * rate:
+                break
+        if not rows:
+            return None
+        moments = covariances(add(parts))
+        innovation = whitening.innovation(moments, lags)
+        remainder = innovation.T @ moments.eeg @ innovation
+        spatial, eeg_left = whitening.whitener(remainder, _SPATIAL_SHRINKAGE)
+        speech_side, speech_left = whitening.speech_whitener(moments, lags, rate)
+        filters = (innovation @ spatial).reshape(lags.eeg, len(spatial), -1).astype(np.float32)
+        return cls(
+            filters, speech_side.astype(np.float32), eeg_left, speech_left, lags.speech, reach
+        )
+
+    def view(self, signals: Signals) -> View:
+        """One trial's."""
+        (speech, usable), width = _attended(signals), self.lags + 2 * self.reach
+        speech = speech - usable[:, None] * speech.sum(axis=0) / max(usable.sum(), 1)
+        speech = np.pad(
+            speech.astype(np.float32), ((self.lags + self.reach - 1, self.reach), (0, 0))
+        )
+        eeg = np.pad(signals.eeg, ((len(self.eeg_filters) - 1, 0), (0, 0)))
+        count, pieces = int(np.clip(signals.duration // _PIECE_SECONDS, 1, _MOST_PIECES)), []
+        for first, stop in pairwise(np.linspace(0, len(usable), count + 1).astype(int)):
+            response = sum(eeg[first + n : stop + n] @ f for n, f in enumerate(self.eeg_filters))
+            heard = delayed(speech[first : stop + width - 1], width)[width - 1 :]
+            products = (response * usable[first:stop, None]).T @ heard
+            pieces.append(products.reshape(len(products), width, -1))
+        return View(np.array(pieces), float(usable.sum()))
+
+    def at_offsets(self, sums: Array) -> Array:
+        """(offset, channel, lag × feature) from a view's (channel, lag, feature)."""
+        shifted = np.lib.stride_tricks.sliding_window_view(sums, self.lags, axis=1)
+        return shifted.transpose(1, 0, 3, 2).reshape(2 * self.reach + 1, len(sums), -1)
+
+
+def _attended(signals: Signals) -> tuple[Array, Array]:
+    """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
+    labels = signals.labels
+    usable = signals.valid & (labels != UNKNOWN)
+    speech = signals.speech[np.arange(len(labels)), labels] * usable[:, None]
+    if speech.shape[1] > _MOST_FEATURES:
+        groups = np.array_split(speech, _MOST_FEATURES // 2, axis=1)
+        speech = np.column_stack([group.mean(axis=1) for group in groups])
+    return speech, usable

@@ -1,0 +1,72 @@
+"""What a user should hear of a trial: its delay, its electrodes, whether it follows anyone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.delays import Delay
+from aadkit.core.evidence import Decisions
+from aadkit.core.trial import Trial
+from aadkit.models.windows import whole_windows
+from aadkit.pipeline.scorer import Scorer
+from aadkit.trackers.calibrated import Calibrated
+
+NOBODY = 0.8  # the probability above which the EEG is said to follow nobody
+_NAMED = 0.05  # the share of a trial for which a fault lasts before it is named
+_REACH, _ENOUGH = 0.25, 300.0  # seconds
+
+
+def delay_of(decisions: Decisions) -> Delay | None:
+    """The tracker's last word on the delay, if it infers one."""
+    if not len(decisions) or "delay" not in decisions.extras:
+        return None
+    return Delay(*(float(decisions.extras[name][-1]) for name in ("delay", "delay_error")))
+
+
+def on_decisions(decisions: Decisions) -> list[str]:
+    """Sentences, if anything is amiss."""
+    found = []
+    if (delay := delay_of(decisions)) and delay.clear:
+        found.append(
+            f"{delay}, against the decoder's training. That is allowed for, but mending the timing "
+            "would decode better."
+        )
+    nobody = decisions.extras.get("nobody", np.zeros(0)) > NOBODY
+    if nobody.sum() > _NAMED * len(decisions):
+        found.append(
+            f"the EEG follows nobody in {nobody.mean():.0%} of the windows. The listener may have "
+            "drifted off, the cap may be off, or EEG and sound may not belong together."
+        )
+    return found
+
+
+def on_electrodes(channels: Sequence[str], rebuilt: Array) -> list[str]:
+    """A sentence on those that were rebuilt, given (channel,) for which share of the trial."""
+    named = [
+        f"{n} ({share:.0%})" for n, share in zip(channels, rebuilt, strict=True) if share > _NAMED
+    ]
+    said = "rebuilt from the other electrodes, being bad, flat or noisy for this share of the time"
+    return [f"{said}: {', '.join(named)}."] if named else []
+
+
+def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:
+    """The delay of one listener's trials against any model's training, from their first minutes
+    and without labels."""
+    model, settings, tracker = scorer.model, scorer.settings, Calibrated(nobody=0.0)
+    found, left = Delay(0.0, np.inf), _ENOUGH
+    for trial in trials:
+        whole = scorer.frontend.run(trial)
+        signals = whole.between(0, round(max(left, settings.window) * whole.rate))
+        evidence, (_, ends) = scorer.evidence(signals), whole_windows(signals, settings)
+        reach = round(_REACH * signals.rate)
+        shifted = model.shifted(signals.eeg, signals.speech, ends, settings.samples, reach)
+        if model.scores_are_logits:  # theirs have no natural zero
+            shifted = shifted - shifted.mean(axis=(1, 2), keepdims=True)
+        evidence, step = replace(evidence, shifted=shifted), tracker.start()
+        found = delay_of(tracker.decisions(evidence, step(evidence, True))) or found
+        tracker, left = tracker.carried(step), left - trial.duration
+        if left <= 0:
+            break
+    return found

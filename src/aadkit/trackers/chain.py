@@ -1,0 +1,93 @@
+"""The default tracker's Markov chain."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.evidence import Evidence
+from aadkit.trackers import strength
+from aadkit.trackers.hmm import switch_probability
+
+FORGET_SECONDS = 7200.0
+_HELD = 2**21  # numbers in the backward messages that are held at once
+
+
+class Chain:
+    """A Markov chain over (dwell stage, talker, delay, d′, rate).
+
+    A dwell time passes through its stages in order, and the last one ends in a switch to any other
+    talker alike. ``prior`` is (delay, d′, rate), and ``moves`` are as a likelihood gives them.
+    """
+
+    def __init__(
+        self,
+        stages: int,
+        rates: Array,
+        prior: Array,
+        moves: tuple[Array, Array] | None,
+        like: Evidence,
+    ) -> None:
+        self._leave = np.array([switch_probability(stages * rate, like.hop) for rate in rates])
+        self._forget = min(0.5, like.hop / FORGET_SECONDS)
+        self._weight = strength.fresh_share(like)  # overlapping windows count once together
+        self.prior = np.tile(prior / like.talkers / stages, (stages, like.talkers, 1, 1, 1))
+        self._moves, self._block = moves, max(32, _HELD // self.prior.size)
+
+    def forward(self, belief: Array, log_likelihood: Array) -> Array:
+        """The belief after one more window."""
+        moving = belief * self._leave
+        belief = belief - moving
+        belief[1:] += moving[:-1]
+        belief[0] += _others(moving[-1])
+        belief = _moved(belief, *self._moves) if self._moves else belief
+        belief += self._forget * (self.prior - belief)
+        belief *= exp(self._weight * log_likelihood)
+        return np.asarray(belief / belief.sum())
+
+    def backward(self, message: Array, log_likelihood: Array) -> Array:
+        """How well each state of the window before explains this one and the later ones."""
+        seen = message * exp(self._weight * log_likelihood)
+        seen += self._forget * (np.vdot(self.prior, seen) - seen)
+        seen = _moved(seen, *(matrix.T for matrix in self._moves)) if self._moves else seen
+        onward = np.concatenate([seen[1:], _others(seen[0])[None]])
+        seen += self._leave * (onward - seen)
+        return np.asarray(seen / seen.max())
+
+    def messages(self, later: Sequence[Array]) -> Iterator[Array]:
+        """For each n up to their number, the message from ``later[n:]``, in bounded memory."""
+        ends = [np.ones_like(self.prior)]
+        starts = range(0, len(later), self._block)
+        for start in reversed(starts[1:]):
+            ends.append(self._back(ends[-1], later[start : start + self._block])[0])
+        for start in starts:
+            yield from self._back(ends.pop(), later[start : start + self._block])[:-1]
+        yield np.ones_like(self.prior)
+
+    def _back(self, message: Array, block: Sequence[Array]) -> list[Array]:
+        found = [message]
+        for log_likelihood in reversed(block):
+            found.append(self.backward(found[-1], log_likelihood))
+        return found[::-1]
+
+
+def _moved(states: Array, delays: Array, d_primes: Array) -> Array:
+    return np.asarray(
+        d_primes @ (delays @ states.reshape(*states.shape[:3], -1)).reshape(states.shape)
+    )
+
+
+def _others(values: Array) -> Array:
+    """For each talker on the first axis, the mean of the other talkers' values."""
+    return np.asarray((values.sum(axis=0) - values) / (len(values) - 1))
+
+
+def exp(log_likelihood: Array) -> Array:
+    """A likelihood that is never 0."""
+    return np.asarray(np.exp(np.maximum(log_likelihood, -200)))
+
+
+def over_rates(states: Array) -> Array:
+    """Sum over the last axis. NumPy's own reduction is many times slower over so short a one."""
+    rates = states.shape[-1]
+    return np.asarray(states.reshape(-1, rates) @ np.ones(rates)).reshape(states.shape[:-1])
