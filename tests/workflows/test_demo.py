@@ -26,3 +26,10 @@ def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeyp
     assert expected["default + default"] > 0.8 and "simulated" in printed
     plain, steered = (soundfile.read(path)[0] for path in sorted(tmp_path.glob("audio/*.wav")))
     assert steered.std() > 1.3 * plain.std()  # one of two talkers is up to 9 dB louder
+
+
+def test_without_torch_it_compares_the_linear_models(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(demo, "_STUDY", {"subjects": 1, "trials": 4, "duration": 6, "channels": 4})
+    monkeypatch.setattr(demo, "find_spec", lambda name: None)
+    assert "PyTorch is not installed" in cli("demo", "--out", tmp_path, "--jobs", 1)
+    assert set(pd.read_csv(tmp_path / "summary.csv")["model"]) == {"default", "ridge"}

@@ -1,5 +1,6 @@
 """A small simulated study that shows the whole path in a few minutes."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 from aadkit.audio.gain import GainSettings
@@ -15,9 +16,11 @@ from aadkit.workflows.study import conduct
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10
-_METHODS = [  # model, objective, trackers
+_LINEAR = [  # model, objective, trackers
     ("default", None, ["window", "default"]),
     ("ridge", None, ["window", "hmm"]),
+]
+_NETWORKS = [
     ("escnet", "ce", ["window", "hmm", "ema", "sgad"]),
     ("escnet", "crf", ["window", "hmm"]),
 ]
@@ -25,6 +28,7 @@ _NOTE = (
     "To finish in minutes, this uses three listeners and two folds, and ESCNet trains on 4 minutes "
     "of EEG. Its paper has 50 minutes, with which CRF training shows its effect."
 )
+_NO_NETWORKS = "ESCNet and SGAD are left out, because PyTorch is not installed."
 
 
 def run_demo(folder: Path, workers: Workers, command: str) -> Results:
@@ -36,11 +40,12 @@ def run_demo(folder: Path, workers: Workers, command: str) -> Results:
         f"The folder audio/ has one unseen trial twice: as the plain mixture, and steered by the "
         f"default decoder. {steering.verdict(steered)}"
     )
+    networks, note = (_NETWORKS, _NOTE) if find_spec("torch") else ([], _NO_NETWORKS)
     experiments = [
         experiment
-        for model, objective, trackers in _METHODS
+        for model, objective, trackers in [*_LINEAR, *networks]
         for experiment in plan(
             Config(objective=objective, folds=2, epochs=_EPOCHS), model, trackers
         )
     ]
-    return conduct(study, experiments, folder, workers, command, [_NOTE, heard])
+    return conduct(study, experiments, folder, workers, command, [note, heard])
