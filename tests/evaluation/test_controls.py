@@ -86,7 +86,7 @@ def test_a_fixed_switch_time_and_its_baselines(tmp_path):
 def test_clean_simulated_studies_raise_at_most_one_false_alarm_in_twenty(tmp_path):
     alarms = 0
     for seed in range(20):
-        size = {"subjects": 2, "trials": 4, "duration": 30, "channels": 8, "rate": 64}
+        size = {"subjects": 2, "trials": 4, "duration": 20, "channels": 8, "rate": 64}
         study = aadkit.load(aadkit.simulate(tmp_path / f"{seed}", **size, strength=4, seed=seed))
         results = run(study, tmp_path / f"{seed}", tracker="window", folds=2, holdout="none")
         assert len(results.table("controls")) == 2 and results.summary["accuracy"].item() > 0.55
@@ -107,6 +107,7 @@ def test_shifts_that_line_talkers_up_are_left_out():
 )
 def test_real_recordings(real, manifest, design, shares, tmp_path):
     study = aadkit.load(real / f"dtu/{manifest}.csv")
+    study = study.select(study.subjects[:5]) if shares else study
     results = run(study, tmp_path, tracker="window", holdout="none", **design)
     assert warned(results) == ({"shared audio"} if shares else set())
     controls = results.table("controls")

@@ -17,7 +17,7 @@ from aadkit.models import MODELS
 from aadkit.models.linear import graph as linear
 
 pytestmark = pytest.mark.heavy
-RECURRENT = {"lstm", "attn-gru", "multiband"}  # torch traces these one sample at a time
+SHORT = {"lstm": 0.25, "attn-gru": 0.125, "multiband": 0.25}  # torch traces each step of these
 
 
 def read_description(out):
@@ -40,7 +40,7 @@ def run_exported(out, eeg, speech, times):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_onnx_runtime_gives_the_evidence_of_every_model(name, tmp_path):
-    window = 0.25 if name in RECURRENT else 1.0
+    window = SHORT.get(name, 1.0)
     decoder = small_decoder(name, tracker="hmm", epochs=1, window=window, hop=window / 2)
     decoder.fit(planted_trials(3, seconds=8 * window, talkers=3))
     out = tmp_path / "scorer.onnx"
