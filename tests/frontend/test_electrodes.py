@@ -9,9 +9,9 @@ from planted import planted_trial
 
 import aadkit
 from aadkit import Decisions, Decoder
-from aadkit.frontend.electrodes import Rebuild
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
+from aadkit.frontend.mending import Rebuild
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))
@@ -57,6 +57,18 @@ def test_a_fault_costs_little_and_its_electrode_is_named(caplog, model, fault):
     spoilt = fitted(model).evidence(FAULTS[fault](trial))
     assert spoilt.valid.all() and margin(spoilt, trial) > 0.85 * margin(clean, trial)
     assert (": 4 (" in caplog.text) == (fault not in ("drifting", "lossy"))
+
+
+def test_blinks_that_training_did_not_hold_are_taken_out():
+    trial = trial_of(9)
+    named = replace(trial, channels=["Fp1", "Fp2", "AF3", "F3", "F4", *trial.channels[5:]])
+    blinking = replace(faults.blinking(named), channels=trial.channels)
+    plain = Decoder(config={"frontend": {"noisy": 0}}).fit([trial_of(n) for n in range(4)])
+    kept = [
+        margin(d.evidence(blinking), trial) / margin(d.evidence(trial), trial)
+        for d in (fitted("default"), plain)
+    ]
+    assert kept[0] > max(0.93, kept[1] + 0.05)
 
 
 def test_an_electrode_comes_back_and_files_and_streams_agree():

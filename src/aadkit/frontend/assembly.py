@@ -11,8 +11,9 @@ from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
 from aadkit.core.trial import Trial
 from aadkit.frontend.eeg import eeg_stages
-from aadkit.frontend.electrodes import Rebuild, judge_in
+from aadkit.frontend.electrodes import judge_in
 from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.mending import Rebuild
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.signals import Lazy, Signals
@@ -102,8 +103,8 @@ class Frontend:
 
     @property
     def for_training(self) -> "Frontend":
-        """With faulty electrodes rebuilt as the mean of the others. A trial is then the same in
-        every fold, which can share the work on it."""
+        """With faulty electrodes rebuilt as the mean of the others, and blinks left in. A trial is
+        then the same in every fold, which can share the work on it."""
         own = {k: v for k, v in self.learned.items() if not k.startswith(f"{Rebuild.stored_as}/")}
         return replace(self, learned=own)
 

@@ -8,9 +8,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError
-from aadkit.frontend.electrodes import Blank, Electrodes, Rebuild
+from aadkit.frontend.electrodes import Blank, Electrodes
 from aadkit.frontend.filters import BandPass, Centre, scaling
 from aadkit.frontend.gaps import GapBridge
+from aadkit.frontend.mending import Blinks, Rebuild
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
 from aadkit.frontend.stage import Stage
@@ -52,6 +53,7 @@ def eeg_stages(
         BandPass(settings, inputs.bands),
         Blank(electrodes),
         Rebuild(settings.rate, len(bad)),
+        *([Blinks(settings.rate)] if settings.noisy and len(inputs.bands) == 1 else []),
         Reference(settings.rate, inputs),
         *([Centre(settings)] if settings.centre else []),
         *scaling(settings, pooled=settings.scaling == "running"),

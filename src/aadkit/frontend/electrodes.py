@@ -1,15 +1,12 @@
-"""The one judge of whether an electrode works, moment by moment, and rebuilding one that fails."""
+"""The one judge of whether an electrode works, moment by moment."""
 
-from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, Filter, RunningMean, butterworth, divide
-from aadkit.frontend.stage import Chain, FittedStage, Stage
+from aadkit.frontend.filters import RUNNING_MEAN_RULE, Filter, RunningMean, butterworth
+from aadkit.frontend.stage import Chain, Stage
 
 _STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
 _MEMORY_SECONDS = 1.0
@@ -17,7 +14,6 @@ _SWING_ABOVE = 0.5  # Hz; slower swings do no harm
 _USUAL = 2 / 3  # the quantile that stands for a working electrode, so a third may be noisy
 _FAINT = 0.02  # of the usual step
 _AT_ONCE = 3.0  # times the limits, for a single sample
-_SHRINKAGE = 0.01
 
 
 class Electrodes(Stage):
@@ -124,53 +120,3 @@ class Blank(Stage):
 
     def describe(self) -> None:
         """It is part of rebuilding."""
-
-
-class Rebuild(FittedStage):
-    """Fills in each NaN with what the other electrodes predict for it in the same band. Without a
-    fit, that is their mean."""
-
-    lookahead = 0.0
-    stored_as = "rebuild"
-
-    def __init__(self, rate: float, channels: int) -> None:
-        super().__init__(rate)
-        self._channels, self.learned = channels, {}
-
-    def learn(self, inputs: Iterable[Array]) -> Arrays:
-        """The inverse of each band's covariance. Every sample counts alike, however large."""
-        total = np.zeros((1, self._channels, self._channels))
-        for samples in inputs:
-            bands = self._bands(Rebuild(self.rate, self._channels)(samples))
-            bands = bands - bands.mean(axis=2, keepdims=True)
-            bands = divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
-            total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
-        scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / self._channels
-        # A large variance in common makes the prediction the same under any reference.
-        shrunk = divide(total, scale) + _SHRINKAGE * np.eye(self._channels) + 1e4
-        return {"precision": np.linalg.inv(shrunk)}
-
-    def _bands(self, samples: Array) -> Array:
-        return samples.reshape(len(samples), samples.shape[1] // self._channels, self._channels)
-
-    def __call__(self, chunk: Array) -> Array:
-        missing = np.isnan(chunk[:, : self._channels])
-        if not missing.any():
-            return chunk
-        bands = self._bands(np.nan_to_num(chunk).astype(float))
-        precision = self.learned.get("precision", np.eye(self._channels)[None] - 1 / self._channels)
-        changes = np.flatnonzero(np.diff(missing, axis=0).any(axis=1)) + 1
-        for first, stop in pairwise([0, *changes, len(chunk)]):
-            if 0 < len(lost := np.flatnonzero(missing[first])) < self._channels:
-                weights = np.linalg.solve(precision[:, lost[:, None], lost], -precision[:, lost])
-                bands[first:stop, :, lost] = np.einsum("tbc,blc->tbl", bands[first:stop], weights)
-        return bands.reshape(chunk.shape)
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "stage": "rebuild",
-            "rule": "In each band, with P its precision, set the channels f that fail or are bad "
-            "to -inverse(P[f, f]) P[f, g] times the good ones g, or to 0 if there are none. "
-            "Without a precision, set them to the mean of the good ones.",
-            **self.learned,
-        }
