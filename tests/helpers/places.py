@@ -3,4 +3,4 @@
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-V1 = ROOT / "tests" / "fixtures" / "v1"
+V1, V2 = (ROOT / "tests" / "fixtures" / version for version in ("v1", "v2"))

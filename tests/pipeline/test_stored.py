@@ -1,6 +1,6 @@
-"""What users stored with format version 1 must open, whole, in every later release.
+"""What users stored with any format version must open, whole, in every later release.
 
-The fixtures were made from a simulated study. Never regenerate them.
+The fixtures were made from simulated trials. Never regenerate them.
 """
 
 import shutil
@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from places import V1
+from places import V1, V2
 from safetensors.numpy import load_file
 
 from aadkit import Decoder, Results, Trial
@@ -28,6 +28,15 @@ TRIAL = Trial(
 def test_a_model_file_gives_the_decisions_that_it_gave(name):
     found = Decoder.load(V1 / f"{name}.aad").decode(TRIAL)
     np.testing.assert_allclose(found.probabilities, STORED[name], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["default", "ridge"])
+def test_a_file_of_version_2_decides_a_faulty_trial_as_it_did(name):
+    stored, decoder = load_file(V2 / "trial.safetensors"), Decoder.load(V2 / f"{name}.aad")
+    found = decoder.decode(Trial(stored["eeg"], 64, list(stored["envelopes"]), 64))
+    columns = np.column_stack([found.probabilities, *found.extras.values()])
+    np.testing.assert_allclose(columns, stored[name], atol=1e-4)
+    assert decoder.verdict.grade == "usable" and Decoder.load(V1 / "default.aad").verdict is None
 
 
 def test_a_model_file_still_serves_as_a_prior():
