@@ -128,7 +128,7 @@ def test_audio_is_recognised_however_its_end_is_cut(tmp_path):
 
 def test_windows_without_evidence_are_pointed_out(tmp_path):
     trials = planted_trials(3)
-    trials[0].eeg[640:, 2] = 1
+    trials[0].eeg[640:, :5] = 1
     assert warned(run(trials, tmp_path, controls=False)) == {"no evidence"}
 
 

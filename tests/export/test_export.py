@@ -67,6 +67,19 @@ def follow(stage, x, frontend):
     rate, kind = frontend["rate"], stage["stage"]
     if kind == "gaps":
         return x - x[0]
+    if kind in ("electrodes", "rebuild"):  # none fails here
+        return x
+    if kind == "blinks":
+        (precision,) = next(s["precision"] for s in frontend["eeg"] if s["stage"] == "rebuild")
+        distance = np.sqrt(np.sum(x @ precision * x, axis=1, keepdims=True))
+        usual = running_mean(distance, stage["seconds"], rate)
+        signs = [[np.sign(max(row - row.mean(), key=abs))] for row in x]
+        outliers = x * signs * distance * (distance > stage["outlier"] * usual)
+        a = running_mean(outliers, stage["seconds"], rate)
+        above, below = (np.sum(a @ precision * y, axis=1, keepdims=True) for y in (x, a))
+        return x - a * above / (below + (stage["excess"] * usual**2 / x.shape[1]) ** 2 + 1e-300)
+    if kind == "centre":
+        return x - running_mean(x, stage["seconds"], rate)
     if kind == "reference":
         used = np.isin(frontend["channels"], stage["channels"])
         return x - x[:, used].mean(axis=1, keepdims=True)

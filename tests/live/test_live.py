@@ -1,6 +1,7 @@
 """Timing and faults on a pretend clock; then the commands over real LSL, on loopback only."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -17,11 +18,12 @@ from rich.console import Console
 
 import aadkit
 from aadkit.core.errors import InputError
-from aadkit.live.display import picture
+from aadkit.live.display import picture, status
 from aadkit.live.identity import pick
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.live.timing import Aligner, Lane
+from aadkit.simulation import faults
 
 pytestmark = pytest.mark.heavy
 LOOPBACK = """\
@@ -113,9 +115,9 @@ def play(decoder, trial, lose=lambda source, t: False, shift=lambda t: 0, **sett
 
 def test_dropped_samples_decode_as_a_gap_in_the_file_does(decoder):
     trial = planted_trial(10)
-    table, told, session = play(decoder, trial, lambda source, t: source == 0 and 8 <= t < 8.5)
+    table, told, session = play(decoder, trial, lambda source, t: source == 0 and 8 <= t < 8.75)
     eeg = trial.eeg.copy()
-    eeg[512:544] = np.nan
+    eeg[512:560] = np.nan
     offline = decoder.decode(replace(trial, eeg=eeg))
     np.testing.assert_allclose(table[P], offline.probabilities, atol=1e-5)
     assert list(table["valid"]) == list(offline.valid)
@@ -123,7 +125,7 @@ def test_dropped_samples_decode_as_a_gap_in_the_file_does(decoder):
     console = Console(record=True, width=80)
     console.print(picture(session))
     screen = console.export_text()
-    assert "Talker 2" in screen and "?" in screen and "lost samples: eeg 32, speech 0" in screen
+    assert "Talker 2" in screen and "?" in screen and "lost samples: eeg 48, speech 0" in screen
 
 
 @pytest.mark.parametrize("silent", [{0}, {1}, {0, 1}])
@@ -143,14 +145,21 @@ def test_gains_go_neutral_while_a_source_is_silent_and_decoding_resumes(decoder,
 
 
 @pytest.mark.parametrize("value", [187500.0, np.nan])
-def test_a_faulty_electrode_is_named_and_can_be_left_out(decoder, value):
-    trial = planted_trial(12)
-    trial.eeg[320:, 2] = value
+def test_a_faulty_electrode_is_named_once_and_decoding_goes_on(decoder, value):
+    trial = planted_trial(12, switch=False)
+    trial.eeg[320:640, 2] = value
     table, told, _ = play(decoder, trial)
-    assert not table.loc[6:, "valid"].any()
-    assert told.count("--bad-channel") == told.count("--bad-channel 3") == 1
+    assert table["valid"].all() and (table.loc[3:, "decoded"] == 1).all()
+    assert told == "Flat or noisy, and rebuilt from the other electrodes: 3. Working again: 3."
     table, told, _ = play(decoder, trial, bad_channels=["3"])
     assert table["valid"].all() and not told
+
+
+def test_a_delay_and_a_listener_who_drifts_off_are_told(decoder):
+    trial = faults.unrelated(faults.late(planted_trial(12, seconds=30), 0.1), 15)
+    table, told, session = play(decoder, trial)
+    assert re.search(r"late by (9\d|10\d) ± \d ms.* follows nobody", told)
+    assert not table.loc[25:, GAINS].to_numpy().any() and "follows nobody" in status(session)
 
 
 @pytest.mark.parametrize(

@@ -51,14 +51,13 @@ def test_every_network_learns_from_a_minute(name):
 def test_random_windows_start_anywhere_but_in_gaps_and_unknown_spans():
     index = np.arange(640.0, dtype="f")
     attention = Attention.of([(0, 0), (3, None), (5, 1)])
-    signals = Signals(
-        index[:, None], np.zeros((640, 2, 1), "f"), index != 500, 64, 10, attention, None
-    )
+    valid = (index != 100) & ((index < 460) | (index >= 520))  # one sample alone does not count
+    signals = Signals(index[:, None], np.zeros((640, 2, 1), "f"), valid, 64, 10, attention, None)
     store = Store(Lazy([lambda: signals]), setup_of("escnet").settings, torch.device("cpu"), True)
     batches = list(store.draws(64, 200, np.random.default_rng(0)))
     starts = torch.cat([batch.cut()[0][:, 0, 0] for batch in batches]).int().tolist()
     labels = torch.cat([batch.labels for batch in batches]).tolist()
-    expected = {(n, 0) for n in range(160)} | {(n, 1) for n in [*range(288, 437), *range(501, 577)]}
+    expected = {(n, 0) for n in range(160)} | {(n, 1) for n in [*range(288, 429), *range(488, 577)]}
     assert len(batches) == 200 and set(zip(starts, labels, strict=True)) == expected
 
 

@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
 SECTIONS = """verdict summary controls listeners differences delay window_length conditions
-calibration timelines training patterns settings"""
+calibration timelines training patterns quality settings"""
 
 
 @pytest.fixture(scope="module")

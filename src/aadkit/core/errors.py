@@ -1,6 +1,5 @@
 """The one error that users are meant to see, and ways to raise it well."""
 
-import errno
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,10 +10,10 @@ from tomllib import TOMLDecodeError
 from typing import Any, TypeVar
 
 from aadkit.core.shell import command
+from aadkit.core.shortage import shortage
 
 T = TypeVar("T")
 _MOST_LISTED = 30
-_SHORTAGES = {errno.ENOMEM, errno.ENOSPC, errno.EDQUOT, errno.EMFILE}
 _FAULTS = {
     UnicodeDecodeError: "its text is not UTF-8",
     PermissionError: "access is denied",
@@ -48,8 +47,8 @@ def reading(source: object, kind: str, remedy: str = "Export or copy it again.")
         raise
     except Exception as error:
         causes = list(_causes(error))
-        if shortage := next(filter(_is_shortage, causes), None):
-            raise shortage from None
+        if lack := next(filter(shortage, causes), None):
+            raise lack from None
         if package := next(filter(None, map(_absent_package, causes)), None):
             install = command([sys.executable, "-m", "pip", "install", package])
             raise InputError(f"{source} needs the package {package}. Run: {install}") from error
@@ -66,10 +65,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
         error = error.__context__
-
-
-def _is_shortage(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES
 
 
 def _absent_package(error: BaseException) -> str | None:

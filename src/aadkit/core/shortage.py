@@ -3,13 +3,8 @@
 import errno
 
 
-def shortage(error: BaseException | None) -> str:
-    """What to tell the user if a lack of memory or of disk lies behind an error; otherwise empty.
-
-    The causes count too, since a reader blames its file for whatever goes wrong.
-    """
-    if error is None:
-        return ""
+def shortage(error: BaseException) -> str:
+    """What to tell the user if a lack of memory or of disk caused an error; otherwise empty."""
     code = error.errno if isinstance(error, OSError) else None
     if isinstance(error, MemoryError) or code == errno.ENOMEM:
         detail = f" ({error})" if str(error) else ""
@@ -20,4 +15,4 @@ def shortage(error: BaseException | None) -> str:
     if isinstance(error, OSError) and code in (errno.ENOSPC, errno.EDQUOT):
         place = f" at {error.filename}" if error.filename else ""
         return f"The disk is full{place}. Make room or write to another disk, and try again."
-    return shortage(error.__cause__)
+    return shortage(error.__cause__) if error.__cause__ else ""

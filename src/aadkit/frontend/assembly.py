@@ -67,26 +67,32 @@ class Frontend:
         store, learned = self._speech_cache(cache), Arrays()
         eeg = (_read(cache, self.key(trial), trial)[0] for trial in trials)
         heard = (_read(store, key, streams[key])[0] for key in sorted(streams))
-        for chain, inputs in zip(self._fitted_parts(trials[0]), (eeg, heard), strict=True):
+        for chain, inputs in [
+            (self._eeg_tail(trials[0]), eeg),
+            (self._speech_tail(trials[0]), heard),
+        ]:
             if chain.stages and isinstance(stage := chain.stages[0], FittedStage):
                 learned |= nest(stage.stored_as, stage.learn(inputs))
         return replace(self, learned=learned)
 
-    def _fitted_parts(self, facts: TrialFacts) -> tuple[Chain, Chain]:
-        """Fresh stages for EEG and for a talker, each from its fitted stage on."""
-        rates = (facts.eeg_rate, facts.stream_rate)
-        chains = self.eeg_chain(self.inputs.channels, (), *rates), self.speech_chain(*rates)
-        return _split(chains[0])[1], _split(chains[1])[1]
+    def _eeg_tail(self, facts: TrialFacts) -> Chain:
+        """Fresh stages for the EEG, from its fitted one on."""
+        return _split(self.eeg_chain(self.inputs.channels, (), facts.eeg_rate, facts.stream_rate))[
+            1
+        ]
+
+    def _speech_tail(self, facts: TrialFacts) -> Chain:
+        """Likewise for a talker; most features have none."""
+        return _split(self.speech_chain(facts.eeg_rate, facts.stream_rate))[1]
 
     def signals(self, facts: TrialFacts, cache: Cache) -> Signals:
         """Read a prepared trial, and run the fitted stages on it."""
         key, store = self.key(facts), self._speech_cache(cache)
         own = _arrays(cache, key, facts)
         talkers = [_read(store, stream, facts) for stream in self._speech_keys(facts)]
-        for_eeg, for_speech = self._fitted_parts(facts)
-        if for_speech.stages:
-            talkers = [self._fitted_parts(facts)[1](*talker) for talker in talkers]
-        parts = [for_eeg(own["samples"], own["valid"]), *talkers]
+        if any(not _is_for_eeg(name) for name in self.learned):
+            talkers = [self._speech_tail(facts)(*talker) for talker in talkers]
+        parts = [self._eeg_tail(facts)(own["samples"], own["valid"]), *talkers]
         count = int(sample_count(facts.duration, self.settings.rate))
         count = min(count, *(len(valid) for _, valid in parts))
         return Signals(
@@ -105,7 +111,7 @@ class Frontend:
     def for_training(self) -> "Frontend":
         """With faulty electrodes rebuilt as the mean of the others, and blinks left in. A trial is
         then the same in every fold, which can share the work on it."""
-        own = {k: v for k, v in self.learned.items() if not k.startswith(f"{Rebuild.stored_as}/")}
+        own = {name: array for name, array in self.learned.items() if not _is_for_eeg(name)}
         return replace(self, learned=own)
 
     def each(self, trials: Sequence[TrialFacts], cache: Cache) -> Lazy[Signals]:
@@ -177,6 +183,10 @@ class Frontend:
 
     def _speech_cache(self, cache: Cache) -> Cache:
         return self._feature.cache() if self._feature.cache else cache
+
+
+def _is_for_eeg(learned: str) -> bool:
+    return learned.startswith(f"{Rebuild.stored_as}/")
 
 
 def _split(chain: Chain) -> tuple[Chain, Chain]:
