@@ -62,12 +62,30 @@ def running_mean(x, seconds, rate):
     return weights @ x / weights.sum(axis=1, keepdims=True)
 
 
+def failing(stage, x, rate):
+    """(time, channel) by the rule for noise. No channel here is flat."""
+    high = signal.butter(1, stage["swing_above"], "highpass", fs=rate)
+    noisy = sudden = False
+    for size in map(np.abs, [np.diff(x, axis=0, prepend=x[:1]), signal.lfilter(*high, x, 0)]):
+        lately = running_mean(size, stage["seconds"], rate)
+        most = stage["noisy"] * np.quantile(lately, stage["quantile"], axis=1, method="lower")
+        noisy |= lately > most[:, None]
+        sudden |= size > stage["at_once"] * most[:, None]
+    return noisy | (sudden & (sudden.mean(axis=1, keepdims=True) <= 1 - stage["quantile"]))
+
+
 def follow(stage, x, frontend):
     """One stage of the front end, from its description alone."""
     rate, kind = frontend["rate"], stage["stage"]
     if kind == "gaps":
         return x - x[0]
-    if kind in ("electrodes", "rebuild"):  # none fails here
+    if kind == "electrodes":
+        frontend["failing"] = failing(stage, x, rate)
+        return x
+    if kind == "rebuild":
+        (precision,), x = np.array(stage["precision"]), x.copy()
+        for row, f in zip(x, frontend["failing"], strict=True):
+            row[f] = -np.linalg.solve(precision[f][:, f], precision[f][:, ~f] @ row[~f])
         return x
     if kind == "blinks":
         (precision,) = next(s["precision"] for s in frontend["eeg"] if s["stage"] == "rebuild")

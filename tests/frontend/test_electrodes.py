@@ -11,7 +11,7 @@ import aadkit
 from aadkit import Decisions, Decoder
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.mending import Rebuild
+from aadkit.frontend.mending import Blinks, Rebuild
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))
@@ -59,16 +59,16 @@ def test_a_fault_costs_little_and_its_electrode_is_named(caplog, model, fault):
     assert (": 4 (" in caplog.text) == (fault not in ("drifting", "lossy"))
 
 
-def test_blinks_that_training_did_not_hold_are_taken_out():
-    trial = trial_of(9)
-    named = replace(trial, channels=["Fp1", "Fp2", "AF3", "F3", "F4", *trial.channels[5:]])
-    blinking = replace(faults.blinking(named), channels=trial.channels)
-    plain = Decoder(config={"frontend": {"noisy": 0}}).fit([trial_of(n) for n in range(4)])
-    kept = [
-        margin(d.evidence(blinking), trial) / margin(d.evidence(trial), trial)
-        for d in (fitted("default"), plain)
-    ]
-    assert kept[0] > max(0.93, kept[1] + 0.05)
+@pytest.mark.parametrize("in_training", [False, True])
+def test_blinks_are_taken_out_unless_the_training_held_their_pattern(in_training):
+    rng, pattern = np.random.default_rng(0), np.r_[1, 1, 0.6, 0.3, 0.3, np.zeros(11)]
+    past, clean = (rng.standard_normal((3000, 21)) @ np.vstack([MIXING, np.eye(16)]) for _ in "ab")
+    blinks = np.outer(40 * np.exp(-0.5 * ((np.arange(3000) % 190 - 95) / 4.5) ** 2), pattern)
+    stage, held = Blinks(64), np.outer(8 * rng.standard_normal(3000), pattern)
+    stage.learned = Rebuild(64, 16).learn([past + in_training * held])
+    added = stage.process(clean + blinks, np.ones(3000, bool))[0] - clean
+    left = np.linalg.norm(added[500:]) / np.linalg.norm(blinks[500:])
+    assert left > 0.9 if in_training else left < 0.3
 
 
 def test_an_electrode_comes_back_and_files_and_streams_agree():

@@ -63,7 +63,7 @@ def test_the_zero_phase_chain_equals_scipy():
 
 def test_a_clip_of_zero_leaves_peaks_as_they_are():
     trial = planted_trial(0)
-    trial.eeg[900, 0] = 500
+    trial.eeg[900, :4] = 500  # too many electrodes to be their fault
     assert process(trial).eeg.max() == 5 and process(trial, clip=0).eeg.max() > 20
 
 
@@ -83,13 +83,14 @@ def test_gammatone_magnitude_equals_scipys_filter(rate):
         assert found[band] == pytest.approx((0.3 * gain) ** 0.6, rel=0.02)
 
 
-@pytest.mark.parametrize("fault", [np.nan, np.inf, 3e5])
-def test_a_fault_is_flagged_and_does_not_reach_later_samples(fault):
+@pytest.mark.parametrize(("fault", "over"), [(np.nan, 8), (np.inf, 8), (3e5, 13)])
+def test_a_fault_is_flagged_and_does_not_reach_later_samples(fault, over):
+    """Leaving a rail is a huge step, after which the filters ring for seconds."""
     trial = planted_trial(0, rate=128)
     eeg = trial.eeg.copy()
-    eeg[5 * 128 : 7 * 128, 2] = fault
+    eeg[5 * 128 : 7 * 128, 2:] = fault
     found, clean = process(replace(trial, eeg=eeg)), process(trial)
     assert not found.valid[6 * 64 : 7 * 64].any()
-    assert found.valid[: 5 * 64].all() and found.valid[8 * 64 :].all()
-    later = [signals.eeg[12 * 64 :].ravel() for signals in (found, clean)]
+    assert found.valid[: 5 * 64].all() and found.valid[over * 64 :].all()
+    later = [signals.eeg[13 * 64 :].ravel() for signals in (found, clean)]
     assert np.corrcoef(later)[0, 1] > 0.95

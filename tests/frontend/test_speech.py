@@ -45,8 +45,8 @@ def test_it_decodes_streams_and_is_saved(name, tmp_path):
     decoder = Decoder.load(tmp_path / "m.aad")
     assert accuracy(decoder, map(audio_trial, range(5, 8))) > 0.8
     trial = audio_trial(9)
-    trial.streams[0][20000:20100] = np.nan
-    assert decoder.decode(trial).valid.tolist().count(False) in (1, 2)
+    trial.streams[0][round(2.1 * trial.stream_rate) : round(2.9 * trial.stream_rate)] = np.nan
+    assert decoder.decode(trial).valid.tolist().count(False) == 1
     assert_streams_as_it_decodes(decoder, trial)
 
 

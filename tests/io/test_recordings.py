@@ -93,8 +93,8 @@ def test_bad_flat_and_missing_samples_do_not_spoil_decoding():
     decoder = aadkit.Decoder("ridge", tracker="window").fit(trials[:3])
     decisions = decoder.decode(trials[3])
     assert "1" not in decoder.channels
-    assert decisions.time[~decisions.valid].tolist() == [5, 6, 7]
-    np.testing.assert_allclose(decisions.probabilities[4:7], 0.5)
+    assert decisions.time[~decisions.valid].tolist() == [6]
+    np.testing.assert_allclose(decisions.probabilities[5], 0.5)
     assert (decisions.decoded[7:] == 1).all()
 
 

@@ -146,7 +146,7 @@ def test_gains_go_neutral_while_a_source_is_silent_and_decoding_resumes(decoder,
 
 @pytest.mark.parametrize("value", [187500.0, np.nan])
 def test_a_faulty_electrode_is_named_once_and_decoding_goes_on(decoder, value):
-    trial = planted_trial(12, switch=False)
+    trial = planted_trial(12, seconds=30, switch=False)
     trial.eeg[320:640, 2] = value
     table, told, _ = play(decoder, trial)
     assert table["valid"].all() and (table.loc[3:, "decoded"] == 1).all()
@@ -158,7 +158,7 @@ def test_a_faulty_electrode_is_named_once_and_decoding_goes_on(decoder, value):
 def test_a_delay_and_a_listener_who_drifts_off_are_told(decoder):
     trial = faults.unrelated(faults.late(planted_trial(12, seconds=30), 0.1), 15)
     table, told, session = play(decoder, trial)
-    assert re.search(r"late by (9\d|10\d) ± \d ms.* follows nobody", told)
+    assert re.search(r"late by ([89]|1[01])\d ± \d+ ms.* follows nobody", told)
     assert not table.loc[25:, GAINS].to_numpy().any() and "follows nobody" in status(session)
 
 

@@ -45,7 +45,7 @@ def test_it_stands_blinks_and_gives_chance_on_unrelated_eeg():
     assert accuracy(decoder, unrelated) == pytest.approx(0.5, abs=0.035)
 
 
-@pytest.mark.parametrize("name", READERS)
+@pytest.mark.parametrize("name", [name for name in READERS if name != "bids"])  # see test_bids.py
 def test_it_decodes_every_miniature(name, tmp_path):
     options = importlib.import_module(f"miniatures.{name.replace('-', '_')}").write(tmp_path)
     study = aadkit.load(tmp_path, **options)

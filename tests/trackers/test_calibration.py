@@ -24,11 +24,12 @@ def accuracy(spec, held_out, evidence):
 @pytest.mark.parametrize(("lag", "reach"), [(0, 0), (2, 2), ("inf", 9)])
 def test_a_lag_gives_the_sum_over_all_paths(lag, reach, monkeypatch):
     """With one d′ and one rate, the states are the dwell stage and the talker."""
-    monkeypatch.setattr(calibrated, "_BLOCK", 2)
+    monkeypatch.setattr("aadkit.trackers.chain._HELD", 0)
+    monkeypatch.setattr("aadkit.trackers.chain._FEWEST", 2)
     monkeypatch.setattr(calibrated.strength, "d_prime_belief", lambda *_: np.eye(20)[0])
     logits = np.random.default_rng(0).standard_normal((5, 3))
-    given = iter(np.repeat(logits[:, :, None, None], 20, axis=2))
-    monkeypatch.setattr(calibrated._Likelihood, "__call__", lambda *_: next(given))
+    given = np.repeat(logits[:, :, None, None], 20, axis=3)
+    monkeypatch.setattr(calibrated.Contrast, "windows", lambda *_: given)
     tracker = make_tracker(f"default:lag={lag},switch_every=8,stages=2")
     found = tracker.track(planted_evidence(0, 5, talkers=3)).probabilities
 

@@ -8,7 +8,7 @@ from aadkit.core.attention import Array
 from aadkit.frontend.filters import RUNNING_MEAN_RULE, Filter, RunningMean, butterworth
 from aadkit.frontend.stage import Chain, Stage
 
-_STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
+STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
 _MEMORY_SECONDS = 1.0
 _SWING_ABOVE = 0.5  # Hz; slower swings do no harm
 _USUAL = 2 / 3  # the quantile that stands for a working electrode, so a third may be noisy
@@ -34,7 +34,7 @@ class Electrodes(Stage):
     def __init__(self, rate: float, bad: Array, noisy: float) -> None:
         super().__init__(rate)
         self._good, self._noisy = ~bad, noisy
-        self._still_after = max(8, round(_STILL_SECONDS * rate))
+        self._still_after = max(8, round(STILL_SECONDS * rate))
         self._high_pass = Filter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
         self._sizes = RunningMean(_MEMORY_SECONDS, rate)
         self._last: Array | None = None

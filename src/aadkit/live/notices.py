@@ -7,6 +7,7 @@ from aadkit.frontend.settings import fold_case
 from aadkit.pipeline.remarks import NOBODY, delay_of
 
 _LISTENING = 0.4  # the probability of following nobody, below which that is over
+_LASTING = 3.0  # seconds of following nobody before that is told
 _RECOVERED = 5.0  # seconds without a fault, so that a loose electrode is not named again and again
 _MOVED = 0.02  # seconds by which the delay changes before it is told again
 
@@ -17,6 +18,7 @@ class Notices:
     def __init__(self, bads: Collection[str]) -> None:
         self._known, self._failed = fold_case(list(bads)), dict[str, float]()
         self._valid, self._delay, self.nobody = True, 0.0, False
+        self._heard = 0.0  # when the EEG last may have followed someone
 
     def on(self, decisions: Decisions, faulty: Collection[str]) -> Iterator[str]:
         """Take the next decisions, at least one, and the electrodes that are ``faulty`` by then."""
@@ -30,7 +32,8 @@ class Notices:
                     "drift to neutral."
                 )
             nobody = decisions.extras["nobody"][n] if "nobody" in decisions.extras else 0
-            if nobody < _LISTENING if self.nobody else nobody > NOBODY:
+            self._heard = self._heard if nobody > NOBODY else float(time)
+            if nobody < _LISTENING if self.nobody else time - self._heard >= _LASTING:
                 self.nobody = not self.nobody
                 yield (
                     f"At {time:g} s the EEG follows nobody, so gains are neutral. Check that the "

@@ -33,7 +33,7 @@ def flat(
 ) -> Trial:
     """Some electrodes hold one ``value``, which may be NaN."""
     eeg, time, _ = _parts(trial)
-    eeg[np.ix_((time >= start) & (time < stop), columns)] = value
+    eeg[np.flatnonzero((time >= start) & (time < stop))[:, None], list(columns)] = value
     return replace(trial, eeg=eeg)
 
 

@@ -10,7 +10,7 @@ from aadkit.trackers import strength
 from aadkit.trackers.hmm import switch_probability
 
 FORGET_SECONDS = 7200.0
-_HELD = 2**21  # numbers in the backward messages that are held at once
+_HELD, _FEWEST = 2**21, 32  # numbers in the backward messages that are held at once; windows
 
 
 class Chain:
@@ -32,7 +32,7 @@ class Chain:
         self._forget = min(0.5, like.hop / FORGET_SECONDS)
         self._weight = strength.fresh_share(like)  # overlapping windows count once together
         self.prior = np.tile(prior / like.talkers / stages, (stages, like.talkers, 1, 1, 1))
-        self._moves, self._block = moves, max(32, _HELD // self.prior.size)
+        self._moves, self._block = moves, max(_FEWEST, _HELD // self.prior.size)
 
     def forward(self, belief: Array, log_likelihood: Array) -> Array:
         """The belief after one more window."""
