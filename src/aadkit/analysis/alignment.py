@@ -98,7 +98,9 @@ def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
         frontend = Frontend(settings, inputs, FEATURES[settings.speech])
         signals = Lazy([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
         found = offsets.find(signals, [trial.info for trial in trials], lags, reach)
-        lines += [f"Later than the listener's other recordings: {offset}." for offset in found]
+        lines += [
+            f"Late (+) or early (-) against the listener's others: {offset}." for offset in found
+        ]
         if alike and (viewer := viewer or Viewer.of(signals, lags, reach)):
             aligned = offsets.corrected(signals, found)
             views[subject] = View.pooled([viewer.view(trial) for trial in aligned])

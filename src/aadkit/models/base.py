@@ -187,8 +187,8 @@ def on_offsets(offsets: Sequence[Offset]) -> str:
     listed = "; ".join(map(str, offsets[:_MOST_NAMED]))
     more = f"; and {len(offsets) - _MOST_NAMED} more" if len(offsets) > _MOST_NAMED else ""
     return (
-        "In these training recordings the EEG is later than in the listener's others, or drifts, "
-        f"and was corrected: {listed}{more}."
+        "In these training recordings the EEG is late (+), early (-) or drifts against the "
+        f"listener's others, and was corrected: {listed}{more}."
     )
 
 

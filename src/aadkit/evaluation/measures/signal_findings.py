@@ -83,7 +83,7 @@ def _delayed(windows: pd.DataFrame) -> Iterator[Finding]:
         f"{s}, trial {t} ({1000 * d.seconds:+.0f} ms)" for (s, t), d in delays.items() if d.clear
     ]
     if named:
-        said = "In these test trials the default decoder found the EEG later than in training"
+        said = "In these test trials the default decoder found the EEG late (+) or early (-)"
         yield Finding(NOTE, "timing", f"{said}, and allowed for it: {_some(named)}.")
 
 
