@@ -46,6 +46,10 @@ _TABLES = (
     "averages",
     "quality",
     "offsets",
+    "condition_listeners",
+    "condition_tests",
+    "electrodes",
+    "electrode_curve",
 )
 
 

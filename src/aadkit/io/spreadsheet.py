@@ -19,6 +19,9 @@ TEXT_COLUMNS = (
     "channel",
     "method",
     "fit",
+    "baseline",
+    "feature",
+    "role",
 )
 
 

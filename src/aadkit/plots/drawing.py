@@ -11,8 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.core.arguments import expect
+from aadkit.core.errors import InputError
 from aadkit.core.storage import atomic
 
 WIDTH = 8.5  # inches
@@ -41,6 +45,36 @@ def styled() -> Iterator[None]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook, though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        with styled():
+            self.savefig(picture, format="png", dpi=110)
+        return picture.getvalue()
+
+
+def grid(
+    ax: Any, size: tuple[float, float], down: int = 1, across: int = 1, **layout: Any
+) -> tuple[Figure, Any]:
+    """A figure, and (down, across) axes in it: a new one of this ``size`` in inches, or that of a
+    user's ``ax``, whose place several panels divide among them."""
+    ratios = {name: layout.pop(name) for name in list(layout) if name.endswith("_ratios")}
+    if ax is None:
+        figure = Picture(size, layout="constrained")
+        return figure, figure.add_gridspec(down, across, **ratios).subplots(squeeze=False, **layout)
+    expect("ax", ax, Axes, "one Matplotlib Axes")
+    owner = ax.get_figure(root=True)
+    if down * across == 1:
+        return owner, np.array([[ax]])
+    if ax.get_subplotspec() is None:
+        raise InputError("This figure has several panels. Give an ax from plt.subplots, or none.")
+    cells = ax.get_subplotspec().subgridspec(down, across, **ratios)
+    ax.remove()
+    return owner, cells.subplots(squeeze=False, **layout)
 
 
 def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:

@@ -21,10 +21,10 @@ from aadkit.plots.drawing import (
     say_left_out,
     wrapped,
 )
+from aadkit.plots.scalp import can_map, topomap
 
 _MOST_PATTERNS = 6
 _MAP_LAGS = (0.05, 0.11, 0.19)  # seconds: about where the three usual peaks lie
-_FEWEST_ELECTRODES = 8
 
 
 def training(results: Results) -> Figure | None:
@@ -91,22 +91,12 @@ def patterns(results: Results) -> Figure | None:
 
 
 def _scalp_maps(axes: list[Any], values: pd.DataFrame, places: Mapping[str, Position]) -> None:
-    import mne
-
-    # Channels that differ in letter case, or are old and new names of one place, share a spot.
-    spots = values.T.groupby(lambda name: str(places[name]) if name in places else None)
-    placed = spots.mean().T
-    if placed.shape[1] < _FEWEST_ELECTRODES:
+    if not can_map(values.columns, places):
         for ax in axes:
             ax.set_axis_off()
         return
-    positions = {str(place): np.array(place) for place in places.values()}
-    montage = mne.channels.make_dig_montage(positions, coord_frame="head")
-    info = mne.create_info(list(placed), 1.0, "eeg").set_montage(montage, verbose="error")
-    most = np.abs(placed.to_numpy()).max()
+    most = np.abs(values.to_numpy()).max()
     for ax, lag in zip(axes, _MAP_LAGS, strict=True):
-        row = placed.iloc[np.abs(placed.index - lag).argmin()]
-        mne.viz.plot_topomap(
-            row.to_numpy(), info, axes=ax, vlim=(-most, most), contours=0, sensors=False, show=False
-        )
+        row = values.iloc[np.abs(values.index - lag).argmin()]
+        topomap(ax, row, places, most)
         ax.set_title(f"{1000 * row.name:.0f} ms")

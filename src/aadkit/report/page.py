@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from aadkit.core.protocols import PROTOCOLS
@@ -14,6 +13,7 @@ from aadkit.plots import gains, insides, quality, scores, timelines
 from aadkit.plots.drawing import save, styled
 from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
+from aadkit.report.templates import render
 
 _FIGURES: dict[str, Callable[[Results], Figure | None]] = {
     "controls": scores.controls,
@@ -71,10 +71,12 @@ def write_report(results: Results) -> None:
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits
     }
-    pages = Environment(
-        loader=PackageLoader("aadkit.report", "."), autoescape=True, undefined=StrictUndefined
-    )
-    html = pages.get_template("page.html").render(
-        run=results.design, tables=tables, pictures=pictures, settings=settings, **_verdict(results)
+    html = render(
+        "page.html",
+        run=results.design,
+        tables=tables,
+        pictures=pictures,
+        settings=settings,
+        **_verdict(results),
     )
     write_text(folder / "report.html", html)

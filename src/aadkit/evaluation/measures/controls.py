@@ -1,13 +1,18 @@
 """Decoding again with the link between EEG and speech broken. What survives is a leak."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage, stats
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.evaluation.design import Design, FitEntry
+from aadkit.evaluation.record import load_controls
+from aadkit.evaluation.results import controls_path
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.windows import mostly_valid, whole_windows
 from aadkit.pipeline.scorer import Scorer
@@ -112,3 +117,19 @@ def judge(accuracy: Array, trials: pd.DataFrame) -> dict[str, float] | None:
         "low": chance - half,
         "high": chance + half,
     }
+
+
+def control_table(folder: Path, design: Design) -> pd.DataFrame:
+    """One row for each fit and control, from the draws that the folds left in ``folder``."""
+    return pd.DataFrame(row for fit in design.fits for row in _controls(folder, design, fit))
+
+
+def _controls(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
+    done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
+    if not (fit.controls and done):
+        return
+    accuracy = np.concatenate([load_controls(controls_path(folder, f.record)) for f in done])
+    trials = pd.DataFrame(design.trials[i].model_dump() for fold in done for i in fold.test)
+    for n, control in enumerate(CONTROLS):
+        if verdict := judge(accuracy[:, n], trials):
+            yield {"fit": fit.name, "control": control, **verdict}

@@ -1,7 +1,7 @@
 """From a run's windows and records to all of its tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.storage import unnest
-from aadkit.evaluation.design import Design, FitEntry, MethodRow
+from aadkit.evaluation.design import Design, MethodRow
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.baselines import baselines
-from aadkit.evaluation.measures.controls import CONTROLS, judge
+from aadkit.evaluation.measures.controls import control_table
 from aadkit.evaluation.measures.findings import findings
 from aadkit.evaluation.measures.statistics import compare, usual_pairs
-from aadkit.evaluation.record import Record, load_controls
-from aadkit.evaluation.results import Results, controls_path, record_path
+from aadkit.evaluation.record import Record
+from aadkit.evaluation.results import Results, record_path
 from aadkit.models.diagnosis import kept_epoch, won
 
 
@@ -32,7 +32,7 @@ def tabulate(
     described = pd.DataFrame(methods)
     windows = summaries.join_windows(frames, [row.method for row in methods])
     listeners = summaries.by_listener(windows, described)
-    controls = pd.DataFrame(row for fit in design.fits for row in _controls(folder, design, fit))
+    controls = control_table(folder, design)
     two_talkers = all(trial.talkers == 2 for trial in design.trials)
     recorded = _from_records(folder, design)
     networks = recorded["training"].reindex(columns=["fit", "training", "switch_rate"])
@@ -60,17 +60,6 @@ def tabulate(
         **recorded,
     }
     return Results(folder, design.as_data(), found)
-
-
-def _controls(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
-    done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
-    if not (fit.controls and done):
-        return
-    accuracy = np.concatenate([load_controls(controls_path(folder, f.record)) for f in done])
-    trials = pd.DataFrame(design.trials[i].model_dump() for fold in done for i in fold.test)
-    for n, control in enumerate(CONTROLS):
-        if verdict := judge(accuracy[:, n], trials):
-            yield {"fit": fit.name, "control": control, **verdict}
 
 
 def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:

@@ -1,0 +1,39 @@
+"""Values on a head, seen from above."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aadkit.core.recording import Position
+
+FEWEST_ELECTRODES = 8  # with a known place, for a map
+
+
+def placed(values: pd.Series, places: Mapping[str, Position]) -> tuple[pd.Series, Any]:
+    """The values, by channel, that have a place, and MNE's ``Info`` for them. Channels that differ
+    in letter case, or are old and new names of one place, share a spot and their mean."""
+    import mne
+
+    spots = values.groupby(lambda name: str(places[name]) if name in places else None).mean()
+    positions = {str(place): np.array(place) for place in places.values()}
+    montage = mne.channels.make_dig_montage(positions, coord_frame="head")
+    info = mne.create_info(list(spots.index), 1.0, "eeg")
+    return spots, info.set_montage(montage, verbose="error")
+
+
+def can_map(channels: Any, places: Mapping[str, Position]) -> bool:
+    """Whether enough of these channels have a place."""
+    return len({places[name] for name in channels if name in places}) >= FEWEST_ELECTRODES
+
+
+def topomap(ax: Any, values: pd.Series, places: Mapping[str, Position], most: float) -> Any:
+    """Draw values by channel, from blue at −``most`` to red. Returns the image for a colour bar."""
+    import mne
+
+    spots, info = placed(values, places)
+    image, _ = mne.viz.plot_topomap(
+        spots.to_numpy(), info, axes=ax, vlim=(-most, most), contours=0, sensors=False, show=False
+    )
+    return image
