@@ -29,6 +29,8 @@ def fit(
         list[float] | None, Option(metavar="S", help="Seconds in a window.  [default: 1]")
     ] = None,
     hop: flags.Hop = None,
+    electrodes: Annotated[list[int] | None, Option(metavar="N", help=flags.ELECTRODES_HELP)] = None,
+    candidates: flags.Candidates = None,
     seed: flags.Seed = None,
     device: flags.Device = None,
     precision: flags.Precision = None,
@@ -49,6 +51,8 @@ def fit(
         published=published or None,
         window=flags.one("--window", window),
         hop=hop,
+        electrodes=flags.one("--electrodes", electrodes),
+        candidates=candidates,
         epochs=epochs,
         seed=seed,
         device=device,

@@ -46,6 +46,11 @@ Epochs = Annotated[int | None, Option(help="Epochs of a network.  [default: 10; 
 Published = Annotated[
     bool, Option("--published", help="Give networks the papers' sizes, front end and training.")
 ]
+ELECTRODES_HELP = "Use only the best N electrodes, chosen on the training trials."
+Candidates = Annotated[
+    str | None,
+    Option(metavar="NAMES", help="Choose among these, as T7,T8,Cz; `ears` is those around them."),
+]
 Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
 Device = Annotated[str | None, Option(help="For networks: cpu, cuda or auto.  [default: cpu]")]

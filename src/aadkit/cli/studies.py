@@ -90,6 +90,13 @@ def evaluate(
         Option(metavar="S", help="Seconds in a window. Repeatable.  [default: 1]"),
     ] = None,
     hop: flags.Hop = None,
+    electrodes: Annotated[
+        list[int] | None, Option(metavar="N", help=f"{flags.ELECTRODES_HELP} Repeatable.")
+    ] = None,
+    candidates: flags.Candidates = None,
+    same_electrodes: Annotated[
+        bool, Option("--same-electrodes", help="Choose one set for all listeners.")
+    ] = False,
     seed: flags.Seed = None,
     device: flags.Device = None,
     precision: flags.Precision = None,
@@ -122,6 +129,9 @@ def evaluate(
         epochs=epochs,
         window=window,
         hop=hop,
+        electrodes=electrodes,
+        candidates=candidates,
+        same_electrodes=same_electrodes or None,
         seed=seed,
         device=device,
         precision=precision,

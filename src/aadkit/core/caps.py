@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
 from aadkit.core.recording import Position
 
 Cap = Mapping[str, Position | None]  # all that was recorded, with any position from the file
@@ -16,6 +19,7 @@ _NUMBERED = (
 _MOST = 0.85  # the share of a numbered cap that must be there, and of the channels that it explains
 _RADIUS = 0.095  # metres
 _BESIDE = 0.065  # metres; about as far as TP7 is from the mastoid
+_AROUND = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
 
 
 def locate(cap: Cap) -> dict[str, Position]:
@@ -50,14 +54,27 @@ def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
     """The electrodes beside the left and the right mastoid, ``among`` these names in lower case;
     none unless both have one."""
     places, found = {n: place for n, place in locate(cap).items() if n.casefold() in among}, []
-    directions = np.reshape(list(places.values()), (-1, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     for side in ("m1", "m2"):
-        mastoid = np.array(_montage(_TEN_FIVE)[side])
-        distances = _RADIUS * np.linalg.norm(directions - mastoid / np.linalg.norm(mastoid), axis=1)
+        distances = _distances(places, side)
         if distances.min(initial=np.inf) < _BESIDE:
             found.append(list(places)[distances.argmin()])
     return tuple(found) if len(found) == 2 else ()
+
+
+def around_ears(cap: Cap) -> list[str]:
+    """The electrodes that lie around either ear."""
+    places = locate(cap)
+    near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _AROUND
+    if not near.any():
+        raise InputError("No electrode is known to lie around the ears. Give their names.")
+    return list(compress(places, near))
+
+
+def _distances(places: Mapping[str, Position], landmark: str) -> Array:
+    """(place,) metres from a point of the 10-5 system, with all put on one sphere."""
+    points = np.array([_montage(_TEN_FIVE)[landmark], *places.values()])
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return np.asarray(_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
 
 
 def _key(name: str) -> str:

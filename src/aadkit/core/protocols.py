@@ -142,11 +142,16 @@ def _listener_sides(
     return [(train, test) for train, test in sides if test]
 
 
-def borrowable(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
+def of_others(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
     """Other listeners' trials, without whatever the protocol keeps apart from the test trials."""
     subject, group = infos[fold.test[0]].subject, PROTOCOLS[protocol].group
-    others = [i for i, info in enumerate(infos) if info.subject != subject]
-    found = apart(infos, [i for i in others if members(infos[i], group)], fold.test, group)
+    pool = [i for i, info in enumerate(infos) if info.subject != subject and members(info, group)]
+    return apart(infos, pool, fold.test, group)
+
+
+def borrowable(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
+    """The other listeners' trials, which a prior cannot do without."""
+    found, group = of_others(infos, fold, protocol), PROTOCOLS[protocol].group
     if not found:
         raise InputError(
             f"There is nothing to borrow for fold {fold.name}: it needs other listeners' trials"

@@ -26,7 +26,8 @@ _FACTS = (
 class Record:
     """A scorer's ``arrays`` (none if it is not data), its training curve, its evidence on trials
     that it did not train on (for fitting trackers), and its evidence on the test trials.
-    ``offsets`` are the training recordings whose timing was corrected."""
+    ``offsets`` are the training recordings whose timing was corrected. ``by_electrodes`` has rows
+    of a number of electrodes, the test windows that are right with it, and all with a label."""
 
     settings: Settings
     inputs: Inputs
@@ -35,6 +36,7 @@ class Record:
     held_out: list[Evidence]
     test: list[Evidence]
     offsets: Sequence[Offset] = ()
+    by_electrodes: Sequence[Sequence[int]] = ()
 
     def save(self, path: Path) -> None:
         """Write one safetensors file, without the megabytes that only adapting a model needs."""
@@ -45,6 +47,7 @@ class Record:
             "inputs": self.inputs.as_data(),
             "curve": self.curve,
             "offsets": self.offsets,
+            "by_electrodes": self.by_electrodes,
         }
         for part, trials in zip(_PARTS, (self.held_out, self.test), strict=True):
             header[part] = [{name: getattr(e, name) for name in _FACTS} for e in trials]
@@ -72,6 +75,7 @@ class Record:
             held_out=held_out,
             test=test,
             offsets=[Offset(*row) for row in header.get("offsets", ())],
+            by_electrodes=header.get("by_electrodes", ()),
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
 from aadkit.core.trial import Trial
 from aadkit.frontend.eeg import eeg_stages
-from aadkit.frontend.electrodes import judge_in
+from aadkit.frontend.electrodes import Electrodes, judge_in
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.mending import Rebuild
 from aadkit.frontend.resample import common_delay
@@ -24,7 +25,11 @@ from aadkit.frontend.stage import Chain, FittedStage, Stage
 @dataclass(frozen=True, eq=False)
 class Frontend:
     """``run`` takes one trial through. For many, ``prepare`` leaves in a cache all that no fold
-    changes, ``fit`` learns the rest inside a fold, and ``signals`` reads the result."""
+    changes, ``fit`` learns the rest inside a fold, and ``signals`` reads the result.
+
+    Where a fold chooses among ``inputs.candidates``, the cache also holds them from before they
+    are judged against each other, so that the chosen ones are treated as if they were alone.
+    """
 
     settings: FrontendSettings
     inputs: Inputs
@@ -34,8 +39,9 @@ class Frontend:
     def run(self, trial: Trial) -> Signals:
         """What a model reads of one trial."""
         facts, memory = TrialFacts.of(trial), Cache.at(None)
-        self.prepare(trial, facts, memory)
-        return self.signals(facts, memory)
+        alone = replace(self, inputs=self.inputs.settled) if self.inputs.candidates else self
+        alone.prepare(trial, facts, memory)
+        return alone.signals(facts, memory)
 
     def prepare(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
         """Run the EEG's chain and each talker's, up to any fitted stage, and keep their output.
@@ -46,9 +52,13 @@ class Frontend:
         with about(trial.info):
             self.check_streams(facts.audio, facts.features)
             chain, _ = _split(self.eeg_chain(trial.channels, trial.bads, *rates))
-            eeg, valid = chain(trial.eeg)
-            rebuilt = judge_in(chain).rebuilt / max(1, len(valid))
-            cache.put(self.key(facts), {"samples": eeg, "valid": valid, "rebuilt": rebuilt})
+            eeg, valid = trial.eeg, np.ones(len(trial.eeg), bool)
+            if self.inputs.candidates:
+                apart, chain = _split(chain, Electrodes)
+                eeg, valid = apart(eeg)
+                bad = np.isin(self.inputs.candidates, trial.bads)
+                cache.put(self._candidates_key(facts), {"samples": eeg, "valid": valid, "bad": bad})
+            cache.put(self.key(facts), _judged(chain, eeg, valid))
             store = self._speech_cache(cache)
             for key, stream in zip(self._speech_keys(facts), trial.streams, strict=True):
                 if not store.has(key):
@@ -59,13 +69,14 @@ class Frontend:
     def is_prepared(self, facts: TrialFacts, cache: Cache) -> bool:
         """Whether ``prepare`` has been run on this trial."""
         store = self._speech_cache(cache)
-        return cache.has(self.key(facts)) and all(map(store.has, self._speech_keys(facts)))
+        keys = [self.key(facts), *([self._candidates_key(facts)] if self.inputs.candidates else [])]
+        return all(map(cache.has, keys)) and all(map(store.has, self._speech_keys(facts)))
 
     def fit(self, trials: Sequence[TrialFacts], cache: Cache) -> "Frontend":
         """The front end with its fitted stages learned from these prepared trials alone."""
         streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
         store, learned = self._speech_cache(cache), Arrays()
-        eeg = (_read(cache, self.key(trial), trial)[0] for trial in trials)
+        eeg = (self._eeg(trial, cache)["samples"] for trial in trials)
         heard = (_read(store, key, streams[key])[0] for key in sorted(streams))
         for chain, inputs in [
             (self._eeg_tail(trials[0]), eeg),
@@ -75,11 +86,21 @@ class Frontend:
                 learned |= nest(stage.stored_as, stage.learn(inputs))
         return replace(self, learned=learned)
 
+    def _eeg(self, facts: TrialFacts, cache: Cache) -> Arrays:
+        """A prepared trial's EEG, up to the fitted stage."""
+        channels, candidates = self.inputs.channels, self.inputs.candidates
+        if candidates in ((), channels):
+            return _arrays(cache, self.key(facts), facts)
+        stored = _arrays(cache, self._candidates_key(facts), facts)
+        bads = list(compress(candidates, stored["bad"]))
+        chain, _ = _split(self.eeg_chain(channels, bads, facts.eeg_rate, facts.stream_rate))
+        chosen = stored["samples"][:, [candidates.index(name) for name in channels]]
+        return _judged(_split(chain, Electrodes)[1], chosen.astype(float), stored["valid"])
+
     def _eeg_tail(self, facts: TrialFacts) -> Chain:
         """Fresh stages for the EEG, from its fitted one on."""
-        return _split(self.eeg_chain(self.inputs.channels, (), facts.eeg_rate, facts.stream_rate))[
-            1
-        ]
+        chain = self.eeg_chain(self.inputs.channels, (), facts.eeg_rate, facts.stream_rate)
+        return _split(chain)[1]
 
     def _speech_tail(self, facts: TrialFacts) -> Chain:
         """Likewise for a talker; most features have none."""
@@ -88,7 +109,7 @@ class Frontend:
     def signals(self, facts: TrialFacts, cache: Cache) -> Signals:
         """Read a prepared trial, and run the fitted stages on it."""
         key, store = self.key(facts), self._speech_cache(cache)
-        own = _arrays(cache, key, facts)
+        own = self._eeg(facts, cache)
         talkers = [_read(store, stream, facts) for stream in self._speech_keys(facts)]
         if any(not _is_for_eeg(name) for name in self.learned):
             talkers = [self._speech_tail(facts)(*talker) for talker in talkers]
@@ -166,8 +187,12 @@ class Frontend:
 
     @cached_property
     def _settings_key(self) -> str:
-        used = self.inputs.model_dump(include={"channels", "reference", "bands"})
+        used = self.inputs.model_dump(include={"channels", "candidates", "reference", "bands"})
         return digest(self.settings.model_dump(), used)
+
+    def _candidates_key(self, facts: TrialFacts) -> str:
+        delay = self.delay(facts.eeg_rate, facts.stream_rate)
+        return digest(facts.key, self.settings.model_dump(), self.inputs.candidates, delay)
 
     def _speech_keys(self, facts: TrialFacts) -> list[str]:
         source = self._source(facts.stream_rate, self.delay(facts.eeg_rate, facts.stream_rate))
@@ -189,11 +214,17 @@ def _is_for_eeg(learned: str) -> bool:
     return learned.startswith(f"{Rebuild.stored_as}/")
 
 
-def _split(chain: Chain) -> tuple[Chain, Chain]:
-    """The stages before any fitted one, and the rest."""
-    fitted = (n for n, stage in enumerate(chain.stages) if isinstance(stage, FittedStage))
-    first = next(fitted, len(chain.stages))
+def _split(chain: Chain, kind: type[Stage] = FittedStage) -> tuple[Chain, Chain]:
+    """The stages before any of this kind, and the rest."""
+    found = (n for n, stage in enumerate(chain.stages) if isinstance(stage, kind))
+    first = next(found, len(chain.stages))
     return Chain(chain.stages[:first]), Chain(chain.stages[first:])
+
+
+def _judged(chain: Chain, eeg: Array, valid: Array) -> Arrays:
+    samples, valid = chain(eeg, valid)
+    rebuilt = judge_in(chain).rebuilt / max(1, len(valid))
+    return {"samples": samples, "valid": valid, "rebuilt": rebuilt}
 
 
 def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Array, Array]:

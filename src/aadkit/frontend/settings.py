@@ -22,6 +22,7 @@ SUBBANDS = {
 }
 NOISY = 4.0  # ``noisy`` in a new fit
 ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
+_EARS = "ears"  # among ``channels``, it stands for the electrodes around them
 _NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
 
 
@@ -55,11 +56,13 @@ class FrontendSettings(Options):
 class Inputs(Options):
     """The recordings that a model was made for, and the settings that follow from them.
 
-    ``recorded`` are the training EEG's columns, of which the model reads ``channels``.
+    ``recorded`` are the training EEG's columns, of which the model reads ``channels``. If those
+    were chosen among ``candidates``, they are in the order of that choice.
     """
 
     channels: tuple[str, ...]
     recorded: tuple[str, ...] = ()
+    candidates: tuple[str, ...] = ()
     reference: tuple[str, ...]
     bands: tuple[tuple[float, float], ...]
     eeg_rate: float
@@ -67,6 +70,21 @@ class Inputs(Options):
     audio: bool
     features: int
     talkers: int
+
+    @property
+    def averaged(self) -> bool:
+        """Whether the reference is the mean of whichever channels are read."""
+        return set(self.reference) == set(self.channels)
+
+    @property
+    def settled(self) -> "Inputs":
+        """For recordings that need have none of the candidates that were not chosen."""
+        return self.model_copy(update={"candidates": ()})
+
+    def narrowed(self, chosen: Sequence[str]) -> "Inputs":
+        """For some of the candidates, which include any named reference."""
+        reference = tuple(chosen) if self.averaged else self.reference
+        return self.model_copy(update={"channels": tuple(chosen), "reference": reference})
 
 
 def describe_streams(audio: bool, features: int) -> str:
@@ -119,14 +137,17 @@ def fold_case(names: Sequence[str]) -> set[str]:
 def _common_channels(trials: Sequence[TrialFacts], settings: FrontendSettings) -> tuple[str, ...]:
     seen = set.union(*(fold_case(trial.channels) for trial in trials))
     common = set.intersection(*(fold_case(trial.channels) for trial in trials))
-    if absent := fold_case(settings.channels) - common:
+    named = fold_case(settings.channels)
+    if _EARS in named - seen:
+        named = named - {_EARS} | fold_case(caps.around_ears(cap_of(trials))) & common
+    if absent := named - common:
         raise InputError(
-            f"frontend.channels names {sorted(absent)}, which some trials lack. "
+            f"frontend.channels (or --candidates) names {sorted(absent)}, which some trials lack. "
             f"All have: {', '.join(sorted(common))}."
         )
     if absent := fold_case(settings.exclude) - seen:
         log.warning("frontend.exclude names %s, which no trial has.", ", ".join(sorted(absent)))
-    wanted = (fold_case(settings.channels) or seen) - fold_case(settings.exclude)
+    wanted = (named or seen) - fold_case(settings.exclude)
     dead = set.intersection(*(fold_case(trial.unusable) for trial in trials))
     if dropped := wanted - (common - dead):
         log.warning("Leaving out absent, bad or flat channels: %s.", ", ".join(sorted(dropped)))

@@ -64,6 +64,8 @@ class Settings(Options):
     device: str = "cpu"
     precision: Literal["float32", "bfloat16"] = "float32"
     holdout: Literal["protocol", "trial", "none"] = "protocol"
+    electrodes: int | None = Field(None, ge=1)
+    same_electrodes: bool = False
     from_first_label: bool = False  # where windows begin; only a recipe sets it
     frontend: FrontendSettings = FrontendSettings()
     training: TrainingSettings = TrainingSettings()

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from aadkit.core.arguments import expect
+from aadkit.core.arguments import as_names, expect
 from aadkit.core.errors import InputError, about, choose
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
@@ -68,6 +68,8 @@ class Config(Options):
     tracker: str | list[str] = "default"
     window: float | list[float] = 1.0
     hop: float = 1.0
+    electrodes: int | list[int] | None = None
+    same_electrodes: bool = False
     epochs: int | None = None
     seed: int = 0
     device: str = "cpu"
@@ -95,16 +97,19 @@ class Config(Options):
     def read(cls, source: ConfigSource, **arguments: Any) -> "Config":
         """Read a TOML file or a mapping, and lay the arguments that are not None over it.
 
-        The argument ``speech`` is short for ``frontend.speech``.
+        The arguments ``speech`` and ``candidates`` are short for ``frontend.speech`` and
+        ``frontend.channels``.
         """
         expect("config", source, str | PathLike | Mapping | None, "a TOML file's path, or a dict")
         if source is None or isinstance(source, Mapping):
             name, values = "Settings", source or {}
         else:
             name, values = str(source), read_toml(Path(source))
-        speech = arguments.pop("speech", None)
-        short = {} if speech is None else {"frontend": {"speech": speech}}
-        config = cls.parse(merge(values, arguments, short), name)
+        speech, candidates = (arguments.pop(short, None) for short in ("speech", "candidates"))
+        frontend = merge({"speech": speech, "channels": _names(candidates)})
+        config = cls.parse(merge(values, arguments, {"frontend": frontend or None}), name)
+        if candidates is not None and not config.electrodes:
+            raise InputError("Candidates are for choosing among. Say how many, as --electrodes 4.")
         with about(name):
             choose("protocol", config.protocol, PROTOCOLS)
             for model in config.models:
@@ -128,6 +133,12 @@ class Config(Options):
         if len(values) != 1:
             raise InputError(f"A decoder has one {name}, and the settings give {len(values)}.")
         return values[0]
+
+    def choosing(self, electrodes: int | None) -> "Config":
+        """With one of its numbers of electrodes, and the same speech feature."""
+        twin = self.model_copy(update={"electrodes": electrodes})
+        vars(twin)["_feature"] = self._feature
+        return twin
 
     def setup(self, model: Choice, objective: str | None, window: float) -> Setup:
         """One fit of a model: its defaults, under this config, under its own options."""
@@ -163,7 +174,8 @@ class Config(Options):
     ) -> Setup:
         family, source = model.family, f"Model {model.label.partition(':')[0]}"
         parsed = family.options.parse({**defaults.get("options", {}), **options}, source)
-        own = self.model_dump(include={"hop", "seed", "holdout"})
+        own = self.model_dump(include={"hop", "seed", "holdout", "same_electrodes"})
+        own["electrodes"] = self.one("electrodes")
         if family.takes_objective:
             own |= self.model_dump(include={"device", "precision"})
             own["training"] = merge(self.training, {"epochs": self.epochs})
@@ -189,12 +201,23 @@ def _check(settings: Settings) -> None:
             f"A window of {settings.window:g} s has under 4 samples at "
             f"{settings.frontend.rate:g} Hz. Give a longer one, in seconds."
         )
+    if settings.same_electrodes and not settings.electrodes:
+        raise InputError("One set for all listeners needs its size. Give it, as --electrodes 8.")
     training = settings.training
     if settings.objective == "crf" and training.warmup_epochs >= training.epochs:
         raise InputError(
             f"A warm-up of {training.warmup_epochs} epochs leaves none of the {training.epochs} "
             "for the CRF loss. Lower training.warmup, or raise the epochs."
         )
+
+
+def _names(given: Any) -> list[str] | None:
+    """Channels from a list, or from text with commas or else spaces between them."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        given = given.split(",") if "," in given else given.split()
+    return [name.strip() for name in as_names("candidates", given) if name.strip()]
 
 
 def listed(value: Any) -> list[Any]:

@@ -35,6 +35,7 @@ class Decoder:
         tracker: a name such as ``"hmm"`` or ``"ema:alpha=0.9"``, or a ``Tracker``.
         speech: a feature's name such as ``"mel"``, a function, or a subclass of ``Stage``.
         window, hop: the length of a window and the step between two, in seconds.
+        electrodes: use only this many, the best of all or of the ``candidates``, which are names.
         published: give a network its paper's sizes, front end and training.
         epochs, seed, device, precision: for training networks.
         config: further settings, as a TOML file or a mapping; see docs/settings.md.
@@ -51,6 +52,8 @@ class Decoder:
         speech: Any = None,
         window: float | None = None,
         hop: float | None = None,
+        electrodes: int | None = None,
+        candidates: Sequence[str] | None = None,
         published: bool | None = None,
         epochs: int | None = None,
         seed: int | None = None,
@@ -64,6 +67,8 @@ class Decoder:
             speech=speech,
             window=window,
             hop=hop,
+            electrodes=electrodes,
+            candidates=candidates,
             published=published,
             epochs=epochs,
             seed=seed,
@@ -211,7 +216,7 @@ class Decoder:
 
     @property
     def channels(self) -> tuple[str, ...]:
-        """The EEG channels that it reads, by name."""
+        """The EEG channels that it reads, by name. Chosen ones come in the order of choice."""
         return self.inputs.channels
 
     @property
@@ -239,19 +244,20 @@ class Decoder:
         return latency.budget(self.parts.scorer, self.parts.tracker)
 
     def describe(self) -> str:
-        """What it is and what it was fitted on, in two sentences."""
+        """What it is and what it was fitted on, in a few sentences."""
         scorer, inputs = self.parts.scorer, self.inputs
         settings = scorer.settings
         traits: list[str] = [settings.objective]
         traits += [settings.training.scheme] if scorer.setup.model.family.takes_objective else []
         traits += [] if scorer.model.reads_speech else ["EEG alone"]
+        chosen = f" Chosen among {len(inputs.candidates)}: {', '.join(inputs.channels)}."
         return (
             f"Model {settings.options.get('estimator', settings.model)} ({', '.join(traits)}) with "
             "tracker "
             f"{tracker_name(self.parts.tracker)}; a window of {settings.window:g} s every "
             f"{settings.hop:g} s. Fitted on {len(inputs.channels)} EEG channels at "
             f"{inputs.eeg_rate:g} Hz, and {describe_streams(inputs.audio, inputs.features)} at "
-            f"{inputs.stream_rate:g} Hz."
+            f"{inputs.stream_rate:g} Hz.{chosen if inputs.candidates else ''}"
         )
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -105,7 +105,7 @@ def fit_scorer(
         shape=shape_of(setup.settings, frontend),
         trials=frontend.for_training.each(facts, cache),
         inner=inner,
-        cache=work_cache(setup, cache),
+        cache=work_cache(setup, cache) if _shares_work(setup, frontend) else Cache(),
         key=digest(
             list(map(frontend.key, facts)),
             splits,
@@ -117,6 +117,12 @@ def fit_scorer(
     )
     fit = setup.model.family.fit(task)
     return Scorer(setup, frontend, fit.model), fit
+
+
+def _shares_work(setup: Setup, frontend: Frontend) -> bool:
+    """What a quick fit works out for one fold's own electrodes would only fill the disk."""
+    own = frontend.inputs.candidates not in ((), frontend.inputs.channels)
+    return setup.model.family.takes_objective or not own
 
 
 def work_cache(setup: Setup, cache: Cache) -> Cache:

@@ -12,12 +12,13 @@ from aadkit.core.protocols import Fold
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, on_echoes
-from aadkit.frontend.settings import Inputs, resolve_inputs
+from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import Choice, choose_model
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Config, Setup
+from aadkit.pipeline.electrodes import choose_electrodes, inputs_for
 from aadkit.pipeline.fitting import check_trainable, fit_scorer, inner_folds, prepare, survey
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict, judge
@@ -62,14 +63,12 @@ class Request:
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
-        frontend = setup.frontend(
-            _inherited(prior.inputs, facts[0])
-            if prior
-            else resolve_inputs(facts, settings.frontend)
-        )
+        inputs = _inherited(prior.inputs, facts[0]) if prior else inputs_for(setup, facts)
+        frontend = setup.frontend(inputs)
         for sentence in on_echoes(facts, frontend.inputs.channels):
             log.warning("%s", sentence)
         prepare(frontend, study.entries, facts, cache)
+        frontend = choose_electrodes(setup, frontend, [facts], cache)
         inner = _inner_folds(settings, facts, self.config.protocol)
         scorer, fit = fit_scorer(setup, frontend, facts, inner=inner, cache=cache, prior=prior)
         tracker = fit_tracker(self.tracker, fit.held_out, settings.seed)
@@ -93,6 +92,11 @@ class Request:
             raise InputError(
                 f"The prior is a {theirs.model.label} model, not {self.model.label}. Name no model."
             )
+        if self.config.one("electrodes") not in (None, count := len(prior.inputs.channels)):
+            raise InputError(
+                f"The prior brings its own {count} electrodes, so none can be chosen. Fit the "
+                "prior with that number of electrodes, and leave it out here."
+            )
         own = self.config.setup(theirs.model, objective or theirs.settings.objective, window)
         kept = {"options": theirs.settings.options, "frontend": theirs.settings.frontend}
         return replace(theirs, settings=own.settings.model_copy(update=kept))
@@ -111,7 +115,7 @@ def _warn_of(setup: Setup, fit: Fit, tracker: Tracker) -> None:
 def _inherited(prior: Inputs, own: TrialFacts) -> Inputs:
     """The prior's channels, reference and bands, for recordings like the listener's own."""
     recorded = {"eeg_rate": own.eeg_rate, "stream_rate": own.stream_rate, "recorded": own.channels}
-    return prior.model_copy(update={**recorded, "talkers": len(own.stream_keys)})
+    return prior.settled.model_copy(update={**recorded, "talkers": len(own.stream_keys)})
 
 
 def _inner_folds(settings: Settings, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:

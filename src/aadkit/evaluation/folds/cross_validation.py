@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aadkit.core.errors import InputError, about, raise_all
 from aadkit.core.progress import log
-from aadkit.core.protocols import PROTOCOLS, Fold, borrowable, split
+from aadkit.core.protocols import PROTOCOLS, Fold, borrowable, of_others, split
 from aadkit.core.study import Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
@@ -21,7 +21,7 @@ from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out, usable_shares
-from aadkit.frontend.settings import resolve_inputs
+from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import check_trainable, inner_folds, prepare, survey
 from aadkit.trackers.selection import fit_tracker
 
@@ -41,7 +41,7 @@ def run_study(
     """Fit every fold that has no record in ``folder`` yet, track, and tabulate."""
     check_plan(experiments)
     splits = [folds_of(study, experiment) for experiment in experiments]
-    if any(experiment.borrow for experiment in experiments):
+    if any(experiment.borrow or experiment.has_peers for experiment in experiments):
         study = study.with_others()
     facts = survey(study)
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
@@ -69,16 +69,17 @@ def _fold_fits(
         setup, protocol = experiment.setup, experiment.protocol
         for fold in folds:
             lent = borrowable(infos, fold, protocol) if experiment.borrow else ()
-            train, test, borrowed = (
-                tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent)
-            )
+            alike = of_others(infos, fold, protocol) if experiment.has_peers else ()
+            sides = [tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent, alike)]
+            train, test, *_ = sides
             _check_held_out(experiment, fold, train)
-            subject = None if PROTOCOLS[protocol].new_listener or lent else test[0].info.subject
-            kind = (setup.settings.frontend, setup.feature, subject)
+            across = PROTOCOLS[protocol].new_listener or lent or alike
+            subject = None if across else test[0].info.subject
+            kind = (setup.settings.frontend, setup.settings.electrodes, setup.feature, subject)
             if kind not in frontends:
                 pool = [trial for trial in facts if subject in (None, trial.info.subject)]
-                frontends[kind] = setup.frontend(resolve_inputs(pool, setup.settings.frontend))
-            fits.append(FoldFit(experiment, fold.name, frontends[kind], train, test, borrowed))
+                frontends[kind] = setup.frontend(inputs_for(setup, pool))
+            fits.append(FoldFit(experiment, fold.name, frontends[kind], *sides))
     return fits
 
 
@@ -105,7 +106,7 @@ def _compute_features(
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     needs: dict[tuple[Frontend, str], dict[str, TrialFacts]] = {}
     for fit in fits:
-        for trial in fit.train + fit.test + fit.borrowed:
+        for trial in fit.train + fit.test + fit.borrowed + fit.peers:
             needs.setdefault((fit.frontend, trial.info.subject), {})[trial.key] = trial
     calls = []
     for (frontend, _), trials in needs.items():

@@ -8,17 +8,20 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from aadkit.core.errors import InputError
+from aadkit.core.evidence import Evidence
 from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.version import __version__
 from aadkit.evaluation.folds.plan import Experiment, Method
 from aadkit.evaluation.folds.workers import Outcome, attempt
 from aadkit.evaluation.measures.controls import CONTROLS, DRAWS, draw_controls
+from aadkit.evaluation.measures.metrics import single_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
 from aadkit.evaluation.record import Record, save_controls
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.models.base import Unsavable
+from aadkit.models.base import Fit, Unsavable
+from aadkit.pipeline.electrodes import choose_electrodes, fewest, narrowed
 from aadkit.pipeline.fitting import fit_scorer, inner_folds, work_cache
 from aadkit.pipeline.scorer import Scorer
 
@@ -28,7 +31,8 @@ _LINEAR_WINDOWS = 120
 
 @dataclass(frozen=True, eq=False)
 class FoldFit:
-    """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior."""
+    """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior, and
+    ``peers`` those that the electrodes must suit too."""
 
     experiment: Experiment
     fold: str
@@ -36,6 +40,7 @@ class FoldFit:
     train: tuple[TrialFacts, ...]
     test: tuple[TrialFacts, ...]
     borrowed: tuple[TrialFacts, ...]
+    peers: tuple[TrialFacts, ...]
 
     @cached_property
     def key(self) -> str:
@@ -43,7 +48,7 @@ class FoldFit:
         experiment = self.experiment
         sides = [
             [(self.frontend.key(t), t.info.stimulus, t.info.speakers) for t in side]
-            for side in (self.train, self.test, self.borrowed)
+            for side in (self.train, self.test, self.borrowed, self.peers)
         ]
         code = uuid.uuid4().hex if experiment.setup.model.own else __version__
         return digest(sides, experiment.settings.as_data(), experiment.protocol, code)
@@ -96,15 +101,10 @@ def _record(folder: Path, fit: FoldFit) -> Record:
 
 
 def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
-    experiment = fit.experiment
-    scorer, fitted = fit_scorer(
-        experiment.setup,
-        fit.frontend,
-        fit.train,
-        inner=inner_folds(experiment.settings, fit.train, experiment.protocol),
-        cache=cache,
-        prior=_population(fit, cache),
-    )
+    listeners = dict.fromkeys(trial.info.subject for trial in fit.peers)
+    groups = [fit.train, *([t for t in fit.peers if t.info.subject == s] for s in listeners)]
+    chosen = choose_electrodes(fit.experiment.setup, fit.frontend, groups, cache)
+    scorer, fitted, test = _fit_and_test(fit, chosen, cache)
     arrays: Arrays = {}
     with suppress(Unsavable):  # the evidence is all that the results need
         arrays = scorer.arrays()
@@ -115,8 +115,37 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
         curve=fitted.curve,
         held_out=fitted.held_out,
         offsets=fitted.offsets,
-        test=[scorer.evidence(signals) for signals in scorer.frontend.each(fit.test, cache)],
+        test=test,
+        by_electrodes=_by_electrodes(fit, chosen, test, cache) if chosen.inputs.candidates else (),
     )
+
+
+def _fit_and_test(
+    fit: FoldFit, frontend: Frontend, cache: Cache
+) -> tuple[Scorer, Fit, list[Evidence]]:
+    experiment = fit.experiment
+    scorer, fitted = fit_scorer(
+        experiment.setup,
+        frontend,
+        fit.train,
+        inner=inner_folds(experiment.settings, fit.train, experiment.protocol),
+        cache=cache,
+        prior=_population(fit, frontend, cache),
+    )
+    return scorer, fitted, [scorer.evidence(s) for s in scorer.frontend.each(fit.test, cache)]
+
+
+def _by_electrodes(
+    fit: FoldFit, chosen: Frontend, test: Sequence[Evidence], cache: Cache
+) -> list[tuple[int, int, int]]:
+    """A model that is quick to fit is also tried on the first 2, 4, 8 … and on all."""
+    channels, tried = chosen.inputs.channels, {len(chosen.inputs.channels): test}
+    if not fit.experiment.setup.model.family.takes_objective:
+        counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
+        for frontend in [*(narrowed(chosen, channels[:n]) for n in counts), fit.frontend]:
+            if (count := len(frontend.inputs.channels)) not in tried:
+                tried[count] = _fit_and_test(fit, frontend, cache)[2]
+    return [(count, *single_windows(own)) for count, own in sorted(tried.items())]
 
 
 def _control_budget(fit: FoldFit, record: Record) -> int:
@@ -128,16 +157,16 @@ def _control_budget(fit: FoldFit, record: Record) -> int:
     return max(2, round(_CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
 
 
-def _population(fit: FoldFit, cache: Cache) -> Scorer | None:
+def _population(fit: FoldFit, frontend: Frontend, cache: Cache) -> Scorer | None:
     """The prior from other listeners. Folds that borrow the same trials share it."""
     if not fit.borrowed:
         return None
     setup = fit.experiment.setup
     setup = replace(setup, settings=setup.settings.model_copy(update={"holdout": "none"}))
     kept = work_cache(setup, cache)
-    key = digest("population", list(map(fit.frontend.key, fit.borrowed)), setup.settings.as_data())
+    key = digest("population", list(map(frontend.key, fit.borrowed)), setup.settings.as_data())
     if found := kept.get(key):
-        return Scorer.restore(setup, fit.frontend.inputs, found[0])
-    scorer, _ = fit_scorer(setup, fit.frontend, fit.borrowed, inner=(), cache=cache)
+        return Scorer.restore(setup, frontend.inputs, found[0])
+    scorer, _ = fit_scorer(setup, frontend, fit.borrowed, inner=(), cache=cache)
     kept.put(key, scorer.arrays())
     return scorer

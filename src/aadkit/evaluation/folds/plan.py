@@ -49,6 +49,11 @@ class Experiment:
         """The model as it was named."""
         return self.setup.model.label
 
+    @property
+    def has_peers(self) -> bool:
+        """Whether other listeners have a say in a fold's electrodes, and are not trained on."""
+        return self.settings.same_electrodes and not PROTOCOLS[self.protocol].new_listener
+
     def entry(self, folds: Sequence[FoldEntry] = ()) -> FitEntry:
         """How run.json describes it."""
         ahead = self.setup.lookahead
@@ -76,10 +81,11 @@ def make_methods(fit: str, trackers: Sequence[Any], config: Config) -> tuple[Met
 
 
 def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Experiment]:
-    """Cross models, objectives, windows and trackers. Objectives apply to networks alone."""
+    """Cross models, objectives, windows, numbers of electrodes and trackers. Objectives apply to
+    networks alone."""
     models = listed(config.model if models is None else models)
     trackers = listed(config.tracker if trackers is None else trackers)
-    windows = list(dict.fromkeys(listed(config.window)))
+    windows, counts = (list(dict.fromkeys(listed(v))) for v in (config.window, config.electrodes))
     if choose("protocol", config.protocol, PROTOCOLS).new_listener and config.borrow:
         raise InputError(
             f"Protocol {config.protocol} already trains on the other listeners. Leave out borrow, "
@@ -94,11 +100,12 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
             log.warning("%s takes no prior, and runs without borrowing.", model.label)
         exempt = any_objective and not model.family.takes_objective
         objectives = [None] if exempt else dict.fromkeys(listed(config.objective))
-        for objective, window in product(objectives, windows):
-            setup = config.setup(model, objective, window)
+        for objective, window, count in product(objectives, windows, counts):
+            setup = config.choosing(count).setup(model, objective, window)
             words = [model.label, "borrowed"] if borrow else [model.label]
             words += [setup.settings.objective] if setup.settings.objective != CLOSED_FORM else []
             words += [f"{window:g} s"] if len(windows) > 1 else []
+            words += [f"{count} electrodes"] if len(counts) > 1 else []
             name = " ".join(words)
             experiment = Experiment(
                 name=name,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.evidence import Evidence
 
 TOLERANCE = 5.0  # seconds within which a predicted switch matches a true one
 _BINS = 10
@@ -77,6 +78,12 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
         "switch_f1": ratio(2 * total["matched"], switches and switches + total["predicted"]),
         "detection_latency": ratio(total["latency"], total["matched"]),
     }
+
+
+def single_windows(trials: Sequence[Evidence]) -> tuple[int, int]:
+    """In how many windows the attended talker has the highest score, and how many have a label."""
+    right = sum(np.count_nonzero(e.scores.argmax(axis=1) == e.attended) for e in trials)
+    return int(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
 
 
 def reliability(probabilities: Array, attended: Array) -> Array:

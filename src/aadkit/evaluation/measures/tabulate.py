@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.storage import unnest
-from aadkit.evaluation.design import Design, MethodRow
+from aadkit.evaluation.design import Design, FitEntry, MethodRow
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.controls import control_table
@@ -63,8 +63,9 @@ def tabulate(
 
 
 def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
-    """Training curves and their outcome, each linear model's pattern, and corrected timing."""
-    curves, outcomes, patterns, offsets = [], [], [], []
+    """Training curves and their outcome, each linear model's pattern, corrected timing, and the
+    electrodes that were chosen."""
+    curves, outcomes, patterns, offsets, chosen, tried = [], [], [], [], [], []
     for fit in design.fits:
         own = []
         for fold in fit.folds:
@@ -76,6 +77,9 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
                 offsets += [
                     {"fit": fit.name, "fold": fold.name, **o._asdict()} for o in record.offsets
                 ]
+                if record.inputs.candidates:
+                    chosen += _chosen(fit, fold.name, record)
+                    tried.append(_tried(fit, record))
         if own:
             mean = pd.concat(own).groupby("lag").mean().reset_index()
             patterns.append(mean.melt("lag", var_name="channel").assign(fit=fit.name))
@@ -87,7 +91,32 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
         "training": training,
         "offsets": pd.DataFrame(offsets),
         "patterns": pd.concat(patterns or [pd.DataFrame()]),
+        "electrodes": pd.DataFrame(chosen),
+        "electrode_curve": _electrode_curve(tried),
     }
+
+
+def _chosen(fit: FitEntry, fold: str, record: Record) -> list[dict[str, Any]]:
+    subject = record.test[0].subject
+    return [
+        {"method": method, "fold": fold, "rank": rank, "channel": channel, "subject": subject}
+        for method in fit.trackers
+        for rank, channel in enumerate(record.inputs.channels, 1)
+    ]
+
+
+def _tried(fit: FitEntry, record: Record) -> pd.DataFrame:
+    """Fits that differ only in their number of electrodes lie on one curve."""
+    counts = pd.DataFrame(list(record.by_electrodes), columns=["electrodes", "right", "all"])
+    name = fit.name.replace(f" {fit.settings.electrodes} electrodes", "")
+    return counts.assign(fit=name, subject=record.test[0].subject)
+
+
+def _electrode_curve(tried: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    if not tried:
+        return pd.DataFrame()
+    totals = pd.concat(tried).groupby(["fit", "subject", "electrodes"], sort=False).sum()
+    return (totals["right"] / totals["all"]).rename("accuracy").reset_index()
 
 
 def _outcome(record: Record) -> dict[str, Any]:

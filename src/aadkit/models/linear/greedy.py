@@ -1,0 +1,156 @@
+"""Choosing electrodes one at a time, each for what it adds to those before it.
+
+An electrode that sees only noise can add the most, by cancelling that noise in the others. So each
+is judged by what is left of it once the chosen ones have predicted all that they can.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.storage import Arrays, Cache
+from aadkit.frontend.signals import Signals
+from aadkit.models.base import NothingToLearn, Shape
+from aadkit.models.linear import whitening
+from aadkit.models.linear.model import check_size, lag_count
+from aadkit.models.linear.moments import (
+    Covariances,
+    Lags,
+    add,
+    covariances,
+    span_moments,
+    trial_moments,
+)
+
+_RESPONSE_SECONDS, _SPEECH_SECONDS, _RHYTHM_SECONDS = 0.3, 0.05, 0.07
+_SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.1
+_COMPONENTS = 4
+_COMMON = 1e4  # times an electrode's variance: so much that only differences are of any use
+
+
+@dataclass(frozen=True)
+class _Left:
+    """What the chosen electrodes leave unexplained of each. An electrode is a block of columns:
+    its lags and bands.
+
+    Attributes:
+        whole: (electrode, block, electrode, block) the covariance of all.
+        own: (electrode, block, block) each one's remaining covariance.
+        cross: (electrode, block, target) that with the targets, which are white.
+        basis: (electrode, block, chosen × block) that with the chosen ones, made white in turn.
+        common: the variance of a signal that all share, and which a reference takes out.
+    """
+
+    whole: Array
+    own: Array
+    cross: Array
+    basis: Array
+    common: float = 0.0
+
+    @classmethod
+    def of(cls, eeg: Array, cross: Array, electrodes: int) -> "_Left":
+        """From covariances whose columns run block by block, which are changed in place."""
+        size = len(eeg) // electrodes
+        eeg /= (scale := eeg.diagonal().mean() or 1.0)
+        eeg[np.diag_indices_from(eeg)] += _SHRINKAGE
+        whole = eeg.reshape(size, electrodes, size, electrodes).transpose(1, 0, 3, 2)
+        cross = cross.reshape(size, electrodes, -1).swapaxes(0, 1) / np.sqrt(scale)
+        return cls(whole, np.einsum("cicj->cij", whole), cross, np.zeros((electrodes, size, 0)))
+
+    def referenced(self) -> "_Left":
+        """As if the mean of the chosen ones were taken off."""
+        return replace(self, own=self.own + _COMMON * np.eye(self.own.shape[1]), common=_COMMON)
+
+    def given(self, n: int) -> "_Left":
+        """Once electrode ``n`` is chosen too: a step of a Cholesky factorisation."""
+        identity = np.eye(self.own.shape[1])
+        white = np.linalg.inv(np.linalg.cholesky(self.own[n]))
+        shared = self.whole[:, :, n] + self.common * identity - self.basis @ self.basis[n].T
+        shared = shared @ white.T
+        own = self.own - shared @ shared.swapaxes(1, 2)
+        own[n] = identity  # nothing is left of it, and it is not looked at again
+        cross = self.cross - shared @ (white @ self.cross[n])
+        return replace(self, own=own, cross=cross, basis=np.dstack([self.basis, shared]))
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The (electrode,) ``gain`` of adding each, given what is left in some sets of covariances."""
+
+    parts: Sequence[_Left]
+    gain: Callable[[Sequence[_Left]], Array]
+
+    def after(self, step: Callable[[_Left], _Left]) -> "Criterion":
+        """With a step taken in each set."""
+        return replace(self, parts=[step(part) for part in self.parts])
+
+
+def tracking(trials: Iterable[Signals], shape: Shape, cache: Cache) -> Criterion:
+    """The share of the attended speech's variance that lagged EEG explains."""
+    lags = Lags(lag_count(_RESPONSE_SECONDS, shape.rate), lag_count(_SPEECH_SECONDS, shape.rate))
+    check_size(max(lags.eeg * shape.columns, lags.speech * shape.features))
+    moments = _pooled(trial_moments(signals, lags, cache) for signals in trials)
+    if moments is None:
+        raise NothingToLearn
+    cross = moments.cross @ whitening.whitener(moments.speech, _SPEECH_SHRINKAGE)[0]
+    strongest = np.linalg.svd(cross, full_matrices=False)[2][:_COMPONENTS]
+    return Criterion([_Left.of(moments.eeg, cross @ strongest.T, shape.channels)], _explained)
+
+
+def _explained(parts: Sequence[_Left]) -> Array:
+    (left,) = parts
+    return np.asarray((left.cross * np.linalg.solve(left.own, left.cross)).sum(axis=(1, 2)))
+
+
+def contrast(trials: Iterable[Signals], shape: Shape, cache: Cache) -> Criterion:
+    """How far the covariances of the EEG lie apart while each talker is attended (Bhattacharyya's
+    distance). A few lags tell its rhythms apart."""
+    lags = Lags(lag_count(_RHYTHM_SECONDS, shape.rate), 1)
+    check_size(lags.eeg * shape.columns)
+    sums: dict[int, Arrays] = {}
+    for signals in trials:
+        labels, nothing = signals.labels, np.zeros((len(signals.eeg), 1), np.float32)
+        for k in set(labels.tolist()) - {UNKNOWN}:
+            own = span_moments(signals.eeg, nothing, signals.valid & (labels == k), lags)
+            sums[k] = add([sums[k], own]) if k in sums else own
+    classes = [moments.eeg for own in sums.values() if (moments := _pooled([own]))]
+    if not classes:
+        raise NothingToLearn
+    none = np.zeros((len(classes[0]), 1))
+    sets = [np.mean(classes, axis=0), *classes]
+    return Criterion([_Left.of(eeg, none, shape.channels) for eeg in sets], _apart)
+
+
+def _apart(parts: Sequence[_Left]) -> Array:
+    together, *each = (np.linalg.slogdet(part.own)[1] for part in parts)
+    return np.asarray(together - np.mean(each, axis=0))
+
+
+def _pooled(parts: Iterable[Arrays]) -> Covariances | None:
+    sums = add(parts)
+    return covariances(sums) if sums["rows"] else None
+
+
+def search(
+    criteria: Sequence[Criterion], count: int, *, first: Sequence[int], averaged: bool, sound: Array
+) -> list[int]:
+    """The indices of ``count`` electrodes that do best on the sum of the criteria, in order.
+
+    Args:
+        first: those that must be among them.
+        averaged: whether they will be referenced to their own mean.
+        sound: (electrode,) false for any to take only when no other is left.
+    """
+    chosen: list[int] = []
+    while len(chosen) < count:
+        gains = np.sum([criterion.gain(criterion.parts) for criterion in criteria], axis=0)
+        free = (n for n in np.lexsort([-gains, ~sound]).tolist() if n not in chosen)
+        best = first[len(chosen)] if len(chosen) < len(first) else next(free)
+        if averaged and not chosen:  # one electrode has no difference, so it is judged as it came
+            criteria = [criterion.after(_Left.referenced) for criterion in criteria]
+        criteria = [criterion.after(partial(_Left.given, n=best)) for criterion in criteria]
+        chosen.append(best)
+    return chosen

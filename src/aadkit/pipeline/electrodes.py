@@ -1,0 +1,81 @@
+"""Choosing a fit's electrodes, from its training trials alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
+from aadkit.core.storage import Arrays, Cache, digest
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import Inputs, resolve_inputs
+from aadkit.frontend.signals import Signals
+from aadkit.models.linear import greedy
+from aadkit.pipeline.config import Setup
+from aadkit.pipeline.scorer import shape_of
+
+_MOST_REBUILT = 0.1  # of a listener's time
+
+
+def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
+    """What suits all these trials. If electrodes are to be chosen, its channels are candidates."""
+    inputs, count = resolve_inputs(trials, setup.settings.frontend), setup.settings.electrodes
+    if count is None:
+        return inputs
+    if count > len(inputs.channels):
+        raise InputError(
+            f"electrodes is {count}, and there are only {len(inputs.channels)} to choose from: "
+            f"{' '.join(inputs.channels)}. Ask for fewer, or name more candidates."
+        )
+    if inputs.averaged and count == 1:  # its own mean would erase it
+        inputs = inputs.model_copy(update={"reference": ()})
+    if count < fewest(inputs):
+        raise InputError(
+            f"electrodes is {count}, and the reference takes {len(inputs.reference)} of them. Ask "
+            "for more, or change frontend.reference."
+        )
+    return inputs.model_copy(update={"candidates": inputs.channels})
+
+
+def fewest(inputs: Inputs) -> int:
+    """The least number of electrodes that gives a signal under this reference."""
+    return 2 if inputs.averaged else len(inputs.reference) + 1
+
+
+def choose_electrodes(
+    setup: Setup, frontend: Frontend, groups: Sequence[Sequence[TrialFacts]], cache: Cache
+) -> Frontend:
+    """The front end for the electrodes that best serve a model for each group of prepared trials.
+    It is the one given if the settings ask for no choice."""
+    inputs, count = frontend.inputs, setup.settings.electrodes
+    if not (count and inputs.candidates):
+        return frontend
+    plain = frontend.fit(groups[0], cache).for_training
+    shape = shape_of(setup.settings, plain)
+    criterion = greedy.tracking if shape.features else greedy.contrast
+
+    def search() -> Arrays:
+        rebuilt: list[list[Array]] = [[] for _ in groups]
+
+        def read(n: int) -> Iterator[Signals]:
+            for signals in plain.each(groups[n], cache):
+                rebuilt[n].append(signals.rebuilt)
+                yield signals
+
+        criteria = [criterion(read(n), shape, cache) for n in range(len(groups))]
+        # One that is rebuilt as the mean of the others would pass for an ideal reference.
+        sound = np.max([np.mean(own, axis=0) for own in rebuilt], axis=0) <= _MOST_REBUILT
+        first = [] if inputs.averaged else list(map(inputs.channels.index, inputs.reference))
+        order = greedy.search(criteria, count, first=first, averaged=inputs.averaged, sound=sound)
+        return {"order": np.array(order)}
+
+    trials = sorted(sorted(map(frontend.key, group)) for group in groups)
+    key = digest("electrodes", trials, count, criterion.__name__, *plain.learned.values())
+    return narrowed(frontend, [inputs.channels[n] for n in cache.memo(key, search)["order"]])
+
+
+def narrowed(frontend: Frontend, channels: Sequence[str]) -> Frontend:
+    """The front end for some of its candidates."""
+    return replace(frontend, inputs=frontend.inputs.narrowed(channels))
