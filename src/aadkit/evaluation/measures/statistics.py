@@ -24,10 +24,11 @@ def interval(values: Array) -> tuple[float, float]:
 
 
 def paired(differences: Array) -> dict[str, float]:
-    """The mean, its interval, Cohen's dz and the two-sided Wilcoxon signed-rank p."""
+    """The mean of differences in accuracy, its interval as far as such a difference can go,
+    Cohen's dz and the two-sided Wilcoxon signed-rank p."""
     # Accuracies are ratios of counts: without rounding, float error would break true ties.
     differences = np.round(differences, 12)
-    low, high = interval(differences)
+    low, high = np.clip(interval(differences), -1, 1).tolist()
     spread = differences.std(ddof=1)
     return {
         "listeners": len(differences),

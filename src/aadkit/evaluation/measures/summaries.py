@@ -1,14 +1,17 @@
 """From the table of windows to scores for each listener and each method."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
+from aadkit.core.protocols import PROTOCOLS
+from aadkit.evaluation.design import TrialEntry
 from aadkit.evaluation.measures import metrics
+from aadkit.evaluation.measures.significance import LEVEL, against_chance
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.trackers.base import Tracker, decide
 
@@ -53,6 +56,24 @@ def by_listener(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def with_chance(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """``by_listener``, with each row's test against chance."""
+    protocols = dict(zip(methods["method"], methods["protocol"], strict=True))
+    tests = pd.DataFrame(
+        against_chance(_trials(rows), mutual=not PROTOCOLS[protocols[method]].new_listener)
+        for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True)
+    )
+    return by_listener(windows, methods).join(tests)
+
+
+def _trials(windows: pd.DataFrame) -> Iterator[tuple[Array, Array, int]]:
+    """Each trial's decisions, labels and number of talkers."""
+    decoded, attended = windows["decoded"].to_numpy() - 1, labels(windows)
+    talkers = windows.filter(regex=r"^p_\d+$").count(axis=1).to_numpy()
+    for rows in windows.groupby("trial", sort=False, observed=True).indices.values():
+        yield decoded[rows], attended[rows], talkers[rows[0]]
+
+
 def by_fold(windows: pd.DataFrame) -> pd.Series:
     """Accuracy, by method, listener and fold."""
     known = windows.dropna(subset="attended")
@@ -61,9 +82,12 @@ def by_fold(windows: pd.DataFrame) -> pd.Series:
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """One row for each method: the mean over listeners, and the 95 % interval of accuracy."""
-    groups = listeners.drop(columns="subject").groupby("method", sort=False)
-    means = groups.mean().assign(listeners=groups["accuracy"].count()).reset_index()
+    """One row for each method: the mean of ``with_chance`` over listeners, the 95 % interval of
+    accuracy, and the number of listeners who are above chance."""
+    groups = listeners.drop(columns=["subject", "chance", "p"]).groupby("method", sort=False)
+    above = (listeners["p"] <= LEVEL).groupby(listeners["method"]).sum()
+    counts = {"listeners": groups["accuracy"].count(), "significant_listeners": above}
+    means = groups.mean().assign(**counts).reset_index()
     bounds = [interval(values.to_numpy()) for _, values in groups["accuracy"]]
     means[["accuracy_low", "accuracy_high"]] = bounds
     rest = methods.drop(columns=IDENTITY[1:])
@@ -88,28 +112,21 @@ def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataF
     )
 
 
-def join_windows(frames: Sequence[pd.DataFrame], methods: Sequence[str]) -> pd.DataFrame:
-    """One table, in the order of the methods, with the fixed columns first."""
+def join_windows(
+    frames: Sequence[pd.DataFrame], methods: Sequence[str], trials: Sequence[TrialEntry]
+) -> pd.DataFrame:
+    """One table, in the order of the methods, with the fixed columns first and each trial's
+    condition."""
     order = {name: place for place, name in enumerate(methods)}
     filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
     table = pd.concat(filled, ignore_index=True)
+    conditions = {(trial.subject, trial.trial): trial.condition for trial in trials}
+    table["condition"] = [
+        conditions[key] for key in zip(table["subject"], table["trial"], strict=True)
+    ]
     chances = list(table.filter(regex=r"^p_\d+$"))
     first = ["subject", "trial", "time", "decoded", *chances, *IDENTITY, "fold", "attended"]
     return table[first + [column for column in table if column not in first]]
-
-
-def by_condition(
-    windows: pd.DataFrame, methods: pd.DataFrame, trials: pd.DataFrame
-) -> pd.DataFrame:
-    """The summary again for each condition, where there are several."""
-    conditions = trials.set_index(["subject", "trial"])["condition"]
-    if conditions.nunique() < 2:
-        return pd.DataFrame()
-    named = windows.join(conditions, on=["subject", "trial"])
-    return pd.concat(
-        summarise(by_listener(rows, methods), methods).assign(condition=condition)
-        for condition, rows in named.groupby("condition")
-    )
 
 
 def reliability(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:

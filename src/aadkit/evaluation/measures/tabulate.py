@@ -12,6 +12,7 @@ from aadkit.core.storage import unnest
 from aadkit.evaluation.design import Design, FitEntry, MethodRow
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.baselines import baselines
+from aadkit.evaluation.measures.conditions import condition_tables
 from aadkit.evaluation.measures.controls import control_table
 from aadkit.evaluation.measures.findings import findings
 from aadkit.evaluation.measures.statistics import compare, usual_pairs
@@ -30,8 +31,8 @@ def tabulate(
 ) -> Results:
     """``frames`` are pieces of the table of windows."""
     described = pd.DataFrame(methods)
-    windows = summaries.join_windows(frames, [row.method for row in methods])
-    listeners = summaries.by_listener(windows, described)
+    windows = summaries.join_windows(frames, [row.method for row in methods], design.trials)
+    listeners = summaries.with_chance(windows, described)
     controls = control_table(folder, design)
     two_talkers = all(trial.talkers == 2 for trial in design.trials)
     recorded = _from_records(folder, design)
@@ -44,9 +45,7 @@ def tabulate(
         "windows": windows,
         "comparisons": compare(listeners, usual_pairs(described)),
         "mesd": summaries.mesd_by_listener(listeners, described) if two_talkers else pd.DataFrame(),
-        "conditions": summaries.by_condition(
-            windows, described, pd.DataFrame(map(dict, design.trials))
-        ),
+        **condition_tables(windows, described),
         "calibration": summaries.reliability(windows, described),
         "tradeoff": tradeoff,
         "controls": controls,

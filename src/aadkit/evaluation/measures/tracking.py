@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.evidence import Evidence
 from aadkit.evaluation.design import Design, MethodRow
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.summaries import IDENTITY, decided
@@ -30,7 +31,7 @@ def track_fold(tracker: Tracker, method: MethodRow, fold: str, record: Record) -
     """Fit a tracker on a record's held-out evidence, and decide its test trials."""
     fitted = fit_tracker(tracker, record.held_out, record.settings.seed)
     columns = {name: getattr(method, name) for name in (*IDENTITY, "lookahead")}
-    windows = pd.concat(decided(fitted, evidence) for evidence in record.test)
+    windows = pd.concat(decided(fitted, e).assign(**_scores(e)) for e in record.test)
     sweep = []
     if any(len(set(e.attended.tolist()) - {UNKNOWN}) > 1 for e in record.test + record.held_out):
         sweep = [
@@ -46,6 +47,10 @@ def track_fold(tracker: Tracker, method: MethodRow, fold: str, record: Record) -
         remarks=broken_promises(fitted, record.test[0]),
         advice=advice(fitted, record.held_out),
     )
+
+
+def _scores(evidence: Evidence) -> dict[str, Array]:
+    return {f"score_{k}": column for k, column in enumerate(evidence.scores.T, 1)}
 
 
 def with_remarks(design: Design, tracked: Sequence[Tracked]) -> Design:

@@ -1,0 +1,50 @@
+"""Whether one listener is decoded better than chance.
+
+Neighbouring windows share a tracker's memory, and all of a trial's may share a lean to one talker,
+so a binomial test rejects far too often. This null keeps each trial's decisions as they are, and
+moves them as a whole: round in time, and round the talkers.
+"""
+
+import math
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN, Array
+
+LEVEL = 0.05
+# Two trials that each train the other's model are right or wrong together. That doubles the
+# variance of summed scores, and taking their signs keeps 2/π of the excess.
+_MUTUAL = math.sqrt(1 + 2 / math.pi)
+
+
+def moved(decoded: Array, attended: Array, talkers: int) -> Array:
+    """(shift, turn) how many windows of a trial are right, once its decisions are shifted round by
+    so many windows and so many talkers. Both are (window,) indices."""
+    said, truth = (np.fft.fft2(x[:, None] == np.arange(talkers)) for x in (decoded, attended))
+    return np.asarray(np.fft.ifft2(said * truth.conj()).real.round(), dtype=int)
+
+
+def against_chance(trials: Iterable[tuple[Array, Array, int]], mutual: bool) -> dict[str, float]:
+    """``chance``, the accuracy ``chance_high`` that a listener must pass, and the one-sided ``p``.
+
+    Args:
+        trials: each one's arguments for ``moved``.
+        mutual: whether the listener's trials trained each other's models.
+    """
+    counts, windows = [], 0
+    for decoded, attended, talkers in trials:
+        counts.append(moved(decoded, attended, talkers))
+        windows += int(np.count_nonzero(attended != UNKNOWN))
+    if not windows:
+        return dict.fromkeys(("chance", "chance_high", "p"), math.nan)
+    null = reduce(np.convolve, (np.bincount(own.ravel()) / own.size for own in counts))
+    mean, right = sum(own.mean() for own in counts), sum(own[0, 0] for own in counts)
+    outcomes = mean + (np.arange(len(null)) - mean) * (_MUTUAL if mutual else 1)
+    at_least = np.cumsum(null[::-1])[::-1]
+    return {
+        "chance": mean / windows,
+        "chance_high": min(1.0, outcomes[at_least > LEVEL][-1] / windows),
+        "p": min(1.0, null[outcomes > right - 1e-6].sum()),
+    }
