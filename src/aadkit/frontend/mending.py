@@ -86,7 +86,9 @@ class Blinks(FittedStage):
         distance = np.sqrt(np.maximum(_dots(samples @ precision, samples), 0))
         usual = self._usual(distance, valid)
         centred = samples - samples.mean(axis=1, keepdims=True)
-        sign = np.sign(np.take_along_axis(centred, np.abs(centred).argmax(axis=1)[:, None], 1))
+        # Two channels lie equally far from their mean, and rounding must not choose between them.
+        sizes = np.abs(centred) * (1 - 1e-9 * np.arange(samples.shape[1]))
+        sign = np.sign(np.take_along_axis(centred, sizes.argmax(axis=1)[:, None], 1))
         pattern = self._pattern(samples * sign * distance * (distance > _OUTLIER * usual), valid)
         weights = pattern @ precision
         half = (_EXCESS * usual**2 / samples.shape[1]) ** 2
@@ -98,7 +100,7 @@ class Blinks(FittedStage):
             "stage": "blinks",
             "rule": "With P the rebuilding's precision, a sample x has the distance d = "
             "sqrt(x P x), whose running mean is u. The pattern a is the running mean of x d, "
-            "signed as x's largest entry less their mean, where d > outlier u, and of 0 "
+            "signed as x's first largest entry less their mean, where d > outlier u, and of 0 "
             "elsewhere. Subtract a (a P x) / (a P a + (excess u^2 / channels)^2). "
             f"{RUNNING_MEAN_RULE}",
             "seconds": _MEMORY_SECONDS,
