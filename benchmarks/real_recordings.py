@@ -9,10 +9,12 @@ The variable JOBS sets how many folds run at once; 2 by default.
 import os
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import aadkit
 from aadkit.evaluation.measures import statistics, summaries
@@ -77,6 +79,48 @@ def segments(data: Path, out: Path) -> None:
                 *[((f, "window"), ("ridge", "window")) for f in ("default", "default borrowed")],
             )
     show("Single windows, unseen audio", pd.DataFrame(rows).T)
+
+
+def electrodes(data: Path, out: Path) -> None:
+    study = aadkit.load(data / "dtu/segments.csv")
+    loao = {"protocol": "loao", "tracker": "window", "controls": False}
+    ways = {
+        "a fixed eight": {"frontend": {"channels": MONTAGES[8].split()}},
+        "eight for each listener": {"electrodes": 8},
+        "one eight for all": {"electrodes": 8, "same_electrodes": True},
+        "eight around the ears": {"electrodes": 8, "candidates": "ears"},
+    }
+    found = {name: run(study, out / name, **loao, **way).iloc[:, 0] for name, way in ways.items()}
+    accuracy = pd.DataFrame(found)
+    groups = {"All nine": accuracy, "The four unseen": accuracy.drop(DEVELOPMENT)}
+    show("Electrodes", pd.DataFrame({name: rows.apply(spread) for name, rows in groups.items()}))
+    curve = aadkit.Results.load(out / "eight for each listener").table("electrode_curve")
+    show("By their number", curve.groupby("electrodes")["accuracy"].apply(spread).to_frame().T)
+
+
+def nulls(data: Path, out: Path) -> None:
+    """How often the tests reject once labels and conditions are drawn by lot."""
+    trials, listeners, conditions = list(aadkit.load(data / "dtu/segments.csv")), [], []
+    settings = {"model": "ridge", "tracker": ["window", "hmm:calibrate=true"], "protocol": "loao"}
+    settings |= {"controls": False, "frontend": {"channels": MONTAGES[8].split()}}
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        drawn = [
+            replace(t, attended=int(rng.integers(2)), condition=rng.choice(list("abc")).item())
+            for t in trials
+        ]
+        results = aadkit.evaluate(drawn, out / f"nulls/{seed}", **settings)
+        known = results.table("windows").groupby(["method", "subject"]).size().rename("windows")
+        listeners.append(results.table("listeners").join(known, on=["method", "subject"]))
+        conditions.append(results.table("condition_tests"))
+    each, pairs = (pd.concat(rows).set_index("method") for rows in (listeners, conditions))
+    right = (each["accuracy"] * each["windows"]).round()
+    binomial = pd.Series(stats.binom.sf(right - 1, each["windows"], 0.5), each.index)
+    tests = {"a listener": each["p"], "the same, binomial": binomial, "conditions": pairs["p"]}
+    rejected = {
+        f"{k} (n = {len(p) // 2})": (p <= 0.05).groupby("method").mean() for k, p in tests.items()
+    }
+    show("Percent rejected at 5 %", (100 * pd.DataFrame(rejected)).round(1))
 
 
 def minutes(data: Path, out: Path) -> None:
@@ -162,7 +206,10 @@ def windows(data: Path, out: Path) -> None:
     grid("Window lengths", run(aadkit.load(data / "dtu/trials.csv"), out / "windows", **settings))
 
 
-PARTS = {f.__name__: f for f in (segments, minutes, score_tables, models, networks, windows)}
+PARTS = {
+    part.__name__: part
+    for part in (segments, electrodes, nulls, minutes, score_tables, models, networks, windows)
+}
 
 if __name__ == "__main__":
     for part in sys.argv[3:] or PARTS:

@@ -61,6 +61,23 @@ class Graph(NamedTuple):
     parameters: int
 
 
+class Lagged(NamedTuple):
+    """(lag, column, component) values, whose lags count up from the ``first``, in samples."""
+
+    values: Array
+    first: int = 0
+
+
+class Insides(NamedTuple):
+    """What a linear model can show: its filters for the EEG and for the speech, and how the EEG
+    covaries with the first speech feature. A component at one time weighs the EEG that is a lag
+    later, and the speech that is a lag earlier."""
+
+    filters: Lagged
+    speech_filters: Lagged
+    pattern: Lagged
+
+
 def later(samples: Array, delay: int) -> Array:
     """The same number of rows, ``delay`` rows later, after zeros."""
     return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
@@ -128,6 +145,16 @@ class FittedModel:
             for delay in range(-reach, reach + 1)
         )
         return np.stack([self.compare(*pair, ends, samples) for pair in sides], axis=1)
+
+    @property
+    def insides(self) -> Insides | None:
+        """Its weights, if they can be read by channel and lag."""
+        return None
+
+    def reconstruct(self, eeg: Array, speech: Array) -> Array | None:
+        """(time, feature) attended speech as the next ``context`` samples of EEG give it, if the
+        model can. ``speech`` only tells what speech is like."""
+        return None
 
     def adapter(self, rate: float) -> "Adapter":
         """Begin to learn without labels, from signals at this rate."""

@@ -4,18 +4,22 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
 
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.delays import Delay
-from aadkit.core.errors import InputError, about
+from aadkit.core.display import card, draw
+from aadkit.core.errors import InputError, about, choose
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.progress import log
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.settings import Inputs, describe_streams
+from aadkit.frontend.signals import Signals
 from aadkit.models.selection import choose_model
-from aadkit.pipeline import latency, remarks
+from aadkit.pipeline import insides, latency, remarks
 from aadkit.pipeline.config import Config, ConfigSource, Setup
 from aadkit.pipeline.model_file import ModelFile, write_model
 from aadkit.pipeline.request import Parts, Request
@@ -23,6 +27,10 @@ from aadkit.pipeline.streaming import Learning, Stream, obstacles
 from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import make_tracker, tracker_name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Decoder:
@@ -110,12 +118,21 @@ class Decoder:
 
     def evidence(self, trial: Trial) -> Evidence:
         """The model's score for each talker in each window, before tracking."""
-        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
-        scorer = self.parts.scorer
-        signals = scorer.frontend.run(trial)
-        _say(trial, remarks.on_electrodes(self.channels, signals.rebuilt))
+        signals = self._signals(trial)
         with about(trial.info):
-            return scorer.evidence(signals)
+            return self.parts.scorer.evidence(signals)
+
+    def reconstruct(self, trial: Trial, feature: int = 0) -> pd.DataFrame:
+        """The attended speech as a linear model or a regressor reads it from the EEG, by ``time``:
+        ``reconstructed``, in a scale of its own, and ``talker_1`` … as the front end gives them.
+        The first ``feature`` of sound is its envelope."""
+        return insides.reconstruction(self.parts.scorer, self._signals(trial), feature)
+
+    def _signals(self, trial: Trial) -> Signals:
+        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
+        signals = self.parts.scorer.frontend.run(trial)
+        _say(trial, remarks.on_electrodes(self.channels, signals.rebuilt))
+        return signals
 
     def decode(self, trial: Trial) -> Decisions:
         """The probability of each talker in each window. Labels in the trial are not used."""
@@ -220,6 +237,29 @@ class Decoder:
         return self.inputs.channels
 
     @property
+    def filters(self) -> pd.DataFrame:
+        """A linear model's weights: rows by ``component`` and ``lag`` in seconds, and a column for
+        each channel. They also cancel noise, so read ``patterns`` for where a response lies."""
+        return insides.filters(self.parts.scorer)
+
+    @property
+    def speech_filters(self) -> pd.DataFrame:
+        """Those of the speech's side, with a column for each feature. Lags reach back."""
+        return insides.speech_filters(self.parts.scorer)
+
+    @property
+    def patterns(self) -> pd.DataFrame:
+        """How a linear model's training EEG covaried with the attended envelope: rows by ``lag``
+        in seconds after the sound, and a column for each channel."""
+        return insides.patterns(self.parts.scorer)
+
+    def plot(self, name: str = "patterns", ax: "Axes | None" = None) -> "Figure":
+        """Draw the ``patterns``, or the first component of the ``filters``."""
+        tables = {"patterns": lambda: self.patterns, "filters": lambda: self.filters.loc[0]}
+        table, cap = choose("figure", name, tables)(), self.inputs.recorded or self.channels
+        return draw("decoder:lags", table, f"{name.capitalize()[:-1]} (a.u.)", cap, ax)
+
+    @property
     def hop(self) -> float:
         """Seconds from one decision to the next."""
         return self._current()[0].settings.hop
@@ -289,6 +329,10 @@ class Decoder:
     def __repr__(self) -> str:
         (setup, tracker), state = self._current(), "fitted" if self._parts else "not fitted"
         return f"<Decoder {setup.model.label} + {tracker_name(tracker)}, {state}>"
+
+    def _repr_html_(self) -> str:
+        facts = {"About": self.describe(), "Held out": self.verdict} if self._parts else {}
+        return card(repr(self)[1:-1], {name: fact for name, fact in facts.items() if fact})
 
 
 def _say(trial: Trial, sentences: Iterable[str]) -> None:

@@ -114,6 +114,9 @@ class ForwardModel(LinearModel):
         seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
         return divide(match, np.sqrt(self._speech_power(heard, samples) * seen[:, None]))
 
+    def estimates(self, response: Array) -> Array:
+        return np.asarray(response * self.weights)
+
     def _speech_power(self, heard: Array, samples: int) -> Array:
         return np.asarray(self.norm.own * heard + self.norm.floor * samples)
 

@@ -10,7 +10,17 @@ from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.storage import Arrays
 from aadkit.frontend.filters import divide
-from aadkit.models.base import Fit, FittedModel, Graph, NothingToLearn, Shape, Task, later
+from aadkit.models.base import (
+    Fit,
+    FittedModel,
+    Graph,
+    Insides,
+    Lagged,
+    NothingToLearn,
+    Shape,
+    Task,
+    later,
+)
 from aadkit.models.linear import graph as onnx_graph
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, delayed, trial_moments
 from aadkit.models.settings import Settings
@@ -23,6 +33,30 @@ class Correlating(FittedModel):
     """A model that works on EEG and speech apart, in ``components``, and then compares them."""
 
     separable = True
+
+    @property
+    def speech_delay(self) -> int:
+        """The newest EEG answers to older sound, so the speech is delayed to match."""
+        return self.context
+
+    def reconstruct(self, eeg: Array, speech: Array) -> Array:
+        """Each component is the EEG's estimate of a filtered speech. Regressing the speech on
+        those, over all talkers, undoes the filters: each lag gives one estimate."""
+        response, sound = self.components(eeg, speech)
+        known, count = sound.reshape(-1, sound.shape[-1]), len(eeg)
+        estimated = np.pad(self.estimates(response), ((0, self.context), (0, 0)))
+        lags, undo = range(self.speech_delay, self.context + 1), np.linalg.pinv(known)
+        return np.asarray(
+            sum(
+                estimated[lag : lag + count] @ (undo @ later(speech, lag).reshape(len(known), -1))
+                for lag in lags
+            )
+            / len(lags)
+        )
+
+    def estimates(self, response: Array) -> Array:
+        """The speech's components as the EEG's predict them, up to one scale."""
+        return response
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
         scores = [
@@ -72,8 +106,15 @@ class LinearModel(Correlating):
 
     @property
     def speech_delay(self) -> int:
-        """The newest EEG answers to older sound, so the speech is delayed to match."""
         return len(self.eeg_filters) - 1
+
+    @property
+    def insides(self) -> Insides:
+        return Insides(
+            Lagged(self.eeg_filters, self.speech_delay - len(self.eeg_filters) + 1),
+            Lagged(self.speech_filters),
+            Lagged(self.pattern[:, :, None]),
+        )
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
         """(time, component) and (time, talker, component), each from samples up to that time."""

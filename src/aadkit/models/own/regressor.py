@@ -47,7 +47,7 @@ class Reconstruction(linear.Correlating):
         padded = np.pad(eeg, ((self.context, 0), (0, 0)))
         starts = np.array_split(np.arange(len(eeg)), len(eeg) // _AT_ONCE + 1)
         parts = [_predict(self.regressor, _rows(padded, some, self.lags)) for some in starts]
-        return np.concatenate(parts), later(speech, self.context)
+        return np.concatenate(parts), later(speech, self.speech_delay)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         return np.asarray(linear.correlations(response, sound, ends, samples).mean(axis=2))

@@ -1,0 +1,72 @@
+"""What a fitted model has learned, as tables with named channels and lags in seconds."""
+
+import numpy as np
+import pandas as pd
+
+from aadkit.core.arguments import expect
+from aadkit.core.errors import InputError
+from aadkit.frontend.signals import Signals
+from aadkit.models.base import Insides, Lagged
+from aadkit.pipeline.scorer import Scorer
+
+
+def filters(scorer: Scorer) -> pd.DataFrame:
+    """Rows by component and lag, and a column for each channel."""
+    return _table(scorer, _insides(scorer).filters, _channels(scorer))
+
+
+def speech_filters(scorer: Scorer) -> pd.DataFrame:
+    """Rows by component and lag, and a column for each speech feature."""
+    features = pd.RangeIndex(scorer.frontend.features, name="feature")
+    return _table(scorer, _insides(scorer).speech_filters, features)
+
+
+def patterns(scorer: Scorer) -> pd.DataFrame:
+    """Rows by lag, and a column for each channel."""
+    return _table(scorer, _insides(scorer).pattern, _channels(scorer)).droplevel("component")
+
+
+def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFrame:
+    """One feature as the EEG gives it, beside each talker's. It is NaN where the EEG is lacking."""
+    expect("feature", feature, int | np.integer, "an index from 0")
+    if (speech := scorer.model.reconstruct(signals.eeg, signals.speech)) is None:
+        raise _has_none(scorer, "reconstruction of speech")
+    if not 0 <= feature < speech.shape[1]:
+        raise InputError(f"feature is {feature}. Give an index from 0 to {speech.shape[1] - 1}.")
+    # A sample is read from the EEG that follows it.
+    ahead = pd.Series(signals.valid[::-1]).rolling(scorer.model.context + 1).min()[::-1] == 1
+    talkers = {f"talker_{k}": own for k, own in enumerate(signals.speech[:, :, feature].T, 1)}
+    return pd.DataFrame(
+        {"reconstructed": np.where(ahead, speech[:, feature], np.nan), **talkers},
+        pd.Index(np.arange(len(speech)) / signals.rate, name="time"),
+    )
+
+
+def _insides(scorer: Scorer) -> Insides:
+    if (found := scorer.model.insides) is None:
+        raise _has_none(scorer, "filters or patterns over lags")
+    return found
+
+
+def _has_none(scorer: Scorer, what: str) -> InputError:
+    return InputError(
+        f"Model {scorer.setup.model.label} has no {what}. Fit default, ridge, cca or a linear "
+        "regressor."
+    )
+
+
+def _channels(scorer: Scorer) -> pd.Index:
+    inputs = scorer.inputs
+    if len(inputs.bands) == 1:
+        return pd.Index(inputs.channels, name="channel")
+    bands = [f"{low:g}-{high:g} Hz" for low, high in inputs.bands]
+    return pd.MultiIndex.from_product([bands, inputs.channels], names=["band", "channel"])
+
+
+def _table(scorer: Scorer, lagged: Lagged, columns: pd.Index) -> pd.DataFrame:
+    lags, _, components = lagged.values.shape
+    seconds = (lagged.first + np.arange(lags)) / scorer.settings.frontend.rate
+    rows = pd.MultiIndex.from_product([range(components), seconds], names=["component", "lag"])
+    return pd.DataFrame(
+        np.moveaxis(lagged.values, 2, 0).reshape(len(rows), -1), rows, columns, float
+    )
