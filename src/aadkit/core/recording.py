@@ -15,6 +15,7 @@ from aadkit.core.channels import TRIGGER, not_eeg
 from aadkit.core.errors import InputError
 
 Position = tuple[float, float, float]  # metres to the right, the front and the top
+MICROVOLTS = "µV"
 _SEAM = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
 
 
@@ -58,7 +59,7 @@ class Recording:
 
     Attributes:
         types: the file's word for each channel's type, if it has any.
-        steps: the microvolts in one count of the amplifier, by channel.
+        steps: the microvolts in one count of the amplifier, by channel, if the file has a unit.
         holes: how many samples are missing before each of these stored ones.
         events, seams: timed by counting stored samples, unless they are ``stamped`` with times
             on the axis.

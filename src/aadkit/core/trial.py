@@ -16,7 +16,7 @@ from aadkit.core.channels import numbers, pick_channels
 from aadkit.core.errors import InputError, about
 from aadkit.core.lengths import check_lengths
 from aadkit.core.raw import from_epochs, from_raw
-from aadkit.core.recording import Position, Recording
+from aadkit.core.recording import MICROVOLTS, Position, Recording
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
@@ -52,6 +52,7 @@ class Trial:
         audio: whether the streams are waveforms. By default, one column at 4 kHz or more is.
         positions: where electrodes lie, by name: metres to the right, the front and the top.
         left_out: the recording's other channels, each with what it is, to tell the user.
+        unit: the EEG's, if it is known. It labels figures, and changes no number.
     """
 
     eeg: Array
@@ -70,12 +71,13 @@ class Trial:
     condition: str = ""
     positions: Mapping[str, Position] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
+    unit: str = ""
 
     def __post_init__(self) -> None:
         def put(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
-        for name in ("subject", "trial", "stimulus", "speakers", "condition"):
+        for name in ("subject", "trial", "stimulus", "speakers", "condition", "unit"):
             put(name, str(getattr(self, name)))
         with about(self.info):
             put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
@@ -281,6 +283,7 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
         "bads": [name for name in names if name in recording.bads],
         "positions": {n: recording.positions[n] for n in names if n in recording.positions},
         "left_out": others,
+        "unit": MICROVOLTS if recording.steps else "",
     }
 
 

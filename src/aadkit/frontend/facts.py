@@ -41,6 +41,7 @@ class TrialFacts:
     features: int
     positions: Mapping[str, Position] = field(default_factory=dict, hash=False)
     left_out: Mapping[str, str] = field(default_factory=dict, hash=False)
+    unit: str = ""
     unusable: tuple[str, ...] = ()
     usable: tuple[float, ...] = ()
     lost: float = 0.0
@@ -71,6 +72,7 @@ class TrialFacts:
             features=trial.streams[0].shape[1],
             positions=trial.positions,
             left_out=trial.left_out,
+            unit=trial.unit,
         )
 
 
