@@ -27,6 +27,7 @@ def _figures_only_where_they_are_looked_at(request, monkeypatch):
     """Drawing takes most of a small study's time."""
     if not request.node.get_closest_marker("figures"):
         monkeypatch.setattr("aadkit.report.page._FIGURES", {})
+        monkeypatch.setattr("aadkit.report.responses.FIGURES", ())
 
 
 @pytest.fixture(scope="module")

@@ -12,4 +12,5 @@ from .pipeline.decoder import Decoder as Decoder
 from .pipeline.streaming import Stream as Stream
 from .simulation.simulator import simulate as simulate
 from .trackers.base import Tracker as Tracker
+from .workflows.responses import responses as responses
 from .workflows.study import evaluate as evaluate

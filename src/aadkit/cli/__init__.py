@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from aadkit.cli import data, decoding, download, export, live, studies
+from aadkit.cli import data, decoding, download, export, live, responses, studies
 from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError
 from aadkit.core.shortage import shortage
@@ -25,6 +25,7 @@ for command in (
     studies.evaluate,
     studies.reproduce,
     studies.report,
+    responses.responses,
     decoding.fit,
     decoding.decode,
     decoding.track,

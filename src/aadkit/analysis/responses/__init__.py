@@ -1,0 +1,1 @@
+"""Temporal response functions to attended and ignored speech. ``study.py`` has the whole job."""

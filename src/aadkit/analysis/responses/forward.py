@@ -1,0 +1,188 @@
+"""Ridge regression from lagged speech to each channel, from sums over trials.
+
+The regressors run lag by lag, and within a lag by role and feature. Unlike a decoder's moments,
+these take a sample only if all that its lags reach is known. Zeros in place of the rest would
+bend the response at every edge and gap.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import linalg
+
+from aadkit.analysis.responses.listeners import ROLES, Runs, by_role, centred, spans
+from aadkit.core.attention import Array
+from aadkit.frontend.filters import divide
+from aadkit.frontend.settings import NOISY
+from aadkit.frontend.signals import Signals
+
+RIDGES = np.logspace(-6, 3, 19)
+PARTS = 5  # of each trial, for choosing the ridge
+MOST_REBUILT = 0.1  # of a trial, past which it does not count for that channel
+_RESPONSE_SHARE = 0.25  # of a loud channel's variance; speech explains less of noise
+_BLOCK = 1024  # rows at a time
+_SINGLE_FROM = 0.1  # the ridge that hides the rounding of float32, whose sums are twice as fast
+
+
+class Sums:
+    """Sums of products of lagged speech with itself and with the EEG.
+
+    The block of speech products for lags (i + 1, j + 1) is that for (i, j), but for one sample at
+    either end of each span. So only the first lag's blocks are summed, and the ends are kept.
+    """
+
+    def __init__(self, lags: range, columns: int, channels: int) -> None:
+        self.lags, self.rows = lags, 0
+        self.cross = np.zeros((len(lags) * columns, channels))
+        self.power = np.zeros(channels)
+        self._first = np.zeros((columns, len(lags) * columns))
+        self._heads: list[Array] = []
+        self._tails: list[Array] = []
+
+    def add(self, speech: Array, eeg: Array, start: int, stop: int) -> None:
+        """Add the EEG from ``start`` to ``stop``. Both are a whole trial's (time, column)."""
+        columns = speech.shape[1]
+        # With time reversed, a row of the lagged matrix is a run of adjacent numbers.
+        reached = speech[start - self.lags[-1] : stop - self.lags[0]][::-1].ravel()
+        lagged = sliding_window_view(reached, len(self.cross))[::columns][::-1]
+        for first in range(0, stop - start, _BLOCK):
+            x = np.ascontiguousarray(lagged[first : first + _BLOCK])
+            y = eeg[start + first : start + first + len(x)]
+            self._first += x[:, :columns].T @ x
+            self.cross += x.T @ y
+            self.power += np.einsum("tc,tc->c", y, y)
+        self._heads.append(lagged[0, columns:].astype(float))
+        self._tails.append(lagged[-1, :-columns].astype(float))
+        self.rows += stop - start
+
+    def square(self) -> Array:
+        """(regressor, regressor) sums of products of the lagged speech."""
+        columns, size = self._first.shape
+        heads, tails = (
+            np.reshape(ends, (-1, size - columns)) for ends in (self._heads, self._tails)
+        )
+        square = np.empty((size, size))
+        square[:columns], square[:, :columns] = self._first, self._first.T
+        square[columns:, columns:] = heads.T @ heads - tails.T @ tails
+        for row in range(columns, size, columns):
+            square[row : row + columns, columns:] += square[row - columns : row, :-columns]
+        return square
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """``weights`` (lag, role × feature, channel), which are NaN for a channel that never worked,
+    the (channel,) ``rows`` that each was fitted on, and its EEG's standard deviation there."""
+
+    weights: Array
+    rows: Array
+    spread: Array
+
+
+def fit(trials: Iterable[Signals], lags: range, ridge: float) -> Response:
+    """Fit each channel on the trials in which it worked. At least one must have a whole span."""
+    pools: dict[tuple[bool, ...], Sums] = {}
+    dtype = np.float32 if ridge >= _SINGLE_FROM else np.float64
+    for speech, eeg, runs, working in _read(trials, lags, dtype):
+        if working not in pools:
+            pools[working] = Sums(lags, speech.shape[1], eeg.shape[1])
+        for start, stop in runs:
+            pools[working].add(speech, eeg, start, stop)
+    works, everything = np.array(list(pools)), list(pools.values())
+    weights = np.full(everything[0].cross.shape, np.nan)
+    choices, choice_of = np.unique(works, axis=1, return_inverse=True)
+    for n, choice in enumerate(choices.T):
+        if used := [sums for sums, chosen in zip(everything, choice, strict=True) if chosen]:
+            weights[:, choice_of == n] = _solve(*_pooled(used), ridge)[:, choice_of == n]
+    rows = np.array([sums.rows for sums in everything]) @ works
+    spread = np.sqrt(divide(np.sum(works * [sums.power for sums in everything], axis=0), rows))
+    return Response(weights.reshape(len(lags), -1, weights.shape[1]), rows, spread)
+
+
+def explained(trials: Iterable[Signals], lags: range) -> Array:
+    """(ridge,) for each of RIDGES, the share of held-out EEG variance that the responses explain,
+    as a mean over channels.
+
+    Fold k holds out the k-th part of every trial. That needs only one trial, and keeps a passage
+    that all trials repeat out of its own training. The error is squared, since a correlation does
+    not mind how far the weights have shrunk.
+    """
+    parts: list[Sums] = []
+    for speech, eeg, runs, working in _read(trials, lags):
+        eeg *= working
+        parts = parts or [Sums(lags, speech.shape[1], eeg.shape[1]) for _ in range(PARTS)]
+        edges = np.linspace(runs[0][0], runs[-1][1], PARTS + 1).astype(int).tolist()
+        for part, (low, high) in zip(parts, pairwise(edges), strict=True):
+            for start, stop in runs:
+                if max(start, low) < min(stop, high):
+                    part.add(speech, eeg, max(start, low), min(stop, high))
+    square, cross = _pooled(parts)
+    saved = np.sum([_saved(square, cross, part) for part in parts], axis=0)
+    return np.asarray(divide(saved, np.sum([part.power for part in parts], axis=0)).mean(axis=1))
+
+
+def _saved(all_square: Array, all_cross: Array, held: Sums) -> Array:
+    """(ridge, channel) by how much a fit without ``held`` lowers the squared error on it."""
+    held_square = held.square()
+    square, cross, scale = _standardised(all_square - held_square, all_cross - held.cross)
+    sizes, axes = linalg.eigh(square, overwrite_a=True, check_finite=False, driver="evd")
+    along, axes = axes.T @ cross, scale * axes
+    held_square, held_cross = axes.T @ held_square @ axes, axes.T @ held.cross
+    fits = (along / (np.maximum(sizes, 0)[:, None] + ridge) for ridge in RIDGES)
+    return np.array([(w * (2 * held_cross - held_square @ w)).sum(axis=0) for w in fits])
+
+
+def _read(
+    trials: Iterable[Signals], lags: range, dtype: type = float
+) -> Iterator[tuple[Array, Array, Runs, tuple[bool, ...]]]:
+    """Each trial's speech by role, its EEG, the times to fit, and which channels work."""
+    for signals in trials:
+        speech, known = by_role(signals)
+        if runs := spans(known, lags):
+            speech, eeg = centred(speech, known, dtype), centred(signals.eeg, known, dtype)
+            working = (signals.rebuilt <= MOST_REBUILT) & ~_noisy(speech, eeg, runs, lags)
+            yield speech, eeg, runs, tuple(working)
+
+
+def _noisy(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
+    """(channel,) which are far louder than the others, and not for their response to the speech.
+
+    Nothing is clipped here, so a single loose electrode would outweigh all other listeners.
+    """
+    spread = np.sqrt(np.einsum("tc,tc->c", eeg, eeg))
+    loud: Array = spread > NOISY * np.quantile(spread, 2 / 3)
+    if loud.any():
+        broadband = speech.reshape(len(speech), len(ROLES), -1).mean(axis=2)
+        sums, suspects = Sums(lags, len(ROLES), loud.sum()), eeg[:, loud]
+        for start, stop in runs:
+            sums.add(broadband, suspects, start, stop)
+        fitted = (_solve(sums.square(), sums.cross, 0.1) * sums.cross).sum(axis=0)
+        loud[loud.copy()] = fitted < _RESPONSE_SHARE * sums.power
+    return loud
+
+
+def _solve(square: Array, cross: Array, ridge: float) -> Array:
+    """(regressor, channel) weights. ``square`` is written over."""
+    square, cross, scale = _standardised(square, cross)
+    square[np.diag_indices_from(square)] += ridge
+    factor = linalg.cho_factor(square, overwrite_a=True, check_finite=False)
+    return np.asarray(scale * linalg.cho_solve(factor, cross))
+
+
+def _pooled(parts: list[Sums]) -> tuple[Array, Array]:
+    square = parts[0].square()
+    for part in parts[1:]:
+        square += part.square()
+    return square, np.sum([part.cross for part in parts], axis=0)
+
+
+def _standardised(square: Array, cross: Array) -> tuple[Array, Array, Array]:
+    """The sums for regressors of unit length, and the (regressor, 1) factor that gives them that.
+    A ridge then shrinks both roles and all features alike, whatever their sizes."""
+    scale = divide(np.ones(1), np.sqrt(np.maximum(square.diagonal(), 0)))[:, None]
+    square *= scale
+    square *= scale.T
+    return square, scale * cross, scale

@@ -1,0 +1,100 @@
+"""From a listener's trials to EEG, attended speech and ignored speech, with nothing delayed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.errors import about
+from aadkit.core.storage import Cache
+from aadkit.core.study import Entry
+from aadkit.core.trial import Trial
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings, resolve_inputs
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.speech.feature import Feature
+
+ROLES = ("attended", "ignored")
+# Seconds by which the causal filter banks are late: the gammatone bands' mean group delay, and
+# half a mel frame.
+BANK_DELAYS = {"envelope": 0.006, "onsets": 0.006, "gammatone": 0.006, "mel": 0.0125}
+Runs = list[tuple[int, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Listener:
+    """One listener's trials, which wait in a cache as the front end left them."""
+
+    subject: str
+    facts: Sequence[TrialFacts]
+    frontend: Frontend
+    cache: Cache
+
+    @classmethod
+    def prepare(
+        cls,
+        trials: Sequence[tuple[Entry, TrialFacts]],
+        settings: FrontendSettings,
+        feature: Feature,
+        cache: Cache,
+    ) -> "Listener":
+        """Read the trials and take them through the front end, on the channels that they share."""
+        facts = [known for _, known in trials]
+        subject = facts[0].info.subject
+        with about(f"Subject {subject}"):
+            frontend = Frontend(settings, resolve_inputs(facts, settings), feature)
+        for entry, known in trials:
+            trial = _advanced(entry.read(), BANK_DELAYS.get(settings.speech, 0.0))
+            frontend.prepare(trial, known, cache)
+        return cls(subject, facts, frontend.fit(facts, cache), cache)
+
+    def with_features_of(self, other: "Listener") -> "Listener":
+        """A fitted feature, such as wav2vec's components, must mean the same for everyone."""
+        learned = self.frontend.learned | other.frontend.for_training.learned
+        return replace(self, frontend=replace(self.frontend, learned=learned))
+
+    @property
+    def trials(self) -> Lazy[Signals]:
+        """Each is read when it is used."""
+        return self.frontend.each(self.facts, self.cache)
+
+    @property
+    def trials_for_folds(self) -> Lazy[Signals]:
+        """The same, with faulty electrodes filled in by a rule that learns from no trial."""
+        return self.frontend.for_training.each(self.facts, self.cache)
+
+
+def _advanced(trial: Trial, seconds: float) -> Trial:
+    """With any audio that much earlier."""
+    count = round(seconds * trial.stream_rate)
+    if not (trial.audio and count):
+        return trial
+    return replace(trial, streams=[np.pad(s, ((0, count), (0, 0)))[count:] for s in trial.streams])
+
+
+def by_role(signals: Signals) -> tuple[Array, Array]:
+    """The speech as (time, role × feature), and (time,) where it and the EEG are known.
+
+    A sound has the role that its talker had when it was played. The ignored talkers are summed,
+    so they share one response, which is that to each of them.
+    """
+    labels, speech = signals.labels, signals.speech
+    attended = speech[np.arange(len(labels)), labels]
+    return np.hstack([attended, speech.sum(axis=1) - attended]), signals.valid & (labels != UNKNOWN)
+
+
+def centred(samples: Array, known: Array, dtype: type = float) -> Array:
+    """(time, column) less their mean where ``known``, and 0 elsewhere."""
+    found: Array = samples.astype(dtype)
+    found -= known.astype(dtype) @ found / max(1, int(known.sum()))
+    found[~known] = 0
+    return found
+
+
+def spans(known: Array, lags: range) -> Runs:
+    """The runs [start, stop) of times t at which t, and t − lag for every lag, are ``known``."""
+    edges = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
+    inner = edges + np.array([max(lags[-1], 0), min(lags[0], 0)])
+    return [(start, stop) for start, stop in inner.tolist() if start < stop]

@@ -1,0 +1,111 @@
+"""How well attended and ignored speech are reconstructed in held-out trials, against chance."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
+from aadkit.core.attention import Array
+from aadkit.core.protocols import Fold
+from aadkit.core.storage import Arrays
+from aadkit.evaluation.measures.controls import safe_shifts
+from aadkit.frontend.filters import divide
+from aadkit.frontend.resample import Resample
+from aadkit.frontend.settings import FrontendSettings
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.models.linear import moments
+from aadkit.models.linear.model import check_size, lag_count, solve_shrunk
+from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
+
+COLUMNS = ["subject", "trial", "role", "r", "null_mean", "null_95", "p", "shifts", "seconds"]
+MAX_LAG = RidgeOptions().max_lag
+_RATE = 32.0  # Hz; little of speech is tracked above 14 Hz, and the cost goes with the rate cubed
+_SHORTEST = 1.0  # seconds to correlate
+_FEWEST_SHIFTS = 20  # for a 95th percentile
+_Row = tuple[object, ...]
+
+
+def slowed(settings: FrontendSettings) -> FrontendSettings:
+    """The rate and band at which speech is reconstructed."""
+    low, high = settings.band
+    rate = min(settings.rate, max(_RATE, 4 * low))
+    band = (low, high if rate == settings.rate else min(high, 0.45 * rate))
+    return settings.model_copy(update={"rate": rate, "band": band})
+
+
+def correlations(
+    trials: Lazy[Signals], folds: Sequence[Fold], frontend: FrontendSettings
+) -> list[_Row]:
+    """One row of COLUMNS for each tested trial and role. Each role has its own ridge decoder,
+    whose shrinkage follows from the fold's training trials alone."""
+    settings = slowed(frontend)
+    lags = lag_count(MAX_LAG, settings.rate)
+    pools: dict[tuple[bool, ...], Arrays] = {}  # by which folds train on them
+    for n in sorted({n for fold in folds for n in fold.train}):
+        signals = _resampled(trials[n], settings)
+        check_size(lags * signals.eeg.shape[1])
+        speech, known = by_role(signals)
+        sums = moments.span_moments(
+            centred(signals.eeg, known), centred(speech, known), known, moments.Lags(lags, 1)
+        )
+        key = tuple(n in fold.train for fold in folds)
+        pools[key] = moments.add([pools[key], sums]) if key in pools else sums
+    rows: dict[int, list[_Row]] = {}
+    for place, fold in enumerate(folds):
+        sums = moments.add(pool for key, pool in pools.items() if key[place])
+        if sums["rows"]:
+            trained = moments.covariances(sums)
+            shrinkage = automatic_shrinkage(trained, independent_share(settings))
+            filters = solve_shrunk(trained.eeg, trained.cross, shrinkage)
+            filters = filters.reshape(lags, -1, filters.shape[1])
+            rows |= {n: list(_tested(_resampled(trials[n], settings), filters)) for n in fold.test}
+    return [row for n in sorted(rows) for row in rows[n]]
+
+
+def _resampled(signals: Signals, settings: FrontendSettings) -> Signals:
+    both = np.hstack([signals.eeg, signals.speech.reshape(len(signals.eeg), -1)])
+    both, valid = Resample(signals.rate, settings, 0).process(both, signals.valid)
+    eeg, speech = np.hsplit(both, [signals.eeg.shape[1]])
+    speech = speech.reshape(len(both), *signals.speech.shape[1:])
+    return replace(signals, eeg=eeg, speech=speech, valid=valid, rate=settings.rate)
+
+
+def _tested(signals: Signals, filters: Array) -> Iterator[_Row]:
+    """``filters`` are (lag, channel, role × feature)."""
+    speech, known = by_role(signals)
+    scored = np.zeros(len(known), bool)
+    for start, stop in spans(known, range(1 - len(filters), 1)):
+        scored[start:stop] = True
+    if (seconds := scored.sum() / signals.rate) < _SHORTEST:
+        return
+    guess = np.zeros(speech.shape)
+    for lag, weights in enumerate(filters):
+        guess[: len(guess) - lag] += signals.eeg[lag:] @ weights
+    speech = centred(speech, scored)
+    shape = (len(scored), len(ROLES), -1)
+    every = _at_every_shift(centred(guess, scored), speech, scored).reshape(shape).mean(axis=2)
+    heard = divide(speech, speech.std(axis=0)).reshape(shape).mean(axis=2)
+    shifts = safe_shifts(heard, heard, signals.rate)
+    # Where a shift leaves little of the two in common, chance would be far wider than for r.
+    overlap = _circular(scored[:, None], scored[:, None])[shifts, 0]
+    shifts = shifts[overlap >= scored.sum() / 2]
+    for role, r, null in zip(ROLES, every[0], every[shifts].T, strict=True):
+        chance = (np.nan,) * 3
+        if len(null) >= _FEWEST_SHIFTS:
+            chance = null.mean(), np.quantile(null, 0.95), (1 + (null >= r).sum()) / (1 + len(null))
+        yield signals.info.subject, signals.info.trial, role, r, *chance, len(null), seconds
+
+
+def _at_every_shift(guess: Array, speech: Array, scored: Array) -> Array:
+    """(shift, column) correlations with the speech rolled by each number of samples, over the
+    samples that both have. Both are centred, and 0 where they are not ``scored``."""
+    mask = scored[:, None]
+    powers = _circular(guess**2, mask) * _circular(mask, speech**2)
+    return divide(_circular(guess, speech), np.sqrt(np.maximum(powers, 0)))
+
+
+def _circular(fixed: Array, rolled: Array) -> Array:
+    spectra = fft.rfft(fixed, axis=0) * fft.rfft(rolled, axis=0).conj()
+    return np.asarray(fft.irfft(spectra, len(fixed), axis=0))

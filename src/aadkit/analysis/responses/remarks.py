@@ -1,0 +1,123 @@
+"""What a reader of the results must be told, in plain sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from aadkit.analysis.responses.clusters import ALPHA
+from aadkit.core.protocols import Fold, split_members
+from aadkit.core.recording import MICROVOLTS
+from aadkit.frontend.facts import TrialFacts
+
+_MOST_NAMED = 12
+_OTHER_UNIT = 100.0  # times as large; heads and amplifiers differ by far less
+_SPREAD = (0.05, 1000.0)  # µV; the standard deviation that band-passed EEG can have
+
+
+@dataclass
+class Remarks:
+    """A warning is of what may have spoiled a result. A note says what was left out, and why."""
+
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def some(names: Sequence[object]) -> str:
+    """A list for a sentence, cut short if it is long."""
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(map(str, names[:_MOST_NAMED])) + more
+
+
+def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Fold]], protocol: str) -> Iterator[str]:
+    """Whether the reconstruction's folds test on sound or EEG that they train on."""
+    audio, eeg = [], []
+    for facts, fold in splits:
+        heard = set().union(*(_sounds(facts[n]) for n in fold.train))
+        marks = set().union(*(facts[n].eeg_marks for n in fold.train))
+        audio += [not heard.isdisjoint(_sounds(facts[n])) for n in fold.test]
+        eeg += [not marks.isdisjoint(facts[n].eeg_marks) for n in fold.test]
+    if any(audio):
+        yield (
+            f"Under {protocol}, {sum(audio)} of {len(audio)} test trials share audio with their "
+            "training trials. A decoder can memorise it, which flatters the reconstruction of "
+            "either role. Protocol loao avoids that, with one name for each sound in the column "
+            "'stimulus'."
+        )
+    if any(eeg):
+        yield (
+            f"{sum(eeg)} of {len(eeg)} test trials have EEG samples that are also in their "
+            "training trials. Check the rows that `aadkit inspect` names."
+        )
+
+
+def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Iterator[str]:
+    """Which listeners have no correlations, and how many trials no null."""
+    if alone:
+        yield (
+            f"Speech is not reconstructed for subject {some(alone)}: one trial leaves nothing to "
+            "train on. Cut it into several rows of the manifest."
+        )
+    if bare := len(correlations[correlations["p"].isna()].groupby(["subject", "trial"])):
+        yield f"{bare} trial(s) have no shifted null: they are too short, or their speech repeats."
+
+
+def _sounds(trial: TrialFacts) -> set[str]:
+    return {*trial.sounds, *split_members(trial.info.stimulus)}
+
+
+def shared_unit(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> str:
+    """The unit that every trial states, unless the EEG's size belies it."""
+    unit = facts[0].unit if len({trial.unit for trial in facts}) == 1 else ""
+    return "" if unit == MICROVOLTS and not listeners["eeg_sd"].between(*_SPREAD).all() else unit
+
+
+def on_sizes(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> Iterator[str]:
+    """Whether the EEG can be in the unit that it states, and in the same one for everyone."""
+    sizes = listeners.set_index("subject")["eeg_sd"]
+    if sizes.max() > _OTHER_UNIT * sizes.min():
+        yield (
+            f"The EEG's standard deviation is {sizes.max():.3g} for subject {sizes.idxmax()} and "
+            f"{sizes.min():.3g} for subject {sizes.idxmin()}. Their files likely differ in unit, "
+            "and the larger rules every mean over listeners. Convert them to one unit."
+        )
+    elif len({trial.unit for trial in facts}) > 1:
+        yield "The trials do not all state the same unit. Check that their EEG is in one."
+    elif facts[0].unit != shared_unit(facts, listeners):
+        yield (
+            f"The EEG's standard deviation is {sizes.median():.3g}, which cannot be microvolts, so "
+            "the weights have no unit. Its files state none, or a wrong one."
+        )
+
+
+def on_channels(subject: str, absent: Sequence[str], partial: Sequence[str]) -> Iterator[str]:
+    """Which of a listener's channels have no response, and which rest on fewer trials."""
+    if absent:
+        yield f"Subject {subject} has no fit at {some(absent)}: bad, flat, noisy or not recorded."
+    if partial:
+        yield (
+            f"For subject {subject}, the fit at {some(partial)} leaves out the trials in which "
+            "the channel was bad, flat or noisy."
+        )
+
+
+def on_group(listeners: int, shared: int, channels: int, joined: bool) -> Iterator[str]:
+    """What limits the cluster test, on the ``shared`` channels, which may be ``joined``."""
+    if listeners < 2:
+        yield "There is no cluster test: it is over listeners, and there is only one."
+        return
+    if not shared:
+        yield "There is no cluster test: the listeners have no channel in common. Name them alike."
+        return
+    if (least := 0.5 ** (listeners - 1)) >= ALPHA:
+        yield (
+            f"With {listeners} listeners the cluster test cannot give a p below {least:g}, "
+            "however large the difference. It takes six."
+        )
+    if shared < channels:
+        yield (
+            f"The difference is taken on the {shared} of {channels} channels that all listeners "
+            "have. Other means are over the listeners who have each channel."
+        )
+    if not joined:
+        yield "Too few channels have a position to be neighbours, so clusters span only lags."

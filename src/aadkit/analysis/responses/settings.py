@@ -1,0 +1,89 @@
+"""What an analysis of responses is asked to do."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from aadkit.core.errors import InputError
+from aadkit.core.options import Options, merge
+from aadkit.core.protocols import PROTOCOLS
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import FrontendSettings
+from aadkit.frontend.speech.feature import Feature
+from aadkit.frontend.speech.own import choose_feature
+from aadkit.pipeline.config import Config, ConfigSource
+
+# What a decoder does to be causal and robust would shift latencies and lose the unit.
+UNDISTORTED = {"zero_phase": True, "scaling": "none", "clip": 0, "centre": 0, "subbands": False}
+_BAND = (1.0, 30.0)  # Hz; a narrower one lowers and widens the peaks
+_HIGHEST = 0.47  # of the rate
+_FOLDS = 10
+_LONGEST_LAG = 5.0  # seconds
+
+
+class Settings(Options):
+    """``lags`` are seconds. ``ridge`` is relative to each regressor's variance, and None leaves it
+    to cross-validation. ``protocol`` and ``folds`` split the trials for reconstruction."""
+
+    lags: tuple[float, float] = (-0.1, 0.5)
+    ridge: float | None = Field(None, ge=1e-9)
+    protocol: str
+    folds: int = Field(_FOLDS, ge=2)
+    seed: int = Field(ge=0)
+
+    @model_validator(mode="after")
+    def _lags_rise(self) -> Self:
+        if not -_LONGEST_LAG <= self.lags[0] < self.lags[1] <= _LONGEST_LAG:
+            raise ValueError(f"lags must rise, and are seconds within ±{_LONGEST_LAG:g}")
+        return self
+
+    def lag_samples(self, rate: float) -> range:
+        """The lags in samples, rounded outwards."""
+        first, last = (round(lag * rate, 6) for lag in self.lags)
+        return range(math.floor(first), math.ceil(last) + 1)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The settings, the speech feature with its name, and the ``[frontend]`` values as given."""
+
+    settings: Settings
+    speech: str
+    feature: Feature
+    given: dict[str, Any]
+
+    @classmethod
+    def read(
+        cls, config: ConfigSource, frontend: dict[str, Any], lags: Any, ridge: Any, protocol: Any
+    ) -> "Request":
+        """Lay the arguments that are not None over a config file, which may be ``evaluate``'s."""
+        chosen = Config.read(config, protocol=protocol, frontend=frontend)
+        if PROTOCOLS[chosen.protocol.lower()].new_listener:
+            raise InputError(
+                f"Protocol {chosen.protocol} trains on other listeners, and responses are fitted "
+                "for each listener alone. Use loto, loao or lospo."
+            )
+        values = {"lags": lags, "ridge": ridge, "folds": chosen.folds, "seed": chosen.seed}
+        settings = Settings.parse(merge(values, {"protocol": chosen.protocol.lower()}))
+        name, feature = choose_feature(chosen.frontend.get("speech", "envelope"))
+        request = cls(settings, name, feature, {**chosen.frontend, "speech": name})
+        request._at(1024.0)  # a typo is refused before any file is read
+        return request
+
+    @property
+    def overruled(self) -> list[str]:
+        """The ``[frontend]`` settings that were given and do not apply."""
+        return [name for name, value in UNDISTORTED.items() if self.given.get(name, value) != value]
+
+    def frontend(self, trials: Sequence[TrialFacts], most: float) -> FrontendSettings:
+        """By default at the recordings' own rate, up to ``most`` Hz."""
+        return self._at(min(most, *(min(t.eeg_rate, t.stream_rate) for t in trials)))
+
+    def _at(self, usual: float) -> FrontendSettings:
+        rate = FrontendSettings.parse({"rate": self.given.get("rate", usual), "band": (1, 2)}).rate
+        band = (_BAND[0], min(_BAND[1], round(_HIGHEST * rate, 1)))
+        defaults = {"rate": rate, "band": band, "reference": "none"}
+        return FrontendSettings.parse(merge(defaults, self.given, UNDISTORTED))

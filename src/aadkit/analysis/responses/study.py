@@ -1,0 +1,129 @@
+"""From a study to every table of its responses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from aadkit.analysis.responses import curves, forward, reconstruction, remarks
+from aadkit.analysis.responses.listeners import ROLES, Listener
+from aadkit.analysis.responses.preparation import choose_frontend, folds_of, prepare
+from aadkit.analysis.responses.remarks import Remarks
+from aadkit.analysis.responses.result import Responses
+from aadkit.analysis.responses.settings import Request, Settings
+from aadkit.analysis.responses.tables import Weights, difference_tables, trf_table
+from aadkit.core import caps
+from aadkit.core.errors import InputError, about
+from aadkit.core.progress import steps
+from aadkit.core.recording import Position
+from aadkit.core.storage import Cache
+from aadkit.core.study import Study
+from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out
+from aadkit.frontend.settings import fold_case
+from aadkit.pipeline.fitting import survey
+
+# Noisy EEG is best predicted with far more, which only scales a response down and blurs it.
+_MOST_RIDGE = 1.0
+_HOPELESS_RIDGE = 100.0
+
+
+def analyse(study: Study, request: Request) -> Responses:
+    """Hold one trial in memory at a time. Filtered signals wait in a temporary folder."""
+    facts, settings = survey(study), request.settings
+    said = Remarks(notes=on_left_out(facts))
+    if study.dataset == "simulated":
+        said.notes.insert(0, "The data are simulated, not recordings of people.")
+    spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}
+    with about(study.source), TemporaryDirectory(prefix="aadkit-") as folder:
+        frontend, features = choose_frontend(facts, request, said)
+        lags = settings.lag_samples(frontend.rate)
+        listeners = prepare(study, facts, request, frontend, Cache(Path(folder)), said)
+        ridge = settings.ridge or _best_ridge(listeners, lags, said)
+        fits = [
+            _fit(one, lags, ridge, spelt, said) for one in steps(listeners, "Fitting responses")
+        ]
+        correlations = _reconstruct(listeners, settings, said)
+    table = pd.DataFrame(row for row, _ in fits)
+    weights = {one.subject: own for one, (_, own) in zip(listeners, fits, strict=True)}
+    seconds = np.array(lags) / frontend.rate
+    trf = trf_table(weights, features, seconds)
+    channels = list(trf["channel"].cat.categories)
+    places = {spelt[name.casefold()]: place for name, place in _places(facts).items()}
+    difference, found = difference_tables(weights, features, seconds, places, settings.seed, said)
+    said.warnings += [*remarks.on_sizes(facts, table), *on_echoes(facts, channels)]
+    run = {
+        "source": study.source,
+        "settings": settings.as_data(),
+        "frontend": frontend.as_data(),
+        "ridge": ridge,
+        "unit": remarks.shared_unit(facts, table),
+        "features": features,
+        "positions": {name: places[name] for name in channels if name in places},
+        **asdict(said),
+    }
+    return Responses(trf, curves.peaks(trf), difference, found, correlations, table, run)
+
+
+def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> float:
+    """One for all listeners, so that a difference in their sizes is not one in shrinkage."""
+    each = [forward.explained(one.trials, lags) for one in steps(listeners, "Choosing the ridge")]
+    best = float(forward.RIDGES[np.mean(each, axis=0).argmax()])
+    if best >= _HOPELESS_RIDGE:
+        said.warnings.append(
+            "The responses hardly predict held-out EEG, so a listener's weights are mostly noise. "
+            "Besides too little data, the usual cause is timing: try `aadkit inspect --alignment`."
+        )
+    return min(best, _MOST_RIDGE)
+
+
+def _fit(
+    listener: Listener, lags: range, ridge: float, spelt: Mapping[str, str], said: Remarks
+) -> tuple[dict[str, object], Weights]:
+    """A listener's row of the table, and their weights."""
+    response, subject = forward.fit(listener.trials, lags, ridge), listener.subject
+    if not response.rows.any():
+        raise InputError(
+            f"No channel of subject {subject} works through a trial. `aadkit inspect` lists the "
+            "electrodes; leave the listener out with --subject."
+        )
+    names = np.array([spelt[name.casefold()] for name in listener.frontend.inputs.channels])
+    shaped = response.weights.T.reshape(len(names), len(ROLES), -1, len(lags))
+    worked = response.rows > 0
+    weights = dict(zip(names[worked].tolist(), shaped[worked], strict=True))
+    settings = listener.frontend.settings
+    wanted = fold_case(settings.channels or list(cap_of(listener.facts)))
+    absent = sorted({spelt[name] for name in wanted - fold_case(settings.exclude)} - set(weights))
+    partial = names[worked & (response.rows < response.rows.max())].tolist()
+    said.notes += remarks.on_channels(subject, absent, partial)
+    row = {
+        "subject": subject,
+        "trials": len(listener.facts),
+        "seconds": response.rows.max() / settings.rate,
+        "channels": len(weights),
+        "eeg_sd": np.median(response.spread[worked]),
+    }
+    return row, weights
+
+
+def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remarks) -> pd.DataFrame:
+    rows, splits, alone = [], [], []
+    for one in steps(listeners, "Reconstructing speech"):
+        folds = folds_of(one.facts, settings)
+        rows += reconstruction.correlations(one.trials_for_folds, folds, one.frontend.settings)
+        splits += [(one.facts, fold) for fold in folds]
+        alone += [] if folds else [one.subject]
+    table = pd.DataFrame(rows, columns=reconstruction.COLUMNS)
+    said.warnings += remarks.on_sharing(splits, settings.protocol)
+    said.notes += remarks.on_reconstruction(alone, table)
+    return table
+
+
+def _places(facts: Sequence[TrialFacts]) -> dict[str, Position]:
+    """Cap by cap, since a numbered one is known only as a whole. The first to place a name wins."""
+    distinct = {trial.channels: trial for trial in facts[::-1]}
+    found = (caps.locate(cap_of([trial])) for trial in distinct.values())
+    return dict(chain.from_iterable(places.items() for places in found))

@@ -1,0 +1,112 @@
+"""Puts the responses' figures and tables on one self-contained page."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from aadkit.analysis.responses import reconstruction
+from aadkit.analysis.responses.clusters import ALPHA, PERMUTATIONS
+from aadkit.analysis.responses.curves import CLEAR, EVERYONE
+from aadkit.analysis.responses.result import FIGURES, Responses, headlines, strongest_features
+from aadkit.core.storage import remove, write_text
+from aadkit.frontend.settings import FrontendSettings
+from aadkit.plots.drawing import save, styled
+from aadkit.plots.responses import NotDrawn, figure
+from aadkit.report.templates import render
+
+_MOST_CLUSTERS = 8  # rows, unless more are significant
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds:.0f}"
+
+
+# Each column's heading, and how its numbers are written. Text has no format.
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str] | None]] = {
+    "subject": ("Listener", None),
+    "trial": ("Trial", None),
+    "role": ("Role", None),
+    "feature": ("Feature", None),
+    "channel": ("Largest at", None),
+    "lag": ("Latency (ms)", _ms),
+    "gfp": ("GFP", "{:.3g}".format),
+    "baseline": ("GFP before the sound", "{:.3g}".format),
+    "weight": ("Weight there", "{:+.3g}".format),
+    "cluster": ("Cluster", str),
+    "sign": ("Sign", lambda sign: "+" if sign > 0 else "−"),
+    "first_lag": ("From (ms)", _ms),
+    "last_lag": ("To (ms)", _ms),
+    "channels": ("Channels", str),
+    "mass": ("Sum of t", "{:.0f}".format),
+    "p": ("p", lambda p: f"{p:.3f}" if p >= 0.001 else "< 0.001"),
+    "r": ("r", "{:.3f}".format),
+    "null_mean": ("Null, mean", "{:.3f}".format),
+    "null_95": ("Null, 95th percentile", "{:.3f}".format),
+    "shifts": ("Shifts", str),
+    "trials": ("Trials", str),
+    "seconds": ("Seconds used", "{:.0f}".format),
+    "eeg_sd": ("EEG's standard deviation", "{:.3g}".format),
+}
+
+
+def _shown(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[bool]]:
+    """A table as the page's macro takes it."""
+    columns = {name: _COLUMNS[name] for name in table}
+    cells = {
+        heading: table[name].map(write or str, na_action="ignore").astype(object).fillna("–")
+        for name, (heading, write) in columns.items()
+    }
+    return title, pd.DataFrame(cells), [bool(write) for _, write in columns.values()]
+
+
+def _tables(found: Responses, feature: str) -> dict[str, tuple[str, pd.DataFrame, list[bool]]]:
+    peaks = found.peaks[found.peaks["feature"] == feature].drop(columns="feature")
+    mean = peaks["subject"] == EVERYONE
+    count = max(_MOST_CLUSTERS, (found.clusters["p"] < ALPHA).sum())
+    tables = {
+        "peaks": ("Peaks of the field power", peaks[mean].drop(columns="subject")),
+        "own_peaks": ("Each listener's peaks", peaks[~mean]),
+        "clusters": ("The largest clusters", found.clusters.head(count)),
+        "reconstruction": ("Each trial", found.reconstruction),
+        "listeners": ("What each fit rests on", found.listeners),
+    }
+    return {name: _shown(title, table) for name, (title, table) in tables.items() if len(table)}
+
+
+def write_page(found: Responses, folder: Path) -> None:
+    """Write ``report.html``, and each figure as SVG and PDF."""
+    feature, pictures, reasons = strongest_features(found)[0], {}, {}
+    several = {"listeners": len(found.listeners) > 1, "features": len(found.run["features"]) > 1}
+    with styled():
+        for name in FIGURES:
+            stem = folder / "figures" / name
+            try:
+                if several.get(name, True):
+                    pictures[name] = save(figure(found, name, None, feature), stem)
+            except NotDrawn as reason:
+                reasons[name] = str(reason)
+            if name not in pictures:  # one from an earlier run would mislead
+                for suffix in (".svg", ".pdf"):
+                    remove(stem.with_suffix(suffix))
+    settings = {name: found.run[name] for name in ("settings", "frontend")}
+    html = render(
+        "responses.html",
+        run=found.run,
+        headlines=headlines(found),
+        feature=feature,
+        several=several,
+        tested=found.difference["t"].notna().any(),
+        tables=_tables(found, feature),
+        pictures=pictures,
+        reasons=reasons,
+        alpha=ALPHA,
+        clear=CLEAR,
+        permutations=PERMUTATIONS,
+        slowed=reconstruction.slowed(FrontendSettings.parse(found.run["frontend"])),
+        reach=_ms(reconstruction.MAX_LAG),
+        settings=json.dumps(settings, ensure_ascii=False),
+    )
+    write_text(folder / "report.html", html)
