@@ -10,8 +10,10 @@ from scipy import signal, stats
 from aadkit.analysis.inspection import by_subject
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.delays import Delay
+from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
 from aadkit.core.study import Entry, Study
+from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import NOISY, FrontendSettings, resolve_inputs
@@ -64,6 +66,11 @@ class Sweep:
 
 def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
     """Try every lag within ± ``reach`` seconds. Where attention is unknown, all talkers count."""
+    if not all(trial.features for trial in facts):
+        raise InputError(
+            f"{study.source} has no streams to align the EEG with. {GIVE_STREAMS}, or leave out "
+            "--alignment."
+        )
     settings = FrontendSettings(noisy=NOISY)
     most = round(reach * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}

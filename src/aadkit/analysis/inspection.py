@@ -21,7 +21,8 @@ def seconds_attended(trial: TrialFacts) -> Array:
 
 
 def _values(numbers: Iterable[float]) -> str:
-    distinct = sorted(set(numbers))
+    if not (distinct := sorted(set(numbers))):
+        return "none"
     return f"{distinct[0]:g}" + (f"–{distinct[-1]:g}" if len(distinct) > 1 else "")
 
 
@@ -50,7 +51,7 @@ def overview(facts: Sequence[TrialFacts]) -> pd.DataFrame:
                 "Minutes": f"{sum(t.duration for t in trials) / 60:.1f}",
                 "Channels": _values(len(t.channels) for t in trials),
                 "EEG Hz": _values(t.eeg_rate for t in trials),
-                "Stream Hz": _values(t.stream_rate for t in trials),
+                "Stream Hz": _values(t.stream_rate for t in trials if t.features),
                 "Switches": sum(len(t.attention.switches(t.duration)) for t in trials),
                 "% on each talker": " / ".join(f"{100 * share:.0f}" for share in shares),
                 "% unknown": f"{max(0, 100 - 100 * shares.sum()):.0f}",
@@ -90,7 +91,7 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     plays = defaultdict(list)
     for trial in facts:
         seconds = seconds_attended(trial)
-        for key, own in zip(trial.sounds, seconds, strict=True):
+        for key, own in zip(trial.sounds, seconds, strict=False):
             if seconds.sum():
                 plays[key].append(own / seconds.sum())
     return [float(np.mean(shares)) for shares in plays.values() if len(shares) > 1]

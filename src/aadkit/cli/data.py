@@ -91,6 +91,8 @@ def inspect(
     show_table(inspection.overview(facts))
     for line in [*inspection.group_counts(facts), *inspection.electrode_lines(facts)]:
         output.print(line)
+    if not any(trial.features for trial in facts):
+        output.print("There are no streams, so only a model of the EEG alone will do, such as csp")
     if balance := inspection.stream_balance(facts):
         output.print(
             f"{len(balance)} sounds recur, and are attended {min(balance):.0%} to "

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from aadkit.core.errors import InputError
 
-TRIGGER, SOUND = "trigger", "sound"
+TRIGGER, SOUND, EYES = "trigger", "sound", "eyes"
 # For each kind: words that may stand anywhere in a name, and names that must be whole.
 _NAMES = {
-    "eyes": (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|loc|roc"),
+    EYES: (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|loc|roc"),
     "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"pulse|s[ap]o2|hr"),
     "muscle": (r"\w*emg\w*", r"chin ?\d?"),
     SOUND: (

@@ -1,4 +1,4 @@
-"""What goes into the pipeline: one stretch of EEG, with the sound of each talker."""
+"""What goes into the pipeline: one stretch of EEG, with any sound of each talker."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,14 +12,18 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
-from aadkit.core.channels import numbers, pick_channels
+from aadkit.core.channels import EYES, named_kind, numbers, pick_channels
 from aadkit.core.errors import InputError, about
 from aadkit.core.lengths import check_lengths
+from aadkit.core.progress import log
 from aadkit.core.raw import from_epochs, from_raw
 from aadkit.core.recording import MICROVOLTS, Position, Recording
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
+GIVE_STREAMS = (
+    "Give each talker's sound in the manifest's columns stream_1 and stream_2 (in Python: streams)"
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Trial:
         eeg: (time, channel), in any unit. NaN marks a gap.
         eeg_rate: Hz.
         streams: one array for each talker: a waveform (time,) or features (time, feature).
+            Without any, only a model that reads no speech can use the trial. Each talker that the
+            labels count up to then has a stream of no features, (time, 0).
         stream_rate: Hz.
         attended: a talker's index from 0, or (onset in seconds, index) pairs in which an index
             of None starts an unknown span. None if nothing is known.
@@ -53,12 +59,16 @@ class Trial:
         positions: where electrodes lie, by name: metres to the right, the front and the top.
         left_out: the recording's other channels, each with what it is, to tell the user.
         unit: the EEG's, if it is known. It labels figures, and changes no number.
+        eyes: (time,) samples of any eye channels, by name, timed as the EEG. No model reads them;
+            a control does.
+        recording, eeg_start: what the EEG was cut from, and how many seconds into that. Controls
+            keep the trials of one recording together.
     """
 
     eeg: Array
     eeg_rate: float
-    streams: Sequence[Array]
-    stream_rate: float
+    streams: Sequence[Array] = ()
+    stream_rate: float = 0.0
     attended: Attended = None
     _: KW_ONLY
     channels: Sequence[str] = ()
@@ -72,26 +82,35 @@ class Trial:
     positions: Mapping[str, Position] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
+    eyes: Mapping[str, Array] = field(default_factory=dict)
+    recording: str = ""
+    eeg_start: float = 0.0
 
     def __post_init__(self) -> None:
         def put(name: str, value: object) -> None:
             object.__setattr__(self, name, value)
 
-        for name in ("subject", "trial", "stimulus", "speakers", "condition", "unit"):
+        for name in ("subject", "trial", "stimulus", "speakers", "condition", "unit", "recording"):
             put(name, str(getattr(self, name)))
         with about(self.info):
             put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
-            put("stream_rate", check_rate("stream_rate", self.stream_rate))
             put("eeg", _matrix("The EEG", self.eeg, "channel", limits.CHANNELS))
+            put("attended", Attention.of(self.attended))
             put("streams", _streams(self.streams))
+            if not self.has_streams:
+                named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
+                put("streams", no_streams(max(2, self.talkers, named), len(self.eeg)))
+                put("stream_rate", self.eeg_rate)
+            put("stream_rate", check_rate("stream_rate", self.stream_rate))
+            put("eyes", _eyes(self.eyes, len(self.eeg)))
+            expect("eeg_start", self.eeg_start, Real, "seconds, as a number")
             put("channels", as_names("channels", self.channels) or numbers(self.eeg.shape[1]))
             put("bads", as_names("bads", self.bads))
             put("positions", _positions(self.positions))
             expect("left_out", self.left_out, Mapping, "a mapping from channel to what it is")
             expect("audio", self.audio, int | np.bool_ | None, "True, False or None")
-            put("attended", Attention.of(self.attended))
             self._check()
-        if self.audio is None:
+        if self.audio is None or not self.has_streams:
             put("audio", self.stream_rate >= AUDIO_RATE and self.streams[0].shape[1] == 1)
 
     def _check(self) -> None:
@@ -121,8 +140,8 @@ class Trial:
     def from_raw(
         cls,
         raw: Any,
-        streams: Sequence[Array],
-        stream_rate: float,
+        streams: Sequence[Array] = (),
+        stream_rate: float = 0.0,
         attended: Attended = None,
         *,
         start: float = 0.0,
@@ -131,9 +150,9 @@ class Trial:
     ) -> "Trial":
         """Take the EEG, in microvolts, from an MNE ``Raw``, or from ``Epochs`` with one epoch.
 
-        The streams begin ``start`` seconds into it, or after the epoch's time 0. Only EEG channels
-        are used unless ``picks`` names others. ``details`` are the constructor's keywords, such as
-        ``subject``.
+        The streams begin ``start`` seconds into it, or after the epoch's time 0; without any, the
+        trial runs from there to the end. Only EEG channels are used unless ``picks`` names others.
+        ``details`` are the constructor's keywords, such as ``subject``.
         """
         if not hasattr(raw, "get_channel_types") or not (
             hasattr(raw, "n_times") or hasattr(raw, "events")
@@ -158,27 +177,38 @@ class Trial:
             details = channel_details(recording, as_names("picks", picks)) | details
         if not -recording.lead <= zero + start < recording.duration:
             raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
-        seconds = max(map(len, streams), default=0) / check_rate("stream_rate", stream_rate)
-        seconds = _unbroken(recording, zero, zero + start, seconds)
+        seconds = recording.duration - zero - start
+        if streams:
+            seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
+        attended = Attention.of(attended)
+        if streams or len(attended.onsets) > 1:  # otherwise nothing has to line up with the EEG
+            seconds = _unbroken(recording, zero, zero + start, seconds)
         whole = math.ceil(seconds * recording.rate - 1e-6) / recording.rate
         eeg = recording.read(details["channels"], zero + start, whole)
-        return cls(eeg, recording.rate, streams, stream_rate, attended, **details)
+        found: dict[str, Any] = {
+            "eyes": read_eyes(recording, details["channels"], zero + start, whole),
+            "recording": next(iter(getattr(raw, "filenames", ())), None) or "",
+            "eeg_start": getattr(raw, "first_time", 0.0) + start,
+        }
+        return cls(eeg, recording.rate, streams, stream_rate, attended, **(found | details))
 
     @classmethod
     def from_epochs(
         cls,
         epochs: Any,
-        streams: Sequence[Sequence[Array]],
-        stream_rate: float,
+        streams: Sequence[Sequence[Array]] | None = None,
+        stream_rate: float = 0.0,
         attended: Sequence[Attended] | None = None,
         **details: Any,
     ) -> "list[Trial]":
-        """One trial for each of MNE's ``Epochs``, with an item of ``streams`` and of ``attended``
-        for each. Trials are named 1, 2 and so on. ``details`` are as for ``from_raw``."""
+        """One trial for each of MNE's ``Epochs``, with an item of any ``streams`` and
+        ``attended`` for each. Trials are named 1, 2 and so on. ``details`` are as for
+        ``from_raw``."""
         if not hasattr(epochs, "events"):
             refuse("epochs", epochs, "MNE Epochs")
         count = len(epochs.drop_bad(verbose="error"))
-        heard = as_list("streams", streams, "a list with the talkers of each epoch")
+        takes = "a list with the talkers of each epoch"
+        heard = [()] * count if streams is None else as_list("streams", streams, takes)
         labels = [None] * count if attended is None else as_list("attended", attended, "a list")
         if not count == len(heard) == len(labels):
             raise InputError(
@@ -189,7 +219,7 @@ class Trial:
             cls.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details)
             for n in range(count)
         ]
-        if trials:
+        if trials and trials[0].has_streams:
             rates = trials[0].eeg_rate, trials[0].stream_rate
             eeg = [float(epochs.times[-1]) + 1 / rates[0] - details.get("start", 0)] * count
             sound = [len(trial.streams[0]) / rates[1] for trial in trials]
@@ -212,6 +242,11 @@ class Trial:
         return len(self.streams)
 
     @property
+    def has_streams(self) -> bool:
+        """Whether it holds anything of the talkers' sound."""
+        return any(stream.shape[1] for stream in self.streams)
+
+    @property
     def duration(self) -> float:
         """Seconds for which there is both EEG and every stream."""
         return min(len(self.eeg) / self.eeg_rate, min(map(len, self.streams)) / self.stream_rate)
@@ -228,6 +263,22 @@ class Trial:
             f"<Trial {self.info}: {self.duration:g} s, {len(self.channels)} channels "
             f"at {self.eeg_rate:g} Hz, {self.talkers} talkers>"
         )
+
+
+def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
+    """What stands for the talkers where there is no sound, so that they are counted alike."""
+    return (np.zeros((samples, 0)),) * talkers
+
+
+def eyes_alone(trial: Trial) -> Trial | None:
+    """The trial with its eye channels for EEG, and no streams. None if it has no such channel."""
+    columns = zip(trial.channels, trial.eeg.T, strict=True)
+    eyes = {name: samples for name, samples in columns if named_kind(name) == EYES}
+    if not (eyes := eyes | dict(trial.eyes)):
+        return None
+    eeg = np.column_stack(list(eyes.values()))[: math.ceil(trial.duration * trial.eeg_rate)]
+    silent = no_streams(trial.talkers)
+    return replace(trial, eeg=eeg, streams=silent, channels=tuple(eyes), bads=(), eyes={})
 
 
 def check_rate(name: str, rate: float) -> float:
@@ -287,9 +338,34 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
     }
 
 
-def _streams(streams: Sequence[Array]) -> tuple[Array, ...]:
-    given = as_list("streams", streams, "a list with one array for each talker")
+def read_eyes(
+    recording: Recording, picked: Sequence[str], start: float, seconds: float
+) -> dict[str, Array]:
+    """A Trial's ``eyes``: the eye channels that are neither ``picked`` nor marked bad."""
+    taken = {*picked, *recording.bads}
+    names = [n for n, kind in recording.others.items() if kind == EYES and n not in taken]
+    return dict(zip(names, recording.read(names, start, seconds).T, strict=True)) if names else {}
+
+
+def _eyes(given: Mapping[str, Array], samples: int) -> dict[str, Array]:
+    takes = "a mapping from an eye channel's name to its (time,) samples"
+    expect("eyes", given, Mapping, takes)
+    eyes = {str(name): as_numbers("eyes", values) for name, values in given.items()}
+    if any(values.ndim != 1 for values in eyes.values()):
+        refuse("eyes", given, takes)
+    # Not an error: `replace(trial, eeg=...)` may cut the EEG of a trial that was read with them.
+    if any(len(values) != samples for values in eyes.values()):
+        log.warning("The eye channels are not as long as the EEG, and are dropped. Cut both alike.")
+        return {}
+    return eyes
+
+
+def _streams(streams: Sequence[Array] | None) -> tuple[Array, ...]:
+    takes = "a list with one array for each talker"
+    given = [] if streams is None else as_list("streams", streams, takes)
     limits.check("talkers", len(given), limits.TALKERS, "Give one array a talker.")
+    if all(isinstance(stream, np.ndarray) and stream.shape[1:] == (0,) for stream in given):
+        return tuple(given)
     return tuple(_matrix("A stream", stream, "feature") for stream in given)
 
 

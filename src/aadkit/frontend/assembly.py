@@ -10,15 +10,15 @@ import numpy as np
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
-from aadkit.core.trial import Trial
+from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import eeg_stages
 from aadkit.frontend.electrodes import Electrodes, judge_in
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.mending import Rebuild
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.frontend.speech.feature import AS_THEY_ARE, Feature, Source
+from aadkit.frontend.signals import Lazy, Signals, stacked
+from aadkit.frontend.speech.feature import AS_THEY_ARE, UNHEARD, Feature, Source
 from aadkit.frontend.stage import Chain, FittedStage, Stage
 
 
@@ -29,6 +29,7 @@ class Frontend:
 
     Where a fold chooses among ``inputs.candidates``, the cache also holds them from before they
     are judged against each other, so that the chosen ones are treated as if they were alone.
+    With no ``inputs.features``, any streams are ignored, and only count the talkers.
     """
 
     settings: FrontendSettings
@@ -59,8 +60,8 @@ class Frontend:
                 bad = np.isin(self.inputs.candidates, trial.bads)
                 cache.put(self._candidates_key(facts), {"samples": eeg, "valid": valid, "bad": bad})
             cache.put(self.key(facts), _judged(chain, eeg, valid))
-            store = self._speech_cache(cache)
-            for key, stream in zip(self._speech_keys(facts), trial.streams, strict=True):
+            store, heard = self._speech_cache(cache), trial.streams if self.inputs.features else ()
+            for key, stream in zip(self._speech_keys(facts), heard, strict=True):
                 if not store.has(key):
                     chain, _ = _split(self.speech_chain(*rates))
                     speech, valid = chain(stream)
@@ -118,7 +119,7 @@ class Frontend:
         count = min(count, *(len(valid) for _, valid in parts))
         return Signals(
             eeg=parts[0][0][:count],
-            speech=np.stack([samples[:count] for samples, _ in talkers], axis=1),
+            speech=stacked([samples for samples, _ in talkers], count, self._talkers(facts)),
             valid=np.all([valid[:count] for _, valid in parts], axis=0),
             rate=self.settings.rate,
             duration=facts.duration,
@@ -127,6 +128,10 @@ class Frontend:
             key=digest(key, *self.learned.values()),
             rebuilt=own["rebuilt"],
         )
+
+    def _talkers(self, facts: TrialFacts) -> int:
+        """Without streams, a trial's labels need not name every talker that the model knows."""
+        return max(len(facts.stream_keys), 0 if facts.features else self.inputs.talkers)
 
     @property
     def for_training(self) -> "Frontend":
@@ -163,7 +168,8 @@ class Frontend:
 
     def delay(self, eeg_rate: float, stream_rate: float) -> int:
         """What resampling adds to EEG and speech alike, in samples of the working rate."""
-        rates = [eeg_rate, stream_rate, self._feature.slowest(self._source(stream_rate))]
+        heard = [stream_rate, self._feature.slowest(self._source(stream_rate))]
+        rates = [eeg_rate, *heard] if self.inputs.features else [eeg_rate]
         return 0 if self.settings.zero_phase else common_delay(rates, self.settings.rate)
 
     @cached_property
@@ -175,7 +181,9 @@ class Frontend:
     def check_streams(self, audio: bool, features: int) -> None:
         """Refuse streams of another kind than the model was fitted on."""
         fitted = (self.inputs.audio, self.inputs.features)
-        if (audio, features) != fitted:
+        if self.inputs.features and not features:
+            raise InputError(f"There are no streams, and the model reads speech. {GIVE_STREAMS}.")
+        if self.inputs.features and (audio, features) != fitted:
             raise InputError(
                 f"The streams are {describe_streams(audio, features)}, and the model was fitted on "
                 f"{describe_streams(*fitted)}. Give it the same kind."
@@ -197,10 +205,12 @@ class Frontend:
     def _speech_keys(self, facts: TrialFacts) -> list[str]:
         source = self._source(facts.stream_rate, self.delay(facts.eeg_rate, facts.stream_rate))
         stages = self._feature.key(source)
-        return [f"{stream} {stages}" for stream in facts.stream_keys]
+        return [f"{stream} {stages}" for stream in facts.stream_keys if self.inputs.features]
 
     @property
     def _feature(self) -> Feature:
+        if not self.inputs.features:
+            return UNHEARD
         return AS_THEY_ARE if self.feature.needs_audio and not self.inputs.audio else self.feature
 
     def _source(self, rate: float, delay: int = 0) -> Source:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aadkit.core.trial import Trial
+from aadkit.core.trial import Trial, eyes_alone
 from aadkit.frontend.echoes import echoes
 from aadkit.frontend.electrodes import Electrodes
 from aadkit.frontend.facts import TrialFacts
@@ -25,10 +25,12 @@ def examine(trial: Trial) -> TrialFacts:
     Chain(stages)(trial.eeg)
     seen = max(judge.seen, 1)
     dead = bad | (judge.flat >= max(seen - _UNTIL_FLAT * settings.rate, seen / 2))
+    eyes = eyes_alone(trial)
     return replace(
         TrialFacts.of(trial),
         unusable=tuple(name for name, out in zip(trial.channels, dead, strict=True) if out),
         usable=tuple((~dead * (1 - (judge.rebuilt + judge.lost) / seen)).tolist()),
         lost=judge.lost / seen,
-        echoes=echoes(trial),
+        echoes=echoes(trial) if trial.has_streams else (),
+        eyes=TrialFacts.of(eyes) if eyes else None,
     )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,11 +20,12 @@ _MARKS, _MARK_SAMPLES = 24, 8
 class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
-    Trials whose EEG overlaps have some of their ``eeg_marks`` in common.
+    Trials whose EEG overlaps have some of their ``eeg_marks`` in common. One without streams has
+    no ``features`` and no ``sounds``, and still a stream key for each talker.
 
-    The last four are known once it has been examined: the channels that are ``unusable`` from start
+    The last five are known once it has been examined: the channels that are ``unusable`` from start
     to end, the share of the trial in which each is ``usable``, the share that is ``lost`` for all,
-    and the ``echoes``, which carry the sound."""
+    the ``echoes``, which carry the sound, and the facts of its ``eyes`` alone, if it has any."""
 
     info: TrialInfo
     key: str
@@ -42,15 +43,19 @@ class TrialFacts:
     positions: Mapping[str, Position] = field(default_factory=dict, hash=False)
     left_out: Mapping[str, str] = field(default_factory=dict, hash=False)
     unit: str = ""
+    recording: str = ""
+    eeg_start: float = 0.0
     unusable: tuple[str, ...] = ()
     usable: tuple[float, ...] = ()
     lost: float = 0.0
     echoes: tuple[str, ...] = ()
+    eyes: "TrialFacts | None" = None
 
     @classmethod
     def of(cls, trial: Trial) -> "TrialFacts":
         """Describe and fingerprint a trial."""
-        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in trial.streams)
+        heard = trial.streams if trial.has_streams else ()
+        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in heard)
         attention = trial.attention
         eeg = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
@@ -58,14 +63,14 @@ class TrialFacts:
         return cls(
             info=trial.info,
             key=key,
-            stream_keys=streams,
-            sounds=tuple(_opening(stream, trial.stream_rate) for stream in trial.streams),
+            stream_keys=streams or _places(trial.talkers),
+            sounds=tuple(_opening(stream, trial.stream_rate) for stream in heard),
             eeg_marks=_marks(trial),
             duration=trial.duration,
             attention=attention,
             channels=tuple(trial.channels),
             unusable=tuple(trial.bads),
-            silent=any((stream == stream[0]).all() for stream in trial.streams),
+            silent=any((stream == stream[0]).all() for stream in heard),
             eeg_rate=trial.eeg_rate,
             stream_rate=trial.stream_rate,
             audio=bool(trial.audio),
@@ -73,7 +78,24 @@ class TrialFacts:
             positions=trial.positions,
             left_out=trial.left_out,
             unit=trial.unit,
+            recording=trial.recording,
+            eeg_start=trial.eeg_start,
         )
+
+    def without_streams(self, talkers: int) -> "TrialFacts":
+        """As if it had been given only labels, for this many talkers."""
+        return replace(
+            self,
+            stream_keys=_places(talkers),
+            sounds=(),
+            stream_rate=self.eeg_rate,
+            audio=False,
+            features=0,
+        )
+
+
+def _places(talkers: int) -> tuple[str, ...]:
+    return tuple(f"talker {k}" for k in range(1, talkers + 1))
 
 
 def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:

@@ -57,7 +57,8 @@ class Inputs(Options):
     """The recordings that a model was made for, and the settings that follow from them.
 
     ``recorded`` are the training EEG's columns, of which the model reads ``channels``. If those
-    were chosen among ``candidates``, they are in the order of that choice.
+    were chosen among ``candidates``, they are in the order of that choice. A model that reads no
+    speech has no ``features``.
     """
 
     channels: tuple[str, ...]

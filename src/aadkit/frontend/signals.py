@@ -39,6 +39,13 @@ class Signals:
         return self.attention.at(np.arange(len(self.eeg)) / self.rate)
 
 
+def stacked(heard: Sequence[Array], count: int, talkers: int) -> Array:
+    """(count, talker, feature) of each talker's (time, feature); no features if none is heard."""
+    if not heard:
+        return np.zeros((count, talkers, 0), np.float32)
+    return np.stack([samples[:count] for samples in heard], axis=1)
+
+
 @dataclass(frozen=True)
 class Lazy(Generic[T]):
     """A list whose items are loaded at each access, so that only the one in use takes memory."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from aadkit.core.recording import Recording
 from aadkit.io import bids
-from aadkit.io.manifest import REQUIRED
+from aadkit.io.manifest import REQUIRED, STREAMS
 from aadkit.io.triggers import likely_starts, shown, trigger_times
 
 _MOST_NAMES = 200  # a channel with more codes than this counts something, and marks no trials
@@ -45,5 +45,5 @@ def tidy(rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
     """The rows with the columns that are filled, and then those that must be."""
     table = pd.DataFrame(rows).fillna("")
     filled = [column for column in table if (table[column] != "").any()]
-    columns = dict.fromkeys([*REQUIRED[:3], *filled, *REQUIRED[3:], "attended"])
+    columns = dict.fromkeys([*REQUIRED, *filled, *STREAMS, "attended"])
     return table.reindex(columns=list(columns), fill_value="")

@@ -16,6 +16,7 @@ from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import TrialInfo, check_rate
 from aadkit.io.events import read_events
+from aadkit.io.files import AUDIO_SUFFIXES
 from aadkit.io.manifest_row import read_row
 from aadkit.io.placement import Row
 from aadkit.io.tables import Table, is_blank, talker_index
@@ -24,7 +25,8 @@ T = TypeVar("T")
 _NO_STREAM: tuple[Path, int | None] = (Path(), None)
 _NO_LABELS: tuple[Attention, Path | None] = (Attention(), None)
 _GROUPS = ("stimulus", "speakers", "condition")
-REQUIRED = ("subject", "trial", "eeg", "stream_1", "stream_2")
+REQUIRED = ("subject", "trial", "eeg")
+STREAMS = ("stream_1", "stream_2")
 _OPTIONAL = (
     "attended",
     "eeg_rate",
@@ -48,22 +50,55 @@ def read_manifest(table: Table) -> Study:
     path = table.path
     with about(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
+    streams = _stream_columns(table)
     _note_ignored(table)
     problems: list[str] = []
-    rows = [_Cells(table, number, problems).row() for number in table.rows]
+    rows = [_Cells(table, number, problems).row(streams) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
     raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
     uses = Counter(row.eeg for row in rows)
-    rows = [replace(row, alone=uses[row.eeg] == 1) for row in rows]
+    talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
+    rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
     _note_restarts(path, rows)
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
     entries = tuple(Entry(row.info, partial(read_row, row)) for row in rows)
     return Study(entries, str(path), "simulated" if simulated else "")
 
 
-def _note_ignored(table: Table) -> None:
+def _stream_columns(table: Table) -> list[str]:
+    """Two or more, or none in a manifest of EEG alone. A slip must not pass for such a one."""
+
+    def cells(*columns: str) -> list[str]:
+        given = (row.get(column, "") for row in table.rows.values() for column in columns)
+        return [cell for cell in given if not is_blank(cell)]
+
+    def is_meant(column: str) -> bool:
+        sounds = (Path(cell.partition("#")[0]).suffix.lower() for cell in cells(column))
+        alike = difflib.get_close_matches(column, STREAMS, 1, 0.75)
+        return bool(alike) or not {".npy", *AUDIO_SUFFIXES}.isdisjoint(sounds)
+
+    columns = table.numbered("stream")
+    if len(columns) >= len(STREAMS):
+        # A draft's empty columns may stay, once its labels are filled in.
+        return columns if cells(*columns) or not cells("attended") else []
+    meant = list(filter(is_meant, _ignored(table)))
+    if columns or meant:
+        found = f", but has {', '.join(meant)}" if meant else ""
+        raise InputError(
+            f"{table.path} has no column {', '.join(STREAMS[len(columns) :])}{found}. Name the "
+            "talkers' columns stream_1, stream_2 and so on; to decode from the EEG alone, remove "
+            "them all."
+        )
+    return []
+
+
+def _ignored(table: Table) -> list[str]:
     known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), "origin"}
-    ignored = [column for column in table.columns if column not in known]
+    return [column for column in table.columns if column not in known]
+
+
+def _note_ignored(table: Table) -> None:
+    ignored = _ignored(table)
     if ignored:
         log.info("%s: these columns are not used: %s.", table.path, ", ".join(ignored))
     for column in ignored:
@@ -84,7 +119,7 @@ def _note_restarts(path: Path, rows: list[Row]) -> None:
             round((row.start or 0) + seconds, 2),
         )
 
-    unplaced = [row for row in rows if row.stream_start is None]
+    unplaced = [row for row in rows if row.streams and row.stream_start is None]
     ends = {point(row, row.duration) for row in rows if row.duration}
     if following := [row for row in unplaced if point(row, 0) in ends]:
         log.warning(
@@ -156,15 +191,15 @@ class _Cells:
             self._problems.append(f"row {self._number}, column {column}: {error}")
             return otherwise
 
-    def row(self) -> Row:
-        columns = self._table.numbered("stream")
+    def row(self, stream_columns: list[str]) -> Row:
+        columns = list(stream_columns)
         while len(columns) > 2 and not self._text(columns[-1]):
             columns.pop()  # this trial has fewer talkers than others
         eeg = self._get("eeg", lambda column: find_file(self._folder, self._cells[column]), Path())
         streams = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
         subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
         attention, labels = self._get(
-            "attended", partial(self._attention, len(streams)), _NO_LABELS
+            "attended", partial(self._attention, len(streams) or limits.TALKERS), _NO_LABELS
         )
         return Row(
             place=f"{self._table.path}, row {self._number}",

@@ -8,7 +8,7 @@ from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.progress import log
 from aadkit.core.recording import Recording
-from aadkit.core.trial import Trial, channel_details
+from aadkit.core.trial import Trial, channel_details, no_streams, read_eyes
 from aadkit.io import placement
 from aadkit.io.eeg import open_eeg
 from aadkit.io.files import Series, open_array, read_talkers
@@ -16,9 +16,9 @@ from aadkit.io.placement import Row
 
 
 def read_row(row: Row) -> Trial:
-    """Read the part of the EEG that the row names, with its streams."""
+    """Read the part of the EEG that the row names, with any streams."""
     with about(f"{row.place}, stream columns"):
-        whole, audio = _open_streams(row)
+        whole, audio = _open_streams(row) if row.streams else ([], False)
         streams = [_from(stream, row.stream_start or 0) for stream in whole]
     with about(f"{row.place}, column eeg"):
         opened = open_eeg(row.eeg, row.eeg_stream, row.eeg_rate)
@@ -27,17 +27,22 @@ def read_row(row: Row) -> Trial:
             details = channel_details(recording, picks)
             # The opened one keeps its triggers for the next row. New names may show others.
             timed = opened if recording.channels == opened.channels else recording
-            anchor, start = placement.start(row, timed, max(s.duration for s in streams))
+            heard = max((stream.duration for stream in streams), default=0.0)
+            anchor, start = placement.start(row, timed, heard)
     with about(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
-        rate = streams[0].rate
+        rate = streams[0].rate if streams else recording.rate
+        sounds = [np.array(stream.samples[: round(duration * rate)]) for stream in streams]
         return Trial(
             eeg=recording.read(details["channels"], start, duration),
             eeg_rate=recording.rate,
-            streams=[np.array(stream.samples[: round(duration * rate)]) for stream in streams],
+            streams=sounds or no_streams(row.talkers),
             stream_rate=rate,
             attended=placement.attention(row, opened, start, duration),
             audio=audio or None,
+            eyes=read_eyes(recording, details["channels"], start, duration),
+            recording=str(row.eeg.resolve()),
+            eeg_start=start,
             **details,
             **asdict(row.info),
         )

@@ -22,7 +22,8 @@ _FAR = 1.2  # a ratio of lengths that a tail seldom gives to the sample
 @dataclass(frozen=True)
 class Row:
     """One trial's checked cells. Each stream is a file and, for audio, any channel from 1.
-    ``labels`` is the table that ``attention`` is from. ``alone``: no other row uses its EEG."""
+    ``labels`` is the table that ``attention`` is from. ``alone``: no other row uses its EEG.
+    ``talkers`` is how many the manifest's labels count up to, for a row without streams."""
 
     place: str
     info: TrialInfo
@@ -43,6 +44,7 @@ class Row:
     labels: Path | None
     onsets_from: str
     alone: bool = True
+    talkers: int = 2
 
     @property
     def anchored(self) -> bool:
@@ -104,6 +106,8 @@ def duration(
             f"the trial starts at {start:g} s, outside the {recording.duration:g} s of "
             f"{row.eeg.name}. Give eeg_start in seconds, and check that the file is whole."
         )
+    if not streams:
+        return _without_streams(row, recording, anchor, start)
     available, heard = recording.duration - start, [stream.duration for stream in streams]
     wanted = row.duration or max(heard)
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rates, or split the trial.")
@@ -140,6 +144,32 @@ def duration(
             *(*rates, 100 * _RATE_TOLERANCE),
         )
     return min(wanted, available, *heard)
+
+
+def _without_streams(row: Row, recording: Recording, anchor: float, start: float) -> float:
+    """The row's duration, or else all that is left of its file or epoch."""
+    if row.placed and not (row.duration or row.alone or recording.epochs):
+        raise InputError(
+            f"other rows use {row.eeg.name} too, and there are no streams to say where this one "
+            "ends. Give its seconds in the column duration."
+        )
+    seam = recording.next_break(min(anchor, start))
+    available = (seam.time if seam and recording.epochs else recording.duration) - start
+    wanted = row.duration or available
+    limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rate, or split the trial.")
+    slack = min(SLACK, 0.1 * wanted)
+    if available <= 0 or available + recording.trail < wanted - slack:
+        raise InputError(
+            f"{row.eeg.name} has only {max(available, 0):.6g} s of EEG from the trial's start. "
+            "Check duration, eeg_start and eeg_rate, and that the file is not cut short."
+        )
+    # A break does no harm to a trial that has one label throughout.
+    if seam and seam.time < start + (wanted - slack if row.labels else 0):
+        raise InputError(
+            f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause}), "
+            "after which EEG and labels no longer line up. Give each side of it its own row."
+        )
+    return min(wanted, available)
 
 
 def _crossing(row: Row, recording: Recording, seam: Seam, start: float) -> str:

@@ -16,6 +16,7 @@ from aadkit.live.sources import Description
 
 _CHUNK_SECONDS = 0.02
 _LINGER_SECONDS = 5.0
+_EEG_ALONE_SECONDS = 5.0  # after which a reader of the EEG is taken to want no talkers
 
 
 class ReplaySettings(Options):
@@ -25,7 +26,7 @@ class ReplaySettings(Options):
 
 
 class Replay:
-    """Offers the EEG, and the talkers as channels of one stream or as one stream each.
+    """Offers the EEG, and any talkers as channels of one stream or as one stream each.
 
     The default ``source_id`` is the same in every run on a machine, so readers follow a restart.
     """
@@ -42,6 +43,8 @@ class Replay:
         speech = [stream[:shortest] for stream in trial.streams]
         if len(talkers) == 1:
             speech = [np.hstack(speech)]
+        if not trial.has_streams:
+            speech, talkers = [], []
         self._signals = [(trial.eeg, trial.eeg_rate), *((s, trial.stream_rate) for s in speech)]
         self._duration = trial.duration
         channels = tuple(trial.channels)
@@ -54,11 +57,16 @@ class Replay:
             self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64, source))
 
     def play(self, speed: float, stopped: Callable[[], bool]) -> float:
-        """Wait until every stream has a reader, and play. Returns the seconds played.
+        """Wait until the streams are read, and play. Returns the seconds played.
 
         Timestamps count the recording's own seconds, so above real speed they outrun the clock.
         """
+        unread = time.monotonic()
         while not stopped() and not all(outlet.is_read for outlet in self._outlets):
+            if not self._outlets[0].is_read:
+                unread = time.monotonic()
+            elif time.monotonic() - unread > _EEG_ALONE_SECONDS:
+                break
             time.sleep(0.02)
         start, played = lsl.clock(), 0.0
         while played < self._duration and not stopped():

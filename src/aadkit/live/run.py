@@ -46,7 +46,9 @@ def run(
     show: Callable[[Session], None],
     stopped: Callable[[], bool],
 ) -> int:
-    """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions."""
+    """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions.
+    A decoder that reads no speech takes only the first."""
+    sources = sources if decoder.inputs.features else sources[:1]
     inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
     session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock())
     talkers = range(1, session.talkers + 1)

@@ -44,11 +44,11 @@ class Session:
         inputs, (eeg, *speech) = decoder.inputs, sources
         channels = eeg_channels(eeg, inputs, settings.bad_channels)
         bads = (*settings.bad_channels, *eeg.bads)
-        self.talkers = count_talkers(speech, inputs)
+        self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
         with about(f"The stream {eeg.name}"):
             self._stream = decoder.stream(
                 eeg_rate=eeg.rate,
-                stream_rate=speech[0].rate,
+                stream_rate=speech[0].rate if speech else None,
                 channels=channels,
                 bads=bads,
                 talkers=self.talkers,
@@ -74,7 +74,8 @@ class Session:
         if self.aligner.problem != self._problem:
             self._problem = self.aligner.problem
             self._tell(self._problem or "All streams are delivering.")
-        talkers = [part for s in speech for part in np.hsplit(s, s.shape[1] // self._features)]
+        heard = speech if self._features else []
+        talkers = [part for s in heard for part in np.hsplit(s, s.shape[1] // self._features)]
         return self._rows(self._stream.push(eeg, talkers), now)
 
     def finish(self, now: float) -> pd.DataFrame:

@@ -11,6 +11,7 @@ MODELS = Registry(
         "default": "aadkit.models.linear.forward:FAMILY",
         "ridge": "aadkit.models.linear.ridge:FAMILY",
         "cca": "aadkit.models.linear.cca:FAMILY",
+        "csp": "aadkit.models.csp:FAMILY",
         "escnet": "aadkit.models.networks.escnet:FAMILY",
         "aadnet": "aadkit.models.networks.aadnet:FAMILY",
         "lstm": "aadkit.models.networks.lstm:FAMILY",

@@ -240,6 +240,8 @@ class Family:
         takes_objective: whether it is trained on a loss, and so minds the training settings.
         takes_prior: whether it can start from another fit.
         streams: false if a score may depend on later windows; results are then marked.
+        reads_speech: false if it decides from the EEG alone. It then needs no streams, is given
+            speech of no features, and gets the controls for such models.
         check: refuses, before any work, settings that this machine cannot run.
     """
 
@@ -251,7 +253,28 @@ class Family:
     takes_objective: bool = False
     takes_prior: bool = False
     streams: bool = True
+    reads_speech: bool = True
     check: Callable[[Settings], None] = lambda settings: None
+
+
+def check_places(fitted: int, given: int) -> None:
+    """Refuse a trial with other talkers than a model knows by their places."""
+    if given != fitted:
+        raise InputError(
+            f"This classifier chooses among {fitted} talkers, and the trial has {given}. Fit one "
+            "for each number of talkers, or use another model."
+        )
+
+
+def check_classes(attended: Array) -> None:
+    """Refuse (window,) labels from which a model cannot learn the talkers' places."""
+    if not len(attended):
+        raise NothingToLearn
+    if len(set(attended)) < 2:
+        raise NothingToLearn(
+            f"Every training window attends talker {attended[0] + 1}, and a classifier learns "
+            "each talker's place. Give trials in which the others are attended."
+        )
 
 
 def not_in_the_file(what: str) -> InputError:

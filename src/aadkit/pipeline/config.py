@@ -48,13 +48,15 @@ class Setup:
     @property
     def lookahead(self) -> float:
         """Seconds of the future that a window's score depends on."""
-        bounded = self.model.family.streams and not self.settings.frontend.zero_phase
-        return self.feature.lookahead if bounded else math.inf
+        family = self.model.family
+        if not family.streams or self.settings.frontend.zero_phase:
+            return math.inf
+        return self.feature.lookahead if family.reads_speech else 0.0
 
     def frontend(self, inputs: Inputs) -> Frontend:
         """The front end for such recordings, before it has learned anything."""
         settings = self.settings.frontend
-        if self.feature.needs_audio and not inputs.audio:
+        if inputs.features and self.feature.needs_audio and not inputs.audio:
             remark = "%s needs audio. The streams are features, and are used as they are."
             log.warning(remark, settings.speech)
         return Frontend(settings, inputs, self.feature)

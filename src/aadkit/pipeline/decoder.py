@@ -290,14 +290,17 @@ class Decoder:
         traits: list[str] = [settings.objective]
         traits += [settings.training.scheme] if scorer.setup.model.family.takes_objective else []
         traits += [] if scorer.model.reads_speech else ["EEG alone"]
+        heard = (
+            f", and {describe_streams(inputs.audio, inputs.features)} at {inputs.stream_rate:g} Hz"
+        )
         chosen = f" Chosen among {len(inputs.candidates)}: {', '.join(inputs.channels)}."
         return (
             f"Model {settings.options.get('estimator', settings.model)} ({', '.join(traits)}) with "
             "tracker "
             f"{tracker_name(self.parts.tracker)}; a window of {settings.window:g} s every "
             f"{settings.hop:g} s. Fitted on {len(inputs.channels)} EEG channels at "
-            f"{inputs.eeg_rate:g} Hz, and {describe_streams(inputs.audio, inputs.features)} at "
-            f"{inputs.stream_rate:g} Hz.{chosen if inputs.candidates else ''}"
+            f"{inputs.eeg_rate:g} Hz{heard if inputs.features else ''}."
+            f"{chosen if inputs.candidates else ''}"
         )
 
     def save(self, path: str | PathLike[str]) -> None:

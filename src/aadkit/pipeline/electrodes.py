@@ -8,6 +8,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.storage import Arrays, Cache, digest
+from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import Inputs, resolve_inputs
@@ -21,7 +22,8 @@ _MOST_REBUILT = 0.1  # of a listener's time
 
 def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
     """What suits all these trials. If electrodes are to be chosen, its channels are candidates."""
-    inputs, count = resolve_inputs(trials, setup.settings.frontend), setup.settings.electrodes
+    inputs = resolve_inputs(_as_read(setup, trials), setup.settings.frontend)
+    count = setup.settings.electrodes
     if count is None:
         return inputs
     if count > len(inputs.channels):
@@ -39,6 +41,18 @@ def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
     return inputs.model_copy(update={"candidates": inputs.channels})
 
 
+def _as_read(setup: Setup, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
+    """The trials with the streams that the model needs, or without those that it ignores."""
+    if not setup.model.family.reads_speech:
+        return [trial.without_streams(len(trial.stream_keys)) for trial in trials]
+    if bare := [trial.info for trial in trials if not trial.features]:
+        raise InputError(
+            f"Model {setup.model.label} compares the EEG with speech, and {bare[0]} has no "
+            f"streams. {GIVE_STREAMS}, or decode the side from the EEG alone with --model csp."
+        )
+    return trials
+
+
 def fewest(inputs: Inputs) -> int:
     """The least number of electrodes that gives a signal under this reference."""
     return 2 if inputs.averaged else len(inputs.reference) + 1
@@ -54,7 +68,7 @@ def choose_electrodes(
         return frontend
     plain = frontend.fit(groups[0], cache).for_training
     shape = shape_of(setup.settings, plain)
-    criterion = greedy.tracking if shape.features else greedy.contrast
+    criterion = greedy.tracking if setup.model.family.reads_speech else greedy.contrast
 
     def search() -> Arrays:
         rebuilt: list[list[Array]] = [[] for _ in groups]

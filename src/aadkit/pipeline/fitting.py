@@ -36,7 +36,9 @@ def survey(study: Study) -> list[TrialFacts]:
             check_columns([trial for trial in facts if trial.info.subject == subject])
     for sentence in on_left_out(facts):
         log.warning("%s", sentence)
-    return facts
+    # Without streams, it takes all the trials' labels to tell how many talkers there are.
+    talkers = max((len(trial.stream_keys) for trial in facts if not trial.features), default=0)
+    return [trial if trial.features else trial.without_streams(talkers) for trial in facts]
 
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:
@@ -45,6 +47,14 @@ def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> 
         raise InputError(
             f"{source}: no trial says who is attended. Fill in the column 'attended' with a "
             "talker's number or the path of an events table."
+        )
+    named = {k for trial in facts for k in trial.attention.talkers}
+    skipped = set(range(max(named))) - named
+    if skipped and max(named) > 1 and not any(trial.features for trial in facts):
+        raise InputError(
+            f"{source}: the labels count up to talker {max(named) + 1}, and none names talker "
+            f"{min(skipped) + 1}. Without streams only they tell how many talkers there are, so "
+            "number them 1, 2 and so on in the column 'attended' (in Python: from 0)."
         )
     longest = max(trial.duration for trial in facts)
     if longest < window and not math.isclose(longest, window):

@@ -14,7 +14,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.trial import TrialInfo, as_numbers, check_rate
 from aadkit.frontend.electrodes import judge_in
-from aadkit.frontend.signals import Signals
+from aadkit.frontend.signals import Signals, stacked
 from aadkit.frontend.stage import Chain
 from aadkit.models.base import Adapter
 from aadkit.models.windows import score_windows, window_ends
@@ -95,7 +95,8 @@ class Stream:
     """One trial, decoded piece by piece. ``Decoder.stream`` makes it.
 
     The EEG and every talker start at the same moment. After that each may arrive at its own pace,
-    in chunks of any size; what runs ahead waits for the rest.
+    in chunks of any size; what runs ahead waits for the rest. A decoder that reads no speech
+    waits only for the EEG.
     """
 
     def __init__(
@@ -124,11 +125,11 @@ class Stream:
             )
         chain = frontend.eeg_chain(channels, as_names("bads", bads), eeg_rate, stream_rate)
         self._inputs = [_Input("EEG", chain, eeg_rate, len(channels))]
-        for _ in range(talkers):
+        for _ in range(talkers if inputs.features else 0):
             speech = frontend.speech_chain(eeg_rate, stream_rate)
             self._inputs.append(_Input("speech", speech, stream_rate, inputs.features))
         self._scorer, self._tracker, self._learning = scorer, tracker, learning
-        self._judge = judge_in(chain)
+        self._judge, self._talkers = judge_in(chain), talkers
         self._step = tracker.start()
         self._windows = 0  # scored so far
         self._origin = 0  # the index, in the trial, of the first feature that is still held
@@ -140,12 +141,14 @@ class Stream:
         )
         self._undecided = self._nothing
 
-    def push(self, eeg: Array | None, speech: Sequence[Array | None]) -> Decisions:
+    def push(self, eeg: Array | None, speech: Sequence[Array | None] | None = None) -> Decisions:
         """Take the next EEG (time, channel) and one chunk for each talker, and return the new
-        decisions, if any. A chunk may be empty or None. Put NaN where samples were lost."""
+        decisions, if any. A chunk may be empty or None. Put NaN where samples were lost.
+        A decoder that reads no speech needs none, and ignores any."""
         if self._finished:
             raise InputError("This stream is finished. Start another with decoder.stream().")
-        speech = as_list("speech", speech, "a list with one chunk for each talker")
+        takes = "a list with one chunk for each talker"
+        speech = as_list("speech", speech, takes) if self._scorer.inputs.features else []
         if len(speech) != len(self._inputs) - 1:
             raise InputError(
                 f"There are {len(speech)} speech chunks for {len(self._inputs) - 1} talkers. "
@@ -197,7 +200,7 @@ class Stream:
     def _signals(self) -> Signals:
         eeg, *talkers = self._inputs
         count = min(len(source.valid) for source in self._inputs)
-        speech = np.stack([talker.features[:count] for talker in talkers], axis=1)
+        speech = stacked([talker.features for talker in talkers], count, self._talkers)
         valid = np.all([source.valid[:count] for source in self._inputs], axis=0)
         rate = self._scorer.settings.frontend.rate
         return Signals(

@@ -12,6 +12,7 @@ from aadkit.core.errors import InputError, reading
 from aadkit.core.progress import log, steps
 from aadkit.core.storage import atomic, file_stem, make_folder
 from aadkit.core.study import Study
+from aadkit.core.trial import GIVE_STREAMS
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
 
@@ -25,6 +26,11 @@ def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) 
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
     rows: list[dict[str, object]] = []
     for number, trial in enumerate(steps(study, "Steering trials"), 1):
+        if not trial.has_streams:
+            raise InputError(
+                f"{study.source}, {trial.info}: there are no streams to steer. {GIVE_STREAMS}, or "
+                "use `aadkit decode`."
+            )
         if not trial.audio:
             raise InputError(
                 f"{study.source}, {trial.info}: the streams are features, and steering needs "

@@ -62,3 +62,4 @@ def like_eeg(source: Source, *first: Stage) -> list[Stage]:
 
 
 AS_THEY_ARE = Feature(like_eeg)
+UNHEARD = Feature(lambda source: [])  # for a model that reads no speech

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError
 from aadkit.core.storage import Arrays
 from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Family, Fit, FittedModel, NothingToLearn, Shape, Task
+from aadkit.models.base import Family, Fit, FittedModel, Shape, Task, check_classes, check_places
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import Cutter, fit_out_of_fold
 from aadkit.models.settings import Settings
@@ -33,11 +32,7 @@ class Classification(FittedModel):
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
         talkers = self.cutter.shape.talkers
-        if speech.shape[1] != talkers:
-            raise InputError(
-                f"This classifier chooses among {talkers} talkers, and the trial has "
-                f"{speech.shape[1]}. Fit one for each number of talkers, or use another model."
-            )
+        check_places(talkers, speech.shape[1])
         parts = [
             self._logits(self.classifier, w.eeg) for w in self.cutter.in_parts(eeg, speech, ends)
         ]
@@ -78,11 +73,7 @@ def _fit(estimator: Any, task: Task) -> Fit:
 
     def fit(trials: Lazy[Signals]) -> Classification:
         windows, attended = cutter.labelled(trials, task.settings)
-        if len(set(attended)) < 2:
-            raise NothingToLearn(
-                f"Every training window attends talker {attended[0] + 1}, and a classifier learns "
-                "each talker's place. Give trials in which the others are attended."
-            )
+        check_classes(attended)
         for flat in (False, True):
             classifier = estimators.fresh(estimator, task.settings.seed)
             with estimators.running(classifier, _GIVEN):
@@ -113,4 +104,5 @@ def classifier_family(estimator: Any) -> Family:
         partial(_fit, estimator),
         partial(_restore, estimator),
         _DEFAULTS,
+        reads_speech=False,
     )

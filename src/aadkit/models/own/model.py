@@ -176,4 +176,5 @@ def model_family(kind: type[Model]) -> Family:
         defaults=kind.defaults,
         takes_prior=kind.takes_prior,
         streams=kind.streams,
+        reads_speech=kind.reads_speech,
     )

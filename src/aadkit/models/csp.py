@@ -1,0 +1,231 @@
+"""Filter-bank common spatial patterns: the attended side, from the EEG's power alone.
+
+The bank is a split of each window's spectrum, so a window needs no earlier samples, and one pass
+over the trials gives the covariances of every band for every inner fold.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import Field, field_validator
+from scipy import fft, linalg, signal
+from sklearn.covariance import ledoit_wolf_shrinkage
+
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.errors import InputError
+from aadkit.core.options import Options
+from aadkit.core.storage import Arrays
+from aadkit.frontend.signals import Signals
+from aadkit.models.base import (
+    Family,
+    Fit,
+    FittedModel,
+    Shape,
+    Task,
+    check_classes,
+    check_places,
+)
+from aadkit.models.linear.model import solve_shrunk
+from aadkit.models.settings import Settings
+from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
+
+# Alpha can make a few electrodes several times as restless as the rest, which is no fault here.
+# The filters learn their own reference; the average would make left and right mirror images.
+_DEFAULTS = {"frontend": {"reference": "none", "band": (1, 30), "noisy": 10, "clip": 10}}
+_TAPERED = 0.25  # of a window; enough to keep slow waves out of the higher bands
+_AT_ONCE = 2**15  # samples of windows
+_FLOOR = 1e-3  # of a component's usual power; below it is only what a reference left over
+_UNSEEN = -10.0  # the logit of a talker whom no training window attends
+
+
+class CspOptions(Options):
+    """``edges`` (Hz) lie between the bands. Each band has ``components`` filters for each contrast.
+    ``shrinkage`` is relative to a band's mean variance."""
+
+    edges: tuple[float, ...] = (1.0, 4.0, 8.0, 13.0, 20.0, 30.0)
+    components: int = Field(4, ge=1)
+    shrinkage: float = Field(0.01, ge=1e-6)
+
+    @field_validator("edges", mode="before")
+    @classmethod
+    def _from_text(cls, edges: Any) -> Any:
+        return edges.split("+") if isinstance(edges, str) else edges
+
+    @field_validator("edges")
+    @classmethod
+    def _rising(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        if len(edges) < 2 or edges[0] < 0 or any(a >= b for a, b in pairwise(edges)):
+            raise ValueError("give two or more rising frequencies in Hz, as in edges=8+13+30")
+        return edges
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """Splits windows of ``samples`` into bands. ``bins`` (band, 2) has the first frequency bin of
+    each, and the one past its last."""
+
+    samples: int
+    bins: Array
+
+    @classmethod
+    def of(cls, edges: Sequence[float], samples: int, rate: float) -> "Bank":
+        """Without the bands that lie past half the rate, or between two of a window's bins."""
+        cuts = np.searchsorted(fft.rfftfreq(samples, 1 / rate), edges)
+        if not (bins := [(first, stop) for first, stop in pairwise(cuts) if stop > first]):
+            raise InputError(
+                f"No band of csp from {edges[0]:g} to {edges[-1]:g} Hz shows in a window of "
+                f"{samples / rate:g} s at {rate:g} Hz. Change edges, the window or frontend.rate."
+            )
+        return cls(samples, np.array(bins))
+
+    @cached_property
+    def _taper(self) -> Array:
+        return np.asarray(signal.windows.tukey(self.samples, _TAPERED, sym=False), np.float32)
+
+    def __call__(self, eeg: Array, ends: Array) -> Iterator[tuple[slice, list[Array]]]:
+        """Some of the windows at a time, and each band's (window, coefficient, column) of them.
+        The coefficients are the real and the imaginary parts of its bins."""
+        count = max(1, _AT_ONCE // self.samples)
+        for first in range(0, len(ends), count):
+            some = slice(first, first + count)
+            spectra = fft.rfft(windows(eeg, ends[some], self.samples) * self._taper)
+            parts = np.ascontiguousarray(spectra).view(spectra.real.dtype).swapaxes(1, 2)
+            yield some, [parts[:, 2 * low : 2 * high] for low, high in self.bins]
+
+
+def log_powers(bands: Sequence[Array], filters: Array) -> Array:
+    """(window, band × component), from a Bank's bands and (band, column, component) filters."""
+    pairs = zip(bands, filters, strict=True)
+    powers = [np.square(band @ own.astype(band.dtype)).sum(axis=1) for band, own in pairs]
+    return np.asarray(np.log(np.hstack(powers, dtype=float) + _FLOOR))
+
+
+def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Array:
+    """(column, component) filters whose power differs most between one class and all of them, from
+    (class, column, column) covariances. Two classes make one contrast, and more one each.
+
+    Shrinkage leaves the directions that a reference emptied with no contrast, so they come last.
+    """
+    size = covariances.shape[1]
+    ridge = shrinkage * (np.trace(covariances.mean(axis=0)) / size or 1.0) * np.eye(size)
+    overall, found = covariances.mean(axis=0) + ridge, []
+    for own in covariances[:1] if len(covariances) == 2 else covariances:
+        ratios, filters = linalg.eigh(own + ridge, overall, check_finite=False)
+        found.append(filters[:, np.argsort(-np.abs(ratios - 1), kind="stable")[:components]])
+    return np.hstack(found)
+
+
+def discriminant(features: Array, attended: Array, talkers: int) -> tuple[Array, Array]:
+    """Shrunk LDA's (feature, talker) weights and (talker,) biases.
+
+    The talkers are equally likely. Their shares in training would count against a test trial's
+    label, since leaving it out makes that the rarer one.
+    """
+    seen, index = np.unique(attended, return_inverse=True)
+    means = np.array([features[attended == k].mean(axis=0) for k in seen])
+    rest, centre = features - means[index], means.mean(axis=0)
+    share = np.clip(ledoit_wolf_shrinkage(rest, assume_centered=True), 1e-4, 0.99)
+    within = (1 - share) * rest.T @ rest / len(rest) + 1e-6 * np.eye(len(centre))
+    weights, biases = np.zeros((len(centre), talkers)), np.full(talkers, _UNSEEN)
+    weights[:, seen] = solve_shrunk(within, (means - centre).T, share / (1 - share))
+    biases[seen] = -0.5 * np.einsum("kf,fk->k", means + centre, weights[:, seen])
+    return weights, biases
+
+
+@dataclass(frozen=True, eq=False)
+class Csp(FittedModel):
+    """Logits that are linear in the log power of each band's components.
+
+    Attributes:
+        filters: (band, column, component).
+        weights, biases: (band × component, talker) and (talker,).
+    """
+
+    bank: Bank
+    filters: Array
+    weights: Array
+    biases: Array
+    scores_are_logits = True
+    reads_speech = False
+
+    def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
+        check_places(len(self.biases), speech.shape[1])
+        scores = np.zeros((len(ends), len(self.biases)))
+        for some, bands in self.bank(eeg.astype(float), ends):
+            scores[some] = log_powers(bands, self.filters) @ self.weights + self.biases
+        return scores, None
+
+    def arrays(self) -> Arrays:
+        own = {"filters": self.filters, "weights": self.weights, "biases": self.biases}
+        return {"bins": self.bank.bins, **own}
+
+
+def _labelled(
+    bank: Bank, signals: Signals, settings: Settings
+) -> Iterator[tuple[list[Array], Array]]:
+    """The bands and the (window,) labels of the windows that can teach, some at a time."""
+    times, ends = whole_windows(signals, settings)
+    attended = signals.attention.dominant(times, settings.window)
+    kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
+    return ((bands, attended[kept][some]) for some, bands in bank(signals.eeg, ends[kept]))
+
+
+def _filters(task: Task, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Array]:
+    """(band, column, component) for each side, a set of trials, that holds two classes or more."""
+    options, shape = CspOptions.parse(task.settings.options), task.shape
+    counts = np.zeros((len(sides), shape.talkers), int)
+    sums = np.zeros((*counts.shape, len(bank.bins), shape.columns, shape.columns))
+    for i, signals in enumerate(task.trials):
+        check_places(shape.talkers, signals.speech.shape[1])
+        inside = np.flatnonzero([i in side for side in sides])
+        for bands, attended in _labelled(bank, signals, task.settings):
+            for k in np.unique(attended):
+                rows = (band[attended == k].reshape(-1, shape.columns) for band in bands)
+                sums[inside, k] += np.array([own.T @ own for own in rows])
+                counts[inside, k] += np.count_nonzero(attended == k)
+    check_classes(np.flatnonzero(counts[0]))
+    found = {}
+    for n in np.flatnonzero(np.count_nonzero(counts, axis=1) > 1).tolist():
+        seen = counts[n] > 0
+        means = sums[n, seen].swapaxes(0, 1) / counts[n, seen, None, None]
+        found[n] = np.array(
+            [spatial_filters(m, options.components, options.shrinkage) for m in means]
+        )
+    return found
+
+
+def fit(task: Task) -> Fit:
+    """Fit on all trials, and without each inner fold for out-of-fold evidence."""
+    settings, shape = task.settings, task.shape
+    bank = Bank.of(CspOptions.parse(settings.options).edges, shape.samples, shape.rate)
+    sides = [set(range(len(task.trials))), *(set(fold.train) for fold in task.inner)]
+    filters = _filters(task, bank, sides)
+    taught: dict[int, list[tuple[Array, Array]]] = {n: [] for n in filters}
+    for i, signals in enumerate(task.trials):
+        for bands, attended in _labelled(bank, signals, settings):
+            for n in (n for n in filters if i in sides[n]):
+                taught[n].append((log_powers(bands, filters[n]), attended))
+    models = {}
+    for n, parts in taught.items():
+        features, attended = map(np.concatenate, zip(*parts, strict=True))
+        models[n] = Csp(bank, filters[n], *discriminant(features, attended, shape.talkers))
+    held_out = [
+        score_trial(models[n], settings, task.trials[i])
+        for n, fold in enumerate(task.inner, 1)
+        if n in models
+        for i in fold.test
+    ]
+    return Fit(models[0], [], held_out)
+
+
+def restore(settings: Settings, shape: Shape, arrays: Arrays) -> Csp:
+    """Rebuild a model from its arrays."""
+    bank = Bank(shape.samples, arrays["bins"])
+    return Csp(bank, arrays["filters"], arrays["weights"], arrays["biases"])
+
+
+FAMILY = Family(CspOptions, fit, restore, _DEFAULTS, reads_speech=False)
