@@ -142,7 +142,9 @@ def test_a_classifier_gets_held_out_evidence_controls_and_a_report(tmp_path):
     trackers = ["default", "ema:search=true"]
     results = aadkit.evaluate(sided(8), tmp_path, model=classifier, tracker=trackers, folds=2)
     assert (results.summary["accuracy"] > 0.95).all()
-    assert any("other than speech tracking" in warning for warning in results.warnings)
+    assert not results.warnings and list(results.table("controls")["control"]) == [
+        "permuted labels"
+    ]
     assert "LogisticRegression()" in (tmp_path / "report.html").read_text()
 
 

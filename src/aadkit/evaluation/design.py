@@ -21,7 +21,7 @@ class _Stored(BaseModel):
 
 
 class TrialEntry(_Stored):
-    """``streams`` stand for the sounds. In ``attended`` talkers count from 1, and 0 is unknown."""
+    """``streams`` stand for any sounds. In ``attended`` talkers count from 1, and 0 is unknown."""
 
     subject: str
     trial: str
@@ -84,6 +84,7 @@ class FitEntry(_Stored):
     trackers: dict[str, dict[str, Any]]
     folds: tuple[FoldEntry, ...]
     lookahead: float | Literal["inf"] | None = None
+    reads_speech: bool = True
 
     def row(self, name: str, label: str, tracker: Tracker) -> "MethodRow":
         """How result tables describe a tracker on this fit."""

@@ -1,9 +1,11 @@
 """What fitting one fold leaves in a result folder. Trackers and tables read nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
@@ -12,6 +14,8 @@ from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import Settings
 
+CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech, and of older files
+_OF_DRAWS = ("shares", "recordings", "confounded")
 _KIND, _VERSION = "fold record", 1
 _PARTS = ("held_out", "test")
 # What is stored of each Evidence: as arrays, and in the header.
@@ -79,11 +83,36 @@ class Record:
         )
 
 
-def save_controls(path: Path, accuracy: Array) -> None:
-    """Write a fold's (trial, control, draw) accuracies."""
-    write_arrays(path, {"accuracy": accuracy}, stamp(_KIND, _VERSION))
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """What a fold's controls gave.
 
+    Attributes:
+        accuracy: (test trial, draw) of single windows, by the control's name.
+        shares: of each trial's windows that a draw scored, if not all.
+        recordings: each trial's, where they are what is independent, and not the sounds.
+        confounded: whether a listener's only recording of a talker is on both sides of the fold.
+    """
 
-def load_controls(path: Path) -> Array:
-    """Read what ``save_controls`` wrote."""
-    return read_stamped(path, _KIND, _VERSION)[0]["accuracy"]
+    accuracy: Mapping[str, Array]
+    shares: Sequence[float] = ()
+    recordings: Sequence[str] = ()
+    confounded: bool = False
+
+    def save(self, path: Path) -> None:
+        """Write one safetensors file, with one (trial, control, draw) array padded with NaN."""
+        tables = list(self.accuracy.values())
+        padded = np.full((len(tables[0]), len(tables), max(t.shape[1] for t in tables)), np.nan)
+        for n, table in enumerate(tables):
+            padded[:, n, : table.shape[1]] = table
+        header = {"controls": list(self.accuracy), **{k: getattr(self, k) for k in _OF_DRAWS}}
+        write_arrays(path, {"accuracy": padded}, stamp(_KIND, _VERSION) | header)
+
+    @classmethod
+    def load(cls, path: Path) -> "Draws":
+        """Read what ``save`` wrote."""
+        arrays, header = read_stamped(path, _KIND, _VERSION)
+        pairs = zip(
+            header.get("controls", CONTROLS), arrays["accuracy"].swapaxes(0, 1), strict=True
+        )
+        return cls(dict(pairs), **{name: header[name] for name in _OF_DRAWS if name in header})

@@ -15,7 +15,9 @@ from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
 from aadkit.evaluation.folds.fold import FoldFit, run_job
 from aadkit.evaluation.folds.plan import Experiment, check_plan
+from aadkit.evaluation.folds.refitting import Refitting, eye_entries, eye_frontend
 from aadkit.evaluation.folds.workers import Outcome, Workers
+from aadkit.evaluation.measures.recordings import relabel
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
@@ -63,23 +65,36 @@ def _fold_fits(
     facts: Sequence[TrialFacts], experiments: Sequence[Experiment], splits: Sequence[list[Fold]]
 ) -> list[FoldFit]:
     """Folds share one montage for each listener, or for the study where they cross listeners."""
-    frontends: dict[tuple[object, ...], Frontend] = {}
+    frontends: dict[tuple[object, ...], tuple[Frontend, Frontend | None]] = {}
     fits, infos = [], [trial.info for trial in facts]
     for experiment, folds in zip(experiments, splits, strict=True):
         setup, protocol = experiment.setup, experiment.protocol
+        hears = setup.model.family.reads_speech
+        labels = {} if hears else relabel(facts, setup.settings.seed)
         for fold in folds:
             lent = borrowable(infos, fold, protocol) if experiment.borrow else ()
             alike = of_others(infos, fold, protocol) if experiment.has_peers else ()
             sides = [tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent, alike)]
-            train, test, *_ = sides
+            train, test, borrowed, peers = sides
             _check_held_out(experiment, fold, train)
             across = PROTOCOLS[protocol].new_listener or lent or alike
             subject = None if across else test[0].info.subject
-            kind = (setup.settings.frontend, setup.settings.electrodes, setup.feature, subject)
+            kind = (
+                setup.settings.frontend,
+                setup.settings.electrodes,
+                setup.feature,
+                hears,
+                subject,
+            )
             if kind not in frontends:
                 pool = [trial for trial in facts if subject in (None, trial.info.subject)]
-                frontends[kind] = setup.frontend(inputs_for(setup, pool))
-            fits.append(FoldFit(experiment, fold.name, frontends[kind], *sides))
+                frontend = setup.frontend(inputs_for(setup, pool))
+                frontends[kind] = frontend, None if hears else eye_frontend(frontend, pool)
+            frontend, eyes = frontends[kind]
+            refitting = None if hears else Refitting.of(train, test, labels, eyes)
+            fits.append(
+                FoldFit(experiment, fold.name, frontend, train, test, borrowed, peers, refitting)
+            )
     return fits
 
 
@@ -104,10 +119,11 @@ def _compute_features(
     """
     cache = cache_of(folder)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
+    entries = eye_entries(study.entries, facts) | entries
     needs: dict[tuple[Frontend, str], dict[str, TrialFacts]] = {}
-    for fit in fits:
-        for trial in fit.train + fit.test + fit.borrowed + fit.peers:
-            needs.setdefault((fit.frontend, trial.info.subject), {})[trial.key] = trial
+    for frontend, used in (need for fit in fits for need in fit.needs()):
+        for trial in used:
+            needs.setdefault((frontend, trial.info.subject), {})[trial.key] = trial
     calls = []
     for (frontend, _), trials in needs.items():
         if absent := [t for t in trials.values() if not frontend.is_prepared(t, cache)]:

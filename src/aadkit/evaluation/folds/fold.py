@@ -12,11 +12,12 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.version import __version__
 from aadkit.evaluation.folds.plan import Experiment, Method
+from aadkit.evaluation.folds.refitting import Refitting, eyes_of
 from aadkit.evaluation.folds.workers import Outcome, attempt
-from aadkit.evaluation.measures.controls import CONTROLS, DRAWS, draw_controls
+from aadkit.evaluation.measures.controls import DRAWS, draw_controls
 from aadkit.evaluation.measures.metrics import single_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
-from aadkit.evaluation.record import Record, save_controls
+from aadkit.evaluation.record import CONTROLS, Draws, Record
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -32,7 +33,8 @@ _LINEAR_WINDOWS = 120
 @dataclass(frozen=True, eq=False)
 class FoldFit:
     """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior, and
-    ``peers`` those that the electrodes must suit too."""
+    ``peers`` those that the electrodes must suit too. A model that reads no speech has
+    ``refitting`` for its controls."""
 
     experiment: Experiment
     fold: str
@@ -41,6 +43,7 @@ class FoldFit:
     test: tuple[TrialFacts, ...]
     borrowed: tuple[TrialFacts, ...]
     peers: tuple[TrialFacts, ...]
+    refitting: Refitting | None = None
 
     @cached_property
     def key(self) -> str:
@@ -51,7 +54,15 @@ class FoldFit:
             for side in (self.train, self.test, self.borrowed, self.peers)
         ]
         code = uuid.uuid4().hex if experiment.setup.model.own else __version__
-        return digest(sides, experiment.settings.as_data(), experiment.protocol, code)
+        more = [self.refitting.key] if self.refitting else []
+        return digest(sides, experiment.settings.as_data(), experiment.protocol, code, *more)
+
+    def needs(self) -> list[tuple[Frontend, Sequence[TrialFacts]]]:
+        """The trials that must be prepared for it, with each front end."""
+        own = (self.frontend, self.train + self.test + self.borrowed + self.peers)
+        if self.experiment.controls and self.refitting and self.refitting.eyes:
+            return [own, (self.refitting.eyes, eyes_of(self.train + self.test))]
+        return [own]
 
     def is_done(self, folder: Path) -> bool:
         """Whether all that remains is tracking, which needs no features."""
@@ -94,10 +105,15 @@ def _record(folder: Path, fit: FoldFit) -> Record:
     record = Record.load(path)
     if not fit.is_done(folder):
         scorer = scorer or Scorer.restore(fit.experiment.setup, record.inputs, record.arrays)
-        trials = scorer.frontend.each(fit.test + fit.train, cache)
-        draws = draw_controls(scorer, trials, len(fit.test), _control_budget(fit, record), fit.key)
-        save_controls(controls_path(folder, fit.key), draws)
+        _draws(fit, scorer, record, cache).save(controls_path(folder, fit.key))
     return record
+
+
+def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
+    if fit.refitting:
+        return fit.refitting.draws(scorer.setup, scorer.frontend, cache)
+    trials = scorer.frontend.each(fit.test + fit.train, cache)
+    return draw_controls(scorer, trials, len(fit.test), _control_budget(fit, record), fit.key)
 
 
 def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:

@@ -67,6 +67,7 @@ class Experiment:
             trackers={method.name: method.tracker.as_data() for method in self.methods},
             folds=tuple(folds),
             lookahead=ahead if math.isfinite(ahead) else "inf",  # JSON has no infinity
+            reads_speech=self.setup.model.family.reads_speech,
         )
 
     def row(self, method: Method) -> MethodRow:

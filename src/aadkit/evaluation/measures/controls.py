@@ -1,6 +1,8 @@
-"""Decoding again with the link between EEG and speech broken. What survives is a leak."""
+"""Decoding again with the link between EEG and speech broken. What survives is a leak.
 
-import math
+A model that reads no speech has other controls, in refits.py. The table here holds both kinds.
+"""
+
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +12,17 @@ import pandas as pd
 from scipy import ndimage, stats
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.evaluation.design import Design, FitEntry
-from aadkit.evaluation.record import load_controls
-from aadkit.evaluation.results import controls_path
+from aadkit.evaluation.design import Design, FitEntry, FoldEntry
+from aadkit.evaluation.measures.bands import FAILED, judge
+from aadkit.evaluation.measures.refits import hits, single_accuracy
+from aadkit.evaluation.record import CONTROLS, Draws, Record
+from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.windows import mostly_valid, whole_windows
 from aadkit.pipeline.scorer import Scorer
 
-CONTROLS = ("unrelated EEG", "shifted speech")
+UNRELATED, SHIFTED = CONTROLS
+PERMUTED, EYES = "permuted labels", "eye channels"
 DRAWS = 20
 _DONORS = 3  # other trials that lend their EEG to one test trial
 _MARGIN = 0.75  # seconds around a shift that lines two streams up; responses are over by then
@@ -40,20 +45,19 @@ def safe_shifts(own: Array, other: Array, rate: float) -> Array:
 
 def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Array) -> float:
     scores = scorer.model.compare(eeg, speech, ends, scorer.settings.samples)
-    best = scores == scores.max(axis=1, keepdims=True)  # a tie is shared, not given to talker 1
-    return float(np.mean(best[np.arange(len(truth)), truth] / best.sum(axis=1)))
+    return float(hits(scores, truth).mean())
 
 
 def draw_controls(
     scorer: Scorer, trials: Lazy[Signals], tested: int, budget: int, seed: str
-) -> Array:
-    """Single-window accuracy (trial, control, draw) on the first ``tested`` trials; NaN where
-    there is no label or no safe shift. The rest only lend their EEG.
+) -> Draws:
+    """Both controls on the first ``tested`` trials; NaN where there is no label or no safe shift.
+    The rest only lend their EEG.
 
     Each draw scores at most ``budget`` windows of a trial.
     """
     rng, settings = np.random.default_rng(int(seed, 16)), scorer.settings
-    accuracy = np.full((tested, len(CONTROLS), DRAWS), np.nan)
+    accuracy, shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
     sides = scorer.model.components
     lenders = zip(lent, trials.take(lent.tolist()), strict=True)
@@ -68,6 +72,7 @@ def draw_controls(
         usable = usable[:: max(1, round(settings.window / settings.hop))]
         if not len(usable):
             continue
+        shares[n] = min(1.0, budget / len(usable))
         (eeg, speech), heard = sides(signals.eeg, signals.speech), signals.speech[:, :, 0]
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
@@ -83,40 +88,7 @@ def draw_controls(
             if len(own_shifts):
                 shifted = np.roll(speech, rng.choice(own_shifts), axis=0)
                 accuracy[n, 1, draw] = _accuracy(scorer, eeg, shifted, ends[rows], truth[rows])
-    return accuracy
-
-
-def _scatter(means: pd.Series, clusters: Sequence[object]) -> float:
-    """The half width of a 99 % interval for the mean, if only whole clusters are independent."""
-    totals = (means - means.mean()).groupby(list(clusters)).sum()
-    if len(totals) < 4:
-        return 0.0
-    error = math.sqrt(np.square(totals).sum() * len(totals) / (len(totals) - 1)) / len(means)
-    return float(stats.t.interval(0.99, len(totals) - 1)[1] * error)
-
-
-def judge(accuracy: Array, trials: pd.DataFrame) -> dict[str, float] | None:
-    """A control's mean and its chance band, from (trial, draw) accuracies and the trials' table.
-
-    The draws' spread covers chance matches between signals. Luck that no shift changes, such as
-    that of a model that ignores the shifted signal, shows as scatter among trials and sounds.
-    """
-    drawn = pd.DataFrame(accuracy, index=trials.index).dropna(how="all")
-    if drawn.empty:
-        return None
-    trials = trials.loc[drawn.index]
-    overall = drawn.groupby(trials["subject"]).mean().mean()
-    chance, means = (1 / trials["talkers"]).mean(), drawn.mean(axis=1)
-    sounds = [" ".join(sorted(keys)) for keys in trials["streams"]]
-    half = math.hypot(
-        2 * overall.std(), max(_scatter(means, trials.index), _scatter(means, sounds))
-    )
-    return {
-        "accuracy": overall.mean(),
-        "chance": chance,
-        "low": chance - half,
-        "high": chance + half,
-    }
+    return Draws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), shares)
 
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
@@ -128,8 +100,36 @@ def _controls(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
     done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
     if not (fit.controls and done):
         return
-    accuracy = np.concatenate([load_controls(controls_path(folder, f.record)) for f in done])
-    trials = pd.DataFrame(design.trials[i].model_dump() for fold in done for i in fold.test)
-    for n, control in enumerate(CONTROLS):
-        if verdict := judge(accuracy[:, n], trials):
-            yield {"fit": fit.name, "control": control, **verdict}
+    parts = [(fold, Draws.load(controls_path(folder, fold.record))) for fold in done]
+    claimed = _claimed(folder, done)
+    for control in dict.fromkeys(name for _, draws in parts for name in draws.accuracy):
+        own = [(fold, draws) for fold, draws in parts if control in draws.accuracy]
+        trials = pd.DataFrame(row for part in own for row in _tested(design, fit, *part))
+        band = judge(np.concatenate([draws.accuracy[control] for _, draws in own]), trials)
+        confounded = control == PERMUTED and any(draws.confounded for _, draws in own)
+        if confounded and band.verdict(claimed) != FAILED:
+            band = band.opened
+        verdict = band.verdict(claimed)
+        yield {"fit": fit.name, "control": control, **band._asdict(), "verdict": verdict}
+
+
+def _tested(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Iterator[Any]:
+    """What a band needs to know of each of a fold's test trials."""
+    for n, trial in enumerate(design.trials[i] for i in fold.test):
+        labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()
+        yield {
+            "subject": trial.subject,
+            "talkers": trial.talkers,
+            "cluster": draws.recordings[n] if draws.recordings else " ".join(sorted(trial.streams)),
+            "windows": max(1, labelled / max(fit.settings.window, fit.settings.hop)),
+            "share": draws.shares[n] if draws.shares else 1.0,
+        }
+
+
+def _claimed(folder: Path, folds: Sequence[FoldEntry]) -> float:
+    """A fit's own accuracy on single windows, averaged as a control's is; NaN without records."""
+    paths = (record_path(folder, fold.record) for fold in folds)
+    tested = (evidence for path in paths if path.exists() for evidence in Record.load(path).test)
+    rows = [(evidence.subject, single_accuracy(evidence)) for evidence in tested]
+    table = pd.DataFrame(rows, columns=["subject", "accuracy"]).astype({"accuracy": float})
+    return float(table.groupby("subject")["accuracy"].mean().mean())

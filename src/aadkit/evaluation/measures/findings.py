@@ -8,6 +8,7 @@ import pandas as pd
 
 from aadkit.core.protocols import PROTOCOLS, split_members
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
+from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
 from aadkit.models.diagnosis import diagnose
 
@@ -24,7 +25,7 @@ def findings(
     recorded: Mapping[str, pd.DataFrame],
 ) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
-    found = [*_failed_controls(controls), *_fixed_time(design.trials), *_looking_ahead(summary)]
+    found = [*on_controls(controls), *_fixed_time(design.trials), *_looking_ahead(summary)]
     found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
     found += [
@@ -32,7 +33,11 @@ def findings(
         *(Finding(NOTE, "tracker", said) for said in design.advice),
     ]
     for protocol, folds in design.folds_by_protocol.items():
-        found += [*_shared(design.trials, protocol, folds), *_roles(design.trials, protocol, folds)]
+        found += _shared_eeg(design.trials, protocol, folds)
+        if any(fit.reads_speech for fit in design.fits if fit.protocol == protocol):
+            found += _shared_sound(design.trials, protocol, folds)
+            found += _roles(design.trials, protocol, folds)
+        found += _shared_listeners(protocol)
     table = pd.DataFrame(found, columns=Finding._fields)
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
 
@@ -54,14 +59,13 @@ def _networks(training: pd.DataFrame) -> Iterator[Finding]:
 
 def _at_chance(design: Design, summary: pd.DataFrame) -> Iterator[Finding]:
     if summary["accuracy"].max() < design.chance + _NEAR_CHANCE:
-        yield Finding(
-            level=NOTE,
-            kind="at chance",
-            finding=(
-                "No method is far above chance; besides too little training, the usual causes are "
-                "a timing offset and a wrong sampling rate, so try `aadkit inspect --alignment`."
-            ),
+        causes = (
+            "a timing offset and a wrong sampling rate, so try `aadkit inspect --alignment`"
+            if any(fit.reads_speech for fit in design.fits)
+            else "talkers who do not keep their places, and a cap that misses the back of the head"
         )
+        said = "No method is far above chance; besides too little training, the usual causes are"
+        yield Finding(NOTE, "at chance", f"{said} {causes}.")
 
 
 def _overlap(
@@ -78,13 +82,9 @@ def _overlap(
     return float(np.mean(shared))
 
 
-def _shared(
+def _shared_eeg(
     trials: Sequence[TrialEntry], protocol: str, folds: Sequence[FoldEntry]
 ) -> Iterator[Finding]:
-    new_listener = PROTOCOLS[protocol].new_listener
-    by_audio, by_speakers = ("losao", "losso") if new_listener else ("loao", "lospo")
-    stimuli = _overlap(trials, folds, lambda trial: split_members(trial.stimulus))
-    sounds = _overlap(trials, folds, lambda trial: trial.streams)
     if share := _overlap(trials, folds, lambda trial: trial.eeg_marks):
         yield Finding(
             level=WARNING,
@@ -95,6 +95,15 @@ def _shared(
                 "occurrence, eeg_start and duration in the rows that `aadkit inspect` names."
             ),
         )
+
+
+def _shared_sound(
+    trials: Sequence[TrialEntry], protocol: str, folds: Sequence[FoldEntry]
+) -> Iterator[Finding]:
+    new_listener = PROTOCOLS[protocol].new_listener
+    by_audio, by_speakers = ("losao", "losso") if new_listener else ("loao", "lospo")
+    stimuli = _overlap(trials, folds, lambda trial: split_members(trial.stimulus))
+    sounds = _overlap(trials, folds, lambda trial: trial.streams)
     if stimuli or sounds:
         what = "identical audio" if sounds else "audio of the same stimulus"
         remedy = f"protocol {by_audio}"
@@ -117,7 +126,10 @@ def _shared(
                 f"training; protocol {by_speakers} tests new voices."
             ),
         )
-    if not new_listener:
+
+
+def _shared_listeners(protocol: str) -> Iterator[Finding]:
+    if not PROTOCOLS[protocol].new_listener:
         yield Finding(
             level=NOTE,
             kind="shared listeners",
@@ -190,22 +202,3 @@ def _looking_ahead(methods: pd.DataFrame) -> Iterator[Finding]:
                 "tracker with the default front end avoids that."
             ),
         )
-
-
-def _failed_controls(controls: pd.DataFrame) -> Iterator[Finding]:
-    meanings = {
-        "unrelated EEG": "so it reads the audio or the talkers' order; protocol loao or lospo, "
-        "with balanced roles, avoids that",
-        "shifted speech": "so it reads something other than speech tracking, such as gaze, an "
-        "offset or a talker's identity; protocol losso is the hardest to pass that way",
-    }
-    for row in controls.itertuples():
-        if row.accuracy > row.high:
-            yield Finding(
-                level=WARNING,
-                kind=row.control,
-                finding=(
-                    f"With {row.control}, {row.fit} still gets {row.accuracy:.1%} of single "
-                    f"windows where chance reaches {row.high:.1%}, {meanings[row.control]}."
-                ),
-            )

@@ -1,0 +1,107 @@
+"""What a fold needs for the controls of a model that reads no speech, and running them."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
+from aadkit.core.progress import log
+from aadkit.core.storage import Cache, digest
+from aadkit.core.study import Entry
+from aadkit.core.trial import Trial, eyes_alone
+from aadkit.evaluation.measures.controls import EYES, PERMUTED
+from aadkit.evaluation.measures.recordings import Relabelled
+from aadkit.evaluation.measures.refits import Refit, with_permuted_labels, with_true_labels
+from aadkit.evaluation.record import Draws
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.settings import resolve_inputs
+from aadkit.pipeline.config import Setup
+
+# With so few channels, a reference, a running scale or the removal of blinks would take out the
+# very thing that is looked for.
+_FOR_EYES = {"channels": (), "exclude": (), "reference": "none", "scaling": "none", "noisy": 0.0}
+
+
+def eye_frontend(frontend: Frontend, trials: Sequence[TrialFacts]) -> Frontend | None:
+    """The same filters for the eye channels; None unless those trials that have any share one."""
+    settings = frontend.settings.model_copy(update=_FOR_EYES)
+    if eyes := eyes_of(trials):
+        with suppress(InputError):
+            inputs = resolve_inputs(eyes, settings)
+            inputs = inputs.model_copy(update={"talkers": frontend.inputs.talkers})
+            return replace(frontend, settings=settings, inputs=inputs)
+    return None
+
+
+def eyes_of(trials: Sequence[TrialFacts]) -> list[TrialFacts]:
+    """The facts of the eye channels alone, for the trials that have any."""
+    return [trial.eyes for trial in trials if trial.eyes]
+
+
+def eye_entries(entries: Sequence[Entry], trials: Sequence[TrialFacts]) -> dict[str, Entry]:
+    """What reads the eye channels of those trials that have any, by the key of their facts."""
+    pairs = zip(entries, trials, strict=True)
+    return {t.eyes.key: Entry(t.info, partial(_read_eyes, entry)) for entry, t in pairs if t.eyes}
+
+
+def _read_eyes(entry: Entry) -> Trial:
+    return cast(Trial, eyes_alone(entry.read()))
+
+
+@dataclass(frozen=True, eq=False)
+class Refitting:
+    """One fold's trials, their meaningless ``labels`` by key, and the front end for any eyes."""
+
+    train: Sequence[TrialFacts]
+    test: Sequence[TrialFacts]
+    labels: Mapping[str, Sequence[Relabelled]]
+    eyes: Frontend | None
+
+    @classmethod
+    def of(
+        cls,
+        train: Sequence[TrialFacts],
+        test: Sequence[TrialFacts],
+        labels: Mapping[str, Sequence[Relabelled]],
+        eyes: Frontend | None,
+    ) -> "Refitting":
+        """With only its own of a whole study's labels, since it is sent to a worker."""
+        return cls(train, test, {t.key: labels[t.key] for t in [*train, *test]}, eyes)
+
+    @property
+    def key(self) -> str:
+        """Stands for what the controls depend on, and the fit itself does not."""
+        trials = [*self.train, *self.test]
+        labels = [(r.recording, r.labels, r.only) for t in trials for r in self.labels[t.key]]
+        return digest(labels, [self.eyes.key(t) for t in eyes_of(trials)] if self.eyes else [])
+
+    def draws(self, setup: Setup, frontend: Frontend, cache: Cache) -> Draws:
+        """Run the controls, given the fold's fitted front end."""
+        refit = Refit.of(setup, frontend, self.train, self.test, cache)
+        accuracy = {PERMUTED: with_permuted_labels(refit, self.labels)}
+        if eyes_of(self.test):
+            accuracy[EYES] = self._with_eyes(setup, cache)
+        tested = [self.labels[trial.key] for trial in self.test]
+        trained = {(t.info.subject, r.span.talker) for t in self.train for r in self.labels[t.key]}
+        only = {
+            (t.info.subject, r.span.talker) for t in self.test for r in self.labels[t.key] if r.only
+        }
+        recordings = [own[0].recording if own else "" for own in tested]
+        return Draws(accuracy, recordings=recordings, confounded=bool(only & trained))
+
+    def _with_eyes(self, setup: Setup, cache: Cache) -> Array:
+        """(test trial, 1) accuracy; NaN without eye channels, or if the model cannot take them."""
+        accuracy, train = np.full((len(self.test), 1), np.nan), eyes_of(self.train)
+        if self.eyes and train:
+            refit = Refit.of(setup, self.eyes.fit(train, cache), train, eyes_of(self.test), cache)
+            try:
+                accuracy[[bool(trial.eyes) for trial in self.test], 0] = with_true_labels(refit)
+            except Exception:  # a user's model may count on its usual channels, and raise anything
+                log.debug("The model fails on the eye channels.", exc_info=True)
+        return accuracy

@@ -1,0 +1,55 @@
+"""What a control that failed, or could show nothing, means for a result."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from aadkit.evaluation.measures.bands import FAILED, INCONCLUSIVE
+from aadkit.evaluation.measures.controls import EYES, PERMUTED, SHIFTED, UNRELATED
+from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding
+
+_MEANINGS = {
+    UNRELATED: "so it reads the audio or the talkers' order; protocol loao or lospo, with balanced "
+    "roles, avoids that",
+    SHIFTED: "so it reads something other than speech tracking, such as gaze, an offset or a "
+    "talker's identity; protocol losso is the hardest to pass that way",
+    PERMUTED: "so it knows each recording by its own fingerprint, a leak from having parts of one "
+    "recording in both training and test; give all rows of a recording one name in the column "
+    "'stimulus' and use protocol loao, or use loso",
+    EYES: "so gaze or other eye activity goes with the label, and may be what it reads in the EEG "
+    "too; no protocol avoids that, so record with a gaze that is independent of the attended side",
+}
+_TOO_FEW = "more trials or listeners would narrow it"
+_NARROWED_BY = {
+    PERMUTED: "more separate recordings of each talker, in mixed order, or more listeners would "
+    "narrow it"
+}
+_TOO_SHORT = "it needs trials of several seconds whose talkers' sounds differ"
+_NEEDS = {
+    PERMUTED: "it needs each listener to attend each talker in several separate recordings, in "
+    "mixed order, since otherwise the talker cannot be told from the recording",
+    EYES: "it needs a model that can be fitted on those channels alone, and a signal in them",
+}
+
+
+def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
+    """A warning for each row that failed, and a note for each that is inconclusive."""
+    for row in controls.itertuples():
+        if row.verdict == FAILED:
+            yield Finding(
+                level=WARNING,
+                kind=row.control,
+                finding=(
+                    f"With {row.control}, {row.fit} still gets {row.accuracy:.1%} of single "
+                    f"windows where chance reaches {row.high:.1%}, {_MEANINGS[row.control]}."
+                ),
+            )
+        elif row.verdict == INCONCLUSIVE:
+            why = (
+                f"its chance band of {max(row.low, 0):.0%} to {min(row.high, 1):.0%} could hide "
+                f"a leak that matters for the result; {_NARROWED_BY.get(row.control, _TOO_FEW)}"
+            )
+            if (row.low, row.high) == (0, 1):
+                why = _NEEDS.get(row.control, _TOO_SHORT)
+            said = f"The control with {row.control} is inconclusive for {row.fit}: {why}."
+            yield Finding(NOTE, INCONCLUSIVE, said)

@@ -1,0 +1,118 @@
+"""Which stretches of EEG are one recording, and meaningless labels that respect that.
+
+Here a recording is an unbroken stretch with one label. It has a fingerprint, from the cap's fit and
+the listener's state, by which a model can know its label without knowing anything of attention.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN
+from aadkit.core.storage import digest
+from aadkit.frontend.facts import TrialFacts
+
+PERMUTATIONS = 10
+
+
+class Span(NamedTuple):
+    """Seconds of the trial with this key, in which one talker is attended."""
+
+    trial: str
+    start: float
+    stop: float
+    talker: int
+
+
+Stretch = list[Span]
+
+
+@dataclass(frozen=True)
+class Relabelled:
+    """A span, the name of its ``recording``, and the meaningless label that all of that has in each
+    draw. ``only`` marks a listener's only recording of its talker."""
+
+    span: Span
+    recording: str
+    labels: tuple[int, ...]
+    only: bool
+
+
+def spans(trial: TrialFacts) -> list[Span]:
+    """Those in which attention is known."""
+    edges = np.clip([*trial.attention.onsets, np.inf], 0, trial.duration).tolist()
+    rows = zip(edges, edges[1:], trial.attention.talkers, strict=False)
+    return [Span(trial.key, *row) for row in rows if row[1] > row[0] and row[2] != UNKNOWN]
+
+
+def _runs(trials: Iterable[TrialFacts]) -> list[Stretch]:
+    ordered = (span for trial in trials for span in spans(trial))
+    return [list(run) for _, run in groupby(ordered, lambda span: span.talker)]
+
+
+def recordings(trials: Sequence[TrialFacts]) -> list[Stretch]:
+    """One listener's. Trials that were cut from one file tell theirs; for the rest it is a guess.
+
+    A guess that joins two recordings costs the control some power, and raises no false alarm.
+    """
+    files = defaultdict(list)
+    for trial in trials:
+        files[trial.recording or trial.key].append(trial)
+    found, apart = [], []
+    for own in files.values():
+        runs = _runs(sorted(own, key=lambda trial: trial.eeg_start))
+        if len(own) == len(runs) == 1:
+            apart += own
+        else:
+            found += runs
+    return found + (_by_stimulus(apart) or _runs(apart))
+
+
+def _by_stimulus(trials: Sequence[TrialFacts]) -> list[Stretch]:
+    """Groups of the column stimulus, if they look like recordings: some has several trials, each
+    has one label, and each label has several."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.info.stimulus or trial.key].append(trial)
+    runs = [run for group in groups.values() for run in _runs(group)]
+    per_talker = Counter(run[0].talker for run in runs)
+    alike = len(runs) == len(groups) < len(trials) and min(per_talker.values()) > 1
+    return runs if alike else []
+
+
+def _at_least(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
+    """With the longest halved until there are enough. Each half may still hold whole recordings,
+    where a guess has joined some."""
+    parts = sorted(stretches, key=len)
+    while len(parts) < count and len(longest := parts[-1]) > 1:
+        half = len(longest) // 2
+        parts = sorted([*parts[:-1], longest[:half], longest[half:]], key=len)
+    return parts
+
+
+def relabel(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[Relabelled, ...]]:
+    """Each trial's spans, by its key. Every draw deals the labels evenly among the recordings of
+    each listener and true talker, so that they say nothing of attention."""
+    listeners = defaultdict(list)
+    for trial in trials:
+        listeners[trial.info.subject].append(trial)
+    found: dict[str, list[Relabelled]] = {trial.key: [] for trial in trials}
+    for subject, own in listeners.items():
+        rng = np.random.default_rng(int(digest(seed, subject), 16))
+        talkers, stretches = max(len(trial.stream_keys) for trial in own), recordings(own)
+        for talker in range(talkers):
+            alike = [stretch for stretch in stretches if stretch[0].talker == talker]
+            parts = _at_least(talkers, alike)
+            draws = [
+                rng.permutation(talkers)[rng.permutation(len(parts)) % talkers].tolist()
+                for _ in range(PERMUTATIONS)
+            ]
+            for n, (part, *labels) in enumerate(zip(parts, *draws, strict=True)):
+                details = f"{subject}/{talker}/{n}", tuple(labels), len(alike) == 1
+                for span in part:
+                    found[span.trial].append(Relabelled(span, *details))
+    return {key: tuple(sorted(own, key=lambda r: r.span)) for key, own in found.items()}

@@ -1,0 +1,135 @@
+"""The controls of a model that reads no speech: it is fitted again, where it should learn nothing.
+
+Shifting the speech cannot touch such a model. What flatters it is a recording's fingerprint, which
+meaningless labels show, and gaze, which the eye channels show.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.errors import InputError
+from aadkit.core.evidence import Evidence
+from aadkit.core.storage import Cache, digest
+from aadkit.evaluation.measures.recordings import PERMUTATIONS, Relabelled, Span, spans
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.models.base import Task
+from aadkit.models.windows import score_trial
+from aadkit.pipeline.config import Setup
+from aadkit.pipeline.scorer import shape_of
+
+_KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
+
+
+def hits(scores: Array, truth: Array) -> Array:
+    """(n,) whether the true talker leads. A tie is shared, not given to talker 1."""
+    best = scores == scores.max(axis=1, keepdims=True)
+    return np.asarray(best[np.arange(len(truth)), truth] / best.sum(axis=1))
+
+
+def single_accuracy(evidence: Evidence) -> float:
+    """Over the windows that have evidence and a label; NaN if there are none."""
+    rows = evidence.valid & (evidence.attended != UNKNOWN)
+    found = hits(evidence.scores[rows], evidence.attended[rows])
+    return float(found.mean()) if len(found) else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """One fold's prepared trials, to be fitted and tested with other labels."""
+
+    setup: Setup
+    frontend: Frontend
+    train: Sequence[TrialFacts]
+    test: Sequence[TrialFacts]
+    signals: Lazy[Signals]
+
+    @classmethod
+    def of(
+        cls,
+        setup: Setup,
+        frontend: Frontend,
+        train: Sequence[TrialFacts],
+        test: Sequence[TrialFacts],
+        cache: Cache,
+    ) -> "Refit":
+        """With a fitted front end, which learns nothing from labels and so serves every draw."""
+        sides = frontend.for_training.each(train, cache), frontend.each(test, cache)
+        shape, room, loaders = shape_of(setup.settings, frontend), float(_KEPT_BYTES), []
+        for trial, load in zip([*train, *test], [x for s in sides for x in s.loaders], strict=True):
+            room -= 4 * trial.duration * shape.rate * shape.columns
+            loaders.append(partial(replace, load()) if room > 0 else load)
+        return cls(setup, frontend, train, test, Lazy(loaders))
+
+    def accuracy(self, labels: Iterable[Span]) -> Array:
+        """(test trial,) of single windows, with these for all the labels."""
+        own, settings = defaultdict(list), self.setup.settings
+        for span in labels:
+            own[span.trial].append(span)
+        pairs = enumerate([*self.train, *self.test])
+        trials = Lazy([partial(self._labelled, n, own[trial.key]) for n, trial in pairs])
+        task = Task(
+            settings=settings,
+            shape=shape_of(settings, self.frontend),
+            trials=trials.take(range(len(self.train))),
+            infos=[trial.info for trial in self.train],
+        )
+        model = self.setup.model.family.fit(task).model
+        tested = trials.take(range(len(self.train), len(trials)))
+        return np.array([single_accuracy(score_trial(model, settings, s)) for s in tested])
+
+    def _labelled(self, index: int, labels: Sequence[Span]) -> Signals:
+        events = {s.stop: UNKNOWN for s in labels} | {s.start: s.talker for s in labels}
+        signals, ordered = self.signals[index], sorted(events.items())
+        return replace(signals, attention=Attention.of(ordered), key=digest(signals.key, ordered))
+
+
+def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[Span]:
+    """The spans, shortened by whole hops so that each of these talkers has as long as the least."""
+    totals: dict[int, float] = defaultdict(float)
+    for span in labels:
+        totals[span.talker] += span.stop - span.start
+    least = min((totals[k] for k in talkers), default=0.0)
+    kept, owed = [], dict.fromkeys(totals, 0.0)
+    for span in labels:
+        length = span.stop - span.start
+        owed[span.talker] += length * least / totals[span.talker]
+        if (seconds := min(length, round(owed[span.talker] / hop) * hop)) > 0:
+            owed[span.talker] -= seconds
+            kept.append(span._replace(stop=span.start + seconds))
+    return kept
+
+
+def with_permuted_labels(refit: Refit, relabelled: Mapping[str, Sequence[Relabelled]]) -> Array:
+    """(test trial, draw) accuracy; NaN where too few recordings leave nothing to learn from.
+
+    Leaving the test trials out tilts what is left: toward the other labels, and so that they agree
+    with the true ones or oppose them. A real signal would then score off chance. So each true
+    talker's training time is cut until every label has the same share of it.
+    """
+    train, test = (
+        [r for t in side for r in relabelled[t.key]] for side in (refit.train, refit.test)
+    )
+    talkers, hop = range(refit.frontend.inputs.talkers), refit.setup.settings.hop
+    accuracy = np.full((len(refit.test), PERMUTATIONS), np.nan)
+    for draw in range(PERMUTATIONS):
+        labels = [r.span._replace(talker=r.labels[draw]) for r in test]
+        for true in talkers:
+            own = [r.span._replace(talker=r.labels[draw]) for r in train if r.span.talker == true]
+            labels += evened(own, talkers, hop)
+        with suppress(InputError):  # the fit with all the labels has succeeded
+            accuracy[:, draw] = refit.accuracy(labels)
+    return accuracy
+
+
+def with_true_labels(refit: Refit) -> Array:
+    """(test trial,) accuracy. Training is evened, so that guessing the usual talker gets chance."""
+    train, test = ([s for t in side for s in spans(t)] for side in (refit.train, refit.test))
+    return refit.accuracy(evened(train, {s.talker for s in train}, refit.setup.settings.hop) + test)
