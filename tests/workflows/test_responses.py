@@ -12,6 +12,7 @@ from responding import CAP, group, responding, weights
 import aadkit
 from aadkit.analysis.responses.result import FIGURES
 from aadkit.io.spreadsheet import read_csv
+from aadkit.plots import drawing
 
 NAME = "=<b>$x^$"
 
@@ -19,6 +20,12 @@ NAME = "=<b>$x^$"
 @pytest.fixture(scope="module")
 def found():
     return aadkit.responses(group(2, seconds=12, channels=CAP, unit="µV"))
+
+
+@pytest.fixture(autouse=True)
+def _plain_fonts(monkeypatch):
+    """Embedding TrueType in the PDFs takes a third of a page's time."""
+    monkeypatch.setitem(drawing._STYLE, "pdf.fonttype", 3)
 
 
 @pytest.fixture
@@ -95,6 +102,7 @@ def test_a_unit_that_cannot_be_right_is_not_shown():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
+        ({"subject": ""}, {}, "no subject"),
         ({"attended": None}, {}, "who is attended"),
         ({"streams": np.ones((2, 768))}, {}, "silent"),
         ({"attended": [(0, 0), (0.3, None)]}, {}, "shorten --lags"),

@@ -218,7 +218,9 @@ def _features(view: _View, ax: Any) -> Figure:
 def _reconstruction(view: _View, ax: Any) -> Figure:
     table = view.of_subject(view.found.reconstruction)
     if table.empty:
-        raise NotDrawn("There are no reconstructions: they take two trials of a listener.")
+        raise NotDrawn(
+            "There are no reconstructions: they take two trials of a listener, of 2 s or more."
+        )
     shown, rest = first_of(table["subject"])
     drawn, ((panel,),) = grid(ax, (min(WIDTH, 3.5 + 0.6 * len(shown)), 3.2))
     for (subject, role), own in table[table["subject"].isin(shown)].groupby(["subject", "role"]):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from aadkit.analysis.inspection import by_subject, seconds_attended
+from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES, Listener, by_role, spans
 from aadkit.analysis.responses.remarks import Remarks, some
 from aadkit.analysis.responses.settings import Request, Settings
@@ -57,6 +58,8 @@ def _check(facts: Sequence[TrialFacts]) -> None:
                 f"There is no speech in {trial.info}, and a response is fitted to speech. Give "
                 "each talker's sound or features in the columns stream_1, stream_2 and so on."
             )
+        if trial.info.subject == EVERYONE:
+            raise InputError(f"Trial {trial.info.trial} has no subject. Give its listener a name.")
         if (trial.audio, trial.features) != (first.audio, first.features):
             raise InputError(
                 f"The streams of {first.info} are {describe_streams(first.audio, first.features)}, "
