@@ -51,6 +51,11 @@ class EegOnly(torch.nn.Module):
         return self.head(eeg.mean(1))
 
 
+class IgnoresSpeech(EegOnly):
+    def forward(self, eeg, speech):
+        return super().forward(eeg)
+
+
 def test_a_story_that_is_always_attended(tmp_path):
     rng = np.random.default_rng(0)
     favourite, other = envelope(rng, 1280, 200), envelope(rng, 1280, 40)
@@ -68,9 +73,13 @@ def test_an_eeg_offset_that_goes_with_the_label(tmp_path):
     for n, trial in enumerate(trials):
         trial.eeg[:, n % 2] += 1
     keep_offsets = {"frontend": {"band": [0, 9]}}
-    assert warned(run(trials, tmp_path, EegOnly(), **QUICK, **keep_offsets)) == {"shifted speech"}
+    assert warned(run(trials, tmp_path, IgnoresSpeech(), **QUICK, **keep_offsets)) == {
+        "shifted speech"
+    }
+    honest = run(trials[:8], tmp_path, lambda shape: EegOnly(), **QUICK, **keep_offsets)
+    assert not warned(honest) and list(honest.table("controls")["control"]) == ["permuted labels"]
     innocent = planted_trials(16, gain=0, switch=False)
-    assert not warned(run(innocent, tmp_path, EegOnly(), **QUICK, **keep_offsets))
+    assert not warned(run(innocent, tmp_path, IgnoresSpeech(), **QUICK, **keep_offsets))
 
 
 def test_a_fixed_switch_time_and_its_baselines(tmp_path):

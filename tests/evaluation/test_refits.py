@@ -48,11 +48,11 @@ def test_a_fingerprint_is_flagged_and_the_remedy_works(tmp_path):
         cells | {"trial": n, "eeg_start": 10 * n, "attended": labels[n // 3] + 1}
         for n in rng.permutation(24)
     ]
-    leaky = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, folds=6)
+    leaky = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path)
     (warning,) = leaky.warnings
     assert verdicts(leaky) == {"permuted labels": "failed"} and "'stimulus'" in warning
     rows = [row | {"stimulus": row["trial"] // 3} for row in rows]
-    apart = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, protocol="loao")
+    apart = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, protocol="loao", folds=2)
     assert not apart.warnings and verdicts(apart) == {"permuted labels": "inconclusive"}
     (note,) = apart.table("findings").query("kind == 'inconclusive'").itertuples()
     assert note.level == "note" and "inconclusive" in note.finding and "narrow" in note.finding
@@ -109,6 +109,7 @@ def test_a_band_is_too_wide_if_it_hides_half_of_the_lead_over_chance(tmp_path):
     wide, narrow = Band.around(0.5, 0.5, 0.25), Band.around(0.5, 0.5, 0.04)
     assert [wide.verdict(0.61), narrow.verdict(0.61)] == ["inconclusive", "passed"]
     assert [wide.verdict(np.nan), narrow.verdict(0.5)] == ["inconclusive", "passed"]
+    assert [wide.verdict(1), Band.around(0.5, 0.5, 0.15).verdict(1)] == ["inconclusive", "passed"]
     assert wide._replace(accuracy=0.76).verdict(0.9) == "failed"
     results = run(planted_trials(2, seconds=8, gain=0), tmp_path, "ridge")
     assert verdicts(results) == dict.fromkeys(["unrelated EEG", "shifted speech"], "inconclusive")

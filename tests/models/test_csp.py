@@ -60,6 +60,21 @@ def test_the_side_survives_faults_and_any_unit(decoder):
     assert accuracy(decoder, [replace(t, eeg=1e-6 * t.eeg) for t in spoiled]) > 0.85
 
 
+def test_it_needs_no_reference():
+    rng, trials = np.random.default_rng(0), sided_trials(1, [0, 1] * 4, side=2)
+    trials = [replace(t, eeg=t.eeg + 20 * rng.standard_normal((640, 1))) for t in trials]
+    apart = [replace(t, eeg=t.eeg[:, :6], channels=()) for t in trials]  # no mirror images
+    assert accuracy(Decoder("csp", tracker="window").fit(apart[:6]), apart[6:]) > 0.8
+
+
+def test_electrodes_are_chosen_from_both_sides_whatever_the_streams():
+    sound = planted_trial(0, seconds=10).streams
+    trials = [replace(t, streams=sound) for t in sided_trials(0, [0, 1] * 4, side=2)]
+    fitted = Decoder("csp", electrodes=2).fit(trials[:6])
+    assert sorted(int(name) > 4 for name in fitted.channels) == [False, True]
+    assert accuracy(fitted, trials[6:]) > 0.85
+
+
 def test_it_is_saved_and_streams_without_speech(decoder, tmp_path):
     (trial,) = sided_trials(4, [1], side=0.5, rate=100)
     decoder.save(tmp_path / "m.aad")

@@ -44,7 +44,7 @@ _UNSEEN = -10.0  # the logit of a talker whom no training window attends
 
 class CspOptions(Options):
     """``edges`` (Hz) lie between the bands. Each band has ``components`` filters for each contrast.
-    ``shrinkage`` is relative to a band's mean variance."""
+    ``shrinkage`` is relative to a band's mean variance about the average reference."""
 
     edges: tuple[float, ...] = (1.0, 4.0, 8.0, 13.0, 20.0, 30.0)
     components: int = Field(4, ge=1)
@@ -110,9 +110,11 @@ def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Ar
 
     Shrinkage leaves the directions that a reference emptied with no contrast, so they come last.
     """
-    size = covariances.shape[1]
-    ridge = shrinkage * (np.trace(covariances.mean(axis=0)) / size or 1.0) * np.eye(size)
-    overall, found = covariances.mean(axis=0) + ridge, []
+    size, mean = covariances.shape[1], covariances.mean(axis=0)
+    # What all electrodes share can dwarf the rest in unreferenced EEG, and must not set the scale.
+    usual = max(np.trace(mean) / size - mean.mean(), 1e-4 * np.trace(mean) / size) or 1.0
+    ridge = shrinkage * usual * np.eye(size)
+    overall, found = mean + ridge, []
     for own in covariances[:1] if len(covariances) == 2 else covariances:
         ratios, filters = linalg.eigh(own + ridge, overall, check_finite=False)
         found.append(filters[:, np.argsort(-np.abs(ratios - 1), kind="stable")[:components]])

@@ -46,9 +46,10 @@ def _as_read(setup: Setup, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]
     if not setup.model.family.reads_speech:
         return [trial.without_streams(len(trial.stream_keys)) for trial in trials]
     if bare := [trial.info for trial in trials if not trial.features]:
+        own = " If yours does so too, declare reads_speech = False." if setup.model.own else ""
         raise InputError(
             f"Model {setup.model.label} compares the EEG with speech, and {bare[0]} has no "
-            f"streams. {GIVE_STREAMS}, or decode the side from the EEG alone with --model csp."
+            f"streams. {GIVE_STREAMS}, or decode the side from the EEG alone with --model csp.{own}"
         )
     return trials
 

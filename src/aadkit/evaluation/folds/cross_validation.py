@@ -69,8 +69,9 @@ def _fold_fits(
     fits, infos = [], [trial.info for trial in facts]
     for experiment, folds in zip(experiments, splits, strict=True):
         setup, protocol = experiment.setup, experiment.protocol
-        hears = setup.model.family.reads_speech
-        labels = {} if hears else relabel(facts, setup.settings.seed)
+        refits = experiment.may_refit
+        labels = relabel(facts, setup.settings.seed) if refits else {}
+        reading = (setup.feature, setup.model.family.reads_speech, refits)
         for fold in folds:
             lent = borrowable(infos, fold, protocol) if experiment.borrow else ()
             alike = of_others(infos, fold, protocol) if experiment.has_peers else ()
@@ -79,19 +80,13 @@ def _fold_fits(
             _check_held_out(experiment, fold, train)
             across = PROTOCOLS[protocol].new_listener or lent or alike
             subject = None if across else test[0].info.subject
-            kind = (
-                setup.settings.frontend,
-                setup.settings.electrodes,
-                setup.feature,
-                hears,
-                subject,
-            )
+            kind = (setup.settings.frontend, setup.settings.electrodes, *reading, subject)
             if kind not in frontends:
                 pool = [trial for trial in facts if subject in (None, trial.info.subject)]
                 frontend = setup.frontend(inputs_for(setup, pool))
-                frontends[kind] = frontend, None if hears else eye_frontend(frontend, pool)
+                frontends[kind] = frontend, eye_frontend(frontend, pool) if refits else None
             frontend, eyes = frontends[kind]
-            refitting = None if hears else Refitting.of(train, test, labels, eyes)
+            refitting = Refitting.of(train, test, labels, eyes) if refits else None
             fits.append(
                 FoldFit(experiment, fold.name, frontend, train, test, borrowed, peers, refitting)
             )

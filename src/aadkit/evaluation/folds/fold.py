@@ -33,8 +33,8 @@ _LINEAR_WINDOWS = 120
 @dataclass(frozen=True, eq=False)
 class FoldFit:
     """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior, and
-    ``peers`` those that the electrodes must suit too. A model that reads no speech has
-    ``refitting`` for its controls."""
+    ``peers`` those that the electrodes must suit too. A model that may read no speech
+    has ``refitting`` for its controls."""
 
     experiment: Experiment
     fold: str
@@ -110,7 +110,7 @@ def _record(folder: Path, fit: FoldFit) -> Record:
 
 
 def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
-    if fit.refitting:
+    if fit.refitting and not scorer.model.reads_speech:
         return fit.refitting.draws(scorer.setup, scorer.frontend, cache)
     trials = scorer.frontend.each(fit.test + fit.train, cache)
     return draw_controls(scorer, trials, len(fit.test), _control_budget(fit, record), fit.key)

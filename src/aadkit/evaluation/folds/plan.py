@@ -54,6 +54,13 @@ class Experiment:
         """Whether other listeners have a say in a fold's electrodes, and are not trained on."""
         return self.settings.same_electrodes and not PROTOCOLS[self.protocol].new_listener
 
+    @property
+    def may_refit(self) -> bool:
+        """Whether its controls may be those of a model that reads no speech. A user's network
+        need not say so until it is built."""
+        model = self.setup.model
+        return not model.family.reads_speech or (model.own and model.family.takes_objective)
+
     def entry(self, folds: Sequence[FoldEntry] = ()) -> FitEntry:
         """How run.json describes it."""
         ahead = self.setup.lookahead

@@ -13,6 +13,7 @@ from aadkit.core.attention import Array
 PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
 _LEAST_LEAK = 0.05  # of accuracy; no result is said to be above chance by less
 _EXPLAINED = 0.5  # of a result's lead over chance; a leak of that size must show
+_WIDEST = 0.2  # of accuracy; a leak of this size matters to any result
 _CONFIDENCE = 0.99
 
 
@@ -26,8 +27,8 @@ class Band(NamedTuple):
 
     @classmethod
     def around(cls, accuracy: float, chance: float, half: float) -> "Band":
-        """``half`` to each side of chance."""
-        return cls(accuracy, chance, chance - half, chance + half)
+        """``half`` to each side of chance, as far as an accuracy goes."""
+        return cls(accuracy, chance, max(chance - half, 0.0), min(chance + half, 1.0))
 
     @property
     def opened(self) -> "Band":
@@ -40,7 +41,7 @@ class Band(NamedTuple):
         if self.accuracy > self.high:
             return FAILED
         matters = np.fmax(_LEAST_LEAK, _EXPLAINED * (claimed - self.chance))
-        return PASSED if self.high - self.chance <= matters else INCONCLUSIVE
+        return PASSED if self.high - self.chance <= min(matters, _WIDEST) else INCONCLUSIVE
 
 
 def _scatter(means: pd.Series, clusters: Sequence[object]) -> float:

@@ -1,5 +1,6 @@
 """What a control that failed, or could show nothing, means for a result."""
 
+import math
 from collections.abc import Iterator
 
 import pandas as pd
@@ -46,10 +47,10 @@ def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
             )
         elif row.verdict == INCONCLUSIVE:
             why = (
-                f"its chance band of {max(row.low, 0):.0%} to {min(row.high, 1):.0%} could hide "
+                f"its chance band of {row.low:.0%} to {row.high:.0%} could hide "
                 f"a leak that matters for the result; {_NARROWED_BY.get(row.control, _TOO_FEW)}"
             )
-            if (row.low, row.high) == (0, 1):
+            if math.isnan(row.accuracy) or (row.control, row.high) == (PERMUTED, 1):
                 why = _NEEDS.get(row.control, _TOO_SHORT)
             said = f"The control with {row.control} is inconclusive for {row.fit}: {why}."
             yield Finding(NOTE, INCONCLUSIVE, said)

@@ -25,6 +25,7 @@ from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.scorer import shape_of
 
+_NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
 
 
@@ -118,8 +119,9 @@ def with_permuted_labels(refit: Refit, relabelled: Mapping[str, Sequence[Relabel
         [r for t in side for r in relabelled[t.key]] for side in (refit.train, refit.test)
     )
     talkers, hop = range(refit.frontend.inputs.talkers), refit.setup.settings.hop
-    accuracy = np.full((len(refit.test), PERMUTATIONS), np.nan)
-    for draw in range(PERMUTATIONS):
+    draws = _NETWORK_DRAWS if refit.setup.model.family.takes_objective else PERMUTATIONS
+    accuracy = np.full((len(refit.test), draws), np.nan)
+    for draw in range(draws):
         labels = [r.span._replace(talker=r.labels[draw]) for r in test]
         for true in talkers:
             own = [r.span._replace(talker=r.labels[draw]) for r in train if r.span.talker == true]

@@ -92,7 +92,8 @@ def own_network_family(network: Any) -> Family:
             raise InputError("Give a torch.nn.Module, or a function that builds one from a shape.")
         return module
 
-    return network_family(build, Options, defaults={})
+    family = network_family(build, Options, defaults={})
+    return replace(family, reads_speech=getattr(network, "reads_speech", True))
 
 
 def _check_device(settings: Settings) -> None:
