@@ -22,12 +22,23 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("heavy"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _reports_without_figures():
+    """Drawing takes most of a small study's time, in a module's fixtures as in its tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aadkit.report.page._FIGURES", {})
+        patch.setattr("aadkit.report.responses.FIGURES", ())
+        yield
+
+
 @pytest.fixture(autouse=True)
-def _figures_only_where_they_are_looked_at(request, monkeypatch):
-    """Drawing takes most of a small study's time."""
-    if not request.node.get_closest_marker("figures"):
-        monkeypatch.setattr("aadkit.report.page._FIGURES", {})
-        monkeypatch.setattr("aadkit.report.responses.FIGURES", ())
+def _figures_where_they_are_looked_at(request, monkeypatch):
+    if request.node.get_closest_marker("figures"):
+        from aadkit.analysis.responses.result import FIGURES
+        from aadkit.plots.catalogue import CHARTS
+
+        monkeypatch.setattr("aadkit.report.page._FIGURES", CHARTS)
+        monkeypatch.setattr("aadkit.report.responses.FIGURES", FIGURES)
 
 
 @pytest.fixture(scope="module")

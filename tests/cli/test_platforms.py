@@ -23,6 +23,7 @@ from planted import planted_trials, small_decoder
 import aadkit
 from aadkit.cli.terminal import show_table
 from aadkit.core.errors import reading
+from aadkit.plots.catalogue import Chart
 
 pytestmark = pytest.mark.heavy
 QUICK = ["--model", "ridge", "--subject", "S01", "--folds", 2, "--no-controls", "--jobs", 1]
@@ -100,12 +101,12 @@ def hold_open(monkeypatch):
 def test_a_file_that_is_open_leaves_the_old_results_whole(
     cli, manifest, hold_open, monkeypatch, tmp_path
 ):
-    def titled(results):
+    def titled(results, ax):
         figure = Figure((1, 1))
         figure.suptitle(str(len(results.summary)))
         return figure
 
-    monkeypatch.setattr("aadkit.report.page._FIGURES", {"listeners": titled})
+    monkeypatch.setattr("aadkit.report.page._FIGURES", {"listeners": Chart(titled, bool)})
     evaluate = ["evaluate", manifest, "--out", tmp_path, *QUICK]
     cli(*evaluate, "--tracker", "window", "--tracker", "ema")
     before = visible(tmp_path)

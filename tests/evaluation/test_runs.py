@@ -50,10 +50,8 @@ def manifest(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def undisturbed(manifest, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("aadkit.report.page._FIGURES", {})
-        folder = tmp_path_factory.mktemp("run")
-        return tables(aadkit.evaluate(aadkit.load(manifest), folder, **STUDY).folder)
+    folder = tmp_path_factory.mktemp("run")
+    return tables(aadkit.evaluate(aadkit.load(manifest), folder, **STUDY).folder)
 
 
 @pytest.fixture

@@ -9,18 +9,16 @@ from planted import planted_trials
 from scipy import stats
 
 import aadkit
-from aadkit.plots import drawing, gains, scores
+from aadkit.plots import drawing, gains, tracking
 
-MODELS = [f"ridge:shrinkage={n}" for n in (1, 2, 3, 4, 5)]
+MODELS = [f"ridge:shrinkage={n}" for n in (1, 2, 3)]
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     trials = [replace(t, subject=f"S{n % 3}") for n, t in enumerate(planted_trials(6, gain=0.25))]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("aadkit.report.page._FIGURES", {})
-        settings = {"tracker": ["window", "ema"], "window": [1, 2, 4], "controls": False}
-        return aadkit.evaluate(trials, tmp_path_factory.mktemp("run"), model=MODELS, **settings)
+    settings = {"tracker": ["window", "ema"], "window": [1, 2], "controls": False}
+    return aadkit.evaluate(trials, tmp_path_factory.mktemp("run"), model=MODELS, **settings)
 
 
 def said(figure):
@@ -28,20 +26,21 @@ def said(figure):
 
 
 def test_every_fit_has_its_panel(results):
-    figure = scores.delay(results)
-    assert len(figure.axes) == 15 and not said(figure).strip()
+    figure = tracking.delay(results)
+    assert len(figure.axes) == 6 and not said(figure).strip()
 
 
 def test_what_finds_no_room_is_named(results, monkeypatch):
-    monkeypatch.setattr(drawing.first_of, "__defaults__", (14,))
-    assert "ridge:shrinkage=5 4 s + ema." in said(scores.delay(results))
+    monkeypatch.setattr(drawing.first_of, "__defaults__", (5,))
+    monkeypatch.setattr(gains, "_MOST_GAINS", 2)
+    assert "ridge:shrinkage=3 2 s + ema." in said(tracking.delay(results))
     assert "Not shown, for lack of room: ridge" in said(gains.by_listener(results))
 
 
 def test_delay_is_joined_across_windows(results):
-    ema = scores.delay_by_window(results).axes[1]
+    ema = tracking.delay_by_window(results).axes[1]
     own = results.summary.query("tracker == 'ema' and model == @MODELS[2]")
-    assert ema.get_title("left") == "ema" and len(ema.lines) == 5
+    assert ema.get_title("left") == "ema" and len(ema.lines) == 3
     np.testing.assert_allclose(
         ema.lines[2].get_xydata(), own[["switch_delay", "accuracy"]] * [1, 100]
     )
@@ -55,7 +54,8 @@ def gain_by(results, *keys):
     return 100 * (table["ema"] - table["window"])
 
 
-def test_bars_are_listeners_and_dots_are_folds(results):
+def test_bars_are_listeners_and_dots_are_folds(results, monkeypatch):
+    monkeypatch.setattr(gains, "_MOST_GAINS", 1)
     ax = gains.by_listener(results).axes[0]
     np.testing.assert_allclose(
         [bar.get_height() for bar in ax.patches], gain_by(results, "subject"), atol=1e-9

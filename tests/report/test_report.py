@@ -9,6 +9,7 @@ from planted import SMALL, planted_trials
 import aadkit
 from aadkit.evaluation.folds import fold
 from aadkit.evaluation.results import Results
+from aadkit.plots.catalogue import CHARTS
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
@@ -24,13 +25,15 @@ def full(tmp_path_factory):
         replace(t, subject=HOSTILE[n % 3], condition=HOSTILE[n % 2], channels=NAMES)
         for n, t in enumerate(planted_trials(12, gain=0.3))
     ]
-    return aadkit.evaluate(
-        trials,
-        tmp_path_factory.mktemp("full") / "out",
-        model=["default", SMALL["escnet"]],
-        tracker=["window", "default", "sgad:epochs=1"],
-        **{"window": [1, 2], "epochs": 2, "folds": 2},
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aadkit.report.page._FIGURES", CHARTS)
+        return aadkit.evaluate(
+            trials,
+            tmp_path_factory.mktemp("full") / "out",
+            model=["default", SMALL["escnet"]],
+            tracker=["window", "sgad:epochs=1"],
+            **{"window": [1, 2], "epochs": 2, "folds": 2},
+        )
 
 
 def test_the_page_shows_everything_and_fetches_nothing(full):
@@ -47,8 +50,14 @@ def test_the_page_shows_everything_and_fetches_nothing(full):
         page.goto((full.folder / "report.html").as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert not complaints
+        drawn = {path.stem for path in full.folder.glob("figures/*.svg")}
+        assert set(CHARTS) - drawn == {"electrodes", "electrode_curve", "quality"}
+        top = "[...document.querySelectorAll('#verdict, img, table')].map(e => e.tagName)"
+        assert page.evaluate(top)[:3] == ["SECTION", "IMG", "TABLE"]
         assert page.eval_on_selector_all("section", "s => s.map(e => e.id)") == SECTIONS.split()
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth > 0).length") == 14
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth > 0).length") == len(
+            drawn
+        )
         assert page.evaluate("document.documentElement.scrollWidth") <= 1100
         assert page.locator("script").count() == 0
         assert all(name in page.text_content("#listeners") for name in HOSTILE)
@@ -70,9 +79,13 @@ def test_a_figure_appears_only_where_the_data_support_it(full, tmp_path):
     still = planted_trials(2, switch=False)
     aadkit.evaluate(still, tmp_path / "out", tracker="window", controls=False)
     figures = {path.stem for path in tmp_path.glob("out/figures/*")}
-    assert figures == {"timelines", "overview", "patterns"}
+    assert figures == {"accuracy", "timelines", "overview", "patterns"}
     assert not (tmp_path / "out/comparisons.csv").exists()
-    assert "controls were not run" in (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "controls were not run" in page
+    # Without switches, the first label that the baselines are given is the whole answer.
+    assert "first label, never" not in page and "baselines without EEG are left out" in page
+    assert "first label, never" in (full.folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_report_compares_runs_and_tries_trackers_without_training(cli, monkeypatch, tmp_path):

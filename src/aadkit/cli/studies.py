@@ -33,18 +33,23 @@ def _show(*runs: "Results") -> None:
 
 
 def _print(results: "Results") -> None:
-    from aadkit.report.columns import shown_tables
+    from aadkit.evaluation.results import folder_of
+    from aadkit.report.columns import terminal_tables
+    from aadkit.report.verdict import verdict_on
 
-    for name, (title, table) in shown_tables(results).items():
-        if name not in ("listeners", "conditions", "probabilities"):
-            output.print(title, style="bold")
-            show_table(table)
+    for title, table in terminal_tables(results).values():
+        output.print(title, style="bold")
+        show_table(table)
+    verdict = verdict_on(results)
+    output.print(verdict.trust, style="bold")
+    if verdict.result:
+        output.print(verdict.result)
     for row in results.table("findings").itertuples():
         style = "yellow" if row.level == "warning" else None
         output.print(f"{row.level.capitalize()}: {row.finding}", style=style)
     for note in results.design.notes:
         output.print(note)
-    output.print(f"Report: {results.folder / 'report.html'}")
+    output.print(f"Report: {folder_of(results) / 'report.html'}")
     for failure in results.failures:
         errors.print(f"Failed: {failure}", style="red")
 

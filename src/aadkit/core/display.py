@@ -1,10 +1,10 @@
 """How values show themselves in a notebook.
 
 Figures and tables are made above the values that they show, and Matplotlib is slow to load. So a
-``plot`` method names its drawing function, which is imported when it is first called.
+method names the function that does its work, which is imported when it is first called.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,26 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+def late(function: str) -> Any:
+    """``module:name`` of ``aadkit``, imported now."""
+    return resolve_name(f"aadkit.{function}")
+
+
 def draw(function: str, *values: Any, **options: Any) -> "Figure":
     """Call ``module:name`` of ``aadkit.plots`` in the report's style."""
-    with resolve_name("aadkit.plots.drawing:styled")():
-        figure: Figure = resolve_name(f"aadkit.plots.{function}")(*values, **options)
+    figure: Figure = late("plots.drawing:in_style")(late(f"plots.{function}"), *values, **options)
     return figure
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 trial" and "2 trials"."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """The first few, and how many there are if that is more."""
+    rest = f", … ({len(names)} in all)" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def card(title: str, facts: Mapping[str, object]) -> str:

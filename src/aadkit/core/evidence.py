@@ -4,16 +4,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.arguments import as_list, expect
-from aadkit.core.attention import Array
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.display import card, counted, draw
 from aadkit.core.errors import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
     """A model's score for each talker in each window of one trial.
 
@@ -82,8 +88,39 @@ class Evidence:
             shifted=None if self.shifted is None else self.shifted[rows],
         )
 
+    def to_frame(self) -> pd.DataFrame:
+        """A table that ``aadkit track`` reads. As in every file, talkers count from 1; scores are
+        empty where there is no evidence, and so is ``attended`` where it is unknown."""
+        scores = np.where(self.valid[:, None], self.scores, np.nan)
+        attended = pd.Series(self.attended, dtype="Int64")
+        return pd.DataFrame(
+            {
+                "subject": self.subject,
+                "trial": self.trial,
+                "time": self.time,
+                **{f"score_{k}": column for k, column in enumerate(scores.T, 1)},
+                "valid": self.valid.astype(int),
+                "attended": attended.mask(attended == UNKNOWN) + 1,
+            }
+        )
 
-@dataclass(frozen=True, eq=False)
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Each talker's score over time, above a strip in the colour of the attended one."""
+        return draw("series:evidence", self, ax=ax)
+
+    def __repr__(self) -> str:
+        return _brief(self, self.talkers)
+
+    def _repr_html_(self) -> str:
+        facts = _facts(self, self.talkers)
+        facts["Window"] = f"{float(self.window):g} s, every {float(self.hop):g} s"
+        if (known := self.valid.astype(bool) & (np.asarray(self.attended) != UNKNOWN)).any():
+            right = (self.scores.argmax(axis=1) == self.attended)[known].mean()
+            facts["Attended talker scores highest"] = f"in {100 * right:.1f} % of windows"
+        return card("Evidence", facts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Decisions:
     """A tracker's belief in each window of one trial.
 
@@ -144,6 +181,47 @@ class Decisions:
                 **self.extras,
             }
         )
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Each talker's probability over time."""
+        return draw("series:decisions", self, ax=ax)
+
+    def __repr__(self) -> str:
+        return _brief(self, self.probabilities.shape[1])
+
+    def _repr_html_(self) -> str:
+        facts = _facts(self, self.probabilities.shape[1])
+        if len(self):
+            shares = np.bincount(self.decoded, minlength=self.probabilities.shape[1]) / len(self)
+            facts["Decoded"] = ", ".join(
+                f"talker {k} in {100 * share:.0f} %" for k, share in enumerate(shares, 1)
+            )
+            facts["Changes of talker"] = np.count_nonzero(np.diff(self.decoded))
+        ahead = f"{self.lookahead:g} s" if np.isfinite(self.lookahead) else "the whole trial"
+        facts["Looks ahead"] = ahead if self.lookahead else "no"
+        if self.extras:
+            facts["Extras"] = ", ".join(self.extras)
+        return card("Decisions", facts)
+
+
+def _span(windows: Evidence | Decisions) -> str:
+    times = f" at {windows.time[0]:g} to {windows.time[-1]:g} s" if len(windows) else ""
+    return counted(len(windows), "window") + times
+
+
+def _brief(windows: Evidence | Decisions, talkers: int) -> str:
+    name = f"{type(windows).__name__} of {windows.subject}, trial {windows.trial}"
+    return f"<{name}: {talkers} talkers, {_span(windows)}>"
+
+
+def _facts(windows: Evidence | Decisions, talkers: int) -> dict[str, object]:
+    gaps = len(windows) - np.count_nonzero(windows.valid)
+    return {
+        "Listener": windows.subject,
+        "Trial": windows.trial,
+        "Talkers": talkers,
+        "Length": _span(windows) + (f", {gaps} without evidence" if gaps else ""),
+    }
 
 
 def _check_series(windows: Evidence | Decisions, table: str) -> None:

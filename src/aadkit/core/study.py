@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import overload
 
 from aadkit.core.arguments import as_list, as_names, expect
+from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError
 from aadkit.core.trial import Trial, TrialInfo
 
@@ -83,6 +84,10 @@ class Study(Sequence[Trial]):
 
     def __repr__(self) -> str:
         return f"<Study {self.source}: {len(self)} trials of {len(self.subjects)} listener(s)>"
+
+    def _repr_html_(self) -> str:
+        facts = {"Source": self.source, "Listeners": some(self.subjects)}
+        return card(f"Study of {counted(len(self), 'trial')}", facts)
 
 
 def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:

@@ -13,6 +13,7 @@ from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
 from aadkit.core.channels import EYES, named_kind, numbers, pick_channels
+from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError, about
 from aadkit.core.lengths import check_lengths
 from aadkit.core.progress import log
@@ -263,6 +264,22 @@ class Trial:
             f"<Trial {self.info}: {self.duration:g} s, {len(self.channels)} channels "
             f"at {self.eeg_rate:g} Hz, {self.talkers} talkers>"
         )
+
+    def _repr_html_(self) -> str:
+        labelled = self.attention.seconds(self.duration, self.talkers)
+        attended = [f"talker {k} for {s:.4g} s" for k, s in enumerate(labelled, 1) if s]
+        form = "audio" if self.audio else counted(self.streams[0].shape[1], "feature")
+        given = f"as {form} at {self.stream_rate:g} Hz" if self.has_streams else "without streams"
+        facts = {
+            "Duration": f"{self.duration:g} s",
+            "EEG": f"{self.eeg_rate:g} Hz; {some(self.channels)}",
+            "Bad channels": some(self.bads),
+            "Talkers": f"{self.talkers}, {given}",
+            "Attended": ", ".join(attended) or "unknown",
+            "Stimulus": self.stimulus,
+            "Condition": self.condition,
+        }
+        return card(f"Trial {self.info}", {name: fact for name, fact in facts.items() if fact})
 
 
 def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:

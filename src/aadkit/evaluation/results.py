@@ -2,19 +2,23 @@
 
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from aadkit.core.arguments import as_path
+from aadkit.core.display import counted, draw, late
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.core.storage import (
     Cache,
+    atomic,
     check_stamp,
     exclusive,
     make_folder,
@@ -23,8 +27,12 @@ from aadkit.core.storage import (
     together,
     write_text,
 )
-from aadkit.evaluation.design import Design
+from aadkit.evaluation.design import Design, FitEntry
 from aadkit.io.spreadsheet import read_csv, write_csv
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FOLDER_VERSION = 1
 _TABLES = (
@@ -53,18 +61,20 @@ _TABLES = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """A study's results. ``tables`` holds each CSV file by its stem, and ``run`` is run.json."""
+    """A study's results. ``tables`` holds each CSV file by its stem, and ``run`` is run.json.
+    ``folder`` is None where the study was run without one."""
 
-    folder: Path
+    folder: Path | None
     run: dict[str, Any]
     tables: dict[str, pd.DataFrame]
 
     @cached_property
     def design(self) -> Design:
         """``run`` as typed values."""
-        with reading(self.folder / "run.json", "a result index", "Run the evaluation again."):
+        index = Path(self.folder or "", "run.json")
+        with reading(index, "a result index", "Run the evaluation again."):
             return Design.model_validate(self.run)
 
     @property
@@ -92,17 +102,28 @@ class Results:
         """A table, which is empty where the data do not support it."""
         return choose("table", name, dict.fromkeys(_TABLES, pd.DataFrame()) | self.tables)
 
-    @together()
-    def save(self) -> None:
-        """Write the tables, and remove those of an earlier run that this one does not have."""
-        index = self.folder / "run.json"
-        filled = {name: table for name, table in self.tables.items() if len(table)}
-        for name in set(_index(index)["tables"] if index.exists() else []) - set(filled):
-            remove(self.folder / f"{name}.csv")
-        for name, table in filled.items():
-            write_csv(self.folder / f"{name}.csv", table)
-        run = {**self.run, **stamp("result folder", FOLDER_VERSION), "tables": list(filled)}
-        write_text(index, json.dumps(run, indent=1))
+    def plot(self, name: str = "accuracy", ax: "Axes | None" = None) -> "Figure":
+        """One of the report's figures, by the name of its file; by default the one that leads it.
+
+        A figure with several panels divides the place of ``ax`` among them.
+        """
+        return draw("catalogue:by_name", self, name, ax=ax)
+
+    def save(self, folder: str | PathLike[str] | None = None) -> None:
+        """Write the tables into the results' own folder; or write ``folder`` as a result folder,
+        with its report. Results without a folder have not kept the folds' records, which trying
+        further trackers and joining runs need."""
+        if folder is None:
+            _write_tables(self)
+            return
+        target = as_path("folder", folder)
+        with claim(target), together():
+            if self.folder:
+                for fit in self.design.fits:
+                    copy_records(self.folder, target, fit)
+            moved = replace(self, folder=target)
+            _write_tables(moved)
+            late("report:write_report")(moved)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
@@ -115,6 +136,41 @@ class Results:
             tables = {name: read_csv(root / f"{name}.csv") for name in run["tables"]}
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
         return cls(root, run, tables)
+
+    def __repr__(self) -> str:
+        summary, listeners = self.table("summary"), self.table("listeners")
+        counts = {
+            "method": len(summary),
+            "listener": len(set(listeners.get("subject", ()))),
+            "warning": len(self.warnings),
+            "failure": len(self.run.get("failures", ())),
+        }
+        place = f" in {self.folder}" if self.folder else ""
+        return f"<Results{place}: {', '.join(counted(n, noun) for noun, n in counts.items() if n)}>"
+
+    def _repr_html_(self) -> str:
+        return str(late("report.page:excerpt")(self))
+
+
+def folder_of(results: Results) -> Path:
+    """The folder of results that need one."""
+    if results.folder is None:
+        raise InputError("These results have no folder. Give one, as in results.save('results').")
+    return results.folder
+
+
+@together()
+def _write_tables(results: Results) -> None:
+    """Those of an earlier run that this one does not have are removed."""
+    folder = folder_of(results)
+    index = folder / "run.json"
+    filled = {name: table for name, table in results.tables.items() if len(table)}
+    for name in set(_index(index)["tables"] if index.exists() else []) - set(filled):
+        remove(folder / f"{name}.csv")
+    for name, table in filled.items():
+        write_csv(folder / f"{name}.csv", table)
+    run = {**results.run, **stamp("result folder", FOLDER_VERSION), "tables": list(filled)}
+    write_text(index, json.dumps(run, indent=1))
 
 
 def redesigned(results: Results, **changes: Any) -> Results:
@@ -163,6 +219,16 @@ def record_path(folder: Path, key: str) -> Path:
 def controls_path(folder: Path, key: str) -> Path:
     """Where it keeps the draws of the fold's controls."""
     return record_path(folder, f"{key}-controls")
+
+
+def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
+    """Give another result folder the records of a fit that it lacks."""
+    for fold in fit.folds:
+        for path in (record_path, controls_path):
+            old, new = path(source, fold.record), path(target, fold.record)
+            if old.exists() and not new.exists():
+                with atomic(new) as temporary:
+                    shutil.copyfile(old, temporary)
 
 
 def cache_of(folder: Path) -> Cache:

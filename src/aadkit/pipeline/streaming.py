@@ -10,6 +10,7 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, refuse
 from aadkit.core.attention import Array, Attention, window_times
+from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.trial import TrialInfo, as_numbers, check_rate
@@ -196,6 +197,21 @@ class Stream:
     def rebuilt(self) -> Array:
         """For each of the decoder's channels, the share of the time so far that it was rebuilt."""
         return self._judge.rebuilt / max(1, self._judge.seen)
+
+    def __repr__(self) -> str:
+        state = "finished" if self._finished else "open"
+        return f"<Stream of {self._scorer.setup.model.label}, {state}: {self._progress()}>"
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "Model": self._scorer.setup.model.label,
+            "So far": self._progress(),
+            "Being rebuilt": some(self.faulty) or "no electrode",
+        }
+        return card("Stream, finished" if self._finished else "Stream", facts)
+
+    def _progress(self) -> str:
+        return f"{self._inputs[0].seconds:g} s of EEG, {counted(self._windows, 'window')}"
 
     def _signals(self) -> Signals:
         eeg, *talkers = self._inputs

@@ -2,10 +2,9 @@
 
 import base64
 import io
-import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from aadkit.core.arguments import expect
 from aadkit.core.errors import InputError
@@ -21,15 +21,18 @@ from aadkit.core.storage import atomic
 
 WIDTH = 8.5  # inches
 MOST_PANELS, _MOST_NAMED = 48, 12
-GREY = "#8a8f98"
+GREY, PALE = "#8a8f98", "#e3e5e9"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
+BLUE, ORANGE = "#0072b2", "#d55e00"
+_COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 _MARKERS = "osD^v"
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "legend.frameon": False,
     "lines.markersize": 4,
     "text.parse_math": False,  # users' names may contain $
@@ -45,6 +48,19 @@ def styled() -> Iterator[None]:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
+
+
+def in_style(function: Callable[..., Figure], *values: Any, **options: Any) -> Figure:
+    """Call a drawing function, which may be given a user's ``ax``. The titles and ticks of that
+    were made outside the style, and would read a name that is written there as mathematics."""
+    given = [ax for ax in (*values, *options.values()) if isinstance(ax, Axes)]
+    before = {text: text.get_text() for ax in given for text in ax.findobj(Text)}
+    with styled():
+        figure = function(*values, **options)
+    for text, old in before.items():
+        if "$" in text.get_text() and text.get_text() != old:
+            text.set_parse_math(False)
+    return figure
 
 
 class Picture(Figure):
@@ -88,6 +104,11 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     }
 
 
+def spread(count: int, most: float) -> Any:
+    """Offsets within ± ``most`` that keep equal points apart. Neighbours get distant ones."""
+    return most * (2 * ((0.5 + 0.618 * np.arange(count)) % 1) - 1)
+
+
 def wrapped(name: str, width: int = 38) -> str:
     """A user's name for something, at a size that leaves room for the plot.
 
@@ -106,74 +127,33 @@ def difference_name(method: str, baseline: str) -> str:
     return f"{method} − {baseline}"
 
 
-def panels(titles: list[str], height: float = 2.7, **shared: Any) -> tuple[Figure, list[Any]]:
-    """One panel for each title, up to three in a row."""
-    across = 2 if len(titles) == 4 else min(3, len(titles))
-    down = math.ceil(len(titles) / across)
-    figure = Figure((WIDTH if across > 1 else 6, 0.4 + height * down), layout="constrained")
-    axes = list(figure.subplots(down, across, squeeze=False, **shared).flat)
-    for ax, title in zip(axes, titles, strict=False):
-        ax.set_title(wrapped(title, 34), loc="left")
-        ax.tick_params(labelbottom=True)
-    for ax in axes[len(titles) :]:
-        ax.remove()
-    return figure, axes[: len(titles)]
-
-
 def first_of(names: Iterable[str], most: int = MOST_PANELS) -> tuple[list[str], list[str]]:
     """The distinct names that a figure has room for, and the rest, for ``say_left_out``."""
     distinct = list(dict.fromkeys(names))
     return distinct[:most], distinct[most:]
 
 
+def left_out(names: Sequence[str], why: str) -> str:
+    """A sentence on what a figure does not show. The tables have everything."""
+    more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"Not shown, {why}: {'; '.join(names[:_MOST_NAMED])}{more}."
+
+
 def say_left_out(figure: Figure, names: Sequence[str], why: str = "for lack of room") -> None:
-    """Name, under a figure, what it does not show. The tables have everything."""
+    """Write that sentence under a figure."""
     if names:
-        more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        text = f"Not shown, {why}: {'; '.join(names[:_MOST_NAMED])}{more}."
-        width = round(15 * figure.get_figwidth())
-        figure.legend(
-            [], [], loc="outside lower left", title=textwrap.fill(text, width), title_fontsize=8
-        )
-
-
-def rows(labels: list[str], xlabel: str) -> tuple[Figure, Any]:
-    """One horizontal row for each label, from the top down."""
-    tall = any(len(label) > 48 for label in labels)
-    figure = Figure((WIDTH, 0.8 + (0.36 if tall else 0.27) * len(labels)), layout="constrained")
-    ax = figure.subplots()
-    ax.set_yticks(range(len(labels)), [wrapped(label, 48) for label in labels])
-    ax.set(ylim=(len(labels) - 0.4, -0.6), xlabel=xlabel)
-    ax.grid(axis="y", color="#eeeeee")
-    ax.set_axisbelow(True)
-    return figure, ax
-
-
-def axis_labels(axes: Sequence[Any], x: str, y: str) -> None:
-    """Label the left column and the lowest panel of each column."""
-    across = axes[0].get_gridspec().ncols
-    for n, ax in enumerate(axes):
-        ax.set_xlabel(x if n + across >= len(axes) else "")
-        ax.set_ylabel(y if n % across == 0 else "")
-
-
-def legend(figure: Figure) -> None:
-    """One legend above all panels."""
-    entries = {
-        wrapped(label): handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    across = 6 if max(map(len, entries), default=0) < 14 else 3
-    if entries:
-        figure.legend(entries.values(), entries, loc="outside upper center", ncols=across)
+        text = textwrap.fill(left_out(names, why), round(15 * figure.get_figwidth()))
+        figure.legend([], [], loc="outside lower left", title=text, title_fontsize=8)
 
 
 def save(figure: Figure, stem: Path) -> str:
     """Write SVG and PDF, and return the SVG as a data URL."""
+    # While a figure has a layout engine, even the one called "none", savefig draws it twice.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    figure.set_layout_engine("none")  # it is laid out now; doing that again is half of the cost
     with atomic(stem.with_suffix(".svg")) as temporary:
         temporary.write_bytes(picture.getvalue())
     with atomic(stem.with_suffix(".pdf")) as temporary:

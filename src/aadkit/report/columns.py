@@ -1,12 +1,15 @@
 """How each result column is headed and written, in the terminal and on the page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
 
+from aadkit.evaluation.measures.statistics import interval
 from aadkit.evaluation.results import Results
+from aadkit.plots.electrodes import choices, curve_points, overlap
+from aadkit.plots.readings import bounded, has_switches, judged, lookahead_mark
 
 # column: (heading, factor, decimals)
 _NUMBERS = {
@@ -20,6 +23,10 @@ _NUMBERS = {
 }
 SUMMARY = ["method", *_NUMBERS]
 _NUMBERS |= {
+    "chance_high": ("Chance line %", 100, 1),
+    "electrodes": ("Electrodes", 1, 0),
+    "within": ("Shared within a listener", 1, 1),
+    "between": ("Shared between listeners", 1, 1),
     "log_loss": ("Log loss", 1, 3),
     "calibration_error": ("Calibration error", 1, 3),
     "mesd": ("MESD s", 1, 1),
@@ -43,20 +50,27 @@ _HEADINGS = {
     "interval": "95 % interval",
     "range": "95 % interval",
     "band": "Chance band",
+    "significant": "Above chance",
+    "frequent": "Most often chosen",
 }
+_TEST = ["baseline", "difference", "range", "dz", "p", "p_holm"]
 _TABLES = {  # name: (title, source table, columns)
-    "summary": ("Summary", "summary", [*SUMMARY[:2], "interval", *SUMMARY[2:]]),
+    "summary": ("Summary", "summary", [*SUMMARY[:2], "interval", "significant", *SUMMARY[2:]]),
     "baselines": ("Baselines without EEG", "baselines", ["baseline", "protocol", *SUMMARY[1:]]),
-    "controls": ("Controls, on single windows", "controls", ["fit", "control", "accuracy", "band"]),
+    "controls": (
+        "Controls, on single windows",
+        "controls",
+        ["fit", "control", "accuracy", "band", "verdict"],
+    ),
     "comparisons": (
         "Paired differences in accuracy, in points",
         "comparisons",
-        ["method", "baseline", "difference", "range", "dz", "p", "p_holm"],
+        ["method", *_TEST],
     ),
     "steady_comparisons": (
         "The same on steady-state accuracy",
         "comparisons",
-        ["method", "baseline", "difference", "range", "dz", "p", "p_holm"],
+        ["method", *_TEST],
     ),
     "averages": ("Means over the recipe's models, windows and protocols", "averages", SUMMARY),
     "training": (
@@ -84,10 +98,37 @@ _TABLES = {  # name: (title, source table, columns)
         "conditions",
         ["method", "condition", "accuracy", "interval", *SUMMARY[3:6]],
     ),
+    "condition_tests": (
+        "Paired differences between conditions, in points",
+        "condition_tests",
+        ["method", "condition", *_TEST],
+    ),
+    "condition_listeners": (
+        "Each listener in each condition",
+        "condition_listeners",
+        ["method", "subject", "condition", *SUMMARY[1:6]],
+    ),
+    "electrodes": (
+        "Chosen electrodes, and how many of them two folds share",
+        "electrodes",
+        ["fit", "electrodes", "within", "between", "frequent"],
+    ),
+    "electrode_curve": (
+        "Accuracy of single windows by the number of electrodes",
+        "electrode_curve",
+        ["fit", "electrodes", "accuracy", "interval"],
+    ),
     "quality": ("The least usable electrodes", "quality", ["subject", "channel", "usable"]),
-    "listeners": ("Listeners, worst first", "listeners", ["method", "subject", *SUMMARY[1:]]),
+    "listeners": (
+        "Listeners, worst first",
+        "listeners",
+        ["method", "subject", "accuracy", "chance_high", "p", *SUMMARY[2:]],
+    ),
 }
-_WORST = 40  # electrodes that are listed
+# Too long for a terminal.
+_PAGE_ONLY = {"listeners", "conditions", "condition_listeners", "probabilities", "quality"}
+_OF_SWITCHES = ["steady_accuracy", "switch_f1"]  # without a switch: accuracy again, and zero
+_WORST, _FREQUENT = 40, 8  # electrodes that are listed
 TABLE_NAMES = tuple(_TABLES)
 
 
@@ -96,49 +137,98 @@ def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
     return [None if math.isnan(a) else f"{a:.1f} to {b:.1f}" for a, b in pairs]
 
 
-def _readable(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """Choose the rows, and derive the columns, that a reader wants."""
-    if name == "steady_comparisons":
-        steady = table.filter(regex="^steady_").rename(columns=lambda c: c.removeprefix("steady_"))
-        # Without switches the two accuracies are one.
-        if "difference" not in steady or steady["difference"].equals(table["difference"]):
-            return table[:0]
-        table = table[["method", "baseline"]].join(steady)
+def _steady(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    steady = table.filter(regex="^steady_").rename(columns=lambda c: c.removeprefix("steady_"))
+    # Without switches the two accuracies are one.
+    if "difference" not in steady or steady["difference"].equals(table["difference"]):
+        return table[:0]
+    return bounded(table[["method", "baseline"]].join(steady))
+
+
+def _baselines(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    if not has_switches(results):  # the first label, which they are given, is then the answer
+        return table[:0]
+    return table.drop(columns="protocol") if table["protocol"].nunique() == 1 else table
+
+
+def _published(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    headings, factors, _ = zip(*(_NUMBERS.get(m, (m, 1, 0)) for m in table["metric"]), strict=True)
+    figures = table[["published", "ours", "ours_steady"]].astype(float).mul(list(factors), axis=0)
+    return table.assign(metric=headings, **{str(c): figures[c] for c in figures})
+
+
+def _stability(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for fit, chosen in choices(results).items():
+        shared = overlap(chosen)
+        frequent = chosen.mean().nlargest(min(_FREQUENT, round(shared["electrodes"]))).index
+        rows.append({"fit": fit, **shared, "frequent": ", ".join(frequent)})
+    return pd.DataFrame(rows)
+
+
+def _curve(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    points = curve_points(results).groupby(["fit", "electrodes"], sort=False)["accuracy"]
+    means = points.mean().reset_index()
+    means[["accuracy_low", "accuracy_high"]] = [interval(own.to_numpy()) for _, own in points]
+    return means
+
+
+def _worst_first(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat(own.sort_values("accuracy") for _, own in table.groupby("method", sort=False))
+
+
+# The rows that a reader wants, where they are not simply those of the source table.
+_ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
+    "baselines": _baselines,
+    "controls": lambda _, table: judged(table),
+    "comparisons": lambda _, table: bounded(table),
+    "steady_comparisons": _steady,
+    "mesd": lambda _, table: table.groupby("fit", sort=False)["mesd"].median().reset_index(),
+    "published": _published,
+    "probabilities": lambda _, table: table.dropna(subset="log_loss"),
+    "condition_tests": lambda _, table: bounded(table),
+    "electrodes": _stability,
+    "electrode_curve": _curve,
+    "quality": lambda _, table: table.nsmallest(_WORST, "usable"),
+    "listeners": _worst_first,
+}
+
+
+def _derived(table: pd.DataFrame) -> pd.DataFrame:
+    """With the columns that join two numbers in one text."""
     if "accuracy_low" in table:
         possible = table[["accuracy_low", "accuracy_high"]].clip(0, 1)
         table = table.assign(interval=_between(possible, "accuracy_low", "accuracy_high"))
     if "low" in table:
-        table = table.assign(**dict.fromkeys(["band", "range"], _between(table, "low", "high")))
-    if name == "probabilities":
-        return table.dropna(subset="log_loss")
-    if name == "quality":
-        return table.nsmallest(_WORST, "usable")
-    if name == "mesd":
-        return table.groupby("fit", sort=False)["mesd"].median().reset_index()
-    if name == "published":
-        headings, factors, _ = zip(
-            *(_NUMBERS.get(m, (m, 1, 0)) for m in table["metric"]), strict=True
+        band = _between(table[["low", "high"]].clip(0, 1), "low", "high")
+        table = table.assign(band=band, range=_between(table, "low", "high"))
+    if "significant_listeners" in table:
+        pairs = zip(table["significant_listeners"], table["listeners"], strict=True)
+        table = table.assign(
+            significant=[None if pd.isna(k) else f"{k:g} of {n}" for k, n in pairs]
         )
-        figures = (
-            table[["published", "ours", "ours_steady"]].astype(float).mul(list(factors), axis=0)
-        )
-        return table.assign(metric=headings, **{str(c): figures[c] for c in figures})
-    if name == "listeners":
-        return pd.concat(
-            own.sort_values("accuracy") for _, own in table.groupby("method", sort=False)
-        )
-    if name == "baselines" and table["protocol"].nunique() == 1:
-        return table.drop(columns="protocol")
     return table
 
 
-def shown_tables(results: Results) -> dict[str, tuple[str, pd.DataFrame]]:
-    """The title and text of each table that the data support."""
+def shown_tables(
+    results: Results, names: Iterable[str] = TABLE_NAMES
+) -> dict[str, tuple[str, pd.DataFrame]]:
+    """The title and text of each of these tables that the data support."""
     shown = {}
-    for name, (title, source, columns) in _TABLES.items():
-        if len(table := results.table(source)) and len(table := _readable(name, table)):
-            shown[name] = (title, display(table, columns))
+    for name in names:
+        title, source, columns = _TABLES[name]
+        if len(table := results.table(source)) and name in _ROWS:
+            table = _ROWS[name](results, table)
+        if "switch_delay" in table and not has_switches(results):
+            columns = [column for column in columns if column not in _OF_SWITCHES]
+        if len(table):
+            shown[name] = (title, display(_derived(table), columns))
     return shown
+
+
+def terminal_tables(results: Results) -> dict[str, tuple[str, pd.DataFrame]]:
+    """The same, without those that are for the page alone."""
+    return shown_tables(results, [name for name in TABLE_NAMES if name not in _PAGE_ONLY])
 
 
 def _cell(column: str, value: Any) -> str:
@@ -155,7 +245,7 @@ def _cell(column: str, value: Any) -> str:
 def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """These columns as text under readable headings, without any that are empty."""
     if "lookahead" in table:
-        marks = [_lookahead_mark(seconds) for seconds in table["lookahead"]]
+        marks = [lookahead_mark(seconds) for seconds in table["lookahead"]]
         table = table.assign(method=table["method"] + marks)
     shown = {}
     for column in columns:
@@ -169,13 +259,8 @@ def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def _lookahead_mark(seconds: float) -> str:
-    if math.isinf(seconds):
-        return " (looks ahead)"
-    return f" (looks {seconds:g} s ahead)" if seconds else ""
-
-
 def is_numeric(shown: pd.DataFrame) -> list[bool]:
     """Which columns of a displayed table hold numbers, and so align to the right."""
-    headings = {heading for heading, _, _ in _NUMBERS.values()} | {"95 % interval", "Chance band"}
+    headings = {heading for heading, _, _ in _NUMBERS.values()}
+    headings |= {_HEADINGS[column] for column in ("interval", "band", "significant")}
     return [column in headings for column in shown.columns]

@@ -1,82 +1,91 @@
-"""Puts the verdict, tables and figures on one self-contained page."""
+"""Puts the verdict, figures and tables on one self-contained page."""
 
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
 
-from matplotlib.figure import Figure
+import pandas as pd
 
-from aadkit.core.protocols import PROTOCOLS
 from aadkit.core.storage import remove, together, write_text
-from aadkit.evaluation.results import Results
-from aadkit.plots import gains, insides, quality, scores, timelines
+from aadkit.evaluation.results import Results, folder_of
+from aadkit.plots.catalogue import CHARTS, supported
 from aadkit.plots.drawing import save, styled
+from aadkit.plots.readings import has_switches, listener_rows
 from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
 from aadkit.report.templates import render
+from aadkit.report.verdict import notes_on, scope_of, verdict_on
 
-_FIGURES: dict[str, Callable[[Results], Figure | None]] = {
-    "controls": scores.controls,
-    "listeners": scores.listeners,
-    "differences": scores.differences,
-    "gain_boxes": gains.boxes,
-    "gain_by_listener": gains.by_listener,
-    "delay": scores.delay,
-    "delay_by_window": scores.delay_by_window,
-    "window_length": scores.window_length,
-    "conditions": scores.conditions,
-    "calibration": scores.calibration,
-    "timelines": timelines.examples,
-    "overview": timelines.overview,
-    "training": insides.training,
-    "patterns": insides.patterns,
-    "quality": quality.usable,
+_FIGURES = CHARTS
+_MEANINGS = {  # of a control that fails
+    "unrelated EEG": "a model reads the audio",
+    "shifted speech": "a model reads something other than speech tracking",
+    "permuted labels": "a model knows each recording by its fingerprint",
+    "eye channels": "the eyes give the label away",
 }
-
-
-def _verdict(results: Results) -> dict[str, Any]:
-    summary, trials = results.summary, results.design.trials
-    tested = {i for fit in results.design.fits for fold in fit.folds for i in fold.test}
-    ranked = summary.dropna(subset="accuracy").sort_values("accuracy", ascending=False)
-    return {
-        "best": next(iter(ranked[ranked["lookahead"] == 0].to_dict("records")), None),
-        "listeners": len({trials[i].subject for i in tested}),
-        "trials": len(tested),
-        "minutes": sum(trials[i].duration for i in tested) / 60,
-        "protocols": {name: PROTOCOLS[name].summary for name in summary["protocol"].unique()},
-        "findings": results.table("findings").to_dict("records"),
-        "warnings": len(results.warnings),
-        "controlled": len(results.table("controls")) > 0,
-    }
+_Tables = dict[str, tuple[str, pd.DataFrame, list[bool]]]
 
 
 @together()
 def write_report(results: Results) -> None:
     """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
-    folder, pictures = results.folder, {}
-    with styled():
-        for name, draw in _FIGURES.items():
-            if figure := draw(results):
-                pictures[name] = save(figure, folder / "figures" / name)
-            else:  # one from an earlier run would mislead
-                for suffix in ("svg", "pdf"):
-                    remove(folder / "figures" / f"{name}.{suffix}")
-    tables = {name: (*shown, is_numeric(shown[1])) for name, shown in shown_tables(results).items()}
-    for name in TABLE_NAMES:
-        if name in tables:
-            write_text(folder / "tables" / f"{name}.tex", to_latex(*tables[name][1:]))
-        else:
-            remove(folder / "tables" / f"{name}.tex")
+    folder, tables = folder_of(results), _tables(results, TABLE_NAMES)
+    pictures = _write_figures(results, folder / "figures")
+    _write_latex(tables, folder / "tables")
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits
     }
+    listeners, controls = listener_rows(results), set(results.table("controls").get("control", ()))
     html = render(
         "page.html",
         run=results.design,
+        scope=scope_of(results),
+        verdict=verdict_on(results),
+        notes=notes_on(results),
         tables=tables,
         pictures=pictures,
         settings=settings,
-        **_verdict(results),
+        listeners=listeners["subject"].nunique(),
+        tested=listeners["chance_high"].notna().any(),
+        switches=has_switches(results),
+        meanings={name: meaning for name, meaning in _MEANINGS.items() if name in controls},
     )
     write_text(folder / "report.html", html)
+
+
+def excerpt(results: Results) -> str:
+    """HTML for a notebook: the verdict, the summary, and the names of the figures."""
+    return render(
+        "excerpt.html",
+        scope=scope_of(results),
+        verdict=verdict_on(results),
+        tables=_tables(results, ["summary"]),
+        figures=supported(results),
+    )
+
+
+def _tables(results: Results, names: Iterable[str]) -> _Tables:
+    shown = shown_tables(results, names)
+    return {name: (title, table, is_numeric(table)) for name, (title, table) in shown.items()}
+
+
+def _write_figures(results: Results, folder: Path) -> dict[str, str]:
+    """Returns each one as a data URL."""
+    pictures = {}
+    with styled():
+        for name, chart in _FIGURES.items():
+            if chart.supported(results):
+                pictures[name] = save(chart.draw(results, None), folder / name)
+            else:  # one from an earlier run would mislead
+                for suffix in ("svg", "pdf"):
+                    remove(folder / f"{name}.{suffix}")
+    return pictures
+
+
+def _write_latex(tables: _Tables, folder: Path) -> None:
+    for name in TABLE_NAMES:
+        if name in tables:
+            write_text(folder / f"{name}.tex", to_latex(*tables[name][1:]))
+        else:
+            remove(folder / f"{name}.tex")

@@ -1,5 +1,6 @@
 """Fills the pages' templates. Each extends frame.html, and users' text stays text."""
 
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,6 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 def render(template: str, **values: Any) -> str:
     """The macros of parts.html read ``tables`` and ``pictures`` among the values."""
+    return _pages().get_template(template).render(**values)
+
+
+@cache
+def _pages() -> Environment:
     loader = PackageLoader("aadkit.report", ".")
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return pages.get_template(template).render(**values)
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined)

@@ -1,7 +1,6 @@
 """New results from stored ones: several runs side by side, or other trackers on their evidence.
 Nothing is trained again."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,13 +10,13 @@ import pandas as pd
 
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
-from aadkit.core.storage import atomic, together
+from aadkit.core.storage import together
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
 from aadkit.evaluation.record import Record
-from aadkit.evaluation.results import Results, claim, controls_path, record_path
+from aadkit.evaluation.results import Results, claim, copy_records, folder_of, record_path
 from aadkit.pipeline.config import Config
 from aadkit.report import write_report
 
@@ -70,7 +69,7 @@ def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
     """One design for all the runs. Where fits share a name, each gets its run's in front."""
     designs = [results.design for results in runs]
     names = [fit.name for design in designs for fit in design.fits]
-    labels = [results.folder.resolve().name for results in runs]
+    labels = [folder_of(results).resolve().name for results in runs]
     if len(set(labels)) < len(labels):
         labels = [f"run {number}" for number in range(1, len(runs) + 1)]
     trials = {trial.key: trial for design in designs for trial in design.trials}
@@ -81,7 +80,7 @@ def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
         failures += [prefix + failure for failure in results.failures]
         for fit in results.design.fits:
             fits.append(_moved(fit, prefix, results.design.trials, list(trials)))
-            _copy_records(results.folder, folder, fit)
+            copy_records(folder_of(results), folder, fit)
         summary, windows, curves = (
             table.assign(**{c: prefix + table[c] for c in ("method", "fit") if c in table})
             for table in map(results.table, ("summary", "windows", "tradeoff"))
@@ -163,12 +162,3 @@ def _check_same_folds(first: Results, other: Results) -> None:
             f"{first.folder} and {other.folder} have different trials or folds, so they cannot be "
             "paired. Run both with the same data, listeners, protocol, folds and seed."
         )
-
-
-def _copy_records(source: Path, target: Path, fit: FitEntry) -> None:
-    for fold in fit.folds:
-        for path in (record_path, controls_path):
-            old, new = path(source, fold.record), path(target, fold.record)
-            if old.exists() and not new.exists():
-                with atomic(new) as temporary:
-                    shutil.copyfile(old, temporary)

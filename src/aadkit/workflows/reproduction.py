@@ -14,7 +14,7 @@ from aadkit.evaluation.folds.cross_validation import folds_of, run_study
 from aadkit.evaluation.folds.plan import Experiment, check_plan
 from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.statistics import compare, corrected
-from aadkit.evaluation.results import Results, claim, redesigned
+from aadkit.evaluation.results import Results, claim, folder_of, redesigned
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
 from aadkit.plots.drawing import save, styled
@@ -89,7 +89,7 @@ def reproduce(
         )
     with ExitStack() as claims:
         for results in runs:
-            claims.enter_context(claim(results.folder))
+            claims.enter_context(claim(folder_of(results)))
         with together():
             _correct_as_one(recipe, runs, folder)
             return [publish(redesigned(run, recipe=recipe.title), command, notes) for run in runs]

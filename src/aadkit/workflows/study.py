@@ -1,8 +1,10 @@
 """Whole studies, from trials to a result folder with its report."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from aadkit.core.arguments import as_path
@@ -19,7 +21,7 @@ from aadkit.report import write_report
 
 def evaluate(
     trials: Iterable[Trial],
-    out: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
     *,
     model: Any = None,
     tracker: Any = None,
@@ -37,9 +39,18 @@ def evaluate(
 
     Folds that ``out`` already holds are not fitted again. A fold that fails is
     listed in the result's ``failures``.
+
+    Without ``out``, no report is drawn and no file stays, so nothing can be resumed. The results
+    can still ``plot``, and ``save`` themselves to a folder.
     """
     experiments = plan(Config.read(config, **settings), model, tracker)
-    return conduct(Study.of(trials), experiments, as_path("out", out), Workers(jobs, scheduler))
+    study, workers = Study.of(trials), Workers(jobs, scheduler)
+    if out is not None:
+        return conduct(study, experiments, as_path("out", out), workers)
+    # Features and records go to disk all the same: workers share them, and memory follows one fold.
+    with TemporaryDirectory(prefix="aadkit-") as scratch:
+        results = run_study(study, experiments, Path(scratch), workers)
+    return _annotated(replace(results, folder=None))
 
 
 def conduct(
@@ -57,10 +68,14 @@ def conduct(
 
 def publish(results: Results, command: str, notes: Sequence[str]) -> Results:
     """Write the tables and the report."""
-    if results.design.dataset == "simulated":
-        notes = ["The data are simulated, not recordings of people.", *notes]
-    results = redesigned(results, command=command, notes=(*results.design.notes, *notes))
+    results = _annotated(results, command, notes)
     with together():
         results.save()
         write_report(results)
     return results
+
+
+def _annotated(results: Results, command: str = "", notes: Sequence[str] = ()) -> Results:
+    if results.design.dataset == "simulated":
+        notes = ["The data are simulated, not recordings of people.", *notes]
+    return redesigned(results, command=command, notes=(*results.design.notes, *notes))

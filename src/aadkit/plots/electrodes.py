@@ -1,0 +1,111 @@
+"""The electrodes that the folds chose, and what their number costs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from aadkit.core.caps import locate
+from aadkit.core.recording import Position
+from aadkit.evaluation.results import Results
+from aadkit.plots import marks
+from aadkit.plots.drawing import BLUE, GREY, WIDTH, first_of, looks, wrapped
+from aadkit.plots.layout import cells, name_columns
+
+_MOST_FITS, _MOST_BARS, _MOST_NAMED = 6, 20, 10
+
+
+def choices(results: Results) -> dict[str, pd.DataFrame]:
+    """For each fit, a (listener and fold, channel) table that is true where one was chosen."""
+    table = results.table("electrodes")
+    if table.empty:
+        return {}
+    fits = table.merge(results.summary[["method", "fit"]]).groupby("fit", sort=False)
+    return {
+        fit: pd.crosstab([own["subject"], own["fold"]], own["channel"]) > 0 for fit, own in fits
+    }
+
+
+def overlap(chosen: pd.DataFrame) -> dict[str, float]:
+    """How many electrodes a fold has, and how many two folds have in common on average: those of
+    one listener, and those of different ones. NaN where there is no such pair."""
+    counts = chosen.to_numpy(float)
+    common, subjects = counts @ counts.T, chosen.index.get_level_values("subject").to_numpy()
+    same, other = subjects[:, None] == subjects, ~np.eye(len(counts), dtype=bool)
+    return {
+        "electrodes": counts.sum(axis=1).mean(),
+        "within": pd.Series(common[same & other]).mean(),
+        "between": pd.Series(common[~same]).mean(),
+    }
+
+
+def chosen(results: Results, ax: Axes | None = None) -> Figure:
+    """How often each electrode was chosen: as bars, and on the head where places are known."""
+    tables = choices(results)
+    fits, rest = first_of(tables, _MOST_FITS)
+    places = locate(results.design.cap)
+    mapped = all(name in places for fit in fits for name in tables[fit])
+    ratios = [1.7, 1] if mapped else [1]
+    sheet = cells(ax, (WIDTH, 0.1 + 2.9 * len(fits)), len(fits), len(ratios), width_ratios=ratios)
+    for n, fit in enumerate(fits):
+        shares = tables[fit].mean().sort_values(ascending=False, kind="stable")
+        _bars(sheet.axes[n * sheet.across], fit, shares)
+        if mapped:
+            _head(sheet.axes[n * sheet.across + 1], shares, places)
+    sheet.leave_out(rest)
+    return sheet.figure
+
+
+def _bars(ax: Any, fit: str, shares: pd.Series) -> None:
+    shown = shares.iloc[:_MOST_BARS]
+    ax.bar(range(len(shown)), 100 * shown, color=BLUE)
+    name_columns(ax, list(shown.index))
+    some = f": the {len(shown)} most frequent of {len(shares)}" if len(shown) < len(shares) else ""
+    ax.set(xlabel=f"Electrode{some}", ylabel="Chosen in (% of folds)", ylim=(0, 100))
+    ax.set_title(wrapped(fit, 60), loc="left")
+
+
+def _flat(place: Position) -> tuple[float, float]:
+    """Seen from above, with distance from the vertex kept. The level of the ears is at 1."""
+    x, y, z = place
+    radius, angle = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
+    return radius * np.cos(angle), radius * np.sin(angle)
+
+
+def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
+    """A dot's area is its electrode's share of the folds."""
+    spots = pd.DataFrame({name: _flat(place) for name, place in places.items()}, ["x", "y"]).T
+    ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, lw=0.8))
+    ax.plot([-0.12, 0, 0.12], [0.993, 1.12, 0.993], color=GREY, lw=0.8)
+    ax.scatter(spots["x"], spots["y"], 3, GREY, lw=0)
+    own = spots.loc[shares.index]
+    ax.scatter(own["x"], own["y"], 220 * shares, BLUE, alpha=0.75, lw=0)
+    for name, spot in own[:_MOST_NAMED].iterrows():
+        above = {"xytext": (0, 1 + 7.5 * np.sqrt(shares[name])), "textcoords": "offset points"}
+        ax.annotate(wrapped(name, 10), tuple(spot), ha="center", va="bottom", size=7, **above)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+
+
+def curve_points(results: Results) -> pd.DataFrame:
+    """The electrode curve, in which listeners' last points, with all that each has, coincide."""
+    table = results.table("electrode_curve")
+    last = table["electrodes"] == table.groupby(["fit", "subject"])["electrodes"].transform("max")
+    most = table.groupby("fit")["electrodes"].transform("max")
+    return table.assign(electrodes=table["electrodes"].mask(last, most))
+
+
+def curve(results: Results, ax: Axes | None = None) -> Figure:
+    """The accuracy of single windows against the number of electrodes."""
+    table = curve_points(results)
+    sheet = cells(ax, (6.5, 3.6))
+    (panel,) = sheet.axes
+    marks.curves(panel, table, "electrodes", looks(table["fit"]))
+    panel.axhline(100 * results.design.chance, **marks.CHANCE)
+    sheet.label_axes("Electrodes (the last point has all)", "Accuracy of single windows (%)")
+    sheet.legend()
+    return sheet.figure

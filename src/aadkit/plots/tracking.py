@@ -1,0 +1,102 @@
+"""What trackers trade against accuracy, and whether their probabilities mean what they say."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from aadkit.evaluation.results import Results
+from aadkit.plots.drawing import GREY, first_of, looks
+from aadkit.plots.layout import Sheet, panels
+from aadkit.plots.marks import ACCURACY
+
+_DELAY = "Switch delay (s)"
+
+
+def _by_fit(
+    results: Results, ax: Axes | None, methods: pd.DataFrame, lacking: str
+) -> tuple[Sheet, list[tuple[Any, Any]]]:
+    """A panel for each fit, and each method's row with its panel. ``lacking`` says why the
+    results' other methods are not among these."""
+    fits, _ = first_of(methods["fit"])
+    sheet = panels(ax, fits, sharex=True, sharey=True)
+    shown, names = methods[methods["fit"].isin(fits)], results.summary["method"]
+    why = lacking if len(shown) == len(methods) else f"{lacking} or for lack of room"
+    sheet.leave_out(list(names[~names.isin(shown["method"])]), why)
+    return sheet, [(row, sheet.axes[fits.index(row.fit)]) for row in shown.itertuples()]
+
+
+def delay(results: Results, ax: Axes | None = None) -> Figure:
+    """Accuracy against switch delay, as each tracker is made steadier."""
+    methods, sweeps = results.summary.dropna(subset="switch_delay"), results.table("tradeoff")
+    sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
+    styles = looks(results.summary["tracker"])
+    for row, panel in placed:
+        style, point = styles[row.tracker], (row.switch_delay, 100 * row.accuracy)
+        if len(sweeps):
+            own = sweeps[sweeps["method"] == row.method]
+            panel.plot(own["switch_delay"], 100 * own["accuracy"], color=style["color"], lw=1.2)
+        panel.plot(*point, ls="", ms=7, mec="white", label=row.tracker, **style)
+    sheet.label_axes(_DELAY, ACCURACY)
+    sheet.legend()
+    return sheet.figure
+
+
+def _by_kind(results: Results) -> pd.DataFrame:
+    """The methods that met a switch. A ``kind`` is a name without its model and window."""
+    methods = results.summary.dropna(subset="switch_delay")
+    kinds = [
+        row.method.replace(row.model, "", 1).replace(f" {row.window:g} s", "", 1).strip(" :+")
+        for row in methods.itertuples()
+    ]
+    return methods.assign(kind=kinds)
+
+
+def has_delay_by_window(results: Results) -> bool:
+    """Whether any model met switches at several window lengths."""
+    return bool((_by_kind(results).groupby(["kind", "model"])["window"].nunique() > 1).any())
+
+
+def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
+    """Accuracy against switch delay, with each model's window lengths joined and as the size of
+    its dots: figure 3 of Yashengjiang et al. (2026), for every way of training and tracking."""
+    methods = _by_kind(results)
+    shown, rest = first_of(methods["kind"])
+    sheet = panels(ax, shown, sharey=True)
+    styles, lengths = looks(methods["model"]), sorted(set(methods["window"]))
+    for panel, kind in zip(sheet.axes, shown, strict=True):
+        for model, own in methods[methods["kind"] == kind].groupby("model", sort=False):
+            own, colour = own.sort_values("window"), styles[model]["color"]
+            points = own["switch_delay"], 100 * own["accuracy"]
+            panel.plot(*points, color=colour, lw=1, label=model)
+            panel.scatter(*points, _bubbles(own["window"], lengths), colour, alpha=0.7, lw=0)
+        panel.margins(0.12)
+    for length, size in zip(lengths, _bubbles(lengths, lengths), strict=True):
+        sheet.axes[-1].scatter([], [], size, GREY, lw=0, label=f"{length:g} s")
+    sheet.label_axes(_DELAY, ACCURACY)
+    sheet.leave_out(rest)
+    sheet.legend()
+    return sheet.figure
+
+
+def _bubbles(windows: Iterable[float], lengths: list[float]) -> list[float]:
+    return [130 * (window / lengths[-1]) ** 0.9 + 8 for window in windows]
+
+
+def calibration(results: Results, ax: Axes | None = None) -> Figure:
+    """How often a method is right when it is this sure."""
+    table, summary = results.table("calibration"), results.summary
+    methods = summary[summary["probabilistic"]]
+    sheet, placed = _by_fit(results, ax, methods, "for lack of real probabilities")
+    styles, ends = looks(summary["tracker"]), [100 * results.design.chance, 100]
+    for panel in sheet.axes:
+        panel.plot(ends, ends, color=GREY, linestyle=":")
+    for row, panel in placed:
+        own = table[(table["method"] == row.method) & (table["windows"] >= 10)]
+        points = 100 * own["confidence"], 100 * own["accuracy"]
+        panel.plot(*points, label=row.tracker, **styles[row.tracker])
+    sheet.label_axes("Stated probability (%)", "Right (%)")
+    sheet.legend()
+    return sheet.figure
