@@ -23,8 +23,9 @@ TOP_DOWN = [
     {"evaluation"},
     {"pipeline"},
     {"models", "trackers"},
-    {"frontend", "audio"},
+    {"frontend"},
     {"datasets", "simulation"},
+    {"audio"},
     {"io"},
     {"core"},
 ]

@@ -1,3 +1,6 @@
+from .audio.separation.base import Scene as Scene
+from .audio.separation.base import Separator as Separator
+from .audio.separation.files import separate as separate
 from .core.errors import InputError as InputError
 from .core.evidence import Decisions as Decisions
 from .core.evidence import Evidence as Evidence

@@ -31,7 +31,7 @@ def verdicts(results):
     return dict(results.table("controls")[["control", "verdict"]].to_numpy())
 
 
-@pytest.mark.parametrize(("parts", "talkers"), [(2, 2), (1, 3)])
+@pytest.mark.parametrize(("parts", "talkers"), [(2, 2), (2, 3)])
 def test_a_real_side_passes_without_a_warning(parts, talkers, tmp_path):
     labels = [*range(talkers)] * 4
     results = run(sided_trials(0, labels, parts, 16, side=2, talkers=talkers, gaze=0), tmp_path)

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from loopback import LSL
 from planted import planted_trial, planted_trials
 from rich.console import Console
 
@@ -26,18 +27,6 @@ from aadkit.live.timing import Aligner, Lane
 from aadkit.simulation import faults
 
 pytestmark = pytest.mark.heavy
-LOOPBACK = """\
-[ports]
-IPv6 = disable
-[multicast]
-ResolveScope = machine
-MachineAddresses = {127.0.0.1}
-ListenAddress = 127.0.0.1
-[lab]
-KnownPeers = {127.0.0.1}
-[log]
-level = -2
-"""
 P, GAINS = ["p_1", "p_2"], ["gain_1", "gain_2"]
 EEG = Description("eeg", 64, 8, tuple("12345678"))
 SPEECH = Description("speech", 64, 2)
@@ -183,7 +172,7 @@ def test_streams_that_do_not_suit_the_model_are_refused(decoder, sources, messag
 def pylsl(tmp_path_factory):
     """liblsl broadcasts unless it is told otherwise before it loads, so the setting stays."""
     config = tmp_path_factory.mktemp("lsl") / "loopback.cfg"
-    config.write_text(LOOPBACK)
+    config.write_text(LSL)
     os.environ["LSLAPICFG"] = str(config)
     return pytest.importorskip("pylsl")
 

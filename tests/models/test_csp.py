@@ -62,8 +62,12 @@ def test_the_side_survives_faults_and_any_unit(decoder):
 
 def test_it_needs_no_reference():
     rng, trials = np.random.default_rng(0), sided_trials(1, [0, 1] * 4, side=2)
-    trials = [replace(t, eeg=t.eeg + 20 * rng.standard_normal((640, 1))) for t in trials]
-    apart = [replace(t, eeg=t.eeg[:, :6], channels=()) for t in trials]  # no mirror images
+    # Without electrodes that see neither source, the two sides would be mirror images.
+    wider = [np.hstack([t.eeg, rng.standard_normal((640, 4))]) for t in trials]
+    apart = [
+        replace(t, eeg=eeg + 20 * rng.standard_normal((640, 1)), channels=())
+        for t, eeg in zip(trials, wider, strict=True)
+    ]
     assert accuracy(Decoder("csp", tracker="window").fit(apart[:6]), apart[6:]) > 0.8
 
 

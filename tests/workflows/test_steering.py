@@ -46,7 +46,7 @@ def test_the_sound_gains_what_is_reported_and_never_clips():
     assert 20 * np.log10(spectrum[200] / spectrum[300]) == pytest.approx(9)
     assert np.abs(steered).max() < 1 and np.allclose(steered[:8000], plain[:8000])
     expected = {"labelled_seconds": 8, "attended_gain_db": 9 * (6 - 2) / 8, "wrong_seconds": 2}
-    assert benefit(trial, steady) == pytest.approx(expected)
+    assert benefit(trial, steady) == pytest.approx(expected | {"benefit_db": 4.5})
 
 
 def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp_path):

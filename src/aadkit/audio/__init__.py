@@ -1,1 +1,1 @@
-"""From decisions to sound."""
+"""From microphones to talkers, and from decisions to sound."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from aadkit.cli import data, decoding, download, export, live, responses, studies
+from aadkit.cli import data, decoding, download, export, live, responses, sound, studies
 from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError
 from aadkit.core.shortage import shortage
@@ -29,9 +29,11 @@ for command in (
     decoding.fit,
     decoding.decode,
     decoding.track,
-    decoding.steer,
+    sound.separate,
+    sound.steer,
     live.live,
     live.replay,
+    sound.devices,
     export.export,
 ):
     app.command()(command)

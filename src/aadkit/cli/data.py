@@ -20,7 +20,7 @@ def simulate(
     duration: Annotated[float, Option(help="Seconds in a trial.")] = 60,
     channels: Annotated[int, Option(help="EEG channels.")] = 64,
     rate: Annotated[float, Option(help="The EEG's sampling rate in Hz.")] = 128,
-    talkers: Annotated[int, Option(help="Competing talkers.")] = 2,
+    talkers: Annotated[int | None, Option(help="Competing talkers.  [default: 2]")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same study.")] = 0,
     switch_every: Annotated[float, Option(help="Mean seconds between switches; 0: none.")] = 30,
     switch_at: Annotated[float | None, Option(help="Switch once, at this time, instead.")] = None,
@@ -28,6 +28,18 @@ def simulate(
     switch_trace: Annotated[
         float, Option(help="Size, relative to the noise, of an EEG burst after each switch.")
     ] = 0,
+    room: Annotated[
+        float | None,
+        Option(metavar="S", help="Also write two microphones, in a room that rings this long."),
+    ] = None,
+    place: Annotated[
+        list[float] | None,
+        Option(metavar="DEGREES", help="Each talker's azimuth, from left (-90) to right (90)."),
+    ] = None,
+    noise: Annotated[float, Option(metavar="DB", help="The room's noise, against speech.")] = -15,
+    speech: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Your own speech, once for each talker.")
+    ] = None,
 ) -> None:
     """Write a simulated study: audio, EEG, events and DIR/trials.csv."""
     from aadkit.simulation import simulator
@@ -45,6 +57,10 @@ def simulate(
         switch_at=switch_at,
         strength=strength,
         switch_trace=switch_trace,
+        room=room,
+        places=place or (),
+        noise=noise,
+        speech=speech or (),
     )
     output.print(f"Simulated {subjects * trials} trials. The manifest is {manifest}")
 
@@ -56,6 +72,8 @@ def inspect(
     ],
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    separator: flags.Separator = None,
+    sound: flags.Sound = None,
     alignment: Annotated[
         bool, Option("--alignment", help="Sweep the lag between sound and EEG, within 3 s.")
     ] = False,
@@ -72,16 +90,20 @@ def inspect(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Read everything, and show what it holds and what looks wrong."""
+    import pandas as pd
+
     from aadkit.analysis import alignment as alignments
     from aadkit.analysis import inspection
+    from aadkit.frontend.facts import separation_rows
     from aadkit.pipeline.fitting import survey
+    from aadkit.report.columns import SEPARATION, by_talker, display
 
     if data.is_file() and files.holds(data, files.MODEL):
         _show_model(data, model=model, tracker=tracker, speech=speech)
         return
     if _is_unlisted(data, flags.reader_options(reader), out):
         return
-    study = flags.open_study(data, subject, reader)
+    study = flags.open_study(data, subject, reader, separator, sound)
     facts = survey(study)
     minutes = sum(trial.duration for trial in facts) / 60
     output.print(
@@ -91,6 +113,8 @@ def inspect(
     show_table(inspection.overview(facts))
     for line in [*inspection.group_counts(facts), *inspection.electrode_lines(facts)]:
         output.print(line)
+    if separation := separation_rows(facts):
+        show_table(display(by_talker(pd.DataFrame(separation)), SEPARATION))
     if not any(trial.features for trial in facts):
         output.print("There are no streams, so only a model of the EEG alone will do, such as csp")
     if balance := inspection.stream_balance(facts):

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aadkit.cli import files, flags
-from aadkit.cli.terminal import output, show_decoder, show_table, warn_if_useless
+from aadkit.cli.terminal import output, show_decoder, show_table
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 
@@ -24,6 +24,8 @@ def fit(
     ] = None,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    separator: flags.Separator = None,
+    sound: flags.Sound = None,
     epochs: flags.Epochs = None,
     window: Annotated[
         list[float] | None, Option(metavar="S", help="Seconds in a window.  [default: 1]")
@@ -59,7 +61,7 @@ def fit(
         precision=precision,
         config=config,
     )
-    study = flags.open_study(data, subject, reader)
+    study = flags.open_study(data, subject, reader, separator, sound)
     with scratch(out.with_name(f".{out.name}.cache")) as cache:  # lets an interrupted fit resume
         decoder.fit(study, prior=prior, cache=cache).save(out)
     count = len(study.subjects)
@@ -74,6 +76,8 @@ def decode(
     out: flags.OutTable,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    separator: flags.Separator = None,
+    sound: flags.Sound = None,
     adapt: flags.Adapt = False,
     device: flags.Device = None,
     model: flags.OwnModel = None,
@@ -87,7 +91,7 @@ def decode(
 
     files.check_output(out, files.DECISIONS, file, data)
     decoder = files.open_model(file, data, device, model=model, tracker=tracker, speech=speech)
-    study = flags.open_study(data, subject, reader)
+    study = flags.open_study(data, subject, reader, separator, sound)
     own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
     frames, others = [], dict[str, str]()
     for trial in steps(study, "Decoding trials"):
@@ -157,27 +161,3 @@ def track(
         table = table.drop(columns="attended")
     write_csv(out, table)
     output.print(f"Wrote {len(table)} decisions, {hop:g} s apart, to {out}")
-
-
-def steer(
-    file: flags.ModelFile,
-    data: flags.Data,
-    out: flags.OutFolder,
-    subject: flags.Subjects = None,
-    reader: flags.ReaderOptions = None,
-    boost: flags.Boost = 9.0,
-    ramp: flags.Ramp = 1.0,
-    model: flags.OwnModel = None,
-    tracker: flags.OwnTracker = None,
-    speech: flags.OwnSpeech = None,
-) -> None:
-    """Write the steered sound, beside the plain mixture."""
-    from aadkit.audio.gain import GainSettings
-    from aadkit.workflows import steering
-
-    settings = GainSettings.parse({"boost": boost, "ramp": ramp})
-    decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
-    warn_if_useless(decoder)
-    table = steering.steer(decoder, flags.open_study(data, subject, reader), out, settings)
-    output.print(steering.verdict(table))
-    output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")

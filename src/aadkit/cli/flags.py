@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
+from aadkit.audio.separation import SEPARATORS
 from aadkit.core.errors import InputError
 from aadkit.core.registry import Registry
 from aadkit.frontend.speech import FEATURES
@@ -63,6 +64,15 @@ Scheduler = Annotated[
 Adapt = Annotated[
     bool, Option("--adapt", help="Keep learning each listener from the decisions, without labels.")
 ]
+Separator = Annotated[
+    str | None,
+    Option(metavar="NAME", help=f"For microphones. {_choices(SEPARATORS, 'module:Name')}"),
+]
+_DEVICE = "A number or part of a name from `aadkit devices`.  [default: the system's]"
+InputDevice = Annotated[str | None, Option(metavar="DEVICE", help=f"The microphones. {_DEVICE}")]
+OutputDevice = Annotated[str | None, Option(metavar="DEVICE", help=f"The headphones. {_DEVICE}")]
+SOUND_HELP = "Where a manifest has both: mixture (the default) or streams."
+Sound = Annotated[str | None, Option(metavar="KIND", help=SOUND_HELP)]
 Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
 Ramp = Annotated[float, Option(help="Seconds from neutral to the full boost.")]
 Controls = Annotated[
@@ -89,11 +99,18 @@ def reader_options(reader: list[str] | None) -> dict[str, str]:
     return options
 
 
-def open_study(data: Path, subjects: list[str] | None, reader: list[str] | None) -> "Study":
-    """The trials that DATA, --subject and --reader select."""
+def open_study(
+    data: Path,
+    subjects: list[str] | None,
+    reader: list[str] | None,
+    separator: str | None = None,
+    sound: str | None = None,
+) -> "Study":
+    """The trials that DATA and these flags select."""
     from aadkit.datasets import load
 
-    return load(data, subjects=subjects or (), **reader_options(reader))
+    options = {"separator": separator, "sound": sound, **reader_options(reader)}
+    return load(data, subjects=subjects or (), **options)
 
 
 def one(flag: str, values: list[T] | None) -> T | None:

@@ -63,6 +63,30 @@ def live(
         list[str] | None,
         Option(metavar="ID", help="Likewise for the talkers: once for all, or once for each."),
     ] = None,
+    microphones: Annotated[
+        int | None, Option(metavar="N", help="Separate N microphones, and play the steered sound.")
+    ] = None,
+    mixture: Annotated[
+        Path | None, Option(metavar="FILE", help="Likewise, from a recording of microphones.")
+    ] = None,
+    talker_file: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Play and steer this talker. Repeatable.")
+    ] = None,
+    place: Annotated[
+        list[float] | None, Option(metavar="DEGREES", help="Each file's azimuth; left is negative.")
+    ] = None,
+    talkers: Annotated[
+        int | None, Option(metavar="K", help="Talkers at the microphones.  [default: as fitted]")
+    ] = None,
+    separator: flags.Separator = None,
+    input_device: flags.InputDevice = None,
+    output_device: flags.OutputDevice = None,
+    sound_rate: Annotated[
+        int | None, Option(metavar="HZ", help="The sound's rate.  [default: the device's]")
+    ] = None,
+    volume: Annotated[
+        float | None, Option(metavar="DB", help="The volume, before any boost.  [default: -9]")
+    ] = None,
     name: Annotated[str, Option(help="The stream to publish.")] = "aadkit-attention",
     bad_channel: Annotated[
         list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
@@ -81,14 +105,26 @@ def live(
     tracker: flags.OwnTracker = None,
     speech: flags.OwnSpeech = None,
 ) -> None:
-    """Decode LSL streams, and publish probabilities and gains."""
+    """Decode LSL streams, publish probabilities and gains, and play the steered sound."""
+    from aadkit.core.options import merge
     from aadkit.live.display import Display
+    from aadkit.live.hearing import Hearing
     from aadkit.live.run import run
     from aadkit.live.session import LiveSettings
     from aadkit.pipeline.decoder import Decoder
 
     times = {"wait": wait, "patience": patience, "stop_after_silence": stop_after_silence}
-    sources = [eeg, *(talker or [_TALKERS])]
+    heard = merge(
+        {"microphones": microphones, "mixture": mixture, "talker_files": talker_file or None},
+        {"places": place or None, "talkers": talkers, "separator": separator, "volume": volume},
+        {"input_device": input_device, "output_device": output_device, "sound_rate": sound_rate},
+    )
+    hearing = Hearing.parse(heard, "Sound") if heard else None
+    if hearing and talker:
+        raise InputError(
+            "--talker names an LSL stream, which is not played. Give one or the other."
+        )
+    sources = [eeg] if hearing else [eeg, *(talker or [_TALKERS])]
     source_ids = _source_ids(eeg, eeg_source_id, sources[1:], talker_source_id or [])
     settings = LiveSettings.parse(
         {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
@@ -114,6 +150,7 @@ def live(
             tell=display.tell,
             show=display.show,
             stopped=stopped,
+            hearing=hearing,
         )
     output.print(f"Published {count} decisions" + (f", and wrote them to {out}" if out else "."))
 

@@ -41,6 +41,8 @@ def responses(
     ] = None,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    separator: flags.Separator = None,
+    sound: flags.Sound = None,
     config: flags.ConfigFile = None,
 ) -> None:
     """Fit the brain's responses to attended and ignored speech.
@@ -54,7 +56,9 @@ def responses(
 
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
     request = Request.read(config, frontend, lags, ridge, protocol)
-    found = conduct(flags.open_study(data, subject, reader), request, out, command_line())
+    found = conduct(
+        flags.open_study(data, subject, reader, separator, sound), request, out, command_line()
+    )
     for name, line in headlines(found).items():
         output.print(f"{name}: {line}.")
     for warning in found.run["warnings"]:

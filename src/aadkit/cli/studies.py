@@ -89,6 +89,10 @@ def evaluate(
     ] = False,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
+    separator: flags.Separator = None,
+    sound: Annotated[
+        list[str] | None, Option(metavar="KIND", help=f"{flags.SOUND_HELP} Repeat to compare.")
+    ] = None,
     epochs: flags.Epochs = None,
     window: Annotated[
         list[float] | None,
@@ -118,7 +122,7 @@ def evaluate(
     """
     from aadkit.evaluation.folds.plan import plan
     from aadkit.pipeline.config import Config
-    from aadkit.workflows.study import conduct
+    from aadkit.workflows.study import compare, conduct
 
     chosen = Config.read(
         config,
@@ -141,10 +145,13 @@ def evaluate(
         device=device,
         precision=precision,
     )
-    study = flags.open_study(data, subject, reader)
-    _show(
-        conduct(study, plan(chosen), out, _workers(jobs, chosen.device, scheduler), command_line())
-    )
+    kinds = [kind.lower() for kind in sound or ()]
+    studies = {kind: flags.open_study(data, subject, reader, separator, kind) for kind in kinds}
+    work = plan(chosen), out, _workers(jobs, chosen.device, scheduler), command_line()
+    if len(studies) > 1:
+        _show(compare(studies, *work))
+    else:
+        _show(conduct(flags.open_study(data, subject, reader, separator, *studies), *work))
 
 
 def reproduce(

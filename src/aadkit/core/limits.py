@@ -4,6 +4,7 @@ from aadkit.core.errors import InputError
 
 CHANNELS = 512
 TALKERS = 16
+MICROPHONES = 8
 FEATURES = 4096
 TRIAL_SECONDS = 12 * 3600
 TRIALS = 100_000

@@ -19,6 +19,7 @@ from aadkit.core.lengths import check_lengths
 from aadkit.core.progress import log
 from aadkit.core.raw import from_epochs, from_raw
 from aadkit.core.recording import MICROVOLTS, Position, Recording
+from aadkit.core.separated import Separated
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
@@ -64,6 +65,9 @@ class Trial:
             a control does.
         recording, eeg_start: what the EEG was cut from, and how many seconds into that. Controls
             keep the trials of one recording together.
+        places: each talker's azimuth in degrees, negative to the left, for steering in stereo.
+        separated: what ``aadkit.separate`` made of the microphones. Its ``streams`` are the
+            default.
     """
 
     eeg: Array
@@ -86,6 +90,8 @@ class Trial:
     eyes: Mapping[str, Array] = field(default_factory=dict)
     recording: str = ""
     eeg_start: float = 0.0
+    places: Sequence[float] = ()
+    separated: Separated | None = None
 
     def __post_init__(self) -> None:
         def put(name: str, value: object) -> None:
@@ -98,11 +104,16 @@ class Trial:
             put("eeg", _matrix("The EEG", self.eeg, "channel", limits.CHANNELS))
             put("attended", Attention.of(self.attended))
             put("streams", _streams(self.streams))
+            expect("separated", self.separated, Separated | None, "what aadkit.separate returns")
+            if self.separated and not self.streams:
+                put("streams", _streams(self.separated.streams))
+                put("stream_rate", self.separated.rate)
             if not self.has_streams:
                 named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
                 put("streams", no_streams(max(2, self.talkers, named), len(self.eeg)))
                 put("stream_rate", self.eeg_rate)
             put("stream_rate", check_rate("stream_rate", self.stream_rate))
+            put("places", check_places(self.places, self.talkers))
             put("eyes", _eyes(self.eyes, len(self.eeg)))
             expect("eeg_start", self.eeg_start, Real, "seconds, as a number")
             put("channels", as_names("channels", self.channels) or numbers(self.eeg.shape[1]))
@@ -304,6 +315,17 @@ def check_rate(name: str, rate: float) -> float:
     if not (isinstance(number, Real) and 1 <= float(number) <= 1e6):
         refuse(name, number, "the sampling rate in Hz")
     return float(number)
+
+
+def check_places(places: Sequence[float], talkers: int) -> tuple[float, ...]:
+    """Return the talkers' azimuths as floats, if there is a plausible one for each, or none."""
+    found = as_numbers("places", places).ravel()
+    if len(found) not in (0, talkers) or not (np.abs(found) <= 90).all():
+        raise InputError(
+            f"The places are {found.tolist()}, for {talkers} talkers. Give each an azimuth in "
+            "degrees, from -90 (left) to 90 (right)."
+        )
+    return tuple(found.astype(float).tolist())
 
 
 def as_numbers(what: str, values: Any) -> Array:

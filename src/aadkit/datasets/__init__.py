@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from aadkit.audio.separation.files import Shelf
+from aadkit.audio.separation.running import choose_separator
 from aadkit.core.arguments import as_names, as_path
 from aadkit.core.errors import InputError
 from aadkit.core.study import Study
@@ -23,6 +25,8 @@ def load(
     /,
     *,
     subjects: Iterable[str] | str | None = (),
+    separator: Any = None,
+    sound: str | None = None,
     **options: Any,
 ) -> Study:
     """Open a manifest, a BIDS folder or a public dataset's folder, as a sequence of trials.
@@ -30,27 +34,32 @@ def load(
     A manifest may be a DataFrame, with paths from the working folder. Signals are read when a
     trial is used. ``subjects`` keeps only those listeners, and spares reading the others' files.
     ``options`` go to the folder's reader; see docs/datasets.md.
+
+    Where a manifest has a mixture, a ``separator`` gives the talkers; with ``sound="streams"``, its
+    clean streams do.
     """
     wanted = as_names("subjects", subjects)
+
+    def manifest(table: Table) -> Study:
+        if options:
+            raise InputError(f"{table.path} is a manifest, and reader options are for folders.")
+        return read_manifest(table, Shelf(choose_separator(separator)), sound).select(wanted)
+
     if isinstance(data, pd.DataFrame):
         cells = data.astype(object).where(data.notna(), None).to_dict("records")
-        return _manifest(as_table(Path("DataFrame"), cells, REQUIRED), options).select(wanted)
+        return manifest(as_table(Path("DataFrame"), cells, REQUIRED))
     path = as_path("data", data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a manifest or a dataset's folder.")
     if (path / "trials.csv").is_file() and not options:
         path /= "trials.csv"
     if path.is_dir():
+        if separator or sound:
+            raise InputError(f"{path} is a dataset's folder. Mixtures are listed in a manifest.")
         return read_public(path, options, wanted).select(wanted)
     if path.suffix.lower() not in TABLE_SUFFIXES or holds_samples(path):
         raise InputError(
             f"{path} is a single file, and a trial needs EEG and the talkers' sound. List them in "
             "a manifest (CSV or xlsx; see docs/data.md), or give a dataset's whole folder."
         )
-    return _manifest(read_table(path, REQUIRED), options).select(wanted)
-
-
-def _manifest(table: Table, options: dict[str, Any]) -> Study:
-    if options:
-        raise InputError(f"{table.path} is a manifest, and reader options are for folders.")
-    return read_manifest(table)
+    return manifest(read_table(path, REQUIRED))

@@ -110,7 +110,8 @@ class Design(_Stored):
     """``recipe`` is the title of the one that was run, and ``joined`` lists the folders that this
     one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran, and
     ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave, and
-    ``usable`` the share of the time in which each listener's worked."""
+    ``usable`` the share of the time in which each listener's worked. ``separation`` has the rows of
+    that table."""
 
     source: str
     dataset: str
@@ -122,6 +123,7 @@ class Design(_Stored):
     leaks: tuple[str, ...] = ()
     cap: dict[str, Position | None] = {}
     usable: dict[str, dict[str, float]] = {}
+    separation: tuple[dict[str, Any], ...] = ()
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
     command: str = ""
@@ -129,8 +131,9 @@ class Design(_Stored):
     joined: tuple[str, ...] = ()
 
     def as_data(self) -> dict[str, Any]:
-        """For run.json, which has ``recipe`` and ``joined`` only where they apply."""
-        absent = {name for name in ("recipe", "joined") if not getattr(self, name)}
+        """For run.json, which has ``recipe``, ``joined`` and ``separation`` only where they
+        apply."""
+        absent = {name for name in ("recipe", "joined", "separation") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=absent)
 
     @property

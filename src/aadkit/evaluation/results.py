@@ -58,6 +58,7 @@ _TABLES = (
     "condition_tests",
     "electrodes",
     "electrode_curve",
+    "separation",
 )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from aadkit.audio.separation.scores import summary
 from aadkit.core.trial import Trial, eyes_alone
 from aadkit.frontend.echoes import echoes
 from aadkit.frontend.electrodes import Electrodes
@@ -33,4 +34,5 @@ def examine(trial: Trial) -> TrialFacts:
         lost=judge.lost / seen,
         echoes=echoes(trial) if trial.has_streams else (),
         eyes=TrialFacts.of(eyes) if eyes else None,
+        separation=tuple(summary(trial.separated)) if trial.separated else (),
     )

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +24,10 @@ class TrialFacts:
     Trials whose EEG overlaps have some of their ``eeg_marks`` in common. One without streams has
     no ``features`` and no ``sounds``, and still a stream key for each talker.
 
-    The last five are known once it has been examined: the channels that are ``unusable`` from start
+    The last six are known once it has been examined: the channels that are ``unusable`` from start
     to end, the share of the trial in which each is ``usable``, the share that is ``lost`` for all,
-    the ``echoes``, which carry the sound, and the facts of its ``eyes`` alone, if it has any."""
+    the ``echoes``, which carry the sound, the facts of its ``eyes`` alone, if it has any, and a row
+    on the ``separation`` of each talker, if they come from a mixture."""
 
     info: TrialInfo
     key: str
@@ -50,6 +52,7 @@ class TrialFacts:
     lost: float = 0.0
     echoes: tuple[str, ...] = ()
     eyes: "TrialFacts | None" = None
+    separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
     def of(cls, trial: Trial) -> "TrialFacts":
@@ -136,6 +139,36 @@ def on_echoes(trials: Sequence[TrialFacts], used: Collection[str] | None = None)
         "can. It is likely a copy of the sound, or picks it up, and would give the answer away. "
         "Name it in the column bad_channels."
     ]
+
+
+def separation_rows(trials: Sequence[TrialFacts]) -> list[dict[str, Any]]:
+    """For a table, with None in place of NaN."""
+    return [
+        {"subject": trial.info.subject, "trial": trial.info.trial}
+        | {name: None if np.isnan(value) else round(value, 3) for name, value in row.items()}
+        for trial in trials
+        for row in trial.separation
+    ]
+
+
+def on_separation(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Warnings from those rows."""
+
+    def some(found: Sequence[Mapping[str, Any]], problem: str) -> list[str]:
+        named = dict.fromkeys(f"subject {row['subject']}, trial {row['trial']}" for row in found)
+        return [f"In {len(named)} trial(s), the first being {name}, {problem}" for name in named][
+            :1
+        ]
+
+    return some(
+        [row for row in rows if row["separated"] < 0.5],
+        "the talkers could not be separated for most of the time, so the microphones were passed "
+        "through. Check the number of talkers, and that they are in different directions.",
+    ) + some(
+        [row for row in rows if row.get("stream", row["talker"]) != row["talker"]],
+        "the clean streams are not in the order of the mixture. List them from left to right, as "
+        "attended counts them, and check that the mixture's first channel is the left ear.",
+    )
 
 
 def _opening(stream: Array, rate: float) -> str:

@@ -1,9 +1,11 @@
 """Audio and feature files as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -15,6 +17,7 @@ from aadkit.core.errors import InputError, about, reading
 from aadkit.core.progress import log
 
 AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
+_GIVE_SOUND = "Give a sound file, such as WAV or FLAC."
 
 
 @dataclass(frozen=True)
@@ -49,25 +52,49 @@ def open_array(path: Path, rate: float, column: str) -> Series:
     return Series(samples.reshape(shape[0], -1), rate)
 
 
+@contextmanager
+def open_audio(path: Path, remedy: str = _GIVE_SOUND) -> Iterator[Any]:
+    """An open ``soundfile.SoundFile`` that is not empty."""
+    with ExitStack() as opened:
+        with reading(path, "audio", remedy):
+            file = opened.enter_context(soundfile.SoundFile(opened.enter_context(path.open("rb"))))
+        if not file.frames:
+            raise InputError(f"{path} holds no sound. Export it again.")
+        yield file
+
+
+def read_samples(path: Path, file: Any, count: int = -1) -> Array:
+    """The next (time, channel) samples of an open file; by default all."""
+    with reading(path, "audio"):
+        return np.asarray(file.read(count, dtype="float32", always_2d=True))
+
+
 def read_audio(path: Path) -> Series:
     """Read a sound file."""
-    remedy = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
-    with reading(path, "audio", remedy), path.open("rb") as raw, soundfile.SoundFile(raw) as file:
+    with open_audio(
+        path, "A stream is a sound file, such as WAV or FLAC, or a .npy array."
+    ) as file:
         with about(path):
             seconds = file.frames / file.samplerate
             limits.check("seconds", seconds, limits.TRIAL_SECONDS, "Split the file.")
-        if not file.frames:
-            raise InputError(f"{path} holds no sound. Export it again.")
-        return Series(file.read(dtype="float32", always_2d=True), file.samplerate)
+        return Series(read_samples(path, file), file.samplerate)
 
 
-def read_talkers(sources: Sequence[tuple[Path, int | None]]) -> list[Series]:
-    """One waveform for each (file, channel from 1 or None), all at the highest of their rates.
+def resampled(sound: Array, rate: float, to: float) -> Array:
+    """Along the first axis, with no delay."""
+    ratio = Fraction(round(to), round(rate))
+    if ratio == 1:
+        return sound
+    return np.asarray(signal.resample_poly(sound, ratio.numerator, ratio.denominator))
+
+
+def read_talkers(sources: Sequence[tuple[Path, int | None]], rate: float = 0) -> list[Series]:
+    """One waveform for each (file, channel from 1 or None), at ``rate`` or the highest of theirs.
 
     One file that stands for all the talkers has one of them on each channel, in order.
     """
     files = {path: read_audio(path) for path, _ in sources}
-    rate = max(file.rate for file in files.values())
+    rate = rate or max(file.rate for file in files.values())
     talkers = []
     for place, (path, channel) in enumerate(sources, 1):
         samples = files[path].samples
@@ -84,8 +111,5 @@ def read_talkers(sources: Sequence[tuple[Path, int | None]]) -> list[Series]:
         if channel is None and count > 1:
             log.warning("Averaging the channels of multichannel audio. To pick one, write file#1.")
         wave = samples.mean(axis=1) if channel is None else samples[:, channel - 1]
-        if files[path].rate != rate:
-            ratio = Fraction(int(rate), int(files[path].rate))
-            wave = signal.resample_poly(wave, ratio.numerator, ratio.denominator)
-        talkers.append(Series(wave[:, None], rate))
+        talkers.append(Series(resampled(wave, files[path].rate, rate)[:, None], rate))
     return talkers

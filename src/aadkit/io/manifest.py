@@ -17,7 +17,7 @@ from aadkit.core.study import Entry, Study
 from aadkit.core.trial import TrialInfo, check_rate
 from aadkit.io.events import read_events
 from aadkit.io.files import AUDIO_SUFFIXES
-from aadkit.io.manifest_row import read_row
+from aadkit.io.manifest_row import Separating, read_row
 from aadkit.io.placement import Row
 from aadkit.io.tables import Table, is_blank, talker_index
 
@@ -41,28 +41,54 @@ _OPTIONAL = (
     "eeg_stream",
     "stream_start",
     "onsets_from",
+    "mixture",
+    "talkers",
     *_GROUPS,
 )
 
 
-def read_manifest(table: Table) -> Study:
-    """Check every cell of a table with the ``REQUIRED`` columns, and return the trials unread."""
+def read_manifest(
+    table: Table, separating: Separating | None = None, sound: str | None = None
+) -> Study:
+    """Check every cell of a table with the ``REQUIRED`` columns, and return the trials unread.
+    A row's talkers come from its mixture if it has one, unless ``sound`` is "streams"."""
     path = table.path
     with about(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
     streams = _stream_columns(table)
+    mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))
     _note_ignored(table)
     problems: list[str] = []
-    rows = [_Cells(table, number, problems).row(streams) for number in table.rows]
+    rows = [_Cells(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
     raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
     uses = Counter(row.eeg for row in rows)
     talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
     rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
+    rows = [
+        replace(row, streams=row.streams * talkers) if _is_uncounted(row) else row for row in rows
+    ]
     _note_restarts(path, rows)
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
-    entries = tuple(Entry(row.info, partial(read_row, row)) for row in rows)
+    entries = tuple(Entry(row.info, partial(read_row, row, separating)) for row in rows)
     return Study(entries, str(path), "simulated" if simulated else "")
+
+
+def _takes_mixtures(table: Table, sound: str | None, has_streams: bool) -> bool:
+    has_mixtures = any(not is_blank(row.get("mixture", "")) for row in table.rows.values())
+    if sound is None:
+        if has_mixtures and has_streams:
+            said = "%s: separating the mixtures. For the clean talkers, add --sound streams."
+            log.info(said, table.path)
+        return has_mixtures
+    if not choose("sound", sound, {"mixture": has_mixtures, "streams": has_streams}):
+        raise InputError(f"{table.path} has no {sound.lower()}. Add that, or leave out --sound.")
+    return sound.lower() == "mixture"
+
+
+def _is_uncounted(row: Row) -> bool:
+    """A mixture of which only the labels say how many talkers it holds."""
+    return row.mixed and len(row.streams) == 1
 
 
 def _stream_columns(table: Table) -> list[str]:
@@ -80,20 +106,20 @@ def _stream_columns(table: Table) -> list[str]:
     columns = table.numbered("stream")
     if len(columns) >= len(STREAMS):
         # A draft's empty columns may stay, once its labels are filled in.
-        return columns if cells(*columns) or not cells("attended") else []
-    meant = list(filter(is_meant, _ignored(table)))
+        return columns if cells(*columns) or not cells("attended", "mixture") else []
+    meant = [] if "mixture" in table.columns else list(filter(is_meant, _ignored(table)))
     if columns or meant:
         found = f", but has {', '.join(meant)}" if meant else ""
         raise InputError(
             f"{table.path} has no column {', '.join(STREAMS[len(columns) :])}{found}. Name the "
-            "talkers' columns stream_1, stream_2 and so on; to decode from the EEG alone, remove "
-            "them all."
+            "talkers' columns stream_1, stream_2 and so on, or that of the microphones mixture; to "
+            "decode from the EEG alone, remove them all."
         )
     return []
 
 
 def _ignored(table: Table) -> list[str]:
-    known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), "origin"}
+    known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), *table.numbered("place"), "origin"}
     return [column for column in table.columns if column not in known]
 
 
@@ -191,15 +217,22 @@ class _Cells:
             self._problems.append(f"row {self._number}, column {column}: {error}")
             return otherwise
 
-    def row(self, stream_columns: list[str]) -> Row:
+    def row(self, stream_columns: list[str], mixtures: bool) -> Row:
         columns = list(stream_columns)
+        mixed = mixtures and (bool(self._text("mixture")) or not columns)
+        if mixed and not any(map(self._text, columns)):
+            columns = []
         while len(columns) > 2 and not self._text(columns[-1]):
             columns.pop()  # this trial has fewer talkers than others
-        eeg = self._get("eeg", lambda column: find_file(self._folder, self._cells[column]), Path())
-        streams = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
+        eeg = self._get("eeg", self._file, Path())
+        streams = clean = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
+        talkers = len(clean)
+        if mixed:
+            talkers = self._get("talkers", partial(self._talkers, talkers), talkers)
+            streams = ((self._get("mixture", self._file, Path()), None),) * (talkers or 1)
         subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
         attention, labels = self._get(
-            "attended", partial(self._attention, len(streams) or limits.TALKERS), _NO_LABELS
+            "attended", partial(self._attention, talkers or limits.TALKERS), _NO_LABELS
         )
         return Row(
             place=f"{self._table.path}, row {self._number}",
@@ -222,7 +255,36 @@ class _Cells:
             attention=attention,
             labels=labels,
             onsets_from=self._get("onsets_from", self._origin, ""),
+            mixed=mixed,
+            references=clean if mixed else (),
+            places=() if mixed else self._places(talkers),
         )
+
+    def _file(self, column: str) -> Path:
+        return find_file(self._folder, self._cells[column])
+
+    def _talkers(self, streams: int, column: str) -> int:
+        """0 if the row does not say."""
+        count = self._count(column) or streams
+        if count == 1 or count > limits.MICROPHONES or streams not in (0, count):
+            raise InputError(
+                f"it is {count}. Give the number of talkers in the mixture, from 2 to "
+                f"{limits.MICROPHONES}, with a stream for each of them or for none."
+            )
+        return count
+
+    def _places(self, talkers: int) -> tuple[float, ...]:
+        columns = [f"place_{k}" for k in range(1, talkers + 1)]
+        if not any(map(self._text, columns)):
+            return ()
+        return tuple(self._get(column, self._azimuth, 0.0) for column in columns)
+
+    def _azimuth(self, column: str) -> float:
+        side = {"left": -90.0, "front": 0.0, "right": 90.0}.get(self._text(column).casefold())
+        degrees = self._table.number(self._number, column) if side is None else side
+        if degrees is None or abs(degrees) > 90:
+            raise InputError("give every talker degrees from -90 (left) to 90 (right), or none.")
+        return degrees
 
     def _text(self, column: str) -> str:
         cell = self._cells.get(column, "")

@@ -1,6 +1,8 @@
 """Reads the files of one row of a manifest into a trial."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -8,17 +10,24 @@ from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.progress import log
 from aadkit.core.recording import Recording
+from aadkit.core.separated import Separated
 from aadkit.core.trial import Trial, channel_details, no_streams, read_eyes
 from aadkit.io import placement
 from aadkit.io.eeg import open_eeg
 from aadkit.io.files import Series, open_array, read_talkers
 from aadkit.io.placement import Row
 
+Separating = Callable[[Path, int], Separated]  # from a mixture's file and the number of talkers
+_SAME_LENGTH = 1.0  # seconds; a mixture may go on while the room rings out
 
-def read_row(row: Row) -> Trial:
+
+def read_row(row: Row, separating: Separating | None = None) -> Trial:
     """Read the part of the EEG that the row names, with any streams."""
-    with about(f"{row.place}, stream columns"):
-        whole, audio = _open_streams(row) if row.streams else ([], False)
+    with about(f"{row.place}, {'column mixture' if row.mixed else 'stream columns'}"):
+        if separated := _open_mixture(row, separating) if row.mixed and separating else None:
+            whole, audio = [Series(talker, separated.rate) for talker in separated.streams], True
+        else:
+            whole, audio = _open_streams(row) if row.streams else ([], False)
         streams = [_from(stream, row.stream_start or 0) for stream in whole]
     with about(f"{row.place}, column eeg"):
         opened = open_eeg(row.eeg, row.eeg_stream, row.eeg_rate)
@@ -43,6 +52,8 @@ def read_row(row: Row) -> Trial:
             eyes=read_eyes(recording, details["channels"], start, duration),
             recording=str(row.eeg.resolve()),
             eeg_start=start,
+            places=row.places,
+            separated=separated.cut(row.stream_start or 0, duration) if separated else None,
             **details,
             **asdict(row.info),
         )
@@ -76,6 +87,26 @@ def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
 
 def _gives_names(row: Row, recording: Recording) -> bool:
     return row.eeg.suffix.lower() == ".npy" or not set(row.channels) <= set(recording.channels)
+
+
+def _open_mixture(row: Row, separating: Separating) -> Separated:
+    """The whole file is separated, since a hearing aid would have run before the trial began."""
+    path = row.streams[0][0]
+    separated = separating(path, len(row.streams))
+    if not row.references or any(file.suffix.lower() == ".npy" for file, _ in row.references):
+        return separated  # features say nothing of how well the sound was separated
+    clean, length = read_talkers(row.references, separated.rate), len(separated.mixture)
+    for (file, _), talker in zip(row.references, clean, strict=True):
+        if talker.duration < length / separated.rate - _SAME_LENGTH:
+            raise InputError(
+                f"{path.name} lasts {length / separated.rate:.6g} s, and {file.name} only "
+                f"{talker.duration:.6g} s. Give the talkers that are in this mixture, from its "
+                "start."
+            )
+    references = [
+        np.pad(t.samples[:length, 0], (0, max(0, length - len(t.samples)))) for t in clean
+    ]
+    return replace(separated, references=np.column_stack(references))
 
 
 def _open_streams(row: Row) -> tuple[list[Series], bool]:

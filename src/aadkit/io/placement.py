@@ -23,7 +23,9 @@ _FAR = 1.2  # a ratio of lengths that a tail seldom gives to the sample
 class Row:
     """One trial's checked cells. Each stream is a file and, for audio, any channel from 1.
     ``labels`` is the table that ``attention`` is from. ``alone``: no other row uses its EEG.
-    ``talkers`` is how many the manifest's labels count up to, for a row without streams."""
+    ``talkers`` is how many the manifest's labels count up to, for a row without streams.
+    In a row that is ``mixed``, every stream is the mixture, and any clean ones are
+    ``references``."""
 
     place: str
     info: TrialInfo
@@ -45,6 +47,9 @@ class Row:
     onsets_from: str
     alone: bool = True
     talkers: int = 2
+    mixed: bool = False
+    references: tuple[tuple[Path, int | None], ...] = ()
+    places: tuple[float, ...] = ()
 
     @property
     def anchored(self) -> bool:
@@ -129,7 +134,7 @@ def duration(
         )
     ):
         files = zip(row.streams, heard, strict=True)
-        lengths = ", ".join(f"{path.name} {seconds:.6g} s" for (path, _), seconds in files)
+        lengths = ", ".join({f"{path.name} {seconds:.6g} s": 0 for (path, _), seconds in files})
         asked = f"duration is {row.duration:g} s, " if row.duration else ""
         raise InputError(
             f"the lengths disagree: {asked}{row.eeg.name} has {available:.6g} s of EEG from the "

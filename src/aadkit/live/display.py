@@ -9,6 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from aadkit.live.devices import Player
 from aadkit.live.session import Session
 
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")
@@ -25,7 +26,22 @@ def status(session: Session) -> str:
     return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}"
 
 
-def picture(session: Session) -> Group:
+def hearing(session: Session, player: Player | None) -> str:
+    """The talkers' directions and the sound's dropouts, in one line; nothing without sound."""
+    if not (session.sound and player):
+        return ""
+    scene = session.sound.source.scene
+    places = " and ".join(f"{angle:+.0f}°" for angle in scene.directions if not math.isnan(angle))
+    how = f", separated by {scene.separation:.0f} dB" if math.isfinite(scene.separation) else ""
+    heard = (
+        f"talkers{f' at {places}' if places else ''}{how}" if scene.separated else "passed through"
+    )
+    return (
+        f"Sound: {heard}; {player.dropouts} dropouts; device delay {1000 * player.latency:.0f} ms"
+    )
+
+
+def picture(session: Session, player: Player | None = None) -> Group:
     """A bar for each talker, with the windows that it won lately, above the status."""
     grid = Table.grid(padding=(0, 1))
     for k, (p, gain) in enumerate(zip(session.probabilities, session.gains, strict=True)):
@@ -37,7 +53,8 @@ def picture(session: Session) -> Group:
             f"{p:4.0%} {gain:+5.1f} dB",
             Text(marks, colour),
         )
-    return Group(grid, Text(status(session)), Text(session.aligner.problem, "yellow"))
+    lines = filter(None, [status(session), hearing(session, player)])
+    return Group(grid, *map(Text, lines), Text(session.aligner.problem, "yellow"))
 
 
 class Display:
@@ -47,25 +64,32 @@ class Display:
         self._console, self._due = console, 0.0
         self._live = Live(console=console, auto_refresh=False)
         self._session: Session | None = None
+        self._player: Player | None = None
+        self._problem = ""
 
     def tell(self, message: str) -> None:
         """Print a line that stays."""
         self._console.print(message, style="yellow")
 
-    def show(self, session: Session) -> None:
+    def show(self, session: Session, player: Player | None) -> None:
         """Call as often as you like."""
-        self._session = session
+        self._session, self._player = session, player
+        if player and (problem := player.problem) != self._problem:
+            self._problem = problem
+            self.tell(problem or "The sound device is back.")
         if time.monotonic() >= self._due:
             self._draw(session)
 
     def _draw(self, session: Session) -> None:
         if self._console.is_terminal:
             self._live.start()
-            self._live.update(picture(session), refresh=True)
+            self._live.update(picture(session, self._player), refresh=True)
             self._due = time.monotonic() + _REDRAW_SECONDS
         else:
             shares = " ".join(f"{p:.0%}" for p in session.probabilities)
             self._console.print(status(session) + (f"; talkers: {shares}" if session.time else ""))
+            if line := hearing(session, self._player):
+                self._console.print(line)
             self._due = time.monotonic() + _LINE_SECONDS
 
     def close(self) -> None:

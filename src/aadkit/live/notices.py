@@ -1,7 +1,9 @@
 """Telling the user, once for each change, what is wrong with the signal."""
 
+import math
 from collections.abc import Collection, Iterator
 
+from aadkit.audio.separation.base import Scene
 from aadkit.core.evidence import Decisions
 from aadkit.frontend.settings import fold_case
 from aadkit.pipeline.remarks import NOBODY, delay_of
@@ -19,6 +21,19 @@ class Notices:
         self._known, self._failed = fold_case(list(bads)), dict[str, float]()
         self._valid, self._delay, self.nobody = True, 0.0, False
         self._heard = 0.0  # when the EEG last may have followed someone
+        self._separated, self._agreed = True, math.inf  # as last told, and when it last was so
+
+    def on_scene(self, scene: Scene, now: float) -> Iterator[str]:
+        """Tell when talkers are not separated for long, and when they are again."""
+        self._agreed = now if scene.separated == self._separated else min(now, self._agreed)
+        if now - self._agreed >= (_RECOVERED if self._separated else 1.0):
+            self._separated = scene.separated
+            yield (
+                "The talkers are separated."
+                if scene.separated
+                else "The talkers are not separated, so the microphones pass through. Each must "
+                "have been heard, from a direction of their own, by microphones that differ."
+            )
 
     def on(self, decisions: Decisions, faulty: Collection[str]) -> Iterator[str]:
         """Take the next decisions, at least one, and the electrodes that are ``faulty`` by then."""

@@ -3,18 +3,21 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pandas as pd
 
 from aadkit.core.storage import make_folder
 from aadkit.live import lsl
+from aadkit.live.devices import Player
+from aadkit.live.hearing import Hearing, prepare
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.pipeline.decoder import Decoder
 
 _POLL_SECONDS = 0.005
+_SOUND_POLL_SECONDS = 0.04  # each round competes with the sound callback
 _LINGER_SECONDS = 1.0
 
 
@@ -43,20 +46,23 @@ def run(
     settings: LiveSettings,
     *,
     tell: Callable[[str], None],
-    show: Callable[[Session], None],
+    show: Callable[[Session, Player | None], None],
     stopped: Callable[[], bool],
+    hearing: Hearing | None = None,
 ) -> int:
     """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions.
-    A decoder that reads no speech takes only the first."""
-    sources = sources if decoder.inputs.features else sources[:1]
+    A decoder that reads no speech takes only the first, and so does one whose talkers come from
+    ``hearing``, which it steers."""
+    sound, player = prepare(hearing, decoder.inputs.talkers, lsl.clock) if hearing else (None, None)
+    sources = sources if decoder.inputs.features and not sound else sources[:1]
     inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
-    session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock())
+    session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), sound)
     talkers = range(1, session.talkers + 1)
     labels = [*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid"]
     outlet = lsl.Outlet(Description(name, 1 / decoder.hop, len(labels), tuple(labels)), "Attention")
     inlets.open()
     count = 0
-    with _log(out, session.empty) as write:
+    with _log(out, session.empty) as write, player or nullcontext():
 
         def publish(rows: pd.DataFrame) -> int:
             if len(rows):
@@ -68,10 +74,12 @@ def run(
             while not stopped():
                 pulled, now = inlets.pull(), lsl.clock()
                 count += publish(session.step(pulled, now))
-                show(session)
+                show(session, player)
                 if session.is_over(now):
                     break
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_SOUND_POLL_SECONDS if sound else _POLL_SECONDS)
+                if sound:
+                    sound.wait(_SOUND_POLL_SECONDS)
         finally:
             count += publish(session.finish(lsl.clock()))
     lsl.linger([outlet], _LINGER_SECONDS)

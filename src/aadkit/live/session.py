@@ -12,9 +12,11 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import about
 from aadkit.core.evidence import Decisions
 from aadkit.live.notices import Notices
+from aadkit.live.sound import Sound
 from aadkit.live.sources import Description, count_talkers, eeg_channels
 from aadkit.live.timing import Aligner, Lane
 from aadkit.pipeline.decoder import Decoder
+from aadkit.pipeline.steered import check_hears
 
 HISTORY = 40  # decisions kept for display
 
@@ -31,7 +33,8 @@ class LiveSettings(GainSettings):
 
 
 class Session:
-    """Decodes ``sources``: the EEG, and then the talkers. ``tell`` gets a line for each fault."""
+    """Decodes ``sources``: the EEG, and then the talkers. ``tell`` gets a line for each fault.
+    A ``sound`` stands for the talkers' sources, and is steered."""
 
     def __init__(
         self,
@@ -40,11 +43,19 @@ class Session:
         settings: LiveSettings,
         tell: Callable[[str], None],
         now: float,
+        sound: Sound | None = None,
     ) -> None:
+        if sound:
+            check_hears(decoder.inputs)
+            sources = [*sources, sound.description]
+        self.sound, self._hop = sound, decoder.hop
         inputs, (eeg, *speech) = decoder.inputs, sources
         channels = eeg_channels(eeg, inputs, settings.bad_channels)
         bads = (*settings.bad_channels, *eeg.bads)
-        self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
+        if sound:
+            self.talkers = sound.talkers
+        else:
+            self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
         with about(f"The stream {eeg.name}"):
             self._stream = decoder.stream(
                 eeg_rate=eeg.rate,
@@ -68,6 +79,10 @@ class Session:
     def step(self, pulled: Sequence[tuple[Array, Array]], now: float) -> pd.DataFrame:
         """Take each source's new (time, channel) samples and (time,) timestamps, and the time
         on their clock. Returns the log's new rows."""
+        if self.sound:
+            pulled = [*pulled, self.sound.pull()]
+            for line in self.notices.on_scene(self.sound.source.scene, now):
+                self._tell(line)
         for lane, (samples, stamps) in zip(self.aligner.lanes, pulled, strict=True):
             self.aligner.add(lane, samples, stamps, now)
         eeg, *speech = self.aligner.take(now)
@@ -85,9 +100,11 @@ class Session:
     def is_over(self, now: float) -> bool:
         """Whether the settings ask to stop here."""
         duration, silence = self._settings.duration, self._settings.stop_after_silence
-        heard = max(self._began, *(lane.heard for lane in self.aligner.lanes))
+        streams = self.aligner.lanes[: 1 if self.sound else None]
+        heard = max(self._began, *(lane.heard for lane in streams))
         long_enough = duration is not None and self.aligner.seconds >= duration
-        return long_enough or (silence is not None and now - heard >= silence)
+        played = bool(self.sound and self.sound.tape and self.sound.tape.is_over)
+        return long_enough or played or (silence is not None and now - heard >= silence)
 
     def _rows(self, decisions: Decisions, now: float) -> pd.DataFrame:
         if not len(decisions):
@@ -103,6 +120,8 @@ class Session:
             self.time, self.delay = last["time"], now - last["timestamp"]
             self.probabilities = last.filter(regex=r"^p_\d+$").to_numpy(float)
             self.gains = last.filter(regex=r"^gain_\d+$").to_numpy(float)
+            if self.sound:
+                self.sound.mixer.aim(self.gains, 0, self._settings, self._hop)
         return table
 
     def _table(self, decisions: Decisions) -> pd.DataFrame:

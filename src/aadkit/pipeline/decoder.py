@@ -1,13 +1,15 @@
 """A front end, a model and a tracker as one thing: fit, decode, save and load."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from aadkit.audio.gain import GainSettings
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.delays import Delay
 from aadkit.core.display import card, draw
@@ -23,6 +25,7 @@ from aadkit.pipeline import insides, latency, remarks
 from aadkit.pipeline.config import Config, ConfigSource, Setup
 from aadkit.pipeline.model_file import ModelFile, write_model
 from aadkit.pipeline.request import Parts, Request
+from aadkit.pipeline.steered import SteeredStream
 from aadkit.pipeline.streaming import Learning, Stream, obstacles
 from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
@@ -175,13 +178,27 @@ class Decoder:
         channels: Sequence[str] | None = None,
         bads: Sequence[str] = (),
         talkers: int | None = None,
+        steer: bool = False,
+        microphones: int | None = None,
+        separator: Any = None,
+        places: Sequence[float] = (),
+        boost: float = 9.0,
+        ramp: float = 1.0,
     ) -> Stream:
         """Begin a trial whose samples arrive in chunks. It decides exactly as ``decode`` does.
 
         By default the chunks are like the training recordings: the same rates, EEG columns and
         number of talkers. ``bads`` names channels to ignore.
+
+        With ``steer``, the stream also has the ``gains`` and the steered ``sound``. So it has with
+        ``places``, the azimuths of clean talkers, and with a number of ``microphones``, whose
+        (time, microphone) chunks it takes in place of the talkers'.
         """
-        return Stream(
+        begin: Callable[..., Stream] = Stream
+        if steer or microphones is not None or len(places):
+            settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+            begin = partial(SteeredStream, settings, microphones, separator, places)
+        return begin(
             self.parts.scorer,
             self.parts.tracker,
             self._learning,

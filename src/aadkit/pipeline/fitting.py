@@ -12,7 +12,7 @@ from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
-from aadkit.frontend.facts import TrialFacts, on_left_out
+from aadkit.frontend.facts import TrialFacts, on_left_out, on_separation, separation_rows
 from aadkit.frontend.settings import check_columns
 from aadkit.models.base import Fit, Task
 from aadkit.models.settings import Settings
@@ -34,7 +34,7 @@ def survey(study: Study) -> list[TrialFacts]:
     with about(study.source):
         for subject in study.subjects:
             check_columns([trial for trial in facts if trial.info.subject == subject])
-    for sentence in on_left_out(facts):
+    for sentence in [*on_left_out(facts), *on_separation(separation_rows(facts))]:
         log.warning("%s", sentence)
     # Without streams, it takes all the trials' labels to tell how many talkers there are.
     talkers = max((len(trial.stream_keys) for trial in facts if not trial.features), default=0)

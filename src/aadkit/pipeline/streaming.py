@@ -51,6 +51,18 @@ class Learning:
     tracker: Tracker
 
 
+def checked(chunk: Array | None, name: str, width: int) -> Array:
+    """A (time, width) copy, since callers often reuse their buffers."""
+    samples = as_numbers(f"A chunk of {name}", [] if chunk is None else chunk).copy()
+    if samples.size == 0 or (samples.ndim == 1 and width == 1):
+        samples = samples.reshape(-1, width)
+    if samples.ndim != 2 or samples.shape[1] != width:
+        raise InputError(
+            f"A chunk of {name} has shape {samples.shape}. Give numbers as (time, {width})."
+        )
+    return samples
+
+
 class _Input:
     """One signal: raw samples wait until a window is due, and features until none needs them."""
 
@@ -65,16 +77,7 @@ class _Input:
         return self._received / self._rate
 
     def checked(self, chunk: Array | None) -> Array:
-        """A copy, since callers often reuse their buffers."""
-        samples = as_numbers(f"A chunk of {self._name}", [] if chunk is None else chunk).copy()
-        if samples.size == 0 or (samples.ndim == 1 and self._width == 1):
-            samples = samples.reshape(-1, self._width)
-        if samples.ndim != 2 or samples.shape[1] != self._width:
-            raise InputError(
-                f"A chunk of {self._name} has shape {samples.shape}. "
-                f"Give numbers as (time, {self._width})."
-            )
-        return samples
+        return checked(chunk, self._name, self._width)
 
     def add(self, samples: Array) -> None:
         if len(samples):
@@ -131,6 +134,7 @@ class Stream:
             self._inputs.append(_Input("speech", speech, stream_rate, inputs.features))
         self._scorer, self._tracker, self._learning = scorer, tracker, learning
         self._judge, self._talkers = judge_in(chain), talkers
+        self._stream_rate = stream_rate
         self._step = tracker.start()
         self._windows = 0  # scored so far
         self._origin = 0  # the index, in the trial, of the first feature that is still held

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.caps import locate
-from aadkit.plots.drawing import WIDTH, grid
+from aadkit.plots.drawing import BLUE, WIDTH, grid
 from aadkit.plots.scalp import can_map, topomap
 
 
@@ -19,7 +19,7 @@ def lags(table: pd.DataFrame, unit: str, cap: Sequence[str], ax: Axes | None = N
     mapped = ax is None and can_map(table.columns, places)
     ratios = [2.5, 1] if mapped else [1]
     figure, ((curves, *heads),) = grid(ax, (0.8 * WIDTH, 2.6), 1, len(ratios), width_ratios=ratios)
-    curves.plot(1000 * table.index.to_numpy(), table.to_numpy(), color="#0072b2", lw=0.6, alpha=0.6)
+    curves.plot(1000 * table.index.to_numpy(), table.to_numpy(), color=BLUE, lw=0.6, alpha=0.6)
     curves.set(xlabel="Lag of the EEG (ms)", ylabel=unit)
     for head in heads:
         row = table.loc[table.std(axis=1).idxmax()]

@@ -40,6 +40,10 @@ _NUMBERS |= {
     "test_accuracy": ("Test %", 100, 1),
     "switch_rate": ("Switches /1000 s", 1000, 2),
     "usable": ("Usable %", 100, 1),
+    "direction": ("Direction °", 1, 0),
+    "separated": ("Separated % of the time", 100, 0),
+    "separation_db": ("Own estimate dB", 1, 1),
+    "sir_gain_db": ("Gain in SIR dB", 1, 1),
     "published": ("Published", 1, 2),
     "ours": ("Ours", 1, 2),
     "ours_steady": ("Ours, steady state", 1, 2),
@@ -53,6 +57,7 @@ _HEADINGS = {
     "significant": "Above chance",
     "frequent": "Most often chosen",
 }
+SEPARATION = ["talker", "direction", "separated", "separation_db", "sir_gain_db"]
 _TEST = ["baseline", "difference", "range", "dz", "p", "p_holm"]
 _TABLES = {  # name: (title, source table, columns)
     "summary": ("Summary", "summary", [*SUMMARY[:2], "interval", "significant", *SUMMARY[2:]]),
@@ -118,6 +123,7 @@ _TABLES = {  # name: (title, source table, columns)
         "electrode_curve",
         ["fit", "electrodes", "accuracy", "interval"],
     ),
+    "separation": ("Separation, as a mean over trials", "separation", SEPARATION),
     "quality": ("The least usable electrodes", "quality", ["subject", "channel", "usable"]),
     "listeners": (
         "Listeners, worst first",
@@ -135,6 +141,13 @@ TABLE_NAMES = tuple(_TABLES)
 def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
     pairs = zip(100 * table[low], 100 * table[high], strict=True)
     return [None if math.isnan(a) else f"{a:.1f} to {b:.1f}" for a, b in pairs]
+
+
+def by_talker(separation: pd.DataFrame) -> pd.DataFrame:
+    """The mean of that table's rows for each talker."""
+    return (
+        separation.reindex(columns=SEPARATION).astype(float).groupby("talker").mean().reset_index()
+    )
 
 
 def _steady(results: Results, table: pd.DataFrame) -> pd.DataFrame:
@@ -189,6 +202,7 @@ _ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
     "condition_tests": lambda _, table: bounded(table),
     "electrodes": _stability,
     "electrode_curve": _curve,
+    "separation": lambda _, table: by_talker(table),
     "quality": lambda _, table: table.nsmallest(_WORST, "usable"),
     "listeners": _worst_first,
 }

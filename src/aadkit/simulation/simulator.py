@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 import soundfile
-from pydantic import Field
+from pydantic import Field, model_validator
 from scipy import signal
 
+from aadkit.audio.limiter import tamed
 from aadkit.core import limits
 from aadkit.core.arguments import as_path
 from aadkit.core.attention import Array, Attention
@@ -20,8 +21,10 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import steps
 from aadkit.core.storage import atomic
+from aadkit.io.files import read_talkers
 from aadkit.io.spreadsheet import write_csv
-from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
+from aadkit.simulation import rooms
+from aadkit.simulation.voices import AUDIO_RATE, LEVEL, Voice, amplitude, speak
 
 _IGNORED_GAIN = 0.3
 _SPEAKER_GROUPS = 3
@@ -43,6 +46,27 @@ class Simulation(Options):
     switch_at: float | None = Field(None, gt=0)
     strength: float = Field(1.0, ge=0)
     switch_trace: float = Field(0.0, ge=0)
+    room: float | None = Field(None, ge=0, le=2)
+    places: tuple[Annotated[float, Field(ge=-90, le=90)], ...] = ()
+    noise: float = Field(-15.0, ge=-120, le=20)
+    speech: tuple[Path, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _counted(cls, given: dict[str, Any]) -> dict[str, Any]:
+        listed = [given.get(name) for name in ("speech", "places")]
+        count = max((len(items) for items in listed if isinstance(items, list | tuple)), default=0)
+        return {**given, "talkers": count or 2} if given.get("talkers") is None else given
+
+    @model_validator(mode="after")
+    def _one_for_each(self) -> "Simulation":
+        if not {len(self.speech), len(self.places)} <= {0, self.talkers}:
+            raise ValueError(f"give speech and places for all {self.talkers} talkers, or for none")
+        if self.room is not None and list(self.places) != sorted(self.places):
+            raise ValueError("in a room talkers count from the left, so give rising places")
+        if self.room is not None and self.talkers > 2:
+            raise ValueError("the room has two microphones, which can separate only two talkers")
+        return self
 
 
 @dataclass(frozen=True)
@@ -61,6 +85,11 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
     ``seed``, ``switch_every`` (mean seconds between switches, 0 for none), ``switch_at`` (the
     time of a single switch, in their place), ``strength`` (of the response, 1 being realistic) and
     ``switch_trace`` (the size, relative to the noise, of a burst of EEG that follows each switch).
+
+    ``speech`` has a sound file for each talker, from which the trials take one stretch after
+    another, and ``places`` their azimuths in degrees. With ``room``, a reverberation time in
+    seconds, there is also a mixture from a microphone at each ear, with ``noise`` in dB against the
+    speech.
     """
     design, root = Simulation.parse(options, "simulate"), as_path("folder", folder)
     manifest = root / "trials.csv"
@@ -74,16 +103,29 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
     listeners = [
         _listener(design, smoothing, generator(0), generator(1, s)) for s in range(design.subjects)
     ]
-    rows = {}
+    rows, (own, rate) = {}, _own_speech(design)
+    places = np.array(design.places or (-45.0, 45.0))
+    paths = None if design.room is None else rooms.responses(places, design.room, rate)
     for t in steps(range(design.trials), "Simulating trials"):
-        group, drives, columns = t % _SPEAKER_GROUPS, [], {}
+        group, drives, waves = 0 if own else t % _SPEAKER_GROUPS, [], []
         for k in range(design.talkers):
-            voice = Voice.draw(generator(2, group, k), high=bool(k % 2))
-            wave, contour = speak(voice, design.duration, generator(3, t, k))
-            columns[f"stream_{k + 1}"] = f"audio/story{t + 1:02}_talker{k + 1}.wav"
-            with atomic(root / columns[f"stream_{k + 1}"]) as temporary:
-                soundfile.write(temporary, wave, AUDIO_RATE)
+            if own:
+                wave = own[k][t]
+                contour = amplitude(wave, rate)
+            else:
+                voice = Voice.draw(generator(2, group, k), high=bool(k % 2))
+                wave, contour = speak(voice, design.duration, generator(3, t, k))
+            waves.append(wave)
             drives.append(_drive(contour, design))
+        story = f"audio/story{t + 1:02}"
+        columns = {
+            f"stream_{k}": _write_sound(root, f"{story}_talker{k}.wav", wave, rate)
+            for k, wave in enumerate(waves, 1)
+        }
+        if paths is not None:
+            mixture = rooms.record(waves, paths, design.noise, generator(5, t))
+            columns["mixture"] = _write_sound(root, f"{story}_microphones.wav", mixture, rate)
+        columns |= {f"place_{k}": place for k, place in enumerate(design.places, 1)}
         for s, listener in enumerate(listeners):
             rng, name = generator(4, s, t), f"S{s + 1:02}_{t + 1:02}"
             attention = _attention(design, rng)
@@ -103,6 +145,29 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
             }
     write_csv(manifest, pd.DataFrame([rows[key] for key in sorted(rows)]))
     return manifest
+
+
+def _own_speech(design: Simulation) -> tuple[list[Array], float]:
+    """Each talker's (trial, time) sound at the level of the simulated voices, and its rate."""
+    if not design.speech:
+        return [], AUDIO_RATE
+    talkers, found = read_talkers([(path, None) for path in design.speech]), []
+    rate = talkers[0].rate
+    for path, talker in zip(design.speech, talkers, strict=True):
+        wave = tamed(talker.samples[: design.trials * round(design.duration * rate), 0])
+        if len(wave) < design.trials * round(design.duration * rate) or not wave.any():
+            raise InputError(
+                f"{path} has {talker.duration * wave.any():.1f} s of sound, and {design.trials} "
+                f"trials of {design.duration:g} s need more. Ask for fewer or shorter trials."
+            )
+        found.append(np.clip(LEVEL * wave / wave.std(), -1, 1).reshape(design.trials, -1))
+    return found, rate
+
+
+def _write_sound(root: Path, name: str, sound: Array, rate: float) -> str:
+    with atomic(root / name) as temporary:
+        soundfile.write(temporary, sound, round(rate))
+    return name
 
 
 def _montage(count: int) -> tuple[list[str], Array]:

@@ -8,6 +8,7 @@ from scipy import signal
 from aadkit.core.attention import Array
 
 AUDIO_RATE = 8000
+LEVEL = 0.05  # of full scale, RMS
 _VOWELS = [(730, 1090), (270, 2290), (300, 870), (530, 1840), (570, 840)]  # formants in Hz
 
 
@@ -39,7 +40,13 @@ def speak(voice: Voice, seconds: float, rng: np.random.Generator) -> tuple[Array
         wave[at : at + length] = (shape * _syllable(voice, length, rng))[: count - at]
         pause = rng.uniform(0.15, 0.5) if rng.random() < 0.1 else 0
         at += length + int(pause * AUDIO_RATE)
-    return np.clip(wave * 0.05 / wave.std(), -1, 1), contour
+    return np.clip(wave * LEVEL / wave.std(), -1, 1), contour
+
+
+def amplitude(wave: Array, rate: float) -> Array:
+    """The (time,) amplitude contour of recorded speech: its RMS over 20 ms."""
+    window = signal.windows.hann(round(0.02 * rate))
+    return np.asarray(np.sqrt(np.abs(signal.oaconvolve(wave**2, window / window.sum(), "same"))))
 
 
 def _syllable(voice: Voice, length: int, rng: np.random.Generator) -> Array:

@@ -16,6 +16,7 @@ from aadkit.workflows.study import conduct
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10
+_ROOM = 0.3  # seconds of reverberation, as in an office
 _LINEAR = [  # model, objective, trackers
     ("default", None, ["window", "default"]),
     ("ridge", None, ["window", "hmm"]),
@@ -33,12 +34,15 @@ _NO_NETWORKS = "ESCNet and SGAD are left out, because PyTorch is not installed."
 
 def run_demo(folder: Path, workers: Workers, command: str) -> Results:
     """Simulate into ``folder/data``, and write the results and a steered trial to ``folder``."""
-    study = load(simulate(folder / "data", **_STUDY))
-    own = study.select(study.subjects[0])
-    steered = steering.steer(Decoder().fit(own[1:]), own[:1], folder / "audio", GainSettings())
+    manifest = simulate(folder / "data", **_STUDY, room=_ROOM)
+    study = load(manifest, sound="streams")
+    decoder = Decoder().fit(study.select(study.subjects[0])[1:])
+    unseen = load(manifest, sound="mixture")[:1]
+    steered = steering.steer(decoder, unseen, folder / "audio", GainSettings())
     heard = (
-        f"The folder audio/ has one unseen trial twice: as the plain mixture, and steered by the "
-        f"default decoder. {steering.verdict(steered)}"
+        "For headphones, the folder audio/ has one unseen trial twice: as two microphones got it "
+        "in a room, and steered by the default decoder from those microphones alone. "
+        + steering.verdict(steered)
     )
     networks, note = (_NETWORKS, _NOTE) if find_spec("torch") else ([], _NO_NETWORKS)
     experiments = [

@@ -31,12 +31,24 @@ class _Pieces:
     tracked: list[Tracked] = field(default_factory=list)
 
 
-def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
-    """Write a report again, into ``out``: of several runs together, or with further trackers."""
+def rebuild(
+    folders: Sequence[Path],
+    out: Path,
+    trackers: Sequence[str],
+    config: Config,
+    *,
+    over: bool = False,
+) -> Results:
+    """Write a report again, into ``out``: of several runs together, or with further trackers.
+    It is written ``over`` another run's tables only if asked."""
     runs = [Results.load(folder) for folder in folders]
     with claim(out):
         in_place = len(runs) == 1 and out.samefile(folders[0])
-        if not in_place and (out / "run.json").exists() and not Results.load(out).design.joined:
+        if (
+            not (in_place or over)
+            and (out / "run.json").exists()
+            and not Results.load(out).design.joined
+        ):
             raise InputError(f"{out} holds a run, whose tables would be lost. Choose another.")
         results = runs[0]
         if changed := bool(trackers) or not in_place:
@@ -67,19 +79,24 @@ def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config:
 
 def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
     """One design for all the runs. Where fits share a name, each gets its run's in front."""
-    designs = [results.design for results in runs]
+    designs = [_with_trials_of(runs[0].design, results.design) for results in runs]
     names = [fit.name for design in designs for fit in design.fits]
     labels = [folder_of(results).resolve().name for results in runs]
     if len(set(labels)) < len(labels):
         labels = [f"run {number}" for number in range(1, len(runs) + 1)]
     trials = {trial.key: trial for design in designs for trial in design.trials}
     fits, failures = [], []
-    for results, label in zip(runs, labels, strict=True):
-        _check_same_folds(runs[0], results)
+    for results, design, label in zip(runs, designs, labels, strict=True):
+        if _folds(design) != _folds(designs[0]):
+            raise InputError(
+                f"{runs[0].folder} and {results.folder} have different trials or folds, so they "
+                "cannot be paired. Run both with the same data, listeners, protocol, folds and "
+                "seed."
+            )
         prefix = f"{label}: " if len(set(names)) < len(names) else ""
         failures += [prefix + failure for failure in results.failures]
         for fit in results.design.fits:
-            fits.append(_moved(fit, prefix, results.design.trials, list(trials)))
+            fits.append(_moved(fit, prefix, design.trials, list(trials)))
             copy_records(folder_of(results), folder, fit)
         summary, windows, curves = (
             table.assign(**{c: prefix + table[c] for c in ("method", "fit") if c in table})
@@ -93,6 +110,7 @@ def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
         "trials": tuple(trials.values()),
         "fits": tuple(fits),
         "failures": tuple(failures),
+        "separation": next((design.separation for design in designs if design.separation), ()),
         "command": "\n".join(dict.fromkeys(design.command for design in designs)),
     }
     for lines in ("notes", "remarks", "advice", "leaks"):
@@ -149,16 +167,22 @@ def _with_trackers(
     return fit.model_copy(update={"trackers": fit.trackers | added})
 
 
-def _check_same_folds(first: Results, other: Results) -> None:
-    def folds(design: Design) -> set[tuple[frozenset[str], ...]]:
-        return {
-            tuple(frozenset(design.trials[i].key for i in side) for side in (fold.train, fold.test))
-            for fit in design.fits
-            for fold in fit.folds
-        }
+def _with_trials_of(first: Design, design: Design) -> Design:
+    """A trial with the same EEG and labels is the same trial, though its sound was taken from the
+    microphones in one run and from the clean talkers in the other."""
 
-    if folds(first.design) != folds(other.design):
-        raise InputError(
-            f"{first.folder} and {other.folder} have different trials or folds, so they cannot be "
-            "paired. Run both with the same data, listeners, protocol, folds and seed."
-        )
+    def listening(trial: TrialEntry) -> object:
+        eeg = trial.eeg_marks or trial.key
+        return trial.subject, trial.trial, eeg, trial.onsets, trial.attended
+
+    known = {listening(trial): trial for trial in first.trials}
+    trials = tuple(known.get(listening(trial), trial) for trial in design.trials)
+    return design.model_copy(update={"trials": trials})
+
+
+def _folds(design: Design) -> set[tuple[frozenset[str], ...]]:
+    return {
+        tuple(frozenset(design.trials[i].key for i in side) for side in (fold.train, fold.test))
+        for fit in design.fits
+        for fold in fit.folds
+    }

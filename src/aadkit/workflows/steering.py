@@ -1,5 +1,6 @@
 """What the listener would hear if the decoder steered the talkers' levels."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -62,12 +63,19 @@ def _earlier_rows(path: Path) -> list[Any]:
 
 
 def verdict(table: pd.DataFrame) -> str:
-    """One sentence on what ``steer`` returned."""
+    """A few sentences on what ``steer`` returned."""
     seconds = table["labelled_seconds"].sum()
     if not seconds:
         return "Attention is unknown in these trials, so the benefit cannot be measured."
     gain = (table["attended_gain_db"] * table["labelled_seconds"]).sum() / seconds
+    labelled = table[table["labelled_seconds"] > 0]
+    heard = (labelled["benefit_db"] * labelled["labelled_seconds"]).sum(skipna=False) / seconds
+    if math.isnan(heard):
+        said = f"The attended talker's output was raised {gain:.1f} dB over the others on average. "
+        said += "How much of that was heard is unknown without the clean streams in the mixture."
+    else:
+        said = f"The attended talker gained {heard:.1f} dB over the others on average"
+        said += "." if math.isclose(heard, gain) else f", of the {gain:.1f} dB that were asked for."
     return (
-        f"The attended talker gained {gain:.1f} dB over the others on average. A wrong one was "
-        f"raised for {table['wrong_seconds'].sum():.1f} of {seconds:.0f} s."
+        f"{said} A wrong one was raised for {table['wrong_seconds'].sum():.1f} of {seconds:.0f} s."
     )

@@ -1,6 +1,6 @@
 """Whole studies, from trials to a result folder with its report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -17,6 +17,7 @@ from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.results import Results, claim, redesigned
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.report import write_report
+from aadkit.workflows.rebuild import rebuild
 
 
 def evaluate(
@@ -64,6 +65,21 @@ def conduct(
     """Run a plan, and write its tables and report."""
     with claim(folder):
         return publish(run_study(study, experiments, folder, workers), command, notes)
+
+
+def compare(
+    studies: Mapping[str, Study],
+    experiments: Sequence[Experiment],
+    folder: Path,
+    workers: Workers,
+    command: str = "",
+) -> Results:
+    """Run a plan on the same trials with different sound, each in a folder of its name, and pair
+    the results in ``folder``."""
+    for name, study in studies.items():
+        with claim(folder), claim(folder / name):
+            _annotated(run_study(study, experiments, folder / name, workers), command).save()
+    return rebuild([folder / name for name in studies], folder, (), Config(), over=True)
 
 
 def publish(results: Results, command: str, notes: Sequence[str]) -> Results:

@@ -22,7 +22,14 @@ from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out, usable_shares
+from aadkit.frontend.facts import (
+    TrialFacts,
+    cap_of,
+    on_echoes,
+    on_left_out,
+    separation_rows,
+    usable_shares,
+)
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import check_trainable, inner_folds, prepare, survey
 from aadkit.trackers.selection import fit_tracker
@@ -182,6 +189,7 @@ def _design(
         notes=tuple(on_left_out(facts)),
         leaks=tuple(on_echoes(facts, {n for fit in fits for n in fit.frontend.inputs.channels})),
         cap=cap_of(facts),
+        separation=tuple(separation_rows(facts)),
         usable=usable_shares(facts),
         trials=tuple(map(TrialEntry.of, facts)),
         fits=tuple(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from aadkit.core.delays import Delay
 from aadkit.evaluation.design import Design
+from aadkit.frontend.facts import on_separation
 from aadkit.models.base import Offset, on_offsets
 from aadkit.pipeline.remarks import NOBODY
 
@@ -27,6 +28,7 @@ class Finding(NamedTuple):
 def on_signal(design: Design, windows: pd.DataFrame, offsets: pd.DataFrame) -> list[Finding]:
     """``offsets`` are the training recordings whose timing each fold corrected."""
     found = [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
+    found += [Finding(WARNING, "separation", said) for said in on_separation(design.separation)]
     found += [*_without_evidence(windows), *_rebuilt(design), *_corrected(design, offsets)]
     inferred = windows.dropna(subset="nobody") if "nobody" in windows else windows[:0]
     return found + ([*_delayed(inferred), *_absent(inferred)] if len(inferred) else [])

@@ -55,6 +55,7 @@ def tabulate(
             for subject, shares in design.usable.items()
             for channel, share in shares.items()
         ),
+        "separation": pd.DataFrame(list(design.separation)),
         "findings": findings(design, summary, controls, windows, recorded),
         **recorded,
     }

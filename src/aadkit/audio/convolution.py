@@ -1,0 +1,79 @@
+"""Long filters on chunks of any size, with no delay of their own and no click when they change."""
+
+import numpy as np
+from scipy import fft
+
+from aadkit.core.attention import Array
+
+BLOCK_SECONDS = 0.01
+_FADE_BLOCKS = 5
+
+
+def block_size(rate: float) -> int:
+    """The chunk that costs least for each sample. Sound devices are asked for it."""
+    return max(1, round(BLOCK_SECONDS * rate))
+
+
+class Convolver:
+    """Filters with (tap, output, input) ``taps``, by overlap-save in partitions of one block.
+
+    Blocks lie on a fixed grid, and one that is still incomplete is padded with silence. So the
+    size of the chunks never matters, and no output waits for later input.
+    """
+
+    def __init__(self, taps: Array, rate: float) -> None:
+        self._block = block = block_size(rate)
+        self._size = fft.next_fast_len(2 * block, real=True)
+        self._parts = -(-len(taps) // block)
+        self._outputs, self._inputs = taps.shape[1:]
+        self._offered = self._new = self._old = self._spectra(taps)
+        self._recent = np.zeros((self._size, self._inputs))  # the last block, then this one
+        self._history = np.zeros((self._size // 2 + 1, self._parts * self._inputs, 1), complex)
+        self._fade = np.sin(np.linspace(0, np.pi / 2, _FADE_BLOCKS * block))[:, None] ** 2
+        self._filled, self._faded = 0, len(self._fade)
+
+    def offer(self, taps: Array) -> None:
+        """Fade over to other taps of the same shape, from the next block on. Another thread may
+        call this: it does its work there, and hands the result over in one assignment."""
+        self._offered = self._spectra(taps)
+
+    def _spectra(self, taps: Array) -> Array:
+        padded = np.zeros((self._parts * self._block, self._outputs, self._inputs))
+        padded[: len(taps)] = taps
+        parts = padded.reshape(self._parts, self._block, self._outputs, self._inputs)
+        spectra = fft.rfft(parts.transpose(1, 2, 0, 3), self._size, axis=0)
+        return np.ascontiguousarray(spectra).reshape(len(spectra), self._outputs, -1)
+
+    def __call__(self, chunk: Array) -> Array:
+        """(time, input) to (time, output)."""
+        output, done = np.empty((len(chunk), self._outputs)), 0
+        while done < len(chunk):
+            count = min(len(chunk) - done, self._block - self._filled)
+            output[done : done + count] = self._within_block(chunk[done : done + count])
+            done += count
+        return output
+
+    def _within_block(self, chunk: Array) -> Array:
+        if not self._filled:
+            self._begin_block()
+        rows = slice(self._block + self._filled, self._block + self._filled + len(chunk))
+        self._filled = (self._filled + len(chunk)) % self._block
+        self._recent[rows] = chunk
+        self._history[:, : self._inputs, 0] = fft.rfft(self._recent, axis=0)
+        output = self._filtered(self._new)[rows]
+        if self._faded < len(self._fade):
+            old = self._filtered(self._old)[rows]
+            output = old + (output - old) * self._fade[self._faded : self._faded + len(chunk)]
+            self._faded += len(chunk)
+        return output
+
+    def _begin_block(self) -> None:
+        block, offered = self._block, self._offered
+        self._history[:, self._inputs :] = self._history[:, : -self._inputs]
+        self._recent[:block] = self._recent[block : 2 * block]
+        self._recent[block:] = 0
+        if offered is not self._new and self._faded == len(self._fade):
+            self._old, self._new, self._faded = self._new, offered, 0
+
+    def _filtered(self, spectra: Array) -> Array:
+        return np.asarray(fft.irfft((spectra @ self._history)[..., 0], self._size, axis=0))

@@ -1,0 +1,60 @@
+"""The limiter that all sound passes on its way to a file or an ear."""
+
+import numpy as np
+
+from aadkit.core.attention import Array
+
+CEILING = 0.98  # of full scale
+_RELEASE = 40.0  # dB a second
+_WILD = 1e3  # no microphone gives more, and sums of such samples keep their precision
+_SILENT = 1e-30
+
+
+def tamed(sound: Array) -> Array:
+    """Float64, with silence in place of NaN and infinity, and nothing absurdly large."""
+    sound = np.asarray(sound, float)
+    if np.abs(sound).max(initial=0) <= _WILD:
+        return sound
+    return np.asarray(np.clip(np.nan_to_num(sound, posinf=0, neginf=0), -_WILD, _WILD))
+
+
+class Peak:
+    """Follows a level up at once, and down by ``release`` dB a second."""
+
+    def __init__(self, rate: float, release: float = _RELEASE) -> None:
+        self._fall, self._last = np.log(10) * release / 20 / rate, np.log(_SILENT)
+
+    def __call__(self, levels: Array) -> Array:
+        """Take the next (time,) levels, at least one."""
+        fallen = self._fall * np.arange(1, len(levels) + 1)
+        peaks = np.maximum.accumulate(np.log(levels + _SILENT) + fallen)
+        peaks = np.maximum(peaks, self._last) - fallen
+        self._last = peaks[-1]
+        return np.asarray(np.exp(peaks))
+
+
+def loudest(sound: Array) -> Array:
+    """(time,) the largest magnitude among the channels."""
+    return np.asarray(np.maximum.reduce(np.abs(sound.reshape(len(sound), -1).T.copy())))
+
+
+class Limiter:
+    """No sample leaves above the ceiling, and none is NaN. It needs no look-ahead, leaves quieter
+    sound as it is, and turns all channels down alike, so that the scene keeps its places.
+    The sound fades in over its first ``soft_start`` seconds."""
+
+    def __init__(self, rate: float, soft_start: float = 0.0) -> None:
+        self._excess, self._fade = Peak(rate), round(soft_start * rate)
+        self.seen = self.limited = 0  # samples
+
+    def __call__(self, sound: Array, ceiling: Array | float = CEILING) -> Array:
+        """Take (time, ...) sound, and any (time,) ceiling of its own, which must be above 0."""
+        if not len(sound := tamed(sound)):
+            return sound
+        excess = self._excess(loudest(sound) / ceiling) * (1 + 1e-6)  # float32 rounds up
+        gain = 1 / np.maximum(excess, 1)
+        self.limited += int(np.count_nonzero(excess > 1.01))
+        if self.seen < self._fade:
+            gain *= np.minimum(1, (self.seen + np.arange(len(sound))) / self._fade) ** 2
+        self.seen += len(sound)
+        return np.asarray((sound.T * gain).T)

@@ -1,0 +1,74 @@
+"""Where each frame of sound comes from, and from that where the talkers are.
+
+Speech is sparse, so one talker rules most frames. The lead of one ear over the other then names
+that talker, whatever the filters are doing, and this keeps the outputs in their order.
+"""
+
+from collections import deque
+
+import numpy as np
+from scipy import signal
+
+from aadkit.core.attention import Array
+
+_STEP = 2e-5
+LEADS = np.arange(-40, 41) * _STEP  # seconds by which the right ear may hear it first
+_BAND = (200.0, 5000.0)  # Hz
+_CLEAR = 0.1  # of full agreement among the frequencies; noise gives half as much
+_FLOOR_FRAMES, _ABOVE_FLOOR = 40, 2.0
+_MOVED, _APART = 3, 4  # steps of LEADS, each about 2.3° straight ahead
+_WITNESSES = 2  # frames that make a talker
+_STRAYS = 4  # frames that make a turn of the head
+_BLUR = np.exp(-0.5 * np.square((np.arange(len(LEADS))[:, None] - np.arange(len(LEADS))) / 1.5))
+
+
+class Compass:
+    """Reads frames with these (bin,) ``frequencies``, which fall evenly into ``bands``."""
+
+    def __init__(self, frequencies: Array, bands: int) -> None:
+        self._bins = slice(*np.searchsorted(frequencies, _BAND))
+        used = frequencies[self._bins]
+        turns = np.exp(2j * np.pi * LEADS[:, None] * used).astype(np.complex64) / len(used)
+        self._turns, self._bands = turns.view(np.float32), bands
+        self._powers: deque[Array] = deque(maxlen=_FLOOR_FRAMES)
+
+    def __call__(self, spectrum: Array) -> Array | None:
+        """(lead,) how well each of LEADS explains the phases of a (microphone, bin) frame. None for
+        silence, diffuse sound, and steady noise even from one place."""
+        powers = np.square(np.abs(spectrum[:2])).reshape(2, self._bands, -1).sum(axis=(0, 2))
+        self._powers.append(powers + 1e-6 * powers.mean() + 1e-20)
+        above = self._powers[-1] > _ABOVE_FLOOR * np.min(self._powers, axis=0)
+        heard = np.repeat(above, spectrum.shape[1] // self._bands)
+        cross = (spectrum[1] * spectrum[0].conj() * heard)[self._bins]
+        phases = (cross / (np.abs(cross) + 1e-30)).astype(np.complex64)
+        agreement: Array = self._turns @ phases.view(np.float32)
+        return agreement if agreement.max() > _CLEAR else None
+
+
+def places(votes: Array, talkers: int) -> Array:
+    """The indices into LEADS on which most (frame,) ``votes`` agree, from left to right. There are
+    fewer than ``talkers`` until each has been heard."""
+    support = np.pad(_BLUR[votes].sum(axis=0), 1)
+    peaks, _ = signal.find_peaks(support, height=0.8 * _WITNESSES, distance=_APART)
+    return np.sort(peaks[np.argsort(-support[peaks], kind="stable")[:talkers]] - 1)
+
+
+def nearest(votes: Array, found: Array) -> Array:
+    """(frame,) which of the ``found`` places each vote is for."""
+    if not len(found):
+        return np.zeros(len(votes), int)
+    return np.asarray(np.abs(votes[:, None] - found).argmin(axis=1))
+
+
+def moved_at(agreements: Array, times: Array, found: Array) -> int | None:
+    """The time from which clear frames agree on a new place, while one of the ``found`` places has
+    gone silent. The head has then turned, or a talker has moved."""
+    votes, strengths = agreements.argmax(axis=1), agreements.max(axis=1)
+    distances = np.abs(votes[:, None] - found)
+    last_heard = np.where(distances <= 1, times[:, None], 0).max(axis=0).min()
+    strays = (times > last_heard) & (distances.min(axis=1) >= _MOVED)
+    strays &= strengths > 0.7 * np.median(strengths)
+    company = np.count_nonzero(np.abs(votes[strays, None] - votes[strays]) <= 1, axis=1)
+    if np.count_nonzero(company > 1) < _STRAYS:
+        return None
+    return int(times[strays][company > 1].min())

@@ -1,0 +1,200 @@
+"""Separating whole recordings, a piece at a time."""
+
+import math
+import re
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from os import SEEK_END
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from aadkit.audio.limiter import Limiter, tamed
+from aadkit.audio.separation.base import Scene
+from aadkit.audio.separation.running import Maker, Separation, choose_separator
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError, about
+from aadkit.core.progress import log, steps
+from aadkit.core.separated import Separated
+from aadkit.core.storage import atomic, make_folder, remove, together
+from aadkit.core.trial import as_numbers, check_rate
+from aadkit.io.files import open_audio, read_samples
+from aadkit.io.spreadsheet import write_csv
+
+_PIECE_SECONDS = 0.5
+_FIRST_PIECES = 120  # after which a long file is refused for its channels
+_ALIKE = 1e-5  # of a channel's power that is its own, below which it is a copy of another
+_LARGEST_WAV = 2**32 - 1024  # bytes
+_NOTICED = 0.01  # of the time
+
+
+class Pass:
+    """One pass over a (time, microphone) recording of this ``shape``. ``read(count)`` gives its
+    next samples."""
+
+    def __init__(
+        self,
+        make: Maker,
+        read: Callable[[int], Array],
+        shape: tuple[int, int],
+        rate: float,
+        talkers: int,
+    ) -> None:
+        self._separation = Separation(make, rate, shape[1], talkers)
+        self._read, self._rate, self._talkers = read, rate, talkers
+        self.samples, self._microphones = shape
+        self._rows = np.zeros((math.ceil(self.samples / self._piece), talkers + 3))
+
+    @cached_property
+    def _piece(self) -> int:
+        return round(_PIECE_SECONDS * self._rate)
+
+    def __iter__(self) -> Iterator[Array]:
+        """(time, 1 + talker, ear) pieces: the microphones at the ears, and then the talkers."""
+        products, done = np.zeros((self._microphones,) * 2), 0
+        for n in steps(range(len(self._rows)), "Separating pieces of sound"):
+            sound = tamed(self._read(self._piece))
+            products += sound.T @ sound
+            if n == _FIRST_PIECES:
+                _check_channels(products)
+            yield np.hstack([sound[:, None, :2], self._separation(sound)], dtype=np.float32)
+            done += len(sound)
+            self._rows[n] = _row(done / self._rate, self._separation.scene)
+        _check_channels(products)
+
+    @property
+    def scene(self) -> pd.DataFrame:
+        """As in Separated, once the pass is over."""
+        directions = [f"direction_{k}" for k in range(1, self._talkers + 1)]
+        table = pd.DataFrame(
+            self._rows, columns=["time", *directions, "separation_db", "separated"]
+        )
+        return table.astype({"separated": int}).round(
+            dict.fromkeys([*directions, "separation_db"], 1)
+        )
+
+
+def _separated(pieces: Array, rate: float, scene: pd.DataFrame) -> Separated:
+    return Separated(pieces[:, 1:], pieces[:, 0], rate, scene)
+
+
+def _row(time: float, scene: Scene) -> list[float]:
+    return [time, *scene.directions, scene.separation, scene.separated]
+
+
+def _check_channels(products: Array) -> None:
+    """From the microphones' sums of products. Digital silence throughout is no mistake."""
+    powers = products.diagonal()
+    if not powers.any():
+        return
+    if powers.min() < 1e-8 * powers.max():
+        raise InputError(
+            f"Channel {powers.argmin() + 1} is silent, so it holds fewer microphones than it seems "
+            "to. Check that microphone, or export the file without that channel."
+        )
+    shared = np.triu(np.square(products) / np.outer(powers, powers), 1)
+    if shared.max() > 1 - _ALIKE:
+        first, second = np.argwhere(shared == shared.max())[0] + 1
+        raise InputError(
+            f"Channels {first} and {second} are identical, or differ only in level, as in a mono "
+            "recording that was saved as stereo. Talkers are told apart by how they reach "
+            "different microphones, so give each microphone its own channel."
+        )
+
+
+def _of_file(make: Maker, path: Path, file: Any, talkers: int) -> Pass:
+    shape = (file.frames, file.channels)
+    return Pass(make, lambda n: read_samples(path, file, n), shape, file.samplerate, talkers)
+
+
+def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = None) -> Separated:
+    """Separate (time, microphone) sound at ``rate`` Hz, causally. The first two microphones are at
+    the left and the right ear. Give the result to a Trial as ``separated``."""
+    sound = as_numbers("The mixture", mixture)
+    sound = sound[:, None] if sound.ndim == 1 else sound
+    if sound.ndim != 2 or len(sound) <= sound.shape[1]:
+        raise InputError(f"The mixture has shape {sound.shape}. Give it as (time, microphone).")
+    rate, done = check_rate("rate", rate), 0
+
+    def read(count: int) -> Array:
+        nonlocal done
+        done += count
+        return sound[done - count : done]
+
+    work = Pass(choose_separator(separator), read, (len(sound), sound.shape[1]), rate, talkers)
+    return _separated(np.concatenate(list(work)), rate, work.scene)
+
+
+class Shelf:
+    """Separates each file once, though many listeners hear it and each trial is read several times.
+    The talkers wait in a temporary file that has no name, so nothing is left behind."""
+
+    def __init__(self, make: Maker) -> None:
+        self._make = make
+        self._done: dict[object, tuple[int, int, float, pd.DataFrame]] = {}
+
+    @cached_property
+    def _room(self) -> IO[bytes]:
+        room = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, room.close)
+        return room
+
+    def __call__(self, path: Path, talkers: int) -> Separated:
+        status = path.stat()
+        key = (path.resolve(), status.st_mtime_ns, status.st_size, talkers)
+        if key not in self._done:
+            with open_audio(path) as file, about(path):
+                work, offset = (
+                    _of_file(self._make, path, file, talkers),
+                    self._room.seek(0, SEEK_END),
+                )
+                size = sum(self._room.write(piece.tobytes()) for piece in work)
+                self._done[key] = offset, size // 4, file.samplerate, work.scene
+            self._room.flush()
+        offset, numbers, rate, scene = self._done[key]
+        array = np.memmap(self._room, np.float32, "r", offset, numbers)
+        return _separated(np.asarray(array).reshape(-1, 1 + talkers, 2), rate, scene)
+
+    def __reduce__(self) -> tuple[type["Shelf"], tuple[Maker]]:
+        return Shelf, (self._make,)  # a worker gets an empty one, and not every sound
+
+
+def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.DataFrame:
+    """Write ``talker_1.wav`` … and ``scene.csv``, which it returns."""
+    with together(), open_audio(path) as file, ExitStack() as files:
+        make_folder(folder)
+        if path.resolve() in map(Path.resolve, _earlier(folder)):
+            raise InputError(f"{path} would be replaced by a talker. Choose another folder.")
+        with about(path):
+            work, limiter = _of_file(make, path, file, talkers), Limiter(file.samplerate)
+            for old in _earlier(folder):
+                remove(old)
+            kind = "WAV" if 8 * work.samples < _LARGEST_WAV else "RF64"
+            outputs = []
+            for k in range(1, talkers + 1):
+                temporary = files.enter_context(atomic(folder / f"talker_{k}.wav"))
+                output = soundfile.SoundFile(
+                    temporary, "w", file.samplerate, 2, "FLOAT", format=kind
+                )
+                outputs.append(files.enter_context(output))
+            for piece in work:
+                for output, talker in zip(
+                    outputs, limiter(piece[:, 1:]).swapaxes(0, 1), strict=True
+                ):
+                    output.write(talker.astype(np.float32))
+        write_csv(folder / "scene.csv", work.scene)
+    if limiter.limited > _NOTICED * limiter.seen:
+        said = "The limiter turned %.0f %% of the sound down, since %s reaches full scale."
+        log.warning(said, 100 * limiter.limited / limiter.seen, path)
+    return work.scene
+
+
+def _earlier(folder: Path) -> list[Path]:
+    """A run with more talkers would leave files that look like this one's."""
+    return [path for path in folder.iterdir() if re.fullmatch(r"talker_\d\.wav", path.name)]

@@ -1,0 +1,159 @@
+"""The default separator: independent vector analysis of the last seconds, run as causal filters.
+
+While a talker is quiet, the microphones show how the others reach them. So each talker's frames
+are weighted by the inverse of their power, and the filters that follow from those covariances give
+better powers in turn. docs/sound.md has the method and its limits.
+"""
+
+import math
+
+import numpy as np
+from scipy import fft
+
+from aadkit.audio import head
+from aadkit.audio.convolution import Convolver
+from aadkit.audio.separation import bearings, matrices
+from aadkit.audio.separation.base import Scene, Separator
+from aadkit.audio.separation.design import nearest_causal
+from aadkit.audio.separation.memory import Memory
+from aadkit.core.attention import Array
+
+DELAY = 0.005  # seconds
+_HOP = 0.128  # seconds; a frame is twice that, to hold most of a room's response
+_HIGHEST = 8000.0  # Hz; the little speech above it is shared evenly among the talkers
+_BANDS = 16
+_FRAMES = 128
+_NEWS, _LEAST_NEWS = 1 / 16, 2  # the share of the memory, and the frames, that call for an update
+_SWEEPS, _SQUARINGS = 3, 2
+_SHARPNESS = 8  # of the first guess, in which direction alone shares a frame among the talkers
+_OWN_BAND = 0.8  # the weight of a band's own power, beside that of the whole frame
+_QUIET = 0.04  # of a talker's mean power; quieter frames weigh no more
+_LOADING = 1e-4
+_POOR = 0.5  # dB
+
+
+class Iva(Separator):
+    """Needs no training data. The talkers add up to the microphones at the ears, late by DELAY."""
+
+    def __init__(self, rate: float, microphones: int, talkers: int) -> None:
+        super().__init__(rate, microphones, talkers)
+        self._hop = hop = fft.next_fast_len(round(_HOP * rate), real=True)
+        self._bins = int(min(_HIGHEST, rate / 2) * 2 * hop / rate) // _BANDS * _BANDS
+        self._window = np.hanning(2 * hop + 1)[:-1] ** 0.6
+        self._compass = bearings.Compass(np.arange(self._bins) * rate / (2 * hop), _BANDS)
+        self._memory = Memory(_FRAMES, microphones, _BANDS, self._bins)
+        self._waiting = [np.zeros((hop, microphones))]
+        self._time = self._unlearned = 0  # frames
+        self._places = np.zeros(0, int)
+        self._delay = int(DELAY * rate)
+        self._share = np.tile(np.eye(2, microphones), (talkers, 1)) / talkers
+        self._taps = np.zeros((2 * talkers, microphones, hop), np.float32)  # beside that share
+        self._convolver = Convolver(self._with_share(), rate)
+        self.scene = Scene((math.nan,) * talkers, math.nan, False)
+
+    def __call__(self, chunk: Array) -> Array:
+        return self._convolver(chunk).reshape(len(chunk), self.talkers, 2)
+
+    def learn(self, chunk: Array) -> None:
+        self._waiting.append(chunk)
+        while sum(map(len, self._waiting)) >= 2 * self._hop:
+            sound = np.concatenate(self._waiting)
+            self._waiting = [sound[self._hop :]]
+            self._take(fft.rfft(sound[: 2 * self._hop].T * self._window)[:, : self._bins])
+
+    def _take(self, spectrum: Array) -> None:
+        memory, self._time = self._memory, self._time + 1
+        if (agreement := self._compass(spectrum)) is None:
+            return
+        memory.add(self._time, spectrum, agreement, self._places)
+        self._unlearned += 1
+        # Until all have been heard, a new place is more likely a new talker than a turn.
+        settled = len(self._places) == self.talkers
+        if settled and (time := bearings.moved_at(memory.agreements, memory.times, self._places)):
+            memory.forget_before(time)
+            self._unlearned = _FRAMES
+        if self._unlearned >= max(_LEAST_NEWS, _NEWS * memory.count):
+            self._unlearned = 0
+            self._update()
+
+    def _update(self) -> None:
+        memory, was_separated = self._memory, self.scene.separated
+        self._places = bearings.places(memory.votes, self.talkers)
+        directions, separation = np.full(self.talkers, np.nan), math.nan
+        if len(self._places) == self.talkers:
+            directions = head.azimuth_of(bearings.LEADS[self._places])
+            covariance = _mean_covariance(memory)
+            filters, separation = _fitted(memory, covariance, self._places)
+        if separated := separation > _POOR:
+            wanted = filters[:, :2].reshape(*self._share.shape, -1) - self._share[..., None]
+            self._taps = nearest_causal(wanted, covariance, self._taps, 2 * self._hop, self._delay)
+        else:
+            self._taps = np.zeros_like(self._taps)
+        if separated or was_separated:
+            self._convolver.offer(self._with_share())
+        self.scene = Scene(tuple(directions.tolist()), separation, separated)
+
+    def _with_share(self) -> Array:
+        taps = self._taps.transpose(2, 0, 1).astype(float)
+        taps[self._delay] += self._share
+        return taps
+
+
+def _mean_covariance(memory: Memory) -> Array:
+    (mean,) = memory.covariances(np.full((_BANDS, 1, memory.count), 1 / memory.count))
+    return np.asarray(mean + 1e-7 * matrices.trace(mean).mean() * matrices.identity(len(mean)))
+
+
+def _fitted(memory: Memory, covariance: Array, places: Array) -> tuple[Array, float]:
+    """(talker, microphone, microphone, bin) filters, and how well they separate in dB.
+
+    Each fit starts from the talkers' places. Starting from the last filters would be quicker, but
+    they feed on their own errors, and nothing would hold them to their side.
+    """
+    agreements = memory.agreements[:, places].T
+    shares = np.exp(_SHARPNESS * (agreements - agreements.max(axis=0)))
+    whitening = matrices.identity(len(covariance)) / matrices.trace(covariance)
+    powers = shares * memory.powers(whitening[None])
+    for _ in range(_SWEEPS):
+        filters = _sweep(memory, covariance, powers)
+        powers = _powers(memory, covariance, filters)
+    return filters, _separation(powers.sum(axis=0), bearings.nearest(memory.votes, places))
+
+
+def _powers(memory: Memory, covariance: Array, filters: Array) -> Array:
+    """(band, talker, frame) of the outputs, with each bin scaled to about the same mean."""
+    forms = matrices.product(matrices.adjoint(filters), filters)
+    means = (forms * covariance.conj()).real.sum(axis=(1, 2)) + 1e-2 * matrices.trace(covariance)
+    return memory.powers(forms * (1 / means)[:, None, None])
+
+
+def _sweep(memory: Memory, covariance: Array, powers: Array) -> Array:
+    """New filters, which add up to the identity.
+
+    The inverse of a talker's weighted covariance is largest in that talker's direction, so its
+    share of the sum over talkers is a soft filter for them. Squaring the shares again and again
+    ends in the exact solution. A few times leave the filters soft where the talkers are alike.
+    """
+    powers = powers**_OWN_BAND * powers.mean(axis=0) ** (1 - _OWN_BAND)
+    weights = 1 / (powers / powers.mean(axis=2, keepdims=True) + _QUIET)
+    weighted = memory.covariances(weights / weights.sum(axis=2, keepdims=True))
+    loading = _LOADING * matrices.trace(covariance) * matrices.identity(len(covariance))
+    parts = matrices.inverse(weighted + loading)
+    for _ in range(_SQUARINGS):
+        parts = matrices.product(parts, _shares(parts))
+    return _shares(parts)
+
+
+def _shares(parts: Array) -> Array:
+    return matrices.product(matrices.inverse(parts.sum(axis=0)), parts)
+
+
+def _separation(powers: Array, talkers: Array) -> float:
+    """From the outputs' (talker, frame) powers and who rules each frame by its direction: the dB by
+    which an output gains on the others when its own talker rules. The least over the talkers."""
+    leads = 10 * np.log10(powers / (powers.sum(axis=0) - powers + 1e-12))
+    ruled = talkers == np.arange(len(leads))[:, None]
+    if not ruled.any(axis=1).all():
+        return math.nan
+    pairs = zip(leads, ruled, strict=True)
+    return min(float(np.median(lead[own]) - np.median(lead[~own])) / 2 for lead, own in pairs)

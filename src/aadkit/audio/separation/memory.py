@@ -1,0 +1,74 @@
+"""The frames of sound that a separator learns from."""
+
+import numpy as np
+
+from aadkit.audio.separation import bearings, matrices
+from aadkit.core.attention import Array
+
+
+class Memory:
+    """Up to ``size`` frames, as the products of their microphones in each bin.
+
+    A new frame replaces the oldest of the talker who has most. So a talker who falls silent keeps
+    their share for any length of time.
+    """
+
+    def __init__(self, size: int, microphones: int, bands: int, bins: int) -> None:
+        self._shape = (microphones, microphones, bands, bins // bands)
+        self._products = np.zeros((bands, size, microphones**2 * bins // bands), np.float32)
+        self._agreements = np.zeros((size, len(bearings.LEADS)))
+        self._times = np.zeros(size, int)
+        self.count = 0
+
+    @property
+    def agreements(self) -> Array:
+        """(frame, lead) what the compass read."""
+        return self._agreements[: self.count]
+
+    @property
+    def votes(self) -> Array:
+        """(frame,) the index of each one's best lead."""
+        return np.asarray(self.agreements.argmax(axis=1))
+
+    @property
+    def times(self) -> Array:
+        """(frame,) each one's number in the recording."""
+        return self._times[: self.count]
+
+    def add(self, time: int, spectrum: Array, agreement: Array, places: Array) -> None:
+        """Keep a (microphone, bin) frame. ``places`` are where the talkers are."""
+        if self.count < len(self._times):
+            slot, self.count = self.count, self.count + 1
+        else:
+            talkers = bearings.nearest(self.votes, places)
+            slot = int(
+                np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
+            )
+        self._products[:, slot] = self._by_band(spectrum[:, None] * spectrum.conj())
+        self._agreements[slot], self._times[slot] = agreement, time
+
+    def forget_before(self, time: int) -> None:
+        """Drop the older frames."""
+        kept = np.flatnonzero(self.times >= time)
+        self.count = len(kept)
+        self._products[:, : self.count] = self._products[:, kept]
+        for array in (self._agreements, self._times):
+            array[: self.count] = array[kept]
+
+    def covariances(self, weights: Array) -> Array:
+        """(n, microphone, microphone, bin) sums over frames, for (band, n, frame) weights."""
+        sums = weights.astype(np.float32) @ self._products[:, : self.count]
+        size, _, bands, width = self._shape
+        sums = sums.reshape(bands, -1, size, size, width).transpose(1, 2, 3, 0, 4)
+        return matrices.unpacked(sums.reshape(*sums.shape[:3], -1))
+
+    def powers(self, forms: Array) -> Array:
+        """(band, n, frame) sums of x* A x over each band's bins, for (n, microphone, microphone,
+        bin) Hermitian A."""
+        columns = np.stack([self._by_band(form) for form in forms], axis=2)
+        sums: Array = np.maximum(self._products[:, : self.count] @ columns, 1e-12)
+        return sums.swapaxes(1, 2)
+
+    def _by_band(self, hermitian: Array) -> Array:
+        parts = matrices.packed(hermitian).reshape(self._shape).transpose(2, 0, 1, 3)
+        return parts.reshape(len(parts), -1)

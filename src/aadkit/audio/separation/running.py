@@ -1,0 +1,116 @@
+"""Choosing a separator, and running any safely. Files and live sound share this."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from aadkit.audio.limiter import Limiter, Peak, loudest, tamed
+from aadkit.audio.separation import SEPARATORS
+from aadkit.audio.separation.base import Scene, Separator
+from aadkit.core import limits
+from aadkit.core.arguments import refuse
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
+from aadkit.core.separated import nearer_ears
+from aadkit.core.trial import as_numbers
+
+Maker = Callable[[float, int, int], Separator]
+_LESSON_SECONDS = 0.05
+_LOUDER = 2.0  # the most that a talker may peak above the microphones' recent peak
+_RATES = (8000, 192_000)
+
+
+def choose_separator(given: Any = None) -> Maker:
+    """From a name, ``module:Name:key=value``, or a subclass of Separator."""
+    given = "default" if given is None else given
+    name, kind, options = SEPARATORS.find(given) if isinstance(given, str) else ("", given, {})
+    bare = kind.func if isinstance(kind, partial) else kind
+    if not (isinstance(bare, type) and issubclass(bare, Separator)):
+        refuse("separator", given, "a name, or a subclass of aadkit.Separator (not an instance)")
+    try:
+        inspect.signature(kind).bind(1.0, 2, 2, **options)
+    except TypeError as error:
+        raise InputError(
+            f"The separator {name or bare.__name__} must take rate, microphones and talkers, and "
+            f"any options as keywords: {error}."
+        ) from error
+    return partial(kind, **options)
+
+
+def check_microphones(rate: float, microphones: int, talkers: int) -> None:
+    """Refuse a sound from which these talkers cannot be had."""
+    if not (isinstance(talkers, Integral) and talkers >= 2):
+        refuse("talkers", talkers, "their number, 2 or more")
+    if microphones == 1:
+        raise InputError(
+            "The sound is mono, and talkers are told apart by how they reach different "
+            "microphones. Give one channel for each: the left ear, the right ear, then any others."
+        )
+    limits.check("microphones", microphones, limits.MICROPHONES, "Keep those nearest the ears.")
+    if microphones < talkers:
+        raise InputError(
+            f"There are {microphones} microphones for {talkers} talkers, and separation needs one "
+            "for each talker. Record with more, or ask for fewer talkers."
+        )
+    if not _RATES[0] <= rate <= _RATES[1]:
+        raise InputError(
+            f"The sound is at {rate:g} Hz. Give microphones at {_RATES[0]} to {_RATES[1]} Hz."
+        )
+
+
+class Separation:
+    """A separator with its guards: it sees no NaN, and gives out none, nor any talker much louder
+    than the microphones just were.
+
+    Calling this filters and learns in turn, at fixed samples, so that chunks do not matter. Live,
+    one thread calls ``filter`` and another ``learn``.
+    """
+
+    def __init__(self, make: Maker, rate: float, microphones: int, talkers: int) -> None:
+        check_microphones(rate, microphones, talkers)
+        self.separator = make(rate, microphones, talkers)
+        self._shape, self._lesson = (talkers, 2), round(_LESSON_SECONDS * rate)
+        self._peak, self._limiter = Peak(rate, release=20), Limiter(rate)
+        self._waiting = np.zeros((0, microphones))
+
+    @property
+    def scene(self) -> Scene:
+        """As of the last lesson."""
+        return self.separator.scene
+
+    def __call__(self, chunk: Array) -> Array:
+        """(time, microphone) to (time, talker, ear)."""
+        output, done = np.empty((len(chunk), *self._shape)), 0
+        while done < len(chunk):
+            piece = chunk[done : done + self._lesson - len(self._waiting)]
+            output[done : done + len(piece)] = self.filter(piece)
+            self.learn(piece)
+            done += len(piece)
+        return output
+
+    def streams(self, chunk: Array, talkers: Array) -> Array:
+        """(time, talker) for a decoder, from an input and its output."""
+        return nearer_ears(talkers)
+
+    def filter(self, chunk: Array) -> Array:
+        """The quick half, for at least one sample."""
+        chunk = tamed(chunk)
+        ceiling = _LOUDER * self._peak(loudest(chunk))
+        talkers = as_numbers("The separator's output", self.separator(chunk.copy()))
+        if talkers.shape != (len(chunk), *self._shape):
+            raise InputError(
+                f"The separator {type(self.separator).__name__} returned the shape {talkers.shape}."
+                f" Return (time, talker, ear), which here is {(len(chunk), *self._shape)}."
+            )
+        return self._limiter(talkers, ceiling)
+
+    def learn(self, chunk: Array) -> None:
+        """The slow half."""
+        self._waiting = np.concatenate([self._waiting, tamed(chunk)])
+        while len(self._waiting) >= self._lesson:
+            lesson, self._waiting = self._waiting[: self._lesson], self._waiting[self._lesson :]
+            self.separator.learn(lesson)

@@ -1,0 +1,89 @@
+"""Sound on its way to the ears, between a device's callback and the decoding. No PortAudio in here.
+
+The callback only filters and mixes. It takes no lock and waits for nothing, so a stall elsewhere
+leaves the sound playing, and the gains return to neutral by themselves.
+"""
+
+import threading
+from collections import deque
+
+import numpy as np
+
+from aadkit.audio.mixing import Mixer
+from aadkit.audio.placement import Placement
+from aadkit.audio.separation.running import Separation
+from aadkit.core.attention import Array
+from aadkit.live.sources import Description
+
+_HELD_BLOCKS = 1000  # ten seconds; after a longer stall, the decoder misses the oldest
+
+
+class Tape:
+    """(time, channel) sound that is played from memory, and then silence."""
+
+    def __init__(self, samples: Array) -> None:
+        self.samples, self.position = samples, 0
+
+    @property
+    def is_over(self) -> bool:
+        return self.position >= len(self.samples)
+
+    def read(self, count: int) -> Array:
+        """The next samples."""
+        chunk = self.samples[self.position : self.position + count]
+        self.position += count
+        return chunk if len(chunk) == count else np.pad(chunk, ((0, count - len(chunk)), (0, 0)))
+
+
+class Sound:
+    """Takes ``microphones`` channels from the device, or else plays a ``tape``, which may be
+    changed at any time. ``source`` turns either into talkers at the ears."""
+
+    def __init__(
+        self,
+        source: Separation | Placement,
+        rate: float,
+        volume: float,
+        *,
+        microphones: int = 0,
+        tape: Tape | None = None,
+    ) -> None:
+        self.source, self.rate, self.microphones, self.tape = source, rate, microphones, tape
+        self.talkers = len(source.scene.directions)
+        self.mixer = Mixer(rate, self.talkers, volume)
+        self.description = Description("sound", rate, self.talkers)
+        self._played: deque[tuple[Array, Array, float]] = deque(maxlen=_HELD_BLOCKS)
+        self._failure: Exception | None = None
+        self._rendered = threading.Event()
+
+    def render(self, microphones: Array, stamp: float) -> Array:
+        """The callback's work: (time, ear) for the next (time, microphone) samples, of which the
+        first will be heard at ``stamp``."""
+        try:
+            tape = self.tape
+            chunk = tape.read(len(microphones)) if tape else microphones.copy()
+            talkers = self.source.filter(chunk)
+            self._played.append((chunk, talkers, stamp))
+            return self.mixer(talkers)
+        except Exception as error:  # a user's separator may raise anything
+            self._failure = error
+            return np.zeros((len(microphones), 2))
+        finally:
+            self._rendered.set()
+
+    def wait(self, seconds: float) -> None:
+        """Until just after a callback, when other work is least in its way."""
+        self._rendered.clear()
+        self._rendered.wait(seconds)
+
+    def pull(self) -> tuple[Array, Array]:
+        """The (time, talker) samples that were played since the last call, and their timestamps.
+        The separator learns from them here."""
+        if self._failure:
+            raise self._failure
+        if not (blocks := [self._played.popleft() for _ in range(len(self._played))]):
+            return np.zeros((0, self.talkers), np.float32), np.zeros(0)
+        chunk, talkers = (np.concatenate([block[n] for block in blocks]) for n in (0, 1))
+        self.source.learn(chunk)
+        stamps = [stamp + np.arange(len(part)) / self.rate for part, _, stamp in blocks]
+        return self.source.streams(chunk, talkers), np.concatenate(stamps)

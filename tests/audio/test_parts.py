@@ -1,0 +1,97 @@
+"""Filters, the limiter and the mixer, against SciPy and by their promises."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy import signal
+
+from aadkit.audio import head
+from aadkit.audio.convolution import Convolver
+from aadkit.audio.gain import GainSettings
+from aadkit.audio.limiter import CEILING, Limiter
+from aadkit.audio.mixing import Mixer
+from aadkit.audio.placement import Placement
+from aadkit.audio.separation import matrices
+from aadkit.simulation import rooms
+
+RNG = np.random.default_rng(0)
+CUTS = st.lists(st.integers(0, 2000), max_size=8).map(sorted)
+
+
+def in_chunks(part, sound, cuts):
+    return np.concatenate([part(chunk) for chunk in np.split(sound, cuts)])
+
+
+@given(CUTS, st.sampled_from([8000, 22050]))
+def test_the_convolver_is_a_convolution_in_chunks_of_any_size(cuts, rate):
+    taps, sound = RNG.standard_normal((333, 3, 2)), RNG.standard_normal((2000, 2))
+    expected = signal.fftconvolve(sound[:, None], taps, axes=0).sum(axis=2)[:2000]
+    np.testing.assert_allclose(in_chunks(Convolver(taps, rate), sound, cuts), expected, atol=1e-9)
+
+
+def test_new_filters_fade_in_without_a_click():
+    convolver, steady = Convolver(np.ones((1, 1, 1)), 8000), np.ones((130, 1))
+    parts = []
+    for n in range(20):
+        parts.append(convolver(steady))
+        if n < 10:
+            convolver.offer(np.full((1, 1, 1), (-1) ** n))
+    heard = np.concatenate(parts)[:, 0]
+    assert np.abs(np.diff(heard)).max() < 0.01 and heard[-1] == pytest.approx(-1)
+
+
+@given(arrays(float, (60, 2), elements=st.floats()), st.integers(0, 60))
+def test_nothing_passes_the_limiter(hostile, cut):
+    heard = in_chunks(Limiter(8000), hostile, [cut])
+    assert np.abs(heard).max() <= CEILING
+    np.testing.assert_allclose(heard, Limiter(8000)(hostile), atol=1e-9)
+
+
+def test_the_limiter_leaves_quiet_sound_alone_keeps_places_and_recovers():
+    tone = 0.3 * np.sin(np.arange(16000) / 3)[:, None] * [1, 0.5]
+    loud = tone * np.where((np.arange(16000) // 4000) == 1, 30, 1)[:, None]
+    heard = Limiter(8000)(loud)
+    np.testing.assert_array_equal(heard[:4000], tone[:4000])
+    np.testing.assert_allclose(heard[:, 0], 2 * heard[:, 1])
+    assert np.corrcoef(heard[4100:8000, 0], tone[4100:8000, 0])[0, 1] > 0.999  # not clipped
+    np.testing.assert_array_equal(heard[-2000:], tone[-2000:])
+
+
+def test_the_mixer_starts_softly_never_jumps_and_returns_to_neutral_when_left_alone():
+    mixer, second = Mixer(1000, 2), np.full((1000, 2, 1), 0.1)
+    heard = [mixer(second)]
+    for gains in ([9, 0], [0, 9], [9, 0]):  # decisions that come in a burst, and late
+        mixer.aim(np.array(gains), 0, GainSettings(), 0.2)
+    heard += [mixer(second) for _ in range(4)]
+    mixer.volume = 0
+    heard = np.concatenate([*heard, mixer(second)])[:, 0]
+    assert heard[0] == 0 and heard[100] < 0.01 and np.abs(np.diff(heard)).max() < 0.0021
+    assert heard[[2100, 4900, 5200]] == pytest.approx([0.1 + 0.1 * 10 ** (9 / 20), 0.2, 0])
+
+
+@pytest.mark.parametrize("azimuth", [-60, 0, 30])
+def test_a_placed_talker_reaches_the_nearer_ear_first_and_louder(azimuth):
+    noise = RNG.standard_normal((9600, 1))
+    left, right = Placement([azimuth], 48000, 1)(noise)[:, 0].T
+    lead = (signal.correlate(left, right).argmax() - 9599) / 48000
+    assert head.azimuth_of(lead) == pytest.approx(azimuth, abs=5)
+    assert np.sign(round(right.std() - left.std(), 6)) == np.sign(azimuth)
+
+
+@pytest.mark.parametrize("seconds", [0.3, 0.6])
+def test_the_room_rings_about_as_long_as_asked(seconds):
+    from pyroomacoustics.experimental import measure_rt60
+
+    response = rooms.responses(np.array([30.0]), seconds, 8000)[:, 0, 0]
+    assert measure_rt60(response, 8000, decay_db=20) == pytest.approx(seconds, rel=0.25)
+
+
+def test_small_matrices_agree_with_lapack():
+    a, b = RNG.standard_normal((2, 5, 3, 3)) + 1j * RNG.standard_normal((2, 5, 3, 3))
+    a = a @ a.conj().swapaxes(1, 2)
+    ours = matrices.product(matrices.inverse(a.transpose(1, 2, 0)), b.transpose(1, 2, 0))
+    np.testing.assert_allclose(ours.transpose(2, 0, 1), np.linalg.solve(a, b))
+    a = a.transpose(1, 2, 0)
+    np.testing.assert_allclose(matrices.unpacked(matrices.packed(a)), a, atol=1e-5)

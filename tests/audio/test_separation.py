@@ -1,0 +1,137 @@
+"""Planted talkers come back on their sides, causally, and nothing hostile gets through."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from scenes import gain, heard, in_room, measured, noisy, read_speech, voices
+from scipy import signal
+
+import aadkit
+from aadkit.audio.separation.running import Separation, choose_separator
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def room():
+    images = in_room(voices(10), [-40, 25])
+    mixture = noisy(images, -25)
+    return images, mixture, aadkit.separate(mixture, 8000)
+
+
+def test_talkers_come_out_from_left_to_right_and_add_up_to_the_microphones(room):
+    images, mixture, found = room
+    assert gain(found.talkers, mixture, images, 8000, 5) > 6
+    last = found.scene.iloc[-1]
+    assert last[["direction_1", "direction_2"]].tolist() == pytest.approx([-40, 25], abs=7)
+    assert last["separated"] and not found.scene["separated"][0]
+    np.testing.assert_allclose(found.talkers.sum(axis=1)[40:], mixture[:-40], atol=1e-4)
+
+
+def test_no_sample_depends_on_later_input_and_chunks_do_not_matter(room):
+    _, mixture, found = room
+    other = np.concatenate([mixture[:40123], 1e9 * mixture[:8000, ::-1]])
+    separation = Separation(choose_separator(), 8000, 2, 2)
+    cuts = np.sort(np.random.default_rng(0).integers(0, len(other), 300))
+    chunked = np.concatenate([separation(chunk) for chunk in np.split(other, cuts)])
+    np.testing.assert_allclose(chunked[:40123], found.talkers[:40123], atol=1e-7)
+
+
+def test_identity_lasts_through_a_pause_longer_than_the_memory():
+    speech = np.tile(voices(10), (4, 1))
+    speech[8 * 8000 : 37 * 8000, 0] = 0
+    images = in_room(speech, [-40, 25])
+    found = aadkit.separate(mixture := noisy(images, -25), 8000)
+    assert found.scene.query("time > 4")["separated"].all()
+    assert gain(found.talkers, mixture, images, 8000, 37, 38) > 6
+
+
+def test_three_talkers_from_three_microphones():
+    speech, rng = voices(10, 3), np.random.default_rng(0)
+    third = heard(speech, rng.standard_normal((40, 3, 1)) / 6)
+    images = in_room(speech, [-50, 0, 50], 0.12)
+    mixture = np.hstack([images.sum(axis=1), third.sum(axis=1)])
+    assert gain(aadkit.separate(mixture, 8000, 3).talkers, mixture, images, 8000, 6) > 6
+
+
+def test_talkers_in_one_place_are_passed_through(cli, tmp_path):
+    soundfile.write(tmp_path / "m.wav", mixture := noisy(in_room(voices(10), [30, 30])), 8000)
+    assert "equal share" in cli("separate", tmp_path / "m.wav", "--out", tmp_path)
+    first = soundfile.read(tmp_path / "talker_1.wav")[0]
+    np.testing.assert_allclose(first[40:], mixture[:-40] / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize(("turn", "least"), [(0, 6.5), (30, 4)])
+def test_real_speech_in_the_measured_office(real, turn, least):
+    images = measured(real, read_speech(real, (2, 0), 40, start=13), (-45, 45), turn=turn)
+    found = aadkit.separate(mixture := noisy(images), 16000)
+    assert gain(found.talkers, mixture, images, 16000, 10) > least
+    assert found.scene["direction_2"].iloc[-1] == pytest.approx(45 - turn, abs=5)
+
+
+def test_the_command_keeps_rate_length_and_level_and_replaces_an_earlier_run(cli, room, tmp_path):
+    images, mixture = (signal.resample_poly(x[:56001], 441, 80) for x in room[:2])
+    soundfile.write(tmp_path / "m.flac", mixture, 44100)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/talker_3.wav").touch()
+    assert "Talker 1 is at -" in cli("separate", tmp_path / "m.flac", "--out", tmp_path / "out")
+    files = [soundfile.read(path) for path in sorted(tmp_path.glob("out/*.wav"))]
+    assert [(x.shape, rate) for x, rate in files] == [(mixture.shape, 44100)] * 2
+    talkers = np.stack([x for x, _ in files], axis=1)
+    assert gain(talkers, mixture, images, 44100, 4) > 5
+    assert talkers[-99999:].std() == pytest.approx(images[-99999:].std(), rel=0.15)
+    assert pd.read_csv(tmp_path / "out/scene.csv")["time"].iloc[-1] == pytest.approx(7, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("columns", "talkers", "cause"),
+    [([1], 2, "mono"), ([1, -0.5], 2, "identical"), ([1, 0], 2, "silent"), ([1, 1], 3, "for 3")],
+)
+def test_what_cannot_be_separated_is_refused_and_leaves_no_file(
+    cli, tmp_path, columns, talkers, cause
+):
+    soundfile.write(tmp_path / "m.wav", voices(10)[:8000, :1] * columns, 8000)
+    said = cli(
+        "separate", tmp_path / "m.wav", "--out", tmp_path / "o", "--talkers", talkers, status=1
+    )
+    assert cause in said and "m.wav" in said and not list(tmp_path.glob("o/*"))
+
+
+def test_hostile_sound_gives_no_burst_and_separation_recovers(cli, room, tmp_path):
+    images, mixture, _ = room
+    wild = np.random.default_rng(0).choice([np.nan, np.inf, -1e30, 1, 0, 1e-40], (4000, 2))
+    silence = np.zeros((16000, 2))
+    sound = np.concatenate([silence, mixture[:40000], wild, silence, mixture])
+    soundfile.write(tmp_path / "m.wav", sound, 8000, "FLOAT")
+    cli("separate", tmp_path / "m.wav", "--out", tmp_path)
+    talkers = np.stack([soundfile.read(tmp_path / f"talker_{k}.wav")[0] for k in (1, 2)], axis=1)
+    assert np.abs(talkers).max() <= 0.98 and np.abs(talkers[:16000]).max() < 1e-12
+    assert np.abs(talkers[62000:76000]).max() < 1e-6
+    assert gain(talkers[-len(mixture) :], mixture, images, 8000, 5) > 6
+
+
+class Diverged(aadkit.Separator):
+    def __init__(self, rate, microphones, talkers, by="1e6"):
+        super().__init__(rate, microphones, talkers)
+        self.by = float(by)
+
+    def __call__(self, chunk):
+        return np.stack([chunk * self.by + 1, chunk * np.nan], axis=1)
+
+
+class Flat(aadkit.Separator):
+    def __call__(self, chunk):
+        return chunk
+
+
+def test_a_users_separator_is_guarded(room):
+    quiet = 0.01 * room[1][:8000]
+    found = aadkit.separate(quiet, 8000, separator=Diverged).talkers
+    assert 0 < np.abs(found).max() <= 2 * np.abs(quiet).max()
+    with pytest.raises(aadkit.InputError, match=r"\(time, talker, ear\)"):
+        aadkit.separate(quiet, 8000, separator=Flat)
+    with pytest.raises(aadkit.InputError, match="not an instance"):
+        aadkit.separate(quiet, 8000, separator=Flat(8000, 2, 2))
+    with pytest.raises(aadkit.InputError, match="unexpected keyword argument 'size'"):
+        aadkit.separate(quiet, 8000, separator="default:size=3")
