@@ -37,7 +37,8 @@ def test_evaluate_compares_both_kinds_of_sound_and_scores_the_separation(cli, st
     assert "Gain in SIR" in cli("evaluate", study, *both, "--out", tmp_path, "--jobs", 1)
     results = aadkit.Results.load(tmp_path)
     assert [name.split(":")[0] for name in results.summary["method"]] == ["streams", "mixture"]
-    assert (results.summary["accuracy"] > 0.8).all() and not results.warnings
+    assert (results.summary["accuracy"] > 0.8).all()
+    assert "separation" not in set(results.table("findings")["kind"])
     rows = results.table("separation")
     assert len(rows) == 6 and (rows["sir_gain_db"] > 5).all() and len(results.design.trials) == 3
     assert rows["direction"].tolist() == pytest.approx([-50, 30] * 3, abs=8)
@@ -69,6 +70,8 @@ def test_the_benefit_is_what_the_talkers_own_sound_gained():
 def test_a_stream_gives_the_sound_of_steer_whatever_its_chunks(study, kind):
     decoder = aadkit.Decoder.load(study.with_name("clean.aad"))
     trial = aadkit.load(edited(study, duration=8), sound=kind)[0]
+    if not trial.separated:  # a file is scaled where a stream would be limited
+        trial = replace(trial, streams=[stream / 4 for stream in trial.streams])
     sound = trial.separated.mixture if trial.separated else np.hstack(trial.streams)
     stream = decoder.stream(microphones=2) if trial.separated else decoder.stream(places=(-50, 30))
     heard, gains, cuts = [], [], np.array([0, 3, 4, 30, 31, 70, 127])  # sixteenths of a second

@@ -26,23 +26,25 @@ class Compass:
     """Reads frames with these (bin,) ``frequencies``, which fall evenly into ``bands``."""
 
     def __init__(self, frequencies: Array, bands: int) -> None:
-        self._bins = slice(*np.searchsorted(frequencies, _BAND))
-        used = frequencies[self._bins]
-        turns = np.exp(2j * np.pi * LEADS[:, None] * used).astype(np.complex64) / len(used)
-        self._turns, self._bands = turns.view(np.float32), bands
+        used = (frequencies > _BAND[0]) & (frequencies < _BAND[1])
+        turns = np.exp(2j * np.pi * LEADS[:, None] * frequencies) * used / used.sum()
+        parts = turns.astype(np.complex64).view(np.float32).reshape(len(LEADS), bands, -1)
+        self._turns, self._bands = parts.swapaxes(0, 1).copy(), bands
         self._powers: deque[Array] = deque(maxlen=_FLOOR_FRAMES)
 
     def __call__(self, spectrum: Array) -> Array | None:
-        """(lead,) how well each of LEADS explains the phases of a (microphone, bin) frame. None for
-        silence, diffuse sound, and steady noise even from one place."""
+        """(band, lead) how well each of LEADS explains the phases of a (microphone, bin) frame.
+        None for silence, diffuse sound, and steady noise even from one place."""
         powers = np.square(np.abs(spectrum[:2])).reshape(2, self._bands, -1).sum(axis=(0, 2))
         self._powers.append(powers + 1e-6 * powers.mean() + 1e-20)
         above = self._powers[-1] > _ABOVE_FLOOR * np.min(self._powers, axis=0)
         heard = np.repeat(above, spectrum.shape[1] // self._bands)
-        cross = (spectrum[1] * spectrum[0].conj() * heard)[self._bins]
+        cross = spectrum[1] * spectrum[0].conj() * heard
         phases = (cross / (np.abs(cross) + 1e-30)).astype(np.complex64)
-        agreement: Array = self._turns @ phases.view(np.float32)
-        return agreement if agreement.max() > _CLEAR else None
+        agreement: Array = (self._turns @ phases.view(np.float32).reshape(self._bands, -1, 1))[
+            ..., 0
+        ]
+        return agreement if agreement.sum(axis=0).max() > _CLEAR else None
 
 
 def places(votes: Array, talkers: int) -> Array:

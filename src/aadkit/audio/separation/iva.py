@@ -25,7 +25,7 @@ _BANDS = 16
 _FRAMES = 128
 _NEWS, _LEAST_NEWS = 1 / 16, 2  # the share of the memory, and the frames, that call for an update
 _SWEEPS, _SQUARINGS = 3, 2
-_SHARPNESS = 8  # of the first guess, in which direction alone shares a frame among the talkers
+_SHARPNESS = 10  # of the first guess, in which direction alone shares a frame among the talkers
 _OWN_BAND = 0.8  # the weight of a band's own power, beside that of the whole frame
 _QUIET = 0.04  # of a talker's mean power; quieter frames weigh no more
 _LOADING = 1e-4
@@ -110,8 +110,9 @@ def _fitted(memory: Memory, covariance: Array, places: Array) -> tuple[Array, fl
     Each fit starts from the talkers' places. Starting from the last filters would be quicker, but
     they feed on their own errors, and nothing would hold them to their side.
     """
-    agreements = memory.agreements[:, places].T
-    shares = np.exp(_SHARPNESS * (agreements - agreements.max(axis=0)))
+    own = memory.agreements_at(places)
+    fits = _SHARPNESS * (own.sum(axis=0) + _BANDS * own)  # a band counts as much as its frame
+    shares = np.exp(fits - fits.max(axis=1, keepdims=True))
     whitening = matrices.identity(len(covariance)) / matrices.trace(covariance)
     powers = shares * memory.powers(whitening[None])
     for _ in range(_SWEEPS):

@@ -5,25 +5,33 @@ import numpy as np
 from aadkit.audio.separation import bearings, matrices
 from aadkit.core.attention import Array
 
+_LOUDEST = 4.0  # times the median power
+
 
 class Memory:
     """Up to ``size`` frames, as the products of their microphones in each bin.
 
     A new frame replaces the oldest of the talker who has most. So a talker who falls silent keeps
-    their share for any length of time.
+    their share for any length of time. A frame counts as no louder than a few times the usual, so
+    that a slammed door does not outweigh the rest.
     """
 
     def __init__(self, size: int, microphones: int, bands: int, bins: int) -> None:
         self._shape = (microphones, microphones, bands, bins // bands)
         self._products = np.zeros((bands, size, microphones**2 * bins // bands), np.float32)
         self._agreements = np.zeros((size, len(bearings.LEADS)))
-        self._times = np.zeros(size, int)
+        self._in_bands = np.zeros((size, bands, len(bearings.LEADS)), np.float32)
+        self._times, self._levels = np.zeros(size, int), np.zeros(size)
         self.count = 0
 
     @property
     def agreements(self) -> Array:
         """(frame, lead) what the compass read."""
         return self._agreements[: self.count]
+
+    def agreements_at(self, places: Array) -> Array:
+        """(band, place, frame) each band's part of that."""
+        return np.asarray(self._in_bands[: self.count, :, places]).transpose(1, 2, 0)
 
     @property
     def votes(self) -> Array:
@@ -45,19 +53,20 @@ class Memory:
                 np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
             )
         self._products[:, slot] = self._by_band(spectrum[:, None] * spectrum.conj())
-        self._agreements[slot], self._times[slot] = agreement, time
+        self._in_bands[slot], self._agreements[slot] = agreement, agreement.sum(axis=0)
+        self._times[slot], self._levels[slot] = time, np.square(np.abs(spectrum)).sum()
 
     def forget_before(self, time: int) -> None:
         """Drop the older frames."""
         kept = np.flatnonzero(self.times >= time)
         self.count = len(kept)
         self._products[:, : self.count] = self._products[:, kept]
-        for array in (self._agreements, self._times):
+        for array in (self._agreements, self._in_bands, self._times, self._levels):
             array[: self.count] = array[kept]
 
     def covariances(self, weights: Array) -> Array:
         """(n, microphone, microphone, bin) sums over frames, for (band, n, frame) weights."""
-        sums = weights.astype(np.float32) @ self._products[:, : self.count]
+        sums = (weights * self._scales).astype(np.float32) @ self._products[:, : self.count]
         size, _, bands, width = self._shape
         sums = sums.reshape(bands, -1, size, size, width).transpose(1, 2, 3, 0, 4)
         return matrices.unpacked(sums.reshape(*sums.shape[:3], -1))
@@ -66,8 +75,13 @@ class Memory:
         """(band, n, frame) sums of x* A x over each band's bins, for (n, microphone, microphone,
         bin) Hermitian A."""
         columns = np.stack([self._by_band(form) for form in forms], axis=2)
-        sums: Array = np.maximum(self._products[:, : self.count] @ columns, 1e-12)
-        return sums.swapaxes(1, 2)
+        sums = (self._products[:, : self.count] @ columns).swapaxes(1, 2)
+        return np.asarray(np.maximum(sums * self._scales, 1e-12))
+
+    @property
+    def _scales(self) -> Array:
+        levels = self._levels[: self.count]
+        return np.asarray(np.minimum(1, _LOUDEST * np.median(levels) / levels))
 
     def _by_band(self, hermitian: Array) -> Array:
         parts = matrices.packed(hermitian).reshape(self._shape).transpose(2, 0, 1, 3)
