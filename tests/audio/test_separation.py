@@ -34,8 +34,10 @@ def test_no_sample_depends_on_later_input_and_chunks_do_not_matter(room):
     other = np.concatenate([mixture[:40123], 1e9 * mixture[:8000, ::-1]])
     separation = Separation(choose_separator(), 8000, 2, 2)
     cuts = np.sort(np.random.default_rng(0).integers(0, len(other), 300))
-    chunked = np.concatenate([separation(chunk) for chunk in np.split(other, cuts)])
-    np.testing.assert_allclose(chunked[:40123], found.talkers[:40123], atol=1e-7)
+    chunked = [separation(chunk) for chunk in np.split(other, cuts)]
+    gated = [separation.streams(None, talkers) for talkers in chunked]
+    for ours, whole in [(chunked, found.talkers), (gated, found.gated)]:
+        np.testing.assert_allclose(np.concatenate(ours)[:40123], whole[:40123], atol=1e-7)
 
 
 def test_identity_lasts_through_a_pause_longer_than_the_memory():

@@ -97,6 +97,21 @@ def test_microphones_reach_the_ears_and_a_vanished_device_comes_back(study, card
 
 
 @needs_card
+def test_talker_files_are_played_at_their_places_until_they_end(study, card, start, tmp_path):
+    name, files = uuid.uuid4().hex, []
+    for k, level in [(1, 1), (2, 0)]:
+        wave = soundfile.read(study / f"audio/story01_talker{k}.wav")[0][:32000]
+        soundfile.write(tmp_path / f"{k}.wav", level * wave, 8000)
+        files += ["--talker-file", tmp_path / f"{k}.wav"]
+    start("replay", study / "trials.csv", "--eeg", name, "--talker", f"{name}-unused")
+    card.record(tmp_path / "ears.raw")
+    live, log = start("live", study / "m.aad", "--eeg", name, *files, "--sound-rate", 16000)
+    assert live.wait(90) == 0 and "Published" in log.read_text()
+    left, right = np.fromfile(tmp_path / "ears.raw", "2f4").std(axis=0)
+    assert left > 1.2 * right > 0
+
+
+@needs_card
 def test_devices_are_listed_and_a_wrong_one_is_named(study, start):
     files = [
         word for k in (1, 2) for word in ("--talker-file", study / f"audio/story01_talker{k}.wav")

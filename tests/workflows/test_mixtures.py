@@ -50,7 +50,9 @@ def test_a_decoder_of_clean_talkers_steers_microphones_alone_in_stereo(cli, stud
     row = pd.read_csv(tmp_path / "steering.csv").iloc[0]
     plain, steered = (soundfile.read(tmp_path / row[kind])[0] for kind in ("mixture", "steered"))
     assert plain.shape == steered.shape == (160000, 2) and steered.std() > 1.3 * plain.std()
-    assert row["attended_gain_db"] > 5 and np.isnan(row["benefit_db"])
+    decoder, clean = aadkit.Decoder.load(model), aadkit.load(study, sound="streams")[0]
+    best = benefit(clean, GainCurve.of(decoder.decode(clean), decoder.hop, GainSettings()))
+    assert row["attended_gain_db"] > 0.7 * best["benefit_db"] > 3 and np.isnan(row["benefit_db"])
 
 
 def test_the_benefit_is_what_the_talkers_own_sound_gained():

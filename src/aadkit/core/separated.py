@@ -8,19 +8,13 @@ import pandas as pd
 from aadkit.core.attention import Array
 
 
-def nearer_ears(talkers: Array) -> Array:
-    """(time, talker, ear) to (time, talker), with each from the side where the others are weakest.
-    So even talkers that could not be separated differ by the head's shadow."""
-    right = np.linspace(0, 1, talkers.shape[1], dtype=talkers.dtype)
-    return np.asarray(talkers[..., 0] * (1 - right) + talkers[..., 1] * right)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Separated:
     """The talkers in a mixture, from left to right.
 
     Attributes:
         talkers: (time, talker, ear), each as heard at the two ears.
+        gated: (time, talker), each as a decoder takes them, with emptied pauses.
         mixture: (time, ear), the microphones at the ears.
         rate: Hz.
         scene: by ``time``, each ``direction_K`` in degrees, the separator's own estimate
@@ -29,6 +23,7 @@ class Separated:
     """
 
     talkers: Array
+    gated: Array
     mixture: Array
     rate: float
     scene: pd.DataFrame
@@ -37,7 +32,7 @@ class Separated:
     @property
     def streams(self) -> list[Array]:
         """One (time, 1) waveform for each talker, as a decoder takes them."""
-        return np.hsplit(nearer_ears(self.talkers), self.talkers.shape[1])
+        return np.hsplit(self.gated, self.gated.shape[1])
 
     def cut(self, start: float, seconds: float) -> "Separated":
         """A copy of a part."""
@@ -46,6 +41,7 @@ class Separated:
         return replace(
             self,
             talkers=self.talkers[rows].copy(),
+            gated=self.gated[rows].copy(),
             mixture=self.mixture[rows].copy(),
             scene=self.scene.assign(time=time)[(time > 0) & (time <= seconds)],
             references=None if self.references is None else self.references[rows],

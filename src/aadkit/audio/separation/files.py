@@ -55,18 +55,24 @@ class Pass:
     def _piece(self) -> int:
         return round(_PIECE_SECONDS * self._rate)
 
-    def __iter__(self) -> Iterator[Array]:
-        """(time, 1 + talker, ear) pieces: the microphones at the ears, and then the talkers."""
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        """Pieces of the (time, microphone) sound, with their (time, talker, ear) talkers."""
         products, done = np.zeros((self._microphones,) * 2), 0
         for n in steps(range(len(self._rows)), "Separating pieces of sound"):
             sound = tamed(self._read(self._piece))
             products += sound.T @ sound
             if n == _FIRST_PIECES:
                 _check_channels(products)
-            yield np.hstack([sound[:, None, :2], self._separation(sound)], dtype=np.float32)
+            yield sound, self._separation(sound)
             done += len(sound)
             self._rows[n] = _row(done / self._rate, self._separation.scene)
         _check_channels(products)
+
+    def packed(self) -> Iterator[Array]:
+        """The pieces as (time, column) for ``_separated``."""
+        for sound, talkers in self:
+            gated = self._separation.streams(sound, talkers)
+            yield np.hstack([sound[:, :2], gated, talkers.reshape(len(sound), -1)], dtype="f4")
 
     @property
     def scene(self) -> pd.DataFrame:
@@ -80,8 +86,9 @@ class Pass:
         )
 
 
-def _separated(pieces: Array, rate: float, scene: pd.DataFrame) -> Separated:
-    return Separated(pieces[:, 1:], pieces[:, 0], rate, scene)
+def _separated(packed: Array, rate: float, scene: pd.DataFrame) -> Separated:
+    mixture, gated, talkers = np.split(packed, [2, 2 + packed.shape[1] // 3], axis=1)
+    return Separated(talkers.reshape(len(packed), -1, 2), gated, mixture, rate, scene)
 
 
 def _row(time: float, scene: Scene) -> list[float]:
@@ -128,7 +135,7 @@ def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = 
         return sound[done - count : done]
 
     work = Pass(choose_separator(separator), read, (len(sound), sound.shape[1]), rate, talkers)
-    return _separated(np.concatenate(list(work)), rate, work.scene)
+    return _separated(np.concatenate(list(work.packed())), rate, work.scene)
 
 
 class Shelf:
@@ -154,12 +161,12 @@ class Shelf:
                     _of_file(self._make, path, file, talkers),
                     self._room.seek(0, SEEK_END),
                 )
-                size = sum(self._room.write(piece.tobytes()) for piece in work)
+                size = sum(self._room.write(piece.tobytes()) for piece in work.packed())
                 self._done[key] = offset, size // 4, file.samplerate, work.scene
             self._room.flush()
         offset, numbers, rate, scene = self._done[key]
         array = np.memmap(self._room, np.float32, "r", offset, numbers)
-        return _separated(np.asarray(array).reshape(-1, 1 + talkers, 2), rate, scene)
+        return _separated(np.asarray(array).reshape(-1, 2 + 3 * talkers), rate, scene)
 
     def __reduce__(self) -> tuple[type["Shelf"], tuple[Maker]]:
         return Shelf, (self._make,)  # a worker gets an empty one, and not every sound
@@ -183,10 +190,8 @@ def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.Dat
                     temporary, "w", file.samplerate, 2, "FLOAT", format=kind
                 )
                 outputs.append(files.enter_context(output))
-            for piece in work:
-                for output, talker in zip(
-                    outputs, limiter(piece[:, 1:]).swapaxes(0, 1), strict=True
-                ):
+            for _, piece in work:
+                for output, talker in zip(outputs, limiter(piece).swapaxes(0, 1), strict=True):
                     output.write(talker.astype(np.float32))
         write_csv(folder / "scene.csv", work.scene)
     if limiter.limited > _NOTICED * limiter.seen:

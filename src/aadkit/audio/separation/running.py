@@ -11,11 +11,11 @@ import numpy as np
 from aadkit.audio.limiter import Limiter, Peak, loudest, tamed
 from aadkit.audio.separation import SEPARATORS
 from aadkit.audio.separation.base import Scene, Separator
+from aadkit.audio.separation.gate import Gate
 from aadkit.core import limits
 from aadkit.core.arguments import refuse
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.separated import nearer_ears
 from aadkit.core.trial import as_numbers
 
 Maker = Callable[[float, int, int], Separator]
@@ -75,7 +75,7 @@ class Separation:
         self.separator = make(rate, microphones, talkers)
         self._shape, self._lesson = (talkers, 2), round(_LESSON_SECONDS * rate)
         self._peak, self._limiter = Peak(rate, release=20), Limiter(rate)
-        self._waiting = np.zeros((0, microphones))
+        self._waiting, self._gate = np.zeros((0, microphones)), Gate(rate, talkers)
 
     @property
     def scene(self) -> Scene:
@@ -93,8 +93,8 @@ class Separation:
         return output
 
     def streams(self, chunk: Array, talkers: Array) -> Array:
-        """(time, talker) for a decoder, from an input and its output."""
-        return nearer_ears(talkers)
+        """(time, talker) for a decoder, from the next input and its output."""
+        return self._gate(talkers)
 
     def filter(self, chunk: Array) -> Array:
         """The quick half, for at least one sample."""

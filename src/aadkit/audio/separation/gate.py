@@ -1,0 +1,59 @@
+"""Separated talkers as a decoder takes them. No ear hears this."""
+
+import math
+
+import numpy as np
+from scipy import signal
+
+from aadkit.core.attention import Array
+
+_EDGES = (600.0, 1600.0)  # Hz, between three bands
+_NOW, _ECHO, _USUAL = 0.001, 0.08, 2.0  # seconds over which a power is averaged
+# What is unwanted in a band, as shares of the others' power, its recent power and its usual power.
+_LEAKED, _ECHOED, _NOISE = 0.05, 0.1, 0.06
+
+
+class _Sections:
+    """An IIR filter along the first axis, from silence."""
+
+    def __init__(self, sections: Array) -> None:
+        self._sections = sections
+        self._state: Array | None = None
+
+    def __call__(self, chunk: Array) -> Array:
+        if self._state is None:
+            self._state = np.zeros((len(self._sections), 2, *chunk.shape[1:]))
+        chunk, self._state = signal.sosfilt(self._sections, chunk, 0, self._state)
+        return chunk
+
+
+def _mean(rate: float, *seconds: float) -> _Sections:
+    keeps = [math.exp(-1 / (span * rate)) for span in seconds]
+    return _Sections(np.array([[1 - keep, 0, 0, 1, -keep, 0] for keep in keeps]))
+
+
+class Gate:
+    """Takes each talker from the side where the others are weakest, and empties their pauses.
+
+    Noise, echoes and the other talkers fill the pauses, which shrinks a talker's onsets to a third.
+    A decoder that was fitted on clean talkers would then hardly ever be sure.
+    """
+
+    def __init__(self, rate: float, talkers: int) -> None:
+        self._right = np.linspace(0, 1, talkers)
+        bands = [(_EDGES[0], "lowpass"), (_EDGES, "bandpass"), (_EDGES[1], "highpass")]
+        self._bands = [_Sections(signal.butter(2, *band, fs=rate, output="sos")) for band in bands]
+        self._now = _mean(rate, _NOW, _NOW)
+        self._echo, self._usual = _mean(rate, _ECHO), _mean(rate, _USUAL)
+
+    def __call__(self, talkers: Array) -> Array:
+        """The next (time, talker, ear), to (time, talker)."""
+        nearer = talkers[..., 0] * (1 - self._right) + talkers[..., 1] * self._right
+        if not len(nearer):
+            return np.asarray(nearer)
+        bands = np.stack([band(nearer) for band in self._bands], axis=1)
+        power = self._now(np.square(bands) + 1e-20)
+        others = power @ (1 - np.eye(len(self._right)))
+        unwanted = _LEAKED * others + _ECHOED * self._echo(power) + _NOISE * self._usual(power)
+        kept = bands * np.maximum(1 - unwanted / power, 0)
+        return np.asarray(kept[:, 0] - kept[:, 1] + kept[:, 2])  # neighbours meet in antiphase
