@@ -31,7 +31,14 @@ from aadkit.trackers import TRACKERS
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-ELSEWHERE = {"live", "replay", "download", "demo"}  # they need a peer, a server or minutes
+ELSEWHERE = {
+    "live",
+    "replay",
+    "devices",
+    "listen",
+    "download",
+    "demo",
+}  # they need a peer or minutes
 QUICKER = {"evaluate": ["--jobs", 1], "simulate": ["--duration", 6]}
 
 
@@ -136,7 +143,7 @@ def test_commands_flags_and_links_exist(page):
 def test_each_way_to_extend_it_is_shown_in_twenty_lines():
     examples = [block for language, block in blocks("extending.md") if language == "python"]
     assert max(len(example.splitlines()) for example in examples) <= 20
-    for sign in ("Ridge(", "(aadkit.Model)", "(aadkit.Stage)", "(aadkit.Tracker)"):
+    for sign in ("Ridge(", "(aadkit.Model)", "(aadkit.Stage)", "(aadkit.Tracker)", "Separator)"):
         assert any(sign in example for example in examples)
 
 

@@ -60,6 +60,7 @@ def test_the_benefit_is_what_the_talkers_own_sound_gained():
     leaky = np.einsum("ij,tje->tie", [[0.8, 0.3], [0.2, 0.7]], images)
     found = aadkit.separate(images.sum(axis=1)[:9], 8000)
     found = replace(found, talkers=leaky, mixture=images.sum(axis=1), references=voices(16))
+    found = replace(found, gated=leaky[..., 0])
     trial, factor = aadkit.Trial(np.zeros((1024, 2)), 64, attended=0, separated=found), 10**0.45
     expected = 20 * np.log10((0.8 * factor + 0.2) / (0.3 * factor + 0.7))
     assert benefit(trial, curve)["benefit_db"] == pytest.approx(expected, abs=0.3)

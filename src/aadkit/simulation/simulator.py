@@ -118,14 +118,14 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
             waves.append(wave)
             drives.append(_drive(contour, design))
         story = f"audio/story{t + 1:02}"
-        columns = {
+        columns: dict[str, str | float] = {
             f"stream_{k}": _write_sound(root, f"{story}_talker{k}.wav", wave, rate)
             for k, wave in enumerate(waves, 1)
         }
         if paths is not None:
             mixture = rooms.record(waves, paths, design.noise, generator(5, t))
             columns["mixture"] = _write_sound(root, f"{story}_microphones.wav", mixture, rate)
-        columns |= {f"place_{k}": f"{place:g}" for k, place in enumerate(design.places, 1)}
+        columns |= {f"place_{k}": place for k, place in enumerate(design.places, 1)}
         for s, listener in enumerate(listeners):
             rng, name = generator(4, s, t), f"S{s + 1:02}_{t + 1:02}"
             attention = _attention(design, rng)
