@@ -73,7 +73,10 @@ def test_the_benefit_is_what_the_talkers_own_sound_gained():
 def test_a_stream_gives_the_sound_of_steer_whatever_its_chunks(study, kind):
     decoder = aadkit.Decoder.load(study.with_name("clean.aad"))
     trial = aadkit.load(edited(study, duration=8), sound=kind)[0]
-    if not trial.separated:  # a file is scaled where a stream would be limited
+    if trial.separated:  # quieter, since a file is scaled where a stream would be limited
+        quiet = aadkit.separate(trial.separated.mixture / 4, 8000)
+        trial = replace(trial, separated=quiet, streams=quiet.streams)
+    else:
         trial = replace(trial, streams=[stream / 4 for stream in trial.streams])
     sound = trial.separated.mixture if trial.separated else np.hstack(trial.streams)
     stream = decoder.stream(microphones=2) if trial.separated else decoder.stream(places=(-50, 30))
