@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo listen test lint format
 
 demo: .venv/.base
 	$(BIN)/aadkit demo --out demo
+
+listen: .venv/.console
+	$(BIN)/aadkit listen --simulate --out simulated-listener
 
 test: lint
 	-$(BIN)/hf download --quiet facebook/wav2vec2-base-960h config.json model.safetensors
@@ -26,6 +29,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
 	touch $@
 
+.venv/.console: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[console]"
+	touch $@ .venv/.base
+
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
-	touch $@ .venv/.base
+	touch $@ .venv/.base .venv/.console

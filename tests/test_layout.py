@@ -16,6 +16,8 @@ TOP_DOWN = [
     {"__init__", "__main__"},
     {"cli"},
     {"workflows"},
+    {"console"},
+    {"listening"},
     {"report"},
     {"plots"},
     {"live", "export"},

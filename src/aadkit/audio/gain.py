@@ -20,16 +20,16 @@ class GainControl:
     """Raises a talker with the decoder's confidence, and drifts to 0 dB without evidence."""
 
     def __init__(self, settings: GainSettings, talkers: int, hop: float) -> None:
-        self._settings, self._hop = settings, hop
+        self.settings, self._hop = settings, hop
         self._gains = np.zeros(talkers)
 
     def step(self, probabilities: Array, valid: Array) -> Array:
         """Take (n, talker) probabilities and (n,) validity. Returns, for each decision, the
         (n, talker) gains in dB to move to before the next."""
-        chance, boost = 1 / len(self._gains), self._settings.boost
+        chance, boost = 1 / len(self._gains), self.settings.boost
         confidence = ((probabilities - chance) / (1 - chance) - _UNSURE) / (_SURE - _UNSURE)
         targets = boost * np.clip(confidence, 0, 1) * valid[:, None]
-        most = boost * self._hop / self._settings.ramp
+        most = boost * self._hop / self.settings.ramp
         for target in targets:
             target[:] = self._gains + np.clip(target - self._gains, -most, most)
             self._gains = target.copy()

@@ -4,10 +4,9 @@ import sys
 
 import typer
 
-from aadkit.cli import data, decoding, download, export, live, responses, sound, studies
+from aadkit.cli import data, decoding, download, export, listen, live, responses, sound, studies
 from aadkit.cli.terminal import errors, print_any_text, show_notices
-from aadkit.core.errors import InputError
-from aadkit.core.shortage import shortage
+from aadkit.core.errors import InputError, explain
 from aadkit.core.version import __version__
 
 app = typer.Typer(
@@ -31,6 +30,7 @@ for command in (
     decoding.track,
     sound.separate,
     sound.steer,
+    listen.listen,
     live.live,
     live.replay,
     sound.devices,
@@ -55,18 +55,11 @@ def _start(
     show_notices()
 
 
-def _explain(error: Exception) -> str:
-    if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror or error}. Check the path and the disk."
-    return str(error)
-
-
 def main() -> None:
     """Run a command. A mistake in the input ends in a message, never in a traceback."""
     print_any_text()
     try:
         app(prog_name="aadkit")
     except (InputError, MemoryError, OSError) as error:
-        errors.print(f"Error: {shortage(error) or _explain(error)}")
+        errors.print(f"Error: {explain(error)}")
         sys.exit(1)

@@ -1,8 +1,6 @@
 """Commands that run on Lab Streaming Layer."""
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import output, show_latency, warn_if_useless
+from aadkit.cli.terminal import interruptions, output, show_latency, warn_if_useless
 from aadkit.core.errors import InputError
 
 _EEG, _TALKERS = "aadkit-eeg", "aadkit-talkers"
@@ -23,21 +21,6 @@ Talkers = Annotated[
         help=f"One stream with all talkers, or repeat it for one each.  [default: {_TALKERS}]",
     ),
 ]
-
-
-@contextmanager
-def _interruptions() -> Iterator[Callable[[], bool]]:
-    """Turn Ctrl-C and SIGTERM into a request to stop, so that no row is left half written."""
-    caught: list[int] = []
-    before = {
-        number: signal.signal(number, lambda received, _: caught.append(received))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield lambda: bool(caught)
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _source_ids(eeg: str, eeg_id: str | None, talkers: list[str], ids: list[str]) -> dict[str, str]:
@@ -139,7 +122,7 @@ def live(
     decoder = decoder.adapting() if adapt else decoder
     decoder.stream()  # refuses a decoder that looks ahead, before any waiting
     show_latency(decoder.latency())
-    with _interruptions() as stopped, closing(Display(output)) as display:
+    with interruptions() as stopped, closing(Display(output)) as display:
         output.print(f"Looking for {', '.join(sources)}, to publish {name}. Ctrl-C stops.")
         count = run(
             decoder,
@@ -181,7 +164,7 @@ def replay(
         raise InputError(f"{data} has no trial {trial!r}. Choose one of: {known}.")
     chosen = study[0 if trial is None else names.index(trial)]
     player = Replay(chosen, eeg, talker or [_TALKERS], source_id)
-    with _interruptions() as stopped:
+    with interruptions() as stopped:
         output.print(f"Offering {chosen.info}. It plays once `aadkit live` reads it.")
         played = player.play(settings.speed, stopped)
     output.print(f"Played {played:.4g} of {chosen.duration:.4g} s.")

@@ -4,7 +4,10 @@ import codecs
 import io
 import logging
 import math
+import signal
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -104,3 +107,18 @@ def warn_if_useless(decoder: "Decoder") -> None:
 def command_line() -> str:
     """The command that is running, quoted so that it can be run again."""
     return command(["aadkit", *sys.argv[1:]])
+
+
+@contextmanager
+def interruptions() -> Iterator[Callable[[], bool]]:
+    """Turn Ctrl-C and SIGTERM into a request to stop, so that no row is left half written."""
+    caught: list[int] = []
+    before = {
+        number: signal.signal(number, lambda received, _: caught.append(received))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield lambda: bool(caught)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -32,6 +32,16 @@ def about(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+@contextmanager
+def undone(undo: Callable[[], object]) -> Iterator[None]:
+    """Call ``undo`` if the block fails."""
+    try:
+        yield
+    except BaseException:
+        undo()
+        raise
 
 
 @contextmanager
@@ -83,6 +93,16 @@ def _fault(error: Exception) -> str:
         return str(error)  # it gives the line, in plain words
     known = (said for kind, said in _FAULTS.items() if isinstance(error, kind))
     return next(known, "it is damaged, cut short or of another kind")
+
+
+def explain(error: Exception) -> str:
+    """An error as a message for the user."""
+    if lack := shortage(error):
+        return lack
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Check the path and the disk."
+    return str(error)
 
 
 def raise_all(source: object, problems: Sequence[str]) -> None:

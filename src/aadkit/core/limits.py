@@ -11,6 +11,7 @@ TRIALS = 100_000
 FILES = 100_000
 LINEAR_WEIGHTS = 16_384  # a covariance matrix of 2 GiB
 TRAINING_VALUES = 2**30  # that a user's own model gets in one array: 4 GiB
+HANDED_BYTES = 2**30  # of a file that the page of `aadkit listen` sends
 TABLE_BYTES = 256 * 2**20
 
 

@@ -1,13 +1,30 @@
 """Notices and progress, through ``logging``, so that they also suit a cluster's log files."""
 
 import logging
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
 log = logging.getLogger("aadkit")
 _QUIET_SECONDS = 5.0
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Drop this thread's notices, for work whose outcome is told in another way."""
+    own = threading.get_ident()
+
+    def of_others(record: logging.LogRecord) -> bool:
+        return record.thread != own
+
+    log.addFilter(of_others)
+    try:
+        yield
+    finally:
+        log.removeFilter(of_others)
 
 
 def steps(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:

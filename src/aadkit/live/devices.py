@@ -45,7 +45,7 @@ class Device(NamedTuple):
 
 
 def listed() -> list[Device]:
-    """Those that were there when the program began, or last lost one."""
+    """Those that were there when the program began, or last looked again."""
     systems = _portaudio().query_hostapis()
     return [
         Device(
@@ -54,6 +54,12 @@ def listed() -> list[Device]:
         )
         for d in _portaudio().query_devices()
     ]
+
+
+def look_again() -> None:
+    """PortAudio lists the devices only as it starts. This closes any that is open."""
+    _portaudio()._terminate()
+    _portaudio()._initialize()
 
 
 def find(wanted: str | None, kind: str, channels: int) -> Device:
@@ -176,9 +182,7 @@ class Player:
 
     def _reopen(self) -> None:
         self._stream.close()
-        # PortAudio lists the devices only as it starts, and their numbers may have changed.
-        _portaudio()._terminate()
-        _portaudio()._initialize()
+        look_again()  # their numbers may have changed
         now = {(device.name, device.system): device for device in listed()}
         source, output = (old and now.get((old.name, old.system)) for old in self._devices)
         if output and (source or not self._devices[0]):

@@ -214,6 +214,13 @@ class Inlets:
                     watch.follow(self._connections[n].offer, now)
 
 
+def on_offer(wait: float = 1.5) -> list[Offer]:
+    """The streams of regular samples that answer within ``wait`` seconds, with the EEG first."""
+    found = [i for i in pylsl.resolve_streams(wait) if i.channel_format() != pylsl.cf_string]
+    found.sort(key=lambda info: (info.type().casefold() != "eeg", info.name()))
+    return [_offer(info) for info in found if info.nominal_srate()]
+
+
 def _offer(info: Any) -> Offer:
     summary = f"{info.channel_count()} channels at {info.nominal_srate():g} Hz"
     return Offer(info.name(), info.source_id(), info.hostname(), info.uid(), summary, info)
@@ -224,7 +231,7 @@ def _reopen(offer: Offer, expected: Description) -> _Connection:
     if connection.description != expected:
         raise InputError(
             f"The stream {expected.name} came back with other channels or another rate. "
-            "Start `aadkit live` again."
+            "Start again."
         )
     connection.inlet.open_stream(_CONNECT_SECONDS)
     return connection

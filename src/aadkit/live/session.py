@@ -34,7 +34,8 @@ class LiveSettings(GainSettings):
 
 class Session:
     """Decodes ``sources``: the EEG, and then the talkers. ``tell`` gets a line for each fault.
-    A ``sound`` stands for the talkers' sources, and is steered."""
+    A ``sound`` stands for the talkers' sources, and is steered while ``steers`` is set.
+    ``aligned`` has each source's samples that the last step decoded."""
 
     def __init__(
         self,
@@ -48,7 +49,8 @@ class Session:
         if sound:
             check_hears(decoder.inputs)
             sources = [*sources, sound.description]
-        self.sound, self._hop = sound, decoder.hop
+        self.sound, self.steers, self._hop = sound, True, decoder.hop
+        self.aligned: list[Array] = []
         inputs, (eeg, *speech) = decoder.inputs, sources
         channels = eeg_channels(eeg, inputs, settings.bad_channels)
         bads = (*settings.bad_channels, *eeg.bads)
@@ -67,7 +69,7 @@ class Session:
         lanes = [Lane(source.name, source.rate, source.width) for source in sources]
         self.aligner = Aligner(lanes, settings.patience, now)
         self.notices = Notices(bads)
-        self._gain = GainControl(settings, self.talkers, decoder.hop)
+        self.control = GainControl(settings, self.talkers, decoder.hop)
         self._settings, self._features, self._tell = settings, inputs.features, tell
         self._began, self._problem = now, ""
         self.history: deque[int] = deque(maxlen=HISTORY)  # talkers from 1; 0 without evidence
@@ -85,7 +87,7 @@ class Session:
                 self._tell(line)
         for lane, (samples, stamps) in zip(self.aligner.lanes, pulled, strict=True):
             self.aligner.add(lane, samples, stamps, now)
-        eeg, *speech = self.aligner.take(now)
+        eeg, *speech = self.aligned = self.aligner.take(now)
         if self.aligner.problem != self._problem:
             self._problem = self.aligner.problem
             self._tell(self._problem or "All streams are delivering.")
@@ -121,11 +123,11 @@ class Session:
             self.probabilities = last.filter(regex=r"^p_\d+$").to_numpy(float)
             self.gains = last.filter(regex=r"^gain_\d+$").to_numpy(float)
             if self.sound:
-                self.sound.mixer.aim(self.gains, 0, self._settings, self._hop)
+                self.sound.mixer.aim(self.gains * self.steers, 0, self.control.settings, self._hop)
         return table
 
     def _table(self, decisions: Decisions) -> pd.DataFrame:
-        gains = self._gain.step(decisions.probabilities, decisions.valid)
+        gains = self.control.step(decisions.probabilities, decisions.valid)
         return decisions.to_frame().assign(
             **{f"gain_{k}": column for k, column in enumerate(gains.T, 1)},
             timestamp=self.aligner.timestamps(decisions.time),

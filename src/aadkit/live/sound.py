@@ -19,19 +19,25 @@ _HELD_BLOCKS = 1000  # ten seconds; after a longer stall, the decoder misses the
 
 
 class Tape:
-    """(time, channel) sound that is played from memory, and then silence."""
+    """(time, channel) sound that is played from memory, from the sample ``position`` on. Then comes
+    silence, or with ``loop`` its start. ``origin`` is when its first sample was or would have been
+    heard, once it plays."""
 
-    def __init__(self, samples: Array) -> None:
-        self.samples, self.position = samples, 0
+    def __init__(self, samples: Array, position: int = 0, loop: bool = False) -> None:
+        self.samples, self.position, self._loop = samples, position, loop
+        self.origin: float | None = None
 
     @property
     def is_over(self) -> bool:
-        return self.position >= len(self.samples)
+        return not self._loop and self.position >= len(self.samples)
 
     def read(self, count: int) -> Array:
         """The next samples."""
-        chunk = self.samples[self.position : self.position + count]
+        rows = np.arange(self.position, self.position + count)
         self.position += count
+        chunk = self.samples[
+            rows % len(self.samples) if self._loop else rows[rows < len(self.samples)]
+        ]
         return chunk if len(chunk) == count else np.pad(chunk, ((0, count - len(chunk)), (0, 0)))
 
 
@@ -60,7 +66,8 @@ class Sound:
         """The callback's work: (time, ear) for the next (time, microphone) samples, of which the
         first will be heard at ``stamp``."""
         try:
-            tape = self.tape
+            if tape := self.tape:
+                tape.origin = stamp - tape.position / self.rate
             chunk = tape.read(len(microphones)) if tape else microphones.copy()
             talkers = self.source.filter(chunk)
             self._played.append((chunk, talkers, stamp))

@@ -226,6 +226,14 @@ class Decoder:
         twin._learning = Learning(adapter, self.parts.tracker)
         return twin
 
+    def with_tracker(self, tracker: Tracker) -> Self:
+        """A copy that follows the same scores with another tracker, which is used as it is."""
+        expect("tracker", tracker, Tracker, "a Tracker, such as one of parts.tracker.sweep()")
+        twin = copy.copy(self)
+        twin._parts, twin._learning = Parts(self.parts.scorer, tracker), None
+        twin._request = replace(self._request, tracker=tracker)
+        return twin
+
     @property
     def parts(self) -> Parts:
         """The fitted ``scorer`` and ``tracker`` as they stand, which nothing later changes."""

@@ -1,8 +1,6 @@
 """A simulated study: speech-like audio, and EEG that follows it about as weakly as real EEG."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,12 +22,17 @@ from aadkit.core.storage import atomic
 from aadkit.io.files import read_talkers
 from aadkit.io.spreadsheet import write_csv
 from aadkit.simulation import rooms
+from aadkit.simulation.listeners import (
+    COMPRESSION,
+    IGNORED_GAIN,
+    MICROVOLTS,
+    RESPONSE,
+    Listener,
+    montage,
+)
 from aadkit.simulation.voices import AUDIO_RATE, LEVEL, Voice, amplitude, speak
 
-_IGNORED_GAIN = 0.3
 _SPEAKER_GROUPS = 3
-_RESPONSE = 0.055  # response over noise in amplitude, at which ridge decodes about 60 % of windows
-_PEAKS = [(0.05, 0.015, 0.6), (0.10, 0.022, -1.0), (0.18, 0.035, 0.8)]  # latency, width (s), gain
 
 
 class Simulation(Options):
@@ -69,15 +72,6 @@ class Simulation(Options):
         return self
 
 
-@dataclass(frozen=True)
-class _Listener:
-    kernels: Array  # (lag, source): the response to speech
-    patterns: Array  # (source, channel)
-    noise_mix: Array  # (channel, channel)
-    trace_pattern: Array  # (channel,)
-    gain: float
-
-
 def simulate(folder: str | PathLike[str], **options: Any) -> Path:
     """Write audio, EEG, events and a manifest to ``folder``, and return the manifest's path.
 
@@ -99,9 +93,10 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
     def generator(*key: int) -> np.random.Generator:
         return np.random.default_rng([design.seed, *key])
 
-    names, smoothing = _montage(design.channels)
+    names, smoothing = montage(design.channels)
     listeners = [
-        _listener(design, smoothing, generator(0), generator(1, s)) for s in range(design.subjects)
+        Listener.draw(design.rate, smoothing, generator(0), generator(1, s))
+        for s in range(design.subjects)
     ]
     rows, (own, rate) = {}, _own_speech(design)
     places = np.array(design.places or (-45.0, 45.0))
@@ -170,44 +165,9 @@ def _write_sound(root: Path, name: str, sound: Array, rate: float) -> str:
     return name
 
 
-def _montage(count: int) -> tuple[list[str], Array]:
-    """Channel names, and a (channel, channel) matrix that smooths over the scalp."""
-    import mne
-
-    cap = mne.channels.make_standard_montage("biosemi64")
-    if count <= len(cap.ch_names):
-        names = [cap.ch_names[i] for i in np.linspace(0, 63, count).round().astype(int)]
-        known = cap.get_positions()["ch_pos"]
-        places = np.array([known[name] for name in names])
-    else:
-        names = [f"E{i}" for i in range(1, count + 1)]
-        height, turn = np.linspace(0, 1, count), np.arange(count) * np.pi * (3 - math.sqrt(5))
-        ring = np.sqrt(1 - height**2)
-        places = np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
-    places /= np.linalg.norm(places, axis=1, keepdims=True)
-    smoothing = np.exp(3 * (places @ places.T - 1))
-    return names, smoothing / np.linalg.norm(smoothing, axis=0)
-
-
-def _listener(
-    design: Simulation, smoothing: Array, everyone: np.random.Generator, own: np.random.Generator
-) -> _Listener:
-    """A listener who shares part of the response with everyone, and has part of their own."""
-    lags = np.arange(round(0.4 * design.rate)) / design.rate
-    kernels = [
-        gain * np.exp(-0.5 * ((lags - latency * own.normal(1, 0.1)) / width) ** 2)
-        for latency, width, gain in _PEAKS
-    ]
-    shape = (len(_PEAKS) + 1, design.channels)
-    patterns = (everyone.standard_normal(shape) + 0.7 * own.standard_normal(shape)) @ smoothing
-    patterns /= np.sqrt(np.mean(patterns**2, axis=1, keepdims=True))
-    mix = own.lognormal(0, 0.3, (design.channels, 1)) * smoothing + 0.4 * np.eye(design.channels)
-    return _Listener(np.array(kernels).T, patterns[:-1], mix, patterns[-1], own.lognormal(0, 0.15))
-
-
 def _drive(contour: Array, design: Simulation) -> Array:
     """What the brain follows: the talker's compressed amplitude, at the EEG's rate."""
-    drive = signal.resample(contour**0.6, round(design.duration * design.rate))
+    drive = signal.resample(contour**COMPRESSION, round(design.duration * design.rate))
     return np.asarray(drive - drive.mean())
 
 
@@ -228,7 +188,7 @@ def _attention(design: Simulation, rng: np.random.Generator) -> Attention:
 
 def _eeg(
     design: Simulation,
-    listener: _Listener,
+    listener: Listener,
     drives: Sequence[Array],
     attention: Attention,
     rng: np.random.Generator,
@@ -236,21 +196,14 @@ def _eeg(
     """(time, channel) microvolts."""
     time = np.arange(len(drives[0])) / design.rate
     attended = attention.at(time)
-    heard = sum(np.where(attended == k, 1, _IGNORED_GAIN) * d for k, d in enumerate(drives))
-    sources = signal.fftconvolve(np.reshape(heard, (-1, 1)), listener.kernels, axes=0)
-    response = sources[: len(time)] @ listener.patterns
-
-    spectrum = np.fft.rfft(rng.standard_normal(response.shape), axis=0)
-    slope = np.maximum(np.fft.rfftfreq(len(time), 1 / design.rate), 0.5) ** -0.5
-    noise = np.fft.irfft(spectrum * slope[:, None], len(time), axis=0) @ listener.noise_mix
-
-    eeg = noise / noise.std()
-    eeg += response * (_RESPONSE * design.strength * listener.gain / response.std())
+    heard = sum(np.where(attended == k, 1, IGNORED_GAIN) * d for k, d in enumerate(drives))
+    response, eeg = listener.response(np.asarray(heard)), listener.noise(len(time), rng)
+    eeg += response * (RESPONSE * design.strength * listener.gain / response.std())
     for onset in attention.switches(design.duration):
         age = time - onset
         burst = np.where((age >= 0) & (age < 1), np.sin(np.pi * age) * np.sin(8 * np.pi * age), 0)
         eeg += design.switch_trace * np.outer(burst, listener.trace_pattern)
-    return np.asarray(10 * eeg)
+    return np.asarray(MICROVOLTS * eeg)
 
 
 def _write_eeg(path: Path, microvolts: Array, rate: float, names: list[str]) -> None:

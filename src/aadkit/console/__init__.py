@@ -1,0 +1,1 @@
+"""The page of ``aadkit listen``: a thin layer over ``aadkit.Listening``."""

@@ -1,0 +1,106 @@
+"""What the page may ask for."""
+
+import secrets
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jinja2
+from pydantic import ValidationError, validate_call
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from aadkit.console.runner import Runner
+from aadkit.core import limits
+from aadkit.core.errors import InputError, choose, explain
+
+_ACTIONS = (
+    *("choices", "connect", "disconnect", "check", "calibrate", "pause", "discard"),
+    *("listen", "test", "adjust", "stop", "simulate", "report"),
+)
+_POLICY = "default-src 'none'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; "
+_PAGE_POLICY = "script-src 'self' 'nonce-{}'; style-src 'self'; connect-src 'self'; img-src data:"
+_REPORT_POLICY = "style-src 'unsafe-inline'; img-src data:"
+
+
+def application(runner: Runner, token: str) -> Starlette:
+    """No request names a file: the page sends the content of those that the user chose."""
+    listening, files = runner.listening, resources.files(__package__) / "page"
+    loader = jinja2.PackageLoader(__package__, "page")
+    template = jinja2.Environment(loader=loader, autoescape=True).get_template("index.html")
+    scripts = [file.name for file in files.iterdir() if file.name.endswith(".js")]
+    modules = {name.removesuffix(".js"): f"./page/{name}?token={token}" for name in scripts}
+    actions: dict[str, Callable[..., Any]] = {
+        name: validate_call(getattr(listening, name)) for name in _ACTIONS
+    }
+
+    def page(request: Request) -> Response:
+        nonce = secrets.token_urlsafe(16)
+        html = template.render(token=token, nonce=nonce, modules=modules)
+        return HTMLResponse(html, headers=_allowing(_PAGE_POLICY.format(nonce)))
+
+    def state(request: Request) -> Response:
+        return JSONResponse(runner.state("electrodes" in request.query_params))
+
+    async def act(request: Request) -> Response:
+        method = choose("action", name := request.path_params["name"], actions)
+        if name == "stop":
+            listening.hush()  # without waiting for its turn
+        try:
+            arguments = dict(await request.json())
+        except (ValueError, TypeError):
+            raise InputError("The request's body is not a JSON object.") from None
+        return JSONResponse(await run_in_threadpool(lambda: runner.call(method, **arguments)))
+
+    async def hand(request: Request) -> Response:
+        name, size = request.query_params.get("name"), int(request.headers.get("content-length", 0))
+        remedy = f"Cut {name} shorter, or save it as FLAC."
+        limits.check("bytes", size, limits.HANDED_BYTES, remedy)
+        with TemporaryDirectory(prefix="aadkit-") as scratch:
+            with (path := Path(scratch, "handed")).open("wb") as file:
+                async for chunk in request.stream():
+                    file.write(chunk)
+                    limits.check("bytes", file.tell(), limits.HANDED_BYTES, remedy)
+            given = {"kind": request.path_params["kind"], "path": path, "name": name}
+            await run_in_threadpool(lambda: runner.call(listening.hand, **given))
+        return JSONResponse(None)
+
+    def report(request: Request) -> Response:
+        if not listening.report_page.exists():
+            raise InputError("There is no report yet.")
+        return FileResponse(listening.report_page, headers=_allowing(_REPORT_POLICY))
+
+    return Starlette(
+        routes=[
+            Route("/", page),
+            Route("/state", state),
+            Route("/report", report),
+            Route("/do/{name}", act, methods=["POST"]),
+            Route("/hand/{kind}", hand, methods=["PUT"]),
+            Mount("/page", _Files(directory=str(files))),
+        ],
+        exception_handlers=dict.fromkeys([InputError, ValidationError, OSError], _refused),
+    )
+
+
+class _Files(StaticFiles):
+    def file_response(self, full_path: Any, *details: Any, **more: Any) -> Response:
+        """Windows may call a script plain text, which a browser then refuses to run."""
+        response = super().file_response(full_path, *details, **more)
+        if str(full_path).endswith(".js"):
+            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        return response
+
+
+def _allowing(sources: str) -> dict[str, str]:
+    return {"Content-Security-Policy": _POLICY + sources}
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    return JSONResponse({"error": explain(error)}, 400)

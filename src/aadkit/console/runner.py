@@ -1,0 +1,40 @@
+"""Keeps a Listening going, whether or not a page looks at it."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from aadkit.core.errors import InputError, explain
+from aadkit.core.progress import log
+from aadkit.listening.course import Listening
+
+
+class Runner:
+    """The steps and the page's requests take turns. The sound callback waits for neither."""
+
+    def __init__(self, listening: Listening) -> None:
+        self.listening, self._turn, self._failure = listening, threading.Lock(), ""
+
+    def call(self, method: Callable[..., Any], **arguments: Any) -> Any:
+        with self._turn:
+            self._failure = ""
+            return method(**arguments)
+
+    def state(self, electrodes: bool) -> dict[str, Any]:
+        with self._turn:
+            return self.listening.state(electrodes) | {"failure": self._failure}
+
+    def run(self, stopped: Callable[[], bool]) -> None:
+        """A step that fails, as on a full disk, stops the sound and is told on the page."""
+        while not stopped():
+            time.sleep(max(self.listening.pace, 1e-3))
+            with self._turn:
+                try:
+                    self.listening.step()
+                except Exception as error:
+                    self.listening.stop()
+                    if (failure := explain(error)) != self._failure:
+                        expected = isinstance(error, InputError | OSError)
+                        log.error("%s", failure, exc_info=not expected)
+                    self._failure = failure

@@ -1,0 +1,100 @@
+"""One block of calibration: a cue, the two stories, and their recording."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from aadkit.core.attention import Array
+from aadkit.listening.folder import Folder, Row
+from aadkit.listening.rig import PATIENCE, Rig
+from aadkit.listening.settings import SIDES
+from aadkit.listening.take import Take
+from aadkit.live.timing import Aligner, Lane
+
+# The side to follow, and the story that is there. Each two blocks have both sides and both stories,
+# and each four have every pairing, so that neither tells the label.
+_BALANCE = [(0, 0), (1, 1), (1, 0), (0, 1)]
+_READY, _FADE_IN = 3.0, 1.0  # seconds from the cue to the recording, of which the last has sound
+
+
+class Block:
+    """The block with this ``number``, from 0. It replaces any earlier one once it is finished.
+    While it is ``held``, or the rig has a problem, it waits; then it goes on where it was."""
+
+    def __init__(self, rig: Rig, folder: Folder, number: int, seconds: float) -> None:
+        self._rig, self._folder, self._number, self._seconds = rig, folder, number, seconds
+        self.cue, self._story = _BALANCE[number % len(_BALANCE)]
+        self._start, self._passage = rig.stories.passage(number, seconds)
+        self._take = Take(folder.next_take(), rig.eeg, rig.ears.rate)
+        self._take.log("cues", pd.DataFrame({"onset": [0], "attended": [self.cue + 1]}))
+        self.held, self.is_over, self._trouble = False, False, ""
+        self._due, self._playing, self._logged = math.inf, False, -math.inf
+        self._aligner: Aligner | None = None
+        self._before = 0.0  # seconds that were recorded before this aligner began
+
+    def step(self, eeg: tuple[Array, Array]) -> None:
+        """Take the new EEG and its timestamps."""
+        rig, now = self._rig, self._rig.clock()
+        talkers = rig.ears.sound.pull()
+        if self.held or rig.problem:
+            self._pause()
+        elif self._aligner:
+            self._record(self._aligner, [eeg, talkers], now)
+        else:
+            self._count_down(now)
+
+    def _count_down(self, now: float) -> None:
+        rig, self._due, self._trouble = self._rig, min(self._due, now + _READY), ""
+        if not self._playing and now >= self._due - _FADE_IN:
+            talkers = rig.stories.samples[:, :: 1 if self._story == self.cue else -1]
+            rig.ears.play(talkers, self._start + self._take.seconds)
+            self._playing = True
+        elif now >= self._due:
+            sources = (rig.eeg, rig.ears.sound.description)
+            lanes = [Lane(source.name, source.rate, source.width) for source in sources]
+            self._aligner = Aligner(lanes, 2 * PATIENCE, now)  # the rig tells a loss first
+            self._before = self._take.seconds
+
+    def _record(self, aligner: Aligner, pulled: list[tuple[Array, Array]], now: float) -> None:
+        for lane, (samples, stamps) in zip(aligner.lanes, pulled, strict=True):
+            aligner.add(lane, samples, stamps, now)
+        eeg, talkers = aligner.take(now)
+        if aligner.problem:
+            self.held, self._trouble = True, aligner.problem
+            return
+        self._take.add(eeg, talkers, self._seconds)
+        if (time := self._take.seconds) > self._before and time >= self._logged + 1:
+            self._logged, stamp = time, aligner.lanes[0].origin + time - self._before
+            self._take.log("timing", pd.DataFrame({"time": [time], "timestamp": [stamp]}))
+        if time >= self._seconds:
+            self.close()
+            row = Row(name=self._take.name, condition="calibration", stimulus=self._passage)
+            blocks = self._folder.notes.blocks
+            self._folder.note(blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :]))
+
+    def _pause(self) -> None:
+        if self._aligner:
+            self._take.seam()
+        self._rig.ears.hush()
+        self._aligner, self._due, self._playing, self._logged = None, math.inf, False, -math.inf
+
+    def close(self) -> None:
+        self.is_over = True
+        self._rig.ears.hush()
+        self._take.close()
+
+    def state(self) -> dict[str, Any]:
+        waits = self.held or bool(self._rig.problem)
+        return {
+            "kind": "block",
+            "number": self._number + 1,
+            "cue": SIDES[self.cue],
+            "story": self._story + 1,
+            "phase": "paused" if waits else "playing" if self._aligner else "ready",
+            "held": self.held,
+            "trouble": self._trouble,
+            "countdown": math.ceil(min(_READY, max(0, self._due - self._rig.clock()))),
+            "seconds": self._take.seconds,
+            "length": self._seconds,
+        }

@@ -1,0 +1,46 @@
+"""The amplifiers and sound devices that there are to choose from."""
+
+from contextlib import suppress
+from typing import Any
+
+from aadkit.core.errors import InputError
+from aadkit.listening.settings import ListenSettings
+from aadkit.live import devices
+
+
+def offered(settings: ListenSettings, look_again: bool) -> dict[str, Any]:
+    """``lacks`` says why a kind cannot be listed. Sound devices can be sought anew only while none
+    is open. A simulation asks nothing of the network."""
+    found: dict[str, list[Any]] = {"streams": [], "outputs": [], "inputs": [], "lacks": []}
+    for find in [_streams] * (not settings.simulate) + [_devices] * (settings.speed == 1):
+        try:
+            found |= find(look_again)
+        except InputError as error:
+            found["lacks"].append(str(error))
+    return found
+
+
+def _streams(_: bool) -> dict[str, list[Any]]:
+    from aadkit.live import lsl
+
+    return {
+        "streams": [
+            {"name": o.name, "source_id": o.source_id, "about": f"{o.summary}; {o.origin}"}
+            for o in lsl.on_offer()
+        ]
+    }
+
+
+def _devices(look_again: bool) -> dict[str, list[Any]]:
+    if look_again:
+        devices.look_again()
+    found = {}
+    for kind in ("output", "input"):
+        stereo = [device for device in devices.listed() if getattr(device, f"{kind}s") >= 2]
+        with suppress(InputError):  # the system's own goes first
+            usual = devices.find(None, kind, 2)
+            stereo.sort(key=usual.__ne__)
+        found[f"{kind}s"] = [
+            {"number": d.number, "name": d.name, "about": d.system} for d in stereo
+        ]
+    return found

@@ -1,0 +1,92 @@
+"""Each electrode's quality, as a decoder's front end judges it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.caps import locate
+from aadkit.core.channels import not_eeg, pick_channels
+from aadkit.frontend.electrodes import Electrodes
+from aadkit.frontend.filters import BandPass
+from aadkit.frontend.gaps import GapBridge
+from aadkit.frontend.resample import Resample, common_delay
+from aadkit.frontend.settings import NOISY, FrontendSettings
+from aadkit.frontend.stage import Chain
+from aadkit.live.sources import Description
+
+_BAND = (1.0, 20.0)  # Hz
+_SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
+_FAILING = 0.3  # of the recent samples
+_RANGE = 4  # usual deviations from the middle of a trace to its edge
+
+
+class Monitor:
+    """Watches the channels of a stream that are EEG by their names."""
+
+    def __init__(self, eeg: Description) -> None:
+        self.left_out = not_eeg(eeg.labels)
+        self._names = pick_channels(eeg.labels, self.left_out)
+        self._columns = [eeg.labels.index(name) for name in self._names]
+        self._places = locate(dict.fromkeys(self._names))
+        settings, count = FrontendSettings(), len(self._names)
+        self._judge = Electrodes(settings.rate, np.zeros(count, bool), NOISY)
+        resample = Resample(eeg.rate, settings, common_delay([eeg.rate], settings.rate))
+        stages = [GapBridge(eeg.rate, False), resample, self._judge, BandPass(settings, (_BAND,))]
+        self._chain, self._rate, self._batch = Chain(stages), settings.rate, _BATCH * eeg.rate
+        self._waiting: list[Array] = []
+        self._traces = np.zeros((round(_SHOWN * settings.rate), count))
+        self._shares = np.zeros((2, count))  # failing, and flat
+
+    def add(self, samples: Array) -> None:
+        """Take the stream's next (time, channel) samples."""
+        self._waiting += [samples[:, self._columns]] if len(samples) else []
+        if sum(map(len, self._waiting)) < self._batch:
+            return
+        flat, chunk, self._waiting = self._judge.flat.copy(), np.concatenate(self._waiting), []
+        filtered, _ = self._chain(chunk.astype(float))
+        if count := len(filtered):
+            shares = [self._judge.failing.mean(axis=0), (self._judge.flat - flat) / count]
+            self._shares += -math.expm1(-count / self._rate / _MEMORY) * (shares - self._shares)
+            self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]
+
+    def faults(self) -> dict[str, str]:
+        """The electrodes that are "flat" or "noisy"."""
+        failing, flat = self._shares
+        kinds = np.where(2 * flat > failing, "flat", "noisy")
+        return {
+            n: str(kinds[k])
+            for k, n in enumerate(self._names)
+            if max(self._shares[:, k]) > _FAILING
+        }
+
+    def advice(self) -> str:
+        """Which electrodes to fix; empty if all work."""
+        if len(faults := self.faults()) > len(self._names) / 2:
+            return "Most electrodes fail. Check the reference, the ground, and the cap's cable."
+        remedies = {"flat": "Check the plug and the lead.", "noisy": "Part the hair, and add gel."}
+        named = {kind: ", ".join(n for n in faults if faults[n] == kind) for kind in remedies}
+        return " ".join(f"{k.capitalize()}: {named[k]}. {remedies[k]}" for k in named if named[k])
+
+    def electrodes(self) -> list[dict[str, Any]]:
+        """Each one's ``name``, ``status``, any ``place`` seen from above with the head's rim at 1,
+        and its last seconds as a ``trace`` from −100 to 100, on one scale for all."""
+        faults, usual = self.faults(), float(np.median(self._traces.std(axis=0))) or 1.0
+        traces = np.clip(np.nan_to_num(100 * self._traces / (_RANGE * usual)), -100, 100)
+        return [
+            {
+                "name": name,
+                "status": faults.get(name, "good"),
+                "place": _from_above(*self._places[name]) if name in self._places else None,
+                "trace": trace,
+            }
+            for name, trace in zip(self._names, traces.T.astype(int).tolist(), strict=True)
+        ]
+
+
+def _from_above(right: float, front: float, up: float) -> tuple[float, float]:
+    """Positions count from between the ears, which is 4 cm below the middle of the head."""
+    down = math.atan2(math.hypot(right, front), up - 0.04) / (math.pi / 2)
+    turn = math.atan2(front, right)
+    return round(down * math.cos(turn), 3), round(down * math.sin(turn), 3)

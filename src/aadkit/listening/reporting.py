@@ -1,0 +1,51 @@
+"""A listener's report. Another process makes it, so that the sound is not disturbed."""
+
+import subprocess
+import sys
+
+from aadkit.core.errors import InputError
+from aadkit.core.shell import command
+from aadkit.listening.calibration import protocol_for
+from aadkit.listening.folder import Folder
+
+
+class Reporter:
+    """Runs ``aadkit evaluate`` on the folder's blocks."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self.page = folder, folder.results / "report.html"
+        self._log = folder.path / "evaluate.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def _words(self) -> list[str]:
+        folder, protocol = self._folder, protocol_for(self._folder.notes.blocks)
+        words = ["aadkit", "evaluate", str(folder.calibration), "--out", str(folder.results)]
+        return words if protocol == "loto" else [*words, "--protocol", protocol]
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._process and self._process.poll() is None)
+
+    def start(self) -> None:
+        if len(self._folder.notes.blocks) < 2:
+            raise InputError("A report needs two blocks or more. Calibrate first.")
+        if not self.is_running:
+            with self._log.open("wb") as log:
+                words = [sys.executable, "-m", *self._words(), "--jobs", "1"]
+                self._process = subprocess.Popen(words, stdout=log, stderr=log)
+
+    def state(self) -> dict[str, str]:
+        """Its ``status``: none, running, ready or failed; and the ``command`` that makes it."""
+        status, blocks = "none", self._folder.calibration
+        if self.is_running:
+            status = "running"
+        elif self._process and self._process.returncode:
+            status = "failed"
+        elif self.page.exists() and blocks.exists():
+            status = "ready" if self.page.stat().st_mtime >= blocks.stat().st_mtime else "none"
+        return {"status": status, "command": command(self._words()), "log": str(self._log)}
+
+    def close(self) -> None:
+        if self._process:
+            self._process.terminate()
+            self._process.wait()

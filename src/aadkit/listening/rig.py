@@ -1,0 +1,133 @@
+"""An amplifier and headphones that are connected, on one clock."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from aadkit.core import limits
+from aadkit.core.attention import Array
+from aadkit.core.channels import numbers
+from aadkit.core.errors import InputError, about
+from aadkit.core.progress import log
+from aadkit.core.trial import check_rate
+from aadkit.listening.ears import Ears
+from aadkit.listening.monitor import Monitor
+from aadkit.listening.settings import ListenSettings
+from aadkit.listening.simulated import Clock, Simulated
+from aadkit.listening.stories import Stories
+from aadkit.live import devices
+from aadkit.live.sources import Description
+
+SILENT = "none"  # the device that plays nothing
+PATIENCE = 1.0  # seconds without EEG, after which the amplifier is lost
+_SILENT_RATES = {False: 8000, True: 16000}  # without and with stories of the user's
+_WAIT = 5.0
+
+
+class Rig:
+    """``simulated`` stands for the LSL stream ``eeg``, if the settings ask for it. ``stories`` are
+    their files, and ``usual`` the names of the channels of a stream that has none."""
+
+    def __init__(
+        self,
+        settings: ListenSettings,
+        eeg: tuple[str, str | None],
+        device: devices.Device | None,
+        stories: list[Path | None],
+        usual: Sequence[str],
+        sitting: int,
+    ) -> None:
+        rate = device.rate if device else _SILENT_RATES[any(stories)]
+        self.stories = Stories.of(stories, rate, settings.block, settings.seed)
+        self.device, self.simulated = device, None
+        self.clock: Callable[[], float]
+        if settings.simulate:
+            self.clock = time.monotonic if device else Clock(settings.speed)
+            self.ears = Ears(device, rate, self.clock)
+            self.simulated = Simulated(settings, self.ears, self.stories, sitting, self.clock())
+            self.eeg, self._pull = self.simulated.description, self.simulated.pull
+            self.monitor = Monitor(self.eeg)
+        else:
+            self._open(*eeg, usual)
+            self.ears = Ears(device, rate, self.clock)
+        self._heard, self._delivered = self.clock(), False
+
+    def _open(self, name: str, source_id: str | None, usual: Sequence[str]) -> None:
+        from aadkit.live import lsl
+
+        sources = {name: source_id} if source_id else {}
+        inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
+        with about(f"The stream {name}"):
+            self.eeg = _labelled(inlets.descriptions[0], usual)
+            self.monitor = Monitor(self.eeg)
+        inlets.open()
+        self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
+
+    def pull(self, cue: int | None) -> tuple[Array, Array]:
+        """The new (time, channel) EEG and its timestamps. ``cue`` is the side that is asked for."""
+        if isinstance(self.clock, Clock):
+            self.clock.tick()
+        self.ears.keep_up()
+        now = self.clock()
+        if self.simulated:
+            self.simulated.follow(cue, now)
+        samples, stamps = self._pull(now)
+        if len(stamps):
+            self._heard, self._delivered = now, True
+        self.monitor.add(samples)
+        return samples, stamps
+
+    @property
+    def problem(self) -> str:
+        """Why nothing can be recorded now; empty if all is well."""
+        if self.clock() - self._heard <= PATIENCE:
+            return self.ears.problem
+        fault = "has stopped" if self._delivered else "sends no EEG yet"
+        return (
+            f"The amplifier ({self.eeg.name}) {fault}. Check its cable, its battery and its "
+            "program. Work goes on by itself when it is back."
+        )
+
+    def state(self, electrodes: bool) -> dict[str, Any]:
+        """The traces of the ``electrodes`` are many numbers, and come only if asked for."""
+        return {
+            "about": f"{self.eeg.width} channels at {self.eeg.rate:g} Hz",
+            "silent": self.device is None,
+            "problem": self.problem,
+            "delivers": self._delivered and self.clock() - self._heard <= PATIENCE,
+            "dropouts": self.ears.dropouts,
+            "load": self.ears.load,
+            "story_seconds": len(self.stories.samples) / self.stories.rate,
+            "faults": self.monitor.faults(),
+            "fix": self.monitor.advice(),
+            "left_out": self.monitor.left_out,
+            "electrodes": self.monitor.electrodes() if electrodes else [],
+            "listener": self.simulated.state() if self.simulated else None,
+        }
+
+
+def output(wanted: str | None, settings: ListenSettings) -> devices.Device | None:
+    """The headphones with this name or number. A simulation does without if there are none."""
+    if wanted == SILENT or settings.speed > 1:
+        return None
+    try:
+        return devices.find(wanted, "output", 2)
+    except InputError:
+        if wanted is None and settings.simulate:
+            return None
+        raise
+
+
+def _labelled(eeg: Description, usual: Sequence[str]) -> Description:
+    """With a name of its own for every channel."""
+    check_rate("its rate", eeg.rate)
+    limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
+    given = eeg.labels if len(eeg.labels) == eeg.width else usual if len(usual) == eeg.width else ()
+    labels = [" ".join(label.split()) for label in given or [""] * eeg.width]
+    labels = [label or number for label, number in zip(labels, numbers(eeg.width), strict=True)]
+    folded = [label.casefold() for label in labels]
+    if twice := [label for label in labels if folded.count(label.casefold()) > 1]:
+        raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
+    return replace(eeg, labels=tuple(labels))

@@ -1,0 +1,138 @@
+"""A simulated listener with their amplifier, on a clock that may run fast."""
+
+import math
+import time
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.errors import choose
+from aadkit.io.files import resampled
+from aadkit.listening.ears import PLACES, Ears
+from aadkit.listening.settings import SIDES, ListenSettings
+from aadkit.listening.stories import Stories
+from aadkit.live.sources import Description
+from aadkit.simulation import rooms
+from aadkit.simulation.listeners import (
+    COMPRESSION,
+    IGNORED_GAIN,
+    MICROVOLTS,
+    RESPONSE,
+    Listener,
+    montage,
+)
+from aadkit.simulation.voices import AUDIO_RATE
+
+NAME = "Simulated listener"
+_RATE, _CHANNELS = 128, 64
+_TICK, _MOST_TICKS = 0.125, 2  # seconds, and how many pass in one step
+_REACTION = 0.75  # seconds from a cue to following it
+_NOISE_SECONDS, _RMS_SECONDS = 16, 0.02
+_LOOSE = "T7"
+_ROOM, _ROOM_SECONDS, _ROOM_NOISE = 0.3, 180, -20.0
+
+
+class Clock:
+    """Moves only when it ticks, and in whole steps, so that a run can be repeated."""
+
+    def __init__(self, speed: float) -> None:
+        self._speed, self._now, self._owed, self._last = speed, 0.0, 0.0, time.monotonic()
+
+    def __call__(self) -> float:
+        return self._now
+
+    def tick(self) -> None:
+        last, self._last = self._last, time.monotonic()
+        self._owed = min(self._owed + (self._last - last) * self._speed / _TICK, _MOST_TICKS + 0.9)
+        self._now += _TICK * int(self._owed)
+        self._owed %= 1
+
+
+class Simulated:
+    """Their EEG follows the clean talkers that the ``ears`` play, as in ``aadkit simulate``.
+    ``sitting`` keeps its noise apart from that of earlier ones."""
+
+    def __init__(
+        self, settings: ListenSettings, ears: Ears, stories: Stories, sitting: int, now: float
+    ) -> None:
+        names, smoothing = montage(_CHANNELS)
+        self.description = Description(NAME, _RATE, _CHANNELS, tuple(names))
+        draws = (np.random.default_rng([settings.seed, *key]) for key in [(0,), (1, 0)])
+        self._listener = listener = Listener.draw(_RATE, smoothing, *draws)
+        self._ears, self._stories, self._key = ears, stories, [settings.seed, 7, sitting]
+        usual = self._drives(stories.samples, np.arange(60 * _RATE) / _RATE) @ [1, IGNORED_GAIN]
+        size = listener.response(usual - usual.mean()).std()
+        self._scale = RESPONSE * settings.strength * listener.gain / size
+        self._past, self._noise = np.zeros(len(listener.kernels)), np.zeros((0, _CHANNELS))
+        self._began, self._sent, self._tapes = now, 0, 0
+        self._heard = ears.heard
+        self._rng = np.random.default_rng(self._key)
+        self._cue: int | None = None
+        self._turns = math.inf  # when they follow the cue
+        self._side = 0
+        self._faults = dict.fromkeys(("distracted", "electrode", "unplugged"), False)
+
+    def state(self) -> dict[str, object]:
+        return {"attends": SIDES[self._side], "loose": _LOOSE, **self._faults}
+
+    def act(self, event: str) -> None:
+        """Make them ``switch``, or begin or end one of the faults."""
+        choose("event", event, dict.fromkeys(["switch", *self._faults]))
+        if event.lower() == "switch":
+            self._side = 1 - self._side
+        else:
+            self._faults[event.lower()] ^= True
+
+    def follow(self, cue: int | None, now: float) -> None:
+        """See which side the page asks for, if any."""
+        if cue != self._cue:
+            self._cue, self._turns = cue, now + _REACTION
+        if cue is not None and now >= self._turns:
+            self._side, self._turns = cue, math.inf
+
+    def in_room(self) -> tuple[Array, Array]:
+        """The (time, ear) mixture of the stories' first minutes in a room, and those stories."""
+        rate = self._stories.rate
+        talkers = self._stories.samples[: round(_ROOM_SECONDS * rate)]
+        paths = rooms.responses(np.array(PLACES), _ROOM, AUDIO_RATE)
+        waves = list(resampled(talkers, rate, AUDIO_RATE).T)
+        mixture = rooms.record(waves, paths, _ROOM_NOISE, np.random.default_rng(self._key))
+        return resampled(mixture.astype(np.float32), AUDIO_RATE, rate)[: len(talkers)], talkers
+
+    def pull(self, now: float) -> tuple[Array, Array]:
+        """The (time, channel) microvolts up to ``now``, and their timestamps."""
+        first, self._sent = self._sent, int((now - self._began) * _RATE)
+        stamps = self._began + np.arange(max(first, self._sent - 10 * _RATE), self._sent) / _RATE
+        if self._faults["unplugged"] or not len(stamps):
+            return np.zeros((0, _CHANNELS), np.float32), np.zeros(0)
+        heard = np.concatenate([self._past, self._attended(stamps)])
+        self._past = heard[len(stamps) :]
+        response = self._listener.response(heard)[-len(stamps) :]
+        eeg = self._next_noise(len(stamps)) + self._scale * response
+        if self._faults["electrode"]:
+            eeg[:, self.description.labels.index(_LOOSE)] = 0
+        return (MICROVOLTS * eeg).astype(np.float32), stamps
+
+    def _attended(self, stamps: Array) -> Array:
+        if (heard := self._ears.heard) is not self._heard:
+            # Noise starts afresh with each sound, however long the user took in between.
+            self._heard, self._tapes, self._noise = heard, self._tapes + 1, self._noise[:0]
+            self._rng = np.random.default_rng([*self._key, self._tapes])
+        if not heard or heard[0].origin is None or self._faults["distracted"]:
+            return np.zeros(len(stamps))
+        weights = np.where(np.arange(2) == self._side, 1, IGNORED_GAIN)
+        return np.asarray(self._drives(heard[1], stamps - heard[0].origin) @ weights)
+
+    def _drives(self, talkers: Array, times: Array) -> Array:
+        """(time, talker) compressed amplitudes around these seconds."""
+        rate = self._stories.rate
+        around = np.arange(round(_RMS_SECONDS * rate)) - round(_RMS_SECONDS * rate / 2)
+        rows = ((times * rate).round().astype(int)[:, None] + around) % len(talkers)
+        return np.asarray(np.square(talkers[rows]).mean(axis=1) ** (COMPRESSION / 2))
+
+    def _next_noise(self, count: int) -> Array:
+        while len(self._noise) < count:
+            more = self._listener.noise(_NOISE_SECONDS * _RATE, self._rng)
+            self._noise = np.concatenate([self._noise, more])
+        noise, self._noise = self._noise[:count], self._noise[count:]
+        return noise

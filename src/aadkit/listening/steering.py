@@ -1,0 +1,183 @@
+"""Listening with a decoder: freely, or in a blind test."""
+
+import math
+from collections import deque
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aadkit.audio.gain import GainSettings
+from aadkit.core.attention import Array, Attention
+from aadkit.core.progress import log
+from aadkit.evaluation.measures.metrics import rates, tally
+from aadkit.listening.folder import Folder, Row, Score
+from aadkit.listening.rig import Rig
+from aadkit.listening.settings import SIDES, Controls
+from aadkit.listening.take import Take
+from aadkit.live.session import LiveSettings, Session
+from aadkit.pipeline.decoder import Decoder
+
+_SHOWN = 60.0  # seconds of decisions
+_LISTED = 3.0  # seconds, after which a take is long enough for the manifest
+_KNOWN_DELAY = 0.03  # seconds of error
+_STAY = (10.0, 10.0, 35.0)  # seconds between cues: the least, the mean beyond that, and the most
+_DRAWS = 999
+
+
+def responsive(decoder: Decoder, responsiveness: str) -> Decoder:
+    """With a quicker or a steadier tracker, if its own can be varied."""
+    variants = list(decoder.parts.tracker.sweep().values())
+    if responsiveness == "usual" or not variants:
+        return decoder
+    return decoder.with_tracker(variants[len(variants) // 4 if responsiveness == "quick" else -1])
+
+
+class Steering:
+    """Decodes and records whatever the rig's ears play, and steers it."""
+
+    cue: int | None = None
+    _condition = "listening"
+
+    def __init__(self, rig: Rig, folder: Folder, decoder: Decoder, controls: Controls) -> None:
+        self._rig, self._folder, self.is_over = rig, folder, False
+        self._history: deque[tuple[float, float, bool]] = deque(
+            maxlen=int(_SHOWN / decoder.hop) + 1
+        )
+        self._delay: float | None = None
+        decoder, now = responsive(decoder, controls.responsiveness), rig.clock()
+        rig.ears.sound.pull()  # what was played before is not part of this
+        self._session = Session(
+            decoder, [rig.eeg], LiveSettings(), partial(log.info, "%s"), now, rig.ears.sound
+        )
+        self._take, self._listed = Take(folder.next_take(), rig.eeg, rig.ears.rate), False
+        self.adjust(controls)
+
+    @property
+    def is_full(self) -> bool:
+        return self._take.is_full
+
+    def adjust(self, controls: Controls) -> None:
+        """Take a new boost, or change between plain and steered."""
+        self._session.control.settings = GainSettings(boost=controls.boost)
+        self._session.steers = controls.steered
+
+    def step(self, eeg: tuple[Array, Array]) -> None:
+        """Take the new EEG and its timestamps."""
+        rows = self._session.step([eeg], self._rig.clock())
+        self._take.add(self._session.aligned[0], self._session.aligned[1])
+        if len(rows):
+            self._take.log("decisions", rows.assign(steered=int(self._session.steers)))
+            self._note(rows)
+        if not self._listed and self._take.seconds >= _LISTED:
+            row = Row(name=self._take.name, condition=self._condition, cued=self.cue is not None)
+            self._folder.note(listened=(*self._folder.notes.listened, row))
+            self._listed = True
+
+    def _note(self, rows: pd.DataFrame) -> None:
+        self._history.extend(zip(rows["time"], rows["p_2"], map(bool, rows["valid"]), strict=True))
+        known = "delay" in rows and rows["delay_error"].iloc[-1] < _KNOWN_DELAY
+        self._delay = float(rows["delay"].iloc[-1]) if known else None
+
+    def close(self) -> None:
+        self.is_over = True
+        self._take.close()
+
+    def state(self) -> dict[str, Any]:
+        session, scene = self._session, self._rig.ears.sound.source.scene
+        now = float(session.time)
+        return {
+            "kind": "listening",
+            "seconds": now,
+            "probabilities": session.probabilities.tolist(),
+            "gains": (session.gains * session.steers).tolist(),
+            "valid": self._history[-1][2] if self._history else None,
+            "nobody": bool(session.notices.nobody),
+            "delay": self._delay,
+            "history": [[round(t - now, 2), round(p, 3), v] for t, p, v in self._history],
+            "separated": bool(scene.separated),
+            "directions": [None if math.isnan(d) else round(d) for d in scene.directions],
+        }
+
+
+class BlindTest(Steering):
+    """Cues switch at random times. The sound stays plain and the decisions hidden, so that the
+    listener has nothing but the cue to go by."""
+
+    _condition = "blind test"
+
+    def __init__(
+        self, rig: Rig, folder: Folder, decoder: Decoder, controls: Controls, seconds: float
+    ) -> None:
+        super().__init__(rig, folder, decoder, controls)
+        # A real listener must not be able to know the cues from an earlier sitting.
+        seed = [folder.notes.seed, int(self._take.name)] if rig.simulated else None
+        self._rng, self._seconds, self._hop = np.random.default_rng(seed), seconds, decoder.hop
+        self._cues, self._decided = draw_cues(seconds, self._rng), list[tuple[float, int]]()
+        self._show_cue()
+
+    def adjust(self, controls: Controls) -> None:
+        super().adjust(controls.model_copy(update={"steered": False}))
+
+    def step(self, eeg: tuple[Array, Array]) -> None:
+        super().step(eeg)
+        self._show_cue()
+        if self._session.time >= self._seconds:
+            self.close()
+            self._rig.ears.hush()
+            time, decoded = np.array(self._decided).T
+            found = score(time, decoded, self._hop, self._cues, self._seconds, self._rng)
+            scores = (*self._folder.notes.scores, Score(take=self._take.name, **found))
+            self._folder.note(scores=scores)
+
+    def _note(self, rows: pd.DataFrame) -> None:
+        self._decided += zip(rows["time"], rows["decoded"] - 1, strict=True)
+
+    def _show_cue(self) -> None:
+        index = int(np.searchsorted(self._cues.onsets, self._session.aligner.seconds, "right")) - 1
+        if (side := self._cues.talkers[index]) != self.cue:
+            self.cue, cue = side, {"onset": [self._cues.onsets[index]], "attended": [side + 1]}
+            self._take.log("cues", pd.DataFrame(cue))
+
+    def state(self) -> dict[str, Any]:
+        shown = {"seconds": float(self._session.time), "length": self._seconds}
+        return {"kind": "test", "cue": SIDES[self.cue or 0], **shown}
+
+
+def draw_cues(seconds: float, rng: np.random.Generator) -> Attention:
+    """Left and right in turn. No switch comes too late to be followed."""
+    least, beyond, most = _STAY
+    stays = np.minimum(least + rng.exponential(beyond, int(seconds / least)), most).round(1)
+    onsets = np.r_[0, np.cumsum(stays)]
+    onsets = onsets[onsets <= seconds - least / 2]
+    sides = (rng.integers(2) + np.arange(len(onsets))) % 2
+    return Attention(tuple(onsets.tolist()), tuple(sides.tolist()))
+
+
+def score(
+    time: Array,
+    decoded: Array,
+    hop: float,
+    cues: Attention,
+    seconds: float,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """The fields of a Score. Chance is what the same decisions get against other cues from the same
+    lottery, so the test is exact however the decisions depend on each other."""
+
+    def against(cues: Attention) -> tuple[float, float]:
+        found = rates([tally(time, decoded, cues.at(time - hop / 2), hop)])
+        return found["accuracy"], found["switch_delay"]
+
+    accuracy, delay = against(cues)
+    accuracies, delays = np.array([against(draw_cues(seconds, rng)) for _ in range(_DRAWS)]).T
+    return {
+        "switches": len(cues.onsets) - 1,
+        "accuracy": accuracy,
+        "chance": accuracies.mean(),
+        "chance_high": np.quantile(accuracies, 0.95),
+        "p": (1 + np.count_nonzero(accuracies >= accuracy)) / (1 + _DRAWS),
+        "delay": delay,
+        "chance_delay": delays.mean(),
+    }

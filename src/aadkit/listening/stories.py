@@ -1,0 +1,67 @@
+"""The two stories that a listener hears."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
+from aadkit.core.storage import digest
+from aadkit.io.files import open_audio, read_samples, resampled
+from aadkit.live.hearing import levelled
+from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
+
+KINDS = ("story_1", "story_2")
+_LONGEST = 900  # seconds that are kept in memory
+_SIMULATED = 600
+_FEWEST_BLOCKS = 2
+_SILENT = 1e-4  # of full scale, RMS
+
+
+@dataclass(frozen=True, eq=False)
+class Stories:
+    """(time, story) ``samples`` at ``rate`` Hz, equally loud. ``key`` stands for their content."""
+
+    samples: Array
+    rate: float
+    key: str
+
+    @classmethod
+    def of(cls, paths: list[Path | None], rate: float, block: float, seed: int) -> "Stories":
+        """From files, with a simulated voice in the place of any that is None."""
+        found = [read(p, block) if p else _spoken(k, seed) for k, p in enumerate(paths)]
+        first, second = (digest(wave[: round(block * own)]) for wave, own in found)
+        if first == second:
+            raise InputError("The two stories are the same sound. Choose two different talkers.")
+        waves = [levelled(resampled(wave, own, rate)) for wave, own in found]
+        shortest = min(map(len, waves))
+        samples = np.column_stack([wave[:shortest] for wave in waves])
+        return cls(samples, rate, first[:3] + second[:3])
+
+    def passage(self, number: int, seconds: float) -> tuple[float, str]:
+        """Where the passage of this number starts, in seconds, and a name for it. When the stories
+        run out, the passages come round again."""
+        number %= max(1, int(len(self.samples) / self.rate / seconds))
+        return number * seconds, f"passage-{self.key}-{number + 1}"
+
+
+def read(path: Path, block: float) -> tuple[Array, float]:
+    """A story's (time,) sound and its rate. It must last for a few blocks of so many seconds."""
+    with open_audio(path, "Give a sound file, such as WAV, FLAC or MP3.") as file:
+        rate = file.samplerate
+        wave = np.nan_to_num(read_samples(path, file, _LONGEST * rate).mean(axis=1), posinf=0)
+    if len(wave) < _FEWEST_BLOCKS * block * rate:
+        raise InputError(
+            f"{path} lasts {len(wave) / rate:.0f} s, and a story needs {_FEWEST_BLOCKS * block:g} "
+            "s or more. Eight minutes of one person reading aloud are best."
+        )
+    if wave.std() < _SILENT:
+        raise InputError(f"{path} is silent. Choose a recording of one person reading aloud.")
+    return wave, rate
+
+
+def _spoken(number: int, seed: int) -> tuple[Array, float]:
+    rng = np.random.default_rng([seed, 6, number])
+    wave, _ = speak(Voice.draw(rng, high=bool(number)), _SIMULATED, rng)
+    return wave.astype(np.float32), AUDIO_RATE
