@@ -3,8 +3,10 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 LSL = """\
@@ -31,6 +33,27 @@ def wait_for(condition, seconds=30):
         assert time.monotonic() < end, "it did not happen in time"
         time.sleep(0.05)
     return found
+
+
+@contextmanager
+def programs(folder, environment):
+    """Gives a function that starts a command, and returns its process and its log."""
+    started = []
+
+    def start(*arguments):
+        log = folder / f"{len(started)}.txt"
+        command = [sys.executable, "-u", "-m", "aadkit", *map(str, arguments)]
+        with log.open("w") as file:
+            options = {"stdout": file, "stderr": file, "env": os.environ | environment}
+            started.append(subprocess.Popen(command, **options))
+        return started[-1], log
+
+    try:
+        yield start
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
 
 
 class Card:

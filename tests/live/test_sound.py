@@ -1,17 +1,14 @@
 """Live sound on a pretend clock, and then through real PortAudio on a card without hardware."""
 
-import os
 import re
 import signal
-import subprocess
-import sys
 import uuid
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from loopback import Card, wait_for
+from loopback import Card, programs, wait_for
 
 import aadkit
 from aadkit.audio.placement import Placement
@@ -57,20 +54,8 @@ def card():
 
 @pytest.fixture
 def start(card, tmp_path):
-    started = []
-
-    def run(*arguments):
-        log = tmp_path / f"{len(started)}.txt"
-        command = [sys.executable, "-u", "-m", "aadkit", *map(str, arguments)]
-        with log.open("w") as file:
-            options = {"stdout": file, "stderr": file, "env": os.environ | card.environment}
-            started.append(subprocess.Popen(command, **options))
-        return started[-1], log
-
-    yield run
-    for process in started:
-        process.kill()
-        process.wait()
+    with programs(tmp_path, card.environment) as start:
+        yield start
 
 
 @needs_card

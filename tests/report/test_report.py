@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from browser import chromium, watched
 from planted import SMALL, planted_trials
 
 import aadkit
@@ -37,19 +38,11 @@ def full(tmp_path_factory):
 
 
 def test_the_page_shows_everything_and_fetches_nothing(full):
-    browsers = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
-    if not (browser := next(filter(None, browsers), None)):
-        pytest.skip("Chromium is not installed")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        quiet = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-gpu"]
-        page = playwright.chromium.launch(executable_path=browser, args=quiet).new_page()
-        page.set_viewport_size({"width": 1100, "height": 800})
-        requests, complaints = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
+    with chromium() as browser:
+        page = watched(browser, 1100, 800)
         page.goto((full.folder / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert not complaints
+        assert [url for url in page.requests if not url.startswith("data:")] == [page.url]
+        assert not page.complaints
         drawn = {path.stem for path in full.folder.glob("figures/*.svg")}
         assert set(CHARTS) - drawn == {"electrodes", "electrode_curve", "quality"}
         top = "[...document.querySelectorAll('#verdict, img, table')].map(e => e.tagName)"

@@ -1,41 +1,48 @@
 """The ``aadkit`` command. Commands import the library when they run, so help is instant."""
 
 import sys
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from aadkit.cli import data, decoding, download, export, listen, live, responses, sound, studies
 from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError, explain
 from aadkit.core.version import __version__
 
+_JOBS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [studies.demo, data.simulate],
+    "Reproduce a paper": [download.download, studies.reproduce],
+    "Analyse recordings": [data.inspect, studies.evaluate, responses.responses, studies.report],
+    "Make and use a decoder": [decoding.fit, decoding.decode, decoding.track, export.export],
+    "Work on sound files": [sound.separate, sound.steer],
+    "Run live": [listen.listen, live.live, live.replay, sound.devices],
+}
+
+
+class _ByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in _JOBS.items():
+            names = [command.__name__ for command in commands]
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in names]
+                )
+
+
 app = typer.Typer(
+    cls=_ByJob,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    studies.demo,
-    data.simulate,
-    download.download,
-    data.inspect,
-    studies.evaluate,
-    studies.reproduce,
-    studies.report,
-    responses.responses,
-    decoding.fit,
-    decoding.decode,
-    decoding.track,
-    sound.separate,
-    sound.steer,
-    listen.listen,
-    live.live,
-    live.replay,
-    sound.devices,
-    export.export,
-):
+for command in chain(*_JOBS.values()):
     app.command()(command)
 
 

@@ -44,6 +44,9 @@ def listen(
     strength: Annotated[
         float | None, Option(help="The simulated response; 0 is none.  [default: 2]")
     ] = None,
+    channels: Annotated[
+        int | None, Option(metavar="N", help="The simulated electrodes.  [default: 64]")
+    ] = None,
     seed: flags.Seed = None,
 ) -> None:
     """Calibrate a listener and let them hear it work, from a page in the browser."""
@@ -58,7 +61,8 @@ def listen(
     if len(stories := story or []) not in (0, 2):
         raise InputError("Give --story twice, once for each talker; or choose them on the page.")
     settings = merge(
-        {"block": block, "test": test, "speed": speed, "strength": strength, "seed": seed}
+        {"block": block, "test": test, "seed": seed},
+        {"speed": speed, "strength": strength, "channels": channels},
     )
     with (
         interruptions() as stopped,

@@ -1,8 +1,8 @@
 """Fitting a listener's decoder on their blocks, and saying whether those are enough."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -47,14 +47,21 @@ def protocol_for(blocks: Sequence[Row]) -> str:
 
 
 def assess(
-    manifest: Path, blocks: Sequence[Row], prior: Decoder | None
+    manifest: Path,
+    blocks: Sequence[Row],
+    prior: Decoder | None,
+    cache: str,
+    wanted: Callable[[], bool],
 ) -> tuple[Decoder, Assessment]:
-    """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does."""
+    """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does.
+    It gives up as soon as it is no longer ``wanted``."""
     protocol, accuracies = protocol_for(blocks), {}
-    with quietly(), TemporaryDirectory(prefix="aadkit-") as cache:
+    with quietly():
         trials = list(load(manifest))
 
         def fit(some: Sequence[int]) -> Decoder:
+            if not wanted():
+                raise CancelledError
             decoder = Decoder(config={"protocol": protocol})
             return decoder.fit([trials[n] for n in some], prior=prior, cache=cache)
 

@@ -29,9 +29,10 @@ class Listening:
     """Calibrates one listener, and lets them hear the steered sound. All goes to the folder
     ``out``, from which a later one goes on.
 
-    ``settings`` are ``simulate``, ``speed``, ``strength``, ``seed``, and the seconds of a ``block``
-    and of a blind ``test``. Methods only begin things. Time passes in ``wait``, or in a loop of
-    your own that calls ``step``. Call it from one thread at a time; ``hush`` is safe from any.
+    ``settings`` are ``simulate``, ``speed``, ``strength``, ``channels``, ``seed``, and the seconds
+    of a ``block`` and of a blind ``test``. Methods only begin things. Time passes in ``wait``, or
+    in a loop of your own that calls ``step``. Call it from one thread at a time; ``hush`` is safe
+    from any.
     """
 
     def __init__(
@@ -53,7 +54,6 @@ class Listening:
         self._rig: Rig | None = None
         self._doing: SoundCheck | Block | Steering | None = None
         self._microphones: str | None = None
-        self.pace = min(_PACE, 0.25 / given.speed)
 
     def choices(self) -> dict[str, Any]:
         """The EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
@@ -215,6 +215,11 @@ class Listening:
             self.hush()
             doing.close()
 
+    @property
+    def pace(self) -> float:
+        """A simulation hurries only while something plays, and otherwise leaves time for a fit."""
+        return _PACE if not self._doing else min(_PACE, 0.25 / self._settings.speed)
+
     def step(self) -> None:
         """Do what is due. Call it every ``pace`` seconds."""
         self._decoders.step()
@@ -237,7 +242,7 @@ class Listening:
         clock = self._rig.clock if self._rig else time.monotonic
         end = math.inf if seconds is None else clock() + seconds
         while clock() < end and (seconds is not None or self._is_busy()):
-            time.sleep(self.pace if self._doing or seconds else _PACE)
+            time.sleep(self.pace)
             self.step()
 
     def _is_busy(self) -> bool:

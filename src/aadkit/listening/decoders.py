@@ -1,7 +1,9 @@
 """The decoders of one listener: one that they brought, and the one from their blocks."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from aadkit.core.errors import InputError
@@ -31,6 +33,7 @@ class Decoders:
         self.brought = opened(path) if path else None
         self._own = Decoder.load(folder.decoder) if folder.decoder.exists() else None
         self._asked = folder.notes.assessment.blocks if self._own else ()
+        self._cache = TemporaryDirectory(prefix="aadkit-")  # each block is prepared once
 
     def bring(self, decoder: Decoder) -> None:
         self.brought, self._asked = decoder, ()
@@ -53,16 +56,14 @@ class Decoders:
         folder = self._folder
         if self._fit and self._fit.done():
             fit, self._fit = self._fit, None
-            decoder, assessment = fit.result()
-            with together():
-                decoder.save(folder.decoder)
+            with suppress(CancelledError), together():
+                self._own, assessment = fit.result()
+                self._own.save(folder.decoder)
                 folder.note(assessment=assessment)
-            self._own = decoder
         elif not self._fit and self._asked != self._names:
             self._asked = self._names
-            self._fit = self._pool.submit(
-                assess, folder.calibration, folder.notes.blocks, self._prior
-            )
+            given = (folder.calibration, folder.notes.blocks, self._prior, self._cache.name)
+            self._fit = self._pool.submit(assess, *given, lambda: self._asked == self._names)
 
     def _uses_own(self) -> bool:
         works = self._folder.notes.assessment.grade in ("usable", "weak")
@@ -85,4 +86,6 @@ class Decoders:
         }
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._asked = ()  # so that a fit gives up
+        self._pool.shutdown()
+        self._cache.cleanup()

@@ -7,24 +7,27 @@ from pydantic import Field, model_validator
 from aadkit.core.options import Options
 
 SIDES = ("left", "right")
-SIMULATED_STRENGTH = 2.0
+_SIMULATION = ("speed", "strength", "channels")
 
 
 class ListenSettings(Options):
     """``block`` and ``test`` are the seconds of a calibration block and of a blind test. A
-    simulation runs at ``speed`` times real time, with a response of this ``strength``."""
+    simulation runs at ``speed`` times real time, with a response of this ``strength`` on so many
+    ``channels``."""
 
     simulate: bool = False
     speed: float = Field(1.0, ge=1, le=1000)
-    strength: float = Field(SIMULATED_STRENGTH, ge=0, le=100)
+    strength: float = Field(2.0, ge=0, le=100)
+    channels: int = Field(64, ge=4, le=256)
     seed: int = Field(0, ge=0)
     block: float = Field(40.0, ge=5, le=300)
     test: float = Field(120.0, ge=40, le=1800)
 
     @model_validator(mode="after")
     def _only_in_simulation(self) -> "ListenSettings":
-        if not self.simulate and (self.speed, self.strength) != (1, SIMULATED_STRENGTH):
-            raise ValueError("--speed and --strength are for a simulated listener; add --simulate")
+        given = [name for name in _SIMULATION if name in self.model_fields_set]
+        if given and not self.simulate:
+            raise ValueError(f"--{given[0]} is for a simulated listener; add --simulate")
         return self
 
 

@@ -24,11 +24,10 @@ from aadkit.simulation.listeners import (
 from aadkit.simulation.voices import AUDIO_RATE
 
 NAME = "Simulated listener"
-_RATE, _CHANNELS = 128, 64
+_RATE = 128
 _TICK, _MOST_TICKS = 0.125, 2  # seconds, and how many pass in one step
 _REACTION = 0.75  # seconds from a cue to following it
 _NOISE_SECONDS, _RMS_SECONDS = 16, 0.02
-_LOOSE = "T7"
 _ROOM, _ROOM_SECONDS, _ROOM_NOISE = 0.3, 180, -20.0
 
 
@@ -55,15 +54,16 @@ class Simulated:
     def __init__(
         self, settings: ListenSettings, ears: Ears, stories: Stories, sitting: int, now: float
     ) -> None:
-        names, smoothing = montage(_CHANNELS)
-        self.description = Description(NAME, _RATE, _CHANNELS, tuple(names))
+        names, smoothing = montage(settings.channels)
+        self.description = Description(NAME, _RATE, len(names), tuple(names))
+        self._loose = len(names) // 4
         draws = (np.random.default_rng([settings.seed, *key]) for key in [(0,), (1, 0)])
         self._listener = listener = Listener.draw(_RATE, smoothing, *draws)
         self._ears, self._stories, self._key = ears, stories, [settings.seed, 7, sitting]
         usual = self._drives(stories.samples, np.arange(60 * _RATE) / _RATE) @ [1, IGNORED_GAIN]
         size = listener.response(usual - usual.mean()).std()
         self._scale = RESPONSE * settings.strength * listener.gain / size
-        self._past, self._noise = np.zeros(len(listener.kernels)), np.zeros((0, _CHANNELS))
+        self._past, self._noise = np.zeros(len(listener.kernels)), np.zeros((0, len(names)))
         self._began, self._sent, self._tapes = now, 0, 0
         self._heard = ears.heard
         self._rng = np.random.default_rng(self._key)
@@ -73,7 +73,8 @@ class Simulated:
         self._faults = dict.fromkeys(("distracted", "electrode", "unplugged"), False)
 
     def state(self) -> dict[str, object]:
-        return {"attends": SIDES[self._side], "loose": _LOOSE, **self._faults}
+        loose = self.description.labels[self._loose]
+        return {"attends": SIDES[self._side], "loose": loose, **self._faults}
 
     def act(self, event: str) -> None:
         """Make them ``switch``, or begin or end one of the faults."""
@@ -104,13 +105,13 @@ class Simulated:
         first, self._sent = self._sent, int((now - self._began) * _RATE)
         stamps = self._began + np.arange(max(first, self._sent - 10 * _RATE), self._sent) / _RATE
         if self._faults["unplugged"] or not len(stamps):
-            return np.zeros((0, _CHANNELS), np.float32), np.zeros(0)
+            return np.zeros((0, self.description.width), np.float32), np.zeros(0)
         heard = np.concatenate([self._past, self._attended(stamps)])
         self._past = heard[len(stamps) :]
         response = self._listener.response(heard)[-len(stamps) :]
         eeg = self._next_noise(len(stamps)) + self._scale * response
         if self._faults["electrode"]:
-            eeg[:, self.description.labels.index(_LOOSE)] = 0
+            eeg[:, self._loose] = 0
         return (MICROVOLTS * eeg).astype(np.float32), stamps
 
     def _attended(self, stamps: Array) -> Array:

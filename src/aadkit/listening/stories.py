@@ -14,8 +14,7 @@ from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
 
 KINDS = ("story_1", "story_2")
 _LONGEST = 900  # seconds that are kept in memory
-_SIMULATED = 600
-_FEWEST_BLOCKS = 2
+_FEWEST_BLOCKS, _SIMULATED_BLOCKS = 2, 15
 _SILENT = 1e-4  # of full scale, RMS
 
 
@@ -30,7 +29,7 @@ class Stories:
     @classmethod
     def of(cls, paths: list[Path | None], rate: float, block: float, seed: int) -> "Stories":
         """From files, with a simulated voice in the place of any that is None."""
-        found = [read(p, block) if p else _spoken(k, seed) for k, p in enumerate(paths)]
+        found = [read(p, block) if p else _spoken(k, seed, block) for k, p in enumerate(paths)]
         first, second = (digest(wave[: round(block * own)]) for wave, own in found)
         if first == second:
             raise InputError("The two stories are the same sound. Choose two different talkers.")
@@ -61,7 +60,8 @@ def read(path: Path, block: float) -> tuple[Array, float]:
     return wave, rate
 
 
-def _spoken(number: int, seed: int) -> tuple[Array, float]:
+def _spoken(number: int, seed: int, block: float) -> tuple[Array, float]:
     rng = np.random.default_rng([seed, 6, number])
-    wave, _ = speak(Voice.draw(rng, high=bool(number)), _SIMULATED, rng)
+    seconds = min(_SIMULATED_BLOCKS * block, _LONGEST)
+    wave, _ = speak(Voice.draw(rng, high=bool(number)), seconds, rng)
     return wave.astype(np.float32), AUDIO_RATE

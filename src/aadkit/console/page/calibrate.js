@@ -25,10 +25,11 @@ function showBlock(block, rig) {
 
 function showResult(result) {
   const known = result.accuracy !== null && !result.fitting;
+  const meanwhile = result.fitting ? "The next block need not wait for this." : "";
   const none = result.blocks ? "No figure yet" : "No blocks yet";
   say("#accuracy", result.fitting ? "Fitting…" : known ? `${percent(result.accuracy)} right` : none);
   const range = known && `${percent(result.low)} to ${percent(result.high)}`;
-  say("#interval", known ? `Probably ${range} (95 % interval), where guessing gets 50 %.` : "");
+  say("#interval", known ? `Probably ${range} (95 % interval), where guessing gets 50 %.` : meanwhile);
   const advice = say("#advice", result.blocks && !result.fitting ? result.words : "");
   set(advice, { "data-tone": TONES[result.advice] });
   one("#gauge").classList.toggle("empty", !known);

@@ -11,7 +11,7 @@ export function keep({ folder, calibration, listened, scores, report }) {
   say("#kept-listening", listened ? `${count(listened, "recording")} of listening.${tested}` : "None yet.");
   const words = {
     none: blocks < 2 ? "It needs two blocks or more." : "",
-    running: "Making it. That takes under a minute…",
+    running: "Making it. That takes about a minute…",
     ready: "✓ It is ready.",
     failed: `✕ That failed. The cause is in ${report.log}.`,
   };

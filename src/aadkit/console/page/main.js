@@ -33,7 +33,7 @@ function render(state) {
   const view = viewOf(state);
   if (view !== shown) open(view);
   const speed = state.settings.speed;
-  say("#simulation", state.simulated ? `Simulation${speed > 1 ? ` at ${speed}×` : ""}` : "");
+  say("#simulation", state.simulated ? `Simulation${speed > 1 ? `, up to ${speed}× as fast` : ""}` : "");
   const unconnected = !state.rig && !["connect", "keep"].includes(view);
   const missing = unconnected ? "Nothing is connected yet. Begin at step 1, Connect." : "";
   say("#problem", state.failure || state.rig?.problem || missing);

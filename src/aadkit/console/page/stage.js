@@ -37,7 +37,8 @@ export function showStage(stage, state) {
     const chance = doing && Math.min(0.99, Math.max(0.01, doing.probabilities[k]));
     say(one("strong", box), doing ? percent(chance) : "–");
     one(".meter div", box).style.width = `${100 * (chance ?? 0)}%`;
-    say(one(".gain", box), `+${(doing?.gains[k] ?? 0).toFixed(0)} dB louder`);
+    const gain = Math.round(doing?.gains[k] ?? 0);
+    say(one(".gain", box), gain ? `${gain} dB louder` : "Not raised");
   });
   set(one("path", stage), { d: line(doing?.history ?? []) });
 }

@@ -1,0 +1,215 @@
+"""The five steps, driven from Python with a simulated listener."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from scipy import signal
+
+import aadkit
+from aadkit import InputError, Listening
+from aadkit.listening import steering
+from aadkit.listening.calibration import protocol_for
+from aadkit.listening.folder import Row
+from aadkit.listening.stories import Stories
+
+pytestmark = pytest.mark.heavy
+QUICK = {"simulate": True, "speed": 1000, "channels": 8, "strength": 5, "block": 20, "test": 60}
+STORED = Path(__file__).parents[1] / "fixtures" / "listener_v1"
+
+
+def record(steps, blocks):
+    """No block waits for the fit of the last."""
+    for _ in range(blocks):
+        steps.calibrate()
+        while steps.state()["doing"]:
+            steps.wait(1)
+    steps.wait()
+    return steps.state()["calibration"]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def calibrated(tmp_path_factory):
+    with Listening(folder := tmp_path_factory.mktemp("listener"), "Ada", **QUICK) as steps:
+        steps.connect()
+        return folder, record(steps, 6)
+
+
+@pytest.fixture
+def steps(calibrated, tmp_path):
+    with Listening(shutil.copytree(calibrated[0], tmp_path / "out"), **QUICK) as steps:
+        steps.connect()
+        yield steps
+
+
+def test_evaluate_agrees_with_what_was_shown_and_does_not_warn(calibrated, caplog):
+    folder, shown = calibrated
+    assert shown["advice"] == "stop" and 0.5 < shown["low"] < shown["accuracy"] <= shown["high"]
+    caplog.clear()
+    results = aadkit.evaluate(aadkit.load(folder), jobs=1)
+    assert results.summary["accuracy"].iloc[0] == pytest.approx(shown["accuracy"], abs=1e-9)
+    assert not results.warnings
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_neither_side_nor_story_tells_the_label(calibrated):
+    trials = aadkit.load(calibrated[0])
+    sides = [trial.attention.talkers[0] for trial in trials]
+
+    first = Stories.of([None, None], 8000, QUICK["block"], 0).samples[:, 0]
+
+    def likeness(wave):
+        return signal.correlate(first, wave[:16000, 0]).max() / np.linalg.norm(wave[:16000])
+
+    places = [np.argmax([likeness(wave) for wave in trial.streams]) for trial in trials]
+    stories = np.not_equal(places, sides)
+    assert sum(sides) == sum(stories) == 3 and len(set(zip(sides, stories, strict=True))) == 4
+    assert len({trial.stimulus for trial in trials}) == 6
+
+
+def test_passages_that_come_round_again_are_held_out_together():
+    rows = [Row(name=str(n), condition="", stimulus=name) for n, name in enumerate("abca")]
+    assert (protocol_for(rows[:3]), protocol_for(rows)) == ("loto", "loao")
+
+
+def test_a_paused_block_goes_on_and_a_repeated_one_keeps_the_old_files(steps):
+    before = contents(folder := Path(steps.state()["folder"]) / "takes")
+    steps.calibrate(repeat=2)
+    steps.wait(10)
+    steps.pause()
+    steps.wait(1)
+    held = steps.state()["doing"]
+    steps.wait(5)
+    assert steps.state()["doing"] == held and held["phase"] == "paused" and held["seconds"] > 5
+    with pytest.raises(InputError, match="A block is under way"):
+        steps.listen()
+    steps.pause(False)
+    steps.wait()
+    trials = aadkit.load(folder.parent)
+    assert [trial.trial for trial in trials] == ["001", "007", "003", "004", "005", "006"]
+    assert trials[1].duration == 20 and np.isnan(trials[1].eeg[:, 0]).sum() == 32  # the seam
+    assert before.items() <= contents(folder).items()
+    assert steps.state()["calibration"]["each"][1] > 0.7
+
+
+def test_the_gains_follow_the_listener_and_the_controls(steps):
+    def gains_after(seconds):
+        steps.wait(seconds)
+        return steps.state()["doing"]["gains"]
+
+    steps.listen()
+    assert gains_after(10) == pytest.approx([9, 0], abs=1)
+    steps.simulate("switch")
+    steps.adjust(boost=12, responsiveness="quick")
+    assert gains_after(12) == pytest.approx([0, 12], abs=1.5)
+    steps.adjust(steered=False)
+    assert gains_after(1) == [0, 0]
+    steps.adjust(steered=True, responsiveness="usual")
+    steps.simulate("distracted")
+    assert gains_after(30) == [0, 0] and steps.state()["doing"]["nobody"]
+    steps.stop()
+    folder = Path(steps.state()["folder"])
+    trial, log = aadkit.load(folder / "listening.csv")[0], folder / "takes/007_decisions.csv"
+    again = aadkit.Decoder.load(folder / "listener.aad").decode(trial).to_frame()
+    both = again.merge(pd.read_csv(log), on="time")
+    assert len(both) >= 8 and np.allclose(both["p_1_x"], both["p_1_y"], atol=0.01)
+
+
+def test_microphones_in_a_room_are_separated_and_decoded(steps):
+    steps.listen("room")
+    steps.wait(20)
+    doing = steps.state()["doing"]
+    assert doing["separated"] and doing["directions"] == pytest.approx([-60, 60], abs=12)
+    assert doing["probabilities"][0] > 0.6
+
+
+def test_a_saved_decoder_skips_the_calibration_or_shortens_it(calibrated, tmp_path):
+    with Listening(tmp_path, **QUICK, seed=0) as steps:
+        steps.connect()
+        with pytest.raises(InputError, match="no decoder yet"):
+            steps.listen()
+        steps.hand("decoder", calibrated[0] / "listener.aad")
+        steps.test()
+        steps.wait()
+        (score,) = steps.state()["scores"]
+        assert score["accuracy"] > score["chance_high"] and score["delay"] < score["chance_delay"]
+        assert record(steps, 4)["advice"] == "stop"
+
+
+def test_blind_tests_of_decisions_without_meaning_pass_at_the_stated_rate(monkeypatch):
+    monkeypatch.setattr(steering, "_DRAWS", 19)
+    rng, time, found = np.random.default_rng(0), np.arange(1.0, 121), []
+    for _ in range(150):
+        sticky = np.cumsum(rng.random(120) < 0.06) % 2
+        found.append(steering.score(time, sticky, 1, steering.draw_cues(120, rng), 120, rng)["p"])
+    assert np.mean(np.array(found) <= 0.05) < 0.1 and np.mean(found) == pytest.approx(
+        0.52, abs=0.07
+    )
+
+
+def test_a_folder_of_someone_else_is_left_as_it_is(calibrated, tmp_path):
+    folder = calibrated[0]
+    before = contents(folder)
+    for given in [QUICK | {"subject": "Ben"}, QUICK | {"seed": 1}, {}]:
+        with pytest.raises(InputError, match="recordings of the simulated listener Ada"):
+            Listening(folder, **given)
+    with Listening(folder, **QUICK | {"channels": 9}) as steps:
+        with pytest.raises(InputError, match="Another `aadkit listen` is using"):
+            Listening(folder, **QUICK)
+        with pytest.raises(InputError, match="with other electrodes"):
+            steps.connect()
+    assert contents(folder) == before
+    (tmp_path / "trials.csv").write_text("mine")
+    with pytest.raises(InputError, match="did not write"):
+        Listening(tmp_path, **QUICK)
+
+
+def test_files_that_are_no_story_or_decoder_are_named_and_not_kept(tmp_path):
+    (tmp_path / "text").write_text("no sound")
+    wave = np.random.default_rng(0).normal(0, 0.1, 8000 * 45)
+    for name, samples in [("short", wave[:8000]), ("silent", 0 * wave), ("good", wave)]:
+        soundfile.write(tmp_path / name, samples, 8000, format="WAV")
+    with Listening(tmp_path / "out", **QUICK) as steps:
+        for kind, name, cause in [
+            ("story_1", "text", "Give a sound file"),
+            ("story_1", "short", "lasts 1 s"),
+            ("story_2", "silent", "is silent"),
+            ("decoder", "text", "model"),
+        ]:
+            with pytest.raises(InputError, match=f"Mine.*{cause}"):
+                steps.hand(kind, tmp_path / name, "Mine")
+        assert not steps.state()["handed"]
+        for kind in ("story_1", "story_2"):
+            steps.hand(kind, tmp_path / "good")
+        with pytest.raises(InputError, match="the same sound"):
+            steps.connect()
+
+
+def test_a_stored_folder_opens_and_a_newer_one_is_refused(tmp_path):
+    folder = shutil.copytree(STORED, tmp_path / "out")
+    with Listening(folder, simulate=True, speed=1000, channels=4) as steps:
+        state = steps.state()
+        assert (state["subject"], state["settings"]["block"]) == ("S01", 5)
+        assert state["calibration"]["each"] == [1, 0.8] and not state["calibration"]["fitting"]
+        steps.connect()
+        assert record(steps, 1)["blocks"] == 3
+    notes = json.loads((folder / "listening.json").read_text())
+    (folder / "listening.json").write_text(json.dumps(notes | {"format_version": 99}))
+    with pytest.raises(InputError, match="Upgrade aadkit"):
+        Listening(folder, simulate=True)
+
+
+def test_the_steps_need_neither_the_page_nor_any_hardware_library():
+    code = "import sys, aadkit; aadkit.Listening; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"starlette", "uvicorn", "pylsl", "sounddevice", "torch"} & set(loaded)
