@@ -83,6 +83,18 @@ def test_gammatone_magnitude_equals_scipys_filter(rate):
         assert found[band] == pytest.approx((0.3 * gain) ** 0.6, rel=0.02)
 
 
+@pytest.mark.parametrize("rate", [4000, 16000, 44100, 48000])
+def test_the_bank_equals_plain_convolution_in_any_chunks(rate):
+    sound = np.random.default_rng(0).standard_normal(rate // 2)
+    sound[rate // 4] = np.nan
+    stage = Gammatone(rate, np.eye(15))
+    told, cuts = stage.describe(), [0, 1, 30, 31, 700, 1500]
+    found = np.concatenate([stage(chunk) for chunk in np.split(sound[:, None], cuts)])
+    parts = [np.convolve(sound, taps[::-1])[: len(sound) : told["step"]] for taps in told["taps"].T]
+    expected = np.hypot(parts[:15], parts[15:]).T
+    np.testing.assert_allclose(found ** (1 / 0.6), expected, atol=1e-5 * np.nanmax(expected))
+
+
 @pytest.mark.parametrize(("fault", "over"), [(np.nan, 8), (np.inf, 8), (3e5, 13)])
 def test_a_fault_is_flagged_and_does_not_reach_later_samples(fault, over):
     """Leaving a rail is a huge step, after which the filters ring for seconds."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from aadkit.frontend.stage import Stage
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
-_AT_ONCE = 128  # outputs whose inputs are gathered together
+_GATHERED = 2**15  # inputs that are copied together, which the processor's cache holds
 
 
 def common_delay(rates_in: Iterable[float], rate_out: float) -> int:
@@ -52,28 +52,36 @@ class Resampler:
         self._history: Array | None = None
         self._received = self._sent = 0
 
-    def __call__(self, chunk: Array) -> Array:
-        """Take (time, column) samples and return the outputs that they complete."""
-        if not len(chunk):
-            return chunk
-        taps = self._kernels.shape[1]
-        if self._history is None:
-            self._history = np.repeat(chunk[:1], taps, axis=0)
-        samples = np.concatenate([self._history, chunk])
-        origin = self._received - taps
-        self._received += len(chunk)
+    def __call__(self, *parts: Array) -> Array:
+        """Take (time, column) samples, in parts that lie side by side, and return the outputs that
+        they complete."""
+        taps, columns = self._kernels.shape[1], sum(part.shape[1] for part in parts)
+        if not len(parts[0]):
+            return np.zeros((0, columns))
+        samples = np.empty((taps + len(parts[0]), columns))
+        np.concatenate(parts, axis=1, out=samples[taps:])
+        samples[:taps] = samples[taps] if self._history is None else self._history
+        oldest = self._received - 1  # the newest input of the first span of taps
+        self._received += len(parts[0])
         self._history = samples[-taps:].copy()
 
         outputs = np.arange(self._sent, math.ceil(self._received / self._step) + 1)
         newest, phase = np.divmod(np.rint(outputs * self._step * _PHASES).astype(int), _PHASES)
-        count = int(np.searchsorted(newest, self._received))
+        count = int(newest.searchsorted(self._received))
         self._sent += count
-        newest, phase = newest[:count, None] - origin, phase[:count]
-        result = np.empty((count, 1, samples.shape[1]))
-        for first in range(0, count, _AT_ONCE):
-            some = slice(first, first + _AT_ONCE)
-            inputs = samples.take(newest[some] + np.arange(1 - taps, 1), axis=0)
-            np.matmul(self._kernels[phase[some], None], inputs, out=result[some])
+        shape, strides = (len(samples) - taps + 1, taps, columns), samples.strides
+        spans = np.ndarray(shape, float, samples, 0, (strides[0], *strides))
+        return self._products(spans, newest[:count] - oldest, phase[:count])
+
+    def _products(self, spans: Array, chosen: Array, phases: Array) -> Array:
+        """(output, column) from the ``chosen`` (tap, column) spans. Each output is a product of its
+        own, so that no chunking changes even its rounding."""
+        if len(chosen) and self._step.is_integer():  # one phase, and nothing to gather
+            return np.asarray(self._kernels[0] @ spans[chosen[0] :: int(self._step)])
+        result, at_once = np.empty((len(chosen), 1, spans.shape[2])), _GATHERED // spans[0].size + 1
+        for first in range(0, len(chosen), at_once):
+            some = slice(first, first + at_once)
+            np.matmul(self._kernels[phases[some], None], spans[chosen[some]], out=result[some])
         return result[:, 0]
 
 
@@ -98,8 +106,8 @@ class Resample(Stage):
         self._centred = settings.zero_phase
         self._delay = common_delay([rate], settings.rate) if self._centred else delay
         self.lookahead = self._delay / settings.rate if self._centred else 0.0
-        self._resample: Callable[[Array], Array] = (
-            partial(resample_centred, rate_in=rate, rate_out=settings.rate)
+        self._resample: Callable[..., Array] = (
+            (lambda *parts: resample_centred(np.hstack(parts), rate, settings.rate))
             if self._centred
             else Resampler(rate, settings.rate, delay)
         )
@@ -112,7 +120,7 @@ class Resample(Stage):
         if not (finite := np.isfinite(chunk)).all():
             chunk, valid = np.where(finite, chunk, 0), valid & finite.all(axis=1)
         # The fault flag is resampled with the signal, so it covers all that a fault touches.
-        resampled = self._resample(np.concatenate([chunk, ~valid[:, None]], 1, dtype=float))
+        resampled = self._resample(chunk, ~valid[:, None])
         return resampled[:, :-1], resampled[:, -1] < 0.5
 
     def describe(self) -> dict[str, Any]:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.frontend.speech.bank import Bank, Group
 from aadkit.frontend.speech.feature import Feature, Source, like_eeg
-from aadkit.frontend.speech.frames import Framer
 from aadkit.frontend.stage import Stage
 
 EXPONENT = 0.6
 _LOWEST, _HIGHEST, _ERB_SPACING = 150.0, 4000.0, 1.5
 _FRAME_RATE = 1000.0  # Hz; fast enough for the magnitude of the widest band
 _RESPONSE_SECONDS = 0.04  # the narrowest band has decayed by then
-_NEGLIGIBLE = 1e-30  # smaller taps make subnormal numbers, which slow the product several times
+_NEGLIGIBLE = 1e-30  # smaller taps make subnormal numbers, which slow a product several times
 
 
 def centre_frequencies() -> Array:
@@ -29,7 +29,7 @@ BAND_COUNT = len(centre_frequencies())
 
 
 @lru_cache(maxsize=4)
-def _bank(rate: float) -> Array:
+def _taps(rate: float) -> Array:
     """(tap, 2 × band) impulse responses, oldest tap first: real parts, then imaginary ones."""
     centres = centre_frequencies()
     age = np.arange(math.ceil(_RESPONSE_SECONDS * rate))[::-1, None] / rate
@@ -40,25 +40,34 @@ def _bank(rate: float) -> Array:
     return np.where(np.abs(taps) < _NEGLIGIBLE, 0, taps).astype(np.float32)
 
 
+@lru_cache(maxsize=4)
+def _groups(rate: float, step: int) -> list[Group]:
+    """The low bands ring for long but vary little within a step, and the high ones the reverse."""
+    # The newest tap is 0. Without it the first frame is exactly 0, and scaling has no rounding to
+    # amplify.
+    real, imaginary = np.hsplit(_taps(rate)[:-1].astype(float), 2)
+    return [Group.of(taps, step) for taps in np.array_split(real + 1j * imaginary, 2, axis=1)]
+
+
 class Gammatone(Stage):
     """Turns a waveform into each band's magnitude to the power 0.6, and adds bands up by
     ``sums`` (band, column).
 
     Complex filters give the magnitude directly, so it is computed only at the frames that are
-    kept, in one matrix product, and never at the audio's rate.
+    kept, and never at the audio's rate.
     """
 
     lookahead = 0.0
 
     def __init__(self, rate: float, sums: Array) -> None:
-        self._bank, self._sums = _bank(rate), sums
-        self._frames = Framer(len(self._bank), max(1, round(rate / _FRAME_RATE)))
-        self.rate, self.rate_out = rate, rate / self._frames.step
+        self._step, self._sums = max(1, round(rate / _FRAME_RATE)), sums.astype(np.float32)
+        self._bank = Bank(_groups(rate, self._step), len(_taps(rate)) - 1)
+        self.rate, self.rate_out = rate, rate / self._step
 
     def __call__(self, chunk: Array) -> Array:
-        squares = np.square(self._frames(chunk[:, 0]) @ self._bank, dtype=np.float64)
-        powers = squares[:, :BAND_COUNT] + squares[:, BAND_COUNT:]
-        return np.asarray(powers ** (EXPONENT / 2) @ self._sums)
+        with np.errstate(divide="ignore"):  # NumPy's power is much slower than these two
+            compressed = np.exp(EXPONENT * np.log(self._bank(chunk[:, 0])))
+        return np.asarray(compressed @ self._sums, float)
 
     def columns(self, given: int) -> int:
         return int(self._sums.shape[1])
@@ -71,9 +80,9 @@ class Gammatone(Stage):
             "then imaginary. Raise the magnitudes to exponent; multiply by sums (band, out).",
             "centres": centre_frequencies(),
             "exponent": EXPONENT,
-            "step": self._frames.step,
+            "step": self._step,
             "sums": self._sums,
-            "taps": self._bank,
+            "taps": _taps(self.rate),
         }
 
 
