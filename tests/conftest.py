@@ -51,6 +51,13 @@ def few_draws():
 
 
 @pytest.fixture
+def small_blocks(monkeypatch):
+    """Seconds of signal are treated as hours are."""
+    monkeypatch.setattr("aadkit.core.stored.SMALL", 2**14)
+    monkeypatch.setattr("aadkit.core.stored.BLOCK", 15000)
+
+
+@pytest.fixture
 def real():
     if not REAL.is_dir():
         pytest.skip("the real recordings are not beside this checkout")

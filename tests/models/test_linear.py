@@ -38,6 +38,24 @@ def test_ridge_equals_mtrfpy():
     np.testing.assert_allclose(ours, peer.weights[:, ::-1, 0].T / 64, atol=1e-7)
 
 
+@pytest.mark.parametrize("lags", [Lags(4, 6, True), Lags(5, 3), Lags(1, 4, True), Lags(3, 1)])
+@pytest.mark.parametrize("count", [5, 50, 9000])
+def test_moments_equal_the_products_of_lagged_matrices(lags, count):
+    eeg, speech = np.split(np.random.default_rng(0).standard_normal((count, 5)) + 0.3, [3], axis=1)
+    lead = (lags.eeg - 1) * lags.forward
+
+    def moved(series, steps):
+        return np.pad(series, ((9, 9), (0, 0)))[9 + steps :][:count]
+
+    x = np.hstack([moved(eeg, lag) for lag in range(lags.eeg)])
+    y = np.hstack([moved(speech, lead - lag) for lag in range(lags.speech)])
+    y[count - lead :] = 0
+    sums = moments.span_moments(eeg, speech, np.ones(count, bool), lags)
+    found, expected = moments.covariances(sums), np.cov(x.T, y.T, bias=True)
+    blocks = np.block([[found.eeg, found.cross], [found.cross.T, found.speech]])
+    np.testing.assert_allclose(blocks, expected, atol=1e-6)
+
+
 def test_lags_never_cross_a_span_of_unknown_attention():
     whole = raw_signals(0, 640, [(0, 0), (3, None), (5, 0)])
     parts = [

@@ -7,6 +7,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 
+SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
 _USUAL = np.array(
     [*(base * 2**n for base in (16, 25, 125) for n in range(8)), 11025, 22050, 24000, 44100, 48000]
 )

@@ -1,13 +1,23 @@
 """Validated settings, and the TOML files that hold them."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from aadkit.core.errors import InputError, reading
+
+T = TypeVar("T")
+
+
+def _split(value: Any) -> Any:
+    return re.split(r"\s*[+,]\s*", str(value)) if isinstance(value, str | int) else value
+
+
+Joined = Annotated[tuple[T, ...], BeforeValidator(_split)]  # may be given as "a+b" or "a,b"
 
 
 class Options(BaseModel):

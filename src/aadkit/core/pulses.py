@@ -1,6 +1,8 @@
 """The codes in a trigger channel. A parallel port's lines switch one by one, and share the port
 with other devices, so not every change of level is a code."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from aadkit.core.attention import Array
@@ -19,9 +21,21 @@ def are_whole(values: Array) -> bool:
     return bool(np.abs(levels - whole).max() < 0.1 and np.all(np.diff(whole) > 0))
 
 
-def is_noise(values: Array) -> bool:
-    """Whether the values change too often to be the levels of codes."""
-    return bool(np.count_nonzero(values[1:] != values[:-1]) >= max(16, _NOISE * len(values)))
+def runs(pieces: Iterable[Array]) -> tuple[Array, Array]:
+    """The successive levels in (time,) pieces of a channel, and how many samples each lasts. Hours
+    of triggers take little memory so."""
+    levels, lengths = [], []
+    for piece in map(np.nan_to_num, pieces):
+        starts = np.flatnonzero(np.diff(piece, prepend=np.nan) != 0)
+        levels.append(piece[starts])
+        lengths.append(np.diff(starts, append=len(piece)))
+    return np.concatenate(levels), np.concatenate(lengths)
+
+
+def is_noise(values: Array, samples: int | None = None) -> bool:
+    """Whether the values change too often to be the levels of codes, in so many ``samples``."""
+    changes = np.count_nonzero(values[1:] != values[:-1])
+    return bool(changes >= max(16, _NOISE * (samples or len(values))))
 
 
 def as_codes(microvolts: Array, step: float = 1.0) -> Array:
@@ -34,20 +48,23 @@ def as_codes(microvolts: Array, step: float = 1.0) -> Array:
     return np.asarray(np.rint(values / unit).astype(np.int64))
 
 
-def pauses(codes: Array) -> Array:
-    """The samples at which a BioSemi recording was resumed."""
+def pauses(codes: Array, lengths: Array | None = None) -> Array:
+    """The samples at which a BioSemi recording was resumed. ``lengths`` are as for ``pulses``."""
     raised, sign = (codes >> bit & 1 for bit in (_NEW_EPOCH, _NEW_EPOCH - 1))
     only_sign = np.array_equal(raised, sign)  # a negative 16-bit code raises both
-    return np.flatnonzero((np.diff(raised) > 0) & (not only_sign)) + 1
+    return np.asarray(_edges(codes, lengths)[1:-1][(np.diff(raised) > 0) & (not only_sign)])
 
 
-def pulses(codes: Array) -> list[tuple[int, tuple[int, ...]]]:
-    """The first sample of each code, with the values that it answers to, the likeliest first."""
-    codes = codes & _PORT & ~_busy(codes)
-    if is_noise(codes):
+def pulses(codes: Array, lengths: Array | None = None) -> list[tuple[int, tuple[int, ...]]]:
+    """The first sample of each code, with the values that it answers to, the likeliest first.
+    Each of the ``codes`` is one sample, or lasts for its number in ``lengths``."""
+    edges = _edges(codes, lengths)
+    samples = int(edges[-1])
+    codes = codes & _PORT & ~_busy(codes, samples)
+    if is_noise(codes, samples):
         return []
-    starts, levels = _changes(np.arange(len(codes)), codes)
-    starts, levels = _changes(starts, _steadied(levels, np.diff(starts, append=len(codes))))
+    starts, levels = _changes(edges[:-1], codes)
+    starts, levels = _changes(starts, _steadied(levels, np.diff(starts, append=samples)))
     stuck = int(np.bitwise_and.reduce(levels))
     foreign = _foreign(levels)
     own, others = levels & ~foreign, foreign & ~stuck
@@ -60,10 +77,15 @@ def pulses(codes: Array) -> list[tuple[int, tuple[int, ...]]]:
     return sorted(found)
 
 
-def _busy(codes: Array) -> int:
+def _edges(codes: Array, lengths: Array | None) -> Array:
+    """The first sample of each, and then the end."""
+    return np.arange(len(codes) + 1) if lengths is None else np.r_[0, np.cumsum(lengths)]
+
+
+def _busy(codes: Array, samples: int) -> int:
     """The high bits that carry a clock, or pick up noise."""
     flips = codes[1:] ^ codes[:-1]
-    flips, most = flips[flips != 0], max(16, _BUSY * len(codes))
+    flips, most = flips[flips != 0], max(16, _BUSY * samples)
     return sum(1 << bit for bit in range(8, 16) if np.count_nonzero(flips >> bit & 1) > most)
 
 

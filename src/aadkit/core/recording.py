@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from aadkit.core import pulses
 from aadkit.core.attention import Array
 from aadkit.core.channels import TRIGGER, not_eeg
 from aadkit.core.errors import InputError
+from aadkit.core.stored import Samples, Stored
 
 Position = tuple[float, float, float]  # metres to the right, the front and the top
 MICROVOLTS = "µV"
+_SEARCHED = 2**15  # samples at a time; to give one channel, a reader may pass over all
 _SEAM = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
 
 
@@ -66,6 +68,7 @@ class Recording:
         epochs: the stored seconds at which each begins, and at which its own time is 0.
         lead, trail: the seconds that are known to be missing before the first sample, and after
             the last.
+        indivisible: channels that come out differently when they are fetched in pieces.
     """
 
     rate: float
@@ -83,10 +86,11 @@ class Recording:
     epochs: tuple[tuple[float, float], ...] = ()
     lead: float = 0.0
     trail: float = 0.0
+    indivisible: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, samples: Array, rate: float, channels: Sequence[str]) -> "Recording":
-        """Take (time, channel) samples that are in memory, or mapped into it."""
+    def of(cls, samples: Samples, rate: float, channels: Sequence[str]) -> "Recording":
+        """Take (time, channel) samples as they are."""
 
         def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
             return np.take(samples[first:stop], columns, axis=1)
@@ -149,12 +153,17 @@ class Recording:
         return [(self.on_axis(time) - length, length) for time, length in lengths]
 
     @cached_property
-    def _codes(self) -> dict[str, Array]:
-        names = [name for name, kind in self.others.items() if kind == TRIGGER]
-        columns = [self.channels.index(name) for name in names]
-        values = self.fetch(columns, 0, self.length).T if names else list[Array]()
-        pairs = zip(names, values, strict=True)
-        return {name: pulses.as_codes(own, self.steps.get(name, 1.0)) for name, own in pairs}
+    def _codes(self) -> dict[str, tuple[Array, Array]]:
+        """Each trigger channel's successive codes, and how many samples each lasts."""
+        found = {}
+        for name in (name for name, kind in self.others.items() if kind == TRIGGER):
+            fetch = partial(self.fetch, [self.channels.index(name)])
+            levels, lengths = pulses.runs(
+                fetch(first, min(first + _SEARCHED, self.length))[:, 0]
+                for first in range(0, self.length, _SEARCHED)
+            )
+            found[name] = pulses.as_codes(levels, self.steps.get(name, 1.0)), lengths
+        return found
 
     @cached_property
     def marks(self) -> list[Event]:
@@ -162,7 +171,7 @@ class Recording:
         coded = [
             Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
             for name, codes in self._codes.items()
-            for sample, values in pulses.pulses(codes)
+            for sample, values in pulses.pulses(*codes)
         ]
         return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
 
@@ -172,7 +181,7 @@ class Recording:
         found = [Seam(self.event_time(seam.time), seam.cause) for seam in self.seams]
         for name in self._codes:
             if name.casefold() == "status":
-                stored = pulses.pauses(self._codes[name]) / self.rate
+                stored = pulses.pauses(*self._codes[name]) / self.rate
                 found += [Seam(self.on_axis(t), f"a pause, as {name} shows") for t in stored]
         near, distinct = 1.5 / self.rate, dict[int, Seam]()
         for seam in sorted(found):
@@ -201,15 +210,27 @@ class Recording:
 
     def read(self, names: Sequence[str], start: float, seconds: float) -> Array:
         """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
-        first = round(start * self.rate)
-        stop = min(first + round(seconds * self.rate), round(self.duration * self.rate))
-        samples = self._placed([self.channels.index(name) for name in names], first, stop)
-        for event in self.events:
-            if event.is_bad:
-                edges = (event.time, event.time + event.duration)
-                low, high = (max(0, round(self.event_time(t) * self.rate) - first) for t in edges)
-                samples[low:high] = np.nan
-        return samples
+        return np.asarray(self.stretch(names, start, seconds))
+
+    def stretch(self, names: Sequence[str], start: float, seconds: float) -> Samples:
+        """What ``read`` gives, still unread where that is possible."""
+        origin = round(start * self.rate)
+        count = max(0, min(round(seconds * self.rate), round(self.duration * self.rate) - origin))
+        columns = [self.channels.index(name) for name in names]
+        marked = (event for event in self.events if event.is_bad)
+        times = [[self.event_time(t) for t in (e.time, e.time + e.duration)] for e in marked]
+        bad = np.rint(np.reshape(times, (-1, 2)) * self.rate).astype(int) - origin
+        dtype = self._placed(columns, min(origin, 0), min(origin, 0) + 1).dtype
+
+        def fetch(first: int, stop: int) -> Array:
+            samples = self._placed(columns, origin + first, origin + stop).astype(dtype, copy=False)
+            for low, high in bad[(bad[:, 0] < stop) & (bad[:, 1] > first)] - first:
+                samples[max(0, low) : high] = np.nan
+            return samples
+
+        if not (count and self.indivisible.isdisjoint(names)):
+            return fetch(0, count)
+        return Stored((count, len(columns)), dtype, fetch)
 
     def _placed(self, columns: Sequence[int], first: int, stop: int) -> Array:
         if first >= 0 and not self.holes:

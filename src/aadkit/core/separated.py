@@ -1,13 +1,18 @@
 """What a separator made of a recording from microphones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
+from aadkit.core.stored import Samples, changed, if_small, loads, mapped, part, unread
+
+_SOUNDS = ("talkers", "gated", "mixture", "references")
 
 
+@loads(*_SOUNDS)
 @dataclass(frozen=True, eq=False, repr=False)
 class Separated:
     """The talkers in a mixture, from left to right.
@@ -34,19 +39,23 @@ class Separated:
         """One (time, 1) waveform for each talker, as a decoder takes them."""
         return np.hsplit(self.gated, self.gated.shape[1])
 
+    @property
+    def unread_streams(self) -> list[Samples]:
+        """``streams``, without reading them."""
+        gated = unread(self, "gated")
+        return [mapped(itemgetter(np.s_[:, k : k + 1]), gated) for k in range(gated.shape[1])]
+
     def cut(self, start: float, seconds: float) -> "Separated":
-        """A copy of a part."""
-        first = round(start * self.rate)
-        rows, time = slice(first, first + round(seconds * self.rate)), self.scene["time"] - start
-        return replace(
-            self,
-            talkers=self.talkers[rows].copy(),
-            gated=self.gated[rows].copy(),
-            mixture=self.mixture[rows].copy(),
-            scene=self.scene.assign(time=time)[(time > 0) & (time <= seconds)],
-            references=None if self.references is None else self.references[rows],
-        )
+        """A part."""
+        first, time = round(start * self.rate), self.scene["time"] - start
+        sounds = {
+            name: if_small(part(samples, first, first + round(seconds * self.rate)))
+            for name in _SOUNDS
+            if (samples := unread(self, name)) is not None
+        }
+        scene = self.scene.assign(time=time)[(time > 0) & (time <= seconds)]
+        return changed(self, scene=scene, **sounds)
 
     def __repr__(self) -> str:
-        samples, talkers, _ = self.talkers.shape
+        samples, talkers, _ = unread(self, "talkers").shape
         return f"<Separated: {talkers} talkers, {samples / self.rate:g} s at {self.rate:g} Hz>"

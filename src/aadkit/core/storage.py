@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 import re
 import shutil
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +20,17 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from aadkit.core.errors import InputError, reading
 from aadkit.core.progress import log
+from aadkit.core.stored import Samples, Stored, blocks, is_small
 from aadkit.core.version import __version__
 
 Arrays = dict[str, NDArray[Any]]
 _Changes = dict[Path, Path | None]  # each file's new content, or None to delete it
+_TYPES = {"B8": "BOOL", "C64": "C64"} | {
+    f"{k}{n}": f"{k}{n}" for k in "FIU" for n in (8, 16, 32, 64)
+}
 _LOCK = ".lock"
 _staged: ContextVar[_Changes | None] = ContextVar("staged", default=None)
 
@@ -167,11 +172,45 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_arrays(path: Path, arrays: Arrays, header: Mapping[str, Any]) -> None:
-    """Write one safetensors file."""
-    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    with atomic(path) as temporary:
-        temporary.write_bytes(save(packed, metadata={"aadkit": json.dumps(header)}))
+def write_arrays(path: Path, arrays: Mapping[str, Samples], header: Mapping[str, Any]) -> None:
+    """Write one safetensors file. The library's own writer needs all of it in memory, twice."""
+    given = {n: a if isinstance(a, Stored) else np.asarray(a) for n, a in arrays.items()}
+    # The widest types come first, which keeps every array aligned.
+    names = sorted(given, key=lambda name: (-given[name].dtype.itemsize, name))
+    layout: dict[str, object] = {"__metadata__": {"aadkit": json.dumps(header)}}
+    end = 0
+    for name in names:
+        array = given[name]
+        kind = array.dtype.kind.upper() + str(8 * array.dtype.itemsize)
+        span = [end, end := end + array.nbytes]
+        layout[name] = {"dtype": _TYPES[kind], "shape": array.shape, "data_offsets": span}
+    text = json.dumps(layout, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for piece in (piece for name in names for piece in _pieces(given[name])):
+            file.write(piece.astype(piece.dtype.newbyteorder("<"), copy=False).data)
+
+
+def _pieces(array: Samples) -> Iterator[NDArray[Any]]:
+    return map(np.ascontiguousarray, blocks(array) if array.shape else [array])
+
+
+def _open_arrays(path: Path) -> dict[str, Samples]:
+    def fetch(name: str, first: int, stop: int) -> NDArray[Any]:
+        # The pages of the library's map count as memory for as long as the file is open.
+        with safe_open(path, framework="numpy") as file:
+            return np.asarray(file.get_slice(name)[first:stop])
+
+    found: dict[str, Samples] = {}
+    with safe_open(path, framework="numpy") as file:
+        for name in file.keys():  # noqa: SIM118
+            shape = tuple(file.get_slice(name).get_shape())
+            if is_small(4 * math.prod(shape)):
+                found[name] = file.get_tensor(name)
+            else:
+                found[name] = Stored(shape, fetch(name, 0, 1).dtype, partial(fetch, name))
+    return found
 
 
 def read_arrays(path: Path) -> tuple[Arrays, dict[str, Any]]:
@@ -220,9 +259,10 @@ def digest(*parts: object) -> str:
     """A key for arrays and JSON values that changes whenever their content does."""
     state = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if isinstance(part, np.ndarray | Stored):
             state.update(f"{part.dtype}{part.shape}".encode())
-            state.update(np.ascontiguousarray(part).data)
+            for piece in _pieces(part):
+                state.update(piece.data)
         else:
             state.update(json.dumps(part, sort_keys=True).encode())
         state.update(b"\0")
@@ -235,7 +275,7 @@ class Cache:
     remembers nothing."""
 
     folder: Path | None = None
-    memory: dict[str, tuple[Arrays, dict[str, Any]]] | None = None
+    memory: dict[str, tuple[Mapping[str, Samples], dict[str, Any]]] | None = None
 
     @classmethod
     def at(cls, folder: Path | None) -> "Cache":
@@ -260,9 +300,19 @@ class Cache:
         """The stored arrays and header, or None where they are absent or damaged."""
         if path := self._path(key):
             return read_arrays(path) if self.has(key) else None
-        return (self.memory or {}).get(key)
+        if found := (self.memory or {}).get(key):
+            return {name: np.asarray(array) for name, array in found[0].items()}, found[1]
+        return None
 
-    def put(self, key: str, arrays: Arrays, header: Mapping[str, Any] | None = None) -> None:
+    def open(self, key: str) -> Mapping[str, Samples] | None:
+        """As ``get``, for arrays with time first, of which long ones stay on disk."""
+        if path := self._path(key):
+            return _open_arrays(path) if self.has(key) else None
+        return found[0] if (found := (self.memory or {}).get(key)) else None
+
+    def put(
+        self, key: str, arrays: Mapping[str, Samples], header: Mapping[str, Any] | None = None
+    ) -> None:
         """Store arrays."""
         if path := self._path(key):
             write_arrays(path, arrays, header or {})

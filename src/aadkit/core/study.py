@@ -9,6 +9,7 @@ from typing import overload
 from aadkit.core.arguments import as_list, as_names, expect
 from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError
+from aadkit.core.stored import changed
 from aadkit.core.trial import Trial, TrialInfo
 
 
@@ -103,7 +104,7 @@ def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:
 
 
 def _renamed(read: Callable[[], Trial], name: str) -> Trial:
-    return replace(read(), trial=name)
+    return changed(read(), trial=name)
 
 
 def _same(trial: Trial) -> Trial:

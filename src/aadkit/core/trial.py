@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -12,17 +13,17 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
-from aadkit.core.channels import EYES, named_kind, numbers, pick_channels
+from aadkit.core.channels import EYES, named_kind, numbers
 from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError, about
+from aadkit.core.excerpts import excerpt_of_raw
 from aadkit.core.lengths import check_lengths
 from aadkit.core.progress import log
-from aadkit.core.raw import from_epochs, from_raw
-from aadkit.core.recording import MICROVOLTS, Position, Recording
+from aadkit.core.recording import Position
 from aadkit.core.separated import Separated
+from aadkit.core.stored import Samples, Stored, blocks, changed, column, loads, mapped, part, unread
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
-SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
 GIVE_STREAMS = (
     "Give each talker's sound in the manifest's columns stream_1 and stream_2 (in Python: streams)"
 )
@@ -42,6 +43,7 @@ class TrialInfo:
         return f"subject {self.subject}, trial {self.trial}"
 
 
+@loads("eeg", "streams", "eyes")
 @dataclass(frozen=True, eq=False, repr=False)
 class Trial:
     """One stretch of listening. EEG and streams start together; the shortest sets the length.
@@ -68,6 +70,9 @@ class Trial:
         places: each talker's azimuth in degrees, negative to the left, for steering in stereo.
         separated: what ``aadkit.separate`` made of the microphones. Its ``streams`` are the
             default.
+
+    A long trial from ``aadkit.load`` leaves its signals in their files. Fitting and decoding take
+    them in blocks, and ``eeg``, ``streams`` and ``eyes`` are read whole at their first use.
     """
 
     eeg: Array
@@ -101,43 +106,44 @@ class Trial:
             put(name, str(getattr(self, name)))
         with about(self.info):
             put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
-            put("eeg", _matrix("The EEG", self.eeg, "channel", limits.CHANNELS))
+            put("eeg", _matrix("The EEG", self.unread_eeg, "channel", limits.CHANNELS))
             put("attended", Attention.of(self.attended))
-            put("streams", _streams(self.streams))
+            put("streams", _streams(self.unread_streams))
             expect("separated", self.separated, Separated | None, "what aadkit.separate returns")
-            if self.separated and not self.streams:
-                put("streams", _streams(self.separated.streams))
+            if self.separated and not self.talkers:
+                put("streams", _streams(self.separated.unread_streams))
                 put("stream_rate", self.separated.rate)
             if not self.has_streams:
                 named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
-                put("streams", no_streams(max(2, self.talkers, named), len(self.eeg)))
+                put("streams", no_streams(max(2, self.talkers, named), len(self.unread_eeg)))
                 put("stream_rate", self.eeg_rate)
             put("stream_rate", check_rate("stream_rate", self.stream_rate))
             put("places", check_places(self.places, self.talkers))
-            put("eyes", _eyes(self.eyes, len(self.eeg)))
+            put("eyes", _eyes(unread(self, "eyes"), len(self.unread_eeg)))
             expect("eeg_start", self.eeg_start, Real, "seconds, as a number")
-            put("channels", as_names("channels", self.channels) or numbers(self.eeg.shape[1]))
+            unnamed = numbers(self.unread_eeg.shape[1])
+            put("channels", as_names("channels", self.channels) or unnamed)
             put("bads", as_names("bads", self.bads))
             put("positions", _positions(self.positions))
             expect("left_out", self.left_out, Mapping, "a mapping from channel to what it is")
             expect("audio", self.audio, int | np.bool_ | None, "True, False or None")
             self._check()
         if self.audio is None or not self.has_streams:
-            put("audio", self.stream_rate >= AUDIO_RATE and self.streams[0].shape[1] == 1)
+            put("audio", self.stream_rate >= AUDIO_RATE and self.features == 1)
 
     def _check(self) -> None:
         if self.talkers < 2:
             raise InputError(f"There is {self.talkers} stream. Give at least two talkers.")
-        widths = [stream.shape[1] for stream in self.streams]
+        widths = [stream.shape[1] for stream in self.unread_streams]
         if len(set(widths)) > 1 or (self.audio and widths[0] > 1):
             raise InputError(
                 f"The streams have {widths} columns. Give every talker the same features, "
                 "or one channel of audio."
             )
         distinct = len({name.casefold() for name in self.channels})
-        if not distinct == len(self.channels) == self.eeg.shape[1]:
+        if not distinct == len(self.channels) == (columns := self.unread_eeg.shape[1]):
             raise InputError(
-                f"The EEG has {self.eeg.shape[1]} columns and {distinct} distinct channel names. "
+                f"The EEG has {columns} columns and {distinct} distinct channel names. "
                 "Give one name for each column of a (time, channel) array."
             )
         if strangers := set(self.bads) - set(self.channels):
@@ -175,34 +181,14 @@ class Trial:
             raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
         if "channels" in details:
             raise InputError("The channels come from the Raw. Choose among them with picks.")
-        if hasattr(raw, "n_times"):
-            recording, zero = from_raw(raw), 0.0
-        elif len(raw.events) == 1:
-            recording = from_epochs(raw)
-            zero = recording.epoch(1)[1]
-        else:
-            raise InputError(
-                f"These are {len(raw.events)} epochs. Give one, as epochs[0], or use from_epochs."
-            )
         streams = _streams(streams)
-        with about("The recording"):
-            details = channel_details(recording, as_names("picks", picks)) | details
-        if not -recording.lead <= zero + start < recording.duration:
-            raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
-        seconds = recording.duration - zero - start
+        heard = None
         if streams:
-            seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
+            heard = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
         attended = Attention.of(attended)
-        if streams or len(attended.onsets) > 1:  # otherwise nothing has to line up with the EEG
-            seconds = _unbroken(recording, zero, zero + start, seconds)
-        whole = math.ceil(seconds * recording.rate - 1e-6) / recording.rate
-        eeg = recording.read(details["channels"], zero + start, whole)
-        found: dict[str, Any] = {
-            "eyes": read_eyes(recording, details["channels"], zero + start, whole),
-            "recording": next(iter(getattr(raw, "filenames", ())), None) or "",
-            "eeg_start": getattr(raw, "first_time", 0.0) + start,
-        }
-        return cls(eeg, recording.rate, streams, stream_rate, attended, **(found | details))
+        timed = bool(streams) or len(attended.onsets) > 1
+        found = excerpt_of_raw(raw, as_names("picks", picks), start, heard, timed) | details
+        return cls(streams=streams, stream_rate=stream_rate, attended=attended, **found)
 
     @classmethod
     def from_epochs(
@@ -244,6 +230,23 @@ class Trial:
         return TrialInfo(self.subject, self.trial, self.stimulus, self.speakers, self.condition)
 
     @property
+    def unread_eeg(self) -> Samples:
+        """``eeg``, without reading it."""
+        samples: Samples = unread(self, "eeg")
+        return samples
+
+    @property
+    def unread_streams(self) -> Sequence[Samples]:
+        """``streams``, without reading them."""
+        streams: Sequence[Samples] = unread(self, "streams")
+        return streams
+
+    @property
+    def features(self) -> int:
+        """The columns of each stream."""
+        return int(self.unread_streams[0].shape[1])
+
+    @property
     def attention(self) -> Attention:
         """Who is attended when."""
         return Attention.of(self.attended)
@@ -251,24 +254,29 @@ class Trial:
     @property
     def talkers(self) -> int:
         """The number of candidate streams."""
-        return len(self.streams)
+        return len(self.unread_streams)
 
     @property
     def has_streams(self) -> bool:
         """Whether it holds anything of the talkers' sound."""
-        return any(stream.shape[1] for stream in self.streams)
+        return any(stream.shape[1] for stream in self.unread_streams)
 
     @property
     def duration(self) -> float:
         """Seconds for which there is both EEG and every stream."""
-        return min(len(self.eeg) / self.eeg_rate, min(map(len, self.streams)) / self.stream_rate)
+        heard = min(map(len, self.unread_streams)) / self.stream_rate
+        return min(len(self.unread_eeg) / self.eeg_rate, heard)
 
     @cached_property
     def unusable(self) -> tuple[str, ...]:
         """Channels that are marked bad, or are flat or missing from start to end."""
-        alive = np.fmax.reduce(self.eeg) > np.fmin.reduce(self.eeg)
-        pairs = zip(self.channels, alive, strict=True)
-        return tuple(name for name, ok in pairs if name in self.bads or not ok)
+        bad = np.isin(self.channels, self.bads)
+        high = low = np.full(len(bad), np.nan)
+        for block in blocks(self.unread_eeg):
+            high, low = np.fmax(high, np.fmax.reduce(block)), np.fmin(low, np.fmin.reduce(block))
+            if (bad | (high > low)).all():
+                break
+        return tuple(compress(self.channels, bad | ~(high > low)))
 
     def __repr__(self) -> str:
         return (
@@ -279,7 +287,7 @@ class Trial:
     def _repr_html_(self) -> str:
         labelled = self.attention.seconds(self.duration, self.talkers)
         attended = [f"talker {k} for {s:.4g} s" for k, s in enumerate(labelled, 1) if s]
-        form = "audio" if self.audio else counted(self.streams[0].shape[1], "feature")
+        form = "audio" if self.audio else counted(self.features, "feature")
         given = f"as {form} at {self.stream_rate:g} Hz" if self.has_streams else "without streams"
         facts = {
             "Duration": f"{self.duration:g} s",
@@ -298,15 +306,25 @@ def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
     return (np.zeros((samples, 0)),) * talkers
 
 
+def opening(trial: Trial, seconds: float) -> Trial:
+    """The EEG and the streams of a trial's first seconds, still unread."""
+    eeg = part(trial.unread_eeg, 0, math.ceil(seconds * trial.eeg_rate))
+    count = math.ceil(seconds * trial.stream_rate)
+    heard = [part(stream, 0, count) for stream in trial.unread_streams]
+    streams = heard if trial.has_streams else no_streams(trial.talkers)
+    return changed(trial, eeg=eeg, streams=streams, eyes={})
+
+
 def eyes_alone(trial: Trial) -> Trial | None:
     """The trial with its eye channels for EEG, and no streams. None if it has no such channel."""
-    columns = zip(trial.channels, trial.eeg.T, strict=True)
-    eyes = {name: samples for name, samples in columns if named_kind(name) == EYES}
-    if not (eyes := eyes | dict(trial.eyes)):
+    named = (item for item in enumerate(trial.channels) if named_kind(item[1]) == EYES)
+    eyes = {name: column(trial.unread_eeg, n) for n, name in named} | dict(unread(trial, "eyes"))
+    if not eyes:
         return None
-    eeg = np.column_stack(list(eyes.values()))[: math.ceil(trial.duration * trial.eeg_rate)]
+    eeg = mapped(lambda *columns: np.column_stack(columns), *eyes.values())
+    eeg = part(eeg, 0, math.ceil(trial.duration * trial.eeg_rate))
     silent = no_streams(trial.talkers)
-    return replace(trial, eeg=eeg, streams=silent, channels=tuple(eyes), bads=(), eyes={})
+    return changed(trial, eeg=eeg, streams=silent, channels=tuple(eyes), bads=(), eyes={})
 
 
 def check_rate(name: str, rate: float) -> float:
@@ -339,19 +357,6 @@ def as_numbers(what: str, values: Any) -> Array:
     return array
 
 
-def _unbroken(recording: Recording, zero: float, start: float, seconds: float) -> float:
-    """The ``seconds`` from ``start``, less any slack past a break. Users count from ``zero``."""
-    if not (seam := recording.next_break(start)):
-        return seconds
-    if seam.time - start < min(seconds, recording.duration - start) - SLACK:
-        raise InputError(
-            f"The recording has a break of unknown length at {seam.time - zero:.3f} s "
-            f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
-            f"after {seam.time - start:.3f} s, and make another Trial of the rest."
-        )
-    return min(seconds, seam.time - start)
-
-
 def _positions(given: Mapping[str, Position]) -> dict[str, Position]:
     takes = "a mapping from channel to (x, y, z)"
     expect("positions", given, Mapping, takes)
@@ -361,36 +366,15 @@ def _positions(given: Mapping[str, Position]) -> dict[str, Position]:
     return dict(zip(given, map(tuple, places.tolist()), strict=True))
 
 
-def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
-    """The keywords of a Trial that describe the ``picks``, or by default the EEG channels."""
-    names = pick_channels(recording.channels, recording.others, picks)
-    limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
-    others = {
-        n: recording.others.get(n, "not chosen") for n in recording.channels if n not in names
-    }
-    return {
-        "channels": names,
-        "bads": [name for name in names if name in recording.bads],
-        "positions": {n: recording.positions[n] for n in names if n in recording.positions},
-        "left_out": others,
-        "unit": MICROVOLTS if recording.steps else "",
-    }
+def _signal(what: str, values: Any) -> Samples:
+    return values if isinstance(values, Stored) else as_numbers(what, values)
 
 
-def read_eyes(
-    recording: Recording, picked: Sequence[str], start: float, seconds: float
-) -> dict[str, Array]:
-    """A Trial's ``eyes``: the eye channels that are neither ``picked`` nor marked bad."""
-    taken = {*picked, *recording.bads}
-    names = [n for n, kind in recording.others.items() if kind == EYES and n not in taken]
-    return dict(zip(names, recording.read(names, start, seconds).T, strict=True)) if names else {}
-
-
-def _eyes(given: Mapping[str, Array], samples: int) -> dict[str, Array]:
+def _eyes(given: Mapping[str, Samples], samples: int) -> dict[str, Samples]:
     takes = "a mapping from an eye channel's name to its (time,) samples"
     expect("eyes", given, Mapping, takes)
-    eyes = {str(name): as_numbers("eyes", values) for name, values in given.items()}
-    if any(values.ndim != 1 for values in eyes.values()):
+    eyes = {str(name): _signal("eyes", values) for name, values in given.items()}
+    if any(len(values.shape) != 1 for values in eyes.values()):
         refuse("eyes", given, takes)
     # Not an error: `replace(trial, eeg=...)` may cut the EEG of a trial that was read with them.
     if any(len(values) != samples for values in eyes.values()):
@@ -399,7 +383,7 @@ def _eyes(given: Mapping[str, Array], samples: int) -> dict[str, Array]:
     return eyes
 
 
-def _streams(streams: Sequence[Array] | None) -> tuple[Array, ...]:
+def _streams(streams: Sequence[Samples] | None) -> tuple[Any, ...]:
     takes = "a list with one array for each talker"
     given = [] if streams is None else as_list("streams", streams, takes)
     limits.check("talkers", len(given), limits.TALKERS, "Give one array a talker.")
@@ -408,12 +392,16 @@ def _streams(streams: Sequence[Array] | None) -> tuple[Array, ...]:
     return tuple(_matrix("A stream", stream, "feature") for stream in given)
 
 
-def _matrix(what: str, values: Array, column: str, most: int = limits.FEATURES) -> Array:
-    array = as_numbers(what, values)
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2 or array.size == 0:
-        raise InputError(f"{what} has shape {array.shape}. Give real numbers as (time, {column}).")
-    remedy = f"Its shape is {array.shape}; if that is ({column}, time), transpose it."
-    limits.check(f"{column}s", array.shape[1], most, remedy)
-    return array if array.dtype.kind == "f" else array.astype(np.float64)
+def _matrix(what: str, values: Samples, column: str, most: int = limits.FEATURES) -> Samples:
+    samples = _signal(what, values)
+    shape = (len(samples), 1) if len(samples.shape) == 1 else samples.shape
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"{what} has shape {shape}. Give real numbers as (time, {column}).")
+    remedy = f"Its shape is {shape}; if that is ({column}, time), transpose it."
+    limits.check(f"{column}s", shape[1], most, remedy)
+    return mapped(_floats, samples) if isinstance(samples, Stored) else _floats(samples)
+
+
+def _floats(samples: Array) -> Array:
+    matrix = samples[:, None] if samples.ndim == 1 else samples
+    return matrix if matrix.dtype.kind == "f" else matrix.astype(np.float64)

@@ -1,15 +1,17 @@
 """The whole front end: a chain for the EEG and one for each talker, from Trial to Signals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
+from aadkit.core.stored import Samples, Stored, blocks, if_small, mapped, part
 from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import eeg_stages
 from aadkit.frontend.electrodes import Electrodes, judge_in
@@ -20,6 +22,8 @@ from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.signals import Lazy, Signals, stacked
 from aadkit.frontend.speech.feature import AS_THEY_ARE, UNHEARD, Feature, Source
 from aadkit.frontend.stage import Chain, FittedStage, Stage
+
+Prepared = Mapping[str, Any]  # ``samples``, which may be Stored, and small arrays about them
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,9 @@ class Frontend:
 
     def run(self, trial: Trial) -> Signals:
         """What a model reads of one trial."""
-        facts, memory = TrialFacts.of(trial), Cache.at(None)
+        # Only a feature with a cache of its own has any use for fingerprints.
+        facts = TrialFacts.of(trial) if self._feature.cache else TrialFacts.outline(trial)
+        memory = Cache.at(None)
         alone = replace(self, inputs=self.inputs.settled) if self.inputs.candidates else self
         alone.prepare(trial, facts, memory)
         return alone.signals(facts, memory)
@@ -52,26 +58,40 @@ class Frontend:
         rates = (trial.eeg_rate, trial.stream_rate)
         with about(trial.info):
             self.check_streams(facts.audio, facts.features)
-            chain, _ = _split(self.eeg_chain(trial.channels, trial.bads, *rates))
-            eeg, valid = trial.eeg, np.ones(len(trial.eeg), bool)
-            if self.inputs.candidates:
-                apart, chain = _split(chain, Electrodes)
-                eeg, valid = apart(eeg)
-                bad = np.isin(self.inputs.candidates, trial.bads)
-                cache.put(self._candidates_key(facts), {"samples": eeg, "valid": valid, "bad": bad})
-            cache.put(self.key(facts), _judged(chain, eeg, valid))
-            store, heard = self._speech_cache(cache), trial.streams if self.inputs.features else ()
+            if not all(map(cache.has, self._eeg_keys(facts))):
+                self._prepare_eeg(trial, facts, cache)
+            store = self._speech_cache(cache)
+            heard = trial.unread_streams if self.inputs.features else ()
             for key, stream in zip(self._speech_keys(facts), heard, strict=True):
                 if not store.has(key):
                     chain, _ = _split(self.speech_chain(*rates))
-                    speech, valid = chain(stream)
+                    speech, valid = chain.run(stream)
                     store.put(key, {"samples": speech, "valid": valid})
+
+    def _prepare_eeg(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
+        chain, eeg, valid = self.eeg_head(trial), trial.unread_eeg, None
+        if self.inputs.candidates:
+            apart, chain = _split(chain, Electrodes)
+            eeg, valid = apart.run(eeg)
+            bad = np.isin(self.inputs.candidates, trial.bads)
+            cache.put(self._candidates_key(facts), {"samples": eeg, "valid": valid, "bad": bad})
+        self.keep_eeg(facts, chain, chain.run(eeg, valid), cache)
+
+    def eeg_head(self, trial: Trial) -> Chain:
+        """Fresh stages for a trial's EEG, up to the fitted one."""
+        chain = self.eeg_chain(trial.channels, trial.bads, trial.eeg_rate, trial.stream_rate)
+        return _split(chain)[0]
+
+    def keep_eeg(
+        self, facts: TrialFacts, head: Chain, output: tuple[Samples, Array], cache: Cache
+    ) -> None:
+        """Keep what those stages gave, so that ``prepare`` need not run them."""
+        cache.put(self._eeg_key(facts), _judged(head, *output))
 
     def is_prepared(self, facts: TrialFacts, cache: Cache) -> bool:
         """Whether ``prepare`` has been run on this trial."""
-        store = self._speech_cache(cache)
-        keys = [self.key(facts), *([self._candidates_key(facts)] if self.inputs.candidates else [])]
-        return all(map(cache.has, keys)) and all(map(store.has, self._speech_keys(facts)))
+        heard = map(self._speech_cache(cache).has, self._speech_keys(facts))
+        return all(map(cache.has, self._eeg_keys(facts))) and all(heard)
 
     def fit(self, trials: Sequence[TrialFacts], cache: Cache) -> "Frontend":
         """The front end with its fitted stages learned from these prepared trials alone."""
@@ -84,19 +104,23 @@ class Frontend:
             (self._speech_tail(trials[0]), heard),
         ]:
             if chain.stages and isinstance(stage := chain.stages[0], FittedStage):
-                learned |= nest(stage.stored_as, stage.learn(inputs))
+                learned |= nest(
+                    stage.stored_as, stage.learn(b for whole in inputs for b in blocks(whole))
+                )
         return replace(self, learned=learned)
 
-    def _eeg(self, facts: TrialFacts, cache: Cache) -> Arrays:
+    def _eeg(self, facts: TrialFacts, cache: Cache) -> Prepared:
         """A prepared trial's EEG, up to the fitted stage."""
         channels, candidates = self.inputs.channels, self.inputs.candidates
         if candidates in ((), channels):
-            return _arrays(cache, self.key(facts), facts)
+            return _arrays(cache, self._eeg_key(facts), facts)
         stored = _arrays(cache, self._candidates_key(facts), facts)
         bads = list(compress(candidates, stored["bad"]))
         chain, _ = _split(self.eeg_chain(channels, bads, facts.eeg_rate, facts.stream_rate))
-        chosen = stored["samples"][:, [candidates.index(name) for name in channels]]
-        return _judged(_split(chain, Electrodes)[1], chosen.astype(float), stored["valid"])
+        columns = [candidates.index(name) for name in channels]
+        chosen = mapped(lambda rows: rows[:, columns].astype(float), stored["samples"])
+        _, chain = _split(chain, Electrodes)
+        return _judged(chain, *chain.run(chosen, stored["valid"]))
 
     def _eeg_tail(self, facts: TrialFacts) -> Chain:
         """Fresh stages for the EEG, from its fitted one on."""
@@ -113,13 +137,15 @@ class Frontend:
         own = self._eeg(facts, cache)
         talkers = [_read(store, stream, facts) for stream in self._speech_keys(facts)]
         if any(not _is_for_eeg(name) for name in self.learned):
-            talkers = [self._speech_tail(facts)(*talker) for talker in talkers]
-        parts = [self._eeg_tail(facts)(own["samples"], own["valid"]), *talkers]
+            talkers = [self._speech_tail(facts).run(*talker) for talker in talkers]
+        parts = [self._eeg_tail(facts).run(own["samples"], own["valid"]), *talkers]
         count = int(sample_count(facts.duration, self.settings.rate))
         count = min(count, *(len(valid) for _, valid in parts))
+        eeg, heard = part(parts[0][0], 0, count), [samples for samples, _ in talkers]
+        speech = _stacked(heard, count, self._talkers(facts))
+        samples: dict[str, Any] = {"eeg": if_small(eeg), "speech": if_small(speech)}
         return Signals(
-            eeg=parts[0][0][:count],
-            speech=stacked([samples for samples, _ in talkers], count, self._talkers(facts)),
+            **samples,
             valid=np.all([valid[:count] for _, valid in parts], axis=0),
             rate=self.settings.rate,
             duration=facts.duration,
@@ -198,6 +224,15 @@ class Frontend:
         used = self.inputs.model_dump(include={"channels", "candidates", "reference", "bands"})
         return digest(self.settings.model_dump(), used)
 
+    def _eeg_keys(self, facts: TrialFacts) -> list[str]:
+        chosen_from = [self._candidates_key(facts)] if self.inputs.candidates else []
+        return [self._eeg_key(facts), *chosen_from]
+
+    def _eeg_key(self, facts: TrialFacts) -> str:
+        used = self.inputs.model_dump(include={"channels", "candidates", "bands"})
+        delay = self.delay(facts.eeg_rate, facts.stream_rate)
+        return digest(facts.key, self.settings.model_dump(), used, delay)
+
     def _candidates_key(self, facts: TrialFacts) -> str:
         delay = self.delay(facts.eeg_rate, facts.stream_rate)
         return digest(facts.key, self.settings.model_dump(), self.inputs.candidates, delay)
@@ -231,22 +266,28 @@ def _split(chain: Chain, kind: type[Stage] = FittedStage) -> tuple[Chain, Chain]
     return Chain(chain.stages[:first]), Chain(chain.stages[first:])
 
 
-def _judged(chain: Chain, eeg: Array, valid: Array) -> Arrays:
-    samples, valid = chain(eeg, valid)
-    rebuilt = judge_in(chain).rebuilt / max(1, len(valid))
-    return {"samples": samples, "valid": valid, "rebuilt": rebuilt}
+def _judged(chain: Chain, samples: Samples, valid: Array) -> Prepared:
+    return {"samples": samples, "valid": valid, "rebuilt": judge_in(chain).rebuilt_share}
 
 
-def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Array, Array]:
+def _stacked(heard: Sequence[Samples], count: int, talkers: int) -> Stored:
+    def fetch(first: int, stop: int) -> Array:
+        return stacked([samples[first:stop] for samples in heard], stop - first, talkers)
+
+    like = fetch(0, 0)
+    return Stored((count, *like.shape[1:]), like.dtype, fetch)
+
+
+def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Samples, Array]:
     arrays = _arrays(cache, key, facts)
     return arrays["samples"], arrays["valid"]
 
 
-def _arrays(cache: Cache, key: str, facts: TrialFacts) -> Arrays:
-    found = cache.get(key)
+def _arrays(cache: Cache, key: str, facts: TrialFacts) -> Prepared:
+    found = cache.open(key)
     if found is None:
         raise InputError(
             f"The features of {facts.info} are missing from {cache.folder}. Run again, and see "
             "that every worker can reach that folder."
         )
-    return found[0]
+    return found

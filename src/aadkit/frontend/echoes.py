@@ -1,13 +1,19 @@
 """Finding channels that carry the sound itself, which gives the answer away."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
 from aadkit.core.attention import Array
+from aadkit.core.stored import Samples
 from aadkit.core.trial import Trial
+from aadkit.frontend.gaps import GapBridge
 
 _RATE = 64.0
 _SECONDS = 120.0  # looked at in each trial
+_AT_ONCE = 256  # bins
 _PROMPT = np.arange(-16, 3)  # samples: the cortex is never early, and is late by over 31 ms
 _LATER = np.arange(3, 26)
 _STRONG = 0.3  # one channel of real EEG seldom reaches a third of this
@@ -20,36 +26,40 @@ def echoes(trial: Trial) -> tuple[str, ...]:
     count = int(min(trial.duration, _SECONDS) * _RATE)
     if count < 2 * _RATE or min(trial.eeg_rate, trial.stream_rate) < _RATE / 4:
         return ()
-    eeg = _bridged(trial.eeg[: round(count * trial.eeg_rate / _RATE) + 1])
-    loudness = np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))
-    channels = _rhythm(np.hstack([_bins(x, trial.eeg_rate, count) for x in (eeg, loudness)]))
-    heard = (stream[: round(count * trial.stream_rate / _RATE) + 1] for stream in trial.streams)
-    levels = (np.abs(x) if trial.audio else x.mean(axis=1, keepdims=True) for x in heard)
-    talkers = _rhythm(
-        np.hstack([_bins(np.nan_to_num(x), trial.stream_rate, count) for x in levels])
-    )
+    both = partial(_level_and_loudness, GapBridge(trial.eeg_rate, keep_offset=False))
+    channels = _rhythm(_binned(trial.unread_eeg, trial.eeg_rate, count, both))
+    level: Callable[[Array], Array] = np.abs if trial.audio else _mean_feature
+    heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.unread_streams]
+    talkers = _rhythm(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
+    width = len(trial.channels)
     prompt, later = (_best(channels, talkers, lags) for lags in (_PROMPT, _LATER))
-    chance, usual = 12 / np.sqrt(count), np.median(later[: eeg.shape[1]])
+    chance, usual = 12 / np.sqrt(count), np.median(later[:width])
     at_once = prompt > np.maximum(later, max(_STRONG, chance))
     found = np.flatnonzero(at_once | (later > max(_ALONE, chance, 4 * usual)))
-    names = (trial.channels[n] for n in sorted(set(found % eeg.shape[1])))
+    names = (trial.channels[n] for n in np.unique(found % width).tolist())
     return tuple(name for name in names if name not in trial.bads)
 
 
-def _bridged(eeg: Array) -> Array:
-    """Each gap holds the sample before it, since a step to 0 would outweigh the signal."""
-    there = np.isfinite(eeg)
-    if there.all():
-        return eeg
-    rows = np.where(there, np.arange(len(eeg))[:, None], there.argmax(axis=0))
-    held = np.take_along_axis(eeg, np.maximum.accumulate(rows), axis=0)
-    return np.where(np.isfinite(held), held, 0.0)
+def _mean_feature(chunk: Array) -> Array:
+    return np.asarray(chunk.mean(axis=1, keepdims=True))
 
 
-def _bins(samples: Array, rate: float, count: int) -> Array:
-    edges = np.minimum(np.arange(count) * rate // _RATE, len(samples) - 1).astype(int)
-    sizes = np.maximum(np.diff(edges, append=len(samples)), 1)
-    return np.asarray(np.add.reduceat(samples, edges, axis=0, dtype=float) / sizes[:, None])
+def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
+    """Of every channel, in that order. A step to 0 in a gap would outweigh the signal."""
+    eeg, _ = bridge.process(chunk, np.ones(len(chunk), bool))
+    return np.hstack([eeg, np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))])
+
+
+def _binned(samples: Samples, rate: float, count: int, measure: Callable[[Array], Array]) -> Array:
+    """(bin, column) means of a measure of the samples. A bin with no sample takes the next one."""
+    edges = np.minimum(np.arange(count + 1) * rate // _RATE, len(samples) - 1).astype(int)
+    found = []
+    for first in range(0, count, _AT_ONCE):
+        own = edges[first : first + _AT_ONCE + 1]
+        values = measure(samples[own[0] : own[-1] + 1])
+        sums = np.add.reduceat(values, own - own[0], axis=0)[:-1]
+        found.append(sums / np.maximum(np.diff(own), 1)[:, None])
+    return np.concatenate(found)
 
 
 def _rhythm(columns: Array) -> Array:

@@ -67,13 +67,14 @@ class Pick(Stage):
 
     def __init__(self, rate: float, columns: Array) -> None:
         super().__init__(rate)
-        self._columns = columns
+        in_order = np.array_equal(columns, np.arange(len(columns)))
+        self._count, self._columns = len(columns), slice(len(columns)) if in_order else columns
 
     def __call__(self, chunk: Array) -> Array:
-        return chunk[:, self._columns].astype(np.float64)
+        return np.ascontiguousarray(chunk[:, self._columns], np.float64)
 
     def columns(self, given: int) -> int:
-        return len(self._columns)
+        return self._count
 
     def describe(self) -> None:
         """The export lists the channels itself."""

@@ -43,6 +43,11 @@ class Electrodes(Stage):
         self.seen = self.lost = 0
         self.flat, self.rebuilt = np.zeros((2, len(bad)), int)
 
+    @property
+    def rebuilt_share(self) -> Array:
+        """(channel,) the share of the time so far for which each was rebuilt."""
+        return np.asarray(self.rebuilt / max(1, self.seen))
+
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
         self.failing = np.tile(~self._good, (len(chunk), 1))
         if not len(chunk):

@@ -1,7 +1,8 @@
 """What is known of a trial once it has been read, without keeping its samples."""
 
+import uuid
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.channels import listed
 from aadkit.core.recording import Position
 from aadkit.core.storage import digest
+from aadkit.core.stored import Samples, Stored, blocks, spans
 from aadkit.core.trial import Trial, TrialInfo
 
 _OPENING_SECONDS = 3.0
@@ -55,29 +57,43 @@ class TrialFacts:
     separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
-    def of(cls, trial: Trial) -> "TrialFacts":
-        """Describe and fingerprint a trial."""
-        heard = trial.streams if trial.has_streams else ()
+    def of(cls, trial: Trial, *listeners: Callable[[Array], object]) -> "TrialFacts":
+        """Describe and fingerprint a trial. The ``listeners`` are given each (time, channel) block
+        of its EEG in turn, which spares them reading it again."""
+        heard = trial.unread_streams if trial.has_streams else ()
         streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in heard)
-        attention = trial.attention
-        eeg = [trial.eeg_rate, trial.channels, trial.bads]
+        marks, attention = _Marks(trial), trial.attention
+        eeg = _overheard(trial.unread_eeg, [marks.take, *listeners])
+        recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
-        key = digest(trial.eeg, *eeg, streams, *labels, trial.subject, trial.trial)
-        return cls(
-            info=trial.info,
+        key = digest(eeg, *recorded, streams, *labels, trial.subject, trial.trial)
+        return replace(
+            cls.outline(trial),
             key=key,
             stream_keys=streams or _places(trial.talkers),
             sounds=tuple(_opening(stream, trial.stream_rate) for stream in heard),
-            eeg_marks=_marks(trial),
+            eeg_marks=marks.least,
+            silent=any(map(_is_constant, heard)),
+        )
+
+    @classmethod
+    def outline(cls, trial: Trial) -> "TrialFacts":
+        """Only what takes no look at the samples. Its key is like no other."""
+        return cls(
+            info=trial.info,
+            key=uuid.uuid4().hex,
+            stream_keys=_places(trial.talkers),
+            sounds=(),
+            eeg_marks=(),
             duration=trial.duration,
-            attention=attention,
+            attention=trial.attention,
             channels=tuple(trial.channels),
             unusable=tuple(trial.bads),
-            silent=any((stream == stream[0]).all() for stream in heard),
+            silent=False,
             eeg_rate=trial.eeg_rate,
             stream_rate=trial.stream_rate,
             audio=bool(trial.audio),
-            features=trial.streams[0].shape[1],
+            features=trial.features,
             positions=trial.positions,
             left_out=trial.left_out,
             unit=trial.unit,
@@ -156,9 +172,8 @@ def on_separation(rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
     def some(found: Sequence[Mapping[str, Any]], problem: str) -> list[str]:
         named = dict.fromkeys(f"subject {row['subject']}, trial {row['trial']}" for row in found)
-        return [f"In {len(named)} trial(s), the first being {name}, {problem}" for name in named][
-            :1
-        ]
+        first = next(iter(named), "")
+        return [f"In {len(named)} trial(s), the first being {first}, {problem}"] if named else []
 
     return some(
         [row for row in rows if row["separated"] < 0.5],
@@ -171,24 +186,55 @@ def on_separation(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     )
 
 
-def _opening(stream: Array, rate: float) -> str:
-    start = int((stream[:, 0] != stream[0, 0]).argmax())  # past any leading silence
+def _overheard(samples: Samples, listeners: Sequence[Callable[[Array], object]]) -> Stored:
+    def fetch(first: int, stop: int) -> Array:
+        block = samples[first:stop]
+        for listen in listeners:
+            listen(block)
+        return block
+
+    return Stored(samples.shape, samples.dtype, fetch)
+
+
+def _is_constant(stream: Samples) -> bool:
+    first = stream[:1]
+    return all((block == first).all() for block in blocks(stream))
+
+
+def _opening(stream: Samples, rate: float) -> str:
+    start, rest = 0, stream[:1][0, 0]
+    for rows in spans(stream):  # past any leading silence
+        if (moved := stream[rows][:, 0] != rest).any():
+            start = rows.start + int(moved.argmax())
+            break
     return digest(stream[start : start + round(_OPENING_SECONDS * rate)].astype(np.float32))
 
 
-def _marks(trial: Trial) -> tuple[int, ...]:
+class _Marks:
     """The least hashes of one channel's short runs of samples (a MinHash sketch).
 
     Which runs those are does not depend on where a trial was cut, so an overlap of a fifth is
     found about nine times in ten.
     """
-    column = next((n for n, name in enumerate(trial.channels) if name not in trial.unusable), 0)
-    samples = trial.eeg[:, column].astype(np.float32)
-    count = max(0, len(samples) - _MARK_SAMPLES)
-    bits, hashes = samples.view(np.uint32), np.zeros(count, np.uint64)
-    moving = np.ones(count, bool)  # unrelated recordings do share flat or missing runs
-    for n in range(_MARK_SAMPLES):
-        hashes = (hashes ^ (hashes >> 29) ^ bits[n : n + count]) * np.uint64(0x9E3779B97F4A7C15)
-        moving &= np.isfinite(samples[n : n + count])
-        moving &= samples[n : n + count] != samples[n + 1 : n + 1 + count]
-    return tuple((np.sort(hashes[moving])[:_MARKS] >> 11).tolist())  # 53 bits suit JSON
+
+    def __init__(self, trial: Trial) -> None:
+        usable = (n for n, name in enumerate(trial.channels) if name not in trial.unusable)
+        self._column = next(usable, 0)
+        self._pending, self._least = np.zeros(0, np.float32), np.zeros(0, np.uint64)
+
+    def take(self, eeg: Array) -> None:
+        """The next (time, channel) samples."""
+        samples = np.concatenate([self._pending, eeg[:, self._column]], dtype=np.float32)
+        count = max(0, len(samples) - _MARK_SAMPLES)
+        bits, hashes = samples.view(np.uint32), np.zeros(count, np.uint64)
+        # Unrelated recordings do share flat or missing runs.
+        changes, moving = np.isfinite(samples[:-1]) & (samples[:-1] != samples[1:]), hashes == 0
+        for n in range(_MARK_SAMPLES):
+            hashes = (hashes ^ (hashes >> 29) ^ bits[n : n + count]) * np.uint64(0x9E3779B97F4A7C15)
+            moving &= changes[n : n + count]
+        self._pending = samples[count:]
+        self._least = np.sort(np.concatenate([self._least, hashes[moving]]))[:_MARKS]
+
+    @property
+    def least(self) -> tuple[int, ...]:
+        return tuple((self._least >> 11).tolist())  # 53 bits suit JSON

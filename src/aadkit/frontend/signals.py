@@ -7,16 +7,21 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
+from aadkit.core.stored import loads, unread
 from aadkit.core.trial import TrialInfo
 
 T = TypeVar("T")
 
 
+@loads("eeg", "speech")
 @dataclass(frozen=True, eq=False)
 class Signals:
     """What a model reads, at one rate: ``eeg`` (time, column), ``speech`` (time, talker,
     feature) and ``valid`` (time,). ``key`` stands for the content. ``rebuilt`` (channel,) is the
-    share of the trial in which each electrode was out of use."""
+    share of the trial in which each electrode was out of use.
+
+    Those of a long trial wait on disk. ``between`` reads a part, and ``eeg`` or ``speech`` all.
+    """
 
     eeg: Array
     speech: Array
@@ -30,13 +35,13 @@ class Signals:
 
     def between(self, start: int, stop: int) -> "Signals":
         """Some of the samples. Times in ``attention`` still count from the trial's start."""
-        rows = slice(start, stop)
-        return replace(self, eeg=self.eeg[rows], speech=self.speech[rows], valid=self.valid[rows])
+        names = ("eeg", "speech", "valid")
+        return replace(self, **{name: unread(self, name)[start:stop] for name in names})
 
     @property
     def labels(self) -> Array:
         """(time,) the attended talker at each sample, or −1."""
-        return self.attention.at(np.arange(len(self.eeg)) / self.rate)
+        return self.attention.at(np.arange(len(self.valid)) / self.rate)
 
 
 def stacked(heard: Sequence[Array], count: int, talkers: int) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.storage import Arrays
+from aadkit.core.stored import BLOCK, Pile, Samples, spans
 
-_BLOCK = 32768  # samples taken at once, which bounds the memory of a long chunk
+_PIECE = 32768  # samples that a stage which lowers the rate takes at once; it may widen them first
 
 
 class Stage:
@@ -58,8 +59,25 @@ class FittedStage(Stage):
     learned: Arrays
 
     def learn(self, inputs: Iterable[Array]) -> Arrays:
-        """What it keeps, from its whole input for each distinct training stream."""
+        """What it keeps, from pieces of its input that cover each distinct training signal once."""
         raise NotImplementedError
+
+
+class Output:
+    """Collects what a chain gives."""
+
+    def __init__(self) -> None:
+        self._samples, self._valid = Pile(), list[Array]()
+
+    def add(self, samples: Array, valid: Array) -> None:
+        """The next (time, column) samples, and their (time,) validity."""
+        self._samples.add(samples.astype(np.float32, copy=False))
+        self._valid.append(valid)
+
+    @property
+    def whole(self) -> tuple[Samples, Array]:
+        """Both, end to end."""
+        return self._samples.samples, np.concatenate(self._valid)
 
 
 @dataclass(frozen=True)
@@ -70,18 +88,25 @@ class Chain:
 
     def __call__(self, chunk: Array, valid: Array | None = None) -> tuple[Array, Array]:
         """Take input samples; return (time, column) float32 and (time,) validity."""
-        valid = np.ones(len(chunk), bool) if valid is None else valid
-        whole = next((n for n, s in enumerate(self.stages) if s.obstacle), len(self.stages))
-        blocks = [
-            _run(self.stages[:whole], chunk[i : i + _BLOCK], valid[i : i + _BLOCK])
-            for i in range(0, len(chunk) or 1, _BLOCK)
-        ]
-        if len(blocks) > 1:
-            blocks = [
-                (np.concatenate([b[0] for b in blocks]), np.concatenate([b[1] for b in blocks]))
-            ]
-        chunk, valid = _run(self.stages[whole:], *blocks[0])
+        if chunk.nbytes > BLOCK:
+            output, valid = self.run(chunk, valid)
+            return np.asarray(output), valid
+        chunk, valid = _run(self.stages, chunk, valid)
         return chunk.astype(np.float32), valid
+
+    def run(self, samples: Samples, valid: Array | None = None) -> tuple[Samples, Array]:
+        """The same a block at a time, up to any stage that needs it all. Long output waits on
+        disk."""
+        whole = next((n for n, s in enumerate(self.stages) if s.obstacle), len(self.stages))
+        first, rest = self.stages[:whole], self.stages[whole:]
+        parts: Iterable[tuple[Array, Array]] = (
+            _run(first, samples[rows], None if valid is None else valid[rows])
+            for rows in spans(samples)
+        )
+        output = Output()
+        for part in [_run(rest, *_joined(parts))] if rest else parts:
+            output.add(*part)
+        return output.whole
 
     def columns(self, given: int) -> int:
         """The width of the output, given that of the input."""
@@ -94,7 +119,17 @@ class Chain:
         return [described for stage in self.stages if (described := stage.describe())]
 
 
-def _run(stages: Sequence[Stage], chunk: Array, valid: Array) -> tuple[Array, Array]:
+def _run(stages: Sequence[Stage], chunk: Array, valid: Array | None) -> tuple[Array, Array]:
+    valid = np.ones(len(chunk), bool) if valid is None else valid
     for stage in stages:
-        chunk, valid = stage.process(chunk, valid)
+        if len(chunk) > _PIECE and stage.rate_out < stage.rate and not stage.obstacle:
+            pieces = (slice(first, first + _PIECE) for first in range(0, len(chunk), _PIECE))
+            chunk, valid = _joined([stage.process(chunk[rows], valid[rows]) for rows in pieces])
+        else:
+            chunk, valid = stage.process(chunk, valid)
     return chunk, valid
+
+
+def _joined(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+    samples, valid = zip(*parts, strict=True)
+    return np.concatenate(samples), np.concatenate(valid)

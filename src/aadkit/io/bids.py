@@ -5,12 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from pydantic import ConfigDict, PositiveFloat, field_validator
+from pydantic import ConfigDict, PositiveFloat
 
 from aadkit.core.errors import InputError, about
-from aadkit.core.options import Options
+from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
 from aadkit.io.events import names_talker
@@ -30,10 +29,10 @@ class BidsOptions(Options):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    trigger: tuple[str, ...] = ()
-    streams: tuple[str, ...] = ()
+    trigger: Joined[str] = ()
+    streams: Joined[str] = ()
     attended: str = ""
-    codes: tuple[str, ...] = ()
+    codes: Joined[str] = ()
     stream_rate: PositiveFloat | None = None
     eeg_start: float | None = None
     task: str = ""
@@ -41,11 +40,6 @@ class BidsOptions(Options):
     stimulus: str = "stimulus"
     speakers: str = "speakers"
     condition: str = "condition"
-
-    @field_validator("trigger", "streams", "codes", mode="before")
-    @classmethod
-    def _split(cls, value: Any) -> Any:
-        return re.split(r"\s*[+,]\s*", str(value)) if isinstance(value, str | int) else value
 
 
 def recordings(files: Sequence[Path]) -> list[Path]:

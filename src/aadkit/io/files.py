@@ -1,11 +1,12 @@
-"""Audio and feature files as arrays."""
+"""Audio and feature files as arrays, read whole or as they are needed."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import soundfile
@@ -15,16 +16,22 @@ from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.progress import log
+from aadkit.core.stored import Samples, Stored, gathered, mapped
 
+S = TypeVar("S", bound=Samples, covariant=True)
 AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
 _GIVE_SOUND = "Give a sound file, such as WAV or FLAC."
+_GIVE_STREAM = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
+_SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE")  # how the subtypes begin; FLAC's are PCM
+_DECODED = 2**18  # samples at a time
+_RESAMPLING_REACH = 10  # SciPy's, in samples of the lower rate
 
 
 @dataclass(frozen=True)
-class Series:
+class Series(Generic[S]):
     """(time, column) samples at ``rate`` Hz."""
 
-    samples: Array
+    samples: S
     rate: float
 
     @property
@@ -33,8 +40,8 @@ class Series:
         return len(self.samples) / self.rate
 
 
-def open_array(path: Path, rate: float, column: str) -> Series:
-    """Map a ``.npy`` file of (time, column) into memory, without reading it."""
+def open_array(path: Path, rate: float, column: str) -> Series[Stored]:
+    """A ``.npy`` file of (time, column), still unread."""
     remedy = "Save plain numbers with numpy.save; pickled objects are never loaded."
     with reading(path, "an array of numbers", remedy):
         samples = np.lib.format.open_memmap(path, mode="r")
@@ -49,7 +56,13 @@ def open_array(path: Path, rate: float, column: str) -> Series:
             f"{path} has shape {shape}, which looks like ({column}, time). "
             f"Transpose it to (time, {column})."
         )
-    return Series(samples.reshape(shape[0], -1), rate)
+    order: Any = "F" if np.isfortran(samples) else "C"
+    shape = (shape[0], samples.size // shape[0])
+    # The pages of a map count as memory for as long as it is open, so each read has its own.
+    opened = partial(np.memmap, path.absolute(), samples.dtype, "r", samples.offset, shape, order)
+    return Series(
+        Stored(shape, samples.dtype, lambda a, b: np.array(opened()[a:b], order="C")), rate
+    )
 
 
 @contextmanager
@@ -66,18 +79,42 @@ def open_audio(path: Path, remedy: str = _GIVE_SOUND) -> Iterator[Any]:
 def read_samples(path: Path, file: Any, count: int = -1) -> Array:
     """The next (time, channel) samples of an open file; by default all."""
     with reading(path, "audio"):
-        return np.asarray(file.read(count, dtype="float32", always_2d=True))
+        if file.subtype == "PCM_16":  # the library would convert it in thousands of small reads
+            samples: Array = file.read(count, "int16", always_2d=True).astype(np.float32)
+            samples *= 2**-15
+            return samples
+        return np.asarray(file.read(count, "float32", always_2d=True))
 
 
-def read_audio(path: Path) -> Series:
-    """Read a sound file."""
-    with open_audio(
-        path, "A stream is a sound file, such as WAV or FLAC, or a .npy array."
-    ) as file:
+def open_sound(path: Path) -> Series[Samples]:
+    """A sound file as (time, channel), still unread. One that is compressed with loss is decoded
+    now, since seeking in it would not give the same samples."""
+    with open_audio(path, _GIVE_STREAM) as file:
         with about(path):
             seconds = file.frames / file.samplerate
             limits.check("seconds", seconds, limits.TRIAL_SECONDS, "Split the file.")
-        return Series(read_samples(path, file), file.samplerate)
+        if file.subtype.startswith(_SEEKS_EXACTLY):
+            shape, fetch = (file.frames, file.channels), partial(_read_part, path.absolute())
+            return Series(Stored(shape, np.dtype(np.float32), fetch), file.samplerate)
+        pieces = (read_samples(path, file, _DECODED) for _ in range(0, file.frames, _DECODED))
+        return Series(gathered(pieces), file.samplerate)
+
+
+def _read_part(path: Path, first: int, stop: int) -> Array:
+    with open_audio(path) as file, reading(path, "audio"):
+        file.seek(first)
+        if len(samples := read_samples(path, file, stop - first)) < stop - first:
+            raise EOFError
+        return samples
+
+
+def read_audio(path: Path) -> Series[Array]:
+    """Read a sound file."""
+    return _read(open_sound(path))
+
+
+def _read(series: Series[Samples]) -> Series[Array]:
+    return Series(np.asarray(series.samples), series.rate)
 
 
 def resampled(sound: Array, rate: float, to: float) -> Array:
@@ -88,14 +125,38 @@ def resampled(sound: Array, rate: float, to: float) -> Array:
     return np.asarray(signal.resample_poly(sound, ratio.numerator, ratio.denominator))
 
 
-def read_talkers(sources: Sequence[tuple[Path, int | None]], rate: float = 0) -> list[Series]:
-    """One waveform for each (file, channel from 1 or None), at ``rate`` or the highest of theirs.
+def _resampling(sound: Stored, rate: float, to: float) -> Stored:
+    """As ``resampled``, a piece at a time."""
+    up, down = Fraction(round(to), round(rate)).as_integer_ratio()
+    margin = _RESAMPLING_REACH // min(up, down) + 1  # in periods of ``down`` inputs
+
+    def fetch(first: int, stop: int) -> Array:
+        begin, end = max(0, first // up - margin), stop // up + 1 + margin
+        piece = resampled(sound[begin * down : end * down], rate, to)
+        return piece[first - begin * up : stop - begin * up]
+
+    shape = (-(-len(sound) * up // down), *sound.shape[1:])
+    return sound if up == down else Stored(shape, sound.dtype, fetch)
+
+
+def read_talkers(
+    sources: Sequence[tuple[Path, int | None]], rate: float = 0
+) -> list[Series[Array]]:
+    """Read what ``open_talkers`` gives."""
+    return list(map(_read, open_talkers(sources, rate)))
+
+
+def open_talkers(
+    sources: Sequence[tuple[Path, int | None]], rate: float = 0
+) -> list[Series[Samples]]:
+    """One (time, 1) waveform for each (file, channel from 1 or None), still unread, at ``rate`` or
+    the highest of theirs.
 
     One file that stands for all the talkers has one of them on each channel, in order.
     """
-    files = {path: read_audio(path) for path, _ in sources}
+    files = {path: open_sound(path) for path, _ in sources}
     rate = rate or max(file.rate for file in files.values())
-    talkers = []
+    talkers: list[Series[Samples]] = []
     for place, (path, channel) in enumerate(sources, 1):
         samples = files[path].samples
         count = samples.shape[1]
@@ -110,6 +171,12 @@ def read_talkers(sources: Sequence[tuple[Path, int | None]], rate: float = 0) ->
             )
         if channel is None and count > 1:
             log.warning("Averaging the channels of multichannel audio. To pick one, write file#1.")
-        wave = samples.mean(axis=1) if channel is None else samples[:, channel - 1]
-        talkers.append(Series(resampled(wave, files[path].rate, rate)[:, None], rate))
+        wave = mapped(partial(_mono, channel=channel), samples)
+        talkers.append(Series(_resampling(wave, files[path].rate, rate), rate))
     return talkers
+
+
+def _mono(sound: Array, channel: int | None) -> Array:
+    if channel is None and sound.shape[1] > 1:
+        return np.asarray(sound.mean(axis=1, keepdims=True))
+    return np.ascontiguousarray(sound[:, (channel or 1) - 1 : channel])

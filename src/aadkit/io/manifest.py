@@ -1,30 +1,21 @@
 """A user's own recordings, listed in a table with one row for each trial."""
 
 import difflib
-import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PureWindowsPath
-from typing import TypeVar
+from pathlib import Path
 
 from aadkit.core import limits
-from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError, about, choose, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
-from aadkit.core.trial import TrialInfo, check_rate
-from aadkit.io.events import read_events
 from aadkit.io.files import AUDIO_SUFFIXES
+from aadkit.io.manifest_cells import GROUPS, Cells
 from aadkit.io.manifest_row import Separating, read_row
 from aadkit.io.placement import Row
-from aadkit.io.tables import Table, is_blank, talker_index
+from aadkit.io.tables import Table, is_blank
 
-T = TypeVar("T")
-_NO_STREAM: tuple[Path, int | None] = (Path(), None)
-_NO_LABELS: tuple[Attention, Path | None] = (Attention(), None)
-_GROUPS = ("stimulus", "speakers", "condition")
 REQUIRED = ("subject", "trial", "eeg")
 STREAMS = ("stream_1", "stream_2")
 _OPTIONAL = (
@@ -43,7 +34,7 @@ _OPTIONAL = (
     "onsets_from",
     "mixture",
     "talkers",
-    *_GROUPS,
+    *GROUPS,
 )
 
 
@@ -59,7 +50,7 @@ def read_manifest(
     mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))
     _note_ignored(table)
     problems: list[str] = []
-    rows = [_Cells(table, number, problems).row(streams, mixed) for number in table.rows]
+    rows = [Cells(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
     raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
     uses = Counter(row.eeg for row in rows)
@@ -184,159 +175,3 @@ def _without_start(table: Table, rows: dict[int, Row]) -> list[str]:
         if is_blank(table.rows[number].get("eeg_start", "")) and row.eeg != Path()
         if not timed.isdisjoint({(row.eeg, True), (row.eeg, row.anchored)})
     ]
-
-
-def find_file(folder: Path, cell: str) -> Path:
-    """Follow a path as Windows would: with either separator, and in any letter case."""
-    if not cell:
-        raise InputError("it is empty. Give a file's path, relative to the manifest.")
-    path = folder / cell.replace("\\", "/")
-    if path.exists():
-        return path
-    found = folder
-    for part in PureWindowsPath(cell).parts:
-        siblings = found.iterdir() if found.is_dir() else ()
-        alike = [p for p in siblings if p.name.casefold() == part.casefold()]
-        found = alike[0] if len(alike) == 1 else found / part
-    if not found.exists():
-        raise InputError(f"{path} does not exist. Give its path relative to the manifest.")
-    return found
-
-
-class _Cells:
-    """Reads one row. A bad cell is noted and replaced, so that the others are still checked."""
-
-    def __init__(self, table: Table, number: int, problems: list[str]) -> None:
-        self._table, self._number, self._problems = table, number, problems
-        self._cells, self._folder = table.rows[number], table.path.parent
-
-    def _get(self, column: str, parse: Callable[[str], T], otherwise: T) -> T:
-        try:
-            return parse(column)
-        except InputError as error:
-            self._problems.append(f"row {self._number}, column {column}: {error}")
-            return otherwise
-
-    def row(self, stream_columns: list[str], mixtures: bool) -> Row:
-        columns = list(stream_columns)
-        mixed = mixtures and (bool(self._text("mixture")) or not columns)
-        if mixed and not any(map(self._text, columns)):
-            columns = []
-        while len(columns) > 2 and not self._text(columns[-1]):
-            columns.pop()  # this trial has fewer talkers than others
-        eeg = self._get("eeg", self._file, Path())
-        streams = clean = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
-        talkers = len(clean)
-        if mixed:
-            talkers = self._get("talkers", partial(self._talkers, talkers), talkers)
-            streams = ((self._get("mixture", self._file, Path()), None),) * (talkers or 1)
-        subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
-        attention, labels = self._get(
-            "attended", partial(self._attention, talkers or limits.TALKERS), _NO_LABELS
-        )
-        return Row(
-            place=f"{self._table.path}, row {self._number}",
-            info=TrialInfo(subject, trial, *map(self._text, _GROUPS)),
-            eeg=eeg,
-            eeg_rate=self._get("eeg_rate", partial(self._rate, [eeg]), None),
-            eeg_stream=self._text("eeg_stream"),
-            channels=self._names("channels"),
-            bads=self._names("bad_channels"),
-            trigger=self._text("trigger"),
-            occurrence=self._get("occurrence", self._count, None),
-            epoch=self._get("epoch", self._count, None),
-            start=self._get("eeg_start", partial(self._table.number, self._number), None),
-            duration=self._get("duration", self._positive, None),
-            streams=streams,
-            stream_rate=self._get(
-                "stream_rate", partial(self._rate, [p for p, _ in streams]), None
-            ),
-            stream_start=self._get("stream_start", self._not_negative, None),
-            attention=attention,
-            labels=labels,
-            onsets_from=self._get("onsets_from", self._origin, ""),
-            mixed=mixed,
-            references=clean if mixed else (),
-            places=() if mixed else self._places(talkers),
-        )
-
-    def _file(self, column: str) -> Path:
-        return find_file(self._folder, self._cells[column])
-
-    def _talkers(self, streams: int, column: str) -> int:
-        """0 if the row does not say."""
-        count = self._count(column) or streams
-        if count == 1 or count > limits.MICROPHONES or streams not in (0, count):
-            raise InputError(
-                f"it is {count}. Give the number of talkers in the mixture, from 2 to "
-                f"{limits.MICROPHONES}, with a stream for each of them or for none."
-            )
-        return count
-
-    def _places(self, talkers: int) -> tuple[float, ...]:
-        columns = [f"place_{k}" for k in range(1, talkers + 1)]
-        if not any(map(self._text, columns)):
-            return ()
-        return tuple(self._get(column, self._azimuth, 0.0) for column in columns)
-
-    def _azimuth(self, column: str) -> float:
-        side = {"left": -90.0, "front": 0.0, "right": 90.0}.get(self._text(column).casefold())
-        degrees = self._table.number(self._number, column) if side is None else side
-        if degrees is None or abs(degrees) > 90:
-            raise InputError("give every talker degrees from -90 (left) to 90 (right), or none.")
-        return degrees
-
-    def _text(self, column: str) -> str:
-        cell = self._cells.get(column, "")
-        return "" if cell.casefold() in ("n/a", "nan") else cell
-
-    def _names(self, column: str) -> tuple[str, ...]:
-        text = self._text(column)
-        parts = re.split(r"[,;]", text) if re.search(r"[,;]", text) else text.split()
-        return tuple(filter(None, map(str.strip, parts)))
-
-    def _name(self, column: str) -> str:
-        if not self._cells[column]:
-            raise InputError("it is empty. Fill it in on every row.")
-        return self._cells[column]
-
-    def _stream(self, column: str) -> tuple[Path, int | None]:
-        match = re.fullmatch(r"(.+?)\s*#(\d{1,4})", self._cells[column])
-        path = find_file(self._folder, match[1] if match else self._cells[column])
-        return path, int(match[2]) if match else None
-
-    def _positive(self, column: str) -> float | None:
-        value = self._table.number(self._number, column)
-        if value is not None and value <= 0:
-            raise InputError(f"it is {value:g}. Give a number above 0, or leave it empty.")
-        return value
-
-    def _not_negative(self, column: str) -> float | None:
-        value = self._table.number(self._number, column)
-        if value is not None and value < 0:
-            raise InputError(f"it is {value:g}. Give seconds from the start of the stream's file.")
-        return value
-
-    def _count(self, column: str) -> int | None:
-        value = self._positive(column)
-        if value is not None and not value.is_integer():
-            raise InputError(f"it is {value:g}. Give a whole number from 1.")
-        return None if value is None else int(value)
-
-    def _rate(self, files: list[Path], column: str) -> float | None:
-        rate = self._positive(column)
-        arrays = [file for file in files if file.suffix.lower() == ".npy"]
-        if rate is None and arrays:
-            raise InputError(f"{arrays[0].name} is an array and has no rate. Give it here, in Hz.")
-        return None if rate is None else check_rate("it", rate)
-
-    def _origin(self, column: str) -> str:
-        origins = {name: name for name in ("trial", "recording", "streams")}
-        return self._text(column) and choose("origin", self._text(column), origins)
-
-    def _attention(self, talkers: int, column: str) -> tuple[Attention, Path | None]:
-        cell = self._cells.get(column, "")
-        if is_blank(cell) or not re.search(r"\.[a-zA-Z]|[/\\]", cell):
-            return Attention.of(talker_index(cell, talkers)), None
-        path = find_file(self._folder, cell)
-        return read_events(path, talkers), path

@@ -1,20 +1,24 @@
 """Reads the files of one row of a manifest into a trial."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed, not_eeg
 from aadkit.core.errors import InputError, about, reading
+from aadkit.core.excerpts import channel_details, eye_channels
 from aadkit.core.progress import log
 from aadkit.core.recording import Recording
 from aadkit.core.separated import Separated
-from aadkit.core.trial import Trial, channel_details, no_streams, read_eyes
+from aadkit.core.stored import Samples, Stored, changed, is_small, part, unread
+from aadkit.core.trial import Trial, no_streams
 from aadkit.io import placement
 from aadkit.io.eeg import open_eeg
-from aadkit.io.files import Series, open_array, read_talkers
+from aadkit.io.files import Series, open_array, open_talkers
 from aadkit.io.placement import Row
 
 Separating = Callable[[Path, int], Separated]  # from a mixture's file and the number of talkers
@@ -22,10 +26,11 @@ _SAME_LENGTH = 1.0  # seconds; a mixture may go on while the room rings out
 
 
 def read_row(row: Row, separating: Separating | None = None) -> Trial:
-    """Read the part of the EEG that the row names, with any streams."""
-    with about(f"{row.place}, {'column mixture' if row.mixed else 'stream columns'}"):
+    """The part of the EEG that the row names, with any streams."""
+    whole: Sequence[Series[Samples]]
+    with about(_sound_cells(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
-            whole, audio = [Series(talker, separated.rate) for talker in separated.streams], True
+            whole, audio = [Series(s, separated.rate) for s in separated.unread_streams], True
         else:
             whole, audio = _open_streams(row) if row.streams else ([], False)
         streams = [_from(stream, row.stream_start or 0) for stream in whole]
@@ -41,22 +46,67 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
     with about(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
         rate = streams[0].rate if streams else recording.rate
-        sounds = [np.array(stream.samples[: round(duration * rate)]) for stream in streams]
+        eeg = recording.stretch(details["channels"], start, duration)
+        eyes = eye_channels(recording, details["channels"], start, duration)
+    sounds = [part(stream.samples, 0, round(duration * rate)) for stream in streams]
+    signals = _signals(row, eeg, eyes, sounds)
+    with about(row.place):
         return Trial(
-            eeg=recording.read(details["channels"], start, duration),
             eeg_rate=recording.rate,
-            streams=sounds or no_streams(row.talkers),
             stream_rate=rate,
             attended=placement.attention(row, opened, start, duration),
             audio=audio or None,
-            eyes=read_eyes(recording, details["channels"], start, duration),
             recording=str(row.eeg.resolve()),
             eeg_start=start,
             places=row.places,
             separated=separated.cut(row.stream_start or 0, duration) if separated else None,
+            **signals,
             **details,
             **asdict(row.info),
         )
+
+
+def _sound_cells(row: Row) -> str:
+    return f"{row.place}, {'column mixture' if row.mixed else 'stream columns'}"
+
+
+def _signals(
+    row: Row, eeg: Samples, eyes: dict[str, Samples], sounds: Sequence[Samples]
+) -> dict[str, Any]:
+    """A Trial's keywords. A short one is read now, and then no longer needs its files."""
+    is_short = all(
+        is_small(sum(s.nbytes for s in kind)) for kind in ([eeg, *eyes.values()], sounds)
+    )
+
+    def taken(samples: Samples, place: str, path: Path, kind: str) -> Samples:
+        watched = _watched(samples, place, path, kind)
+        return np.asarray(watched) if is_short else watched
+
+    of_eeg = (row.place, row.eeg, "EEG")
+    heard = zip(sounds, row.streams, strict=True)
+    streams = [taken(samples, _sound_cells(row), path, "a stream") for samples, (path, _) in heard]
+    return {
+        "eeg": taken(eeg, *of_eeg),
+        "eyes": {name: taken(samples, *of_eeg) for name, samples in eyes.items()},
+        "streams": streams or no_streams(row.talkers),
+    }
+
+
+def _watched(samples: Samples, place: str, path: Path, kind: str) -> Stored:
+    """Whenever they are read, a file that is damaged or has changed gets a clear error."""
+    file = path.absolute()
+
+    def stamp() -> tuple[int, int]:
+        return (status := file.stat()).st_size, status.st_mtime_ns
+
+    def fetch(first: int, stop: int) -> Array:
+        with about(place), reading(path, kind):
+            if stamp() != opened:
+                raise InputError(f"{path} has changed since the trial was opened. Load it again.")
+            return samples[first:stop]
+
+    opened = stamp()
+    return Stored(samples.shape, samples.dtype, fetch)
 
 
 def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
@@ -95,7 +145,7 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
     separated = separating(path, len(row.streams))
     if not row.references or any(file.suffix.lower() == ".npy" for file, _ in row.references):
         return separated  # features say nothing of how well the sound was separated
-    clean, length = read_talkers(row.references, separated.rate), len(separated.mixture)
+    clean, length = open_talkers(row.references, separated.rate), len(unread(separated, "mixture"))
     for (file, _), talker in zip(row.references, clean, strict=True):
         if talker.duration < length / separated.rate - _SAME_LENGTH:
             raise InputError(
@@ -103,16 +153,18 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
                 f"{talker.duration:.6g} s. Give the talkers that are in this mixture, from its "
                 "start."
             )
-    references = [
-        np.pad(t.samples[:length, 0], (0, max(0, length - len(t.samples)))) for t in clean
-    ]
-    return replace(separated, references=np.column_stack(references))
+
+    def fetch(first: int, stop: int) -> Array:
+        pieces = (talker.samples[first:stop] for talker in clean)
+        return np.hstack([np.pad(p, ((0, stop - first - len(p)), (0, 0))) for p in pieces])
+
+    return changed(separated, references=Stored((length, len(clean)), np.dtype("f4"), fetch))
 
 
-def _open_streams(row: Row) -> tuple[list[Series], bool]:
+def _open_streams(row: Row) -> tuple[Sequence[Series[Samples]], bool]:
     arrays = [path for path, _ in row.streams if path.suffix.lower() == ".npy"]
     if not arrays:
-        talkers = read_talkers(row.streams)
+        talkers = open_talkers(row.streams)
         with about(row.streams[0][0]):
             rate = talkers[0].rate
             if row.stream_rate and abs(row.stream_rate - rate) > 0.01 * rate:
@@ -138,9 +190,9 @@ def _open_streams(row: Row) -> tuple[list[Series], bool]:
     return streams, False
 
 
-def _from(stream: Series, start: float) -> Series:
+def _from(stream: Series[Samples], start: float) -> Series[Samples]:
     if start >= stream.duration:
         raise InputError(
             f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."
         )
-    return Series(stream.samples[round(start * stream.rate) :], stream.rate)
+    return Series(part(stream.samples, round(start * stream.rate)), stream.rate)

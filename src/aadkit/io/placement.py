@@ -7,10 +7,11 @@ from pathlib import Path
 from aadkit.core import limits
 from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import fits_another_rate, usual_tail
+from aadkit.core.lengths import SLACK, fits_another_rate, usual_tail
 from aadkit.core.progress import log
 from aadkit.core.recording import Recording, Seam
-from aadkit.core.trial import SLACK, TrialInfo
+from aadkit.core.stored import Samples
+from aadkit.core.trial import TrialInfo
 from aadkit.io.eeg import sidecars
 from aadkit.io.files import Series
 from aadkit.io.triggers import trigger_time
@@ -103,7 +104,7 @@ def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
 
 
 def duration(
-    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series]
+    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Samples]]
 ) -> float:
     """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
     if not -recording.lead - 0.5 / recording.rate <= start < recording.duration:

@@ -93,6 +93,7 @@ class FittedModel:
         switch_rate: per second, where training learned one.
         scores_are_logits: false for correlations and the like.
         separable: whether ``components`` does most of its work, so that ``shifted`` is cheap.
+        in_blocks: whether scoring only slices some rows at a time, so all may stay on disk.
         reads_speech: false if it decides from the EEG alone.
         adapts, exports: whether it has an ``adapter``, and a ``graph``.
     """
@@ -102,6 +103,7 @@ class FittedModel:
     switch_rate: float | None = None
     scores_are_logits = False
     separable = False
+    in_blocks = False
     reads_speech = True
     adapts = False
     exports = False

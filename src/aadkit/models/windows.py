@@ -4,6 +4,7 @@ import numpy as np
 
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.evidence import Evidence
+from aadkit.core.stored import unread
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel
 from aadkit.models.settings import Settings
@@ -23,32 +24,44 @@ def whole_windows(signals: Signals, settings: Settings) -> tuple[Array, Array]:
     """The times and end indices of a trial's windows."""
     times = settings.times(signals.duration, signals.attention)
     ends = window_ends(times, settings)
-    return times[ends <= len(signals.eeg)], ends[ends <= len(signals.eeg)]
+    return times[ends <= len(signals.valid)], ends[ends <= len(signals.valid)]
+
+
+def _faults(valid: Array, ends: Array, length: int) -> Array:
+    """How many of the ``length`` samples before each index are not valid."""
+    so_far = np.concatenate([[0], np.cumsum(~valid)])
+    return np.asarray(so_far[ends] - so_far[np.maximum(ends - length, 0)])
 
 
 def unbroken(valid: Array, ends: Array, length: int) -> Array:
     """Whether all ``length`` samples before each index are valid."""
-    faults = np.concatenate([[0], np.cumsum(~valid)])
-    return np.asarray(faults[ends] == faults[np.maximum(ends - length, 0)])
+    return np.asarray(_faults(valid, ends, length) == 0)
 
 
 def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
     """Whether half of the ``length`` samples before each index are valid, which is enough to score:
     the front end bridges the others, and they say nothing for any talker."""
-    faults = np.concatenate([[0], np.cumsum(~valid)])
-    return np.asarray(2 * (faults[ends] - faults[np.maximum(ends - length, 0)]) <= length)
+    return np.asarray(2 * _faults(valid, ends, length) <= length)
 
 
 def score_windows(
-    model: FittedModel, settings: Settings, signals: Signals, times: Array, ends: Array
+    model: FittedModel,
+    settings: Settings,
+    signals: Signals,
+    times: Array,
+    ends: Array,
+    reach: int | None = None,
 ) -> Evidence:
-    """Evidence for the windows that end at ``times``, which are ``ends`` within the signals."""
-    given, shifted = (signals.eeg, signals.speech, ends, settings.samples), None
-    if model.reach is None:
+    """Evidence for the windows that end at ``times``, which are ``ends`` within the signals.
+    With a ``reach``, the model's own by default, it holds the scores at those delays too."""
+    reach, shifted = model.reach if reach is None else reach, None
+    take = unread if model.in_blocks and reach == model.reach else getattr
+    given = (take(signals, "eeg"), take(signals, "speech"), ends, settings.samples)
+    if reach is None:
         scores, embedding = model.score(*given)
     else:
-        shifted = model.shifted(*given, model.reach)
-        scores, embedding = shifted[:, model.reach], None
+        shifted = model.shifted(*given, reach)
+        scores, embedding = shifted[:, reach], None
     valid = mostly_valid(signals.valid, ends, settings.samples)
     return Evidence(
         time=times,

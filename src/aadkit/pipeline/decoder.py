@@ -1,9 +1,10 @@
 """A front end, a model and a tracker as one thing: fit, decode, save and load."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,11 +12,13 @@ import pandas as pd
 
 from aadkit.audio.gain import GainSettings
 from aadkit.core.arguments import as_path, expect
+from aadkit.core.attention import Array
 from aadkit.core.delays import Delay
 from aadkit.core.display import card, draw
 from aadkit.core.errors import InputError, about, choose
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.progress import log
+from aadkit.core.stored import Samples
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.settings import Inputs, describe_streams
@@ -34,6 +37,8 @@ from aadkit.trackers.selection import make_tracker, tracker_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_CHUNK_SECONDS = 20
 
 
 class Decoder:
@@ -151,7 +156,7 @@ class Decoder:
     def _decode_adapting(self, trial: Trial) -> Decisions:
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
         with about(trial.info):
-            self.parts.scorer.frontend.check_streams(bool(trial.audio), trial.streams[0].shape[1])
+            self.parts.scorer.frontend.check_streams(bool(trial.audio), trial.features)
             stream = self.stream(
                 eeg_rate=trial.eeg_rate,
                 stream_rate=trial.stream_rate,
@@ -159,7 +164,7 @@ class Decoder:
                 bads=trial.bads,
                 talkers=trial.talkers,
             )
-        decisions = Decisions.join([stream.push(trial.eeg, trial.streams), stream.finish()])
+        decisions = Decisions.join([*starmap(stream.push, _chunks(trial)), stream.finish()])
         _say(trial, remarks.on_electrodes(self.channels, stream.rebuilt))
         return replace(decisions, subject=trial.subject, trial=trial.trial)
 
@@ -361,6 +366,17 @@ class Decoder:
     def _repr_html_(self) -> str:
         facts = {"About": self.describe(), "Held out": self.verdict} if self._parts else {}
         return card(repr(self)[1:-1], {name: fact for name, fact in facts.items() if fact})
+
+
+def _chunks(trial: Trial) -> Iterator[tuple[Array, list[Array]]]:
+    """The EEG and the talkers, some seconds at a time."""
+
+    def chunk(samples: Samples, rate: float, start: int) -> Array:
+        return samples[round(start * rate) : round((start + _CHUNK_SECONDS) * rate)]
+
+    for start in range(0, int(trial.duration) + 2, _CHUNK_SECONDS):
+        speech = [chunk(stream, trial.stream_rate, start) for stream in trial.unread_streams]
+        yield chunk(trial.unread_eeg, trial.eeg_rate, start), speech
 
 
 def _say(trial: Trial, sentences: Iterable[str]) -> None:

@@ -10,22 +10,27 @@ from aadkit.core.progress import log, steps
 from aadkit.core.protocols import Fold, inner_split
 from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
+from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts, on_left_out, on_separation, separation_rows
-from aadkit.frontend.settings import check_columns
+from aadkit.frontend.settings import Inputs, check_columns
 from aadkit.models.base import Fit, Task
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.scorer import Scorer, shape_of
 
 
-def survey(study: Study) -> list[TrialFacts]:
-    """Read every trial once, so that all that is wrong is reported before any training."""
+def survey(
+    study: Study, setup: Setup | None = None, cache: Cache | None = None
+) -> list[TrialFacts]:
+    """Read every trial once, so that all that is wrong is reported before any training. With the
+    ``setup`` that is to be fitted, EEG is prepared in its ``cache`` on the way, where it can be."""
     facts, problems = [], []
     for entry in steps(study.entries, "Reading trials"):
         try:
-            facts.append(examine(entry.read()))
+            trial = entry.read()
+            facts.append(examine(trial, _likely_frontend(setup, trial) if setup else None, cache))
         except InputError as error:
             problems.append(str(error).removeprefix(f"{study.source}, "))
     raise_all(study.source, problems)
@@ -39,6 +44,26 @@ def survey(study: Study) -> list[TrialFacts]:
     # Without streams, it takes all the trials' labels to tell how many talkers there are.
     talkers = max((len(trial.stream_keys) for trial in facts if not trial.features), default=0)
     return [trial if trial.features else trial.without_streams(talkers) for trial in facts]
+
+
+def _likely_frontend(setup: Setup, trial: Trial) -> Frontend | None:
+    """What the EEG will go through if all trials have these channels, and none is dead throughout.
+    None if the settings pick or split them, or a user's own feature would have to run first."""
+    settings = setup.settings.frontend
+    picks = settings.channels or settings.exclude or setup.settings.electrodes
+    if picks or settings.subbands or setup.feature.name:
+        return None
+    inputs = Inputs(
+        channels=tuple(trial.channels),
+        reference=(),
+        bands=(settings.band,),
+        eeg_rate=trial.eeg_rate,
+        stream_rate=trial.stream_rate,
+        audio=bool(trial.audio),
+        features=trial.features * setup.model.family.reads_speech,
+        talkers=trial.talkers,
+    )
+    return Frontend(settings, inputs, setup.feature)
 
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.delays import Delay
 from aadkit.core.evidence import Decisions
-from aadkit.core.trial import Trial
-from aadkit.models.windows import whole_windows
+from aadkit.core.trial import Trial, opening
+from aadkit.models.windows import score_windows, whole_windows
 from aadkit.pipeline.scorer import Scorer
+from aadkit.trackers import strength
 from aadkit.trackers.calibrated import Calibrated
 
 NOBODY = 0.8  # the probability above which the EEG is said to follow nobody
@@ -57,14 +58,17 @@ def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:
     model, settings, tracker = scorer.model, scorer.settings, Calibrated(nobody=0.0)
     found, left = Delay(0.0, np.inf), _ENOUGH
     for trial in trials:
-        whole = scorer.frontend.run(trial)
-        signals = whole.between(0, round(max(left, settings.window) * whole.rate))
-        evidence, (_, ends) = scorer.evidence(signals), whole_windows(signals, settings)
+        seconds = max(left, settings.window)
+        whole = scorer.frontend.run(
+            trial if scorer.setup.lookahead else opening(trial, seconds + 1)
+        )
+        signals = whole.between(0, round(seconds * whole.rate))
         reach = round(_REACH * signals.rate)
-        shifted = model.shifted(signals.eeg, signals.speech, ends, settings.samples, reach)
+        evidence = score_windows(model, settings, signals, *whole_windows(signals, settings), reach)
         if model.scores_are_logits:  # theirs have no natural zero
-            shifted = shifted - shifted.mean(axis=(1, 2), keepdims=True)
-        evidence, step = replace(evidence, shifted=shifted), tracker.start()
+            shifted = strength.shifted(evidence)
+            evidence = replace(evidence, shifted=shifted - shifted.mean(axis=(1, 2), keepdims=True))
+        step = tracker.start()
         found = delay_of(tracker.decisions(evidence, step(evidence, True))) or found
         tracker, left = tracker.carried(step), left - trial.duration
         if left <= 0:

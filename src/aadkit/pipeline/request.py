@@ -59,7 +59,7 @@ class Request:
         settings, cache = setup.settings, Cache.at(folder)
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
-        facts = survey(study)
+        facts = survey(study, setup, cache)
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))

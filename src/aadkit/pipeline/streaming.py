@@ -200,7 +200,7 @@ class Stream:
     @property
     def rebuilt(self) -> Array:
         """For each of the decoder's channels, the share of the time so far that it was rebuilt."""
-        return self._judge.rebuilt / max(1, self._judge.seen)
+        return self._judge.rebuilt_share
 
     def __repr__(self) -> str:
         state = "finished" if self._finished else "open"

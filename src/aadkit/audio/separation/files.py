@@ -2,14 +2,11 @@
 
 import math
 import re
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
-from os import SEEK_END
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +20,7 @@ from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 from aadkit.core.separated import Separated
 from aadkit.core.storage import atomic, make_folder, remove, together
+from aadkit.core.stored import Samples, Spool, gathered, mapped
 from aadkit.core.trial import as_numbers, check_rate
 from aadkit.io.files import open_audio, read_samples
 from aadkit.io.spreadsheet import write_csv
@@ -86,9 +84,14 @@ class Pass:
         )
 
 
-def _separated(packed: Array, rate: float, scene: pd.DataFrame) -> Separated:
-    mixture, gated, talkers = np.split(packed, [2, 2 + packed.shape[1] // 3], axis=1)
-    return Separated(talkers.reshape(len(packed), -1, 2), gated, mixture, rate, scene)
+def _separated(packed: Samples, rate: float, scene: pd.DataFrame) -> Separated:
+    count = packed.shape[1] // 3
+    parts: dict[str, Any] = {
+        "mixture": mapped(lambda rows: rows[:, :2], packed),
+        "gated": mapped(lambda rows: rows[:, 2 : 2 + count], packed),
+        "talkers": mapped(lambda rows: rows[:, 2 + count :].reshape(-1, count, 2), packed),
+    }
+    return Separated(rate=rate, scene=scene, **parts)
 
 
 def _row(time: float, scene: Scene) -> list[float]:
@@ -144,29 +147,20 @@ class Shelf:
 
     def __init__(self, make: Maker) -> None:
         self._make = make
-        self._done: dict[object, tuple[int, int, float, pd.DataFrame]] = {}
+        self._done: dict[object, tuple[Samples, float, pd.DataFrame]] = {}
 
     @cached_property
-    def _room(self) -> IO[bytes]:
-        room = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, room.close)
-        return room
+    def _room(self) -> Spool:
+        return Spool()
 
     def __call__(self, path: Path, talkers: int) -> Separated:
         status = path.stat()
         key = (path.resolve(), status.st_mtime_ns, status.st_size, talkers)
         if key not in self._done:
             with open_audio(path) as file, about(path):
-                work, offset = (
-                    _of_file(self._make, path, file, talkers),
-                    self._room.seek(0, SEEK_END),
-                )
-                size = sum(self._room.write(piece.tobytes()) for piece in work.packed())
-                self._done[key] = offset, size // 4, file.samplerate, work.scene
-            self._room.flush()
-        offset, numbers, rate, scene = self._done[key]
-        array = np.memmap(self._room, np.float32, "r", offset, numbers)
-        return _separated(np.asarray(array).reshape(-1, 2 + 3 * talkers), rate, scene)
+                work = _of_file(self._make, path, file, talkers)
+                self._done[key] = gathered(work.packed(), self._room), file.samplerate, work.scene
+        return _separated(*self._done[key])
 
     def __reduce__(self) -> tuple[type["Shelf"], tuple[Maker]]:
         return Shelf, (self._make,)  # a worker gets an empty one, and not every sound

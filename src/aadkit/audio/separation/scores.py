@@ -5,6 +5,7 @@ the outputs are regressed on them. So this works for any separator, and through 
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import fft
 
 from aadkit.core.attention import Array
 from aadkit.core.separated import Separated
+from aadkit.core.stored import mapped, unread
 
 _FRAME, _SPAN = 0.256, 8.0  # seconds
 _HIGHEST = 8000.0  # Hz
@@ -33,14 +35,16 @@ class Leakage:
     @classmethod
     def of(cls, separated: Separated) -> "Leakage | None":
         """None without references, or with ones that are not in the mixture."""
-        size, count = fft.next_fast_len(round(_FRAME * separated.rate)), len(separated.mixture)
-        if separated.references is None or count < 8 * size:
-            return None
-        heard = np.concatenate([separated.mixture[:, None], separated.talkers], axis=1)
-        spans = max(1, round(count / separated.rate / _SPAN))
-        pairs = zip(
-            np.array_split(heard, spans), np.array_split(separated.references, spans), strict=True
+        mixture, talkers, clean = (
+            unread(separated, n) for n in ("mixture", "talkers", "references")
         )
+        size, count = fft.next_fast_len(round(_FRAME * separated.rate)), len(mixture)
+        if clean is None or count < 8 * size:
+            return None
+        heard = mapped(lambda ears, own: np.hstack([ears[:, None], own]), mixture, talkers)
+        spans = max(1, round(count / separated.rate / _SPAN))
+        edges = np.arange(spans + 1) * count // spans
+        pairs = ((heard[first:stop], clean[first:stop]) for first, stop in pairwise(edges))
         bins = round(_HIGHEST * size / separated.rate)
         found = [_products(_spectra(a, size, bins), _spectra(b, size, bins)) for a, b in pairs]
         products, total = np.array([own for own, _ in found]), sum(power for _, power in found)
@@ -98,7 +102,7 @@ def summary(separated: Separated) -> list[dict[str, float]]:
             "separated": float(scene["separated"].mean()) if len(scene) else 0.0,
             **(_scored(gains[:, k], k) if gains is not None else {}),
         }
-        for k in range(separated.talkers.shape[1])
+        for k in range(unread(separated, "talkers").shape[1])
     ]
 
 

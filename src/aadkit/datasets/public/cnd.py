@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict, NonNegativeFloat, field_validator, model_validator
+from pydantic import ConfigDict, NonNegativeFloat, model_validator
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError
 from aadkit.core.lengths import check_lengths
-from aadkit.core.options import Options
+from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log, steps
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo, check_rate
@@ -30,19 +30,14 @@ class CndOptions(Options):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    streams: tuple[str, ...] = ()
+    streams: Joined[str] = ()
     attended: str = ""
     labels: str = ""
-    codes: tuple[float, ...] = ()
+    codes: Joined[float] = ()
     ignored: str = ""
     modality: str = ""
     tail: NonNegativeFloat | None = None
     form: Literal["raw", "preprocessed"] | None = None
-
-    @field_validator("streams", "codes", mode="before")
-    @classmethod
-    def _split(cls, value: Any) -> Any:
-        return re.split(r"\s*[+,]\s*", str(value)) if isinstance(value, str | int) else value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -8,8 +8,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import not_eeg, pick_channels
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import check_lengths
-from aadkit.core.trial import SLACK
+from aadkit.core.lengths import SLACK, check_lengths
 from aadkit.io import mat
 
 

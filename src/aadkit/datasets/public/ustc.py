@@ -11,10 +11,11 @@ import numpy as np
 
 from aadkit.core.channels import not_eeg
 from aadkit.core.errors import InputError, about, reading
+from aadkit.core.lengths import SLACK
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
-from aadkit.core.trial import SLACK, Trial, TrialInfo
+from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import ustc_trials
 from aadkit.datasets.public.continuous import group, numbered, read_talkers, some
 from aadkit.datasets.public.curry import Curry, open_curry

@@ -52,7 +52,7 @@ def run_study(
     splits = [folds_of(study, experiment) for experiment in experiments]
     if any(experiment.borrow or experiment.has_peers for experiment in experiments):
         study = study.with_others()
-    facts = survey(study)
+    facts = survey(study, experiments[0].setup, cache_of(folder))
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     fits = _fold_fits(facts, experiments, splits)
     pending = [fit for fit in fits if not fit.is_done(folder)]

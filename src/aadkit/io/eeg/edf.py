@@ -1,10 +1,12 @@
 """EDF and BDF. MNE reads the records of a discontinuous file as if they followed each other."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,13 @@ from aadkit.core.errors import InputError
 from aadkit.core.pulses import are_whole
 from aadkit.core.raw import events_of, samples_of
 from aadkit.core.recording import Event, Recording, holes_from
+from aadkit.core.stored import blocks
+from aadkit.io.eeg.records import Records, Signal
 from aadkit.io.eeg.source import Source
 
 _BLOCK = 256  # bytes of header for the file, and again for each signal
+_MICROVOLTS = {"uV": 1.0, "µV": 1.0, "mV": 1e3, "V": 1e6}
+_STATUS_BITS = 2**17 - 1  # those that MNE keeps
 _ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is not UTF-8
 
 
@@ -38,6 +44,21 @@ class _Header:
     def discontinuous(self) -> bool:
         return self.content[195:197] == b"+D"
 
+    @property
+    def width(self) -> int:
+        """The bytes in a sample."""
+        return 3 if self.content[0] == 0xFF else 2
+
+    @property
+    def edges(self) -> list[int]:
+        """How many samples of a record come before each signal, and then how many it has."""
+        return list(accumulate(map(int, self.field(216)), initial=0))
+
+    def sizes(self) -> dict[str, int]:
+        """How many samples each channel has in a record."""
+        pairs = zip(self.field(0, 16), map(int, self.field(216)), strict=True)
+        return {name: size for name, size in pairs if not name.endswith("DF Annotations")}
+
     def field(self, offset: int, width: int = 8) -> list[str]:
         """One text for each signal. ``offset`` is the field's within one signal's 256 bytes."""
         count = len(self.content) // _BLOCK - 1
@@ -53,12 +74,23 @@ class _Header:
             if name.casefold() in ("status", "trigger") and limits[:2] != limits[2:]
         ]
 
-    def slow_triggers(self) -> list[str]:
-        """The trigger channels that have fewer samples than another signal."""
-        pairs = zip(self.field(0, 16), map(int, self.field(216)), strict=True)
-        sizes = {name: size for name, size in pairs if not name.endswith("DF Annotations")}
+    def slow(self) -> list[str]:
+        """The channels that have fewer samples than another, which MNE resamples."""
+        sizes = self.sizes()
         most = max(sizes.values())
-        return [name for name in sizes if sizes[name] < most and named_kind(name) == TRIGGER]
+        return [name for name in sizes if sizes[name] < most]
+
+    def signals(self) -> dict[str, Signal]:
+        """The channels for which the header plainly says how counts become microvolts."""
+        found = {}
+        fields = self.field(0, 16), self.edges, *map(self.field, (96, 104, 112, 120, 128))
+        for name, start, unit, *limits in zip(*fields, strict=False):
+            with suppress(KeyError, ValueError, ZeroDivisionError):
+                low, high, least, most = map(float, limits)
+                step = _MICROVOLTS[unit] * (high - low) / (most - least)
+                if step and math.isfinite(step):
+                    found[name] = Signal(start, step, _MICROVOLTS[unit] * low - least * step)
+        return found
 
 
 def read(source: Source) -> Recording:
@@ -67,9 +99,10 @@ def read(source: Source) -> Recording:
 
     header = _Header.of(source.path)
     raw = _open(source.path, header)
-    recording = samples_of(raw)
-    for name in set(header.slow_triggers()) & set(recording.channels):
-        recording = _held(recording, samples_of(_open(source.path, header, include=[name])))
+    recording = _direct(samples_of(raw), source.path, header)
+    for name in set(header.slow()) & set(recording.channels):
+        if named_kind(name) == TRIGGER:
+            recording = _held(recording, samples_of(_open(source.path, header, include=[name])))
     if not header.discontinuous:
         return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
     starts = _record_starts(source.path, header)
@@ -97,12 +130,40 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     """Writers put a trigger's code in its physical value or in its count: the whole one is it."""
     import mne
 
-    opened = partial(mne.io.read_raw, path, encoding=_ANY_BYTES, verbose="error")
+    reader = mne.io.read_raw_bdf if path.suffix.lower() == ".bdf" else mne.io.read_raw_edf
+    opened = partial(reader, path, encoding=_ANY_BYTES, verbose="error")
     if scaled := [name for name in header.scaled_triggers() if not include or name in include]:
-        values = opened(include=scaled, stim_channel=None).get_data()
-        if are_whole(values) or are_whole(1e6 * values):
+        own = samples_of(opened(include=scaled, stim_channel=None))
+        pieces = blocks(own.stretch(own.channels, 0, own.duration))
+        values = np.concatenate([np.unique(piece) for piece in pieces])
+        if are_whole(values / 1e6) or are_whole(values):
             return opened(include=include, stim_channel=None)
     return opened(include=include)
+
+
+def _direct(recording: Recording, path: Path, header: _Header) -> Recording:
+    """Read the usual channels straight from the records, and leave the others to MNE."""
+    sizes, slow = header.sizes(), set(header.slow())
+    if tuple(sizes) != recording.channels:  # MNE has renamed some
+        return replace(recording, indivisible=frozenset(recording.channels if slow else ()))
+    plain, starts = header.signals(), dict(zip(header.field(0, 16), header.edges, strict=False))
+    signals, codes = {}, {}
+    for column, (name, kind) in enumerate(zip(sizes, recording.types, strict=True)):
+        if name not in slow and kind != "stim" and name in plain:
+            signals[column] = plain[name]
+        elif name not in slow and kind == "stim" and path.suffix.lower() == ".bdf":
+            codes[column] = Signal(starts[name], 1.0, 0.0)
+    layout = len(header.content), header.edges[-1], header.width, max(sizes.values())
+    records = Records(path.absolute(), *layout, signals | codes)
+
+    def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
+        if signals.keys() >= set(columns):
+            return records.microvolts(columns, first, stop)
+        if codes.keys() >= set(columns):
+            return 1e6 * (records.counts(columns, first, stop) & _STATUS_BITS)
+        return recording.fetch(columns, first, stop)
+
+    return replace(recording, fetch=fetch, indivisible=frozenset(slow))
 
 
 def _held(recording: Recording, slow: Recording) -> Recording:
@@ -111,9 +172,10 @@ def _held(recording: Recording, slow: Recording) -> Recording:
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
         samples = recording.fetch(columns, first, stop)
-        if place in columns:
+        if place in columns and first < stop:
             rows = np.arange(first, stop) * slow.length // recording.length
-            samples[:, columns.index(place)] = slow.fetch([0], 0, slow.length)[rows, 0]
+            levels = slow.fetch([0], int(rows[0]), int(rows[-1]) + 1)
+            samples[:, columns.index(place)] = levels[rows - rows[0], 0]
         return samples
 
     return replace(recording, fetch=fetch)
@@ -121,10 +183,12 @@ def _held(recording: Recording, slow: Recording) -> Recording:
 
 def _record_starts(path: Path, header: _Header) -> list[float]:
     """The seconds with which the first annotation signal of each record begins."""
-    width = 3 if header.content[0] == 0xFF else 2
-    edges = width * np.cumsum([0, *map(int, header.field(216))])
+    edges, skip = [header.width * edge for edge in header.edges], len(header.content)
     signal = [label[1:] for label in header.field(0, 16)].index("DF Annotations")
-    content = np.memmap(path, np.uint8, "r", len(header.content))
-    records = content[: len(content) // edges[-1] * edges[-1]].reshape(-1, edges[-1])
-    notes = records[:, edges[signal] : edges[signal + 1]]
-    return [float(re.split(rb"[\x14\x15]", note.tobytes(), maxsplit=1)[0]) for note in notes]
+    starts = []
+    with path.open("rb") as file:
+        for record in range(skip, path.stat().st_size - edges[-1] + 1, edges[-1]):
+            file.seek(record + edges[signal])
+            notes = file.read(edges[signal + 1] - edges[signal])
+            starts.append(float(re.split(rb"[\x14\x15]", notes, maxsplit=1)[0]))
+    return starts

@@ -26,13 +26,13 @@ from aadkit.models.linear.moments import Covariances, Lags, add, covariances, de
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
 
-_WINDOWS_AT_ONCE = 512
+_WINDOWS_AT_ONCE, _ROWS_AT_ONCE = 512, 4096
 
 
 class Correlating(FittedModel):
     """A model that works on EEG and speech apart, in ``components``, and then compares them."""
 
-    separable = True
+    separable = in_blocks = True
 
     @property
     def speech_delay(self) -> int:
@@ -69,8 +69,10 @@ class Correlating(FittedModel):
     ) -> Iterator[tuple[Array, Array, Array]]:
         """The components for some windows at a time, from ``before`` samples ahead of the first
         one's end, and those windows' ends within them."""
-        for first in range(0, len(ends), _WINDOWS_AT_ONCE):
-            some = ends[first : first + _WINDOWS_AT_ONCE]
+        hop = ends[1] - ends[0] if len(ends) > 1 else 1
+        at_once = min(_WINDOWS_AT_ONCE, _ROWS_AT_ONCE // max(hop, 1) + 1)
+        for first in range(0, len(ends), at_once):
+            some = ends[first : first + at_once]
             span = slice(max(0, some[0] - before - self.context), some[-1])
             yield *self.components(eeg[span], speech[span]), some - span.start
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.storage import Arrays, Cache, digest
+from aadkit.core.stored import Samples, mapped, padded, part, unread
 from aadkit.frontend.signals import Signals
 
 _BLOCK = 4096  # rows at a time: it fits the processor's cache and keeps float32 sums short
@@ -41,17 +42,23 @@ def trial_moments(signals: Signals, lags: Lags, cache: Cache) -> Arrays:
 
     def compute() -> Arrays:
         labels = signals.labels
-        attended = signals.speech[np.arange(len(labels)), labels]
-        return span_moments(signals.eeg, attended, signals.valid & (labels != UNKNOWN), lags)
+        attended = mapped(chosen, unread(signals, "speech"), labels)
+        usable = signals.valid & (labels != UNKNOWN)
+        return span_moments(unread(signals, "eeg"), attended, usable, lags)
 
     return cache.memo(digest("moments", signals.key, lags), compute)
 
 
-def span_moments(samples: Array, attended: Array, usable: Array, layout: Lags) -> Arrays:
+def chosen(speech: Array, talkers: Array) -> Array:
+    """(time, feature) of (time, talker, feature), for the (time,) talker of each sample."""
+    return np.asarray(speech[np.arange(len(talkers)), talkers])
+
+
+def span_moments(samples: Samples, attended: Samples, usable: Array, layout: Lags) -> Arrays:
     """Sums of products of (time, column) EEG and (time, feature) speech where ``usable``."""
-    lags, lead = layout.eeg, (layout.eeg - 1) * layout.forward
-    channels, width = samples.shape[1], layout.speech * attended.shape[1]
-    sums = {
+    lags, channels, features = layout.eeg, samples.shape[1], attended.shape[1]
+    width = layout.speech * features
+    sums: Arrays = {
         "rows": np.zeros(()),
         "eeg": np.zeros((lags, channels)),
         "speech": np.zeros(width),
@@ -62,25 +69,70 @@ def span_moments(samples: Array, attended: Array, usable: Array, layout: Lags) -
     heads = []
     edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2):
-        if stop - start < lags:
-            continue
-        eeg = np.pad(samples[start:stop], ((0, lags - 1), (0, 0)))
-        speech = np.pad(delayed(attended[start:stop], layout.speech)[lead:], ((0, lead), (0, 0)))
-        heads.append(eeg[: lags - 1])
-        sums["rows"] += stop - start
-        skipped = np.cumsum(eeg[:lags], axis=0, dtype=float) - eeg[:lags]
-        sums["eeg"] += eeg.sum(axis=0, dtype=float) - skipped
-        sums["speech"] += speech.sum(axis=0, dtype=float)
-        for first in range(0, stop - start, _BLOCK):
-            y = speech[first : first + _BLOCK]
-            both = np.hstack([eeg[first : first + len(y)], y]).T
-            sums["speech_speech"] += y.T.astype(float) @ y
-            for lag in range(lags):
-                products = both @ eeg[first + lag : first + lag + len(y)]
-                sums["eeg_eeg"][lag] += products[:channels]
-                sums["eeg_speech"][lag] += products[channels:].T
+        if stop - start >= lags:
+            span = _Span(part(samples, start, stop), part(attended, start, stop), layout)
+            span.add_borders(sums)
+            span.add_steps(sums)
+            heads.append(span.eeg[: lags - 1])
+    _along_diagonals(sums, features)
     sums["heads"] = np.array(heads, np.float32).reshape(len(heads), lags - 1, channels)
     return sums
+
+
+class _Span(NamedTuple):
+    """An unbroken stretch. Two pairs of lags that are equally far apart sum the same products, but
+    for one at each end. So only the border of a matrix is summed, and its other entries first hold
+    the step from their neighbour on the diagonal."""
+
+    eeg: Samples
+    speech: Samples
+    layout: Lags
+
+    @property
+    def _lead(self) -> int:
+        return (self.layout.eeg - 1) * self.layout.forward
+
+    def _rows(self, first: int, stop: int) -> tuple[Array, Array]:
+        """For these rows: (time, column) EEG as far as they reach, and (row, lag × feature)."""
+        back, lead = self.layout.speech - 1, self._lead
+        speech = delayed(padded(self.speech, first + lead - back, stop + lead), back + 1)[back:]
+        speech[max(0, len(self.eeg) - lead - first) :] = 0
+        return padded(self.eeg, first, stop + self.layout.eeg - 1), speech
+
+    def add_borders(self, sums: Arrays) -> None:
+        features, head = self.speech.shape[1], self.eeg[: self.layout.eeg]
+        sums["rows"] += len(self.eeg)
+        sums["eeg"] -= np.cumsum(head, axis=0, dtype=float) - head
+        for first in range(0, len(self.eeg), _BLOCK):
+            eeg, y = self._rows(first, min(first + _BLOCK, len(self.eeg)))
+            count, channels, exact = len(y), eeg.shape[1], y.astype(float)
+            sums["eeg"] += eeg[:count].sum(axis=0, dtype=float)
+            sums["speech"] += np.ones(count) @ exact
+            sums["speech_speech"][:features] += exact[:, :features].T @ exact
+            sums["eeg_speech"][-1, :, features:] += eeg[-count:].T @ y[:, features:]
+            both = np.hstack([eeg[:count], y[:, :features]]).T
+            for lag in range(self.layout.eeg):
+                products = both @ eeg[lag : lag + count]
+                sums["eeg_eeg"][lag] += products[:channels]
+                sums["eeg_speech"][lag, :, :features] += products[channels:].T
+
+    def add_steps(self, sums: Arrays) -> None:
+        features = self.speech.shape[1]
+        for sign, row in ((1.0, -1), (-1.0, len(self.eeg) - self._lead - 1)):
+            eeg, (speech,) = self._rows(row, row + 1)
+            older = speech[:-features].astype(float)
+            sums["speech_speech"][features:, features:] += sign * np.outer(older, older)
+            sums["eeg_speech"][:-1, :, features:] += sign * eeg[1:, :, None] * older
+
+
+def _along_diagonals(sums: Arrays, features: int) -> None:
+    """Add up the steps that spans have left."""
+    cross, speech = sums["eeg_speech"], sums["speech_speech"]
+    for lag in reversed(range(len(cross) - 1)):
+        cross[lag, :, features:] += cross[lag + 1, :, :-features]
+    speech[features:, :features] = speech[:features, features:].T
+    for row in range(features, len(speech), features):
+        speech[row : row + features, features:] += speech[row - features : row, :-features]
 
 
 def delayed(samples: Array, lags: int) -> Array:
@@ -94,9 +146,9 @@ def add(parts: Iterable[Arrays]) -> Arrays:
     """Pool moments."""
     total: Arrays = {}
     heads = []
-    for part in parts:
-        heads.append(part["heads"])
-        total = {k: total.get(k, 0) + v for k, v in part.items() if k != "heads"}
+    for sums in parts:
+        heads.append(sums["heads"])
+        total = {k: total.get(k, 0) + v for k, v in sums.items() if k != "heads"}
     return {**total, "heads": np.concatenate(heads)}
 
 

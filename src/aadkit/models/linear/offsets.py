@@ -7,7 +7,6 @@ of EEG often leave that open, so timing is changed only on clear evidence.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy import ndimage, special
 from aadkit.core.attention import Array
 from aadkit.core.delays import peak
 from aadkit.core.storage import digest
+from aadkit.core.stored import changed
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Offset
@@ -194,7 +194,7 @@ def _moved(load: Callable[[], Signals], offsets: dict[tuple[str, str], Offset]) 
     speech = np.column_stack([ndimage.map_coordinates(column, [source]) for column in columns])
     valid = signals.valid & (source >= 0) & (source <= count - 1)
     key = digest(signals.key, offset.start, offset.end)
-    return replace(signals, speech=speech.reshape(signals.speech.shape), valid=valid, key=key)
+    return changed(signals, speech=speech.reshape(signals.speech.shape), valid=valid, key=key)
 
 
 def scatter(found: Sequence[Offset], trials: int) -> float:

@@ -3,18 +3,21 @@ at more lags than a model has, so that it can be read at any offset."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.stored import Samples, blocks, if_small, mapped, padded, unread
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import whitening
-from aadkit.models.linear.moments import Lags, add, covariances, delayed, span_moments
+from aadkit.models.linear.moments import Lags, add, chosen, covariances, delayed, span_moments
 
 _WHITENING_SECONDS = 100.0  # of EEG, from which its background is measured
 _SPATIAL_SHRINKAGE = 0.5
 _PIECE_SECONDS, _MOST_PIECES = 12.0, 12  # between which a clock's drift can show
+_BLOCK = 4096  # rows at a time
 _MOST_FEATURES = 8  # more are averaged in groups
 
 
@@ -72,19 +75,27 @@ class Viewer:
 
     def view(self, signals: Signals) -> View:
         """One trial's."""
-        (speech, usable), width = _attended(signals), self.lags + 2 * self.reach
-        speech = speech - usable[:, None] * speech.sum(axis=0) / max(usable.sum(), 1)
-        speech = np.pad(
-            speech.astype(np.float32), ((self.lags + self.reach - 1, self.reach), (0, 0))
-        )
-        eeg = np.pad(signals.eeg, ((len(self.eeg_filters) - 1, 0), (0, 0)))
+        speech, usable = _attended(signals)
+        total = sum(block.sum(axis=0, dtype=float) for block in blocks(speech))
+        mean = total / max(usable.sum(), 1)
+        speech = mapped(lambda rows, own: (rows - own[:, None] * mean).astype("f4"), speech, usable)
         count, pieces = int(np.clip(signals.duration // _PIECE_SECONDS, 1, _MOST_PIECES)), []
+        products = partial(self._products, unread(signals, "eeg"), speech, usable)
         for first, stop in pairwise(np.linspace(0, len(usable), count + 1).astype(int)):
-            response = sum(eeg[first + n : stop + n] @ f for n, f in enumerate(self.eeg_filters))
-            heard = delayed(speech[first : stop + width - 1], width)[width - 1 :]
-            products = (response * usable[first:stop, None]).T @ heard
-            pieces.append(products.reshape(len(products), width, -1))
+            edges = [first, *range(first + _BLOCK, stop, _BLOCK), stop]
+            pieces.append(sum(starmap(products, pairwise(edges))))
         return View(np.array(pieces), float(usable.sum()))
+
+    def _products(
+        self, eeg: Samples, speech: Samples, usable: Array, first: int, stop: int
+    ) -> Array:
+        """(channel, lag, feature) sums over these rows."""
+        width = self.lags + 2 * self.reach
+        rows = padded(eeg, first + 1 - len(self.eeg_filters), stop)
+        response = sum(rows[n : n + stop - first] @ f for n, f in enumerate(self.eeg_filters))
+        heard = padded(speech, first + self.reach + 1 - width, stop + self.reach)
+        products = (response * usable[first:stop, None]).T @ delayed(heard, width)[width - 1 :]
+        return np.asarray(products.reshape(len(products), width, -1))
 
     def at_offsets(self, sums: Array) -> Array:
         """(offset, channel, lag × feature) from a view's (channel, lag, feature)."""
@@ -92,12 +103,16 @@ class Viewer:
         return shifted.transpose(1, 0, 3, 2).reshape(2 * self.reach + 1, len(sums), -1)
 
 
-def _attended(signals: Signals) -> tuple[Array, Array]:
+def _attended(signals: Signals) -> tuple[Samples, Array]:
     """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
-    speech = signals.speech[np.arange(len(labels)), labels] * usable[:, None]
+    return if_small(mapped(_grouped, unread(signals, "speech"), labels, usable)), usable
+
+
+def _grouped(talkers: Array, labels: Array, usable: Array) -> Array:
+    speech = chosen(talkers, labels) * usable[:, None]
     if speech.shape[1] > _MOST_FEATURES:
         groups = np.array_split(speech, _MOST_FEATURES // 2, axis=1)
         speech = np.column_stack([group.mean(axis=1) for group in groups])
-    return speech, usable
+    return np.asarray(speech)

@@ -1,0 +1,92 @@
+"""A stretch of a recording, as the keywords of a Trial."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from aadkit.core import limits
+from aadkit.core.channels import EYES, pick_channels
+from aadkit.core.errors import InputError, about
+from aadkit.core.lengths import SLACK
+from aadkit.core.raw import from_epochs, from_raw
+from aadkit.core.recording import MICROVOLTS, Recording
+from aadkit.core.stored import Samples, column
+
+
+def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
+    """The keywords of a Trial that describe the ``picks``, or by default the EEG channels."""
+    names = pick_channels(recording.channels, recording.others, picks)
+    limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
+    others = {
+        n: recording.others.get(n, "not chosen") for n in recording.channels if n not in names
+    }
+    return {
+        "channels": names,
+        "bads": [name for name in names if name in recording.bads],
+        "positions": {n: recording.positions[n] for n in names if n in recording.positions},
+        "left_out": others,
+        "unit": MICROVOLTS if recording.steps else "",
+    }
+
+
+def eye_channels(
+    recording: Recording, picked: Sequence[str], start: float, seconds: float
+) -> dict[str, Samples]:
+    """A Trial's ``eyes``, still unread: those that are neither ``picked`` nor marked bad."""
+    taken = {*picked, *recording.bads}
+    names = [n for n, kind in recording.others.items() if kind == EYES and n not in taken]
+    if not names:
+        return {}
+    eyes = recording.stretch(names, start, seconds)
+    return {name: column(eyes, n) for n, name in enumerate(names)}
+
+
+def excerpt_of_raw(
+    raw: Any, picks: Sequence[str], start: float, seconds: float | None, timed: bool
+) -> dict[str, Any]:
+    """From MNE's ``Raw`` or single epoch: so many ``seconds`` from ``start``, or all the rest. If
+    it is ``timed``, sound or labels have to line up with it, so it may cross no break."""
+    recording, zero = _recording_of(raw)
+    with about("The recording"):
+        details = channel_details(recording, picks)
+    if not -recording.lead <= zero + start < recording.duration:
+        raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
+    seconds = recording.duration - zero - start if seconds is None else seconds
+    if timed:
+        seconds = _unbroken(recording, zero, zero + start, seconds)
+    span = zero + start, math.ceil(seconds * recording.rate - 1e-6) / recording.rate
+    eyes = eye_channels(recording, details["channels"], *span)
+    return details | {
+        "eeg": recording.read(details["channels"], *span),
+        "eeg_rate": recording.rate,
+        "eyes": {name: np.asarray(samples) for name, samples in eyes.items()},
+        "recording": next(iter(getattr(raw, "filenames", ())), None) or "",
+        "eeg_start": getattr(raw, "first_time", 0.0) + start,
+    }
+
+
+def _recording_of(raw: Any) -> tuple[Recording, float]:
+    """With the time on its axis from which users count."""
+    if hasattr(raw, "n_times"):
+        return from_raw(raw), 0.0
+    if len(raw.events) != 1:
+        raise InputError(
+            f"These are {len(raw.events)} epochs. Give one, as epochs[0], or use from_epochs."
+        )
+    recording = from_epochs(raw)
+    return recording, recording.epoch(1)[1]
+
+
+def _unbroken(recording: Recording, zero: float, start: float, seconds: float) -> float:
+    """The ``seconds`` from ``start``, less any slack past a break. Users count from ``zero``."""
+    if not (seam := recording.next_break(start)):
+        return seconds
+    if seam.time - start < min(seconds, recording.duration - start) - SLACK:
+        raise InputError(
+            f"The recording has a break of unknown length at {seam.time - zero:.3f} s "
+            f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
+            f"after {seam.time - start:.3f} s, and make another Trial of the rest."
+        )
+    return min(seconds, seam.time - start)
