@@ -8,9 +8,8 @@ from scipy import signal
 from aadkit.core.attention import Array
 
 _EDGES = (600.0, 1600.0)  # Hz, between three bands
-_NOW, _ECHO, _USUAL = 0.001, 0.08, 2.0  # seconds over which a power is averaged
-# What is unwanted in a band, as shares of the others' power, its recent power and its usual power.
-_LEAKED, _ECHOED, _NOISE = 0.05, 0.1, 0.06
+_NOW, _USUAL = 0.001, 2.0  # seconds over which a power is averaged
+_FLOOR = 0.15  # of a band's usual power, below which it counts as a pause
 
 
 class _Sections:
@@ -43,8 +42,7 @@ class Gate:
         self._right = np.linspace(0, 1, talkers)
         bands = [(_EDGES[0], "lowpass"), (_EDGES, "bandpass"), (_EDGES[1], "highpass")]
         self._bands = [_Sections(signal.butter(2, *band, fs=rate, output="sos")) for band in bands]
-        self._now = _mean(rate, _NOW, _NOW)
-        self._echo, self._usual = _mean(rate, _ECHO), _mean(rate, _USUAL)
+        self._now, self._usual = _mean(rate, _NOW, _NOW), _mean(rate, _USUAL)
 
     def __call__(self, talkers: Array) -> Array:
         """The next (time, talker, ear), to (time, talker)."""
@@ -53,7 +51,5 @@ class Gate:
             return np.asarray(nearer)
         bands = np.stack([band(nearer) for band in self._bands], axis=1)
         power = self._now(np.square(bands) + 1e-20)
-        others = power @ (1 - np.eye(len(self._right)))
-        unwanted = _LEAKED * others + _ECHOED * self._echo(power) + _NOISE * self._usual(power)
-        kept = bands * np.maximum(1 - unwanted / power, 0)
+        kept = bands * np.maximum(1 - _FLOOR * self._usual(power) / power, 0)
         return np.asarray(kept[:, 0] - kept[:, 1] + kept[:, 2])  # neighbours meet in antiphase
