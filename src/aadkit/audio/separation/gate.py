@@ -1,7 +1,5 @@
 """Separated talkers as a decoder takes them. No ear hears this."""
 
-import math
-
 import numpy as np
 from scipy import signal
 
@@ -12,23 +10,23 @@ _NOW, _USUAL = 0.001, 2.0  # seconds over which a power is averaged
 _FLOOR = 0.15  # of a band's usual power, below which it counts as a pause
 
 
-class _Sections:
-    """An IIR filter along the first axis, from silence."""
+class _Filter:
+    """An IIR filter of low order along the first axis, from silence."""
 
-    def __init__(self, sections: Array) -> None:
-        self._sections = sections
+    def __init__(self, numerator: Array, denominator: Array) -> None:
+        self._taps = numerator, denominator
         self._state: Array | None = None
 
     def __call__(self, chunk: Array) -> Array:
         if self._state is None:
-            self._state = np.zeros((len(self._sections), 2, *chunk.shape[1:]))
-        chunk, self._state = signal.sosfilt(self._sections, chunk, 0, self._state)
+            self._state = np.zeros((len(self._taps[1]) - 1, *chunk.shape[1:]))
+        chunk, self._state = signal.lfilter(*self._taps, chunk, 0, self._state)
         return chunk
 
 
-def _mean(rate: float, *seconds: float) -> _Sections:
-    keeps = [math.exp(-1 / (span * rate)) for span in seconds]
-    return _Sections(np.array([[1 - keep, 0, 0, 1, -keep, 0] for keep in keeps]))
+def _mean(rate: float, *seconds: float) -> _Filter:
+    keeps = np.exp(-1 / (np.array(seconds) * rate))
+    return _Filter(np.prod(1 - keeps, keepdims=True), np.poly(keeps))
 
 
 class Gate:
@@ -41,7 +39,7 @@ class Gate:
     def __init__(self, rate: float, talkers: int) -> None:
         self._right = np.linspace(0, 1, talkers)
         bands = [(_EDGES[0], "lowpass"), (_EDGES, "bandpass"), (_EDGES[1], "highpass")]
-        self._bands = [_Sections(signal.butter(2, *band, fs=rate, output="sos")) for band in bands]
+        self._bands = [_Filter(*signal.butter(2, *band, fs=rate)) for band in bands]
         self._now, self._usual = _mean(rate, _NOW, _NOW), _mean(rate, _USUAL)
 
     def __call__(self, talkers: Array) -> Array:
