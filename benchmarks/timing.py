@@ -7,14 +7,14 @@ from threadpoolctl import threadpool_limits
 
 
 def best_times(rounds: int, **calls: Callable[[], object]) -> dict[str, float]:
-    """The least seconds of each call. They take turns, so that a busy spell hits them all."""
+    """The least processor seconds of each call. They take turns, so a busy spell hits all."""
     best = dict.fromkeys(calls, float("inf"))
     with threadpool_limits(1):
         for _ in range(rounds):
             for name, call in calls.items():
-                start = time.perf_counter()
+                start = time.process_time()
                 call()
-                best[name] = min(best[name], time.perf_counter() - start)
+                best[name] = min(best[name], time.process_time() - start)
     return best
 
 

@@ -7,6 +7,8 @@ Run: python benchmarks/training_step.py            ESCNet with the CRF loss
 import copy
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,6 +22,9 @@ from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.training import Trainer
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
+
+# Emulated bfloat16 is many times slower than float32, and tells nothing.
+PRECISIONS = ["float32", "bfloat16"][: 1 + torch.cpu._is_avx512_bf16_supported()]
 
 
 def trainer(model: str, window: float, precision: str = "float32") -> Trainer:
@@ -96,12 +101,15 @@ def relative(found: torch.Tensor, expected: torch.Tensor) -> float:
     return ((found - expected).norm() / expected.norm()).item()
 
 
+def compare(model: str, window: int, windows: Windows, plain: Callable[[], object]) -> None:
+    ours = {p: partial(trainer(model, window, p).step, windows, joint=True) for p in PRECISIONS}
+    times = best_times(5, plain=plain, **ours)
+    for precision in PRECISIONS:
+        show(f"{model}, {precision}", times["plain"], times[precision])
+
+
 def escnet(window: int) -> None:
-    windows, ours, low = (
-        trial(600, window),
-        trainer("escnet", window),
-        trainer("escnet", window, "bfloat16"),
-    )
+    windows, ours = trial(600, window), trainer("escnet", window)
     plain = Plain(ours.model.module, window)
     logits = relative(ours.model.run(windows)[0].diff(), plain(windows).diff())
     ours.step(windows, joint=True)
@@ -110,30 +118,16 @@ def escnet(window: int) -> None:
     gradients = max(
         relative(p.grad, theirs[n].grad) for n, p in ours.model.module.named_parameters()
     )
-    times = best_times(
-        5,
-        plain=lambda: plain.step(windows),
-        float32=lambda: ours.step(windows, joint=True),
-        bfloat16=lambda: low.step(windows, joint=True),
-    )
     print(f"{window} s windows: logits agree to {logits:.0e}, gradients to {gradients:.0e}")
-    for precision in ("float32", "bfloat16"):
-        show(f"  ESCNet, {precision}", times["plain"], times[precision])
+    compare("escnet", window, windows, partial(plain.step, windows))
 
 
 def other(model: str) -> None:
-    ours, plain, low = trainer(model, 1), trainer(model, 1), trainer(model, 1, "bfloat16")
+    plain = trainer(model, 1)
     for layer in plain.model.module.modules():
         layer.tuned = False
-    windows = trial(64, 1, 320 if ours.settings.frontend.subbands else 64)
-    times = best_times(
-        7,
-        plain=lambda: plain.step(windows, joint=True),
-        float32=lambda: ours.step(windows, joint=True),
-        bfloat16=lambda: low.step(windows, joint=True),
-    )
-    for precision in ("float32", "bfloat16"):
-        show(f"{model}, {precision}", times["plain"], times[precision])
+    windows = trial(64, 1, 320 if plain.settings.frontend.subbands else 64)
+    compare(model, 1, windows, partial(plain.step, windows, joint=True))
 
 
 if __name__ == "__main__":

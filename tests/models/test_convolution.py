@@ -10,19 +10,31 @@ from hypothesis import strategies as st
 from planted import accuracy, planted_trials, small_decoder
 
 from aadkit.models.base import Shape
-from aadkit.models.networks import aadnet, cnnt, escnet
+from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet, lstm
+from aadkit.models.networks.attention import attend
 from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.layers import mean_correlation
+from aadkit.models.networks.correlation import correlate
+from aadkit.models.networks.layers import Dropout, mean_correlation
 from aadkit.models.networks.model import NetworkModel
 from aadkit.models.networks.objectives import crf_loss, cross_entropy
+from aadkit.models.networks.recurrence import both_ways
+
+
+def assert_same(found, expected, inputs):
+    """In value, and in the gradient for each of ``inputs``."""
+    push = torch.randn_like(expected)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y, inputs, push, retain_graph=True) for y in (found, expected))
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("kind", ["dense", "depthwise", "one input"])
 @given(
     dilation=st.integers(1, 3),
-    kernel=st.sampled_from([1, 15, 32, 65, 161]),
+    kernel=st.sampled_from([1, 3, 4, 15, 32, 65, 161]),
     samples=st.integers(52, 520),
 )
 def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
@@ -31,11 +43,39 @@ def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
     ours = SameConv(width, 3, kernel, groups, bias=True, dilation=dilation).double()
     x = torch.randn(20, width, samples, dtype=torch.float64, requires_grad=True)
     expected = torch.nn.functional.conv1d(x, ours.weight, ours.bias, 1, "same", dilation, groups)
-    found, push = ours(x), torch.randn_like(expected)
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(y, [x, ours.weight], push) for y in (found, expected))
+    assert_same(ours(x), expected, [x, ours.weight])
+
+
+@pytest.mark.parametrize("size", [1, 30])  # the larger would overflow an unshifted exponential
+def test_attention_equals_torchs(size):
+    inputs = [size * torch.randn(11, 4, 100).double().requires_grad_() for _ in range(3)]
+    expected = torch.nn.functional.scaled_dot_product_attention(*(x.mT for x in inputs), scale=1)
+    assert_same(attend(*inputs), expected.mT, inputs)
+
+
+@pytest.mark.parametrize("samples", [1, 9])
+def test_the_recurrence_equals_torchs(samples):
+    gru = torch.nn.GRU(3, 5, batch_first=True, bidirectional=True).double()
+    x = torch.randn(4, samples, 3).double()
+    assert_same(both_ways(gru, x), gru(x)[0], list(gru.parameters()))
+
+
+def test_the_correlations_gradient_is_right():
+    x, y = torch.randn(2, 2, 9) + 1, torch.randn(2, 3, 2, 9)
+    assert torch.autograd.gradcheck(
+        correlate, (*(v.double().requires_grad_() for v in (x, y)), 0.1)
     )
+
+
+def test_dropout_keeps_the_mean_and_follows_torchs_seed():
+    def dropped(seed):
+        torch.manual_seed(seed)
+        return Dropout(0.2)(torch.ones(333, 301))
+
+    assert dropped(0).unique().tolist() == [0, 1.25]
+    assert dropped(0).mean() == pytest.approx(1, abs=0.01)
+    assert dropped(0).equal(dropped(0))
+    assert not dropped(0).equal(dropped(1))
 
 
 @pytest.mark.parametrize(
@@ -46,6 +86,11 @@ def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
         # Channels that a ReLU has emptied amplify single-precision rounding in its gradient.
         (lambda shape: aadnet.Aadnet(shape, aadnet.AadnetOptions()).double(), 128),
         (lambda shape: cnnt.build(shape, cnnt.CnntOptions(depth=2)), 128),
+        (lambda shape: attn_gru.AttnGru(shape, attn_gru.AttnGruOptions(units=8)), 64),
+        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions()), 128),
+        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=16, stride=3)), 131),
+        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=2, stride=3)), 64),
+        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=17, stride=1)), 64),
     ],
 )
 def test_tuned_and_plain_networks_agree(build, samples):

@@ -7,10 +7,14 @@ from torch import Tensor, nn
 
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
+from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import from_minutes, network_family
 from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, unit
+from aadkit.models.networks.recurrence import both_ways
+from aadkit.models.networks.tuning import Tunable
 
 _WIDTH = 32
+_CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects speed alone
 
 
 class AttnGruOptions(Options):
@@ -25,13 +29,13 @@ class AttnGruOptions(Options):
 def _dilated(width_in: int, dropout: float) -> nn.Module:
     layers: list[nn.Module] = []
     for dilation in (1, 3, 9):
-        convolution = nn.Conv1d(width_in, _WIDTH, 3, padding=dilation, dilation=dilation)
+        convolution = SameConv(width_in, _WIDTH, 3, bias=True, dilation=dilation)
         layers += [convolution, nn.GroupNorm(1, _WIDTH), nn.GELU()]
         width_in = _WIDTH
     return nn.Sequential(*layers, nn.Dropout(dropout))
 
 
-class AttnGru(nn.Module):
+class AttnGru(Tunable):
     """Self-attention on the EEG, a bidirectional GRU on speech, and a head on their cosines."""
 
     independent = recompute = True
@@ -47,6 +51,7 @@ class AttnGru(nn.Module):
         self.speech_norm = nn.LayerNorm(2 * options.units)
         self.speech = _dilated(2 * options.units, options.dropout)
         self.head = nn.Linear(_WIDTH * _WIDTH, 1)
+        self.chunk = max(32, _CHUNK_SAMPLES // shape.samples)
         initialise(self, options.initial)
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,8 +67,14 @@ class AttnGru(nn.Module):
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         x = self.eeg(self.attention(eeg).transpose(1, 2))
-        y = self.speech(self.speech_norm(self.recurrence(speech.flatten(0, 1))[0]).transpose(1, 2))
+        y = self.speech(self.speech_norm(self._states(speech.flatten(0, 1))).transpose(1, 2))
         return x, y.reshape(*speech.shape[:2], *y.shape[1:])
+
+    def _states(self, speech: Tensor) -> Tensor:
+        if self.pays(speech, 1) and not speech.requires_grad:
+            return both_ways(self.recurrence, speech)
+        states: Tensor = self.recurrence(speech)[0]
+        return states
 
 
 FAMILY = network_family(

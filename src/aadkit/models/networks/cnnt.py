@@ -38,14 +38,14 @@ class EegEncoder(nn.Module):
     def __init__(self, shape: Shape, options: CnntOptions) -> None:
         super().__init__()
         blocks = range(options.depth)
-        self.mix = nn.Conv1d(shape.columns, _WIDTH, 1)
+        self.mix = SameConv(shape.columns, _WIDTH, 1, bias=True)
         self.convolutions = nn.ModuleList(
             _convolution(options.kernel, shape.samples, 0.2) for _ in blocks
         )
         self.transformers = nn.ModuleList(
             Transformer(_WIDTH, 8, 4 * _WIDTH, 0.5, scale=_WIDTH**-0.5) for _ in blocks
         )
-        self.output = nn.Conv1d(_WIDTH, options.width, 1)
+        self.output = SameConv(_WIDTH, options.width, 1, bias=True)
 
     def forward(self, eeg: Tensor) -> Tensor:
         x = mixed = self.mix(eeg)

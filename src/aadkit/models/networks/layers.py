@@ -1,12 +1,20 @@
 """Small layers that the networks share."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from aadkit.models.networks.attention import attend
+from aadkit.models.networks.correlation import correlate
+from aadkit.models.networks.tuning import Tunable
+
 Initial = Literal["torch", "xavier"]
 _FLAT = 1e-6  # keeps a silent feature from turning rounding into correlations and huge gradients
+_LEVELS = 2**16  # of the random numbers behind a dropout mask
+_NARROW_HEAD, _SHORT_SEQUENCE = 16, 32  # features and positions; see attention.py
 
 
 def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
@@ -14,6 +22,8 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
 
     Takes (window, feature, time) and (window, talker, feature, time).
     """
+    if eeg.requires_grad and eeg.is_cpu and not torch.is_autocast_enabled("cpu"):
+        return correlate(eeg, speech, _FLAT).mean(2).float()
     x, y = _z_scores(eeg, speech)
     return (x[:, None] * y).sum(3).float().mean(2) / eeg.shape[2]
 
@@ -45,6 +55,12 @@ def unit(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
     return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + _FLAT)
 
 
+def fused_unit(values: Tensor) -> Tensor:
+    """``unit`` along the last axis, in one kernel."""
+    count = values.shape[-1]
+    return nn.functional.layer_norm(values, (count,), eps=_FLAT / count) / math.sqrt(count)
+
+
 def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
     """Apply one encoder of (batch, feature, time) to every talker: (window, talker, ...)."""
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
@@ -58,26 +74,27 @@ def initialise(network: nn.Module, initial: Initial) -> None:
             nn.init.xavier_uniform_(layer.weight)
 
 
-class Dropout(nn.Dropout):
-    """Draws its mask from uniform numbers, which a CPU makes much faster than Bernoulli ones."""
-
-    tuned = True
+class Dropout(Tunable, nn.Dropout):
+    """Draws its mask from NumPy's random bits, which come many times faster than torch's numbers.
+    torch seeds them, so its seed still decides everything."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and self.tuned and input.device.type == "cpu"):
             return super().forward(input)
-        kept = torch.rand_like(input, dtype=torch.float32).ge_(self.p).div_(1 - self.p)
-        return input * kept.to(input.dtype)
+        source = np.random.SFC64(int(torch.randint(2**62, ())))
+        levels = source.random_raw(input.numel() // 4 + 1).view(np.uint16)[: input.numel()]
+        kept = (levels >= int(self.p * _LEVELS)) * np.float32(1 / (1 - self.p))
+        return input * torch.from_numpy(kept).view(input.shape).to(input.dtype)
 
 
-class Transformer(nn.Module):
+class Transformer(Tunable):
     """One pre-norm layer over (batch, position, width), with no mask and no positions."""
 
     def __init__(
         self, width: int, heads: int, hidden: int, dropout: float = 0.0, scale: float | None = None
     ) -> None:
         super().__init__()
-        self.heads, self.scale = heads, scale
+        self.heads, self.scale = heads, scale or (width // heads) ** -0.5
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.merge = nn.Sequential(nn.Linear(width, width), Dropout(dropout))
         self.feed_forward = nn.Sequential(
@@ -89,9 +106,30 @@ class Transformer(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        suits = x.shape[2] <= _NARROW_HEAD * self.heads and x.shape[1] >= _SHORT_SEQUENCE
+        if suits and self.pays(x, 1):
+            x = x.contiguous()
+            x = x + self.merge(self._attend_time_last(x))
+        else:
+            x = x + self.merge(self._attend(x))
+        return torch.add(x, self.feed_forward(x))
+
+    def _attend(self, x: Tensor) -> Tensor:
         query, key, value = (
             self.project(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         )
         attended = nn.functional.scaled_dot_product_attention(query, key, value, scale=self.scale)
-        x = x + self.merge(attended.transpose(1, 2).flatten(2))
-        return torch.add(x, self.feed_forward(x))
+        return attended.transpose(1, 2).flatten(2)
+
+    def _attend_time_last(self, x: Tensor) -> Tensor:
+        layers: Any = self.project
+        norm, linear = layers
+        normed = norm(x).mT
+        parts = zip(linear.weight.chunk(3), linear.bias.chunk(3), (self.scale, 1, 1), strict=True)
+        query, key, value = (
+            torch.baddbmm(
+                scale * bias[:, None], (scale * weight).expand(len(x), -1, -1), normed
+            ).view(len(x) * self.heads, -1, x.shape[1])
+            for weight, bias, scale in parts
+        )
+        return attend(query, key, value).view(normed.shape).mT
