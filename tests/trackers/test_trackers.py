@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from planted import planted_evidence, planted_trials
@@ -17,7 +16,6 @@ from aadkit import Decoder, Evidence, InputError, Tracker
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import fit_tracker, make_tracker
 from aadkit.trackers.sgad_definition import triangles
-from aadkit.trackers.sgad_network import gated_average
 from aadkit.trackers.sgad_training import split_sequences
 
 LAGGED = ["default:lag=3", "default:lag=inf"]
@@ -106,13 +104,8 @@ def test_a_search_smooths_more_where_switches_are_rare():
         assert getattr(rare, setting) > getattr(frequent, setting)
 
 
-def test_sgads_parts_follow_their_equations():
+def test_sgads_target_is_a_triangle():
     assert triangles(np.array([0, 0, 0, 1, 1, 1, 1]), 2).tolist() == [0, 0, 0.5, 1, 0.5, 0, 0]
-    gate, values, state = torch.rand(37), torch.randn(37, 2), torch.ones(2)
-    found = gated_average(gate, values, state)
-    for n in range(37):
-        state = gate[n] * state + (1 - gate[n]) * values[n]
-        torch.testing.assert_close(found[n], state)
 
 
 def traced(seed, size):

@@ -27,6 +27,7 @@ class Sgad(SgadOptions, Tracker):
     extras: ClassVar[tuple[str, ...]] = ("switch_probability", "gate")
     also_defined_in: ClassVar[tuple[str, ...]] = (
         "aadkit.trackers.sgad_network",
+        "aadkit.trackers.sgad_layers",
         "aadkit.trackers.sgad_definition",
     )
     _weights: Arrays = PrivateAttr(default_factory=dict)

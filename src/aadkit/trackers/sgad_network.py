@@ -1,128 +1,146 @@
 """SGAD's state detector and gate. Training, whole trials and single steps all run this code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from scipy.special import expit, softmax
+from torch import nn
 
 from aadkit.core.attention import Array
 from aadkit.core.storage import Arrays
-from aadkit.trackers.sgad_definition import (
-    AT_ONCE,
-    GATE_LEAST,
-    GATE_MOST,
-    HEADS,
-    WIDTH,
-    SgadOptions,
-)
+from aadkit.trackers.sgad_definition import AT_ONCE, GATE_LEAST, GATE_MOST, WIDTH, SgadOptions
+from aadkit.trackers.sgad_layers import Layers, attention, gated_average, gelu
 
 
 @dataclass
 class Memory:
-    """What one call leaves for the next: recent keys and values, and the smoothed logits."""
+    """What one call leaves for the next: the last windows' (2 × width, context − 1) keys and
+    values, their number, and the (talker,) smoothed logits. No gradient reaches back through it."""
 
-    keys_values: Tensor | None = None
-    smoothed: Tensor | None = None
-
-    def detached(self) -> "Memory":
-        """The same values, through which no gradient reaches back."""
-        return Memory(*(t if t is None else t.detach() for t in (self.keys_values, self.smoothed)))
+    keys_values: Array | None = None
+    windows: int = 0
+    smoothed: Array | None = None
 
 
 class Output(NamedTuple):
-    """(window, talker) smoothed logits, and the (window,) switch logit and gate."""
+    """(talker, window) smoothed logits, and the (window,) switch logit and gate."""
 
-    logits: Tensor
-    switch: Tensor
-    gate: Tensor
+    logits: Array
+    switch: Array
+    gate: Array
 
 
-class SgadNetwork(nn.Module):
+def initial_weights(inputs: int, context: int, seed: int) -> Arrays:
+    """Under the names that model files have, and drawn as torch's layers draw them."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        embed = nn.Identity() if inputs == WIDTH else nn.Linear(inputs, WIDTH)
+        positions = 0.1 * torch.randn(context, WIDTH)
+        layers = {
+            "embed": embed,
+            "query": nn.Linear(WIDTH, WIDTH),
+            "key_value": nn.Linear(WIDTH, 2 * WIDTH, bias=False),
+            "merge": nn.Linear(WIDTH, WIDTH),
+            "detect": nn.Sequential(
+                nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1)
+            ),
+        }
+    drawn = nn.ModuleDict(layers).state_dict() | {"positions": positions}
+    scalars = {"log_slope": math.log(4), "offset": 2.5, "log_scale": 0}
+    return {name: np.asarray(value, np.float32) for name, value in (drawn | scalars).items()}
+
+
+@dataclass(frozen=True)
+class SgadNetwork(Layers):
     """A causal attention layer over the last windows, which steers an exponential average."""
 
-    centre: Tensor
-    spread: Tensor
+    learned_gate: bool
 
-    def __init__(self, inputs: int, options: SgadOptions) -> None:
-        super().__init__()
-        self.context, self.learned_gate = options.context, options.gate == "learned"
-        self.register_buffer("centre", torch.zeros(inputs))
-        self.register_buffer("spread", torch.ones(inputs))
-        self.embed = nn.Identity() if inputs == WIDTH else nn.Linear(inputs, WIDTH)
-        self.positions = nn.Parameter(0.1 * torch.randn(options.context, WIDTH))
-        self.query = nn.Linear(WIDTH, WIDTH)
-        self.key_value = nn.Linear(WIDTH, 2 * WIDTH, bias=False)
-        self.merge = nn.Linear(WIDTH, WIDTH)
-        self.detect = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1)
-        )
-        self.log_slope = nn.Parameter(torch.tensor(4.0).log())
-        self.offset = nn.Parameter(torch.tensor(2.5))
-        self.log_scale = nn.Parameter(torch.zeros(()))
-
-    def forward(self, inputs: Tensor, logits: Tensor, memory: Memory) -> Output:
-        """Advance over (window, input) and (window, talker), updating ``memory``."""
-        switch = self._detect(self.embed((inputs - self.centre) / self.spread), memory)
-        keep = 1 - switch.sigmoid()
-        if self.learned_gate:
-            keep = (self.offset - self.log_slope.exp() * switch.sigmoid()).sigmoid()
+    def advance(
+        self, inputs: Array, logits: Array, memory: Memory
+    ) -> tuple[Output, Callable[[Output], None]]:
+        """Over (input, window) and (talker, window), updating ``memory``. The function that is
+        returned takes the gradient for each output, and fills in ``gradients``."""
+        offset, slope = self.weights["offset"], np.exp(self.weights["log_slope"])
+        scale = np.exp(self.weights["log_scale"])
+        switch, detector_back = self._detect(inputs, memory)
+        chance = expit(switch)
+        keep = expit(offset - slope * chance) if self.learned_gate else 1 - chance
         gate = GATE_LEAST + (GATE_MOST - GATE_LEAST) * keep
-        smoothed = gated_average(gate, logits, memory.smoothed)
-        memory.smoothed = smoothed[-1]
-        return Output(self.log_scale.exp() * smoothed, switch, gate)
+        start = np.zeros(len(logits)) if memory.smoothed is None else memory.smoothed
+        smoothed, average_back = gated_average(gate, logits, start)
+        memory.smoothed = smoothed[:, -1]
 
-    def _detect(self, x: Tensor, memory: Memory) -> Tensor:
+        def back(push: Output) -> None:
+            self.gradients["log_scale"][...] = scale * np.vdot(push.logits, smoothed)
+            to_keep = (GATE_MOST - GATE_LEAST) * (push.gate + scale * average_back(push.logits))
+            to_chance = -to_keep
+            if self.learned_gate:
+                to_offset = to_keep * keep * (1 - keep)
+                to_chance = -slope * to_offset
+                self.gradients["offset"][...] = to_offset.sum()
+                self.gradients["log_slope"][...] = to_chance @ chance
+            detector_back((push.switch + to_chance * chance * (1 - chance)).astype(switch.dtype))
+
+        return Output(scale * smoothed, switch, gate), back
+
+    def _detect(self, inputs: Array, memory: Memory) -> tuple[Array, Callable[[Array], None]]:
         # Positions count back from the newest window. The projections are linear, so the cache
         # holds each window's own part, and its position's part is added when it is read.
-        known = self.key_value(x)
-        if memory.keys_values is not None:
-            known = torch.cat([memory.keys_values, known])
-        memory.keys_values = known[max(0, len(known) - self.context + 1) :]
-        newest = torch.arange(len(known) - len(x), len(known))
-        rows = newest[:, None] + torch.arange(1 - self.context, 1)
-        recent = known.index_select(0, rows.clamp(min=0).flatten()).view(*rows.shape, -1)
-        key, value = (
-            (recent + self.key_value(self.positions)).view(*rows.shape, 2, HEADS, -1).unbind(2)
-        )
-        x = x + self.positions[-1]
-        query = self.query(x).view(len(x), 1, HEADS, -1)
-        match = (query * key).sum(-1) * query.shape[-1] ** -0.5
-        weights = match.masked_fill(rows[..., None] < 0, -torch.inf).softmax(1)
-        switch: Tensor = self.detect(x + self.merge((weights[..., None] * value).sum(1).flatten(1)))
-        return switch[:, 0]
+        positions, embeds = self.weights["positions"].T, "embed.weight" in self.weights
+        projection, context = self.weights["key_value.weight"], positions.shape[1]
+        x, embed_back = self.linear("embed", inputs, needed=False) if embeds else (inputs, None)
+        own, own_back = self.linear("key_value", x, needed=embeds)
+        if memory.keys_values is None:
+            memory.keys_values = np.zeros((len(own), context - 1), own.dtype)
+        known = np.concatenate([memory.keys_values, own], 1)
+        absent = max(0, context - 1 - memory.windows)
+        memory.keys_values, memory.windows = known[:, x.shape[1] :], memory.windows + x.shape[1]
+
+        x = x + positions[:, -1:]
+        query, query_back = self.linear("query", x)
+        read, attention_back = attention(query, known, projection @ positions, absent)
+        merged, merge_back = self.linear("merge", read)
+        normed, norm_back = self.norm("detect.0", x + merged)
+        hidden, hidden_back = self.linear("detect.1", normed)
+        active, gelu_back = gelu(hidden)
+        switch, switch_back = self.linear("detect.3", active)
+
+        def back(push: Array) -> None:
+            to_x = norm_back(hidden_back(gelu_back(switch_back(push[None]))))
+            to_query, to_own, to_places = attention_back(merge_back(to_x))
+            to_x += query_back(to_query)
+            through_own = own_back(to_own)
+            self.gradients["key_value.weight"] += to_places @ positions.T
+            np.matmul(to_places.T, projection, out=self.gradients["positions"])
+            self.gradients["positions"][-1] += to_x.sum(1)
+            if embed_back:
+                embed_back(to_x + through_own)
+
+        return switch[0], back
 
 
-def gated_average(gate: Tensor, values: Tensor, start: Tensor | None) -> Tensor:
-    """M[t] = gate[t] × M[t − 1] + (1 − gate[t]) × values[t], in log n rounds of doubling."""
-    kept = gate[:, None]
-    total, span = (1 - kept) * values, 1
-    while span < len(gate):
-        total = torch.cat([total[:span], total[span:] + kept[span:] * total[:-span]])
-        kept = torch.cat([kept[:span], kept[span:] * kept[:-span]])
-        span *= 2
-    return total if start is None else total + kept * start
+def standardised(inputs: Array, weights: Arrays) -> Array:
+    """What the network reads, (input, window), of the detector's (window, input)."""
+    return np.ascontiguousarray(((inputs - weights["centre"]) / weights["spread"]).T)
 
 
 def stepper(options: SgadOptions, weights: Arrays) -> Callable[[Array, Array], Array]:
-    """A function from the next inputs and logits to (window, talker + 2): probabilities, the
-    probability of a switch, and the gate."""
-    with torch.random.fork_rng([]):
-        network = SgadNetwork(len(weights["centre"]), options)
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    network.double()
-    memory = Memory()
+    """A function from the next (window, input) and (window, talker) logits to (window, talker + 2):
+    probabilities, the probability of a switch, and the gate."""
+    exact = {name: value.astype(float) for name, value in weights.items()}
+    network, memory = SgadNetwork(exact, {}, options.gate == "learned"), Memory()
 
     def advance(inputs: Array, logits: Array) -> Array:
         rows = []
-        with torch.no_grad():
-            for first in range(0, len(inputs), AT_ONCE):
-                x, y = (torch.tensor(a[first : first + AT_ONCE]).double() for a in (inputs, logits))
-                out = network(x, y, memory)
-                columns = [out.logits.softmax(1), out.switch.sigmoid(), out.gate]
-                rows.append(torch.column_stack(columns).numpy())
+        for first in range(0, len(inputs), AT_ONCE):
+            some = slice(first, first + AT_ONCE)
+            out, _ = network.advance(standardised(inputs[some], exact), logits[some].T, memory)
+            rows.append(np.vstack([softmax(out.logits, 0), expit(out.switch), out.gate]).T)
         return np.concatenate(rows)
 
     return advance

@@ -1,35 +1,35 @@
 """SGAD's second stage: train the detector and gate on a frozen model's evidence."""
 
-import copy
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
+from scipy.special import expit, log_softmax
+from threadpoolctl import threadpool_limits
 
-from aadkit.core.attention import UNKNOWN
+from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import steps
 from aadkit.core.storage import Arrays
 from aadkit.trackers.base import labelled
 from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred, triangles
-from aadkit.trackers.sgad_network import Memory, SgadNetwork
+from aadkit.trackers.sgad_network import Memory, Output, SgadNetwork, initial_weights, standardised
 
 _LONGEST = 300  # windows in one update, which is one of the paper's trials
 _SCALAR_BOOST = 30  # the gate's two numbers and the scale must move further than any weight
+_DECAY, _BETAS, _EPSILON = 1e-4, (0.9, 0.999), 1e-8  # AdamW's
 
 
-class Example(NamedTuple):
-    """One sequence. ``counts`` marks the windows that enter the loss."""
+class Batch(NamedTuple):
+    """Successive windows, along the last axis. ``labels`` are one-hot, and ``shares`` each window's
+    part in the loss."""
 
-    inputs: Tensor
-    logits: Tensor
-    labels: Tensor
-    targets: Tensor
-    counts: Tensor
+    inputs: Array
+    logits: Array
+    labels: Array
+    targets: Array
+    shares: Array
 
 
 def split_sequences(
@@ -45,69 +45,111 @@ def split_sequences(
     return shuffled[kept:], shuffled[:kept]
 
 
-def _example(evidence: Evidence, options: SgadOptions) -> Example:
+def batches(evidence: Evidence, options: SgadOptions, scaling: Arrays, size: int) -> list[Batch]:
+    """One sequence, ``size`` windows at a time."""
     counts = evidence.valid & (evidence.attended != UNKNOWN)
     counts[: options.burn_in] = False
-    return Example(
-        torch.tensor(DetectorInput(options.reads)(evidence)).float(),
-        torch.tensor(centred(evidence)).float(),
-        torch.tensor(evidence.attended).long().clamp(min=0),
-        torch.tensor(triangles(evidence.attended, options.radius)).float(),
-        torch.tensor(counts),
+    whole = (
+        standardised(DetectorInput(options.reads)(evidence).astype(np.float32), scaling),
+        centred(evidence).T,
+        np.arange(evidence.talkers)[:, None] == evidence.attended,
+        triangles(evidence.attended, options.radius),
     )
+    found = []
+    for span in (slice(first, first + size) for first in range(0, len(evidence), size)):
+        shares = counts[span] / max(1, counts[span].sum())
+        found.append(Batch._make([*(series[..., span].copy() for series in whole), shares]))
+    return found
 
 
-def loss(network: SgadNetwork, example: Example, options: SgadOptions, memory: Memory) -> Tensor:
+def loss(out: Output, batch: Batch, options: SgadOptions) -> float:
     """The weighted decision, state and smoothness losses, each a mean over windows."""
-    out = network(example.inputs, example.logits, memory)
-    decision = functional.cross_entropy(out.logits, example.labels, reduction="none")
-    state = functional.binary_cross_entropy_with_logits(
-        out.switch, example.targets, reduction="none"
+    decision = -(log_softmax(out.logits, 0) * batch.labels).sum(0)
+    state = np.logaddexp(0, out.switch) - batch.targets * out.switch
+    smooth = np.square(np.diff(out.gate, prepend=out.gate[0]))
+    total = decision + options.state_weight * state + options.smooth_weight * smooth
+    return float(total @ batch.shares)
+
+
+def loss_gradient(out: Output, batch: Batch, options: SgadOptions) -> Output:
+    """That of ``loss``, for each output."""
+    odds = np.exp(out.logits - out.logits.max(0))
+    pull = np.zeros(len(out.gate) + 1)
+    pull[1:-1] = 2 * options.smooth_weight * batch.shares[1:] * (out.gate[1:] - out.gate[:-1])
+    return Output(
+        batch.shares * (odds / odds.sum(0) - batch.labels),
+        options.state_weight * batch.shares * (expit(out.switch) - batch.targets),
+        pull[:-1] - pull[1:],
     )
-    smooth = out.gate.diff(prepend=out.gate[:1]).square()
-    total: Tensor = decision + options.state_weight * state + options.smooth_weight * smooth
-    return (total * example.counts).sum() / example.counts.sum().clamp(min=1)
 
 
-def _initial_network(examples: Sequence[Example], options: SgadOptions, seed: int) -> SgadNetwork:
-    inputs = torch.cat([example.inputs for example in examples])
-    size = torch.cat([example.logits.flatten() for example in examples]).square().mean().sqrt()
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        network = SgadNetwork(inputs.shape[1], options)
-    spread = inputs.std(0, correction=0)
-    network.centre.copy_(inputs.mean(0))
-    network.spread.copy_(spread.clamp(min=max(1e-3 * spread.mean().item(), 1e-12)))
-    network.log_scale.data.copy_(-size.clamp(min=1e-12).log())
-    return network
+class AdamW:
+    """Its ``weights`` and ``gradients`` are views of one vector each, so an update is a few
+    operations."""
+
+    def __init__(self, start: Arrays, rate: float) -> None:
+        self._values = np.concatenate([value.ravel() for value in start.values()])
+        self._gradient, self._mean, self._square = np.zeros((3, len(self._values)), np.float32)
+        sizes = [value.size for value in start.values()]
+        self.weights, self.gradients = (
+            {
+                name: part.reshape(start[name].shape)
+                for name, part in zip(start, np.split(vector, np.cumsum(sizes)[:-1]), strict=True)
+            }
+            for vector in (self._values, self._gradient)
+        )
+        rates = [rate if value.ndim else _SCALAR_BOOST * rate for value in start.values()]
+        self._rates, self._updates = np.repeat(np.array(rates, np.float32), sizes), 0
+        self._kept = 1 - _DECAY * self._rates
+
+    def update(self) -> None:
+        # The moments are sums here. What would make them unbiased means goes into two numbers.
+        self._updates += 1
+        first, second = ((1 - beta) / (1 - beta**self._updates) for beta in _BETAS)
+        self._mean *= _BETAS[0]
+        self._mean += self._gradient
+        self._square *= _BETAS[1]
+        self._square += np.square(self._gradient)
+        step = self._mean / (np.sqrt(self._square) + _EPSILON / math.sqrt(second))
+        step *= first / math.sqrt(second) * self._rates
+        self._values *= self._kept
+        self._values -= step
+
+
+def _start(training: Sequence[Evidence], options: SgadOptions, seed: int) -> tuple[Arrays, Arrays]:
+    """The inputs' scaling, and the first weights."""
+    inputs = np.concatenate([DetectorInput(options.reads)(e) for e in training], dtype=float)
+    spread = inputs.std(0)
+    scaling = {"centre": inputs.mean(0), "spread": spread.clip(max(1e-3 * spread.mean(), 1e-12))}
+    size = np.sqrt(np.mean(np.concatenate([centred(e).ravel() for e in training]) ** 2))
+    weights = initial_weights(inputs.shape[1], options.context, seed)
+    weights["log_scale"][...] = -math.log(max(size, 1e-12))
+    return {name: value.astype(np.float32) for name, value in scaling.items()}, weights
 
 
 def train(
     options: SgadOptions, training: Sequence[Evidence], validation: Sequence[Evidence], seed: int
 ) -> Arrays:
     """One update for each sequence, or each ``batch`` of its windows. Returns the best epoch's."""
-    examples, checks = ([_example(e, options) for e in part] for part in (training, validation))
-    network = _initial_network(examples, options, seed)
-    scalars = [p for p in network.parameters() if p.ndim == 0]
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in network.parameters() if p.ndim]},
-        {"params": scalars, "lr": _SCALAR_BOOST * options.learning_rate},
-    ]
-    optimiser = torch.optim.AdamW(groups, options.learning_rate, weight_decay=1e-4, fused=True)
-    rng = np.random.default_rng(seed)
-    best, lowest, best_epoch = network.state_dict(), math.inf, 0
-    for epoch in steps(range(options.epochs), "Training SGAD epochs"):
-        for i in rng.permutation(len(examples)):
-            memory, size = Memory(), options.batch or _LONGEST
-            for batch in zip(*(series.split(size) for series in examples[i]), strict=True):
-                optimiser.zero_grad()
-                loss(network, Example(*batch), options, memory).backward()
-                optimiser.step()
-                memory = memory.detached()
-        with torch.no_grad():
-            score = sum(loss(network, example, options, Memory()).item() for example in checks)
-        if score <= lowest:  # without validation the score is always 0, and the last epoch wins
-            best, lowest, best_epoch = copy.deepcopy(network.state_dict()), score, epoch
-        elif epoch - best_epoch >= options.patience:
-            break
-    return {name: value.numpy() for name, value in best.items()}
+    scaling, best = _start(training, options, seed)
+    examples = [batches(e, options, scaling, options.batch or _LONGEST) for e in training]
+    checks = [batch for e in validation for batch in batches(e, options, scaling, _LONGEST)]
+    optimiser = AdamW(best, options.learning_rate)
+    network = SgadNetwork(optimiser.weights, optimiser.gradients, options.gate == "learned")
+    rng, lowest, best_epoch = np.random.default_rng(seed), math.inf, 0
+    with threadpool_limits(1):  # with matrices this small, threads only wait for each other
+        for epoch in steps(range(options.epochs), "Training SGAD epochs"):
+            for i in rng.permutation(len(examples)):
+                memory = Memory()
+                for batch in examples[i]:
+                    out, back = network.advance(batch.inputs, batch.logits, memory)
+                    back(loss_gradient(out, batch, options))
+                    optimiser.update()
+            outputs = ((network.advance(b.inputs, b.logits, Memory())[0], b) for b in checks)
+            score = sum(loss(out, batch, options) for out, batch in outputs)
+            if score <= lowest:  # without validation it is always 0, and the last epoch wins
+                best = {name: value.copy() for name, value in optimiser.weights.items()}
+                lowest, best_epoch = score, epoch
+            elif epoch - best_epoch >= options.patience:
+                break
+    return scaling | best
