@@ -43,7 +43,7 @@ class Record:
     by_electrodes: Sequence[Sequence[int]] = ()
 
     def save(self, path: Path) -> None:
-        """Write one safetensors file, without the megabytes that only adapting a model needs."""
+        """Write one safetensors file, without what only adapting a model needs."""
         arrays = {k: v for k, v in self.arrays.items() if not k.startswith("model/memory/")}
         header: dict[str, Any] = {
             **stamp(_KIND, _VERSION),

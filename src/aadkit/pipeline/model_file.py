@@ -19,7 +19,8 @@ from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
-VERSION = 2  # 1 lacks the verdict, and settings that default to what it did
+# Version 1 lacks the verdict, and settings that default to what it did. Its covariances are whole.
+VERSION = 2
 
 
 class _StoredTracker(BaseModel):

@@ -22,6 +22,7 @@ from aadkit.models.base import Family, Fit, Graph, Shape, Task
 from aadkit.models.linear import offsets, whitening
 from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
+from aadkit.models.linear.memory import condensed, expanded
 from aadkit.models.linear.model import LinearModel, check_size, lag_count, pool_moments
 from aadkit.models.linear.moments import Covariances, Lags, add, blend, covariances
 from aadkit.models.settings import Settings
@@ -81,8 +82,8 @@ class Tuning(NamedTuple):
 class ForwardModel(LinearModel):
     """Both kinds of filter end at the newest sample, and ``weights`` are each component's gain.
 
-    ``memory`` holds the covariances that it came from, for adapting it, with ``rows`` set to
-    the number of a new listener's samples that they are worth; fold records leave them out.
+    ``memory`` holds the covariances that it came from, ``condensed``, for adapting it. Its ``rows``
+    are the number of a new listener's samples that they are worth; fold records leave them out.
     """
 
     memory: Covariances | None
@@ -192,10 +193,11 @@ def restore(settings: Settings, shape: Shape, arrays: Arrays) -> ForwardModel:
     )
 
 
-def with_prior(own: Covariances, prior: Covariances | None) -> Covariances:
+def with_prior(own: Covariances, memory: Covariances | None) -> Covariances:
     """A response takes minutes to measure, but a listener's background only seconds."""
-    if prior is None:
+    if memory is None:
         return own
+    prior = expanded(memory)
     background = blend(own, replace(prior, rows=prior.rows / 12))
     return replace(blend(own, prior), eeg=background.eeg)
 
@@ -209,6 +211,7 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
         innovation.T @ moments.cross @ speech_side,
     )
     channels = len(remainder)
+    memory = condensed(moments, channels)
     models = []
     for tuning in tunings:
         spatial, eeg_left = whitening.whitener(remainder, tuning.shrinkage)
@@ -222,7 +225,7 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
             speech_filters=(speech_side @ right[:count].T).reshape(lags.speech, -1, count),
             weights=divide(gains, np.asarray(np.linalg.norm(gains))),
             pattern=moments.cross[-channels:].reshape(channels, lags.speech, -1)[:, :, 0].T,
-            memory=moments,
+            memory=memory,
             tuning=tuning,
         )
         models.append(model)
@@ -278,7 +281,9 @@ def fit(task: Task) -> Fit:
     (model,) = solve(everything, lags, [tuning])
     if len({info.subject for info in task.infos}) > 1:
         worth = min(everything.rows, _POPULATION_SECONDS * rate)
-        model = replace(model, memory=replace(everything, rows=worth))
+        model = replace(
+            model, memory=condensed(replace(everything, rows=worth), task.shape.columns)
+        )
     held_out = []
     for fold, train, _ in inner:
         (without,) = solve(train, lags, [tuning])
