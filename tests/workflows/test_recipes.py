@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from aadkit.core.study import Study
 from aadkit.evaluation.folds.cross_validation import run_study
 from aadkit.evaluation.folds.workers import Workers
 from aadkit.report.columns import shown_tables
+from aadkit.workflows import costs
 from aadkit.workflows.recipes import Narrowing, built_in, read_recipe
+from aadkit.workflows.reproduction import fit_costs
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 # Each recipe's methods for one backbone, over its windows or protocols.
@@ -70,9 +73,28 @@ def test_three_studies_make_the_eight_tests(cli, tiny, tmp_path):
     assert (tmp_path / "figures/gain_boxes.svg").read_text().count('id="ytick_') == 8
 
 
-def test_a_dry_run_lists_the_fits(cli, tiny):
-    printed = cli("reproduce", "crf-dynamic", tiny, "--dry-run")
+def test_a_dry_run_lists_the_fits_even_for_a_device_that_is_not_here(cli, tiny):
+    printed = cli("reproduce", "crf-dynamic", tiny, "--dry-run", "--device", "cuda:99")
     assert "attn-gru 4 s crf" in printed and f"{4 * 3 * 2 * 6} fits in all" in printed
+    assert "no estimate" in printed and "no device 'cuda:99'" in printed
+
+
+@pytest.mark.parametrize("name", ["crf-ablation", "sgad-ablation"])
+def test_a_dry_run_estimates_time_and_disk_space(cli, tiny, name):
+    narrow = ("--model", SMALL["escnet"], "--protocol", "loto", "--jobs", 1)
+    printed = cli("reproduce", name, tiny, "--dry-run", *narrow)
+    assert re.search(
+        r"With 1 job on this machine they take about [\d.]+ \w+ and [\d.]+ .B", printed
+    )
+
+
+def test_an_estimate_counts_every_epoch_and_a_shared_warm_up_once(tiny, monkeypatch):
+    monkeypatch.setattr(costs, "_rehearse", lambda *_: costs._Pace(1e6, 0, 0, 0))
+    study, settings = aadkit.load(tiny), {"controls": False, "epochs": 10}
+    narrowing = Narrowing(["escnet"], [1], settings=settings)
+    ce, crf = fit_costs(read_recipe("crf-dynamic"), [study], narrowing)["seconds"] / 1e6
+    windows = 2 * len(study) * int(study[0].duration)  # each trial trains in two of three folds
+    assert (ce, crf) == pytest.approx((10 * windows, 8 * windows), rel=1e-3)
 
 
 @pytest.mark.parametrize("name", built_in())

@@ -1,16 +1,19 @@
 """Commands that compare methods."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import command_line, errors, output, show_table
+from aadkit.cli.terminal import command_line, errors, output, rough_size, rough_time, show_table
 
 if TYPE_CHECKING:
+    from aadkit.core.study import Study
     from aadkit.evaluation.folds.workers import Workers
     from aadkit.evaluation.results import Results
+    from aadkit.workflows.recipes import Narrowing, Recipe
 
 _USUAL_JOBS = 4  # more would need the user's word on memory
 
@@ -154,6 +157,32 @@ def evaluate(
         _show(conduct(flags.open_study(data, subject, reader, separator, *studies), *work))
 
 
+def _dry_run(
+    recipe: "Recipe", studies: Sequence["Study"], narrowing: "Narrowing", workers: "Workers"
+) -> None:
+    from aadkit.core.display import counted
+    from aadkit.core.errors import InputError
+    from aadkit.workflows.reproduction import fit_costs, list_fits
+
+    fits = list_fits(recipe, studies, narrowing).drop(columns=[] if len(studies) > 1 else "data")
+    try:
+        costs = fit_costs(recipe, studies, narrowing)
+    except InputError as reason:  # the list is of use even where this machine cannot run it
+        estimate = f"There is no estimate of their time and disk space. {reason}"
+    else:
+        jobs = workers.at_once(fits["folds"].max())
+        seconds, sizes = costs["seconds"] / jobs, costs["size"]
+        fits = fits.assign(time=seconds.map(rough_time), disk=sizes.map(rough_size))
+        estimate = (
+            f"With {counted(jobs, 'job')} on this machine they take about "
+            f"{rough_time(seconds.sum())} and {rough_size(sizes.sum())}. That counts every epoch, "
+            "and leaves out the report and any wav2vec features."
+        )
+    show_table(fits)
+    output.print(f"{fits['folds'].sum()} fits in all. Nothing was run.")
+    output.print(estimate)
+
+
 def reproduce(
     recipe: Annotated[
         str,
@@ -167,7 +196,10 @@ def reproduce(
         list[Path], Argument(metavar="DATA", help="A manifest or a dataset's folder; or several.")
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the fits and stop.")] = False,
+    dry_run: Annotated[
+        bool,
+        Option("--dry-run", help="List the fits, estimate their time and disk space, and stop."),
+    ] = False,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     model: Annotated[
@@ -212,14 +244,12 @@ def reproduce(
     narrowing = Narrowing(model or (), window or (), protocol or (), settings, released)
     studies = [flags.open_study(path, subject, reader) for path in data]
     output.print(chosen.title)
+    workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     if dry_run:
-        fits = reproduction.list_fits(chosen, studies, narrowing)
-        show_table(fits if len(data) > 1 else fits.drop(columns="data"))
-        output.print(f"{fits['folds'].sum()} fits in all. Nothing was run.")
+        _dry_run(chosen, studies, narrowing, workers)
         return
     if out is None:
         raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
-    workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     _show(*reproduction.reproduce(chosen, studies, narrowing, out, workers, command_line()))
 
 

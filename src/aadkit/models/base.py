@@ -126,6 +126,10 @@ class FittedModel:
         """
         raise NotImplementedError
 
+    def recomputes(self, windows: int, samples: int) -> bool:
+        """Whether training on a batch of this size scores it twice, to save memory."""
+        return False
+
     def arrays(self) -> Arrays:
         """All that it has learned. Raises Unsavable if that is not data."""
         raise NotImplementedError

@@ -14,6 +14,8 @@ from aadkit.core.options import Options
 from aadkit.frontend.settings import FrontendSettings
 
 CLOSED_FORM = "closed-form"
+_AFTER_WARM_UP = {"crf_weight", "ce_weight", "learn_rate", "crf_pace"}
+_AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # these count only through its length
 
 
 class TrainingSettings(Options):
@@ -74,6 +76,11 @@ class Settings(Options):
     def samples(self) -> int:
         """The length of a window at the working rate."""
         return round(self.window * self.frontend.rate)
+
+    def in_warm_up(self) -> tuple[dict[str, Any], int]:
+        """Those that decide a network's warm-up, and its epochs. Fits that agree here share it."""
+        own = self.model_dump(exclude={"objective": True, "training": _AFTER_WARM_UP})
+        return own, self.training.warmup_epochs
 
     def times(self, duration: float, attention: Attention) -> Array:
         """The ends of a trial's windows, in seconds."""

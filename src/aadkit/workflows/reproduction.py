@@ -18,6 +18,7 @@ from aadkit.evaluation.results import Results, claim, folder_of, redesigned
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
 from aadkit.plots.drawing import save, styled
+from aadkit.workflows.costs import estimate
 from aadkit.workflows.recipes import Narrowing, Recipe, averages
 from aadkit.workflows.study import publish
 
@@ -55,6 +56,15 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
             for experiment in experiments
         ]
     return pd.DataFrame(rows)
+
+
+def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) -> pd.DataFrame:
+    """For each row of ``list_fits``, the ``seconds`` of one job and the ``size`` in bytes."""
+    return pd.DataFrame(
+        cost
+        for n, study in enumerate(studies)
+        for cost in estimate(study, _possible(recipe, study, n == 0, narrowing)[0])
+    )
 
 
 def reproduce(

@@ -26,7 +26,7 @@ from aadkit.pipeline.electrodes import choose_electrodes, fewest, narrowed
 from aadkit.pipeline.fitting import fit_scorer, inner_folds, work_cache
 from aadkit.pipeline.scorer import Scorer
 
-_CONTROL_SHARE = 0.08
+CONTROL_SHARE = 0.08  # of the time of a network's training
 _LINEAR_WINDOWS = 120
 
 
@@ -170,7 +170,7 @@ def _control_budget(fit: FoldFit, record: Record) -> int:
     if not record.curve:
         return _LINEAR_WINDOWS
     trained = len(record.curve) * sum(t.duration for t in fit.train) / fit.experiment.settings.hop
-    return max(2, round(_CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
+    return max(2, round(CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
 
 
 def _population(fit: FoldFit, frontend: Frontend, cache: Cache) -> Scorer | None:

@@ -63,6 +63,10 @@ class Workers:
             refuse("jobs", self.jobs, "1 or more, or -1 for all cores")
         expect("scheduler", self.scheduler, str | None, "a Dask scheduler's address, as text")
 
+    def at_once(self, calls: int) -> int:
+        """How many of that many calls this machine would be given at a time."""
+        return min(calls, cpu_count() if self.jobs == -1 else self.jobs)
+
     def run(self, calls: Sequence[Callable[[], T]], doing: str) -> list[Outcome[T]]:
         """The outcome of each call, in order."""
         lost: Outcome[T] = Outcome(error="its worker died, perhaps out of memory; try fewer jobs")
@@ -78,7 +82,7 @@ class Workers:
         if self.scheduler:
             yield from _on_dask(self.scheduler, calls)
             return
-        count = min(len(calls), cpu_count() if self.jobs == -1 else self.jobs)
+        count = self.at_once(len(calls))
         if count <= 1:
             yield from (_guarded(n, call) for n, call in enumerate(calls))
             return

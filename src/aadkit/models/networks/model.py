@@ -55,13 +55,16 @@ class NetworkModel(FittedModel):
         """
         size = self._chunk
         chunks = [windows.take(slice(i, i + size)) for i in range(0, len(windows), size)]
-        heavy = getattr(self.module, "recompute", False) and len(chunks) > 1
-        if heavy and torch.is_grad_enabled() and len(windows) * windows.samples > _KEPT_SAMPLES:
+        if torch.is_grad_enabled() and self.recomputes(len(windows), windows.samples):
             parts = [checkpoint(self._run_chunk, c, swap, use_reentrant=False) for c in chunks]
         else:
             parts = [self._run_chunk(chunk, swap) for chunk in chunks]
         logits = torch.cat([logits for logits, _ in parts]).float() * windows.valid[:, None]
         return logits, None if parts[0][1] is None else torch.cat([e for _, e in parts])
+
+    def recomputes(self, windows: int, samples: int) -> bool:
+        heavy = getattr(self.module, "recompute", False)
+        return heavy and windows > self._chunk and windows * samples > _KEPT_SAMPLES
 
     def _run_chunk(self, windows: Windows, swap: bool) -> tuple[Tensor, Tensor | None]:
         eeg, speech = windows.cut()

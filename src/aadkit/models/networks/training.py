@@ -118,19 +118,9 @@ class Trainer:
         return self.curve
 
     def _checkpoint_keys(self) -> tuple[str, str]:
-        later = {
-            "crf_weight",
-            "ce_weight",
-            "learn_rate",
-            "crf_pace",
-            "epochs",
-            "warmup",
-            "warmup_share",
-        }
-        common = self.settings.model_dump(exclude={"objective": True, "training": later})
         return (
             digest("checkpoint", self.key, self.settings.model_dump()),
-            digest("warm-up", self.key, common, self.settings.training.warmup_epochs),
+            digest("warm-up", self.key, *self.settings.in_warm_up()),
         )
 
     def _is_joint(self, epoch: int) -> bool:

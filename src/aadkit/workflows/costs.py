@@ -1,0 +1,216 @@
+"""The time and disk space that a study's fits will take, from short rehearsals on this machine.
+
+A few trials are read for their size. Each model is then fitted and scored on noise of that shape,
+and its pace is scaled to the windows of every fold.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from aadkit.core.attention import Attention, window_times
+from aadkit.core.errors import InputError
+from aadkit.core.progress import quietly, steps
+from aadkit.core.protocols import Fold
+from aadkit.core.storage import Cache, digest
+from aadkit.core.study import Entry, Study
+from aadkit.evaluation.folds.cross_validation import folds_of
+from aadkit.evaluation.folds.fold import CONTROL_SHARE
+from aadkit.evaluation.folds.plan import Experiment
+from aadkit.evaluation.folds.workers import Workers
+from aadkit.evaluation.measures.controls import DRAWS
+from aadkit.evaluation.record import CONTROLS
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.examination import examine
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.signals import Lazy, Signals
+from aadkit.models.base import FittedModel, Shape, Task
+from aadkit.models.settings import Settings
+from aadkit.models.windows import score_trial
+from aadkit.pipeline.config import Setup
+from aadkit.pipeline.electrodes import inputs_for
+from aadkit.pipeline.fitting import inner_folds
+from aadkit.pipeline.scorer import shape_of
+
+T = TypeVar("T")
+_SAMPLED = 3  # trials that are read
+_FIRST_WINDOWS, _ENOUGH_SECONDS = 4, 0.3  # a rehearsal grows from those until it takes this long
+_ROW_BYTES = 170  # of windows.csv
+_CHECKPOINT_COPIES = 3  # the weights, and AdamW's two moments
+
+
+class Cost(NamedTuple):
+    """Seconds of one job, and bytes in the result folder."""
+
+    seconds: float
+    size: float
+
+
+class _Pace(NamedTuple):
+    """Seconds to train on a window once and to score it, the bytes of its evidence, and the bytes
+    of the model."""
+
+    training: float
+    scoring: float
+    evidence: float
+    weights: float
+
+
+def estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
+    """Each experiment's cost. What several share counts for the first, and no epoch is taken to be
+    spared by early stopping. Features that all studies share (wav2vec) are left out."""
+    (outcome,) = Workers().run([partial(_estimate, study, experiments)], "Estimating")
+    if outcome.value is None:
+        raise InputError(outcome.error)
+    return outcome.value
+
+
+def _estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
+    places = np.unique(np.linspace(0, len(study) - 1, _SAMPLED).round().astype(int))
+    sampled = [study.entries[place] for place in places]
+    seconds, facts = _timed(lambda: [examine(entry.read()) for entry in sampled])
+    like = replace(facts[0], duration=float(np.mean([trial.duration for trial in facts])))
+    estimator = _Estimator(study, sampled[0], facts[0], like)
+    first, *rest = (estimator.cost(e) for e in steps(experiments, "Rehearsing the fits"))
+    return [_total(first, Cost(seconds / len(sampled) * len(study), 0)), *rest]
+
+
+@dataclass
+class _Estimator:
+    """``example`` is a trial with its ``facts``, and all are taken to be ``like`` the last."""
+
+    study: Study
+    example: Entry
+    facts: TrialFacts
+    like: TrialFacts
+    _paces: dict[str, _Pace] = field(default_factory=dict)
+    _counted: set[str] = field(default_factory=set)
+
+    def cost(self, experiment: Experiment) -> Cost:
+        setup, settings = experiment.setup, experiment.settings
+        frontend = setup.frontend(inputs_for(setup, [self.facts]))
+        shape = shape_of(settings, frontend)
+        work = digest(settings.model_dump(include={"model", "options", "hop"}), repr(shape))
+        if work not in self._paces:
+            with quietly():
+                self._paces[work] = _rehearse(setup, shape, self.like)
+        features = self._features(frontend, shape)
+        folds = folds_of(self.study, experiment)
+        return _total(features, *(self._fold(experiment, f, self._paces[work]) for f in folds))
+
+    def _is_new(self, *work: object) -> bool:
+        new = (key := digest(*work)) not in self._counted
+        self._counted.add(key)
+        return new
+
+    def _features(self, frontend: Frontend, shape: Shape) -> Cost:
+        if not self._is_new(frontend.key(self.facts)):
+            return Cost(0, 0)
+        if frontend.feature.cache:
+            frontend = replace(frontend, inputs=frontend.inputs.model_copy(update={"features": 0}))
+        seconds, _ = _timed(
+            lambda: frontend.prepare(self.example.read(), self.facts, Cache.at(None))
+        )
+        columns = shape.columns + shape.talkers * frontend.features
+        duration = len(self.study) * self.like.duration
+        return Cost(seconds * duration / self.facts.duration, 4 * columns * shape.rate * duration)
+
+    def _fold(self, experiment: Experiment, fold: Fold, pace: _Pace) -> Cost:
+        settings, duration = experiment.settings, self.like.duration
+        trials = [replace(self.like, info=self.study.entries[n].info) for n in fold.train]
+        inner = inner_folds(settings, trials, experiment.protocol)
+        windows = len(window_times(duration, settings.window, settings.hop))
+        tested = windows * len(fold.test)
+        controls = len(CONTROLS) * DRAWS * tested * min(1, settings.hop / settings.window)
+        controls *= pace.scoring * experiment.controls
+        stored = pace.weights
+        if experiment.setup.model.family.takes_objective:
+            trained, held = (inner[0].train, windows * len(inner[0].test)) if inner else (trials, 0)
+            epoch = pace.training * _epoch_windows(settings, len(trained), duration)
+            epochs, warm_up = settings.training.epochs, settings.training.warmup_epochs
+            controls = min(controls, CONTROL_SHARE * epochs * epoch)
+            if warm_up and self._is_new(*settings.in_warm_up(), experiment.protocol, fold.name):
+                stored += _CHECKPOINT_COPIES * pace.weights
+            else:
+                epochs -= warm_up
+            fitting = epochs * (epoch + pace.scoring * held)
+        else:
+            held = windows * sum(len(part.test) for part in inner)
+            fitting, controls = pace.training * windows * len(trials), 0
+        return Cost(
+            fitting + pace.scoring * (held + tested) + controls,
+            stored
+            + pace.evidence * (held + tested)
+            + _ROW_BYTES * tested * len(experiment.methods),
+        )
+
+
+def _epoch_windows(settings: Settings, trials: int, duration: float) -> float:
+    training = settings.training
+    if training.updates:
+        return max(training.updates * training.batch, trials * duration / settings.window)
+    return trials * len(window_times(duration, settings.window, settings.hop))
+
+
+def _rehearse(setup: Setup, shape: Shape, like: TrialFacts) -> _Pace:
+    """One epoch on one trial. The first rounds also pay for what happens only once."""
+    settings = setup.settings
+    training = settings.training.model_copy(update={"epochs": 1, "warmup": 0})
+    settings = settings.model_copy(update={"training": training})
+    timed = partial(_timed, on_cpu=settings.device == "cpu")
+
+    def round_of(windows: int) -> tuple[float, FittedModel, Signals]:
+        duration = min(like.duration, settings.window + (windows - 1) * settings.hop)
+        signals = _noise(shape, duration, like)
+        task = Task(settings, shape, Lazy([lambda: signals]), infos=[like.info])
+        seconds, fit = timed(partial(setup.model.family.fit, task))
+        return seconds, fit.model, signals
+
+    windows, (seconds, model, signals) = _FIRST_WINDOWS, round_of(_FIRST_WINDOWS)
+    while windows == _FIRST_WINDOWS or (
+        seconds < _ENOUGH_SECONDS and signals.duration < like.duration
+    ):
+        windows *= 4
+        seconds, model, signals = round_of(windows)
+    scoring, evidence = timed(partial(score_trial, model, settings, signals))
+    series = [value for value in vars(evidence).values() if isinstance(value, np.ndarray)]
+    batch = settings.training.batch or len(
+        window_times(like.duration, settings.window, settings.hop)
+    )
+    twice = model.recomputes(batch, shape.samples) > model.recomputes(len(evidence), shape.samples)
+    return _Pace(
+        training=(seconds + twice * scoring) / _epoch_windows(settings, 1, signals.duration),
+        scoring=scoring / len(evidence),
+        evidence=sum(array.nbytes for array in series) / len(evidence),
+        weights=sum(array.nbytes for array in model.arrays().values()),
+    )
+
+
+def _noise(shape: Shape, duration: float, like: TrialFacts) -> Signals:
+    """A trial with one switch in the middle."""
+    rng, count = np.random.default_rng(0), math.ceil(duration * shape.rate)
+    return Signals(
+        eeg=rng.standard_normal((count, shape.columns), np.float32),
+        speech=rng.standard_normal((count, shape.talkers, shape.features), np.float32),
+        valid=np.ones(count, bool),
+        rate=shape.rate,
+        duration=duration,
+        attention=Attention((0.0, duration / 2), (0, 1)),
+        info=like.info,
+    )
+
+
+def _timed(call: Callable[[], T], on_cpu: bool = True) -> tuple[float, T]:
+    """Work on the processor is timed by its own clock, which other programs do not advance."""
+    clock = time.process_time if on_cpu else time.perf_counter
+    start, value = clock(), call()
+    return clock() - start, value
+
+
+def _total(*costs: Cost) -> Cost:
+    return Cost(*map(sum, zip(*costs, strict=True)))
