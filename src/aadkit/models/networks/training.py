@@ -18,6 +18,7 @@ from aadkit.models.networks.averaging import Average
 from aadkit.models.networks.batches import Store, Windows
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
 from aadkit.models.networks.objectives import comparisons, crf_loss, cross_entropy
+from aadkit.models.networks.optimiser import AdamW
 from aadkit.models.settings import Settings
 
 _CHECKPOINT_SECONDS = 20.0
@@ -73,9 +74,8 @@ class Trainer:
         self._switch = nn.Parameter(torch.tensor(start, device=self.model.device).logit())
         self._weights = list(self.model.module.parameters())
         # Strong decay is for the weights. It would drag the switch probability up to a quarter.
-        switch = {"params": [self._switch], "weight_decay": min(training.weight_decay, 1e-4)}
-        groups: list[dict[str, Any]] = [{"params": self._weights}, switch]
-        self._optimiser = torch.optim.AdamW(groups, training.learning_rate, fused=True)
+        decay = min(training.weight_decay, 1e-4)
+        self._optimisers = AdamW([*self._weights]), AdamW([self._switch], decay=decay)
         # With more data than `updates` batches cover, an epoch grows to cover it once. Decay and
         # the average then slow down with it, so that they never forget most of the data.
         self._stretch = 1.0
@@ -87,10 +87,10 @@ class Trainer:
 
     def _pace(self, share: float, pace: float) -> None:
         """Set the rates to a ``share`` of the full one. A ``pace`` slows the weights alone."""
-        training, (weights, switch) = self.settings.training, self._optimiser.param_groups
-        switch["lr"] = share * training.learning_rate
-        weights["lr"] = pace * share * training.learning_rate
-        weights["weight_decay"] = training.weight_decay / self._stretch
+        training, (weights, switch) = self.settings.training, self._optimisers
+        switch.rate = share * training.learning_rate
+        weights.rate = pace * share * training.learning_rate
+        weights.decay = training.weight_decay / self._stretch
 
     def train(self) -> list[dict[str, float]]:
         """Run the remaining epochs, and return one row for each epoch."""
@@ -178,13 +178,14 @@ class Trainer:
     def step(self, batch: Windows, joint: bool) -> Result:
         """One update. It never waits for the device: the result comes back as tensors."""
         training = self.settings.training
-        self._optimiser.zero_grad()
+        for optimiser in self._optimisers:
+            optimiser.clear()
         loss, won = self._loss(batch, joint, training.swap)
         loss.backward()
-        if training.clip:
-            nn.utils.clip_grad_norm_(self._weights, training.clip)
-            nn.utils.clip_grad_norm_([self._switch], training.clip)
-        self._optimiser.step()
+        for optimiser in self._optimisers:
+            if training.clip:
+                nn.utils.clip_grad_norm_(optimiser.parameters, training.clip)
+            optimiser.step()
         self._average.update()
         return Result(loss.detach(), won)
 
@@ -235,11 +236,7 @@ class Trainer:
         self._switch.data.copy_(torch.tensor(learned["switch"]))
 
     def _state(self) -> Arrays:
-        moments = {
-            f"{index}/{name}": value.cpu().numpy()
-            for index, state in self._optimiser.state_dict()["state"].items()
-            for name, value in state.items()
-        }
+        moments = self._optimisers[0].arrays() | self._optimisers[1].arrays(len(self._weights))
         weights = nest("now", self._learned()) | nest("best", self._best)
         return weights | nest("average", self._average.arrays()) | nest("adam", moments)
 
@@ -247,8 +244,5 @@ class Trainer:
         self._load(unnest("now", arrays))
         self._average.load(unnest("average", arrays))
         self._best, self.curve = unnest("best", arrays), header["curve"]
-        state: dict[int, dict[str, Tensor]] = {}
-        for path, value in unnest("adam", arrays).items():
-            index, name = path.split("/")
-            state.setdefault(int(index), {})[name] = torch.tensor(value)
-        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": state})
+        self._optimisers[0].load(unnest("adam", arrays))
+        self._optimisers[1].load(unnest("adam", arrays), len(self._weights))
