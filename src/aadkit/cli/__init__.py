@@ -1,5 +1,6 @@
 """The ``aadkit`` command. Commands import the library when they run, so help is instant."""
 
+import gc
 import sys
 from collections.abc import Callable
 from itertools import chain
@@ -64,6 +65,7 @@ def _start(
 
 def main() -> None:
     """Run a command. A mistake in the input ends in a message, never in a traceback."""
+    gc.set_threshold(20_000)  # at the usual 700, it keeps searching libraries as they load
     print_any_text()
     try:
         app(prog_name="aadkit")

@@ -28,7 +28,7 @@ class SameConv(Tunable, nn.Conv1d):
     def forward(self, input: Tensor) -> Tensor:
         """(window, channel, time) in and out."""
         (kernel,), (dilation,), dense = self.kernel_size, self.dilation, self.groups == 1
-        if not self.pays(input, 2, also_low_precision=True):
+        if not self.pays(input, 2, also_low_precision=True, also_few=not dense):
             return self._plain(input)
         if torch.is_autocast_enabled("cpu"):  # so that the copies move half as much too
             input = input.to(torch.get_autocast_dtype("cpu"))

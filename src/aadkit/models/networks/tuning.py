@@ -15,11 +15,17 @@ class Tunable(nn.Module):
 
     tuned = True
 
-    def pays(self, batch: Tensor, time_axis: int, also_low_precision: bool = False) -> bool:
-        """Whether to take it. Other devices, the export and small batches keep torch's kernels,
-        and so does autocast, unless the route gains there too."""
+    def pays(
+        self,
+        batch: Tensor,
+        time_axis: int,
+        also_low_precision: bool = False,
+        also_few: bool = False,
+    ) -> bool:
+        """Whether to take it. Other devices and the export keep torch's kernels. So do autocast
+        and small batches, unless the route gains there too."""
         if not self.tuned or batch.device.type != "cpu" or torch.compiler.is_exporting():
             return False
         if torch.is_autocast_enabled("cpu") and not also_low_precision:
             return False
-        return len(batch) * batch.shape[time_axis] >= _LEAST_SAMPLES
+        return also_few or len(batch) * batch.shape[time_axis] >= _LEAST_SAMPLES
