@@ -55,6 +55,15 @@ def test_a_key_does_not_depend_on_where_the_samples_are(small_blocks):
     assert digest(on_disk()) == digest(np.asfortranarray(WHOLE)) != digest(on_disk(changed))
 
 
+def test_any_sample_of_a_long_signal_changes_its_key():
+    samples = np.zeros((400_001, 2))
+    keys = {digest(samples)}
+    for row in (rows := [0, 8191, 131_071, 131_072, 400_000]):
+        samples[row, 1] = 1e-300
+        keys.add(digest(samples))
+    assert len(keys) == 1 + len(rows) and digest(on_disk(samples)) in keys
+
+
 def test_the_safetensors_library_reads_what_is_written(small_blocks, tmp_path):
     arrays = {
         "flags": np.array([True, False, True]),

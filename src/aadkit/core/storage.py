@@ -8,6 +8,7 @@ import re
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -31,6 +32,7 @@ _Changes = dict[Path, Path | None]  # each file's new content, or None to delete
 _TYPES = {"B8": "BOOL", "C64": "C64"} | {
     f"{k}{n}": f"{k}{n}" for k in "FIU" for n in (8, 16, 32, 64)
 }
+_CHECKED, _CHECKSUMS = 2**16, 16  # bytes for each checksum; the fewest that stand for a piece
 _LOCK = ".lock"
 _staged: ContextVar[_Changes | None] = ContextVar("staged", default=None)
 
@@ -262,11 +264,21 @@ def digest(*parts: object) -> str:
         if isinstance(part, np.ndarray | Stored):
             state.update(f"{part.dtype}{part.shape}".encode())
             for piece in _pieces(part):
-                state.update(piece.data)
+                state.update(_condensed(piece).data)
         else:
             state.update(json.dumps(part, sort_keys=True).encode())
         state.update(b"\0")
     return state.hexdigest()[:32]
+
+
+def _condensed(piece: NDArray[Any]) -> NDArray[Any]:
+    """What is hashed of some samples. Hours of them would take a quarter of a fit on a processor
+    without SHA instructions, so a large piece is stood for by the checksums of its parts."""
+    content = piece.reshape(-1).view(np.uint8)
+    if len(content) < _CHECKSUMS * _CHECKED:
+        return content
+    parts = (content[first : first + _CHECKED].data for first in range(0, len(content), _CHECKED))
+    return np.array(list(map(zlib.crc32, parts)), "<u4")
 
 
 @dataclass(frozen=True, eq=False)

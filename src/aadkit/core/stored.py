@@ -4,6 +4,7 @@ import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from os import SEEK_END
 from tempfile import TemporaryFile
 from threading import Lock
@@ -92,6 +93,12 @@ def mapped(function: Callable[..., Array], *signals: Samples) -> Stored:
 def column(samples: Samples, index: int) -> Stored:
     """One (time,) column, still unread."""
     return mapped(lambda rows: rows[:, index], samples)
+
+
+def deferred(compute: Callable[[], Samples], shape: tuple[int, ...], dtype: type) -> Stored:
+    """What ``compute`` gives, which is called when rows are first read, if they ever are."""
+    once = cache(compute)
+    return Stored(shape, np.dtype(dtype), lambda first, stop: once()[first:stop])
 
 
 def is_small(size: float) -> bool:

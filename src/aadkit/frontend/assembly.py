@@ -11,7 +11,7 @@ import numpy as np
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, about
 from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
-from aadkit.core.stored import Samples, Stored, blocks, if_small, mapped, part
+from aadkit.core.stored import Samples, Stored, blocks, deferred, if_small, mapped
 from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import eeg_stages
 from aadkit.frontend.electrodes import Electrodes, judge_in
@@ -123,7 +123,7 @@ class Frontend:
         return _judged(chain, *chain.run(chosen, stored["valid"]))
 
     def _eeg_tail(self, facts: TrialFacts) -> Chain:
-        """Fresh stages for the EEG, from its fitted one on."""
+        """Fresh stages for the EEG, from its fitted one on. None changes shape or validity."""
         chain = self.eeg_chain(self.inputs.channels, (), facts.eeg_rate, facts.stream_rate)
         return _split(chain)[1]
 
@@ -138,15 +138,20 @@ class Frontend:
         talkers = [_read(store, stream, facts) for stream in self._speech_keys(facts)]
         if any(not _is_for_eeg(name) for name in self.learned):
             talkers = [self._speech_tail(facts).run(*talker) for talker in talkers]
-        parts = [self._eeg_tail(facts).run(own["samples"], own["valid"]), *talkers]
-        count = int(sample_count(facts.duration, self.settings.rate))
-        count = min(count, *(len(valid) for _, valid in parts))
-        eeg, heard = part(parts[0][0], 0, count), [samples for samples, _ in talkers]
-        speech = _stacked(heard, count, self._talkers(facts))
-        samples: dict[str, Any] = {"eeg": if_small(eeg), "speech": if_small(speech)}
+        validities = [own["valid"], *(valid for _, valid in talkers)]
+        count = min(int(sample_count(facts.duration, self.settings.rate)), *map(len, validities))
+        # A fold that finds a trial's moments in the cache never looks at its EEG.
+        eeg: Any = deferred(
+            lambda: self._eeg_tail(facts).run(own["samples"], own["valid"])[0],
+            (count, own["samples"].shape[1]),
+            np.float32,
+        )
+        heard = [samples for samples, _ in talkers]
+        speech: Any = if_small(_stacked(heard, count, self._talkers(facts)))
         return Signals(
-            **samples,
-            valid=np.all([valid[:count] for _, valid in parts], axis=0),
+            eeg=eeg,
+            speech=speech,
+            valid=np.all([valid[:count] for valid in validities], axis=0),
             rate=self.settings.rate,
             duration=facts.duration,
             attention=facts.attention,

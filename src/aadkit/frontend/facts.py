@@ -12,11 +12,8 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.channels import listed
 from aadkit.core.recording import Position
 from aadkit.core.storage import digest
-from aadkit.core.stored import Samples, Stored, blocks, spans
 from aadkit.core.trial import Trial, TrialInfo
-
-_OPENING_SECONDS = 3.0
-_MARKS, _MARK_SAMPLES = 24, 8
+from aadkit.frontend.fingerprints import Marks, is_constant, key_of_opening, overheard
 
 
 @dataclass(frozen=True)
@@ -62,8 +59,8 @@ class TrialFacts:
         of its EEG in turn, which spares them reading it again."""
         heard = trial.unread_streams if trial.has_streams else ()
         streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in heard)
-        marks, attention = _Marks(trial), trial.attention
-        eeg = _overheard(trial.unread_eeg, [marks.take, *listeners])
+        marks, attention = Marks(trial), trial.attention
+        eeg = overheard(trial.unread_eeg, [marks.take, *listeners])
         recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
         key = digest(eeg, *recorded, streams, *labels, trial.subject, trial.trial)
@@ -71,9 +68,9 @@ class TrialFacts:
             cls.outline(trial),
             key=key,
             stream_keys=streams or _places(trial.talkers),
-            sounds=tuple(_opening(stream, trial.stream_rate) for stream in heard),
+            sounds=tuple(key_of_opening(stream, trial.stream_rate) for stream in heard),
             eeg_marks=marks.least,
-            silent=any(map(_is_constant, heard)),
+            silent=any(map(is_constant, heard)),
         )
 
     @classmethod
@@ -184,57 +181,3 @@ def on_separation(rows: Sequence[Mapping[str, Any]]) -> list[str]:
         "the clean streams are not in the order of the mixture. List them from left to right, as "
         "attended counts them, and check that the mixture's first channel is the left ear.",
     )
-
-
-def _overheard(samples: Samples, listeners: Sequence[Callable[[Array], object]]) -> Stored:
-    def fetch(first: int, stop: int) -> Array:
-        block = samples[first:stop]
-        for listen in listeners:
-            listen(block)
-        return block
-
-    return Stored(samples.shape, samples.dtype, fetch)
-
-
-def _is_constant(stream: Samples) -> bool:
-    first = stream[:1]
-    return all((block == first).all() for block in blocks(stream))
-
-
-def _opening(stream: Samples, rate: float) -> str:
-    start, rest = 0, stream[:1][0, 0]
-    for rows in spans(stream):  # past any leading silence
-        if (moved := stream[rows][:, 0] != rest).any():
-            start = rows.start + int(moved.argmax())
-            break
-    return digest(stream[start : start + round(_OPENING_SECONDS * rate)].astype(np.float32))
-
-
-class _Marks:
-    """The least hashes of one channel's short runs of samples (a MinHash sketch).
-
-    Which runs those are does not depend on where a trial was cut, so an overlap of a fifth is
-    found about nine times in ten.
-    """
-
-    def __init__(self, trial: Trial) -> None:
-        usable = (n for n, name in enumerate(trial.channels) if name not in trial.unusable)
-        self._column = next(usable, 0)
-        self._pending, self._least = np.zeros(0, np.float32), np.zeros(0, np.uint64)
-
-    def take(self, eeg: Array) -> None:
-        """The next (time, channel) samples."""
-        samples = np.concatenate([self._pending, eeg[:, self._column]], dtype=np.float32)
-        count = max(0, len(samples) - _MARK_SAMPLES)
-        bits, hashes = samples.view(np.uint32), np.zeros(count, np.uint64)
-        # Unrelated recordings do share flat or missing runs.
-        changes, moving = np.isfinite(samples[:-1]) & (samples[:-1] != samples[1:]), hashes == 0
-        for n in range(_MARK_SAMPLES):
-            hashes = (hashes ^ (hashes >> 29) ^ bits[n : n + count]) * np.uint64(0x9E3779B97F4A7C15)
-            moving &= changes[n : n + count]
-        self._pending = samples[count:]
-        self._least = np.sort(np.concatenate([self._least, hashes[moving]]))[:_MARKS]
-
-    @property
-    def least(self) -> tuple[int, ...]:
-        return tuple((self._least >> 11).tolist())  # 53 bits suit JSON
