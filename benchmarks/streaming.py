@@ -1,4 +1,5 @@
-"""Streaming on one core: 64 channels at 500 Hz, two talkers at 16 kHz, a hop of 0.2 s.
+"""Streaming on one core, in processor time: 64 channels at 500 Hz, two talkers at 16 kHz, and a hop
+of 0.2 s.
 
 Run: python benchmarks/streaming.py [HOURS]    how long the memory test runs; 8 by default
 """
@@ -28,9 +29,9 @@ def measure(name: str, hours: float, **settings: object) -> None:
     spent, memory = np.ones(round(hours * 3600 / HOP)), []
     with threadpool_limits(1):
         for n in range(len(spent)):
-            start = time.perf_counter()
+            start = time.process_time()
             stream.push(*chunks[n % len(chunks)])
-            spent[n] = time.perf_counter() - start
+            spent[n] = time.process_time() - start
             if n + 1 in (len(spent) // 16, len(spent)):
                 with open("/proc/self/statm") as status:  # noqa: PTH123
                     memory.append(int(status.read().split()[1]) * resource.getpagesize() / 2**20)

@@ -52,6 +52,8 @@ class Attention:
 
     def dominant(self, times: Array, window: float) -> Array:
         """The label that fills most of each (time − window, time]. A tie goes to the later."""
+        if not self.onsets:
+            return np.full(len(times), UNKNOWN)
         edges = np.array((-np.inf, *self.onsets, np.inf))
         labels = np.array((UNKNOWN, *self.talkers))
         shares = np.zeros((len(times), labels.max() + 2))

@@ -33,12 +33,13 @@ class Electrodes(Stage):
 
     def __init__(self, rate: float, bad: Array, noisy: float) -> None:
         super().__init__(rate)
-        self._good, self._noisy = ~bad, noisy
+        self._bad, self._noisy = bad, noisy
+        self._good = ~bad if bad.any() else slice(None)  # a slice copies nothing
         self._still_after = max(8, round(STILL_SECONDS * rate))
         self._high_pass = Filter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
         self._sizes = RunningMean(_MEMORY_SECONDS, rate)
         self._last: Array | None = None
-        self._still = np.zeros(self._good.sum(), np.int32)
+        self._still = np.zeros(np.count_nonzero(~bad), np.int32)
         self.failing, self.faulty = np.zeros((0, len(bad)), bool), bad.copy()
         self.seen = self.lost = 0
         self.flat, self.rebuilt = np.zeros((2, len(bad)), int)
@@ -49,35 +50,38 @@ class Electrodes(Stage):
         return np.asarray(self.rebuilt / max(1, self.seen))
 
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        self.failing = np.tile(~self._good, (len(chunk), 1))
+        self.failing = self._bad[None].repeat(len(chunk), axis=0)
         if not len(chunk):
             return chunk, valid
         flat, noisy, sudden = self._judge(chunk[:, self._good], valid)
-        faulty = self.failing.copy()
-        faulty[:, self._good], self.failing[:, self._good] = flat | noisy, flat | noisy | sudden
-        enough = valid & ((flat | noisy).mean(axis=1) <= 0.5)
-        if enough.any():  # otherwise it is no one electrode's fault
-            self.faulty = faulty[np.flatnonzero(enough)[-1]]
+        faulty, out = self.failing.copy(), flat | noisy
+        faulty[:, self._good], self.failing[:, self._good] = out, out | sudden
+        enough = valid & (out.sum(axis=1) <= out.shape[1] // 2)
+        if len(judged := faulty[enough]):  # otherwise it is no one electrode's fault
+            self.faulty = judged[-1]
         self.seen += len(chunk)
         self.flat[self._good] += (flat | ~valid[:, None]).sum(axis=0)
-        self.rebuilt += faulty[enough].sum(axis=0)
-        self.lost += int((~enough).sum())
+        self.rebuilt += judged.sum(axis=0)
+        self.lost += len(chunk) - len(judged)
         return chunk, enough
 
     def _judge(self, samples: Array, valid: Array) -> tuple[Array, Array, Array]:
         """(time, channel) which are flat, which are noisy, and which jump."""
-        before = samples[:1] if self._last is None else self._last
-        step, self._last = np.abs(np.diff(samples, axis=0, prepend=before)), samples[-1:].copy()
+        before = np.concatenate([samples[:1] if self._last is None else self._last, samples[:-1]])
+        step, self._last = np.abs(samples - before), samples[-1:].copy()
         still = step <= 1e-11 * np.abs(samples)  # resampling a constant leaves its rounding
         noisy = sudden = np.zeros(step.shape, bool)
         if self._noisy:
-            now = np.stack([step, np.abs(self._high_pass(samples))], axis=1)
-            lately = self._sizes(now.reshape(len(now), -1), valid).reshape(now.shape)
-            usual = np.sort(lately, axis=2)[:, :, int(_USUAL * (samples.shape[1] - 1)), None]
+            count, channels = samples.shape
+            both = np.concatenate([step, np.abs(self._high_pass(samples))], axis=1)
+            now, lately = (
+                sizes.reshape(count, 2, -1) for sizes in (both, self._sizes(both, valid))
+            )
+            usual = np.sort(lately, axis=2)[:, :, int(_USUAL * (channels - 1)), None]
             most = np.where(usual > 0, self._noisy * usual, np.inf)
             still |= step <= _FAINT * usual[:, 0]
-            noisy, sudden = (lately > most).max(axis=1), (now > _AT_ONCE * most).max(axis=1)
-            sudden &= sudden.mean(axis=1, keepdims=True) <= 1 - _USUAL
+            noisy, sudden = _either(lately > most), _either(now > _AT_ONCE * most)
+            sudden &= sudden.sum(axis=1, keepdims=True) / channels <= 1 - _USUAL
         index = np.arange(1, len(samples) + 1, dtype=np.int32)[:, None]
         run = index - np.maximum.accumulate(np.where(still, -self._still, index), axis=0)
         self._still = np.minimum(run[-1], self._still_after)
@@ -105,6 +109,11 @@ class Electrodes(Stage):
         }
 
 
+def _either(over: Array) -> Array:
+    """(time, channel) of (time, step or swing, channel)."""
+    return np.asarray(over[:, 0] | over[:, 1])
+
+
 def judge_in(chain: Chain) -> Electrodes:
     """The stage that knows the state of an EEG chain's electrodes."""
     return next(stage for stage in chain.stages if isinstance(stage, Electrodes))
@@ -120,7 +129,8 @@ class Blank(Stage):
         self._electrodes = electrodes
 
     def __call__(self, chunk: Array) -> Array:
-        failing = self._electrodes.failing
+        if not (failing := self._electrodes.failing).any():
+            return chunk
         return np.where(np.tile(failing, chunk.shape[1] // failing.shape[1]), np.nan, chunk)
 
     def describe(self) -> None:

@@ -33,16 +33,17 @@ class Filter:
 
     def __init__(self, sections: Array) -> None:
         self._sections = sections
-        self._state: Array | None = None
+        self._parts: list[tuple[Array, Array, Array]] = []  # numerator, denominator and state
 
     def __call__(self, chunk: Array) -> Array:
         if not len(chunk):
             return chunk
-        if self._state is None:
-            self._state = signal.sosfilt_zi(self._sections)[:, :, None] * chunk[0]
+        if not self._parts:
+            states = signal.sosfilt_zi(self._sections)[:, :, None] * chunk[0]
+            self._parts = list(zip(*np.hsplit(self._sections, 2), states, strict=True))
         # On a live stream's short chunks, sosfilt's checks take longer than this whole loop.
-        for section, state in zip(self._sections, self._state, strict=True):
-            chunk, state[:] = signal.lfilter(section[:3], section[3:], chunk, 0, state)
+        for above, below, state in self._parts:
+            chunk, state[:] = signal.lfilter(above, below, chunk, 0, state)
         return chunk
 
 
@@ -50,23 +51,29 @@ class RunningMean:
     """An exponentially weighted mean that is unbiased from the first sample on."""
 
     def __init__(self, seconds: float, rate: float) -> None:
-        self._keep = math.exp(-1 / (seconds * rate))
+        self._filter = np.ones(1), np.array([1, -math.exp(-1 / (seconds * rate))])
         self._state: Array | None = None
 
     def __call__(self, chunk: Array, counts: Array) -> Array:
         """Average the rows of ``chunk`` for which ``counts`` (time,) is true."""
         if not len(chunk):
             return chunk
-        terms = np.column_stack([chunk * counts[:, None], counts])
+        weights = counts[:, None].astype(chunk.dtype)
+        terms = np.concatenate([chunk * weights, weights], axis=1)
         if self._state is None:
             self._state = np.zeros((1, terms.shape[1]))
-        sums, self._state = signal.lfilter([1.0], [1.0, -self._keep], terms, 0, self._state)
+        sums, self._state = signal.lfilter(*self._filter, terms, 0, self._state)
         return divide(sums[:, :-1], sums[:, -1:])
 
 
 def divide(above: Array, below: Array) -> Array:
     """Divide, with 0 wherever the divisor is."""
     return np.asarray(above / np.where(below > 0, below, np.inf))
+
+
+def limited(values: Array, most: float) -> Array:
+    """Within ± ``most``. On short chunks, ``np.clip`` takes several times as long."""
+    return np.asarray(np.minimum(np.maximum(values, -most), most))
 
 
 class BandPass(Stage):
@@ -86,7 +93,7 @@ class BandPass(Stage):
     def __call__(self, chunk: Array) -> Array:
         if self._zero_phase:
             return np.hstack([_both_ways(design, chunk) for design in self._designs])
-        return np.hstack([forwards(chunk) for forwards in self._filters])
+        return np.concatenate([forwards(chunk) for forwards in self._filters], axis=1)
 
     def columns(self, given: int) -> int:
         return given * len(self._bands)
@@ -138,10 +145,10 @@ class Scale(Stage):
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
         size = np.abs(chunk)
         if self._pooled:
-            size = size.mean(axis=1, keepdims=True)
+            size = size.sum(axis=1, keepdims=True) / size.shape[1]
         spread = _MEAN_ABS_TO_SD * self._spread(size, valid)
         scaled = divide(chunk, spread)
-        return np.clip(scaled, -self._clip, self._clip) if self._clip else scaled, valid
+        return limited(scaled, self._clip) if self._clip else scaled, valid
 
     def describe(self) -> dict[str, Any]:
         return {

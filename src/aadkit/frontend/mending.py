@@ -85,11 +85,11 @@ class Blinks(FittedStage):
         (precision,), samples = self.learned["precision"], chunk.astype(float)
         distance = np.sqrt(np.maximum(_dots(samples @ precision, samples), 0))
         usual = self._usual(distance, valid)
-        centred = samples - samples.mean(axis=1, keepdims=True)
+        centred = samples - samples.sum(axis=1, keepdims=True) / samples.shape[1]
         # Two channels lie equally far from their mean, and rounding must not choose between them.
         sizes = np.abs(centred) * (1 - 1e-9 * np.arange(samples.shape[1]))
-        sign = np.sign(np.take_along_axis(centred, sizes.argmax(axis=1)[:, None], 1))
-        pattern = self._pattern(samples * sign * distance * (distance > _OUTLIER * usual), valid)
+        sign = np.sign(centred[np.arange(len(sizes)), sizes.argmax(axis=1)])[:, None]
+        pattern = self._pattern(samples * (sign * distance * (distance > _OUTLIER * usual)), valid)
         weights = pattern @ precision
         half = (_EXCESS * usual**2 / samples.shape[1]) ** 2
         amount = divide(_dots(weights, samples), _dots(weights, pattern) + half)
@@ -110,4 +110,4 @@ class Blinks(FittedStage):
 
 
 def _dots(left: Array, right: Array) -> Array:
-    return np.asarray(np.einsum("tc,tc->t", left, right)[:, None])
+    return np.asarray(np.vecdot(left, right)[:, None])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import compress
 
 import numpy as np
@@ -170,7 +171,8 @@ class Stream:
         for source in self._inputs:
             source.process()
         signals, ends = self._signals(), window_ends(times, settings) - self._origin
-        times, ends = times[ends <= len(signals.eeg)], ends[ends <= len(signals.eeg)]
+        whole = ends <= len(signals.valid)
+        times, ends = times[whole], ends[whole]
         if self._learning and len(times):
             decisions = self._adapt(self._learning.adapter, signals, times, ends)
             self._learning.tracker = self._tracker.carried(self._step)
@@ -221,7 +223,7 @@ class Stream:
         eeg, *talkers = self._inputs
         count = min(len(source.valid) for source in self._inputs)
         speech = stacked([talker.features for talker in talkers], count, self._talkers)
-        valid = np.all([source.valid[:count] for source in self._inputs], axis=0)
+        valid = reduce(np.logical_and, (source.valid[:count] for source in self._inputs))
         rate = self._scorer.settings.frontend.rate
         return Signals(
             eeg.features[:count], speech, valid, rate, count / rate, Attention(), _UNNAMED
@@ -235,11 +237,14 @@ class Stream:
                 time=np.concatenate([held.time, evidence.time]),
                 valid=np.concatenate([held.valid, evidence.valid]),
             )
-        output = np.zeros((0, evidence.talkers + len(self._tracker.reports(evidence))))
         if len(evidence) or last:
             output = self._step(evidence, last)
-        self._undecided = waiting[len(output) :]
-        return self._tracker.decisions(waiting[: len(output)], output)
+        else:
+            output = np.zeros((0, evidence.talkers + len(self._tracker.reports(evidence))))
+        self._undecided = self._nothing
+        if len(output) < len(waiting):
+            waiting, self._undecided = waiting[: len(output)], waiting[len(output) :]
+        return self._tracker.decisions(waiting, output)
 
     def _adapt(self, adapter: Adapter, signals: Signals, times: Array, ends: Array) -> Decisions:
         """Window by window, because each may change the model that scores the next."""

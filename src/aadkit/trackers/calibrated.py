@@ -208,9 +208,10 @@ class _Trial:
         states /= states.sum()
         chances = self._talkers(states)
         if self._chain_share < 1:
-            before = self._beliefs[0].sum(axis=0)
-            even = before.mean(axis=0)
-            direct = self._talkers(over_rates((even + self._kept * (before - even)) * exp(own)))
+            # What is not kept of the belief from before is spread evenly over the talkers.
+            shares = (self._kept, (1 - self._kept) / len(states))
+            kept, lost = (over_rates(self._beliefs[0], share).sum(axis=0) for share in shares)
+            direct = self._talkers((kept + lost.sum(axis=0)) * exp(own[..., 0]))
             chances = chances**self._chain_share * direct ** (1 - self._chain_share)
         chances /= chances.sum()
         if not self._reports:

@@ -32,6 +32,8 @@ class Chain:
         self._forget = min(0.5, like.hop / FORGET_SECONDS)
         self._weight = strength.fresh_share(like)  # overlapping windows count once together
         self.prior = np.tile(prior / like.talkers / stages, (stages, like.talkers, 1, 1, 1))
+        # Forgetting adds this much of the prior, given that a belief is normalised afterwards.
+        self._returning = self._forget / (1 - self._forget) * self.prior
         self._moves, self._block = moves, max(_FEWEST, _HELD // self.prior.size)
 
     def forward(self, belief: Array, log_likelihood: Array) -> Array:
@@ -41,9 +43,10 @@ class Chain:
         belief[1:] += moving[:-1]
         belief[0] += _others(moving[-1])
         belief = _moved(belief, *self._moves) if self._moves else belief
-        belief += self._forget * (self.prior - belief)
+        belief += self._returning
         belief *= exp(self._weight * log_likelihood)
-        return np.asarray(belief / belief.sum())
+        belief *= 1 / belief.sum()
+        return np.asarray(belief)
 
     def backward(self, message: Array, log_likelihood: Array) -> Array:
         """How well each state of the window before explains this one and the later ones."""
@@ -79,7 +82,9 @@ def _moved(states: Array, delays: Array, d_primes: Array) -> Array:
 
 def _others(values: Array) -> Array:
     """For each talker on the first axis, the mean of the other talkers' values."""
-    return np.asarray((values.sum(axis=0) - values) / (len(values) - 1))
+    talkers = len(values)
+    mean = (1 - np.eye(talkers)) / (talkers - 1)
+    return np.asarray(mean @ values.reshape(talkers, -1)).reshape(values.shape)
 
 
 def exp(log_likelihood: Array) -> Array:
@@ -87,7 +92,7 @@ def exp(log_likelihood: Array) -> Array:
     return np.asarray(np.exp(np.maximum(log_likelihood, -200)))
 
 
-def over_rates(states: Array) -> Array:
+def over_rates(states: Array, weights: Array | None = None) -> Array:
     """Sum over the last axis. NumPy's own reduction is many times slower over so short a one."""
-    rates = states.shape[-1]
-    return np.asarray(states.reshape(-1, rates) @ np.ones(rates)).reshape(states.shape[:-1])
+    weights = np.ones(states.shape[-1]) if weights is None else weights
+    return np.asarray(states.reshape(-1, len(weights)) @ weights).reshape(states.shape[:-1])

@@ -50,9 +50,8 @@ class Group(NamedTuple):
         reduced = blocks[-(frames + self.lags - 1) :] @ self.basis
         strides = (_TOGETHER * reduced.strides[0], reduced.itemsize)
         rows = np.ndarray((frames // _TOGETHER, len(self.weights)), np.float32, reduced, 0, strides)
-        return np.asarray(np.abs((rows.copy() @ self.weights).view(np.complex64))).reshape(
-            frames, -1
-        )
+        outputs: Array = (rows.copy() @ self.weights).view(np.complex64)
+        return np.abs(outputs).reshape(frames, -1)
 
 
 class Bank:
@@ -72,7 +71,7 @@ class Bank:
         spare = np.zeros(_TOGETHER * step, np.float32)
         samples = np.concatenate([self._pending, waveform, spare], dtype=np.float32)
         self._pending = samples[count * step : known].copy()
-        gaps = np.flatnonzero(~np.isfinite(samples))
+        gaps = (~np.isfinite(samples)).nonzero()[0]
         samples[gaps] = 0
         frames = (count // _TOGETHER + 1) * _TOGETHER
         blocks = samples[: (frames + self._lags - 1) * step].reshape(-1, step)

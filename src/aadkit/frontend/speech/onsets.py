@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, BandPass, Filter, RunningMean, divide
+from aadkit.frontend.filters import (
+    RUNNING_MEAN_RULE,
+    BandPass,
+    Filter,
+    RunningMean,
+    divide,
+    limited,
+)
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.speech.feature import Feature, Source, like_eeg
 from aadkit.frontend.speech.gammatone import BAND_COUNT, Gammatone
@@ -36,17 +43,18 @@ class Onsets(Stage):
         self._last: Array | None = None
 
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        means = self._means(np.hstack([chunk, np.maximum(-chunk, 0)]), valid)
+        means = self._means(np.concatenate([chunk, np.maximum(-chunk, 0)], axis=1), valid)
         # A band-passed envelope has lost its floor. Its dips show about where that was.
         mean, lift = means[:, : chunk.shape[1]], 3 * means[:, chunk.shape[1] :]
-        level = np.clip(divide(chunk + lift, mean + lift), -_LOUDEST, _LOUDEST)
+        level = limited(divide(chunk + lift, mean + lift), _LOUDEST)
         positive = np.maximum(level, 0)
         adapted = positive[:, :1] / (0.3 + self._recent(positive[:, :1]))
-        forms = np.hstack([level[:, :1], adapted, np.log(positive + 0.1)])
-        before = np.vstack([forms[:1] if self._last is None else self._last, forms])
+        forms = np.concatenate([level[:, :1], adapted, np.log(positive + 0.1)], axis=1)
+        before = np.concatenate([forms[:1] if self._last is None else self._last, forms])
         if len(forms):
             self._last = forms[-1:]
-        return np.hstack([forms[:, :3], np.maximum(forms - before[: len(forms)], 0)]), valid
+        rises = np.maximum(forms - before[: len(forms)], 0)
+        return np.concatenate([forms[:, :3], rises], axis=1), valid
 
     def columns(self, given: int) -> int:
         return _BROADBAND + given - 1

@@ -24,7 +24,7 @@ from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
 from aadkit.models.linear.memory import condensed, expanded
 from aadkit.models.linear.model import LinearModel, check_size, lag_count, pool_moments
-from aadkit.models.linear.moments import Covariances, Lags, add, blend, covariances
+from aadkit.models.linear.moments import Covariances, Lags, add, blend, covariances, recent
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
 
@@ -122,19 +122,20 @@ class ForwardModel(LinearModel):
         return np.asarray(self.norm.own * heard + self.norm.floor * samples)
 
     def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
-        found = [np.zeros((0, 2 * reach + 1, speech.shape[1]))]
+        found, back = [np.zeros((0, 2 * reach + 1, speech.shape[1]))], np.arange(-reach, reach + 1)
         for response, sound, some in self._blocks(eeg, speech, ends, samples + reach):
-            weighted = response * self.weights
-            early = sound @ _recent(weighted, reach)  # (time, talker, delay)
-            late = weighted[:, None, None] @ _recent(sound, reach)[..., -2::-1]
-            match = _sums(np.concatenate([early, late[:, :, 0]], axis=2), some, samples)
+            weighted, first = response * self.weights, max(0, some[0] - samples)
+            early = np.vecdot(recent(weighted, reach + 1)[first:, :, None], sound[first:, None])
+            late = np.vecdot(weighted[first:, None, None], recent(sound, reach + 1)[first:, -2::-1])
+            match = _sums(np.concatenate([early, late], axis=1), some - first, samples)
             # The side that is held back has the power of an earlier window.
-            back = np.arange(-reach, reach + 1)
-            seen = _sums(np.square(weighted).sum(1), some[:, None] + np.minimum(back, 0), samples)
-            power = np.tensordot(np.square(sound), self.weights**2, 1)
+            seen = _sums(
+                np.vecdot(weighted, weighted), some[:, None] + np.minimum(back, 0), samples
+            )
+            power = np.square(sound) @ self.weights**2
             heard = _sums(power, some[:, None] - np.maximum(back, 0), samples)
             size = np.sqrt(self._speech_power(heard, samples) * seen[:, :, None])
-            found.append(divide(match.swapaxes(1, 2), size))
+            found.append(divide(match, size))
         return np.concatenate(found)
 
     def adapter(self, rate: float) -> Refitting:
@@ -162,15 +163,10 @@ class ForwardModel(LinearModel):
         return stored
 
 
-def _recent(series: Array, reach: int) -> Array:
-    """A view with a last axis of the ``reach`` rows before each row, and then itself."""
-    padded = np.concatenate([np.zeros((reach, *series.shape[1:])), series])
-    return np.lib.stride_tricks.sliding_window_view(padded, reach + 1, axis=0)
-
-
 def _sums(series: Array, ends: Array, samples: int) -> Array:
     """The sum of the ``samples`` rows before each index, with zeros before the start."""
-    total = np.concatenate([np.zeros((1, *series.shape[1:])), np.cumsum(series, axis=0)])
+    total = np.zeros((len(series) + 1, *series.shape[1:]))
+    series.cumsum(axis=0, out=total[1:])
     return np.asarray(total[np.maximum(ends, 0)] - total[np.maximum(ends - samples, 0)])
 
 

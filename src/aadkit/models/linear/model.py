@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -22,7 +23,7 @@ from aadkit.models.base import (
     later,
 )
 from aadkit.models.linear import graph as onnx_graph
-from aadkit.models.linear.moments import Covariances, Lags, add, covariances, delayed, trial_moments
+from aadkit.models.linear.moments import Covariances, Lags, add, covariances, recent, trial_moments
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
 
@@ -120,15 +121,17 @@ class LinearModel(Correlating):
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
         """(time, component) and (time, talker, component), each from samples up to that time."""
-        lags, _, width = self.eeg_filters.shape
-        count = len(eeg)
-        by_lag = eeg @ self.eeg_filters.transpose(1, 0, 2).reshape(-1, lags * width)
-        response = np.zeros((count + lags - 1, width))
-        for lag in range(lags):
-            response[lags - 1 - lag :][:count] += by_lag[:, lag * width : (lag + 1) * width]
-        recent = delayed(speech, len(self.speech_filters))
-        sound = np.tensordot(recent, self.speech_filters.reshape(-1, width), 1)
-        return response[:count], later(sound, self.speech_delay)
+        (lags, _, width), (of_eeg, of_speech) = self.eeg_filters.shape, self._matrices
+        # Each lag's filter meets every row once. A response takes each from a row of its own.
+        by_lag = recent((eeg @ of_eeg).reshape(len(eeg), lags, width), lags)
+        heard = recent(speech, len(self.speech_filters)).swapaxes(1, 2).astype(float, order="C")
+        sound = (heard.reshape(-1, len(of_speech)) @ of_speech).reshape(*speech.shape[:2], width)
+        return np.einsum("tlld->td", by_lag), later(sound, self.speech_delay)
+
+    @cached_property
+    def _matrices(self) -> tuple[Array, Array]:
+        """The filters: (column, lag × component), and (lag × feature, component) oldest first."""
+        return np.hstack(list(self.eeg_filters)), np.vstack(list(self.speech_filters[::-1]))
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         return np.asarray(correlations(response, sound, ends, samples) @ self.weights)

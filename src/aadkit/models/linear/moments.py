@@ -135,11 +135,18 @@ def _along_diagonals(sums: Arrays, features: int) -> None:
         speech[row : row + features, features:] += speech[row - features : row, :-features]
 
 
+def recent(series: Array, count: int) -> Array:
+    """A (time, count, ...) view of the rows that end with each row: oldest first, after zeros."""
+    rows = np.zeros((count - 1 + len(series), *series.shape[1:]), series.dtype)
+    rows[count - 1 :] = series
+    shape, strides = (len(series), count, *rows.shape[1:]), (rows.strides[0], *rows.strides)
+    return np.ndarray(shape, rows.dtype, rows, 0, strides)
+
+
 def delayed(samples: Array, lags: int) -> Array:
     """(time, lag × column): each row, followed by the ``lags − 1`` rows before it."""
-    padded = np.concatenate([np.zeros((lags - 1, *samples.shape[1:]), samples.dtype), samples])
-    rows = padded.take(np.arange(lags - 1, len(padded))[:, None] - np.arange(lags), axis=0)
-    return np.moveaxis(rows, 1, -2).reshape(*samples.shape[:-1], lags * samples.shape[-1])
+    rows = recent(samples, lags)[:, ::-1].copy()
+    return rows.reshape(len(samples), lags * samples.shape[1])
 
 
 def add(parts: Iterable[Arrays]) -> Arrays:
