@@ -145,7 +145,7 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     page.keyboard.press("Escape")
     user.sees("Not listening", "#free")
     user.presses("Start a blind test")
-    user.sees("Better than chance", "#score")
+    user.sees("Blind test: better than chance", "#score")
 
     user.presses("Next: keep it")
     user.presses("Make the report")

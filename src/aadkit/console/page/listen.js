@@ -38,7 +38,7 @@ function showScore({ scores, stopped_by }) {
   if (stopped_by || !score) return set(say("#score", stopped_by), { "data-tone": "bad" });
   const above = score.p <= 0.05;
   const words =
-    `${above ? "✓ Better" : "✕ Not clearly better"} than chance (p = ${score.p.toFixed(3)}). ` +
+    `${above ? "✓ Blind test: better" : "✕ Blind test: not clearly better"} than chance (p = ${score.p.toFixed(3)}). ` +
     `Right ${percent(score.accuracy)} of the time; chance is ${percent(score.chance)}, and up to ` +
     `${percent(score.chance_high)} with luck. It followed ${score.switches} switches after ` +
     `${score.delay.toFixed(1)} s on average; by chance, ${score.chance_delay.toFixed(1)} s.`;
