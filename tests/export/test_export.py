@@ -38,7 +38,13 @@ def run_exported(out, eeg, speech, times):
     return onnxruntime.InferenceSession(out).run(None, feed)
 
 
-@pytest.mark.parametrize("name", MODELS)
+def test_csp_is_refused(tmp_path):
+    decoder = Decoder("csp", tracker="window").fit(planted_trials(3, seconds=8))
+    with pytest.raises(InputError, match="csp cannot be exported"):
+        export_onnx(decoder, tmp_path / "scorer.onnx")
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "csp"])
 def test_onnx_runtime_gives_the_evidence_of_every_model(name, tmp_path):
     window = SHORT.get(name, 1.0)
     decoder = small_decoder(name, tracker="hmm", epochs=1, window=window, hop=window / 2)

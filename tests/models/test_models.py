@@ -15,6 +15,7 @@ from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet, lstm
 from aadkit.models.selection import choose_model
 
 NETWORKS = [name for name in MODELS if choose_model(name).family.takes_objective]
+READERS = [name for name in MODELS if choose_model(name).family.reads_speech]
 
 
 @cache
@@ -22,7 +23,7 @@ def fitted(name):
     return small_decoder(name, tracker="window", epochs=8).fit(planted_trials(5, gain=4, lag=0.03))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", READERS)
 def test_it_learns_a_planted_response(name):
     unseen = [planted_trial(seed, gain=4, lag=0.03) for seed in range(10, 15)]
     evidence = fitted(name).evidence(unseen[0])
@@ -40,7 +41,7 @@ def test_it_is_saved_and_loaded_whole(name, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(MODELS) - {"aadnet"}))
+@pytest.mark.parametrize("name", sorted(set(READERS) - {"aadnet"}))
 def test_reordering_the_talkers_reorders_the_scores(name):
     trial = planted_trial(9, talkers=3)
     rotated = replace(trial, streams=[*trial.streams[1:], trial.streams[0]])
