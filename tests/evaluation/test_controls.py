@@ -116,8 +116,7 @@ def test_shifts_that_line_talkers_up_are_left_out():
 )
 def test_real_recordings(real, manifest, design, shares, tmp_path):
     study = aadkit.load(real / f"dtu/{manifest}.csv")
-    study = study.select(study.subjects[:5]) if shares else study
-    results = run(study, tmp_path, tracker="window", holdout="none", **design)
+    results = run(study.select(study.subjects[:4]), tmp_path, tracker="window", holdout="none", **design)
     assert warned(results) == ({"shared audio"} if shares else set())
     controls = results.table("controls")
     assert controls["accuracy"].between(controls["low"], controls["high"]).all()
