@@ -16,6 +16,9 @@ from aadkit.models.linear.moments import Lags, add, chosen, covariances, delayed
 
 _WHITENING_SECONDS = 100.0  # of EEG, from which its background is measured
 _SPATIAL_SHRINKAGE = 0.5
+# Until the running scales have settled, EEG and speech are both several times too large. Those few
+# samples would outweigh the rest, and match another recording's at some offset by chance.
+_SETTLING_SECONDS = 1.0
 _PIECE_SECONDS, _MOST_PIECES = 12.0, 12  # between which a clock's drift can show
 _BLOCK = 4096  # rows at a time
 _MOST_FEATURES = 8  # more are averaged in groups
@@ -107,6 +110,7 @@ def _attended(signals: Signals) -> tuple[Samples, Array]:
     """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
+    usable[: round(_SETTLING_SECONDS * signals.rate)] = False
     return if_small(mapped(_grouped, unread(signals, "speech"), labels, usable)), usable
 
 
