@@ -23,6 +23,7 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix .
 
 $(BIN)/python:
+	@echo "Installing into .venv. That is 1.4 GB with PyTorch, and takes a few minutes."
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python

@@ -116,7 +116,9 @@ def test_shifts_that_line_talkers_up_are_left_out():
 )
 def test_real_recordings(real, manifest, design, shares, tmp_path):
     study = aadkit.load(real / f"dtu/{manifest}.csv")
-    results = run(study.select(study.subjects[:4]), tmp_path, tracker="window", holdout="none", **design)
+    results = run(
+        study.select(study.subjects[:4]), tmp_path, tracker="window", holdout="none", **design
+    )
     assert warned(results) == ({"shared audio"} if shares else set())
     controls = results.table("controls")
     assert controls["accuracy"].between(controls["low"], controls["high"]).all()

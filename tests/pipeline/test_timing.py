@@ -100,6 +100,13 @@ def test_training_recordings_that_are_off_or_drift_are_corrected_and_named(caplo
     np.testing.assert_allclose([found[4], found[5]], [(0, 150), (-70, -70)], atol=20)
 
 
+@pytest.mark.parametrize("strength", [0, 1])
+def test_simulated_recordings_that_are_on_time_are_left_alone(caplog, strength, tmp_path):
+    size = {"subjects": 1, "trials": 4, "duration": 30, "channels": 16}
+    Decoder().fit(aadkit.load(aadkit.simulate(tmp_path, **size, strength=strength)))
+    assert not offsets_in(caplog.text)
+
+
 def test_a_different_offset_in_every_recording_costs_little(caplog):
     planted = np.array([-95, 40, 90, -50, 70, -55])
     trials = [faults.late(trial, ms / 1000) for trial, ms in zip(TRAIN, planted, strict=True)]

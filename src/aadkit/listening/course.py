@@ -211,6 +211,8 @@ class Listening:
 
     def _end(self) -> None:
         doing, self._doing = self._doing, None
+        if isinstance(doing, BlindTest):
+            self._stopped_by = "The blind test was broken off, and is not scored. Start it again."
         if doing:
             self.hush()
             doing.close()
@@ -228,7 +230,6 @@ class Listening:
         doing = self._doing
         eeg = rig.pull(doing.cue if doing else None)
         if isinstance(doing, BlindTest) and rig.problem:
-            self._stopped_by = "The blind test was broken off, and is not scored. Start it again."
             self._end()
         elif doing:
             doing.step(eeg)

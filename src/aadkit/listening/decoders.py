@@ -33,6 +33,7 @@ class Decoders:
         self.brought = opened(path) if path else None
         self._own = Decoder.load(folder.decoder) if folder.decoder.exists() else None
         self._asked = folder.notes.assessment.blocks if self._own else ()
+        self._begun = 0
         self._cache = TemporaryDirectory(prefix="aadkit-")  # each block is prepared once
 
     def bring(self, decoder: Decoder) -> None:
@@ -63,7 +64,13 @@ class Decoders:
         elif not self._fit and self._asked != self._names:
             self._asked = self._names
             given = (folder.calibration, folder.notes.blocks, self._prior, self._cache.name)
-            self._fit = self._pool.submit(assess, *given, lambda: self._asked == self._names)
+            self._begun = 0
+            self._fit = self._pool.submit(assess, *given, self._is_wanted)
+
+    def _is_wanted(self) -> bool:
+        """Asked before each fold."""
+        self._begun += 1
+        return self._asked == self._names
 
     def _uses_own(self) -> bool:
         works = self._folder.notes.assessment.grade in ("usable", "weak")
@@ -80,6 +87,8 @@ class Decoders:
         return summary(notes, bool(self._prior)) | {
             "blocks": len(notes.blocks),
             "fitting": self.is_fitting,
+            "progress": max(0, self._begun - 1) / (len(notes.blocks) + 1),
+            "fitted": len(notes.assessment.blocks),
             "grade": notes.assessment.grade,
             "prior": bool(self._prior),
             "uses": "own" if self._uses_own() else "brought" if self.brought else None,

@@ -20,8 +20,9 @@ _ADVICE = {
     "usable": "This decoder is usable.",
     "weak": "This decoder is above chance, but too weak to steer sound. Give it more data, or a "
     "prior from other listeners.",
-    "at chance": "This decoder is at chance, and is not usable. Check the electrodes, labels and "
-    "timing with `aadkit inspect --alignment`, or give it more data.",
+    "at chance": "This decoder is at chance, and is not usable: luck alone could give its "
+    "scores. Check the electrodes, labels and timing with `aadkit inspect --alignment`, or give "
+    "it more data.",
 }
 
 
@@ -40,7 +41,7 @@ class Verdict(BaseModel):
     def __str__(self) -> str:
         return (
             f"Held-out accuracy: {self.accuracy:.0%} of {self.windows} windows "
-            f"({self.window_accuracy:.0%} one at a time), where chance is {self.chance:.0%}. "
+            f"({self.window_accuracy:.0%} without the tracker), where chance is {self.chance:.0%}. "
             f"{_ADVICE[self.grade]}"
         )
 

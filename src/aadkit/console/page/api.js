@@ -12,15 +12,19 @@ async function ask(path, query = {}, options = {}) {
 
 export const state = (electrodes) => ask("state", electrodes ? { electrodes } : {});
 
+export let acting = 0;
+
 // Gives false if it was refused, and then shows why.
 async function attempt(request) {
   say("#error", "");
+  acting += 1;
   try {
     return (await request) ?? true;
   } catch (error) {
     say("#error", error instanceof TypeError ? "" : error.message);
     return false;
   } finally {
+    acting -= 1;
     dispatchEvent(new Event("acted"));
   }
 }

@@ -27,7 +27,7 @@ function showResult(result) {
   const known = result.accuracy !== null && !result.fitting;
   const meanwhile = result.fitting ? "The next block need not wait for this." : "";
   const none = result.blocks ? "No figure yet" : "No blocks yet";
-  say("#accuracy", result.fitting ? "Fitting…" : known ? `${percent(result.accuracy)} right` : none);
+  say("#accuracy", result.fitting ? `Fitting… ${percent(result.progress)}` : known ? `${percent(result.accuracy)} right` : none);
   const range = known && `${percent(result.low)} to ${percent(result.high)}`;
   say("#interval", known ? `Probably ${range} (95 % interval), where guessing gets 50 %.` : meanwhile);
   const advice = say("#advice", result.blocks && !result.fitting ? result.words : "");
@@ -46,10 +46,10 @@ function showResult(result) {
 }
 
 function plan({ calibration, settings, rig }) {
-  const needed = calibration.prior ? "With the saved decoder, two to six" : "Six to twelve";
+  const needed = calibration.prior ? "With the saved decoder, two to four" : "Four to eight";
   const lasts = Math.floor(rig?.story_seconds / settings.block);
   const short = lasts < 12 ? ` The stories last for ${count(lasts, "block")}, and then repeat.` : "";
-  return `${needed} blocks of ${settings.block} s are usually enough.${short}`;
+  return `Each block lasts ${settings.block} s. ${needed} minutes in all are usually enough.${short}`;
 }
 
 export function calibrate(state) {

@@ -52,13 +52,14 @@ export function connect(state) {
   say("#lacks", ready?.lacks.join(" ") ?? "");
   for (const { dataset } of all("[data-hand]")) {
     const story = state.simulated ? "a made-up voice" : "needed";
-    const absent = dataset.hand === "decoder" ? "optional" : story;
+    const absent = dataset.hand === "decoder" ? "optional: an .aad file" : story;
     say(`#handed-${dataset.hand}`, dataset.busy ?? state.handed[dataset.hand] ?? absent);
   }
   const button = say("#connect", state.rig ? "Connect again" : "Connect");
   button.classList.toggle("primary", !state.rig);
   set(button, { "aria-disabled": connecting || !ready });
   say("#connection", connection(state));
+  show("#headphones", !state.rig?.silent);
   for (const check of all("[data-check]")) {
     set(check, { "aria-pressed": state.doing?.side === check.dataset.check });
   }

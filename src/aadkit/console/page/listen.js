@@ -18,7 +18,10 @@ function delayIn({ delay }) {
 function remarks({ doing, rig, calibration, microphones, handed }) {
   const found = [];
   if (calibration.uses === "brought") found.push(`Using the saved decoder ${handed.decoder}.`);
-  if (calibration.uses === "own" && !["usable", "weak"].includes(calibration.grade)) {
+  if (calibration.uses === "own" && calibration.fitting) {
+    const knows = `This decoder knows ${calibration.fitted} of the ${count(calibration.blocks, "block")}.`;
+    found.push(`${knows} The next is being fitted (${percent(calibration.progress)}): start again when this note is gone.`);
+  } else if (calibration.uses === "own" && !["usable", "weak"].includes(calibration.grade)) {
     found.push("✕ This decoder has not been shown to work, so expect guesses. Calibrate further.");
   }
   if (rig?.fix) found.push(`✕ ${rig.fix}`);

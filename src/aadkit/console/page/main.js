@@ -12,7 +12,10 @@ const EVERY = 200; // ms
 const OFFLINE =
   "This page has lost aadkit. Run the same command again, and open the new address that it " +
   "prints. Every finished block is kept.";
+const BUSY = "aadkit is slow to answer, so what you see may be out of date.";
+const PATIENCE = 3000; // ms
 let shown;
+let latest;
 
 function viewOf(state) {
   const asked = location.hash.slice(1);
@@ -22,6 +25,7 @@ function viewOf(state) {
 }
 
 function open(view) {
+  if (view === shown) return;
   for (const section of all("[data-view]")) show(section, section.dataset.view === view);
   for (const link of all("nav a")) set(link, { "aria-current": link.hash === `#${view}` && "step" });
   document.body.className = view;
@@ -31,7 +35,7 @@ function open(view) {
 
 function render(state) {
   const view = viewOf(state);
-  if (view !== shown) open(view);
+  open(view);
   const speed = state.settings.speed;
   say("#simulation", state.simulated ? `Simulation${speed > 1 ? `, up to ${speed}× as fast` : ""}` : "");
   const unconnected = !state.rig && !["connect", "keep"].includes(view);
@@ -69,13 +73,17 @@ let asked = 0;
 
 async function refresh() {
   const turn = ++asked;
+  const warning = setInterval(() => api.acting || say("#offline", BUSY), PATIENCE);
   const state = await api.state(location.hash === "#electrodes").catch(() => null);
+  clearInterval(warning);
   if (turn !== asked) return;
   say("#offline", state ? "" : OFFLINE);
   one("main").inert = !state;
-  if (state) render(state);
+  if (state) render((latest = state));
 }
 
+// The second half of a double click would repeat the action, or hit what has appeared meanwhile.
+one("main").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), true);
 document.addEventListener("click", ({ target }) => {
   const data = target.closest("button")?.dataset ?? {};
   if (data.go) location.hash = data.go;
@@ -93,6 +101,7 @@ one("#stop").addEventListener("click", () => api.act("stop"));
 addEventListener("keydown", ({ key }) => key === "Escape" && api.act("stop"));
 addEventListener("hashchange", () => {
   say("#error", "");
+  if (latest) open(viewOf(latest));
   refresh();
 });
 addEventListener("acted", refresh);
