@@ -17,7 +17,7 @@ from aadkit.live.sources import Description
 from aadkit.pipeline.decoder import Decoder
 
 _POLL_SECONDS = 0.005
-_SOUND_POLL_SECONDS = 0.04  # each round competes with the sound callback
+_SOUND_POLL_SECONDS = 0.08  # each round competes with the sound callback
 _LINGER_SECONDS = 1.0
 
 
