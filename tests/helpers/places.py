@@ -3,4 +3,4 @@
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-V1, V2 = (ROOT / "tests" / "fixtures" / version for version in ("v1", "v2"))
+V1, V2, RELEASE_0_2 = (ROOT / "tests" / "fixtures" / name for name in ("v1", "v2", "0.2.0"))
