@@ -58,7 +58,7 @@ def listener(out: Path, number: int) -> pd.DataFrame:
         for column, spec in TRACKERS.items():
             tracker = make_tracker(spec + options * (spec != "window")).fit(held_out)
             found = metrics.rates(
-                metrics.tally(e.time, decide(tracker, e).decoded, e.attended, e.hop)
+                metrics.tally(e.time, decide(tracker, e).probabilities, e.attended, e.hop)
                 for e in evidence
             )
             learned = {"scale": getattr(tracker, "scale", 1), "rate": evidence[0].switch_rate}

@@ -17,10 +17,10 @@ from mtrf.stats import crossval
 from timing import best_times, show
 
 import aadkit
-from aadkit.core.protocols import split
+from aadkit.core.protocols import PROTOCOLS, split
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.frontend.settings import resolve_inputs
 from aadkit.models.base import Task
 from aadkit.models.networks.objectives import crf_loss
@@ -90,7 +90,7 @@ def ridge() -> None:
     def ours() -> None:
         """As `evaluate` does it, from filtered signals on, with an empty cache."""
         with tempfile.TemporaryDirectory() as folder:
-            for fold in split([trial.info for trial in trials], "loto"):
+            for fold in split(sharing_of(facts), PROTOCOLS["loto"]):
                 task = Task(
                     setup.settings, shape, signals.take(fold.train), cache=Cache(Path(folder))
                 )

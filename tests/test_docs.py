@@ -124,7 +124,8 @@ def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
         elif language not in ("bash", "ini"):  # a cluster's script; a package's metadata
             for words in commands(block):
                 if words[0] not in ELSEWHERE:
-                    cli(*words, *QUICKER.get(words[0], []))
+                    flag, value = QUICKER.get(words[0], (words[0], None))
+                    cli(*words, *([] if flag in words else [flag, value]))
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -157,7 +157,8 @@ def test_eeg_that_is_in_two_trials_is_found_wherever_they_were_cut(tmp_path):
 
     trials = planted_trials(3)
     copies = [replace(trial, subject=name) for name in "ab" for trial in trials]
-    assert "shared EEG" in warned(run(copies, tmp_path, protocol="loso", controls=False))
+    with pytest.raises(aadkit.InputError, match="has EEG samples of the test trials"):
+        run(copies, tmp_path, protocol="loso", controls=False)
     assert not warned(run(copies, tmp_path, controls=False))
 
 

@@ -6,11 +6,15 @@ import pytest
 from aadkit.core.attention import Attention, window_times
 from aadkit.evaluation.measures import metrics
 
+IN_TRUE_TIME = {"accuracy_at_decision", "delay_from_switch"}
+
 
 def scores(attended, decoded, hop=1.0):
     attended, decoded = (np.array([int(c) - 1 for c in text]) for text in (attended, decoded))
     time = 1 + hop * np.arange(len(attended))
-    return metrics.rates([metrics.tally(time, decoded, attended, hop)])
+    values = np.vstack([np.eye(3), [0.5, 0.5, 0]])[decoded]  # a 0 is a tie of the first two
+    found = metrics.rates([metrics.tally(time, values, attended, hop)])
+    return {name: found[name] for name in found.keys() - IN_TRUE_TIME}
 
 
 def test_a_worked_case():
@@ -43,6 +47,30 @@ def test_a_switch_matches_only_within_five_seconds(hop, f1):
 def test_a_switch_to_the_wrong_talker_is_false():
     found = scores("112222", "113333")
     assert (found["switch_f1"], found["false_switches_per_minute"]) == (0, 10)
+
+
+def test_a_tie_is_half_right_and_no_decision():
+    found = scores("11112222", "10010022")
+    assert found == pytest.approx(scores("22221111", "20020011"))
+    assert (found["accuracy"], found["steady_accuracy"]) == (6 / 8, 5 / 6)
+    assert (found["switch_delay"], found["false_switches_per_minute"]) == (2, 0)
+
+
+@pytest.mark.parametrize("window", [1, 4, 10])
+def test_a_decoder_that_always_gets_its_window_is_half_a_window_late(window):
+    attention, time = Attention.of([(0, 0), (20.25, 1), (40.25, 0)]), window_times(60, window, 0.5)
+    labels = attention.dominant(time, window)
+    counts = [(metrics.tally, labels), (metrics.tally_in_time, attention)]
+    found = metrics.rates(count(time, np.eye(2)[labels], truth, 0.5) for count, truth in counts)
+    assert (found["accuracy"], found["switch_delay"]) == (1, 0)
+    assert found["delay_from_switch"] == pytest.approx(window / 2 + 0.25)
+    assert found["accuracy_at_decision"] == pytest.approx(1 - 2 * window / len(time))
+
+
+def test_a_missed_switch_counts_from_its_true_time_to_the_next():
+    attention, time = Attention.of([(0, 0), (2.5, 1), (6, 0)]), window_times(8, 1, 1)
+    found = metrics.rates([metrics.tally_in_time(time, np.eye(2)[[0] * 8], attention, 1)])
+    assert found["delay_from_switch"] == (3.5 + 0) / 2
 
 
 def test_unknown_windows_count_for_nothing():

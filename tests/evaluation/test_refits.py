@@ -48,11 +48,10 @@ def test_a_fingerprint_is_flagged_and_the_remedy_works(tmp_path):
         cells | {"trial": n, "eeg_start": 10 * n, "attended": labels[n // 3] + 1}
         for n in rng.permutation(24)
     ]
-    leaky = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path)
+    leaky = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, protocol="loto")
     (warning,) = leaky.warnings
-    assert verdicts(leaky) == {"permuted labels": "failed"} and "'stimulus'" in warning
-    rows = [row | {"stimulus": row["trial"] // 3} for row in rows]
-    apart = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, protocol="loao", folds=2)
+    assert verdicts(leaky) == {"permuted labels": "failed"} and "default split" in warning
+    apart = run(aadkit.load(write_manifest(tmp_path, rows)), tmp_path, folds=None)
     assert not apart.warnings and verdicts(apart) == {"permuted labels": "inconclusive"}
     (note,) = apart.table("findings").query("kind == 'inconclusive'").itertuples()
     assert note.level == "note" and "inconclusive" in note.finding and "narrow" in note.finding
@@ -76,7 +75,10 @@ def test_recordings_are_told_by_file_stimulus_or_runs():
 
 
 def test_one_recording_for_each_talker_cannot_pass(tmp_path):
-    results = run(sided_trials(0, [0, 1], 4, fingerprint=0.8), tmp_path)
+    trials = sided_trials(0, [0, 1], 4, fingerprint=0.8)
+    with pytest.raises(aadkit.InputError, match="talker cannot be told from the recording"):
+        run(trials, tmp_path)
+    results = run(trials, tmp_path, protocol="loto")
     assert results.summary["accuracy"].item() > 0.9
     assert verdicts(results) == {"permuted labels": "inconclusive"}
     assert "several separate recordings" in " ".join(results.table("findings")["finding"])

@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from aadkit.evaluation.measures.statistics import compare, holm, usual_pairs
+from aadkit.evaluation.measures.statistics import compare, holm, paired, usual_pairs
 
 
 def test_a_comparison_equals_scipy():
@@ -21,6 +23,19 @@ def test_a_comparison_equals_scipy():
     assert row["dz"] == pytest.approx(peer.statistic / np.sqrt(13))
     assert row["p"] == pytest.approx(stats.wilcoxon(a, b).pvalue)
     assert row["difference"] == pytest.approx(np.mean(a - b))
+
+
+def test_the_signed_rank_test_equals_an_enumeration_with_ties_and_zeros():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        gains = np.r_[rng.integers(-2, 4, 10), np.zeros(8)] / 100
+        ranks = stats.rankdata(abs(nonzero := gains[gains != 0]))
+        sums = np.array(list(product([-1, 1], repeat=len(ranks)))) @ ranks
+        assert paired(gains)["p"] == pytest.approx(
+            np.mean(abs(sums) >= abs(np.sign(nonzero) @ ranks))
+        )
+    assert paired(np.r_[[0.02] * 4, [0] * 12])["p"] == 0.125
+    assert paired(np.zeros(16))["p"] == 1
 
 
 def test_holm_equals_statsmodels():

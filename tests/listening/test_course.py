@@ -15,8 +15,8 @@ from scipy import signal
 import aadkit
 from aadkit import InputError, Listening
 from aadkit.listening import steering
-from aadkit.listening.calibration import protocol_for
-from aadkit.listening.folder import Row
+from aadkit.listening.calibration import assess, summary
+from aadkit.listening.folder import Notes
 from aadkit.listening.stories import Stories
 
 pytestmark = pytest.mark.heavy
@@ -77,9 +77,27 @@ def test_neither_side_nor_story_tells_the_label(calibrated):
     assert len({trial.stimulus for trial in trials}) == 6
 
 
-def test_passages_that_come_round_again_are_held_out_together():
-    rows = [Row(name=str(n), condition="", stimulus=name) for n, name in enumerate("abca")]
-    assert (protocol_for(rows[:3]), protocol_for(rows)) == ("loto", "loao")
+def test_passages_that_come_round_again_are_held_out_together(calibrated, tmp_path, monkeypatch):
+    table = pd.read_csv(calibrated[0] / "trials.csv", dtype=str)[:4].assign(stimulus=list("abca"))
+    table.to_csv(manifest := shutil.copytree(calibrated[0], tmp_path / "in") / "t.csv", index=False)
+    fits, fit = [], aadkit.Decoder.fit
+
+    def noted(self, trials, **options):
+        fits.append("".join(trial.stimulus for trial in trials))
+        return fit(self, trials, **options)
+
+    monkeypatch.setattr(aadkit.Decoder, "fit", noted)
+    assess(manifest, [], None, tmp_path / "cache", lambda: True)
+    assert fits == ["bc", "aca", "aba", "abca"]
+
+
+def test_blocks_that_the_prior_was_trained_on_give_no_figure(calibrated, tmp_path):
+    manifest = calibrated[0] / "trials.csv"
+    prior = aadkit.Decoder().fit(aadkit.load(manifest)[:4])
+    _, assessment = assess(manifest, [], prior, tmp_path, lambda: True)
+    shown = summary(Notes(assessment=assessment, block_seconds=20), has_prior=True)
+    assert shown["each"][:4] == [None] * 4 and shown["accuracy"] == np.mean(shown["each"][4:])
+    assert "was trained on 4 of these blocks" in shown["words"]
 
 
 def test_a_paused_block_goes_on_and_a_repeated_one_keeps_the_old_files(steps):
@@ -150,7 +168,7 @@ def test_blind_tests_of_decisions_without_meaning_pass_at_the_stated_rate(monkey
     monkeypatch.setattr(steering, "_DRAWS", 19)
     rng, time, found = np.random.default_rng(0), np.arange(1.0, 121), []
     for _ in range(150):
-        sticky = np.cumsum(rng.random(120) < 0.06) % 2
+        sticky = np.eye(2)[np.cumsum(rng.random(120) < 0.06) % 2]
         found.append(steering.score(time, sticky, 1, steering.draw_cues(120, rng), 120, rng)["p"])
     assert np.mean(np.array(found) <= 0.05) < 0.1 and np.mean(found) == pytest.approx(
         0.52, abs=0.07

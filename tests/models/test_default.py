@@ -155,7 +155,7 @@ def test_switch_every_trades_speed_for_steadiness():
     evidence = planted_evidence(0, 3000, rate=0.01)
     quick, steady = (
         metrics.rates(
-            [metrics.tally(evidence.time, t.track(evidence).decoded, evidence.attended, 1)]
+            [metrics.tally(evidence.time, t.track(evidence).probabilities, evidence.attended, 1)]
         )
         for t in map(make_tracker, ["default:switch_every=5", "default:switch_every=500"])
     )

@@ -41,14 +41,6 @@ def test_doubts_are_in_the_verdict_and_notes_follow_it():
     assert "It &lt;leaks&gt;." in results._repr_html_()
 
 
-def test_a_method_that_looks_ahead_is_not_the_headline():
-    summary = OLD.summary[:2].assign(
-        accuracy=[0.7, 0.9], lookahead=[0, 2], significant_listeners=[1, 2], listeners=2
-    )
-    said = verdict_on(finding(summary=summary)).result
-    assert f"is {summary['method'][0]}, at 70.0 %" in said and "for 1 of 2 listeners" in said
-
-
 def test_the_terminal_gives_the_verdict_and_leaves_long_tables_to_the_page(cli, tmp_path):
     finding(OPEN).save(tmp_path)
     printed, page = cli("report", tmp_path), (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -5,6 +5,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+import aadkit
 from aadkit import Decisions, Trial
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.workflows.steering import GainCurve, benefit, mixtures
@@ -50,7 +51,7 @@ def test_the_sound_gains_what_is_reported_and_never_clips():
 
 
 def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp_path):
-    cli("fit", manifest, "--subject", "S01", "--out", tmp_path / "m.aad")
+    aadkit.Decoder().fit(aadkit.load(manifest)[2:6]).save(tmp_path / "m.aad")
     table = pd.read_csv(manifest, dtype=str)[:2].assign(subject="../../x", trial=["a/b", "a:b"])
     table.to_csv(named := manifest.with_name("odd_names.csv"), index=False)
     assert "dB" in cli("steer", tmp_path / "m.aad", named, "--out", tmp_path / "out")

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
+from aadkit.core.sharing import EEG
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts, on_echoes, usable_shares
+from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of, usable_shares
 
 _LOPSIDED = 0.8
 _NOTICED = 0.01  # of a trial
@@ -99,12 +100,9 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
 
 def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
     """Each trial whose EEG overlaps an earlier one's, with that one."""
-    first: dict[int, TrialInfo] = {}
-    pairs = []
-    for trial in facts:
-        owners = [first.setdefault(mark, trial.info) for mark in trial.eeg_marks]
-        pairs += [(trial.info, owner) for owner in owners if owner != trial.info][:1]
-    return pairs
+    trials = sharing_of(facts)
+    firsts = (int(trials.touching(EEG, [n]).argmax()) for n in range(len(facts)))
+    return [(facts[n].info, facts[first].info) for n, first in enumerate(firsts) if first < n]
 
 
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
@@ -125,7 +123,8 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     if pairs := _same_eeg(facts):
         found.append(
             f"{len(pairs)} trial(s) repeat EEG samples of an earlier one, as {pairs[0][0]} does "
-            f"of {pairs[0][1]}. Check the columns eeg, occurrence, eeg_start and duration."
+            f"of {pairs[0][1]}, and will not train each other's models. If that is not meant, "
+            "check the columns eeg, occurrence, eeg_start and duration."
         )
     for subject, trials in by_subject(facts).items():
         if bads := sorted({name for trial in trials for name in trial.unusable}):
@@ -142,6 +141,6 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     if balance and np.mean([max(share, 1 - share) > 0.9 for share in balance]) > 0.5:
         found.append(
             "Most sounds are nearly always attended or always ignored, which a model can "
-            "memorise. Evaluate with protocol loao."
+            "memorise. The default split keeps a sound out of its own training where it can."
         )
     return found

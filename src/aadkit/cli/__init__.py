@@ -2,12 +2,13 @@
 
 import gc
 import sys
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from aadkit.cli import data, decoding, download, export, listen, live, responses, sound, studies
 from aadkit.cli.terminal import errors, print_any_text, show_notices
@@ -35,6 +36,19 @@ class _ByJob(TyperGroup):
                 )
 
 
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a repeated option that takes one value. The parser would keep only the last."""
+        given: list[Any] = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or option.is_flag):
+                raise InputError(
+                    f"{option.opts[0]} is given {count} times, and `aadkit {self.name}` takes one "
+                    "value for it. Give it once, and run the command again for another value."
+                )
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     cls=_ByJob,
     no_args_is_help=True,
@@ -44,7 +58,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in chain(*_JOBS.values()):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _print_version(asked: bool) -> None:

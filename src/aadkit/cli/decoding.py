@@ -14,10 +14,10 @@ from aadkit.core.progress import log, steps
 def fit(
     data: flags.Data,
     out: Annotated[Path, Option(metavar="FILE", help="The model file to write.")],
-    model: Annotated[list[str] | None, Option(metavar="NAME", help=flags.MODEL_HELP)] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help=flags.MODEL_HELP)] = None,
     tracker: flags.Tracker = None,
     objective: Annotated[
-        list[str] | None, Option(metavar="NAME", help="For networks: ce (default) or crf.")
+        str | None, Option(metavar="NAME", help="For networks: ce (default) or crf.")
     ] = None,
     prior: Annotated[
         Path | None, Option(metavar="MODEL", help="A model of other listeners to start from.")
@@ -28,10 +28,10 @@ def fit(
     sound: flags.Sound = None,
     epochs: flags.Epochs = None,
     window: Annotated[
-        list[float] | None, Option(metavar="S", help="Seconds in a window.  [default: 1]")
+        float | None, Option(metavar="S", help="Seconds in a window.  [default: 1]")
     ] = None,
     hop: flags.Hop = None,
-    electrodes: Annotated[list[int] | None, Option(metavar="N", help=flags.ELECTRODES_HELP)] = None,
+    electrodes: Annotated[int | None, Option(metavar="N", help=flags.ELECTRODES_HELP)] = None,
     candidates: flags.Candidates = None,
     seed: flags.Seed = None,
     device: flags.Device = None,
@@ -46,14 +46,14 @@ def fit(
 
     files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(
-        flags.one("--model", model),
-        flags.one("--objective", objective),
-        flags.one("--tracker", tracker),
+        model,
+        objective,
+        tracker,
         speech=speech,
         published=published or None,
-        window=flags.one("--window", window),
+        window=window,
         hop=hop,
-        electrodes=flags.one("--electrodes", electrodes),
+        electrodes=electrodes,
         candidates=candidates,
         epochs=epochs,
         seed=seed,
@@ -148,7 +148,7 @@ def track(
     from aadkit.workflows.score_tables import track_table
 
     files.check_output(out, files.DECISIONS, scores, train, config)
-    chosen = Config.read(config, tracker=flags.one("--tracker", tracker), seed=seed)
+    chosen = Config.read(config, tracker=tracker, seed=seed)
     rule = make_tracker(chosen.one("tracker"), chosen.trackers)
     table, hop = track_table(scores, rule, train, window, chosen.seed)
     if table["attended"].notna().any():

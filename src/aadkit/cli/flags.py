@@ -1,7 +1,7 @@
 """Options that several commands share. None leaves the choice to the config file or default."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -14,8 +14,6 @@ from aadkit.trackers import TRACKERS
 
 if TYPE_CHECKING:
     from aadkit.core.study import Study
-
-T = TypeVar("T")
 
 
 def _choices(registry: Registry, example: str) -> str:
@@ -38,7 +36,7 @@ ReaderOptions = Annotated[
     list[str] | None,
     Option("--reader", metavar="KEY=VALUE", help="An option of a dataset's reader. Repeatable."),
 ]
-Tracker = Annotated[list[str] | None, Option(metavar="NAME", help=TRACKER_HELP)]
+Tracker = Annotated[str | None, Option(metavar="NAME", help=TRACKER_HELP)]
 Speech = Annotated[str | None, Option(metavar="NAME", help=SPEECH_HELP)]
 OwnModel = Annotated[str | None, Option(metavar="MODULE:NAME", help=_AGAIN.format("model"))]
 OwnTracker = Annotated[str | None, Option(metavar="MODULE:NAME", help=_AGAIN.format("tracker"))]
@@ -111,10 +109,3 @@ def open_study(
 
     options = {"separator": separator, "sound": sound, **reader_options(reader)}
     return load(data, subjects=subjects or (), **options)
-
-
-def one(flag: str, values: list[T] | None) -> T | None:
-    """The value of a flag that only `evaluate` repeats. The parser would keep the last silently."""
-    if values and len(values) > 1:
-        raise InputError(f"Give {flag} once here. To compare several, use `aadkit evaluate`.")
-    return values[0] if values else None

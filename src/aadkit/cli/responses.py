@@ -35,8 +35,8 @@ def responses(
         str | None,
         Option(
             metavar="NAME",
-            help="What reconstruction leaves out: trials (loto, the default), audio (loao) or "
-            "speakers (lospo).",
+            help="What reconstruction leaves out: trials (loto), audio (loao) or speakers (lospo)."
+            "  [default: auto, trials with all that shares their EEG or audio]",
         ),
     ] = None,
     subject: flags.Subjects = None,

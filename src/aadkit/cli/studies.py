@@ -44,9 +44,10 @@ def _print(results: "Results") -> None:
         output.print(title, style="bold")
         show_table(table)
     verdict = verdict_on(results)
-    output.print(verdict.trust, style="bold")
+    output.print(verdict.finding, style="bold")
     if verdict.result:
         output.print(verdict.result)
+    output.print(verdict.trust, style="bold")
     for row in results.table("findings").itertuples():
         style = "yellow" if row.level == "warning" else None
         output.print(f"{row.level.capitalize()}: {row.finding}", style=style)
@@ -80,8 +81,9 @@ def evaluate(
     protocol: Annotated[
         str | None,
         Option(
-            help="What to leave out: a trial (loto, the default), audio (loao), speakers (lospo), "
-            "a listener (loso), a listener and audio (losao) or a listener and speakers (losso)."
+            help="What to leave out: a trial (loto), audio (loao), speakers (lospo), a listener "
+            "(loso), a listener and audio (losao) or a listener and speakers (losso).  [default: "
+            "auto, a trial with all that shares its EEG or audio]"
         ),
     ] = None,
     folds: Annotated[

@@ -13,6 +13,7 @@ from aadkit.core.arguments import as_list, expect
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.display import card, counted, draw
 from aadkit.core.errors import InputError
+from aadkit.core.ties import hits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,7 +116,7 @@ class Evidence:
         facts = _facts(self, self.talkers)
         facts["Window"] = f"{float(self.window):g} s, every {float(self.hop):g} s"
         if (known := self.valid.astype(bool) & (np.asarray(self.attended) != UNKNOWN)).any():
-            right = (self.scores.argmax(axis=1) == self.attended)[known].mean()
+            right = hits(self.scores, np.asarray(self.attended))[known].mean()
             facts["Attended talker scores highest"] = f"in {100 * right:.1f} % of windows"
         return card("Evidence", facts)
 
@@ -161,7 +162,7 @@ class Decisions:
 
     @property
     def decoded(self) -> Array:
-        """(n,) the most probable talker, as an index from 0."""
+        """(n,) the most probable talker, as an index from 0; of several that tie, the first."""
         return np.asarray(self.probabilities.argmax(axis=1))
 
     def __len__(self) -> int:

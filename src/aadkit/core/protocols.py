@@ -1,35 +1,73 @@
-"""Cross-validation splits, from metadata alone. Whole trials are split, never windows."""
+"""Cross-validation splits. Whole trials are split, never windows, and under no protocol does a
+training trial have EEG samples of a test trial."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, choose
+from aadkit.core.sharing import (
+    AUDIO,
+    EEG,
+    RECORDING,
+    STIMULUS,
+    STRETCH,
+    TRIAL,
+    Members,
+    Sharing,
+    members,
+)
 from aadkit.core.trial import TrialInfo
 
-Members = frozenset[str]
+Side = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """What training and test never share, besides trials."""
+    """Training and test never share a member of the ``group``. Each kind of thing in
+    ``where_possible`` is then kept apart in turn, unless that would leave nothing to train on."""
 
+    name: str
     summary: str
     new_listener: bool = False
-    group: str | None = None
+    group: str = TRIAL
+    where_possible: tuple[str, ...] = ()
 
 
+AUTO = "auto"
 PROTOCOLS = {
-    "loto": Protocol("unseen trials of the same listener"),
-    "loao": Protocol("unseen audio, same listener", group="stimulus"),
-    "lospo": Protocol("unseen speakers, same listener", group="speakers"),
-    "loso": Protocol("an unseen listener", new_listener=True),
-    "losao": Protocol("an unseen listener and unseen audio", True, "stimulus"),
-    "losso": Protocol("an unseen listener and unseen speakers", True, "speakers"),
+    rule.name: rule
+    for rule in (
+        Protocol(
+            AUTO,
+            "unseen trials of the same listener, apart in all that the data allow",
+            where_possible=(STIMULUS, AUDIO),
+        ),
+        Protocol("loto", "unseen trials of the same listener"),
+        Protocol("loao", "unseen audio, same listener", group="stimulus"),
+        Protocol("lospo", "unseen speakers, same listener", group="speakers"),
+        Protocol("loso", "an unseen listener", new_listener=True),
+        Protocol("losao", "an unseen listener and unseen audio", True, "stimulus"),
+        Protocol("losso", "an unseen listener and unseen speakers", True, "speakers"),
+    )
 }
 _CONTENT_FOLDS = 3  # per listener, where a protocol leaves out both listener and content
 _INNER_FOLDS = 5
+
+
+def choose_protocol(name: str, reads_speech: bool = True) -> Protocol:
+    """The protocol for a model. One that reads the EEG alone can learn a recording's label from
+    the recording's own traits, so the default keeps recordings apart for it."""
+    rule = choose("protocol", name, PROTOCOLS)
+    if reads_speech or not rule.where_possible:
+        return rule
+    return replace(rule, where_possible=(STRETCH, RECORDING, *rule.where_possible))
 
 
 @dataclass(frozen=True)
@@ -37,20 +75,124 @@ class Fold:
     """Indices of the trials on each side of one split."""
 
     name: str
-    train: tuple[int, ...]
-    test: tuple[int, ...]
+    train: Side
+    test: Side
 
 
-def members(info: TrialInfo, group: str | None) -> Members:
-    """What a trial holds of a group: its stories, its speakers, or with None just itself."""
-    if group is None:
-        return frozenset([f"{info.subject}\0{info.trial}"])
-    return split_members(getattr(info, group))
+def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int = 0) -> list[Fold]:
+    """Split a study so that each trial is tested exactly once.
+
+    ``folds`` is the number for each listener. By default each trial or group has its own,
+    except that ``losao`` and ``losso`` make three and ``loso`` one.
+    """
+    infos = [trial.info for trial in trials.trials]
+    if folds is not None and folds < 2:
+        raise InputError(f"folds is {folds}. Give 2 or more.")
+    if bare := [info for info in infos if not members(info, rule.group)]:
+        raise InputError(
+            f"Protocol {rule.name} needs every trial's {rule.group}, and {bare[0]} has none. "
+            f"Fill in the column {rule.group!r}, or use another protocol."
+        )
+    result = []
+    for subject in dict.fromkeys(info.subject for info in infos):
+        own = [i for i, info in enumerate(infos) if info.subject == subject]
+        others = [i for i, info in enumerate(infos) if info.subject != subject]
+        if rule.new_listener and not others:
+            raise InputError(
+                f"Protocol {rule.name} trains on other listeners, and the column 'subject' names "
+                f"only {subject}. Add listeners, or leave out the protocol."
+            )
+        if len(own) == 1 and not rule.new_listener:
+            raise InputError(
+                f"Subject {subject} has one trial, which leaves nothing to train on. Cut it into "
+                "several rows with their own names in the column 'trial', leave the listener out "
+                "with --subject, or use protocol loso."
+            )
+        if not rule.new_listener:
+            sides = _sides(trials, rule, own, own, folds, seed)
+        elif rule.group == TRIAL:
+            pools = _listener_sides(infos, own, others, folds, seed)
+            sides = [(apart(trials, rule, pool, test), test) for pool, test in pools]
+        else:
+            sides = _sides(trials, rule, own, others, folds or _CONTENT_FOLDS, seed)
+        for test in (test for train, test in sides if not train):
+            raise _nothing_left(trials, rule, others if rule.new_listener else own, test)
+        result += [Fold(f"{subject}/{n}", *side) for n, side in enumerate(sides, 1)]
+    return result
 
 
-def split_members(group: str) -> Members:
-    """The members of a group such as ``anna+ben``."""
-    return frozenset(filter(None, (name.strip().casefold() for name in group.split("+"))))
+def alternatives(trials: Sharing) -> dict[str, float]:
+    """The protocols that can split these trials, each with the share of its test trials whose
+    stimulus or audio is heard in training. Only these are worth advising."""
+    found = {}
+    for name, rule in PROTOCOLS.items():
+        with suppress(InputError):
+            heard = sum(len(trials.heard(fold.test, fold.train)) for fold in split(trials, rule))
+            found[name] = heard / len(trials.trials)
+    return found
+
+
+def _nothing_left(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Side) -> InputError:
+    first = trials.trials[test[0]].info
+    if trials.touching(rule.group, test)[pool].all():
+        return InputError(
+            f"Protocol {rule.name} leaves nothing to train on for subject {first.subject}: every "
+            f"possible training trial shares its {rule.group} with the test trials. Give the "
+            f"column {rule.group!r} at least two unrelated values, or use another protocol."
+        )
+    return InputError(
+        f"Nothing is left to train on when {first} is tested: every possible training trial has "
+        "EEG samples of the test trials. Cut the recording into rows that do not overlap, with the "
+        "columns eeg_start and duration, and list each stretch of EEG once."
+    )
+
+
+def apart(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Sequence[int]) -> Side:
+    """The trials of the ``pool`` that may train a model for these test trials."""
+    return tuple(compress(pool, _allowed(rule, lambda kind: trials.touching(kind, test)[[*pool]])))
+
+
+def _allowed(rule: Protocol, shares: Callable[[str], Array]) -> Array:
+    """(..., candidate) which may train, given which of them ``shares`` each kind with the test."""
+    allowed: Array = ~(shares(rule.group) | shares(EEG))
+    for kind in rule.where_possible:
+        fewer = allowed & ~shares(kind)
+        allowed = np.where(fewer.any(axis=-1, keepdims=True), fewer, allowed)
+    return allowed
+
+
+def _sides(
+    trials: Sharing,
+    rule: Protocol,
+    tested: Sequence[int],
+    pool: Sequence[int],
+    count: int | None,
+    seed: int,
+) -> list[tuple[Side, Side]]:
+    """The training and test trials of ``count`` folds, or of one for each group."""
+
+    def shares(kind: str) -> Array:
+        return trials.pairs(kind, tested)[:, [*pool]]
+
+    allowed = _allowed(rule, shares)
+    keys = [members(trials.trials[i].info, rule.group) for i in tested]
+    if rule.where_possible:  # trials that bar the same trials are a group
+        firsts: dict[bytes, Members] = {}
+        keys = [firsts.setdefault(row.tobytes(), k) for row, k in zip(allowed, keys, strict=True)]
+    parts = _partition(keys, count, seed)
+    if not rule.new_listener and len(parts) < len(set(keys)):
+        links = ~allowed & ~shares(rule.group)
+        if any(keys[a] != keys[b] for a, b in np.argwhere(links)):
+            parts = _neighbourhoods(links, keys, len(parts))
+    if rule.where_possible:
+        parts = [piece for part in parts for piece in _trainable(part, allowed)]
+    return [
+        (
+            tuple(compress(pool, np.asarray(allowed[part].all(axis=0)))),
+            tuple(tested[n] for n in part),
+        )
+        for part in map(sorted, parts)
+    ]
 
 
 def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[list[int]]:
@@ -67,70 +209,29 @@ def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[li
     return dealt
 
 
-def apart(
-    infos: Sequence[TrialInfo], pool: Sequence[int], test: Sequence[int], group: str | None
-) -> tuple[int, ...]:
-    """The trials of ``pool`` that share no member of the group with any test trial."""
-    taken = frozenset().union(*(members(infos[i], group) for i in test))
-    return tuple(i for i in pool if not members(infos[i], group) & taken)
+def _neighbourhoods(links: Array, keys: Sequence[Members], parts: int) -> list[list[int]]:
+    """As ``_partition``, with groups that have (position, position) ``links`` side by side. Rows
+    that each overlap the next, if dealt at random, would bar nearly all from training."""
+    order = reverse_cuthill_mckee(sparse.csr_array(links | links.T), symmetric_mode=True).tolist()
+    places = {key: n for n, key in enumerate(dict.fromkeys(keys[position] for position in order))}
+    return [[p for p in order if places[keys[p]] * parts // len(places) == n] for n in range(parts)]
 
 
-def split(
-    infos: Sequence[TrialInfo], protocol: str, folds: int | None = None, seed: int = 0
-) -> list[Fold]:
-    """Split a study so that each trial is tested exactly once.
-
-    ``folds`` is the number for each listener. By default each trial or group has its own,
-    except that ``losao`` and ``losso`` make three and ``loso`` one.
-    """
-    rule = choose("protocol", protocol, PROTOCOLS)
-    if folds is not None and folds < 2:
-        raise InputError(f"folds is {folds}. Give 2 or more.")
-    if rule.group and (bare := [i for i in infos if not members(i, rule.group)]):
-        raise InputError(
-            f"Protocol {protocol} needs every trial's {rule.group}, and {bare[0]} has none. "
-            f"Fill in the column {rule.group!r}, or use another protocol."
-        )
-    result = []
-    for subject in dict.fromkeys(info.subject for info in infos):
-        own = [i for i, info in enumerate(infos) if info.subject == subject]
-        others = [i for i, info in enumerate(infos) if info.subject != subject]
-        if rule.new_listener and not others:
-            raise InputError(
-                f"Protocol {protocol} trains on other listeners, and the column 'subject' names "
-                f"only {subject}. Add listeners, or use loto, loao or lospo."
-            )
-        if rule.new_listener and rule.group is None:
-            sides = _listener_sides(infos, own, others, folds, seed)
-        else:
-            count = folds or (_CONTENT_FOLDS if rule.new_listener else None)
-            parts = _partition([members(infos[i], rule.group) for i in own], count, seed)
-            tests = [tuple(own[i] for i in part) for part in parts]
-            pool = others if rule.new_listener else own
-            sides = [(apart(infos, pool, test, rule.group), test) for test in tests]
-        if len(own) == 1 and not rule.new_listener:
-            raise InputError(
-                f"Subject {subject} has one trial, which leaves nothing to train on. Cut it into "
-                "several rows with their own names in the column 'trial', leave the listener out "
-                "with --subject, or use protocol loso."
-            )
-        if not all(train for train, _ in sides):
-            column = rule.group or "trial"
-            raise InputError(
-                f"Protocol {protocol} leaves nothing to train on for subject {subject}: every "
-                f"possible training trial shares its {column} with the test trials. Give the "
-                f"column {column!r} at least two unrelated values, or use another protocol."
-            )
-        result += [Fold(f"{subject}/{n}", *side) for n, side in enumerate(sides, 1)]
-    return result
+def _trainable(part: list[int], allowed: Array) -> Iterator[list[int]]:
+    """The part, or halves of it where its trials together bar all others from training."""
+    if len(part) == 1 or allowed[part].all(axis=0).any():
+        yield part
+    else:
+        yield from _trainable(part[: len(part) // 2], allowed)
+        yield from _trainable(part[len(part) // 2 :], allowed)
 
 
 def _listener_sides(
     infos: Sequence[TrialInfo], own: list[int], others: list[int], folds: int | None, seed: int
-) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
+) -> list[tuple[Side, Side]]:
     """``loso``. With folds, each withholds content that it does not test, to train on as
     little as ``losso`` does while the test content stays familiar."""
-    group = "speakers" if all(info.speakers for info in infos) else "trial"
+    group = "speakers" if all(info.speakers for info in infos) else TRIAL
     keys = [members(info, group) for info in infos]
     parts = [set(part) for part in _partition(keys, folds or 1, seed)]
     if len(parts) == 1:
@@ -142,41 +243,51 @@ def _listener_sides(
     return [(train, test) for train, test in sides if test]
 
 
-def of_others(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
+def of_others(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
     """Other listeners' trials, without whatever the protocol keeps apart from the test trials."""
-    subject, group = infos[fold.test[0]].subject, PROTOCOLS[protocol].group
-    pool = [i for i, info in enumerate(infos) if info.subject != subject and members(info, group)]
-    return apart(infos, pool, fold.test, group)
+    infos = [trial.info for trial in trials.trials]
+    subject = infos[fold.test[0]].subject
+    pool = [i for i, own in enumerate(infos) if own.subject != subject and members(own, rule.group)]
+    return apart(trials, rule, pool, fold.test)
 
 
-def borrowable(infos: Sequence[TrialInfo], fold: Fold, protocol: str) -> tuple[int, ...]:
+def borrowable(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
     """The other listeners' trials, which a prior cannot do without."""
-    found, group = of_others(infos, fold, protocol), PROTOCOLS[protocol].group
-    if not found:
+    if not (found := of_others(trials, fold, rule)):
+        other = "" if rule.group == TRIAL else f" with another {rule.group}"
         raise InputError(
             f"There is nothing to borrow for fold {fold.name}: it needs other listeners' trials"
-            f"{f' with another {group}' if group else ''}. Add some, or leave out borrow."
+            f"{other}. Add some, or leave out borrow."
         )
     return found
 
 
-def inner_split(infos: Sequence[TrialInfo], protocol: str, seed: int = 0) -> list[Fold]:
+def inner_split(trials: Sharing, rule: Protocol, seed: int = 0) -> list[Fold]:
     """Split training trials again, about a fifth at a time, under the protocol's own grouping.
 
-    Splits that would leave a side empty are dropped, so the list can be empty.
+    EEG that is in several trials is tested once, so that it counts as evidence once. Splits that
+    would leave a side empty are dropped, so the list can be empty.
     """
-    rule = choose("protocol", protocol, PROTOCOLS)
-    everything = range(len(infos))
-    groups = ["subject"] if rule.new_listener else []
-    groups += [rule.group] if rule.group else []
-    keys: list[str | None] = list(groups) or [None]
-    parts = [_partition([members(i, key) for i in infos], _INNER_FOLDS, seed) for key in keys]
-    result = []
+    everything = range(len(trials.trials))
+    if not everything:
+        return []
+    if rule.new_listener:
+        sides = _inner_listener_sides(trials, rule, seed)
+    else:
+        sides = _sides(trials, rule, everything, everything, _INNER_FOLDS, seed)
+    once = set(trials.without_overlaps(sorted(i for train, test in sides if train for i in test)))
+    sides = [(train, tuple(i for i in test if i in once)) for train, test in sides]
+    return [Fold(str(n), *side) for n, side in enumerate(sides, 1) if all(side)]
+
+
+def _inner_listener_sides(trials: Sharing, rule: Protocol, seed: int) -> list[tuple[Side, Side]]:
+    """A fifth of the listeners at a time, on a fifth of the content if the protocol has a group."""
+    infos = [trial.info for trial in trials.trials]
+    groups = ["subject"] if rule.group == TRIAL else ["subject", rule.group]
+    parts = [_partition([members(i, group) for i in infos], _INNER_FOLDS, seed) for group in groups]
+    sides = []
     for n in range(max(map(len, parts))):
-        test = sorted(set(everything).intersection(*(part[n % len(part)] for part in parts)))
-        train = tuple(everything)
-        for key in keys:
-            train = apart(infos, train, test, key)
-        if train and test:
-            result.append(Fold(str(n + 1), train, tuple(test)))
-    return result
+        if test := sorted(set.intersection(*(set(part[n % len(part)]) for part in parts))):
+            pool = np.flatnonzero(~trials.touching("subject", test)).tolist()
+            sides.append((apart(trials, rule, pool, test), tuple(test)))
+    return sides

@@ -47,6 +47,11 @@ class Study(Sequence[Trial]):
         """The listeners, in order of appearance."""
         return list(dict.fromkeys(entry.info.subject for entry in self.entries))
 
+    @property
+    def is_simulated(self) -> bool:
+        """Whether its manifest says that the trials are simulated."""
+        return self.dataset == "simulated"
+
     def select(self, subjects: Iterable[str] | str | None) -> "Study":
         """Only these listeners' trials; everyone's if none is named."""
         wanted = set(as_names("subjects", subjects))

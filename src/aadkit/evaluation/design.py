@@ -11,9 +11,12 @@ from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.attention import Attention
 from aadkit.core.recording import Position
+from aadkit.core.sharing import split_members
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import Settings
 from aadkit.trackers.base import Tracker
+
+_MARKS = 24  # of a trial's fingerprint; enough to know it again in another run
 
 
 class _Stored(BaseModel):
@@ -21,7 +24,9 @@ class _Stored(BaseModel):
 
 
 class TrialEntry(_Stored):
-    """``streams`` stand for any sounds. In ``attended`` talkers count from 1, and 0 is unknown."""
+    """``streams`` stand for any sounds. In ``attended`` talkers count from 1, and 0 is unknown.
+    ``stretch`` names the first trial of a run with one label in one recording, and ``overlaps``
+    says that an earlier trial has some of its EEG."""
 
     subject: str
     trial: str
@@ -35,19 +40,23 @@ class TrialEntry(_Stored):
     talkers: int
     onsets: tuple[float, ...]
     attended: tuple[int, ...]
+    stretch: str = ""
+    overlaps: bool = False
 
     @classmethod
-    def of(cls, trial: TrialFacts) -> "TrialEntry":
+    def of(cls, trial: TrialFacts, stretch: str, overlaps: bool) -> "TrialEntry":
         """What a result keeps of a trial."""
         return cls(
             **asdict(trial.info),
             key=trial.key,
             streams=trial.sounds,
-            eeg_marks=trial.eeg_marks,
+            eeg_marks=trial.eeg_marks[:_MARKS],
             duration=trial.duration,
             talkers=len(trial.stream_keys),
             onsets=trial.attention.onsets,
             attended=tuple(k + 1 for k in trial.attention.talkers),
+            stretch=stretch,
+            overlaps=overlaps,
         )
 
     @property
@@ -57,13 +66,15 @@ class TrialEntry(_Stored):
 
 
 class FoldEntry(_Stored):
-    """The sides list trials by their position in the design. ``record`` is the record's key."""
+    """The sides list trials by their position in the design. ``record`` is the record's key,
+    and ``heard`` lists the test trials that share a stimulus or audio with what was trained on."""
 
     name: str
     record: str
     train: tuple[int, ...]
     test: tuple[int, ...]
     borrowed: tuple[int, ...]
+    heard: tuple[int, ...] | None = None
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -111,7 +122,8 @@ class Design(_Stored):
     one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran, and
     ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave, and
     ``usable`` the share of the time in which each listener's worked. ``separation`` has the rows of
-    that table."""
+    that table. ``protocols`` are those that can split these trials, each with the share of test
+    trials whose audio it would have heard in training."""
 
     source: str
     dataset: str
@@ -124,6 +136,7 @@ class Design(_Stored):
     cap: dict[str, Position | None] = {}
     usable: dict[str, dict[str, float]] = {}
     separation: tuple[dict[str, Any], ...] = ()
+    protocols: dict[str, float] = {}
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
     command: str = ""
@@ -140,6 +153,19 @@ class Design(_Stored):
     def chance(self) -> float:
         """The accuracy of guessing, as a mean over the trials."""
         return fmean(1 / trial.talkers for trial in self.trials)
+
+    def heard(self, fit: FitEntry) -> float:
+        """The share of a fit's test trials whose stimulus or audio it heard in training. Where the
+        folds do not list them, the stimuli and the streams' openings tell."""
+        sounds = [{*trial.streams, *split_members(trial.stimulus)} for trial in self.trials]
+        count = 0
+        for fold in fit.folds:
+            if fold.heard is None:
+                trained = set().union(*(sounds[i] for i in fold.seen))
+                count += sum(not trained.isdisjoint(sounds[i]) for i in fold.test)
+            else:
+                count += len(fold.heard)
+        return count / max(1, sum(len(fold.test) for fold in fit.folds))
 
     @property
     def folds_by_protocol(self) -> dict[str, tuple[FoldEntry, ...]]:

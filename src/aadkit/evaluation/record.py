@@ -40,7 +40,7 @@ class Record:
     held_out: list[Evidence]
     test: list[Evidence]
     offsets: Sequence[Offset] = ()
-    by_electrodes: Sequence[Sequence[int]] = ()
+    by_electrodes: Sequence[Sequence[float]] = ()
 
     def save(self, path: Path) -> None:
         """Write one safetensors file, without what only adapting a model needs."""

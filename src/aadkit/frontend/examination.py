@@ -26,11 +26,12 @@ def examine(trial: Trial, likely: Frontend | None = None, cache: Cache | None = 
     If the front end that is ``likely`` to take the trial judges just so, its own stages do that.
     Their output is left in the ``cache``, and the EEG is read and resampled only once.
     """
+    carrying = echoes(trial) if trial.has_streams else ()
     if not (likely and cache and _judges_alike(likely, trial)):
         chain = _judging(trial)
-        return _with_findings(TrialFacts.of(trial, chain), trial, judge_in(chain))
+        return _with_findings(TrialFacts.of(trial, chain, echoes=carrying), trial, judge_in(chain))
     chain, output = likely.eeg_head(trial), Output()
-    facts = TrialFacts.of(trial, lambda block: output.add(*chain(block)))
+    facts = TrialFacts.of(trial, lambda block: output.add(*chain(block)), echoes=carrying)
     likely.keep_eeg(facts, chain, output.whole, cache)
     return _with_findings(facts, trial, judge_in(chain))
 
@@ -63,7 +64,6 @@ def _with_findings(facts: TrialFacts, trial: Trial, judge: Electrodes) -> TrialF
         unusable=tuple(name for name, out in zip(trial.channels, dead, strict=True) if out),
         usable=tuple((~dead * (1 - (judge.rebuilt + judge.lost) / seen)).tolist()),
         lost=judge.lost / seen,
-        echoes=echoes(trial) if trial.has_streams else (),
         eyes=TrialFacts.of(eyes) if eyes else None,
         separation=tuple(summary(trial.separated)) if trial.separated else (),
     )

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.core.attention import Array, Attention
+from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.channels import listed
 from aadkit.core.recording import Position
+from aadkit.core.sharing import Origin, Sharing
 from aadkit.core.storage import digest
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.frontend.fingerprints import Marks, is_constant, key_of_opening, overheard
+from aadkit.frontend.fingerprints import Fingerprint, is_constant, key_of_opening, overheard
 
 
 @dataclass(frozen=True)
 class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
-    Trials whose EEG overlaps have some of their ``eeg_marks`` in common. One without streams has
-    no ``features`` and no ``sounds``, and still a stream key for each talker.
+    ``eeg_marks`` and ``audio_marks`` are the fingerprints of its EEG and of all its streams. One
+    without streams has no ``features`` and no ``sounds``, and still a stream key for each talker.
 
     The last six are known once it has been examined: the channels that are ``unusable`` from start
     to end, the share of the trial in which each is ``usable``, the share that is ``lost`` for all,
@@ -33,6 +34,7 @@ class TrialFacts:
     stream_keys: tuple[str, ...]
     sounds: tuple[str, ...]
     eeg_marks: tuple[int, ...]
+    audio_marks: tuple[int, ...]
     duration: float
     attention: Attention
     channels: tuple[str, ...]
@@ -54,12 +56,19 @@ class TrialFacts:
     separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
-    def of(cls, trial: Trial, *listeners: Callable[[Array], object]) -> "TrialFacts":
+    def of(
+        cls, trial: Trial, *listeners: Callable[[Array], object], echoes: tuple[str, ...] = ()
+    ) -> "TrialFacts":
         """Describe and fingerprint a trial. The ``listeners`` are given each (time, channel) block
-        of its EEG in turn, which spares them reading it again."""
+        of its EEG in turn, which spares them reading it again. Channels that are ``echoes`` are the
+        same whenever a sound is played, so they are no part of the EEG's fingerprint."""
         heard = trial.unread_streams if trial.has_streams else ()
-        streams = tuple(digest(s, trial.stream_rate, trial.audio) for s in heard)
-        marks, attention = Marks(trial), trial.attention
+        voices = [Fingerprint(trial.stream_rate) for _ in heard]
+        streams = tuple(
+            digest(overheard(stream, [voice.take]), trial.stream_rate, trial.audio)
+            for stream, voice in zip(heard, voices, strict=True)
+        )
+        marks, attention = Fingerprint.for_eeg(trial, echoes), trial.attention
         eeg = overheard(trial.unread_eeg, [marks.take, *listeners])
         recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
@@ -69,8 +78,10 @@ class TrialFacts:
             key=key,
             stream_keys=streams or _places(trial.talkers),
             sounds=tuple(key_of_opening(stream, trial.stream_rate) for stream in heard),
-            eeg_marks=marks.least,
+            eeg_marks=marks.marks,
+            audio_marks=tuple(mark for voice in voices for mark in voice.marks),
             silent=any(map(is_constant, heard)),
+            echoes=echoes,
         )
 
     @classmethod
@@ -82,6 +93,7 @@ class TrialFacts:
             stream_keys=_places(trial.talkers),
             sounds=(),
             eeg_marks=(),
+            audio_marks=(),
             duration=trial.duration,
             attention=trial.attention,
             channels=tuple(trial.channels),
@@ -98,12 +110,28 @@ class TrialFacts:
             eeg_start=trial.eeg_start,
         )
 
+    @property
+    def origin(self) -> Origin:
+        """What it may share with other trials."""
+        attended = np.flatnonzero(self.attention.seconds(self.duration, len(self.stream_keys)))
+        return Origin(
+            info=self.info,
+            recording=self.recording,
+            start=self.eeg_start,
+            stop=self.eeg_start + self.duration,
+            talker=int(attended[0]) if len(attended) == 1 else UNKNOWN,
+            eeg_marks=self.eeg_marks,
+            audio_marks=self.audio_marks,
+            sounds=() if self.silent else self.sounds,  # all silences open alike
+        )
+
     def without_streams(self, talkers: int) -> "TrialFacts":
         """As if it had been given only labels, for this many talkers."""
         return replace(
             self,
             stream_keys=_places(talkers),
             sounds=(),
+            audio_marks=(),
             stream_rate=self.eeg_rate,
             audio=False,
             features=0,
@@ -112,6 +140,11 @@ class TrialFacts:
 
 def _places(talkers: int) -> tuple[str, ...]:
     return tuple(f"talker {k}" for k in range(1, talkers + 1))
+
+
+def sharing_of(trials: Sequence[TrialFacts]) -> Sharing:
+    """What these trials have in common."""
+    return Sharing([trial.origin for trial in trials])
 
 
 def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:

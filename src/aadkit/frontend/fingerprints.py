@@ -1,6 +1,6 @@
 """Telling, without keeping their samples, whether trials share sound or EEG."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from aadkit.core.stored import Samples, Stored, blocks, spans
 from aadkit.core.trial import Trial
 
 _OPENING_SECONDS = 3.0
-_MARKS, _MARK_SAMPLES = 24, 8
+# Model files store fingerprints, so a change to any of these numbers is a new format.
+_EVERY_SECONDS = 0.5  # one landmark in each column
+_STEPS, _STEP_SECONDS = 24, 1 / 32  # of the snippet after a landmark
+_LEVELS = 128  # between no step and a snippet's largest
+_FEWEST_LEVELS = 8
+_SINUSOID = 0.9999  # of a snippet's variance
+_COLUMNS_KEPT = 2  # wider signals are thinned to the marks of about this many
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def overheard(samples: Samples, listeners: Sequence[Callable[[Array], object]]) -> Stored:
@@ -41,32 +48,76 @@ def key_of_opening(stream: Samples, rate: float) -> str:
     return digest(stream[start : start + round(_OPENING_SECONDS * rate)].astype(np.float32))
 
 
-class Marks:
-    """The least hashes of one channel's short runs of samples (a MinHash sketch).
+class Fingerprint:
+    """Collects the marks of a signal at ``rate`` Hz, by landmark hashing.
 
-    Which runs those are does not depend on where a trial was cut, so an overlap of a fifth is
-    found about nine times in ten.
+    A landmark is a column's largest step in half a second, and its mark is a hash of the shape of
+    the next 0.75 s. Two cuts of one signal have about two thirds of the marks of their overlap in
+    common, whatever their gain, offset and order of columns. A mark keeps 53 of a shape's 190 bits
+    and nothing of its time, column or size, so no signal can be recovered from marks.
     """
 
-    def __init__(self, trial: Trial) -> None:
-        usable = (n for n, name in enumerate(trial.channels) if name not in trial.unusable)
-        self._column = next(usable, 0)
-        self._pending, self._least = np.zeros(0, np.float32), np.zeros(0, np.uint64)
+    def __init__(self, rate: float, ignored: Sequence[int] = ()) -> None:
+        self._block = max(1, round(_EVERY_SECONDS * rate))
+        self._snippet = max(1, round(_STEP_SECONDS * rate)) * np.arange(_STEPS + 1)
+        self._ignored = list(ignored)
+        self._pending: Array | None = None
+        self._marks: set[int] = set()
 
-    def take(self, eeg: Array) -> None:
-        """The next (time, channel) samples."""
-        samples = np.concatenate([self._pending, eeg[:, self._column]], dtype=np.float32)
-        count = max(0, len(samples) - _MARK_SAMPLES)
-        bits, hashes = samples.view(np.uint32), np.zeros(count, np.uint64)
-        # Unrelated recordings do share flat or missing runs.
-        changes, moving = np.isfinite(samples[:-1]) & (samples[:-1] != samples[1:]), hashes == 0
-        for n in range(_MARK_SAMPLES):
-            hashes = (hashes ^ (hashes >> 29) ^ bits[n : n + count]) * np.uint64(0x9E3779B97F4A7C15)
-            moving &= changes[n : n + count]
-        self._pending = samples[count:]
-        self._least = np.sort(np.concatenate([self._least, hashes[moving]]))[:_MARKS]
+    @classmethod
+    def for_eeg(cls, trial: Trial, ignored: Collection[str] = ()) -> "Fingerprint":
+        """An empty one for a trial's EEG, without its bad and any ``ignored`` channels."""
+        left_out = {*trial.bads, *ignored}
+        return cls(trial.eeg_rate, [n for n, name in enumerate(trial.channels) if name in left_out])
+
+    def take(self, samples: Array) -> None:
+        """Take the next (time, column) samples."""
+        rows = samples if self._pending is None else np.concatenate([self._pending, samples])
+        count, columns = max(0, len(rows) - self._snippet[-1]) // self._block, rows.shape[1]
+        self._pending = rows[count * self._block :].copy()
+        if not count:
+            return
+        with np.errstate(invalid="ignore", over="ignore"):  # a snippet with a gap gets no mark
+            steps = np.abs(np.diff(rows[: count * self._block + 1], axis=0))
+            landmarks = steps.reshape(count, self._block, columns).argmax(axis=1)
+            landmarks += self._block * np.arange(count)[:, None]
+            snippets = rows[landmarks[..., None] + self._snippet, np.arange(columns)[:, None]]
+            shapes = np.diff(np.delete(snippets, self._ignored, axis=1).astype(float))
+        self._marks.update(_marks(shapes.reshape(-1, _STEPS), _COLUMNS_KEPT / columns))
 
     @property
-    def least(self) -> tuple[int, ...]:
-        """Those so far."""
-        return tuple((self._least >> 11).tolist())  # 53 bits suit JSON
+    def marks(self) -> tuple[int, ...]:
+        """Those so far, in rising order."""
+        return tuple(sorted(self._marks))
+
+
+def eeg_marks(trial: Trial) -> tuple[int, ...]:
+    """The fingerprint of a trial's EEG."""
+    fingerprint = Fingerprint.for_eeg(trial)
+    for block in blocks(trial.unread_eeg):
+        fingerprint.take(block)
+    return fingerprint.marks
+
+
+def _marks(steps: Array, share: float) -> list[int]:
+    """The hashes of (snippet, step) shapes, of which only the lowest ``share`` is kept."""
+    sizes = np.abs(steps).max(axis=1, initial=0)
+    moving = np.isfinite(sizes) & (sizes > 0)
+    shapes = steps[moving] / sizes[moving, None]
+    levels = np.rint(_LEVELS * shapes).astype(np.int64)
+    hashes = np.zeros(len(levels), np.uint64)
+    for level in levels.T.astype(np.uint64):
+        hashes = (hashes ^ (hashes >> 29) ^ level) * _MIX
+    hashes >>= 11  # 53 bits suit JSON
+    kept = hashes < share * 2**53
+    return list(hashes[kept][_are_distinctive(shapes[kept], levels[kept])].tolist())
+
+
+def _are_distinctive(shapes: Array, levels: Array) -> Array:
+    """(snippet,) false for pulses, ramps and pure hum, which unrelated signals do share."""
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(levels)), axis=1)
+    # In a sinusoid, the two neighbours of every sample add up to one multiple of it.
+    middle, around = shapes[:, 1:-1], shapes[:, :-2] + shapes[:, 2:]
+    power = np.vecdot(middle, middle)
+    unexplained = np.vecdot(around, around) * power - np.vecdot(middle, around) ** 2
+    return np.asarray((distinct >= _FEWEST_LEVELS) & (unexplained > (1 - _SINUSOID) * power**2))

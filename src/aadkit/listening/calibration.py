@@ -10,9 +10,12 @@ from scipy import stats
 
 from aadkit.core.attention import Array
 from aadkit.core.progress import quietly
-from aadkit.core.protocols import split
+from aadkit.core.protocols import AUTO, PROTOCOLS, split
+from aadkit.core.ties import hits
+from aadkit.core.trial import Trial
 from aadkit.datasets import load
 from aadkit.evaluation.measures.statistics import interval
+from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.listening.folder import Assessment, Notes, Row
 from aadkit.pipeline.decoder import Decoder
 
@@ -41,11 +44,6 @@ _ADVICE = {
 }
 
 
-def protocol_for(blocks: Sequence[Row]) -> str:
-    """Where stories ran out, a passage must not train the decoder that is tested on it."""
-    return "loto" if len({row.stimulus for row in blocks}) in (1, len(blocks)) else "loao"
-
-
 def assess(
     manifest: Path,
     blocks: Sequence[Row],
@@ -53,41 +51,60 @@ def assess(
     cache: str,
     wanted: Callable[[], bool],
 ) -> tuple[Decoder, Assessment]:
-    """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does.
-    It gives up as soon as it is no longer ``wanted``."""
-    protocol, accuracies = protocol_for(blocks), {}
+    """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does. A block
+    that the prior was trained on gets no accuracy. It gives up once it is no longer ``wanted``."""
     with quietly():
         trials = list(load(manifest))
+        accuracies: list[float | None] = [None] * len(trials)
 
         def fit(some: Sequence[int]) -> Decoder:
             if not wanted():
                 raise CancelledError
-            decoder = Decoder(config={"protocol": protocol})
-            return decoder.fit([trials[n] for n in some], prior=prior, cache=cache)
+            return Decoder().fit([trials[n] for n in some], prior=prior, cache=cache)
 
-        for fold in split([trial.info for trial in trials], protocol) if len(trials) > 1 else ():
-            without = fit(fold.train)
-            for n in fold.test:
-                decisions = without.decode(trials[n])
-                accuracies[n] = np.mean(decisions.decoded == trials[n].attention.at(decisions.time))
+        shared = sharing_of([TrialFacts.of(trial) for trial in trials])
+        for fold in split(shared, PROTOCOLS[AUTO]) if len(trials) > 1 else ():
+            if unseen := [n for n in fold.test if not (prior and prior.trained_on(trials[n]))]:
+                without = fit(fold.train)
+                for n in unseen:
+                    accuracies[n] = _accuracy(without, trials[n])
         decoder = fit(range(len(trials)))
+    verdict = decoder.verdict
     return decoder, Assessment(
         blocks=tuple(row.name for row in blocks),
-        accuracies=tuple(accuracies[n] for n in sorted(accuracies)),
-        grade=decoder.verdict.grade if decoder.verdict else "",
+        accuracies=tuple(accuracies) if len(trials) > 1 else (),
+        grade=verdict.grade if verdict else "",
+        heard=bool(verdict and verdict.heard),
+        unchecked=bool(verdict and verdict.unchecked),
     )
+
+
+def _accuracy(decoder: Decoder, trial: Trial) -> float:
+    decisions = decoder.decode(trial)
+    return float(hits(decisions.probabilities, trial.attention.at(decisions.time)).mean())
 
 
 def summary(notes: Notes, has_prior: bool) -> dict[str, Any]:
     """The held-out ``accuracy`` with its 95 % interval over blocks, and what to do next."""
-    found = np.array(notes.assessment.accuracies)
-    if not len(found):
+    assessment = notes.assessment
+    found = np.array([accuracy for accuracy in assessment.accuracies if accuracy is not None])
+    seen = len(assessment.accuracies) - len(found)
+    doubts = [
+        f"The saved decoder was trained on {seen} of these blocks, so they give no figure."
+        * bool(seen),
+        "The stories repeat, so the tested audio was heard in training." * assessment.heard,
+        "Whether the saved decoder was trained on these blocks is unchecked, since its file does "
+        "not say." * assessment.unchecked,
+    ]
+    if len(found) < 2:
         advice, words = _ADVICE["first"]
+        words = " ".join(filter(None, [words, *doubts]))
         return {"accuracy": None, "advice": advice, "words": words, "each": []}
     low, high = _interval(found, notes.block_seconds)
-    advice, words = _ADVICE[_next(len(found), notes.assessment.grade, low, has_prior)]
-    figures = {"accuracy": float(found.mean()), "low": low, "high": high, "each": found.tolist()}
-    return figures | {"advice": advice, "words": words}
+    advice, words = _ADVICE[_next(len(found), assessment.grade, low, has_prior)]
+    figures = {"accuracy": float(found.mean()), "low": low, "high": high}
+    words = " ".join(filter(None, [words, *doubts]))
+    return figures | {"each": list(assessment.accuracies), "advice": advice, "words": words}
 
 
 def _interval(accuracies: Array, seconds: float) -> tuple[float, float]:

@@ -37,11 +37,14 @@ class Row(Stored):
 
 
 class Assessment(Stored):
-    """Of the ``blocks`` with these names: each one's held-out accuracy, and the fit's ``grade``."""
+    """Of the ``blocks`` with these names: each one's held-out accuracy, which is None if the prior
+    was trained on it, and the fit's ``grade``. ``heard`` and ``unchecked`` are its verdict's."""
 
     blocks: tuple[str, ...] = ()
-    accuracies: tuple[float, ...] = ()
+    accuracies: tuple[float | None, ...] = ()
     grade: str = ""
+    heard: bool = False
+    unchecked: bool = False
 
 
 class Score(Stored):

@@ -5,7 +5,6 @@ import sys
 
 from aadkit.core.errors import InputError
 from aadkit.core.shell import command
-from aadkit.listening.calibration import protocol_for
 from aadkit.listening.folder import Folder
 
 
@@ -18,9 +17,8 @@ class Reporter:
         self._process: subprocess.Popen[bytes] | None = None
 
     def _words(self) -> list[str]:
-        folder, protocol = self._folder, protocol_for(self._folder.notes.blocks)
-        words = ["aadkit", "evaluate", str(folder.calibration), "--out", str(folder.results)]
-        return words if protocol == "loto" else [*words, "--protocol", protocol]
+        folder = self._folder
+        return ["aadkit", "evaluate", str(folder.calibration), "--out", str(folder.results)]
 
     @property
     def is_running(self) -> bool:

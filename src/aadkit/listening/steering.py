@@ -114,7 +114,7 @@ class BlindTest(Steering):
         # A real listener must not be able to know the cues from an earlier sitting.
         seed = [folder.notes.seed, int(self._take.name)] if rig.simulated else None
         self._rng, self._seconds, self._hop = np.random.default_rng(seed), seconds, decoder.hop
-        self._cues, self._decided = draw_cues(seconds, self._rng), list[tuple[float, int]]()
+        self._cues, self._decided = draw_cues(seconds, self._rng), list[list[float]]()
         self._show_cue()
 
     def adjust(self, controls: Controls) -> None:
@@ -126,13 +126,14 @@ class BlindTest(Steering):
         if self._session.time >= self._seconds:
             self.close()
             self._rig.ears.hush()
-            time, decoded = np.array(self._decided).T
-            found = score(time, decoded, self._hop, self._cues, self._seconds, self._rng)
+            decided = np.array(self._decided)
+            time, values = decided[:, 0], decided[:, 1:]
+            found = score(time, values, self._hop, self._cues, self._seconds, self._rng)
             scores = (*self._folder.notes.scores, Score(take=self._take.name, **found))
             self._folder.note(scores=scores)
 
     def _note(self, rows: pd.DataFrame) -> None:
-        self._decided += zip(rows["time"], rows["decoded"] - 1, strict=True)
+        self._decided += rows[["time", "p_1", "p_2"]].to_numpy().tolist()
 
     def _show_cue(self) -> None:
         index = int(np.searchsorted(self._cues.onsets, self._session.aligner.seconds, "right")) - 1
@@ -157,17 +158,18 @@ def draw_cues(seconds: float, rng: np.random.Generator) -> Attention:
 
 def score(
     time: Array,
-    decoded: Array,
+    values: Array,
     hop: float,
     cues: Attention,
     seconds: float,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    """The fields of a Score. Chance is what the same decisions get against other cues from the same
-    lottery, so the test is exact however the decisions depend on each other."""
+    """The fields of a Score, from (window, talker) probabilities. Chance is what the same decisions
+    get against other cues from the same lottery, so the test is exact however they depend on each
+    other."""
 
     def against(cues: Attention) -> tuple[float, float]:
-        found = rates([tally(time, decoded, cues.at(time - hop / 2), hop)])
+        found = rates([tally(time, values, cues.at(time - hop / 2), hop)])
         return found["accuracy"], found["switch_delay"]
 
     accuracy, delay = against(cues)

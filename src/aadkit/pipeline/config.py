@@ -14,7 +14,7 @@ from aadkit.core.arguments import as_names, expect
 from aadkit.core.errors import InputError, about, choose
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
-from aadkit.core.protocols import PROTOCOLS
+from aadkit.core.protocols import AUTO, PROTOCOLS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.settings import NOISY, FrontendSettings, Inputs
 from aadkit.frontend.speech import FEATURES
@@ -77,7 +77,7 @@ class Config(Options):
     device: str = "cpu"
     precision: str = "float32"
     holdout: str = "protocol"
-    protocol: str = "loto"
+    protocol: str = AUTO
     folds: int | None = None
     borrow: bool = False
     controls: bool = True

@@ -21,13 +21,14 @@ from aadkit.core.progress import log
 from aadkit.core.stored import Samples
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
+from aadkit.frontend.fingerprints import eeg_marks
 from aadkit.frontend.settings import Inputs, describe_streams
 from aadkit.frontend.signals import Signals
 from aadkit.models.selection import choose_model
 from aadkit.pipeline import insides, latency, remarks
 from aadkit.pipeline.config import Config, ConfigSource, Setup
 from aadkit.pipeline.model_file import ModelFile, write_model
-from aadkit.pipeline.request import Parts, Request
+from aadkit.pipeline.request import Parts, Prior, Request
 from aadkit.pipeline.steered import SteeredStream
 from aadkit.pipeline.streaming import Learning, Stream, obstacles
 from aadkit.pipeline.verdict import Verdict
@@ -109,15 +110,17 @@ class Decoder:
         """Learn one model from all the trials, and then the tracker from held-out evidence.
 
         A ``prior`` is a decoder, or its file, that was fitted on other listeners. Its model,
-        front end and channels are taken over and adapted to these trials.
+        front end and channels are taken over and adapted to these trials. A trial that it was
+        trained on gives no held-out evidence.
         With a ``cache`` folder, features wait on disk and an interrupted fit resumes.
         """
         expect("prior", prior, Decoder | str | PathLike | None, "a fitted Decoder, or its file")
         if isinstance(prior, Decoder):
-            start = prior.parts.scorer
+            start = Prior(prior.parts.scorer, prior.parts.provenance)
         elif prior is not None:
             feature, file = self._request.setup.feature, ModelFile.read(as_path("prior", prior))
-            start = file.scorer("cpu", self._request.model, feature if feature.name else None)
+            scorer = file.scorer("cpu", self._request.model, feature if feature.name else None)
+            start = Prior(scorer, file.provenance)
         else:
             start = None
         folder = None if cache is None else as_path("cache", cache)
@@ -167,6 +170,13 @@ class Decoder:
         decisions = Decisions.join([*starmap(stream.push, _chunks(trial)), stream.finish()])
         _say(trial, remarks.on_electrodes(self.channels, stream.rebuilt))
         return replace(decisions, subject=trial.subject, trial=trial.trial)
+
+    def trained_on(self, trial: Trial) -> bool | None:
+        """Whether it, or its prior, was trained on any of this trial's EEG, so that a score on the
+        trial would say nothing. None if an older model file leaves that unchecked."""
+        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
+        provenance = self.parts.provenance
+        return provenance.includes(eeg_marks(trial)) or (False if provenance.complete else None)
 
     def delay(self, trials: Iterable[Trial]) -> Delay:
         """The ``seconds`` by which one listener's EEG is later than in training, and their
@@ -235,7 +245,7 @@ class Decoder:
         """A copy that follows the same scores with another tracker, which is used as it is."""
         expect("tracker", tracker, Tracker, "a Tracker, such as one of parts.tracker.sweep()")
         twin = copy.copy(self)
-        twin._parts, twin._learning = Parts(self.parts.scorer, tracker), None
+        twin._parts, twin._learning = Parts(self.parts.scorer, tracker, self.parts.provenance), None
         twin._request = replace(self._request, tracker=tracker)
         return twin
 
@@ -356,7 +366,8 @@ class Decoder:
         fitted, unfitted = file.trackers(tracker)
         decoder, setup = cls.__new__(cls), scorer.setup
         decoder._request = Request(Config.of(setup), setup.model, setup, unfitted)
-        decoder._parts, decoder._learning = Parts(scorer, fitted, file.header.verdict), None
+        decoder._parts = Parts(scorer, fitted, file.provenance, file.header.verdict)
+        decoder._learning = None
         return decoder
 
     def __repr__(self) -> str:

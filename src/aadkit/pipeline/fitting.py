@@ -1,23 +1,32 @@
 """From trials to a fitted Scorer. ``Decoder.fit`` and every fold of a study go through here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, about, raise_all
+from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, steps
-from aadkit.core.protocols import Fold, inner_split
+from aadkit.core.protocols import PROTOCOLS, Fold, Protocol, inner_split
 from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
-from aadkit.frontend.facts import TrialFacts, on_left_out, on_separation, separation_rows
+from aadkit.frontend.facts import (
+    TrialFacts,
+    on_left_out,
+    on_separation,
+    separation_rows,
+    sharing_of,
+)
 from aadkit.frontend.settings import Inputs, check_columns
-from aadkit.models.base import Fit, Task
+from aadkit.models.base import Fit, NothingToLearn, Task
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
+from aadkit.pipeline.electrodes import choose_electrodes
 from aadkit.pipeline.scorer import Scorer, shape_of
 
 
@@ -98,8 +107,14 @@ def prepare(
             frontend.prepare(entry.read(), trial, cache)
 
 
-def inner_folds(settings: Settings, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
-    """The splits that give held-out evidence. Trials that cannot teach are on neither side."""
+def inner_folds(
+    settings: Settings, facts: Sequence[TrialFacts], rule: Protocol, *, judged: bool = False
+) -> list[Fold]:
+    """The splits that give held-out evidence. Trials that cannot teach are on neither side.
+
+    A network never trains on its validation trials, and with only two stories, say, would give up
+    half of its data. It then takes single trials, unless the fit is to be ``judged`` by them.
+    """
     if settings.holdout == "none":
         return []
     usable = [
@@ -107,17 +122,50 @@ def inner_folds(settings: Settings, facts: Sequence[TrialFacts], protocol: str) 
         for i, trial in enumerate(facts)
         if trial.duration >= settings.window and set(trial.attention.talkers) - {UNKNOWN}
     ]
-    infos = [facts[i].info for i in usable]
-    folds = inner_split(
-        infos, protocol if settings.holdout == "protocol" else "loto", settings.seed
-    )
-    # With only two stories, say, a network would have to give up half of its data.
-    if folds and 1 - len(folds[0].train) / len(infos) > settings.training.most_held_out:
-        folds = inner_split(infos, "loto", settings.seed)
+    trials, by_trial = sharing_of([facts[i] for i in usable]), PROTOCOLS["loto"]
+    folds = inner_split(trials, rule if settings.holdout == "protocol" else by_trial, settings.seed)
+    most = 1.0 if judged else settings.training.most_held_out
+    if folds and 1 - len(folds[0].train) / len(usable) > most:
+        folds = inner_split(trials, by_trial, settings.seed)
     return [
         Fold(fold.name, tuple(usable[i] for i in fold.train), tuple(usable[i] for i in fold.test))
         for fold in folds
     ]
+
+
+def choose_and_fit(
+    setup: Setup,
+    frontend: Frontend,
+    facts: Sequence[TrialFacts],
+    *,
+    inner: Sequence[Fold],
+    cache: Cache,
+    prior: Callable[[Frontend], Scorer | None],
+    peers: Sequence[Sequence[TrialFacts]] = (),
+) -> tuple[Scorer, Fit]:
+    """Choose any electrodes, to suit each group of ``peers`` too, and fit. ``prior`` gives the one
+    for the chosen front end. No held-out trial has a say in the electrodes that it is scored on."""
+
+    def fit(
+        choosing: Sequence[int], training: Sequence[int], folds: Sequence[Fold]
+    ) -> tuple[Scorer, Fit]:
+        chosen = choose_electrodes(setup, frontend, [[facts[i] for i in choosing], *peers], cache)
+        trials = [facts[i] for i in training]
+        return fit_scorer(setup, chosen, trials, inner=folds, cache=cache, prior=prior(chosen))
+
+    everything = range(len(facts))
+    if not (inner and frontend.inputs.candidates):
+        return fit(everything, everything, inner)
+    if setup.model.family.takes_objective:  # a network is validated on the first inner fold
+        return fit(inner[0].train, everything, inner)
+    held_out: list[Evidence] = []
+    for fold in inner:
+        with suppress(NothingToLearn):
+            without, _ = fit(fold.train, fold.train, ())
+            tested = without.frontend.each([facts[i] for i in fold.test], cache)
+            held_out += map(without.evidence, tested)
+    scorer, fitted = fit(everything, everything, inner)
+    return scorer, replace(fitted, held_out=held_out)
 
 
 def fit_scorer(

@@ -12,6 +12,7 @@ from aadkit.core.storage import Arrays, nest, read_stamped, stamp, unnest, write
 from aadkit.frontend.settings import Inputs
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
+from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict
@@ -20,7 +21,9 @@ from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
 # Version 1 lacks the verdict, and settings that default to what it did. Its covariances are whole.
-VERSION = 2
+# Versions 1 and 2 lack the fingerprint of the training EEG.
+VERSION = 3
+_MARKS = "provenance/marks"
 
 
 class _StoredTracker(BaseModel):
@@ -34,6 +37,7 @@ class _Header(BaseModel):
     inputs: Inputs
     tracker: _StoredTracker
     verdict: Verdict | None = None
+    provenance_complete: bool = False
 
 
 def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
@@ -48,10 +52,15 @@ def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
         name=tracker_name(tracker), fitted=tracker.as_data(), unfitted=unfitted.as_data()
     )
     header = _Header(
-        settings=scorer.settings, inputs=scorer.inputs, tracker=stored, verdict=parts.verdict
+        settings=scorer.settings,
+        inputs=scorer.inputs,
+        tracker=stored,
+        verdict=parts.verdict,
+        provenance_complete=parts.provenance.complete,
     )
     with about(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
+    arrays[_MARKS] = parts.provenance.marks
     write_arrays(path, arrays, {**stamp("model", VERSION), **header.model_dump(mode="json")})
 
 
@@ -70,9 +79,15 @@ class ModelFile:
         with reading(path, "an aadkit model", "Fit it again."):
             return cls(path, _Header.model_validate(header), arrays)
 
+    @property
+    def provenance(self) -> Provenance:
+        """What it was trained on."""
+        marks = self.arrays.get(_MARKS, Provenance().marks)
+        return Provenance(marks, self.header.provenance_complete)
+
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
         """The front end and the model."""
-        own = {k: v for k, v in self.arrays.items() if not k.startswith("tracker/")}
+        own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _MARKS))}
         with reading(self.path, "an aadkit model", "Fit it again."), about(self.path):
             settings = Settings.parse({**self.header.settings.as_data(), "device": device})
             return Scorer.restore(Setup.stored(settings, model, speech), self.header.inputs, own)

@@ -1,25 +1,28 @@
 """What a Decoder was asked to be, and how trials and a prior make that a fitted one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from aadkit.core.errors import InputError
+from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
-from aadkit.core.protocols import Fold
+from aadkit.core.protocols import AUTO, Fold, choose_protocol
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts, on_echoes
+from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of
 from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import Choice, choose_model
-from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Config, Setup
-from aadkit.pipeline.electrodes import choose_electrodes, inputs_for
-from aadkit.pipeline.fitting import check_trainable, fit_scorer, inner_folds, prepare, survey
+from aadkit.pipeline.electrodes import inputs_for
+from aadkit.pipeline.fitting import check_trainable, choose_and_fit, inner_folds, prepare, survey
+from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict, judge
 from aadkit.trackers.base import Tracker
@@ -32,7 +35,15 @@ class Parts:
 
     scorer: Scorer
     tracker: Tracker
+    provenance: Provenance
     verdict: Verdict | None = None
+
+
+class Prior(NamedTuple):
+    """What a fit takes over from an earlier one."""
+
+    scorer: Scorer
+    provenance: Provenance
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +64,10 @@ class Request:
         setup = config.setup(named or choose_model("default"), objective, config.one("window"))
         return cls(config, named, setup, tracker)
 
-    def fit(self, study: Study, prior: Scorer | None, folder: Path | None) -> Parts:
+    def fit(self, study: Study, prior: Prior | None, folder: Path | None) -> Parts:
         """Fit the front end and the model, and then the tracker on evidence that was held out."""
-        setup = self._setup(prior)
+        start, provenance = prior or (None, Provenance())
+        setup = self._setup(start)
         settings, cache = setup.settings, Cache.at(folder)
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
@@ -63,20 +75,24 @@ class Request:
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
-        inputs = _inherited(prior.inputs, facts[0]) if prior else inputs_for(setup, facts)
+        inputs = _inherited(start.inputs, facts[0]) if start else inputs_for(setup, facts)
         frontend = setup.frontend(inputs)
         for sentence in on_echoes(facts, frontend.inputs.channels):
             log.warning("%s", sentence)
         prepare(frontend, study.entries, facts, cache)
-        frontend = choose_electrodes(setup, frontend, [facts], cache)
-        inner = _inner_folds(settings, facts, self.config.protocol)
-        scorer, fit = fit_scorer(setup, frontend, facts, inner=inner, cache=cache, prior=prior)
-        tracker = fit_tracker(self.tracker, fit.held_out, settings.seed)
+        inner = _unseen(_inner_folds(setup, facts, self.config.protocol), facts, provenance)
+        scorer, fit = choose_and_fit(
+            setup, frontend, facts, inner=inner, cache=cache, prior=lambda _: start
+        )
+        fitted = partial(fit_tracker, self.tracker, seed=settings.seed)
+        tracker = fitted(fit.held_out)
         _warn_of(setup, fit, tracker)
-        verdict = judge(tracker, fit.held_out)
-        if verdict and verdict.grade == "at chance":
-            log.warning("%s", verdict)
-        return Parts(scorer, tracker, verdict)
+        if verdict := _verdict(fitted, fit, facts, inner):
+            about = {"unchecked": not provenance.complete, "simulated": study.is_simulated}
+            verdict = verdict.model_copy(update=about)
+            if verdict.grade == "at chance" or verdict.unchecked:
+                log.warning("%s", verdict)
+        return Parts(scorer, tracker, provenance.with_trials(facts), verdict)
 
     def _setup(self, prior: Scorer | None) -> Setup:
         """A prior brings its model, with its options and its front end. The rest is as asked."""
@@ -118,13 +134,46 @@ def _inherited(prior: Inputs, own: TrialFacts) -> Inputs:
     return prior.settled.model_copy(update={**recorded, "talkers": len(own.stream_keys)})
 
 
-def _inner_folds(settings: Settings, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
+def _inner_folds(setup: Setup, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
     """A whole study's config may name a protocol that one listener's trials cannot meet."""
-    folds = inner_folds(settings, facts, protocol)
-    if not folds and (folds := inner_folds(settings, facts, "loto")):
+    settings, reads_speech = setup.settings, setup.model.family.reads_speech
+    named, default = (choose_protocol(name, reads_speech) for name in (protocol, AUTO))
+    if named != default and (folds := inner_folds(settings, facts, named)):
+        return folds
+    if (folds := inner_folds(settings, facts, default, judged=True)) and named != default:
         log.warning(
             "These trials cannot be split under protocol %s, so the tracker is fitted on evidence "
-            "from unseen trials (loto). Check the columns subject, stimulus and speakers.",
+            "from the default split. Check the columns subject, stimulus and speakers.",
             protocol,
         )
     return folds
+
+
+def _unseen(folds: Sequence[Fold], facts: Sequence[TrialFacts], prior: Provenance) -> list[Fold]:
+    """The folds, without the test trials that a prior was trained on."""
+    seen = {n for n, trial in enumerate(facts) if prior.includes(trial.eeg_marks)}
+    if seen:
+        log.warning(
+            "The prior was trained on %d of these %d trials, so they give no held-out figure. Take "
+            "a prior from other listeners, or leave it out.",
+            *(len(seen), len(facts)),
+        )
+    rest = (replace(fold, test=tuple(i for i in fold.test if i not in seen)) for fold in folds)
+    return [fold for fold in rest if fold.test]
+
+
+def _verdict(
+    fitted: Callable[[Sequence[Evidence]], Tracker],
+    fit: Fit,
+    facts: Sequence[TrialFacts],
+    inner: Sequence[Fold],
+) -> Verdict | None:
+    """The verdict, with what the splits that gave its evidence have in common."""
+    trials, names = sharing_of(facts), [(t.info.subject, t.info.trial) for t in facts]
+    if not fit.model.reads_speech:
+        return judge(fitted, fit.held_out, dict(zip(names, trials.stretches(), strict=True)))
+    if not (verdict := judge(fitted, fit.held_out)):
+        return None
+    heard = {names[i] for fold in inner for i in trials.heard(fold.test, fold.train)}
+    share = fmean((evidence.subject, evidence.trial) in heard for evidence in fit.held_out)
+    return verdict.model_copy(update={"heard": share})

@@ -1,34 +1,48 @@
 """Whether a fit gave a decoder that is worth using."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from scipy import stats
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
+from aadkit.core.ties import hits
 from aadkit.trackers import strength
 from aadkit.trackers.base import Tracker, decide, labelled
 
-# In standard errors. Each pair of folds shares its luck, which makes chance √2 times as wide, so
-# this passes about one listener in fifty who has no response.
-_CLEAR = 2.9
+# Of listeners who have no response, about this share is called above chance. Each pair of folds
+# shares its luck, which makes chance √2 times as wide.
+_LEVEL, _MUTUAL = 0.02, math.sqrt(2)
 _USABLE = 0.4  # of the way from chance to certainty: 70 % for two talkers
 _ADVICE = {
     "usable": "This decoder is usable.",
     "weak": "This decoder is above chance, but too weak to steer sound. Give it more data, or a "
     "prior from other listeners.",
-    "at chance": "This decoder is at chance, and is not usable: luck alone could give its "
-    "scores. Check the electrodes, labels and timing with `aadkit inspect --alignment`, or give "
-    "it more data.",
+    "at chance": "This decoder is at chance, and is not usable: attention was not decoded. Check "
+    "the electrodes, labels and timing with `aadkit inspect --alignment`, or give it more data.",
 }
+_TOO_FEW = (
+    "This decoder is at chance as far as can be shown, and is not usable: the data are too few to "
+    "tell it from luck. Give it more trials."
+)
 
 
 class Verdict(BaseModel):
-    """On training trials that the model was fitted without: the ``accuracy`` of its decisions and
-    of single windows, that of guessing, and how many ``windows`` there were."""
+    """How a decoder did on training trials that it was fitted without.
+
+    Attributes:
+        accuracy, window_accuracy, chance: of its decisions, of single windows, and of guessing.
+        windows: how many were held out.
+        too_few: whether it is at chance on data that could not have shown a usable decoder.
+        heard: the share of held-out trials whose audio was in their own training.
+        unchecked: whether a prior may have been trained on those trials.
+        simulated: whether the trials say that they are.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -37,37 +51,90 @@ class Verdict(BaseModel):
     window_accuracy: float
     chance: float
     windows: int
+    too_few: bool = False
+    heard: float = 0.0
+    unchecked: bool = False
+    simulated: bool = False
 
     def __str__(self) -> str:
+        data = " on simulated data" * self.simulated
+        if self.heard:
+            share = "" if self.heard == 1 else f" for {self.heard:.0%} of the trials"
+            data += f", with audio that was heard in training{share}"
+        unchecked = (
+            " Whether the prior was trained on these trials is unchecked, since its file does not "
+            "say. If it was, this figure is too high."
+        )
         return (
-            f"Held-out accuracy: {self.accuracy:.0%} of {self.windows} windows "
+            f"Held-out accuracy{data}: {self.accuracy:.0%} of {self.windows} windows "
             f"({self.window_accuracy:.0%} without the tracker), where chance is {self.chance:.0%}. "
-            f"{_ADVICE[self.grade]}"
+            f"{_TOO_FEW if self.too_few else _ADVICE[self.grade]}{unchecked * self.unchecked}"
         )
 
 
-def judge(tracker: Tracker, held_out: Sequence[Evidence]) -> Verdict | None:
+def usable_accuracy(chance: float) -> float:
+    """The least accuracy at which decisions are worth steering sound with."""
+    return chance + _USABLE * (1 - chance)
+
+
+def judge(
+    fit: Callable[[Sequence[Evidence]], Tracker],
+    held_out: Sequence[Evidence],
+    stretches: Mapping[tuple[str, str], int] | None = None,
+) -> Verdict | None:
     """None without labelled evidence. The test is on the scores, since a tracker's decisions
-    depend on each other for many seconds."""
-    trials = labelled(held_out)
-    if not trials:
+    depend on each other for many seconds.
+
+    Args:
+        fit: gives the tracker for some evidence. Each half is decided by that of the other half.
+        stretches: for a model of the EEG alone, each trial's stretch, by listener and trial.
+    """
+    if not (trials := labelled(held_out)):
         return None
-    accuracy = np.concatenate([_hits(decide(tracker, e).probabilities, e) for e in trials])
-    single = np.concatenate([_hits(e.scores, e) for e in trials])
-    chance, measured = float(np.mean([1 / e.talkers for e in trials])), strength.measure(trials)
-    clear = measured.d_prime * math.sqrt(measured.temper) > _CLEAR * measured.d_prime_error
-    good = accuracy.mean() >= chance + _USABLE * (1 - chance)
+    first, second = _halves(trials)
+    trackers = [(fit(second or first), first), (fit(first), second)]
+    decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
+    accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
+    measured = strength.measure(trials)
+    luck = stats.norm.isf(_LEVEL) * _MUTUAL * measured.d_prime_error / math.sqrt(measured.temper)
+    clear = measured.d_prime > luck and (not stretches or _leads_in_stretches(trials, stretches))
+    good = accuracy.mean() >= usable_accuracy(chance)
+    blind = luck > strength.USUAL_D_PRIME * math.sqrt(trials[0].window)
     return Verdict(
         grade="at chance" if not clear else "usable" if good else "weak",
         accuracy=accuracy.mean(),
-        window_accuracy=single.mean(),
+        window_accuracy=np.concatenate([_known(e.scores, e) for e in trials]).mean(),
         chance=chance,
         windows=len(accuracy),
+        too_few=bool(not clear and (good or blind)),
     )
 
 
-def _hits(values: Array, evidence: Evidence) -> Array:
-    """For each labelled window, whether the attended talker leads. A tie is shared."""
-    rows = np.flatnonzero(evidence.attended != UNKNOWN)
-    best = values[rows] == values[rows].max(axis=1, keepdims=True)
-    return np.asarray(best[np.arange(len(rows)), evidence.attended[rows]] / best.sum(axis=1))
+def _halves(trials: Sequence[Evidence]) -> tuple[list[Evidence], list[Evidence]]:
+    """Every other trial; or the start and the end of a single one, if both have labels."""
+    if len(trials) == 1:
+        middle = len(trials[0]) // 2
+        trials = labelled([trials[0][:middle], trials[0][middle:]])
+    return list(trials[::2]), list(trials[1::2])
+
+
+def _leads_in_stretches(
+    trials: Sequence[Evidence], stretches: Mapping[tuple[str, str], int]
+) -> bool:
+    """Whether a t test over stretches finds the attended talker ahead. A model of the EEG alone
+    leans to one talker through a whole stretch of a recording, so its windows are not independent.
+    """
+    leads = defaultdict(list)
+    for evidence in trials:
+        rows = np.flatnonzero(evidence.valid & (evidence.attended != UNKNOWN))
+        own = strength.centred(evidence)[0][rows, evidence.attended[rows]]
+        leads[stretches[evidence.subject, evidence.trial]].append(own)
+    means = np.array([np.concatenate(own).mean() for own in leads.values()])
+    if len(means) < 2:
+        return False
+    return bool(means.mean() > stats.t.isf(_LEVEL, len(means) - 1) * _MUTUAL * stats.sem(means))
+
+
+def _known(values: Array, evidence: Evidence) -> Array:
+    """For each labelled window, whether the attended talker leads."""
+    return np.asarray(hits(values, evidence.attended)[evidence.attended != UNKNOWN])

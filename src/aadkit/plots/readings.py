@@ -7,6 +7,7 @@ import pandas as pd
 from aadkit.evaluation.results import Results
 
 LEVEL = 0.05
+_ADDED = ("window_accuracy", "accuracy_at_decision", "delay_from_switch")
 FEWEST_FOR_INTERVAL = 3  # listeners; with two, a t interval is 25 standard errors wide
 
 
@@ -16,7 +17,7 @@ def _with(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
 
 def method_rows(results: Results) -> pd.DataFrame:
     """The summary of the methods that have an accuracy."""
-    table = _with(results.summary, "chance_high", "significant_listeners")
+    table = _with(results.summary, "chance_high", "significant_listeners", *_ADDED)
     return table.dropna(subset="accuracy")
 
 
@@ -24,6 +25,19 @@ def listener_rows(results: Results) -> pd.DataFrame:
     """Each method and listener that has an accuracy."""
     table = _with(results.table("listeners"), "subject", "accuracy", "chance", "chance_high", "p")
     return table.dropna(subset="accuracy").fillna({"chance": results.design.chance})
+
+
+def in_true_time(table: pd.DataFrame) -> pd.DataFrame:
+    """Metrics for comparing window lengths: ``accuracy`` and ``switch_delay`` count from the true
+    time of each switch, where the table has that."""
+    true = {"accuracy": "accuracy_at_decision", "switch_delay": "delay_from_switch"}
+    known = {name: table[column] for name, column in true.items() if column in table}
+    return table.assign(**{name: values.fillna(table[name]) for name, values in known.items()})
+
+
+def has_several_windows(results: Results) -> bool:
+    """Whether its methods differ in the length of their windows."""
+    return bool(results.summary["window"].nunique() > 1)
 
 
 def most_accurate(methods: pd.DataFrame, most: int) -> tuple[pd.DataFrame, list[str]]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
+from aadkit.evaluation.measures.summaries import rightness
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrapped
 from aadkit.plots.layout import cells
@@ -39,7 +40,7 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
     windows, best = results.windows, _best(results)
     own = windows[windows["method"] == best].dropna(subset="attended")
     keys = [own["subject"], own["trial"]]
-    right = (own["decoded"] == own["attended"]).groupby(keys).mean()
+    right = rightness(own).groupby(keys).mean()
     if (switches := own["attended"].groupby(keys).nunique() > 1).any():
         right = right[switches]
     ranked = list(right.sort_values(kind="stable").index)

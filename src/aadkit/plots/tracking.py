@@ -11,8 +11,13 @@ from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import GREY, first_of, looks
 from aadkit.plots.layout import Sheet, panels
 from aadkit.plots.marks import ACCURACY
+from aadkit.plots.readings import has_several_windows, in_true_time
 
-_DELAY = "Switch delay (s)"
+
+def _labels(results: Results) -> tuple[str, str]:
+    if has_several_windows(results) and "delay_from_switch" in results.summary:
+        return "Delay from the true switch (s)", "Accuracy at the decision (%)"
+    return "Switch delay (s)", ACCURACY
 
 
 def _by_fit(
@@ -31,6 +36,8 @@ def _by_fit(
 def delay(results: Results, ax: Axes | None = None) -> Figure:
     """Accuracy against switch delay, as each tracker is made steadier."""
     methods, sweeps = results.summary.dropna(subset="switch_delay"), results.table("tradeoff")
+    if has_several_windows(results):
+        methods, sweeps = in_true_time(methods), in_true_time(sweeps)
     sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
     styles = looks(results.summary["tracker"])
     for row, panel in placed:
@@ -39,7 +46,7 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
             own = sweeps[sweeps["method"] == row.method]
             panel.plot(own["switch_delay"], 100 * own["accuracy"], color=style["color"], lw=1.2)
         panel.plot(*point, ls="", ms=7, mec="white", label=row.tracker, **style)
-    sheet.label_axes(_DELAY, ACCURACY)
+    sheet.label_axes(*_labels(results))
     sheet.legend()
     return sheet.figure
 
@@ -62,7 +69,7 @@ def has_delay_by_window(results: Results) -> bool:
 def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
     """Accuracy against switch delay, with each model's window lengths joined and as the size of
     its dots: figure 3 of Yashengjiang et al. (2026), for every way of training and tracking."""
-    methods = _by_kind(results)
+    methods = in_true_time(_by_kind(results))
     shown, rest = first_of(methods["kind"])
     sheet = panels(ax, shown, sharey=True)
     styles, lengths = looks(methods["model"]), sorted(set(methods["window"]))
@@ -75,7 +82,7 @@ def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
         panel.margins(0.12)
     for length, size in zip(lengths, _bubbles(lengths, lengths), strict=True):
         sheet.axes[-1].scatter([], [], size, GREY, lw=0, label=f"{length:g} s")
-    sheet.label_axes(_DELAY, ACCURACY)
+    sheet.label_axes(*_labels(results))
     sheet.leave_out(rest)
     sheet.legend()
     return sheet.figure

@@ -9,7 +9,7 @@ import pandas as pd
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.evaluation.results import Results
 from aadkit.plots.electrodes import choices, curve_points, overlap
-from aadkit.plots.readings import bounded, has_switches, judged, lookahead_mark
+from aadkit.plots.readings import bounded, has_several_windows, has_switches, judged, lookahead_mark
 
 # column: (heading, factor, decimals)
 _NUMBERS = {
@@ -23,6 +23,9 @@ _NUMBERS = {
 }
 SUMMARY = ["method", *_NUMBERS]
 _NUMBERS |= {
+    "window_accuracy": ("Single windows %", 100, 1),
+    "accuracy_at_decision": ("At decision %", 100, 1),
+    "delay_from_switch": ("True delay s", 1, 1),
     "chance_high": ("Chance line %", 100, 1),
     "electrodes": ("Electrodes", 1, 0),
     "within": ("Shared within a listener", 1, 1),
@@ -60,7 +63,11 @@ _HEADINGS = {
 SEPARATION = ["talker", "direction", "separated", "separation_db", "sir_gain_db"]
 _TEST = ["baseline", "difference", "range", "dz", "p", "p_holm"]
 _TABLES = {  # name: (title, source table, columns)
-    "summary": ("Summary", "summary", [*SUMMARY[:2], "interval", "significant", *SUMMARY[2:]]),
+    "summary": (
+        "Summary",
+        "summary",
+        [*SUMMARY[:2], "interval", "significant", "window_accuracy", *SUMMARY[2:]],
+    ),
     "baselines": ("Baselines without EEG", "baselines", ["baseline", "protocol", *SUMMARY[1:]]),
     "controls": (
         "Controls, on single windows",
@@ -134,6 +141,8 @@ _TABLES = {  # name: (title, source table, columns)
 # Too long for a terminal.
 _PAGE_ONLY = {"listeners", "conditions", "condition_listeners", "probabilities", "quality"}
 _OF_SWITCHES = ["steady_accuracy", "switch_f1"]  # without a switch: accuracy again, and zero
+# A window's own label changes half a window after a switch, which favours the longer ones.
+_IN_TRUE_TIME = {"steady_accuracy": "accuracy_at_decision", "switch_delay": "delay_from_switch"}
 _WORST, _FREQUENT = 40, 8  # electrodes that are listed
 TABLE_NAMES = tuple(_TABLES)
 
@@ -235,6 +244,8 @@ def shown_tables(
             table = _ROWS[name](results, table)
         if "switch_delay" in table and not has_switches(results):
             columns = [column for column in columns if column not in _OF_SWITCHES]
+        elif "delay_from_switch" in table and has_several_windows(results):
+            columns = [_IN_TRUE_TIME.get(column, column) for column in columns]
         if len(table):
             shown[name] = (title, display(_derived(table), columns))
     return shown

@@ -10,7 +10,7 @@ from aadkit.core.storage import remove, together, write_text
 from aadkit.evaluation.results import Results, folder_of
 from aadkit.plots.catalogue import CHARTS, supported
 from aadkit.plots.drawing import save, styled
-from aadkit.plots.readings import has_switches, listener_rows
+from aadkit.plots.readings import has_several_windows, has_switches, listener_rows
 from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
 from aadkit.report.templates import render
@@ -49,6 +49,7 @@ def write_report(results: Results) -> None:
         listeners=listeners["subject"].nunique(),
         tested=listeners["chance_high"].notna().any(),
         switches=has_switches(results),
+        true_time=has_several_windows(results) and "delay_from_switch" in results.summary,
         meanings={name: meaning for name, meaning in _MEANINGS.items() if name in controls},
     )
     write_text(folder / "report.html", html)

@@ -3,23 +3,24 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pandas as pd
-
 from aadkit.core.display import counted
 from aadkit.core.protocols import PROTOCOLS
+from aadkit.evaluation.design import Design
 from aadkit.evaluation.results import Results
-from aadkit.plots.readings import method_rows
+from aadkit.report.headline import headline
 
 _MOST_FAILURES = 10
 
 
 class Verdict(NamedTuple):
-    """Whether the result can be trusted, and what it is. ``tone`` is a class of the page's style,
-    and each of the ``reasons`` for doubt has a label before it."""
+    """The ``finding`` in one sentence, the figures of the ``result``, and whether one can ``trust``
+    them. ``tone`` is a class of the page's style, and each of the ``reasons`` for doubt has a label
+    before it."""
 
     tone: str
-    trust: str
+    finding: str
     result: str
+    trust: str
     reasons: list[tuple[str, str]]
 
 
@@ -33,16 +34,15 @@ def verdict_on(results: Results) -> Verdict:
     if open_questions:
         said.append(f"Inconclusive: {counted(len(open_questions), 'control')} could hide a leak.")
     clear = controlled and not said
-    if clear:
-        said.append("No leak found: the controls are at chance, and the folds share no audio.")
-    elif not said:
-        said.append("The folds share no audio, but the controls were not run.")
+    if not said:
+        said.append(_on_leaks(results.design, controlled))
     if failures := len(results.failures):
         said.append(f"{failures} fit(s) or tracker(s) failed on a fold, and are left out there.")
     reasons = [("Warning", warning) for warning in warnings]
     reasons += [*(("", question) for question in open_questions), *_failures(results)]
     tone = "doubt" if warnings or failures else "clear" if clear else "unchecked"
-    return Verdict(tone, " ".join(said), _result(results), reasons)
+    finding, *result = headline(results) or ["No test window has a label, so nothing is scored."]
+    return Verdict(tone, finding, " ".join(result), " ".join(said), reasons)
 
 
 def _inconclusive(results: Results) -> list[str]:
@@ -56,19 +56,14 @@ def _failures(results: Results) -> Iterator[tuple[str, str]]:
         yield "", f"And {counted(more, 'more failure')}, which run.json lists."
 
 
-def _result(results: Results) -> str:
-    methods = method_rows(results)
-    causal = methods[methods["lookahead"] == 0]
-    if causal.empty:
-        return ""
-    best = causal.loc[causal["accuracy"].idxmax()]
-    said = (
-        f"The most accurate causal method is {best['method']}, at {100 * best['accuracy']:.1f} % "
-        f"where chance is {100 * results.design.chance:.0f} %."
-    )
-    if pd.notna(above := best["significant_listeners"]):
-        said += f" It is above chance for {above:g} of {counted(best['listeners'], 'listener')}."
-    return said
+def _on_leaks(design: Design, controlled: bool) -> str:
+    """For results without a warning, in which only a model of the EEG alone can have heard any."""
+    checked = "the controls are at chance" if controlled else "the controls were not run"
+    if any(map(design.heard, design.fits)):
+        return f"{checked.capitalize()}. A model of the EEG alone trained on the tested audio."
+    if any(trial.streams for trial in design.trials):
+        checked += f", {'and' if controlled else 'but'} the folds share no audio"
+    return f"No leak found: {checked}." if controlled else f"{checked.capitalize()}."
 
 
 def notes_on(results: Results) -> list[str]:

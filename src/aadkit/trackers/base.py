@@ -13,6 +13,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.options import Options
 from aadkit.core.storage import Arrays
+from aadkit.core.ties import hits
 
 Step = Callable[[Evidence, bool], Array]
 
@@ -127,11 +128,11 @@ TrackerT = TypeVar("TrackerT", bound=Tracker)
 
 def most_accurate(candidates: Sequence[TrackerT], held_out: Sequence[Evidence]) -> TrackerT:
     """The tracker that decodes most labelled windows; the first of equals."""
-    hits = [
-        sum(int((tracker.track(e).decoded == e.attended).sum()) for e in held_out)
+    right = [
+        sum(hits(tracker.track(e).probabilities, e.attended).sum() for e in held_out)
         for tracker in candidates
     ]
-    return candidates[int(np.argmax(hits))]
+    return candidates[int(np.argmax(right))]
 
 
 def labelled(held_out: Sequence[Evidence]) -> list[Evidence]:

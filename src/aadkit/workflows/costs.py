@@ -122,8 +122,9 @@ class _Estimator:
 
     def _fold(self, experiment: Experiment, fold: Fold, pace: _Pace) -> Cost:
         settings, duration = experiment.settings, self.like.duration
-        trials = [replace(self.like, info=self.study.entries[n].info) for n in fold.train]
-        inner = inner_folds(settings, trials, experiment.protocol)
+        apart = replace(self.like, recording="", eeg_marks=(), audio_marks=(), sounds=())
+        trials = [replace(apart, info=self.study.entries[n].info) for n in fold.train]
+        inner = inner_folds(settings, trials, experiment.rule)
         windows = len(window_times(duration, settings.window, settings.hop))
         tested = windows * len(fold.test)
         controls = len(CONTROLS) * DRAWS * tested * min(1, settings.hop / settings.window)

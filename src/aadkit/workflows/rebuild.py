@@ -54,7 +54,10 @@ def rebuild(
         if changed := bool(trackers) or not in_place:
             pieces = _Pieces()
             design = _join(runs, out, pieces)
-            fits = tuple(_with_trackers(fit, out, trackers, config, pieces) for fit in design.fits)
+            fits = tuple(
+                _with_trackers(fit, design.trials, out, trackers, config, pieces)
+                for fit in design.fits
+            )
             joined = design.joined if in_place else tuple(map(str, folders))
             results = tabulate(
                 out,
@@ -127,7 +130,8 @@ def _moved(fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence
         fold.model_copy(
             update={
                 side: tuple(place[own[i].key] for i in getattr(fold, side))
-                for side in ("train", "test", "borrowed")
+                for side in ("train", "test", "borrowed", "heard")
+                if getattr(fold, side) is not None
             }
         )
         for fold in fit.folds
@@ -137,7 +141,12 @@ def _moved(fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence
 
 
 def _with_trackers(
-    fit: FitEntry, folder: Path, trackers: Sequence[Any], config: Config, pieces: _Pieces
+    fit: FitEntry,
+    trials: Sequence[TrialEntry],
+    folder: Path,
+    trackers: Sequence[Any],
+    config: Config,
+    pieces: _Pieces,
 ) -> FitEntry:
     """Run the trackers that the fit lacks on its records."""
     known = [row for row in pieces.methods if row.fit == fit.name]
@@ -159,9 +168,10 @@ def _with_trackers(
     rows = [fit.row(method.name, method.label, method.tracker) for method in new]
     for fold in steps(done, f"Tracking the folds of {fit.name}"):
         record = Record.load(record_path(folder, fold.record))
+        truth = [trials[i].attention for i in fold.test]
         for method, row in zip(new, rows, strict=True):
             with about(fit.name):
-                pieces.tracked.append(track_fold(method.tracker, row, fold.name, record))
+                pieces.tracked.append(track_fold(method.tracker, row, fold.name, record, truth))
     pieces.methods += rows
     added = {method.name: method.tracker.as_data() for method in new}
     return fit.model_copy(update={"trackers": fit.trackers | added})

@@ -17,6 +17,9 @@ from aadkit.core.trial import GIVE_STREAMS
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
 
+_EARNED = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
+_TRAINED_ON = {True: "yes", False: "no", None: "unchecked"}
+
 
 def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) -> pd.DataFrame:
     """Write two WAV files for each trial, and ``steering.csv``, which keeps the rows of
@@ -43,9 +46,10 @@ def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) 
         for name, wave in zip(files.values(), mixtures(trial, curve), strict=True):
             with atomic(folder / name) as temporary:
                 soundfile.write(temporary, wave, round(trial.stream_rate))
-        rows.append(
-            {"subject": trial.subject, "trial": trial.trial, **benefit(trial, curve), **files}
-        )
+        figures, seen = benefit(trial, curve), decoder.trained_on(trial)
+        figures |= dict.fromkeys(_EARNED if seen else (), math.nan)
+        names = {"subject": trial.subject, "trial": trial.trial}
+        rows.append({**names, **figures, **files, "trained_on": _TRAINED_ON[seen]})
     table = pd.DataFrame(rows)
     rewritten = set(table["steered"])
     kept = [row for row in earlier if row["steered"] not in rewritten]
@@ -64,6 +68,23 @@ def _earlier_rows(path: Path) -> list[Any]:
 
 def verdict(table: pd.DataFrame) -> str:
     """A few sentences on what ``steer`` returned."""
+    seen = table["trained_on"] == "yes"
+    said = [] if seen.all() else [_on_benefit(table[~seen])]
+    if seen.any():
+        said.append(
+            f"The decoder was trained on {seen.sum()} of these {len(table)} trials, so no benefit "
+            "is given for them: it would show one even without a response. Steer other trials to "
+            "measure it."
+        )
+    if (table["trained_on"] == "unchecked").any():
+        said.append(
+            "Whether the decoder was trained on these trials is unchecked, since its file does not "
+            "say. If it was, the benefit is too high."
+        )
+    return " ".join(said)
+
+
+def _on_benefit(table: pd.DataFrame) -> str:
     seconds = table["labelled_seconds"].sum()
     if not seconds:
         return "Attention is unknown in these trials, so the benefit cannot be measured."

@@ -11,11 +11,11 @@ from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
-from aadkit.core.protocols import Fold, split
+from aadkit.core.protocols import PROTOCOLS, Fold, split
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.speech import FEATURES
 
@@ -128,5 +128,6 @@ def prepare(
 
 def folds_of(trials: Sequence[TrialFacts], settings: Settings) -> list[Fold]:
     """One listener's folds for reconstruction. A single trial has none."""
-    infos = [trial.info for trial in trials]
-    return split(infos, settings.protocol, settings.folds, settings.seed) if len(infos) > 1 else []
+    if len(trials) < 2:
+        return []
+    return split(sharing_of(trials), PROTOCOLS[settings.protocol], settings.folds, settings.seed)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from aadkit.analysis.responses.clusters import ALPHA
-from aadkit.core.protocols import Fold, split_members
+from aadkit.core.protocols import AUTO, PROTOCOLS, Fold, apart
 from aadkit.core.recording import MICROVOLTS
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, sharing_of
 
 _MOST_NAMED = 12
 _OTHER_UNIT = 100.0  # times as large; heads and amplifiers differ by far less
@@ -29,25 +29,21 @@ def some(names: Sequence[object]) -> str:
     return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
 
-def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Fold]], protocol: str) -> Iterator[str]:
-    """Whether the reconstruction's folds test on sound or EEG that they train on."""
-    audio, eeg = [], []
-    for facts, fold in splits:
-        heard = set().union(*(_sounds(facts[n]) for n in fold.train))
-        marks = set().union(*(facts[n].eeg_marks for n in fold.train))
-        audio += [not heard.isdisjoint(_sounds(facts[n])) for n in fold.test]
-        eeg += [not marks.isdisjoint(facts[n].eeg_marks) for n in fold.test]
-    if any(audio):
+def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Sequence[Fold]]]) -> Iterator[str]:
+    """Whether the reconstruction tests on audio that it trains on, given each listener's folds."""
+    tested = heard = unavoidable = 0
+    for facts, folds in splits:
+        trials, everyone = sharing_of(facts), range(len(facts))
+        for fold in folds:
+            tested += len(fold.test)
+            for n in trials.heard(fold.test, fold.train):
+                heard += 1
+                unavoidable += len(trials.heard([n], apart(trials, PROTOCOLS[AUTO], everyone, [n])))
+    if heard:
+        remedy = "No split of these trials" if unavoidable == heard else "The default split"
         yield (
-            f"Under {protocol}, {sum(audio)} of {len(audio)} test trials share audio with their "
-            "training trials. A decoder can memorise it, which flatters the reconstruction of "
-            "either role. Protocol loao avoids that, with one name for each sound in the column "
-            "'stimulus'."
-        )
-    if any(eeg):
-        yield (
-            f"{sum(eeg)} of {len(eeg)} test trials have EEG samples that are also in their "
-            "training trials. Check the rows that `aadkit inspect` names."
+            f"The audio of {heard} of {tested} test trials was heard in training. A decoder can "
+            f"memorise it, which flatters the reconstruction of either role. {remedy} avoids that."
         )
 
 
@@ -60,10 +56,6 @@ def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Itera
         )
     if bare := len(correlations[correlations["p"].isna()].groupby(["subject", "trial"])):
         yield f"{bare} trial(s) have no shifted null: they are too short, or their speech repeats."
-
-
-def _sounds(trial: TrialFacts) -> set[str]:
-    return {*trial.sounds, *split_members(trial.info.stimulus)}
 
 
 def shared_unit(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> str:

@@ -64,7 +64,7 @@ class Request:
         if PROTOCOLS[chosen.protocol.lower()].new_listener:
             raise InputError(
                 f"Protocol {chosen.protocol} trains on other listeners, and responses are fitted "
-                "for each listener alone. Use loto, loao or lospo."
+                "for each listener alone. Leave it out, or use loto, loao or lospo."
             )
         values = {"lags": lags, "ridge": ridge, "folds": chosen.folds, "seed": chosen.seed}
         settings = Settings.parse(merge(values, {"protocol": chosen.protocol.lower()}))

@@ -114,10 +114,10 @@ def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remark
     for one in steps(listeners, "Reconstructing speech"):
         folds = folds_of(one.facts, settings)
         rows += reconstruction.correlations(one.trials_for_folds, folds, one.frontend.settings)
-        splits += [(one.facts, fold) for fold in folds]
+        splits.append((one.facts, folds))
         alone += [] if folds else [one.subject]
     table = pd.DataFrame(rows, columns=reconstruction.COLUMNS)
-    said.warnings += remarks.on_sharing(splits, settings.protocol)
+    said.warnings += remarks.on_sharing(splits)
     said.notes += remarks.on_reconstruction(alone, table)
     return table
 

@@ -7,9 +7,11 @@ from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, about, raise_all
 from aadkit.core.progress import log
-from aadkit.core.protocols import PROTOCOLS, Fold, borrowable, of_others, split
+from aadkit.core.protocols import Fold, alternatives, borrowable, of_others, split
+from aadkit.core.sharing import RECORDING, Origin, Sharing
 from aadkit.core.study import Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
@@ -28,6 +30,7 @@ from aadkit.frontend.facts import (
     on_echoes,
     on_left_out,
     separation_rows,
+    sharing_of,
     usable_shares,
 )
 from aadkit.pipeline.electrodes import inputs_for
@@ -37,11 +40,11 @@ from aadkit.trackers.selection import fit_tracker
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")
 
 
-def folds_of(study: Study, experiment: Experiment) -> list[Fold]:
-    """An experiment's folds, from metadata alone."""
+def folds_of(study: Study, experiment: Experiment, trials: Sharing | None = None) -> list[Fold]:
+    """An experiment's folds, from what the study's ``trials`` share, or from metadata alone."""
+    trials = trials or Sharing([Origin(entry.info) for entry in study.entries])
     with about(study.source):
-        infos = [entry.info for entry in study.entries]
-        return split(infos, experiment.protocol, experiment.folds, experiment.settings.seed)
+        return split(trials, experiment.rule, experiment.folds, experiment.settings.seed)
 
 
 def run_study(
@@ -49,19 +52,25 @@ def run_study(
 ) -> Results:
     """Fit every fold that has no record in ``folder`` yet, track, and tabulate."""
     check_plan(experiments)
-    splits = [folds_of(study, experiment) for experiment in experiments]
+    for experiment in experiments:
+        folds_of(study, experiment)  # a protocol that does not suit is refused before the reading
+    count = len(study)
     if any(experiment.borrow or experiment.has_peers for experiment in experiments):
         study = study.with_others()
     facts = survey(study, experiments[0].setup, cache_of(folder))
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
-    fits = _fold_fits(facts, experiments, splits)
+    tested = sharing_of(facts[:count])
+    everyone = tested if len(facts) == count else sharing_of(facts)
+    splits = [folds_of(study, experiment, tested) for experiment in experiments]
+    fits = _fold_fits(facts, everyone, experiments, splits)
     pending = [fit for fit in fits if not fit.is_done(folder)]
     log.info("%d fits, of which %d are already done.", len(fits), len(fits) - len(pending))
     _compute_features(study, facts, pending, folder, Workers(workers.jobs))
     tracked, failures = _run_jobs(fits, folder, workers)
+    design = _design(study, facts, everyone, experiments, fits, failures)
     return tabulate(
         folder,
-        with_remarks(_design(study, facts, experiments, fits, failures), tracked),
+        with_remarks(design.model_copy(update={"protocols": alternatives(tested)}), tracked),
         methods=[e.row(method) for e in experiments for method in e.methods],
         frames=[part.windows for part in tracked],
         tradeoff=tradeoff([part.sweep for part in tracked]),
@@ -69,23 +78,28 @@ def run_study(
 
 
 def _fold_fits(
-    facts: Sequence[TrialFacts], experiments: Sequence[Experiment], splits: Sequence[list[Fold]]
+    facts: Sequence[TrialFacts],
+    trials: Sharing,
+    experiments: Sequence[Experiment],
+    splits: Sequence[list[Fold]],
 ) -> list[FoldFit]:
     """Folds share one montage for each listener, or for the study where they cross listeners."""
     frontends: dict[tuple[object, ...], tuple[Frontend, Frontend | None]] = {}
-    fits, infos = [], [trial.info for trial in facts]
+    fits = []
     for experiment, folds in zip(experiments, splits, strict=True):
-        setup, protocol = experiment.setup, experiment.protocol
+        setup, rule = experiment.setup, experiment.rule
         refits = experiment.may_refit
         labels = relabel(facts, setup.settings.seed) if refits else {}
         reading = (setup.feature, setup.model.family.reads_speech, refits)
         for fold in folds:
-            lent = borrowable(infos, fold, protocol) if experiment.borrow else ()
-            alike = of_others(infos, fold, protocol) if experiment.has_peers else ()
+            lent = borrowable(trials, fold, rule) if experiment.borrow else ()
+            alike = of_others(trials, fold, rule) if experiment.has_peers else ()
             sides = [tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent, alike)]
             train, test, borrowed, peers = sides
-            _check_held_out(experiment, fold, train)
-            across = PROTOCOLS[protocol].new_listener or lent or alike
+            inner = inner_folds(setup.settings, train, rule)
+            _check_places(experiment, train, test)
+            _check_held_out(experiment, fold, inner)
+            across = rule.new_listener or lent or alike
             subject = None if across else test[0].info.subject
             kind = (setup.settings.frontend, setup.settings.electrodes, *reading, subject)
             if kind not in frontends:
@@ -94,16 +108,30 @@ def _fold_fits(
                 frontends[kind] = frontend, eye_frontend(frontend, pool) if refits else None
             frontend, eyes = frontends[kind]
             refitting = Refitting.of(train, test, labels, eyes) if refits else None
-            fits.append(
-                FoldFit(experiment, fold.name, frontend, train, test, borrowed, peers, refitting)
-            )
+            parts = (train, test, inner, borrowed, peers, refitting)
+            fits.append(FoldFit(experiment, fold.name, frontend, *parts))
     return fits
 
 
-def _check_held_out(experiment: Experiment, fold: Fold, train: Sequence[TrialFacts]) -> None:
+def _check_places(
+    experiment: Experiment, train: Sequence[TrialFacts], test: Sequence[TrialFacts]
+) -> None:
+    """Refuse a study in which the talker cannot be told from the recording."""
+    talkers = {talker for trial in train for talker in trial.attention.talkers} - {UNKNOWN}
+    if RECORDING in experiment.rule.where_possible and len(talkers) == 1:
+        raise InputError(
+            f"Model {experiment.label} reads the EEG alone, so it must be tested on recordings and "
+            f"stimuli that it did not train on. Apart from those of {test[0].info}, every trial of "
+            f"that listener attends talker {min(talkers) + 1}, so the talker cannot be told from "
+            "the recording. Each talker must be attended in two separate recordings or more: add "
+            "some, leave the listener out with --subject, or test new listeners with protocol loso."
+        )
+
+
+def _check_held_out(experiment: Experiment, fold: Fold, inner: Sequence[Fold]) -> None:
     """Refuse now a tracker that would be refused after the training."""
     needy = [method.tracker for method in experiment.methods if method.tracker.needs_fit]
-    if needy and not inner_folds(experiment.settings, train, experiment.protocol):
+    if needy and not inner:
         with about(f"Fold {fold.name} of protocol {experiment.protocol}"):
             fit_tracker(needy[0], [])
 
@@ -168,6 +196,7 @@ def _versions() -> dict[str, str]:
 def _design(
     study: Study,
     facts: Sequence[TrialFacts],
+    trials: Sharing,
     experiments: Sequence[Experiment],
     fits: Sequence[FoldFit],
     failures: Sequence[str],
@@ -179,7 +208,11 @@ def _design(
             tuple(place[trial.key] for trial in side)
             for side in (fit.train, fit.test, fit.borrowed)
         )
-        return FoldEntry(name=fit.fold, record=fit.key, train=train, test=test, borrowed=borrowed)
+        heard = trials.heard(test, train + borrowed)
+        sides = {"train": train, "test": test, "borrowed": borrowed, "heard": heard}
+        return FoldEntry(name=fit.fold, record=fit.key, **sides)
+
+    once, firsts = set(trials.without_overlaps(range(len(facts)))), trials.stretches()
 
     return Design(
         source=study.source,
@@ -191,7 +224,10 @@ def _design(
         cap=cap_of(facts),
         separation=tuple(separation_rows(facts)),
         usable=usable_shares(facts),
-        trials=tuple(map(TrialEntry.of, facts)),
+        trials=tuple(
+            TrialEntry.of(trial, facts[firsts[n]].info.trial, n not in once)
+            for n, trial in enumerate(facts)
+        ),
         fits=tuple(
             e.entry([fold(fit) for fit in fits if fit.experiment is e]) for e in experiments
         ),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
+from aadkit.core.protocols import Fold
 from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.version import __version__
 from aadkit.evaluation.folds.plan import Experiment, Method
@@ -21,9 +22,9 @@ from aadkit.evaluation.record import CONTROLS, Draws, Record
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.models.base import Fit, Unsavable
-from aadkit.pipeline.electrodes import choose_electrodes, fewest, narrowed
-from aadkit.pipeline.fitting import fit_scorer, inner_folds, work_cache
+from aadkit.models.base import Unsavable
+from aadkit.pipeline.electrodes import fewest, narrowed
+from aadkit.pipeline.fitting import choose_and_fit, fit_scorer, work_cache
 from aadkit.pipeline.scorer import Scorer
 
 CONTROL_SHARE = 0.08  # of the time of a network's training
@@ -32,15 +33,16 @@ _LINEAR_WINDOWS = 120
 
 @dataclass(frozen=True, eq=False)
 class FoldFit:
-    """One experiment on one fold. ``borrowed`` are the other listeners' trials for a prior, and
-    ``peers`` those that the electrodes must suit too. A model that may read no speech
-    has ``refitting`` for its controls."""
+    """One experiment on one fold. ``inner`` splits the training trials again, ``borrowed`` are the
+    other listeners' trials for a prior, and ``peers`` those that the electrodes must suit too. A
+    model that may read no speech has ``refitting`` for its controls."""
 
     experiment: Experiment
     fold: str
     frontend: Frontend
     train: tuple[TrialFacts, ...]
     test: tuple[TrialFacts, ...]
+    inner: Sequence[Fold]
     borrowed: tuple[TrialFacts, ...]
     peers: tuple[TrialFacts, ...]
     refitting: Refitting | None = None
@@ -50,12 +52,13 @@ class FoldFit:
         """Stands for the content of its data, its settings and the code."""
         experiment = self.experiment
         sides = [
-            [(self.frontend.key(t), t.info.stimulus, t.info.speakers) for t in side]
+            [self.frontend.key(trial) for trial in side]
             for side in (self.train, self.test, self.borrowed, self.peers)
         ]
+        inner = [(fold.train, fold.test) for fold in self.inner]
         code = uuid.uuid4().hex if experiment.setup.model.own else __version__
         more = [self.refitting.key] if self.refitting else []
-        return digest(sides, experiment.settings.as_data(), experiment.protocol, code, *more)
+        return digest(sides, inner, experiment.settings.as_data(), experiment.protocol, code, *more)
 
     def needs(self) -> list[tuple[Frontend, Sequence[TrialFacts]]]:
         """The trials that must be prepared for it, with each front end."""
@@ -94,7 +97,8 @@ def _track(fit: FoldFit, method: Method, records: dict[str, Record]) -> Tracked:
             raise InputError(f"It takes its switch rate from {method.rate_from}, which has none.")
         rate = records[method.rate_from].test[0].switch_rate
         record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
-    return track_fold(method.tracker, fit.experiment.row(method), fit.fold, record)
+    truth = [trial.attention for trial in fit.test]
+    return track_fold(method.tracker, fit.experiment.row(method), fit.fold, record, truth)
 
 
 def _record(folder: Path, fit: FoldFit) -> Record:
@@ -118,9 +122,16 @@ def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
 
 def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
     listeners = dict.fromkeys(trial.info.subject for trial in fit.peers)
-    groups = [fit.train, *([t for t in fit.peers if t.info.subject == s] for s in listeners)]
-    chosen = choose_electrodes(fit.experiment.setup, fit.frontend, groups, cache)
-    scorer, fitted, test = _fit_and_test(fit, chosen, cache)
+    scorer, fitted = choose_and_fit(
+        fit.experiment.setup,
+        fit.frontend,
+        fit.train,
+        inner=fit.inner,
+        cache=cache,
+        prior=partial(_population, fit, cache),
+        peers=[[t for t in fit.peers if t.info.subject == subject] for subject in listeners],
+    )
+    test, chosen = _tested(fit, scorer, cache), replace(fit.frontend, inputs=scorer.inputs)
     arrays: Arrays = {}
     with suppress(Unsavable):  # the evidence is all that the results need
         arrays = scorer.arrays()
@@ -136,31 +147,24 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
     )
 
 
-def _fit_and_test(
-    fit: FoldFit, frontend: Frontend, cache: Cache
-) -> tuple[Scorer, Fit, list[Evidence]]:
-    experiment = fit.experiment
-    scorer, fitted = fit_scorer(
-        experiment.setup,
-        frontend,
-        fit.train,
-        inner=inner_folds(experiment.settings, fit.train, experiment.protocol),
-        cache=cache,
-        prior=_population(fit, frontend, cache),
-    )
-    return scorer, fitted, [scorer.evidence(s) for s in scorer.frontend.each(fit.test, cache)]
+def _tested(fit: FoldFit, scorer: Scorer, cache: Cache) -> list[Evidence]:
+    return [scorer.evidence(signals) for signals in scorer.frontend.each(fit.test, cache)]
 
 
 def _by_electrodes(
     fit: FoldFit, chosen: Frontend, test: Sequence[Evidence], cache: Cache
-) -> list[tuple[int, int, int]]:
+) -> list[tuple[int, float, int]]:
     """A model that is quick to fit is also tried on the first 2, 4, 8 … and on all."""
     channels, tried = chosen.inputs.channels, {len(chosen.inputs.channels): test}
     if not fit.experiment.setup.model.family.takes_objective:
         counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
         for frontend in [*(narrowed(chosen, channels[:n]) for n in counts), fit.frontend]:
             if (count := len(frontend.inputs.channels)) not in tried:
-                tried[count] = _fit_and_test(fit, frontend, cache)[2]
+                setup, prior = fit.experiment.setup, _population(fit, cache, frontend)
+                scorer, _ = fit_scorer(
+                    setup, frontend, fit.train, inner=fit.inner, cache=cache, prior=prior
+                )
+                tried[count] = _tested(fit, scorer, cache)
     return [(count, *single_windows(own)) for count, own in sorted(tried.items())]
 
 
@@ -173,7 +177,7 @@ def _control_budget(fit: FoldFit, record: Record) -> int:
     return max(2, round(CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
 
 
-def _population(fit: FoldFit, frontend: Frontend, cache: Cache) -> Scorer | None:
+def _population(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None:
     """The prior from other listeners. Folds that borrow the same trials share it."""
     if not fit.borrowed:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
-from aadkit.core.protocols import PROTOCOLS
+from aadkit.core.protocols import PROTOCOLS, Protocol, choose_protocol
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
 from aadkit.models.selection import Choice, choose_model
 from aadkit.models.settings import CLOSED_FORM, Settings
@@ -50,9 +50,14 @@ class Experiment:
         return self.setup.model.label
 
     @property
+    def rule(self) -> Protocol:
+        """Its protocol, as that applies to its model."""
+        return choose_protocol(self.protocol, self.setup.model.family.reads_speech)
+
+    @property
     def has_peers(self) -> bool:
         """Whether other listeners have a say in a fold's electrodes, and are not trained on."""
-        return self.settings.same_electrodes and not PROTOCOLS[self.protocol].new_listener
+        return self.settings.same_electrodes and not self.rule.new_listener
 
     @property
     def may_refit(self) -> bool:
@@ -97,7 +102,7 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
     if choose("protocol", config.protocol, PROTOCOLS).new_listener and config.borrow:
         raise InputError(
             f"Protocol {config.protocol} already trains on the other listeners. Leave out borrow, "
-            "or use loto, loao or lospo."
+            "or the protocol."
         )
     chosen = _distinct(models)
     any_objective = any(model.family.takes_objective for model in chosen)

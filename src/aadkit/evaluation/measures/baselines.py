@@ -28,8 +28,11 @@ def baselines(design: Design) -> pd.DataFrame:
                 first = next(iter(truth[truth != UNKNOWN]), 0)
                 for name, when in [("never switches", np.inf), ("switches by the clock", clock)]:
                     decoded = (first + (time - settings.window / 2 >= when)) % trial.talkers
-                    tally = metrics.tally(time, decoded, truth, settings.hop)
-                    tallies[name][trial.subject].append(tally)
+                    values = np.eye(trial.talkers)[decoded]
+                    tallies[name][trial.subject] += [
+                        metrics.tally(time, values, truth, settings.hop),
+                        metrics.tally_in_time(time, values, trial.attention, settings.hop),
+                    ]
         for name, listeners in tallies.items():
             means = pd.DataFrame(map(metrics.rates, listeners.values())).mean()
             rows.append({"baseline": f"first label, {name}", "protocol": protocol, **means})

@@ -4,15 +4,18 @@ from itertools import combinations
 
 import pandas as pd
 
+from aadkit.evaluation.design import Design
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.statistics import holm, paired
 
 
-def condition_tables(windows: pd.DataFrame, methods: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def condition_tables(
+    windows: pd.DataFrame, methods: pd.DataFrame, design: Design
+) -> dict[str, pd.DataFrame]:
     """The summary and the listeners' rows again for each condition, and the tests between them.
     All are empty unless there are several."""
     each = {
-        condition: summaries.with_chance(rows, methods)
+        condition: summaries.with_chance(rows, methods, design)
         for condition, rows in windows.groupby("condition")
         if len(rows) < len(windows)
     }

@@ -10,13 +10,13 @@ from aadkit.evaluation.measures.controls import EYES, PERMUTED, SHIFTED, UNRELAT
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding
 
 _MEANINGS = {
-    UNRELATED: "so it reads the audio or the talkers' order; protocol loao or lospo, with balanced "
+    UNRELATED: "so it reads the audio or the talkers' order; testing on new audio, with balanced "
     "roles, avoids that",
     SHIFTED: "so it reads something other than speech tracking, such as gaze, an offset or a "
-    "talker's identity; protocol losso is the hardest to pass that way",
+    "talker's identity; new listeners and new voices are the hardest to pass that way",
     PERMUTED: "so it knows each recording by its own fingerprint, a leak from having parts of one "
-    "recording in both training and test; give all rows of a recording one name in the column "
-    "'stimulus' and use protocol loao, or use loso",
+    "recording in both training and test; the default split keeps a recording together where its "
+    "rows name one EEG file, or have one name in the column 'stimulus'",
     EYES: "so gaze or other eye activity goes with the label, and may be what it reads in the EEG "
     "too; no protocol avoids that, so record with a gaze that is independent of the attended side",
 }

@@ -12,9 +12,10 @@ import pandas as pd
 from scipy import ndimage, stats
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
 from aadkit.evaluation.measures.bands import FAILED, judge
-from aadkit.evaluation.measures.refits import hits, single_accuracy
+from aadkit.evaluation.measures.refits import single_accuracy
 from aadkit.evaluation.record import CONTROLS, Draws, Record
 from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import Lazy, Signals

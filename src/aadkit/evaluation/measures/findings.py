@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from aadkit.core.protocols import PROTOCOLS, split_members
-from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
+from aadkit.core.protocols import AUTO, PROTOCOLS
+from aadkit.core.sharing import split_members
+from aadkit.evaluation.design import Design, FitEntry, FoldEntry, TrialEntry
 from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
 from aadkit.models.diagnosis import diagnose
@@ -32,13 +33,13 @@ def findings(
         *_networks(recorded["training"]),
         *(Finding(NOTE, "tracker", said) for said in design.advice),
     ]
-    for protocol, folds in design.folds_by_protocol.items():
-        found += _shared_eeg(design.trials, protocol, folds)
-        if any(fit.reads_speech for fit in design.fits if fit.protocol == protocol):
-            found += _shared_sound(design.trials, protocol, folds)
-            found += _roles(design.trials, protocol, folds)
-        found += _shared_listeners(protocol)
-    table = pd.DataFrame(found, columns=Finding._fields)
+    for fit in design.fits:
+        found += _shared_eeg(design, fit)
+        if fit.reads_speech:
+            found += [*_shared_audio(design, fit), *_shared_speakers(design, fit)]
+            found += _roles(design, fit)
+        found += _shared_listeners(design, fit)
+    table = pd.DataFrame(list(dict.fromkeys(found)), columns=Finding._fields)
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -82,72 +83,70 @@ def _overlap(
     return float(np.mean(shared))
 
 
-def _shared_eeg(
-    trials: Sequence[TrialEntry], protocol: str, folds: Sequence[FoldEntry]
-) -> Iterator[Finding]:
-    if share := _overlap(trials, folds, lambda trial: trial.eeg_marks):
+def _under(fit: FitEntry) -> str:
+    return "In the default split" if fit.protocol == AUTO else f"Under {fit.protocol}"
+
+
+def _for_new_audio(design: Design, fit: FitEntry) -> str:
+    """What would test a fit on audio that it has not heard. It names no protocol that would not."""
+    if not design.protocols:
+        return "evaluate again to see whether a split avoids that"
+    other = "losao" if PROTOCOLS[fit.protocol].new_listener else AUTO
+    if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
+        return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"
+    return "no split of these trials avoids that, so a claim on new audio needs other recordings"
+
+
+def _shared_eeg(design: Design, fit: FitEntry) -> Iterator[Finding]:
+    if share := _overlap(design.trials, fit.folds, lambda trial: trial.eeg_marks):
         yield Finding(
             level=WARNING,
             kind="shared EEG",
             finding=(
-                f"Under {protocol}, {share:.0%} of test trials have EEG samples that are also in "
-                "their training trials; no protocol avoids that, so check the columns eeg, "
-                "occurrence, eeg_start and duration in the rows that `aadkit inspect` names."
+                f"{_under(fit)}, {share:.0%} of test trials have EEG samples that are also in "
+                "their training trials; check the columns eeg, occurrence, eeg_start and duration "
+                "in the rows that `aadkit inspect` names, and evaluate again."
             ),
         )
 
 
-def _shared_sound(
-    trials: Sequence[TrialEntry], protocol: str, folds: Sequence[FoldEntry]
-) -> Iterator[Finding]:
-    new_listener = PROTOCOLS[protocol].new_listener
-    by_audio, by_speakers = ("losao", "losso") if new_listener else ("loao", "lospo")
-    stimuli = _overlap(trials, folds, lambda trial: split_members(trial.stimulus))
-    sounds = _overlap(trials, folds, lambda trial: trial.streams)
-    if stimuli or sounds:
-        what = "identical audio" if sounds else "audio of the same stimulus"
-        remedy = f"protocol {by_audio}"
-        if sounds > stimuli:
-            remedy += ", with one name in the column 'stimulus' for each sound,"
+def _shared_audio(design: Design, fit: FitEntry) -> Iterator[Finding]:
+    if share := design.heard(fit):
         yield Finding(
             level=WARNING,
             kind="shared audio",
             finding=(
-                f"Under {protocol}, {sounds or stimuli:.0%} of test trials share {what} with their "
-                f"training trials, which a model can memorise; {remedy} avoids that."
-            ),
-        )
-    if share := _overlap(trials, folds, lambda trial: split_members(trial.speakers)):
-        yield Finding(
-            level=NOTE,
-            kind="shared speakers",
-            finding=(
-                f"Under {protocol}, {share:.0%} of test trials have speakers who were heard in "
-                f"training; protocol {by_speakers} tests new voices."
+                f"{_under(fit)}, {share:.0%} of test trials share audio with their training "
+                f"trials, which a model can memorise; {_for_new_audio(design, fit)}."
             ),
         )
 
 
-def _shared_listeners(protocol: str) -> Iterator[Finding]:
-    if not PROTOCOLS[protocol].new_listener:
-        yield Finding(
-            level=NOTE,
-            kind="shared listeners",
-            finding=(
-                f"Under {protocol}, training and test share their listener, so the result is for "
-                "someone who has been calibrated; protocol loso tests new listeners."
-            ),
+def _shared_speakers(design: Design, fit: FitEntry) -> Iterator[Finding]:
+    other = "losso" if PROTOCOLS[fit.protocol].new_listener else "lospo"
+    if share := _overlap(design.trials, fit.folds, lambda trial: split_members(trial.speakers)):
+        said = f"{_under(fit)}, {share:.0%} of test trials have speakers who were heard in training"
+        remedy = f"; protocol {other} tests new voices" if other in design.protocols else ""
+        yield Finding(NOTE, "shared speakers", f"{said}{remedy}.")
+
+
+def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
+    if not PROTOCOLS[fit.protocol].new_listener:
+        said = (
+            f"{_under(fit)}, training and test share their listener, so the result is for someone "
+            "who has been calibrated"
         )
+        remedy = "; protocol loso tests new listeners" if "loso" in design.protocols else ""
+        yield Finding(NOTE, "shared listeners", f"{said}{remedy}.")
 
 
-def _roles(
-    trials: Sequence[TrialEntry], protocol: str, folds: Sequence[FoldEntry]
-) -> Iterator[Finding]:
+def _roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
     """How well one would do by picking the sound that training trials mostly attend."""
+    trials = design.trials
     seconds = [t.attention.seconds(t.duration, t.talkers) for t in trials]
     shares = [own / own.sum() if own.any() else None for own in seconds]
     right, tested = [], 0
-    for fold in folds:
+    for fold in fit.folds:
         history = defaultdict(list)
         for i in fold.seen:
             if (share := shares[i]) is not None:
@@ -160,14 +159,13 @@ def _roles(
                 if np.ptp(usual) > 0.25:
                     right.append(share[np.argmax(usual)])
     if len(right) >= max(_FEWEST, tested / 2) and np.mean(right) > _PREDICTABLE:
-        remedy = "losao" if PROTOCOLS[protocol].new_listener else "loao"
         yield Finding(
             level=WARNING,
             kind="fixed roles",
             finding=(
-                f"Under {protocol}, a sound is nearly always attended or always ignored, so "
+                f"{_under(fit)}, a sound is nearly always attended or always ignored, so "
                 f"recognising it gives {np.mean(right):.0%} without any EEG; "
-                f"protocol {remedy} avoids that."
+                f"{_for_new_audio(design, fit)}."
             ),
         )
 

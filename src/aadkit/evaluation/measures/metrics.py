@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
+from aadkit.core.ties import hits, leaders
 
 TOLERANCE = 5.0  # seconds within which a predicted switch matches a true one
 _BINS = 10
@@ -17,21 +18,25 @@ def _changes(labels: Array) -> Array:
     return np.flatnonzero(labels[1:] != labels[:-1]) + 1
 
 
-def tally(time: Array, decoded: Array, attended: Array, hop: float) -> dict[str, float]:
+def tally(time: Array, values: Array, attended: Array, hop: float) -> dict[str, float]:
     """Count one trial's events. Counts of trials add up, and ``rates`` turns them into scores.
+
+    A tie counts in equal parts as right, and neither detects a switch nor changes the decision.
 
     Args:
         time: (n,) window ends in seconds.
-        decoded, attended: (n,) talker indices; windows where ``attended`` is −1 are left out.
+        values: (n, talker) probabilities.
+        attended: (n,) talker indices; windows where it is −1 are left out.
     """
-    known = attended != UNKNOWN
+    known, decoded = attended != UNKNOWN, leaders(values)
     # Predicted switches are found before dropping windows: one made while the truth is unknown
     # is neither a hit nor a false alarm.
-    flipped = np.diff(decoded, prepend=decoded[:1]) != 0
-    time, decoded, attended, flipped = (a[known] for a in (time, decoded, attended, flipped))
-    right = decoded == attended
+    decisive, flipped = np.flatnonzero(decoded != UNKNOWN), np.zeros(len(time), bool)
+    flipped[decisive[_changes(decoded[decisive])]] = True
+    series = (time, decoded == attended, hits(values, attended), attended, flipped)
+    time, right, earned, attended, flipped = (a[known] for a in series)
     counts: dict[str, float] = defaultdict(float)
-    counts.update(windows=len(time), right=right.sum(), predicted=flipped.sum())
+    counts.update(windows=len(time), right=earned.sum(), predicted=flipped.sum())
     counts["minutes"] = len(time) * hop / 60
     starts = _changes(attended)
     for start, stop in zip(starts, [*starts[1:], len(time)], strict=False):
@@ -44,7 +49,9 @@ def tally(time: Array, decoded: Array, attended: Array, hop: float) -> dict[str,
         else:
             delay = time[stop - 1] - time[start] + hop
         counts["delay"] += delay
-        counts["transit"] += found[0] if len(found) else stop - start
+        transit = earned[start : start + found[0] if len(found) else stop]
+        counts["transit"] += len(transit)
+        counts["right_in_transit"] += transit.sum()
         moves = np.flatnonzero((flipped & right)[start:stop])
         if len(moves):
             counts["followed"] += 1
@@ -52,6 +59,25 @@ def tally(time: Array, decoded: Array, attended: Array, hop: float) -> dict[str,
             if latency <= TOLERANCE + 1e-9:
                 counts["matched"] += 1
                 counts["latency"] += latency
+    return counts
+
+
+def tally_in_time(time: Array, values: Array, attention: Attention, hop: float) -> dict[str, float]:
+    """Further counts for ``rates``, against the true times of the labels. A window's own label
+    changes only half a window after a switch, which makes long windows look quick."""
+    attended, end = attention.at(time), time.max(initial=0) + hop
+    right = leaders(values) == attended
+    counts = {
+        "decisions": float(np.count_nonzero(attended != UNKNOWN)),
+        "right_decisions": hits(values, attended).sum(),
+        "true_switches": 0.0,
+        "true_delay": 0.0,
+    }
+    switches = attention.switches(end - hop)
+    for start, stop in zip(switches, [*switches[1:], end], strict=False):
+        following = (time >= start) & (time < stop) & right & (attended != UNKNOWN)
+        counts["true_switches"] += 1
+        counts["true_delay"] += min(time[following], default=stop) - start
     return counts
 
 
@@ -68,7 +94,9 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
     switches = total["switches"]
     return {
         "accuracy": ratio(total["right"], total["windows"]),
-        "steady_accuracy": ratio(total["right"], total["windows"] - total["transit"]),
+        "steady_accuracy": ratio(
+            total["right"] - total["right_in_transit"], total["windows"] - total["transit"]
+        ),
         "switch_delay": ratio(total["delay"], switches),
         "detected_switch_delay": ratio(total["detected_delay"], total["detected"]),
         "missed_switches": ratio(switches - total["detected"], switches),
@@ -77,20 +105,22 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
         ),
         "switch_f1": ratio(2 * total["matched"], switches and switches + total["predicted"]),
         "detection_latency": ratio(total["latency"], total["matched"]),
+        "accuracy_at_decision": ratio(total["right_decisions"], total["decisions"]),
+        "delay_from_switch": ratio(total["true_delay"], total["true_switches"]),
     }
 
 
-def single_windows(trials: Sequence[Evidence]) -> tuple[int, int]:
+def single_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
     """In how many windows the attended talker has the highest score, and how many have a label."""
-    right = sum(np.count_nonzero(e.scores.argmax(axis=1) == e.attended) for e in trials)
-    return int(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
+    right = sum(hits(e.scores, e.attended).sum() for e in trials)
+    return float(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
 
 
 def reliability(probabilities: Array, attended: Array) -> Array:
     """(bin, 3): the window count, mean confidence and accuracy in each occupied tenth."""
     known = attended != UNKNOWN
     confidence = probabilities[known].max(axis=1)
-    right = probabilities[known].argmax(axis=1) == attended[known]
+    right = hits(probabilities, attended)[known]
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     sums = np.column_stack([np.bincount(bins, w, _BINS) for w in (None, confidence, right)])
     sums = sums[sums[:, 0] > 0]

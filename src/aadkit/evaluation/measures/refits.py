@@ -16,6 +16,7 @@ from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.storage import Cache, digest
+from aadkit.core.ties import hits
 from aadkit.evaluation.measures.recordings import PERMUTATIONS, Relabelled, Span, spans
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -27,12 +28,6 @@ from aadkit.pipeline.scorer import shape_of
 
 _NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
-
-
-def hits(scores: Array, truth: Array) -> Array:
-    """(n,) whether the true talker leads. A tie is shared, not given to talker 1."""
-    best = scores == scores.max(axis=1, keepdims=True)
-    return np.asarray(best[np.arange(len(truth)), truth] / best.sum(axis=1))
 
 
 def single_accuracy(evidence: Evidence) -> float:

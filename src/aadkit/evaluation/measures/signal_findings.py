@@ -43,7 +43,7 @@ def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
             finding=(
                 f"Gaps, or too few working electrodes, leave {lacking.max():.1%} of subject "
                 f"{lacking.idxmax()}'s windows without evidence, where a tracker keeps its belief "
-                "and a tie counts as talker 1; `aadkit inspect` shows where."
+                "and a tie counts as a guess; `aadkit inspect` shows where."
             ),
         )
 

@@ -10,8 +10,10 @@ from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
+from scipy import stats
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.ties import hits, leaders
 
 LEVEL = 0.05
 # Two trials that each train the other's model are right or wrong together. That doubles the
@@ -21,22 +23,23 @@ _MUTUAL = math.sqrt(1 + 2 / math.pi)
 
 def moved(decoded: Array, attended: Array, talkers: int) -> Array:
     """(shift, turn) how many windows of a trial are right, once its decisions are shifted round by
-    so many windows and so many talkers. Both are (window,) indices."""
+    so many windows and so many talkers. Both are (window,) indices, with −1 for none."""
     said, truth = (np.fft.fft2(x[:, None] == np.arange(talkers)) for x in (decoded, attended))
     return np.asarray(np.fft.ifft2(said * truth.conj()).real.round(), dtype=int)
 
 
-def against_chance(trials: Iterable[tuple[Array, Array, int]], mutual: bool) -> dict[str, float]:
+def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
     """``chance``, the accuracy ``chance_high`` that a listener must pass, and the one-sided ``p``.
 
     Args:
-        trials: each one's arguments for ``moved``.
+        trials: the (window, talker) probabilities and (window,) labels of each independent one.
         mutual: whether the listener's trials trained each other's models.
     """
-    counts, windows = [], 0
-    for decoded, attended, talkers in trials:
-        counts.append(moved(decoded, attended, talkers))
+    counts, windows, tied = [], 0, 0.0
+    for values, attended in trials:
+        counts.append(moved(decoded := leaders(values), attended, values.shape[1]))
         windows += int(np.count_nonzero(attended != UNKNOWN))
+        tied += hits(values, attended)[decoded == UNKNOWN].sum()
     if not windows:
         return dict.fromkeys(("chance", "chance_high", "p"), math.nan)
     null = reduce(np.convolve, (np.bincount(own.ravel()) / own.size for own in counts))
@@ -44,7 +47,14 @@ def against_chance(trials: Iterable[tuple[Array, Array, int]], mutual: bool) -> 
     outcomes = mean + (np.arange(len(null)) - mean) * (_MUTUAL if mutual else 1)
     at_least = np.cumsum(null[::-1])[::-1]
     return {
-        "chance": mean / windows,
-        "chance_high": min(1.0, outcomes[at_least > LEVEL][-1] / windows),
+        "chance": (mean + tied) / windows,
+        "chance_high": min(1.0, (outcomes[at_least > LEVEL][-1] + tied) / windows),
         "p": min(1.0, null[outcomes > right - 1e-6].sum()),
     }
+
+
+def combined(p_values: Array, mutual: bool) -> float:
+    """One p from listeners' own, by Fisher's method, for whether any of them is decoded.
+    ``mutual`` says that the listeners trained each other's models."""
+    p = stats.combine_pvalues(np.maximum(p_values, 1e-300)).pvalue
+    return float(stats.norm.sf(stats.norm.isf(p) / (_MUTUAL if mutual else 1)))

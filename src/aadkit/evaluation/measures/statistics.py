@@ -25,7 +25,7 @@ def interval(values: Array) -> tuple[float, float]:
 
 def paired(differences: Array) -> dict[str, float]:
     """The mean of differences in accuracy, its interval as far as such a difference can go,
-    Cohen's dz and the two-sided Wilcoxon signed-rank p."""
+    Cohen's dz and the exact two-sided Wilcoxon signed-rank p."""
     # Accuracies are ratios of counts: without rounding, float error would break true ties.
     differences = np.round(differences, 12)
     low, high = np.clip(interval(differences), -1, 1).tolist()
@@ -36,8 +36,22 @@ def paired(differences: Array) -> dict[str, float]:
         "low": low,
         "high": high,
         "dz": float(differences.mean() / spread) if spread > 1e-12 else math.nan,
-        "p": float(stats.wilcoxon(differences).pvalue) if differences.any() else 1.0,
+        "p": signed_rank_p(differences),
     }
+
+
+def signed_rank_p(differences: Array) -> float:
+    """The exact two-sided p of Wilcoxon's signed-rank test, with zeros left out and mid-ranks for
+    ties. SciPy's takes a normal approximation there, however few differences remain."""
+    differences = differences[differences != 0]
+    ranks = np.rint(2 * stats.rankdata(np.abs(differences))).astype(int)  # mid-ranks are halves
+    smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    chances = np.zeros(smaller + 1)  # of each sum of ranks, up to the one that was found
+    chances[0] = 1
+    for rank in ranks:
+        chances[rank:] += chances[: max(0, len(chances) - rank)].copy()
+        chances /= 2
+    return min(1.0, 2 * float(chances.sum()))
 
 
 def holm(p_values: Array, family: int = 0) -> Array:

@@ -1,21 +1,24 @@
 """From the table of windows to scores for each listener and each method."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from aadkit.core.attention import Array
+from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
 from aadkit.core.protocols import PROTOCOLS
-from aadkit.evaluation.design import TrialEntry
+from aadkit.core.ties import hits
+from aadkit.evaluation.design import Design, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import LEVEL, against_chance
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
+Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
 def decided(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
@@ -34,51 +37,73 @@ def probabilities(windows: pd.DataFrame) -> Array:
     return np.asarray(windows.filter(regex=r"^p_\d+$").fillna(0), dtype=float)
 
 
-def score(windows: pd.DataFrame, hop: float, probabilistic: bool) -> dict[str, float]:
-    """Every metric of one method, pooled over these windows of one listener."""
-    time, decoded = windows["time"].to_numpy(), windows["decoded"].to_numpy() - 1
-    attended = labels(windows)
-    scores = metrics.rates(
-        metrics.tally(time[rows], decoded[rows], attended[rows], hop)
-        for rows in windows.groupby("trial", sort=False, observed=True).indices.values()
-    )
-    calibration = metrics.calibration(probabilities(windows), attended)
-    return scores | {k: v if probabilistic else math.nan for k, v in calibration.items()}
+def rightness(windows: pd.DataFrame) -> pd.Series:
+    """For each window, 1 if it is decoded rightly, a part of that in a tie, and NaN unlabelled."""
+    right = pd.Series(hits(probabilities(windows), labels(windows)), windows.index)
+    return right.where(windows["attended"].notna())
 
 
-def by_listener(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+def score(
+    windows: pd.DataFrame, hop: float, probabilistic: bool, truth: Truth | None = None
+) -> dict[str, float]:
+    """Every metric of one method, pooled over these windows of one listener. Those that count
+    from the true times need each trial's ``truth``, and ``window_accuracy`` needs the scores."""
+    time, values, attended = windows["time"].to_numpy(), probabilities(windows), labels(windows)
+    tallies = []
+    for name, rows in windows.groupby(["subject", "trial"], observed=True).indices.items():
+        tallies.append(metrics.tally(time[rows], values[rows], attended[rows], hop))
+        if truth:
+            tallies.append(metrics.tally_in_time(time[rows], values[rows], truth[name], hop))
+    scores = np.asarray(windows.filter(regex=r"^score_\d+$"), dtype=float)
+    scored = (attended != UNKNOWN) & ~np.isnan(scores).all(axis=1)
+    single = hits(scores[scored], attended[scored]).mean() if scored.any() else math.nan
+    calibration = metrics.calibration(values, attended)
+    calibration = {k: v if probabilistic else math.nan for k, v in calibration.items()}
+    return metrics.rates(tallies) | {"window_accuracy": single} | calibration
+
+
+def by_listener(
+    windows: pd.DataFrame, methods: pd.DataFrame, truth: Truth | None = None
+) -> pd.DataFrame:
     """One row for each method and listener."""
     about = methods.set_index("method")[["hop", "probabilistic"]].to_dict("index")
     groups = windows.groupby(["method", "subject"], sort=False, observed=True)
     return pd.DataFrame(
-        {"method": method, "subject": subject, **score(rows, **about[method])}
+        {"method": method, "subject": subject, **score(rows, **about[method], truth=truth)}
         for (method, subject), rows in groups
     )
 
 
-def with_chance(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
     """``by_listener``, with each row's test against chance."""
-    protocols = dict(zip(methods["method"], methods["protocol"], strict=True))
-    tests = pd.DataFrame(
-        against_chance(_trials(rows), mutual=not PROTOCOLS[protocols[method]].new_listener)
-        for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True)
-    )
-    return by_listener(windows, methods).join(tests)
+    trials = {(trial.subject, trial.trial): trial for trial in design.trials}
+    fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
+    for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True):
+        units = _independent(rows, trials, fits[method].reads_speech)
+        tests.append(against_chance(units, not PROTOCOLS[fits[method].protocol].new_listener))
+    truth = {name: trial.attention for name, trial in trials.items()}
+    return by_listener(windows, methods, truth).join(pd.DataFrame(tests))
 
 
-def _trials(windows: pd.DataFrame) -> Iterator[tuple[Array, Array, int]]:
-    """Each trial's decisions, labels and number of talkers."""
-    decoded, attended = windows["decoded"].to_numpy() - 1, labels(windows)
-    talkers = windows.filter(regex=r"^p_\d+$").count(axis=1).to_numpy()
-    for rows in windows.groupby("trial", sort=False, observed=True).indices.values():
-        yield decoded[rows], attended[rows], talkers[rows[0]]
+def _independent(
+    windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
+) -> Iterator[tuple[Array, Array]]:
+    """The probabilities and labels of each trial whose EEG is its own. A model of the EEG alone
+    leans one way through a whole stretch of a recording, so there the stretch is the unit."""
+    values, attended = probabilities(windows), labels(windows)
+    units: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for name, rows in windows.groupby(["subject", "trial"], observed=True).indices.items():
+        if not (trial := trials[name]).overlaps:
+            unit = trial.trial if reads_speech else trial.stretch or trial.trial
+            units[unit, trial.talkers] += rows.tolist()
+    for (_, talkers), own in units.items():
+        yield values[own, :talkers], attended[own]
 
 
 def by_fold(windows: pd.DataFrame) -> pd.Series:
     """Accuracy, by method, listener and fold."""
-    known = windows.dropna(subset="attended")
-    right = (known["decoded"] == known["attended"]).astype(float)
-    return right.groupby([known[key] for key in ("method", "subject", "fold")]).mean()
+    keys = [windows[key] for key in ("method", "subject", "fold")]
+    return rightness(windows).groupby(keys).mean().dropna()
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:

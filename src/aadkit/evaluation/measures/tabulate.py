@@ -32,7 +32,7 @@ def tabulate(
     """``frames`` are pieces of the table of windows."""
     described = pd.DataFrame(methods)
     windows = summaries.join_windows(frames, [row.method for row in methods], design.trials)
-    listeners = summaries.with_chance(windows, described)
+    listeners = summaries.with_chance(windows, described, design)
     controls = control_table(folder, design)
     two_talkers = all(trial.talkers == 2 for trial in design.trials)
     recorded = _from_records(folder, design)
@@ -43,9 +43,9 @@ def tabulate(
         "summary": summary,
         "listeners": listeners,
         "windows": windows,
-        "comparisons": compare(listeners, usual_pairs(described)),
+        "comparisons": compare(listeners, usual_pairs(_alike_by_folds(described, design))),
         "mesd": summaries.mesd_by_listener(listeners, described) if two_talkers else pd.DataFrame(),
-        **condition_tables(windows, described),
+        **condition_tables(windows, described, design),
         "calibration": summaries.reliability(windows, described),
         "tradeoff": tradeoff,
         "controls": controls,
@@ -60,6 +60,16 @@ def tabulate(
         **recorded,
     }
     return Results(folder, design.as_data(), found)
+
+
+def _alike_by_folds(methods: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """The methods, with one name for protocols that gave the same folds, so that they pair."""
+    firsts: dict[object, str] = {}
+    names = {
+        name: firsts.setdefault(frozenset((fold.train, fold.test) for fold in folds), name)
+        for name, folds in design.folds_by_protocol.items()
+    }
+    return methods.assign(protocol=methods["protocol"].map(names))
 
 
 def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:

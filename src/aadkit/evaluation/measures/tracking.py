@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
 from aadkit.evaluation.design import Design, MethodRow
 from aadkit.evaluation.measures import metrics
@@ -27,8 +27,11 @@ class Tracked(NamedTuple):
     advice: list[str]
 
 
-def track_fold(tracker: Tracker, method: MethodRow, fold: str, record: Record) -> Tracked:
-    """Fit a tracker on a record's held-out evidence, and decide its test trials."""
+def track_fold(
+    tracker: Tracker, method: MethodRow, fold: str, record: Record, truth: Sequence[Attention]
+) -> Tracked:
+    """Fit a tracker on a record's held-out evidence, and decide its test trials, for each of which
+    there is the ``truth``."""
     fitted = fit_tracker(tracker, record.held_out, record.settings.seed)
     columns = {name: getattr(method, name) for name in (*IDENTITY, "lookahead")}
     windows = pd.concat(decided(fitted, e).assign(**_scores(e)) for e in record.test)
@@ -36,9 +39,9 @@ def track_fold(tracker: Tracker, method: MethodRow, fold: str, record: Record) -
     if any(len(set(e.attended.tolist()) - {UNKNOWN}) > 1 for e in record.test + record.held_out):
         sweep = [
             {"method": method.method, "setting": setting, "subject": e.subject}
-            | metrics.tally(e.time, decide(variant, e).decoded, e.attended, e.hop)
+            | _counts(decide(variant, e).probabilities, e, attention)
             for setting, variant in fitted.sweep().items()
-            for e in record.test
+            for e, attention in zip(record.test, truth, strict=True)
         ]
     return Tracked(
         method=method.method,
@@ -47,6 +50,11 @@ def track_fold(tracker: Tracker, method: MethodRow, fold: str, record: Record) -
         remarks=broken_promises(fitted, record.test[0]),
         advice=advice(fitted, record.held_out),
     )
+
+
+def _counts(values: Array, evidence: Evidence, truth: Attention) -> dict[str, float]:
+    counts = metrics.tally(evidence.time, values, evidence.attended, evidence.hop)
+    return counts | metrics.tally_in_time(evidence.time, values, truth, evidence.hop)
 
 
 def _scores(evidence: Evidence) -> dict[str, Array]:

@@ -1,0 +1,149 @@
+"""What trials have in common, as their manifest or their signals show it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import compress, groupby
+
+import numpy as np
+from scipy import sparse
+
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.trial import TrialInfo
+
+# Besides these, trials can share a field of their TrialInfo, such as "subject" or "speakers".
+TRIAL, STIMULUS, EEG, AUDIO = "trial", "stimulus", "EEG", "audio"
+RECORDING, STRETCH = "recording", "stretch"
+FEWEST_MARKS = 2  # that two fingerprints have in common, for their signals to overlap
+_ROUNDING = 0.01  # seconds at each end of a trial that may lie in the next
+
+Members = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a trial comes from. All but ``info`` is known only once it has been read.
+
+    Attributes:
+        recording, start, stop: the file that its EEG was cut from, and the seconds within that.
+        talker: who is attended throughout, if one talker is.
+        eeg_marks, audio_marks: the fingerprints of its EEG and of all its streams.
+        sounds: a name for the opening of each stream.
+    """
+
+    info: TrialInfo
+    recording: str = ""
+    start: float = 0.0
+    stop: float = 0.0
+    talker: int = UNKNOWN
+    eeg_marks: tuple[int, ...] = ()
+    audio_marks: tuple[int, ...] = ()
+    sounds: tuple[str, ...] = ()
+
+
+def members(info: TrialInfo, group: str) -> Members:
+    """What a trial holds of a group, such as its stories or its speakers."""
+    if group == TRIAL:
+        return frozenset([f"{info.subject}\0{info.trial}"])
+    return split_members(getattr(info, group))
+
+
+def split_members(group: str) -> Members:
+    """The members of a group such as ``anna+ben``."""
+    return frozenset(filter(None, (name.strip().casefold() for name in group.split("+"))))
+
+
+class Sharing:
+    """Tells which of some ``trials`` share each kind of thing.
+
+    ``EEG`` is samples, and ``AUDIO`` any stretch of any talker's sound. A ``RECORDING`` is one
+    listener's file, and a ``STRETCH`` is a run of its trials in which one talker is attended.
+    """
+
+    def __init__(self, trials: Sequence[Origin]) -> None:
+        self.trials = trials
+        self._pairs: dict[str, sparse.csr_array] = {}
+
+    def pairs(self, kind: str, some: Sequence[int]) -> Array:
+        """(some, trial) which trials share this kind of thing with each of ``some``, itself too."""
+        if kind not in self._pairs:
+            held = _incidence(self._names(kind), self._marks(kind))
+            self._pairs[kind] = held @ held.T >= FEWEST_MARKS
+        pairs, found = self._pairs[kind], np.zeros((len(some), len(self.trials)), bool)
+        for row, i in zip(found, some, strict=True):
+            row[i] = row[pairs.indices[pairs.indptr[i] : pairs.indptr[i + 1]]] = True
+        return found
+
+    def touching(self, kind: str, some: Sequence[int]) -> Array:
+        """(trial,) which share this kind of thing with any of ``some``."""
+        return np.asarray(self.pairs(kind, some).any(axis=0))
+
+    def heard(self, test: Sequence[int], train: Sequence[int]) -> tuple[int, ...]:
+        """The ``test`` trials that have a stimulus or audio in common with a training trial."""
+        shared = self.pairs(STIMULUS, test) | self.pairs(AUDIO, test)
+        return tuple(compress(test, map(np.any, shared[:, list(train)])))
+
+    def without_overlaps(self, some: Sequence[int]) -> list[int]:
+        """These trials, less each whose EEG overlaps that of an earlier one which is kept."""
+        kept, taken = [], np.zeros(len(self.trials), bool)
+        for i, overlapping in zip(some, self.pairs(EEG, some), strict=True):
+            if not taken[i]:
+                kept.append(i)
+                taken |= overlapping
+        return kept
+
+    def stretches(self) -> list[int]:
+        """For each trial, the position of the first one of its stretch."""
+        first = list(range(len(self.trials)))
+        for own in self._recordings():
+            for talker, group in groupby(own, lambda i: self.trials[i].talker):
+                run = list(group)
+                for i in run if talker != UNKNOWN else ():
+                    first[i] = run[0]
+        return first
+
+    def _recordings(self) -> list[list[int]]:
+        """The trials of each, in the order of time."""
+        files = defaultdict(list)
+        for i, trial in enumerate(self.trials):
+            if trial.recording:
+                files[trial.info.subject, trial.recording].append(i)
+        return [sorted(own, key=lambda i: self.trials[i].start) for own in files.values()]
+
+    def _names(self, kind: str) -> Sequence[Collection[Hashable]]:
+        """For each trial, the things of this kind of which one in common is enough."""
+        if kind == EEG:
+            return self._starts_within()
+        if kind == AUDIO:
+            return [trial.sounds for trial in self.trials]
+        if kind == RECORDING:
+            return [[(t.info.subject, t.recording)] if t.recording else [] for t in self.trials]
+        if kind == STRETCH:
+            return [[first] for first in self.stretches()]
+        return [members(trial.info, kind) for trial in self.trials]
+
+    def _marks(self, kind: str) -> Sequence[Collection[int]]:
+        return [{EEG: t.eeg_marks, AUDIO: t.audio_marks}.get(kind, ()) for t in self.trials]
+
+    def _starts_within(self) -> list[list[int]]:
+        """For each trial, those that start while it runs. Of two that overlap, both list one."""
+        found: list[list[int]] = [[] for _ in self.trials]
+        for own in self._recordings():
+            starts = np.array([self.trials[i].start for i in own])
+            for n, i in enumerate(own):
+                found[i] = own[n : np.searchsorted(starts, self.trials[i].stop - 2 * _ROUNDING)]
+        return found
+
+
+def _incidence(
+    names: Sequence[Collection[Hashable]], marks: Sequence[Collection[int]]
+) -> sparse.csr_array:
+    """(trial, thing) what each holds. A name weighs as much as enough marks do."""
+    places: dict[Hashable, int] = {}
+    rows, columns, weights = [], [], []
+    for weight, things in ((FEWEST_MARKS, names), (1, marks)):
+        for row, own in enumerate(map(set, things)):
+            rows += [row] * len(own)
+            columns += [places.setdefault((weight, thing), len(places)) for thing in own]
+            weights += [weight] * len(own)
+    return sparse.csr_array((weights, (rows, columns)), (len(names), len(places) + 1), int)

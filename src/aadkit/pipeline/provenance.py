@@ -1,0 +1,28 @@
+"""What a decoder was trained on, so that it is never scored on the same EEG."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aadkit.core.attention import Array
+from aadkit.core.sharing import FEWEST_MARKS
+from aadkit.frontend.facts import TrialFacts
+
+
+@dataclass(frozen=True, eq=False)
+class Provenance:
+    """The (mark,) fingerprint of all the training EEG, a prior's included, in rising order. It is
+    not ``complete`` if any of that came from a model file that holds no fingerprint."""
+
+    marks: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    complete: bool = True
+
+    def with_trials(self, trials: Sequence[TrialFacts]) -> "Provenance":
+        """The provenance after training on these trials too."""
+        marks = [self.marks, *(np.array(trial.eeg_marks, np.int64) for trial in trials)]
+        return Provenance(np.unique(np.concatenate(marks)), self.complete)
+
+    def includes(self, marks: Sequence[int]) -> bool:
+        """Whether EEG with these marks overlaps the EEG that is known to have been trained on."""
+        return bool(np.count_nonzero(np.isin(marks, self.marks)) >= FEWEST_MARKS)

@@ -1,0 +1,141 @@
+"""What a study found, in a few sentences that claim no more than its tests do."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from aadkit.core.display import counted, some
+from aadkit.core.protocols import PROTOCOLS
+from aadkit.evaluation.design import FitEntry
+from aadkit.evaluation.measures.baselines import baselines
+from aadkit.evaluation.measures.significance import LEVEL, combined
+from aadkit.evaluation.measures.statistics import differences, holm, paired
+from aadkit.evaluation.results import Results
+from aadkit.pipeline.verdict import usable_accuracy
+from aadkit.plots.readings import has_switches, listener_rows, lookahead_mark, method_rows
+
+_LATE = 0.03  # of accuracy, by which a window's own label flatters enough to be mentioned
+
+
+def headline(results: Results) -> list[str]:
+    """Sentences, of which the first says whether attention was decoded."""
+    methods, listeners = method_rows(results), listener_rows(results)
+    if methods.empty:
+        return []
+    p = np.array([_p(row.protocol, _own(listeners, row)["p"]) for row in methods.itertuples()])
+    above = methods[holm(np.nan_to_num(p, nan=1)) <= LEVEL]
+    rivals = methods[methods["lookahead"] == 0] if (above["lookahead"] == 0).any() else methods
+    leader = _clear_leader(rivals, listeners) if len(above) else None
+    candidates = above[above["method"].isin(rivals["method"])] if len(above) else methods
+    if leader not in set(candidates["method"]):
+        leader = None
+    shown = _shown(candidates, leader)
+    fit = next(fit for fit in results.design.fits if fit.name == shown.fit)
+    data = _on_data(results, fit)
+    if len(above):
+        first = f"Attention was decoded{data}."
+    elif np.isnan(p).all():
+        first = f"These results were stored without a test of whether attention was decoded{data}."
+    elif _are_too_few(methods, results.design.chance):
+        first = f"The data are too few to tell whether attention was decoded{data}."
+    else:
+        first = f"Attention was not decoded{data}: no method is above chance."
+    said = [first, _on_accuracy(shown, results.design.chance)]
+    if len(above):
+        said += [*_on_baseline(results, fit, shown), *_on_listeners(_own(listeners, shown))]
+    if leader:
+        said.append(f"It is the most accurate of {len(rivals)} methods, clearly ahead of each.")
+    elif len(rivals) > 1:
+        low, high = (_percent(x) for x in rivals["accuracy"].agg(["min", "max"]))
+        ahead = ", and none is clearly ahead of all the others" if len(above) else ""
+        said.append(f"The {len(rivals)} methods get {low} to {high}{ahead}.")
+    return said
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f} %"
+
+
+def _own(listeners: pd.DataFrame, method: Any) -> pd.DataFrame:
+    return listeners[listeners["method"] == method.method]
+
+
+def _p(protocol: str, of_listeners: pd.Series) -> float:
+    known = of_listeners.dropna().to_numpy()
+    return combined(known, PROTOCOLS[protocol].new_listener) if len(known) else math.nan
+
+
+def _are_too_few(methods: pd.DataFrame, chance: float) -> bool:
+    """Whether a usable accuracy was found, or could be, and still pass for luck."""
+    line = chance + (methods["chance_high"] - chance) / np.sqrt(methods["listeners"])
+    return bool(max(line.min(), methods["accuracy"].max()) >= usable_accuracy(chance))
+
+
+def _clear_leader(methods: pd.DataFrame, listeners: pd.DataFrame) -> str | None:
+    """The method that a paired test over listeners puts ahead of every other, if there is one."""
+    by_time = methods["window"].nunique() > 1 and methods["accuracy_at_decision"].notna().all()
+    metric = "accuracy_at_decision" if by_time else "accuracy"
+    best, *others = methods.sort_values(metric, ascending=False)["method"]
+    for other in others:
+        gains = differences(listeners, (best, other), metric).to_numpy()
+        if len(gains) < 2 or gains.mean() <= 0 or paired(gains)["p"] >= LEVEL:
+            return None
+    return str(best) if others else None
+
+
+def _shown(methods: pd.DataFrame, leader: str | None) -> Any:
+    """The leader's row. Without one, picking by accuracy would flatter, so it is the first causal
+    method that has a tracker."""
+    rows = list(methods.itertuples())
+    return min(rows, key=lambda m: (m.method != leader, m.lookahead > 0, m.tracker == "window"))
+
+
+def _on_data(results: Results, fit: FitEntry) -> str:
+    """What must not be missed about the data, as the end of a clause."""
+    said = " in simulated data" if results.design.dataset == "simulated" else ""
+    if fit.reads_speech and (heard := results.design.heard(fit)):
+        share = "" if heard == 1 else f" for {heard:.0%} of the trials"
+        said += f", with audio that was heard in training{share}"
+    return said
+
+
+def _on_accuracy(method: Any, chance: float) -> str:
+    name, single = method.method + lookahead_mark(method.lookahead), f"single {method.window:g} s"
+    if method.tracker == "window":
+        said = f"{name} is right in {_percent(method.accuracy)} of {single} windows"
+    else:
+        said = f"{name} is right {_percent(method.accuracy)} of the time"
+        if pd.notna(method.window_accuracy):
+            said += f", and without its tracker in {_percent(method.window_accuracy)} of {single} "
+            said += "windows"
+    said = f"The method {said}, where chance is {100 * chance:.0f} %."
+    if method.accuracy - method.accuracy_at_decision >= _LATE:
+        late = _percent(method.accuracy_at_decision)
+        said += f" Against who is attended when each decision is made, it gets {late}."
+    return said
+
+
+def _on_baseline(results: Results, fit: FitEntry, method: Any) -> Iterator[str]:
+    """The best way to decide without EEG. Being told the first talker counts only if attention
+    switches, since otherwise that is the answer."""
+    windows = results.windows[results.windows["method"] == method.method].dropna(subset="attended")
+    shares = pd.crosstab(windows["subject"], windows["attended"], normalize="index").mean()
+    rules = {f"always choosing talker {shares.idxmax()}": shares.max()}
+    if has_switches(results):
+        stay, clock = baselines(results.design.model_copy(update={"fits": (fit,)}))["accuracy"]
+        rules["staying with the first attended talker"] = stay
+        rules["a clock that is told the first attended talker"] = clock
+    rule = max(rules, key=rules.__getitem__)
+    beaten = "" if method.accuracy > rules[rule] else ", so the method does not beat that baseline"
+    yield f"Without EEG, {rule} gets {_percent(rules[rule])}{beaten}."
+
+
+def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
+    failed = own[own["p"] > LEVEL].sort_values("accuracy")
+    if len(own) > 1:
+        named = some([f"{row.subject} ({_percent(row.accuracy)})" for row in failed.itertuples()])
+        said = f"{len(own) - len(failed)} of {counted(len(own), 'listener')}"
+        yield f"It is above chance for {said}{f', and not for {named}' if len(failed) else ''}."
