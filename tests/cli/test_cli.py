@@ -107,3 +107,16 @@ def test_track_points_out_milliseconds_and_training_on_the_test_table(cli, tmp_p
     printed = cli("track", path, "--train", path, "--tracker", "ema", "--out", tmp_path / "o.csv")
     assert "200 s apart. The column 'time' must be seconds" in printed and "flatters" in printed
     assert list(pd.read_csv(tmp_path / "o.csv"))[4:7] == ["p_1", "p_2", "p_3"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "evaluate trials.csv --out a --seed 0 --seed=1",
+        "evaluate trials.csv --out a --out b --model ridge --model cca",
+        "fit trials.csv --out a --model ridge --model cca",
+        "responses trials.csv --out a --lags 0 1 --lags 0 2",
+    ],
+)
+def test_a_repeated_option_that_takes_one_value_is_refused(cli, words):
+    assert "is given 2 times" in cli(*words.split(), status=1)

@@ -12,10 +12,11 @@ from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.delays import Delay
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
+from aadkit.core.protocols import AUTO, PROTOCOLS, inner_split
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.frontend.settings import NOISY, FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.frontend.speech import FEATURES
@@ -104,12 +105,14 @@ def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
         inputs = resolve_inputs(facts if alike else trials, settings)
         frontend = Frontend(settings, inputs, FEATURES[settings.speech])
         signals = Lazy([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
-        found = offsets.find(signals, [trial.info for trial in trials], lags, reach)
+        folds = inner_split(sharing_of(trials), PROTOCOLS[AUTO])
+        found = offsets.find(signals, [trial.info for trial in trials], lags, reach, folds)[0]
         lines += [
             f"Late (+) or early (-) against the listener's others: {offset}." for offset in found
         ]
         if alike and (viewer := viewer or Viewer.of(signals, lags, reach)):
-            aligned = offsets.corrected(signals, found)
+            named = {offset.trial: offset for offset in found}
+            aligned = (offsets.moved(trial, named.get(trial.info.trial)) for trial in signals)
             views[subject] = View.pooled([viewer.view(trial) for trial in aligned])
     lines = lines or ["No labelled recording's timing clearly differs from its listener's others'."]
     if viewer and len(views := {s: view for s, view in views.items() if view.rows}) > 1:

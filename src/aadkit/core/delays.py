@@ -1,8 +1,10 @@
-"""Reading one delay, and how sure it is, from a probability for each."""
+"""Weighing delays of EEG against sound: which is likeliest, and whether any shows a response."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from aadkit.core.attention import Array
 
@@ -32,3 +34,16 @@ def peak(delays: Array, chances: Array) -> Delay:
     found = float(delays[near] @ chances[near] / chances[near].sum())
     rounding = (delays[1] - delays[0]) ** 2 / 12 if len(delays) > 1 else 0.0
     return Delay(found, float(np.sqrt((delays - found) ** 2 @ chances / chances.sum() + rounding)))
+
+
+def log_odds(matches: Sequence[Array], prior: Array) -> tuple[float, float]:
+    """The log odds for a response against none, and the size of response that makes them highest.
+
+    Args:
+        matches: (recording, delay) how far each shows the response, in deviations of the noise.
+        prior: (delay,) the probability that a recording has each delay.
+    """
+    sizes = np.linspace(0, max(0, np.max(matches)), 200)
+    each = special.logsumexp(sizes[:, None, None] * np.array(matches), axis=2, b=prior)
+    odds = each.sum(axis=1) - len(matches) * sizes**2 / 2
+    return float(odds.max()), float(sizes[odds.argmax()])

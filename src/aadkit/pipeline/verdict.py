@@ -14,6 +14,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.ties import hits
 from aadkit.trackers import strength
 from aadkit.trackers.base import Tracker, decide, labelled
+from aadkit.trackers.timing import in_step
 
 # Of listeners who have no response, about this share is called above chance. Each pair of folds
 # shares its luck, which makes chance √2 times as wide.
@@ -95,7 +96,7 @@ def judge(
     trackers = [(fit(second or first), first), (fit(first), second)]
     decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
     accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
-    measured = strength.measure(trials)
+    measured = strength.measure(in_step(trials))
     luck = stats.norm.isf(_LEVEL) * _MUTUAL * measured.d_prime_error / math.sqrt(measured.temper)
     clear = measured.d_prime > luck and (not stretches or _leads_in_stretches(trials, stretches))
     good = accuracy.mean() >= usable_accuracy(chance)

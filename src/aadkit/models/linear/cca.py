@@ -7,8 +7,9 @@ from pydantic import Field
 from scipy import linalg
 
 from aadkit.models.base import Family, Fit, Task
-from aadkit.models.linear.model import LinearModel, fit_linear, lag_count, restore, solve_shrunk
+from aadkit.models.linear.model import LinearModel, lag_count, restore, solve_shrunk
 from aadkit.models.linear.moments import Covariances, Lags
+from aadkit.models.linear.pools import fit_linear
 from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
 
 _SPEECH_SHRINKAGE = 1e-3  # lagged copies of a band-limited signal are nearly dependent

@@ -7,7 +7,7 @@ model of the response is then close to the best detector. docs/methods.md has th
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,14 @@ from aadkit.core.attention import Array
 from aadkit.core.options import Options
 from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.frontend.filters import divide
-from aadkit.models.base import Family, Fit, Graph, Shape, Task
+from aadkit.models.base import Family, Fit, Graph, Offset, Shape, Task
 from aadkit.models.linear import offsets, whitening
 from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
 from aadkit.models.linear.memory import condensed, expanded
-from aadkit.models.linear.model import LinearModel, check_size, lag_count, pool_moments
-from aadkit.models.linear.moments import Covariances, Lags, add, blend, covariances, recent
+from aadkit.models.linear.model import LinearModel, check_size, lag_count
+from aadkit.models.linear.moments import Covariances, Lags, blend, recent
+from aadkit.models.linear.pools import Keys, Pools
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
 
@@ -235,58 +236,55 @@ def _agreement(model: ForwardModel, unseen: Covariances) -> float:
     return float(np.diag(x.T @ unseen.cross @ y) @ model.weights / np.sqrt(max(noise, 1e-30)))
 
 
-def _choose(
-    tunings: Sequence[Tuning], splits: Sequence[tuple[Covariances, Covariances]], lags: Lags
-) -> Tuning:
-    """With minutes of data, cross-validation is noisy enough to lose to a sensible default."""
-    if len(tunings) == 1 or not splits:
-        return tunings[0]
-    scores = np.sum(
-        [[_agreement(m, b) for m in solve(a, lags, tunings)] for a, b in splits], axis=0
-    )
+def _choose(splits: Sequence[tuple[Sequence[ForwardModel], Covariances]]) -> int:
+    """The index of a tuning, from splits with a model for each and the covariances that are unseen.
+    With minutes of data, cross-validation is noisy enough to lose to a sensible default."""
+    if not splits:
+        return 0
+    scores = np.sum([[_agreement(m, unseen) for m in models] for models, unseen in splits], axis=0)
     best = int(np.argmax(scores))
-    return tunings[best if scores[best] > _CLEARLY * abs(scores[0]) else 0]
+    return best if scores[best] > _CLEARLY * abs(scores[0]) else 0
 
 
 def fit(task: Task) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    """Fit on all trials, and again without each inner fold for out-of-fold evidence. Every one of
+    those fits finds its offsets and its shrinkage in its own training trials."""
     options, rate = ForwardOptions.parse(task.settings.options), task.settings.frontend.rate
     lags = options.lags(rate)
     check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
     start = restore(task.settings, task.shape, task.prior) if task.prior else None
     prior, norm = (start.memory, start.norm) if start else (None, _USUAL_POWER)
-    reach, found = round(options.max_delay * rate), []
+    reach, counts = round(options.max_delay * rate), [len(task.trials)]
+    counts += [len(fold.train) for fold in task.inner]
+    found: list[list[Offset]] = [[] for _ in counts]
     if options.aligned and reach:
-        found = offsets.find(task.trials, task.infos, lags, reach)
-        task = replace(task, trials=offsets.corrected(task.trials, found))
-    scatter = offsets.scatter(found, len(task.trials))
-    finished = partial(replace, norm=norm, reach=reach, scatter=scatter)
-    pools = pool_moments(task, lags)
-
-    def pooled(n: int, training: bool) -> Covariances | None:
-        parts = [sums for side, sums in pools.items() if side[n] == training and sums["rows"]]
-        return covariances(add(parts)) if parts else None
-
-    sides = [(fold, pooled(n, True), pooled(n, False)) for n, fold in enumerate(task.inner)]
-    inner = [(fold, with_prior(train, prior), rest) for fold, train, rest in sides if train]
+        found = offsets.find(task.trials, task.infos, lags, reach, task.inner)
+    pools = Pools(task, lags, found)
     shrinkages = [options.shrinkage] if options.shrinkage else _SPATIAL_SHRINKAGES
     tunings = [Tuning(rate, options.components, value) for value in shrinkages]
-    tuning = _choose(tunings, [(train, rest) for _, train, rest in inner if rest], lags)
+    unseen = cache(pools.covariances)
 
-    everything = with_prior(covariances(add(pools.values())), prior)
-    (model,) = solve(everything, lags, [tuning])
+    @cache
+    def solved(keys: Keys) -> list[ForwardModel]:
+        return solve(with_prior(pools.covariances(keys), prior), lags, tunings)
+
+    def fitted(n: int) -> ForwardModel:
+        splits = pools.splits(n) if len(tunings) > 1 else []
+        model = solved(pools.of(n))[_choose([(solved(a), unseen(b)) for a, b in splits])]
+        return replace(model, norm=norm, reach=reach, scatter=offsets.scatter(found[n], counts[n]))
+
+    model, held_out = fitted(0), []
     if len({info.subject for info in task.infos}) > 1:
+        everything = with_prior(pools.covariances(pools.of(0)), prior)
         worth = min(everything.rows, _POPULATION_SECONDS * rate)
         model = replace(
             model, memory=condensed(replace(everything, rows=worth), task.shape.columns)
         )
-    held_out = []
-    for fold, train, _ in inner:
-        (without,) = solve(train, lags, [tuning])
-        held_out += [
-            score_trial(finished(without), task.settings, task.trials[i]) for i in fold.test
-        ]
-    return Fit(finished(model), [], held_out, found)
+    for n, fold in enumerate(task.inner, 1):
+        if pools.of(n):
+            without = fitted(n)
+            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+    return Fit(model, [], held_out, found[0])
 
 
 FAMILY = Family(

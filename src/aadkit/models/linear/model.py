@@ -1,6 +1,6 @@
 """The fitted form that linear models share: filtered EEG, correlated with filtered speech."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,20 +12,17 @@ from aadkit.core.attention import Array
 from aadkit.core.storage import Arrays
 from aadkit.frontend.filters import divide
 from aadkit.models.base import (
-    Fit,
     FittedModel,
     Graph,
     Insides,
     Lagged,
-    NothingToLearn,
     Shape,
-    Task,
     later,
 )
 from aadkit.models.linear import graph as onnx_graph
-from aadkit.models.linear.moments import Covariances, Lags, add, covariances, recent, trial_moments
+from aadkit.models.linear.moments import recent
 from aadkit.models.settings import Settings
-from aadkit.models.windows import score_trial, windows
+from aadkit.models.windows import windows
 
 _WINDOWS_AT_ONCE, _ROWS_AT_ONCE = 512, 4096
 
@@ -188,28 +185,3 @@ def check_size(weights: int) -> None:
     """Refuse a model whose covariances would not fit in memory."""
     remedy = "Lower frontend.rate or the lags, or give fewer channels or features."
     limits.check("weights (lags × columns)", weights, limits.LINEAR_WEIGHTS, remedy)
-
-
-def pool_moments(task: Task, lags: Lags) -> dict[tuple[bool, ...], Arrays]:
-    """Sum the trials' moments as they are read, keyed by which inner folds train on them."""
-    check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
-    trains = [set(fold.train) for fold in task.inner]
-    pools: dict[tuple[bool, ...], Arrays] = {}
-    for i, signals in enumerate(task.trials):
-        side = tuple(i in train for train in trains)
-        sums = trial_moments(signals, lags, task.cache)
-        pools[side] = add([pools[side], sums]) if side in pools else sums
-    if not any(sums["rows"] for sums in pools.values()):
-        raise NothingToLearn
-    return pools
-
-
-def fit_linear(task: Task, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
-    pools = pool_moments(task, lags)
-    held_out = []
-    for n, fold in enumerate(task.inner):
-        if parts := [sums for side, sums in pools.items() if side[n] and sums["rows"]]:
-            without = solve(covariances(add(parts)))
-            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
-    return Fit(solve(covariances(add(pools.values()))), [], held_out)

@@ -10,13 +10,13 @@ from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.base import Family, Fit, Task
 from aadkit.models.linear.model import (
     LinearModel,
-    fit_linear,
     lag_count,
     reconstructing,
     restore,
     solve_shrunk,
 )
 from aadkit.models.linear.moments import Covariances, Lags
+from aadkit.models.linear.pools import fit_linear
 
 _LEAST_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
 

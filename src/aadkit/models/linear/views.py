@@ -40,7 +40,8 @@ class View:
 
 @dataclass(frozen=True)
 class Viewer:
-    """The whitening that makes views comparable. Offsets reach ``reach`` samples each way.
+    """The whitening that makes views comparable. Offsets reach ``reach`` samples each way, at
+    ``rate`` Hz.
 
     Attributes:
         eeg_filters: (lag, channel, channel), oldest lag first.
@@ -54,6 +55,7 @@ class Viewer:
     speech_left: Array
     lags: int
     reach: int
+    rate: float
 
     @classmethod
     def of(cls, trials: Iterable[Signals], lags: Lags, reach: int) -> "Viewer | None":
@@ -73,7 +75,7 @@ class Viewer:
         speech_side, speech_left = whitening.speech_whitener(moments, lags, rate)
         filters = (innovation @ spatial).reshape(lags.eeg, len(spatial), -1).astype(np.float32)
         return cls(
-            filters, speech_side.astype(np.float32), eeg_left, speech_left, lags.speech, reach
+            filters, speech_side.astype(np.float32), eeg_left, speech_left, lags.speech, reach, rate
         )
 
     def view(self, signals: Signals) -> View:

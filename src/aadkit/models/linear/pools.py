@@ -1,0 +1,82 @@
+"""Summed moments of the training trials, from which a fit and all its inner folds are solved."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from aadkit.core.storage import Arrays
+from aadkit.models.base import Fit, NothingToLearn, Offset, Task
+from aadkit.models.linear.model import LinearModel, check_size
+from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
+from aadkit.models.linear.offsets import moved
+from aadkit.models.windows import score_trial
+
+
+class _Key(NamedTuple):
+    """The fits that use a pool's trials as they are timed in it, and the inner folds that train on
+    those trials and that test them."""
+
+    used: frozenset[int]
+    trained: frozenset[int]
+    tested: frozenset[int]
+
+
+Keys = frozenset[_Key]
+
+
+class Pools:
+    """Reads each trial once, and sums those that have the same part in every fit.
+
+    Fit 0 is on all the trials, and fit n on the training trials of inner fold n. Each has its own
+    ``offsets``, if any are given.
+    """
+
+    def __init__(self, task: Task, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
+        check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
+        folds = [(n, set(fold.train), set(fold.test)) for n, fold in enumerate(task.inner, 1)]
+        timing = {(n, o.subject, o.trial): o for n, own in enumerate(offsets) for o in own}
+        self._sums: dict[_Key, Arrays] = {}
+        for i, signals in enumerate(task.trials):
+            trained = frozenset(n for n, train, _ in folds if i in train)
+            tested = frozenset(n for n, _, test in folds if i in test)
+            users = defaultdict(set)
+            for n in (0, *sorted(trained)):
+                users[timing.get((n, signals.info.subject, signals.info.trial))].add(n)
+            for offset, used in users.items():
+                sums = trial_moments(moved(signals, offset), lags, task.cache)
+                if sums["rows"]:
+                    key = _Key(frozenset(used), trained, tested)
+                    self._sums[key] = add([self._sums[key], sums]) if key in self._sums else sums
+        if not self._sums:
+            raise NothingToLearn
+        self._folds = len(folds)
+
+    def of(self, fit: int) -> Keys:
+        """The pools that a fit trains on; none if its trials cannot teach."""
+        return frozenset(key for key in self._sums if fit in key.used)
+
+    def splits(self, fit: int) -> list[tuple[Keys, Keys]]:
+        """A fit's own pools, split into training and test as each inner fold splits them."""
+        own = self.of(fit)
+        sides = (
+            (
+                frozenset(k for k in own if n in k.trained),
+                frozenset(k for k in own if n in k.tested),
+            )
+            for n in range(1, self._folds + 1)
+        )
+        return [side for side in sides if all(side)]
+
+    def covariances(self, keys: Keys) -> Covariances:
+        """Those of some pools together."""
+        return covariances(add(sums for key, sums in self._sums.items() if key in keys))
+
+
+def fit_linear(task: Task, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
+    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    pools, held_out = Pools(task, lags), []
+    for n, fold in enumerate(task.inner, 1):
+        if keys := pools.of(n):
+            without = solve(pools.covariances(keys))
+            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+    return Fit(solve(pools.covariances(pools.of(0))), [], held_out)
