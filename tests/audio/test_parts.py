@@ -10,7 +10,7 @@ from scipy import signal
 from aadkit.audio import head
 from aadkit.audio.convolution import Convolver
 from aadkit.audio.gain import GainSettings
-from aadkit.audio.limiter import CEILING, Limiter
+from aadkit.audio.limiter import CEILING, Limiter, TalkerLimiter
 from aadkit.audio.mixing import Mixer
 from aadkit.audio.placement import Placement
 from aadkit.audio.separation import matrices
@@ -57,6 +57,28 @@ def test_the_limiter_leaves_quiet_sound_alone_keeps_places_and_recovers():
     np.testing.assert_allclose(heard[:, 0], 2 * heard[:, 1])
     assert np.corrcoef(heard[4100:8000, 0], tone[4100:8000, 0])[0, 1] > 0.999  # not clipped
     np.testing.assert_array_equal(heard[-2000:], tone[-2000:])
+
+
+def test_no_click_mutes_what_follows():
+    sound = np.full((8000, 1), 0.1)
+    sound[0] = 1e30
+    heard = Limiter(8000)(sound)
+    assert heard[1000:].min() > 0.1 / 4.01
+    np.testing.assert_array_equal(heard[2500:], sound[2500:])
+
+
+@given(arrays(float, (60, 3, 2), elements=st.floats()), st.integers(1, 59))
+def test_no_talker_passes_their_limiter(hostile, cut):
+    heard = in_chunks(TalkerLimiter(8000), hostile, [cut])
+    assert np.abs(heard.astype(np.float32)).max() <= CEILING
+
+
+def test_talkers_who_are_too_loud_keep_their_sum():
+    rng = np.random.default_rng(0)
+    mixture, first = rng.uniform(-1, 1, (2000, 2)), 50 * rng.standard_normal((2000, 2))
+    heard = TalkerLimiter(8000)(np.stack([first, mixture - first], axis=1))
+    assert np.abs(heard).max() <= CEILING
+    np.testing.assert_allclose(heard.sum(axis=1), mixture, atol=1e-12)
 
 
 def test_the_mixer_starts_softly_never_jumps_and_returns_to_neutral_when_left_alone():

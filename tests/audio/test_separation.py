@@ -1,5 +1,7 @@
 """Planted talkers come back on their sides, causally, and nothing hostile gets through."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,6 +29,56 @@ def test_talkers_come_out_from_left_to_right_and_add_up_to_the_microphones(room)
     assert last[["direction_1", "direction_2"]].tolist() == pytest.approx([-40, 25], abs=7)
     assert last["separated"] and not found.scene["separated"][0]
     np.testing.assert_allclose(found.talkers.sum(axis=1)[40:], mixture[:-40], atol=1e-4)
+
+
+def sixteen_bit(sound):
+    return np.round(sound * 32768) / 32768
+
+
+def clicked(size):
+    return np.where(np.arange(4037)[:, None] == 777, size, np.zeros(2))
+
+
+BEGINNINGS = {
+    "silence": lambda sound: np.zeros((4037, 2)),
+    "last bit": lambda sound: (
+        np.random.default_rng(0).choice([-1, 1, *[0] * 999], (4037, 2)) / 2**15
+    ),
+    "silent channel": lambda sound: sound[:8000] * [1, 0],
+    "one channel twice": lambda sound: sound[:8000, [0, 0]],
+    "click": lambda sound: clicked(1.0),
+    "wild click": lambda sound: clicked(900.0),
+    "offset": lambda sound: np.full((4037, 2), 0.3),
+    "fade": lambda sound: sound[:16000] * np.linspace(0, 1, 16000)[:, None] ** 6,
+    "long pause": lambda sound: np.vstack([sound, np.zeros((25 * 8000 + 37, 2))]),
+    "minute of mono": lambda sound: np.tile(sound[:8000, [0, 0]], (61, 1)) / 1000,
+}
+
+
+@pytest.mark.parametrize("beginning", BEGINNINGS)
+def test_talkers_add_up_from_the_first_sample_whatever_comes_first(room, beginning):
+    images, sound = room[0][:48000], room[1][:48000]
+    mixture = sixteen_bit(np.vstack([BEGINNINGS[beginning](sound), sound]))
+    talkers = aadkit.separate(mixture, 8000).talkers
+    np.testing.assert_allclose(talkers.sum(axis=1)[40:], mixture[:-40], rtol=1e-6, atol=1e-6)
+    assert gain(talkers[-len(sound) :], sound, images, 8000, 4) > 4
+
+
+def test_loud_files_and_chunks_add_up_and_the_time_separated_is_true(cli, room, tmp_path):
+    loud = np.clip(3 * room[1] / np.abs(room[1]).max(), -1, 0.999)
+    soundfile.write(tmp_path / "m.wav", np.vstack([np.zeros((4037, 2)), loud]), 8000, "PCM_16")
+    said = cli("separate", tmp_path / "m.wav", "--out", tmp_path / "out")
+    mixture = soundfile.read(tmp_path / "m.wav")[0]
+    files = np.stack([soundfile.read(tmp_path / f"out/talker_{k}.wav")[0] for k in (1, 2)], axis=1)
+    separation = Separation(choose_separator(), 8000, 2, 2)
+    cuts = np.sort(np.random.default_rng(0).integers(0, len(mixture), 300))
+    chunked = np.concatenate([separation(chunk) for chunk in np.split(mixture, cuts)])
+    for talkers in (files, chunked):
+        np.testing.assert_allclose(talkers.sum(axis=1)[40:], mixture[:-40], atol=1e-6)
+    assert np.abs(files).max() <= 0.98 < np.abs(chunked).max()
+    differ = (files[:, 0] != files[:, 1]).any(axis=1) & (np.abs(files).max(axis=(1, 2)) > 1e-9)
+    claimed = int(re.search(r"separated for (\d+)%", said)[1])
+    assert claimed == pytest.approx(100 * differ.mean(), abs=3.5)  # a row is 4.5 % of the file
 
 
 def test_no_sample_depends_on_later_input_and_chunks_do_not_matter(room):

@@ -5,7 +5,9 @@ import numpy as np
 from aadkit.core.attention import Array
 
 CEILING = 0.98  # of full scale
-_RELEASE = 40.0  # dB a second
+_RELEASE, _QUICK_RELEASE = 40.0, 400.0  # dB a second
+_HELD = 4.0  # the factor of turning down, beyond which the release is quick
+_ROUNDING = 1 + 1e-6  # float32 rounds up
 _WILD = 1e3  # no microphone gives more, and sums of such samples keep their precision
 _SILENT = 1e-30
 
@@ -41,20 +43,43 @@ def loudest(sound: Array) -> Array:
 class Limiter:
     """No sample leaves above the ceiling, and none is NaN. It needs no look-ahead, leaves quieter
     sound as it is, and turns all channels down alike, so that the scene keeps its places.
-    The sound fades in over its first ``soft_start`` seconds."""
+
+    Only the last 12 dB are released slowly, so that no click, however loud, mutes what follows.
+    The sound fades in over its first ``soft_start`` seconds.
+    """
 
     def __init__(self, rate: float, soft_start: float = 0.0) -> None:
-        self._excess, self._fade = Peak(rate), round(soft_start * rate)
+        self._slow, self._quick = Peak(rate), Peak(rate, _QUICK_RELEASE)
+        self._fade = round(soft_start * rate)
         self.seen = self.limited = 0  # samples
 
     def __call__(self, sound: Array, ceiling: Array | float = CEILING) -> Array:
-        """Take (time, ...) sound, and any (time,) ceiling of its own, which must be above 0."""
+        """Take (time, ...) sound, and any ceiling above 0 that broadcasts against it."""
         if not len(sound := tamed(sound)):
             return sound
-        excess = self._excess(loudest(sound) / ceiling) * (1 + 1e-6)  # float32 rounds up
+        over = loudest(sound / ceiling) * _ROUNDING
+        excess = np.maximum(self._slow(np.minimum(over, _HELD)), self._quick(over))
         gain = 1 / np.maximum(excess, 1)
         self.limited += int(np.count_nonzero(excess > 1.01))
         if self.seen < self._fade:
             gain *= np.minimum(1, (self.seen + np.arange(len(sound))) / self._fade) ** 2
         self.seen += len(sound)
         return np.asarray((sound.T * gain).T)
+
+
+class TalkerLimiter:
+    """Keeps separated talkers below a ceiling by moving them toward an equal share of their sum.
+
+    That costs separation for a moment, and leaves the sum as it is. The sum is turned down only
+    where even an equal share of it is too loud, which ``shares`` counts.
+    """
+
+    def __init__(self, rate: float) -> None:
+        self.shares, self._rest = Limiter(rate), Limiter(rate)
+
+    def __call__(self, talkers: Array, ceiling: Array | float = CEILING) -> Array:
+        """Take (time, talker, ear), and any (time, 1, 1) ceiling above 0."""
+        talkers, ceiling = tamed(talkers), ceiling / _ROUNDING
+        mean = talkers.sum(axis=1, keepdims=True) / talkers.shape[1]
+        share, rest = self.shares(mean, ceiling), talkers - mean
+        return np.asarray(share + self._rest(rest, ceiling - np.sign(rest) * share))

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from aadkit.audio.limiter import Limiter, tamed
-from aadkit.audio.separation.base import Scene
+from aadkit.audio.limiter import TalkerLimiter, tamed
 from aadkit.audio.separation.running import Maker, Separation, choose_separator
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
@@ -26,7 +25,6 @@ from aadkit.io.files import open_audio, read_samples
 from aadkit.io.spreadsheet import write_csv
 
 _PIECE_SECONDS = 0.5
-_FIRST_PIECES = 120  # after which a long file is refused for its channels
 _ALIKE = 1e-5  # of a channel's power that is its own, below which it is a copy of another
 _LARGEST_WAV = 2**32 - 1024  # bytes
 _NOTICED = 0.01  # of the time
@@ -54,16 +52,18 @@ class Pass:
         return round(_PIECE_SECONDS * self._rate)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        """Pieces of the (time, microphone) sound, with their (time, talker, ear) talkers."""
-        products, done = np.zeros((self._microphones,) * 2), 0
+        """Pieces of the (time, microphone) sound, with their (time, talker, ear) talkers.
+
+        The channels are judged on all of the sound, since it may begin with anything.
+        """
+        separation, products, done = self._separation, np.zeros((self._microphones,) * 2), 0
         for n in steps(range(len(self._rows)), "Separating pieces of sound"):
-            sound = tamed(self._read(self._piece))
-            products += sound.T @ sound
-            if n == _FIRST_PIECES:
-                _check_channels(products)
-            yield sound, self._separation(sound)
+            sound, before = tamed(self._read(self._piece)), separation.separated
+            yield sound, separation(sound)
+            products += _products(sound)
             done += len(sound)
-            self._rows[n] = _row(done / self._rate, self._separation.scene)
+            scene, mostly = separation.scene, separation.separated - before > len(sound) / 2
+            self._rows[n] = done / self._rate, *scene.directions, scene.separation, mostly
         _check_channels(products)
 
     def packed(self) -> Iterator[Array]:
@@ -94,8 +94,13 @@ def _separated(packed: Samples, rate: float, scene: pd.DataFrame) -> Separated:
     return Separated(rate=rate, scene=scene, **parts)
 
 
-def _row(time: float, scene: Scene) -> list[float]:
-    return [time, *scene.directions, scene.separation, scene.separated]
+def _products(sound: Array) -> Array:
+    """(microphone, microphone) sums of products. Neither an offset nor one wild sample, which all
+    microphones may share, outweighs the sound in them."""
+    if not len(sound):
+        return np.zeros((sound.shape[1],) * 2)
+    varying = np.clip(sound - sound.mean(axis=0), -1, 1)
+    return np.asarray(varying.T @ varying)
 
 
 def _check_channels(products: Array) -> None:
@@ -173,7 +178,7 @@ def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.Dat
         if path.resolve() in map(Path.resolve, _earlier(folder)):
             raise InputError(f"{path} would be replaced by a talker. Choose another folder.")
         with about(path):
-            work, limiter = _of_file(make, path, file, talkers), Limiter(file.samplerate)
+            work, limiter = _of_file(make, path, file, talkers), TalkerLimiter(file.samplerate)
             for old in _earlier(folder):
                 remove(old)
             kind = "WAV" if 8 * work.samples < _LARGEST_WAV else "RF64"
@@ -188,9 +193,9 @@ def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.Dat
                 for output, talker in zip(outputs, limiter(piece).swapaxes(0, 1), strict=True):
                     output.write(talker.astype(np.float32))
         write_csv(folder / "scene.csv", work.scene)
-    if limiter.limited > _NOTICED * limiter.seen:
-        said = "The limiter turned %.0f %% of the sound down, since %s reaches full scale."
-        log.warning(said, 100 * limiter.limited / limiter.seen, path)
+    if limiter.shares.limited > _NOTICED * work.samples:
+        said = "The limiter turned %.0f %% of the sound down, since %s exceeds full scale."
+        log.warning(said, 100 * limiter.shares.limited / work.samples, path)
     return work.scene
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.audio.limiter import Limiter, Peak, loudest, tamed
+from aadkit.audio.limiter import Peak, TalkerLimiter, loudest, tamed
 from aadkit.audio.separation import SEPARATORS
 from aadkit.audio.separation.base import Scene, Separator
 from aadkit.audio.separation.gate import Gate
@@ -21,6 +21,8 @@ from aadkit.core.trial import as_numbers
 Maker = Callable[[float, int, int], Separator]
 _LESSON_SECONDS = 0.05
 _LOUDER = 2.0  # the most that a talker may peak above the microphones' recent peak
+# Below the last bit of any recording, and above the rounding that a filter leaves in silence.
+_INAUDIBLE = 1e-9
 _RATES = (8000, 192_000)
 
 
@@ -64,7 +66,7 @@ def check_microphones(rate: float, microphones: int, talkers: int) -> None:
 
 class Separation:
     """A separator with its guards: it sees no NaN, and gives out none, nor any talker much louder
-    than the microphones just were.
+    than the microphones just were. Talkers who add up to the microphones still do after that.
 
     Calling this filters and learns in turn, at fixed samples, so that chunks do not matter. Live,
     one thread calls ``filter`` and another ``learn``.
@@ -74,8 +76,9 @@ class Separation:
         check_microphones(rate, microphones, talkers)
         self.separator = make(rate, microphones, talkers)
         self._shape, self._lesson = (talkers, 2), round(_LESSON_SECONDS * rate)
-        self._peak, self._limiter = Peak(rate, release=20), Limiter(rate)
+        self._peak, self._limiter = Peak(rate, release=20), TalkerLimiter(rate)
         self._waiting, self._gate = np.zeros((0, microphones)), Gate(rate, talkers)
+        self.separated = 0  # samples so far that were not passed through
 
     @property
     def scene(self) -> Scene:
@@ -99,14 +102,15 @@ class Separation:
     def filter(self, chunk: Array) -> Array:
         """The quick half, for at least one sample."""
         chunk = tamed(chunk)
-        ceiling = _LOUDER * self._peak(loudest(chunk))
+        ceiling = np.maximum(_LOUDER * self._peak(loudest(chunk)), _INAUDIBLE)
+        self.separated += len(chunk) * bool(self.scene.separated)
         talkers = as_numbers("The separator's output", self.separator(chunk.copy()))
         if talkers.shape != (len(chunk), *self._shape):
             raise InputError(
                 f"The separator {type(self.separator).__name__} returned the shape {talkers.shape}."
                 f" Return (time, talker, ear), which here is {(len(chunk), *self._shape)}."
             )
-        return self._limiter(talkers, ceiling)
+        return self._limiter(talkers, ceiling[:, None, None])
 
     def learn(self, chunk: Array) -> None:
         """The slow half."""
