@@ -5,11 +5,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from planted import envelope
-from responding import CAP, PEAKS, RATE, evoked, group, kernel, pattern, responding, weights
+from responding import (
+    CAP,
+    PEAKS,
+    RATE,
+    evoked,
+    group,
+    kernel,
+    pattern,
+    responding,
+    unheard,
+    weights,
+)
 from scipy import signal
 
 import aadkit
-from aadkit.analysis.responses import forward
+from aadkit.analysis.responses import forward, shifts
+from aadkit.analysis.responses.result import headlines
 
 
 def assert_planted(found, least=0.97, size=0.15, **chosen):
@@ -155,7 +167,88 @@ def test_a_planted_difference_is_a_cluster(channels):
 def test_equal_responses_give_no_cluster():
     peaks = dict.fromkeys(PEAKS, PEAKS["attended"])
     found = aadkit.responses(group(7, 1, seconds=15, peaks=peaks), ridge=0.01)
-    assert found.clusters["p"].min() > 0.05
+    assert found.clusters["p"].min() > 0.05 and not found.clusters["significant"].any()
+
+
+def of_one_passage(seed, listeners, trials, **options):
+    """Everyone hears one passage in every trial, and follows it alike."""
+    one = responding(seed, noise=0, peaks={"attended": PEAKS["attended"]}, **options)
+    noise = np.random.default_rng(seed).standard_normal((listeners, trials, *one.eeg.shape))
+    return [
+        replace(one, eeg=one.eeg + noise[n, k], subject=f"S{n}", trial=str(k))
+        for n, k in np.ndindex(listeners, trials)
+    ]
+
+
+def test_a_passage_that_all_share_gives_no_finding_for_talkers_whom_nobody_heard():
+    """Chance likenesses are the same for everyone, so flipping signs finds them every time."""
+    studies = (unheard(of_one_passage(n, 7, 1, seconds=20), 100 + n) for n in range(12))
+    found = [aadkit.responses(trials, ridge=1) for trials in studies]
+    assert sum(len(one.peaks) > 0 for one in found) <= 2
+    assert sum(one.clusters["significant"].any() for one in found) <= 2
+
+
+def test_only_the_talker_who_was_heard_has_peaks_wherever_the_trials_start():
+    def shifted_copy(trial, start):
+        heard = trial.streams[0]
+        streams = [own[start : start + 20 * RATE] for own in (heard, np.roll(heard, 5 * RATE))]
+        eeg = trial.eeg + np.outer(evoked(heard.T, [(0, 0)], {"attended": early}), pattern(4))
+        return replace(trial, eeg=eeg[start : start + 20 * RATE], streams=streams, attended=0)
+
+    early, false = [(0.125, 1.0)], 0
+    for seed in range(8):
+        one = responding(seed, noise=0, peaks={"attended": [(0, 0)]})
+        rng = np.random.default_rng(seed)
+        trials = [
+            replace(one, eeg=rng.standard_normal(one.eeg.shape), subject=f"S{n}") for n in range(3)
+        ]
+        cut = map(shifted_copy, trials, rng.integers(0, 10 * RATE, 3))
+        peaks = aadkit.responses(cut, ridge=1).peaks
+        near = peaks[(peaks["role"] == "attended") & ((peaks["lag"] - 0.125).abs() < 0.016)]
+        assert set(near["subject"]) == {"", "S0", "S1", "S2"} and (peaks["p"] < 0.05).all()
+        false += (peaks["role"] == "ignored").any()
+    assert false <= 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "channels", "lags"), [(6, 1, (0, 0.4)), (30, 2, (-0.1, 0.5)), (15, 32, (0.05, 0.3))]
+)
+def test_one_trial_of_noise_seldom_has_a_peak_and_a_response_has(seconds, channels, lags):
+    def peaks(seed, size):
+        planted = {"attended": [(0.1875, size)]}
+        trial = responding(seed, seconds, channels=channels, peaks=planted)
+        return aadkit.responses([trial], ridge=1, lags=lags).peaks
+
+    assert sum(len(peaks(seed, 0.0)) > 0 for seed in range(20)) <= 3
+    assert (peaks(0, 3.0).query("role == 'attended'")["lag"] - 0.1875).abs().min() < 0.016
+
+
+def test_real_listeners_have_peaks_only_for_the_talker_whom_they_heard(real):
+    found = aadkit.responses(aadkit.load(real / "dtu/trials.csv", subjects=["S01", "S13", "S17"]))
+    assert set(found.peaks["role"]) == {"attended"}
+    assert found.peaks.query("subject == ''")["lag"].between(0.12, 0.18).any()
+    assert headlines(found)["Peaks, ignored"] == "none clear of the noise"
+
+
+def test_trials_too_short_to_shift_are_not_tested():
+    found = aadkit.responses(
+        [replace(t, eeg=t.eeg[:80], streams=[s[:80] for s in t.streams]) for t in group(6, 1)]
+    )
+    assert found.peaks.empty and not found.clusters["significant"].any()
+    lines = headlines(found)
+    assert lines["Peaks, attended"] == lines["Attended − ignored"] == "not tested"
+    assert "too short for that" in " ".join(found.run["notes"])
+
+
+def test_the_sums_for_shifted_speech_are_plain_sums_of_products():
+    rng, sums = np.random.default_rng(0), shifts.Correlation(30)
+    trials = [(rng.standard_normal((n, 2)), rng.standard_normal((n, 3))) for n in (20, 61, 700)]
+    for speech, eeg in trials:
+        sums.add(speech, eeg)
+    for offset in (-30, -1, 0, 7, 30):
+        late = [np.roll(np.pad(x, ((30, 30), (0, 0))), offset, 0)[30:-30] for x, _ in trials]
+        expected = sum(x.T @ eeg for x, (_, eeg) in zip(late, trials, strict=True))
+        np.testing.assert_allclose(sums.at(np.array(offset)), expected, atol=1e-3)
 
 
 def test_only_speech_that_the_eeg_follows_is_reconstructed():

@@ -1,5 +1,7 @@
 """Listeners whose EEG is known response functions to the talkers, in noise."""
 
+from dataclasses import replace
+
 import numpy as np
 from planted import envelope
 
@@ -49,6 +51,13 @@ def group(listeners, trials=2, **options):
         for n in range(listeners)
         for k in range(trials)
     ]
+
+
+def unheard(trials, seed):
+    """The same EEG, with one pair of other talkers in all trials. The first is attended."""
+    rng, first = np.random.default_rng(seed), trials[0]
+    streams = [envelope(rng, len(first.streams[0]), first.stream_rate) for _ in range(2)]
+    return [replace(trial, streams=streams, attended=0) for trial in trials]
 
 
 def weights(found, role, **chosen):

@@ -93,6 +93,28 @@ def test_the_figures_show_the_table(found):
         found.plot(subject="S3")
 
 
+@pytest.mark.figures
+def test_noise_is_neither_listed_nor_marked_nor_captioned(tmp_path):
+    trials = group(6, 1, seconds=12, channels=CAP, peaks={"attended": [(0.1, 0.0)]})
+    found = aadkit.responses(trials, tmp_path)
+    assert len(found.clusters) and not found.clusters["significant"].any()
+    assert pd.read_csv(tmp_path / "peaks.csv").empty
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("none clear of the noise") == 2 and "do not show that" in page
+    for claim in ("Latency (ms)", "Sum of t", "Shaded lags", "nearest the peaks"):
+        assert claim not in page
+    assert not found.plot("gfp").axes[0].texts
+    waves, image = found.plot("difference").axes[:2]
+    assert not waves.patches and not image.lines[0].get_xydata().size
+
+
+def test_the_marked_peaks_are_those_of_the_table(found):
+    mean = found.peaks[found.peaks["subject"] == ""]
+    marked = [text.get_text() for text in found.plot("gfp").axes[0].texts]
+    assert marked == [f"{1000 * lag:.0f}" for lag in mean["lag"]] and len(marked) == 3
+    assert f"{marked[0]}, {marked[1]} ms" in found._repr_html_()
+
+
 def test_a_unit_that_cannot_be_right_is_not_shown():
     trial = responding(0, seconds=12, unit="µV")
     found = aadkit.responses([replace(trial, eeg=1e6 * trial.eeg)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from aadkit.analysis.responses.clusters import ALPHA
-from aadkit.analysis.responses.curves import EVERYONE, clear, field_power, waveforms
+from aadkit.analysis.responses.curves import EVERYONE, field_power, waveforms
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.result import Responses, strongest_features
 from aadkit.core.errors import InputError
@@ -22,6 +22,8 @@ _COLOURS = {role: look["color"] for role, look in looks(ROLES).items()}
 _LAG = "Lag (ms)"
 _MOST_LABELS = 22
 _ACROSS = 5
+_EVEN_MAPS = 4
+_THICK = 2.4
 
 
 class NotDrawn(InputError):
@@ -50,10 +52,10 @@ class _View:
     def label(self, quantity: str) -> str:
         return f"{quantity} ({self.found.run['unit'] or 'EEG'} / speech unit)"
 
-    def peaks(self, role: str) -> pd.DataFrame:
-        peaks = self.found.peaks
-        own = (peaks["subject"] == self.subject) & (peaks["feature"] == self.feature)
-        return peaks[own & (peaks["role"] == role)]
+    def of_curve(self, table: pd.DataFrame, role: str) -> pd.DataFrame:
+        """The rows of ``gfp`` or ``peaks`` that belong to one role."""
+        own = (table["subject"] == self.subject) & (table["feature"] == self.feature)
+        return table[own & (table["role"] == role)]
 
 
 def figure(found: Responses, kind: str, subject: Any, feature: Any, ax: Any = None) -> Figure:
@@ -96,28 +98,34 @@ def _butterfly(view: _View, ax: Any) -> Figure:
     return drawn
 
 
-def _powers(ax: Any, rows: pd.DataFrame) -> None:
-    for role, waves in _by_role(rows).items():
-        ax.plot(waves.index, field_power(waves), color=_COLOURS[role], label=role)
-    _lag_axis(ax, waves.index)
+def _powers(ax: Any, view: _View) -> None:
+    """Each role's field power, which is thick where it is clear of the noise, and its peaks."""
+    curves = {role: view.of_curve(view.found.gfp, role) for role in ROLES}
+    for role, own in curves.items():
+        ax.plot(1000 * own["lag"], own["gfp"], color=_COLOURS[role], linewidth=0.9, label=role)
+    for role, own in curves.items():
+        clear, peaks = own["gfp"].where(own["p"] < ALPHA), view.of_curve(view.found.peaks, role)
+        ax.plot(1000 * own["lag"], clear, color=_COLOURS[role], linewidth=_THICK)
+        ax.plot(1000 * peaks["lag"], peaks["gfp"], "o", color=_COLOURS[role], markersize=4.5)
+    _lag_axis(ax, pd.Index(1000 * own["lag"]))
 
 
 def _gfp(view: _View, ax: Any) -> Figure:
     drawn, ((panel,),) = grid(ax, (WIDTH, 2.8))
-    _powers(panel, view.rows)
+    _powers(panel, view)
     for role, colour in _COLOURS.items():
-        for peak in clear(view.peaks(role)).itertuples():
+        for peak in view.of_curve(view.found.peaks, role).itertuples():
             top = (1000 * peak.lag, peak.gfp)
-            panel.plot(*top, "o", color=colour)
             beside = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
             panel.annotate(f"{top[0]:.0f}", top, color=colour, **beside)
     panel.set(xlabel=_LAG, ylabel=view.label("GFP"), ylim=(0, 1.08 * panel.get_ylim()[1]))
-    panel.legend(loc="upper right")
+    panel.plot([], [], color=GREY, linewidth=_THICK, label=f"clear of the noise (p < {ALPHA:g})")
+    panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return drawn
 
 
 def _topomaps(view: _View, ax: Any) -> Figure:
-    """Both roles at the attended response's peaks, and at those of the ignored that are clear."""
+    """Both roles at the peaks of either. Without any, at evenly spaced lags."""
     waves = _by_role(view.rows)
     lags, channels = waves[ROLES[0]].axes
     if not can_map(channels, view.places):
@@ -125,10 +133,9 @@ def _topomaps(view: _View, ax: Any) -> Figure:
             f"There are no scalp maps: they need {FEWEST_ELECTRODES} channels with a position, "
             "from the file or from standard names such as Cz."
         )
-    peaks = pd.concat([view.peaks(ROLES[0]), clear(view.peaks(ROLES[1]))])
-    if peaks.empty:
-        raise NotDrawn("There are no scalp maps: the field power has no peak after the sound.")
-    shown = lags[np.unique(lags.get_indexer(1000 * peaks["lag"], method="nearest"))]
+    peaks = 1000 * pd.concat([view.of_curve(view.found.peaks, role) for role in ROLES])["lag"]
+    even = np.linspace(max(lags[0], 0), lags[-1], _EVEN_MAPS + 2)[1:-1]
+    shown = lags[np.unique(lags.get_indexer(peaks if len(peaks) else even, method="nearest"))]
     most = max(own.loc[shown].abs().max().max() for own in waves.values())
     drawn, axes = grid(ax, (min(WIDTH, 1.4 + 1.8 * len(shown)), 3.7), len(ROLES), len(shown))
     for row, (role, own) in zip(axes, waves.items(), strict=True):
@@ -136,6 +143,8 @@ def _topomaps(view: _View, ax: Any) -> Figure:
             image = topomap(panel, own.loc[lag], view.places, most)
             panel.set_title(f"{lag:.0f} ms" if role == ROLES[0] else "")
         row[0].set_ylabel(role.capitalize())
+    if peaks.empty:
+        axes[-1, 0].set_xlabel("No peak is clear of the noise", loc="left")
     drawn.colorbar(image, ax=axes, label=view.label("Weight"), shrink=0.8)
     return drawn
 
@@ -160,7 +169,7 @@ def _difference(view: _View, ax: Any) -> Figure:
         if rows.empty:
             raise NotDrawn("There is no mean difference: the listeners have no channel in common.")
         clusters = view.found.clusters
-        marked = rows["cluster"].isin(clusters.loc[clusters["p"] < ALPHA, "cluster"])
+        marked = rows["cluster"].isin(clusters.loc[clusters["significant"], "cluster"])
         rows = rows.assign(lag=1000 * rows["lag"], marked=marked)
         waves, strong = waveforms(rows, "difference"), waveforms(rows, "marked") > 0
     drawn, ((left, right),) = grid(ax, (WIDTH, 3.4), 1, 2)
@@ -183,14 +192,13 @@ def _difference(view: _View, ax: Any) -> Figure:
 
 
 def _listeners(view: _View, ax: Any) -> Figure:
-    rows = view.rows
-    shown, rest = first_of(rows["subject"].unique())
+    shown, rest = first_of(view.rows["subject"].unique())
     down = math.ceil(len(shown) / _ACROSS)
     across = math.ceil(len(shown) / down)
     size = (min(WIDTH, 1 + 3 * across), 0.7 + 1.5 * down)
     drawn, axes = grid(ax, size, down, across, sharey=True)
     for n, (panel, subject) in enumerate(zip(axes.flat, shown, strict=False)):
-        _powers(panel, rows[rows["subject"] == subject])
+        _powers(panel, replace(view, subject=subject))
         panel.set_title(wrapped(subject, 18), loc="left")
         panel.set_xlabel(_LAG if n + across >= len(shown) else "")
         panel.set_ylabel("" if n % across else "GFP")

@@ -9,15 +9,19 @@ import pandas as pd
 
 from aadkit.analysis.responses import reconstruction
 from aadkit.analysis.responses.clusters import ALPHA, PERMUTATIONS
-from aadkit.analysis.responses.curves import CLEAR, EVERYONE
-from aadkit.analysis.responses.result import FIGURES, Responses, headlines, strongest_features
+from aadkit.analysis.responses.curves import EVERYONE
+from aadkit.analysis.responses.result import (
+    FIGURES,
+    Responses,
+    difference_tested,
+    headlines,
+    strongest_features,
+)
 from aadkit.core.storage import remove, write_text
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.plots.drawing import save, styled
 from aadkit.plots.responses import NotDrawn, figure
 from aadkit.report.templates import render
-
-_MOST_CLUSTERS = 8  # rows, unless more are significant
 
 
 def _ms(seconds: float) -> str:
@@ -62,14 +66,13 @@ def _shown(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[boo
     return title, pd.DataFrame(cells), [bool(write) for _, write in columns.values()]
 
 
-def _tables(found: Responses, feature: str) -> dict[str, tuple[str, pd.DataFrame, list[bool]]]:
-    peaks = found.peaks[found.peaks["feature"] == feature].drop(columns="feature")
-    mean = peaks["subject"] == EVERYONE
-    count = max(_MOST_CLUSTERS, (found.clusters["p"] < ALPHA).sum())
+def _tables(found: Responses) -> dict[str, tuple[str, pd.DataFrame, list[bool]]]:
+    peaks, mean = found.peaks, found.peaks["subject"] == EVERYONE
+    clusters = found.clusters[found.clusters["significant"]].drop(columns="significant")
     tables = {
-        "peaks": ("Peaks of the field power", peaks[mean].drop(columns="subject")),
+        "peaks": ("Peaks that are clear of the noise", peaks[mean].drop(columns="subject")),
         "own_peaks": ("Each listener's peaks", peaks[~mean]),
-        "clusters": ("The largest clusters", found.clusters.head(count)),
+        "clusters": ("Clusters in which the responses differ", clusters),
         "reconstruction": ("Each trial", found.reconstruction),
         "listeners": ("What each fit rests on", found.listeners),
     }
@@ -98,12 +101,12 @@ def write_page(found: Responses, folder: Path) -> None:
         headlines=headlines(found),
         feature=feature,
         several=several,
-        tested=found.difference["t"].notna().any(),
-        tables=_tables(found, feature),
+        tested=difference_tested(found),
+        tables=_tables(found),
         pictures=pictures,
         reasons=reasons,
         alpha=ALPHA,
-        clear=CLEAR,
+        peaked=((found.peaks["subject"] == EVERYONE) & (found.peaks["feature"] == feature)).any(),
         permutations=PERMUTATIONS,
         slowed=reconstruction.slowed(FrontendSettings.parse(found.run["frontend"])),
         reach=_ms(reconstruction.MAX_LAG),

@@ -1,14 +1,16 @@
-"""The attended response less the ignored one, with MNE's cluster permutation test."""
+"""The attended response less the ignored one, with a cluster test against two nulls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, spatial, stats
 
+from aadkit.analysis.responses.shifts import p_values
 from aadkit.core.attention import Array
 from aadkit.core.recording import Position
+from aadkit.frontend.filters import divide
 
 COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "mass", "p"]
 ALPHA = 0.05
@@ -35,43 +37,64 @@ def neighbours(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
     return sparse.coo_array(joined)
 
 
-def cluster_test(differences: Array, adjacency: Any, seed: int) -> tuple[Array, Array, Array]:
-    """Test (listener, feature, channel, lag) against 0, both ways, by flipping listeners' signs.
+def cluster_test(
+    differences: Array, noise: Iterable[Array], adjacency: Any, seed: int
+) -> tuple[Array, Array, Array]:
+    """Test (listener, feature, channel, lag) against 0, both ways.
+
+    MNE's test flips listeners' signs. That takes listeners for independent, which they are not if
+    they heard the same audio. So a cluster must also outweigh those in draws of the mean's
+    (feature, channel, lag) ``noise``. Its p is the larger of the two, and NaN without any draws.
 
     Returns t and each point's cluster, both (feature, channel, lag), and the clusters' p-values.
     Clusters count from 1 by falling mass, and 0 is none. None spans two features, but all share
-    one null distribution, so p is corrected for features too.
+    each null distribution, so p is corrected for features too.
     """
     import mne
 
     listeners, features, _, lags = differences.shape
+    flat, threshold = differences.reshape(listeners, -1), stats.t.isf(ALPHA / 2, listeners - 1)
+    joined = mne.stats.combine_adjacency(sparse.eye_array(features), adjacency, lags)
     t, found, p, _ = mne.stats.permutation_cluster_1samp_test(
-        differences.reshape(listeners, -1),
-        threshold=stats.t.isf(ALPHA / 2, listeners - 1),
+        flat,
+        threshold=threshold,
         n_permutations=PERMUTATIONS,
-        stat_fun=_t_values,
-        adjacency=mne.stats.combine_adjacency(sparse.eye_array(features), adjacency, lags),
+        stat_fun=lambda flipped: divide(flipped.mean(axis=0), _error(flipped)),
+        adjacency=joined,
         rng=seed,
         out_type="indices",
         buffer_size=None,
         verbose="error",
     )
-    order = np.argsort([-abs(t[points].sum()) for points in found])
-    labels = np.zeros(len(t), int)
+    masses = np.array([abs(t[points].sum()) for points in found])
+    scale, links = divide(np.ones(1), _error(flat)), sparse.csr_array(joined)
+    largest = np.array([_largest_mass(draw.ravel() * scale, threshold, links) for draw in noise])
+    p = np.maximum(p, p_values(masses, largest) if len(largest) else np.nan)
+    order, labels = np.argsort(-masses), np.zeros(len(t), int)
     for number, n in enumerate(order, 1):
         labels[found[n]] = number
     shape = differences.shape[1:]
-    return t.reshape(shape), labels.reshape(shape), np.asarray(p)[order]
+    return t.reshape(shape), labels.reshape(shape), p[order]
 
 
-def _t_values(differences: Array) -> Array:
-    """0 where listeners do not vary, as in a channel that is the reference."""
-    error = differences.std(axis=0, ddof=1) / np.sqrt(len(differences))
-    return np.asarray(differences.mean(axis=0) / np.where(error > 0, error, np.inf))
+def _error(differences: Array) -> Array:
+    """The standard error over listeners. Where it is 0, as in the reference channel, so is t."""
+    return np.asarray(differences.std(axis=0, ddof=1) / np.sqrt(len(differences)))
+
+
+def _largest_mass(t: Array, threshold: float, links: Any) -> float:
+    """Of the clusters of either sign in (point,) t, whose neighbours are in sparse ``links``."""
+    points = np.flatnonzero(np.abs(t) > threshold)
+    own, near = t[points], links[points][:, points].tocoo()
+    near.data = own[near.row] * own[near.col] > 0
+    near.eliminate_zeros()
+    labels = sparse.csgraph.connected_components(near, directed=False)[1]
+    return float(np.abs(np.bincount(labels, own)).max(initial=0))
 
 
 def cluster_table(difference: pd.DataFrame, p: Array) -> pd.DataFrame:
-    """One row of COLUMNS for each cluster in the table of differences."""
+    """One row of COLUMNS for each cluster in the table of differences, and whether it is
+    ``significant``. Noise has clusters too, so only those are differences."""
     rows = [
         (
             number,
@@ -85,4 +108,5 @@ def cluster_table(difference: pd.DataFrame, p: Array) -> pd.DataFrame:
         )
         for number, points in difference[difference["cluster"] > 0].groupby("cluster")
     ]
-    return pd.DataFrame(rows, columns=COLUMNS)
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    return table.assign(significant=table["p"] < ALPHA)

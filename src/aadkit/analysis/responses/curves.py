@@ -1,16 +1,11 @@
-"""What is read off the table of responses: waveforms, their field power and its peaks."""
-
-from collections.abc import Iterator
+"""What is read off the table of responses: waveforms and their field power."""
 
 import numpy as np
 import pandas as pd
-from scipy import signal
 
-PEAK_COLUMNS = ["subject", "role", "feature", "lag", "gfp", "baseline", "channel", "weight"]
+from aadkit.core.attention import Array
+
 EVERYONE = ""  # in place of a subject: the mean over listeners
-_MOST_PEAKS = 3
-_PROMINENCE = 0.1  # of the largest field power
-CLEAR = 2  # times the field power before the sound
 
 
 def waveforms(rows: pd.DataFrame, column: str = "weight") -> pd.DataFrame:
@@ -19,35 +14,12 @@ def waveforms(rows: pd.DataFrame, column: str = "weight") -> pd.DataFrame:
     return means[list(rows["channel"].unique())]
 
 
+def field(weights: Array) -> Array:
+    """(..., channel) weights less their mean over channels, which no reference changes. One or two
+    channels span no field, and stay as they are."""
+    return weights - weights.mean(axis=-1, keepdims=True) if weights.shape[-1] > 2 else weights
+
+
 def field_power(waves: pd.DataFrame) -> pd.Series:
-    """(lag,) the standard deviation over channels, which no reference changes. One or two
-    channels span no field, and give their root mean square."""
-    return waves.std(axis=1, ddof=0) if waves.shape[1] > 2 else (waves**2).mean(axis=1) ** 0.5
-
-
-def peaks(trf: pd.DataFrame) -> pd.DataFrame:
-    """The field power's largest peaks from lag 0 on, for each listener and then for their mean."""
-    rows = []
-    for keys in (["subject", "role", "feature"], ["role", "feature"]):
-        for names, own in trf.groupby(keys, sort=False, observed=True):
-            rows += [(*(EVERYONE, *names)[-3:], *peak) for peak in _peaks(waveforms(own))]
-    return pd.DataFrame(rows, columns=PEAK_COLUMNS)
-
-
-def clear(peaks: pd.DataFrame) -> pd.DataFrame:
-    """Those that stand out of the noise, which has peaks too. Without negative lags, all do."""
-    return peaks[~(peaks["gfp"] < CLEAR * peaks["baseline"])]
-
-
-def _peaks(waves: pd.DataFrame) -> Iterator[tuple[float, float, float, str, float]]:
-    curve = field_power(waves)
-    lags, power = curve.index.to_numpy(), curve.to_numpy()
-    found = signal.find_peaks(power, prominence=_PROMINENCE * power.max())[0]
-    found = found[lags[found] >= 0]
-    for n in np.sort(found[np.argsort(-power[found])[:_MOST_PEAKS]]):
-        # The top of a parabola through three samples gives a latency finer than the rate.
-        before, top, after = power[n - 1 : n + 2]
-        bend = before - 2 * top + after
-        lag = lags[n] + (lags[1] - lags[0]) * (0.5 * (before - after) / bend if bend else 0)
-        channel = waves.iloc[n].abs().idxmax()
-        yield lag, top, curve[lags < 0].mean(), channel, waves.iloc[n][channel]
+    """(lag,) the root mean square of the field: its standard deviation over channels."""
+    return pd.Series(np.sqrt(np.square(field(waves.to_numpy())).mean(axis=1)), waves.index)

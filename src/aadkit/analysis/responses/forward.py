@@ -7,13 +7,14 @@ bend the response at every edge and gap.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import compress, pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
-from aadkit.analysis.responses.listeners import ROLES, Runs, by_role, centred, spans
+from aadkit.analysis.responses.listeners import ROLES, Runs, broadband, by_role, centred, spans
 from aadkit.core.attention import Array
 from aadkit.frontend.filters import divide
 from aadkit.frontend.settings import NOISY
@@ -74,32 +75,52 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """``weights`` (lag, role × feature, channel), which are NaN for a channel that never worked,
-    the (channel,) ``rows`` that each was fitted on, and its EEG's standard deviation there."""
+    """One listener's fit. ``pools`` has the sums of their trials, by which channels worked."""
 
-    weights: Array
-    rows: Array
-    spread: Array
+    pools: dict[tuple[bool, ...], Sums]
+    lags: range
+    ridge: float
+
+    @cached_property
+    def weights(self) -> Array:
+        """(lag, role × feature, channel), which are NaN for a channel that never worked."""
+        cross = np.sum([sums.cross * works for works, sums in self.pools.items()], axis=0)
+        return np.asarray(self.refitted(cross.reshape(1, len(self.lags), -1, cross.shape[1]))[0])
+
+    @property
+    def rows(self) -> Array:
+        """(channel,) the samples that each was fitted on."""
+        return np.asarray([sums.rows for sums in self.pools.values()] @ np.array(list(self.pools)))
+
+    @property
+    def spread(self) -> Array:
+        """(channel,) the EEG's standard deviation in those samples."""
+        power = np.sum([sums.power * works for works, sums in self.pools.items()], axis=0)
+        return np.asarray(np.sqrt(divide(power, self.rows)))
+
+    def refitted(self, crosses: Array) -> Array:
+        """The weights for other (n, lag, role × feature, channel) sums of speech times EEG."""
+        flat = crosses.reshape(len(crosses), -1, crosses.shape[-1]).swapaxes(0, 1)
+        weights = np.full_like(flat, np.nan)
+        choices, choice_of = np.unique(list(self.pools), axis=1, return_inverse=True)
+        for n, choice in enumerate(choices.T):
+            if used := list(compress(self.pools.values(), choice)):
+                own = flat[..., choice_of == n]
+                solved = _solve(_pooled(used)[0], own.reshape(len(own), -1), self.ridge)
+                weights[..., choice_of == n] = solved.reshape(own.shape)
+        return weights.swapaxes(0, 1).reshape(crosses.shape)
 
 
 def fit(trials: Iterable[Signals], lags: range, ridge: float) -> Response:
     """Fit each channel on the trials in which it worked. At least one must have a whole span."""
     pools: dict[tuple[bool, ...], Sums] = {}
     dtype = np.float32 if ridge >= _SINGLE_FROM else np.float64
-    for speech, eeg, runs, working in _read(trials, lags, dtype):
+    for speech, eeg, runs, working in read(trials, lags, dtype):
         if working not in pools:
             pools[working] = Sums(lags, speech.shape[1], eeg.shape[1])
         for start, stop in runs:
             pools[working].add(speech, eeg, start, stop)
-    works, everything = np.array(list(pools)), list(pools.values())
-    weights = np.full(everything[0].cross.shape, np.nan)
-    choices, choice_of = np.unique(works, axis=1, return_inverse=True)
-    for n, choice in enumerate(choices.T):
-        if used := [sums for sums, chosen in zip(everything, choice, strict=True) if chosen]:
-            weights[:, choice_of == n] = _solve(*_pooled(used), ridge)[:, choice_of == n]
-    rows = np.array([sums.rows for sums in everything]) @ works
-    spread = np.sqrt(divide(np.sum(works * [sums.power for sums in everything], axis=0), rows))
-    return Response(weights.reshape(len(lags), -1, weights.shape[1]), rows, spread)
+    return Response(pools, lags, ridge)
 
 
 def explained(trials: Iterable[Signals], lags: range) -> Array:
@@ -111,7 +132,7 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
     not mind how far the weights have shrunk.
     """
     parts: list[Sums] = []
-    for speech, eeg, runs, working in _read(trials, lags):
+    for speech, eeg, runs, working in read(trials, lags):
         eeg *= working
         parts = parts or [Sums(lags, speech.shape[1], eeg.shape[1]) for _ in range(PARTS)]
         edges = np.linspace(runs[0][0], runs[-1][1], PARTS + 1).astype(int).tolist()
@@ -135,7 +156,7 @@ def _saved(all_square: Array, all_cross: Array, held: Sums) -> Array:
     return np.array([(w * (2 * held_cross - held_square @ w)).sum(axis=0) for w in fits])
 
 
-def _read(
+def read(
     trials: Iterable[Signals], lags: range, dtype: type = float
 ) -> Iterator[tuple[Array, Array, Runs, tuple[bool, ...]]]:
     """Each trial's speech by role, its EEG, the times to fit, and which channels work."""
@@ -155,10 +176,9 @@ def _noisy(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
     spread = np.sqrt(np.einsum("tc,tc->c", eeg, eeg))
     loud: Array = spread > NOISY * np.quantile(spread, 2 / 3)
     if loud.any():
-        broadband = speech.reshape(len(speech), len(ROLES), -1).mean(axis=2)
-        sums, suspects = Sums(lags, len(ROLES), loud.sum()), eeg[:, loud]
+        sums, heard, suspects = Sums(lags, len(ROLES), loud.sum()), broadband(speech), eeg[:, loud]
         for start, stop in runs:
-            sums.add(broadband, suspects, start, stop)
+            sums.add(heard, suspects, start, stop)
         fitted = (_solve(sums.square(), sums.cross, 0.1) * sums.cross).sum(axis=0)
         loud[loud.copy()] = fitted < _RESPONSE_SHARE * sums.power
     return loud

@@ -85,6 +85,11 @@ def by_role(signals: Signals) -> tuple[Array, Array]:
     return np.hstack([attended, speech.sum(axis=1) - attended]), signals.valid & (labels != UNKNOWN)
 
 
+def broadband(speech: Array) -> Array:
+    """(time, role) from (time, role × feature): the mean over features."""
+    return np.asarray(speech.reshape(len(speech), len(ROLES), -1).mean(axis=2))
+
+
 def centred(samples: Array, known: Array, dtype: type = float) -> Array:
     """(time, column) less their mean where ``known``, and 0 elsewhere."""
     found: Array = samples.astype(dtype)

@@ -93,6 +93,17 @@ def on_channels(subject: str, absent: Sequence[str], partial: Sequence[str]) -> 
         )
 
 
+def on_noise(unknown: Sequence[str]) -> Iterator[str]:
+    """Which listeners have no null for their responses."""
+    if unknown:
+        yield (
+            f"The noise in the responses of subject {some(unknown)} is unknown, so neither they "
+            "nor the mean over listeners can have a peak or a difference. It is found by shifting "
+            "the speech, and their trials are too short for that. Give longer trials, or shorten "
+            "--lags."
+        )
+
+
 def on_group(listeners: int, shared: int, channels: int, joined: bool) -> Iterator[str]:
     """What limits the cluster test, on the ``shared`` channels, which may be ``joined``."""
     if listeners < 2:

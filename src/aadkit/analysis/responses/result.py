@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from aadkit.analysis.responses.clusters import ALPHA
-from aadkit.analysis.responses.curves import EVERYONE, clear
+from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES
+from aadkit.analysis.responses.remarks import some
 from aadkit.core.display import card, draw
 from aadkit.core.errors import choose
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TABLES = ("trf", "peaks", "difference", "clusters", "reconstruction", "listeners")
+TABLES = ("trf", "gfp", "peaks", "difference", "clusters", "reconstruction", "listeners")
 FIGURES = ("butterfly", "gfp", "topomaps", "difference", "listeners", "features", "reconstruction")
 
 
@@ -24,15 +25,17 @@ class Responses:
 
     Attributes:
         trf: a weight for each listener, role, feature, channel and lag (s).
-        peaks: the largest peaks of the global field power.
+        gfp: the global field power at each lag, with the p of that field against the noise.
+        peaks: its largest peaks among those that are clear of the noise.
         difference: attended less ignored, as a mean over listeners, with t.
-        clusters: the difference's clusters, with their p-values.
+        clusters: the clusters that were tested, with their p. Only ``significant`` ones count.
         reconstruction: held-out correlations for each trial and role, and their null.
         listeners: what each listener's fit rests on.
         run: the settings, notes, warnings and electrode positions, as in ``run.json``.
     """
 
     trf: pd.DataFrame
+    gfp: pd.DataFrame
     peaks: pd.DataFrame
     difference: pd.DataFrame
     clusters: pd.DataFrame
@@ -77,9 +80,14 @@ def strongest_features(found: Responses) -> list[str]:
     return list(sizes.sort_values(ascending=False, kind="stable").index)
 
 
+def difference_tested(found: Responses) -> bool:
+    """Whether the cluster test had the listeners and the null that it takes."""
+    return bool(found.difference["t"].notna().any() and found.clusters["p"].notna().all())
+
+
 def headlines(found: Responses) -> dict[str, str]:
     """The main results in words, for the terminal, the notebook and the page."""
-    listeners, feature = found.listeners, strongest_features(found)[0]
+    listeners = found.listeners
     lines = {
         "Data": f"{len(listeners)} listener(s), {listeners['trials'].sum()} trial(s), "
         f"{listeners['seconds'].sum() / 60:.1f} minutes",
@@ -87,11 +95,7 @@ def headlines(found: Responses) -> dict[str, str]:
         if found.run["unit"]
         else "in the EEG's own numbers, whose unit is not known, per unit of the speech feature",
     }
-    peaks = clear(found.peaks)
-    peaks = peaks[(peaks["subject"] == EVERYONE) & (peaks["feature"] == feature)]
-    for role in ROLES:
-        lags = ", ".join(f"{1000 * lag:.0f}" for lag in peaks.loc[peaks["role"] == role, "lag"])
-        lines[f"Peaks, {role}"] = f"{lags} ms ({feature})" if lags else "none clear of the noise"
+    lines |= {f"Peaks, {role}": _on_peaks(found, role) for role in ROLES}
     lines["Attended − ignored"] = _on_clusters(found)
     for role, rows in found.reconstruction.groupby("role"):
         lines[f"Reconstruction, {role}"] = (
@@ -101,9 +105,28 @@ def headlines(found: Responses) -> dict[str, str]:
     return lines
 
 
+def _on_peaks(found: Responses, role: str) -> str:
+    """The mean's latencies for the strongest feature that has any, and where else there are."""
+    peaks = found.peaks[found.peaks["role"] == role]
+    mean = peaks[peaks["subject"] == EVERYONE]
+    if features := [name for name in strongest_features(found) if name in set(mean["feature"])]:
+        lags = ", ".join(f"{1000 * lag:.0f}" for lag in mean["lag"][mean["feature"] == features[0]])
+        others = f", and others for {some(features[1:])}" if features[1:] else ""
+        line = f"{lags} ms ({features[0]}){others}"
+    elif found.gfp["p"][found.gfp["subject"] == EVERYONE].isna().all():
+        line = "not tested"
+    else:
+        line = "none clear of the noise"
+    own, count = len(set(peaks["subject"]) - {EVERYONE}), len(found.listeners)
+    if count > 1 and len(peaks):
+        line += f" in the mean; {own} of {count} listeners have peaks of their own"
+    return line
+
+
 def _on_clusters(found: Responses) -> str:
-    if found.difference["t"].isna().all():
+    if not difference_tested(found):
         return "not tested"
     p = found.clusters["p"]
-    least = f"; the least p is {p.min():.3f}" if len(p) else ""
-    return f"{(p < ALPHA).sum()} cluster(s) with p < {ALPHA:g}{least}"
+    if count := found.clusters["significant"].sum():
+        return f"{count} cluster(s) with p < {ALPHA:g}; the least p is {p.min():.3f}"
+    return f"no difference found, with 0 cluster(s) at p < {ALPHA:g}"

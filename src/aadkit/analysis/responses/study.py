@@ -9,14 +9,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from aadkit.analysis.responses import curves, forward, reconstruction, remarks
+from aadkit.analysis.responses import forward, reconstruction, remarks, shifts
 from aadkit.analysis.responses.listeners import ROLES, Listener
+from aadkit.analysis.responses.noise import Noise, Weights
+from aadkit.analysis.responses.peaks import peak_tables
 from aadkit.analysis.responses.preparation import choose_frontend, folds_of, prepare
 from aadkit.analysis.responses.remarks import Remarks
 from aadkit.analysis.responses.result import Responses
 from aadkit.analysis.responses.settings import Request, Settings
-from aadkit.analysis.responses.tables import Weights, difference_tables, trf_table
+from aadkit.analysis.responses.tables import difference_tables, trf_table
 from aadkit.core import caps
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
 from aadkit.core.recording import Position
@@ -43,17 +46,23 @@ def analyse(study: Study, request: Request) -> Responses:
         lags = settings.lag_samples(frontend.rate)
         listeners = prepare(study, facts, request, frontend, Cache(Path(folder)), said)
         ridge = settings.ridge or _best_ridge(listeners, lags, said)
+        seconds = np.array(lags) / frontend.rate
+        noise = Noise(seconds, settings.seed)
         fits = [
-            _fit(one, lags, ridge, spelt, said) for one in steps(listeners, "Fitting responses")
+            _fit(one, lags, ridge, spelt, noise, said)
+            for one in steps(listeners, "Fitting responses")
         ]
         correlations = _reconstruct(listeners, settings, said)
     table = pd.DataFrame(row for row, _ in fits)
     weights = {one.subject: own for one, (_, own) in zip(listeners, fits, strict=True)}
-    seconds = np.array(lags) / frontend.rate
     trf = trf_table(weights, features, seconds)
+    power, peaks = peak_tables(trf, noise.p_values())
+    said.notes += remarks.on_noise(noise.unknown)
     channels = list(trf["channel"].cat.categories)
     places = {spelt[name.casefold()]: place for name, place in _places(facts).items()}
-    difference, found = difference_tables(weights, features, seconds, places, settings.seed, said)
+    difference, found = difference_tables(
+        weights, noise, features, seconds, places, settings.seed, said
+    )
     said.warnings += [*remarks.on_sizes(facts, table), *on_echoes(facts, channels)]
     run = {
         "source": study.source,
@@ -65,7 +74,7 @@ def analyse(study: Study, request: Request) -> Responses:
         "positions": {name: places[name] for name in channels if name in places},
         **asdict(said),
     }
-    return Responses(trf, curves.peaks(trf), difference, found, correlations, table, run)
+    return Responses(trf, power, peaks, difference, found, correlations, table, run)
 
 
 def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> float:
@@ -81,9 +90,14 @@ def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> fl
 
 
 def _fit(
-    listener: Listener, lags: range, ridge: float, spelt: Mapping[str, str], said: Remarks
+    listener: Listener,
+    lags: range,
+    ridge: float,
+    spelt: Mapping[str, str],
+    noise: Noise,
+    said: Remarks,
 ) -> tuple[dict[str, object], Weights]:
-    """A listener's row of the table, and their weights."""
+    """A listener's row of the table, and their weights, which are also added to ``noise``."""
     response, subject = forward.fit(listener.trials, lags, ridge), listener.subject
     if not response.rows.any():
         raise InputError(
@@ -91,10 +105,18 @@ def _fit(
             "electrodes; leave the listener out with --subject."
         )
     names = np.array([spelt[name.casefold()] for name in listener.frontend.inputs.channels])
-    shaped = response.weights.T.reshape(len(names), len(ROLES), -1, len(lags))
-    worked = response.rows > 0
-    weights = dict(zip(names[worked].tolist(), shaped[worked], strict=True))
-    settings = listener.frontend.settings
+    worked, settings = response.rows > 0, listener.frontend.settings
+
+    def by_channel(weights: Array) -> Weights:
+        """From (..., lag, role × feature, channel)."""
+        shaped = weights.reshape(*weights.shape[:-2], len(ROLES), -1, len(names))
+        return dict(
+            zip(names[worked].tolist(), np.moveaxis(shaped, (-1, -4), (0, -1))[worked], strict=True)
+        )
+
+    weights = by_channel(response.weights)
+    shifted, covariance = shifts.shifted(listener.trials, response, settings.rate)
+    noise.add(subject, weights, by_channel(shifted), covariance[np.ix_(worked, worked)])
     wanted = fold_case(settings.channels or list(cap_of(listener.facts)))
     absent = sorted({spelt[name] for name in wanted - fold_case(settings.exclude)} - set(weights))
     partial = names[worked & (response.rows < response.rows.max())].tolist()

@@ -9,10 +9,9 @@ import pandas as pd
 
 from aadkit.analysis.responses import clusters, remarks
 from aadkit.analysis.responses.listeners import ROLES
+from aadkit.analysis.responses.noise import Noise, Weights
 from aadkit.core.attention import Array
 from aadkit.core.recording import Position
-
-Weights = dict[str, Array]  # one listener's (role, feature, lag), by channel
 
 
 def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Array) -> pd.DataFrame:
@@ -32,6 +31,7 @@ def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Arr
 
 def difference_tables(
     weights: Mapping[str, Weights],
+    noise: Noise,
     features: Sequence[str],
     lags: Array,
     places: Mapping[str, Position],
@@ -50,7 +50,7 @@ def difference_tables(
         table["difference"] = each.mean(axis=0).ravel()
         if len(each) > 1:
             adjacency = clusters.neighbours(shared, places)
-            t, labels, p = clusters.cluster_test(each, adjacency, seed)
+            t, labels, p = clusters.cluster_test(each, noise.differences(shared), adjacency, seed)
             table = table.assign(t=t.ravel(), cluster=labels.ravel())
             joined = adjacency.nnz > len(shared)
     said.notes += remarks.on_group(len(weights), len(shared), len(channels), joined)

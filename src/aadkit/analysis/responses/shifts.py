@@ -1,0 +1,130 @@
+"""What the fit makes of speech at the wrong time: the noise in a response.
+
+The speech is shifted by the same times in every trial of every listener. So where they share
+audio, whatever that audio resembles by chance adds up in the null as it does in the response.
+Flipping the signs of trials or listeners would take them for independent, and miss that.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, ndimage, stats
+
+from aadkit.analysis.responses import forward
+from aadkit.analysis.responses.listeners import broadband
+from aadkit.core.attention import Array
+from aadkit.frontend.filters import divide
+from aadkit.frontend.signals import Signals
+
+SHIFTS = 40  # half of them forward, and half back
+DRAWS = 1000
+_APART = 0.5  # seconds between shifts at least, so that each has noise of its own
+_FREEDOM = 3  # independent values of the noise in one shift, as a single channel has at least
+_OVERLAP = 0.25  # of the fitted samples, which must still meet speech after a shift
+_ALIKE = 4.5  # robust deviations of correlation at which speech is lined up with itself
+_RESPONSE = (-0.25, 0.75)  # seconds around a sound, in which the filtered EEG may follow it
+
+
+def shifted(
+    trials: Iterable[Signals], response: forward.Response, rate: float
+) -> tuple[Array, Array]:
+    """(shift, lag, role × feature, channel) weights for shifted speech, scaled so that their sum
+    of squares over shifts is the variance of the noise in a weight. And that noise's
+    (channel, channel) covariance, up to a factor, as it follows from the EEG's.
+
+    The weights are 0 for a shift that the trials are too short for, or that lines the speech up
+    with any that was heard. If that leaves no shift, all are NaN.
+    """
+    lags, step = response.lags, max(len(response.lags), round(_APART * rate))
+    counts = np.arange(1, SHIFTS // 2 + 1)
+    moved = step * np.r_[-counts, counts][:, None] + np.array(lags)
+    reach = int(np.abs(moved).max())
+    cross, pairs, alike = (Correlation(reach) for _ in range(3))
+    covariance = np.zeros((len(response.rows),) * 2)
+    for speech, eeg, runs, working in forward.read(trials, lags, np.float32):
+        fitted = np.zeros((len(eeg), 1), np.float32)
+        for start, stop in runs:
+            fitted[start:stop] = 1
+        eeg *= fitted
+        eeg *= working
+        covariance += eeg.T @ eeg
+        cross.add(speech, eeg)
+        pairs.add(speech.any(axis=1, keepdims=True), fitted)
+        alike.add(broadband(speech), broadband(speech) * fitted)
+    covariance = divide(covariance, np.outer(response.rows, response.rows))
+    offsets = np.arange(-reach, reach + 1)
+    overlap = pairs.at(offsets)[:, 0, 0]
+    overlap = divide(overlap, overlap[reach])
+    usable = _usable(alike.at(offsets), overlap, rate)[moved + reach].all(axis=1)
+    weights = np.zeros((SHIFTS, *response.weights.shape), np.float32)
+    if not usable.any():
+        return weights * np.nan, covariance
+    sums = cross.at(moved[usable])
+    sums /= np.sqrt(usable.sum() * overlap[moved[usable] + reach])[..., None, None]
+    weights[usable] = response.refitted(sums)
+    return weights, covariance
+
+
+class Draws:
+    """Draws of the noise, as sums of the ``shifted`` weights with random signs. They are the same
+    for all listeners, so the draws share whatever the listeners share."""
+
+    def __init__(self, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._signs, self._ranks = rng.choice([-1, 1], (DRAWS, SHIFTS)), rng.random((DRAWS, 1))
+
+    def factors(self, weights: Array) -> Array:
+        """(draw, shift) for these (shift, ...) weights. Few shifts tell little of how large the
+        noise is, so the draws vary in size, as Student's t allows for an estimated variance."""
+        freedom = _FREEDOM * max(1, int(weights.reshape(SHIFTS, -1).any(axis=1).sum()))
+        sizes = np.sqrt(freedom / stats.chi2.ppf(self._ranks, freedom))
+        return np.asarray(self._signs * sizes, np.float32)
+
+
+def p_values(found: Array, largest: Array) -> Array:
+    """How often the (draw,) ``largest`` of the noise reaches each size ``found``. NaN stays NaN."""
+    reached = len(largest) - np.searchsorted(np.sort(largest), found)
+    return np.where(np.isnan(found), np.nan, (1 + reached) / (1 + len(largest)))
+
+
+def _usable(alike: Array, overlap: Array, rate: float) -> Array:
+    """(offset,) at which the EEG meets enough speech, and none that it may follow. ``alike`` has
+    the speech's (offset, role, role) products with itself, and offset 0 is in the middle."""
+    enough = overlap >= _OVERLAP
+    if not enough.any():
+        return enough
+    scaled = alike[enough].reshape(enough.sum(), -1) / np.sqrt(overlap[enough, None])
+    lined_up = np.zeros(len(overlap), bool)
+    spread = stats.median_abs_deviation(scaled, scale="normal")
+    lined_up[enough] = (np.abs(scaled) > _ALIKE * spread).any(axis=1)
+    lined_up[len(overlap) // 2] = True
+    first, last = (round(seconds * rate) for seconds in _RESPONSE)
+    around = np.arange(-last, last + 1) >= first
+    return np.asarray(enough & ~ndimage.binary_dilation(lined_up, around))
+
+
+class Correlation:
+    """Sums of products of speech with what comes up to ``reach`` samples before or after it.
+
+    Trials are cut into pieces of one size, whose cross-spectra add up. So all offsets together cost
+    about as much as one fit, and the sums do not grow with the study.
+    """
+
+    def __init__(self, reach: int) -> None:
+        self._reach, self._size = reach, fft.next_fast_len(4 * reach, real=True)
+        self._spectra: Array = np.zeros((), np.complex64)
+
+    def add(self, speech: Array, other: Array) -> None:
+        """Take one trial's (time, column) of each."""
+        piece = self._size - 2 * self._reach
+        spare = -len(other) % piece
+        speech = np.pad(speech.astype(np.float32), ((self._reach, self._reach + spare), (0, 0)))
+        around = sliding_window_view(speech, self._size, axis=0)[::piece].transpose(2, 1, 0)
+        pieces = np.pad(other, ((0, spare), (0, 0))).reshape(-1, piece, other.shape[1])
+        spectra = fft.rfft(pieces.swapaxes(0, 1), self._size, axis=0)
+        self._spectra = self._spectra + fft.rfft(around, axis=0).conj() @ spectra
+
+    def at(self, offsets: Array) -> Array:
+        """(..., speech's column, other's column) for (...) samples after the speech."""
+        return np.asarray(fft.irfft(self._spectra, self._size, axis=0)[offsets - self._reach])
