@@ -50,7 +50,7 @@ def shifted(
         eeg *= working
         covariance += eeg.T @ eeg
         cross.add(speech, eeg)
-        pairs.add(speech.any(axis=1, keepdims=True), fitted)
+        pairs.add(np.abs(speech).max(axis=1, keepdims=True) > 0, fitted)
         alike.add(broadband(speech), broadband(speech) * fitted)
     covariance = divide(covariance, np.outer(response.rows, response.rows))
     offsets = np.arange(-reach, reach + 1)
