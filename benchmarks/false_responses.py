@@ -36,7 +36,7 @@ def findings(trials: Trials) -> dict[str, float]:
         "any peak": len(peaks) > 0,
         **{f"{role} peak": (peaks["role"] == role).any() for role in ROLES},
         **{f"{role} peak in the mean": (mean["role"] == role).any() for role in ROLES},
-        "cluster": (found.clusters["p"] < 0.05).any(),
+        "cluster": found.clusters["significant"].any(),
         **{f"{role} trials": (p.dropna() < 0.05).mean() for role, p in trial_p},
     }
 
@@ -71,9 +71,9 @@ def alone(data: Path) -> None:
 
 
 def strangers(data: Path) -> None:
-    """Three trials of all nine listeners, with two talkers whom nobody heard in every trial."""
-    trials = [trial for own in listeners(data / "dtu/trials.csv") for trial in own[:3]]
-    count("Real EEG, unheard talkers", (unheard(trials, seed) for seed in range(20)))
+    """All nine listeners, with two talkers whom nobody heard in every trial."""
+    trials = list(aadkit.load(data / "dtu/trials.csv"))
+    count("Real EEG, unheard talkers", (unheard(trials, seed) for seed in range(30)))
 
 
 def noise(_: Path) -> None:
