@@ -137,9 +137,6 @@ def test_onsets_that_may_count_from_the_recording_are_not_guessed(tmp_path):
 def test_one_recording_is_cut_together_with_its_sound_and_events(caplog, tmp_path):
     (tmp_path / "e.tsv").write_text("onset,attended\n0,1\n7,2\n")
     rows = [{"trial": n, "eeg_start": n, "duration": 5} for n in (0, 5)]
-    aadkit.load(manifest_of(tmp_path, *rows))
-    assert "trial 5 begins where another trial ends" in caplog.text
-    caplog.clear()
     rows = [row | {"stream_start": row["eeg_start"], "attended": "e.tsv"} for row in rows]
     with pytest.raises(InputError, match="onsets_from"):
         aadkit.load(manifest_of(tmp_path, *rows))[1]
@@ -148,6 +145,37 @@ def test_one_recording_is_cut_together_with_its_sound_and_events(caplog, tmp_pat
     np.testing.assert_array_equal(trial.streams[1], TRIAL.streams[1][320:])
     assert trial.attention.at(np.arange(5)).tolist() == [0, 0, 1, 1, 1]
     assert not caplog.text
+
+
+@pytest.mark.parametrize("starts", [(0, 3, 6), (0, 3.5, 7), (0, 1, 2), (6, 0, 3), (2, 7)])
+def test_rows_that_cut_a_recording_need_their_stream_start(tmp_path, starts):
+    rows = [{"trial": n, "eeg_start": n, "duration": 3} for n in starts]
+    rows[-1] |= {"stream_1": "b.npy", "stream_2": "a.npy"}
+    with pytest.raises(InputError, match=r"column stream_start.*eeg\.npy.*0 if") as refusal:
+        aadkit.load(manifest_of(tmp_path, *rows))
+    assert str(refusal.value).count("column stream_start") == len(starts) - 1
+    for trial in aadkit.load(manifest_of(tmp_path, *rows, stream_start=0))[:-1]:
+        np.testing.assert_array_equal(trial.streams[0], TRIAL.streams[0][:192])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"eeg_start": n} for n in (0, 4)],
+        [{"eeg_start": n, "duration": 4} for n in (0, 4)],
+        [{"eeg_start": n, "duration": 3} for n in (0, 5)],  # the sound has no room for both
+        [{"trigger": 7, "occurrence": n, "eeg_start": n / 64, "duration": 1} for n in (1, 2)],
+    ],
+)
+def test_rows_that_repeat_a_sound_need_none(tmp_path, rows):
+    session().save(tmp_path / "s_eeg.fif", verbose="error")
+    for name, stream in zip("cd", TRIAL.streams, strict=True):
+        np.save(tmp_path / f"{name}.npy", stream[:256])
+    cells = {"eeg": "s_eeg.fif", "stream_1": "c.npy", "stream_2": "d.npy"}
+    rows = [row | {"trial": n} for n, row in enumerate(rows)]
+    first, second = aadkit.load(manifest_of(tmp_path, *rows, **cells))
+    np.testing.assert_array_equal(first.streams, second.streams)
+    assert first.eeg_start < second.eeg_start
 
 
 def test_a_slightly_wrong_rate_and_unused_columns_are_pointed_out(cli, tmp_path):

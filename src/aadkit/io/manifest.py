@@ -10,6 +10,7 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError, about, choose, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
+from aadkit.io.cuts import without_stream_start
 from aadkit.io.files import AUDIO_SUFFIXES
 from aadkit.io.manifest_cells import GROUPS, Cells
 from aadkit.io.manifest_row import Separating, read_row
@@ -53,13 +54,13 @@ def read_manifest(
     rows = [Cells(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
     raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
+    raise_all(path, without_stream_start(numbered))
     uses = Counter(row.eeg for row in rows)
     talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
     rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
     rows = [
         replace(row, streams=row.streams * talkers) if _is_uncounted(row) else row for row in rows
     ]
-    _note_restarts(path, rows)
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
     entries = tuple(Entry(row.info, partial(read_row, row, separating)) for row in rows)
     return Study(entries, str(path), "simulated" if simulated else "")
@@ -121,30 +122,6 @@ def _note_ignored(table: Table) -> None:
     for column in ignored:
         if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
             log.warning("%s: for the column %r, did you mean %r?", table.path, column, meant[0])
-
-
-def _note_restarts(path: Path, rows: list[Row]) -> None:
-    """Rows that follow on in one recording, with the same sound, likely meant to cut it too."""
-
-    def point(row: Row, seconds: float) -> object:
-        return (
-            row.eeg,
-            row.trigger,
-            row.occurrence,
-            row.epoch,
-            row.streams,
-            round((row.start or 0) + seconds, 2),
-        )
-
-    unplaced = [row for row in rows if row.streams and row.stream_start is None]
-    ends = {point(row, row.duration) for row in rows if row.duration}
-    if following := [row for row in unplaced if point(row, 0) in ends]:
-        log.warning(
-            "%s: %s begins where another trial ends, yet its streams start from their beginning "
-            "again. Say where in them it starts in the column stream_start; 0 if that is right.",
-            path,
-            following[0].info,
-        )
 
 
 def _clashes(rows: dict[int, Row]) -> list[str]:
