@@ -68,13 +68,28 @@ def running_mean(x, seconds, rate):
     return weights @ x / weights.sum(axis=1, keepdims=True)
 
 
+def usual_in(stage, means, moving, settled):
+    loud = np.quantile(means, stage["quantile"], method="higher")
+    if not len(smaller := means[moving & (means < loud / stage["noisy"])]):
+        return loud
+    quiet = np.quantile(smaller, stage["quantile"], method="lower")
+    away = np.abs(np.log(np.divide.outer([quiet, loud], stage["units"]))).min(axis=1)
+    familiar = tuple(settled & (away < np.log(stage["same_gain"])))
+    share = len(smaller) / moving.sum()
+    believed = {(True, False): True, (True, True): share > 0.5, (False, False): share >= 0.5}
+    return quiet if believed.get(familiar) else loud
+
+
 def failing(stage, x, rate):
     """(time, channel) by the rule for noise. No channel here is flat."""
     high = signal.butter(1, stage["swing_above"], "highpass", fs=rate)
     noisy = sudden = False
-    for size in map(np.abs, [np.diff(x, axis=0, prepend=x[:1]), signal.lfilter(*high, x, 0)]):
+    measures = np.abs([np.diff(x, axis=0, prepend=x[:1]), signal.lfilter(*high, x, 0)])
+    for size in measures / np.array(stage["sizes"])[:, None]:
         lately = running_mean(size, stage["seconds"], rate)
-        most = stage["noisy"] * np.quantile(lately, stage["quantile"], axis=1, method="lower")
+        settled = np.cumsum(measures[0].any(axis=1)) >= stage["settled"] * rate
+        rows = zip(lately, measures[0] > 0, settled, strict=True)
+        most = stage["noisy"] * np.array([usual_in(stage, *row) for row in rows])
         noisy |= lately > most[:, None]
         sudden |= size > stage["at_once"] * most[:, None]
     return noisy | (sudden & (sudden.mean(axis=1, keepdims=True) <= 1 - stage["quantile"]))
@@ -136,6 +151,8 @@ def follow(stage, x, frontend):
 def audio_trial(seed):
     base, rng = planted_trial(seed, seconds=6, rate=250), np.random.default_rng(seed)
     sounds = [np.repeat(s[:, 0], 32) * rng.standard_normal(48000) for s in base.streams]
+    base.eeg[:, 0] *= 6
+    base.eeg[800:1300, 4:] *= 20 if seed == 7 else 1
     return Trial(base.eeg, 250, sounds, 8000, [(0, seed % 2)], trial=str(seed))
 
 

@@ -7,16 +7,18 @@ import mne
 import numpy as np
 import pytest
 from labs import EEG, NAMES, RATE, Session, manifest, saved
-from planted import planted_trial, planted_trials
+from planted import accuracy, planted_trial, planted_trials
 from scipy.io import savemat
 
 import aadkit
 from aadkit import Decoder, InputError, Trial
 from aadkit.core import caps
 from aadkit.core.channels import named_kind
+from aadkit.core.study import Study
 from aadkit.frontend.echoes import echoes
 from aadkit.frontend.facts import on_echoes
 from aadkit.pipeline.fitting import survey
+from aadkit.simulation import faults
 
 OTHERS = (
     "AUD,Audio L,audio_in,Mic,Sound,StimTrak,Envelope,Erg1,EXG3,hEOG,VEO,IO1,EOG horizontal,ECG,"
@@ -81,12 +83,84 @@ def leaking(seed, share=1.0):
     return trial
 
 
-def test_a_copy_of_the_sound_under_any_name_is_a_warning(caplog, tmp_path):
+def sound_alone(seed):
+    """No response, and the attended talker on the third channel."""
+    trial = planted_trial(seed, switch=False, gain=0, seconds=40, channels=8)
+    trial.eeg[:, 2] += 5 * trial.streams[seed % 2][:, 0]
+    return replace(trial, channels=NAMES)
+
+
+def test_a_copy_of_the_sound_under_any_name_is_left_out(caplog, tmp_path):
     trials = [leaking(seed) for seed in range(3)]
-    Decoder("ridge", tracker="window").fit(trials)
-    assert "3: in 3 trial(s) this follows a talker" in caplog.text
+    assert Decoder("ridge", tracker="window").fit(trials).channels == tuple("1245678")
+    assert "3: in 3 trial(s) this follows a talker" in caplog.text and "left out" in caplog.text
+    trials = [sound_alone(seed) for seed in range(4)]
     results = aadkit.evaluate(trials, tmp_path, model="ridge", tracker="window", controls=False)
-    assert any("copy of the sound" in warning for warning in results.warnings)
+    assert results.summary["accuracy"].item() < 0.62
+    assert any("copy of the sound" in w and "left out" in w for w in results.warnings)
+    assert set(aadkit.responses(trials).trf["channel"]) == set(NAMES) - {NAMES[2]}
+
+
+def test_a_prior_does_not_bring_a_copy_of_the_sound_back():
+    prior = Decoder().fit(planted_trials(3, lag=0.05, channels=8))
+    trials = [replace(sound_alone(seed), channels=()) for seed in range(10, 14)]
+    decoder, other = Decoder().fit(trials[:3], prior=prior), trials[3].eeg.copy()
+    other[:, 2] = trials[0].eeg[:, 2]
+    scores = [decoder.evidence(t).scores for t in (trials[3], replace(trials[3], eeg=other))]
+    np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("how", ["settings", "picks", "named file", "array"])
+def test_a_copy_of_the_sound_is_used_only_if_it_is_asked_for(caplog, tmp_path, how):
+    trial, config = sound_alone(0), {"frontend": {"channels": NAMES}} if how == "settings" else {}
+    trial.eeg[:, 2] *= 100
+    raw = mne.io.RawArray(trial.eeg.T * 1e-6, mne.create_info(NAMES, 64, "eeg"), verbose="error")
+    if how == "picks":
+        trial = Trial.from_raw(raw, trial.streams, 64, 0, picks=NAMES)
+    elif how != "settings":
+        raw.save(tmp_path / "s_eeg.fif", verbose="error")
+        for name, samples in zip("sab", [trial.eeg, *trial.streams], strict=True):
+            np.save(tmp_path / f"{name}.npy", samples)
+        eeg = "s.npy" if how == "array" else "s_eeg.fif"
+        (tmp_path / "trials.csv").write_text(
+            "subject,trial,eeg,eeg_rate,stream_1,stream_2,stream_rate,attended,channels\n"
+            f"1,1,{eeg},64,a.npy,b.npy,64,1,{' '.join(NAMES)}\n"
+        )
+        trial = aadkit.load(tmp_path / "trials.csv")[0]
+    decoder = Decoder("ridge", tracker="window", config=config).fit([trial])
+    assert (NAMES[2] in decoder.channels) == ("asked for" in caplog.text) == (how != "array")
+
+
+def test_sound_that_every_channel_picks_up_is_refused():
+    trial = sound_alone(0)
+    trial.eeg[:] += 3 * trial.streams[0]
+    with pytest.raises(InputError, match="carries the sound"):
+        Decoder("ridge", tracker="window").fit([trial])
+
+
+def test_a_strong_response_is_no_copy_even_if_the_eeg_is_early(manifest):
+    trials = [faults.late(trial, -0.1) for trial in aadkit.load(manifest)]
+    assert not on_echoes(survey(Study.of(trials)))
+
+
+def test_a_trial_with_few_channels_does_not_cost_the_others_theirs(tmp_path):
+    def trial_of(seed, kept=slice(None)):
+        trial = planted_trial(seed, switch=False)
+        trial.eeg[:, :3] = np.random.default_rng(seed).standard_normal((len(trial.eeg), 3))
+        return replace(trial, eeg=trial.eeg[:, kept], channels=NAMES[kept])
+
+    trials = [trial_of(0, slice(3)), *map(trial_of, range(1, 5))]
+    Decoder("ridge", tracker="window").fit(trials).save(tmp_path / "model.aad")
+    decoder = Decoder.load(tmp_path / "model.aad")
+    assert decoder.channels == NAMES and accuracy(decoder, [trial_of(9)]) > 0.9
+    marked = replace(trial_of(0), bads=NAMES[3:])
+    np.testing.assert_allclose(*(decoder.evidence(t).scores for t in (trials[0], marked)))
+    with pytest.raises(InputError, match="lacks 1 of"):
+        decoder.decode(trial_of(9, slice(1, None)))
+    quick = {"model": "ridge", "tracker": "window", "controls": False}
+    windows = aadkit.evaluate(trials, tmp_path / "out", **quick).table("windows")
+    right = (windows["decoded"] == windows["attended"]).groupby(windows["trial"]).mean()
+    assert len(right) == 5 and right.drop("0").min() > 0.85
 
 
 @pytest.mark.parametrize("kind", ["early", "late", "gaps", "a spike"])
@@ -137,11 +211,30 @@ def test_fieldtrips_header_gives_types_and_its_fields_may_be_variables(tmp_path)
     assert aadkit.load(manifest(tmp_path, "s.mat", {"eeg_start": 2}))[0].left_out == {"C4": "eyes"}
 
 
-def reference_of(names, positions=None):
+def reference_of(names, positions=None, reference="mastoids"):
     trial = replace(planted_trial(0, seconds=6, channels=len(names)), channels=names)
-    config = {"frontend": {"reference": "mastoids"}}
+    config = {"frontend": {"reference": reference}}
     decoder = Decoder("ridge:max_lag=0.02", tracker="window", config=config)
     return decoder.fit([replace(trial, positions=positions or {})]).inputs.reference
+
+
+def test_only_many_electrodes_that_lie_apart_are_averaged_by_default():
+    spread = ("Fz", "C3", "Cz", "C4", "Pz", "PO7", "Oz", "PO8")
+    patch = ("F1", "Fz", "F2", "FC1", "FCz", "FC2", "C1", "Cz", "C2")
+    assert reference_of(spread, reference="auto") == spread
+    assert reference_of(patch, reference="auto") == reference_of(spread[:5], None, "auto") == ()
+    assert reference_of(patch[:3], reference="average") == patch[:3]
+
+
+@pytest.mark.parametrize(("count", "chosen"), [(3, None), (6, None), (10, 3)])
+def test_a_response_that_a_few_electrodes_share_is_kept(count, chosen):
+    def trial_of(seed):
+        trial = planted_trial(seed, channels=1)
+        own = 0.3 * np.random.default_rng([seed, 1]).standard_normal((len(trial.eeg), count))
+        return replace(trial, eeg=trial.eeg + own, channels=[f"EL{n}" for n in range(count)])
+
+    decoder = Decoder("ridge", electrodes=chosen).fit(list(map(trial_of, range(3))))
+    assert accuracy(decoder, [trial_of(8), trial_of(9)]) > 0.85
 
 
 def test_the_mastoids_are_found_by_place_and_not_by_name():

@@ -20,6 +20,7 @@ _MOST = 0.85  # the share of a numbered cap that must be there, and of the chann
 _RADIUS = 0.095  # metres
 _BESIDE = 0.065  # metres; about as far as TP7 is from the mastoid
 _AROUND = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
+_CLOSE = 0.05  # metres from their middle: 0.04 for nine around FCz, and 0.09 for a whole cap
 
 
 def locate(cap: Cap) -> dict[str, Position]:
@@ -68,6 +69,12 @@ def around_ears(cap: Cap) -> list[str]:
     if not near.any():
         raise InputError("No electrode is known to lie around the ears. Give their names.")
     return list(compress(places, near))
+
+
+def are_close(cap: Cap, names: Collection[str]) -> bool:
+    """Whether these electrodes are known to lie together on one part of the head."""
+    places = np.array([place for name, place in locate(cap).items() if name in names])
+    return len(places) >= _MOST * len(names) and bool(places.var(axis=0).sum() < _CLOSE**2)
 
 
 def _distances(places: Mapping[str, Position], landmark: str) -> Array:

@@ -25,6 +25,7 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
     return {
         "channels": names,
         "bads": [name for name in names if name in recording.bads],
+        "picked": names if picks else (),
         "positions": {n: recording.positions[n] for n in names if n in recording.positions},
         "left_out": others,
         "unit": MICROVOLTS if recording.steps else "",

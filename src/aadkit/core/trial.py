@@ -59,10 +59,11 @@ class Trial:
             of None starts an unknown span. None if nothing is known.
         channels: names, by default "1", "2" and so on.
         bads: names of channels to ignore.
+        picked: channels that were asked for by name. Any other is left out if it carries the sound.
         audio: whether the streams are waveforms. By default, one column at 4 kHz or more is.
         positions: where electrodes lie, by name: metres to the right, the front and the top.
         left_out: the recording's other channels, each with what it is, to tell the user.
-        unit: the EEG's, if it is known. It labels figures, and changes no number.
+        unit: the EEG's, if it is known. As "µV", "mV" or "V" it helps to tell noisy electrodes.
         eyes: (time,) samples of any eye channels, by name, timed as the EEG. No model reads them;
             a control does.
         recording, eeg_start: what the EEG was cut from, and how many seconds into that. Controls
@@ -83,6 +84,7 @@ class Trial:
     _: KW_ONLY
     channels: Sequence[str] = ()
     bads: Sequence[str] = ()
+    picked: Sequence[str] = ()
     audio: bool | None = None
     subject: str = "1"
     trial: str = "1"
@@ -124,6 +126,7 @@ class Trial:
             unnamed = numbers(self.unread_eeg.shape[1])
             put("channels", as_names("channels", self.channels) or unnamed)
             put("bads", as_names("bads", self.bads))
+            put("picked", as_names("picked", self.picked))
             put("positions", _positions(self.positions))
             expect("left_out", self.left_out, Mapping, "a mapping from channel to what it is")
             expect("audio", self.audio, int | np.bool_ | None, "True, False or None")

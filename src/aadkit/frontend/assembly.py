@@ -18,7 +18,7 @@ from aadkit.frontend.electrodes import Electrodes, judge_in
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.mending import Rebuild
 from aadkit.frontend.resample import common_delay
-from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
+from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams, sizes_in
 from aadkit.frontend.signals import Lazy, Signals, stacked
 from aadkit.frontend.speech.feature import AS_THEY_ARE, UNHEARD, Feature, Source
 from aadkit.frontend.stage import Chain, FittedStage, Stage
@@ -31,8 +31,9 @@ class Frontend:
     """``run`` takes one trial through. For many, ``prepare`` leaves in a cache all that no fold
     changes, ``fit`` learns the rest inside a fold, and ``signals`` reads the result.
 
-    Where a fold chooses among ``inputs.candidates``, the cache also holds them from before they
-    are judged against each other, so that the chosen ones are treated as if they were alone.
+    The cache holds the EEG from before its electrodes are judged, since a fold judges them by
+    their sizes in its own training, and may choose among ``inputs.candidates``. Folds that arrive
+    at the same sizes share the judged EEG too.
     With no ``inputs.features``, any streams are ignored, and only count the talkers.
     """
 
@@ -47,57 +48,61 @@ class Frontend:
         facts = TrialFacts.of(trial) if self._feature.cache else TrialFacts.outline(trial)
         memory = Cache.at(None)
         alone = replace(self, inputs=self.inputs.settled) if self.inputs.candidates else self
-        alone.prepare(trial, facts, memory)
+        with about(trial.info):
+            self.check_streams(facts.audio, facts.features)
+            chain, _ = _split(alone._chain_for(trial))
+            memory.put(alone._judged_key(facts), _judged(chain, *chain.run(trial.unread_eeg)))
+            alone._prepare_speech(trial, facts, memory)
         return alone.signals(facts, memory)
 
     def prepare(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
-        """Run the EEG's chain and each talker's, up to any fitted stage, and keep their output.
-
-        Listeners who share audio share its features.
-        """
-        rates = (trial.eeg_rate, trial.stream_rate)
+        """Run the EEG's chain and each talker's as far as no fold changes them, and keep their
+        output. Listeners who share audio share its features."""
         with about(trial.info):
             self.check_streams(facts.audio, facts.features)
-            if not all(map(cache.has, self._eeg_keys(facts))):
-                self._prepare_eeg(trial, facts, cache)
-            store = self._speech_cache(cache)
-            heard = trial.unread_streams if self.inputs.features else ()
-            for key, stream in zip(self._speech_keys(facts), heard, strict=True):
-                if not store.has(key):
-                    chain, _ = _split(self.speech_chain(*rates))
-                    speech, valid = chain.run(stream)
-                    store.put(key, {"samples": speech, "valid": valid})
+            if not cache.has(self._eeg_key(facts)):
+                self.keep_eeg(trial, facts, self.eeg_head(trial).run(trial.unread_eeg), cache)
+            self._prepare_speech(trial, facts, cache)
 
-    def _prepare_eeg(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
-        chain, eeg, valid = self.eeg_head(trial), trial.unread_eeg, None
-        if self.inputs.candidates:
-            apart, chain = _split(chain, Electrodes)
-            eeg, valid = apart.run(eeg)
-            bad = np.isin(self.inputs.candidates, trial.bads)
-            cache.put(self._candidates_key(facts), {"samples": eeg, "valid": valid, "bad": bad})
-        self.keep_eeg(facts, chain, chain.run(eeg, valid), cache)
+    def _prepare_speech(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
+        store = self._speech_cache(cache)
+        heard = trial.unread_streams if self.inputs.features else ()
+        for key, stream in zip(self._speech_keys(facts), heard, strict=True):
+            if not store.has(key):
+                chain, _ = _split(self.speech_chain(trial.eeg_rate, trial.stream_rate))
+                speech, valid = chain.run(stream)
+                store.put(key, {"samples": speech, "valid": valid})
+
+    def _chain_for(self, trial: Trial) -> Chain:
+        return self.eeg_chain(trial.channels, trial.bads, trial.eeg_rate, trial.stream_rate)
 
     def eeg_head(self, trial: Trial) -> Chain:
-        """Fresh stages for a trial's EEG, up to the fitted one."""
-        chain = self.eeg_chain(trial.channels, trial.bads, trial.eeg_rate, trial.stream_rate)
-        return _split(chain)[0]
+        """Fresh stages for a trial's EEG, up to where its electrodes are judged."""
+        return _split(self._chain_for(trial), Electrodes)[0]
 
     def keep_eeg(
-        self, facts: TrialFacts, head: Chain, output: tuple[Samples, Array], cache: Cache
+        self, trial: Trial, facts: TrialFacts, output: tuple[Samples, Array], cache: Cache
     ) -> None:
         """Keep what those stages gave, so that ``prepare`` need not run them."""
-        cache.put(self._eeg_key(facts), _judged(head, *output))
+        (samples, valid), bad = output, judge_in(self._chain_for(trial)).bad
+        cache.put(self._eeg_key(facts), {"samples": samples, "valid": valid, "bad": bad})
 
     def is_prepared(self, facts: TrialFacts, cache: Cache) -> bool:
         """Whether ``prepare`` has been run on this trial."""
         heard = map(self._speech_cache(cache).has, self._speech_keys(facts))
-        return all(map(cache.has, self._eeg_keys(facts))) and all(heard)
+        return cache.has(self._eeg_key(facts)) and all(heard)
+
+    def sized(self, trials: Sequence[TrialFacts]) -> "Frontend":
+        """The front end that judges each electrode against its size in these trials."""
+        sizes = sizes_in(trials, self.inputs.channels, self.settings)
+        return replace(self, inputs=self.inputs.model_copy(update={"sizes": sizes}))
 
     def fit(self, trials: Sequence[TrialFacts], cache: Cache) -> "Frontend":
-        """The front end with its fitted stages learned from these prepared trials alone."""
+        """The front end with its sizes and fitted stages from these prepared trials alone."""
+        sized = self.sized(trials)
         streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
         store, learned = self._speech_cache(cache), Arrays()
-        eeg = (self._eeg(trial, cache)["samples"] for trial in trials)
+        eeg = (sized._eeg(trial, cache)["samples"] for trial in trials)
         heard = (_read(store, key, streams[key])[0] for key in sorted(streams))
         for chain, inputs in [
             (self._eeg_tail(trials[0]), eeg),
@@ -107,20 +112,24 @@ class Frontend:
                 learned |= nest(
                     stage.stored_as, stage.learn(b for whole in inputs for b in blocks(whole))
                 )
-        return replace(self, learned=learned)
+        return replace(sized, learned=learned)
 
     def _eeg(self, facts: TrialFacts, cache: Cache) -> Prepared:
         """A prepared trial's EEG, up to the fitted stage."""
-        channels, candidates = self.inputs.channels, self.inputs.candidates
-        if candidates in ((), channels):
-            return _arrays(cache, self._eeg_key(facts), facts)
-        stored = _arrays(cache, self._candidates_key(facts), facts)
-        bads = list(compress(candidates, stored["bad"]))
-        chain, _ = _split(self.eeg_chain(channels, bads, facts.eeg_rate, facts.stream_rate))
-        columns = [candidates.index(name) for name in channels]
-        chosen = mapped(lambda rows: rows[:, columns].astype(float), stored["samples"])
+        if found := cache.open(key := self._judged_key(facts)):
+            return found
+        channels, kept = self.inputs.channels, self.inputs.candidates or self.inputs.channels
+        stored = _arrays(cache, self._eeg_key(facts), facts)
+        bads = list(compress(kept, stored["bad"]))
+        with about(facts.info):
+            chain, _ = _split(self.eeg_chain(channels, bads, facts.eeg_rate, facts.stream_rate))
+        columns = [kept.index(name) for name in channels]
+        chosen = mapped(lambda rows: np.take(rows, columns, 1).astype(float), stored["samples"])
         _, chain = _split(chain, Electrodes)
-        return _judged(chain, *chain.run(chosen, stored["valid"]))
+        judged = _judged(chain, *chain.run(chosen, stored["valid"]))
+        if channels == kept:  # one fold's own choice would only fill the disk
+            cache.put(key, judged)
+        return judged
 
     def _eeg_tail(self, facts: TrialFacts) -> Chain:
         """Fresh stages for the EEG, from its fitted one on. None changes shape or validity."""
@@ -226,21 +235,16 @@ class Frontend:
 
     @cached_property
     def _settings_key(self) -> str:
-        used = self.inputs.model_dump(include={"channels", "candidates", "reference", "bands"})
-        return digest(self.settings.model_dump(), used)
-
-    def _eeg_keys(self, facts: TrialFacts) -> list[str]:
-        chosen_from = [self._candidates_key(facts)] if self.inputs.candidates else []
-        return [self._eeg_key(facts), *chosen_from]
+        used = {"channels", "candidates", "ignored", "sizes", "reference", "bands"}
+        return digest(self.settings.model_dump(), self.inputs.model_dump(include=used))
 
     def _eeg_key(self, facts: TrialFacts) -> str:
-        used = self.inputs.model_dump(include={"channels", "candidates", "bands"})
-        delay = self.delay(facts.eeg_rate, facts.stream_rate)
-        return digest(facts.key, self.settings.model_dump(), used, delay)
+        inputs, delay = self.inputs, self.delay(facts.eeg_rate, facts.stream_rate)
+        used = (inputs.candidates or inputs.channels, inputs.ignored, inputs.bands)
+        return digest(facts.key, self.settings.model_dump(), *used, delay)
 
-    def _candidates_key(self, facts: TrialFacts) -> str:
-        delay = self.delay(facts.eeg_rate, facts.stream_rate)
-        return digest(facts.key, self.settings.model_dump(), self.inputs.candidates, delay)
+    def _judged_key(self, facts: TrialFacts) -> str:
+        return digest(self._eeg_key(facts), self.inputs.channels, self.inputs.sizes)
 
     def _speech_keys(self, facts: TrialFacts) -> list[str]:
         source = self._source(facts.stream_rate, self.delay(facts.eeg_rate, facts.stream_rate))

@@ -14,15 +14,22 @@ from aadkit.frontend.gaps import GapBridge
 _RATE = 64.0
 _SECONDS = 120.0  # looked at in each trial
 _AT_ONCE = 256  # bins
-_PROMPT = np.arange(-16, 3)  # samples: the cortex is never early, and is late by over 31 ms
-_LATER = np.arange(3, 26)
+_LAGS = np.arange(-16, 26)  # samples
+_PROMPT = 2  # samples; the cortex is never early, and is late by over 31 ms
 _STRONG = 0.3  # one channel of real EEG seldom reaches a third of this
-_ALONE = 0.6  # at any lag, where the usual channel has under a quarter of it
+_CLOSELY = 0.6  # for a copy that comes as late as a response
+_APART = 4.0  # times the median of the other channels
+_PERFECT = 0.95
+_SAME_LAG = 2  # samples
 
 
 def echoes(trial: Trial) -> tuple[str, ...]:
     """The channels whose level or loudness follows a talker closely: best at no lag, or far more
-    closely than the others, as a copy does that a sound card has delayed."""
+    closely than the others, as a copy does that a sound card has delayed.
+
+    A copy has one lag. Where channels follow closely at several, the response itself is that
+    strong, as in a simulation, and only a channel that stands out from it counts.
+    """
     count = int(min(trial.duration, _SECONDS) * _RATE)
     if count < 2 * _RATE or min(trial.eeg_rate, trial.stream_rate) < _RATE / 4:
         return ()
@@ -31,13 +38,24 @@ def echoes(trial: Trial) -> tuple[str, ...]:
     level: Callable[[Array], Array] = np.abs if trial.audio else _mean_feature
     heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.unread_streams]
     talkers = _rhythm(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
-    width = len(trial.channels)
-    prompt, later = (_best(channels, talkers, lags) for lags in (_PROMPT, _LATER))
-    chance, usual = 12 / np.sqrt(count), np.median(later[:width])
-    at_once = prompt > np.maximum(later, max(_STRONG, chance))
-    found = np.flatnonzero(at_once | (later > max(_ALONE, chance, 4 * usual)))
-    names = (trial.channels[n] for n in np.unique(found % width).tolist())
+    following = _following(channels, talkers)
+    best, peaks = following.max(axis=0), following.argmax(axis=0)
+    strong = best > max(_STRONG, 12 / np.sqrt(count))
+    one_lag = strong.any() and np.ptp(peaks[strong]) <= _SAME_LAG
+    # A response fades from channel to channel, and so fills the range below a late copy's.
+    closely = max(_CLOSELY, 2 * best[best <= _CLOSELY].max(initial=0))
+
+    def is_copy(n: int) -> bool:
+        if _LAGS[peaks[n]] <= _PROMPT:
+            return bool(one_lag or best[n] > _PERFECT or _stands_out(following[peaks[n]], n))
+        return bool(best[n] > min(closely, _PERFECT) and _stands_out(best, n))
+
+    names = (trial.channels[n] for n in np.flatnonzero(strong).tolist() if is_copy(n))
     return tuple(name for name in names if name not in trial.bads)
+
+
+def _stands_out(values: Array, n: int) -> bool:
+    return len(values) > 1 and bool(values[n] > _APART * np.median(np.delete(values, n)))
 
 
 def _mean_feature(chunk: Array) -> Array:
@@ -70,7 +88,8 @@ def _rhythm(columns: Array) -> Array:
     return np.asarray(rhythm / np.maximum(np.linalg.norm(rhythm, axis=0), 1e-30))
 
 
-def _best(channels: Array, talkers: Array, lags: Array) -> Array:
-    """(channel,) the largest correlation with any talker at any of the lags."""
-    shifted = np.hstack([np.roll(talkers, lag, axis=0) for lag in lags])
-    return np.asarray(np.abs(channels.T @ shifted).max(axis=1))
+def _following(channels: Array, talkers: Array) -> Array:
+    """(lag, channel) the largest correlation of its level or loudness with any talker."""
+    shifted = np.hstack([np.roll(talkers, lag, axis=0) for lag in _LAGS])
+    each = np.abs(shifted.T @ channels).reshape(len(_LAGS), 2 * talkers.shape[1], -1)
+    return np.asarray(each.max(axis=1))

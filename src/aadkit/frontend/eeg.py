@@ -34,23 +34,26 @@ def eeg_stages(
             f"{len(inputs.recorded)}, so nothing says which are the same channels. Give it the "
             "same columns."
         )
-    columns = _find_columns(channels, inputs.channels)
+    columns = _find_columns(channels, inputs.channels, inputs.optional)
     top = max(high for _, high in inputs.bands)
     if rate < min(2 * top, inputs.eeg_rate):
         raise InputError(
             f"The EEG is at {rate:g} Hz, and the model uses frequencies up to {top:g} Hz. "
             "Check the rate, or fit a model on recordings at this rate."
         )
-    bad = np.array([name.casefold() in fold_case(bads) for name in inputs.channels])
+    unused = fold_case([*bads, *inputs.ignored])
+    bad = np.array([name.casefold() in unused for name in inputs.channels]) | (columns < 0)
     if bad.all():
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
-    electrodes = Electrodes(settings.rate, bad, settings.noisy)
+    sizes = np.transpose(inputs.sizes) if inputs.sizes else None
+    band_pass = BandPass(settings, inputs.bands)
+    electrodes = Electrodes(settings.rate, bad, settings.noisy, sizes, band_pass.obstacle)
     return [
         Pick(rate, np.where(bad, columns[bad.argmin()], columns)),
         GapBridge(rate, keep_offset=inputs.bands[0][0] == 0),
         Resample(rate, settings, delay),
         electrodes,
-        BandPass(settings, inputs.bands),
+        band_pass,
         Blank(electrodes),
         Rebuild(settings.rate, len(bad)),
         *([Blinks(settings.rate)] if settings.noisy and len(inputs.bands) == 1 else []),
@@ -107,15 +110,17 @@ class Reference(Stage):
         }
 
 
-def _find_columns(given: Sequence[str], wanted: Sequence[str]) -> Array:
+def _find_columns(given: Sequence[str], wanted: Sequence[str], optional: Sequence[str]) -> Array:
+    """(wanted,) the column of each, or −1 for an ``optional`` one that is absent."""
     column = {name.casefold(): i for i, name in enumerate(given)}
-    if absent := [name for name in wanted if name.casefold() not in column]:
+    absent = [name for name in wanted if name.casefold() not in column]
+    if len(absent) == len(wanted) or not set(absent) <= set(optional):
         raise InputError(
             f"The EEG lacks {len(absent)} of the model's {len(wanted)} channels "
             f"({', '.join(absent[:8])}{', ...' if len(absent) > 8 else ''}). "
             + _channel_remedy(given, wanted)
         )
-    return np.array([column[name.casefold()] for name in wanted])
+    return np.array([column.get(name.casefold(), -1) for name in wanted])
 
 
 def _channel_remedy(given: Sequence[str], wanted: Sequence[str]) -> str:

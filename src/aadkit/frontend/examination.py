@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from aadkit.audio.separation.scores import summary
+from aadkit.core.attention import Array
 from aadkit.core.storage import Cache
+from aadkit.core.stored import Samples, spans
 from aadkit.core.trial import Trial, eyes_alone
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.echoes import echoes
-from aadkit.frontend.electrodes import Electrodes, judge_in
+from aadkit.frontend.electrodes import Electrodes, Measuring
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
+from aadkit.frontend.sizes import Meter, own_sizes
 from aadkit.frontend.stage import Chain, Output
 
 _USUAL = FrontendSettings()
@@ -21,37 +24,48 @@ _UNTIL_FLAT = 0.5  # seconds; an electrode is not known to be flat from its firs
 
 
 def examine(trial: Trial, likely: Frontend | None = None, cache: Cache | None = None) -> TrialFacts:
-    """Describe a trial, and judge its electrodes as a new decoder's front end would.
+    """Describe a trial, measure its electrodes, and judge each against its own size in it.
 
-    If the front end that is ``likely`` to take the trial judges just so, its own stages do that.
+    If the front end that is ``likely`` to take the trial resamples just so, its own stages do that.
     Their output is left in the ``cache``, and the EEG is read and resampled only once.
     """
+    likely = likely if likely and cache and _resamples_alike(likely, trial) else None
+    head = likely.eeg_head(trial) if likely else _resampling(trial.eeg_rate)
+    meter, output = Meter(_USUAL.rate, len(trial.channels)), Output()
+    chain = Chain([*head.stages, Measuring(_USUAL.rate, meter)])
     carrying = echoes(trial) if trial.has_streams else ()
-    if not (likely and cache and _judges_alike(likely, trial)):
-        chain = _judging(trial)
-        return _with_findings(TrialFacts.of(trial, chain, echoes=carrying), trial, judge_in(chain))
-    chain, output = likely.eeg_head(trial), Output()
     facts = TrialFacts.of(trial, lambda block: output.add(*chain(block)), echoes=carrying)
-    likely.keep_eeg(facts, chain, output.whole, cache)
-    return _with_findings(facts, trial, judge_in(chain))
+    resampled = output.whole
+    if likely and cache:
+        likely.keep_eeg(trial, facts, resampled, cache)
+    bad = np.isin(trial.channels, trial.bads)
+    sizes = np.where(bad, np.nan, meter.sizes())
+    own = own_sizes([(sizes, trial.unit)], NOISY)
+    judge = _after(Electrodes(_USUAL.rate, bad & ~bad.all(), NOISY, own), *resampled)
+    named = dict(zip(trial.channels, map(tuple, sizes.T.tolist()), strict=True))
+    return _with_findings(replace(facts, sizes=named), trial, judge)
 
 
-def _judging(trial: Trial) -> Chain:
-    rate, bad = trial.eeg_rate, np.isin(trial.channels, trial.bads)
+def _resampling(rate: float) -> Chain:
     resample = Resample(rate, _USUAL, common_delay([rate], _USUAL.rate))
-    return Chain(
-        [GapBridge(rate, False), resample, Electrodes(_USUAL.rate, bad & ~bad.all(), NOISY)]
-    )
+    return Chain([GapBridge(rate, False), resample])
 
 
-def _judges_alike(frontend: Frontend, trial: Trial) -> bool:
+def _resamples_alike(frontend: Frontend, trial: Trial) -> bool:
     settings, inputs, rate = frontend.settings, frontend.inputs, trial.eeg_rate
     return (
-        (settings.rate, settings.noisy, settings.zero_phase) == (_USUAL.rate, NOISY, False)
+        (settings.rate, settings.zero_phase) == (_USUAL.rate, False)
         and inputs.channels == trial.channels
-        and not (trial.bads or inputs.candidates or inputs.bands[0][0] == 0)
+        and not (trial.bads or inputs.bands[0][0] == 0)
         and frontend.delay(rate, trial.stream_rate) == common_delay([rate], _USUAL.rate)
     )
+
+
+def _after(judge: Electrodes, samples: Samples, valid: Array) -> Electrodes:
+    """The judge, once it has seen these (time, channel) samples."""
+    for rows in spans(samples):
+        judge.process(samples[rows].astype(float), valid[rows])
+    return judge
 
 
 def _with_findings(facts: TrialFacts, trial: Trial, judge: Electrodes) -> TrialFacts:
@@ -62,7 +76,7 @@ def _with_findings(facts: TrialFacts, trial: Trial, judge: Electrodes) -> TrialF
     return replace(
         facts,
         unusable=tuple(name for name, out in zip(trial.channels, dead, strict=True) if out),
-        usable=tuple((~dead * (1 - (judge.rebuilt + judge.lost) / seen)).tolist()),
+        usable=tuple((~dead * judge.working / seen).tolist()),
         lost=judge.lost / seen,
         eyes=TrialFacts.of(eyes) if eyes else None,
         separation=tuple(summary(trial.separated)) if trial.separated else (),

@@ -4,6 +4,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from aadkit.core.sharing import Origin, Sharing
 from aadkit.core.storage import digest
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.frontend.fingerprints import Fingerprint, is_constant, key_of_opening, overheard
+from aadkit.frontend.sizes import beyond_eeg, too_large
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class TrialFacts:
     ``eeg_marks`` and ``audio_marks`` are the fingerprints of its EEG and of all its streams. One
     without streams has no ``features`` and no ``sounds``, and still a stream key for each talker.
 
-    The last six are known once it has been examined: the channels that are ``unusable`` from start
-    to end, the share of the trial in which each is ``usable``, the share that is ``lost`` for all,
-    the ``echoes``, which carry the sound, the facts of its ``eyes`` alone, if it has any, and a row
-    on the ``separation`` of each talker, if they come from a mixture."""
+    The last seven are known once it has been examined: the channels that are ``unusable`` from
+    start to end, the ``sizes`` of each (its step and its swing), the share of the trial in which
+    each is ``usable``, the share that is ``lost`` for all, the ``echoes``, which carry the sound,
+    the facts of its ``eyes`` alone, if it has any, and a row on the ``separation`` of each talker,
+    if they come from a mixture."""
 
     info: TrialInfo
     key: str
@@ -48,7 +51,9 @@ class TrialFacts:
     unit: str = ""
     recording: str = ""
     eeg_start: float = 0.0
+    picked: tuple[str, ...] = ()
     unusable: tuple[str, ...] = ()
+    sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
     usable: tuple[float, ...] = ()
     lost: float = 0.0
     echoes: tuple[str, ...] = ()
@@ -97,6 +102,7 @@ class TrialFacts:
             duration=trial.duration,
             attention=trial.attention,
             channels=tuple(trial.channels),
+            picked=tuple(trial.picked),
             unusable=tuple(trial.bads),
             silent=False,
             eeg_rate=trial.eeg_rate,
@@ -137,6 +143,11 @@ class TrialFacts:
             features=0,
         )
 
+    def sizes_of(self, channels: Sequence[str]) -> Array:
+        """(measure, channel) for these names in any letter case, with NaN for an unknown one."""
+        known = {name.casefold(): size for name, size in self.sizes.items()}
+        return np.transpose([known.get(name.casefold(), (np.nan, np.nan)) for name in channels])
+
 
 def _places(talkers: int) -> tuple[str, ...]:
     return tuple(f"talker {k}" for k in range(1, talkers + 1))
@@ -168,22 +179,57 @@ def on_left_out(trials: Sequence[TrialFacts]) -> list[str]:
     return [f"These channels are left out: {listed(others)}."] if others else []
 
 
-def on_echoes(trials: Sequence[TrialFacts], used: Collection[str] | None = None) -> list[str]:
-    """A warning of channels, among any that are ``used``, that carry the sound in a third of a
-    listener's trials. In a single one, a strong response can look like that."""
+def sound_carriers(trials: Sequence[TrialFacts]) -> Counter[str]:
+    """The channels that carry the sound in a third of a listener's trials, each with its number of
+    such trials. In a single one, a strong response can look like that."""
     counts = Counter(trial.info.subject for trial in trials)
     seen = Counter((t.info.subject, name) for t in trials for name in t.echoes)
     found: Counter[str] = Counter()
     for (subject, name), count in seen.items():
-        if 3 * count >= counts[subject] and (used is None or name in used):
+        if 3 * count >= counts[subject]:
             found[name] += count
-    if not found:
-        return []
+    return found
+
+
+def picked_in(trials: Sequence[TrialFacts]) -> set[str]:
+    """The channels that any of these trials picks by name, in lower case."""
+    return {name.casefold() for trial in trials for name in trial.picked}
+
+
+def on_echoes(trials: Sequence[TrialFacts], *, asked: Collection[str] | None = None) -> list[str]:
+    """A sentence on the channels that carry the sound and are left out, and one on those that are
+    ``asked`` for, in lower case. By default those are the ones that the trials pick."""
+    found, asked = sound_carriers(trials), picked_in(trials) if asked is None else asked
+    outcomes = {
+        False: "It would give the answer away, and is left out.",
+        True: "It is used, since it was asked for by name, and may give the answer away. Take it "
+        "out of the channels that you name.",
+    }
     return [
-        f"{', '.join(list(found)[:8])}{' and others' * (len(found) > 8)}: in "
-        f"{max(found.values())} trial(s) this follows a talker far better than a brain "
-        "can. It is likely a copy of the sound, or picks it up, and would give the answer away. "
-        "Name it in the column bad_channels."
+        f"{', '.join(names[:8])}{' and others' * (len(names) > 8)}: in "
+        f"{max(found[name] for name in names)} trial(s) this follows a talker far better than a "
+        f"brain can. It is likely a copy of the sound, or picks it up. {outcome}"
+        for is_used, outcome in outcomes.items()
+        if (names := [name for name in found if (name.casefold() in asked) == is_used])
+    ]
+
+
+def on_noise(trials: Sequence[TrialFacts], noisy: float) -> list[str]:
+    """For each listener, sentences on the electrodes that are too large for most of a trial."""
+    problems = {
+        too_large: "has noisy channels, which are rebuilt or left out: {}.",
+        beyond_eeg: "has channels that are far too large for EEG: {}. They are noisy, or the "
+        "files state a wrong unit. Check the reference and the ground.",
+    }
+    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for trial in trials:
+        sizes = trial.sizes_of(trial.channels)
+        for test, problem in problems.items():
+            for name in compress(trial.channels, test(sizes, trial.unit, noisy)):
+                found[trial.info.subject, problem][name] = None
+    return [
+        f"Subject {subject} {problem.format(', '.join(names))}"
+        for (subject, problem), names in found.items()
     ]
 
 

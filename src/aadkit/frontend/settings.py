@@ -1,8 +1,11 @@
 """What the front end does, and what it expects to be given."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from aadkit.core import caps
@@ -11,7 +14,8 @@ from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.frontend.facts import TrialFacts, cap_of
+from aadkit.frontend.facts import TrialFacts, cap_of, picked_in, sound_carriers
+from aadkit.frontend.sizes import own_sizes, too_large
 
 SUBBANDS = {
     "delta": (0.5, 4.0),
@@ -23,6 +27,7 @@ SUBBANDS = {
 NOISY = 4.0  # ``noisy`` in a new fit
 ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
 _EARS = "ears"  # among ``channels``, it stands for the electrodes around them
+_FOR_AVERAGE = 8  # electrodes; the mean of fewer holds much of what each of them sees
 _NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
 
 
@@ -33,7 +38,7 @@ class FrontendSettings(Options):
     band: tuple[float, float] = (1.0, 9.0)
     order: int = Field(2, ge=1, le=8)
     subbands: bool = False
-    reference: Literal["average", "mastoids", "none"] | tuple[str, ...] = "average"
+    reference: Literal["auto", "average", "mastoids", "none"] | tuple[str, ...] = "auto"
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, ge=0)
     noisy: float = Field(0.0, ge=0)
@@ -52,18 +57,28 @@ class FrontendSettings(Options):
             raise ValueError(f"band must rise and end below half the rate, {self.rate / 2:g} Hz")
         return self
 
+    def asked_for(self, trials: Sequence[TrialFacts]) -> set[str]:
+        """The channels that the user has chosen by name, here or else in the trials, in lower
+        case. They are used even if they carry the sound."""
+        return (fold_case(self.channels) or picked_in(trials)) - fold_case(self.exclude)
+
 
 class Inputs(Options):
     """The recordings that a model was made for, and the settings that follow from them.
 
     ``recorded`` are the training EEG's columns, of which the model reads ``channels``. If those
     were chosen among ``candidates``, they are in the order of that choice. A model that reads no
-    speech has no ``features``.
+    speech has no ``features``. A recording may lack the ``optional`` channels, as one in the
+    training did. The ``ignored`` ones are always rebuilt: a prior reads them, and for this listener
+    they carry the sound. ``sizes`` has the step and the swing that each channel is judged against.
     """
 
     channels: tuple[str, ...]
     recorded: tuple[str, ...] = ()
     candidates: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    sizes: tuple[tuple[float, float], ...] = ()
     reference: tuple[str, ...]
     bands: tuple[tuple[float, float], ...]
     eeg_rate: float
@@ -85,7 +100,9 @@ class Inputs(Options):
     def narrowed(self, chosen: Sequence[str]) -> "Inputs":
         """For some of the candidates, which include any named reference."""
         reference = tuple(chosen) if self.averaged else self.reference
-        return self.model_copy(update={"channels": tuple(chosen), "reference": reference})
+        sizes = tuple(self.sizes[self.channels.index(name)] for name in chosen if self.sizes)
+        update = {"channels": tuple(chosen), "reference": reference, "sizes": sizes}
+        return self.model_copy(update=update)
 
 
 def describe_streams(audio: bool, features: int) -> str:
@@ -93,8 +110,11 @@ def describe_streams(audio: bool, features: int) -> str:
     return "audio" if audio else f"arrays of {features} feature(s)"
 
 
-def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> Inputs:
-    """Find the channels, reference and bands that suit all these trials."""
+def resolve_inputs(
+    trials: Sequence[TrialFacts], settings: FrontendSettings, electrodes: int | None = None
+) -> Inputs:
+    """Find the channels, reference and bands that suit all these trials, for a model that reads
+    all of the channels or so many ``electrodes`` among them."""
     first = trials[0]
     for other in trials:
         if (other.audio, other.features) != (first.audio, first.features):
@@ -104,11 +124,14 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
                 ". Give one model one kind."
             )
     check_columns(trials)
-    channels = _common_channels(trials, settings)
+    recorded = _recorded(trials)
+    channels = _usable_channels(trials, recorded, settings)
     return Inputs(
         channels=channels,
-        recorded=first.channels,
-        reference=_reference(channels, settings.reference, cap_of(trials)),
+        recorded=recorded,
+        optional=_optional(trials, channels),
+        sizes=sizes_in(trials, channels, settings),
+        reference=_reference(channels, settings.reference, cap_of(trials), electrodes),
         bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
         eeg_rate=first.eeg_rate,
         stream_rate=first.stream_rate,
@@ -116,6 +139,23 @@ def resolve_inputs(trials: Sequence[TrialFacts], settings: FrontendSettings) -> 
         features=first.features,
         talkers=len(first.stream_keys),
     )
+
+
+def inherit_inputs(
+    prior: Inputs, trials: Sequence[TrialFacts], settings: FrontendSettings
+) -> Inputs:
+    """A prior's channels, reference and bands, for recordings like these of a new listener."""
+    first, echoes = trials[0], _unwanted_echoes(trials, settings)
+    own = {
+        "recorded": _recorded(trials),
+        "optional": _optional(trials, prior.channels),
+        "ignored": tuple(name for name in prior.channels if name.casefold() in echoes),
+        "sizes": sizes_in(trials, prior.channels, settings),
+        "eeg_rate": first.eeg_rate,
+        "stream_rate": first.stream_rate,
+        "talkers": len(first.stream_keys),
+    }
+    return prior.settled.model_copy(update=own)
 
 
 def check_columns(trials: Sequence[TrialFacts]) -> None:
@@ -130,45 +170,93 @@ def check_columns(trials: Sequence[TrialFacts]) -> None:
         )
 
 
-def fold_case(names: Sequence[str]) -> set[str]:
+def fold_case(names: Iterable[str]) -> set[str]:
     """Channel names match in any letter case: caps write FP1 or Fp1."""
     return {name.casefold() for name in names}
 
 
-def _common_channels(trials: Sequence[TrialFacts], settings: FrontendSettings) -> tuple[str, ...]:
-    seen = set.union(*(fold_case(trial.channels) for trial in trials))
-    common = set.intersection(*(fold_case(trial.channels) for trial in trials))
+def sizes_in(
+    trials: Sequence[TrialFacts], channels: Sequence[str], settings: FrontendSettings
+) -> tuple[tuple[float, float], ...]:
+    """The step and the swing of each of these channels while it works. There are none if the
+    trials have not been examined, or no electrode is to be called noisy."""
+    recordings = [(trial.sizes_of(channels), trial.unit) for trial in trials if trial.sizes]
+    if not (recordings and settings.noisy):
+        return ()
+    return tuple(map(tuple, np.transpose(own_sizes(recordings, settings.noisy)).tolist()))
+
+
+def _recorded(trials: Sequence[TrialFacts]) -> tuple[str, ...]:
+    """The columns of the first trial that has most."""
+    return max((trial.channels for trial in trials), key=len)
+
+
+def _held(trials: Sequence[TrialFacts]) -> Counter[str]:
+    """How many of the trials have each channel, by its name in lower case."""
+    return Counter(name.casefold() for trial in trials for name in trial.channels)
+
+
+def _optional(trials: Sequence[TrialFacts], channels: Sequence[str]) -> tuple[str, ...]:
+    """Those that some of the trials have, and others lack."""
+    held = _held(trials)
+    return tuple(name for name in channels if 0 < held[name.casefold()] < len(trials))
+
+
+def _unwanted_echoes(trials: Sequence[TrialFacts], settings: FrontendSettings) -> set[str]:
+    return fold_case(sound_carriers(trials)) - settings.asked_for(trials)
+
+
+def _usable_channels(
+    trials: Sequence[TrialFacts], recorded: Sequence[str], settings: FrontendSettings
+) -> tuple[str, ...]:
+    """Those that the settings ask for and that half of the trials have, less any that never work
+    or that carry the sound."""
+    held = _held(trials)
+    common = {name for name, count in held.items() if 2 * count >= len(trials)}
     named = fold_case(settings.channels)
-    if _EARS in named - seen:
+    if _EARS in named - set(held):
         named = named - {_EARS} | fold_case(caps.around_ears(cap_of(trials))) & common
     if absent := named - common:
         raise InputError(
-            f"frontend.channels (or --candidates) names {sorted(absent)}, which some trials lack. "
-            f"All have: {', '.join(sorted(common))}."
+            f"frontend.channels (or --candidates) names {sorted(absent)}, which most trials lack. "
+            f"Choose among: {', '.join(sorted(common))}."
         )
-    if absent := fold_case(settings.exclude) - seen:
+    if absent := fold_case(settings.exclude) - set(held):
         log.warning("frontend.exclude names %s, which no trial has.", ", ".join(sorted(absent)))
-    wanted = (named or seen) - fold_case(settings.exclude)
-    dead = set.intersection(*(fold_case(trial.unusable) for trial in trials))
-    if dropped := wanted - (common - dead):
-        log.warning("Leaving out absent, bad or flat channels: %s.", ", ".join(sorted(dropped)))
-    kept = tuple(name for name in trials[0].channels if name.casefold() in wanted - dropped)
-    if not kept:
+    wanted = (named or set(held)) - fold_case(settings.exclude)
+    spelt = {name.casefold(): name for name in [*cap_of(trials), *recorded]}
+    working = set.union(*(_working(trial, settings.noisy) for trial in trials))
+    working |= fold_case(sound_carriers(trials))  # however large, these have a rule of their own
+    if dropped := wanted - (common & working):
+        names = ", ".join(sorted(spelt[name] for name in dropped))
+        log.warning("Leaving out absent, bad, flat or noisy channels: %s.", names)
+    kept = wanted - dropped - _unwanted_echoes(trials, settings)
+    if lacking := [trial.info for trial in trials if kept.isdisjoint(fold_case(trial.channels))]:
         raise InputError(
-            "The trials have no usable EEG channel in common. Check that the files hold a "
-            "signal, and name their channels alike."
+            f"The trials have no usable EEG channel in common: in {lacking[0]}, each is absent, "
+            "bad, flat or noisy, or carries the sound. Check the files with `aadkit inspect`, and "
+            "name their channels alike."
         )
-    return kept
+    order = dict.fromkeys(name.casefold() for name in [*recorded, *cap_of(trials)])
+    return tuple(spelt[name] for name in order if name in kept)
+
+
+def _working(trial: TrialFacts, noisy: float) -> set[str]:
+    large = too_large(trial.sizes_of(trial.channels), trial.unit, noisy)
+    return fold_case(compress(trial.channels, ~large)) - fold_case(trial.unusable)
 
 
 def _reference(
-    channels: tuple[str, ...], reference: str | tuple[str, ...], cap: Cap
+    channels: tuple[str, ...], reference: str | tuple[str, ...], cap: Cap, electrodes: int | None
 ) -> tuple[str, ...]:
     named = {name.casefold(): name for name in channels}
     if not isinstance(reference, str):
         if absent := fold_case(reference) - set(named):
             raise InputError(f"frontend.reference names {sorted(absent)}, which the EEG lacks.")
         return tuple(named[name.casefold()] for name in reference)
+    if reference == "auto":
+        few = (electrodes or len(channels)) < _FOR_AVERAGE
+        return () if few or caps.are_close(cap, channels) else channels
     if reference == "mastoids":
         if found := _mastoids(named, cap):
             return found

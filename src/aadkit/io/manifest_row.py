@@ -39,6 +39,8 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
         with reading(row.eeg, "EEG"), about(row.eeg):
             recording, picks = _named(row, opened)
             details = channel_details(recording, picks)
+            if recording.channels != opened.channels:  # naming the columns asks for none of them
+                details["picked"] = ()
             # The opened one keeps its triggers for the next row. New names may show others.
             timed = opened if recording.channels == opened.channels else recording
             heard = max((stream.duration for stream in streams), default=0.0)

@@ -8,22 +8,26 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.caps import locate
 from aadkit.core.channels import not_eeg, pick_channels
-from aadkit.frontend.electrodes import Electrodes
+from aadkit.core.recording import MICROVOLTS
+from aadkit.frontend.electrodes import Electrodes, Measuring
 from aadkit.frontend.filters import BandPass
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
+from aadkit.frontend.sizes import Meter, beyond_eeg, own_sizes
 from aadkit.frontend.stage import Chain
 from aadkit.live.sources import Description
 
 _BAND = (1.0, 20.0)  # Hz
 _SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
+_OWN, _LATELY = 60.0, 1.5  # seconds that tell an electrode's own size, and its present one
 _FAILING = 0.3  # of the recent samples
 _RANGE = 4  # usual deviations from the middle of a trace to its edge
 
 
 class Monitor:
-    """Watches the channels of a stream that are EEG by their names."""
+    """Watches the channels of a stream that are EEG by their names. With no training to go by,
+    each is judged against its own size in the last minute, and in microvolts."""
 
     def __init__(self, eeg: Description) -> None:
         self.left_out = not_eeg(eeg.labels)
@@ -33,7 +37,14 @@ class Monitor:
         settings, count = FrontendSettings(), len(self._names)
         self._judge = Electrodes(settings.rate, np.zeros(count, bool), NOISY)
         resample = Resample(eeg.rate, settings, common_delay([eeg.rate], settings.rate))
-        stages = [GapBridge(eeg.rate, False), resample, self._judge, BandPass(settings, (_BAND,))]
+        self._meter, self._unit = Meter(settings.rate, count, _OWN), eeg.unit or MICROVOLTS
+        stages = [
+            GapBridge(eeg.rate, False),
+            resample,
+            Measuring(settings.rate, self._meter),
+            self._judge,
+            BandPass(settings, (_BAND,)),
+        ]
         self._chain, self._rate, self._batch = Chain(stages), settings.rate, _BATCH * eeg.rate
         self._waiting: list[Array] = []
         self._traces = np.zeros((round(_SHOWN * settings.rate), count))
@@ -45,9 +56,11 @@ class Monitor:
         if sum(map(len, self._waiting)) < self._batch:
             return
         flat, chunk, self._waiting = self._judge.flat.copy(), np.concatenate(self._waiting), []
+        self._judge.sizes = own_sizes([(self._meter.sizes(), self._unit)], NOISY)
         filtered, _ = self._chain(chunk.astype(float))
         if count := len(filtered):
-            shares = [self._judge.failing.mean(axis=0), (self._judge.flat - flat) / count]
+            large = beyond_eeg(self._meter.sizes(_LATELY), self._unit, NOISY)
+            shares = [(self._judge.failing | large).mean(axis=0), (self._judge.flat - flat) / count]
             self._shares += -math.expm1(-count / self._rate / _MEMORY) * (shares - self._shares)
             self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]
 
@@ -63,11 +76,16 @@ class Monitor:
 
     def advice(self) -> str:
         """Which electrodes to fix; empty if all work."""
-        if len(faults := self.faults()) > len(self._names) / 2:
-            return "Most electrodes fail. Check the reference, the ground, and the cap's cable."
+        faults = self.faults()
         remedies = {"flat": "Check the plug and the lead.", "noisy": "Part the hair, and add gel."}
         named = {kind: ", ".join(n for n in faults if faults[n] == kind) for kind in remedies}
-        return " ".join(f"{k.capitalize()}: {named[k]}. {remedies[k]}" for k in named if named[k])
+        found = {kind: f"{kind.capitalize()}: {names}." for kind, names in named.items() if names}
+        if len(faults) > len(self._names) / 2:
+            most = "Most electrodes fail. Check the reference, the ground, and the cap's cable."
+            if set(faults.values()) == {"noisy"} and len(faults) == len(self._names):
+                return f"{most} If those are right, the stream's samples are not in {self._unit}."
+            return " ".join([most, *found.values()])
+        return " ".join(f"{names} {remedies[kind]}" for kind, names in found.items())
 
     def electrodes(self) -> list[dict[str, Any]]:
         """Each one's ``name``, ``status``, any ``place`` seen from above with the head's rim at 1,

@@ -51,6 +51,8 @@ class Outlet:
         info = pylsl.StreamInfo(stream.name, kind, stream.width, stream.rate, number, source)
         if stream.labels:
             info.set_channel_labels(list(stream.labels))
+        if stream.unit:
+            info.set_channel_units([stream.unit] * stream.width)
         for name in stream.bads:
             info.desc().append_child_value("bad", name)
         self._outlet = pylsl.StreamOutlet(info, max_buffered=_BUFFER_SECONDS)
@@ -89,8 +91,10 @@ class _Connection:
             bads.append(node.child_value())
             node = node.next_sibling("bad")
         labels = tuple(label or "" for label in info.get_channel_labels() or ())
+        units = [unit or "" for unit in info.get_channel_units() or [""]]
+        unit = max(units, key=units.count)
         self.description = Description(
-            info.name(), info.nominal_srate(), info.channel_count(), labels, tuple(bads)
+            info.name(), info.nominal_srate(), info.channel_count(), labels, tuple(bads), unit
         )
         self._here = info.hostname() == socket.gethostname()
         self._offset = self.inlet.time_correction(_CONNECT_SECONDS)

@@ -65,7 +65,8 @@ class Notices:
     def _on_electrodes(self, time: float, faulty: Collection[str]) -> Iterator[str]:
         failing = [name for name in faulty if name.casefold() not in self._known]
         if new := [name for name in failing if name not in self._failed]:
-            yield f"Flat or noisy, and rebuilt from the other electrodes: {', '.join(new)}."
+            mended = ", and rebuilt from the other electrodes" if self._valid else ""
+            yield f"Flat or noisy{mended}: {', '.join(new)}."
         self._failed |= dict.fromkeys(failing, time)
         if back := [name for name, last in self._failed.items() if time - last >= _RECOVERED]:
             self._failed = {name: last for name, last in self._failed.items() if name not in back}

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
+from aadkit.core.recording import MICROVOLTS
 from aadkit.core.trial import Trial
 from aadkit.live import lsl
 from aadkit.live.sources import Description
@@ -48,7 +49,8 @@ class Replay:
         self._signals = [(trial.eeg, trial.eeg_rate), *((s, trial.stream_rate) for s in speech)]
         self._duration = trial.duration
         channels = tuple(trial.channels)
-        head = Description(eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads))
+        unit = "microvolts" if trial.unit == MICROVOLTS else trial.unit or "unknown"
+        head = Description(eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads), unit)
         source = source_id or f"aadkit-replay-{socket.gethostname()}"
         self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64, source)]
         for name, samples in zip(talkers, speech, strict=True):

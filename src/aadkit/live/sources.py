@@ -12,13 +12,15 @@ from aadkit.frontend.settings import Inputs, describe_streams
 
 @dataclass(frozen=True)
 class Description:
-    """A stream of ``width`` channels. ``labels`` is empty if it has none."""
+    """A stream of ``width`` channels. ``labels`` is empty if it has none. EEG that states no
+    ``unit`` is in microvolts, by LSL's convention."""
 
     name: str
     rate: float
     width: int
     labels: tuple[str, ...] = ()
     bads: tuple[str, ...] = ()
+    unit: str = ""
 
 
 def eeg_channels(eeg: Description, inputs: Inputs, bads: Sequence[str]) -> tuple[str, ...]:

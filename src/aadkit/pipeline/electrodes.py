@@ -22,8 +22,8 @@ _MOST_REBUILT = 0.1  # of a listener's time
 
 def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
     """What suits all these trials. If electrodes are to be chosen, its channels are candidates."""
-    inputs = resolve_inputs(_as_read(setup, trials), setup.settings.frontend)
     count = setup.settings.electrodes
+    inputs = resolve_inputs(_as_read(setup, trials), setup.settings.frontend, count)
     if count is None:
         return inputs
     if count > len(inputs.channels):

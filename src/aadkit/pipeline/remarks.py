@@ -48,7 +48,10 @@ def on_electrodes(channels: Sequence[str], rebuilt: Array) -> list[str]:
     named = [
         f"{n} ({share:.0%})" for n, share in zip(channels, rebuilt, strict=True) if share > _NAMED
     ]
-    said = "rebuilt from the other electrodes, being bad, flat or noisy for this share of the time"
+    said = (
+        "bad, flat or noisy for this share of the time, and rebuilt from the other electrodes "
+        "while half of them work"
+    )
     return [f"{said}: {', '.join(named)}."] if named else []
 
 
