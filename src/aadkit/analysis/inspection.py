@@ -9,7 +9,8 @@ import pandas as pd
 from aadkit.core.attention import Array
 from aadkit.core.sharing import EEG
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of, usable_shares
+from aadkit.frontend.facts import TrialFacts, on_echoes, on_noise, sharing_of, usable_shares
+from aadkit.frontend.settings import NOISY
 
 _LOPSIDED = 0.8
 _NOTICED = 0.01  # of a trial
@@ -107,7 +108,7 @@ def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
 
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     """Plain sentences about what may spoil a result."""
-    found = on_echoes(facts)
+    found = [*on_echoes(facts), *on_noise(facts, NOISY)]
 
     def some(trials: Sequence[TrialFacts], problem: str) -> None:
         if trials:
@@ -130,7 +131,10 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
         if bads := sorted({name for trial in trials for name in trial.unusable}):
             found.append(f"Subject {subject} has bad or flat channels: {', '.join(bads)}.")
     if len({frozenset(trial.channels) for trial in facts}) > 1:
-        found.append("Trials differ in their channels; a model uses those that all of its have.")
+        found.append(
+            "Trials differ in their channels; a model uses those that half of its trials have, "
+            "and rebuilds them in the rest."
+        )
     shares = _label_shares(facts)
     if shares.max() > _LOPSIDED * shares.sum():
         found.append(

@@ -179,9 +179,10 @@ def fit_scorer(
 ) -> tuple[Scorer, Fit]:
     """Fit the front end, or take the prior's, and then the model, on prepared trials."""
     learned = prior.model.arrays() if prior else {}
-    frontend = (
-        replace(frontend, learned=prior.frontend.learned) if prior else frontend.fit(facts, cache)
-    )
+    if prior:
+        frontend = replace(frontend.sized(facts), learned=prior.frontend.learned)
+    else:
+        frontend = frontend.fit(facts, cache)
     splits = [(fold.train, fold.test) for fold in inner]
     task = Task(
         settings=setup.settings,

@@ -15,7 +15,7 @@ from aadkit.core.protocols import AUTO, Fold, choose_protocol
 from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of
-from aadkit.frontend.settings import Inputs
+from aadkit.frontend.settings import inherit_inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import Choice, choose_model
@@ -75,9 +75,12 @@ class Request:
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
-        inputs = _inherited(start.inputs, facts[0]) if start else inputs_for(setup, facts)
+        if start:
+            inputs = inherit_inputs(start.inputs, facts, settings.frontend)
+        else:
+            inputs = inputs_for(setup, facts)
         frontend = setup.frontend(inputs)
-        for sentence in on_echoes(facts, frontend.inputs.channels):
+        for sentence in on_echoes(facts, asked=settings.frontend.asked_for(facts)):
             log.warning("%s", sentence)
         prepare(frontend, study.entries, facts, cache)
         inner = _unseen(_inner_folds(setup, facts, self.config.protocol), facts, provenance)
@@ -126,12 +129,6 @@ def _warn_of(setup: Setup, fit: Fit, tracker: Tracker) -> None:
         log.warning("%s", on_offsets(fit.offsets))
     if fit.held_out:
         warn_of_tracker(tracker, fit.held_out, fit.held_out[0])
-
-
-def _inherited(prior: Inputs, own: TrialFacts) -> Inputs:
-    """The prior's channels, reference and bands, for recordings like the listener's own."""
-    recorded = {"eeg_rate": own.eeg_rate, "stream_rate": own.stream_rate, "recorded": own.channels}
-    return prior.settled.model_copy(update={**recorded, "talkers": len(own.stream_keys)})
 
 
 def _inner_folds(setup: Setup, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:

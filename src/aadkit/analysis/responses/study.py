@@ -63,7 +63,8 @@ def analyse(study: Study, request: Request) -> Responses:
     difference, found = difference_tables(
         weights, noise, features, seconds, places, settings.seed, said
     )
-    said.warnings += [*remarks.on_sizes(facts, table), *on_echoes(facts, channels)]
+    said.warnings += remarks.on_sizes(facts, table)
+    said.warnings += on_echoes(facts, asked=frontend.asked_for(facts))
     run = {
         "source": study.source,
         "settings": settings.as_data(),

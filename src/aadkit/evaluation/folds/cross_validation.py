@@ -214,13 +214,14 @@ def _design(
 
     once, firsts = set(trials.without_overlaps(range(len(facts)))), trials.stretches()
 
+    asked = set.union(*(e.settings.frontend.asked_for(facts) for e in experiments))
     return Design(
         source=study.source,
         dataset=study.dataset,
         versions=_versions(),
         failures=tuple(failures),
         notes=tuple(on_left_out(facts)),
-        leaks=tuple(on_echoes(facts, {n for fit in fits for n in fit.frontend.inputs.channels})),
+        leaks=tuple(on_echoes(facts, asked=asked)),
         cap=cap_of(facts),
         separation=tuple(separation_rows(facts)),
         usable=usable_shares(facts),
