@@ -382,3 +382,13 @@ def test_mistakes_end_in_a_message(pylsl, cli, manifest, model, tmp_path):
 def test_it_stops_after_a_silence(decoder):
     _, _, session = play(decoder, planted_trial(14), lambda _, t: t >= 15, stop_after_silence=8)
     assert not session.is_over(22.9) and session.is_over(23)
+
+
+@pytest.mark.parametrize("unit", ["", "volts"])
+def test_a_streams_unit_is_read_from_its_description(pylsl, unit):
+    from aadkit.live import lsl
+
+    sent = replace(EEG, name=f"eeg-{uuid.uuid4().hex}", unit=unit)
+    outlet = lsl.Outlet(sent, "EEG")
+    assert lsl.Inlets([sent.name], {}, 20, print, bool).descriptions == [sent]
+    assert not outlet.is_read
