@@ -30,10 +30,10 @@ CASES = {
 
 
 def controls(seed, planted):
-    """Of one listener with eight recordings, four of each side, in four folds."""
+    """Of one listener with eight recordings, four of each side, in four folds that split them."""
     labels = np.random.default_rng(seed).permutation([0, 1] * 4).tolist()
     study = Study.of(sided_trials(seed, labels, **planted))
-    config = Config(tracker="window", holdout="none", folds=4, seed=seed)
+    config = Config(tracker="window", holdout="none", protocol="loto", folds=4, seed=seed)
     with tempfile.TemporaryDirectory() as folder:
         results = run_study(study, plan(config, "csp"), Path(folder), Workers())
     return results.table("controls").assign(own=results.summary["accuracy"].item())

@@ -48,7 +48,7 @@ def responses(
         ridge: relative to each regressor's variance. By default it is cross-validated.
         reference: "none" (the default), "average", "mastoids", or channels' names.
         speech: the feature, as for ``Decoder``. By default the envelope.
-        protocol: what reconstruction leaves out: "loto" (the default), "loao" or "lospo".
+        protocol: what reconstruction leaves out: "auto" (the default), "loto", "loao" or "lospo".
         config: a TOML file or a dict, for ``frontend``, ``protocol``, ``folds`` and ``seed``.
     """
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
