@@ -60,7 +60,8 @@ def recordings():
     trial, rng = planted_trial(0, switch=False), np.random.default_rng(0)
     status = np.zeros(2560)
     status[[0, 1280]] = 7
-    eeg = [BdfSignal(np.tile(x, 2), 64, label=f"E{n}") for n, x in enumerate(trial.eeg.T)]
+    twice = np.vstack([trial.eeg, trial.eeg + 0.5 * rng.standard_normal(trial.eeg.shape)])
+    eeg = [BdfSignal(x, 64, label=f"E{n}") for n, x in enumerate(twice.T)]
     trigger = BdfSignal(status, 64, label="Status", physical_range=(-(2**23), 2**23 - 1))
     Bdf([*eeg, trigger]).write("S01.bdf")
     anna, ben = (

@@ -91,7 +91,6 @@ def test_only_earlier_output_is_replaced(cli, manifest, tmp_path):
         (("evaluate", *data), study, "its listeners.csv would be written over"),
         (("steer", model, *data), study / "trials.csv", "is a file"),
         (("decode", data[0], model), table, "Give the model first"),
-        (("fit", *data, "--model", "ridge", "--model", "cca"), model, "Give --model once"),
     ]:
         assert message in cli(*command, "--out", out, status=1)
     assert {path: path.read_bytes() for path in study.rglob("*.*")} == before

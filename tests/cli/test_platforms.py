@@ -217,7 +217,7 @@ def test_a_lack_of_memory_or_disk_is_not_blamed_on_the_input(
         with reading("eeg.fif", "a recording"):
             raise error
 
-    for place in ("aadkit.evaluation.folds.fold.fit_scorer", "aadkit.cli.flags.open_study"):
+    for place in ("aadkit.evaluation.folds.fold.choose_and_fit", "aadkit.cli.flags.open_study"):
         monkeypatch.setattr(place, fail)
         printed = cli("evaluate", manifest, "--out", tmp_path, *QUICK, status=1)
         assert message in printed and "eeg.fif" not in printed and "Check the path" not in printed

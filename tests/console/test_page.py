@@ -162,7 +162,7 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
 
 
 def test_a_listener_with_no_response_is_told_so(user):
-    user.opens(*SIMULATED, "--strength", 0, "--block", 10)
+    user.opens(*SIMULATED[:5], "--strength", 0, "--block", 10)
     user.connects()
     user.goes_to("Calibrate")
     user.records(*range(1, 9))

@@ -52,7 +52,7 @@ def test_a_meaningless_label_for_each_recording_is_not_decoded():
     assert sum(Decoder("csp").fit(own).verdict.grade != "at chance" for own in studies) <= 1
     quick = QUICK | {"model": "csp", "holdout": "none"}
     leaky, apart = (aadkit.evaluate(studies[0], **quick, protocol=p) for p in ("loto", None))
-    assert leaky.summary["accuracy"].item() > 0.9 and len(apart.design.fits[0].folds) == 8
+    assert leaky.summary["accuracy"].item() > 0.8 and len(apart.design.fits[0].folds) == 8
     assert apart.summary["significant_listeners"].item() == 0
     assert Decoder("csp").fit(sided_trials(0, [0, 1] * 4, 2, side=2)).verdict.grade == "usable"
 

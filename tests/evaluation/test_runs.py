@@ -84,7 +84,7 @@ def test_a_run_killed_in_mid_fold_resumes_to_the_same_tables(
 def test_a_second_run_into_a_folder_waits_and_takes_what_parallel_workers_made(
     manifest, undisturbed, calls, caplog, tmp_path
 ):
-    first, fits = start(manifest, tmp_path, "--jobs", "2"), calls(fold, "fit_scorer")
+    first, fits = start(manifest, tmp_path, "--jobs", "2"), calls(fold, "choose_and_fit")
     wait_for((tmp_path / "cache").exists, first)
     aadkit.evaluate(aadkit.load(manifest), tmp_path, **STUDY)
     assert first.wait() == 0 and "Another run is writing" in caplog.text
@@ -128,7 +128,7 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, und
 
 def test_nothing_is_computed_twice(calls, tmp_path):
     features, sums = calls(Frontend, "prepare"), calls(moments, "span_moments")
-    epochs, fits = calls(training.Trainer, "_epoch"), calls(fold, "fit_scorer")
+    epochs, fits = calls(training.Trainer, "_epoch"), calls(fold, "choose_and_fit")
     study = {"model": ["ridge", SMALL["escnet"]], "objective": ["ce", "crf"], "epochs": 5}
     trials = planted_trials(3, seconds=6)
     both = aadkit.evaluate(trials, tmp_path / "a", **study, tracker="window")

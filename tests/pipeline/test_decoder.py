@@ -99,7 +99,7 @@ def test_other_files_are_not_taken_for_models(decoder, tmp_path):
     path = tmp_path / "model.aad"
     decoder.save(path)
     arrays, header = read_arrays(path)
-    assert json.dumps(header["format_version"]) == "2"
+    assert json.dumps(header["format_version"]) == "3"
     whole = path.read_bytes()
     for content in (b"", whole[:-9], pickle.dumps(header)):
         path.write_bytes(content)

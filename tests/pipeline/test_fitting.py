@@ -80,7 +80,7 @@ def test_the_trackers_evidence_is_held_out_under_the_protocol(caplog):
         trial.eeg[:] *= 1 - 2 * (n % 2)
     assert held_out_accuracy("loto") > held_out_accuracy("loao") + 0.15
     with caplog.at_level(logging.WARNING, "aadkit"):
-        assert held_out_accuracy("loso") == held_out_accuracy("loto")
+        assert held_out_accuracy("loso") == held_out_accuracy(None) == held_out_accuracy("loao")
     assert "cannot be split under protocol loso" in caplog.text
     with pytest.raises(InputError, match="no protocol 'laoa'"):
         Decoder(config={"protocol": "laoa"})

@@ -17,6 +17,7 @@ from aadkit.live.notices import Notices
 from aadkit.models.base import FittedModel
 from aadkit.pipeline.fitting import survey
 from aadkit.simulation import faults
+from aadkit.trackers.rules import Window
 
 TRAIN = planted_trials(6, seconds=40, gain=0.4)
 TEST = [planted_trial(seed, seconds=40, gain=0.4) for seed in range(10, 14)]
@@ -113,9 +114,17 @@ def test_a_different_offset_in_every_recording_costs_little(caplog):
     decoder = Decoder().fit(trials)
     np.testing.assert_allclose([o for o, _ in offsets_in(caplog.text).values()], planted, atol=12)
     unaligned = Decoder("default:aligned=false").fit(trials)
-    single = [d.verdict.window_accuracy for d in (fitted(), decoder, unaligned)]
+    single = [accuracy(d.with_tracker(Window()), TEST) for d in (fitted(), decoder, unaligned)]
     assert single[0] - 0.04 < single[1] > single[2] + 0.1
+    assert decoder.verdict.grade == "usable" and decoder.verdict.accuracy > 0.85
     assert accuracy(decoder, TEST) > accuracy(fitted(), TEST) - 0.03
+
+
+def test_a_recording_without_a_response_gets_no_offset_among_others_that_have_one(caplog):
+    trials = [faults.late(trial, 0.03 * n) for n, trial in enumerate(TRAIN)]
+    for seed in range(20, 24):
+        Decoder().fit([*trials, planted_trial(seed, seconds=40, gain=0)])
+    assert len(found := offsets_in(caplog.text)) >= 4 and max(found) <= 5
 
 
 def test_recordings_and_listeners_are_measured_against_each_other():
@@ -148,9 +157,9 @@ def test_the_verdict_tells_a_response_from_none_and_is_kept(caplog, tmp_path):
 def test_the_commands_say_it(cli, tmp_path):
     small = {"subjects": 1, "trials": 4, "duration": 15, "channels": 8}
     deaf = aadkit.simulate(tmp_path / "deaf", strength=0, **small)
-    assert "where chance is 50%. This decoder is at chance" in cli(
-        "fit", deaf, "--out", tmp_path / "a"
-    )
+    printed = cli("fit", deaf, "--out", tmp_path / "a")
+    assert printed.count("where chance is 50%. This decoder is at chance") == 1
+    assert "Held-out accuracy on simulated data" in printed
     assert "at chance" in cli("steer", tmp_path / "a", deaf, "--out", tmp_path / "sound")
     good = aadkit.simulate(tmp_path / "good", strength=12, **small)
     assert "is usable" in cli("fit", good, "--model", "ridge", "--out", tmp_path / "b")

@@ -43,7 +43,7 @@ def test_the_example_runs_and_shows_each_figure_once(monkeypatch, tmp_path):
     # A notebook also shows each figure that pyplot knows of: only the one that it made itself.
     assert plt.get_fignums() == [names["figure"].number]
     plt.close(names["figure"])
-    assert names["results"].summary["accuracy"].min() > 0.7
+    assert names["results"].summary["window_accuracy"].min() > 0.75
     assert dict(mpl.rcParams) == settings and not list(tmp_path.iterdir())
 
 

@@ -42,7 +42,7 @@ def test_delay_is_joined_across_windows(results):
     own = results.summary.query("tracker == 'ema' and model == @MODELS[2]")
     assert ema.get_title("left") == "ema" and len(ema.lines) == 3
     np.testing.assert_allclose(
-        ema.lines[2].get_xydata(), own[["switch_delay", "accuracy"]] * [1, 100]
+        ema.lines[2].get_xydata(), own[["delay_from_switch", "accuracy_at_decision"]] * [1, 100]
     )
     assert (np.diff(ema.collections[2].get_sizes()) > 0).all()
 

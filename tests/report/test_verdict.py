@@ -23,7 +23,7 @@ def finding(*rows, **tables):
     ("results", "tone", "trust"),
     [
         (finding(), "clear", "No leak found"),
-        (finding(controls=pd.DataFrame()), "unchecked", "The folds share no audio, but"),
+        (finding(controls=pd.DataFrame()), "unchecked", "The controls were not run, but the"),
         (finding(OPEN), "unchecked", "Inconclusive: 1 control"),
         (finding(LEAK, OPEN), "doubt", "Read with care: 1 warning. Inconclusive"),
     ],

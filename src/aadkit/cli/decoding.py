@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from aadkit.cli import files, flags
-from aadkit.cli.terminal import output, show_decoder, show_table
+from aadkit.cli.terminal import output, show_decoder, show_table, without_notices_of
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 
@@ -43,6 +43,7 @@ def fit(
     """Fit one decoder on all the trials, and save it."""
     from aadkit.core.storage import scratch
     from aadkit.pipeline.decoder import Decoder
+    from aadkit.pipeline.verdict import Verdict
 
     files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(
@@ -62,7 +63,8 @@ def fit(
         config=config,
     )
     study = flags.open_study(data, subject, reader, separator, sound)
-    with scratch(out.with_name(f".{out.name}.cache")) as cache:  # lets an interrupted fit resume
+    # The cache lets an interrupted fit resume. The verdict is printed below, and only there.
+    with scratch(out.with_name(f".{out.name}.cache")) as cache, without_notices_of(Verdict):
         decoder.fit(study, prior=prior, cache=cache).save(out)
     count = len(study.subjects)
     who = f"{count} listeners, pooled" if count > 1 else f"listener {study.subjects[0]}"

@@ -65,6 +65,20 @@ def show_notices() -> None:
     log.setLevel(logging.INFO)
 
 
+@contextmanager
+def without_notices_of(kind: type) -> Iterator[None]:
+    """Leave out the notices that are one value of this kind."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return not any(isinstance(value, kind) for value in record.args or ())
+
+    log.addFilter(is_other)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_other)
+
+
 def show_table(table: "pd.DataFrame") -> None:
     """Print a table of text. Cells are never cut short: in a pipe it takes the width it needs."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

@@ -134,8 +134,12 @@ def _on_baseline(results: Results, fit: FitEntry, method: Any) -> Iterator[str]:
 
 
 def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
-    failed = own[own["p"] > LEVEL].sort_values("accuracy")
-    if len(own) > 1:
-        named = some([f"{row.subject} ({_percent(row.accuracy)})" for row in failed.itertuples()])
-        said = f"{len(own) - len(failed)} of {counted(len(own), 'listener')}"
-        yield f"It is above chance for {said}{f', and not for {named}' if len(failed) else ''}."
+    if len(own) < 2:
+        return
+    rows = list(own.sort_values("accuracy").itertuples())
+    named = [f"{row.subject} ({_percent(row.accuracy)})" for row in rows]
+    failed = [name for name, row in zip(named, rows, strict=True) if row.p > LEVEL]
+    said = f"It is above chance for {len(own) - len(failed)} of {counted(len(own), 'listener')}"
+    yield (
+        f"{said}, and not for {some(failed)}." if failed else f"{said}, and weakest for {named[0]}."
+    )

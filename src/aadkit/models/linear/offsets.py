@@ -36,6 +36,7 @@ _RESPONSE, _HELP, _SPARE = 2.0, 0.8, 2.0
 _FOLDS = 5
 _DRIFT_COST, _DRIFT_GAIN = 13.0, 1.2  # log odds against a drift, and how much better it must match
 _VAGUE = 3.0  # samples of error, with which a recording is left as it is
+_FAINT = 0.4  # of the usual recording's response, below which one has none to be placed by
 _LEAST = 0.75  # samples; a smaller offset costs nothing
 
 
@@ -174,9 +175,9 @@ def measure(viewer: Viewer, views: Sequence[View]) -> Array:
     matches = _Matches(viewer, views)
     places, offsets = _search(matches), matches.offsets
     pieces = matches.by_piece(np.eye(len(offsets))[places])
-    found = np.zeros((len(views), 3))
-    for row, place, own in zip(found, places, pieces, strict=True):
-        whole = own.sum(axis=0)
+    found, wholes = np.zeros((len(views), 3)), np.array([own.sum(axis=0) for own in pieces])
+    best = wholes[np.arange(len(views)), places]
+    for row, place, whole in zip(found, places, wholes, strict=True):
         sharpness = max(whole[place], 1.0)
         row[:2] = offsets[place] + _vertex(whole, place)
         row[2] = peak(offsets, special.softmax(sharpness * whole + matches.anywhere))[1]
@@ -184,7 +185,8 @@ def measure(viewer: Viewer, views: Sequence[View]) -> Array:
     most = alike[alike.sum(axis=1).argmax()]
     usual = most if 3 * most.sum() >= 2 * len(places) else np.zeros(len(places), bool)
     centre = found[usual if usual.any() else slice(None), 0].mean()
-    unchanged = usual | (found[:, 2] > _VAGUE)
+    sizes = best / np.sqrt(matches.rows)
+    unchanged = usual | (found[:, 2] > _VAGUE) | (sizes < _FAINT * np.median(sizes))
     found[:, :2] = np.where(unchanged[:, None], 0, found[:, :2] - centre)
     for row, own in zip(found, pieces, strict=True):
         if ends := _drift(own, len(views)):
