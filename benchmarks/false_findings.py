@@ -1,4 +1,4 @@
-"""How often a fit finds something in meaningless data: the table of docs/results.md.
+"""How often `fit` and `evaluate` find something in meaningless data: the table of docs/results.md.
 
 Run: python benchmarks/false_findings.py MANIFEST [STUDIES [MODEL]]
 
@@ -20,6 +20,7 @@ from real_recordings import show
 from scipy import signal
 
 import aadkit
+from aadkit.report.verdict import verdict_on
 from aadkit.simulation.voices import Voice, speak
 
 RATE = 64
@@ -61,11 +62,15 @@ def findings(number: int, manifest: str, model: str) -> dict[str, object]:
     trials, heard = meaningless(number, manifest), BufferingHandler(10**6)
     logging.getLogger("aadkit").handlers = [heard]
     verdict = aadkit.Decoder(model).fit(trials).verdict
+    named = any("was corrected" in record.getMessage() for record in heard.buffer)
+    results = aadkit.evaluate(trials, model=model, folds=3, controls=False)
     return {
         "Data": KINDS[number % len(KINDS)],
         "Studies": 1,
-        "Above chance": bool(verdict and verdict.grade != "at chance"),
-        "Name an offset": any("was corrected" in record.getMessage() for record in heard.buffer),
+        "fit: above chance": bool(verdict and verdict.grade != "at chance"),
+        "fit: an offset": named,
+        "evaluate: decoded": verdict_on(results).finding.startswith("Attention was decoded"),
+        "evaluate: an offset": "timing" in set(results.table("findings")["kind"]),
     }
 
 
@@ -73,7 +78,7 @@ def main(manifest: str, studies: str = "200", model: str = "default") -> None:
     jobs = (delayed(findings)(number, manifest, model) for number in range(int(studies)))
     found = pd.DataFrame(Parallel(int(os.environ.get("JOBS", 2)))(jobs)).groupby("Data").sum()
     found.loc["all"] = found.sum()
-    show(f"Fits of {model} to meaningless data", found)
+    show(f"The model {model} on meaningless data", found)
 
 
 if __name__ == "__main__":

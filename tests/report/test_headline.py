@@ -65,7 +65,10 @@ def test_a_best_method_is_named_only_if_it_is_causal_and_clearly_ahead():
     trials = listeners([0.4] * 7, switch=False)
     text, results = said(trials, tracker=["window", "ema:alpha=0.95", "hmm-offline:scale=5"])
     assert results.summary["accuracy"].idxmax() == 2
-    assert "ridge + ema:alpha=0.95 is right" in text and "most accurate of 2 methods" in text
+    assert (
+        "ridge + ema:alpha=0.95 is right" in text
+        and "Of 2 methods, ridge + ema:alpha=0.95 is" in text
+    )
     assert "most accurate" not in said(trials, tracker=["ema:alpha=0.9", "ema:alpha=0.9001"])[0]
 
 

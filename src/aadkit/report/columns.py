@@ -245,7 +245,7 @@ def shown_tables(
         if "switch_delay" in table and not has_switches(results):
             columns = [column for column in columns if column not in _OF_SWITCHES]
         elif "delay_from_switch" in table and has_several_windows(results):
-            columns = [_IN_TRUE_TIME.get(column, column) for column in columns]
+            columns = [_IN_TRUE_TIME.get(c, c) for c in columns if c != "detection_latency"]
         if len(table):
             shown[name] = (title, display(_derived(table), columns))
     return shown

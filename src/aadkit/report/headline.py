@@ -45,13 +45,15 @@ def headline(results: Results) -> list[str]:
         first = f"Attention was not decoded{data}: no method is above chance."
     said = [first, _on_accuracy(shown, results.design.chance)]
     if len(above):
-        said += [*_on_baseline(results, fit, shown), *_on_listeners(_own(listeners, shown))]
+        said += [*_on_listeners(_own(listeners, shown)), *_on_baseline(results, fit, shown)]
     if leader:
-        said.append(f"It is the most accurate of {len(rivals)} methods, clearly ahead of each.")
+        said.append(f"Of {len(rivals)} methods, {leader} is clearly the most accurate.")
     elif len(rivals) > 1:
-        low, high = (_percent(x) for x in rivals["accuracy"].agg(["min", "max"]))
+        metric = _fair_metric(rivals)
+        low, high = (_percent(x) for x in rivals[metric].agg(["min", "max"]))
+        when = "" if metric == "accuracy" else " against who is attended at each decision"
         ahead = ", and none is clearly ahead of all the others" if len(above) else ""
-        said.append(f"The {len(rivals)} methods get {low} to {high}{ahead}.")
+        said.append(f"The {len(rivals)} methods get {low} to {high}{when}{ahead}.")
     return said
 
 
@@ -74,10 +76,15 @@ def _are_too_few(methods: pd.DataFrame, chance: float) -> bool:
     return bool(max(line.min(), methods["accuracy"].max()) >= usable_accuracy(chance))
 
 
+def _fair_metric(methods: pd.DataFrame) -> str:
+    """The accuracy to compare them by. A window's own label favours the longer windows."""
+    by_time = methods["window"].nunique() > 1 and methods["accuracy_at_decision"].notna().all()
+    return "accuracy_at_decision" if by_time else "accuracy"
+
+
 def _clear_leader(methods: pd.DataFrame, listeners: pd.DataFrame) -> str | None:
     """The method that a paired test over listeners puts ahead of every other, if there is one."""
-    by_time = methods["window"].nunique() > 1 and methods["accuracy_at_decision"].notna().all()
-    metric = "accuracy_at_decision" if by_time else "accuracy"
+    metric = _fair_metric(methods)
     best, *others = methods.sort_values(metric, ascending=False)["method"]
     for other in others:
         gains = differences(listeners, (best, other), metric).to_numpy()
