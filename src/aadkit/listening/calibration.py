@@ -1,6 +1,6 @@
 """Fitting a listener's decoder on their blocks, and saying whether those are enough."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
@@ -88,23 +88,24 @@ def summary(notes: Notes, has_prior: bool) -> dict[str, Any]:
     """The held-out ``accuracy`` with its 95 % interval over blocks, and what to do next."""
     assessment = notes.assessment
     found = np.array([accuracy for accuracy in assessment.accuracies if accuracy is not None])
-    seen = len(assessment.accuracies) - len(found)
-    doubts = [
-        f"The saved decoder was trained on {seen} of these blocks, so they give no figure."
-        * bool(seen),
-        "The stories repeat, so the tested audio was heard in training." * assessment.heard,
-        "Whether the saved decoder was trained on these blocks is unchecked, since its file does "
-        "not say." * assessment.unchecked,
-    ]
     if len(found) < 2:
         advice, words = _ADVICE["first"]
-        words = " ".join(filter(None, [words, *doubts]))
+        words = " ".join([words, *_doubts(assessment)])
         return {"accuracy": None, "advice": advice, "words": words, "each": []}
     low, high = _interval(found, notes.block_seconds)
     advice, words = _ADVICE[_next(len(found), assessment.grade, low, has_prior)]
     figures = {"accuracy": float(found.mean()), "low": low, "high": high}
-    words = " ".join(filter(None, [words, *doubts]))
+    words = " ".join([words, *_doubts(assessment)])
     return figures | {"each": list(assessment.accuracies), "advice": advice, "words": words}
+
+
+def _doubts(assessment: Assessment) -> Iterator[str]:
+    if seen := assessment.accuracies.count(None):
+        yield f"The saved decoder was trained on {seen} of these blocks, so they give no figure."
+    if assessment.unchecked:
+        yield "Whether the saved decoder was trained on these blocks is unchecked in its old file."
+    if assessment.heard:
+        yield "The stories repeat, so the tested audio was heard in training."
 
 
 def _interval(accuracies: Array, seconds: float) -> tuple[float, float]:

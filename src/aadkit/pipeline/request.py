@@ -143,6 +143,8 @@ def _inner_folds(setup: Setup, facts: Sequence[TrialFacts], protocol: str) -> li
             "from the default split. Check the columns subject, stimulus and speakers.",
             protocol,
         )
+    elif not folds and settings.holdout != "none":
+        log.info("No trial is held out: that takes two with labels whose EEG does not overlap.")
     return folds
 
 

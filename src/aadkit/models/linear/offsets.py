@@ -1,9 +1,8 @@
 """Finding the recordings whose EEG is early or late against the others, or drifts.
 
 A recording's offset is where its view of the response best matches that of all the others. Minutes
-of EEG often leave that open, and a search finds matches in noise too. So timing is changed only
-where the offsets match better than a search in noise would, and help on recordings that the search
-did not see.
+of EEG often leave that open, and a search finds offsets in a quarter of studies of pure noise. So
+timing is changed only where the offsets also help on recordings that the search did not see.
 """
 
 import math
@@ -104,9 +103,8 @@ class _Matches:
         for n, (start, end) in zip(train, ends + viewer.reach, strict=True):
             pieces = self._views[n].pieces
             places = np.clip(_path(start, end, len(pieces)), 0, 2 * viewer.reach)
-            total = total + sum(
-                viewer.at_offsets(p)[k] for p, k in zip(pieces, places, strict=True)
-            )
+            for piece, place in zip(pieces, places, strict=True):
+                total = total + viewer.at_offsets(piece)[place]
         others = self._denoised(total @ viewer.speech_side, self.rows[list(train)].sum())
         return [self._match(n, others) for n in test]
 
@@ -135,9 +133,8 @@ def _search(matches: _Matches) -> Array:
     if np.bincount(best).max() >= _AGREED * count:
         return best
     # Where most are off, the response without its noise places them more exactly.
-    beliefs = np.eye(len(none))[
-        np.clip(best - round(best.mean()) + none.argmax(), 0, len(none) - 1)
-    ]
+    centred = np.clip(best - round(best.mean()) + none.argmax(), 0, len(none) - 1)
+    beliefs = np.eye(len(none))[centred]
     for _ in range(_SWEEPS):
         matches.sweep(beliefs, matches.anywhere, denoise=True)
     return np.asarray(beliefs.argmax(axis=1))
