@@ -18,7 +18,7 @@ from aadkit.trackers.timing import in_step
 
 # Of listeners who have no response, about this share is called above chance. Each pair of folds
 # shares its luck, which makes chance √2 times as wide.
-_LEVEL, _MUTUAL = 0.02, math.sqrt(2)
+FINDING_LEVEL, _MUTUAL = 0.02, math.sqrt(2)
 _USABLE = 0.4  # of the way from chance to certainty: 70 % for two talkers
 _ADVICE = {
     "usable": "This decoder is usable.",
@@ -97,7 +97,12 @@ def judge(
     decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
     accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
     measured = strength.measure(in_step(trials))
-    luck = stats.norm.isf(_LEVEL) * _MUTUAL * measured.d_prime_error / math.sqrt(measured.temper)
+    luck = (
+        stats.norm.isf(FINDING_LEVEL)
+        * _MUTUAL
+        * measured.d_prime_error
+        / math.sqrt(measured.temper)
+    )
     clear = measured.d_prime > luck and (not stretches or _leads_in_stretches(trials, stretches))
     good = accuracy.mean() >= usable_accuracy(chance)
     blind = luck > strength.USUAL_D_PRIME * math.sqrt(trials[0].window)
@@ -133,7 +138,9 @@ def _leads_in_stretches(
     means = np.array([np.concatenate(own).mean() for own in leads.values()])
     if len(means) < 2:
         return False
-    return bool(means.mean() > stats.t.isf(_LEVEL, len(means) - 1) * _MUTUAL * stats.sem(means))
+    return bool(
+        means.mean() > stats.t.isf(FINDING_LEVEL, len(means) - 1) * _MUTUAL * stats.sem(means)
+    )
 
 
 def _known(values: Array, evidence: Evidence) -> Array:

@@ -14,7 +14,7 @@ from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.significance import LEVEL, combined
 from aadkit.evaluation.measures.statistics import differences, holm, paired
 from aadkit.evaluation.results import Results
-from aadkit.pipeline.verdict import usable_accuracy
+from aadkit.pipeline.verdict import FINDING_LEVEL, usable_accuracy
 from aadkit.plots.readings import has_switches, listener_rows, lookahead_mark, method_rows
 
 _LATE = 0.03  # of accuracy, by which a window's own label flatters enough to be mentioned
@@ -26,7 +26,8 @@ def headline(results: Results) -> list[str]:
     if methods.empty:
         return []
     p = np.array([_p(row.protocol, _own(listeners, row)["p"]) for row in methods.itertuples()])
-    above = methods[holm(np.nan_to_num(p, nan=1)) <= LEVEL]
+    corrected = holm(np.nan_to_num(p, nan=1))
+    above = methods[corrected <= FINDING_LEVEL]
     rivals = methods[methods["lookahead"] == 0] if (above["lookahead"] == 0).any() else methods
     leader = _clear_leader(rivals, listeners) if len(above) else None
     candidates = above[above["method"].isin(rivals["method"])] if len(above) else methods
@@ -39,7 +40,7 @@ def headline(results: Results) -> list[str]:
         first = f"Attention was decoded{data}."
     elif np.isnan(p).all():
         first = f"These results were stored without a test of whether attention was decoded{data}."
-    elif _are_too_few(methods, results.design.chance):
+    elif corrected.min() <= LEVEL or _are_too_few(methods, results.design.chance):
         first = f"The data are too few to tell whether attention was decoded{data}."
     else:
         first = f"Attention was not decoded{data}: no method is above chance."
