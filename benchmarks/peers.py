@@ -18,7 +18,6 @@ from timing import best_times, show
 
 import aadkit
 from aadkit.core.protocols import PROTOCOLS, split
-from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.frontend.settings import resolve_inputs
@@ -29,6 +28,7 @@ from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Config
 from aadkit.pipeline.fitting import prepare
 from aadkit.pipeline.scorer import shape_of
+from aadkit.store.cache import Cache
 from aadkit.trackers import markov
 
 RNG = np.random.default_rng(0)

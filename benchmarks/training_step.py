@@ -15,13 +15,13 @@ import torch
 from timing import best_times, show
 from torch import nn
 
-from aadkit.core.storage import Cache
 from aadkit.models.base import Shape
 from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.training import Trainer
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
+from aadkit.store.cache import Cache
 
 # Emulated bfloat16 is many times slower than float32, and tells nothing.
 PRECISIONS = ["float32", "bfloat16"][: 1 + torch.cpu._is_avx512_bf16_supported()]

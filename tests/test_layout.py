@@ -29,6 +29,7 @@ TOP_DOWN = [
     {"datasets", "simulation"},
     {"audio"},
     {"io"},
+    {"store"},
     {"core"},
 ]
 

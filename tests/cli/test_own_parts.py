@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import aadkit
-from aadkit.core.storage import read_arrays, write_arrays
+from aadkit.store.arrays import read_arrays, write_arrays
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 MODULE = """

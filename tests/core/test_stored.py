@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from aadkit.core import stored
-from aadkit.core.storage import Cache, digest, write_arrays
 from aadkit.core.stored import Spool, Stored, gathered, mapped, padded, part
+from aadkit.store.arrays import write_arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 WHOLE = np.random.default_rng(0).standard_normal((5000, 2, 3))
 EDGES = st.integers(-6000, 6000)

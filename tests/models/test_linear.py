@@ -9,11 +9,11 @@ from sklearn.cross_decomposition import CCA
 
 from aadkit import Decoder
 from aadkit.core.attention import Attention
-from aadkit.core.storage import Cache
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import cca, forward, moments, ridge
 from aadkit.models.linear.moments import Lags
+from aadkit.store.cache import Cache
 
 
 def raw_signals(seed, count, attended=0):

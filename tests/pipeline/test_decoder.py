@@ -9,7 +9,7 @@ from planted import planted_trial, planted_trials
 
 import aadkit
 from aadkit import Decoder, InputError, Trial
-from aadkit.core.storage import read_arrays, write_arrays
+from aadkit.store.arrays import read_arrays, write_arrays
 
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
 

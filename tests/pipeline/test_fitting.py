@@ -9,7 +9,8 @@ import pytest
 from planted import planted_trial, planted_trials
 
 from aadkit import Decoder, InputError
-from aadkit.core.storage import Cache, scratch
+from aadkit.store.cache import Cache
+from aadkit.store.files import scratch
 from aadkit.trackers.rules import Window
 
 TRIALS = planted_trials(3, seconds=8)

@@ -11,7 +11,7 @@ from scipy import special
 
 import aadkit
 from aadkit import InputError
-from aadkit.core.storage import read_arrays, write_arrays
+from aadkit.store.arrays import read_arrays, write_arrays
 from aadkit.trackers import calibrated
 from aadkit.trackers.selection import advice, fit_tracker, make_tracker
 

@@ -41,9 +41,9 @@ def fit(
     config: flags.ConfigFile = None,
 ) -> None:
     """Fit one decoder on all the trials, and save it."""
-    from aadkit.core.storage import scratch
     from aadkit.pipeline.decoder import Decoder
     from aadkit.pipeline.verdict import Verdict
+    from aadkit.store.files import scratch
 
     files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(

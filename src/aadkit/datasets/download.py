@@ -9,9 +9,9 @@ from filelock import FileLock, Timeout
 
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
-from aadkit.core.storage import make_folder, write_text
 from aadkit.datasets import zenodo
 from aadkit.datasets.archives import check_space, clear_staging, in_units, member_names, unpack
+from aadkit.store.files import make_folder, write_text
 
 _SAVED_RECORD = "zenodo-record.json"
 

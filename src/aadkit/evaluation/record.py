@@ -9,10 +9,11 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
-from aadkit.core.storage import Arrays, nest, read_stamped, stamp, unnest, write_arrays
 from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import Settings
+from aadkit.store.arrays import Arrays, nest, read_stamped, unnest, write_arrays
+from aadkit.store.stamps import stamp
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech, and of older files
 _OF_DRAWS = ("shares", "recordings", "confounded")

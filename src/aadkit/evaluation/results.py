@@ -16,19 +16,11 @@ import pandas as pd
 from aadkit.core.arguments import as_path
 from aadkit.core.display import counted, draw, late
 from aadkit.core.errors import InputError, choose, reading
-from aadkit.core.storage import (
-    Cache,
-    atomic,
-    check_stamp,
-    exclusive,
-    make_folder,
-    remove,
-    stamp,
-    together,
-    write_text,
-)
 from aadkit.evaluation.design import Design, FitEntry
 from aadkit.io.spreadsheet import read_csv, write_csv
+from aadkit.store.cache import Cache
+from aadkit.store.files import atomic, exclusive, make_folder, remove, together, write_text
+from aadkit.store.stamps import check_stamp, stamp
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,9 +7,9 @@ from typing import Any
 
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.errors import InputError, about, require
-from aadkit.core.storage import atomic, together
 from aadkit.export import description, runtime
 from aadkit.pipeline.decoder import Decoder
+from aadkit.store.files import atomic, together
 
 __all__ = ["description_path", "export_onnx"]
 

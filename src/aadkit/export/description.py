@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from aadkit.audio.gain import GainSettings
-from aadkit.core.storage import stamp
 from aadkit.export import schema
 from aadkit.pipeline import latency
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
+from aadkit.store.stamps import stamp
 from aadkit.trackers.selection import tracker_name
 
 

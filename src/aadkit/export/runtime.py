@@ -8,9 +8,9 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, require
-from aadkit.core.storage import Arrays
 from aadkit.models.base import OPSET
 from aadkit.pipeline.scorer import Scorer, shape_of
+from aadkit.store.arrays import Arrays
 
 Shapes = dict[str, tuple[int, ...]]
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, about
-from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
 from aadkit.core.stored import Samples, Stored, blocks, deferred, if_small, mapped
 from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import eeg_stages
@@ -22,6 +21,9 @@ from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams,
 from aadkit.frontend.signals import Lazy, Signals, stacked
 from aadkit.frontend.speech.feature import AS_THEY_ARE, UNHEARD, Feature, Source
 from aadkit.frontend.stage import Chain, FittedStage, Stage
+from aadkit.store.arrays import Arrays, nest, unnest
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 Prepared = Mapping[str, Any]  # ``samples``, which may be Stored, and small arrays about them
 

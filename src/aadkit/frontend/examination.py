@@ -6,7 +6,6 @@ import numpy as np
 
 from aadkit.audio.separation.scores import summary
 from aadkit.core.attention import Array
-from aadkit.core.storage import Cache
 from aadkit.core.stored import Samples, spans
 from aadkit.core.trial import Trial, eyes_alone
 from aadkit.frontend.assembly import Frontend
@@ -18,6 +17,7 @@ from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
 from aadkit.frontend.sizes import Meter, own_sizes
 from aadkit.frontend.stage import Chain, Output
+from aadkit.store.cache import Cache
 
 _USUAL = FrontendSettings()
 _UNTIL_FLAT = 0.5  # seconds; an electrode is not known to be flat from its first sample

@@ -13,10 +13,10 @@ from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.channels import listed
 from aadkit.core.recording import Position
 from aadkit.core.sharing import Origin, Sharing
-from aadkit.core.storage import digest
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.frontend.fingerprints import Fingerprint, is_constant, key_of_opening, overheard
 from aadkit.frontend.sizes import beyond_eeg, too_large
+from aadkit.store.digests import digest
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import digest
 from aadkit.core.stored import Samples, Stored, blocks, spans
 from aadkit.core.trial import Trial
+from aadkit.store.digests import digest
 
 _OPENING_SECONDS = 3.0
 # Model files store fingerprints, so a change to any of these numbers is a new format.

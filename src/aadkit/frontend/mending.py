@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
 from aadkit.frontend.filters import RUNNING_MEAN_RULE, RunningMean, divide
 from aadkit.frontend.stage import FittedStage
+from aadkit.store.arrays import Arrays
 
 _SHRINKAGE = 0.01
 _MEMORY_SECONDS = 30.0

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
 from aadkit.core.stored import BLOCK, Pile, Samples, spans
+from aadkit.store.arrays import Arrays
 
 _PIECE = 32768  # samples that a stage which lowers the rate takes at once; it may widen them first
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.storage import atomic
+from aadkit.store.files import atomic
 
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops that.
 # Text that already starts with apostrophes before one gets another, so reading can undo it.

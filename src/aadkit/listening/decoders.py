@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from aadkit.core.errors import InputError
-from aadkit.core.storage import together
 from aadkit.listening.calibration import assess, summary
 from aadkit.listening.folder import Assessment, Folder
 from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.steered import check_hears
+from aadkit.store.files import together
 
 
 def opened(path: Path) -> Decoder:

@@ -15,8 +15,9 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.errors import InputError, reading, undone
-from aadkit.core.storage import atomic, check_stamp, make_folder, stamp, together, write_text
 from aadkit.io.spreadsheet import write_csv
+from aadkit.store.files import atomic, make_folder, together, write_text
+from aadkit.store.stamps import check_stamp, stamp
 
 _KIND, _VERSION = "listener's folder", 1
 _NOTES, _LOCK = "listening.json", ".listening.lock"

@@ -7,10 +7,10 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.storage import digest
 from aadkit.io.files import open_audio, read_samples, resampled
 from aadkit.live.hearing import levelled
 from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
+from aadkit.store.digests import digest
 
 KINDS = ("story_1", "story_2")
 _LONGEST = 900  # seconds that are kept in memory

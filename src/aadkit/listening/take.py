@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import write_text
 from aadkit.live.sources import Description
+from aadkit.store.files import write_text
 
 _PIECE = 0.25  # seconds that are written at a time
 _LARGEST_WAV = 2e9  # bytes

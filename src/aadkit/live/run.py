@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.storage import make_folder
 from aadkit.live import lsl
 from aadkit.live.devices import Player
 from aadkit.live.hearing import Hearing, prepare
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.pipeline.decoder import Decoder
+from aadkit.store.files import make_folder
 
 _POLL_SECONDS = 0.005
 _SOUND_POLL_SECONDS = 0.08  # each round competes with the sound callback

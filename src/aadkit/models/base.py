@@ -11,10 +11,11 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
 from aadkit.core.protocols import Fold
-from aadkit.core.storage import Arrays, Cache
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.settings import Settings
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
 
 OPSET = 18  # of exported graphs
 _MOST_NAMED = 40

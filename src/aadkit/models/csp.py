@@ -18,7 +18,6 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import (
     Family,
@@ -32,6 +31,7 @@ from aadkit.models.base import (
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.settings import Settings
 from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
+from aadkit.store.arrays import Arrays
 
 # Alpha can make a few electrodes several times as restless as the rest, which is no fault here.
 # The filters learn their own reference; the average would make left and right mirror images.

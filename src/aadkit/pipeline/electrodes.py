@@ -7,7 +7,6 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -16,6 +15,9 @@ from aadkit.frontend.signals import Signals
 from aadkit.models.linear import greedy
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.scorer import shape_of
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 _MOST_REBUILT = 0.1  # of a listener's time
 

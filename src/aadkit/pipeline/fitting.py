@@ -10,7 +10,6 @@ from aadkit.core.errors import InputError, about, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, steps
 from aadkit.core.protocols import PROTOCOLS, Fold, Protocol, inner_split
-from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
@@ -28,6 +27,8 @@ from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.electrodes import choose_electrodes
 from aadkit.pipeline.scorer import Scorer, shape_of
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 
 def survey(

@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.storage import Arrays, nest, read_stamped, stamp, unnest, write_arrays
 from aadkit.frontend.settings import Inputs
 from aadkit.models.settings import Settings
 from aadkit.pipeline.config import Setup
@@ -16,6 +15,8 @@ from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict
+from aadkit.store.arrays import Arrays, nest, read_stamped, unnest, write_arrays
+from aadkit.store.stamps import stamp
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name

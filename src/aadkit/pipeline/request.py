@@ -12,7 +12,6 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
 from aadkit.core.protocols import AUTO, Fold, choose_protocol
-from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of
 from aadkit.frontend.settings import inherit_inputs
@@ -25,6 +24,7 @@ from aadkit.pipeline.fitting import check_trainable, choose_and_fit, inner_folds
 from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict, judge
+from aadkit.store.cache import Cache
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import fit_tracker, warn_of_tracker
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
-from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.settings import Inputs
 from aadkit.frontend.signals import Signals
@@ -12,6 +11,7 @@ from aadkit.models.base import FittedModel, Shape
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Setup
+from aadkit.store.arrays import Arrays, nest, unnest
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 
 from aadkit.core.arguments import expect
 from aadkit.core.errors import InputError
-from aadkit.core.storage import atomic
+from aadkit.store.files import atomic
 
 WIDTH = 8.5  # inches
 MOST_PANELS, _MOST_NAMED = 48, 12

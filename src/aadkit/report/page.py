@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.storage import remove, together, write_text
 from aadkit.evaluation.results import Results, folder_of
 from aadkit.plots.catalogue import CHARTS, supported
 from aadkit.plots.drawing import save, styled
@@ -15,6 +14,7 @@ from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
 from aadkit.report.templates import render
 from aadkit.report.verdict import notes_on, scope_of, verdict_on
+from aadkit.store.files import remove, together, write_text
 
 _FIGURES = CHARTS
 _MEANINGS = {  # of a control that fails

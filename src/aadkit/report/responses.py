@@ -17,11 +17,11 @@ from aadkit.analysis.responses.result import (
     headlines,
     strongest_features,
 )
-from aadkit.core.storage import remove, write_text
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.plots.drawing import save, styled
 from aadkit.plots.responses import NotDrawn, figure
 from aadkit.report.templates import render
+from aadkit.store.files import remove, write_text
 
 
 def _ms(seconds: float) -> str:

@@ -18,7 +18,6 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import steps
-from aadkit.core.storage import atomic
 from aadkit.io.files import read_talkers
 from aadkit.io.spreadsheet import write_csv
 from aadkit.simulation import rooms
@@ -31,6 +30,7 @@ from aadkit.simulation.listeners import (
     montage,
 )
 from aadkit.simulation.voices import AUDIO_RATE, LEVEL, Voice, amplitude, speak
+from aadkit.store.files import atomic
 
 _SPEAKER_GROUPS = 3
 

@@ -12,8 +12,8 @@ from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays
 from aadkit.core.ties import hits
+from aadkit.store.arrays import Arrays
 
 Step = Callable[[Evidence, bool], Array]
 

@@ -10,7 +10,7 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.optional import require_torch
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 from aadkit.trackers import sgad_definition as definition
 from aadkit.trackers.base import Step, Tracker, most_accurate
 from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred

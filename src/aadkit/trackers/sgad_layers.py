@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from scipy.linalg import lapack
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 from aadkit.trackers.sgad_definition import HEADS
 
 Back = Callable[[Array], Array]

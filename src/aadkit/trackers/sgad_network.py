@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 from torch import nn
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 from aadkit.trackers.sgad_definition import AT_ONCE, GATE_LEAST, GATE_MOST, WIDTH, SgadOptions
 from aadkit.trackers.sgad_layers import Layers, attention, gated_average, gelu
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import steps
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 from aadkit.trackers.base import labelled
 from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred, triangles
 from aadkit.trackers.sgad_network import Memory, Output, SgadNetwork, initial_weights, standardised

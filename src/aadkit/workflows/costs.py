@@ -17,7 +17,6 @@ from aadkit.core.attention import Attention, window_times
 from aadkit.core.errors import InputError
 from aadkit.core.progress import quietly, steps
 from aadkit.core.protocols import Fold
-from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry, Study
 from aadkit.evaluation.folds.cross_validation import folds_of
 from aadkit.evaluation.folds.fold import CONTROL_SHARE
@@ -36,6 +35,8 @@ from aadkit.pipeline.config import Setup
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import inner_folds
 from aadkit.pipeline.scorer import shape_of
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 T = TypeVar("T")
 _SAMPLED = 3  # trials that are read

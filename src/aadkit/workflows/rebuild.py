@@ -10,7 +10,6 @@ import pandas as pd
 
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
-from aadkit.core.storage import together
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.tabulate import tabulate
@@ -19,6 +18,7 @@ from aadkit.evaluation.record import Record
 from aadkit.evaluation.results import Results, claim, copy_records, folder_of, record_path
 from aadkit.pipeline.config import Config
 from aadkit.report import write_report
+from aadkit.store.files import together
 
 
 @dataclass

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.core.progress import log
-from aadkit.core.storage import together
 from aadkit.core.study import Study
 from aadkit.evaluation.folds.cross_validation import folds_of, run_study
 from aadkit.evaluation.folds.plan import Experiment, check_plan
@@ -18,6 +17,7 @@ from aadkit.evaluation.results import Results, claim, folder_of, redesigned
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
 from aadkit.plots.drawing import save, styled
+from aadkit.store.files import together
 from aadkit.workflows.costs import estimate
 from aadkit.workflows.recipes import Narrowing, Recipe, averages
 from aadkit.workflows.study import publish

@@ -12,12 +12,13 @@ from aadkit.analysis.responses.settings import Request
 from aadkit.analysis.responses.study import analyse
 from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError, reading
-from aadkit.core.storage import check_stamp, exclusive, stamp, together, write_text
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.io.spreadsheet import write_csv
 from aadkit.pipeline.config import ConfigSource
 from aadkit.report.responses import write_page
+from aadkit.store.files import exclusive, together, write_text
+from aadkit.store.stamps import check_stamp, stamp
 
 FOLDER_VERSION = 1
 _KIND = "responses folder"

@@ -7,9 +7,9 @@ import pandas as pd
 from aadkit.core.errors import InputError, about
 from aadkit.core.evidence import stack_decisions
 from aadkit.core.progress import log, steps
-from aadkit.core.storage import digest
 from aadkit.evaluation.measures.summaries import decided
 from aadkit.io.scores import read_scores
+from aadkit.store.digests import digest
 from aadkit.trackers.base import Tracker, labelled
 from aadkit.trackers.selection import fit_tracker, warn_of_tracker
 

@@ -11,11 +11,11 @@ from aadkit.audio.gain import GainSettings
 from aadkit.audio.mixing import GainCurve, benefit, mixtures
 from aadkit.core.errors import InputError, reading
 from aadkit.core.progress import log, steps
-from aadkit.core.storage import atomic, file_stem, make_folder
 from aadkit.core.study import Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
+from aadkit.store.files import atomic, file_stem, make_folder
 
 _EARNED = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
 _TRAINED_ON = {True: "yes", False: "no", None: "unchecked"}

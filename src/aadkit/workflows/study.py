@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from aadkit.core.arguments import as_path
-from aadkit.core.storage import together
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.evaluation.folds.cross_validation import run_study
@@ -17,6 +16,7 @@ from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.results import Results, claim, redesigned
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.report import write_report
+from aadkit.store.files import together
 from aadkit.workflows.rebuild import rebuild
 
 

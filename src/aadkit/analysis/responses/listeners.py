@@ -7,7 +7,6 @@ import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import about
-from aadkit.core.storage import Cache
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
@@ -15,6 +14,7 @@ from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.frontend.speech.feature import Feature
+from aadkit.store.cache import Cache
 
 ROLES = ("attended", "ignored")
 # Seconds by which the causal filter banks are late: the gammatone bands' mean group delay, and

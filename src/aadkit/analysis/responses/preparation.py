@@ -12,12 +12,12 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
 from aadkit.core.protocols import PROTOCOLS, Fold, split
-from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts, sharing_of
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.speech import FEATURES
+from aadkit.store.cache import Cache
 
 _RATES = (128.0, 64.0)  # Hz; the most by default, and the most where that gives many weights
 _MANY_WEIGHTS, _MOST_WEIGHTS = 4096, 8192  # for one channel; the latter take about 3 GB

@@ -9,7 +9,6 @@ from scipy import fft
 from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
 from aadkit.core.attention import Array
 from aadkit.core.protocols import Fold
-from aadkit.core.storage import Arrays
 from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.frontend.filters import divide
 from aadkit.frontend.resample import Resample
@@ -18,6 +17,7 @@ from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.linear import moments
 from aadkit.models.linear.model import check_size, lag_count, solve_shrunk
 from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
+from aadkit.store.arrays import Arrays
 
 COLUMNS = ["subject", "trial", "role", "r", "null_mean", "null_95", "p", "shifts", "seconds"]
 MAX_LAG = RidgeOptions().max_lag

@@ -23,11 +23,11 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
 from aadkit.core.recording import Position
-from aadkit.core.storage import Cache
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out
 from aadkit.frontend.settings import fold_case
 from aadkit.pipeline.fitting import survey
+from aadkit.store.cache import Cache
 
 # Noisy EEG is best predicted with far more, which only scales a response down and blurs it.
 _MOST_RIDGE = 1.0

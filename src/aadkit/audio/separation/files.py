@@ -18,11 +18,11 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 from aadkit.core.separated import Separated
-from aadkit.core.storage import atomic, make_folder, remove, together
 from aadkit.core.stored import Samples, Spool, gathered, mapped
 from aadkit.core.trial import as_numbers, check_rate
 from aadkit.io.files import open_audio, read_samples
 from aadkit.io.spreadsheet import write_csv
+from aadkit.store.files import atomic, make_folder, remove, together
 
 _PIECE_SECONDS = 0.5
 _ALIKE = 1e-5  # of a channel's power that is its own, below which it is a copy of another

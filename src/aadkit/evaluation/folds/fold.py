@@ -10,7 +10,6 @@ from pathlib import Path
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.protocols import Fold
-from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.version import __version__
 from aadkit.evaluation.folds.plan import Experiment, Method
 from aadkit.evaluation.folds.refitting import Refitting, eyes_of
@@ -26,6 +25,9 @@ from aadkit.models.base import Unsavable
 from aadkit.pipeline.electrodes import fewest, narrowed
 from aadkit.pipeline.fitting import choose_and_fit, fit_scorer, work_cache
 from aadkit.pipeline.scorer import Scorer
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 CONTROL_SHARE = 0.08  # of the time of a network's training
 _LINEAR_WINDOWS = 120

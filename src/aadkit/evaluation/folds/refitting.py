@@ -11,7 +11,6 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
-from aadkit.core.storage import Cache, digest
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, eyes_alone
 from aadkit.evaluation.measures.controls import EYES, PERMUTED
@@ -22,6 +21,8 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import resolve_inputs
 from aadkit.pipeline.config import Setup
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 # With so few channels, a reference, a running scale or the removal of blinks would take out the
 # very thing that is looked for.

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN
-from aadkit.core.storage import digest
 from aadkit.frontend.facts import TrialFacts
+from aadkit.store.digests import digest
 
 PERMUTATIONS = 10
 

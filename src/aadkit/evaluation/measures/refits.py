@@ -15,7 +15,6 @@ import numpy as np
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
-from aadkit.core.storage import Cache, digest
 from aadkit.core.ties import hits
 from aadkit.evaluation.measures.recordings import PERMUTATIONS, Relabelled, Span, spans
 from aadkit.frontend.assembly import Frontend
@@ -25,6 +24,8 @@ from aadkit.models.base import Task
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.scorer import shape_of
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 _NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.core.storage import unnest
 from aadkit.evaluation.design import Design, FitEntry, MethodRow
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.baselines import baselines
@@ -19,6 +18,7 @@ from aadkit.evaluation.measures.statistics import compare, usual_pairs
 from aadkit.evaluation.record import Record
 from aadkit.evaluation.results import Results, record_path
 from aadkit.models.diagnosis import kept_epoch, won
+from aadkit.store.arrays import unnest
 
 
 def tabulate(

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aadkit.core.storage import Cache, digest
 from aadkit.frontend.filters import BandPass, scaling
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.stage import Stage
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 
 @dataclass(frozen=True)

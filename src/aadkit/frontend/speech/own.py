@@ -13,10 +13,10 @@ from aadkit.core import limits
 from aadkit.core.arguments import refuse
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
-from aadkit.core.storage import digest
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.feature import Feature, Source, like_eeg, settings_key
 from aadkit.frontend.stage import Stage
+from aadkit.store.digests import digest
 
 _PROBE_SECONDS, _REPEATS = 4.0, 5
 # An output may be longer or shorter than its input by a frame's reach, and drift no further.

@@ -17,10 +17,12 @@ from scipy import signal
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, reading, require
 from aadkit.core.optional import require_torch
-from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech.feature import Feature, Source
 from aadkit.frontend.stage import FittedStage, Stage
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 _RATE, _STRIDE, _FRAME = 16000, 320, 400  # Hz; samples between frames; samples in one
 _PIECE, _MARGIN = 1000, 100  # frames computed at once (20 s), and of context on each side

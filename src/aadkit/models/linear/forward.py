@@ -16,7 +16,6 @@ from scipy import linalg
 
 from aadkit.core.attention import Array
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.frontend.filters import divide
 from aadkit.models.base import Family, Fit, Graph, Offset, Shape, Task
 from aadkit.models.linear import offsets, whitening
@@ -28,6 +27,7 @@ from aadkit.models.linear.moments import Covariances, Lags, blend, recent
 from aadkit.models.linear.pools import Keys, Pools
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial, windows
+from aadkit.store.arrays import Arrays, nest, unnest
 
 FRONTEND = {
     "band": (0.5, 20),

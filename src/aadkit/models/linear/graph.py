@@ -6,8 +6,8 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import require
-from aadkit.core.storage import Arrays
 from aadkit.models.base import OPSET, Graph
+from aadkit.store.arrays import Arrays
 
 # Gives x (window, 1, component, time) and y (window, talker, component, time).
 _COMPONENTS = """

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.storage import Arrays, Cache
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import NothingToLearn, Shape
 from aadkit.models.linear import whitening
@@ -24,6 +23,8 @@ from aadkit.models.linear.moments import (
     span_moments,
     trial_moments,
 )
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
 
 _RESPONSE_SECONDS, _SPEECH_SECONDS, _RHYTHM_SECONDS = 0.3, 0.05, 0.07
 _SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.1

@@ -9,7 +9,6 @@ from scipy import linalg
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
 from aadkit.frontend.filters import divide
 from aadkit.models.base import (
     FittedModel,
@@ -23,6 +22,7 @@ from aadkit.models.linear import graph as onnx_graph
 from aadkit.models.linear.moments import recent
 from aadkit.models.settings import Settings
 from aadkit.models.windows import windows
+from aadkit.store.arrays import Arrays
 
 _WINDOWS_AT_ONCE, _ROWS_AT_ONCE = 512, 4096
 

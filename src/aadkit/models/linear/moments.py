@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.storage import Arrays, Cache, digest
 from aadkit.core.stored import Samples, mapped, padded, part, unread
 from aadkit.frontend.signals import Signals
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 _BLOCK = 4096  # rows at a time: it fits the processor's cache and keeps float32 sums short
 

@@ -16,7 +16,6 @@ from scipy import ndimage, special
 from aadkit.core.attention import Array
 from aadkit.core.delays import log_odds, peak
 from aadkit.core.protocols import Fold
-from aadkit.core.storage import digest
 from aadkit.core.stored import changed
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Lazy, Signals
@@ -24,6 +23,7 @@ from aadkit.models.base import Offset
 from aadkit.models.linear import whitening
 from aadkit.models.linear.moments import Lags
 from aadkit.models.linear.views import View, Viewer
+from aadkit.store.digests import digest
 
 _SEEDS, _SWEEPS = 5, 4
 _SHARPNESS = 3.0  # the match, in deviations, that a search expects before it has measured one

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aadkit.core.storage import Arrays
 from aadkit.models.base import Fit, NothingToLearn, Offset, Task
 from aadkit.models.linear.model import LinearModel, check_size
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
 from aadkit.models.linear.offsets import moved
 from aadkit.models.windows import score_trial
+from aadkit.store.arrays import Arrays
 
 
 class _Key(NamedTuple):

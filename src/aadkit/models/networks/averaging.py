@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 
 
 class Average:

@@ -9,7 +9,6 @@ from torch import nn
 
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays, unnest
 from aadkit.models.base import Family, Fit, NothingToLearn, Shape, Task, not_in_the_file
 from aadkit.models.linear.forward import FRONTEND
 from aadkit.models.networks.batches import Store
@@ -17,6 +16,7 @@ from aadkit.models.networks.model import NetworkModel, find_device, load_weights
 from aadkit.models.networks.training import Trainer, seeded
 from aadkit.models.settings import Settings
 from aadkit.models.windows import score_trial
+from aadkit.store.arrays import Arrays, unnest
 
 _FINE_TUNING = 0.1  # of the learning rate, so that minutes of data do not erase a prior
 OptionsT = TypeVar("OptionsT", bound=Options)

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from aadkit.core.errors import InputError, require
-from aadkit.core.storage import Arrays
 from aadkit.models.base import OPSET, Graph
+from aadkit.store.arrays import Arrays
 
 
 class _Uniform(nn.Module):

@@ -11,10 +11,10 @@ from torch.utils.checkpoint import checkpoint
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.storage import Arrays, nest
 from aadkit.models.base import FittedModel, Graph
 from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.graph import convert
+from aadkit.store.arrays import Arrays, nest
 
 _CUDA_CHUNK = 1024
 _KEPT_SAMPLES = 256 * 128  # of windows whose activations a heavy module may keep

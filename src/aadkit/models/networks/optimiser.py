@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from aadkit.core.storage import Arrays
+from aadkit.store.arrays import Arrays
 
 _STATE = ("exp_avg", "exp_avg_sq", "step")
 

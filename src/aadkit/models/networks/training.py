@@ -13,13 +13,15 @@ from torch import Tensor, nn
 
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
-from aadkit.core.storage import Arrays, Cache, digest, nest, unnest
 from aadkit.models.networks.averaging import Average
 from aadkit.models.networks.batches import Store, Windows
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
 from aadkit.models.networks.objectives import comparisons, crf_loss, cross_entropy
 from aadkit.models.networks.optimiser import AdamW
 from aadkit.models.settings import Settings
+from aadkit.store.arrays import Arrays, nest, unnest
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 _CHECKPOINT_SECONDS = 20.0
 _BATCH, _VALIDATION_BATCH = 64, 128  # windows

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import Array
-from aadkit.core.storage import Arrays
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Family, Fit, FittedModel, Shape, Task, check_classes, check_places
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import Cutter, fit_out_of_fold
 from aadkit.models.settings import Settings
+from aadkit.store.arrays import Arrays
 
 _GIVEN = "EEG as (window, channel, time)"
 _LEAST_PROBABILITY = 1e-4  # a tree is certain of everything, and one window must not outweigh all

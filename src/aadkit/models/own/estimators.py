@@ -13,8 +13,8 @@ from sklearn.base import clone
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.models.base import Unsavable, not_in_the_file
+from aadkit.store.arrays import Arrays, nest, unnest
 
 
 class EstimatorOptions(Options):

@@ -10,11 +10,11 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.storage import Arrays, nest, unnest
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Family, Fit, FittedModel, Shape, Task, Unsavable
 from aadkit.models.own.windowed import Cutter, Windows, fit_out_of_fold
 from aadkit.models.settings import Settings
+from aadkit.store.arrays import Arrays, nest, unnest
 
 
 class Model(Options):

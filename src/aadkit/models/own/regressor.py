@@ -11,7 +11,6 @@ from sklearn.utils import get_tags
 
 from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.storage import Arrays
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Family, Fit, FittedModel, NothingToLearn, Shape, Task, later
 from aadkit.models.linear import model as linear
@@ -19,6 +18,7 @@ from aadkit.models.own import estimators
 from aadkit.models.own.windowed import SIZE_REMEDY, fit_out_of_fold
 from aadkit.models.settings import Settings
 from aadkit.models.windows import unbroken
+from aadkit.store.arrays import Arrays
 
 _GIVEN = "lagged EEG as (sample, lag × channel)"
 _AT_ONCE = 2048  # rows

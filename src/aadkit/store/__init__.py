@@ -1,0 +1,1 @@
+"""What aadkit keeps on disk: output folders, single files, array files and the cache."""
