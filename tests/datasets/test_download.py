@@ -15,9 +15,9 @@ from types import SimpleNamespace
 from urllib.parse import unquote
 
 import pytest
-from filelock import FileLock
 
 from aadkit.datasets import zenodo
+from aadkit.store.output import Layout, claim
 
 EEG = random.Random(0).randbytes(2_500_000)
 AVGC = "2024-AV-GC-AAD-sub{:02}_preprocessed.mat".format
@@ -33,7 +33,7 @@ def zipped(members):
 
 def contents(folder):
     found = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()}
-    return found - {"zenodo-record.json", ".download.lock"}
+    return found - {"zenodo-record.json", ".aadkit/files.json", ".aadkit/lock"}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -242,7 +242,7 @@ def test_a_full_disk_is_refused_beforehand(cli, site, out, monkeypatch):
 def test_a_file_name_that_is_a_path(cli, site, out, tmp_path, prefix):
     site.files = {prefix.format(tmp=tmp_path) + AVGC(1): b"1"}
     assert "a path" in cli("download", "avgc", "--out", out, status=1)
-    assert site.asked == [] and contents(out) == set() and list(tmp_path.iterdir()) == [out]
+    assert site.asked == [] and not list(tmp_path.iterdir())
 
 
 def test_a_second_run_needs_no_server(cli, site, out, tmp_path):
@@ -263,14 +263,10 @@ def test_a_file_that_differs_is_reported_and_kept(cli, out):
     assert (out / AVGC(3)).read_text() == "THREE"
 
 
-def test_a_running_download_is_left_alone_and_a_killed_one_cleared_away(cli, out):
-    (staging := out / ".unpacking-abc").mkdir(parents=True)
-    (staging / "0.part").write_text("half")
-    with FileLock(out / ".download.lock"):
+def test_a_running_download_is_left_alone(cli, site, out):
+    with claim(out, Layout("download")):
         assert "Another download" in cli("download", "avgc", "--out", out, status=1)
-    assert contents(out) == {".unpacking-abc/0.part"}
-    cli("download", "avgc", "--out", out)
-    assert contents(out) == {AVGC(1), AVGC(3)} and not staging.exists()
+    assert site.asked == []
 
 
 @pytest.mark.parametrize(

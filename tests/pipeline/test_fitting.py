@@ -10,7 +10,7 @@ from planted import planted_trial, planted_trials
 
 from aadkit import Decoder, InputError
 from aadkit.store.cache import Cache
-from aadkit.store.files import scratch
+from aadkit.store.scratch import resumable_cache
 from aadkit.trackers.rules import Window
 
 TRIALS = planted_trials(3, seconds=8)
@@ -88,10 +88,10 @@ def test_the_trackers_evidence_is_held_out_under_the_protocol(caplog):
 
 
 def test_two_fits_with_one_output_never_lose_their_cache(cli, manifest, tmp_path):
-    folder, out = tmp_path / ".m.aad.cache", tmp_path / "m.aad"
+    out = tmp_path / "m.aad"
     command = ("fit", manifest, "--subject", "S01", "--model", "ridge", "--out", out)
     second = threading.Thread(target=cli, args=command)
-    with scratch(folder):
+    with resumable_cache(out) as folder:
         Cache(folder).put("of the first", {"x": np.ones(3)})
         second.start()
         second.join(3)  # time enough to finish, if it did not wait

@@ -43,7 +43,7 @@ def fit(
     """Fit one decoder on all the trials, and save it."""
     from aadkit.pipeline.decoder import Decoder
     from aadkit.pipeline.verdict import Verdict
-    from aadkit.store.files import scratch
+    from aadkit.store.scratch import resumable_cache
 
     files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(
@@ -64,7 +64,7 @@ def fit(
     )
     study = flags.open_study(data, subject, reader, separator, sound)
     # The cache lets an interrupted fit resume. The verdict is printed below, and only there.
-    with scratch(out.with_name(f".{out.name}.cache")) as cache, without_notices_of(Verdict):
+    with resumable_cache(out) as cache, without_notices_of(Verdict):
         decoder.fit(study, prior=prior, cache=cache).save(out)
     count = len(study.subjects)
     who = f"{count} listeners, pooled" if count > 1 else f"listener {study.subjects[0]}"

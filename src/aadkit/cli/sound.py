@@ -63,9 +63,9 @@ def steer(
     settings = GainSettings.parse({"boost": boost, "ramp": ramp})
     decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
     warn_if_useless(decoder)
-    table = steering.steer(
-        decoder, flags.open_study(data, subject, reader, separator, sound), out, settings
-    )
+    with steering.claim_steering(out) as folder:
+        study = flags.open_study(data, subject, reader, separator, sound)
+        table = steering.steer(decoder, study, folder, settings)
     output.print(steering.verdict(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
 

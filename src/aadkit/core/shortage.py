@@ -12,7 +12,8 @@ def shortage(error: BaseException) -> str:
             f"The computer ran out of memory{detail}. Close other programs, lower --jobs, or take "
             "fewer listeners at once with --subject."
         )
-    if isinstance(error, OSError) and code in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         place = f" at {error.filename}" if error.filename else ""
-        return f"The disk is full{place}. Make room or write to another disk, and try again."
+        limit = ", or takes no file this large" if code == errno.EFBIG else ""
+        return f"The disk is full{place}{limit}. Make room or write to another disk, and try again."
     return shortage(error.__cause__) if error.__cause__ else ""

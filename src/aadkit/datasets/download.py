@@ -1,17 +1,17 @@
 """Which files of a public dataset the readers need, and getting them into a folder."""
 
+import glob
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock, Timeout
-
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
 from aadkit.datasets import zenodo
-from aadkit.datasets.archives import check_space, clear_staging, in_units, member_names, unpack
-from aadkit.store.files import make_folder, write_text
+from aadkit.datasets.archives import check_space, in_units, member_names, unpack
+from aadkit.store.files import write_text
+from aadkit.store.output import Layout, Output, claim
 
 _SAVED_RECORD = "zenodo-record.json"
 
@@ -120,27 +120,28 @@ def _needed(source: Source, record: zenodo.Record, chosen: set[int]) -> list[zen
     return [files[name] for name in names]
 
 
-def _record(source: Source, folder: Path, chosen: set[int]) -> zenodo.Record:
+def _record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
     """The saved record if its files are all here, so that a second run needs no network."""
-    saved = folder / _SAVED_RECORD
-    if saved.is_file():
+    folder = output.folder
+    if (saved := folder / _SAVED_RECORD).is_file():
         record = zenodo.parse_record(saved.read_bytes(), saved, "Delete it and try again.")
         if record.id != source.record:
             raise InputError(f"{folder} holds another dataset. Choose another folder with --out.")
         if all((folder / file.key).is_file() for file in _needed(source, record, chosen)):
             return record
     record = zenodo.fetch_record(source.record)
-    write_text(saved, record.model_dump_json(indent=1))
+    with output.staged() as staging:
+        write_text(staging / _SAVED_RECORD, record.model_dump_json(indent=1))
     return record
 
 
-def _obtain(source: Source, file: zenodo.File, folder: Path, chosen: set[int]) -> None:
-    path = folder / file.key
+def _obtain(source: Source, file: zenodo.File, output: Output, chosen: set[int]) -> None:
+    path = output.folder / file.key
     log.info(
         "%s %s (%s)", "Checking" if path.exists() else "Fetching", file.key, in_units(file.size)
     )
     if not path.exists():
-        zenodo.fetch_file(source.record, file, folder)
+        zenodo.fetch_file(source.record, file, output.folder)
     elif not zenodo.is_intact(path, file):
         # It may be the user's own: KUL and raw DTU both have an S1.mat.
         raise InputError(
@@ -149,15 +150,16 @@ def _obtain(source: Source, file: zenodo.File, folder: Path, chosen: set[int]) -
         )
     if file.key == source.eeg_archive:
         wanted = _by_listener(source, member_names(path), chosen, str(path))
-        unpack(path, folder, lambda name: wanted.get(name, True))
+        unpack(path, output, lambda name: wanted.get(name, True))
     elif path.suffix == ".zip":
-        unpack(path, folder, lambda name: True)
+        unpack(path, output, lambda name: True)
 
 
-def _fill(source: Source, folder: Path, chosen: set[int]) -> None:
-    record = _record(source, folder, chosen)
+def _fill(source: Source, output: Output, chosen: set[int]) -> None:
+    record, folder = _record(source, output, chosen), output.folder
     files = _needed(source, record, chosen)
     absent = [file for file in files if not (folder / file.key).exists()]
+    output.reserve(working=[glob.escape(zenodo.part_name(file)) for file in absent])
     left = sum(max(file.size - zenodo.received(folder, file), 0) for file in absent)
     total = in_units(sum(file.size for file in files))
     log.info("Size: %s in %d file(s), %s to fetch", total, len(files), in_units(left))
@@ -167,16 +169,22 @@ def _fill(source: Source, folder: Path, chosen: set[int]) -> None:
         log.info("All listeners come in one archive. Only the chosen ones are unpacked.")
     check_space(folder, left, f"Downloading {source.name}")
     for file in files:
-        _obtain(source, file, folder, chosen)
+        _obtain(source, file, output, chosen)
 
 
 def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None:
     """Fetch, verify and unpack the given listeners, or all of them."""
     chosen = _numbers(source, subjects)
-    make_folder(folder)
+    layout = Layout("download", [_SAVED_RECORD], recognise=_recognise)
+    busy = f"Another download is writing to {folder}. Wait for it to end."
+    with claim(folder, layout, if_busy=busy) as output:
+        _fill(source, output, chosen)
+
+
+def _recognise(folder: Path) -> list[str]:
+    """A saved record, and what broken transfers of its files have left."""
     try:
-        with FileLock(folder / ".download.lock", timeout=0):
-            clear_staging(folder)
-            _fill(source, folder, chosen)
-    except Timeout as error:
-        raise InputError(f"Another download is writing to {folder}. Wait for it to end.") from error
+        record = zenodo.parse_record((folder / _SAVED_RECORD).read_bytes(), folder, "")
+    except (OSError, InputError):
+        return []
+    return [_SAVED_RECORD, *map(zenodo.part_name, record.files)]

@@ -134,13 +134,14 @@ def is_intact(path: Path, file: File) -> bool:
     return path.stat().st_size == file.size and pooch.file_hash(str(path), algorithm) == digits
 
 
-def _part(folder: Path, file: File) -> Path:
-    return folder / f"{file.key}.part"
+def part_name(file: File) -> str:
+    """Return the name that a file has until all of it has arrived."""
+    return f"{file.key}.part"
 
 
 def received(folder: Path, file: File) -> int:
     """The bytes that an earlier, broken transfer left."""
-    part = _part(folder, file)
+    part = folder / part_name(file)
     return part.stat().st_size if part.is_file() else 0
 
 
@@ -160,7 +161,7 @@ def _transfer(url: str, part: Path, start: int, file: File) -> None:
 def fetch_file(number: int, file: File, folder: Path) -> None:
     """Fetch a file, or the rest of it. It takes its name only once its checksum is right."""
     url = f"{_address(number)}/files/{quote(file.key, safe='')}/content"
-    part, start = _part(folder, file), received(folder, file)
+    part, start = folder / part_name(file), received(folder, file)
     part.touch()
     try:
         if start < file.size:

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import Settings
-from aadkit.store.arrays import Arrays, nest, read_stamped, unnest, write_arrays
-from aadkit.store.stamps import stamp
+from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
+from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech, and of older files
 _OF_DRAWS = ("shares", "recordings", "confounded")
-_KIND, _VERSION = "fold record", 1
+_FORMAT = Format("fold record", 1, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
 # What is stored of each Evidence: as arrays, and in the header.
 _SERIES = ("time", "scores", "valid", "attended", "embedding", "shifted")
@@ -25,6 +26,15 @@ _FACTS = (
     *("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial"),
     *("delay_step", "delay_scatter"),
 )
+
+
+def is_whole(path: Path) -> bool:
+    """Tell whether a record, or the draws of its controls, are there and undamaged."""
+    try:
+        read_arrays(path, _FORMAT)
+    except InputError:
+        return False
+    return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +57,7 @@ class Record:
         """Write one safetensors file, without what only adapting a model needs."""
         arrays = {k: v for k, v in self.arrays.items() if not k.startswith("model/memory/")}
         header: dict[str, Any] = {
-            **stamp(_KIND, _VERSION),
+            **_FORMAT.stamp,
             "settings": self.settings.as_data(),
             "inputs": self.inputs.as_data(),
             "curve": self.curve,
@@ -64,7 +74,7 @@ class Record:
     @classmethod
     def load(cls, path: Path) -> "Record":
         """Read a record. It needs neither torch nor the model's code."""
-        arrays, header = read_stamped(path, _KIND, _VERSION)
+        arrays, header = read_arrays(path, _FORMAT)
         held_out, test = (
             [
                 Evidence(**(own | unnest(f"{part}/{n}", arrays)))
@@ -107,12 +117,12 @@ class Draws:
         for n, table in enumerate(tables):
             padded[:, n, : table.shape[1]] = table
         header = {"controls": list(self.accuracy), **{k: getattr(self, k) for k in _OF_DRAWS}}
-        write_arrays(path, {"accuracy": padded}, stamp(_KIND, _VERSION) | header)
+        write_arrays(path, {"accuracy": padded}, _FORMAT.stamp | header)
 
     @classmethod
     def load(cls, path: Path) -> "Draws":
         """Read what ``save`` wrote."""
-        arrays, header = read_stamped(path, _KIND, _VERSION)
+        arrays, header = read_arrays(path, _FORMAT)
         pairs = zip(
             header.get("controls", CONTROLS), arrays["accuracy"].swapaxes(0, 1), strict=True
         )

@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -17,16 +15,19 @@ from aadkit.core.arguments import as_path
 from aadkit.core.display import counted, draw, late
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
+from aadkit.evaluation.record import is_whole
 from aadkit.io.spreadsheet import read_csv, write_csv
-from aadkit.store.cache import Cache
-from aadkit.store.files import atomic, exclusive, make_folder, remove, together, write_text
-from aadkit.store.stamps import check_stamp, stamp
+from aadkit.store.cache import CACHE_FILES, Cache
+from aadkit.store.digests import HEX_DIGEST
+from aadkit.store.files import atomic, write_text
+from aadkit.store.stamps import Format, read_index
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FOLDER_VERSION = 1
+FORMAT = Format("result folder", 1, "Run the evaluation again; it will resume.")
+INDEX = "run.json"
 _TABLES = (
     "summary",
     "listeners",
@@ -51,6 +52,12 @@ _TABLES = (
     "electrodes",
     "electrode_curve",
     "separation",
+)
+TABLE_FILES = (INDEX, *(f"{name}.csv" for name in _TABLES))
+WORKING_FILES = (  # as globs
+    f"records/{HEX_DIGEST}.safetensors",
+    f"records/{HEX_DIGEST}-controls.safetensors",
+    *(f"cache/{pattern}" for pattern in CACHE_FILES),
 )
 
 
@@ -102,30 +109,17 @@ class Results:
         """
         return draw("catalogue:by_name", self, name, ax=ax)
 
-    def save(self, folder: str | PathLike[str] | None = None) -> None:
-        """Write the tables into the results' own folder; or write ``folder`` as a result folder,
-        with its report. Results without a folder have not kept the folds' records, which trying
-        further trackers and joining runs need."""
-        if folder is None:
-            _write_tables(self)
-            return
-        target = as_path("folder", folder)
-        with claim(target), together():
-            if self.folder:
-                for fit in self.design.fits:
-                    copy_records(self.folder, target, fit)
-            moved = replace(self, folder=target)
-            _write_tables(moved)
-            late("report:write_report")(moved)
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write ``folder`` as a result folder, with its report. Results without a folder have not
+        kept the folds' records, which trying further trackers and joining runs need."""
+        late("report.folder:save_to")(self, as_path("folder", folder))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
         """Read a result folder."""
         root = as_path("folder", folder)
-        if not (root / "run.json").exists():
-            raise InputError(f"{root} has no run.json. Give a folder that `aadkit evaluate` wrote.")
-        run = _index(root / "run.json")
-        with reading(root, "a result folder", "Run the evaluation again; it will resume."):
+        run = index_of(root)
+        with reading(root, "a result folder", FORMAT.remedy):
             tables = {name: read_csv(root / f"{name}.csv") for name in run["tables"]}
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
         return cls(root, run, tables)
@@ -152,18 +146,13 @@ def folder_of(results: Results) -> Path:
     return results.folder
 
 
-@together()
-def _write_tables(results: Results) -> None:
-    """Those of an earlier run that this one does not have are removed."""
-    folder = folder_of(results)
-    index = folder / "run.json"
+def write_tables(results: Results, folder: Path) -> None:
+    """Write each table that has rows, and ``run.json``."""
     filled = {name: table for name, table in results.tables.items() if len(table)}
-    for name in set(_index(index)["tables"] if index.exists() else []) - set(filled):
-        remove(folder / f"{name}.csv")
     for name, table in filled.items():
         write_csv(folder / f"{name}.csv", table)
-    run = {**results.run, **stamp("result folder", FOLDER_VERSION), "tables": list(filled)}
-    write_text(index, json.dumps(run, indent=1))
+    run = {**results.run, **FORMAT.stamp, "tables": list(filled)}
+    write_text(folder / INDEX, json.dumps(run, indent=1))
 
 
 def redesigned(results: Results, **changes: Any) -> Results:
@@ -171,35 +160,15 @@ def redesigned(results: Results, **changes: Any) -> Results:
     return replace(results, run=results.design.model_copy(update=changes).as_data())
 
 
-def _index(path: Path) -> dict[str, Any]:
-    with reading(path, "a result index", "Choose another folder."):
-        run: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
-        check_stamp(path, run, "result folder", FOLDER_VERSION)
+def index_of(folder: Path) -> dict[str, Any]:
+    """Read a result folder's ``run.json``."""
+    if not (path := folder / INDEX).exists():
+        raise InputError(f"{folder} has no run.json. Give a folder that `aadkit evaluate` wrote.")
+    run = read_index(path, FORMAT)
+    with reading(path, "a result index", FORMAT.remedy):
         if not all(name.isidentifier() for name in run["tables"]):
-            raise InputError(f"{path} is damaged: a table's name is a path. Choose another folder.")
+            raise InputError(f"{path} is damaged: a table's name is a path. {FORMAT.remedy}")
     return run
-
-
-def _check_not_foreign(folder: Path) -> None:
-    """A run's first files are its records, so where it has none, these names are the user's."""
-    names = [*(f"{name}.csv" for name in _TABLES), "report.html", "figures", "tables"]
-    taken = [name for name in names if (folder / name).exists()]
-    if taken and not any((folder / name).exists() for name in ("records", "run.json")):
-        raise InputError(
-            f"{folder} is not a result folder, and its {', '.join(taken)} would be written over. "
-            "Choose a new folder."
-        )
-
-
-@contextmanager
-def claim(folder: Path) -> Iterator[None]:
-    """Have a result folder to oneself, unless it is something else or from a later release."""
-    make_folder(folder)
-    _check_not_foreign(folder)
-    with exclusive(folder):
-        if (folder / "run.json").exists():
-            _index(folder / "run.json")
-        yield
 
 
 def record_path(folder: Path, key: str) -> Path:
@@ -219,7 +188,7 @@ def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
     for fold in fit.folds:
         for path in (record_path, controls_path):
             old, new = path(source, fold.record), path(target, fold.record)
-            if old.exists() and not new.exists():
+            if old.exists() and not is_whole(new):
                 with atomic(new) as temporary:
                     shutil.copyfile(old, temporary)
 

@@ -9,7 +9,7 @@ from aadkit.core.arguments import as_path, expect
 from aadkit.core.errors import InputError, about, require
 from aadkit.export import description, runtime
 from aadkit.pipeline.decoder import Decoder
-from aadkit.store.files import atomic, together
+from aadkit.store.files import atomic
 
 __all__ = ["description_path", "export_onnx"]
 
@@ -54,7 +54,7 @@ def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
         "counted": runtime.COUNTED,
     }
     described = description.describe(parts, facts)
-    with together(), atomic(out) as first, atomic(description_path(out)) as second:
+    with atomic(out) as first, atomic(description_path(out)) as second:
         first.write_bytes(content)
         second.write_text(description.as_json(described), encoding="utf-8")
     return described

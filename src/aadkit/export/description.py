@@ -10,7 +10,7 @@ from aadkit.export import schema
 from aadkit.pipeline import latency
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
-from aadkit.store.stamps import stamp
+from aadkit.store.stamps import Format
 from aadkit.trackers.selection import tracker_name
 
 
@@ -19,7 +19,7 @@ def describe(parts: Parts, scorer_facts: dict[str, Any]) -> dict[str, Any]:
     scorer, tracker, gain = parts.scorer, parts.tracker, GainSettings()
     settings, budget = scorer.settings, latency.budget(scorer, tracker)
     return schema.Description(
-        **stamp("export", schema.VERSION),
+        **Format("export", schema.VERSION).stamp,
         model=settings.model,
         scorer=schema.Scorer(
             **scorer_facts,

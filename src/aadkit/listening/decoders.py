@@ -11,7 +11,6 @@ from aadkit.listening.calibration import assess, summary
 from aadkit.listening.folder import Assessment, Folder
 from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.steered import check_hears
-from aadkit.store.files import together
 
 
 def opened(path: Path) -> Decoder:
@@ -57,10 +56,10 @@ class Decoders:
         folder = self._folder
         if self._fit and self._fit.done():
             fit, self._fit = self._fit, None
-            with suppress(CancelledError), together():
+            with suppress(CancelledError):
                 self._own, assessment = fit.result()
-                self._own.save(folder.decoder)
-                folder.note(assessment=assessment)
+                with folder.noting(assessment=assessment) as staging:
+                    self._own.save(staging / folder.decoder.name)
         elif not self._fit and self._asked != self._names:
             self._asked = self._names
             given = (folder.calibration, folder.notes.blocks, self._prior, self._cache.name)

@@ -6,22 +6,29 @@ Recordings are only ever added: a block that is repeated leaves the manifest, an
 import json
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.errors import InputError, reading, undone
 from aadkit.io.spreadsheet import write_csv
-from aadkit.store.files import atomic, make_folder, together, write_text
-from aadkit.store.stamps import check_stamp, stamp
+from aadkit.store.files import make_folder, write_text
+from aadkit.store.output import Layout, claim
+from aadkit.store.stamps import Format, own_index, read_index
 
-_KIND, _VERSION = "listener's folder", 1
-_NOTES, _LOCK = "listening.json", ".listening.lock"
 _ANOTHER = "Give another folder as --out."
+_FORMAT = Format("listener's folder", 1, f"Restore it from a copy. Or: {_ANOTHER}")
+_NOTES = "listening.json"
+_HANDED = ("handed/story_1", "handed/story_2", "handed/decoder")
+_FILES = (_NOTES, "trials.csv", "listening.csv", "listener.aad", *_HANDED)
+
+
+def _recognise(folder: Path) -> Sequence[str]:
+    return _FILES if own_index(folder / _NOTES, _FORMAT) else ()
 
 
 class Stored(BaseModel):
@@ -85,28 +92,26 @@ class Folder:
         self.path = path.absolute()
         self.calibration, self.listened = self.path / "trials.csv", self.path / "listening.csv"
         self.decoder, self.results = self.path / "listener.aad", self.path / "results"
-        make_folder(path)
-        if not (path / _NOTES).exists() and any(p.name[0] != "." for p in path.iterdir()):
-            raise InputError(f"{path} holds files that `aadkit listen` did not write. {_ANOTHER}")
-        self._lock = FileLock(self.path / _LOCK, thread_local=False)
-        try:
-            self._lock.acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another `aadkit listen` is using {path}. Stop that one.") from None
+        self._claim = ExitStack()
+        layout = Layout("listener", _FILES, _FILES, recognise=_recognise)
+        busy = f"Another `aadkit listen` is using {path}. Stop that one."
+        self.output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
         with undone(self.close):
+            if not (path / _NOTES).exists() and any(p.name[0] != "." for p in path.iterdir()):
+                raise InputError(
+                    f"{path} holds files that `aadkit listen` did not write. {_ANOTHER}"
+                )
             self.notes = self._read()
             self.claim(subject, simulated=simulated, seed=seed)
 
     def _read(self) -> Notes:
         if not (path := self.path / _NOTES).exists():
             return Notes()
-        with reading(path, "a listener's notes", f"Restore it from a copy. Or: {_ANOTHER}"):
-            stored = json.loads(path.read_bytes())
-            check_stamp(path, stored, _KIND, _VERSION)
-            return Notes.model_validate(stored)
+        with reading(path, "a listener's notes", _FORMAT.remedy):
+            return Notes.model_validate(read_index(path, _FORMAT))
 
     def close(self) -> None:
-        self._lock.release()
+        self._claim.close()
 
     @property
     def has_data(self) -> bool:
@@ -127,13 +132,20 @@ class Folder:
 
     def note(self, **changes: Any) -> None:
         """Change the notes, and with them any manifest."""
+        with self.noting(**changes):
+            pass
+
+    @contextmanager
+    def noting(self, **changes: Any) -> Iterator[Path]:
+        """Do so together with the files that the block writes into the folder that it is given."""
         notes = self.notes.model_copy(update=changes)
-        stored = stamp(_KIND, _VERSION) | notes.model_dump(mode="json")
-        with together():
+        with self.output.staged() as staging:
+            yield staging
             for key, path in [("blocks", self.calibration), ("listened", self.listened)]:
                 if key in changes:
-                    write_csv(path, _manifest(notes, changes[key]))
-            write_text(self.path / _NOTES, json.dumps(stored, indent=1))
+                    write_csv(staging / path.name, _manifest(notes, changes[key]))
+            stored = _FORMAT.stamp | notes.model_dump(mode="json")
+            write_text(staging / _NOTES, json.dumps(stored, indent=1))
         self.notes = notes
 
     def handed(self, kind: str) -> Path | None:
@@ -142,10 +154,9 @@ class Folder:
 
     def keep(self, kind: str, source: Path, name: str) -> None:
         """Copy a file in, so that the next sitting has it too."""
-        with together():
-            with atomic(self.path / "handed" / kind) as temporary:
-                shutil.copyfile(source, temporary)
-            self.note(handed=self.notes.handed | {kind: name})
+        with self.noting(handed=self.notes.handed | {kind: name}) as staging:
+            make_folder(staging / "handed")
+            shutil.copyfile(source, staging / "handed" / kind)
 
     def next_take(self) -> Path:
         """The stem of files that do not exist yet."""

@@ -15,15 +15,15 @@ from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.verdict import Verdict
-from aadkit.store.arrays import Arrays, nest, read_stamped, unnest, write_arrays
-from aadkit.store.stamps import stamp
+from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
+from aadkit.store.stamps import Format
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
 # Version 1 lacks the verdict, and settings that default to what it did. Its covariances are whole.
 # Versions 1 and 2 lack the fingerprint of the training EEG.
-VERSION = 3
+FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
 _MARKS = "provenance/marks"
 
 
@@ -62,7 +62,7 @@ def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
     with about(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
     arrays[_MARKS] = parts.provenance.marks
-    write_arrays(path, arrays, {**stamp("model", VERSION), **header.model_dump(mode="json")})
+    write_arrays(path, arrays, {**FORMAT.stamp, **header.model_dump(mode="json")})
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         """Read and check a file."""
-        arrays, header = read_stamped(path, "model", VERSION)
+        arrays, header = read_arrays(path, FORMAT)
         with reading(path, "an aadkit model", "Fit it again."):
             return cls(path, _Header.model_validate(header), arrays)
 

@@ -146,6 +146,11 @@ def say_left_out(figure: Figure, names: Sequence[str], why: str = "for lack of r
         figure.legend([], [], loc="outside lower left", title=text, title_fontsize=8)
 
 
+def figure_files(names: Iterable[str]) -> list[str]:
+    """Return the files that ``save`` writes for these figures of a report."""
+    return [f"figures/{name}.{suffix}" for name in names for suffix in ("svg", "pdf")]
+
+
 def save(figure: Figure, stem: Path) -> str:
     """Write SVG and PDF, and return the SVG as a data URL."""
     # While a figure has a layout engine, even the one called "none", savefig draws it twice.

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.evaluation.results import Results, folder_of
+from aadkit.evaluation.results import Results
 from aadkit.plots.catalogue import CHARTS, supported
-from aadkit.plots.drawing import save, styled
+from aadkit.plots.drawing import figure_files, save, styled
 from aadkit.plots.readings import has_several_windows, has_switches, listener_rows
 from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
 from aadkit.report.latex import to_latex
 from aadkit.report.templates import render
 from aadkit.report.verdict import notes_on, scope_of, verdict_on
-from aadkit.store.files import remove, together, write_text
+from aadkit.store.files import write_text
 
+REPORT_FILES = ("report.html", *figure_files(CHARTS), *(f"tables/{n}.tex" for n in TABLE_NAMES))
 _FIGURES = CHARTS
 _MEANINGS = {  # of a control that fails
     "unrelated EEG": "a model reads the audio",
@@ -26,12 +27,12 @@ _MEANINGS = {  # of a control that fails
 _Tables = dict[str, tuple[str, pd.DataFrame, list[bool]]]
 
 
-@together()
-def write_report(results: Results) -> None:
+def write_report(results: Results, folder: Path) -> None:
     """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
-    folder, tables = folder_of(results), _tables(results, TABLE_NAMES)
+    tables = _tables(results, TABLE_NAMES)
     pictures = _write_figures(results, folder / "figures")
-    _write_latex(tables, folder / "tables")
+    for name, (_, table, numeric) in tables.items():
+        write_text(folder / "tables" / f"{name}.tex", to_latex(table, numeric))
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits
@@ -73,20 +74,9 @@ def _tables(results: Results, names: Iterable[str]) -> _Tables:
 
 def _write_figures(results: Results, folder: Path) -> dict[str, str]:
     """Returns each one as a data URL."""
-    pictures = {}
     with styled():
-        for name, chart in _FIGURES.items():
-            if chart.supported(results):
-                pictures[name] = save(chart.draw(results, None), folder / name)
-            else:  # one from an earlier run would mislead
-                for suffix in ("svg", "pdf"):
-                    remove(folder / f"{name}.{suffix}")
-    return pictures
-
-
-def _write_latex(tables: _Tables, folder: Path) -> None:
-    for name in TABLE_NAMES:
-        if name in tables:
-            write_text(folder / f"{name}.tex", to_latex(*tables[name][1:]))
-        else:
-            remove(folder / f"{name}.tex")
+        return {
+            name: save(chart.draw(results, None), folder / name)
+            for name, chart in _FIGURES.items()
+            if chart.supported(results)
+        }

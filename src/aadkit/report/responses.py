@@ -21,7 +21,7 @@ from aadkit.frontend.settings import FrontendSettings
 from aadkit.plots.drawing import save, styled
 from aadkit.plots.responses import NotDrawn, figure
 from aadkit.report.templates import render
-from aadkit.store.files import remove, write_text
+from aadkit.store.files import write_text
 
 
 def _ms(seconds: float) -> str:
@@ -91,9 +91,6 @@ def write_page(found: Responses, folder: Path) -> None:
                     pictures[name] = save(figure(found, name, None, feature), stem)
             except NotDrawn as reason:
                 reasons[name] = str(reason)
-            if name not in pictures:  # one from an earlier run would mislead
-                for suffix in (".svg", ".pdf"):
-                    remove(stem.with_suffix(suffix))
     settings = {name: found.run[name] for name in ("settings", "frontend")}
     html = render(
         "responses.html",

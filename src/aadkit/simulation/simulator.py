@@ -1,13 +1,12 @@
 """A simulated study: speech-like audio, and EEG that follows it about as weakly as real EEG."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-import soundfile
 from pydantic import Field, model_validator
 from scipy import signal
 
@@ -19,7 +18,8 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import steps
 from aadkit.io.files import read_talkers
-from aadkit.io.spreadsheet import write_csv
+from aadkit.io.sound_output import write_sound
+from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.simulation import rooms
 from aadkit.simulation.listeners import (
     COMPRESSION,
@@ -30,8 +30,10 @@ from aadkit.simulation.listeners import (
     montage,
 )
 from aadkit.simulation.voices import AUDIO_RATE, LEVEL, Voice, amplitude, speak
-from aadkit.store.files import atomic
+from aadkit.store.files import make_folder
+from aadkit.store.output import Layout, claim
 
+_MANIFEST = "trials.csv"
 _SPEAKER_GROUPS = 3
 
 
@@ -86,10 +88,54 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
     speech.
     """
     design, root = Simulation.parse(options, "simulate"), as_path("folder", folder)
-    manifest = root / "trials.csv"
-    if manifest.exists() and b",simulated" not in manifest.read_bytes():
-        raise InputError(f"{manifest} exists and is not simulated. Choose another folder.")
+    layout = Layout("simulated study", list(_files(design)), recognise=_recognise)
+    with (
+        claim(root, layout, inputs=design.speech) as output,
+        output.staged(obsolete=output.files) as staging,
+    ):
+        _write_study(design, staging)
+    return root / _MANIFEST
 
+
+def _sound_files(design: Simulation, trial: int) -> dict[str, str]:
+    """A trial's sound files, by their column in the manifest. Trials count from 0."""
+    story = f"audio/story{trial + 1:02}"
+    streams = {f"stream_{k}": f"{story}_talker{k}.wav" for k in range(1, design.talkers + 1)}
+    return streams | ({} if design.room is None else {"mixture": f"{story}_microphones.wav"})
+
+
+def _listener_files(subject: int, trial: int) -> tuple[str, str]:
+    """The files of a listener's EEG and events in a trial. Both count from 0."""
+    name = f"S{subject + 1:02}_{trial + 1:02}"
+    return f"eeg/{name}_eeg.fif", f"events/{name}.csv"
+
+
+def _files(design: Simulation) -> Iterator[str]:
+    yield _MANIFEST
+    for trial in range(design.trials):
+        yield from _sound_files(design, trial).values()
+        for subject in range(design.subjects):
+            yield from _listener_files(subject, trial)
+
+
+def _recognise(folder: Path) -> list[str]:
+    """A manifest is a simulation's if it names just the files that one of its size writes."""
+    try:
+        table = read_csv(folder / _MANIFEST)
+        design = Simulation(
+            subjects=table["subject"].nunique(),
+            trials=table["trial"].nunique(),
+            talkers=table.filter(like="stream_").shape[1],
+            room=0 if "mixture" in table else None,
+        )
+        named = table[["eeg", "attended", *_sound_files(design, 0)]].to_numpy().ravel()
+        alike = set(table["origin"]) == {"simulated"} and {_MANIFEST, *named} == set(_files(design))
+    except (OSError, KeyError, ValueError):
+        return []
+    return [_MANIFEST, *named] if alike else []
+
+
+def _write_study(design: Simulation, root: Path) -> None:
     def generator(*key: int) -> np.random.Generator:
         return np.random.default_rng([design.seed, *key])
 
@@ -112,34 +158,30 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
                 wave, contour = speak(voice, design.duration, generator(3, t, k))
             waves.append(wave)
             drives.append(_drive(contour, design))
-        story = f"audio/story{t + 1:02}"
-        columns: dict[str, str | float] = {
-            f"stream_{k}": _write_sound(root, f"{story}_talker{k}.wav", wave, rate)
-            for k, wave in enumerate(waves, 1)
-        }
         if paths is not None:
-            mixture = rooms.record(waves, paths, design.noise, generator(5, t))
-            columns["mixture"] = _write_sound(root, f"{story}_microphones.wav", mixture, rate)
-        columns |= {f"place_{k}": place for k, place in enumerate(design.places, 1)}
+            waves.append(rooms.record(waves, paths, design.noise, generator(5, t)))
+        sounds = _sound_files(design, t)
+        for name, wave in zip(sounds.values(), waves, strict=True):
+            write_sound(root / name, wave, rate)
+        columns = {**sounds, **{f"place_{k}": place for k, place in enumerate(design.places, 1)}}
         for s, listener in enumerate(listeners):
-            rng, name = generator(4, s, t), f"S{s + 1:02}_{t + 1:02}"
+            rng, (eeg_file, events_file) = generator(4, s, t), _listener_files(s, t)
             attention = _attention(design, rng)
             eeg = _eeg(design, listener, drives, attention, rng)
-            _write_eeg(root / f"eeg/{name}_eeg.fif", eeg, design.rate, names)
+            _write_eeg(root / eeg_file, eeg, design.rate, names)
             events = {"onset": attention.onsets, "attended": np.add(attention.talkers, 1)}
-            write_csv(root / f"events/{name}.csv", pd.DataFrame(events))
+            write_csv(root / events_file, pd.DataFrame(events))
             rows[s, t] = {
                 "subject": f"S{s + 1:02}",
                 "trial": f"{t + 1:02}",
-                "eeg": f"eeg/{name}_eeg.fif",
+                "eeg": eeg_file,
                 **columns,
-                "attended": f"events/{name}.csv",
+                "attended": events_file,
                 "stimulus": f"story{t + 1:02}",
                 "speakers": f"group{group + 1}",
                 "origin": "simulated",
             }
-    write_csv(manifest, pd.DataFrame([rows[key] for key in sorted(rows)]))
-    return manifest
+    write_csv(root / _MANIFEST, pd.DataFrame([rows[key] for key in sorted(rows)]))
 
 
 def _own_speech(design: Simulation) -> tuple[list[Array], float]:
@@ -157,12 +199,6 @@ def _own_speech(design: Simulation) -> tuple[list[Array], float]:
             )
         found.append(np.clip(LEVEL * wave / wave.std(), -1, 1).reshape(design.trials, -1))
     return found, rate
-
-
-def _write_sound(root: Path, name: str, sound: Array, rate: float) -> str:
-    with atomic(root / name) as temporary:
-        soundfile.write(temporary, sound, round(rate))
-    return name
 
 
 def _drive(contour: Array, design: Simulation) -> Array:
@@ -210,5 +246,5 @@ def _write_eeg(path: Path, microvolts: Array, rate: float, names: list[str]) -> 
     import mne
 
     raw = mne.io.RawArray(microvolts.T * 1e-6, mne.create_info(names, rate, "eeg"), verbose="error")
-    with atomic(path) as temporary:
-        raw.save(temporary, verbose="error")
+    make_folder(path.parent)
+    raw.save(path, verbose="error")

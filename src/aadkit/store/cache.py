@@ -1,4 +1,4 @@
-"""Results that can be computed again, kept by a key."""
+"""Results that can be computed again, kept by a key. A damaged entry counts as absent."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,68 +6,70 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from numpy.lib import format as npy
 
-from aadkit.core.stored import Samples
+from aadkit.core.errors import InputError
+from aadkit.core.stored import Samples, Stored, blocks, is_small
 from aadkit.core.version import __version__
-from aadkit.store.arrays import Arrays, _open_arrays, read_arrays, write_arrays
-from aadkit.store.digests import digest
+from aadkit.store.arrays import Arrays, read_arrays, write_arrays
+from aadkit.store.digests import HEX_DIGEST, digest, file_digest
+from aadkit.store.files import atomic
+
+CACHE_FILES = (f"{HEX_DIGEST}.safetensors", f"{HEX_DIGEST}-*.npy")  # as globs
+_Entry = tuple[Mapping[str, Samples], dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
 class Cache:
-    """Results that can be computed again, in a ``folder`` or in ``memory``. With neither it
-    remembers nothing."""
+    """Arrays with a header, in a ``folder`` or in ``memory``. With neither it remembers nothing.
+
+    In a folder, an entry is one array file. A signal that is too long for memory is written beside
+    it as a NumPy file, a block at a time.
+    """
 
     folder: Path | None = None
-    memory: dict[str, tuple[Mapping[str, Samples], dict[str, Any]]] | None = None
+    memory: dict[str, _Entry] | None = None
 
     @classmethod
     def at(cls, folder: Path | None) -> "Cache":
-        """A cache that remembers: in the folder if there is one, and otherwise in memory."""
+        """Return a cache that remembers: in the folder if there is one, and otherwise in memory."""
         return cls(folder, None if folder else {})
 
     def _path(self, key: str) -> Path | None:
         return self.folder and self.folder / f"{digest(key, __version__)}.safetensors"
 
-    def has(self, key: str) -> bool:
-        """Whether ``get`` would succeed, without reading the arrays."""
+    def _entry(self, key: str) -> _Entry | None:
         path = self._path(key)
-        if path is None:
-            return key in (self.memory or ())
-        try:
-            with safe_open(path, framework="numpy"):
-                return True
-        except (FileNotFoundError, SafetensorError):
-            return False
+        return _read_entry(path) if path else (self.memory or {}).get(key)
+
+    def has(self, key: str) -> bool:
+        """Tell whether an entry is there and whole."""
+        return self._entry(key) is not None
 
     def get(self, key: str) -> tuple[Arrays, dict[str, Any]] | None:
-        """The stored arrays and header, or None where they are absent or damaged."""
-        if path := self._path(key):
-            return read_arrays(path) if self.has(key) else None
-        if found := (self.memory or {}).get(key):
+        """Return the stored arrays and header, if any."""
+        if found := self._entry(key):
             return {name: np.asarray(array) for name, array in found[0].items()}, found[1]
         return None
 
     def open(self, key: str) -> Mapping[str, Samples] | None:
-        """As ``get``, for arrays with time first, of which long ones stay on disk."""
-        if path := self._path(key):
-            return _open_arrays(path) if self.has(key) else None
-        return found[0] if (found := (self.memory or {}).get(key)) else None
+        """Return the stored arrays, if any. Long signals stay on disk."""
+        return found[0] if (found := self._entry(key)) else None
 
     def put(
         self, key: str, arrays: Mapping[str, Samples], header: Mapping[str, Any] | None = None
     ) -> None:
-        """Store arrays."""
+        """Store arrays, with a header of JSON values."""
         if path := self._path(key):
-            write_arrays(path, arrays, header or {})
+            _write_entry(path, arrays, header or {})
         elif self.memory is not None:
             self.memory[key] = arrays, dict(header or {})
 
     def drop(self, key: str) -> None:
         """Delete an entry from the folder."""
         if path := self._path(key):
-            path.unlink(missing_ok=True)
+            for part in [path, *path.parent.glob(f"{path.stem}-*.npy")]:
+                part.unlink(missing_ok=True)
 
     def memo(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         """Return the stored arrays, computing them the first time."""
@@ -76,3 +78,42 @@ class Cache:
         arrays = compute()
         self.put(key, arrays)
         return arrays
+
+
+def _signal_path(entry: Path, name: str) -> Path:
+    return entry.with_name(f"{entry.stem}-{name}.npy")
+
+
+def _write_entry(path: Path, arrays: Mapping[str, Samples], header: Mapping[str, Any]) -> None:
+    short, checksums = {}, {}
+    for name, array in arrays.items():
+        if isinstance(array, Stored) and not is_small(array.nbytes):
+            _write_signal(_signal_path(path, name), array)
+            checksums[name] = file_digest(_signal_path(path, name))
+        else:
+            short[name] = np.asarray(array)
+    write_arrays(path, short, {"header": header, "signals": checksums})
+
+
+def _read_entry(path: Path) -> _Entry | None:
+    try:
+        short, stored = read_arrays(path)
+        long = {name: _signal_path(path, name) for name in stored["signals"]}
+        if any(file_digest(long[name]) != stated for name, stated in stored["signals"].items()):
+            return None
+    except (InputError, FileNotFoundError, KeyError):
+        return None
+    return {**short, **{name: _open_signal(file) for name, file in long.items()}}, stored["header"]
+
+
+def _write_signal(path: Path, signal: Stored) -> None:
+    layout = {"descr": signal.dtype.str, "fortran_order": False, "shape": signal.shape}
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        npy.write_array_header_1_0(file, layout)
+        file.writelines(block.tobytes() for block in blocks(signal))
+
+
+def _open_signal(path: Path) -> Stored:
+    """The file is mapped anew for each block, since a map's pages count as memory until it goes."""
+    whole = npy.open_memmap(path, "r")
+    return Stored(whole.shape, whole.dtype, lambda a, b: np.array(npy.open_memmap(path, "r")[a:b]))

@@ -1,38 +1,35 @@
-"""Keys that stand for content."""
+"""Keys and checksums that stand for content, by the 128-bit hash XXH3.
+
+Files store them, so any change to what is hashed is a change of format.
+"""
 
 import hashlib
 import json
-import zlib
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from xxhash import xxh3_128
 
-from aadkit.core.stored import Stored
-from aadkit.store.arrays import _pieces
+from aadkit.core.stored import Stored, blocks
 
-_CHECKED, _CHECKSUMS = 2**16, 16  # bytes for each checksum; the fewest that stand for a piece
+HEX_DIGEST = "[0-9a-f]" * 32  # as a glob
 
 
 def digest(*parts: object) -> str:
-    """A key for arrays and JSON values that changes whenever their content does."""
-    state = hashlib.sha256()
+    """Return a key for arrays and JSON values that changes whenever their content does."""
+    state = xxh3_128()
     for part in parts:
         if isinstance(part, np.ndarray | Stored):
             state.update(f"{part.dtype}{part.shape}".encode())
-            for piece in _pieces(part):
-                state.update(_condensed(piece).data)
+            for piece in blocks(part) if part.shape else [np.asarray(part)]:
+                state.update(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
         else:
             state.update(json.dumps(part, sort_keys=True).encode())
         state.update(b"\0")
-    return state.hexdigest()[:32]
+    return state.hexdigest()
 
 
-def _condensed(piece: NDArray[Any]) -> NDArray[Any]:
-    """What is hashed of some samples. Hours of them would take a quarter of a fit on a processor
-    without SHA instructions, so a large piece is stood for by the checksums of its parts."""
-    content = piece.reshape(-1).view(np.uint8)
-    if len(content) < _CHECKSUMS * _CHECKED:
-        return content
-    parts = (content[first : first + _CHECKED].data for first in range(0, len(content), _CHECKED))
-    return np.array(list(map(zlib.crc32, parts)), "<u4")
+def file_digest(path: Path) -> str:
+    """Return the checksum of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()

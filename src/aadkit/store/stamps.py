@@ -1,24 +1,60 @@
-"""The name and the version of a stored format."""
+"""The name and the version of each format that users keep."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aadkit.core.errors import InputError
+from aadkit.core.errors import InputError, reading
 from aadkit.core.version import __version__
 
 
-def stamp(kind: str, version: int) -> dict[str, Any]:
-    """The header fields that identify something that users keep."""
-    return {"format": f"aadkit {kind}", "format_version": version, "written_by": __version__}
+@dataclass(frozen=True)
+class Format:
+    """A ``kind`` of file or folder, the ``version`` in which this release writes it, and the
+    ``remedy`` for one that is damaged."""
+
+    kind: str
+    version: int
+    remedy: str = "Restore it from a copy."
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """The header fields that identify it."""
+        name = f"aadkit {self.kind}"
+        return {"format": name, "format_version": self.version, "written_by": __version__}
+
+    def stamped(self, header: Mapping[str, Any]) -> bool:
+        """Tell whether a header is of this kind, in any version."""
+        return bool(header.get("format") == self.stamp["format"])
+
+    def check(self, path: Path, header: Mapping[str, Any]) -> None:
+        """Refuse another kind of file, or one from a later release."""
+        if not self.stamped(header):
+            raise InputError(f"{path} is not an aadkit {self.kind}. Give one that aadkit wrote.")
+        if header.get("format_version") not in range(1, self.version + 1):
+            raise InputError(
+                f"{path} has format version {header.get('format_version')}, and this aadkit reads "
+                f"up to version {self.version}. Upgrade aadkit."
+            )
 
 
-def check_stamp(path: Path, header: Mapping[str, Any], kind: str, newest: int) -> None:
-    """Refuse another kind of file, or one from a later release."""
-    if header.get("format") != f"aadkit {kind}":
-        raise InputError(f"{path} is not an aadkit {kind}. Give one that aadkit wrote.")
-    if header.get("format_version") not in range(1, newest + 1):
-        raise InputError(
-            f"{path} has format version {header.get('format_version')}, and this aadkit reads "
-            f"up to version {newest}. Upgrade aadkit."
-        )
+def read_index(path: Path, kind: Format) -> dict[str, Any]:
+    """Read a JSON file of this kind."""
+    with reading(path, f"an aadkit {kind.kind}", kind.remedy):
+        index: dict[str, Any] = json.loads(path.read_bytes())
+        kind.check(path, index)
+    return index
+
+
+def own_index(path: Path, kind: Format) -> dict[str, Any] | None:
+    """Read a JSON file if it is there and of this kind. One from a later release is refused."""
+    try:
+        index: dict[str, Any] = dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return None
+    if not kind.stamped(index):
+        return None
+    kind.check(path, index)
+    return index

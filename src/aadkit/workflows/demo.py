@@ -10,9 +10,11 @@ from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.results import Results
 from aadkit.pipeline.config import Config
 from aadkit.pipeline.decoder import Decoder
+from aadkit.report.folder import claim_results
 from aadkit.simulation.simulator import simulate
+from aadkit.store.output import Output
 from aadkit.workflows import steering
-from aadkit.workflows.study import conduct
+from aadkit.workflows.study import conduct_in
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10
@@ -34,11 +36,17 @@ _NO_NETWORKS = "ESCNet and SGAD are left out, because PyTorch is not installed."
 
 def run_demo(folder: Path, workers: Workers, command: str) -> Results:
     """Simulate into ``folder/data``, and write the results and a steered trial to ``folder``."""
-    manifest = simulate(folder / "data", **_STUDY, room=_ROOM)
+    with claim_results(folder) as results, steering.claim_steering(folder / "audio") as audio:
+        audio.reserve(steering.files_of(1, "S01", "01").values())
+        manifest = simulate(folder / "data", **_STUDY, room=_ROOM)
+        return _run(manifest, results, audio, workers, command)
+
+
+def _run(manifest: Path, results: Output, audio: Output, workers: Workers, command: str) -> Results:
     study = load(manifest, sound="streams")
     decoder = Decoder().fit(study.select(study.subjects[0])[1:])
     unseen = load(manifest, sound="mixture")[:1]
-    steered = steering.steer(decoder, unseen, folder / "audio", GainSettings())
+    steered = steering.steer(decoder, unseen, audio, GainSettings())
     heard = (
         "For headphones, the folder audio/ has one unseen trial twice: as two microphones got it "
         "in a room, and steered by the default decoder from those microphones alone. "
@@ -52,4 +60,4 @@ def run_demo(folder: Path, workers: Workers, command: str) -> Results:
             Config(objective=objective, folds=2, epochs=_EPOCHS), model, trackers
         )
     ]
-    return conduct(study, experiments, folder, workers, command, [note, heard])
+    return conduct_in(results, study, experiments, workers, command, [note, heard])

@@ -15,10 +15,11 @@ from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
 from aadkit.evaluation.record import Record
-from aadkit.evaluation.results import Results, claim, copy_records, folder_of, record_path
+from aadkit.evaluation.results import INDEX, Results, copy_records, folder_of, index_of, record_path
 from aadkit.pipeline.config import Config
-from aadkit.report import write_report
-from aadkit.store.files import together
+from aadkit.report.folder import claim_results, publish
+from aadkit.report.page import REPORT_FILES, write_report
+from aadkit.store.output import Output
 
 
 @dataclass
@@ -31,56 +32,47 @@ class _Pieces:
     tracked: list[Tracked] = field(default_factory=list)
 
 
-def rebuild(
-    folders: Sequence[Path],
-    out: Path,
-    trackers: Sequence[str],
-    config: Config,
-    *,
-    over: bool = False,
-) -> Results:
-    """Write a report again, into ``out``: of several runs together, or with further trackers.
-    It is written ``over`` another run's tables only if asked."""
-    runs = [Results.load(folder) for folder in folders]
-    with claim(out):
-        in_place = len(runs) == 1 and out.samefile(folders[0])
-        if (
-            not (in_place or over)
-            and (out / "run.json").exists()
-            and not Results.load(out).design.joined
-        ):
+def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
+    """Write a report again, into ``out``: of several runs together, or with further trackers."""
+    for folder in folders:
+        index_of(folder)
+    in_place = len(folders) == 1 and out.exists() and out.samefile(folders[0])
+    if in_place and not trackers:
+        with claim_results(out, REPORT_FILES) as output, output.staged(REPORT_FILES) as staging:
+            write_report(results := Results.load(out), staging)
+        return results
+    with claim_results(out) as output:
+        if not in_place and (out / INDEX).exists() and not Results.load(out).design.joined:
             raise InputError(f"{out} holds a run, whose tables would be lost. Choose another.")
-        results = runs[0]
-        if changed := bool(trackers) or not in_place:
-            pieces = _Pieces()
-            design = _join(runs, out, pieces)
-            fits = tuple(
-                _with_trackers(fit, design.trials, out, trackers, config, pieces)
-                for fit in design.fits
-            )
-            joined = design.joined if in_place else tuple(map(str, folders))
-            results = tabulate(
-                out,
-                with_remarks(
-                    design.model_copy(update={"fits": fits, "joined": joined}), pieces.tracked
-                ),
-                methods=pieces.methods,
-                frames=[*pieces.frames, *(part.windows for part in pieces.tracked)],
-                tradeoff=pd.concat(
-                    [*pieces.curves, tradeoff([part.sweep for part in pieces.tracked])]
-                ),
-            )
-            if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
-                kept = ["published", "comparisons", "averages"] if design.recipe else ["published"]
-                results.tables.update({name: runs[0].table(name) for name in kept})
-        with together():
-            if changed:
-                results.save()
-            write_report(results)
+        return join([Results.load(folder) for folder in folders], output, trackers, config)
+
+
+def join(
+    runs: Sequence[Results], output: Output, trackers: Sequence[str], config: Config
+) -> Results:
+    """Write the runs as one result folder, with any further trackers."""
+    out, pieces = output.folder, _Pieces()
+    design = _one_design(runs, out, pieces)
+    fits = tuple(
+        _with_trackers(fit, design.trials, out, trackers, config, pieces) for fit in design.fits
+    )
+    in_place = len(runs) == 1 and out.samefile(folder_of(runs[0]))
+    joined = design.joined if in_place else tuple(str(results.folder) for results in runs)
+    results = tabulate(
+        out,
+        with_remarks(design.model_copy(update={"fits": fits, "joined": joined}), pieces.tracked),
+        methods=pieces.methods,
+        frames=[*pieces.frames, *(part.windows for part in pieces.tracked)],
+        tradeoff=pd.concat([*pieces.curves, tradeoff([part.sweep for part in pieces.tracked])]),
+    )
+    if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
+        kept = ["published", "comparisons", "averages"] if design.recipe else ["published"]
+        results.tables.update({name: runs[0].table(name) for name in kept})
+    publish(results, output)
     return results
 
 
-def _join(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
+def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
     """One design for all the runs. Where fits share a name, each gets its run's in front."""
     designs = [_with_trials_of(runs[0].design, results.design) for results in runs]
     names = [fit.name for design in designs for fit in design.fits]

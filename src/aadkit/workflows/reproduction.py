@@ -13,14 +13,28 @@ from aadkit.evaluation.folds.cross_validation import folds_of, run_study
 from aadkit.evaluation.folds.plan import Experiment, check_plan
 from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.statistics import compare, corrected
-from aadkit.evaluation.results import Results, claim, folder_of, redesigned
+from aadkit.evaluation.results import FORMAT, INDEX, Results, redesigned
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
-from aadkit.plots.drawing import save, styled
-from aadkit.store.files import together
+from aadkit.plots.drawing import figure_files, save, styled
+from aadkit.report.folder import RESULT_FILES, claim_results, write_results
+from aadkit.store.output import Layout, claim
+from aadkit.store.stamps import own_index
 from aadkit.workflows.costs import estimate
 from aadkit.workflows.recipes import Narrowing, Recipe, averages
-from aadkit.workflows.study import publish
+from aadkit.workflows.study import annotated
+
+_JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
+
+
+def _recognise_joint(folder: Path) -> Sequence[str]:
+    """The files beside the studies' folders are a recipe's if a second study was tested there."""
+    indexes = (own_index(path, FORMAT) or {} for path in folder.glob(f"2-*/{INDEX}"))
+    tested = any(run.get("recipe") and "comparisons" in run.get("tables", ()) for run in indexes)
+    return _JOINT_FILES if tested else ()
+
+
+_SIDE_BY_SIDE = Layout("studies side by side", _JOINT_FILES, recognise=_recognise_joint)
 
 
 def _possible(
@@ -80,39 +94,52 @@ def reproduce(
     if narrowing.released and not any(override.released for override in recipe.overrides):
         log.warning("This recipe has no released code to follow, so --released changes nothing.")
         narrowing = replace(narrowing, released=False)
-    runs = []
-    for n, study in enumerate(studies):
-        own = folder / f"{n + 1}-{study.dataset or 'data'}" if len(studies) > 1 else folder
-        experiments, left_out = _possible(recipe, study, n == 0, narrowing)
-        with claim(own):
-            results = redesigned(run_study(study, experiments, own, workers), notes=left_out)
-        found = {"published": recipe.beside_published(study.dataset, results.summary)}
-        found["averages"] = averages(results.summary)
-        if recipe.tests:
-            found["comparisons"] = compare(results.tables["listeners"], recipe.pairs(experiments))
-        runs.append(replace(results, tables=results.tables | found))
-
     notes = [f"Recipe: {recipe.title}."]
     if narrowing.released:
         notes.append(
             "Where the authors' released code differs from their text, this follows the code."
         )
-    with ExitStack() as claims:
-        for results in runs:
-            claims.enter_context(claim(folder_of(results)))
-        with together():
-            _correct_as_one(recipe, runs, folder)
-            return [publish(redesigned(run, recipe=recipe.title), command, notes) for run in runs]
+    several = len(studies) > 1
+    names = [f"{n}-{study.dataset or 'data'}" * several for n, study in enumerate(studies, 1)]
+    with ExitStack() as held:
+        joint = held.enter_context(claim(folder, _SIDE_BY_SIDE)) if several else None
+        outputs = [held.enter_context(claim_results(folder / name)) for name in names]
+        runs = [
+            _run(recipe, study, n == 0, narrowing, outputs[n].folder, workers)
+            for n, study in enumerate(studies)
+        ]
+        family = _correct_as_one(recipe, runs)
+        runs = [annotated(redesigned(run, recipe=recipe.title), command, notes) for run in runs]
+        # No folder changes until all have been written.
+        for run, output in zip(runs, outputs, strict=True):
+            write_results(run, held.enter_context(output.staged(obsolete=RESULT_FILES)))
+        if joint:
+            staging = held.enter_context(joint.staged(obsolete=joint.files))
+            if len(family):
+                write_csv(staging / "comparisons.csv", family)
+                with styled():
+                    save(gains.boxes_of(runs), staging / "figures" / "gain_boxes")
+    return runs
 
 
-def _correct_as_one(recipe: Recipe, runs: Sequence[Results], folder: Path) -> None:
-    """Correct the runs' tests in place, and write those of several runs side by side."""
+def _run(
+    recipe: Recipe, study: Study, first: bool, narrowing: Narrowing, folder: Path, workers: Workers
+) -> Results:
+    """One study's results, with the recipe's own tables."""
+    experiments, left_out = _possible(recipe, study, first, narrowing)
+    results = redesigned(run_study(study, experiments, folder, workers), notes=left_out)
+    found = {"published": recipe.beside_published(study.dataset, results.summary)}
+    found["averages"] = averages(results.summary)
+    if recipe.tests:
+        found["comparisons"] = compare(results.tables["listeners"], recipe.pairs(experiments))
+    return replace(results, tables=results.tables | found)
+
+
+def _correct_as_one(recipe: Recipe, runs: Sequence[Results]) -> pd.DataFrame:
+    """Correct the runs' tests in place, and return them side by side."""
     named = [run.table("comparisons").assign(data=run.design.source) for run in runs]
     family = corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
     if len(family):
         for n, tests in family.drop(columns="data").groupby(level=0):
             runs[n].tables["comparisons"] = tests.reset_index(drop=True)
-        if len(runs) > 1:
-            write_csv(folder / "comparisons.csv", family)
-            with styled():
-                save(gains.boxes_of(runs), folder / "figures" / "gain_boxes")
+    return family

@@ -5,24 +5,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from aadkit.analysis.responses.result import TABLES, Responses
+from aadkit.analysis.responses.result import FIGURES, TABLES, Responses
 from aadkit.analysis.responses.settings import Request
 from aadkit.analysis.responses.study import analyse
 from aadkit.core.arguments import as_path
-from aadkit.core.errors import InputError, reading
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.io.spreadsheet import write_csv
 from aadkit.pipeline.config import ConfigSource
+from aadkit.plots.drawing import figure_files
 from aadkit.report.responses import write_page
-from aadkit.store.files import exclusive, together, write_text
-from aadkit.store.stamps import check_stamp, stamp
+from aadkit.store.cache import Cache
+from aadkit.store.files import write_text
+from aadkit.store.output import Layout, claim
+from aadkit.store.stamps import Format, own_index
 
-FOLDER_VERSION = 1
-_KIND = "responses folder"
-_INDEX = "run.json"  # as in a result folder, so that `evaluate` sees that this is not one
+_FORMAT = Format("responses folder", 2)
+_INDEX = "run.json"
+_FILES = (_INDEX, "report.html", *(f"{name}.csv" for name in TABLES), *figure_files(FIGURES))
 
 
 def responses(
@@ -59,35 +62,26 @@ def responses(
 
 def conduct(study: Study, request: Request, folder: Path | None, command: str = "") -> Responses:
     """Analyse a study, and replace what an earlier analysis left in ``folder``."""
-    if folder:
-        _check(folder)
-    found = analyse(study, request)
-    found = replace(found, run={**stamp(_KIND, FOLDER_VERSION), "command": command, **found.run})
-    if folder:
-        with exclusive(folder), together():
-            _check(folder)  # another run may have taken it since
+    if folder is None:
+        with TemporaryDirectory(prefix="aadkit-") as scratch:
+            return _analysed(study, request, Path(scratch), command)
+    with claim(folder, Layout("responses", _FILES, [_INDEX], recognise=_recognise)) as output:
+        found = _analysed(study, request, output.scratch, command)
+        with output.staged(obsolete=_FILES) as staging:
             for name in TABLES:
-                write_csv(folder / f"{name}.csv", getattr(found, name))
-            write_page(found, folder)
-            write_text(folder / _INDEX, json.dumps(found.run, indent=1))
+                write_csv(staging / f"{name}.csv", getattr(found, name))
+            write_page(found, staging)
+            write_text(staging / _INDEX, json.dumps(found.run, indent=1))
     return found
 
 
-def _check(folder: Path) -> None:
-    """Refuse a folder in which anything but earlier responses would be lost."""
-    if file := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-        raise InputError(f"{file} is a file. Give a folder to write to.")
-    index = folder / _INDEX
-    if index.is_file():
-        with reading(index, "the index of a responses folder", "Choose a new folder."):
-            run = json.loads(index.read_text(encoding="utf-8"))
-            if run.get("format") == stamp(_KIND, FOLDER_VERSION)["format"]:
-                check_stamp(index, run, _KIND, FOLDER_VERSION)
-                return
-    # An evaluation that was cut off has only its records.
-    names = [_INDEX, "report.html", "figures", "records", *(f"{name}.csv" for name in TABLES)]
-    if taken := [name for name in names if (folder / name).exists()]:
-        raise InputError(
-            f"{folder} holds {', '.join(taken)}, which `aadkit responses` did not write. Choose a "
-            "new folder."
-        )
+def _analysed(study: Study, request: Request, scratch: Path, command: str) -> Responses:
+    found = analyse(study, request, Cache(scratch))
+    return replace(found, run={**_FORMAT.stamp, "command": command, **found.run})
+
+
+def _recognise(folder: Path) -> Sequence[str]:
+    """Version 1 has no table of the global field power."""
+    if not (index := own_index(folder / _INDEX, _FORMAT)):
+        return ()
+    return [name for name in _FILES if name != "gfp.csv" or index["format_version"] > 1]

@@ -1,69 +1,96 @@
 """What the listener would hear if the decoder steered the talkers' levels."""
 
 import math
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import soundfile
 
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.mixing import GainCurve, benefit, mixtures
-from aadkit.core.errors import InputError, reading
+from aadkit.core.errors import InputError
 from aadkit.core.progress import log, steps
 from aadkit.core.study import Study
-from aadkit.core.trial import GIVE_STREAMS
+from aadkit.core.trial import GIVE_STREAMS, Trial
+from aadkit.io.sound_output import write_sound
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
-from aadkit.store.files import atomic, file_stem, make_folder
+from aadkit.store.files import file_stem
+from aadkit.store.output import Layout, Output, claim
 
+_TABLE, _SOUNDS = "steering.csv", ("mixture", "steered")
 _EARNED = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
 _TRAINED_ON = {True: "yes", False: "no", None: "unchecked"}
 
 
-def steer(decoder: Decoder, study: Study, folder: Path, settings: GainSettings) -> pd.DataFrame:
-    """Write two WAV files for each trial, and ``steering.csv``, which keeps the rows of
-    earlier files. Returns this call's rows."""
-    make_folder(folder)
-    earlier = _earlier_rows(folder / "steering.csv")
+def claim_steering(folder: Path) -> AbstractContextManager[Output]:
+    """Claim a folder for ``steer``."""
+    return claim(folder, Layout("steering", [_TABLE], recognise=_recognise))
+
+
+def _recognise(folder: Path) -> list[str]:
+    try:
+        table = read_csv(folder / _TABLE)[["subject", "trial", "wrong_seconds", *_SOUNDS]]
+    except (OSError, KeyError, ValueError):
+        return []
+    return [_TABLE, *(str(name) for kind in _SOUNDS for name in table[kind])]
+
+
+def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings) -> pd.DataFrame:
+    """Write two WAV files for each trial, and ``steering.csv``. A trial that was steered into the
+    folder before is replaced, and any other keeps its files and its row. Returns this call's rows.
+    """
+    trials = [(entry.info.subject, entry.info.trial) for entry in study.entries]
+    files = [files_of(n, *trial) for n, trial in enumerate(trials, 1)]
+    output.reserve(name for own in files for name in own.values())
+    earlier = _earlier_rows(output.folder)
+    replaced = [row for row in earlier if (row["subject"], row["trial"]) in trials]
+    kept = [
+        row
+        for row in earlier
+        if (row["subject"], row["trial"]) not in trials
+        and (output.folder / row["steered"]).exists()
+    ]
     if decoder.lookahead:
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
-    rows: list[dict[str, object]] = []
-    for number, trial in enumerate(steps(study, "Steering trials"), 1):
-        if not trial.has_streams:
-            raise InputError(
-                f"{study.source}, {trial.info}: there are no streams to steer. {GIVE_STREAMS}, or "
-                "use `aadkit decode`."
-            )
-        if not trial.audio:
-            raise InputError(
-                f"{study.source}, {trial.info}: the streams are features, and steering needs "
-                "sound. Give a sound file for each talker, and a model fitted on sound."
-            )
-        curve = GainCurve.of(decoder.decode(trial), decoder.hop, settings)
-        stem = f"{number:03}_{file_stem(trial.subject)}_{file_stem(trial.trial)}"
-        files = {kind: f"{stem}_{kind}.wav" for kind in ("mixture", "steered")}
-        for name, wave in zip(files.values(), mixtures(trial, curve), strict=True):
-            with atomic(folder / name) as temporary:
-                soundfile.write(temporary, wave, round(trial.stream_rate))
-        figures, seen = benefit(trial, curve), decoder.trained_on(trial)
-        figures |= dict.fromkeys(_EARNED if seen else (), math.nan)
-        names = {"subject": trial.subject, "trial": trial.trial}
-        rows.append({**names, **figures, **files, "trained_on": _TRAINED_ON[seen]})
-    table = pd.DataFrame(rows)
-    rewritten = set(table["steered"])
-    kept = [row for row in earlier if row["steered"] not in rewritten]
-    write_csv(folder / "steering.csv", pd.DataFrame([*kept, *rows]))
-    return table
+    with output.staged(obsolete=[row[kind] for row in replaced for kind in _SOUNDS]) as staging:
+        rows = []
+        for trial, own in zip(steps(study, "Steering trials"), files, strict=True):
+            _check_sound(study.source, trial)
+            curve = GainCurve.of(decoder.decode(trial), decoder.hop, settings)
+            for name, wave in zip(own.values(), mixtures(trial, curve), strict=True):
+                write_sound(staging / name, wave, trial.stream_rate)
+            figures, seen = benefit(trial, curve), decoder.trained_on(trial)
+            figures |= dict.fromkeys(_EARNED if seen else (), math.nan)
+            names = {"subject": trial.subject, "trial": trial.trial}
+            rows.append({**names, **figures, **own, "trained_on": _TRAINED_ON[seen]})
+        write_csv(staging / _TABLE, pd.DataFrame([*kept, *rows]))
+    return pd.DataFrame(rows)
 
 
-def _earlier_rows(path: Path) -> list[Any]:
-    """The rows whose sound is still there."""
-    if not path.exists():
-        return []
-    with reading(path, "a table that `aadkit steer` wrote", "Choose another folder."):
-        rows = read_csv(path).to_dict("records")
-        return [row for row in rows if (path.parent / row["steered"]).exists()]
+def files_of(number: int, subject: str, trial: str) -> dict[str, str]:
+    """Return the names of a trial's two sound files. ``number`` is its place in the study."""
+    stem = f"{number:03}_{file_stem(subject)}_{file_stem(trial)}"
+    return {kind: f"{stem}_{kind}.wav" for kind in _SOUNDS}
+
+
+def _earlier_rows(folder: Path) -> list[Any]:
+    path = folder / _TABLE
+    return read_csv(path).to_dict("records") if path.exists() and path.stat().st_size else []
+
+
+def _check_sound(source: str, trial: Trial) -> None:
+    if not trial.has_streams:
+        raise InputError(
+            f"{source}, {trial.info}: there are no streams to steer. {GIVE_STREAMS}, or use "
+            "`aadkit decode`."
+        )
+    if not trial.audio:
+        raise InputError(
+            f"{source}, {trial.info}: the streams are features, and steering needs sound. Give a "
+            "sound file for each talker, and a model fitted on sound."
+        )
 
 
 def verdict(table: pd.DataFrame) -> str:

@@ -1,6 +1,7 @@
 """Whole studies, from trials to a result folder with its report."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,11 +14,11 @@ from aadkit.core.trial import Trial
 from aadkit.evaluation.folds.cross_validation import run_study
 from aadkit.evaluation.folds.plan import Experiment, plan
 from aadkit.evaluation.folds.workers import Workers
-from aadkit.evaluation.results import Results, claim, redesigned
+from aadkit.evaluation.results import Results, redesigned, write_tables
 from aadkit.pipeline.config import Config, ConfigSource
-from aadkit.report import write_report
-from aadkit.store.files import together
-from aadkit.workflows.rebuild import rebuild
+from aadkit.report.folder import RESULT_FILES, claim_results, publish
+from aadkit.store.output import Output
+from aadkit.workflows.rebuild import join
 
 
 def evaluate(
@@ -51,7 +52,7 @@ def evaluate(
     # Features and records go to disk all the same: workers share them, and memory follows one fold.
     with TemporaryDirectory(prefix="aadkit-") as scratch:
         results = run_study(study, experiments, Path(scratch), workers)
-    return _annotated(replace(results, folder=None))
+    return annotated(replace(results, folder=None))
 
 
 def conduct(
@@ -60,11 +61,24 @@ def conduct(
     folder: Path,
     workers: Workers,
     command: str = "",
-    notes: Sequence[str] = (),
 ) -> Results:
     """Run a plan, and write its tables and report."""
-    with claim(folder):
-        return publish(run_study(study, experiments, folder, workers), command, notes)
+    with claim_results(folder) as output:
+        return conduct_in(output, study, experiments, workers, command)
+
+
+def conduct_in(
+    output: Output,
+    study: Study,
+    experiments: Sequence[Experiment],
+    workers: Workers,
+    command: str = "",
+    notes: Sequence[str] = (),
+) -> Results:
+    """Do so in a result folder that is already claimed."""
+    results = annotated(run_study(study, experiments, output.folder, workers), command, notes)
+    publish(results, output)
+    return results
 
 
 def compare(
@@ -76,22 +90,18 @@ def compare(
 ) -> Results:
     """Run a plan on the same trials with different sound, each in a folder of its name, and pair
     the results in ``folder``."""
-    for name, study in studies.items():
-        with claim(folder), claim(folder / name):
-            _annotated(run_study(study, experiments, folder / name, workers), command).save()
-    return rebuild([folder / name for name in studies], folder, (), Config(), over=True)
+    with ExitStack() as claims:
+        joint = claims.enter_context(claim_results(folder))
+        outputs = {name: claims.enter_context(claim_results(folder / name)) for name in studies}
+        for name, output in outputs.items():
+            results = run_study(studies[name], experiments, output.folder, workers)
+            with output.staged(obsolete=RESULT_FILES) as staging:
+                write_tables(annotated(results, command), staging)
+        return join([Results.load(folder / name) for name in studies], joint, (), Config())
 
 
-def publish(results: Results, command: str, notes: Sequence[str]) -> Results:
-    """Write the tables and the report."""
-    results = _annotated(results, command, notes)
-    with together():
-        results.save()
-        write_report(results)
-    return results
-
-
-def _annotated(results: Results, command: str = "", notes: Sequence[str] = ()) -> Results:
+def annotated(results: Results, command: str = "", notes: Sequence[str] = ()) -> Results:
+    """Return the results with the command that made them, and further notes for the report."""
     if results.design.dataset == "simulated":
         notes = ["The data are simulated, not recordings of people.", *notes]
     return redesigned(results, command=command, notes=(*results.design.notes, *notes))

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -34,17 +32,17 @@ _MOST_RIDGE = 1.0
 _HOPELESS_RIDGE = 100.0
 
 
-def analyse(study: Study, request: Request) -> Responses:
-    """Hold one trial in memory at a time. Filtered signals wait in a temporary folder."""
+def analyse(study: Study, request: Request, cache: Cache) -> Responses:
+    """Hold one trial in memory at a time. Filtered signals wait in the ``cache``."""
     facts, settings = survey(study), request.settings
     said = Remarks(notes=on_left_out(facts))
     if study.dataset == "simulated":
         said.notes.insert(0, "The data are simulated, not recordings of people.")
     spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}
-    with about(study.source), TemporaryDirectory(prefix="aadkit-") as folder:
+    with about(study.source):
         frontend, features = choose_frontend(facts, request, said)
         lags = settings.lag_samples(frontend.rate)
-        listeners = prepare(study, facts, request, frontend, Cache(Path(folder)), said)
+        listeners = prepare(study, facts, request, frontend, cache, said)
         ridge = settings.ridge or _best_ridge(listeners, lags, said)
         seconds = np.array(lags) / frontend.rate
         noise = Noise(seconds, settings.seed)

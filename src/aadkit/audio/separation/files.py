@@ -1,7 +1,6 @@
 """Separating whole recordings, a piece at a time."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -10,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import soundfile
 
 from aadkit.audio.limiter import TalkerLimiter, tamed
 from aadkit.audio.separation.running import Maker, Separation, choose_separator
+from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
@@ -21,12 +20,14 @@ from aadkit.core.separated import Separated
 from aadkit.core.stored import Samples, Spool, gathered, mapped
 from aadkit.core.trial import as_numbers, check_rate
 from aadkit.io.files import open_audio, read_samples
+from aadkit.io.sound_output import sound_writer
 from aadkit.io.spreadsheet import write_csv
-from aadkit.store.files import atomic, make_folder, remove, together
+from aadkit.store.output import Layout, claim
 
 _PIECE_SECONDS = 0.5
 _ALIKE = 1e-5  # of a channel's power that is its own, below which it is a copy of another
 _LARGEST_WAV = 2**32 - 1024  # bytes
+_SCENE = "scene.csv"
 _NOTICED = 0.01  # of the time
 
 
@@ -75,13 +76,8 @@ class Pass:
     @property
     def scene(self) -> pd.DataFrame:
         """As in Separated, once the pass is over."""
-        directions = [f"direction_{k}" for k in range(1, self._talkers + 1)]
-        table = pd.DataFrame(
-            self._rows, columns=["time", *directions, "separation_db", "separated"]
-        )
-        return table.astype({"separated": int}).round(
-            dict.fromkeys([*directions, "separation_db"], 1)
-        )
+        table = pd.DataFrame(self._rows, columns=_scene_columns(self._talkers))
+        return table.astype({"separated": int}).round(dict.fromkeys(table.columns[1:-1], 1))
 
 
 def _separated(packed: Samples, rate: float, scene: pd.DataFrame) -> Separated:
@@ -173,32 +169,45 @@ class Shelf:
 
 def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.DataFrame:
     """Write ``talker_1.wav`` … and ``scene.csv``, which it returns."""
-    with together(), open_audio(path) as file, ExitStack() as files:
-        make_folder(folder)
-        if path.resolve() in map(Path.resolve, _earlier(folder)):
-            raise InputError(f"{path} would be replaced by a talker. Choose another folder.")
-        with about(path):
-            work, limiter = _of_file(make, path, file, talkers), TalkerLimiter(file.samplerate)
-            for old in _earlier(folder):
-                remove(old)
-            kind = "WAV" if 8 * work.samples < _LARGEST_WAV else "RF64"
-            outputs = []
-            for k in range(1, talkers + 1):
-                temporary = files.enter_context(atomic(folder / f"talker_{k}.wav"))
-                output = soundfile.SoundFile(
-                    temporary, "w", file.samplerate, 2, "FLOAT", format=kind
-                )
-                outputs.append(files.enter_context(output))
-            for _, piece in work:
-                for output, talker in zip(outputs, limiter(piece).swapaxes(0, 1), strict=True):
-                    output.write(talker.astype(np.float32))
-        write_csv(folder / "scene.csv", work.scene)
+    limits.check("talkers", talkers, limits.TALKERS, "Check --talkers.")
+    names = [_SCENE, *_talker_files(talkers)]
+    with (
+        claim(folder, Layout("talkers", names, recognise=_recognise), inputs=[path]) as output,
+        output.staged(obsolete=output.files) as staging,
+        open_audio(path) as file,
+        ExitStack() as files,
+        about(path),
+    ):
+        work, limiter = _of_file(make, path, file, talkers), TalkerLimiter(file.samplerate)
+        kind = "WAV" if 8 * work.samples < _LARGEST_WAV else "RF64"
+        writers = [
+            files.enter_context(sound_writer(staging / name, file.samplerate, 2, "FLOAT", kind))
+            for name in _talker_files(talkers)
+        ]
+        for _, piece in work:
+            for write, talker in zip(writers, limiter(piece).swapaxes(0, 1), strict=True):
+                write(talker.astype(np.float32))
+        write_csv(staging / _SCENE, work.scene)
     if limiter.shares.limited > _NOTICED * work.samples:
         said = "The limiter turned %.0f %% of the sound down, since %s exceeds full scale."
         log.warning(said, 100 * limiter.shares.limited / work.samples, path)
     return work.scene
 
 
-def _earlier(folder: Path) -> list[Path]:
-    """A run with more talkers would leave files that look like this one's."""
-    return [path for path in folder.iterdir() if re.fullmatch(r"talker_\d\.wav", path.name)]
+def _talker_files(talkers: int) -> list[str]:
+    return [f"talker_{k}.wav" for k in range(1, talkers + 1)]
+
+
+def _scene_columns(talkers: int) -> list[str]:
+    directions = [f"direction_{k}" for k in range(1, talkers + 1)]
+    return ["time", *directions, "separation_db", "separated"]
+
+
+def _recognise(folder: Path) -> list[str]:
+    """The header of the scene's table tells how many talkers were written with it."""
+    try:
+        columns = list(pd.read_csv(folder / _SCENE, nrows=0))
+    except (OSError, ValueError):
+        return []
+    talkers = len(columns) - len(_scene_columns(0))
+    return [_SCENE, *_talker_files(talkers)] if columns == _scene_columns(talkers) else []

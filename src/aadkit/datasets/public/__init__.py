@@ -12,6 +12,7 @@ from aadkit.core.progress import log
 from aadkit.core.registry import Registry
 from aadkit.core.study import Entry, Study
 from aadkit.datasets.public.reader import Reader, added_reader
+from aadkit.store.output import HIDDEN
 
 READERS = Registry(
     "dataset",
@@ -51,7 +52,7 @@ def list_files(root: Path) -> list[Path]:
     found: list[Path] = []
     for folder, folders, names in os.walk(root, followlinks=True):
         deep = len(Path(folder).relative_to(root).parts) >= _DEEPEST
-        folders[:] = [] if deep else [f for f in folders if f not in ("__MACOSX", ".git")]
+        folders[:] = [] if deep else [f for f in folders if f not in ("__MACOSX", ".git", HIDDEN)]
         found += [Path(folder, name) for name in names if not name.startswith("._")]
         with about(root):
             limits.check("files", len(found), limits.FILES, "Give the dataset's own folder.")

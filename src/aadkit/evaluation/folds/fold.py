@@ -17,7 +17,7 @@ from aadkit.evaluation.folds.workers import Outcome, attempt
 from aadkit.evaluation.measures.controls import DRAWS, draw_controls
 from aadkit.evaluation.measures.metrics import single_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
-from aadkit.evaluation.record import CONTROLS, Draws, Record
+from aadkit.evaluation.record import CONTROLS, Draws, Record, is_whole
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -71,8 +71,11 @@ class FoldFit:
 
     def is_done(self, folder: Path) -> bool:
         """Whether all that remains is tracking, which needs no features."""
-        controlled = not self.experiment.controls or controls_path(folder, self.key).exists()
-        return controlled and record_path(folder, self.key).exists()
+        return self.has_controls(folder) and is_whole(record_path(folder, self.key))
+
+    def has_controls(self, folder: Path) -> bool:
+        """Whether any controls that it needs are stored."""
+        return not self.experiment.controls or is_whole(controls_path(folder, self.key))
 
 
 def run_job(folder: Path, fits: Sequence[FoldFit]) -> list[tuple[str, Outcome[Tracked]]]:
@@ -105,11 +108,11 @@ def _track(fit: FoldFit, method: Method, records: dict[str, Record]) -> Tracked:
 
 def _record(folder: Path, fit: FoldFit) -> Record:
     path, cache, scorer = record_path(folder, fit.key), cache_of(folder), None
-    if not path.exists():
+    if not is_whole(path):
         scorer, record = _fit(fit, cache)
         record.save(path)
     record = Record.load(path)
-    if not fit.is_done(folder):
+    if not fit.has_controls(folder):
         scorer = scorer or Scorer.restore(fit.experiment.setup, record.inputs, record.arrays)
         _draws(fit, scorer, record, cache).save(controls_path(folder, fit.key))
     return record

@@ -1,0 +1,36 @@
+"""Writing sound files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import soundfile
+
+from aadkit.core.attention import Array
+from aadkit.store.files import make_folder
+
+_PROBE_BYTES = 2**20
+
+
+@contextmanager
+def sound_writer(
+    path: Path, rate: float, channels: int, subtype: str = "PCM_16", container: str = "WAV"
+) -> Iterator[Callable[[Array], None]]:
+    """Yield a function that adds (time, channel) samples to a new file. A failure leaves the file
+    useless, so give a path in a staging folder."""
+    make_folder(path.parent)
+    try:
+        with soundfile.SoundFile(path, "w", round(rate), channels, subtype, format=container) as f:
+            yield f.write
+    except soundfile.LibsndfileError:
+        # libsndfile says only "System error". A write of our own raises the cause, such as a full
+        # disk.
+        with path.open("ab") as file:
+            file.write(bytes(_PROBE_BYTES))
+        raise
+
+
+def write_sound(path: Path, samples: Array, rate: float) -> None:
+    """Write (time,) or (time, channel) samples as a 16-bit WAV file, as ``sound_writer`` does."""
+    with sound_writer(path, rate, samples[:1].size) as write:
+        write(samples)

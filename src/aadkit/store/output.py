@@ -1,0 +1,269 @@
+"""The one owner of the folders that commands fill.
+
+A command claims a folder before it does any work. It writes a new set of files into a staging
+folder, and they take their places all at once or not at all. Only files that aadkit is known to
+have written are replaced or deleted. The hidden folder ``.aadkit`` holds the list of those, the
+lock, and whatever is under way.
+"""
+
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from aadkit.core.display import some
+from aadkit.core.errors import InputError
+from aadkit.core.progress import log
+from aadkit.store.digests import file_digest
+from aadkit.store.files import clear_temporaries, make_folder, replacing
+from aadkit.store.ledger import Holding, read_ledger, stays_inside, write_ledger
+
+HIDDEN = ".aadkit"
+_LEDGER, _NEXT_LEDGER, _LOCK = "files.json", "next.json", "lock"
+_NEW, _OLD, _SCRATCH = "new", "old", "scratch"
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of one kind of output. Paths are relative to its folder, with forward slashes.
+
+    Attributes:
+        kind: the output's name. Several kinds can share a folder, if their files' names differ.
+        names: every file that this run may write. One that was changed after aadkit wrote it is
+            the user's from then on.
+        internal: those of the names that only aadkit has a use for. A change in one is damage, so
+            it is replaced whatever it holds.
+        working: globs for files that are written in place as the work goes on, so that it can
+            resume. They are internal too.
+        recognise: tells from a folder's content which files are such an output. It stands in for
+            the list where there is none, as in a folder of an earlier release. It may also refuse
+            the folder.
+    """
+
+    kind: str
+    names: Collection[str] = ()
+    internal: Collection[str] = ()
+    working: Sequence[str] = ()
+    recognise: Callable[[Path], Iterable[str]] = lambda folder: ()
+
+
+@contextmanager
+def claim(
+    folder: Path, layout: Layout, *, inputs: Iterable[Path] = (), if_busy: str | None = None
+) -> Iterator["Output"]:
+    """Have a folder to oneself, after clearing up what a killed run left in it.
+
+    A file that is in the way, or one of the command's ``inputs`` that would be replaced, is refused
+    at once. Another run in the folder is waited for, or refused with the message ``if_busy``. If
+    nothing is written, the folder is left as it was found.
+    """
+    read_ledger(folder / HIDDEN / _LEDGER)  # nothing is touched where that cannot be read
+    with _locked(folder, if_busy):
+        _restore(folder)
+        output = Output(folder, layout, inputs)
+        try:
+            yield output
+        finally:
+            output._release()
+
+
+class Output:
+    """A claimed ``folder``."""
+
+    def __init__(self, folder: Path, layout: Layout, inputs: Iterable[Path]) -> None:
+        self.folder, self._layout, self._hidden = folder, layout, folder / HIDDEN
+        self._inputs = {path.resolve() for path in inputs}
+        self._ledger = read_ledger(self._hidden / _LEDGER)
+        self._recognised = {
+            name
+            for name in layout.recognise(folder)
+            if layout.kind not in self._ledger and stays_inside(name) and (folder / name).is_file()
+        }
+        self._holding = self._ledger.get(layout.kind, Holding())
+        self.reserve(layout.names, layout.working)
+
+    @property
+    def files(self) -> set[str]:
+        """The files that this kind of output has in the folder, apart from working files."""
+        return {*self._holding.files, *self._recognised}
+
+    @property
+    def scratch(self) -> Path:
+        """A folder for temporary files. It goes when the claim ends, or after a kill."""
+        make_folder(path := self._hidden / _SCRATCH)
+        return path
+
+    def reserve(self, names: Iterable[str] = (), working: Sequence[str] = ()) -> None:
+        """Refuse now if these files, as in a Layout, could not be written."""
+        patterns = [pattern for pattern in working if pattern not in self._holding.working]
+        matching = self._matching(patterns)
+        self._check({*names, *matching, *patterns})
+        if patterns:
+            self._recognised -= matching
+            self._adopt(working=(*self._holding.working, *patterns))
+        for pattern in working:
+            clear_temporaries(self.folder, pattern)
+
+    @contextmanager
+    def staged(self, obsolete: Iterable[str] = ()) -> Iterator[Path]:
+        """Yield an empty folder. If the block finishes, all that it wrote there moves to the same
+        place in the claimed folder, and those of the ``obsolete`` files that are aadkit's go."""
+        make_folder(staging := self._hidden / _NEW)
+        try:
+            yield staging
+            self._commit(staging, set(obsolete) & self.files)
+        finally:
+            _undo_commit(self.folder)
+
+    def clear_working(self) -> None:
+        """Delete the working files."""
+        for name in self._matching(self._holding.working):
+            (self.folder / name).unlink()
+
+    def _matching(self, patterns: Iterable[str]) -> set[str]:
+        found = (path for pattern in patterns for path in self.folder.glob(pattern))
+        return {path.relative_to(self.folder).as_posix() for path in found}
+
+    def _is_ours(self, name: str) -> bool:
+        path, checksum = self.folder / name, self._holding.files.get(name)
+        if checksum is None or not path.is_file():
+            return name in self._recognised
+        nothing_to_lose = name in self._layout.internal or not path.stat().st_size
+        return nothing_to_lose or file_digest(path) == checksum
+
+    def _check(self, names: Collection[str]) -> None:
+        present = sorted(name for name in names if os.path.lexists(self.folder / name))
+        for path in (self.folder / name for name in present):
+            if path.resolve() in self._inputs:
+                raise InputError(f"{path} is an input, and would be lost. Choose another folder.")
+        parents = {parent for name in names for parent in Path(name).parents}
+        blocking = [str(p) for p in sorted(parents) if (self.folder / p).is_file()]
+        taken = [name for name in present if not self._is_ours(name)]
+        if foreign := blocking + [name for name in taken if name not in self._holding.files]:
+            raise InputError(
+                f"{self.folder} holds {some(foreign)}, which this command did not write and would "
+                "write over. Choose another folder."
+            )
+        if taken:
+            raise InputError(
+                f"{self.folder} holds {some(taken)}, changed after aadkit wrote it, and the change "
+                "would be lost. Rename or delete what was changed, or choose another folder."
+            )
+
+    def _adopt(self, working: Sequence[str]) -> None:
+        """List the files that were recognised, and these globs."""
+        files = {name: file_digest(self.folder / name) for name in self._recognised}
+        holding = self._holding.with_files(files).model_copy(update={"working": tuple(working)})
+        if holding != self._holding:
+            write_ledger(self._hidden / _LEDGER, self._ledger | {self._layout.kind: holding})
+            self._holding, self._recognised = holding, set()
+
+    def _commit(self, staging: Path, obsolete: set[str]) -> None:
+        """The next list is written first, and takes effect last. Until then all can be undone."""
+        new = {name: file_digest(staging / name) for name in _files_under(staging)}
+        self._check(new)  # a file may have come since the claim
+        self._adopt(self._holding.working)
+        holding = self._holding.with_files(new, without=obsolete)
+        gone = [
+            name
+            for name in sorted(obsolete - set(new))
+            if self._is_ours(name) and (self.folder / name).resolve() not in self._inputs
+        ]
+        write_ledger(self._hidden / _NEXT_LEDGER, self._ledger | {self._layout.kind: holding})
+        for name in [*gone, *new]:
+            with replacing(path := self.folder / name):
+                if path.exists():
+                    _move(path, self._hidden / _OLD / name)
+                if name in new:
+                    _move(staging / name, path)
+        (self._hidden / _NEXT_LEDGER).replace(self._hidden / _LEDGER)
+        self._holding = holding
+        _prune(self.folder, gone)
+
+    def _release(self) -> None:
+        """An output that has no file leaves the list, and an empty list goes."""
+        shutil.rmtree(self._hidden / _SCRATCH, ignore_errors=True)
+        holding, path = self._holding, self._hidden / _LEDGER
+        if holding.working and not holding.files and not self._matching(holding.working):
+            _prune(self.folder, holding.working)
+            if others := {k: own for k, own in self._ledger.items() if k != self._layout.kind}:
+                write_ledger(path, others)
+            else:
+                path.unlink()
+
+
+@contextmanager
+def _locked(folder: Path, if_busy: str | None) -> Iterator[None]:
+    hidden = folder / HIDDEN
+    made = [hidden, *(path for path in (folder, *folder.parents) if not path.exists())]
+    lock = FileLock(hidden / _LOCK, thread_local=False)
+    for waited in itertools.count():
+        with suppress(Timeout, FileNotFoundError):  # the other run may remove the folder as it ends
+            make_folder(hidden)
+            lock.acquire(timeout=0)
+            break
+        if if_busy:
+            raise InputError(if_busy)
+        if not waited:
+            log.warning("Another run is writing to %s. Waiting for it to finish.", folder)
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        if unused := not (hidden / _LEDGER).exists():
+            with suppress(OSError):  # Windows refuses, and deletes it on release
+                (hidden / _LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
+            for path in made if unused else ():
+                path.rmdir()
+
+
+def _restore(folder: Path) -> None:
+    """Clear up after a run that was killed."""
+    _undo_commit(folder)
+    shutil.rmtree(folder / HIDDEN / _SCRATCH, ignore_errors=True)
+    clear_temporaries(folder / HIDDEN, "*.json")
+
+
+def _undo_commit(folder: Path) -> None:
+    """Put back the files of a commit that did not end, and delete what is left of any commit."""
+    hidden = folder / HIDDEN
+    if (hidden / _NEXT_LEDGER).exists():
+        before, after = (
+            {item for holding in read_ledger(path).values() for item in holding.files.items()}
+            for path in (hidden / _LEDGER, hidden / _NEXT_LEDGER)
+        )
+        for name, checksum in after - before:
+            if (folder / name).is_file() and file_digest(folder / name) == checksum:
+                (folder / name).unlink()
+        for name in _files_under(hidden / _OLD):
+            if not os.path.lexists(folder / name):
+                _move(hidden / _OLD / name, folder / name)
+        _prune(folder, [name for name, _ in after - before])
+        (hidden / _NEXT_LEDGER).unlink()
+    for name in (_NEW, _OLD):
+        shutil.rmtree(hidden / name, ignore_errors=True)
+
+
+def _files_under(folder: Path) -> list[str]:
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+
+
+def _prune(folder: Path, names: Iterable[str]) -> None:
+    """Remove the subfolders that the going of these files has left empty."""
+    for parent in sorted({p for name in names for p in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
