@@ -1,9 +1,9 @@
 """From a BDF of 64 channels at 512 Hz and two talkers at 44.1 kHz to decisions: the processor time
 and peak memory of whole commands, on one thread.
 
-Run: python benchmarks/long_recordings.py RELEASE OUT_DIR [speed | peer | memory[=HOURS]]...
+Run: python benchmarks/long_recordings.py OUT_DIR [speed | peer | memory[=HOURS]]...
 
-RELEASE is a checkout of version 0.1.0. The recordings take 1 GB of OUT_DIR for each hour.
+The recordings take 1 GB of OUT_DIR for each hour.
 """
 
 import os
@@ -20,7 +20,6 @@ import soundfile
 HERE = Path(__file__).parents[1]
 EEG_RATE, SOUND_RATE, CHANNELS = 512, 44100, 64
 SWITCH_MINUTES = 5
-ROUNDS = 2
 
 
 def bdf_header(seconds: int) -> bytes:
@@ -90,9 +89,9 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
 
 
-def cost(checkout: Path, *arguments: object) -> Cost:
-    """Of Python with these arguments, and aadkit from this checkout."""
-    settings = os.environ | {"PYTHONPATH": str(checkout / "src"), "OMP_NUM_THREADS": "1"}
+def cost(*arguments: object) -> Cost:
+    """Of Python with these arguments."""
+    settings = os.environ | {"OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryFile("w+") as output:
         command = [sys.executable, *map(str, arguments)]
         child = subprocess.Popen(command, stdout=output, stderr=output, env=settings)
@@ -104,42 +103,39 @@ def cost(checkout: Path, *arguments: object) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, said)
 
 
-def fit_and_decode(checkout: Path, manifest: Path) -> dict[str, Cost]:
+def fit_and_decode(manifest: Path) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory(dir=manifest.parent) as folder:
         model, table = Path(folder, "model.aad"), Path(folder, "decisions.csv")
         return {
-            "fit": cost(checkout, "-m", "aadkit", "fit", manifest, "--out", model),
-            "decode": cost(checkout, "-m", "aadkit", "decode", model, manifest, "--out", table),
+            "fit": cost("-m", "aadkit", "fit", manifest, "--out", model),
+            "decode": cost("-m", "aadkit", "decode", model, manifest, "--out", table),
         }
 
 
-def speed(release: Path, out: Path) -> None:
-    manifest = record(out, trials=6, minutes=10)
-    rounds = [[fit_and_decode(side, manifest) for side in (release, HERE)] for _ in range(ROUNDS)]
-    for work in ("fit", "decode"):
-        before, now = (min(costs[work] for costs in side) for side in zip(*rounds, strict=True))
-        print(f"{work}: release {before}; now {now}; {before.seconds / now.seconds:.1f}×")
+def speed(out: Path) -> None:
+    for work, spent in fit_and_decode(record(out, trials=6, minutes=10)).items():
+        print(f"{work}, an hour in six trials: {spent}")
 
 
-def peer(release: Path, out: Path) -> None:
+def peer(out: Path) -> None:
     manifest = record(out, trials=6, minutes=10)
-    script = cost(HERE, HERE / "benchmarks/mne_and_mtrf.py", manifest)
+    script = cost(HERE / "benchmarks/mne_and_mtrf.py", manifest)
     print(f"MNE and mTRFpy: {script}; {script.said.splitlines()[-1]}", flush=True)
     for model in ("ridge", "default"):
         with tempfile.TemporaryDirectory(dir=out) as folder:
             options = ["--model", model, "--tracker", "window", "--no-controls", "--jobs", 1]
-            ours = cost(HERE, "-m", "aadkit", "evaluate", manifest, "--out", folder, *options)
+            ours = cost("-m", "aadkit", "evaluate", manifest, "--out", folder, *options)
             accuracy = pd.read_csv(Path(folder, "summary.csv"))["accuracy"].item()
         print(f"{model}: {ours}; accuracy {accuracy:.3f}; {script.seconds / ours.seconds:.1f}×")
 
 
-def memory(release: Path, out: Path, hours: str = "12") -> None:
+def memory(out: Path, hours: str = "12") -> None:
     manifest = record(out, trials=1, minutes=round(60 * float(hours)))
-    for work, spent in fit_and_decode(HERE, manifest).items():
+    for work, spent in fit_and_decode(manifest).items():
         print(f"{work}, one trial of {hours} h: {spent}")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, peer, memory)}
-    for name, *given in (word.split("=") for word in sys.argv[3:] or parts):
-        parts[name](Path(sys.argv[1]).resolve(), Path(sys.argv[2]), *given)
+    for name, *given in (word.split("=") for word in sys.argv[2:] or parts):
+        parts[name](Path(sys.argv[1]), *given)

@@ -92,7 +92,7 @@ def test_evaluate_takes_imports_with_options(cli, manifest):
     results = aadkit.Results.load("out")
     assert set(results.windows.query("tracker != 'window'")["p_2"]) == {0.75}
     assert results.summary["accuracy"][2] > 0.8
-    assert [fit["settings"]["options"] for fit in results.run["fits"]] == [
+    assert [fit.settings.options for fit in results.design.fits] == [
         {"sign": -1},
         {"estimator": "Ridge(alpha=1000.0)", "max_lag": 0.25},
     ]

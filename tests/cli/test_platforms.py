@@ -197,7 +197,7 @@ def test_without_torch_the_rest_works_and_networks_say_what_is_missing(manifest,
         status, printed = told[line]
         assert status == 1 and f"{part} needs PyTorch" in printed and "Intel Macs" in printed
     assert "<img" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
-    assert "torch" not in aadkit.Results.load(tmp_path / "results").run["versions"]
+    assert "torch" not in aadkit.Results.load(tmp_path / "results").design.versions
 
 
 @pytest.mark.parametrize("in_a_reader", [False, True])

@@ -64,7 +64,7 @@ def calls(manifest):
         "Decisions": (Decisions, {**series, "probabilities": evidence.scores}),
         "join": (Decisions.join, {"parts": [fitted.decode(TRIAL)]}),
         "Results.load": (Results.load, {"folder": "out"}),
-        "table": (Results(manifest, {}, {}).table, {"name": "summary"}),
+        "table": (Results(manifest, None, {}).table, {"name": "summary"}),
     }
 
 

@@ -11,7 +11,6 @@ from scipy import special
 
 import aadkit
 from aadkit import InputError
-from aadkit.store.arrays import read_arrays, write_arrays
 from aadkit.trackers import calibrated
 from aadkit.trackers.selection import advice, fit_tracker, make_tracker
 
@@ -71,15 +70,6 @@ def test_it_is_no_worse_than_single_windows_however_long_they_are(window, hop, r
     single, tracked = (accuracy(s, evidence[:8], evidence[8:]) for s in ("window", "default"))
     assert tracked > single - 0.01
     assert tracked > single + 0.01 or rate != 0.005  # where switches are rare, the past must help
-
-
-def test_a_file_from_before_carry_keeps_the_plain_chain(tmp_path):
-    aadkit.Decoder("ridge", hop=0.25).fit(planted_trials(3)).save(path := tmp_path / "m.aad")
-    arrays, header = read_arrays(path)
-    for name in ("carry", "lag"):
-        del header["tracker"]["fitted"][name]
-    write_arrays(path, arrays, header)
-    assert aadkit.Decoder.load(path).parts.tracker.carry is None
 
 
 def test_calibrating_the_papers_filter_finds_the_true_scale_and_rate():

@@ -106,7 +106,7 @@ def test_every_published_figure_finds_its_method(name):
         metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
         found = recipe.beside_published(dataset, summary.assign(**dict.fromkeys(metrics, 0.5)))
         assert len(found) == sum(len(e.figures) for e in recipe.published if e.dataset == dataset)
-        _, shown = shown_tables(Results(Path(), {}, {"published": found}))["published"]
+        _, shown = shown_tables(Results(Path(), None, {"published": found}))["published"]
         assert set(shown.loc[shown["Metric"] == "Accuracy %", "Ours"]) == {"50.00"}
 
 

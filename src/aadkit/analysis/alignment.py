@@ -17,7 +17,7 @@ from aadkit.core.study import Entry, Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts, sharing_of
-from aadkit.frontend.settings import NOISY, FrontendSettings, resolve_inputs
+from aadkit.frontend.settings import FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.gammatone import ENVELOPE
@@ -72,7 +72,7 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
             f"{study.source} has no streams to align the EEG with. {GIVE_STREAMS}, or leave out "
             "--alignment."
         )
-    settings = FrontendSettings(noisy=NOISY)
+    settings = FrontendSettings()
     most = round(reach * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     curves = {}
@@ -96,7 +96,7 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
 def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
     """Sentences on the timing of each recording against its listener's others, and of each
     listener against the others who have the same channels."""
-    settings, options = FrontendSettings.parse({**FRONTEND, "noisy": NOISY}), ForwardOptions()
+    settings, options = FrontendSettings.parse(FRONTEND), ForwardOptions()
     lags, reach = options.lags(settings.rate), round(options.max_delay * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     alike = len({(frozenset(trial.channels), trial.audio, trial.features) for trial in facts}) == 1

@@ -23,13 +23,7 @@ Joined = Annotated[tuple[T, ...], BeforeValidator(_split)]  # may be given as "a
 class Options(BaseModel):
     """Immutable settings that refuse unknown names, so that a typo is never ignored."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        serialize_by_alias=True,
-        validate_by_name=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "Settings") -> Self:
@@ -64,7 +58,7 @@ class Options(BaseModel):
 def _explain(problem: Mapping[str, Any], options: type[Options]) -> str:
     name = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        known = ", ".join(f.alias or k for k, f in options.model_fields.items()) or "none"
+        known = ", ".join(options.model_fields) or "none"
         hint = f"Known: {known}." if len(problem["loc"]) == 1 else "See docs/settings.md."
         return f"there is no setting {name!r}. {hint}"
     message = problem["msg"].removeprefix("Value error, ")

@@ -1,6 +1,6 @@
 """A run's design, as ``run.json`` holds it: the trials, the fits and their folds.
 
-Result folders store these names. A field that is added later needs a default.
+Result folders store these names, so a change to them needs a step in upgrade.py.
 """
 
 from dataclasses import asdict, dataclass
@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.attention import Attention
 from aadkit.core.recording import Position
-from aadkit.core.sharing import split_members
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import Settings
 from aadkit.trackers.base import Tracker
@@ -20,7 +19,7 @@ _MARKS = 24  # of a trial's fingerprint; enough to know it again in another run
 
 
 class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(frozen=True)
 
 
 class TrialEntry(_Stored):
@@ -74,7 +73,7 @@ class FoldEntry(_Stored):
     train: tuple[int, ...]
     test: tuple[int, ...]
     borrowed: tuple[int, ...]
-    heard: tuple[int, ...] | None = None
+    heard: tuple[int, ...]
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -84,7 +83,7 @@ class FoldEntry(_Stored):
 
 class FitEntry(_Stored):
     """One model on every fold. ``trackers`` has each method's settings, by the method's name.
-    ``lookahead`` is the scorer's, in seconds or "inf"; without it, the settings tell."""
+    ``lookahead`` is the scorer's, in seconds or "inf"."""
 
     name: str
     model: str
@@ -94,14 +93,11 @@ class FitEntry(_Stored):
     settings: Settings
     trackers: dict[str, dict[str, Any]]
     folds: tuple[FoldEntry, ...]
-    lookahead: float | Literal["inf"] | None = None
-    reads_speech: bool = True
+    lookahead: float | Literal["inf"]
+    reads_speech: bool
 
     def row(self, name: str, label: str, tracker: Tracker) -> "MethodRow":
         """How result tables describe a tracker on this fit."""
-        frontend, ahead = self.settings.frontend, self.lookahead
-        if ahead is None:  # what 0.1.0 wrote, in which nothing else could look ahead
-            ahead = "inf" if frontend.zero_phase or frontend.speech == "wav2vec" else 0.0
         return MethodRow(
             method=name,
             model=self.model,
@@ -112,7 +108,7 @@ class FitEntry(_Stored):
             protocol=self.protocol,
             fit=self.name,
             borrowed=self.borrowed,
-            lookahead=float(ahead) + tracker.lookahead,
+            lookahead=float(self.lookahead) + tracker.lookahead,
             probabilistic=tracker.probabilistic,
         )
 
@@ -123,7 +119,8 @@ class Design(_Stored):
     ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave, and
     ``usable`` the share of the time in which each listener's worked. ``separation`` has the rows of
     that table. ``protocols`` are those that can split these trials, each with the share of test
-    trials whose audio it would have heard in training."""
+    trials whose audio it would have heard in training. The trials' keys and fingerprints can be
+    compared with those of any run that has the same ``hashing``."""
 
     source: str
     dataset: str
@@ -137,6 +134,7 @@ class Design(_Stored):
     usable: dict[str, dict[str, float]] = {}
     separation: tuple[dict[str, Any], ...] = ()
     protocols: dict[str, float] = {}
+    hashing: str = "xxh3"
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
     command: str = ""
@@ -155,17 +153,9 @@ class Design(_Stored):
         return fmean(1 / trial.talkers for trial in self.trials)
 
     def heard(self, fit: FitEntry) -> float:
-        """The share of a fit's test trials whose stimulus or audio it heard in training. Where the
-        folds do not list them, the stimuli and the streams' openings tell."""
-        sounds = [{*trial.streams, *split_members(trial.stimulus)} for trial in self.trials]
-        count = 0
-        for fold in fit.folds:
-            if fold.heard is None:
-                trained = set().union(*(sounds[i] for i in fold.seen))
-                count += sum(not trained.isdisjoint(sounds[i]) for i in fold.test)
-            else:
-                count += len(fold.heard)
-        return count / max(1, sum(len(fold.test) for fold in fit.folds))
+        """The share of a fit's test trials whose stimulus or audio it heard in training."""
+        tested = sum(len(fold.test) for fold in fit.folds)
+        return sum(len(fold.heard) for fold in fit.folds) / max(1, tested)
 
     @property
     def folds_by_protocol(self) -> dict[str, tuple[FoldEntry, ...]]:

@@ -13,12 +13,13 @@ from aadkit.core.evidence import Evidence
 from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import Settings
+from aadkit.pipeline.upgrade import upgrade_settings
 from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
 
-CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech, and of older files
+CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
 _OF_DRAWS = ("shares", "recordings", "confounded")
-_FORMAT = Format("fold record", 1, "Run the evaluation again; it fits only that fold.")
+_FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
 # What is stored of each Evidence: as arrays, and in the header.
 _SERIES = ("time", "scores", "valid", "attended", "embedding", "shifted")
@@ -26,6 +27,21 @@ _FACTS = (
     *("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial"),
     *("delay_step", "delay_scatter"),
 )
+
+
+def upgrade(header: dict[str, Any]) -> dict[str, Any]:
+    """Return the header of a record, or of its draws, as version 2 would hold it."""
+    if header["format_version"] >= 2:
+        return header
+    if "settings" not in header:
+        return {"controls": CONTROLS, "shares": (), "recordings": (), "confounded": False} | header
+    settings = upgrade_settings(header["settings"])
+    return {"offsets": (), "by_electrodes": ()} | header | {"settings": settings}
+
+
+def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    arrays, header = read_arrays(path, _FORMAT)
+    return arrays, upgrade(header)
 
 
 def is_whole(path: Path) -> bool:
@@ -74,7 +90,7 @@ class Record:
     @classmethod
     def load(cls, path: Path) -> "Record":
         """Read a record. It needs neither torch nor the model's code."""
-        arrays, header = read_arrays(path, _FORMAT)
+        arrays, header = _read(path)
         held_out, test = (
             [
                 Evidence(**(own | unnest(f"{part}/{n}", arrays)))
@@ -89,8 +105,8 @@ class Record:
             curve=header["curve"],
             held_out=held_out,
             test=test,
-            offsets=[Offset(*row) for row in header.get("offsets", ())],
-            by_electrodes=header.get("by_electrodes", ()),
+            offsets=[Offset(*row) for row in header["offsets"]],
+            by_electrodes=header["by_electrodes"],
         )
 
 
@@ -122,8 +138,6 @@ class Draws:
     @classmethod
     def load(cls, path: Path) -> "Draws":
         """Read what ``save`` wrote."""
-        arrays, header = read_arrays(path, _FORMAT)
-        pairs = zip(
-            header.get("controls", CONTROLS), arrays["accuracy"].swapaxes(0, 1), strict=True
-        )
-        return cls(dict(pairs), **{name: header[name] for name in _OF_DRAWS if name in header})
+        arrays, header = _read(path)
+        pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)
+        return cls(dict(pairs), **{name: header[name] for name in _OF_DRAWS})

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 from dataclasses import dataclass, replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ from aadkit.core.display import counted, draw, late
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
 from aadkit.evaluation.record import is_whole
+from aadkit.evaluation.upgrade import upgrade
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.store.cache import CACHE_FILES, Cache
 from aadkit.store.digests import HEX_DIGEST
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FORMAT = Format("result folder", 1, "Run the evaluation again; it will resume.")
+FORMAT = Format("result folder", 2, "Run the evaluation again; it will resume.")
 INDEX = "run.json"
 _TABLES = (
     "summary",
@@ -63,19 +63,12 @@ WORKING_FILES = (  # as globs
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """A study's results. ``tables`` holds each CSV file by its stem, and ``run`` is run.json.
+    """A study's results. ``tables`` holds each CSV file by its stem, and ``design`` is run.json.
     ``folder`` is None where the study was run without one."""
 
     folder: Path | None
-    run: dict[str, Any]
+    design: Design
     tables: dict[str, pd.DataFrame]
-
-    @cached_property
-    def design(self) -> Design:
-        """``run`` as typed values."""
-        index = Path(self.folder or "", "run.json")
-        with reading(index, "a result index", "Run the evaluation again."):
-            return Design.model_validate(self.run)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -90,7 +83,7 @@ class Results:
     @property
     def failures(self) -> list[str]:
         """The folds that gave no result, each with its cause."""
-        return list(self.run["failures"])
+        return list(self.design.failures)
 
     @property
     def warnings(self) -> list[str]:
@@ -122,7 +115,8 @@ class Results:
         with reading(root, "a result folder", FORMAT.remedy):
             tables = {name: read_csv(root / f"{name}.csv") for name in run["tables"]}
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
-        return cls(root, run, tables)
+            run, tables = upgrade(run, tables)
+            return cls(root, Design.model_validate(run), tables)
 
     def __repr__(self) -> str:
         summary, listeners = self.table("summary"), self.table("listeners")
@@ -130,7 +124,7 @@ class Results:
             "method": len(summary),
             "listener": len(set(listeners.get("subject", ()))),
             "warning": len(self.warnings),
-            "failure": len(self.run.get("failures", ())),
+            "failure": len(self.failures),
         }
         place = f" in {self.folder}" if self.folder else ""
         return f"<Results{place}: {', '.join(counted(n, noun) for noun, n in counts.items() if n)}>"
@@ -151,13 +145,13 @@ def write_tables(results: Results, folder: Path) -> None:
     filled = {name: table for name, table in results.tables.items() if len(table)}
     for name, table in filled.items():
         write_csv(folder / f"{name}.csv", table)
-    run = {**results.run, **FORMAT.stamp, "tables": list(filled)}
+    run = {**results.design.as_data(), **FORMAT.stamp, "tables": list(filled)}
     write_text(folder / INDEX, json.dumps(run, indent=1))
 
 
 def redesigned(results: Results, **changes: Any) -> Results:
     """The results with some fields of their design changed."""
-    return replace(results, run=results.design.model_copy(update=changes).as_data())
+    return replace(results, design=results.design.model_copy(update=changes))
 
 
 def index_of(folder: Path) -> dict[str, Any]:

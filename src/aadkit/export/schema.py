@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-VERSION = 1
+VERSION = 2
 Shapes = dict[str, list[int | str]]
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.electrodes import STILL_SECONDS
 from aadkit.frontend.stage import Stage
 
 _SHORT_SECONDS = 1.0
@@ -52,9 +51,7 @@ class GapBridge(Stage):
             "stage": "gaps",
             "rule": "Each channel holds still through missing samples. After more than "
             "short_samples of them it resumes from there, and otherwise at its true level. A "
-            "sample is not valid where over half of the channels are missing. The stage "
-            "electrodes takes a channel that holds still for about stuck_samples for flat.",
-            "stuck_samples": round(STILL_SECONDS * self.rate),
+            "sample is not valid where over half of the channels are missing.",
             "short_samples": self._short,
             "starts_at_zero": not self._keep_offset,
         }

@@ -24,7 +24,7 @@ SUBBANDS = {
     "beta": (13.0, 30.0),
     "gamma": (30.0, 50.0),
 }
-NOISY = 4.0  # ``noisy`` in a new fit
+NOISY = 4.0  # times as restless as usual, past which an electrode fails
 ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
 _EARS = "ears"  # among ``channels``, it stands for the electrodes around them
 _FOR_AVERAGE = 8  # electrodes; the mean of fewer holds much of what each of them sees
@@ -41,7 +41,7 @@ class FrontendSettings(Options):
     reference: Literal["auto", "average", "mastoids", "none"] | tuple[str, ...] = "auto"
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, ge=0)
-    noisy: float = Field(0.0, ge=0)
+    noisy: float = Field(NOISY, ge=0)
     centre: float = Field(0.0, ge=0)
     zero_phase: bool = False
     speech: str = "envelope"

@@ -1,7 +1,4 @@
-"""The settings of one fit. Model files and result folders store them under these names.
-
-A setting that is added later defaults to what happened before, since older files lack it.
-"""
+"""The settings of one fit. Model files and result folders store them under these names."""
 
 import math
 from typing import Any, Literal
@@ -19,26 +16,27 @@ _AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # these count only throu
 
 
 class TrainingSettings(Options):
-    """The table ``[training]``, for networks. docs/settings.md explains each field."""
+    """The table ``[training]``, for networks. With its defaults a network learns from minutes of
+    data. docs/settings.md explains each field."""
 
-    epochs: int = Field(50, ge=1)
+    epochs: int = Field(10, ge=1)
     warmup: int | None = Field(None, ge=0)
-    learning_rate: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(1e-4, ge=0)
+    learning_rate: float = Field(1e-2, gt=0)
+    weight_decay: float = Field(6.0, ge=0)
     clip: float = Field(1.0, ge=0)
     crf_weight: float = Field(5.0, ge=0)
     ce_weight: float = Field(0.5, ge=0)
     switch_rate: float = Field(0.001, gt=0)
     learn_rate: bool = True
-    batch: int = Field(0, ge=0)
+    batch: int = Field(64, ge=0)
     swap: bool = False
-    patience: int = Field(0, ge=0)
-    updates: int = Field(0, ge=0)
-    negatives: bool = False
-    average: int = Field(0, ge=0)
-    warmup_share: float = Field(0.2, ge=0, lt=1)
-    crf_pace: float = Field(1.0, gt=0)
-    most_held_out: float = Field(1.0, gt=0, le=1)
+    patience: int = Field(3, ge=0)
+    updates: int = Field(10, ge=0)
+    negatives: bool = True
+    average: int = Field(20, ge=0)
+    warmup_share: float = Field(0.8, ge=0, lt=1)
+    crf_pace: float = Field(0.03, gt=0)
+    most_held_out: float = Field(0.34, gt=0, le=1)
 
     @property
     def warmup_epochs(self) -> int:

@@ -16,7 +16,7 @@ from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
 from aadkit.core.protocols import AUTO, PROTOCOLS
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.settings import NOISY, FrontendSettings, Inputs
+from aadkit.frontend.settings import FrontendSettings, Inputs
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.feature import Feature
 from aadkit.frontend.speech.own import choose_feature, stored_feature
@@ -27,7 +27,6 @@ from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import make_tracker
 
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | None
-_NEW_FITS = {"frontend": {"noisy": NOISY}}  # a setting's own default is what older files mean
 Tables = dict[str, dict[str, Any]]
 
 
@@ -187,7 +186,7 @@ class Config(Options):
         own["frontend"] = {**self.frontend, "speech": speech}
         # Options are stored in full, so that a file does not depend on a later release's defaults.
         stored = {"options": parsed.as_data()}
-        settings = Settings.parse(merge(_NEW_FITS, defaults, own) | stored)
+        settings = Settings.parse(merge(defaults, own) | stored)
         _check(settings)
         return Setup(settings, model, feature)
 

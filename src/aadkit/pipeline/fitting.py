@@ -23,7 +23,7 @@ from aadkit.frontend.facts import (
 )
 from aadkit.frontend.settings import Inputs, check_columns
 from aadkit.models.base import Fit, NothingToLearn, Task
-from aadkit.models.settings import Settings
+from aadkit.models.settings import CLOSED_FORM, Settings
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.electrodes import choose_electrodes
 from aadkit.pipeline.scorer import Scorer, shape_of
@@ -125,7 +125,7 @@ def inner_folds(
     ]
     trials, by_trial = sharing_of([facts[i] for i in usable]), PROTOCOLS["loto"]
     folds = inner_split(trials, rule if settings.holdout == "protocol" else by_trial, settings.seed)
-    most = 1.0 if judged else settings.training.most_held_out
+    most = 1.0 if judged or settings.objective == CLOSED_FORM else settings.training.most_held_out
     if folds and 1 - len(folds[0].train) / len(usable) > most:
         folds = inner_split(trials, by_trial, settings.seed)
     return [

@@ -14,6 +14,7 @@ from aadkit.pipeline.config import Setup
 from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
+from aadkit.pipeline.upgrade import upgrade
 from aadkit.pipeline.verdict import Verdict
 from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
@@ -21,8 +22,6 @@ from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
-# Version 1 lacks the verdict, and settings that default to what it did. Its covariances are whole.
-# Versions 1 and 2 lack the fingerprint of the training EEG.
 FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
 _MARKS = "provenance/marks"
 
@@ -37,8 +36,8 @@ class _Header(BaseModel):
     settings: Settings
     inputs: Inputs
     tracker: _StoredTracker
-    verdict: Verdict | None = None
-    provenance_complete: bool = False
+    verdict: Verdict | None
+    provenance_complete: bool
 
 
 def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
@@ -76,15 +75,15 @@ class ModelFile:
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         """Read and check a file."""
-        arrays, header = read_arrays(path, FORMAT)
+        stored = read_arrays(path, FORMAT)
         with reading(path, "an aadkit model", "Fit it again."):
+            arrays, header = upgrade(*stored)
             return cls(path, _Header.model_validate(header), arrays)
 
     @property
     def provenance(self) -> Provenance:
         """What it was trained on."""
-        marks = self.arrays.get(_MARKS, Provenance().marks)
-        return Provenance(marks, self.header.provenance_complete)
+        return Provenance(self.arrays[_MARKS], self.header.provenance_complete)
 
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
         """The front end and the model."""
@@ -103,5 +102,5 @@ class ModelFile:
                     "Decoder.load(path, tracker=...), or --tracker module:Name."
                 )
             kind = tracker_class(stored.name if given is None else given)
-            fitted = kind.parse(kind.if_not_stored | stored.fitted)
+            fitted = kind.parse(stored.fitted)
             return fitted.with_arrays(unnest("tracker", self.arrays)), kind.parse(stored.unfitted)

@@ -45,7 +45,6 @@ def _dots(ax: Any, x: Any, y: Any, p: pd.Series) -> None:
     for chosen, face, label in [
         (p <= LEVEL, BLUE, "a listener above chance"),
         (p > LEVEL, "white", "not above chance"),
-        (p.isna(), BLUE, "a listener"),
     ]:
         if (which := chosen.to_numpy()).any():
             ax.plot(x[which], y[which], "o", color=BLUE, mfc=face, ms=4.5, alpha=0.8, label=label)
@@ -114,10 +113,9 @@ def conditions(results: Results, ax: Axes | None = None) -> Figure:
     sheet = panels(ax, list(shown["method"]), 2.4, sharey=True)
     x = np.arange(len(names))
     for panel, method in zip(sheet.axes, shown["method"], strict=True):
-        if len(singles):
-            own = singles[singles["method"] == method]
-            wide = own.pivot(index="condition", columns="subject", values="accuracy").reindex(names)
-            panel.plot(x, 100 * wide, ".-", color=BLUE, lw=0.6, alpha=0.5, label="a listener")
+        own = singles[singles["method"] == method]
+        wide = own.pivot(index="condition", columns="subject", values="accuracy").reindex(names)
+        panel.plot(x, 100 * wide, ".-", color=BLUE, lw=0.6, alpha=0.5, label="a listener")
         mean = means[means["method"] == method].set_index("condition").reindex(names)
         low, high = (100 * mean[f"accuracy_{end}"].clip(0, 1) for end in ("low", "high"))
         panel.vlines(x, low, high, color="black", lw=1.4)

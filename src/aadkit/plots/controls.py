@@ -6,14 +6,13 @@ from matplotlib.figure import Figure
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, PALE
 from aadkit.plots.layout import beside_row, rows
-from aadkit.plots.readings import judged
 
 _COLOURS = {"passed": BLUE, "failed": ORANGE, "inconclusive": GREY}
 
 
 def against_bands(results: Results, ax: Axes | None = None) -> Figure:
     """Each control against its chance band, with its verdict."""
-    table = judged(results.table("controls"))
+    table = results.table("controls")
     labels = [f"{row.fit}: {row.control}" for row in table.itertuples()]
     sheet, panel = rows(ax, labels, "Accuracy of single windows (%)")
     single = results.summary[results.summary["tracker"] == "window"]

@@ -66,7 +66,7 @@ def patterns(results: Results, ax: Axes | None = None) -> Figure:
     for fit, values in wide.items():
         distinct.setdefault(values.round(4).to_numpy().tobytes(), fit)
     fits = list(distinct.values())[:_MOST_PATTERNS]
-    places = locate(results.design.cap or dict.fromkeys(table["channel"]))
+    places = locate(results.design.cap)
     # A map of chosen electrodes would mostly show the gaps between them.
     sparse = choices(results)
     mapped = [fit for fit in fits if fit not in sparse and can_map(wide[fit].columns, places)]

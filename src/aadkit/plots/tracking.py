@@ -15,7 +15,7 @@ from aadkit.plots.readings import has_several_windows, in_true_time
 
 
 def _labels(results: Results) -> tuple[str, str]:
-    if has_several_windows(results) and "delay_from_switch" in results.summary:
+    if has_several_windows(results):
         return "Delay from the true switch (s)", "Accuracy at the decision (%)"
     return "Switch delay (s)", ACCURACY
 
@@ -37,7 +37,7 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
     """Accuracy against switch delay, as each tracker is made steadier."""
     methods, sweeps = results.summary.dropna(subset="switch_delay"), results.table("tradeoff")
     if has_several_windows(results):
-        methods, sweeps = in_true_time(methods), in_true_time(sweeps)
+        methods, sweeps = in_true_time(methods), in_true_time(sweeps) if len(sweeps) else sweeps
     sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
     styles = looks(results.summary["tracker"])
     for row, panel in placed:

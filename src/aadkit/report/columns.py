@@ -9,7 +9,7 @@ import pandas as pd
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.evaluation.results import Results
 from aadkit.plots.electrodes import choices, curve_points, overlap
-from aadkit.plots.readings import bounded, has_several_windows, has_switches, judged, lookahead_mark
+from aadkit.plots.readings import bounded, has_several_windows, has_switches, lookahead_mark
 
 # column: (heading, factor, decimals)
 _NUMBERS = {
@@ -202,7 +202,6 @@ def _worst_first(results: Results, table: pd.DataFrame) -> pd.DataFrame:
 # The rows that a reader wants, where they are not simply those of the source table.
 _ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
     "baselines": _baselines,
-    "controls": lambda _, table: judged(table),
     "comparisons": lambda _, table: bounded(table),
     "steady_comparisons": _steady,
     "mesd": lambda _, table: table.groupby("fit", sort=False)["mesd"].median().reset_index(),

@@ -38,8 +38,6 @@ def headline(results: Results) -> list[str]:
     data = _on_data(results, fit)
     if len(above):
         first = f"Attention was decoded{data}."
-    elif np.isnan(p).all():
-        first = f"These results were stored without a test of whether attention was decoded{data}."
     elif corrected.min() <= LEVEL or _are_too_few(methods, results.design.chance):
         first = f"The data are too few to tell whether attention was decoded{data}."
     else:

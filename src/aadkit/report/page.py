@@ -48,9 +48,8 @@ def write_report(results: Results, folder: Path) -> None:
         pictures=pictures,
         settings=settings,
         listeners=listeners["subject"].nunique(),
-        tested=listeners["chance_high"].notna().any(),
         switches=has_switches(results),
-        true_time=has_several_windows(results) and "delay_from_switch" in results.summary,
+        true_time=has_several_windows(results),
         meanings={name: meaning for name, meaning in _MEANINGS.items() if name in controls},
     )
     write_text(folder / "report.html", html)

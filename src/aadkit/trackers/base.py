@@ -21,28 +21,26 @@ Step = Callable[[Evidence, bool], Array]
 class Tracker(Options):
     """Turns a score for each talker into a probability for each talker, window by window.
 
-    A subclass declares its settings as fields and implements ``start``. The class attributes say
-    whether its probabilities are meant as such (``probabilistic``), and name any further output
-    columns (``extras``).
+    A subclass declares its settings as fields and implements ``start``. The class attribute
+    ``probabilistic`` says whether its probabilities are meant as such.
     """
 
     probabilistic: ClassVar[bool] = False
-    extras: ClassVar[tuple[str, ...]] = ()
     also_defined_in: ClassVar[tuple[str, ...]] = ()  # further modules with its rule, for the export
-    if_not_stored: ClassVar[dict[str, Any]] = {}  # what a model file means that lacks these fields
 
     def start(self) -> Step:
         """Begin a trial.
 
         The function that is returned takes the next windows, and whether they are the last. It
-        returns (n, talker + extras) for the oldest n undecided windows: as many as it was given,
-        unless it looks ahead. It may be given one window at a time, or a whole trial.
+        returns (n, talker) for the oldest n undecided windows, with any columns that it ``reports``
+        after the talkers'. They are as many as it was given, unless it looks ahead. It may be given
+        one window at a time, or a whole trial.
         """
         raise NotImplementedError
 
     def reports(self, like: Evidence) -> tuple[str, ...]:
         """The names of its further output columns for such evidence."""
-        return self.extras
+        return ()
 
     def carried(self, step: Step) -> Self:
         """The tracker for the same listener's next trial, given the ``step`` that ran this one."""

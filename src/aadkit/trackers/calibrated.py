@@ -34,6 +34,7 @@ class Calibrated(Tracker):
     steadier. ``lag`` decides each window that many seconds later, or "inf" at the trial's end.
     With shifted scores it also filters the delay, and whether the EEG follows anyone: ``nobody`` is
     the prior that it does not, and ``delays`` any belief carried over from earlier trials.
+    With ``chain_only``, the chain's belief alone decides a window, however windows overlap.
     The other fields are what ``fit`` measures; without them it starts from wide priors.
     """
 
@@ -41,27 +42,26 @@ class Calibrated(Tracker):
     also_defined_in: ClassVar[tuple[str, ...]] = tuple(
         f"aadkit.trackers.{name}" for name in ("strength", "likelihood", "chain")
     )
-    if_not_stored: ClassVar[dict[str, Any]] = {"carry": None, "nobody": None}
     switch_every: float | None = Field(None, gt=0)
     lag: float | Literal["inf"] = 0.0
     power: float | None = Field(None, ge=0)
-    # Settings, model files and the export call these two by their aliases.
-    d_prime: float | None = Field(None, alias="separation")
-    d_prime_error: float = Field(1.0, gt=0, alias="separation_error")
+    d_prime: float | None = None
+    d_prime_error: float = Field(1.0, gt=0)
     switches: int = Field(0, ge=0)
     seconds: float = Field(0.0, ge=0)
     temper: float = Field(1.0, gt=0)
     stages: int = Field(1, ge=1, le=16)
-    carry: float | None = Field(1.0, ge=0, le=1)
-    nobody: float | None = Field(0.3, ge=0, le=0.5)
+    carry: float = Field(1.0, ge=0, le=1)
+    nobody: float = Field(0.3, ge=0, le=0.5)
     common: float | None = Field(None, gt=0)
     common_noise: float | None = Field(None, gt=0)
     delays: tuple[float, ...] = ()
+    chain_only: bool = False
 
     @field_validator("lag", mode="before")
     @classmethod
     def _seconds_or_all(cls, lag: Any) -> Any:
-        if str(lag).lower() in ("inf", "trial"):
+        if str(lag).lower() == "inf":
             return "inf"
         if not 0 <= float(str(lag)) <= 600:
             raise ValueError("give 0 to 600 seconds, or inf for the whole trial")
@@ -87,18 +87,18 @@ class Calibrated(Tracker):
 
     def constants(self) -> dict[str, Any]:
         return {
-            "separations": D_PRIMES,
-            "usual_separation": strength.USUAL_D_PRIME,
-            "separation_doubt": strength.D_PRIME_DEVIATION,
+            "d_primes": D_PRIMES,
+            "usual_d_prime": strength.USUAL_D_PRIME,
+            "d_prime_deviation": strength.D_PRIME_DEVIATION,
             "between_trials": strength.BETWEEN_TRIALS,
             "rates": _RATES,
             "usual_rate": _USUAL_RATE,
-            "rate_doubt": _RATE_DEVIATION,
+            "rate_deviation": _RATE_DEVIATION,
             "rate_drift": _RATE_DRIFT,
             "memory_windows": strength.MEMORY_WINDOWS,
             "temper_prior_windows": strength.TEMPER_PRIOR_WINDOWS,
             "most_stages": strength.MOST_STAGES,
-            "fewest_stays": strength.FEWEST_DWELL_TIMES,
+            "fewest_dwell_times": strength.FEWEST_DWELL_TIMES,
             "forget_seconds": FORGET_SECONDS,
             "power_seconds": likelihood.POWER_SECONDS,
             "power_prior_seconds": likelihood.POWER_PRIOR_SECONDS,
@@ -116,12 +116,12 @@ class Calibrated(Tracker):
         return ("nobody", "delay", "delay_error") if self._is_shifted(like) else ()
 
     def _is_shifted(self, like: Evidence) -> bool:
-        return like.shifted is not None and self.nobody is not None
+        return like.shifted is not None
 
     def _likelihood(self, like: Evidence) -> Contrast | Shifted:
         scale = Scale(self.power, self.temper, self.common, self.common_noise)
         belief = strength.d_prime_belief(like.window, self.d_prime, self.d_prime_error)
-        if self.nobody is None or not self._is_shifted(like):
+        if not self._is_shifted(like):
             return Contrast(scale, belief, like)
         return Shifted(scale, belief, like, self.nobody, np.array(self.delays))
 
@@ -181,7 +181,7 @@ class _Trial:
         self._beliefs = deque([self._chain.prior], maxlen=apart + 1)
         carry, spread = tracker.carry, like.talkers / (like.talkers - 1)
         self._chain_share = 1.0
-        if carry is not None and (apart > 1 or carry < 1):
+        if not tracker.chain_only and (apart > 1 or carry < 1):
             self._kept = carry * np.exp(-spread * rates * _BELIEF_AGE * like.window)
             self._chain_share = min(1, tracker.lookahead / like.window) * carry
 

@@ -24,7 +24,6 @@ class Sgad(SgadOptions, Tracker):
     """State-guided adaptive decisions, trained on the evidence of a frozen model."""
 
     probabilistic: ClassVar[bool] = True
-    extras: ClassVar[tuple[str, ...]] = ("switch_probability", "gate")
     also_defined_in: ClassVar[tuple[str, ...]] = (
         "aadkit.trackers.sgad_network",
         "aadkit.trackers.sgad_layers",
@@ -55,6 +54,9 @@ class Sgad(SgadOptions, Tracker):
         tracker._weights = arrays
         return tracker
 
+    def reports(self, like: Evidence) -> tuple[str, ...]:
+        return "switch_probability", "gate"
+
     def constants(self) -> dict[str, Any]:
         return {
             "memories": definition.MEMORIES,
@@ -63,7 +65,6 @@ class Sgad(SgadOptions, Tracker):
             "heads": definition.HEADS,
             "gate_least": definition.GATE_LEAST,
             "gate_most": definition.GATE_MOST,
-            "at_once": definition.AT_ONCE,
         }
 
     def start(self) -> Step:
@@ -75,7 +76,7 @@ class Sgad(SgadOptions, Tracker):
 
         def step(evidence: Evidence, last: bool) -> Array:
             if not len(evidence):
-                return np.zeros((0, evidence.talkers + len(self.extras)))
+                return np.zeros((0, evidence.talkers + len(self.reports(evidence))))
             return advance(read(evidence), centred(evidence))
 
         return step

@@ -2,7 +2,7 @@
 Nothing is trained again."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.folds.plan import make_methods
+from aadkit.evaluation.measures.summaries import METHOD_COLUMNS
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
 from aadkit.evaluation.record import Record
@@ -20,6 +21,11 @@ from aadkit.pipeline.config import Config
 from aadkit.report.folder import claim_results, publish
 from aadkit.report.page import REPORT_FILES, write_report
 from aadkit.store.output import Output
+
+_UNCHECKED = (
+    "These runs come from releases that fingerprint EEG in different ways. Their trials were "
+    "paired by name, length and labels, and whether their EEG is the same is unchecked."
+)
 
 
 @dataclass
@@ -97,11 +103,11 @@ def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Desig
             table.assign(**{c: prefix + table[c] for c in ("method", "fit") if c in table})
             for table in map(results.table, ("summary", "windows", "tradeoff"))
         )
-        rows = summary[[column.name for column in fields(MethodRow)]].to_dict("records")
+        rows = summary[METHOD_COLUMNS].to_dict("records")
         pieces.methods += [MethodRow(**row) for row in rows]
         pieces.frames += [rows for _, rows in windows.groupby("method", sort=False)]
         pieces.curves.append(curves)
-    merged = {
+    merged: dict[str, Any] = {
         "trials": tuple(trials.values()),
         "fits": tuple(fits),
         "failures": tuple(failures),
@@ -112,6 +118,8 @@ def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Desig
         merged[lines] = tuple(
             dict.fromkeys(x for design in designs for x in getattr(design, lines))
         )
+    if len({design.hashing for design in designs}) > 1:
+        merged["notes"] = tuple(dict.fromkeys([*merged["notes"], _UNCHECKED]))
     return designs[0].model_copy(update=merged)
 
 
@@ -123,7 +131,6 @@ def _moved(fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence
             update={
                 side: tuple(place[own[i].key] for i in getattr(fold, side))
                 for side in ("train", "test", "borrowed", "heard")
-                if getattr(fold, side) is not None
             }
         )
         for fold in fit.folds
@@ -145,7 +152,6 @@ def _with_trackers(
     wanted = make_methods(fit.name, trackers, config)
     for method in wanted:
         given = method.tracker.as_data()
-        # Parsing fills in the settings that an older folder lacks.
         if method.tracker.parse(fit.trackers.get(method.name, given)).as_data() != given:
             raise InputError(
                 f"{method.name} is already there, with other settings. Put the new ones in its "
@@ -171,10 +177,12 @@ def _with_trackers(
 
 def _with_trials_of(first: Design, design: Design) -> Design:
     """A trial with the same EEG and labels is the same trial, though its sound was taken from the
-    microphones in one run and from the clean talkers in the other."""
+    microphones in one run and from the clean talkers in the other. Where the runs' hashes cannot
+    be compared, a trial's length stands for its EEG."""
 
     def listening(trial: TrialEntry) -> object:
-        eeg = trial.eeg_marks or trial.key
+        content = trial.eeg_marks or trial.key
+        eeg = content if first.hashing == design.hashing else round(trial.duration, 1)
         return trial.subject, trial.trial, eeg, trial.onsets, trial.attended
 
     known = {listening(trial): trial for trial in first.trials}

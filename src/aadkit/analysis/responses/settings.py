@@ -85,5 +85,5 @@ class Request:
     def _at(self, usual: float) -> FrontendSettings:
         rate = FrontendSettings.parse({"rate": self.given.get("rate", usual), "band": (1, 2)}).rate
         band = (_BAND[0], min(_BAND[1], round(_HIGHEST * rate, 1)))
-        defaults = {"rate": rate, "band": band, "reference": "none"}
+        defaults = {"rate": rate, "band": band, "reference": "none", "noisy": 0}
         return FrontendSettings.parse(merge(defaults, self.given, UNDISTORTED))

@@ -89,8 +89,6 @@ def _under(fit: FitEntry) -> str:
 
 def _for_new_audio(design: Design, fit: FitEntry) -> str:
     """What would test a fit on audio that it has not heard. It names no protocol that would not."""
-    if not design.protocols:
-        return "evaluate again to see whether a split avoids that"
     other = "losao" if PROTOCOLS[fit.protocol].new_listener else AUTO
     if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
         return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"

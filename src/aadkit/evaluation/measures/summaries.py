@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,14 @@ from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
 from aadkit.core.protocols import PROTOCOLS
 from aadkit.core.ties import hits
-from aadkit.evaluation.design import Design, TrialEntry
+from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import LEVEL, against_chance
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
+METHOD_COLUMNS = [column.name for column in fields(MethodRow)]
 Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
@@ -144,14 +146,17 @@ def join_windows(
     condition."""
     order = {name: place for place, name in enumerate(methods)}
     filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
-    table = pd.concat(filled, ignore_index=True)
-    conditions = {(trial.subject, trial.trial): trial.condition for trial in trials}
-    table["condition"] = [
-        conditions[key] for key in zip(table["subject"], table["trial"], strict=True)
-    ]
+    table = with_conditions(pd.concat(filled, ignore_index=True), trials)
     chances = list(table.filter(regex=r"^p_\d+$"))
     first = ["subject", "trial", "time", "decoded", *chances, *IDENTITY, "fold", "attended"]
     return table[first + [column for column in table if column not in first]]
+
+
+def with_conditions(windows: pd.DataFrame, trials: Sequence[TrialEntry]) -> pd.DataFrame:
+    """The windows, each with its trial's condition."""
+    conditions = {(trial.subject, trial.trial): trial.condition for trial in trials}
+    names = zip(windows["subject"], windows["trial"], strict=True)
+    return windows.assign(condition=[conditions[name] for name in names])
 
 
 def reliability(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def tabulate(
         "findings": findings(design, summary, controls, windows, recorded),
         **recorded,
     }
-    return Results(folder, design.as_data(), found)
+    return Results(folder, design, found)
 
 
 def _alike_by_folds(methods: pd.DataFrame, design: Design) -> pd.DataFrame:

@@ -67,7 +67,7 @@ class Norm(NamedTuple):
 
 
 # A window in which a talker says more is better evidence, which a correlation would level out.
-_USUAL_POWER, _CORRELATION = Norm(0.0, 1.0), Norm(1.0, 0.25)
+_USUAL_POWER = Norm(0.0, 1.0)
 
 
 class Tuning(NamedTuple):
@@ -155,9 +155,10 @@ class ForwardModel(LinearModel):
         stored = super().arrays() | {
             "recipe": np.array(self.tuning, float),
             "norm": np.array(self.norm),
+            "scatter": np.array(self.scatter),
         }
         if self.reach is not None:
-            stored |= {"reach": np.array(self.reach), "scatter": np.array(self.scatter)}
+            stored["reach"] = np.array(self.reach)
         if kept := self.memory:
             memory = {"eeg": kept.eeg, "cross": kept.cross, "speech": kept.speech}
             stored |= nest("memory", {**memory, "rows": np.asarray(kept.rows)})
@@ -184,9 +185,9 @@ def restore(settings: Settings, shape: Shape, arrays: Arrays) -> ForwardModel:
         pattern=arrays["pattern"],
         memory=memory,
         tuning=Tuning(rate, int(components), shrinkage),
-        norm=Norm(*arrays["norm"].tolist()) if "norm" in arrays else _CORRELATION,
+        norm=Norm(*arrays["norm"].tolist()),
         reach=arrays["reach"].item() if "reach" in arrays else None,
-        scatter=float(arrays.get("scatter", 0.0)),
+        scatter=arrays["scatter"].item(),
     )
 
 

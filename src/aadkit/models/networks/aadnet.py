@@ -10,7 +10,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Initial, fused_unit, initialise, unit
 from aadkit.models.networks.tuning import Tunable
 
@@ -23,7 +23,7 @@ class AadnetOptions(Options):
     """``kernels`` is "short" for the authors' (64 Hz), or "long" for those that
     Yashengjiang et al. (2026) use (128 Hz)."""
 
-    kernels: Literal["long", "short"] = "long"
+    kernels: Literal["long", "short"] = "short"
     dropout: float = Field(0.2, ge=0, lt=1)
     initial: Initial = "xavier"
 
@@ -116,6 +116,6 @@ class Aadnet(Tunable):
 FAMILY = network_family(
     Aadnet,
     AadnetOptions,
-    defaults=from_minutes({"kernels": "short"}, swap=True),
-    published={"frontend": {"rate": 128}, "training": {"learning_rate": 1e-4, "swap": True}},
+    published=as_published({"rate": 128}, {"kernels": "long"}, learning_rate=1e-4, swap=True),
+    swap=True,
 )

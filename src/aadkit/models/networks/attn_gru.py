@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, unit
 from aadkit.models.networks.recurrence import both_ways
 from aadkit.models.networks.tuning import Tunable
@@ -18,10 +18,10 @@ _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects 
 
 
 class AttnGruOptions(Options):
-    """Sizes; the defaults are theirs for AV-GC and KUL."""
+    """Sizes. The published ones are those for AV-GC and KUL."""
 
-    feed_forward: int = Field(128, ge=1, le=4096)
-    units: int = Field(128, ge=1, le=1024)
+    feed_forward: int = Field(16, ge=1, le=4096)
+    units: int = Field(4, ge=1, le=1024)
     dropout: float = Field(0.0, ge=0, lt=1)
     initial: Initial = "torch"
 
@@ -80,6 +80,5 @@ class AttnGru(Tunable):
 FAMILY = network_family(
     AttnGru,
     AttnGruOptions,
-    defaults=from_minutes({"feed_forward": 16, "units": 4}),
-    published={"frontend": {"rate": 128}, "training": {"learning_rate": 2e-4}},
+    published=as_published({"rate": 128}, {"feed_forward": 128, "units": 128}, learning_rate=2e-4),
 )

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import network_family
 from aadkit.models.networks.layers import Dropout, Transformer
-from aadkit.models.networks.matching import PUBLISHED, Matching, MatchingOptions
+from aadkit.models.networks.matching import Matching, MatchingOptions, published_with
 
 _WIDTH = 64
 
@@ -17,8 +17,8 @@ _WIDTH = 64
 class CnntOptions(MatchingOptions):
     """``speech`` is "pointwise" as in Ding et al. (2026), or "recurrent" as in CNNT's own."""
 
-    depth: int = Field(10, ge=1, le=32)
-    kernel: int = Field(64, ge=1, le=1024)
+    depth: int = Field(1, ge=1, le=32)
+    kernel: int = Field(16, ge=1, le=1024)
     speech: Literal["pointwise", "recurrent"] = "pointwise"
 
 
@@ -85,6 +85,5 @@ def build(shape: Shape, options: CnntOptions) -> nn.Module:
 FAMILY = network_family(
     build,
     CnntOptions,
-    defaults=from_minutes({"depth": 1, "kernel": 16, "width": 16, "scale": 3.0}),
-    published=PUBLISHED,
+    published=published_with(depth=10, kernel=64),
 )

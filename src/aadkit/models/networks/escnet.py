@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Dropout, by_talker, mean_correlation, paired_correlations
 
 _MIXED, _FEATURES = 64, 32
@@ -27,16 +27,16 @@ Kernel = Annotated[int, Field(ge=1, le=1025), AfterValidator(_odd)]
 
 
 class EscnetOptions(Options):
-    """Kernel lengths in samples, as published for 128 Hz."""
+    """Kernel lengths in samples."""
 
-    eeg_kernel: Kernel = 65
-    first_kernel: Kernel = 35
-    second_kernel: Kernel = 65
+    eeg_kernel: Kernel = 17
+    first_kernel: Kernel = 17
+    second_kernel: Kernel = 1
     dropout: float = Field(0.0, ge=0, lt=1)
 
 
 class Escnet(nn.Module):
-    """78,305 parameters with 64 channels and an envelope."""
+    """As published, it has 78,305 parameters with 64 channels and an envelope."""
 
     independent = True
 
@@ -83,6 +83,9 @@ class Escnet(nn.Module):
 FAMILY = network_family(
     Escnet,
     EscnetOptions,
-    defaults=from_minutes({"eeg_kernel": 17, "first_kernel": 17, "second_kernel": 1}),
-    published={"frontend": {"rate": 128}, "training": {"learning_rate": 3e-3}},
+    published=as_published(
+        {"rate": 128},
+        {"eeg_kernel": 65, "first_kernel": 35, "second_kernel": 65},
+        learning_rate=3e-3,
+    ),
 )

@@ -20,35 +20,37 @@ from aadkit.store.arrays import Arrays, unnest
 
 _FINE_TUNING = 0.1  # of the learning rate, so that minutes of data do not erase a prior
 OptionsT = TypeVar("OptionsT", bound=Options)
+_USUAL = {"frontend": {"rate": 64, **FRONTEND}}
+_PAPERS_TRAINING = {
+    "epochs": 50,
+    "updates": 0,
+    "batch": 0,
+    "negatives": False,
+    "patience": 0,
+    "learning_rate": 1e-3,
+    "weight_decay": 1e-4,
+    "average": 0,
+    "warmup_share": 0.2,
+    "crf_pace": 1.0,
+    "most_held_out": 1.0,
+}
 
 
-def from_minutes(options: dict[str, Any], **training: Any) -> dict[str, Any]:
-    """The defaults with which a network learns from minutes of data; see docs/methods.md."""
-    frontend = {"rate": 64, **FRONTEND}
-    usual = {
-        "epochs": 10,
-        "updates": 10,
-        "batch": 64,
-        "negatives": True,
-        "patience": 3,
-        "learning_rate": 1e-2,
-        "weight_decay": 6.0,
-        "average": 20,
-        "warmup_share": 0.8,
-        "crf_pace": 0.03,
-        "most_held_out": 0.34,
-    }
-    return {"frontend": frontend, "options": options, "training": usual | training}
+def as_published(
+    frontend: dict[str, Any], options: dict[str, Any], **training: Any
+) -> dict[str, Any]:
+    """Return the settings of a network in its paper: these, over the training that both share."""
+    return {"frontend": frontend, "options": options, "training": _PAPERS_TRAINING | training}
 
 
 def network_family(
     build: Callable[[Shape, OptionsT], nn.Module],
     options: type[OptionsT],
-    *,
-    defaults: dict[str, Any],
-    published: dict[str, Any] | None = None,
+    published: dict[str, Any] | None,
+    **training: Any,
 ) -> Family:
-    """The registry entry of a network. The defaults of ``options`` are what older files mean."""
+    """Return the registry entry of a network. The defaults of ``options`` and of the training,
+    apart from any given here, are those with which it learns from minutes of data."""
 
     def restore(settings: Settings, shape: Shape, arrays: Arrays) -> NetworkModel:
         device = find_device(settings.device)
@@ -72,7 +74,7 @@ def network_family(
         options,
         fit,
         restore,
-        defaults=defaults,
+        defaults=_USUAL | {"training": training},
         published=published,
         takes_objective=True,
         takes_prior=True,
@@ -92,8 +94,9 @@ def own_network_family(network: Any) -> Family:
             raise InputError("Give a torch.nn.Module, or a function that builds one from a shape.")
         return module
 
-    family = network_family(build, Options, defaults={})
-    return replace(family, reads_speech=getattr(network, "reads_speech", True))
+    family = network_family(build, Options, published=None)
+    reads_speech = getattr(network, "reads_speech", True)
+    return replace(family, defaults={"training": _PAPERS_TRAINING}, reads_speech=reads_speech)
 
 
 def _check_device(settings: Settings) -> None:

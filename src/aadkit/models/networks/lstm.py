@@ -11,7 +11,7 @@ from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks import planar
 from aadkit.models.networks.convolution import mix
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Dropout, all_pairs, unit
 from aadkit.models.networks.tuning import Tunable
 
@@ -19,17 +19,17 @@ _NEIGHBOURS = 7  # channels under the kernel
 
 
 class LstmOptions(Options):
-    """Sizes; the defaults are theirs for AV-GC. ``kernel`` is in samples. The ``scale`` of
+    """Sizes. The published ones are those for AV-GC. ``kernel`` is in samples. The ``scale`` of
     the logits is learned from this start, or from one drawn within ±1."""
 
     units: int = Field(32, ge=1, le=1024)
-    eeg_filters: int = Field(32, ge=1, le=1024)
+    eeg_filters: int = Field(8, ge=1, le=1024)
     speech_filters: int = Field(32, ge=1, le=1024)
     hidden: int = Field(32, ge=1, le=1024)
-    kernel: int = Field(65, ge=1)
-    stride: int = Field(2, ge=1)
+    kernel: int = Field(17, ge=1)
+    stride: int = Field(1, ge=1)
     dropout: float = Field(0.1, ge=0, lt=1)
-    scale: float | Literal["random"] = 1.0
+    scale: float | Literal["random"] = 5.0
 
 
 class Lstm(Tunable):
@@ -110,6 +110,9 @@ class Lstm(Tunable):
 FAMILY = network_family(
     Lstm,
     LstmOptions,
-    defaults=from_minutes({"kernel": 17, "stride": 1, "eeg_filters": 8, "scale": 5.0}),
-    published={"frontend": {"rate": 128}, "training": {"learning_rate": 3e-4}},
+    published=as_published(
+        {"rate": 128},
+        {"kernel": 65, "stride": 2, "eeg_filters": 32, "scale": 1.0},
+        learning_rate=3e-4,
+    ),
 )

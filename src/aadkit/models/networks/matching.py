@@ -1,11 +1,12 @@
 """The matching of Ding et al. (2026): an EEG encoder, a speech encoder, and their correlation."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
 
 from aadkit.core.options import Options
+from aadkit.models.networks.family import as_published
 from aadkit.models.networks.layers import (
     all_pairs,
     by_talker,
@@ -14,16 +15,18 @@ from aadkit.models.networks.layers import (
     unit,
 )
 
-PUBLISHED = {
-    "frontend": {
+
+def published_with(**options: Any) -> dict[str, Any]:
+    """Return the settings of Ding et al. (2026), with an encoder's own options."""
+    frontend = {
         "rate": 128,
         "band": (0.5, 50),
         "subbands": True,
         "reference": "mastoids",
         "scaling": "channel",
-    },
-    "training": {"learning_rate": 1e-3, "batch": 64, "swap": True, "patience": 10, "clip": 0},
-}
+    }
+    sizes = {"width": 64, "scale": 1.0, **options}
+    return as_published(frontend, sizes, batch=64, swap=True, patience=10, clip=0)
 
 
 class MatchingOptions(Options):
@@ -32,8 +35,8 @@ class MatchingOptions(Options):
     times the correlation."""
 
     correlate: Literal["time", "vector"] = "time"
-    width: int = Field(64, ge=2, le=1024, multiple_of=2)
-    scale: float = Field(1.0, gt=0)
+    width: int = Field(16, ge=2, le=1024, multiple_of=2)
+    scale: float = Field(3.0, gt=0)
 
 
 class Matching(nn.Module):

@@ -25,7 +25,7 @@ _CHUNK = 32  # windows encoded at once, as Yashengjiang et al. (2026) do
 class NetworkModel(FittedModel):
     """Runs a module over windows, a chunk at a time. A module may declare these attributes:
 
-    reads_speech: false if its ``forward`` takes the EEG alone.
+    reads_speech: false if its ``forward`` takes the EEG alone. By default its arguments tell.
     pairs: a method like ``forward`` that gives (window, window, talker) logits, for each
         window's EEG with every window's talkers. ``training.negatives`` needs it.
     chunk: how many windows it takes at once.
@@ -41,7 +41,6 @@ class NetworkModel(FittedModel):
     exports = True
 
     def __post_init__(self) -> None:
-        # Networks that were written for 0.1.0 say this only by their number of arguments.
         two_inputs = len(inspect.signature(self.module.forward).parameters) > 1
         self.reads_speech = getattr(self.module, "reads_speech", two_inputs)
         self._chunk: int = getattr(self.module, "chunk", _CHUNK)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
-from aadkit.models.networks.family import from_minutes, network_family
+from aadkit.models.networks.family import network_family
 from aadkit.models.networks.layers import Transformer
-from aadkit.models.networks.matching import PUBLISHED, Matching, MatchingOptions
+from aadkit.models.networks.matching import Matching, MatchingOptions, published_with
 
 _SCALES = [(3, 1), (7, 2), (15, 4)]  # kernel length and dilation
 _HEADS = 4
@@ -20,7 +20,7 @@ _HEADS = 4
 class MultibandOptions(MatchingOptions):
     """``depth`` is the number of layers in each of the two transformers."""
 
-    width: int = Field(64, ge=4, le=1024, multiple_of=_HEADS)
+    width: int = Field(16, ge=4, le=1024, multiple_of=_HEADS)
     depth: int = Field(1, ge=1, le=16)
     dropout: float = Field(0.1, ge=0, lt=1)
 
@@ -84,6 +84,5 @@ def build(shape: Shape, options: MultibandOptions) -> nn.Module:
 FAMILY = network_family(
     build,
     MultibandOptions,
-    defaults=from_minutes({"width": 16, "scale": 3.0}),
-    published=PUBLISHED,
+    published=published_with(),
 )
