@@ -1,6 +1,5 @@
 """Tables as people save them: the one reader of manifests, events and scores."""
 
-import csv
 import io
 import math
 import re
@@ -13,6 +12,7 @@ from typing import Any
 
 from aadkit.core import limits
 from aadkit.core.errors import InputError, about, raise_all, reading
+from aadkit.io.plain_text import split_cells
 
 _HEADER_WITHIN = 100  # rows
 _BLANKS = {"", "n/a", "na", "nan", "none", "null", "#n/a", "unknown"}
@@ -110,17 +110,7 @@ def _readings(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
     else:
         text = path.read_text(encoding="utf-8-sig")
         for separator in ",;\t|":
-            yield separator, _rows(text, separator)
-
-
-def _rows(text: str, separator: str) -> Iterator[Sequence[str]]:
-    """Between tabs, a quotation mark may be part of a word, and must not swallow the next rows."""
-    split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-    if separator == "\t" and "\t" in text and '"' in text:
-        cells = chain.from_iterable(split(io.StringIO(text)))
-        if any("\n" in cell and "\t" in cell for cell in cells):
-            return split(io.StringIO(text), quoting=csv.QUOTE_NONE)
-    return split(io.StringIO(text))
+            yield separator, split_cells(text, separator)
 
 
 def _cell_text(cell: object) -> str:

@@ -15,6 +15,7 @@ from aadkit.core.channels import TRIGGER, named_kind, numbers
 from aadkit.core.errors import InputError
 from aadkit.core.trial import check_rate
 from aadkit.io.eeg.source import distinct
+from aadkit.io.plain_text import split_cells
 
 _HEAD = 200  # lines, within which the samples begin
 _FEWEST = 16  # rows
@@ -128,9 +129,7 @@ def find_layout(path: Path) -> Layout:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        return line.split()
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+    return next(split_cells(line, separator), [])
 
 
 def _numeric(cells: Sequence[str]) -> tuple[float, int]:
