@@ -1,17 +1,10 @@
 """Tables for a paper. They need the package booktabs."""
 
-import re
-from collections.abc import Iterable
-
 import pandas as pd
 
-# What LaTeX would obey, drop or misprint.
+# What pandas does not escape, and LaTeX would obey, drop or misprint.
 _ESCAPES = str.maketrans(
     {
-        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-        "\\": r"\textbackslash ",
-        "~": r"\textasciitilde ",
-        "^": r"\textasciicircum ",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
@@ -27,13 +20,12 @@ _ESCAPES = str.maketrans(
 
 def to_latex(table: pd.DataFrame, numeric: list[bool]) -> str:
     """A ``tabular`` of text, in which no cell can act as a command."""
+    style = table.style.hide().format(_escaped, escape="latex")
+    style.format_index(_escaped, axis="columns", escape="latex")
     layout = "".join("r" if number else "l" for number in numeric)
-    lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", _row(table.columns), r"\midrule"]
-    lines += [*map(_row, table.to_numpy()), r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    with pd.option_context("styler.render.max_elements", 2 * table.size + 1):  # pandas 2 cuts rows
+        return str(style.to_latex(column_format=layout, hrules=True))
 
 
-def _row(cells: Iterable[str]) -> str:
-    # A command swallows every space after it.
-    escaped = (re.sub(r"(\\text\w+)  ", r"\1 \\space ", c.translate(_ESCAPES)) for c in cells)
-    return " & ".join(escaped) + r" \\"
+def _escaped(cell: str) -> str:
+    return cell.translate(_ESCAPES)
