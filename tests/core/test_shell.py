@@ -61,6 +61,11 @@ def test_only_what_needs_quotes_gets_them():
     assert command_on("win32", words) == expected
 
 
+@pytest.mark.parametrize("word", ["torch>=2.11", "R&D", "O'Neil", "a;b"])
+def test_signs_are_put_in_quotes_which_powershell_also_takes(word):
+    assert command_on("win32", [word]) == f'"{word}"'
+
+
 @pytest.mark.skipif(not shutil.which("sh"), reason="there is no POSIX shell")
 def test_a_posix_shell_passes_on_the_words():
     line = command_on("linux", ["printf", "%s\\n", *AWKWARD])
