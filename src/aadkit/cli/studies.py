@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from rich import filesize
 from typer import Argument, Exit, Option
 
 from aadkit.cli import flags
-from aadkit.cli.terminal import command_line, errors, output, rough_size, rough_time, show_table
+from aadkit.cli.terminal import command_line, errors, output, show_table
 
 if TYPE_CHECKING:
     from aadkit.core.study import Study
@@ -164,6 +165,7 @@ def _dry_run(
 ) -> None:
     from aadkit.core.display import counted
     from aadkit.core.errors import InputError
+    from aadkit.core.progress import rough_time
     from aadkit.workflows.reproduction import fit_costs, list_fits
 
     fits = list_fits(recipe, studies, narrowing).drop(columns=[] if len(studies) > 1 else "data")
@@ -174,11 +176,11 @@ def _dry_run(
     else:
         jobs = workers.at_once(fits["folds"].max())
         seconds, sizes = costs["seconds"] / jobs, costs["size"]
-        fits = fits.assign(time=seconds.map(rough_time), disk=sizes.map(rough_size))
+        fits = fits.assign(time=seconds.map(rough_time), disk=sizes.map(filesize.decimal))
         estimate = (
             f"With {counted(jobs, 'job')} on this machine they take about "
-            f"{rough_time(seconds.sum())} and {rough_size(sizes.sum())}. That counts every epoch, "
-            "and leaves out the report and any wav2vec features."
+            f"{rough_time(seconds.sum())} and {filesize.decimal(sizes.sum())}. That counts "
+            "every epoch, and leaves out the report and any wav2vec features."
         )
     show_table(fits)
     output.print(f"{fits['folds'].sum()} fits in all. Nothing was run.")

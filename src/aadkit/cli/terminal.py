@@ -91,22 +91,6 @@ def show_table(table: "pd.DataFrame") -> None:
     Console(markup=False, highlight=False, emoji=False, width=width).print(grid)
 
 
-def rough_time(seconds: float) -> str:
-    """An estimate, in the unit that suits it."""
-    return _rough(seconds, {"days": 86400, "h": 3600, "min": 60, "s": 1})
-
-
-def rough_size(size: float) -> str:
-    """Likewise for bytes."""
-    return _rough(size, {"TB": 1e12, "GB": 1e9, "MB": 1e6, "kB": 1e3})
-
-
-def _rough(value: float, units: dict[str, float]) -> str:
-    """To two digits, in the first unit of which it has two, or else the last."""
-    name = next((name for name, unit in units.items() if value >= 2 * unit), list(units)[-1])
-    return f"{float(f'{value / units[name]:.2g}'):g} {name}"
-
-
 def show_latency(budget: dict[str, float]) -> None:
     """Print what ``Decoder.latency`` gives."""
     total = sum(budget.values())

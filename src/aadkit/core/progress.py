@@ -10,6 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 log = logging.getLogger("aadkit")
 _QUIET_SECONDS = 5.0
+_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
 
 
 @contextmanager
@@ -27,6 +28,12 @@ def quietly() -> Iterator[None]:
         log.removeFilter(of_others)
 
 
+def rough_time(seconds: float) -> str:
+    """An estimate to two digits, in the largest unit of which it has two."""
+    name = next((name for name, unit in _UNITS.items() if seconds >= 2 * unit), "s")
+    return f"{float(f'{seconds / _UNITS[name]:.2g}'):g} {name}"
+
+
 def steps(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
     """Yield the items, and report every few seconds how far the work has come."""
     if total is None and isinstance(items, Collection):
@@ -37,6 +44,5 @@ def steps(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[
         now = time.monotonic()
         if total and done < total and now - reported >= _QUIET_SECONDS:
             reported = now
-            left = (now - start) / done * (total - done)
-            estimate = f"{left / 60:.0f} min" if left > 100 else f"{left:.0f} s"
-            log.info("%s: %d of %d, about %s left", doing, done, total, estimate)
+            left = rough_time((now - start) / done * (total - done))
+            log.info("%s: %d of %d, about %s left", doing, done, total, left)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
+from rich import filesize
+
 from aadkit.core.errors import InputError, reading
 from aadkit.core.progress import steps
 from aadkit.store.ledger import stays_inside
@@ -14,21 +16,13 @@ from aadkit.store.output import Output
 _KIND, _REMEDY = "a zip archive", "Check the disk, and run the command again."
 
 
-def in_units(size: int) -> str:
-    """A number of bytes as people read it."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"
-
-
 def check_space(folder: Path, size: int, work: str) -> None:
     """Refuse work that writes more bytes than the folder's disk has free."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise InputError(
-            f"{work} needs {in_units(size)}, and the disk of {folder} has {in_units(free)} free. "
-            "Make room, or choose another folder with --out."
+            f"{work} needs {filesize.decimal(size)}, and the disk of {folder} has "
+            f"{filesize.decimal(free)} free. Make room, or choose another folder with --out."
         )
 
 

@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from rich import filesize
+
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
 from aadkit.datasets import zenodo
-from aadkit.datasets.archives import check_space, in_units, member_names, unpack
+from aadkit.datasets.archives import check_space, member_names, unpack
 from aadkit.store.files import write_text
 from aadkit.store.output import Layout, Output, claim
 
@@ -138,7 +140,10 @@ def _record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
 def _obtain(source: Source, file: zenodo.File, output: Output, chosen: set[int]) -> None:
     path = output.folder / file.key
     log.info(
-        "%s %s (%s)", "Checking" if path.exists() else "Fetching", file.key, in_units(file.size)
+        "%s %s (%s)",
+        "Checking" if path.exists() else "Fetching",
+        file.key,
+        filesize.decimal(file.size),
     )
     if not path.exists():
         zenodo.fetch_file(source.record, file, output.folder)
@@ -161,8 +166,8 @@ def _fill(source: Source, output: Output, chosen: set[int]) -> None:
     absent = [file for file in files if not (folder / file.key).exists()]
     output.reserve(working=[glob.escape(zenodo.part_name(file)) for file in absent])
     left = sum(max(file.size - zenodo.received(folder, file), 0) for file in absent)
-    total = in_units(sum(file.size for file in files))
-    log.info("Size: %s in %d file(s), %s to fetch", total, len(files), in_units(left))
+    total = filesize.decimal(sum(file.size for file in files))
+    log.info("Size: %s in %d file(s), %s to fetch", total, len(files), filesize.decimal(left))
     log.info("Licence: %s", record.metadata.license.id)
     log.info("Cite: %s", record.citation)
     if chosen and source.eeg_archive:
