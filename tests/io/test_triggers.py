@@ -80,11 +80,14 @@ def test_a_trigger_that_is_sampled_less_often_than_the_eeg(label, unit, tmp_path
     assert starts_of(tmp_path / "s.edf") == [A, B]
 
 
-@pytest.mark.parametrize("stored", [b"H\xf6r7", "H\xf6r".encode()])
-def test_an_annotation_in_latin_1_or_utf_8(stored, tmp_path):
-    path = tmp_path / saved(tmp_path, "s.edf", Session(markers=((A, "XXXX"),)))
-    path.write_bytes(path.read_bytes().replace(b"\x14XXXX", b"\x14" + stored))
-    assert open_eeg(path).events[0].names[0].startswith("H\xf6r")
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+@pytest.mark.parametrize("text", ["Hör", "José", "µV", "ä", "sì"])
+def test_an_annotation_in_latin_1_or_utf_8(text, encoding, tmp_path):
+    stored = text.encode(encoding)
+    blank = "X" * len(stored)
+    path = tmp_path / saved(tmp_path, "s.edf", Session(markers=((A, blank),)))
+    path.write_bytes(path.read_bytes().replace(f"\x14{blank}".encode(), b"\x14" + stored))
+    assert open_eeg(path).events[0].names == (text,)
 
 
 def test_a_long_number_keeps_its_digits(tmp_path):

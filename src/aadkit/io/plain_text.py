@@ -1,10 +1,22 @@
-"""Users' text files: the one place where text becomes cells."""
+"""Users' text: the one place where it is split into cells, and the names inside recordings."""
 
 import csv
 import io
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
+
+import chardet
+
+_ENCODINGS = ("utf-8", "cp1252")  # among more, a detector mistakes a short text for another
+
+
+@lru_cache  # a recording has the same few annotations thousands of times
+def decoded(name: bytes) -> str:
+    """Return a name out of a recording, whose encoding its user can neither see nor change."""
+    # Without the line's end, a last letter such as ì could be UTF-8 that was cut short.
+    found = chardet.detect(name + b"\n", include_encodings=_ENCODINGS, compat_names=False)
+    return name.decode(found["encoding"] or "utf-8", "replace")
 
 
 def split_cells(text: str, separator: str) -> Iterator[list[str]]:

@@ -12,6 +12,7 @@ from aadkit.core.progress import log
 from aadkit.core.raw import events_of, samples_of
 from aadkit.core.recording import Recording
 from aadkit.io.eeg.source import Source
+from aadkit.io.plain_text import decoded
 
 _SEGMENT = re.compile(rb"^Mk\d+=New Segment,[^,\n]*,(\d+)(?:,\d*,\d*,(\d*))?", re.MULTILINE)
 
@@ -41,7 +42,7 @@ def read(source: Source) -> Recording:
 
 def _named(header: Path, field: str) -> Path | None:
     match = re.search(rf"^{field} *= *(\S.*)".encode(), header.read_bytes(), re.MULTILINE | re.I)
-    return header.parent / match[1].decode(errors="replace").strip() if match else None
+    return header.parent / decoded(match[1]).strip() if match else None
 
 
 def _companion(header: Path, field: str, *suffixes: str) -> Path | None:

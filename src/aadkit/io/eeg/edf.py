@@ -21,6 +21,7 @@ from aadkit.core.recording import Event, Recording, holes_from
 from aadkit.core.stored import blocks
 from aadkit.io.eeg.records import Records, Signal
 from aadkit.io.eeg.source import Source
+from aadkit.io.plain_text import decoded
 
 _BLOCK = 256  # bytes of header for the file, and again for each signal
 _MICROVOLTS = {"uV": 1.0, "µV": 1.0, "mV": 1e3, "V": 1e6}
@@ -120,10 +121,7 @@ def read(source: Source) -> Recording:
 
 def _events(annotations: Any, end: float) -> Iterator[Event]:
     for event in events_of(annotations, end=end):
-        text = event.names[0]
-        with suppress(UnicodeError):
-            text = text.encode(_ANY_BYTES).decode("utf-8")
-        yield event._replace(names=(text,))
+        yield event._replace(names=(decoded(event.names[0].encode(_ANY_BYTES)),))
 
 
 def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
