@@ -1,34 +1,17 @@
-import hashlib
-import io
 import itertools
-import json
-import random
 import shlex
 import shutil
 import stat
-import threading
 import time
 import zipfile
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
-from urllib.parse import unquote
 
 import pytest
+from zenodo_site import AVGC, EEG, serving, zipped
 
 from aadkit.datasets import zenodo
 from aadkit.store.output import Layout, claim
-
-EEG = random.Random(0).randbytes(2_500_000)
-AVGC = "2024-AV-GC-AAD-sub{:02}_preprocessed.mat".format
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def contents(folder):
@@ -36,74 +19,11 @@ def contents(folder):
     return found - {"zenodo-record.json", ".aadkit/files.json", ".aadkit/lock"}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        site = self.server
-        if not self.headers["User-Agent"].startswith("aadkit/"):
-            return self.send_error(403)
-        if refusal := next(site.refusals, None):
-            return self.answer(refusal[0], b"busy", retry_after=refusal[1])
-        number, *rest = self.path.removeprefix("/api/records/").split("/")
-        if int(number) != site.number:
-            return self.send_error(404)
-        if not rest:
-            return self.answer(200, site.record().encode())
-        assert (rest[0], rest[2]) == ("files", "content")
-        name, asked = unquote(rest[1]), self.headers["Range"]
-        site.asked.append((name, asked))
-        start = int(asked.removeprefix("bytes=")[:-1]) if asked and site.ranges else 0
-        self.answer(206 if start else 200, (site.files | site.instead)[name][start:], site.cut)
-
-    def answer(self, status, body, cut=None, retry_after=None):
-        self.send_response(status)
-        if retry_after:
-            self.send_header("Retry-After", retry_after)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body[:cut])
-
-    def log_message(self, *arguments):
-        pass
-
-
-class Site(HTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.number, self.files = 11058711, {AVGC(1): EEG, AVGC(3): b"three", "README.txt": b"hi"}
-        self.instead, self.asked, self.cut, self.ranges = {}, [], None, True
-        self.refusals = iter(())
-
-    def record(self):
-        files = [
-            {"key": key, "size": len(body), "checksum": f"md5:{hashlib.md5(body).hexdigest()}"}
-            for key, body in self.files.items()
-        ]
-        metadata = {
-            "title": "Two [talkers]",
-            "creators": [{"name": "First lab"}, {"name": "Second lab"}],
-            "publication_date": "2024-04-24",
-            "license": {"id": "cc-by-4.0"},
-        }
-        return json.dumps(
-            {"id": self.number, "doi": "10.1/x", "metadata": metadata, "files": files}
-        )
-
-    def stop(self):
-        self.shutdown()
-        self.server_close()
-
-
 @pytest.fixture(autouse=True)
 def site(monkeypatch, tmp_path):
-    """A local server. With the default address blanked, no test can reach any other."""
-    server = Site()
-    monkeypatch.setattr(zenodo, "DEFAULT_URL", "")
-    monkeypatch.setenv("AADKIT_ZENODO_URL", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.stop()
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture
@@ -261,6 +181,15 @@ def test_a_file_that_differs_is_reported_and_kept(cli, out):
     (out / AVGC(3)).write_text("THREE")
     assert "Move or delete" in cli("download", "avgc", "--out", out, status=1)
     assert (out / AVGC(3)).read_text() == "THREE"
+
+
+def test_a_file_with_the_name_of_a_member_is_kept(cli, site, out):
+    dtu(site, zipped({"S1_data_preproc.mat": "first", "S2_data_preproc.mat": "second"}))
+    out.mkdir()
+    (out / "S2_data_preproc.mat").write_text("my own")
+    assert "holds S2_data_preproc.mat" in cli("download", "dtu", "--out", out, status=1)
+    assert contents(out) == {"DATA_preproc.zip", "S2_data_preproc.mat"}
+    assert (out / "S2_data_preproc.mat").read_text() == "my own"
 
 
 def test_a_running_download_is_left_alone(cli, site, out):

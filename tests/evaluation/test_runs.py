@@ -20,7 +20,7 @@ from aadkit.models.networks import batches, training
 pytestmark = pytest.mark.heavy
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
 FLAGS = [word for name, value in STUDY.items() for word in (f"--{name}", str(value))]
-UNDRAWN = "from aadkit import cli, report; report.page._FIGURES.clear(); cli.main()"
+UNDRAWN = "from aadkit import cli; from aadkit.report import page; page._FIGURES = {}; cli.main()"
 
 
 def start(manifest, out, *more):
@@ -181,3 +181,19 @@ def test_a_failed_fold_is_named_and_the_others_finish(cli, manifest, tmp_path):
     assert "Failed: ridge, fold S02/1: No training trial" in printed
     assert len(json.loads((tmp_path / "run.json").read_text())["failures"]) == 1
     assert pd.read_csv(tmp_path / "windows.csv")["fold"].nunique() == 7
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda whole: b"", lambda whole: whole[:-64] + bytes(range(64))]
+)
+def test_damaged_records_and_features_are_computed_again(cli, manifest, tmp_path, damage):
+    evaluate = ["evaluate", manifest, "--out", tmp_path, "--model=ridge", "--folds=2", "--jobs=1"]
+    cli(*evaluate)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()}
+    controls = sorted(tmp_path.glob("records/*-controls.*"))
+    record = controls[0].with_name(controls[0].name.replace("-controls", ""))
+    for path in [record, controls[1], *tmp_path.glob("cache/*")]:
+        path.write_bytes(damage(before[path]))
+    assert "Run the evaluation again" in cli("report", tmp_path, "--tracker=ema", status=1)
+    assert "4 fits, of which 2 are already done" in cli(*evaluate)
+    assert all(before[p] == p.read_bytes() for p in before if p.parent.name != "cache")

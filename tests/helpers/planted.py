@@ -71,3 +71,8 @@ def small_decoder(name, objective=None, **settings):
     return Decoder(
         SMALL.get(name, name), objective, config=quick if name in SMALL else None, **settings
     )
+
+
+def published(network, **changes):
+    """The options of a network's module, at the sizes of its paper."""
+    return network.FAMILY.options(**network.FAMILY.published["options"] | changes)

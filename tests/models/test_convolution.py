@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import accuracy, planted_trials, small_decoder
+from planted import accuracy, planted_trials, published, small_decoder
 
 from aadkit.models.base import Shape
 from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet, lstm
@@ -81,16 +81,16 @@ def test_dropout_keeps_the_mean_and_follows_torchs_seed():
 @pytest.mark.parametrize(
     ("build", "samples"),
     [
-        (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 128),
-        (lambda shape: escnet.Escnet(shape, escnet.EscnetOptions()), 512),
+        (lambda shape: escnet.Escnet(shape, published(escnet)), 128),
+        (lambda shape: escnet.Escnet(shape, published(escnet)), 512),
         # Channels that a ReLU has emptied amplify single-precision rounding in its gradient.
-        (lambda shape: aadnet.Aadnet(shape, aadnet.AadnetOptions()).double(), 128),
-        (lambda shape: cnnt.build(shape, cnnt.CnntOptions(depth=2)), 128),
-        (lambda shape: attn_gru.AttnGru(shape, attn_gru.AttnGruOptions(units=8)), 64),
-        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions()), 128),
-        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=16, stride=3)), 131),
-        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=2, stride=3)), 64),
-        (lambda shape: lstm.Lstm(shape, lstm.LstmOptions(kernel=17, stride=1)), 64),
+        (lambda shape: aadnet.Aadnet(shape, published(aadnet)).double(), 128),
+        (lambda shape: cnnt.build(shape, published(cnnt, depth=2)), 128),
+        (lambda shape: attn_gru.AttnGru(shape, published(attn_gru, units=8)), 64),
+        (lambda shape: lstm.Lstm(shape, published(lstm)), 128),
+        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=16, stride=3)), 131),
+        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=2, stride=3)), 64),
+        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=17, stride=1)), 64),
     ],
 )
 def test_tuned_and_plain_networks_agree(build, samples):
@@ -128,7 +128,7 @@ def test_bfloat16_learns_too():
 def test_a_loss_never_reads_a_value_back_from_the_device():
     """Tensors on the meta device have no values, so any wait for one would raise."""
     meta = torch.device("meta")
-    module = escnet.Escnet(Shape(8, 128), escnet.EscnetOptions()).to(meta)
+    module = escnet.Escnet(Shape(8, 128), published(escnet)).to(meta)
     arrays = np.zeros((1280, 8), "f"), np.zeros((1280, 2, 1), "f"), np.arange(128, 1281, 64)
     windows = Windows.of(*arrays, 128, meta)
     logits, _ = NetworkModel(module, meta).run(windows, swap=True)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from planted import accuracy, planted_trial, planted_trials, small_decoder
+from planted import accuracy, planted_trial, planted_trials, published, small_decoder
 
 from aadkit import Decoder, InputError
 from aadkit.models import MODELS
@@ -73,19 +73,19 @@ SMALLEST_LSTM = {"units": 16, "eeg_filters": 8, "speech_filters": 16, "hidden": 
 @pytest.mark.parametrize(
     ("build", "count"),
     [
-        (lambda: escnet.Escnet(PAPER, escnet.EscnetOptions()), 78_305),
-        (lambda: aadnet.Aadnet(PAPER, aadnet.AadnetOptions()), 19_846),
-        (lambda: aadnet.Aadnet(PAPER, aadnet.AadnetOptions(kernels="short")), 13_798),
-        (lambda: lstm.Lstm(PAPER, lstm.LstmOptions()), 57_922),
-        (lambda: lstm.Lstm(PAPER, lstm.LstmOptions(units=64, stride=1)), 75_618),
-        (lambda: lstm.Lstm(PAPER, lstm.LstmOptions(**SMALLEST_LSTM)), 8_382),
-        (lambda: attn_gru.AttnGru(PAPER, attn_gru.AttnGruOptions()), 179_201),
+        (lambda: escnet.Escnet(PAPER, published(escnet)), 78_305),
+        (lambda: aadnet.Aadnet(PAPER, published(aadnet)), 19_846),
+        (lambda: aadnet.Aadnet(PAPER, published(aadnet, kernels="short")), 13_798),
+        (lambda: lstm.Lstm(PAPER, published(lstm)), 57_922),
+        (lambda: lstm.Lstm(PAPER, published(lstm, units=64, stride=1)), 75_618),
+        (lambda: lstm.Lstm(PAPER, published(lstm, **SMALLEST_LSTM)), 8_382),
+        (lambda: attn_gru.AttnGru(PAPER, published(attn_gru)), 179_201),
         (
-            lambda: attn_gru.AttnGru(PAPER, attn_gru.AttnGruOptions(feed_forward=64, units=64)),
+            lambda: attn_gru.AttnGru(PAPER, published(attn_gru, feed_forward=64, units=64)),
             83_521,
         ),
-        (lambda: cnnt.EegEncoder(Shape(64, 192), cnnt.CnntOptions(width=8)), 3_372_360),
-        (lambda: cnnt.EegEncoder(PAPER, cnnt.CnntOptions()), 3_294_080),
+        (lambda: cnnt.EegEncoder(Shape(64, 192), published(cnnt, width=8)), 3_372_360),
+        (lambda: cnnt.EegEncoder(PAPER, published(cnnt)), 3_294_080),
         (lambda: cnnt.RecurrentSpeech(Shape(64, 192), 8), 362_880),
         (lambda: cnnt.RecurrentSpeech(Shape(64, 192, features=1024), 8), 428_352),
     ],

@@ -3,7 +3,9 @@
 The fixtures were made from simulated trials. Never regenerate them.
 """
 
+import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,11 @@ import pytest
 from places import RELEASE_0_2, V1, V2
 from safetensors.numpy import load_file
 
-from aadkit import Decoder, Results, Trial
+import aadkit
+from aadkit import Decoder, InputError, Results, Trial
+from aadkit.evaluation.record import Draws, Record
+from aadkit.io.spreadsheet import read_csv
+from aadkit.store.arrays import read_arrays, write_arrays
 
 STORED = load_file(V1 / "trial.safetensors")
 TRIAL = Trial(
@@ -55,7 +61,60 @@ def test_a_model_file_still_serves_as_a_prior():
     np.testing.assert_allclose(found.scores, as_released, atol=1e-4)
 
 
-@pytest.mark.parametrize("stored", [V1, RELEASE_0_2], ids=lambda folder: folder.name)
+def test_a_model_file_is_saved_again_in_todays_format(tmp_path):
+    Decoder.load(V1 / "default.aad").save(path := tmp_path / "again.aad")
+    again = Decoder.load(path)
+    np.testing.assert_allclose(again.decode(TRIAL).probabilities, STORED["default"], atol=1e-4)
+    assert read_arrays(path)[1]["format_version"] == 3 and again.trained_on(TRIAL) is None
+
+
+def test_the_tracker_of_version_1_keeps_to_its_chain_though_0_2_0_saved_it_again(tmp_path):
+    arrays, header = read_arrays(V1 / "default.aad")
+    header["tracker"]["fitted"] |= {"carry": None, "nobody": None}
+    write_arrays(tmp_path / "again.aad", arrays, header | {"format_version": 2})
+    for path in (V1 / "default.aad", tmp_path / "again.aad"):
+        assert Decoder.load(path).parts.tracker.chain_only
+    assert not Decoder.load(V2 / "default.aad").parts.tracker.chain_only
+
+
+def test_a_damaged_model_file_is_refused(tmp_path):
+    Decoder.load(V1 / "escnet.aad").save(path := tmp_path / "model.aad")
+    whole = path.read_bytes()
+    for start in range(0, len(whole) - 4096, len(whole) // 40):
+        path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
+        with pytest.raises(InputError, match=r"model\.aad.* damaged.*fit it again"):
+            Decoder.load(path)
+
+
+FOLDERS = pytest.mark.parametrize("stored", [V1, RELEASE_0_2], ids=lambda folder: folder.name)
+
+
+@FOLDERS
+def test_a_result_folder_gives_every_stored_value_and_todays_columns(stored):
+    results = Results.load(folder := stored / "results")
+    for name in json.loads((folder / "run.json").read_text())["tables"]:
+        table = read_csv(folder / f"{name}.csv")
+        pd.testing.assert_frame_equal(results.table(name)[table.columns], table, check_dtype=False)
+    assert results.summary[["accuracy_at_decision", "chance_high"]].notna().all(axis=None)
+    assert results.table("controls")["verdict"].notna().all()
+    for path in folder.glob("records/*"):
+        if path.stem.endswith("controls"):
+            assert list(Draws.load(path).accuracy) == ["unrelated EEG", "shifted speech"]
+        else:
+            assert (Record.load(path).settings.frontend.noisy == 0) == (stored == V1)
+
+
+@FOLDERS
+def test_a_users_files_in_a_result_folder_of_an_earlier_release_stay(cli, stored, tmp_path):
+    folder = shutil.copytree(stored / "results", tmp_path / "results")
+    (own := folder / "electrodes.csv").write_text("a table that this run did not have")
+    assert "holds electrodes.csv" in cli("report", folder, "--tracker", "ema", status=1)
+    assert not (folder / ".aadkit").exists()
+    cli("report", folder)  # which writes no table
+    assert own.read_text().startswith("a table") and (folder / "report.html").exists()
+
+
+@FOLDERS
 def test_a_result_folder_opens_and_its_records_take_new_trackers(cli, stored, tmp_path):
     shutil.copytree(stored / "results", tmp_path / "results")
     cli("report", tmp_path / "results", "--tracker", "ema:alpha=0")
@@ -67,3 +126,32 @@ def test_a_result_folder_opens_and_its_records_take_new_trackers(cli, stored, tm
     accuracy = after.summary.pivot(index="fit", columns="tracker", values="accuracy")
     np.testing.assert_allclose(accuracy["ema:alpha=0"], accuracy["window"])
     assert "simulated" in (tmp_path / "results/report.html").read_text()
+
+
+@pytest.mark.usefixtures("few_draws")
+@FOLDERS
+def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tmp_path):
+    old, rng = Results.load(stored / "results"), np.random.default_rng(0)
+    trials = [
+        Trial(
+            rng.standard_normal((round(64 * entry.duration), 3)),
+            64,
+            list(rng.random((2, round(64 * entry.duration)))),
+            64,
+            entry.attention,
+            subject=entry.subject,
+            trial=entry.trial,
+        )
+        for entry in old.design.trials
+    ]
+    split = {"model": "cca", "tracker": "window", "protocol": "loto", "folds": 2}
+    aadkit.evaluate(trials, tmp_path / "new", **split)
+    for order in (1, -1):
+        said = cli("report", *[stored / "results", tmp_path / "new"][::order], "--out", tmp_path)
+        tests = Results.load(tmp_path).table("comparisons")
+        pairs = set(map(frozenset, zip(tests["method"], tests["baseline"], strict=True)))
+        assert any("cca + window" in pair for pair in pairs) and "EEG is the same is unch" in said
+    aadkit.evaluate([replace(trials[0], attended=0), *trials[1:]], tmp_path / "new", **split)
+    assert "different trials" in cli(
+        "report", old.folder, tmp_path / "new", "--out", tmp_path, status=1
+    )

@@ -149,11 +149,12 @@ def test_a_refusal_names_the_figures_that_there_are(results):
         results.plot(ax=Figure())
 
 
-def test_a_folder_of_the_first_release_draws_without_what_it_lacks():
+def test_a_folder_of_the_first_release_draws_its_stored_accuracies():
     old = aadkit.Results.load(V1 / "results")
     drawn = {name: old.plot(name) for name in supported(old)}
     assert {"accuracy", "controls", "listeners", "timelines"} <= set(drawn)
     (ax,) = drawn["accuracy"].axes
-    dots = np.concatenate([line.get_xdata() for line in labelled(ax, "a listener")])
-    np.testing.assert_allclose(np.sort(dots), 100 * np.sort(old.table("listeners")["accuracy"]))
-    assert not ax.patches
+    lines = [*labelled(ax, "a listener above chance"), *labelled(ax, "not above chance")]
+    dots = np.concatenate([line.get_xdata() for line in lines])
+    stored = pd.read_csv(V1 / "results/listeners.csv")
+    np.testing.assert_allclose(np.sort(dots), 100 * np.sort(stored["accuracy"]))

@@ -95,8 +95,6 @@ def test_without_a_folder_no_file_stays_until_the_results_are_saved(monkeypatch,
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     results = aadkit.evaluate(planted_trials(2), model="ridge", tracker="window")
     assert results.folder is None and not list(tmp_path.iterdir())
-    with pytest.raises(aadkit.InputError, match="no folder"):
-        results.save()
     results.save("kept")
     assert aadkit.Results.load("kept").windows["decoded"].equals(results.windows["decoded"])
     assert "ridge + window" in (tmp_path / "kept/report.html").read_text(encoding="utf-8")

@@ -67,7 +67,7 @@ def test_a_run_replaces_an_earlier_one_and_nothing_else(tmp_path):
     aadkit.responses([responding(0, seconds=12)], own)
     assert not list(own.glob("figures/*"))
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(aadkit.InputError, match=r"holds report\.html.*new folder"):
+    with pytest.raises(aadkit.InputError, match=r"holds report\.html.*another folder"):
         aadkit.responses([responding(0)], tmp_path)
     assert (tmp_path / "report.html").read_text() == "mine"
 

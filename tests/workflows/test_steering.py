@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 import aadkit
 from aadkit import Decisions, Trial
 from aadkit.audio.gain import GainControl, GainSettings
+from aadkit.workflows import steering
 from aadkit.workflows.steering import GainCurve, benefit, mixtures
 
 
@@ -61,3 +64,24 @@ def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp
         cli("steer", tmp_path / "m.aad", manifest, "--subject", "S02", "--out", tmp_path / "out")
     subjects = pd.read_csv(tmp_path / "out/steering.csv")["subject"]
     assert list(subjects) == ["../../x"] * 2 + ["S02"] * 6
+
+
+def test_listeners_who_are_steered_at_once_or_again_each_keep_one_row(cli, manifest, tmp_path):
+    aadkit.Decoder("ridge").fit(aadkit.load(manifest)[2:6]).save(tmp_path / "m.aad")
+    table = pd.read_csv(manifest, dtype=str)[:2].assign(subject=["张伟", "李娜"], trial="1")
+    table.to_csv(named := manifest.with_name("other_scripts.csv"), index=False)
+    decoder, study = aadkit.Decoder.load(tmp_path / "m.aad"), aadkit.load(named)
+
+    def steer(trials):
+        with steering.claim_steering(tmp_path / "out") as output:
+            return steering.steer(decoder, trials, output, GainSettings())
+
+    with ThreadPoolExecutor(2) as pool:
+        alone = pd.concat(pool.map(steer, [study[:1], study[1:]]))
+    assert len(list(tmp_path.glob("out/001_*.wav"))) == 4
+    assert len(pd.read_csv(tmp_path / "out/steering.csv")) == 2
+    steer(study)
+    rows = pd.read_csv(tmp_path / "out/steering.csv")
+    assert list(rows["subject"]) == ["张伟", "李娜"]
+    assert list(rows["benefit_db"]) == pytest.approx(list(alone["benefit_db"]))
+    assert {p.name for p in tmp_path.glob("out/*.wav")} == {*rows["mixture"], *rows["steered"]}

@@ -1,5 +1,6 @@
 """Checks, before any work, that the files on a command line are what they are meant to be."""
 
+import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,8 +25,11 @@ def holds(path: Path, kind: str) -> bool:
 def check_output(out: Path, kind: str | None, *inputs: Path | None) -> None:
     """Refuse an output that is a folder or an input, or a file of another ``kind``.
 
-    A study reads more files than the command line names, so only earlier output is replaced.
+    A study reads more files than the command line names, so only earlier output is replaced. What
+    a killed run left of it is cleared away.
     """
+    from aadkit.store.files import clear_temporaries
+
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Give the name of a file to write.")
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
@@ -37,6 +41,7 @@ def check_output(out: Path, kind: str | None, *inputs: Path | None) -> None:
         )
     if kind == DECISIONS and out.suffix.lower() in _WORKBOOKS:
         raise InputError(f"--out {out} would hold CSV text. Give a name that ends in .csv.")
+    clear_temporaries(out.parent, glob.escape(out.name))
 
 
 def open_model(file: Path, data: Path, device: str | None = None, **own: Any) -> "Decoder":
