@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 
 from aadkit.plots.drawing import WIDTH, grid, left_out, say_left_out, wrapped
 
+_MOST_NAMED = 20  # places along an axis
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -95,9 +97,9 @@ def beside_row(ax: Any, y: int, text: str) -> None:
     ax.text(1.01, y, text, transform=ax.get_yaxis_transform(), va="center", size=8.5)
 
 
-def name_columns(ax: Any, names: Sequence[str], most: int = 20) -> None:
+def name_columns(ax: Any, names: Sequence[str]) -> None:
     """Name the places 0, 1, … along x, or some of them where they are many."""
-    named = range(0, len(names), -(-len(names) // most))
+    named = range(0, len(names), -(-len(names) // _MOST_NAMED))
     labels = [wrapped(names[n], 12) for n in named]
     crowded = len(labels) * max(map(len, labels)) > 30
     ax.set_xticks(named, labels, rotation=90 if crowded else 0, size=7 if crowded else 8)
