@@ -10,7 +10,7 @@ from planted import planted_trial, planted_trials
 
 from aadkit import Decoder, InputError
 from aadkit.store.cache import Cache
-from aadkit.store.scratch import resumable_cache
+from aadkit.store.resumable import resumable_cache
 from aadkit.trackers.rules import Window
 
 TRIALS = planted_trials(3, seconds=8)

@@ -43,7 +43,7 @@ def fit(
     """Fit one decoder on all the trials, and save it."""
     from aadkit.pipeline.decoder import Decoder
     from aadkit.pipeline.verdict import Verdict
-    from aadkit.store.scratch import resumable_cache
+    from aadkit.store.resumable import resumable_cache
 
     files.check_output(out, files.MODEL, data, config, prior)
     decoder = Decoder(

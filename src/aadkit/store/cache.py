@@ -23,8 +23,8 @@ _Entry = tuple[Mapping[str, Samples], dict[str, Any]]
 class Cache:
     """Arrays with a header, in a ``folder`` or in ``memory``. With neither it remembers nothing.
 
-    In a folder, an entry is one array file. A signal that is too long for memory is written beside
-    it as a NumPy file, a block at a time.
+    In a folder, an entry is one array file. An array that is too long to keep in memory is written
+    beside it as a NumPy file, a block at a time.
     """
 
     folder: Path | None = None
@@ -80,40 +80,40 @@ class Cache:
         return arrays
 
 
-def _signal_path(entry: Path, name: str) -> Path:
-    return entry.with_name(f"{entry.stem}-{name}.npy")
+def _long_path(entry: Path, number: int) -> Path:
+    return entry.with_name(f"{entry.stem}-{number}.npy")
 
 
 def _write_entry(path: Path, arrays: Mapping[str, Samples], header: Mapping[str, Any]) -> None:
-    short, checksums = {}, {}
+    short, checksums = {}, dict[str, str]()
     for name, array in arrays.items():
-        if isinstance(array, Stored) and not is_small(array.nbytes):
-            _write_signal(_signal_path(path, name), array)
-            checksums[name] = file_digest(_signal_path(path, name))
-        else:
+        if is_small(array.nbytes):
             short[name] = np.asarray(array)
-    write_arrays(path, short, {"header": header, "signals": checksums})
+        else:
+            _write_long(file := _long_path(path, len(checksums)), array)
+            checksums[name] = file_digest(file)
+    write_arrays(path, short, {"header": header, "long": checksums})
 
 
 def _read_entry(path: Path) -> _Entry | None:
     try:
         short, stored = read_arrays(path)
-        long = {name: _signal_path(path, name) for name in stored["signals"]}
-        if any(file_digest(long[name]) != stated for name, stated in stored["signals"].items()):
+        files = {name: _long_path(path, n) for n, name in enumerate(stored["long"])}
+        if {name: file_digest(file) for name, file in files.items()} != stored["long"]:
             return None
     except (InputError, FileNotFoundError, KeyError):
         return None
-    return {**short, **{name: _open_signal(file) for name, file in long.items()}}, stored["header"]
+    return {**short, **{name: _open_long(file) for name, file in files.items()}}, stored["header"]
 
 
-def _write_signal(path: Path, signal: Stored) -> None:
+def _write_long(path: Path, signal: Samples) -> None:
     layout = {"descr": signal.dtype.str, "fortran_order": False, "shape": signal.shape}
     with atomic(path) as temporary, temporary.open("wb") as file:
         npy.write_array_header_1_0(file, layout)
         file.writelines(block.tobytes() for block in blocks(signal))
 
 
-def _open_signal(path: Path) -> Stored:
+def _open_long(path: Path) -> Stored:
     """The file is mapped anew for each block, since a map's pages count as memory until it goes."""
     whole = npy.open_memmap(path, "r")
     return Stored(whole.shape, whole.dtype, lambda a, b: np.array(npy.open_memmap(path, "r")[a:b]))

@@ -45,13 +45,8 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
     files = [files_of(n, *trial) for n, trial in enumerate(trials, 1)]
     output.reserve(name for own in files for name in own.values())
     earlier = _earlier_rows(output.folder)
-    replaced = [row for row in earlier if (row["subject"], row["trial"]) in trials]
-    kept = [
-        row
-        for row in earlier
-        if (row["subject"], row["trial"]) not in trials
-        and (output.folder / row["steered"]).exists()
-    ]
+    replaced = [earlier.pop(trial) for trial in trials if trial in earlier]
+    kept = [row for row in earlier.values() if (output.folder / row["steered"]).exists()]
     if decoder.lookahead:
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
     with output.staged(obsolete=[row[kind] for row in replaced for kind in _SOUNDS]) as staging:
@@ -75,9 +70,11 @@ def files_of(number: int, subject: str, trial: str) -> dict[str, str]:
     return {kind: f"{stem}_{kind}.wav" for kind in _SOUNDS}
 
 
-def _earlier_rows(folder: Path) -> list[Any]:
+def _earlier_rows(folder: Path) -> dict[tuple[str, str], Any]:
+    """The last row of each listener and trial."""
     path = folder / _TABLE
-    return read_csv(path).to_dict("records") if path.exists() and path.stat().st_size else []
+    rows = read_csv(path).to_dict("records") if path.exists() and path.stat().st_size else []
+    return {(row["subject"], row["trial"]): row for row in rows}
 
 
 def _check_sound(source: str, trial: Trial) -> None:
