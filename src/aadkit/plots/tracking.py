@@ -13,11 +13,8 @@ from aadkit.plots.layout import Sheet, panels
 from aadkit.plots.marks import ACCURACY
 from aadkit.plots.readings import has_several_windows, in_true_time
 
-
-def _labels(results: Results) -> tuple[str, str]:
-    if has_several_windows(results):
-        return "Delay from the true switch (s)", "Accuracy at the decision (%)"
-    return "Switch delay (s)", ACCURACY
+_BY_WINDOW = "Switch delay (s)", ACCURACY
+_IN_TRUE_TIME = "Delay from the true switch (s)", "Accuracy at the decision (%)"
 
 
 def _by_fit(
@@ -36,17 +33,19 @@ def _by_fit(
 def delay(results: Results, ax: Axes | None = None) -> Figure:
     """Accuracy against switch delay, as each tracker is made steadier."""
     methods, sweeps = results.summary.dropna(subset="switch_delay"), results.table("tradeoff")
-    if has_several_windows(results):
-        methods, sweeps = in_true_time(methods), in_true_time(sweeps) if len(sweeps) else sweeps
+    sweeps = sweeps if len(sweeps) else methods[:0]
+    # Dots and lines share their axes, so true time is used only if every line has it.
+    timed = sweeps["accuracy_at_decision"].notna() | sweeps["accuracy"].isna()
+    if true_time := has_several_windows(results) and timed.all():
+        methods, sweeps = in_true_time(methods), in_true_time(sweeps)
     sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
     styles = looks(results.summary["tracker"])
     for row, panel in placed:
         style, point = styles[row.tracker], (row.switch_delay, 100 * row.accuracy)
-        if len(sweeps):
-            own = sweeps[sweeps["method"] == row.method]
+        if len(own := sweeps[sweeps["method"] == row.method]):
             panel.plot(own["switch_delay"], 100 * own["accuracy"], color=style["color"], lw=1.2)
         panel.plot(*point, ls="", ms=7, mec="white", label=row.tracker, **style)
-    sheet.label_axes(*_labels(results))
+    sheet.label_axes(*(_IN_TRUE_TIME if true_time else _BY_WINDOW))
     sheet.legend()
     return sheet.figure
 
@@ -82,7 +81,7 @@ def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
         panel.margins(0.12)
     for length, size in zip(lengths, _bubbles(lengths, lengths), strict=True):
         sheet.axes[-1].scatter([], [], size, GREY, lw=0, label=f"{length:g} s")
-    sheet.label_axes(*_labels(results))
+    sheet.label_axes(*_IN_TRUE_TIME)
     sheet.leave_out(rest)
     sheet.legend()
     return sheet.figure
