@@ -127,8 +127,8 @@ def test_real_speech_in_the_measured_office(real, turn, least):
 def test_the_command_keeps_rate_length_and_level_and_replaces_an_earlier_run(cli, room, tmp_path):
     images, mixture = (signal.resample_poly(x[:56001], 441, 80) for x in room[:2])
     soundfile.write(tmp_path / "m.flac", mixture, 44100)
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/talker_3.wav").touch()
+    soundfile.write(tmp_path / "three.wav", np.random.default_rng(0).random((4000, 3)), 8000)
+    cli("separate", tmp_path / "three.wav", "--out", tmp_path / "out", "--talkers", 3)
     assert "Talker 1 is at -" in cli("separate", tmp_path / "m.flac", "--out", tmp_path / "out")
     files = [soundfile.read(path) for path in sorted(tmp_path.glob("out/*.wav"))]
     assert [(x.shape, rate) for x, rate in files] == [(mixture.shape, 44100)] * 2

@@ -18,6 +18,7 @@ from aadkit.store.output import Layout, claim
 
 pytestmark = pytest.mark.heavy
 
+LIST = ".aadkit.json"
 TINY = ["--subjects", 1, "--duration", 4, "--channels", 3]
 RIDGE = ["--model", "ridge", "--folds", 2, "--jobs", 1]
 # Each command's words, and those that make its earlier output in the same folder differ.
@@ -96,7 +97,7 @@ def content(folder):
     readers = {".wav": lambda path: soundfile.read(path)[0].tobytes(), ".fif": without_dates}
     return {
         path.relative_to(folder): readers.get(path.suffix, Path.read_bytes)(path)
-        if path.is_file() and path.name != "files.json"
+        if path.is_file() and path.name != LIST
         else None
         for path in folder.rglob("*")
     }
@@ -110,7 +111,7 @@ def without_dates(path):
 
 def finished(folder):
     """Without the working files, which only grow."""
-    own = {".aadkit", "records", "cache"}
+    own = {LIST, "records", "cache"}
     return {path: data for path, data in content(folder).items() if own.isdisjoint(path.parts)}
 
 
@@ -124,7 +125,7 @@ def test_no_command_escapes_these_tests():
 def test_the_users_files_with_the_names_that_it_would_use_stay(command, tmp_path):
     words, _, unbroken, _ = command
     names = sorted(files(unbroken / "out"))
-    visible = [name for name in names if ".aadkit" not in name.parts]
+    visible = [name for name in names if name.name != LIST]
     kinds = {(name.parent, name.suffix): name for name in visible}
     for n, own in enumerate([names, visible, *([name] for name in kinds.values())]):
         for name in own:
@@ -142,7 +143,7 @@ def test_what_the_user_put_in_the_place_of_its_output_stays(command, tmp_path):
     words, _, unbroken, _ = command
     out = shutil.copytree(unbroken / "out", tmp_path / "out")
     for name in files(out):
-        if ".aadkit" not in name.parts:
+        if name.name != LIST:
             (out / name).write_text(f"The user's own {name}")
     before = files(out)
     status, said, _ = run_apart(tmp_path, words)
@@ -151,7 +152,7 @@ def test_what_the_user_put_in_the_place_of_its_output_stays(command, tmp_path):
 
 def test_it_works_beside_other_files_and_in_a_folder_without_its_list(command, tmp_path):
     words, _, unbroken, _ = command
-    out = shutil.copytree(unbroken / "out", tmp_path / "out", ignore=lambda *_: [".aadkit"])
+    out = shutil.copytree(unbroken / "out", tmp_path / "out", ignore=lambda *_: [LIST])
     for folder in [out, *(path for path in out.rglob("*") if path.is_dir())]:
         for name in ("notes.csv", "talker_7.wav", "mine.safetensors"):
             (folder / name).write_text("mine")

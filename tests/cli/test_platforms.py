@@ -76,7 +76,7 @@ def test_redirected_output_takes_any_text(cli, monkeypatch):
 
 def visible(folder):
     """All but the records and the cache, which only grow."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "lock")
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".aadkit.json")
     return {p: p.read_bytes() for p in files if p.parent.name not in ("records", "cache")}
 
 

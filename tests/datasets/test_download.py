@@ -16,7 +16,7 @@ from aadkit.store.output import Layout, claim
 
 def contents(folder):
     found = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()}
-    return found - {"zenodo-record.json", ".aadkit/files.json", ".aadkit/lock"}
+    return found - {"zenodo-record.json", ".aadkit.json"}
 
 
 @pytest.fixture(autouse=True)
@@ -186,10 +186,10 @@ def test_a_file_that_differs_is_reported_and_kept(cli, out):
 def test_a_file_with_the_name_of_a_member_is_kept(cli, site, out):
     dtu(site, zipped({"S1_data_preproc.mat": "first", "S2_data_preproc.mat": "second"}))
     out.mkdir()
-    (out / "S2_data_preproc.mat").write_text("my own")
+    (out / "S2_data_preproc.mat").write_text("my own file")
     assert "holds S2_data_preproc.mat" in cli("download", "dtu", "--out", out, status=1)
     assert contents(out) == {"DATA_preproc.zip", "S2_data_preproc.mat"}
-    assert (out / "S2_data_preproc.mat").read_text() == "my own"
+    assert (out / "S2_data_preproc.mat").read_text() == "my own file"
 
 
 def test_a_running_download_is_left_alone(cli, site, out):

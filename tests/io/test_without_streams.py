@@ -15,7 +15,7 @@ from aadkit.audio.gain import GainSettings
 from aadkit.core.trial import eyes_alone
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
-from aadkit.workflows.steering import steer
+from aadkit.workflows.steering import claim_steering, steer
 
 
 @pytest.fixture
@@ -56,8 +56,8 @@ def test_what_needs_sound_refuses_them(rows, tmp_path):
     decoder = aadkit.Decoder("ridge").fit(planted_trials(2, seconds=5))
     with pytest.raises(InputError, match=r"no streams.*stream_1"):
         decoder.decode(study[0])
-    with pytest.raises(InputError, match="no streams to steer"):
-        steer(decoder, study, tmp_path / "steered", GainSettings())
+    with pytest.raises(InputError, match="no streams to steer"), claim_steering(tmp_path) as output:
+        steer(decoder, study, output, GainSettings())
 
 
 def test_a_live_run_takes_the_eeg_alone(rows, tmp_path):

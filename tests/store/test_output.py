@@ -28,7 +28,7 @@ def write(folder, files, kind="results", **options):
 
 
 def held(folder):
-    paths = (p for p in folder.rglob("*") if ".aadkit" not in p.parts and p.is_file())
+    paths = (p for p in folder.rglob("*") if p.name != ".aadkit.json" and p.is_file())
     return {path.relative_to(folder).as_posix(): path.read_text() for path in paths}
 
 
@@ -108,10 +108,10 @@ def test_an_input_is_neither_replaced_nor_deleted(tmp_path):
 @pytest.mark.parametrize("name", ["../outside", "..\\outside", "/outside", "C:outside"])
 def test_a_list_that_points_outside_its_folder_is_refused(tmp_path, name):
     write(tmp_path, OLD)
-    stored = json.loads((path := tmp_path / ".aadkit/files.json").read_text())
+    stored = json.loads((path := tmp_path / ".aadkit.json").read_text())
     stored["outputs"]["results"]["files"][name] = "0"
     path.write_text(json.dumps(stored))
-    with pytest.raises(InputError, match=r"files\.json cannot be read.*Delete it"):
+    with pytest.raises(InputError, match=r"aadkit\.json cannot be read.*Delete it"):
         write(tmp_path, NEW)
 
 

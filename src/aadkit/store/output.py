@@ -2,8 +2,8 @@
 
 A command claims a folder before it does any work. It writes a new set of files into a staging
 folder, and they take their places all at once or not at all. Only files that aadkit is known to
-have written are replaced or deleted. The hidden folder ``.aadkit`` holds the list of those, the
-lock, and whatever is under way.
+have written are replaced or deleted. The file ``.aadkit.json`` lists those. While a run is under
+way, the folder ``.aadkit`` holds its lock and its unfinished work.
 """
 
 import itertools
@@ -25,7 +25,7 @@ from aadkit.store.files import clear_temporaries, make_folder, replacing
 from aadkit.store.ledger import Holding, read_ledger, stays_inside, write_ledger
 
 HIDDEN = ".aadkit"
-_LEDGER, _NEXT_LEDGER, _LOCK = "files.json", "next.json", "lock"
+_LEDGER, _NEXT_LEDGER, _LOCK = ".aadkit.json", "next.json", "lock"
 _NEW, _OLD, _SCRATCH = "new", "old", "scratch"
 _POLL_SECONDS = 0.1
 
@@ -64,7 +64,7 @@ def claim(
     at once. Another run in the folder is waited for, or refused with the message ``if_busy``. If
     nothing is written, the folder is left as it was found.
     """
-    read_ledger(folder / HIDDEN / _LEDGER)  # nothing is touched where that cannot be read
+    read_ledger(folder / _LEDGER)  # nothing is touched where that cannot be read
     with _locked(folder, if_busy):
         _restore(folder)
         output = Output(folder, layout, inputs)
@@ -80,7 +80,7 @@ class Output:
     def __init__(self, folder: Path, layout: Layout, inputs: Iterable[Path]) -> None:
         self.folder, self._layout, self._hidden = folder, layout, folder / HIDDEN
         self._inputs = {path.resolve() for path in inputs}
-        self._ledger = read_ledger(self._hidden / _LEDGER)
+        self._ledger = read_ledger(self.folder / _LEDGER)
         self._recognised = {
             name
             for name in layout.recognise(folder)
@@ -162,7 +162,7 @@ class Output:
         files = {name: file_digest(self.folder / name) for name in self._recognised}
         holding = self._holding.with_files(files).model_copy(update={"working": tuple(working)})
         if holding != self._holding:
-            write_ledger(self._hidden / _LEDGER, self._ledger | {self._layout.kind: holding})
+            write_ledger(self.folder / _LEDGER, self._ledger | {self._layout.kind: holding})
             self._holding, self._recognised = holding, set()
 
     def _commit(self, staging: Path, obsolete: set[str]) -> None:
@@ -183,14 +183,14 @@ class Output:
                     _move(path, self._hidden / _OLD / name)
                 if name in new:
                     _move(staging / name, path)
-        (self._hidden / _NEXT_LEDGER).replace(self._hidden / _LEDGER)
+        (self._hidden / _NEXT_LEDGER).replace(self.folder / _LEDGER)
         self._holding = holding
         _prune(self.folder, gone)
 
     def _release(self) -> None:
         """An output that has no file leaves the list, and an empty list goes."""
         shutil.rmtree(self._hidden / _SCRATCH, ignore_errors=True)
-        holding, path = self._holding, self._hidden / _LEDGER
+        holding, path = self._holding, self.folder / _LEDGER
         if holding.working and not holding.files and not self._matching(holding.working):
             _prune(self.folder, holding.working)
             if others := {k: own for k, own in self._ledger.items() if k != self._layout.kind}:
@@ -217,12 +217,11 @@ def _locked(folder: Path, if_busy: str | None) -> Iterator[None]:
     try:
         yield
     finally:
-        if unused := not (hidden / _LEDGER).exists():
-            with suppress(OSError):  # Windows refuses, and deletes it on release
-                (hidden / _LOCK).unlink()
+        with suppress(OSError):  # Windows refuses, and deletes it on release
+            (hidden / _LOCK).unlink()
         lock.release()
-        with suppress(OSError):
-            for path in made if unused else ():
+        with suppress(OSError):  # at the first that is not empty
+            for path in made:
                 path.rmdir()
 
 
@@ -230,7 +229,8 @@ def _restore(folder: Path) -> None:
     """Clear up after a run that was killed."""
     _undo_commit(folder)
     shutil.rmtree(folder / HIDDEN / _SCRATCH, ignore_errors=True)
-    clear_temporaries(folder / HIDDEN, "*.json")
+    clear_temporaries(folder, _LEDGER)
+    clear_temporaries(folder / HIDDEN, _NEXT_LEDGER)
 
 
 def _undo_commit(folder: Path) -> None:
@@ -239,7 +239,7 @@ def _undo_commit(folder: Path) -> None:
     if (hidden / _NEXT_LEDGER).exists():
         before, after = (
             {item for holding in read_ledger(path).values() for item in holding.files.items()}
-            for path in (hidden / _LEDGER, hidden / _NEXT_LEDGER)
+            for path in (folder / _LEDGER, hidden / _NEXT_LEDGER)
         )
         for name, checksum in after - before:
             if (folder / name).is_file() and file_digest(folder / name) == checksum:
