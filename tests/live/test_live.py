@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from loopback import LSL
 from planted import planted_trial, planted_trials
 from rich.console import Console
 
@@ -166,15 +165,6 @@ def test_a_delay_and_a_listener_who_drifts_off_are_told(decoder):
 def test_streams_that_do_not_suit_the_model_are_refused(decoder, sources, message):
     with pytest.raises(InputError, match=message):
         Session(decoder, sources, LiveSettings(), print, 0.0)
-
-
-@pytest.fixture(scope="module")
-def pylsl(tmp_path_factory):
-    """liblsl broadcasts unless it is told otherwise before it loads, so the setting stays."""
-    config = tmp_path_factory.mktemp("lsl") / "loopback.cfg"
-    config.write_text(LSL)
-    os.environ["LSLAPICFG"] = str(config)
-    return pytest.importorskip("pylsl")
 
 
 @pytest.fixture(scope="module")

@@ -73,6 +73,9 @@ SOUND_HELP = "Where a manifest has both: mixture (the default) or streams."
 Sound = Annotated[str | None, Option(metavar="KIND", help=SOUND_HELP)]
 Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
 Ramp = Annotated[float, Option(help="Seconds from neutral to the full boost.")]
+Network = Annotated[
+    bool, Option("--network", help="Let LSL reach other machines, where anyone can read it.")
+]
 Controls = Annotated[
     bool | None, Option("--controls/--no-controls", help="Check for leaks.  [default: on]")
 ]

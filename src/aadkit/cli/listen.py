@@ -19,6 +19,7 @@ def listen(
         int, Option(metavar="N", min=0, max=65535, help="The page's port; 0 takes a free one.")
     ] = 0,
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    network: flags.Network = False,
     subject: Annotated[
         str | None,
         Option(metavar="ID", help="The listener's code.  [default: the folder's, or S01]"),
@@ -66,7 +67,7 @@ def listen(
     )
     with (
         interruptions() as stopped,
-        Listening(out, subject, simulate=simulate, **settings) as steps,
+        Listening(out, subject, simulate=simulate, network=network, **settings) as steps,
     ):
         handed = {f"story_{n}": path for n, path in enumerate(stories, 1)}
         for kind, path in merge(handed, {"decoder": decoder}).items():

@@ -46,6 +46,7 @@ def live(
         list[str] | None,
         Option(metavar="ID", help="Likewise for the talkers: once for all, or once for each."),
     ] = None,
+    network: flags.Network = False,
     microphones: Annotated[
         int | None, Option(metavar="N", help="Separate N microphones, and play the steered sound.")
     ] = None,
@@ -90,6 +91,7 @@ def live(
 ) -> None:
     """Decode LSL streams, publish probabilities and gains, and play the steered sound."""
     from aadkit.core.options import merge
+    from aadkit.live import lsl
     from aadkit.live.display import Display
     from aadkit.live.hearing import Hearing
     from aadkit.live.run import run
@@ -122,6 +124,7 @@ def live(
     decoder = decoder.adapting() if adapt else decoder
     decoder.stream()  # refuses a decoder that looks ahead, before any waiting
     show_latency(decoder.latency())
+    output.print(lsl.configure(network).words)
     with interruptions() as stopped, closing(Display(output)) as display:
         output.print(f"Looking for {', '.join(sources)}, to publish {name}. Ctrl-C stops.")
         count = run(
@@ -152,8 +155,10 @@ def replay(
         str | None,
         Option(metavar="ID", help="The streams' LSL source_id.  [default: aadkit-replay-HOST]"),
     ] = None,
+    network: flags.Network = False,
 ) -> None:
     """Play a trial onto LSL, to try `live` without hardware."""
+    from aadkit.live import lsl
     from aadkit.live.replay import Replay, ReplaySettings
 
     settings = ReplaySettings.parse({"speed": speed})
@@ -163,8 +168,10 @@ def replay(
         known = ", ".join(list(dict.fromkeys(names))[:30])
         raise InputError(f"{data} has no trial {trial!r}. Choose one of: {known}.")
     chosen = study[0 if trial is None else names.index(trial)]
+    scope = lsl.configure(network)
     player = Replay(chosen, eeg, talker or [_TALKERS], source_id)
     with interruptions() as stopped:
         output.print(f"Offering {chosen.info}. It plays once `aadkit live` reads it.")
+        output.print(scope.words)
         played = player.play(settings.speed, stopped)
     output.print(f"Played {played:.4g} of {chosen.duration:.4g} s.")

@@ -1,6 +1,7 @@
 """The amplifiers and sound devices that there are to choose from."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aadkit.core.errors import InputError
@@ -9,29 +10,30 @@ from aadkit.live import devices
 
 
 def offered(settings: ListenSettings, look_again: bool) -> dict[str, Any]:
-    """``lacks`` says why a kind cannot be listed. Sound devices can be sought anew only while none
-    is open. A simulation asks nothing of the network."""
-    found: dict[str, list[Any]] = {"streams": [], "outputs": [], "inputs": [], "lacks": []}
-    for find in [_streams] * (not settings.simulate) + [_devices] * (settings.speed == 1):
+    """``lacks`` says why a kind cannot be listed, and ``scope`` where streams were sought. Sound
+    devices can be sought anew only while none is open. A simulation does without LSL."""
+    found: dict[str, Any] = {"streams": [], "scope": "", "outputs": [], "inputs": [], "lacks": []}
+    streams, sound = partial(_streams, settings.network), partial(_devices, look_again)
+    for find in [streams] * (not settings.simulate) + [sound] * (settings.speed == 1):
         try:
-            found |= find(look_again)
+            found |= find()
         except InputError as error:
             found["lacks"].append(str(error))
     return found
 
 
-def _streams(_: bool) -> dict[str, list[Any]]:
+def _streams(network: bool) -> dict[str, Any]:
     from aadkit.live import lsl
 
-    return {
-        "streams": [
-            {"name": o.name, "source_id": o.source_id, "about": f"{o.summary}; {o.origin}"}
-            for o in lsl.on_offer()
-        ]
-    }
+    scope = lsl.configure(network)
+    streams = [
+        {"name": o.name, "source_id": o.source_id, "about": f"{o.summary}; {o.origin}"}
+        for o in lsl.on_offer()
+    ]
+    return {"streams": streams, "scope": scope.words}
 
 
-def _devices(look_again: bool) -> dict[str, list[Any]]:
+def _devices(look_again: bool) -> dict[str, Any]:
     if look_again:
         devices.look_again()
     found = {}

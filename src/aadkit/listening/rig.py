@@ -50,13 +50,14 @@ class Rig:
             self.eeg, self._pull = self.simulated.description, self.simulated.pull
             self.monitor = Monitor(self.eeg)
         else:
-            self._open(*eeg, usual)
+            self._open(*eeg, usual, settings.network)
             self.ears = Ears(device, rate, self.clock)
         self._heard, self._delivered = self.clock(), False
 
-    def _open(self, name: str, source_id: str | None, usual: Sequence[str]) -> None:
+    def _open(self, name: str, source_id: str | None, usual: Sequence[str], network: bool) -> None:
         from aadkit.live import lsl
 
+        lsl.configure(network)
         sources = {name: source_id} if source_id else {}
         inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
         with about(f"The stream {name}"):

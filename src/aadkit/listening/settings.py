@@ -13,9 +13,10 @@ _SIMULATION = ("speed", "strength", "channels")
 class ListenSettings(Options):
     """``block`` and ``test`` are the seconds of a calibration block and of a blind test. A
     simulation runs at ``speed`` times real time, with a response of this ``strength`` on so many
-    ``channels``."""
+    ``channels``. With ``network``, the amplifier may be on another machine."""
 
     simulate: bool = False
+    network: bool = False
     speed: float = Field(1.0, ge=1, le=1000)
     strength: float = Field(2.0, ge=0, le=100)
     channels: int = Field(64, ge=4, le=256)

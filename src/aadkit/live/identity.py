@@ -45,15 +45,16 @@ def pick(name: str, source_id: str | None, offers: Sequence[Offer]) -> Offer | N
 
 
 def not_found(
-    names: Sequence[str], source_ids: Mapping[str, str], offers: Sequence[Offer]
+    names: Sequence[str], source_ids: Mapping[str, str], offers: Sequence[Offer], scope: str
 ) -> InputError:
-    """The error for streams that never came, with those that did."""
+    """The error for streams that never came, with those that did. ``scope`` says how far
+    the search went."""
     absent = [f"{n} with source_id {source_ids[n]}" if n in source_ids else n for n in names]
     listed = sorted(f"{offer.name} ({offer.summary}; {offer.origin})" for offer in offers)
     return InputError(
         f"Found no LSL stream named {' or '.join(absent)}. "
         f"Saw: {', '.join(listed) or 'none'}. Start the source or "
-        "`aadkit replay`, name the streams with --eeg and --talker, or raise --wait."
+        f"`aadkit replay`, name the streams with --eeg and --talker, or raise --wait. {scope}"
     )
 
 

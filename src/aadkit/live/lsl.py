@@ -14,6 +14,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, require
 from aadkit.live.identity import REMEMBERED_SECONDS, Offer, Watch, not_found, pick
+from aadkit.live.scope import Scope, scope_for
 from aadkit.live.sources import Description
 
 
@@ -36,6 +37,30 @@ _BUFFER_SECONDS = 120
 _CONNECT_SECONDS = 10.0
 _SETTLE_SECONDS = 2.0  # liblsl asks the network again every 1 to 1.75 s
 _SAME_CLOCK = 0.05  # seconds
+_scope: Scope | None = None
+
+
+def configure(network: bool | None = None) -> Scope:
+    """Settle how far LSL reaches, which liblsl reads once in a process. All that uses liblsl calls
+    this first. None takes what is in force, or else keeps LSL to this machine."""
+    global _scope
+    if _scope is None:
+        scope = scope_for(bool(network))
+        try:
+            if scope.configuration:
+                pylsl.set_config_content(scope.configuration)
+        except NotImplementedError as error:
+            raise InputError(
+                "This liblsl is too old to be kept to this machine. Install version 1.17.7 or "
+                "later, or give --network if the local network may read the streams."
+            ) from error
+        _scope = scope
+    if network is not None and _scope.network not in (None, network):
+        raise InputError(
+            f"This process already uses LSL with network={_scope.network}, and liblsl cannot "
+            f"change that. Start a new process for network={network}."
+        )
+    return _scope
 
 
 class Outlet:
@@ -46,6 +71,7 @@ class Outlet:
     ) -> None:
         if not stream.name:
             raise InputError("A stream's name is empty. Give it one.")
+        configure()
         number = "double64" if double else "float32"
         source = uuid.uuid4().hex if source_id is None else source_id
         info = pylsl.StreamInfo(stream.name, kind, stream.width, stream.rate, number, source)
@@ -150,6 +176,7 @@ class Inlets:
     ) -> None:
         if len(set(names)) < len(names):
             raise InputError(f"A stream is named twice in {', '.join(names)}. Name each once.")
+        self._scope = configure()
         self._resolver = pylsl.ContinuousResolver(forget_after=REMEMBERED_SECONDS)
         found = self._find(names, source_ids, wait, stopped)
         self._pool = ThreadPoolExecutor(len(names))
@@ -179,7 +206,7 @@ class Inlets:
             if absent := [name for name in names if not found[name]]:
                 incomplete = clock()
                 if incomplete > end or stopped():
-                    raise not_found(absent, source_ids, offers)
+                    raise not_found(absent, source_ids, offers, self._scope.words)
             elif clock() > incomplete + _SETTLE_SECONDS or stopped():
                 return list(filter(None, found.values()))
             time.sleep(0.05)
@@ -220,6 +247,7 @@ class Inlets:
 
 def on_offer(wait: float = 1.5) -> list[Offer]:
     """The streams of regular samples that answer within ``wait`` seconds, with the EEG first."""
+    configure()
     found = [i for i in pylsl.resolve_streams(wait) if i.channel_format() != pylsl.cf_string]
     found.sort(key=lambda info: (info.type().casefold() != "eeg", info.name()))
     return [_offer(info) for info in found if info.nominal_srate()]

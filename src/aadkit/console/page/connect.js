@@ -49,6 +49,7 @@ export function connect(state) {
   say("#resumed", known && !state.rig ? resumed : "");
   show("#simulated-setup", state.simulated);
   show("#stream-row", !state.simulated);
+  say("#scope", ready?.scope ?? "");
   say("#lacks", ready?.lacks.join(" ") ?? "");
   for (const { dataset } of all("[data-hand]")) {
     const story = state.simulated ? "a made-up voice" : "needed";
