@@ -1,39 +1,44 @@
-"""Recording a stretch of listening. Its files are always whole, so a kill loses nothing."""
+"""Recording a stretch of listening. Its files are always whole, so neither a kill nor a full disk
+loses what they hold."""
 
 import math
-import wave
+import struct
+from collections.abc import Mapping
 from contextlib import ExitStack
+from io import FileIO
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
+from aadkit.core.errors import undone
 from aadkit.live.sources import Description
-from aadkit.store.files import write_text
+from aadkit.store.files import make_folder
 
 _PIECE = 0.25  # seconds that are written at a time
 _LARGEST_WAV = 2e9  # bytes
+_FRAME = 4  # bytes of sound: two sides of 16 bits
+_WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
 
 
 class Take:
-    """The EEG as BrainVision, the left and the right talker as they were played, and tables."""
+    """The EEG as BrainVision, the left and the right talker as they were played, and tables.
+    A write that fails adds nothing, so the take can go on once there is room."""
 
     def __init__(self, stem: Path, eeg: Description, sound_rate: float) -> None:
         self.name, self.seconds = stem.name, 0.0
-        self._stem, self._rates, self._files = stem, (eeg.rate, sound_rate), ExitStack()
-        self._widths, self._tables = (eeg.width, 2), dict[str, IO[str]]()
-        self._eeg = self._files.enter_context(stem.with_suffix(".eeg").open("xb"))
-        self._wav = self._files.enter_context(stem.with_suffix(".wav").open("xb"))
-        self._sound = self._files.enter_context(wave.open(self._wav, "wb"))  # noqa: SIM115
-        self._sound.setparams((2, 2, round(sound_rate), 0, "NONE", ""))
-        write_text(stem.with_suffix(".vhdr"), _header(stem.name, eeg))
+        self._stem, self._rates, self._widths = stem, (eeg.rate, sound_rate), (eeg.width, 2)
+        self._open, self._files, self._needs_seam = ExitStack(), dict[str, FileIO](), False
+        make_folder(stem.parent)
+        with undone(self.close):
+            header = _header(stem.name, eeg).encode()
+            self._append({".vhdr": header, ".eeg": b"", ".wav": _wav_header(sound_rate, 0)})
         self._forget()
 
     @property
     def is_full(self) -> bool:
-        return 4 * self.seconds * self._rates[1] > _LARGEST_WAV
+        return _FRAME * self.seconds * self._rates[1] > _LARGEST_WAV
 
     def _forget(self) -> None:
         self._waiting = [np.zeros((0, width), np.float32) for width in self._widths]
@@ -52,35 +57,62 @@ class Take:
                 return
             self._write(*(samples[:count] for samples, count in pairs))
             self.seconds, self._waiting = until, [samples[count:] for samples, count in pairs]
+            self._needs_seam = True
 
     def _write(self, eeg: Array, talkers: Array) -> None:
-        self._eeg.write(eeg.astype("<f4").tobytes())
         # What is missing of the sound was not played.
         levels = np.clip(np.nan_to_num(talkers), -1, 1) * np.iinfo(np.int16).max
-        self._sound.writeframes(levels.round().astype(np.int16).tobytes())
-        self._eeg.flush()
-        self._wav.flush()
+        sound = levels.round().astype("<i2")
+        self._append({".eeg": eeg.astype("<f4").tobytes(), ".wav": sound.tobytes()})
+        wav = self._files[".wav"]
+        end = wav.tell()
+        wav.seek(0)
+        wav.write(_wav_header(self._rates[1], end - _WAV_HEADER.size))
+        wav.seek(end)
 
-    def seam(self) -> None:
-        """What comes next does not follow on what came before. A short gap says so."""
+    def seam(self, most: float = math.inf) -> None:
+        """What comes next does not follow on what came before. One short gap says so."""
         self._forget()
-        if self.seconds:
+        if self._needs_seam:
             pairs = zip(self._rates, self._widths, strict=True)
             eeg, talkers = (np.full((math.ceil(_PIECE * r), w), np.nan) for r, w in pairs)
-            self.add(eeg, talkers, self.seconds + _PIECE)
+            self.add(eeg, talkers, min(self.seconds + _PIECE, most))
             self._forget()
+            self._needs_seam = False
 
     def log(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows of numbers to one of its tables."""
-        if new := table not in self._tables:
-            path = self._stem.with_name(f"{self.name}_{table}.csv")
-            self._tables[table] = self._files.enter_context(path.open("x", newline=""))
-        file = self._tables[table]
-        file.write(rows.to_csv(header=new, index=False, float_format="%.12g", lineterminator="\n"))
-        file.flush()
+        ending = f"_{table}.csv"
+        new = ending not in self._files or not self._files[ending].tell()
+        text = rows.to_csv(header=new, index=False, float_format="%.12g", lineterminator="\n")
+        self._append({ending: text.encode()})
+
+    def _append(self, pieces: Mapping[str, bytes]) -> None:
+        """Add to all the files with these endings, or to none."""
+        ends: dict[FileIO, int] = {}
+        for ending, piece in pieces.items():
+            path = f"{self._stem}{ending}"
+            try:
+                if ending not in self._files:
+                    self._files[ending] = self._open.enter_context(FileIO(path, "x"))
+                file, rest = self._files[ending], memoryview(piece)
+                ends[file] = file.tell()
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError as error:
+                for file, end in ends.items():
+                    file.truncate(file.seek(end))
+                raise OSError(error.errno, error.strerror, path) from error
 
     def close(self) -> None:
-        self._files.close()
+        self._open.close()
+
+
+def _wav_header(rate: float, size: int) -> bytes:
+    """For so many bytes of sound. Libraries that write it cannot take back a piece that failed."""
+    layout = (1, 2, round(rate), _FRAME * round(rate), _FRAME, 16)
+    rest = _WAV_HEADER.size - 8 + size
+    return _WAV_HEADER.pack(b"RIFF", rest, b"WAVEfmt ", 16, *layout, b"data", size)
 
 
 def _header(name: str, eeg: Description) -> str:
