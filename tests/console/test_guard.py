@@ -2,10 +2,12 @@
 
 import http.client
 import json
+import shutil
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from sittings import SMALL, STORED, contents
 
 from aadkit import InputError, Listening
 from aadkit.console.server import serving
@@ -18,15 +20,19 @@ def served(tmp_path_factory):
         yield steps, urlsplit(address)
 
 
-@pytest.fixture
-def ask(served):
-    def send(path, method="GET", body=None, token=served[1].query, **headers):
-        connection = http.client.HTTPConnection("127.0.0.1", served[1].port, timeout=30)
+def asking(address):
+    def send(path, method="GET", body=None, token=address.query, **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", address.port, timeout=30)
         connection.request(method, f"{path}?{token}", body, headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
 
     return send
+
+
+@pytest.fixture
+def ask(served):
+    return asking(served[1])
 
 
 def test_it_listens_on_loopback_alone_and_a_port_in_use_is_named(served):
@@ -57,6 +63,27 @@ def test_no_request_reads_a_file_by_its_name(served, ask):
     assert ask("/page/../server.py")[0] == 404
     assert ask("/hand/listening.json", "PUT", "{}")[0] == 400
     assert not served[0].state()["handed"]
+
+
+def test_requests_keep_a_folder_to_its_listener_and_uploads_inside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    before = contents(folder := shutil.copytree(STORED, tmp_path / "S01"))
+    with Listening(folder, **SMALL) as steps, serving(steps) as (address, _):
+        ask = asking(urlsplit(address))
+
+        def refusal(action, **values):
+            status, said = ask(f"/do/{action}", "POST", json.dumps(values))
+            return json.loads(said)["error"] if status != 200 else ""
+
+        assert ask("/hand/decoder", "PUT", (STORED / "listener.aad").read_bytes())[0] == 200
+        assert "listener S01" in refusal("connect", subject="Ben")
+        assert "Connect first" in refusal("calibrate") and contents(folder) == before
+        assert not refusal("connect") and not refusal("calibrate") and not refusal("stop")
+        for action in ("connect", "disconnect", "test"):
+            assert "A block is under way" in refusal(action)
+        assert not refusal("discard") and "letters" in refusal("new_listener", subject="../Ben")
+        assert not refusal("new_listener", subject="Ben")
+        assert steps.state()["folder"] == str(tmp_path / "Ben")
 
 
 def test_bad_requests_are_answered_in_words(ask):

@@ -11,31 +11,17 @@ import pandas as pd
 import pytest
 import soundfile
 from scipy import signal
+from sittings import STORED, contents, record
 
 import aadkit
 from aadkit import InputError, Listening
 from aadkit.listening import steering
 from aadkit.listening.calibration import assess, summary
-from aadkit.listening.folder import Notes
+from aadkit.listening.notes import Notes
 from aadkit.listening.stories import Stories
 
 pytestmark = pytest.mark.heavy
 QUICK = {"simulate": True, "speed": 1000, "channels": 8, "strength": 5, "block": 20, "test": 60}
-STORED = Path(__file__).parents[1] / "fixtures" / "listener_v1"
-
-
-def record(steps, blocks):
-    """No block waits for the fit of the last."""
-    for _ in range(blocks):
-        steps.calibrate()
-        while steps.state()["doing"]:
-            steps.wait(1)
-    steps.wait()
-    return steps.state()["calibration"]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +127,32 @@ def test_the_gains_follow_the_listener_and_the_controls(steps):
     again = aadkit.Decoder.load(folder / "listener.aad").decode(trial).to_frame()
     both = again.merge(pd.read_csv(log), on="time")
     assert len(both) >= 8 and np.allclose(both["p_1_x"], both["p_1_y"], atol=0.01)
+
+
+def test_a_blind_test_that_is_stopped_or_loses_the_amplifier_goes_on_to_its_score(steps):
+    steps.test()
+    steps.wait(15)
+    steps.stop()
+    steps.wait(5)
+    held = steps.state()["doing"]
+    assert held["held"] and held["seconds"] == pytest.approx(15, abs=1.5)
+    steps.pause(False)
+    steps.wait(15)
+    steps.simulate("unplugged")
+    steps.wait()
+    assert steps.state()["doing"]["held"] and not steps.state()["scores"]
+    steps.simulate("unplugged")
+    steps.wait(1)
+    steps.pause(False)
+    steps.wait()
+    (score,), folder = steps.state()["scores"], Path(steps.state()["folder"])
+    assert score["accuracy"] > score["chance_high"]
+    (trial,), log = aadkit.load(folder / "listening.csv"), folder / "takes/007_decisions.csv"
+    time = pd.read_csv(log)["time"]
+    assert time.is_monotonic_increasing and trial.duration == pytest.approx(time.max(), abs=1)
+    again = aadkit.Decoder.load(folder / "listener.aad").decode(trial)
+    right = np.mean(again.decoded == trial.attention.at(again.time))
+    assert right == pytest.approx(score["accuracy"], abs=0.12)
 
 
 def test_microphones_in_a_room_are_separated_and_decoded(steps):

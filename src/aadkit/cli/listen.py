@@ -8,6 +8,7 @@ from typer import Option
 from aadkit.cli import flags
 from aadkit.cli.terminal import interruptions, output
 from aadkit.core.errors import InputError, require
+from aadkit.core.shell import command
 
 
 def listen(
@@ -77,4 +78,7 @@ def listen(
             if not no_browser:
                 webbrowser.open(address)
             run(stopped)
-    output.print(f"All that was recorded is in {out}. The same command goes on from there.")
+        last = steps.state()
+    if last["taken"]:
+        again = command(["--out", last["folder"]])
+        output.print(f"Listener {last['subject']} is saved. To go on with them, give {again}")

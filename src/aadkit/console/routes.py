@@ -23,6 +23,7 @@ from aadkit.core.errors import InputError, choose, explain
 _ACTIONS = (
     *("choices", "connect", "disconnect", "check", "calibrate", "pause", "discard"),
     *("listen", "test", "adjust", "stop", "simulate", "report"),
+    *("new_listener", "remove_decoder"),
 )
 _POLICY = "default-src 'none'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; "
 _PAGE_POLICY = "script-src 'self' 'nonce-{}'; style-src 'self'; connect-src 'self'; img-src data:"
@@ -62,7 +63,7 @@ def application(runner: Runner, token: str) -> Starlette:
         name, size = request.query_params.get("name"), int(request.headers.get("content-length", 0))
         remedy = f"Cut {name} shorter, or save it as FLAC."
         limits.check("bytes", size, limits.HANDED_BYTES, remedy)
-        with TemporaryDirectory(prefix="aadkit-") as scratch:
+        with TemporaryDirectory(dir=listening.scratch) as scratch:
             with (path := Path(scratch, "handed")).open("wb") as file:
                 async for chunk in request.stream():
                     file.write(chunk)

@@ -26,14 +26,13 @@ class Runner:
             return self.listening.state(electrodes) | {"failure": self._failure}
 
     def run(self, stopped: Callable[[], bool]) -> None:
-        """A step that fails, as on a full disk, stops the sound and is told on the page."""
+        """A step that fails, as on a full disk, is told on the page."""
         while not stopped():
             time.sleep(max(self.listening.pace, 1e-3))
             with self._turn:
                 try:
                     self.listening.step()
                 except Exception as error:
-                    self.listening.stop()
                     if (failure := explain(error)) != self._failure:
                         expected = isinstance(error, InputError | OSError)
                         log.error("%s", failure, exc_info=not expected)

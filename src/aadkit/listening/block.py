@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.listening.folder import Folder, Row
+from aadkit.listening.folder import Folder
+from aadkit.listening.notes import Row
 from aadkit.listening.rig import PATIENCE, Rig
 from aadkit.listening.settings import SIDES
 from aadkit.listening.take import Take
@@ -22,10 +23,12 @@ class Block:
     """The block with this ``number``, from 0. It replaces any earlier one once it is finished.
     While it is ``held``, or the rig has a problem, it waits; then it goes on where it was."""
 
+    name, step_name = "block", "Calibrate"
+
     def __init__(self, rig: Rig, folder: Folder, number: int, seconds: float) -> None:
         self._rig, self._folder, self._number, self._seconds = rig, folder, number, seconds
         self.cue, self._story = _BALANCE[number % len(_BALANCE)]
-        self._start, self._passage = rig.stories.passage(number, seconds)
+        self._passage = rig.stories.passage(number, seconds)
         self._take = Take(folder.next_take(), rig.eeg, rig.ears.rate)
         self._take.log("cues", pd.DataFrame({"onset": [0], "attended": [self.cue + 1]}))
         self.held, self.is_over, self._trouble = False, False, ""
@@ -48,7 +51,8 @@ class Block:
         rig, self._due, self._trouble = self._rig, min(self._due, now + _READY), ""
         if not self._playing and now >= self._due - _FADE_IN:
             talkers = rig.stories.samples[:, :: 1 if self._story == self.cue else -1]
-            rig.ears.play(talkers, self._start + self._take.seconds)
+            self._take.seam(self._seconds)
+            rig.ears.play(talkers, self._passage * self._seconds + self._take.seconds)
             self._playing = True
         elif now >= self._due:
             sources = (rig.eeg, rig.ears.sound.description)
@@ -68,14 +72,19 @@ class Block:
             self._logged, stamp = time, aligner.lanes[0].origin + time - self._before
             self._take.log("timing", pd.DataFrame({"time": [time], "timestamp": [stamp]}))
         if time >= self._seconds:
-            self.close()
-            row = Row(name=self._take.name, condition="calibration", stimulus=self._passage)
-            blocks = self._folder.notes.blocks
+            blocks, key = self._folder.notes.blocks, self._folder.notes.stories_key
+            passage = f"passage-{key}-{self._passage + 1}"
+            row = Row(name=self._take.name, condition="calibration", stimulus=passage)
             self._folder.note(blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :]))
+            self.close()
+
+    def hold(self, held: bool) -> None:
+        """Wait, or go on."""
+        self.held = held
+        if held:
+            self._pause()
 
     def _pause(self) -> None:
-        if self._aligner:
-            self._take.seam()
         self._rig.ears.hush()
         self._aligner, self._due, self._playing, self._logged = None, math.inf, False, -math.inf
 

@@ -16,7 +16,7 @@ from aadkit.core.trial import Trial
 from aadkit.datasets import load
 from aadkit.evaluation.measures.statistics import interval
 from aadkit.frontend.facts import TrialFacts, sharing_of
-from aadkit.listening.folder import Assessment, Notes, Row
+from aadkit.listening.notes import Assessment, Notes, Row
 from aadkit.pipeline.decoder import Decoder
 
 _FEWEST, _FEWEST_WITH_PRIOR = 6, 2  # blocks
@@ -48,7 +48,7 @@ def assess(
     manifest: Path,
     blocks: Sequence[Row],
     prior: Decoder | None,
-    cache: str,
+    cache: Path,
     wanted: Callable[[], bool],
 ) -> tuple[Decoder, Assessment]:
     """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does. A block

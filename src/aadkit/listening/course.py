@@ -2,21 +2,19 @@
 
 import math
 import time
-from contextlib import ExitStack
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from aadkit.core.arguments import as_path
-from aadkit.core.errors import InputError, choose, undone
+from aadkit.core.errors import InputError, choose, explain, undone
 from aadkit.core.options import merge
-from aadkit.listening import stories
 from aadkit.listening.block import Block
 from aadkit.listening.choices import offered
-from aadkit.listening.decoders import Decoders, opened
-from aadkit.listening.folder import Folder
-from aadkit.listening.reporting import Reporter
-from aadkit.listening.rig import SILENT, Rig, output
+from aadkit.listening.folder import KINDS, STORIES
+from aadkit.listening.listener import Listener
+from aadkit.listening.rig import Rig
 from aadkit.listening.settings import Controls, ListenSettings
 from aadkit.listening.sound_check import SoundCheck
 from aadkit.listening.steering import BlindTest, Steering
@@ -26,56 +24,60 @@ _PACE = 0.04  # seconds between steps; each competes with the sound callback
 
 
 class Listening:
-    """Calibrates one listener, and lets them hear the steered sound. All goes to the folder
-    ``out``, from which a later one goes on.
+    """Calibrates a listener, and lets them hear the steered sound. All goes to the folder ``out``,
+    from which a later one goes on.
 
-    ``settings`` are ``simulate``, ``speed``, ``strength``, ``channels``, ``seed``, and the seconds
-    of a ``block`` and of a blind ``test``. Methods only begin things. Time passes in ``wait``, or
-    in a loop of your own that calls ``step``. Call it from one thread at a time; ``hush`` is safe
-    from any.
+    ``settings`` are ``network``, ``simulate``, ``speed``, ``strength``, ``channels``, ``seed``, and
+    the seconds of a ``block`` and of a blind ``test``. Methods only begin things. Time passes in
+    ``wait``, or in a loop of your own that calls ``step``. Call it from one thread at a time;
+    ``hush`` is safe from any. Only ``discard`` and ``close`` give up a block or a blind test:
+    whatever else would end one is refused.
     """
 
     def __init__(
         self, out: str | PathLike[str], subject: str | None = None, **settings: Any
     ) -> None:
-        self._settings = given = ListenSettings.parse(settings, "listen")
-        with ExitStack() as parts:
-            self._folder = Folder(as_path("out", out), subject, given.simulate, given.seed)
-            parts.callback(self._folder.close)
-            # Blocks of one length share no sound, and weigh alike.
-            notes = self._folder.notes
-            self._folder.note(block_seconds=notes.block_seconds if notes.blocks else given.block)
-            self._settings = given.model_copy(update={"block": self._folder.notes.block_seconds})
-            self._decoders, self._reporter = Decoders(self._folder), Reporter(self._folder)
-            parts.callback(self._decoders.close)
-            parts.callback(self._reporter.close)
-            self._parts = parts.pop_all()
-        self._controls, self._stopped_by = Controls(), ""
+        self._given = ListenSettings.parse(settings, "listen")
         self._rig: Rig | None = None
         self._doing: SoundCheck | Block | Steering | None = None
+        self._welcome(Listener(as_path("out", out), subject, self._given))
+
+    def _welcome(self, listener: Listener) -> None:
+        self._listener, self._controls, self._stopped_by = listener, Controls(), ""
         self._microphones: str | None = None
+
+    def new_listener(self, subject: str) -> None:
+        """Leave this listener, and begin another with the same stories. Their folder is new, lies
+        beside this one, and is named after their code."""
+        self.disconnect()
+        last = self._listener
+        self._welcome(last.successor(subject, self._given))
+        last.close()
 
     def choices(self) -> dict[str, Any]:
         """The EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
-        return offered(self._settings, look_again=not (self._rig and self._rig.device))
+        return offered(self._given, look_again=not (self._rig and self._rig.device))
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
         """Give the file of ``story_1`` or ``story_2``, before connecting; or a saved ``decoder``,
-        which is also the prior. It is copied into the folder. ``name`` is what to call it."""
-        kind = choose("file", kind, {name: name for name in (*stories.KINDS, "decoder")})
-        source = as_path("path", path)
-        name = name or source.name
-        try:
-            if kind == "decoder":
-                decoder = opened(source)
-                self._folder.keep(kind, source, name)
-                self._decoders.bring(decoder)
-            else:
-                stories.read(source, self._settings.block)
-                self._folder.keep(kind, source, name)
-                self.disconnect()
-        except InputError as error:
-            raise InputError(str(error).replace(str(source), name)) from error
+        which is also the prior. ``name`` is what to call it. It is copied into the folder once
+        that is connected."""
+        kind, source = choose("file", kind, {own: own for own in KINDS}), as_path("path", path)
+        if kind in STORIES:
+            self._check_free()
+        channels = self._rig.eeg.labels if self._rig else ()
+        self._listener.handed.add(kind, source, name or source.name, channels)
+        if kind in STORIES:
+            self.disconnect()
+        elif self._rig:
+            self._listener.keep(channels)
+
+    def remove_decoder(self) -> None:
+        """Do without the saved decoder. Once the folder is connected, its copy is deleted, and the
+        blocks are fitted without it."""
+        self._listener.handed.remove_decoder()
+        if self._rig:
+            self._listener.keep(self._rig.eeg.labels)
 
     def connect(
         self,
@@ -84,25 +86,15 @@ class Listening:
         device: str | None = None,
         subject: str | None = None,
     ) -> None:
-        """Open the LSL stream ``eeg`` and the headphones; the ``device`` "none" plays nothing."""
-        settings, folder = self._settings, self._folder
-        files, eeg = list(map(folder.handed, stories.KINDS)), eeg or folder.notes.eeg
-        if not settings.simulate and not (eeg and all(files)):
-            lack = "a sound file for each of the two stories" if eeg else "the amplifier's stream"
-            raise InputError(f"Choose {lack} first.")
-        folder.claim(subject)
+        """Open the LSL stream ``eeg`` and the headphones for the listener with the code
+        ``subject``; the ``device`` "none" plays nothing. If it fails, nothing is connected."""
         self.disconnect()
-        brought, headphones = self._decoders.brought, output(device, settings)
-        usual, sitting = brought.inputs.recorded if brought else (), int(folder.next_take().name)
-        rig = Rig(settings, (eeg, source_id), headphones, files, usual, sitting)
-        with undone(rig.ears.close):
-            folder.claim(subject, channels=rig.eeg.labels)
-            folder.note(eeg=rig.eeg.name, device=headphones.name if headphones else SILENT)
-        rig.ears.set_volume(self._controls.volume)
-        self._rig = rig
+        self._rig = self._listener.connect(eeg, source_id, device, subject)
+        self._rig.ears.set_volume(self._controls.volume)
 
     def disconnect(self) -> None:
         """Let go of the amplifier and the headphones."""
+        self._check_free()
         self._end()
         if rig := self._rig:
             self._rig = None
@@ -114,16 +106,16 @@ class Listening:
 
     def calibrate(self, repeat: int | None = None) -> None:
         """Begin the next block, or ``repeat`` the one with this number, from 1."""
-        done = len(self._folder.notes.blocks)
+        folder, seconds = self._listener.folder, self._listener.settings.block
+        done = len(folder.notes.blocks)
         if repeat is not None and repeat not in range(1, done + 1):
             raise InputError(f"There is no block {repeat} to repeat: {done} are finished.")
-        number = done if repeat is None else repeat - 1
-        self._doing = Block(self._begin(), self._folder, number, self._settings.block)
+        self._doing = Block(self._begin(), folder, done if repeat is None else repeat - 1, seconds)
 
     def pause(self, paused: bool = True) -> None:
-        """Hold the block, or let it go on."""
-        if isinstance(self._doing, Block):
-            self._doing.held = paused
+        """Hold the block or the blind test, or let it go on."""
+        if at_stake := self._at_stake:
+            at_stake.hold(paused)
 
     def discard(self) -> None:
         """Give up whatever is under way. A block that is not finished does not count."""
@@ -132,7 +124,7 @@ class Listening:
     def listen(self, microphones: str | None = None) -> None:
         """Play the steered stories; or what the input device ``microphones`` hears. A simulation
         has its own, in a room, and takes any name."""
-        decoder, rig = self._decoders.best(), self._begin()
+        decoder, rig = self._listener.decoders.best(), self._begin()
         if microphones is None:
             self._play_stories(rig)
         elif rig.simulated:
@@ -143,20 +135,22 @@ class Listening:
             raise InputError("Microphones need headphones. Connect with a sound device.")
         self._microphones = microphones
         with undone(self.hush):
-            self._doing = Steering(rig, self._folder, decoder, self._controls)
+            self._doing = Steering(rig, self._listener.folder, decoder, self._controls)
 
     def test(self) -> None:
         """Begin a blind test. Its score comes to the end of ``state()["scores"]``."""
-        decoder, rig = self._decoders.best(), self._begin()
-        self._play_stories(rig)
+        listener = self._listener
+        decoder, rig = listener.decoders.best(), self._begin()
+        span = (listener.settings.test, self._play_stories(rig))
         with undone(self.hush):
-            self._doing = BlindTest(rig, self._folder, decoder, self._controls, self._settings.test)
+            self._doing = BlindTest(rig, listener.folder, decoder, self._controls, *span)
 
-    def _play_stories(self, rig: Rig) -> None:
-        """From where the calibration and the listening so far may have left off."""
-        notes, settings = self._folder.notes, self._settings
+    def _play_stories(self, rig: Rig) -> float:
+        """From where the calibration and the listening so far may have left off, which it gives."""
+        notes, settings = self._listener.folder.notes, self._listener.settings
         heard = len(notes.blocks) * settings.block + len(notes.listened) * settings.test
         rig.ears.play(rig.stories.samples, heard)
+        return heard
 
     def adjust(self, **controls: Any) -> None:
         """Set the ``volume`` or the ``boost`` in dB, ``steered``, or the ``responsiveness``:
@@ -174,7 +168,9 @@ class Listening:
         """Go on listening in a new recording, without a break in the sound."""
         if self._rig and type(self._doing) is Steering:
             self._doing.close()
-            self._doing = Steering(self._rig, self._folder, self._decoders.best(), self._controls)
+            folder, decoder = self._listener.folder, self._listener.decoders.best()
+            with undone(self._end):
+                self._doing = Steering(self._rig, folder, decoder, self._controls)
 
     def hush(self) -> None:
         """Fade the sound out at once."""
@@ -182,9 +178,9 @@ class Listening:
             rig.ears.hush()
 
     def stop(self) -> None:
-        """Silence. A block is held, and anything else ends."""
+        """Silence. A block or a blind test is held, and anything else ends."""
         self.hush()
-        if isinstance(self._doing, Block):
+        if self._at_stake:
             self.pause()
         else:
             self._end()
@@ -198,13 +194,23 @@ class Listening:
 
     def report(self) -> None:
         """Begin to evaluate the blocks into ``results/``."""
-        self._reporter.start()
+        self._listener.reporter.start()
+
+    @property
+    def _at_stake(self) -> Block | BlindTest | None:
+        """What is under way, if ending it would lose the listener's work."""
+        return self._doing if isinstance(self._doing, Block | BlindTest) else None
+
+    def _check_free(self) -> None:
+        if doing := self._at_stake:
+            raise InputError(
+                f"A {doing.name} is under way. Finish it, or discard it, under {doing.step_name}."
+            )
 
     def _begin(self) -> Rig:
         if not self._rig:
             raise InputError("Nothing is connected. Connect first.")
-        if isinstance(self._doing, Block):
-            raise InputError("A block is under way. Finish it, or discard it, under Calibrate.")
+        self._check_free()
         self._end()
         self._stopped_by = ""
         return self._rig
@@ -220,18 +226,23 @@ class Listening:
     @property
     def pace(self) -> float:
         """A simulation hurries only while something plays, and otherwise leaves time for a fit."""
-        return _PACE if not self._doing else min(_PACE, 0.25 / self._settings.speed)
+        return _PACE if not self._doing else min(_PACE, 0.25 / self._listener.settings.speed)
 
     def step(self) -> None:
-        """Do what is due. Call it every ``pace`` seconds."""
-        self._decoders.step()
-        if not (rig := self._rig):
-            return
+        """Do what is due. Call it every ``pace`` seconds. If recording fails, as on a full disk,
+        the sound is stopped and the error is raised."""
+        try:
+            if self._rig:
+                with undone(self.stop):
+                    self._record(self._rig)
+            self._listener.step()
+        except OSError as error:
+            raise InputError(f"{explain(error)} What was recorded is kept.") from None
+
+    def _record(self, rig: Rig) -> None:
         doing = self._doing
         eeg = rig.pull(doing.cue if doing else None)
-        if isinstance(doing, BlindTest) and rig.problem:
-            self._end()
-        elif doing:
+        if doing:
             doing.step(eeg)
             self._doing = None if doing.is_over else doing
             if isinstance(doing, Steering) and doing.is_full:
@@ -239,7 +250,7 @@ class Listening:
 
     def wait(self, seconds: float | None = None) -> None:
         """Let so many seconds pass on the amplifier's clock; or by default until nothing is left
-        that ends by itself: a check, a block that is not held, its fit, a test or a report."""
+        that ends by itself: a check, a block or a test that is not held, a fit or a report."""
         clock = self._rig.clock if self._rig else time.monotonic
         end = math.inf if seconds is None else clock() + seconds
         while clock() < end and (seconds is not None or self._is_busy()):
@@ -247,38 +258,35 @@ class Listening:
             self.step()
 
     def _is_busy(self) -> bool:
-        doing = self._doing
-        ends = (
-            not doing.held if isinstance(doing, Block) else type(doing) in (SoundCheck, BlindTest)
-        )
-        return ends or self._decoders.is_fitting or self._reporter.is_running
+        ends = not doing.held if (doing := self._at_stake) else isinstance(self._doing, SoundCheck)
+        return ends or self._listener.is_busy
 
     def state(self, electrodes: bool = False) -> dict[str, Any]:
         """All that the page shows, as plain data; docs/listen.md lists it."""
-        notes, rig = self._folder.notes, self._rig
+        rig = self._rig
         return {
-            **notes.model_dump(include={"subject", "simulated", "eeg", "device", "handed"}),
-            "folder": str(self._folder.path),
-            "settings": self._settings.model_dump(),
+            **self._listener.state(),
             "controls": self._controls.model_dump(),
             "rig": rig.state(electrodes) if rig else None,
             "doing": self._doing.state() if self._doing else None,
             "microphones": self._microphones,
             "stopped_by": self._stopped_by,
-            "calibration": self._decoders.state(),
-            "listened": len(notes.listened),
-            "scores": [score.model_dump() for score in notes.scores],
-            "report": self._reporter.state(),
         }
 
     @property
     def report_page(self) -> Path:
         """Where the report is, once it is ready."""
-        return self._reporter.page
+        return self._listener.reporter.page
+
+    @property
+    def scratch(self) -> Path:
+        """A place for temporary files inside the listener's folder. It goes when that is closed."""
+        return self._listener.folder.scratch
 
     def close(self) -> None:
         """Stop the sound, and let go of the folder."""
-        with self._parts:
+        with closing(self._listener):
+            self._end()
             self.disconnect()
 
     def __enter__(self) -> Self:

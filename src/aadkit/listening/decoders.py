@@ -1,16 +1,20 @@
 """The decoders of one listener: one that they brought, and the one from their blocks."""
 
+import os
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from aadkit.core.errors import InputError
+from aadkit.core.progress import log
 from aadkit.listening.calibration import assess, summary
-from aadkit.listening.folder import Assessment, Folder
+from aadkit.listening.folder import Folder
+from aadkit.listening.notes import CALIBRATION, DECODER, Assessment, checksum_of
 from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.steered import check_hears
+from aadkit.store.files import atomic
 
 
 def opened(path: Path) -> Decoder:
@@ -21,22 +25,31 @@ def opened(path: Path) -> Decoder:
     return decoder
 
 
+def _last_fit(folder: Folder) -> Decoder | None:
+    """The decoder that the folder's assessment is of, if its file is still that."""
+    if not (assessment := folder.notes.assessment).blocks:
+        return None
+    if checksum_of(folder.decoder) == assessment.checksum:
+        with suppress(InputError):
+            return Decoder.load(folder.decoder)
+    log.info("%s is missing, damaged or changed, so the decoder is fitted again.", folder.decoder)
+    return None
+
+
 class Decoders:
     """Keeps the folder's decoder up to date with its blocks. Fits run in a thread, since the EEG
     goes on. ``brought`` serves as it is, and as the prior of every fit if its model takes one."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._pool = folder, ThreadPoolExecutor(1)
+    def __init__(self, folder: Folder, brought: Decoder | None) -> None:
+        self._folder, self._pool, self.brought = folder, ThreadPoolExecutor(1), brought
         self._fit: Future[tuple[Decoder, Assessment]] | None = None
-        path = folder.handed("decoder")
-        self.brought = opened(path) if path else None
-        self._own = Decoder.load(folder.decoder) if folder.decoder.exists() else None
+        self._own = _last_fit(folder)
         self._asked = folder.notes.assessment.blocks if self._own else ()
         self._begun = 0
-        self._cache = TemporaryDirectory(prefix="aadkit-")  # each block is prepared once
 
-    def bring(self, decoder: Decoder) -> None:
-        self.brought, self._asked = decoder, ()
+    def bring(self, decoder: Decoder | None) -> None:
+        """Take another saved decoder, or none, and give up any fit with the one before."""
+        self.brought, self._asked, self._fit = decoder, (), None
 
     @property
     def _prior(self) -> Decoder | None:
@@ -58,18 +71,23 @@ class Decoders:
             fit, self._fit = self._fit, None
             with suppress(CancelledError):
                 self._own, assessment = fit.result()
-                with folder.noting(assessment=assessment) as staging:
-                    self._own.save(staging / folder.decoder.name)
+                self._own.save(model := folder.scratch / DECODER)
+                folder.note_fit(model, assessment)
         elif not self._fit and self._asked != self._names:
-            self._asked = self._names
-            given = (folder.calibration, folder.notes.blocks, self._prior, self._cache.name)
-            self._begun = 0
-            self._fit = self._pool.submit(assess, *given, self._is_wanted)
+            self._asked, self._begun = self._names, 0
+            # The folder's own manifest may be the user's by now.
+            manifest, blocks = folder.scratch / CALIBRATION, folder.notes.blocks
+            takes = os.path.relpath(folder.takes, manifest.parent)
+            with atomic(manifest) as temporary:
+                temporary.write_bytes(folder.notes.manifest(blocks, takes))
+            cache = folder.scratch / "cache"  # each block is prepared once
+            wanted = partial(self._is_wanted, self._asked)
+            self._fit = self._pool.submit(assess, manifest, blocks, self._prior, cache, wanted)
 
-    def _is_wanted(self) -> bool:
-        """Asked before each fold."""
+    def _is_wanted(self, asked: tuple[str, ...]) -> bool:
+        """Asked before each fold, by the fit that was begun for this very request."""
         self._begun += 1
-        return self._asked == self._names
+        return asked is self._asked and asked == self._names
 
     def _uses_own(self) -> bool:
         works = self._folder.notes.assessment.grade in ("usable", "weak")
@@ -96,4 +114,3 @@ class Decoders:
     def close(self) -> None:
         self._asked = ()  # so that a fit gives up
         self._pool.shutdown()
-        self._cache.cleanup()

@@ -1,171 +1,144 @@
-"""One listener's folder. ``listening.json`` says what it holds, and the manifests follow from that.
+"""One listener's folder. Opening it changes nothing, and any take in it makes it that listener's.
 
 Recordings are only ever added: a block that is repeated leaves the manifest, and keeps its files.
 """
 
-import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from pydantic import BaseModel, ConfigDict
-
-from aadkit.core.errors import InputError, reading, undone
-from aadkit.io.spreadsheet import write_csv
-from aadkit.store.files import make_folder, write_text
+from aadkit.core.errors import InputError, explain, undone
+from aadkit.core.progress import log
+from aadkit.listening.notes import (
+    CALIBRATION,
+    DECODER,
+    HANDED,
+    NOTES,
+    TAKES,
+    Assessment,
+    Notes,
+    checksum_of,
+    read_notes,
+    write_notes,
+)
+from aadkit.store.arrays import read_arrays
+from aadkit.store.files import make_folder
 from aadkit.store.output import Layout, claim
-from aadkit.store.stamps import Format, own_index, read_index
 
-_ANOTHER = "Give another folder as --out."
-_FORMAT = Format("listener's folder", 1, f"Restore it from a copy. Or: {_ANOTHER}")
-_NOTES = "listening.json"
-_HANDED = ("handed/story_1", "handed/story_2", "handed/decoder")
-_FILES = (_NOTES, "trials.csv", "listening.csv", "listener.aad", *_HANDED)
-
-
-def _recognise(folder: Path) -> Sequence[str]:
-    return _FILES if own_index(folder / _NOTES, _FORMAT) else ()
-
-
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Row(Stored):
-    """A take in a manifest. In ``takes/``, its files begin with its ``name``."""
-
-    name: str
-    condition: str
-    stimulus: str = ""
-    cued: bool = True
-
-
-class Assessment(Stored):
-    """Of the ``blocks`` with these names: each one's held-out accuracy, which is None if the prior
-    was trained on it, and the fit's ``grade``. ``heard`` and ``unchecked`` are its verdict's."""
-
-    blocks: tuple[str, ...] = ()
-    accuracies: tuple[float | None, ...] = ()
-    grade: str = ""
-    heard: bool = False
-    unchecked: bool = False
-
-
-class Score(Stored):
-    """Of one blind test. Delays are seconds; ``chance_high`` is passed by luck one time in 20."""
-
-    take: str
-    switches: int
-    accuracy: float
-    chance: float
-    chance_high: float
-    p: float
-    delay: float
-    chance_delay: float
-
-
-class Notes(Stored):
-    """``handed`` has the user's name for each file that was copied in."""
-
-    subject: str = "S01"
-    simulated: bool = False
-    seed: int = 0
-    block_seconds: float = 0.0
-    eeg: str = ""
-    device: str = ""
-    channels: tuple[str, ...] = ()
-    handed: dict[str, str] = {}
-    blocks: tuple[Row, ...] = ()
-    assessment: Assessment = Assessment()
-    listened: tuple[Row, ...] = ()
-    scores: tuple[Score, ...] = ()
+STORIES = ("story_1", "story_2")
+KINDS = (*STORIES, "decoder")  # of files that the user can hand in
+_INTERNAL = (NOTES, *(f"{HANDED}/{kind}" for kind in KINDS))
+_RETRY_SECONDS = 2.0
 
 
 class Folder:
-    """Holds ``path`` until it is closed, unless that is someone else's."""
+    """Holds ``path`` until it is closed.
 
-    def __init__(self, path: Path, subject: str | None, simulated: bool, seed: int) -> None:
-        self.path = path.absolute()
-        self.calibration, self.listened = self.path / "trials.csv", self.path / "listening.csv"
-        self.decoder, self.results = self.path / "listener.aad", self.path / "results"
-        self._claim = ExitStack()
-        layout = Layout("listener", _FILES, _FILES, recognise=_recognise)
+    The manifests and the decoder follow from the notes, and the user has a use for them. One that
+    the user has changed, or has open, costs no block: it stays as it is, and ``behind`` says so.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._claim = path.absolute(), ExitStack()
+        self.calibration, self.decoder = self.path / CALIBRATION, self.path / DECODER
+        self.takes, self.results = self.path / TAKES, self.path / "results"
+        internal = (*_INTERNAL, *_damaged(self.path))
+        layout = Layout("listener", _INTERNAL, internal, recognise=_recognise)
         busy = f"Another `aadkit listen` is using {path}. Stop that one."
-        self.output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
+        self._output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
         with undone(self.close):
-            if not (path / _NOTES).exists() and any(p.name[0] != "." for p in path.iterdir()):
-                raise InputError(
-                    f"{path} holds files that `aadkit listen` did not write. {_ANOTHER}"
-                )
-            self.notes = self._read()
-            self.claim(subject, simulated=simulated, seed=seed)
-
-    def _read(self) -> Notes:
-        if not (path := self.path / _NOTES).exists():
-            return Notes()
-        with reading(path, "a listener's notes", _FORMAT.remedy):
-            return Notes.model_validate(read_index(path, _FORMAT))
+            self.notes = read_notes(self.path) or Notes()
+        self.behind: dict[str, str] = {}
+        self._fitted: dict[str, bytes] = {}
+        self._due: float | None = 0.0  # when those files are next written
 
     def close(self) -> None:
         self._claim.close()
 
     @property
-    def has_data(self) -> bool:
-        return bool(self.notes.blocks or self.notes.listened)
+    def scratch(self) -> Path:
+        """A folder for temporary files, which a kill leaves to the next run to clear."""
+        return self._output.scratch
 
-    def claim(self, subject: str | None, **traits: Any) -> None:
-        """Note who listens. Once there are recordings, that must stay the same."""
-        traits["subject"] = self.notes.subject if subject is None else _name(subject)
-        other = [key for key, value in traits.items() if value != getattr(self.notes, key)]
-        if other and self.has_data:
-            whose = f"{'the simulated ' * self.notes.simulated}listener {self.notes.subject}"
-            how = {"channels": " with other electrodes", "seed": " with another --seed"}
-            raise InputError(
-                f"{self.path} holds recordings of {whose}{how.get(other[0], '')}, which are never "
-                f"overwritten or mixed with others. {_ANOTHER}"
-            )
-        self.note(**traits)
+    @property
+    def is_taken(self) -> bool:
+        """Whether anything was recorded here, even a part of a block."""
+        return bool(self.notes.blocks or self.notes.listened or self._last_take())
 
-    def note(self, **changes: Any) -> None:
-        """Change the notes, and with them any manifest."""
-        with self.noting(**changes):
-            pass
+    def check(self, **traits: Any) -> None:
+        """Refuse a sitting that differs in any of these notes from those that were recorded."""
+        how = {"channels": " with other electrodes", "seed": " with another --seed"}
+        for key, value in traits.items():
+            if value != getattr(self.notes, key) and self.is_taken:
+                raise self.refusal(how.get(key, ""))
 
-    @contextmanager
-    def noting(self, **changes: Any) -> Iterator[Path]:
-        """Do so together with the files that the block writes into the folder that it is given."""
+    def refusal(self, how: str) -> InputError:
+        """The error for a sitting that does not belong here. ``how`` says what differs."""
+        whose = f"{'the simulated ' * self.notes.simulated}listener {self.notes.subject}"
+        return InputError(
+            f"{self.path} holds recordings of {whose}{how}, which are never overwritten or mixed "
+            "with others. Begin a new listener on the page, or give another folder as --out."
+        )
+
+    def note(self, copies: Mapping[str, Path] | None = None, **changes: Any) -> None:
+        """Change the notes, and at the same time keep ``copies`` of handed files, by their kind."""
         notes = self.notes.model_copy(update=changes)
-        with self.output.staged() as staging:
-            yield staging
-            for key, path in [("blocks", self.calibration), ("listened", self.listened)]:
-                if key in changes:
-                    write_csv(staging / path.name, _manifest(notes, changes[key]))
-            stored = _FORMAT.stamp | notes.model_dump(mode="json")
-            write_text(staging / _NOTES, json.dumps(stored, indent=1))
-        self.notes = notes
+        dropped = [f"{HANDED}/{kind}" for kind in KINDS if kind not in notes.handed]
+        with self._output.staged(dropped) as staging:
+            for kind, source in (copies or {}).items():
+                make_folder(staging / HANDED)
+                shutil.copyfile(source, staging / HANDED / kind)
+            write_notes(staging, notes)
+        self.notes, self._due = notes, 0.0
+        self.catch_up()
 
-    def handed(self, kind: str) -> Path | None:
-        """The copy of a file that the user gave."""
-        return self.path / "handed" / kind if kind in self.notes.handed else None
+    def note_fit(self, model: Path, assessment: Assessment) -> None:
+        """Make this model file the listener's decoder."""
+        self._fitted = {DECODER: model.read_bytes()}
+        self.note(assessment=assessment.model_copy(update={"checksum": checksum_of(model)}))
 
-    def keep(self, kind: str, source: Path, name: str) -> None:
-        """Copy a file in, so that the next sitting has it too."""
-        with self.noting(handed=self.notes.handed | {kind: name}) as staging:
-            make_folder(staging / "handed")
-            shutil.copyfile(source, staging / "handed" / kind)
+    def catch_up(self) -> None:
+        """Write the files that follow from the notes, if any is due."""
+        if self._due is None or time.monotonic() < self._due:
+            return
+        before, self.behind = self.behind, {}
+        for name, content in (self.notes.manifests() | self._fitted).items():
+            if cause := self._write(name, content):
+                self.behind[name] = f"{self.path / name} is not kept up to date. {cause}"
+                if name not in before:
+                    log.warning("%s", self.behind[name])
+        self._due = time.monotonic() + _RETRY_SECONDS if self.behind else None
+
+    def _write(self, name: str, content: bytes) -> str:
+        """Returns why it could not be written, if so."""
+        try:
+            if not _holds(self.path / name, content):
+                with self._output.staged() as staging:
+                    (staging / name).write_bytes(content)
+        except InputError:
+            return (
+                "It was changed, or is open in another program, so it is left as it is. Rename or "
+                "close it, and it is written anew."
+            )
+        except OSError as error:
+            return explain(error)
+        return ""
+
+    def _last_take(self) -> int:
+        numbers = (re.match(r"\d+", path.name) for path in self.takes.glob("*"))
+        return max((int(number[0]) for number in numbers if number), default=0)
 
     def next_take(self) -> Path:
         """The stem of files that do not exist yet."""
-        make_folder(takes := self.path / "takes")
-        taken = [int(n[0]) for path in takes.iterdir() if (n := re.match(r"\d+", path.name))]
-        return takes / f"{max(taken, default=0) + 1:03}"
+        return self.takes / f"{self._last_take() + 1:03}"
 
 
-def _name(subject: str) -> str:
+def code(subject: str) -> str:
+    """A listener's code, as it is stored."""
     if not re.fullmatch(r"\w[\w .-]{0,39}", subject := str(subject).strip()):
         raise InputError(
             f"The listener's name {subject!r} must be 1 to 40 letters, digits, spaces, dots or "
@@ -174,18 +147,29 @@ def _name(subject: str) -> str:
     return subject
 
 
-def _manifest(notes: Notes, rows: Sequence[Row]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "subject": notes.subject,
-            "trial": row.name,
-            "eeg": f"takes/{row.name}.vhdr",
-            "stream_1": f"takes/{row.name}.wav#1",
-            "stream_2": f"takes/{row.name}.wav#2",
-            "attended": f"takes/{row.name}_cues.csv" * row.cued,
-            "stimulus": row.stimulus,
-            "condition": row.condition,
-            **({"origin": "simulated"} if notes.simulated else {}),
-        }
-        for row in rows
-    )
+def _recognise(folder: Path) -> list[str]:
+    """Without notes, nothing says whose the files in a folder are."""
+    if notes := read_notes(folder):
+        whole = {DECODER: checksum_of(folder / DECODER) == notes.assessment.checksum}
+        whole |= {name: _holds(folder / name, text) for name, text in notes.manifests().items()}
+        return [*_INTERNAL, *_damaged(folder), *filter(whole.get, whole)]
+    if any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise InputError(
+            f"{folder} holds files that `aadkit listen` did not write, and no {NOTES}. Give "
+            "another folder as --out."
+        )
+    return []
+
+
+def _damaged(folder: Path) -> list[str]:
+    """A decoder that is not whole is of no use to the user, unlike another that they put there."""
+    try:
+        if (folder / DECODER).is_file():
+            read_arrays(folder / DECODER)
+    except InputError:
+        return [DECODER]
+    return []
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content

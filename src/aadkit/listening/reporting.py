@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from aadkit.core.errors import InputError
 from aadkit.core.shell import command
 from aadkit.listening.folder import Folder
+
+_LAST_LINES = 5  # of what a failed run printed
 
 
 class Reporter:
@@ -13,12 +16,15 @@ class Reporter:
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self.page = folder, folder.results / "report.html"
-        self._log = folder.path / "evaluate.log"
         self._process: subprocess.Popen[bytes] | None = None
 
     def _words(self) -> list[str]:
         folder = self._folder
         return ["aadkit", "evaluate", str(folder.calibration), "--out", str(folder.results)]
+
+    @property
+    def _log(self) -> Path:
+        return self._folder.scratch / "evaluate.log"
 
     @property
     def is_running(self) -> bool:
@@ -33,15 +39,17 @@ class Reporter:
                 self._process = subprocess.Popen(words, stdout=log, stderr=log)
 
     def state(self) -> dict[str, str]:
-        """Its ``status``: none, running, ready or failed; and the ``command`` that makes it."""
-        status, blocks = "none", self._folder.calibration
+        """Its ``status``: none, running, ready or failed, with its ``cause``; and the ``command``
+        that makes it."""
+        status, cause, blocks = "none", "", self._folder.calibration
         if self.is_running:
             status = "running"
         elif self._process and self._process.returncode:
-            status = "failed"
+            lines = self._log.read_text("utf-8", "replace").splitlines()
+            status, cause = "failed", " ".join(lines[-_LAST_LINES:])
         elif self.page.exists() and blocks.exists():
             status = "ready" if self.page.stat().st_mtime >= blocks.stat().st_mtime else "none"
-        return {"status": status, "command": command(self._words()), "log": str(self._log)}
+        return {"status": status, "command": command(self._words()), "cause": cause}
 
     def close(self) -> None:
         if self._process:

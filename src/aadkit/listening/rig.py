@@ -88,7 +88,7 @@ class Rig:
         fault = "has stopped" if self._delivered else "sends no EEG yet"
         return (
             f"The amplifier ({self.eeg.name}) {fault}. Check its cable, its battery and its "
-            "program. Work goes on by itself when it is back."
+            "program. A block, or listening, goes on by itself when it is back."
         )
 
     def state(self, electrodes: bool) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from aadkit.audio.gain import GainSettings
 from aadkit.core.attention import Array, Attention
 from aadkit.core.progress import log
 from aadkit.evaluation.measures.metrics import rates, tally
-from aadkit.listening.folder import Folder, Row, Score
+from aadkit.listening.folder import Folder
+from aadkit.listening.notes import Row, Score
 from aadkit.listening.rig import Rig
 from aadkit.listening.settings import SIDES, Controls
 from aadkit.listening.take import Take
@@ -46,12 +47,17 @@ class Steering:
             maxlen=int(_SHOWN / decoder.hop) + 1
         )
         self._delay: float | None = None
-        decoder, now = responsive(decoder, controls.responsiveness), rig.clock()
+        self._decoder = responsive(decoder, controls.responsiveness)
+        self._begin(controls)
+        self._before = 0.0  # seconds that were recorded before this session began
+        self._take, self._listed = Take(folder.next_take(), rig.eeg, rig.ears.rate), False
+
+    def _begin(self, controls: Controls) -> None:
+        rig, tell = self._rig, partial(log.info, "%s")
         rig.ears.sound.pull()  # what was played before is not part of this
         self._session = Session(
-            decoder, [rig.eeg], LiveSettings(), partial(log.info, "%s"), now, rig.ears.sound
+            self._decoder, [rig.eeg], LiveSettings(), tell, rig.clock(), rig.ears.sound
         )
-        self._take, self._listed = Take(folder.next_take(), rig.eeg, rig.ears.rate), False
         self.adjust(controls)
 
     @property
@@ -68,6 +74,7 @@ class Steering:
         rows = self._session.step([eeg], self._rig.clock())
         self._take.add(self._session.aligned[0], self._session.aligned[1])
         if len(rows):
+            rows = rows.assign(time=rows["time"] + self._before)
             self._take.log("decisions", rows.assign(steered=int(self._session.steers)))
             self._note(rows)
         if not self._listed and self._take.seconds >= _LISTED:
@@ -103,46 +110,84 @@ class Steering:
 
 class BlindTest(Steering):
     """Cues switch at random times. The sound stays plain and the decisions hidden, so that the
-    listener has nothing but the cue to go by."""
+    listener has nothing but the cue to go by. The stories play from ``start`` seconds on.
 
-    _condition = "blind test"
+    While it is ``held``, as it is after any problem of the rig, it waits; then it goes on where it
+    was.
+    """
+
+    name, step_name = "blind test", "Listen"
+    _condition = name
 
     def __init__(
-        self, rig: Rig, folder: Folder, decoder: Decoder, controls: Controls, seconds: float
+        self,
+        rig: Rig,
+        folder: Folder,
+        decoder: Decoder,
+        controls: Controls,
+        seconds: float,
+        start: float,
     ) -> None:
         super().__init__(rig, folder, decoder, controls)
         # A real listener must not be able to know the cues from an earlier sitting.
         seed = [folder.notes.seed, int(self._take.name)] if rig.simulated else None
-        self._rng, self._seconds, self._hop = np.random.default_rng(seed), seconds, decoder.hop
+        self._rng, self._seconds, self._start = np.random.default_rng(seed), seconds, start
         self._cues, self._decided = draw_cues(seconds, self._rng), list[list[float]]()
+        self.held, self._playing, self._shown = False, True, -1
         self._show_cue()
 
     def adjust(self, controls: Controls) -> None:
-        super().adjust(controls.model_copy(update={"steered": False}))
+        self._controls = controls.model_copy(update={"steered": False})
+        super().adjust(self._controls)
+
+    def hold(self, held: bool) -> None:
+        """Wait, or go on."""
+        self.held = held
+        if held:
+            self._playing = False
+            self._rig.ears.hush()
 
     def step(self, eeg: tuple[Array, Array]) -> None:
-        super().step(eeg)
-        self._show_cue()
-        if self._session.time >= self._seconds:
-            self.close()
-            self._rig.ears.hush()
-            decided = np.array(self._decided)
-            time, values = decided[:, 0], decided[:, 1:]
-            found = score(time, values, self._hop, self._cues, self._seconds, self._rng)
-            scores = (*self._folder.notes.scores, Score(take=self._take.name, **found))
-            self._folder.note(scores=scores)
+        rig = self._rig
+        if self.held or rig.problem:
+            self.hold(True)
+        elif not self._playing:
+            self._take.seam()
+            self._before = self._take.seconds
+            rig.ears.play(rig.stories.samples, self._start + self._before)
+            self._begin(self._controls)
+            self._playing = True
+        else:
+            super().step(eeg)
+            self._show_cue()
+            if self._time >= self._seconds:
+                self._score()
+
+    @property
+    def _time(self) -> float:
+        return self._before + float(self._session.time)
+
+    def _score(self) -> None:
+        self._rig.ears.hush()
+        decided = np.array(self._decided)
+        time, values = decided[:, 0], decided[:, 1:]
+        found = score(time, values, self._decoder.hop, self._cues, self._seconds, self._rng)
+        self._folder.note(scores=(*self._folder.notes.scores, Score(take=self._take.name, **found)))
+        self.close()
 
     def _note(self, rows: pd.DataFrame) -> None:
         self._decided += rows[["time", "p_1", "p_2"]].to_numpy().tolist()
 
     def _show_cue(self) -> None:
-        index = int(np.searchsorted(self._cues.onsets, self._session.aligner.seconds, "right")) - 1
-        if (side := self._cues.talkers[index]) != self.cue:
-            self.cue, cue = side, {"onset": [self._cues.onsets[index]], "attended": [side + 1]}
+        now = self._before + self._session.aligner.seconds
+        index = int(np.searchsorted(self._cues.onsets, now, "right")) - 1
+        if index > self._shown:
+            cue = {"onset": [self._cues.onsets[index]], "attended": [self._cues.talkers[index] + 1]}
             self._take.log("cues", pd.DataFrame(cue))
+            self.cue, self._shown = self._cues.talkers[index], index
 
     def state(self) -> dict[str, Any]:
-        shown = {"seconds": float(self._session.time), "length": self._seconds}
+        shown = {"seconds": self._time, "length": self._seconds, "held": self.held}
         return {"kind": "test", "cue": SIDES[self.cue or 0], **shown}
 
 

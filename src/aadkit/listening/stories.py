@@ -12,7 +12,6 @@ from aadkit.live.hearing import levelled
 from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
 from aadkit.store.digests import digest
 
-KINDS = ("story_1", "story_2")
 _LONGEST = 900  # seconds that are kept in memory
 _FEWEST_BLOCKS, _SIMULATED_BLOCKS = 2, 15
 _SILENT = 1e-4  # of full scale, RMS
@@ -38,11 +37,10 @@ class Stories:
         samples = np.column_stack([wave[:shortest] for wave in waves])
         return cls(samples, rate, first[:3] + second[:3])
 
-    def passage(self, number: int, seconds: float) -> tuple[float, str]:
-        """Where the passage of this number starts, in seconds, and a name for it. When the stories
-        run out, the passages come round again."""
-        number %= max(1, int(len(self.samples) / self.rate / seconds))
-        return number * seconds, f"passage-{self.key}-{number + 1}"
+    def passage(self, block: int, seconds: float) -> int:
+        """Which passage of so many seconds a block plays; both count from 0. When the stories run
+        out, the passages come round again."""
+        return block % max(1, int(len(self.samples) / self.rate / seconds))
 
 
 def read(path: Path, block: float) -> tuple[Array, float]:

@@ -13,7 +13,7 @@ export function keep({ folder, calibration, listened, scores, report }) {
     none: blocks < 2 ? "It needs two blocks or more." : "",
     running: "Making it. That takes about a minute…",
     ready: "✓ It is ready.",
-    failed: `✕ That failed. The cause is in ${report.log}.`,
+    failed: `✕ That failed. ${report.cause}`,
   };
   say("#report-status", words[report.status]);
   show("#open-report", report.status === "ready");

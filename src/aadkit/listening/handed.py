@@ -1,0 +1,149 @@
+"""The stories and the saved decoder that the user gives. They wait outside the folder's files
+until a connection has shown whose folder it is."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from aadkit.core.display import some
+from aadkit.core.errors import InputError
+from aadkit.core.progress import log
+from aadkit.frontend.settings import fold_case
+from aadkit.listening import stories
+from aadkit.listening.decoders import opened
+from aadkit.listening.folder import STORIES, Folder
+from aadkit.listening.notes import HANDED, Assessment, Copy, checksum_of
+from aadkit.pipeline.decoder import Decoder
+from aadkit.store.files import atomic
+
+
+class Handed:
+    """The files of the next connection: those that wait, and otherwise the folder's own copies.
+    A copy that cannot be used counts as absent, and ``faults`` says why. A story must last for a
+    few blocks of so many seconds."""
+
+    def __init__(self, folder: Folder, block: float) -> None:
+        self._folder, self._block = folder, block
+        self._waiting: dict[str, Copy | None] = {}  # None removes one
+        self._decoders: dict[Path, Decoder] = {}
+        self._faults = {kind: why for kind in folder.notes.handed if (why := self._fault(kind))}
+        for fault in self._faults.values():
+            log.warning("%s", fault)
+
+    def _fault(self, kind: str) -> str:
+        path, copy = self._kept(kind), self._folder.notes.handed[kind]
+        remedy = (
+            "Choose it again." if kind in STORIES else "Until it is chosen again, it is unused."
+        )
+        if not path.is_file() or checksum_of(path) != copy.checksum:
+            return f"The folder's copy of {copy.name} is missing or damaged. {remedy}"
+        try:
+            if decoder := self._read(kind, path, copy.name, self._recorded):
+                self._decoders[path] = decoder
+        except InputError as error:
+            return f"The folder's copy of {copy.name} is not used. {error}"
+        return ""
+
+    def _read(self, kind: str, path: Path, name: str, channels: Sequence[str]) -> Decoder | None:
+        with _called(path, name):
+            if kind in STORIES:
+                stories.read(path, self._block)
+                return None
+            return _suited(opened(path), name, channels)
+
+    @property
+    def _recorded(self) -> Sequence[str]:
+        return self._folder.notes.channels if self._folder.is_taken else ()
+
+    def _kept(self, kind: str) -> Path:
+        return self._folder.path / HANDED / kind
+
+    def _path(self, kind: str) -> Path:
+        return self._folder.scratch / kind if kind in self._waiting else self._kept(kind)
+
+    @property
+    def copies(self) -> dict[str, Copy]:
+        """Each file, by its kind."""
+        chosen = {**self._folder.notes.handed, **self._waiting}
+        return {kind: copy for kind, copy in chosen.items() if copy}
+
+    @property
+    def faults(self) -> dict[str, str]:
+        return {kind: why for kind, why in self._faults.items() if kind not in self._waiting}
+
+    @property
+    def stories(self) -> list[Path | None]:
+        """Each story's file, or None where there is none to use."""
+        usable = self.copies.keys() - self.faults.keys()
+        return [self._path(kind) if kind in usable else None for kind in STORIES]
+
+    @property
+    def decoder(self) -> Decoder | None:
+        return self._decoders.get(self._path("decoder")) if "decoder" in self.copies else None
+
+    def add(self, kind: str, source: Path, name: str, channels: Sequence[str]) -> None:
+        """Let a file wait, if it suits the recordings and any connected ``channels``."""
+        decoder = self._read(kind, source, name, channels or self._recorded)
+        copy, old = (
+            Copy(name=name, checksum=checksum_of(source)),
+            self._folder.notes.handed.get(kind),
+        )
+        if kind not in self._faults:
+            if old and old.checksum == copy.checksum:
+                self._waiting.pop(kind, None)
+                return
+            if kind in STORIES and self._folder.is_taken:
+                raise self._folder.refusal(f" with another {kind.replace('_', ' ')} than {name}")
+        with atomic(path := self._folder.scratch / kind) as temporary:
+            shutil.copyfile(source, temporary)
+        self._waiting[kind] = copy
+        if decoder:
+            self._decoders[path] = decoder
+
+    def remove_decoder(self) -> None:
+        """Do without a saved decoder. That waits too."""
+        self._waiting["decoder"] = None
+
+    def forget(self) -> bool:
+        """Drop all that waits, and tell whether there was any."""
+        waiting, self._waiting = self._waiting, {}
+        return bool(waiting)
+
+    def keep(self, channels: Sequence[str], **changes: Any) -> bool:
+        """Take what waits into the folder, together with the connection's ``channels`` and these
+        notes. Returns whether the decoder changed, which outdates the fit that it was prior of."""
+        decoder, copies = self.decoder, self.copies
+        if decoder:
+            _suited(decoder, copies["decoder"].name, channels)
+        had = self._folder.notes.handed.get("decoder")
+        if other := "decoder" in self._waiting and bool(decoder or had):
+            changes["assessment"] = Assessment()
+        new = {kind: self._path(kind) for kind, copy in self._waiting.items() if copy}
+        self._folder.note(new, handed=copies, channels=tuple(channels), **changes)
+        self._faults, self._waiting = self.faults, {}
+        self._decoders = {self._kept("decoder"): decoder} if decoder else {}
+        for path in new.values():
+            path.unlink()
+        return other
+
+
+def _suited(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
+    """Refuse a decoder from another cap, if the channels are known."""
+    cap = fold_case(channels)
+    if cap and (absent := [own for own in decoder.channels if own.casefold() not in cap]):
+        raise InputError(
+            f"{name} is from another cap: it reads {some(absent)}, which this listener's EEG "
+            "lacks. Choose a decoder with the same electrodes, or do without one."
+        )
+    return decoder
+
+
+@contextmanager
+def _called(path: Path, name: str) -> Iterator[None]:
+    """Speak of a file by the user's name for it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(path), name)) from error
