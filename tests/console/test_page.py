@@ -1,6 +1,7 @@
 """`aadkit listen` in a browser, as its user goes through it."""
 
 import re
+import shutil
 import signal
 import uuid
 
@@ -11,6 +12,7 @@ import soundfile
 from browser import chromium, watched
 from loopback import Card, programs, wait_for
 from scenes import voices
+from sittings import STORED, contents
 
 import aadkit
 
@@ -40,6 +42,7 @@ class User:
         expect(self.page.locator(where)).to_contain_text(words, use_inner_text=True)
 
     def connects(self):
+        expect(self.page.locator("#connect-now")).to_have_attribute("aria-disabled", "false")
         self.presses(re.compile("^Connect"))
         self.sees("Connected to")
 
@@ -161,6 +164,82 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     assert user.program.wait(30) == 0
 
 
+def test_the_next_listener_gets_a_folder_of_their_own(user):
+    page, before = user.page, contents(shutil.copytree(STORED, user.out))
+    user.opens("--simulate", "--speed", 100, "--channels", 4)
+    user.sees("This folder holds listener S01, with 2 finished blocks")
+    page.get_by_label("Saved decoder").set_input_files(STORED / "listener.aad")
+    user.sees("listener.aad", "#handed-decoder")
+    page.get_by_label("Listener's code").fill("Ben")
+    user.presses("Connect Ben")
+    user.sees("holds recordings of the simulated listener S01", "#error")
+    user.goes_to("Calibrate")
+    expect(page.get_by_role("button", name="Start block 3")).to_be_disabled()
+
+    other = page.context.new_page()
+    other.goto(user.address)
+    other.get_by_label("Listener's code").fill("Cy")
+    page.bring_to_front()
+    user.goes_to("Connect")
+    user.presses("Begin a new listener")
+    expect(page.get_by_label("New code")).to_have_value("Ben")
+    page.get_by_label("New code").press("Enter")
+    user.sees("Listener Ben", "header")
+    expect(other.get_by_label("Listener's code")).to_have_value("Ben")
+    user.connects()
+    expect(page.get_by_label("Listener's code")).not_to_be_editable()
+    for step in ("Electrodes", "Listen", "Keep it", "Calibrate"):
+        user.goes_to(step)
+        page.reload()
+        user.sees("Listener Ben", "header")
+    user.records(1)
+    assert aadkit.load(user.out.with_name("Ben")).subjects == ["Ben"]
+    assert contents(user.out) == before
+
+
+def test_nothing_is_given_up_without_a_question(user):
+    page, folder = user.page, shutil.copytree(STORED, user.out)
+    user.opens("--simulate", "--speed", 2, "--channels", 4, "--prior", STORED / "listener.aad")
+    user.connects()
+    assert (folder / "handed/decoder").exists()
+    user.goes_to("Calibrate")
+    user.presses("Lose the amplifier")  # so that the block cannot end by itself
+    user.presses("Start block 3")
+    user.presses("Pause")
+    user.goes_to("Connect")
+    page.get_by_label("Listener's code").press("Enter")
+    user.sees("A block is under way", "#error")
+    user.goes_to("Calibrate")
+    user.presses("Discard this block")
+    user.sees("Discard block 3?")
+    page.keyboard.press("Enter")
+    user.sees("Paused", "#block")
+    user.presses("Discard this block")
+    user.presses("Discard it")
+    user.sees("Start block 3")
+    user.presses("Lose the amplifier")
+    expect(page.locator("#problem")).to_be_hidden()
+
+    user.goes_to("Listen")
+    user.presses("Start a blind test")
+    page.goto(f"{user.address}#audience")
+    user.sees("A blind test is running")
+    page.keyboard.press("Escape")
+    user.sees("Blind test paused")
+    page.get_by_role("link", name="Back to the controls").press("Enter")
+    user.presses("Go on")
+    user.sees("Switch when the arrow does")
+    user.presses("End the test without a score")
+    user.presses("End it")
+    user.sees("is not scored", "#score")
+
+    user.goes_to("Connect")
+    user.presses("Remove the saved decoder")
+    user.presses("Remove it")
+    user.sees("optional", "#handed-decoder")
+    assert not (folder / "handed").exists()
+
+
 def test_a_listener_with_no_response_is_told_so(user):
     user.opens(*SIMULATED[:5], "--strength", 0, "--block", 10)
     user.connects()
@@ -179,6 +258,7 @@ def test_a_replay_over_lsl_with_a_sound_card(user, card, tmp_path):
     amplifier, said = user.start(*replay)
     wait_for(said.read_text, 90)
     user.opens("--block", 5)
+    user.sees("LSL follows your configuration")
     user.presses("Connect")
     user.sees("Choose a sound file for each of the two stories")
     for n, wave in enumerate(voices(20).T, 1):

@@ -3,7 +3,6 @@ import { showCue } from "cue";
 import { count, fill, make, one, percent, say, set, show } from "dom";
 
 const TONES = { "go on": "plain", stop: "good", "check the cap": "bad" };
-let held = false;
 
 function wordsFor(block) {
   const follow = `Follow the story on your ${block.cue}.`;
@@ -19,8 +18,6 @@ function showBlock(block, rig) {
   const left = block && `${Math.ceil(block.length - block.seconds)} s left`;
   const title = block && `Block ${block.number} · ${left}${fault}`;
   showCue(one("#block"), block, title, block && wordsFor(block), block?.phase === "paused");
-  held = block?.held;
-  say("#pause", held ? "Go on" : "Pause");
 }
 
 function showResult(result) {
@@ -69,4 +66,3 @@ export function calibrate(state) {
 }
 
 one("#next-block").addEventListener("click", () => act("calibrate"));
-one("#pause").addEventListener("click", () => act("pause", { paused: !held }));

@@ -24,11 +24,10 @@ async function look(state) {
   const before = (items, name) => Math.max(0, items.findIndex((item) => item.name === name));
   one("#stream").selectedIndex = before(found.streams, state.eeg);
   one("#device").selectedIndex = before(found.outputs, state.device);
-  one("#subject").value ||= state.subject;
   offered = found;
 }
 
-function connection({ rig, eeg, device, doing, settings }) {
+function connection({ rig, subject, eeg, device, doing, settings }) {
   if (connecting) return "Connecting…";
   if (!rig) return "Not connected yet.";
   if (doing?.kind === "check" && !rig.silent) {
@@ -36,17 +35,18 @@ function connection({ rig, eeg, device, doing, settings }) {
   }
   const why = settings.speed > 1 ? "faster than real time" : "without a sound device";
   const sound = rig.silent ? `It runs silently, ${why}.` : `The sound goes to ${device}.`;
-  return `✓ Connected to ${eeg}: ${rig.about}. ${sound}`;
+  return `✓ Connected to ${eeg}, for ${subject}: ${rig.about}. ${sound}`;
 }
 
 export function connect(state) {
   const ready = choices(state);
   const { blocks } = state.calibration;
-  const known = blocks || state.listened;
-  const resumed =
-    `This folder holds listener ${state.subject}, with ${count(blocks, "finished block")}. ` +
-    "Connect to go on with them. For anyone else, start again with another --out.";
-  say("#resumed", known && !state.rig ? resumed : "");
+  const holds = `This folder holds listener ${state.subject}, with ${count(blocks, "finished block")}.`;
+  say("#whose", `${holds}${state.rig ? "" : " Connect only to go on with them."}`);
+  show("#resumed", state.taken);
+  show("#code-fixed", state.rig && !state.taken);
+  show("#disconnect", state.rig);
+  show("#remove-decoder", state.handed.decoder);
   show("#simulated-setup", state.simulated);
   show("#stream-row", !state.simulated);
   say("#scope", ready?.scope ?? "");
@@ -56,7 +56,7 @@ export function connect(state) {
     const absent = dataset.hand === "decoder" ? "optional: an .aad file" : story;
     say(`#handed-${dataset.hand}`, dataset.busy ?? state.handed[dataset.hand] ?? absent);
   }
-  const button = say("#connect", state.rig ? "Connect again" : "Connect");
+  const button = say("#connect-now", state.rig ? "Connect again" : `Connect ${one("#subject").value}`);
   button.classList.toggle("primary", !state.rig);
   set(button, { "aria-disabled": connecting || !ready });
   say("#connection", connection(state));

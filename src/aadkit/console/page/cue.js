@@ -1,7 +1,7 @@
 // The large arrow that says which story to follow.
 import { one, say, set, show } from "dom";
 
-export function showCue(element, doing, title, words, waits = false) {
+export function showCue(element, doing, title, words, waits) {
   const appears = doing && element.hidden;
   const leaves = !doing && !element.hidden;
   show(element, doing);
@@ -12,6 +12,7 @@ export function showCue(element, doing, title, words, waits = false) {
   const arrow = doing.cue === "left" ? "◀ Left" : "Right ▶";
   say(one(".cue-side", element), waits ? "Paused" : arrow);
   say(one(".cue-words", element), words);
+  set(say(one("[data-pause]", element), doing.held ? "Go on" : "Pause"), { "data-pause": doing.held ? "release" : "hold" });
   set(one("progress", element), { value: doing.seconds, max: doing.length });
   if (appears) one("h1", element.parentElement).focus();
 }

@@ -60,7 +60,8 @@ export function listen(state) {
   playing = state.doing?.kind === "listening";
   show("#free", !test);
   const title = test && `Blind test · ${Math.ceil(test.length - test.seconds)} s left`;
-  showCue(one("#blind"), test, title, test && `Follow the story on your ${test.cue}. Switch when the arrow does.`);
+  const follow = `Follow the story on your ${test?.cue}. Switch when the arrow does.`;
+  showCue(one("#blind"), test, title, test?.held ? "Press Go on, and it goes on where it stopped." : follow, test?.held);
   showStage(one("#free .stage"), state);
   fill("#remarks", remarks(state), (words) => make("li", {}, words));
   showSources(state);

@@ -1,17 +1,19 @@
 // Chooses the view, keeps it fresh, and handles what all views share.
 import * as api from "api";
-import { all, one, say, set, show } from "dom";
+import { all, fill, make, one, say, set, show } from "dom";
 import { connect } from "connect";
 import { electrodes } from "electrodes";
 import { calibrate } from "calibrate";
 import { audience, listen } from "listen";
 import { keep } from "keep";
+import { showListener } from "listener";
+import { keepQuestion } from "question";
 
 const VIEWS = { connect, electrodes, calibrate, listen, audience, keep };
 const EVERY = 200; // ms
-const OFFLINE =
-  "This page has lost aadkit. Run the same command again, and open the new address that it " +
-  "prints. Every finished block is kept.";
+const offline = (folder) =>
+  `This page has lost aadkit. Run the command again${folder ? `, with ${folder} as --out` : ""}, ` +
+  "and open the new address that it prints. Every finished block is kept.";
 const BUSY = "aadkit is slow to answer, so what you see may be out of date.";
 const PATIENCE = 3000; // ms
 let shown;
@@ -45,6 +47,9 @@ function render(state) {
   for (const part of all("[data-needs]")) {
     part.disabled = !part.dataset.needs.split(" ").every((need) => has[need]);
   }
+  fill("#notices", state.notices, (words) => make("p", { class: "note", "data-tone": "bad" }, words));
+  showListener(state);
+  keepQuestion(state);
   showControls(state.controls);
   showPretence(state.rig?.listener);
   VIEWS[view](state);
@@ -77,7 +82,7 @@ async function refresh() {
   const state = await api.state(location.hash === "#electrodes").catch(() => null);
   clearInterval(warning);
   if (turn !== asked) return;
-  say("#offline", state ? "" : OFFLINE);
+  say("#offline", state ? "" : offline(latest?.folder));
   one("main").inert = !state;
   if (state) render((latest = state));
 }
@@ -88,6 +93,7 @@ document.addEventListener("click", ({ target }) => {
   const data = target.closest("button")?.dataset ?? {};
   if (data.go) location.hash = data.go;
   if (data.do) api.act(data.do);
+  if (data.pause) api.act("pause", { paused: data.pause === "hold" });
   if (data.check) api.act("check", { side: data.check });
   if (data.simulate) api.act("simulate", { event: data.simulate });
 });

@@ -4,7 +4,10 @@ import { all, one, percent, say, set } from "dom";
 const SURE = 0.6; // below this, no talker is raised
 
 function headline({ doing, calibration, controls, rig }) {
-  if (doing?.kind === "test") return ["A blind test is running", "The decisions stay hidden."];
+  if (doing?.kind === "test") {
+    if (doing.held) return ["Blind test paused", "Go back to the controls to let it go on."];
+    return ["A blind test is running", "The decisions stay hidden."];
+  }
   if (doing?.kind !== "listening") {
     const next = calibration.uses ? "Press Start listening." : "There is no decoder yet: calibrate first.";
     return ["Not listening", next];
