@@ -102,6 +102,16 @@ def test_a_manifest_that_the_user_edited_stays_and_costs_no_block(which, request
         assert len(aadkit.load(folder)) == 3 and not steps.state()["notices"]
 
 
+def test_a_users_file_with_any_name_that_listen_would_use_is_left_as_it_is(cli, recorded, tmp_path):
+    names = [path.relative_to(recorded) for path in contents(recorded)]
+    for n, name in enumerate([*names, "listening.csv", "results/report.html"]):
+        (theirs := (out := tmp_path / str(n)) / name).parent.mkdir(parents=True)
+        theirs.write_text("mine")
+        before = sorted(out.rglob("*"))
+        assert "another folder" in cli("listen", "--simulate", "--out", out, status=1)
+        assert sorted(out.rglob("*")) == before and theirs.read_text() == "mine"
+
+
 def test_a_decoder_that_the_user_put_there_stays_and_is_not_taken_for_the_fit(folder):
     aadkit.Decoder("ridge").fit(aadkit.load(folder)).save(path := folder / "listener.aad")
     theirs = path.read_bytes()
