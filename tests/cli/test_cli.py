@@ -88,7 +88,7 @@ def test_only_earlier_output_is_replaced(cli, manifest, tmp_path):
         (("fit", *data), study / "eeg/S01_01_eeg.fif", "is not a model"),
         (("decode", model, *data), study / "events/S01_01.csv", "is not a table of decisions"),
         (("decode", model, *data), study / "d.xlsx", "ends in .csv"),
-        (("evaluate", *data), study, "its listeners.csv would be written over"),
+        (("evaluate", *data), study, "holds listeners.csv"),
         (("steer", model, *data), study / "trials.csv", "is a file"),
         (("decode", data[0], model), table, "Give the model first"),
     ]:

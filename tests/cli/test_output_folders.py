@@ -111,7 +111,7 @@ def without_dates(path):
 
 def finished(folder):
     """Without the working files, which only grow."""
-    own = {LIST, "records", "cache"}
+    own = {LIST, ".aadkit", "records", "cache"}
     return {path: data for path, data in content(folder).items() if own.isdisjoint(path.parts)}
 
 

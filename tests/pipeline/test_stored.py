@@ -109,7 +109,7 @@ def test_a_users_files_in_a_result_folder_of_an_earlier_release_stay(cli, stored
     folder = shutil.copytree(stored / "results", tmp_path / "results")
     (own := folder / "electrodes.csv").write_text("a table that this run did not have")
     assert "holds electrodes.csv" in cli("report", folder, "--tracker", "ema", status=1)
-    assert not (folder / ".aadkit").exists()
+    assert not list(folder.glob(".*"))
     cli("report", folder)  # which writes no table
     assert own.read_text().startswith("a table") and (folder / "report.html").exists()
 

@@ -88,6 +88,15 @@ def test_a_folder_or_a_link_is_in_the_way_too(tmp_path, make):
     assert list(tmp_path.rglob("*")) == before
 
 
+def test_a_recognised_file_that_is_changed_during_the_work_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_text("of an earlier release")
+    with claim(tmp_path, Layout("results", ["a.csv"], recognise=lambda _: ["a.csv"])) as output:
+        (tmp_path / "a.csv").write_text("edited")
+        with pytest.raises(InputError, match="changed after"), output.staged() as staging:
+            (staging / "a.csv").write_text("new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["edited"]
+
+
 def test_kinds_share_a_folder_but_no_file(tmp_path):
     write(tmp_path, OLD)
     write(tmp_path, {"e.wav": "sound"}, "steering")

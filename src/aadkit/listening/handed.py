@@ -109,6 +109,8 @@ class Handed:
     def forget(self) -> bool:
         """Drop all that waits, and tell whether there was any."""
         waiting, self._waiting = self._waiting, {}
+        for kind in waiting:
+            (self._folder.scratch / kind).unlink(missing_ok=True)
         return bool(waiting)
 
     def keep(self, channels: Sequence[str], **changes: Any) -> bool:

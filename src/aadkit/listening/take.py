@@ -2,10 +2,10 @@
 loses what they hold."""
 
 import math
-import struct
+import wave
 from collections.abc import Mapping
 from contextlib import ExitStack
-from io import FileIO
+from io import BytesIO, FileIO
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from aadkit.store.files import make_folder
 _PIECE = 0.25  # seconds that are written at a time
 _LARGEST_WAV = 2e9  # bytes
 _FRAME = 4  # bytes of sound: two sides of 16 bits
-_WAV_HEADER = struct.Struct("<4sI8sIHHIIHH4sI")
+_WAV_HEADER = 44  # bytes
 
 
 class Take:
@@ -67,7 +67,7 @@ class Take:
         wav = self._files[".wav"]
         end = wav.tell()
         wav.seek(0)
-        wav.write(_wav_header(self._rates[1], end - _WAV_HEADER.size))
+        wav.write(_wav_header(self._rates[1], end - _WAV_HEADER))
         wav.seek(end)
 
     def seam(self, most: float = math.inf) -> None:
@@ -109,10 +109,12 @@ class Take:
 
 
 def _wav_header(rate: float, size: int) -> bytes:
-    """For so many bytes of sound. Libraries that write it cannot take back a piece that failed."""
-    layout = (1, 2, round(rate), _FRAME * round(rate), _FRAME, 16)
-    rest = _WAV_HEADER.size - 8 + size
-    return _WAV_HEADER.pack(b"RIFF", rest, b"WAVEfmt ", 16, *layout, b"data", size)
+    """The header for so many bytes of sound. It is made apart from them, since a library's writer
+    cannot take back a piece that failed."""
+    with wave.open(header := BytesIO(), "wb") as sound:
+        sound.setparams((2, 2, round(rate), size // _FRAME, "NONE", ""))
+        sound.writeframesraw(b"")
+        return header.getvalue()
 
 
 def _header(name: str, eeg: Description) -> str:

@@ -81,18 +81,20 @@ class Output:
         self.folder, self._layout, self._hidden = folder, layout, folder / HIDDEN
         self._inputs = {path.resolve() for path in inputs}
         self._ledger = read_ledger(self.folder / _LEDGER)
-        self._recognised = {
-            name
-            for name in layout.recognise(folder)
-            if layout.kind not in self._ledger and stays_inside(name) and (folder / name).is_file()
-        }
-        self._holding = self._ledger.get(layout.kind, Holding())
+        named = layout.recognise(folder)
+        found = {name for name in named if stays_inside(name) and (folder / name).is_file()}
+        if layout.kind in self._ledger:
+            self._holding, self._recognised = self._ledger[layout.kind], set[str]()
+        else:  # nothing is listed until something is written
+            self._recognised = found & self._matching(layout.working)
+            files = {name: file_digest(folder / name) for name in found - self._recognised}
+            self._holding = Holding(files=files)
         self.reserve(layout.names, layout.working)
 
     @property
     def files(self) -> set[str]:
         """The files that this kind of output has in the folder, apart from working files."""
-        return {*self._holding.files, *self._recognised}
+        return set(self._holding.files)
 
     @property
     def scratch(self) -> Path:
@@ -103,11 +105,10 @@ class Output:
     def reserve(self, names: Iterable[str] = (), working: Sequence[str] = ()) -> None:
         """Refuse now if these files, as in a Layout, could not be written."""
         patterns = [pattern for pattern in working if pattern not in self._holding.working]
-        matching = self._matching(patterns)
-        self._check({*names, *matching, *patterns})
+        self._check({*names, *patterns, *(self._matching(patterns) - self._recognised)})
         if patterns:
-            self._recognised -= matching
-            self._adopt(working=(*self._holding.working, *patterns))
+            listed = (*self._holding.working, *patterns)
+            self._list(self._holding.model_copy(update={"working": listed}))
         for pattern in working:
             clear_temporaries(self.folder, pattern)
 
@@ -134,7 +135,7 @@ class Output:
     def _is_ours(self, name: str) -> bool:
         path, checksum = self.folder / name, self._holding.files.get(name)
         if checksum is None or not path.is_file():
-            return name in self._recognised
+            return False
         nothing_to_lose = name in self._layout.internal or not path.stat().st_size
         return nothing_to_lose or file_digest(path) == checksum
 
@@ -157,19 +158,17 @@ class Output:
                 "would be lost. Rename or delete what was changed, or choose another folder."
             )
 
-    def _adopt(self, working: Sequence[str]) -> None:
-        """List the files that were recognised, and these globs."""
-        files = {name: file_digest(self.folder / name) for name in self._recognised}
-        holding = self._holding.with_files(files).model_copy(update={"working": tuple(working)})
-        if holding != self._holding:
+    def _list(self, holding: Holding) -> None:
+        """Make this the output's entry in the folder's list."""
+        if holding != self._ledger.get(self._layout.kind, Holding()):
             write_ledger(self.folder / _LEDGER, self._ledger | {self._layout.kind: holding})
-            self._holding, self._recognised = holding, set()
+            self._holding = self._ledger[self._layout.kind] = holding
 
     def _commit(self, staging: Path, obsolete: set[str]) -> None:
         """The next list is written first, and takes effect last. Until then all can be undone."""
         new = {name: file_digest(staging / name) for name in _files_under(staging)}
         self._check(new)  # a file may have come since the claim
-        self._adopt(self._holding.working)
+        self._list(self._holding)
         holding = self._holding.with_files(new, without=obsolete)
         gone = [
             name
@@ -184,7 +183,7 @@ class Output:
                 if name in new:
                     _move(staging / name, path)
         (self._hidden / _NEXT_LEDGER).replace(self.folder / _LEDGER)
-        self._holding = holding
+        self._holding = self._ledger[self._layout.kind] = holding
         _prune(self.folder, gone)
 
     def _release(self) -> None:
