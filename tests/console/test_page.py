@@ -171,7 +171,7 @@ def test_the_next_listener_gets_a_folder_of_their_own(user):
     page.get_by_label("Saved decoder").set_input_files(STORED / "listener.aad")
     user.sees("listener.aad", "#handed-decoder")
     page.get_by_label("Listener's code").fill("Ben")
-    user.presses("Connect Ben")
+    user.presses("Connect")
     user.sees("holds recordings of the simulated listener S01", "#error")
     user.goes_to("Calibrate")
     expect(page.get_by_role("button", name="Start block 3")).to_be_disabled()

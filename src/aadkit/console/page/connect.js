@@ -56,7 +56,7 @@ export function connect(state) {
     const absent = dataset.hand === "decoder" ? "optional: an .aad file" : story;
     say(`#handed-${dataset.hand}`, dataset.busy ?? state.handed[dataset.hand] ?? absent);
   }
-  const button = say("#connect-now", state.rig ? "Connect again" : `Connect ${one("#subject").value}`);
+  const button = say("#connect-now", state.rig ? "Connect again" : "Connect");
   button.classList.toggle("primary", !state.rig);
   set(button, { "aria-disabled": connecting || !ready });
   say("#connection", connection(state));
