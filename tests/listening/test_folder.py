@@ -68,6 +68,18 @@ def test_a_damaged_decoder_is_fitted_again(folder, damage):
     pd.testing.assert_frame_equal(aadkit.Decoder.load(path).filters, before)
 
 
+def test_a_decoder_that_the_user_puts_there_after_a_repair_stays(folder):
+    zero(path := folder / "listener.aad")
+    with Listening(folder, **SMALL) as steps:
+        steps.wait()
+        shutil.copyfile(STORED / "listener.aad", path)
+        steps.connect()
+        steps.calibrate()
+        steps.wait()
+        assert "listener.aad is not kept up to date" in steps.state()["notices"][0]
+    assert path.read_bytes() == (STORED / "listener.aad").read_bytes()
+
+
 @pytest.mark.parametrize("damage", [zero, os.unlink])
 def test_damaged_copies_are_named_and_can_be_given_again(folder, stories, damage):
     for kind in ("story_2", "decoder"):

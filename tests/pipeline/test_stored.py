@@ -128,6 +128,22 @@ def test_a_result_folder_opens_and_its_records_take_new_trackers(cli, stored, tm
     assert "simulated" in (tmp_path / "results/report.html").read_text()
 
 
+@pytest.mark.figures
+def test_without_a_list_a_figure_or_table_is_aadkits_only_if_the_page_shows_it(cli, tmp_path):
+    folder = shutil.copytree(RELEASE_0_2 / "results", tmp_path / "results")
+    cli("report", folder)
+    (folder / ".aadkit.json").unlink()
+    own = [
+        "figures/accuracy.pdf",
+        "figures/accuracy.svg",
+        "figures/training.pdf",
+        "tables/mesd.tex",
+    ]
+    for name in own[1:]:
+        (folder / name).write_text(r"\begin{tabular} 12.345")
+    assert f"holds {', '.join(own)}, which" in cli("report", folder, status=1)
+
+
 @pytest.mark.usefixtures("few_draws")
 @FOLDERS
 def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tmp_path):

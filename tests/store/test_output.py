@@ -1,5 +1,6 @@
 """The owner of output folders, on its own. tests/cli/test_output_folders.py has the commands."""
 
+import errno
 import itertools
 import json
 import os
@@ -43,7 +44,8 @@ def test_a_failure_at_any_move_leaves_the_old_output_whole(tmp_path, monkeypatch
                 raise KeyboardInterrupt
             move(*paths)
 
-        monkeypatch.setattr(os, "replace", fail_once)
+        for name in ("replace", "rename"):
+            monkeypatch.setattr(os, name, fail_once)
         try:
             write(tmp_path, NEW)
             break
@@ -51,6 +53,16 @@ def test_a_failure_at_any_move_leaves_the_old_output_whole(tmp_path, monkeypatch
             assert held(tmp_path) == OLD and not (tmp_path / "tables").exists()
     assert failing > len(OLD) + len(NEW)
     assert held(tmp_path) == NEW and not (tmp_path / "figures").exists()
+
+
+def test_a_subfolder_may_be_on_another_disk(tmp_path, monkeypatch):
+    def across(*paths):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    write(tmp_path, OLD)
+    monkeypatch.setattr(os, "rename", across)
+    write(tmp_path, NEW)
+    assert held(tmp_path) == NEW
 
 
 def test_a_changed_file_is_neither_replaced_nor_deleted_and_an_emptied_one_is(tmp_path):

@@ -85,3 +85,12 @@ def test_listeners_who_are_steered_at_once_or_again_each_keep_one_row(cli, manif
     assert list(rows["subject"]) == ["张伟", "李娜"]
     assert list(rows["benefit_db"]) == pytest.approx(list(alone["benefit_db"]))
     assert {p.name for p in tmp_path.glob("out/*.wav")} == {*rows["mixture"], *rows["steered"]}
+
+
+def test_a_file_that_another_listeners_row_names_is_kept(cli, manifest, tmp_path):
+    aadkit.Decoder("ridge").fit(aadkit.load(manifest)[2:6]).save(tmp_path / "m.aad")
+    steer = ["steer", tmp_path / "m.aad", manifest, "--subject", "S02", "--out", tmp_path]
+    cli(*steer)
+    (tmp_path / ".aadkit.json").unlink()  # 0.2.0 kept no list, and gave "S02." these files too
+    pd.read_csv(table := tmp_path / "steering.csv").assign(subject="S02.").to_csv(table)
+    assert "is the sound of listener S02." in cli(*steer, status=1)

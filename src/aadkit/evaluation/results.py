@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-FORMAT = Format("result folder", 2, "Run the evaluation again; it will resume.")
+_REMEDY = "Delete that file and run the evaluation again, or evaluate into a new folder."
+FORMAT = Format("result folder", 2, _REMEDY)
 INDEX = "run.json"
 _TABLES = (
     "summary",
@@ -112,8 +113,8 @@ class Results:
         """Read a result folder."""
         root = as_path("folder", folder)
         run = index_of(root)
-        with reading(root, "a result folder", FORMAT.remedy):
-            tables = {name: read_csv(root / f"{name}.csv") for name in run["tables"]}
+        tables = {name: _read_table(root / f"{name}.csv") for name in run["tables"]}
+        with reading(root, "a result folder", "Evaluate into a new folder."):
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
             run, tables = upgrade(run, tables)
             return cls(root, Design.model_validate(run), tables)
@@ -131,6 +132,14 @@ class Results:
 
     def _repr_html_(self) -> str:
         return str(late("report.page:excerpt")(self))
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    """Only tables with rows are ever written."""
+    with reading(path, "a table of results", _REMEDY):
+        if (table := read_csv(path)).empty:
+            raise InputError(f"{path} has no rows, so it was cut short. {_REMEDY}")
+    return table
 
 
 def folder_of(results: Results) -> Path:

@@ -1,5 +1,6 @@
-"""One listener's folder. Opening it changes nothing, and any take in it makes it that listener's.
+"""One listener's folder. Any take in it makes it that listener's.
 
+Until a connection has shown whose it is, only what follows from its own blocks is written again.
 Recordings are only ever added: a block that is repeated leaves the manifest, and keeps its files.
 """
 
@@ -46,8 +47,7 @@ class Folder:
         self.path, self._claim = path.absolute(), ExitStack()
         self.calibration, self.decoder = self.path / CALIBRATION, self.path / DECODER
         self.takes, self.results = self.path / TAKES, self.path / "results"
-        internal = (*_INTERNAL, *_damaged(self.path))
-        layout = Layout("listener", _INTERNAL, internal, recognise=_recognise)
+        layout = Layout("listener", _INTERNAL, _INTERNAL, recognise=_recognise)
         busy = f"Another `aadkit listen` is using {path}. Stop that one."
         self._output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
         with undone(self.close):
@@ -117,6 +117,8 @@ class Folder:
         """Returns why it could not be written, if so."""
         try:
             if not _holds(self.path / name, content):
+                if name in _damaged(self.path):
+                    self._output.discard(name)
                 with self._output.staged() as staging:
                     (staging / name).write_bytes(content)
         except InputError:
@@ -129,7 +131,7 @@ class Folder:
         return ""
 
     def _last_take(self) -> int:
-        numbers = (re.match(r"\d+", path.name) for path in self.takes.glob("*"))
+        numbers = (re.match(r"\d{3,}(?=[._])", path.name) for path in self.takes.glob("*"))
         return max((int(number[0]) for number in numbers if number), default=0)
 
     def next_take(self) -> Path:

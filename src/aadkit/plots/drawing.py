@@ -163,4 +163,9 @@ def save(figure: Figure, stem: Path) -> str:
         temporary.write_bytes(picture.getvalue())
     with atomic(stem.with_suffix(".pdf")) as temporary:
         figure.savefig(temporary, format="pdf", metadata={"CreationDate": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return data_url(picture.getvalue())
+
+
+def data_url(svg: bytes) -> str:
+    """Return a picture as a page holds it."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from aadkit.evaluation import results as stored
 from aadkit.evaluation.results import Results
 from aadkit.report.page import REPORT_FILES, write_report
+from aadkit.report.recognition import report_files
 from aadkit.store.arrays import read_header
 from aadkit.store.output import Layout, Output, claim
 from aadkit.store.stamps import own_index
@@ -27,7 +28,8 @@ def _recognise(folder: Path) -> Iterator[str]:
     """A run that was cut off has no index, and then only its records and cache are known."""
     index = own_index(folder / stored.INDEX, stored.FORMAT)
     if index:
-        yield from (stored.INDEX, *REPORT_FILES, *(f"{n}.csv" for n in index.get("tables", ())))
+        yield from (stored.INDEX, *(f"{name}.csv" for name in index.get("tables", ())))
+        yield from report_files(folder, REPORT_FILES)
     for path in (path for pattern in stored.WORKING_FILES for path in folder.glob(pattern)):
         if index or (path.is_file() and read_header(path) is not None):
             yield path.relative_to(folder).as_posix()

@@ -21,7 +21,7 @@ from aadkit.core.display import some
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.store.digests import file_digest
-from aadkit.store.files import clear_temporaries, make_folder, replacing
+from aadkit.store.files import atomic, clear_temporaries, make_folder, replacing
 from aadkit.store.ledger import Holding, read_ledger, stays_inside, write_ledger
 
 HIDDEN = ".aadkit"
@@ -122,6 +122,11 @@ class Output:
             self._commit(staging, set(obsolete) & self.files)
         finally:
             _undo_commit(self.folder)
+
+    def discard(self, name: str) -> None:
+        """Delete one of its files that the caller has found to be damaged."""
+        if name in self._holding.files:
+            (self.folder / name).unlink(missing_ok=True)
 
     def clear_working(self) -> None:
         """Delete the working files."""
@@ -257,8 +262,14 @@ def _files_under(folder: Path) -> list[str]:
 
 
 def _move(source: Path, target: Path) -> None:
+    """The file is copied where a subfolder is a link to another disk."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    source.replace(target)
+    shutil.move(source, target, _copy)
+
+
+def _copy(source: str | Path, target: str | Path) -> None:
+    with atomic(Path(target)) as temporary:
+        shutil.copy2(source, temporary)
 
 
 def _prune(folder: Path, names: Iterable[str]) -> None:

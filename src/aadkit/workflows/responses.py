@@ -17,6 +17,7 @@ from aadkit.core.trial import Trial
 from aadkit.io.spreadsheet import write_csv
 from aadkit.pipeline.config import ConfigSource
 from aadkit.plots.drawing import figure_files
+from aadkit.report.recognition import report_files
 from aadkit.report.responses import write_page
 from aadkit.store.cache import Cache
 from aadkit.store.files import write_text
@@ -71,7 +72,7 @@ def conduct(study: Study, request: Request, folder: Path | None, command: str = 
             for name in TABLES:
                 write_csv(staging / f"{name}.csv", getattr(found, name))
             write_page(found, staging)
-            write_text(staging / _INDEX, json.dumps(found.run, indent=1))
+            write_text(staging / _INDEX, json.dumps(found.run | {"tables": TABLES}, indent=1))
     return found
 
 
@@ -81,7 +82,13 @@ def _analysed(study: Study, request: Request, scratch: Path, command: str) -> Re
 
 
 def _recognise(folder: Path) -> Sequence[str]:
-    """Version 1 has no table of the global field power."""
     if not (index := own_index(folder / _INDEX, _FORMAT)):
         return ()
-    return [name for name in _FILES if name != "gfp.csv" or index["format_version"] > 1]
+    tables = (f"{name}.csv" for name in _upgrade(index)["tables"])
+    return [_INDEX, *tables, *report_files(folder, figure_files(FIGURES))]
+
+
+def _upgrade(index: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 does not list its tables."""
+    first = ["trf", "peaks", "difference", "clusters", "reconstruction", "listeners"]
+    return {"tables": first} | index

@@ -47,6 +47,12 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
     earlier = _earlier_rows(output.folder)
     replaced = [earlier.pop(trial) for trial in trials if trial in earlier]
     kept = [row for row in earlier.values() if (output.folder / row["steered"]).exists()]
+    taken = {row["steered"]: row for row in kept}
+    if other := next(filter(None, (taken.get(own["steered"]) for own in files)), None):
+        raise InputError(
+            f"{output.folder / other['steered']} is the sound of listener {other['subject']}, "
+            f"trial {other['trial']}, and would be written over. Choose another folder."
+        )
     if decoder.lookahead:
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
     with output.staged(obsolete=[row[kind] for row in replaced for kind in _SOUNDS]) as staging:

@@ -88,7 +88,7 @@ def _at_least(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
     """With the longest halved until there are enough. Each half may still hold whole recordings,
     where a guess has joined some."""
     parts = sorted(stretches, key=len)
-    while len(parts) < count and len(longest := parts[-1]) > 1:
+    while 0 < len(parts) < count and len(longest := parts[-1]) > 1:
         half = len(longest) // 2
         parts = sorted([*parts[:-1], longest[:half], longest[half:]], key=len)
     return parts
