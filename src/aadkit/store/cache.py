@@ -96,6 +96,8 @@ def _write_entry(path: Path, arrays: Mapping[str, Samples], header: Mapping[str,
 
 
 def _read_entry(path: Path) -> _Entry | None:
+    if not path.exists():  # an error's traceback would keep the caller's arrays in memory
+        return None
     try:
         short, stored = read_arrays(path)
         files = {name: _long_path(path, n) for n, name in enumerate(stored["long"])}
