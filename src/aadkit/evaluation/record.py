@@ -47,10 +47,9 @@ def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
 def is_whole(path: Path) -> bool:
     """Tell whether a record, or the draws of its controls, are there and undamaged."""
     try:
-        read_arrays(path, _FORMAT)
+        return path.exists() and bool(read_arrays(path, _FORMAT))
     except InputError:
         return False
-    return True
 
 
 @dataclass(frozen=True, eq=False)
