@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from aadkit.evaluation import results as stored
 from aadkit.evaluation.results import Results
@@ -25,8 +26,11 @@ def claim_results(
 
 
 def _recognise(folder: Path) -> Iterator[str]:
+    return _files_of_run(folder, own_index(folder / stored.INDEX, stored.FORMAT))
+
+
+def _files_of_run(folder: Path, index: dict[str, Any] | None) -> Iterator[str]:
     """A run that was cut off has no index, and then only its records and cache are known."""
-    index = own_index(folder / stored.INDEX, stored.FORMAT)
     if index:
         yield from (stored.INDEX, *(f"{name}.csv" for name in index.get("tables", ())))
         yield from report_files(folder, REPORT_FILES)

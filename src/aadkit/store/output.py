@@ -43,8 +43,8 @@ class Layout:
         working: globs for files that are written in place as the work goes on, so that it can
             resume. They are internal too.
         recognise: tells from a folder's content which files are such an output. It stands in for
-            the list where there is none, as in a folder of an earlier release. It may also refuse
-            the folder.
+            the list where there is none, as in a folder of an earlier release. It is called in
+            any case, and may refuse the folder. What it returns is read only without a list.
     """
 
     kind: str
@@ -82,10 +82,10 @@ class Output:
         self._inputs = {path.resolve() for path in inputs}
         self._ledger = read_ledger(self.folder / _LEDGER)
         named = layout.recognise(folder)
-        found = {name for name in named if stays_inside(name) and (folder / name).is_file()}
         if layout.kind in self._ledger:
             self._holding, self._recognised = self._ledger[layout.kind], set[str]()
         else:  # nothing is listed until something is written
+            found = {name for name in named if stays_inside(name) and (folder / name).is_file()}
             self._recognised = found & self._matching(layout.working)
             files = {name: file_digest(folder / name) for name in found - self._recognised}
             self._holding = Holding(files=files)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -81,11 +82,11 @@ def _analysed(study: Study, request: Request, scratch: Path, command: str) -> Re
     return replace(found, run={**_FORMAT.stamp, "command": command, **found.run})
 
 
-def _recognise(folder: Path) -> Sequence[str]:
+def _recognise(folder: Path) -> Iterable[str]:
     if not (index := own_index(folder / _INDEX, _FORMAT)):
         return ()
     tables = (f"{name}.csv" for name in _upgrade(index)["tables"])
-    return [_INDEX, *tables, *report_files(folder, figure_files(FIGURES))]
+    return chain([_INDEX], tables, report_files(folder, figure_files(FIGURES)))
 
 
 def _upgrade(index: dict[str, Any]) -> dict[str, Any]:
