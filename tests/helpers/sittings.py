@@ -4,6 +4,8 @@ import soundfile
 from places import ROOT
 from scenes import voices
 
+from aadkit import Listening
+
 STORED = ROOT / "tests/fixtures/listener_v1"
 SMALL = {"simulate": True, "speed": 1000, "channels": 4, "block": 5}  # as in the stored folder
 
@@ -30,3 +32,13 @@ def record(steps, blocks=1, repeat=None):
             steps.wait(1)
     steps.wait()
     return steps.state()["calibration"]
+
+
+def recorded_folder(folder, subject, stories, **handed):
+    """A folder with two blocks of the first two stories, and any other ``handed`` file."""
+    with Listening(folder, subject, **SMALL) as steps:
+        for kind, path in {"story_1": stories[0], "story_2": stories[1], **handed}.items():
+            steps.hand(kind, path)
+        steps.connect()
+        record(steps, 2)
+    return folder

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from sittings import SMALL, STORED, contents, record, write_stories
+from sittings import SMALL, STORED, contents, record, recorded_folder, write_stories
 
 import aadkit
 from aadkit import InputError, Listening
@@ -34,13 +34,8 @@ def stories(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory, stories):
-    with Listening(folder := tmp_path_factory.mktemp("recorded"), **SMALL) as steps:
-        for kind, path in zip(("story_1", "story_2"), stories, strict=True):
-            steps.hand(kind, path)
-        steps.hand("decoder", STORED / "listener.aad")
-        steps.connect()
-        record(steps, 2)
-    return folder
+    folder = tmp_path_factory.mktemp("recorded")
+    return recorded_folder(folder, None, stories, decoder=STORED / "listener.aad")
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from sittings import SMALL, STORED, contents, record, write_stories
+from sittings import SMALL, STORED, contents, record, recorded_folder, write_stories
 
 import aadkit
 from aadkit import InputError, Listening
@@ -19,12 +19,7 @@ def stories(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory, stories):
-    with Listening(folder := tmp_path_factory.mktemp("recorded"), "Ada", **SMALL) as steps:
-        steps.hand("story_1", stories[0])
-        steps.hand("story_2", stories[1])
-        steps.connect()
-        record(steps, 2)
-    return folder
+    return recorded_folder(tmp_path_factory.mktemp("recorded"), "Ada", stories)
 
 
 @pytest.fixture

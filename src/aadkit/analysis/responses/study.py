@@ -36,7 +36,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
     """Hold one trial in memory at a time. Filtered signals wait in the ``cache``."""
     facts, settings = survey(study), request.settings
     said = Remarks(notes=on_left_out(facts))
-    if study.dataset == "simulated":
+    if study.is_simulated:
         said.notes.insert(0, "The data are simulated, not recordings of people.")
     spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}
     with about(study.source):
