@@ -17,9 +17,8 @@ from mtrf.stats import crossval
 from timing import best_times, show
 
 import aadkit
-from aadkit.core.protocols import PROTOCOLS, split
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts, sharing_of
+from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import resolve_inputs
 from aadkit.models.base import Task
 from aadkit.models.networks.objectives import crf_loss
@@ -27,7 +26,9 @@ from aadkit.models.selection import choose_model
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Config
 from aadkit.pipeline.fitting import prepare
+from aadkit.pipeline.protocols import PROTOCOLS, split
 from aadkit.pipeline.scorer import shape_of
+from aadkit.pipeline.sharing import sharing_of
 from aadkit.store.cache import Cache
 from aadkit.trackers import markov
 

@@ -1,8 +1,10 @@
 """Imports point downward and form no cycle, and heavy libraries load only when they are used."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -34,6 +36,19 @@ TOP_DOWN = [
 ]
 
 
+# A value's `plot`, `save` or `from_raw` needs code from above it, and imports that in the method.
+UPWARD = {
+    "aadkit.core.trial": {"aadkit.io.eeg.excerpts"},
+    "aadkit.core.evidence": {"aadkit.plots.drawing", "aadkit.plots.series"},
+    "aadkit.pipeline.decoder": {"aadkit.plots.drawing", "aadkit.plots.decoder"},
+    "aadkit.analysis.responses.result": {"aadkit.plots.drawing", "aadkit.plots.responses"},
+    "aadkit.evaluation.results": {
+        *("aadkit.plots.drawing", "aadkit.plots.catalogue"),
+        *("aadkit.report.folder", "aadkit.report.page"),
+    },
+}
+
+
 def import_graph(root):
     """Each module's imports from its own package, those inside functions too."""
     paths = {
@@ -56,15 +71,21 @@ def import_graph(root):
     return {name: set(filter(None, map(module, imported(path)))) for name, path in paths.items()}
 
 
-def test_imports_point_downward():
+def test_imports_point_downward_but_for_those_that_are_listed():
     rank = {name: n for n, layer in enumerate(TOP_DOWN) for name in layer}
-    wrong = []
+    upward = defaultdict(set)
     for module, imports in import_graph(SOURCE).items():
         for other in imports:
             above, below = module.split(".")[1], other.split(".")[1]
             if above != below and rank[above] >= rank[below]:
-                wrong.append((module, other))
-    assert not wrong
+                upward[module].add(other)
+    assert upward == UPWARD
+
+
+def test_only_what_a_user_names_is_imported_by_string():
+    by_string = re.compile(r"import_module|resolve_name|__import__")
+    found = {path for path in SOURCE.rglob("*.py") if by_string.search(path.read_text("utf-8"))}
+    assert found == {SOURCE / "core" / "registry.py"}
 
 
 def test_what_is_measured_does_not_know_how_folds_are_run():
@@ -73,8 +94,9 @@ def test_what_is_measured_does_not_know_how_folds_are_run():
     assert used and not {name for name in used if ".folds." in name}
 
 
-def test_imports_form_no_cycle():
-    TopologicalSorter(import_graph(SOURCE)).prepare()
+def test_the_other_imports_form_no_cycle():
+    graph = import_graph(SOURCE)
+    TopologicalSorter({name: graph[name] - UPWARD.get(name, set()) for name in graph}).prepare()
 
 
 def test_the_check_finds_a_cycle_that_hides_in_a_function(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 from planted import envelope
 from scipy import signal
 
-from aadkit.core.sharing import FEWEST_MARKS
 from aadkit.frontend.fingerprints import Fingerprint
+from aadkit.pipeline.sharing import FEWEST_MARKS
 
 
 def marks(samples, rate, chunk=10**9):

@@ -12,11 +12,11 @@ from scipy.io import savemat
 
 import aadkit
 from aadkit import Decoder, InputError, Trial
-from aadkit.core import caps
-from aadkit.core.channels import named_kind
 from aadkit.core.study import Study
 from aadkit.frontend.echoes import echoes
 from aadkit.frontend.facts import on_echoes
+from aadkit.io.eeg import montages
+from aadkit.io.eeg.channel_types import named_kind
 from aadkit.pipeline.fitting import survey
 from aadkit.simulation import faults
 
@@ -196,12 +196,16 @@ def test_columns_without_names_must_be_as_many_in_every_trial():
 @pytest.mark.parametrize("name", ["biosemi128", "biosemi256", "GSN-HydroCel-128"])
 def test_a_numbered_cap_is_known_as_a_whole(name):
     names = montage(name).ch_names
-    assert caps.recognise(names) == caps.recognise(names[3:]) == name
-    assert caps.locate(dict.fromkeys(names[:32])) == caps.locate(dict.fromkeys(names[:96])) == {}
+    assert montages.recognise(names) == montages.recognise(names[3:]) == name
+    assert (
+        montages.locate(dict.fromkeys(names[:32]))
+        == montages.locate(dict.fromkeys(names[:96]))
+        == {}
+    )
 
 
 def test_channels_that_are_counted_through_are_not_the_central_row():
-    assert not caps.recognise([f"C{n}" for n in range(1, 9)])
+    assert not montages.recognise([f"C{n}" for n in range(1, 9)])
 
 
 def test_fieldtrips_header_gives_types_and_its_fields_may_be_variables(tmp_path):
@@ -252,4 +256,8 @@ def test_a_files_positions_stand_over_names(tmp_path):
     raw = Session().raw().set_montage("colin27_1020")
     raw.rename_channels({"T7": "T8", "T8": "T7"}).save(tmp_path / "s_eeg.fif", verbose="error")
     trial = aadkit.load(manifest(tmp_path, "s_eeg.fif"))[0]
-    assert caps.locate(trial.positions)["T7"][0] > 0 > caps.locate(dict.fromkeys(NAMES))["T7"][0]
+    assert (
+        montages.locate(trial.positions)["T7"][0]
+        > 0
+        > montages.locate(dict.fromkeys(NAMES))["T7"][0]
+    )

@@ -12,7 +12,7 @@ from scipy import signal
 
 import aadkit
 from aadkit.core.stored import Stored
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.files import open_array, open_talkers
 
 RNG = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def test_records_are_read_as_mne_reads_them(tmp_path, name, file, kind, slow):
 
 
 def test_triggers_are_found_across_the_pieces_of_a_search(tmp_path, monkeypatch):
-    monkeypatch.setattr("aadkit.core.recording._SEARCHED", 100)
+    monkeypatch.setattr("aadkit.io.eeg.recording._SEARCHED", 100)
     pulses = [(95, 10, 7), (200, 5, 7), (395, 5, 3), (700, 450, 9)]
     session = labs.Session(markers=()).adding("Status", labs.levels(*pulses))
     labs.edf(tmp_path / "a.bdf", session)

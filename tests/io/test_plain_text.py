@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.tables import read_table
 
 SAMPLES = np.random.default_rng(0).normal(0, 20, (40, 3)).round(2)

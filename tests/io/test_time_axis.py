@@ -12,10 +12,10 @@ from labs import EEG, RATE, RECORD, STARTS, TRIAL, Session, levels, manifest, sa
 
 import aadkit
 from aadkit import InputError, Trial
-from aadkit.core.lengths import check_lengths
-from aadkit.core.pulses import pauses
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.formats import open_eeg
+from aadkit.io.eeg.pulses import pauses
 from aadkit.io.eeg.stamps import regularise
+from aadkit.io.lengths import check_lengths
 from aadkit.io.triggers import trigger_times
 
 TIMED = ["s.edf", "s.bdf", "s.vhdr", "s.set", "s.xdf", "s.csv", "s.txt", "s.mat"]

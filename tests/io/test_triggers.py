@@ -7,8 +7,8 @@ from edfio import Bdf, BdfSignal, Edf, EdfSignal
 from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, stamps
 
 import aadkit
-from aadkit.core.pulses import pulses
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.formats import open_eeg
+from aadkit.io.eeg.pulses import pulses
 from aadkit.io.triggers import likely_starts, trigger_times
 
 A, B = STARTS

@@ -14,7 +14,7 @@ from labs import EEG, NAMES, RATE, STARTS, Session, manifest, saved
 import aadkit
 from aadkit import InputError
 from aadkit.core.errors import reading
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.formats import open_eeg
 
 VALUES = EEG[: 10 * RATE] / 4
 TABLE = pd.DataFrame(VALUES, columns=NAMES)

@@ -12,7 +12,7 @@ from sided import sided_trials, write_manifest
 import aadkit
 from aadkit import InputError, Trial
 from aadkit.audio.gain import GainSettings
-from aadkit.core.trial import eyes_alone
+from aadkit.frontend.examination import eyes_alone
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import Description
 from aadkit.workflows.steering import claim_steering, steer

@@ -7,7 +7,7 @@ from planted import accuracy, planted_trial
 
 import aadkit
 from aadkit import Decisions, Decoder, InputError
-from aadkit.core.caps import around_ears
+from aadkit.io.eeg.montages import around_ears
 from aadkit.models.linear import greedy
 
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4", "P9", "P10"]

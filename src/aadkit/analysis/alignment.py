@@ -9,14 +9,13 @@ from scipy import signal, stats
 
 from aadkit.analysis.inspection import by_subject
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.delays import Delay
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
-from aadkit.core.protocols import AUTO, PROTOCOLS, inner_split
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts, sharing_of
+from aadkit.frontend.delays import Delay
+from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings, resolve_inputs
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.frontend.speech import FEATURES
@@ -25,6 +24,8 @@ from aadkit.models.linear import offsets
 from aadkit.models.linear.forward import FRONTEND, ForwardOptions
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.linear.views import View, Viewer
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS, inner_split
+from aadkit.pipeline.sharing import sharing_of
 
 _EXPECTED = (0.0, 0.3)  # seconds after the sound, where cortical responses lie
 _TYPICAL = 0.12

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.core.sharing import EEG
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts, on_echoes, on_noise, sharing_of, usable_shares
+from aadkit.frontend.facts import TrialFacts, on_echoes, on_noise, usable_shares
 from aadkit.frontend.settings import NOISY
+from aadkit.pipeline.sharing import EEG, sharing_of
 
 _LOPSIDED = 0.8
 _NOTICED = 0.01  # of a trial

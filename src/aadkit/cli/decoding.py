@@ -87,8 +87,8 @@ def decode(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Decode trials with a saved decoder. They need no labels."""
-    from aadkit.core.channels import listed
     from aadkit.core.evidence import stack_decisions
+    from aadkit.io.eeg.channel_types import listed
     from aadkit.io.spreadsheet import write_csv
 
     files.check_output(out, files.DECISIONS, file, data)

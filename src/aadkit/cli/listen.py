@@ -7,7 +7,7 @@ from typer import Option
 
 from aadkit.cli import flags
 from aadkit.cli.terminal import interruptions, output
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra
 from aadkit.core.shell import command
 
 
@@ -52,8 +52,10 @@ def listen(
     seed: flags.Seed = None,
 ) -> None:
     """Calibrate a listener and let them hear it work, from a page in the browser."""
-    for module in ("starlette", "uvicorn"):
-        require(module, "console")
+    with needs_extra("starlette", "console"):
+        import starlette  # noqa: F401
+    with needs_extra("uvicorn", "console"):
+        import uvicorn  # noqa: F401
     import webbrowser
 
     from aadkit.console.server import serving

@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.cli.terminal import output
-from aadkit.core import caps
-from aadkit.core.channels import listed, pick_channels
 from aadkit.core.errors import InputError, about, reading
 from aadkit.core.options import Options
-from aadkit.core.recording import Recording
 from aadkit.core.shell import command
 from aadkit.io import bids, draft
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg import montages
+from aadkit.io.eeg.channel_types import listed, pick_channels
+from aadkit.io.eeg.formats import open_eeg
+from aadkit.io.eeg.recording import Recording
 from aadkit.io.spreadsheet import as_text, write_csv
 from aadkit.io.triggers import describe_triggers, trigger_time
 
@@ -70,13 +70,15 @@ def show_bids(
 def _describe(path: Path, recording: Recording) -> None:
     names = pick_channels(recording.channels, recording.others)
     cap = {name: recording.positions.get(name) for name in names}
-    origin = "from the file" if any(cap.values()) else f"as on the cap {caps.recognise(names)}"
+    origin = "from the file" if any(cap.values()) else f"as on the cap {montages.recognise(names)}"
     output.print(f"{path}: {recording.duration:g} s at {recording.rate:g} Hz")
     output.print(f"{len(names)} EEG channels: {' '.join(names)}")
     output.print(f"Not used: {listed(recording.others)}")
     if recording.bads:
         output.print(f"Marked bad: {' '.join(dict.fromkeys(recording.bads))}")
-    output.print(f"Positions: {origin if caps.locate(cap) else 'unknown, so no maps are drawn'}")
+    output.print(
+        f"Positions: {origin if montages.locate(cap) else 'unknown, so no maps are drawn'}"
+    )
     if recording.epochs:
         first = -recording.epoch(1)[1]
         output.print(f"{len(recording.epochs)} epoch(s), the first with times from {first:g} s")

@@ -7,6 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
+
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 
 
@@ -47,3 +50,22 @@ def as_names(name: str, values: Iterable[str] | str | None) -> tuple[str, ...]:
     for item in names:
         expect(f"An item of {name}", item, str | Real, "names as text")
     return tuple(map(str, names))
+
+
+def as_numbers(what: str, values: Any) -> Array:
+    """An array of real numbers, or a refusal."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError):
+        refuse(what, values, "an array of real numbers, with rows of one length")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{what} has the type {array.dtype}. Give an array of real numbers.")
+    return array
+
+
+def check_rate(name: str, rate: float) -> float:
+    """Return a sampling rate as a float, if it is a plausible one."""
+    number = rate.item() if isinstance(rate, np.ndarray) and rate.size == 1 else rate
+    if not (isinstance(number, Real) and 1 <= float(number) <= 1e6):
+        refuse(name, number, "the sampling rate in Hz")
+    return float(number)

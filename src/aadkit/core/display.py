@@ -1,27 +1,7 @@
-"""How values show themselves in a notebook.
-
-Figures and tables are made above the values that they show, and Matplotlib is slow to load. So a
-method names the function that does its work, which is imported when it is first called.
-"""
+"""Short text and HTML summaries, with which values show themselves in a notebook."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-def late(function: str) -> Any:
-    """``module:name`` of ``aadkit``, imported now."""
-    return resolve_name(f"aadkit.{function}")
-
-
-def draw(function: str, *values: Any, **options: Any) -> "Figure":
-    """Call ``module:name`` of ``aadkit.plots`` in the report's style."""
-    figure: Figure = late("plots.drawing:in_style")(late(f"plots.{function}"), *values, **options)
-    return figure
 
 
 def counted(number: int, noun: str) -> str:

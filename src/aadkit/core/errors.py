@@ -1,16 +1,15 @@
 """The one error that users are meant to see, and ways to raise it well."""
 
+import errno
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from tomllib import TOMLDecodeError
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aadkit.core.shell import command
-from aadkit.core.shortage import shortage
 
 T = TypeVar("T")
 _MOST_LISTED = 30
@@ -95,6 +94,22 @@ def _fault(error: Exception) -> str:
     return next(known, "it is damaged, cut short or of another kind")
 
 
+def shortage(error: BaseException) -> str:
+    """What to tell the user if a lack of memory or of disk caused an error; otherwise empty."""
+    code = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or code == errno.ENOMEM:
+        detail = f" ({error})" if str(error) else ""
+        return (
+            f"The computer ran out of memory{detail}. Close other programs, lower --jobs, or take "
+            "fewer listeners at once with --subject."
+        )
+    if isinstance(error, OSError) and code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        place = f" at {error.filename}" if error.filename else ""
+        limit = ", or takes no file this large" if code == errno.EFBIG else ""
+        return f"The disk is full{place}{limit}. Make room or write to another disk, and try again."
+    return shortage(error.__cause__) if error.__cause__ else ""
+
+
 def explain(error: Exception) -> str:
     """An error as a message for the user."""
     if lack := shortage(error):
@@ -123,12 +138,26 @@ def choose(kind: str, name: str, choices: Mapping[str, T]) -> T:
     return choices[name.lower()]
 
 
-def require(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say which extra brings it."""
+@contextmanager
+def needs_extra(package: str, extra: str) -> Iterator[None]:
+    """Surround the import of an optional ``package``, and say which ``extra`` installs it."""
     try:
-        return import_module(module)
+        yield
     except ImportError as error:
         install = command([sys.executable, "-m", "pip", "install", f".[{extra}]"])
         raise InputError(
-            f"This needs the package {module}. In aadkit's folder, run: {install}"
+            f"This needs the package {package}. In aadkit's folder, run: {install}"
+        ) from error
+
+
+def require_torch(user: str) -> None:
+    """Import PyTorch, or say that ``user`` needs it and what works without it."""
+    try:
+        import torch  # noqa: F401
+    except (ImportError, OSError) as error:
+        install = command([sys.executable, "-m", "pip", "install", "torch>=2.11"])
+        raise InputError(
+            f"{user} needs PyTorch, which cannot be imported ({error}). Run: {install}\n"
+            "There is no such PyTorch for Intel Macs. There, keep to the linear models (default, "
+            "ridge, cca), any tracker but sgad, and any speech feature but wav2vec."
         ) from error

@@ -11,7 +11,7 @@ import pandas as pd
 
 from aadkit.core.arguments import as_list, expect
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.display import card, counted, draw
+from aadkit.core.display import card, counted
 from aadkit.core.errors import InputError
 from aadkit.core.ties import hits
 
@@ -107,7 +107,10 @@ class Evidence:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Each talker's score over time, above a strip in the colour of the attended one."""
-        return draw("series:evidence", self, ax=ax)
+        from aadkit.plots import series
+        from aadkit.plots.drawing import in_style
+
+        return in_style(series.evidence, self, ax=ax)
 
     def __repr__(self) -> str:
         return _brief(self, self.talkers)
@@ -185,7 +188,10 @@ class Decisions:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Each talker's probability over time."""
-        return draw("series:decisions", self, ax=ax)
+        from aadkit.plots import series
+        from aadkit.plots.drawing import in_style
+
+        return in_style(series.decisions, self, ax=ax)
 
     def __repr__(self) -> str:
         return _brief(self, self.probabilities.shape[1])

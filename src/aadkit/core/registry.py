@@ -2,8 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from aadkit.core.errors import InputError, choose
 
+Loader = Callable[[], object]
 _IMPORT = re.compile(r"\s*([^\W\d][\w.]*:[^\W\d][\w.]*)\s*(?::(.*))?")
 
 
@@ -24,44 +26,57 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Registry(Mapping[str, Any]):
-    """``built_in`` maps names to ``module:attribute``, which is imported on use. Installed
-    packages add names through entry points in ``group``, and cannot replace a built-in one."""
+    """Maps names to parts of one kind, and imports each part when it is first used.
+
+    Installed packages add names through entry points, and cannot replace a built-in one.
+
+    Attributes
+    ----------
+    kind
+        What messages call a part, such as "model".
+    group
+        The name of the group of entry points.
+    built_in
+        For each name, the function that imports and returns the part. ``register`` fills it.
+    """
 
     kind: str
     group: str
-    built_in: Mapping[str, str]
+    built_in: dict[str, Loader] = field(default_factory=dict)
 
-    def _targets(self) -> dict[str, str]:
-        added = {
-            p.name.lower(): f"{p.module}:{p.attr or ''}" for p in entry_points(group=self.group)
-        }
-        return {**self.built_in, **{k: v for k, v in added.items() if k not in self.built_in}}
+    def register(self, name: str) -> Callable[[Loader], Loader]:
+        """Return a decorator for the function that imports and returns a built-in part."""
+        return partial(self.built_in.setdefault, name)
+
+    def _installed(self) -> dict[str, str]:
+        """Return ``module:attribute`` for each name that an installed package adds."""
+        points = entry_points(group=self.group)
+        added = {point.name.lower(): f"{point.module}:{point.attr or ''}" for point in points}
+        return {name: target for name, target in added.items() if name not in self.built_in}
 
     def __getitem__(self, name: str) -> Any:
         if name in self.built_in:
-            return resolve_name(self.built_in[name])
-        return self._import(self._targets()[name])
+            return self.built_in[name]()
+        return self._import(self._installed()[name])
 
     def __contains__(self, name: object) -> bool:
-        return name in self.built_in or name in self._targets()
+        return name in self.built_in or name in self._installed()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._targets())
+        return iter([*self.built_in, *self._installed()])
 
     def __len__(self) -> int:
-        return len(self._targets())
+        return len(self.built_in) + len(self._installed())
 
-    def name_of(self, part: object) -> str | None:
-        """The name under which a part is registered. Nothing is imported to find it."""
-
-        def among(targets: Mapping[str, str]) -> str | None:
-            for name, target in targets.items():
-                module, _, attribute = target.partition(":")
-                if getattr(sys.modules.get(module), attribute, None) is part:
-                    return name
-            return None
-
-        return among(self.built_in) or among(self._targets())
+    def name_of(self, kind: type) -> str | None:
+        """Return the name under which a class is registered, without importing another package."""
+        if kind.__module__.startswith("aadkit."):
+            return next((name for name, load in self.built_in.items() if load() is kind), None)
+        for name, target in self._installed().items():
+            module, _, attribute = target.partition(":")
+            if getattr(sys.modules.get(module), attribute, None) is kind:
+                return name
+        return None
 
     def find(self, spec: str) -> Found:
         """Read ``name`` or ``module:Name``, either perhaps followed by ``:key=value,...``.

@@ -21,6 +21,15 @@ class Entry:
     read: Callable[[], Trial]
 
 
+@dataclass(frozen=True)
+class Fold:
+    """Indices of the trials on each side of one split."""
+
+    name: str
+    train: tuple[int, ...]
+    test: tuple[int, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Study(Sequence[Trial]):
     """Trials from ``source``. ``dataset`` is a public dataset's name, "simulated", or empty.

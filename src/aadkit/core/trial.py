@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import compress
 from numbers import Real
@@ -11,17 +11,14 @@ from typing import Any
 import numpy as np
 
 from aadkit.core import limits
-from aadkit.core.arguments import as_list, as_names, expect, refuse
+from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
-from aadkit.core.channels import EYES, named_kind, numbers
+from aadkit.core.channels import Position, numbers
 from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError, about
-from aadkit.core.excerpts import excerpt_of_raw
-from aadkit.core.lengths import check_lengths
 from aadkit.core.progress import log
-from aadkit.core.recording import Position
 from aadkit.core.separated import Separated
-from aadkit.core.stored import Samples, Stored, blocks, changed, column, loads, mapped, part, unread
+from aadkit.core.stored import Samples, Stored, blocks, changed, loads, mapped, part, unread
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 GIVE_STREAMS = (
@@ -110,10 +107,10 @@ class Trial:
             put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
             put("eeg", _matrix("The EEG", self.unread_eeg, "channel", limits.CHANNELS))
             put("attended", Attention.of(self.attended))
-            put("streams", _streams(self.unread_streams))
+            put("streams", check_streams(self.unread_streams))
             expect("separated", self.separated, Separated | None, "what aadkit.separate returns")
             if self.separated and not self.talkers:
-                put("streams", _streams(self.separated.unread_streams))
+                put("streams", check_streams(self.separated.unread_streams))
                 put("stream_rate", self.separated.rate)
             if not self.has_streams:
                 named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
@@ -175,23 +172,9 @@ class Trial:
         trial runs from there to the end. Only EEG channels are used unless ``picks`` names others.
         ``details`` are the constructor's keywords, such as ``subject``.
         """
-        if not hasattr(raw, "get_channel_types") or not (
-            hasattr(raw, "n_times") or hasattr(raw, "events")
-        ):
-            refuse("raw", raw, "an MNE Raw, or one epoch of MNE Epochs")
-        expect("start", start, Real, "seconds, as a number")
-        if unknown := set(details) - {field.name for field in fields(cls) if field.kw_only}:
-            raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
-        if "channels" in details:
-            raise InputError("The channels come from the Raw. Choose among them with picks.")
-        streams = _streams(streams)
-        heard = None
-        if streams:
-            heard = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
-        attended = Attention.of(attended)
-        timed = bool(streams) or len(attended.onsets) > 1
-        found = excerpt_of_raw(raw, as_names("picks", picks), start, heard, timed) | details
-        return cls(streams=streams, stream_rate=stream_rate, attended=attended, **found)
+        from aadkit.io.eeg.excerpts import trial_of_raw
+
+        return trial_of_raw(raw, streams, stream_rate, attended, start, picks, details)
 
     @classmethod
     def from_epochs(
@@ -205,27 +188,9 @@ class Trial:
         """One trial for each of MNE's ``Epochs``, with an item of any ``streams`` and
         ``attended`` for each. Trials are named 1, 2 and so on. ``details`` are as for
         ``from_raw``."""
-        if not hasattr(epochs, "events"):
-            refuse("epochs", epochs, "MNE Epochs")
-        count = len(epochs.drop_bad(verbose="error"))
-        takes = "a list with the talkers of each epoch"
-        heard = [()] * count if streams is None else as_list("streams", streams, takes)
-        labels = [None] * count if attended is None else as_list("attended", attended, "a list")
-        if not count == len(heard) == len(labels):
-            raise InputError(
-                f"There are {count} epochs, and {len(heard)} items in streams and {len(labels)} in "
-                "attended. Give one for each epoch that was kept; epochs.selection lists them."
-            )
-        trials = [
-            cls.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details)
-            for n in range(count)
-        ]
-        if trials and trials[0].has_streams:
-            rates = trials[0].eeg_rate, trials[0].stream_rate
-            eeg = [float(epochs.times[-1]) + 1 / rates[0] - details.get("start", 0)] * count
-            sound = [len(trial.streams[0]) / rates[1] for trial in trials]
-            check_lengths(eeg, sound, *rates, remedy="If both are right, crop the longer.")
-        return [replace(trial, trial=str(n)) for n, trial in enumerate(trials, 1)]
+        from aadkit.io.eeg.excerpts import trials_of_epochs
+
+        return trials_of_epochs(epochs, streams, stream_rate, attended, details)
 
     @property
     def info(self) -> TrialInfo:
@@ -318,26 +283,6 @@ def opening(trial: Trial, seconds: float) -> Trial:
     return changed(trial, eeg=eeg, streams=streams, eyes={})
 
 
-def eyes_alone(trial: Trial) -> Trial | None:
-    """The trial with its eye channels for EEG, and no streams. None if it has no such channel."""
-    named = (item for item in enumerate(trial.channels) if named_kind(item[1]) == EYES)
-    eyes = {name: column(trial.unread_eeg, n) for n, name in named} | dict(unread(trial, "eyes"))
-    if not eyes:
-        return None
-    eeg = mapped(lambda *columns: np.column_stack(columns), *eyes.values())
-    eeg = part(eeg, 0, math.ceil(trial.duration * trial.eeg_rate))
-    silent = no_streams(trial.talkers)
-    return changed(trial, eeg=eeg, streams=silent, channels=tuple(eyes), bads=(), eyes={})
-
-
-def check_rate(name: str, rate: float) -> float:
-    """Return a sampling rate as a float, if it is a plausible one."""
-    number = rate.item() if isinstance(rate, np.ndarray) and rate.size == 1 else rate
-    if not (isinstance(number, Real) and 1 <= float(number) <= 1e6):
-        refuse(name, number, "the sampling rate in Hz")
-    return float(number)
-
-
 def check_places(places: Sequence[float], talkers: int) -> tuple[float, ...]:
     """Return the talkers' azimuths as floats, if there is a plausible one for each, or none."""
     found = as_numbers("places", places).ravel()
@@ -347,17 +292,6 @@ def check_places(places: Sequence[float], talkers: int) -> tuple[float, ...]:
             "degrees, from -90 (left) to 90 (right)."
         )
     return tuple(found.astype(float).tolist())
-
-
-def as_numbers(what: str, values: Any) -> Array:
-    """An array of real numbers, or a refusal."""
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError):
-        refuse(what, values, "an array of real numbers, with rows of one length")
-    if array.dtype.kind not in "fiu":
-        raise InputError(f"{what} has the type {array.dtype}. Give an array of real numbers.")
-    return array
 
 
 def _positions(given: Mapping[str, Position]) -> dict[str, Position]:
@@ -386,7 +320,7 @@ def _eyes(given: Mapping[str, Samples], samples: int) -> dict[str, Samples]:
     return eyes
 
 
-def _streams(streams: Sequence[Samples] | None) -> tuple[Any, ...]:
+def check_streams(streams: Sequence[Samples] | None) -> tuple[Any, ...]:
     takes = "a list with one array for each talker"
     given = [] if streams is None else as_list("streams", streams, takes)
     limits.check("talkers", len(given), limits.TALKERS, "Give one array a talker.")

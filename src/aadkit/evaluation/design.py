@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.attention import Attention
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import Settings
 from aadkit.trackers.base import Tracker

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from aadkit.core.arguments import as_path
-from aadkit.core.display import counted, draw, late
+from aadkit.core.display import counted
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
 from aadkit.evaluation.record import is_whole
@@ -101,12 +101,17 @@ class Results:
 
         A figure with several panels divides the place of ``ax`` among them.
         """
-        return draw("catalogue:by_name", self, name, ax=ax)
+        from aadkit.plots import catalogue
+        from aadkit.plots.drawing import in_style
+
+        return in_style(catalogue.by_name, self, name, ax=ax)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write ``folder`` as a result folder, with its report. Results without a folder have not
         kept the folds' records, which trying further trackers and joining runs need."""
-        late("report.folder:save_to")(self, as_path("folder", folder))
+        from aadkit.report.folder import save_to
+
+        save_to(self, as_path("folder", folder))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
@@ -131,7 +136,9 @@ class Results:
         return f"<Results{place}: {', '.join(counted(n, noun) for noun, n in counts.items() if n)}>"
 
     def _repr_html_(self) -> str:
-        return str(late("report.page:excerpt")(self))
+        from aadkit.report.page import excerpt
+
+        return excerpt(self)
 
 
 def _read_table(path: Path) -> pd.DataFrame:

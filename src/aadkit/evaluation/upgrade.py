@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.core.protocols import alternatives
-from aadkit.core.sharing import Origin, Sharing, split_members
 from aadkit.core.trial import TrialInfo
 from aadkit.evaluation.design import Design
 from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.bands import FAILED, PASSED
 from aadkit.evaluation.measures.conditions import condition_tables
 from aadkit.evaluation.measures.statistics import compare
+from aadkit.pipeline.protocols import alternatives
+from aadkit.pipeline.sharing import Origin, Sharing, split_members
 from aadkit.pipeline.upgrade import upgrade_settings, upgrade_tracker
 
 Data = dict[str, Any]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core.arguments import as_path, expect
-from aadkit.core.errors import InputError, about, require
+from aadkit.core.errors import InputError, about, needs_extra
 from aadkit.export import description, runtime
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import atomic
@@ -25,8 +25,10 @@ def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
     Nothing is written unless ONNX Runtime gives the package's own scores.
     """
     expect("decoder", decoder, Decoder, "a fitted Decoder, such as Decoder.load(path)")
-    require("onnx", "export")
-    require("onnxruntime", "export")
+    with needs_extra("onnx", "export"):
+        import onnx  # noqa: F401
+    with needs_extra("onnxruntime", "export"):
+        import onnxruntime  # noqa: F401
     parts, out = decoder.parts, as_path("path", path)
     scorer = parts.scorer
     refusal = f"{scorer.setup.model.label} cannot be exported"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra
 from aadkit.models.base import OPSET
 from aadkit.pipeline.scorer import Scorer, shape_of
 from aadkit.store.arrays import Arrays
@@ -47,7 +47,8 @@ def signature(graph: Any) -> dict[str, Any]:
 
 
 def _session(content: bytes) -> Any:
-    onnxruntime = require("onnxruntime", "export")
+    with needs_extra("onnxruntime", "export"):
+        import onnxruntime
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import are_unnamed, not_eeg
+from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
 from aadkit.frontend.electrodes import Blank, Electrodes
 from aadkit.frontend.filters import BandPass, Centre, scaling
@@ -15,6 +15,7 @@ from aadkit.frontend.mending import Blinks, Rebuild
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
 from aadkit.frontend.stage import Stage
+from aadkit.io.eeg.channel_types import not_eeg
 
 
 def eeg_stages(

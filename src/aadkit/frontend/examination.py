@@ -1,13 +1,14 @@
 """A trial's facts, with those that take a look at every sample."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from aadkit.audio.separation.scores import summary
 from aadkit.core.attention import Array
-from aadkit.core.stored import Samples, spans
-from aadkit.core.trial import Trial, eyes_alone
+from aadkit.core.stored import Samples, changed, column, mapped, part, spans, unread
+from aadkit.core.trial import Trial, no_streams
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.echoes import echoes
 from aadkit.frontend.electrodes import Electrodes, Measuring
@@ -17,6 +18,7 @@ from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
 from aadkit.frontend.sizes import Meter, own_sizes
 from aadkit.frontend.stage import Chain, Output
+from aadkit.io.eeg.channel_types import EYES, named_kind
 from aadkit.store.cache import Cache
 
 _USUAL = FrontendSettings()
@@ -44,6 +46,18 @@ def examine(trial: Trial, likely: Frontend | None = None, cache: Cache | None = 
     judge = _after(Electrodes(_USUAL.rate, bad & ~bad.all(), NOISY, own), *resampled)
     named = dict(zip(trial.channels, map(tuple, sizes.T.tolist()), strict=True))
     return _with_findings(replace(facts, sizes=named), trial, judge)
+
+
+def eyes_alone(trial: Trial) -> Trial | None:
+    """The trial with its eye channels for EEG, and no streams. None if it has no such channel."""
+    named = (item for item in enumerate(trial.channels) if named_kind(item[1]) == EYES)
+    eyes = {name: column(trial.unread_eeg, n) for n, name in named} | dict(unread(trial, "eyes"))
+    if not eyes:
+        return None
+    eeg = mapped(lambda *columns: np.column_stack(columns), *eyes.values())
+    eeg = part(eeg, 0, math.ceil(trial.duration * trial.eeg_rate))
+    silent = no_streams(trial.talkers)
+    return changed(trial, eeg=eeg, streams=silent, channels=tuple(eyes), bads=(), eyes={})
 
 
 def _resampling(rate: float) -> Chain:

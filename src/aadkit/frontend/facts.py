@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.core.attention import UNKNOWN, Array, Attention
-from aadkit.core.channels import listed
-from aadkit.core.recording import Position
-from aadkit.core.sharing import Origin, Sharing
+from aadkit.core.attention import Array, Attention
+from aadkit.core.channels import Position
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.frontend.fingerprints import Fingerprint, is_constant, key_of_opening, overheard
 from aadkit.frontend.sizes import beyond_eeg, too_large
+from aadkit.io.eeg.channel_types import listed
 from aadkit.store.digests import digest
 
 
@@ -116,21 +115,6 @@ class TrialFacts:
             eeg_start=trial.eeg_start,
         )
 
-    @property
-    def origin(self) -> Origin:
-        """What it may share with other trials."""
-        attended = np.flatnonzero(self.attention.seconds(self.duration, len(self.stream_keys)))
-        return Origin(
-            info=self.info,
-            recording=self.recording,
-            start=self.eeg_start,
-            stop=self.eeg_start + self.duration,
-            talker=int(attended[0]) if len(attended) == 1 else UNKNOWN,
-            eeg_marks=self.eeg_marks,
-            audio_marks=self.audio_marks,
-            sounds=() if self.silent else self.sounds,  # all silences open alike
-        )
-
     def without_streams(self, talkers: int) -> "TrialFacts":
         """As if it had been given only labels, for this many talkers."""
         return replace(
@@ -151,11 +135,6 @@ class TrialFacts:
 
 def _places(talkers: int) -> tuple[str, ...]:
     return tuple(f"talker {k}" for k in range(1, talkers + 1))
-
-
-def sharing_of(trials: Sequence[TrialFacts]) -> Sharing:
-    """What these trials have in common."""
-    return Sharing([trial.origin for trial in trials])
 
 
 def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:

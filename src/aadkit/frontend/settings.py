@@ -8,14 +8,14 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from aadkit.core import caps
-from aadkit.core.caps import Cap
 from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.frontend.facts import TrialFacts, cap_of, picked_in, sound_carriers
 from aadkit.frontend.sizes import own_sizes, too_large
+from aadkit.io.eeg import montages
+from aadkit.io.eeg.montages import Cap
 
 SUBBANDS = {
     "delta": (0.5, 4.0),
@@ -215,7 +215,7 @@ def _usable_channels(
     common = {name for name, count in held.items() if 2 * count >= len(trials)}
     named = fold_case(settings.channels)
     if _EARS in named - set(held):
-        named = named - {_EARS} | fold_case(caps.around_ears(cap_of(trials))) & common
+        named = named - {_EARS} | fold_case(montages.around_ears(cap_of(trials))) & common
     if absent := named - common:
         raise InputError(
             f"frontend.channels (or --candidates) names {sorted(absent)}, which most trials lack. "
@@ -256,7 +256,7 @@ def _reference(
         return tuple(named[name.casefold()] for name in reference)
     if reference == "auto":
         few = (electrodes or len(channels)) < _FOR_AVERAGE
-        return () if few or caps.are_close(cap, channels) else channels
+        return () if few or montages.are_close(cap, channels) else channels
     if reference == "mastoids":
         if found := _mastoids(named, cap):
             return found
@@ -267,12 +267,12 @@ def _reference(
 
 def _mastoids(named: Mapping[str, str], cap: Cap) -> tuple[str, ...]:
     """The channels at the mastoids, or else beside them. ``named`` is keyed in lower case."""
-    ears = [] if caps.is_numbered(cap) else [("a1", "a2")]
+    ears = [] if montages.is_numbered(cap) else [("a1", "a2")]
     for pair in [("m1", "m2"), *ears, ("tp9", "tp10")]:
         if set(pair) <= set(named):
             return tuple(named[name] for name in pair)
     standard = (pair for pair in _NEAR_MASTOIDS if set(pair) <= set(named))
-    near = tuple(map(named.__getitem__, next(standard, ()))) or caps.near_mastoids(cap, named)
+    near = tuple(map(named.__getitem__, next(standard, ()))) or montages.near_mastoids(cap, named)
     if near:
         log.warning("No mastoid channels: the reference is %s and %s.", *near)
     return near

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.recording import microvolts_in
+from aadkit.core.channels import microvolts_in
 
 USUAL = 2 / 3  # the quantile that stands for a working electrode
 _SPAN = 0.5  # seconds for which a size is averaged

@@ -7,8 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import SLACK
 from aadkit.io.files import open_array, open_sound
+from aadkit.io.lengths import SLACK
 from aadkit.io.placement import Row
 
 _Length = Callable[[Path, float | None], float]

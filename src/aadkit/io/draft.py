@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.recording import Recording
 from aadkit.io import bids
+from aadkit.io.eeg.recording import Recording
 from aadkit.io.manifest import REQUIRED, STREAMS
 from aadkit.io.triggers import likely_starts, shown, trigger_times
 

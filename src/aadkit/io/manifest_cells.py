@@ -7,9 +7,10 @@ from pathlib import Path, PureWindowsPath
 from typing import TypeVar
 
 from aadkit.core import limits
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError, choose
-from aadkit.core.trial import TrialInfo, check_rate
+from aadkit.core.trial import TrialInfo
 from aadkit.io.events import read_events
 from aadkit.io.placement import Row
 from aadkit.io.tables import Table, is_blank, talker_index

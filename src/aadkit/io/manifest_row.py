@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import are_unnamed, not_eeg
+from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.excerpts import channel_details, eye_channels
 from aadkit.core.progress import log
-from aadkit.core.recording import Recording
 from aadkit.core.separated import Separated
 from aadkit.core.stored import Samples, Stored, changed, is_small, part, unread
 from aadkit.core.trial import Trial, no_streams
 from aadkit.io import placement
-from aadkit.io.eeg import open_eeg
+from aadkit.io.eeg.channel_types import not_eeg
+from aadkit.io.eeg.excerpts import channel_details, eye_channels
+from aadkit.io.eeg.formats import open_eeg
+from aadkit.io.eeg.recording import Recording
 from aadkit.io.files import Series, open_array, open_talkers
 from aadkit.io.placement import Row
 

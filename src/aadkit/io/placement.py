@@ -7,13 +7,13 @@ from pathlib import Path
 from aadkit.core import limits
 from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import SLACK, fits_another_rate, usual_tail
 from aadkit.core.progress import log
-from aadkit.core.recording import Recording, Seam
 from aadkit.core.stored import Samples
 from aadkit.core.trial import TrialInfo
 from aadkit.io.eeg import sidecars
+from aadkit.io.eeg.recording import Recording, Seam
 from aadkit.io.files import Series
+from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this

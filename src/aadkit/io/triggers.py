@@ -9,7 +9,7 @@ import numpy as np
 
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
-from aadkit.core.recording import Event, Recording
+from aadkit.io.eeg.recording import Event, Recording
 from aadkit.io.eeg.sidecars import EVENTS
 
 _SAME = 0.5  # seconds within which two sources mean one trigger

@@ -10,14 +10,15 @@ from scipy import stats
 
 from aadkit.core.attention import Array
 from aadkit.core.progress import quietly
-from aadkit.core.protocols import AUTO, PROTOCOLS, split
 from aadkit.core.ties import hits
 from aadkit.core.trial import Trial
 from aadkit.datasets import load
 from aadkit.evaluation.measures.statistics import interval
-from aadkit.frontend.facts import TrialFacts, sharing_of
+from aadkit.frontend.facts import TrialFacts
 from aadkit.listening.notes import Assessment, Notes, Row
 from aadkit.pipeline.decoder import Decoder
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS, split
+from aadkit.pipeline.sharing import sharing_of
 
 _FEWEST, _FEWEST_WITH_PRIOR = 6, 2  # blocks
 _NO_RESPONSE, _MOST = 8, 12

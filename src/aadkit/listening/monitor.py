@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.caps import locate
-from aadkit.core.channels import not_eeg, pick_channels
-from aadkit.core.recording import MICROVOLTS
+from aadkit.core.channels import MICROVOLTS
 from aadkit.frontend.electrodes import Electrodes, Measuring
 from aadkit.frontend.filters import BandPass
 from aadkit.frontend.gaps import GapBridge
@@ -16,6 +14,8 @@ from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
 from aadkit.frontend.sizes import Meter, beyond_eeg, own_sizes
 from aadkit.frontend.stage import Chain
+from aadkit.io.eeg.channel_types import not_eeg, pick_channels
+from aadkit.io.eeg.montages import locate
 from aadkit.live.sources import Description
 
 _BAND = (1.0, 20.0)  # Hz

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
-from aadkit.core.trial import check_rate
 from aadkit.listening.ears import Ears
 from aadkit.listening.monitor import Monitor
 from aadkit.listening.settings import ListenSettings

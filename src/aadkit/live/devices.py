@@ -13,7 +13,7 @@ import numpy as np
 
 from aadkit.audio.convolution import block_size
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra
 from aadkit.live.sound import Sound
 
 _LOST_SECONDS = 1.5  # without a callback
@@ -25,7 +25,9 @@ _CLOSING_SECONDS = 3.0
 @cache
 def _portaudio() -> Any:
     try:
-        return require("sounddevice", "audio")
+        with needs_extra("sounddevice", "audio"):
+            import sounddevice
+        return sounddevice
     except OSError as error:
         raise InputError(
             "sounddevice is installed, but cannot load the library PortAudio. Install that: on "

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra
 from aadkit.live.identity import REMEMBERED_SECONDS, Offer, Watch, not_found, pick
 from aadkit.live.scope import Scope, scope_for
 from aadkit.live.sources import Description
@@ -20,7 +20,9 @@ from aadkit.live.sources import Description
 
 def _load() -> Any:
     try:
-        return require("pylsl", "live")
+        with needs_extra("pylsl", "live"):
+            import pylsl
+        return pylsl
     except (RuntimeError, OSError) as error:
         cause = " ".join(str(error).split("\n")[0].split())
         raise InputError(

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pydantic import Field
 
+from aadkit.core.channels import MICROVOLTS
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.recording import MICROVOLTS
 from aadkit.core.trial import Trial
 from aadkit.live import lsl
 from aadkit.live.sources import Description

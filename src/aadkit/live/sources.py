@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aadkit.core import limits
+from aadkit.core.arguments import check_rate
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
-from aadkit.core.trial import AUDIO_RATE, check_rate
+from aadkit.core.trial import AUDIO_RATE
 from aadkit.frontend.settings import Inputs, describe_streams
 
 

@@ -4,19 +4,74 @@ from aadkit.core.registry import Registry
 
 # Each is a Family, or anything that a user could give as a model. They are imported on use, so
 # linear models never load torch.
-MODELS = Registry(
-    "model",
-    "aadkit.models",
-    {
-        "default": "aadkit.models.linear.forward:FAMILY",
-        "ridge": "aadkit.models.linear.ridge:FAMILY",
-        "cca": "aadkit.models.linear.cca:FAMILY",
-        "csp": "aadkit.models.csp:FAMILY",
-        "escnet": "aadkit.models.networks.escnet:FAMILY",
-        "aadnet": "aadkit.models.networks.aadnet:FAMILY",
-        "lstm": "aadkit.models.networks.lstm:FAMILY",
-        "attn-gru": "aadkit.models.networks.attn_gru:FAMILY",
-        "cnnt": "aadkit.models.networks.cnnt:FAMILY",
-        "multiband": "aadkit.models.networks.multiband:FAMILY",
-    },
-)
+MODELS = Registry("model", "aadkit.models")
+
+
+@MODELS.register("default")
+def _default() -> object:
+    from aadkit.models.linear.forward import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("ridge")
+def _ridge() -> object:
+    from aadkit.models.linear.ridge import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("cca")
+def _cca() -> object:
+    from aadkit.models.linear.cca import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("csp")
+def _csp() -> object:
+    from aadkit.models.csp import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("escnet")
+def _escnet() -> object:
+    from aadkit.models.networks.escnet import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("aadnet")
+def _aadnet() -> object:
+    from aadkit.models.networks.aadnet import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("lstm")
+def _lstm() -> object:
+    from aadkit.models.networks.lstm import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("attn-gru")
+def _attn_gru() -> object:
+    from aadkit.models.networks.attn_gru import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("cnnt")
+def _cnnt() -> object:
+    from aadkit.models.networks.cnnt import FAMILY
+
+    return FAMILY
+
+
+@MODELS.register("multiband")
+def _multiband() -> object:
+    from aadkit.models.networks.multiband import FAMILY
+
+    return FAMILY

@@ -10,7 +10,7 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
-from aadkit.core.protocols import Fold
+from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.settings import Settings

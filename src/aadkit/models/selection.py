@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pkgutil import resolve_name
 from typing import Any
 
 from aadkit.core.arguments import refuse
@@ -14,13 +13,8 @@ from aadkit.models import MODELS
 from aadkit.models.base import Family, not_in_the_file
 from aadkit.models.own.model import Model, model_family
 
-# The kinds of users' objects, under the names that files and config tables know them by. Each
-# function makes a Family from the object, or from None for what a file can do without it.
-KINDS = {
-    "custom": "aadkit.models.networks.family:own_network_family",
-    "regressor": "aadkit.models.own.regressor:regressor_family",
-    "classifier": "aadkit.models.own.classifier:classifier_family",
-}
+# The kinds of users' objects, under the names that files and config tables know them by.
+KINDS = ("custom", "regressor", "classifier")
 _TAKES = (
     "a name such as 'ridge', an aadkit.Model, a scikit-learn regressor or classifier, or a "
     "torch network or a function that builds one from a shape"
@@ -66,7 +60,7 @@ def stored_model(name: str, given: Any = None) -> Choice:
     if name in MODELS:
         return choose_model(name)
     if given is None and name in KINDS:
-        return Choice(name, name, resolve_name(KINDS[name])(None))
+        return Choice(name, name, _own_family(name, None))
     if given is None:
         raise not_in_the_file(f"{name.removeprefix('custom ')}, a class")
     choice = choose_model(given)
@@ -75,6 +69,21 @@ def stored_model(name: str, given: Any = None) -> Choice:
             f"Its model is a {name}, not {choice.label}. Give the one that was fitted."
         )
     return replace(choice, name=name)
+
+
+def _own_family(kind: str, part: Any) -> Family:
+    """Make a Family of a user's object, or of None for what a file can do without the object."""
+    if kind == "regressor":
+        from aadkit.models.own.regressor import regressor_family
+
+        return regressor_family(part)
+    if kind == "classifier":
+        from aadkit.models.own.classifier import classifier_family
+
+        return classifier_family(part)
+    from aadkit.models.networks.family import own_network_family
+
+    return own_network_family(part)
 
 
 def _of_object(part: Any, options: Mapping[str, Any]) -> Choice:
@@ -91,7 +100,7 @@ def _of_object(part: Any, options: Mapping[str, Any]) -> Choice:
     except (TypeError, ValueError):
         refuse("model", part, _TAKES)
     label = getattr(part, "__name__", kind.__name__)
-    return Choice("custom", label, resolve_name(KINDS["custom"])(part), options)
+    return Choice("custom", label, _own_family("custom", part), options)
 
 
 def _of_estimator(part: Any, options: Mapping[str, Any]) -> Choice:
@@ -108,7 +117,7 @@ def _of_estimator(part: Any, options: Mapping[str, Any]) -> Choice:
         raise InputError(f"{label} is neither a regressor nor a classifier. End a pipeline in one.")
     name = "regressor" if is_regressor(estimator) else "classifier"
     rest = {key: value for key, value in options.items() if key not in parameters}
-    return Choice(name, label, resolve_name(KINDS[name])(estimator), {**rest, "estimator": label})
+    return Choice(name, label, _own_family(name, estimator), {**rest, "estimator": label})
 
 
 def _literal(text: str) -> Any:

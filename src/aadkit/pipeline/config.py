@@ -14,7 +14,6 @@ from aadkit.core.arguments import as_names, expect
 from aadkit.core.errors import InputError, about, choose
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
-from aadkit.core.protocols import AUTO, PROTOCOLS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.settings import FrontendSettings, Inputs
 from aadkit.frontend.speech import FEATURES
@@ -23,6 +22,7 @@ from aadkit.frontend.speech.own import choose_feature, stored_feature
 from aadkit.models import MODELS
 from aadkit.models.selection import KINDS, Choice, stored_model
 from aadkit.models.settings import CLOSED_FORM, Settings
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import make_tracker
 

@@ -13,14 +13,14 @@ import pandas as pd
 from aadkit.audio.gain import GainSettings
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.attention import Array
-from aadkit.core.delays import Delay
-from aadkit.core.display import card, draw
+from aadkit.core.display import card
 from aadkit.core.errors import InputError, about, choose
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.progress import log
 from aadkit.core.stored import Samples
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
+from aadkit.frontend.delays import Delay
 from aadkit.frontend.fingerprints import eeg_marks
 from aadkit.frontend.settings import Inputs, describe_streams
 from aadkit.frontend.signals import Signals
@@ -295,9 +295,12 @@ class Decoder:
 
     def plot(self, name: str = "patterns", ax: "Axes | None" = None) -> "Figure":
         """Draw the ``patterns``, or the first component of the ``filters``."""
+        from aadkit.plots.decoder import lags
+        from aadkit.plots.drawing import in_style
+
         tables = {"patterns": lambda: self.patterns, "filters": lambda: self.filters.loc[0]}
         table, cap = choose("figure", name, tables)(), self.inputs.recorded or self.channels
-        return draw("decoder:lags", table, f"{name.capitalize()[:-1]} (a.u.)", cap, ax)
+        return in_style(lags, table, f"{name.capitalize()[:-1]} (a.u.)", cap, ax)
 
     @property
     def hop(self) -> float:

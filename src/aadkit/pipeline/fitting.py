@@ -9,24 +9,19 @@ from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, about, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, steps
-from aadkit.core.protocols import PROTOCOLS, Fold, Protocol, inner_split
-from aadkit.core.study import Entry, Study
+from aadkit.core.study import Entry, Fold, Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
-from aadkit.frontend.facts import (
-    TrialFacts,
-    on_left_out,
-    on_separation,
-    separation_rows,
-    sharing_of,
-)
+from aadkit.frontend.facts import TrialFacts, on_left_out, on_separation, separation_rows
 from aadkit.frontend.settings import Inputs, check_columns
 from aadkit.models.base import Fit, NothingToLearn, Task
 from aadkit.models.settings import CLOSED_FORM, Settings
 from aadkit.pipeline.config import Setup
 from aadkit.pipeline.electrodes import choose_electrodes
+from aadkit.pipeline.protocols import PROTOCOLS, Protocol, inner_split
 from aadkit.pipeline.scorer import Scorer, shape_of
+from aadkit.pipeline.sharing import sharing_of
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.sharing import FEWEST_MARKS
 from aadkit.frontend.facts import TrialFacts
+from aadkit.pipeline.sharing import FEWEST_MARKS
 
 
 @dataclass(frozen=True, eq=False)

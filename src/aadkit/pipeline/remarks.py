@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.delays import Delay
 from aadkit.core.evidence import Decisions
 from aadkit.core.trial import Trial, opening
+from aadkit.frontend.delays import Delay
 from aadkit.models.windows import score_windows, whole_windows
 from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers import strength

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
-from aadkit.core.protocols import AUTO, Fold, choose_protocol
-from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts, on_echoes, sharing_of
+from aadkit.core.study import Fold, Study
+from aadkit.frontend.facts import TrialFacts, on_echoes
 from aadkit.frontend.settings import inherit_inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
@@ -21,8 +20,10 @@ from aadkit.models.selection import Choice, choose_model
 from aadkit.pipeline.config import Config, Setup
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import check_trainable, choose_and_fit, inner_folds, prepare, survey
+from aadkit.pipeline.protocols import AUTO, choose_protocol
 from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.scorer import Scorer
+from aadkit.pipeline.sharing import sharing_of
 from aadkit.pipeline.verdict import Verdict, judge
 from aadkit.store.cache import Cache
 from aadkit.trackers.base import Tracker

@@ -9,12 +9,12 @@ from itertools import compress
 import numpy as np
 
 from aadkit.core import limits
-from aadkit.core.arguments import as_list, as_names, refuse
+from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, refuse
 from aadkit.core.attention import Array, Attention, window_times
 from aadkit.core.display import card, counted, some
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
-from aadkit.core.trial import TrialInfo, as_numbers, check_rate
+from aadkit.core.trial import TrialInfo
 from aadkit.frontend.electrodes import judge_in
 from aadkit.frontend.signals import Signals, stacked
 from aadkit.frontend.stage import Chain

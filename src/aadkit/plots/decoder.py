@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from aadkit.core.caps import locate
+from aadkit.io.eeg.montages import locate
 from aadkit.plots.drawing import BLUE, WIDTH, grid
 from aadkit.plots.scalp import can_map, topomap
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from aadkit.core.caps import locate
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 from aadkit.evaluation.results import Results
+from aadkit.io.eeg.montages import locate
 from aadkit.plots import marks
 from aadkit.plots.drawing import BLUE, GREY, WIDTH, first_of, looks, wrapped
 from aadkit.plots.layout import cells, name_columns

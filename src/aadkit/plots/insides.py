@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from aadkit.core.caps import locate
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 from aadkit.evaluation.results import Results
+from aadkit.io.eeg.montages import locate
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, first_of, wrapped
 from aadkit.plots.electrodes import choices
 from aadkit.plots.layout import cells, panels

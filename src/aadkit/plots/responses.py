@@ -13,8 +13,8 @@ from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.curves import EVERYONE, field_power, waveforms
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.result import Responses, strongest_features
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
-from aadkit.core.recording import Position
 from aadkit.plots.drawing import GREY, WIDTH, first_of, grid, looks, say_left_out, wrapped
 from aadkit.plots.scalp import FEWEST_ELECTRODES, can_map, topomap
 

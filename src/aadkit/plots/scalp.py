@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 
 FEWEST_ELECTRODES = 8  # with a known place, for a map
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.display import counted, some
-from aadkit.core.protocols import PROTOCOLS
 from aadkit.evaluation.design import FitEntry
 from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.significance import LEVEL, combined
 from aadkit.evaluation.measures.statistics import differences, holm, paired
 from aadkit.evaluation.results import Results
+from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.pipeline.verdict import FINDING_LEVEL, usable_accuracy
 from aadkit.plots.readings import has_switches, listener_rows, lookahead_mark, method_rows
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aadkit.core.display import counted
-from aadkit.core.protocols import PROTOCOLS
 from aadkit.evaluation.design import Design
 from aadkit.evaluation.results import Results
+from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.report.headline import headline
 
 _MOST_FAILURES = 10

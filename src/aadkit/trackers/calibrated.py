@@ -12,8 +12,8 @@ from pydantic import Field, field_validator
 from scipy import special
 
 from aadkit.core.attention import Array
-from aadkit.core.delays import peak
 from aadkit.core.evidence import Evidence
+from aadkit.frontend.delays import peak
 from aadkit.trackers import likelihood, strength
 from aadkit.trackers.base import Step, Tracker
 from aadkit.trackers.chain import FORGET_SECONDS, Chain, exp, over_rates

@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError
+from aadkit.core.errors import InputError, require_torch
 from aadkit.core.evidence import Evidence
-from aadkit.core.optional import require_torch
 from aadkit.store.arrays import Arrays
 from aadkit.trackers import sgad_definition as definition
 from aadkit.trackers.base import Step, Tracker, most_accurate

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.delays import log_odds
 from aadkit.core.evidence import Evidence
+from aadkit.frontend.delays import log_odds
 from aadkit.trackers.strength import fresh_share, shifted
 
 _SCATTER = 0.06  # seconds; the standard deviation of delays that is tried

@@ -16,8 +16,7 @@ import numpy as np
 from aadkit.core.attention import Attention, window_times
 from aadkit.core.errors import InputError
 from aadkit.core.progress import quietly, steps
-from aadkit.core.protocols import Fold
-from aadkit.core.study import Entry, Study
+from aadkit.core.study import Entry, Fold, Study
 from aadkit.evaluation.folds.cross_validation import folds_of
 from aadkit.evaluation.folds.fold import CONTROL_SHARE
 from aadkit.evaluation.folds.plan import Experiment

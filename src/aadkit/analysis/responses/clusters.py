@@ -9,7 +9,7 @@ from scipy import sparse, spatial, stats
 
 from aadkit.analysis.responses.shifts import p_values
 from aadkit.core.attention import Array
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 from aadkit.frontend.filters import divide
 
 COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "mass", "p"]

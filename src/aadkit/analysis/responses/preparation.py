@@ -11,12 +11,13 @@ from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
 from aadkit.core.errors import InputError
 from aadkit.core.progress import steps
-from aadkit.core.protocols import PROTOCOLS, Fold, split
-from aadkit.core.study import Study
+from aadkit.core.study import Fold, Study
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import TrialFacts, sharing_of
+from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
 from aadkit.frontend.speech import FEATURES
+from aadkit.pipeline.protocols import PROTOCOLS, split
+from aadkit.pipeline.sharing import sharing_of
 from aadkit.store.cache import Cache
 
 _RATES = (128.0, 64.0)  # Hz; the most by default, and the most where that gives many weights

@@ -8,7 +8,7 @@ from scipy import fft
 
 from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
 from aadkit.core.attention import Array
-from aadkit.core.protocols import Fold
+from aadkit.core.study import Fold
 from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.frontend.filters import divide
 from aadkit.frontend.resample import Resample

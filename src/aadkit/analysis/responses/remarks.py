@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from aadkit.analysis.responses.clusters import ALPHA
-from aadkit.core.protocols import AUTO, PROTOCOLS, Fold, apart
-from aadkit.core.recording import MICROVOLTS
-from aadkit.frontend.facts import TrialFacts, sharing_of
+from aadkit.core.channels import MICROVOLTS
+from aadkit.core.study import Fold
+from aadkit.frontend.facts import TrialFacts
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS, apart
+from aadkit.pipeline.sharing import sharing_of
 
 _MOST_NAMED = 12
 _OTHER_UNIT = 100.0  # times as large; heads and amplifiers differ by far less

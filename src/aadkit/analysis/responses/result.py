@@ -9,7 +9,7 @@ from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.remarks import some
-from aadkit.core.display import card, draw
+from aadkit.core.display import card
 from aadkit.core.errors import choose
 
 if TYPE_CHECKING:
@@ -58,8 +58,11 @@ class Responses:
             subject: one listener. By default all of them, or their mean.
             feature: by default the one whose attended response is largest.
         """
+        from aadkit.plots import responses
+        from aadkit.plots.drawing import in_style
+
         name = choose("figure", kind, {name: name for name in FIGURES})
-        return draw("responses:figure", self, name, subject, feature, ax)
+        return in_style(responses.figure, self, name, subject, feature, ax)
 
     def __repr__(self) -> str:
         lags = self.trf["lag"]

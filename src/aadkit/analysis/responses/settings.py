@@ -9,12 +9,12 @@ from pydantic import Field, model_validator
 
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options, merge
-from aadkit.core.protocols import PROTOCOLS
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech.feature import Feature
 from aadkit.frontend.speech.own import choose_feature
 from aadkit.pipeline.config import Config, ConfigSource
+from aadkit.pipeline.protocols import PROTOCOLS
 
 # What a decoder does to be causal and robust would shift latencies and lose the unit.
 UNDISTORTED = {"zero_phase": True, "scaling": "none", "clip": 0, "centre": 0, "subbands": False}

@@ -16,14 +16,14 @@ from aadkit.analysis.responses.remarks import Remarks
 from aadkit.analysis.responses.result import Responses
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.analysis.responses.tables import difference_tables, trf_table
-from aadkit.core import caps
 from aadkit.core.attention import Array
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import steps
-from aadkit.core.recording import Position
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out
 from aadkit.frontend.settings import fold_case
+from aadkit.io.eeg import montages
 from aadkit.pipeline.fitting import survey
 from aadkit.store.cache import Cache
 
@@ -146,5 +146,5 @@ def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remark
 def _places(facts: Sequence[TrialFacts]) -> dict[str, Position]:
     """Cap by cap, since a numbered one is known only as a whole. The first to place a name wins."""
     distinct = {trial.channels: trial for trial in facts[::-1]}
-    found = (caps.locate(cap_of([trial])) for trial in distinct.values())
+    found = (montages.locate(cap_of([trial])) for trial in distinct.values())
     return dict(chain.from_iterable(places.items() for places in found))

@@ -11,7 +11,7 @@ from aadkit.analysis.responses import clusters, remarks
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.noise import Noise, Weights
 from aadkit.core.attention import Array
-from aadkit.core.recording import Position
+from aadkit.core.channels import Position
 
 
 def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Array) -> pd.DataFrame:

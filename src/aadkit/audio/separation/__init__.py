@@ -2,6 +2,11 @@
 
 from aadkit.core.registry import Registry
 
-SEPARATORS = Registry(
-    "separator", "aadkit.separators", {"default": "aadkit.audio.separation.iva:Iva"}
-)
+SEPARATORS = Registry("separator", "aadkit.separators")
+
+
+@SEPARATORS.register("default")
+def _default() -> object:
+    from aadkit.audio.separation.iva import Iva
+
+    return Iva

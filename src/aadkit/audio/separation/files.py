@@ -13,12 +13,12 @@ import pandas as pd
 from aadkit.audio.limiter import TalkerLimiter, tamed
 from aadkit.audio.separation.running import Maker, Separation, choose_separator
 from aadkit.core import limits
+from aadkit.core.arguments import as_numbers, check_rate
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log, steps
 from aadkit.core.separated import Separated
 from aadkit.core.stored import Samples, Spool, gathered, mapped
-from aadkit.core.trial import as_numbers, check_rate
 from aadkit.io.files import open_audio, read_samples
 from aadkit.io.sound_output import sound_writer
 from aadkit.io.spreadsheet import write_csv

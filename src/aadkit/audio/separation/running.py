@@ -13,10 +13,9 @@ from aadkit.audio.separation import SEPARATORS
 from aadkit.audio.separation.base import Scene, Separator
 from aadkit.audio.separation.gate import Gate
 from aadkit.core import limits
-from aadkit.core.arguments import refuse
+from aadkit.core.arguments import as_numbers, refuse
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.trial import as_numbers
 
 Maker = Callable[[float, int, int], Separator]
 _LESSON_SECONDS = 0.05

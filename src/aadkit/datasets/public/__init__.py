@@ -14,21 +14,64 @@ from aadkit.core.study import Entry, Study
 from aadkit.datasets.public.reader import Reader, added_reader
 from aadkit.store.output import HIDDEN
 
-READERS = Registry(
-    "dataset",
-    "aadkit.readers",
-    {
-        "avgc": "aadkit.datasets.public.avgc:READER",
-        "kul": "aadkit.datasets.public.kul:READER",
-        "dtu": "aadkit.datasets.public.dtu:READER",
-        "ustc": "aadkit.datasets.public.ustc:READER",
-        "ms-aasd": "aadkit.datasets.public.ms_aasd:READER",
-        "aasd": "aadkit.datasets.public.aasd:READER",
-        "cnd": "aadkit.datasets.public.cnd:READER",
-        "bids": "aadkit.datasets.public.bids:READER",
-    },
-)
+READERS = Registry("dataset", "aadkit.readers")
 _DEEPEST = 4  # folders below the one given
+
+
+@READERS.register("avgc")
+def _avgc() -> object:
+    from aadkit.datasets.public.avgc import READER
+
+    return READER
+
+
+@READERS.register("kul")
+def _kul() -> object:
+    from aadkit.datasets.public.kul import READER
+
+    return READER
+
+
+@READERS.register("dtu")
+def _dtu() -> object:
+    from aadkit.datasets.public.dtu import READER
+
+    return READER
+
+
+@READERS.register("ustc")
+def _ustc() -> object:
+    from aadkit.datasets.public.ustc import READER
+
+    return READER
+
+
+@READERS.register("ms-aasd")
+def _ms_aasd() -> object:
+    from aadkit.datasets.public.ms_aasd import READER
+
+    return READER
+
+
+@READERS.register("aasd")
+def _aasd() -> object:
+    from aadkit.datasets.public.aasd import READER
+
+    return READER
+
+
+@READERS.register("cnd")
+def _cnd() -> object:
+    from aadkit.datasets.public.cnd import READER
+
+    return READER
+
+
+@READERS.register("bids")
+def _bids() -> object:
+    from aadkit.datasets.public.bids import READER
+
+    return READER
 
 
 def _reader(name: str, root: Path) -> Reader:

@@ -9,10 +9,10 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.lengths import SLACK
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public.continuous import read_talkers, some
 from aadkit.datasets.public.neuroscan import attention
+from aadkit.io.lengths import SLACK
 from aadkit.io.mat import read_kept, read_mat
 
 RATE = 128.0  # Hz, as published

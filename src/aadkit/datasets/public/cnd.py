@@ -10,17 +10,18 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import ConfigDict, NonNegativeFloat, model_validator
 
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import check_lengths
 from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log, steps
 from aadkit.core.study import Entry
-from aadkit.core.trial import Trial, TrialInfo, check_rate
+from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
 from aadkit.io import mat
+from aadkit.io.lengths import check_lengths
 
 _FILES = r"(pre_)?data(?:Sub|Participant)_?(.+)\.mat"
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import named_kind
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.trial import check_rate
+from aadkit.io.eeg.channel_types import named_kind
 
 _MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as Latin-1 reads them
 

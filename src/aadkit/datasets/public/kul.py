@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import steps
 from aadkit.core.study import Entry
-from aadkit.core.trial import Trial, TrialInfo, check_rate
+from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
 from aadkit.io import mat

@@ -10,14 +10,14 @@ from pydantic import field_validator
 
 from aadkit.core.attention import Attention
 from aadkit.core.errors import about, reading
-from aadkit.core.excerpts import channel_details
-from aadkit.core.lengths import SLACK
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.core.raw import samples_of
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public.continuous import read_talkers
 from aadkit.io.eeg.cnt import open_neuroscan
+from aadkit.io.eeg.excerpts import channel_details
+from aadkit.io.eeg.raw import samples_of
+from aadkit.io.lengths import SLACK
 
 Event = tuple[float, str]  # seconds, code
 _KIND = "a Neuroscan CNT file"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import not_eeg, pick_channels
 from aadkit.core.errors import InputError
-from aadkit.core.lengths import SLACK, check_lengths
 from aadkit.io import mat
+from aadkit.io.eeg.channel_types import not_eeg, pick_channels
+from aadkit.io.lengths import SLACK, check_lengths
 
 
 def header_labels(header: Mapping[str, Any]) -> list[str]:

@@ -9,9 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from aadkit.core.channels import not_eeg
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.lengths import SLACK
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
@@ -20,6 +18,8 @@ from aadkit.datasets.public import ustc_trials
 from aadkit.datasets.public.continuous import group, numbered, read_talkers, some
 from aadkit.datasets.public.curry import Curry, open_curry
 from aadkit.datasets.public.reader import Reader
+from aadkit.io.eeg.channel_types import not_eeg
+from aadkit.io.lengths import SLACK
 from aadkit.io.mat import any_holds, cells, number, read_kept, read_mat
 
 _EXCLUDED = {(13, 16), (14, 13), (16, 4), (17, 18)}  # listener, trial

@@ -10,9 +10,7 @@ from pathlib import Path
 from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, about, raise_all
 from aadkit.core.progress import log
-from aadkit.core.protocols import Fold, alternatives, borrowable, of_others, split
-from aadkit.core.sharing import RECORDING, Origin, Sharing
-from aadkit.core.study import Study
+from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
 from aadkit.evaluation.folds.fold import FoldFit, run_job
@@ -30,11 +28,12 @@ from aadkit.frontend.facts import (
     on_echoes,
     on_left_out,
     separation_rows,
-    sharing_of,
     usable_shares,
 )
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import check_trainable, inner_folds, prepare, survey
+from aadkit.pipeline.protocols import alternatives, borrowable, of_others, split
+from aadkit.pipeline.sharing import RECORDING, Origin, Sharing, sharing_of
 from aadkit.trackers.selection import fit_tracker
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
-from aadkit.core.protocols import Fold
+from aadkit.core.study import Fold
 from aadkit.core.version import __version__
 from aadkit.evaluation.folds.plan import Experiment, Method
 from aadkit.evaluation.folds.refitting import Refitting, eyes_of

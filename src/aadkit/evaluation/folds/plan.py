@@ -8,11 +8,11 @@ from typing import Any
 
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
-from aadkit.core.protocols import PROTOCOLS, Protocol, choose_protocol
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
 from aadkit.models.selection import Choice, choose_model
 from aadkit.models.settings import CLOSED_FORM, Settings
 from aadkit.pipeline.config import Config, Setup, listed
+from aadkit.pipeline.protocols import PROTOCOLS, Protocol, choose_protocol
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import make_tracker, tracker_label
 

@@ -12,12 +12,13 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
-from aadkit.core.trial import Trial, eyes_alone
+from aadkit.core.trial import Trial
 from aadkit.evaluation.measures.controls import EYES, PERMUTED
 from aadkit.evaluation.measures.recordings import Relabelled
 from aadkit.evaluation.measures.refits import Refit, with_permuted_labels, with_true_labels
 from aadkit.evaluation.record import Draws
 from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.examination import eyes_alone
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import resolve_inputs
 from aadkit.pipeline.config import Setup

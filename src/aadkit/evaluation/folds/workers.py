@@ -19,9 +19,8 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from aadkit.core.arguments import expect, refuse
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra, shortage
 from aadkit.core.progress import log, steps
-from aadkit.core.shortage import shortage
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 15
@@ -96,7 +95,8 @@ class Workers:
 
 def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, Outcome[T]]]:
     """Dask gives the job of a worker that dies to another, which resumes it from the cache."""
-    distributed = require("distributed", "cluster")
+    with needs_extra("distributed", "cluster"):
+        import distributed
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from aadkit.core.protocols import AUTO, PROTOCOLS
-from aadkit.core.sharing import split_members
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry, TrialEntry
 from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
 from aadkit.models.diagnosis import diagnose
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS
+from aadkit.pipeline.sharing import split_members
 
 _PREDICTABLE = 0.85
 _NEAR_CHANCE = 0.05

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.delays import Delay
 from aadkit.evaluation.design import Design
+from aadkit.frontend.delays import Delay
 from aadkit.frontend.facts import on_separation
 from aadkit.models.base import Offset, on_offsets
 from aadkit.pipeline.remarks import NOBODY

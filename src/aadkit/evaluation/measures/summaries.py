@@ -10,12 +10,12 @@ import pandas as pd
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
-from aadkit.core.protocols import PROTOCOLS
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import LEVEL, against_chance
 from aadkit.evaluation.measures.statistics import interval
+from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]

@@ -2,14 +2,39 @@
 
 from aadkit.core.registry import Registry
 
-FEATURES = Registry(
-    "speech feature",
-    "aadkit.features",
-    {
-        "envelope": "aadkit.frontend.speech.gammatone:ENVELOPE",
-        "onsets": "aadkit.frontend.speech.onsets:FEATURE",
-        "gammatone": "aadkit.frontend.speech.gammatone:BANDS",
-        "mel": "aadkit.frontend.speech.mel:FEATURE",
-        "wav2vec": "aadkit.frontend.speech.wav2vec:FEATURE",
-    },
-)
+FEATURES = Registry("speech feature", "aadkit.features")
+
+
+@FEATURES.register("envelope")
+def _envelope() -> object:
+    from aadkit.frontend.speech.gammatone import ENVELOPE
+
+    return ENVELOPE
+
+
+@FEATURES.register("onsets")
+def _onsets() -> object:
+    from aadkit.frontend.speech.onsets import FEATURE
+
+    return FEATURE
+
+
+@FEATURES.register("gammatone")
+def _gammatone() -> object:
+    from aadkit.frontend.speech.gammatone import BANDS
+
+    return BANDS
+
+
+@FEATURES.register("mel")
+def _mel() -> object:
+    from aadkit.frontend.speech.mel import FEATURE
+
+    return FEATURE
+
+
+@FEATURES.register("wav2vec")
+def _wav2vec() -> object:
+    from aadkit.frontend.speech.wav2vec import FEATURE
+
+    return FEATURE

@@ -15,8 +15,7 @@ import numpy as np
 from scipy import signal
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, reading, require
-from aadkit.core.optional import require_torch
+from aadkit.core.errors import InputError, needs_extra, reading, require_torch
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech.feature import Feature, Source
 from aadkit.frontend.stage import FittedStage, Stage
@@ -46,7 +45,8 @@ def source_key(settings: FrontendSettings) -> str:
 
 @lru_cache(maxsize=1)
 def _network(checkpoint: str, layer: int, key: str) -> Any:
-    transformers = require("transformers", "wav2vec")
+    with needs_extra("transformers", "wav2vec"):
+        import transformers
     transformers.logging.set_verbosity_error()  # it lists the unused speech-recognition head
     remedy = (
         "Set frontend.checkpoint to a hub name or a folder with safetensors weights, "
@@ -66,7 +66,9 @@ def _network(checkpoint: str, layer: int, key: str) -> Any:
 
 def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
     """(frame, dimension) at 50 Hz, from overlapping pieces so that memory stays bounded."""
-    torch = require_torch("The speech feature wav2vec")
+    require_torch("The speech feature wav2vec")
+    import torch
+
     network = _network(settings.checkpoint, settings.layer, source_key(settings))
     ratio = Fraction(_RATE / rate).limit_denominator(1000)
     finite = np.where(np.isfinite(waveform), waveform, 0)

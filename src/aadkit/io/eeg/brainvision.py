@@ -9,8 +9,8 @@ from pathlib import Path
 
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
-from aadkit.core.raw import events_of, samples_of
-from aadkit.core.recording import Recording
+from aadkit.io.eeg.raw import events_of, samples_of
+from aadkit.io.eeg.recording import Recording
 from aadkit.io.eeg.source import Source
 from aadkit.io.plain_text import decoded
 

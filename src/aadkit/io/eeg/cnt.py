@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.errors import InputError
-from aadkit.core.raw import from_raw
-from aadkit.core.recording import Recording
+from aadkit.io.eeg.raw import from_raw
+from aadkit.io.eeg.recording import Recording
 from aadkit.io.eeg.source import Source
 
 _HEADER, _CHANNEL = 900, 75  # bytes

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, named_kind
 from aadkit.core.errors import InputError
-from aadkit.core.pulses import are_whole
-from aadkit.core.raw import events_of, samples_of
-from aadkit.core.recording import Event, Recording, holes_from
 from aadkit.core.stored import blocks
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind
+from aadkit.io.eeg.pulses import are_whole
+from aadkit.io.eeg.raw import events_of, samples_of
+from aadkit.io.eeg.recording import Event, Recording, holes_from
 from aadkit.io.eeg.records import Records, Signal
 from aadkit.io.eeg.source import Source
 from aadkit.io.plain_text import decoded

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.core.channels import named_kind
-from aadkit.core.raw import epochs_of, samples_of
-from aadkit.core.recording import Event, Recording, epoched
 from aadkit.io import mat
+from aadkit.io.eeg.channel_types import named_kind
+from aadkit.io.eeg.raw import epochs_of, samples_of
+from aadkit.io.eeg.recording import Event, Recording, epoched
 from aadkit.io.eeg.source import Source
 
 _NUMERIC_BOUNDARY = "-99"  # stands for "boundary" where the event types are numbers

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import named_kind
 from aadkit.core.errors import InputError, about
-from aadkit.core.recording import Event, Recording, Seam, epoched
-from aadkit.core.trial import check_rate
 from aadkit.io import mat
+from aadkit.io.eeg.channel_types import named_kind
+from aadkit.io.eeg.recording import Event, Recording, Seam, epoched
 from aadkit.io.eeg.source import Source, distinct
 from aadkit.io.eeg.stamps import regularise
 

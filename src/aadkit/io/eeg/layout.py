@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, named_kind, numbers
+from aadkit.core.channels import numbers
 from aadkit.core.errors import InputError
-from aadkit.core.trial import check_rate
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind
 from aadkit.io.eeg.source import distinct
 from aadkit.io.plain_text import split_cells
 

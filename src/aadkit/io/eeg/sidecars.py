@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, about, reading
-from aadkit.core.recording import Event, Position, Recording
+from aadkit.io.eeg.recording import Event, Recording
 from aadkit.io.tables import Table, is_blank, read_table
 
 EVENTS = "events.tsv"

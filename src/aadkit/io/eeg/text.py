@@ -9,11 +9,11 @@ import pandas as pd
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, named_kind, words
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
-from aadkit.core.recording import Event, Recording, Seam, epoched
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind, words
 from aadkit.io.eeg.layout import find_layout
+from aadkit.io.eeg.recording import Event, Recording, Seam, epoched
 from aadkit.io.eeg.source import Source
 from aadkit.io.eeg.stamps import holes_in, regularise
 

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from aadkit.core import limits
+from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, named_kind, not_eeg
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, about
 from aadkit.core.progress import log
-from aadkit.core.pulses import are_whole, is_noise, pulses
-from aadkit.core.recording import Event, Position, Recording, Seam
-from aadkit.core.trial import check_rate
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg
+from aadkit.io.eeg.pulses import are_whole, is_noise, pulses
+from aadkit.io.eeg.recording import Event, Recording, Seam
 from aadkit.io.eeg.source import Source, distinct
 from aadkit.io.eeg.stamps import Axis, regularise
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import require
+from aadkit.core.errors import needs_extra
 from aadkit.models.base import OPSET, Graph
 from aadkit.store.arrays import Arrays
 
@@ -86,7 +86,8 @@ def convert(
     speech_delay: int,
 ) -> Graph:
     """The graph of a ``LinearModel`` with these attributes."""
-    onnx = require("onnx", "export")
+    with needs_extra("onnx", "export"):
+        import onnx
     talkers, length, features = example["speech"].shape[1:]
     samples, heard_until = length - context, length - speech_delay
     speech_span = samples + len(speech_filters) - 1

@@ -14,10 +14,10 @@ import numpy as np
 from scipy import ndimage, special
 
 from aadkit.core.attention import Array
-from aadkit.core.delays import log_odds, peak
-from aadkit.core.protocols import Fold
 from aadkit.core.stored import changed
+from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
+from aadkit.frontend.delays import log_odds, peak
 from aadkit.frontend.signals import Lazy, Signals
 from aadkit.models.base import Offset
 from aadkit.models.linear import whitening

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from aadkit.core.errors import InputError, require
+from aadkit.core.errors import InputError, needs_extra
 from aadkit.models.base import OPSET, Graph
 from aadkit.store.arrays import Arrays
 
@@ -32,7 +32,8 @@ class _Uniform(nn.Module):
 def convert(network: nn.Module, reads_speech: bool, example: Arrays) -> Graph:
     """The graph of a network. The example must have several windows, for torch takes an axis of
     length 1 for a constant."""
-    require("onnxscript", "export")
+    with needs_extra("onnxscript", "export"):
+        import onnxscript  # noqa: F401
     module = _Uniform(network, reads_speech).eval()
     try:
         graph = _freest(module, tuple(map(torch.from_numpy, example.values())))

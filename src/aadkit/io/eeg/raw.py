@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.recording import Event, Recording, epoched
+from aadkit.io.eeg.recording import Event, Recording, epoched
 
 ANNOTATIONS = "annotations"
 

@@ -9,27 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aadkit.core import pulses
 from aadkit.core.attention import Array
-from aadkit.core.channels import TRIGGER, not_eeg
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
 from aadkit.core.stored import Samples, Stored
+from aadkit.io.eeg import pulses
+from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
-Position = tuple[float, float, float]  # metres to the right, the front and the top
-MICROVOLTS = "µV"
-_VOLTAGES = {
-    1.0: ("µv", "μv", "uv", "microvolt"),
-    1e3: ("mv", "millivolt"),
-    1e6: ("v", "volt"),
-}
 _SEARCHED = 2**15  # samples at a time; to give one channel, a reader may pass over all
 _SEAM = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
-
-
-def microvolts_in(unit: str) -> float:
-    """How many microvolts make one of this unit; NaN if it is no known voltage."""
-    name = unit.strip().lower().removesuffix("s")
-    return next((scale for scale, names in _VOLTAGES.items() if name in names), math.nan)
 
 
 class Event(NamedTuple):

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.trial import TrialInfo
+from aadkit.frontend.facts import TrialFacts
 
 # Besides these, trials can share a field of their TrialInfo, such as "subject" or "speakers".
 TRIAL, STIMULUS, EEG, AUDIO = "trial", "stimulus", "EEG", "audio"
@@ -39,6 +40,21 @@ class Origin:
     eeg_marks: tuple[int, ...] = ()
     audio_marks: tuple[int, ...] = ()
     sounds: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, trial: TrialFacts) -> "Origin":
+        """What it may share with other trials."""
+        attended = np.flatnonzero(trial.attention.seconds(trial.duration, len(trial.stream_keys)))
+        return cls(
+            info=trial.info,
+            recording=trial.recording,
+            start=trial.eeg_start,
+            stop=trial.eeg_start + trial.duration,
+            talker=int(attended[0]) if len(attended) == 1 else UNKNOWN,
+            eeg_marks=trial.eeg_marks,
+            audio_marks=trial.audio_marks,
+            sounds=() if trial.silent else trial.sounds,  # all silences open alike
+        )
 
 
 def members(info: TrialInfo, group: str) -> Members:
@@ -147,3 +163,8 @@ def _incidence(
             columns += [places.setdefault((weight, thing), len(places)) for thing in own]
             weights += [weight] * len(own)
     return sparse.csr_array((weights, (rows, columns)), (len(names), len(places) + 1), int)
+
+
+def sharing_of(trials: Sequence[TrialFacts]) -> Sharing:
+    """What these trials have in common."""
+    return Sharing([Origin.of(trial) for trial in trials])

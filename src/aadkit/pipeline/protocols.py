@@ -12,7 +12,9 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, choose
-from aadkit.core.sharing import (
+from aadkit.core.study import Fold
+from aadkit.core.trial import TrialInfo
+from aadkit.pipeline.sharing import (
     AUDIO,
     EEG,
     RECORDING,
@@ -23,7 +25,6 @@ from aadkit.core.sharing import (
     Sharing,
     members,
 )
-from aadkit.core.trial import TrialInfo
 
 Side = tuple[int, ...]
 
@@ -68,15 +69,6 @@ def choose_protocol(name: str, reads_speech: bool = True) -> Protocol:
     if reads_speech or not rule.where_possible:
         return rule
     return replace(rule, where_possible=(STRETCH, RECORDING, *rule.where_possible))
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Indices of the trials on each side of one split."""
-
-    name: str
-    train: Side
-    test: Side
 
 
 def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int = 0) -> list[Fold]:

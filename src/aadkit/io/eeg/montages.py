@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
-from aadkit.core.recording import Position
 
 Cap = Mapping[str, Position | None]  # all that was recorded, with any position from the file
 _TEN_FIVE = "colin27_1005"

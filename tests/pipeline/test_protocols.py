@@ -5,10 +5,10 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from aadkit import InputError
-from aadkit.core import protocols
-from aadkit.core.protocols import PROTOCOLS, choose_protocol
-from aadkit.core.sharing import Origin, Sharing
 from aadkit.core.trial import TrialInfo
+from aadkit.pipeline import protocols
+from aadkit.pipeline.protocols import PROTOCOLS, choose_protocol
+from aadkit.pipeline.sharing import Origin, Sharing
 
 SEPARATED = {
     "auto": [],

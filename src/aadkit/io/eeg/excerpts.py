@@ -1,18 +1,24 @@
 """A stretch of a recording, as the keywords of a Trial."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from aadkit.core import limits
-from aadkit.core.channels import EYES, pick_channels
+from aadkit.core.arguments import as_list, as_names, check_rate, expect, refuse
+from aadkit.core.attention import Array, Attended, Attention
+from aadkit.core.channels import MICROVOLTS
 from aadkit.core.errors import InputError, about
-from aadkit.core.lengths import SLACK
-from aadkit.core.raw import from_epochs, from_raw
-from aadkit.core.recording import MICROVOLTS, Recording
 from aadkit.core.stored import Samples, column
+from aadkit.core.trial import Trial, check_streams
+from aadkit.io.eeg.channel_types import EYES, pick_channels
+from aadkit.io.eeg.raw import from_epochs, from_raw
+from aadkit.io.eeg.recording import Recording
+from aadkit.io.lengths import SLACK, check_lengths
 
 
 def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
@@ -44,7 +50,66 @@ def eye_channels(
     return {name: column(eyes, n) for n, name in enumerate(names)}
 
 
-def excerpt_of_raw(
+def trial_of_raw(
+    raw: Any,
+    streams: Sequence[Array],
+    stream_rate: float,
+    attended: Attended,
+    start: float,
+    picks: Sequence[str] | None,
+    details: Mapping[str, Any],
+) -> Trial:
+    """Do the work of ``Trial.from_raw``, which explains the arguments."""
+    if not hasattr(raw, "get_channel_types") or not (
+        hasattr(raw, "n_times") or hasattr(raw, "events")
+    ):
+        refuse("raw", raw, "an MNE Raw, or one epoch of MNE Epochs")
+    expect("start", start, Real, "seconds, as a number")
+    if unknown := set(details) - {field.name for field in fields(Trial) if field.kw_only}:
+        raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
+    if "channels" in details:
+        raise InputError("The channels come from the Raw. Choose among them with picks.")
+    streams = check_streams(streams)
+    heard = None
+    if streams:
+        heard = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
+    attended = Attention.of(attended)
+    timed = bool(streams) or len(attended.onsets) > 1
+    found = _excerpt(raw, as_names("picks", picks), start, heard, timed) | dict(details)
+    return Trial(streams=streams, stream_rate=stream_rate, attended=attended, **found)
+
+
+def trials_of_epochs(
+    epochs: Any,
+    streams: Sequence[Sequence[Array]] | None,
+    stream_rate: float,
+    attended: Sequence[Attended] | None,
+    details: Mapping[str, Any],
+) -> list[Trial]:
+    """Do the work of ``Trial.from_epochs``, which explains the arguments."""
+    if not hasattr(epochs, "events"):
+        refuse("epochs", epochs, "MNE Epochs")
+    count = len(epochs.drop_bad(verbose="error"))
+    takes = "a list with the talkers of each epoch"
+    heard = [()] * count if streams is None else as_list("streams", streams, takes)
+    labels = [None] * count if attended is None else as_list("attended", attended, "a list")
+    if not count == len(heard) == len(labels):
+        raise InputError(
+            f"There are {count} epochs, and {len(heard)} items in streams and {len(labels)} in "
+            "attended. Give one for each epoch that was kept; epochs.selection lists them."
+        )
+    trials = [
+        Trial.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details) for n in range(count)
+    ]
+    if trials and trials[0].has_streams:
+        rates = trials[0].eeg_rate, trials[0].stream_rate
+        eeg = [float(epochs.times[-1]) + 1 / rates[0] - details.get("start", 0)] * count
+        sound = [len(trial.streams[0]) / rates[1] for trial in trials]
+        check_lengths(eeg, sound, *rates, remedy="If both are right, crop the longer.")
+    return [replace(trial, trial=str(n)) for n, trial in enumerate(trials, 1)]
+
+
+def _excerpt(
     raw: Any, picks: Sequence[str], start: float, seconds: float | None, timed: bool
 ) -> dict[str, Any]:
     """From MNE's ``Raw`` or single epoch: so many ``seconds`` from ``start``, or all the rest. If

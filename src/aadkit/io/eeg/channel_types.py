@@ -1,0 +1,95 @@
+"""The one rule for which channels are EEG. Most formats store no types, so names count too."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from aadkit.core.errors import InputError
+
+TRIGGER, SOUND, EYES = "trigger", "sound", "eyes"
+# For each kind: words that may stand anywhere in a name, and names that must be whole.
+_NAMES = {
+    EYES: (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|loc|roc"),
+    "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"pulse|s[ap]o2|hr"),
+    "muscle": (r"\w*emg\w*", r"chin ?\d?"),
+    SOUND: (
+        r"audio\w*|aud|sound|snd|mic|microphone|speech|voice|envelope|env|stim ?trac?k|talker"
+        r"|speaker|spk|(head|ear)phones?|line ?in",
+        r"wav ?\d?",
+    ),
+    TRIGGER: (
+        r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din",
+        r"sync ?\d?|elements",
+    ),
+    "counter": (
+        r"counter|count|index|idx|timestamps?|time|elapsed|latency|packet|package|sequence",
+        r"(samples?|frame|epoch)( ?(no|nr|num|number|id))?|t|cnt|sec|seconds",
+    ),
+    "label": (r"attended|labels?|condition", r"subject|trial|class|target"),
+    "derived": (r"delta|theta|alpha|beta|gamma|pow", r"(pm|fe|mc) .+"),
+    "device": (
+        r"batt\w*|validation|interpolated|impedance|quality|rssi|cq|eq|hsi|headbandon",
+        r"bat|vbat",
+    ),
+    "motion": (
+        r"acc|accel\w*|gyro\w*|gyr|mag|magnet\w*|quat\w*|imu|mot|motion",
+        r"[xyz]( dir)?|q[0-3]|roll|pitch|yaw",
+    ),
+    "auxiliary": (
+        r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
+        r"(exg|ana|bip|dc) ?\d*|(ex|ergo?) ?\d+|other( \d+)?|not used( \d+)?",
+    ),
+}
+_PATTERNS = {
+    kind: re.compile(rf"(?<![a-z])({part})([xyzlr]|left|right|in|out)?(?![a-z])|^({whole})$")
+    for kind, (part, whole) in _NAMES.items()
+}
+
+
+def words(name: str) -> str:
+    """A name in lower case, with spaces between its words: ``LSLTime_ms`` is ``lsl time ms``."""
+    apart = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return apart.casefold().strip()
+
+
+def named_kind(name: str) -> str:
+    """What a channel's name, or a file's word for its type, says that it is if not EEG."""
+    forms = (re.sub(r"[\W_]+", " ", name.casefold()).strip(), words(name))
+    return next(
+        (kind for kind, pattern in _PATTERNS.items() if any(map(pattern.search, forms))), ""
+    )
+
+
+def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
+    """The channels that are not EEG, each with what it is. ``types`` are as the file gives them."""
+    found = {}
+    for name, given in zip(names, types or [""] * len(names), strict=True):
+        stated = "" if given.casefold() in ("", "eeg") else named_kind(given) or given.casefold()
+        if kind := (stated == TRIGGER and stated) or named_kind(name) or stated:
+            found[name] = kind
+    return found
+
+
+def pick_channels(
+    names: Sequence[str], others: Mapping[str, str], picks: Sequence[str] = ()
+) -> list[str]:
+    """The ``picks``, in any letter case, or by default all but the ``others`` that are not EEG."""
+    if picks:
+        known = {name.casefold(): name for name in names}
+        if absent := [name for name in picks if name.casefold() not in known]:
+            raise InputError(
+                f"there is no channel {', '.join(absent)}. Choose among {' '.join(names)}."
+            )
+        return [known[name.casefold()] for name in picks]
+    if len(others) == len(names):
+        raise InputError(
+            "no channel is EEG. Name the ones to use in the manifest's column 'channels' "
+            f"(in Python: picks), among {' '.join(names)}."
+        )
+    return [name for name in names if name not in others]
+
+
+def listed(others: Mapping[str, str]) -> str:
+    """Channels with their kinds, for a message."""
+    kinds = dict.fromkeys(others.values())
+    groups = (f"{', '.join(n for n in others if others[n] == kind)} ({kind})" for kind in kinds)
+    return "; ".join(groups) or "none"
