@@ -18,11 +18,11 @@ import soundfile
 from threadpoolctl import threadpool_limits
 
 import aadkit
-from aadkit.audio.separation.running import Separation, choose_separator
+from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.io.files import resampled
+from aadkit.live.audio_path import AudioPath
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sound import Sound
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
 from loopback import Card
@@ -35,9 +35,14 @@ def memory() -> str:
 def hour(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
     trial = aadkit.load(folder, sound="streams")[0]
     mixture = resampled(soundfile.read(folder / "audio/story01_microphones.wav")[0], 8000, rate)
-    sound = Sound(Separation(choose_separator(), rate, 2, 2), rate, 0.3, microphones=2)
+    sound = AudioPath(GuardedSeparator(choose_separator(), rate, 2, 2), rate, 0.3, microphones=2)
     session = Session(
-        decoder, [Description("eeg", 500, 64, trial.channels)], LiveSettings(), print, 0, sound
+        decoder,
+        [StreamDescription("eeg", 500, 64, trial.channels)],
+        LiveSettings(),
+        print,
+        0,
+        sound,
     )
     blocks, began = mixture.reshape(-1, rate // 100, 2), time.process_time()
     for n in range(360_000):
@@ -53,7 +58,7 @@ def hour(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
 def device(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
     with Card(rate) as card:
         os.environ.update(card.environment)
-        from aadkit.live.hearing import Hearing
+        from aadkit.live.audio_settings import AudioSettings
         from aadkit.live.run import run
 
         marks = []
@@ -70,7 +75,7 @@ def device(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
                 tell=print,
                 show=show,
                 stopped=lambda: False,
-                hearing=Hearing(microphones=2, sound_rate=rate),
+                hearing=AudioSettings(microphones=2, sound_rate=rate),
             )
             replay.terminate()
     wall, processor, _, dropouts = np.subtract(marks[-1], marks[1])

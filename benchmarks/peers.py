@@ -20,7 +20,7 @@ import aadkit
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import resolve_inputs
-from aadkit.models.base import Task
+from aadkit.models.base import FitTask
 from aadkit.models.networks.objectives import crf_loss
 from aadkit.models.selection import choose_model
 from aadkit.models.windows import score_trial
@@ -82,21 +82,21 @@ def ridge() -> None:
     eeg = list(RNG.standard_normal((6, 600 * 64, 64)))
     speech = RNG.standard_normal((6, 2, 600 * 64, 1))
     trials = [aadkit.Trial(eeg[n], 64, speech[n], 64, 0, trial=str(n)) for n in range(6)]
-    setup = Config(holdout="none").setup(choose_model("ridge:max_lag=0.4"), None, 1.0)
+    learner = Config(holdout="none").learner(choose_model("ridge:max_lag=0.4"), None, 1.0)
     facts, filtered = [TrialFacts.of(trial) for trial in trials], Cache.at(None)
-    frontend = setup.frontend(resolve_inputs(facts, setup.settings.frontend))
+    frontend = learner.frontend(resolve_inputs(facts, learner.settings.frontend))
     prepare(frontend, Study.of(trials).entries, facts, filtered)
-    signals, shape = frontend.each(facts, filtered), shape_of(setup.settings, frontend)
+    signals, shape = frontend.each(facts, filtered), shape_of(learner.settings, frontend)
 
     def ours() -> None:
         """As `evaluate` does it, from filtered signals on, with an empty cache."""
         with tempfile.TemporaryDirectory() as folder:
             for fold in split(sharing_of(facts), PROTOCOLS["loto"]):
-                task = Task(
-                    setup.settings, shape, signals.take(fold.train), cache=Cache(Path(folder))
+                task = FitTask(
+                    learner.settings, shape, signals.take(fold.train), cache=Cache(Path(folder))
                 )
-                model = setup.model.family.fit(task).model
-                score_trial(model, setup.settings, signals[fold.test[0]])
+                model = learner.model.family.fit(task).model
+                score_trial(model, learner.settings, signals[fold.test[0]])
 
     def baseline() -> None:
         crossval(TRF(direction=-1), list(speech[:, 0]), eeg, 64, 0, 0.4, 1.0, verbose=False)

@@ -32,10 +32,10 @@ def trainer(model: str, window: float, precision: str = "float32") -> Trainer:
     config = Config(
         published=True, hop=window, precision=precision, training={"clip": 1e9, "swap": False}
     )
-    setup = config.setup(choose_model(model), "crf", window)
-    settings = setup.settings
+    learner = config.learner(choose_model(model), "crf", window)
+    settings = learner.settings
     shape = Shape(64, settings.samples, bands=5 if settings.frontend.subbands else 1, rate=128)
-    return Trainer(setup.model.family.restore(settings, shape, {}), settings, [], [], Cache(), "")
+    return Trainer(learner.model.family.restore(settings, shape, {}), settings, [], [], Cache(), "")
 
 
 def trial(seconds: int, window: int, columns: int = 64) -> Windows:

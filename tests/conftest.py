@@ -53,8 +53,8 @@ def few_draws():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Seconds of signal are treated as hours are."""
-    monkeypatch.setattr("aadkit.core.stored.SMALL", 2**14)
-    monkeypatch.setattr("aadkit.core.stored.BLOCK", 15000)
+    monkeypatch.setattr("aadkit.core.lazy.MAX_BYTES_IN_MEMORY", 2**14)
+    monkeypatch.setattr("aadkit.core.lazy.BLOCK_BYTES", 15000)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from .datasets import load as load
 from .evaluation.results import Results as Results
 from .export import export_onnx as export_onnx
 from .frontend.stage import Stage as Stage
-from .listening.course import Listening as Listening
+from .listening.procedure import Listening as Listening
 from .models.own.model import Model as Model
 from .pipeline.decoder import Decoder as Decoder
 from .pipeline.streaming import Stream as Stream

@@ -8,11 +8,11 @@ from hypothesis.extra.numpy import arrays
 from scipy import signal
 
 from aadkit.audio import head
-from aadkit.audio.convolution import Convolver
+from aadkit.audio.convolution import PartitionedConvolver
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.limiter import CEILING, Limiter, TalkerLimiter
 from aadkit.audio.mixing import Mixer
-from aadkit.audio.placement import Placement
+from aadkit.audio.panning import BinauralPanner
 from aadkit.audio.separation import matrices
 from aadkit.simulation import rooms
 
@@ -28,16 +28,18 @@ def in_chunks(part, sound, cuts):
 def test_the_convolver_is_a_convolution_in_chunks_of_any_size(cuts, rate):
     taps, sound = RNG.standard_normal((333, 3, 2)), RNG.standard_normal((2000, 2))
     expected = signal.fftconvolve(sound[:, None], taps, axes=0).sum(axis=2)[:2000]
-    np.testing.assert_allclose(in_chunks(Convolver(taps, rate), sound, cuts), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        in_chunks(PartitionedConvolver(taps, rate), sound, cuts), expected, atol=1e-9
+    )
 
 
 def test_new_filters_fade_in_without_a_click():
-    convolver, steady = Convolver(np.ones((1, 1, 1)), 8000), np.ones((130, 1))
+    convolver, steady = PartitionedConvolver(np.ones((1, 1, 1)), 8000), np.ones((130, 1))
     parts = []
     for n in range(20):
         parts.append(convolver(steady))
         if n < 10:
-            convolver.offer(np.full((1, 1, 1), (-1) ** n))
+            convolver.set_taps(np.full((1, 1, 1), (-1) ** n))
     heard = np.concatenate(parts)[:, 0]
     assert np.abs(np.diff(heard)).max() < 0.01 and heard[-1] == pytest.approx(-1)
 
@@ -96,9 +98,9 @@ def test_the_mixer_starts_softly_never_jumps_and_returns_to_neutral_when_left_al
 @pytest.mark.parametrize("azimuth", [-60, 0, 30])
 def test_a_placed_talker_reaches_the_nearer_ear_first_and_louder(azimuth):
     noise = RNG.standard_normal((9600, 1))
-    left, right = Placement([azimuth], 48000, 1)(noise)[:, 0].T
+    left, right = BinauralPanner([azimuth], 48000, 1)(noise)[:, 0].T
     lead = (signal.correlate(left, right).argmax() - 9599) / 48000
-    assert head.azimuth_of(lead) == pytest.approx(azimuth, abs=5)
+    assert head.azimuth_of_itd(lead) == pytest.approx(azimuth, abs=5)
     assert np.sign(round(right.std() - left.std(), 6)) == np.sign(azimuth)
 
 

@@ -10,7 +10,7 @@ from scenes import gain, heard, in_room, measured, noisy, read_speech, voices
 from scipy import signal
 
 import aadkit
-from aadkit.audio.separation.running import Separation, choose_separator
+from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 
 pytestmark = pytest.mark.heavy
 
@@ -70,7 +70,7 @@ def test_loud_files_and_chunks_add_up_and_the_time_separated_is_true(cli, room, 
     said = cli("separate", tmp_path / "m.wav", "--out", tmp_path / "out")
     mixture = soundfile.read(tmp_path / "m.wav")[0]
     files = np.stack([soundfile.read(tmp_path / f"out/talker_{k}.wav")[0] for k in (1, 2)], axis=1)
-    separation = Separation(choose_separator(), 8000, 2, 2)
+    separation = GuardedSeparator(choose_separator(), 8000, 2, 2)
     cuts = np.sort(np.random.default_rng(0).integers(0, len(mixture), 300))
     chunked = np.concatenate([separation(chunk) for chunk in np.split(mixture, cuts)])
     for talkers in (files, chunked):
@@ -84,7 +84,7 @@ def test_loud_files_and_chunks_add_up_and_the_time_separated_is_true(cli, room, 
 def test_no_sample_depends_on_later_input_and_chunks_do_not_matter(room):
     _, mixture, found = room
     other = np.concatenate([mixture[:40123], 1e9 * mixture[:8000, ::-1]])
-    separation = Separation(choose_separator(), 8000, 2, 2)
+    separation = GuardedSeparator(choose_separator(), 8000, 2, 2)
     cuts = np.sort(np.random.default_rng(0).integers(0, len(other), 300))
     chunked = [separation(chunk) for chunk in np.split(other, cuts)]
     gated = [separation.streams(None, talkers) for talkers in chunked]

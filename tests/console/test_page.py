@@ -272,10 +272,10 @@ def test_a_replay_over_lsl_with_a_sound_card(user, card, tmp_path):
     user.connects()
     user.sees(name, "#connection")
     assert page.locator("main img, #setup b").count() == 0
-    card.record(ears := tmp_path / "ears.raw")
+    card.record(audio := tmp_path / "ears.raw")
     user.presses("Play left")
-    wait_for(lambda: np.count_nonzero(np.fromfile(ears, np.float32)) > 2 * 2 * card.rate)
-    left, right = np.fromfile(ears, "2f4").std(axis=0)
+    wait_for(lambda: np.count_nonzero(np.fromfile(audio, np.float32)) > 2 * 2 * card.rate)
+    left, right = np.fromfile(audio, "2f4").std(axis=0)
     assert 0.02 > left > 1.2 * right > 0
 
     user.presses("Next: check the electrodes")

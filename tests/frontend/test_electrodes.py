@@ -11,7 +11,7 @@ import aadkit
 from aadkit import Decisions, Decoder
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.mending import Blinks, Rebuild
+from aadkit.frontend.interpolation import InterpolateBads, RemoveBlinks
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))
@@ -64,8 +64,8 @@ def test_blinks_are_taken_out_unless_the_training_held_their_pattern(in_training
     rng, pattern = np.random.default_rng(0), np.r_[1, 1, 0.6, 0.3, 0.3, np.zeros(11)]
     past, clean = (rng.standard_normal((3000, 21)) @ np.vstack([MIXING, np.eye(16)]) for _ in "ab")
     blinks = np.outer(40 * np.exp(-0.5 * ((np.arange(3000) % 190 - 95) / 4.5) ** 2), pattern)
-    stage, held = Blinks(64), np.outer(8 * rng.standard_normal(3000), pattern)
-    stage.learned = Rebuild(64, 16).learn([past + in_training * held])
+    stage, held = RemoveBlinks(64), np.outer(8 * rng.standard_normal(3000), pattern)
+    stage.learned = InterpolateBads(64, 16).learn([past + in_training * held])
     added = stage.process(clean + blinks, np.ones(3000, bool))[0] - clean
     left = np.linalg.norm(added[500:]) / np.linalg.norm(blinks[500:])
     assert left > 0.9 if in_training else left < 0.3
@@ -93,7 +93,7 @@ def test_there_is_no_evidence_only_while_too_few_electrodes_are_left():
 def test_rebuilding_is_the_regression_on_the_others_under_any_reference():
     rng = np.random.default_rng(0)
     samples = rng.standard_normal((9000, 5)) @ MIXING + 0.1 * rng.standard_normal((9000, 16))
-    stage = Rebuild(64, 16)
+    stage = InterpolateBads(64, 16)
     holed = samples.copy()
     holed[:, [2, 9]] = np.nan
     np.testing.assert_allclose(stage(holed)[:, 2], np.nanmean(holed, axis=1))

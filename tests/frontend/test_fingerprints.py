@@ -6,7 +6,7 @@ from planted import envelope
 from scipy import signal
 
 from aadkit.frontend.fingerprints import Fingerprint
-from aadkit.pipeline.sharing import FEWEST_MARKS
+from aadkit.pipeline.sharing import MIN_SHARED_HASHES
 
 
 def marks(samples, rate, chunk=10**9):
@@ -17,7 +17,7 @@ def marks(samples, rate, chunk=10**9):
 
 
 def match(first, second, rate):
-    return len(marks(first, rate) & marks(second, rate)) >= FEWEST_MARKS
+    return len(marks(first, rate) & marks(second, rate)) >= MIN_SHARED_HASHES
 
 
 def test_the_chunks_do_not_matter_and_the_marks_are_those_that_model_files_hold():

@@ -13,9 +13,9 @@ import aadkit
 from aadkit import Decisions, Decoder
 from aadkit.analysis.inspection import warnings
 from aadkit.frontend.examination import examine
-from aadkit.listening.monitor import Monitor
+from aadkit.listening.monitor import ElectrodeMonitor
 from aadkit.live.notices import Notices
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 from aadkit.simulation import faults
 
 NAMES = tuple(f"EL{letter}" for letter in "ABCDEFGHIJKLMNOP")
@@ -44,7 +44,9 @@ def out_of_use(decoder, trial):
 
 def monitor_of(trial, unit=""):
     count = len(trial.channels)
-    monitor = Monitor(Description("EEG", trial.eeg_rate, count, trial.channels, unit=unit))
+    monitor = ElectrodeMonitor(
+        StreamDescription("EEG", trial.eeg_rate, count, trial.channels, unit=unit)
+    )
     for chunk in np.array_split(trial.eeg[: round(8 * trial.eeg_rate)], 32):
         monitor.add(chunk)
     return monitor

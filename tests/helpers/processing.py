@@ -7,8 +7,8 @@ from aadkit.pipeline.config import Config
 
 
 def frontend_for(trial, **options):
-    setup = Config(frontend=options).setup(choose_model("ridge"), None, 1.0)
-    return setup.frontend(resolve_inputs([TrialFacts.of(trial)], setup.settings.frontend))
+    learner = Config(frontend=options).learner(choose_model("ridge"), None, 1.0)
+    return learner.frontend(resolve_inputs([TrialFacts.of(trial)], learner.settings.frontend))
 
 
 def process(trial, **options):

@@ -18,11 +18,11 @@ from scipy import signal
 
 import aadkit
 from aadkit.audio.gain import GainSettings
-from aadkit.audio.placement import Placement
+from aadkit.audio.panning import BinauralPanner
 from aadkit.core.study import Study
+from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sound import Sound, Tape
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 from aadkit.workflows import steering
 
 FILE = Path(__file__).parents[1] / "fixtures" / "references.npz"
@@ -146,8 +146,10 @@ def streamed():
 def live():
     """The gains of ``aadkit live`` and what it plays, with a loop in place of LSL and a device."""
     talkers = np.hstack(trial(0).streams)
-    sound = Sound(Placement(PLACES, SOUND_RATE, 2), SOUND_RATE, 0.5, tape=Tape(talkers))
-    amplifier = Description("eeg", EEG_RATE, len(CHANNELS), CHANNELS)
+    sound = AudioPath(
+        BinauralPanner(PLACES, SOUND_RATE, 2), SOUND_RATE, 0.5, playback=PlaybackBuffer(talkers)
+    )
+    amplifier = StreamDescription("eeg", EEG_RATE, len(CHANNELS), CHANNELS)
     session = Session(decoder(), [amplifier], LiveSettings(), print, 0.0, sound)
     gains, heard = [], []
     for time, eeg, chunk in chunks(talkers):

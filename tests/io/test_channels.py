@@ -13,8 +13,8 @@ from scipy.io import savemat
 import aadkit
 from aadkit import Decoder, InputError, Trial
 from aadkit.core.study import Study
-from aadkit.frontend.echoes import echoes
-from aadkit.frontend.facts import on_echoes
+from aadkit.frontend.facts import stimulus_artifact_warnings
+from aadkit.frontend.stimulus_artifacts import stimulus_artifact_channels
 from aadkit.io.eeg import montages
 from aadkit.io.eeg.channel_types import named_kind
 from aadkit.pipeline.fitting import survey
@@ -140,7 +140,7 @@ def test_sound_that_every_channel_picks_up_is_refused():
 
 def test_a_strong_response_is_no_copy_even_if_the_eeg_is_early(manifest):
     trials = [faults.late(trial, -0.1) for trial in aadkit.load(manifest)]
-    assert not on_echoes(survey(Study.of(trials)))
+    assert not stimulus_artifact_warnings(survey(Study.of(trials)))
 
 
 def test_a_trial_with_few_channels_does_not_cost_the_others_theirs(tmp_path):
@@ -170,19 +170,21 @@ def test_a_copy_of_the_sound_need_not_be_clean(kind):
     copy[600:700] = np.nan if kind == "gaps" else copy[600:700]
     copy[999] += 500 * (kind == "a spike")
     trial.eeg[:, 3] = copy
-    assert echoes(trial) == ("4",)
+    assert stimulus_artifact_channels(trial) == ("4",)
 
 
 def test_a_waveform_on_a_channel_is_found_by_its_loudness():
     trial, rng = planted_trial(0, seconds=30, rate=512, gain=0), np.random.default_rng(0)
     sounds = [np.repeat(s[:, 0], 16) * rng.standard_normal(16 * len(s)) for s in trial.streams]
     trial.eeg[:, 5] = sounds[1][::16]
-    assert echoes(Trial(trial.eeg, 512, sounds, 8192)) == ("6",)
+    assert stimulus_artifact_channels(Trial(trial.eeg, 512, sounds, 8192)) == ("6",)
 
 
 def test_no_brain_is_taken_for_a_copy_of_the_sound(manifest, real):
     trials = [*planted_trials(4, gain=30), *aadkit.load(real / "dtu" / "segments.csv")[::6]]
-    assert not any(map(echoes, trials)) and not on_echoes(survey(aadkit.load(manifest)))
+    assert not any(map(stimulus_artifact_channels, trials)) and not stimulus_artifact_warnings(
+        survey(aadkit.load(manifest))
+    )
 
 
 def test_columns_without_names_must_be_as_many_in_every_trial():

@@ -11,7 +11,7 @@ from edfio import Bdf, BdfSignal, Edf, EdfSignal
 from scipy import signal
 
 import aadkit
-from aadkit.core.stored import Stored
+from aadkit.core.lazy import LazyArray
 from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.files import open_array, open_talkers
 
@@ -71,7 +71,7 @@ def test_an_array_is_read_in_either_order(tmp_path, order):
 def long_trial(folder, session):
     labs.edf(folder / "a.bdf", session)
     trial = aadkit.load(labs.manifest(folder, "a.bdf"))[0]
-    assert isinstance(trial.unread_eeg, Stored)
+    assert isinstance(trial.unread_eeg, LazyArray)
     return trial
 
 

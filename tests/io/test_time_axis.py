@@ -222,9 +222,9 @@ def test_losses_are_told_from_lateness(kind, rate, nominal):
     true = (kept + 0.5) / rate
     axis = regularise(7000 + true + delays(kind, true, rng), nominal)
     assert axis.rate == pytest.approx(rate, rel=2e-4)
-    assert len(axis.holes) == 2
-    np.testing.assert_allclose(list(axis.holes), [100 * size, 697 * size], atol=1)
-    np.testing.assert_allclose(list(axis.holes.values()), [3 * size, 12 * size], atol=1)
+    assert len(axis.dropped_samples) == 2
+    np.testing.assert_allclose(list(axis.dropped_samples), [100 * size, 697 * size], atol=1)
+    np.testing.assert_allclose(list(axis.dropped_samples.values()), [3 * size, 12 * size], atol=1)
 
 
 def test_a_clock_that_is_set_back_is_a_break(tmp_path):
@@ -239,8 +239,8 @@ def test_the_jitter_of_chunks_makes_no_holes(size, jitter):
     kept = np.r_[:5000, 5250:15000]
     late = np.random.default_rng(0).normal(0, jitter, 999)[kept // size]
     axis = regularise(7000 + kept / 250 + late, 250)
-    assert list(axis.holes) == [5000]
-    assert axis.holes[5000] == pytest.approx(250, abs=1 + 250 * jitter)
+    assert list(axis.dropped_samples) == [5000]
+    assert axis.dropped_samples[5000] == pytest.approx(250, abs=1 + 250 * jitter)
 
 
 def test_a_source_that_was_restarted_is_one_recording(caplog, tmp_path):

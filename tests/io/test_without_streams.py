@@ -14,7 +14,7 @@ from aadkit import InputError, Trial
 from aadkit.audio.gain import GainSettings
 from aadkit.frontend.examination import eyes_alone
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 from aadkit.workflows.steering import claim_steering, steer
 
 
@@ -63,7 +63,7 @@ def test_what_needs_sound_refuses_them(rows, tmp_path):
 def test_a_live_run_takes_the_eeg_alone(rows, tmp_path):
     study = aadkit.load(write_manifest(tmp_path, rows))
     decoder, trial = aadkit.Decoder("csp").fit(study), study[0]
-    eeg = Description("eeg", 64, 8, tuple(trial.channels))
+    eeg = StreamDescription("eeg", 64, 8, tuple(trial.channels))
     live = Session(decoder, [eeg], LiveSettings(), print, 0.0)
     chunks = zip(np.split(trial.eeg, 20), np.split(np.arange(640) / 64, 20), strict=True)
     found = pd.concat([live.step([chunk], chunk[1][-1]) for chunk in chunks])

@@ -141,7 +141,7 @@ def test_a_full_disk_holds_the_block_which_goes_on_once_there_is_room(old, monke
             Filling.room -= written * grows
             return written
 
-    monkeypatch.setattr("aadkit.listening.take.FileIO", Filling)
+    monkeypatch.setattr("aadkit.listening.recording.FileIO", Filling)
     with Listening(old, **SMALL) as steps:
         steps.connect()
         steps.calibrate()

@@ -5,15 +5,15 @@ from dataclasses import replace
 import pytest
 
 from aadkit.core.errors import InputError
-from aadkit.live.identity import Offer, Watch, pick
+from aadkit.live.identity import SourceTracker, StreamInfo, pick
 
-ANNA, BEN = Offer("eeg", "amp-1", "booth-1", "a"), Offer("eeg", "amp-2", "booth-2", "b")
+ANNA, BEN = StreamInfo("eeg", "amp-1", "booth-1", "a"), StreamInfo("eeg", "amp-2", "booth-2", "b")
 AGAIN = replace(ANNA, uid="c")
 
 
 def watching(offer=ANNA):
     told = []
-    return Watch(offer, told.append, 0), told
+    return SourceTracker(offer, told.append, 0), told
 
 
 def test_a_name_that_two_streams_have_needs_a_source_id():

@@ -21,51 +21,51 @@ from aadkit.core.errors import InputError
 from aadkit.live.display import picture, status
 from aadkit.live.identity import pick
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sources import Description
-from aadkit.live.timing import Aligner, Lane
+from aadkit.live.sources import StreamDescription
+from aadkit.live.timing import Aligner, JitterBuffer
 from aadkit.simulation import faults
 
 pytestmark = pytest.mark.heavy
 P, GAINS = ["p_1", "p_2"], ["gain_1", "gain_2"]
-EEG = Description("eeg", 64, 8, tuple("12345678"))
-SPEECH = Description("speech", 64, 2)
+EEG = StreamDescription("eeg", 64, 8, tuple("12345678"))
+SPEECH = StreamDescription("speech", 64, 2)
 
 
 def aligned(seconds, eeg_ppm=0, audio_ppm=0, jitter=0.0, step=0.1):
     """Each sample's value is the true time at which it was taken."""
     rng = np.random.default_rng(0)
-    lanes = [Lane("eeg", 100, 1), Lane("audio", 4000, 1)]
-    aligner, kept = Aligner(lanes, 1.0, 0.0), [[], []]
+    buffers = [JitterBuffer("eeg", 100, 1), JitterBuffer("audio", 4000, 1)]
+    aligner, kept = Aligner(buffers, 1.0, 0.0), [[], []]
     for now in np.arange(1, round(seconds / step)) * step:
-        for lane, ppm in zip(lanes, [eeg_ppm, audio_ppm], strict=True):
-            rate = lane.rate * (1 + ppm / 1e6)
+        for buffer, ppm in zip(buffers, [eeg_ppm, audio_ppm], strict=True):
+            rate = buffer.rate * (1 + ppm / 1e6)
             true = np.arange(round((now - step) * rate), round(now * rate)) / rate
-            aligner.add(lane, true[:, None], 1000 + true + rng.uniform(-jitter, jitter), now)
+            aligner.add(buffer, true[:, None], 1000 + true + rng.uniform(-jitter, jitter), now)
         eeg, audio = aligner.take(now)
         kept[0].append(eeg[:, 0])
-        kept[1].append(audio[(len(audio) - lanes[1].count) % 40 :: 40, 0].copy())
+        kept[1].append(audio[(len(audio) - buffers[1].count) % 40 :: 40, 0].copy())
     eeg, audio = map(np.concatenate, kept)
     count = min(len(eeg), len(audio))
-    return eeg[:count] - audio[:count], lanes
+    return eeg[:count] - audio[:count], buffers
 
 
 @pytest.mark.parametrize(("eeg_ppm", "audio_ppm"), [(0, 100), (100, -100)])
 def test_drifting_clocks_stay_aligned_for_an_hour(eeg_ppm, audio_ppm):
-    apart, lanes = aligned(3600, eeg_ppm, audio_ppm, step=1)
+    apart, buffers = aligned(3600, eeg_ppm, audio_ppm, step=1)
     assert len(apart) > 359_000
     assert np.abs(apart).max() < 0.004  # left alone, it would be 0.36 s or more
-    assert [lane.lost for lane in lanes] == [0, 0]
+    assert [buffer.lost for buffer in buffers] == [0, 0]
 
 
 def test_jitter_is_neither_a_gap_nor_a_shift():
-    apart, lanes = aligned(120, audio_ppm=100, jitter=0.02)
-    assert [lane.lost for lane in lanes] == [0, 0]
+    apart, buffers = aligned(120, audio_ppm=100, jitter=0.02)
+    assert [buffer.lost for buffer in buffers] == [0, 0]
     assert np.abs(apart[1000:]).max() < 0.01
 
 
 def test_a_silent_source_and_a_huge_jump_take_bounded_memory():
-    eeg, audio = lanes = [Lane("eeg", 100, 1), Lane("audio", 100, 1)]
-    aligner, second = Aligner(lanes, 1.0, 0.0), np.arange(100) / 100
+    eeg, audio = buffers = [JitterBuffer("eeg", 100, 1), JitterBuffer("audio", 100, 1)]
+    aligner, second = Aligner(buffers, 1.0, 0.0), np.arange(100) / 100
     aligner.add(audio, np.ones((100, 1)), second, 0)
     for now in range(600):
         aligner.add(eeg, np.ones((100, 1)), now + second, now)
@@ -73,8 +73,8 @@ def test_a_silent_source_and_a_huge_jump_take_bounded_memory():
     assert aligner.problem == "No samples from audio."
     assert sum(len(stamps) for _, stamps in eeg.held) <= 6000
     assert aligner.seconds == pytest.approx(600, abs=2)
-    for lane in lanes:
-        aligner.add(lane, np.ones((100, 1)), 1e9 + second, 599)
+    for buffer in buffers:
+        aligner.add(buffer, np.ones((100, 1)), 1e9 + second, 599)
     assert [len(part) for part in aligner.take(599)] == [100, 100]
     aligner.add(eeg, np.ones((100, 1)), 2e9 + second, 600)
     aligner.add(audio, np.ones((100, 1)), 1e9 + 1 + second, 600)
@@ -274,7 +274,7 @@ def test_dropped_samples_and_a_fast_audio_clock_over_lsl(pylsl, start, decoder, 
     trial, log = planted_trial(13, seconds=50), tmp_path / "log.csv"
     decoder.save(tmp_path / "model.aad")
     eeg = lsl.Outlet(replace(EEG, name=f"eeg-{start.tag}"), "EEG", double=True)
-    speech = lsl.Outlet(Description(f"all-{start.tag}", 1000, 2), "Features", double=True)
+    speech = lsl.Outlet(StreamDescription(f"all-{start.tag}", 1000, 2), "Features", double=True)
     options = ["--out", log, "--name", start.tag, "--patience", 600, "--duration", 49]
     live = start("live", tmp_path / "model.aad", "--wait", 120, *options)
     until(lambda: eeg.is_read and speech.is_read, live)
@@ -301,7 +301,7 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
     name, told, outlets = uuid.uuid4().hex, [], {}
 
     def switch_on(source):
-        outlets[source] = lsl.Outlet(Description(name, 10, 1), "EEG", source_id=source)
+        outlets[source] = lsl.Outlet(StreamDescription(name, 10, 1), "EEG", source_id=source)
 
     def once_one_is_seen(*arguments):
         if (offer := pick(*arguments)) and "ben" not in outlets:

@@ -14,7 +14,7 @@ from loopback import LSL
 import aadkit
 from aadkit import InputError
 from aadkit.live import scope
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 OWN_PLACES = scope._FILES
 USES = ("StreamInfo", "StreamOutlet", "ContinuousResolver", "resolve_streams")
@@ -33,7 +33,7 @@ def liblsl(lsl, monkeypatch, tmp_path):
     library.reset_mock()
     monkeypatch.setattr(lsl, "pylsl", library)
     monkeypatch.setattr(lsl, "_scope", None)
-    monkeypatch.setattr("aadkit.listening.rig._WAIT", 0)
+    monkeypatch.setattr("aadkit.listening.hardware._WAIT", 0)
     monkeypatch.setattr("aadkit.listening.choices._devices", lambda look_again: {})
     monkeypatch.setattr(scope, "_FILES", [p.replace("/etc", f"{tmp_path}/etc") for p in OWN_PLACES])
     monkeypatch.delenv("LSLAPICFG", raising=False)
@@ -101,7 +101,7 @@ def test_a_configuration_of_the_users_is_left_in_force(lsl, liblsl, place, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("use", "given"), [("on_offer", ()), ("Outlet", (Description("eeg", 10, 1), "EEG"))]
+    ("use", "given"), [("on_offer", ()), ("Outlet", (StreamDescription("eeg", 10, 1), "EEG"))]
 )
 def test_a_use_that_asks_for_nothing_keeps_to_this_machine(lsl, liblsl, use, given):
     getattr(lsl, use)(*given)

@@ -11,10 +11,10 @@ import soundfile
 from loopback import Card, programs, wait_for
 
 import aadkit
-from aadkit.audio.placement import Placement
+from aadkit.audio.panning import BinauralPanner
+from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sound import Sound, Tape
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 pytestmark = pytest.mark.heavy
 needs_card = pytest.mark.skipif(not Card.installed, reason="PulseAudio is not installed")
@@ -31,8 +31,8 @@ def study(tmp_path_factory):
 
 def test_the_attended_talker_is_raised_and_a_stall_leaves_the_sound_neutral(study):
     trial, decoder = aadkit.load(study, sound="streams")[0], aadkit.Decoder.load(study / "m.aad")
-    speech, eeg = np.hstack(trial.streams), Description("eeg", 128, 8, trial.channels)
-    sound = Sound(Placement((), 8000, 2), 8000, 0.25, tape=Tape(speech))
+    speech, eeg = np.hstack(trial.streams), StreamDescription("eeg", 128, 8, trial.channels)
+    sound = AudioPath(BinauralPanner((), 8000, 2), 8000, 0.25, playback=PlaybackBuffer(speech))
     session, heard = Session(decoder, [eeg], LiveSettings(), print, 0.0, sound), []
     for n in range(120):
         heard.append(sound.render(np.zeros((1000, 0)), 50 + n / 8))

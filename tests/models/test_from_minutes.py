@@ -12,7 +12,7 @@ import aadkit
 from aadkit import Decoder, InputError
 from aadkit.core.attention import Attention
 from aadkit.evaluation.record import Record
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Shape
 from aadkit.models.networks import training
 from aadkit.models.networks.batches import Store
@@ -25,13 +25,13 @@ QUICK = {"training": {"batch": 16, "updates": 5}}
 
 
 def setup_of(model, **config):
-    return Config(**config).setup(choose_model(model), None, 1.0)
+    return Config(**config).learner(choose_model(model), None, 1.0)
 
 
 @pytest.mark.parametrize("name", [*SMALL, "cnnt:correlate=vector"])
 def test_pairs_are_the_logits_of_each_eeg_with_each_windows_speech(name):
-    setup = setup_of(name)
-    module = setup.model.family.restore(setup.settings, Shape(8, 64, 3), {}).module.eval()
+    learner = setup_of(name)
+    module = learner.model.family.restore(learner.settings, Shape(8, 64, 3), {}).module.eval()
     eeg, speech = torch.randn(4, 64, 8), torch.randn(4, 2, 64, 3)
     with torch.no_grad():
         pairs = module.pairs(eeg, speech)
@@ -53,7 +53,9 @@ def test_random_windows_start_anywhere_but_in_gaps_and_unknown_spans():
     attention = Attention.of([(0, 0), (3, None), (5, 1)])
     valid = (index != 100) & ((index < 460) | (index >= 520))  # one sample alone does not count
     signals = Signals(index[:, None], np.zeros((640, 2, 1), "f"), valid, 64, 10, attention, None)
-    store = Store(Lazy([lambda: signals]), setup_of("escnet").settings, torch.device("cpu"), True)
+    store = Store(
+        LazyList([lambda: signals]), setup_of("escnet").settings, torch.device("cpu"), True
+    )
     batches = list(store.draws(64, 200, np.random.default_rng(0)))
     starts = torch.cat([batch.cut()[0][:, 0, 0] for batch in batches]).int().tolist()
     labels = torch.cat([batch.labels for batch in batches]).tolist()
@@ -128,8 +130,8 @@ def test_published_is_one_option_away_and_older_settings_still_work():
 
 
 def test_escnets_dropout_acts_only_in_training():
-    setup = setup_of("escnet:dropout=0.5")
-    module = setup.model.family.restore(setup.settings, Shape(8, 64), {}).module
+    learner = setup_of("escnet:dropout=0.5")
+    module = learner.model.family.restore(learner.settings, Shape(8, 64), {}).module
     inputs = torch.randn(4, 64, 8), torch.randn(4, 2, 64, 1)
     assert not torch.equal(module(*inputs)[0], module(*inputs)[0])
     assert torch.equal(module.eval()(*inputs)[0], module(*inputs)[0])

@@ -8,8 +8,8 @@ from planted import planted_trial
 
 import aadkit
 from aadkit import Decoder
-from aadkit.core.stored import Stored
-from aadkit.frontend.eeg import Pick
+from aadkit.core.lazy import LazyArray
+from aadkit.frontend.eeg import PickChannels
 
 
 @pytest.fixture(scope="module")
@@ -52,13 +52,13 @@ def results(files, cache, **settings):
 def test_blocks_give_what_the_whole_does(files, tmp_path, request, monkeypatch, on_disk, settings):
     expected = results(files, None, **settings)
     request.getfixturevalue("small_blocks")
-    read = Stored.__array__
+    read = LazyArray.__array__
 
     def only_if_small(samples, *arguments, **keywords):
-        assert samples.nbytes <= aadkit.core.stored.SMALL, "a long signal is read whole"
+        assert samples.nbytes <= aadkit.core.lazy.MAX_BYTES_IN_MEMORY, "a long signal is read whole"
         return read(samples, *arguments, **keywords)
 
-    monkeypatch.setattr(Stored, "__array__", only_if_small)
+    monkeypatch.setattr(LazyArray, "__array__", only_if_small)
     found = results(files, tmp_path if on_disk else None, **settings)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -74,7 +74,9 @@ def test_parts_that_need_a_whole_trial_still_get_it(files, tmp_path, request, se
 
 @pytest.mark.parametrize("model", ["default", "ridge"])
 def test_a_fit_takes_the_eeg_through_the_front_end_once(files, monkeypatch, model):
-    rows, pick = [], Pick.__call__
-    monkeypatch.setattr(Pick, "__call__", lambda *given: rows.append(len(given[1])) or pick(*given))
+    rows, pick = [], PickChannels.__call__
+    monkeypatch.setattr(
+        PickChannels, "__call__", lambda *given: rows.append(len(given[1])) or pick(*given)
+    )
     Decoder(model).fit(aadkit.load(files))
     assert sum(rows) == 3 * 30 * 250

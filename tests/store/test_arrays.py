@@ -7,8 +7,8 @@ import pytest
 from safetensors.numpy import load_file
 
 from aadkit import InputError
-from aadkit.core import stored
-from aadkit.core.stored import Spool, Stored, gathered
+from aadkit.core import lazy
+from aadkit.core.lazy import LazyArray, SpillFile, concatenate_spilling
 from aadkit.store.arrays import read_arrays, write_arrays
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
@@ -17,7 +17,7 @@ WHOLE = np.random.default_rng(0).standard_normal((5000, 2, 3))
 
 
 def on_disk(array=WHOLE):
-    return gathered(np.array_split(array, 7), Spool())
+    return concatenate_spilling(np.array_split(array, 7), SpillFile())
 
 
 def test_a_key_does_not_depend_on_where_the_samples_are(small_blocks):
@@ -56,8 +56,8 @@ def test_a_cache_leaves_long_arrays_on_disk(small_blocks, tmp_path, in_folder):
     cache = Cache.at(tmp_path if in_folder else None)
     cache.put("key", {"long": on_disk(), "short": WHOLE[:5]})
     opened, (read, _) = cache.open("key"), cache.get("key")
-    assert isinstance(opened["long"], Stored) and isinstance(opened["short"], np.ndarray)
-    assert len(list(stored.blocks(opened["long"]))) > 1
+    assert isinstance(opened["long"], LazyArray) and isinstance(opened["short"], np.ndarray)
+    assert len(list(lazy.read_blocks(opened["long"]))) > 1
     np.testing.assert_array_equal(opened["long"][77:4000], WHOLE[77:4000])
     np.testing.assert_array_equal(read["long"], WHOLE, strict=True)
 

@@ -11,7 +11,7 @@ from scenes import in_room, voices
 import aadkit
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.mixing import GainCurve, benefit, mixtures
-from aadkit.audio.separation.scores import summary
+from aadkit.audio.separation.crosstalk import summary
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 STREAMS = ["stream_1", "stream_2"]

@@ -10,20 +10,20 @@ from scipy import signal, stats
 from aadkit.analysis.inspection import by_subject
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.delays import Delay
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings, resolve_inputs
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.gammatone import ENVELOPE
 from aadkit.models.linear import offsets
+from aadkit.models.linear.cross_covariance import CrossCovariance, Whitener
 from aadkit.models.linear.forward import FRONTEND, ForwardOptions
 from aadkit.models.linear.model import solve_shrunk
-from aadkit.models.linear.views import View, Viewer
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS, inner_split
 from aadkit.pipeline.sharing import sharing_of
 
@@ -77,7 +77,7 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
     most = round(reach * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     curves = {}
-    for subject, trials in steps(by_subject(facts).items(), "Sweeping listeners"):
+    for subject, trials in with_progress(by_subject(facts).items(), "Sweeping listeners"):
         frontend = Frontend(settings, resolve_inputs(trials, settings), ENVELOPE)
         cross, spatial, power = np.zeros(()), np.zeros(()), 0.0
         for trial in trials:
@@ -102,19 +102,19 @@ def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     alike = len({(frozenset(trial.channels), trial.audio, trial.features) for trial in facts}) == 1
     lines, views, viewer = [], {}, None
-    for subject, trials in steps(by_subject(facts).items(), "Comparing recordings"):
+    for subject, trials in with_progress(by_subject(facts).items(), "Comparing recordings"):
         inputs = resolve_inputs(facts if alike else trials, settings)
         frontend = Frontend(settings, inputs, FEATURES[settings.speech])
-        signals = Lazy([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
+        signals = LazyList([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
         folds = inner_split(sharing_of(trials), PROTOCOLS[AUTO])
         found = offsets.find(signals, [trial.info for trial in trials], lags, reach, folds)[0]
         lines += [
             f"Late (+) or early (-) against the listener's others: {offset}." for offset in found
         ]
-        if alike and (viewer := viewer or Viewer.of(signals, lags, reach)):
+        if alike and (viewer := viewer or Whitener.of(signals, lags, reach)):
             named = {offset.trial: offset for offset in found}
             aligned = (offsets.moved(trial, named.get(trial.info.trial)) for trial in signals)
-            views[subject] = View.pooled([viewer.view(trial) for trial in aligned])
+            views[subject] = CrossCovariance.pooled([viewer.view(trial) for trial in aligned])
     lines = lines or ["No labelled recording's timing clearly differs from its listener's others'."]
     if viewer and len(views := {s: view for s, view in views.items() if view.rows}) > 1:
         rows = offsets.measure(viewer, list(views.values())) / settings.rate

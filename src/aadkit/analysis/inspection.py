@@ -8,7 +8,12 @@ import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import TrialFacts, on_echoes, on_noise, usable_shares
+from aadkit.frontend.facts import (
+    TrialFacts,
+    noise_warnings,
+    stimulus_artifact_warnings,
+    usable_shares,
+)
 from aadkit.frontend.settings import NOISY
 from aadkit.pipeline.sharing import EEG, sharing_of
 
@@ -108,7 +113,7 @@ def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
 
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     """Plain sentences about what may spoil a result."""
-    found = [*on_echoes(facts), *on_noise(facts, NOISY)]
+    found = [*stimulus_artifact_warnings(facts), *noise_warnings(facts, NOISY)]
 
     def some(trials: Sequence[TrialFacts], problem: str) -> None:
         if trials:

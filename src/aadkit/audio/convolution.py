@@ -14,7 +14,7 @@ def block_size(rate: float) -> int:
     return max(1, round(BLOCK_SECONDS * rate))
 
 
-class Convolver:
+class PartitionedConvolver:
     """Filters with (tap, output, input) ``taps``, by overlap-save in partitions of one block.
 
     Blocks lie on a fixed grid, and one that is still incomplete is padded with silence. So the
@@ -26,16 +26,16 @@ class Convolver:
         self._size = fft.next_fast_len(2 * block, real=True)
         self._parts = -(-len(taps) // block)
         self._outputs, self._inputs = taps.shape[1:]
-        self._offered = self._new = self._old = self._spectra(taps)
+        self._pending = self._new = self._old = self._spectra(taps)
         self._recent = np.zeros((self._size, self._inputs))  # the last block, then this one
         self._history = np.zeros((self._size // 2 + 1, self._parts * self._inputs, 1), complex)
         self._fade = np.sin(np.linspace(0, np.pi / 2, _FADE_BLOCKS * block))[:, None] ** 2
         self._filled, self._faded = 0, len(self._fade)
 
-    def offer(self, taps: Array) -> None:
+    def set_taps(self, taps: Array) -> None:
         """Fade over to other taps of the same shape, from the next block on. Another thread may
         call this: it does its work there, and hands the result over in one assignment."""
-        self._offered = self._spectra(taps)
+        self._pending = self._spectra(taps)
 
     def _spectra(self, taps: Array) -> Array:
         padded = np.zeros((self._parts * self._block, self._outputs, self._inputs))
@@ -68,12 +68,12 @@ class Convolver:
         return output
 
     def _begin_block(self) -> None:
-        block, offered = self._block, self._offered
+        block, pending = self._block, self._pending
         self._history[:, self._inputs :] = self._history[:, : -self._inputs]
         self._recent[:block] = self._recent[block : 2 * block]
         self._recent[block:] = 0
-        if offered is not self._new and self._faded == len(self._fade):
-            self._old, self._new, self._faded = self._new, offered, 0
+        if pending is not self._new and self._faded == len(self._fade):
+            self._old, self._new, self._faded = self._new, pending, 0
 
     def _filtered(self, spectra: Array) -> Array:
         return np.asarray(fft.irfft((spectra @ self._history)[..., 0], self._size, axis=0))

@@ -7,32 +7,32 @@ from aadkit.core.attention import Array
 
 RADIUS = 0.0875  # metres
 SOUND_SPEED = 343.0  # metres a second
-_ROUND = RADIUS / SOUND_SPEED
-_LEAD, _LENGTH = 0.001, 0.004  # seconds of a response before it peaks straight ahead, and in all
+_RADIUS_SECONDS = RADIUS / SOUND_SPEED
+_ONSET, _LENGTH = 0.001, 0.004  # seconds of a response before it peaks straight ahead, and in all
 
 
-def lead_of_right(azimuth: Array) -> Array:
+def itd(azimuth: Array) -> Array:
     """Seconds by which the right ear hears it before the left, by Woodworth's formula."""
     angle = np.radians(azimuth)
-    return np.asarray(_ROUND * (angle + np.sin(angle)))
+    return np.asarray(_RADIUS_SECONDS * (angle + np.sin(angle)))
 
 
-def azimuth_of(lead: Array) -> Array:
+def azimuth_of_itd(seconds: Array) -> Array:
     """The inverse of ``lead_of_right``. Two ears cannot tell front from back."""
     grid = np.arange(-90.0, 91.0)
-    return np.asarray(np.interp(lead, lead_of_right(grid), grid))
+    return np.asarray(np.interp(seconds, itd(grid), grid))
 
 
-def responses(azimuths: Array, rate: float) -> Array:
+def impulse_responses(azimuths: Array, rate: float) -> Array:
     """(tap, ear, azimuth) impulse responses, with each ear's delay and the head's shadow as Brown
     and Duda (IEEE TSAP, 1998) model them."""
     size = round(_LENGTH * rate)
     omega = 2 * np.pi * np.fft.rfftfreq(4 * size, 1 / rate)[:, None, None]
     incidence = np.radians(np.abs(np.array([[-90.0], [90.0]]) - azimuths))
-    delay = _LEAD + _ROUND * np.where(
+    delay = _ONSET + _RADIUS_SECONDS * np.where(
         incidence < np.pi / 2, -np.cos(incidence), incidence - np.pi / 2
     )
-    treble, corner = 1.05 + 0.95 * np.cos(1.2 * incidence), 0.5j * omega * _ROUND
+    treble, corner = 1.05 + 0.95 * np.cos(1.2 * incidence), 0.5j * omega * _RADIUS_SECONDS
     shadow = np.abs((1 + treble * corner) / (1 + corner))  # its phase would add to the delay
     taps = np.fft.irfft(shadow * np.exp(-1j * omega * delay), axis=0)
     return np.asarray(taps[:size] * signal.windows.tukey(size, 0.3)[:, None, None])

@@ -6,21 +6,23 @@ from aadkit.core.attention import Array
 
 CEILING = 0.98  # of full scale
 _RELEASE, _QUICK_RELEASE = 40.0, 400.0  # dB a second
-_HELD = 4.0  # the factor of turning down, beyond which the release is quick
+_SLOW_RELEASE_RANGE = 4.0  # the factor of turning down, beyond which the release is quick
 _ROUNDING = 1 + 1e-6  # float32 rounds up
-_WILD = 1e3  # no microphone gives more, and sums of such samples keep their precision
+_MAX_AMPLITUDE = 1e3  # no microphone gives more, and sums of such samples keep their precision
 _SILENT = 1e-30
 
 
-def tamed(sound: Array) -> Array:
+def sanitise(sound: Array) -> Array:
     """Float64, with silence in place of NaN and infinity, and nothing absurdly large."""
     sound = np.asarray(sound, float)
-    if np.abs(sound).max(initial=0) <= _WILD:
+    if np.abs(sound).max(initial=0) <= _MAX_AMPLITUDE:
         return sound
-    return np.asarray(np.clip(np.nan_to_num(sound, posinf=0, neginf=0), -_WILD, _WILD))
+    return np.asarray(
+        np.clip(np.nan_to_num(sound, posinf=0, neginf=0), -_MAX_AMPLITUDE, _MAX_AMPLITUDE)
+    )
 
 
-class Peak:
+class PeakFollower:
     """Follows a level up at once, and down by ``release`` dB a second."""
 
     def __init__(self, rate: float, release: float = _RELEASE) -> None:
@@ -35,7 +37,7 @@ class Peak:
         return np.asarray(np.exp(peaks))
 
 
-def loudest(sound: Array) -> Array:
+def peak_level(sound: Array) -> Array:
     """(time,) the largest magnitude among the channels."""
     return np.asarray(np.maximum.reduce(np.abs(sound.reshape(len(sound), -1).T.copy())))
 
@@ -49,16 +51,16 @@ class Limiter:
     """
 
     def __init__(self, rate: float, soft_start: float = 0.0) -> None:
-        self._slow, self._quick = Peak(rate), Peak(rate, _QUICK_RELEASE)
+        self._slow, self._quick = PeakFollower(rate), PeakFollower(rate, _QUICK_RELEASE)
         self._fade = round(soft_start * rate)
         self.seen = self.limited = 0  # samples
 
     def __call__(self, sound: Array, ceiling: Array | float = CEILING) -> Array:
         """Take (time, ...) sound, and any ceiling above 0 that broadcasts against it."""
-        if not len(sound := tamed(sound)):
+        if not len(sound := sanitise(sound)):
             return sound
-        over = loudest(sound / ceiling) * _ROUNDING
-        excess = np.maximum(self._slow(np.minimum(over, _HELD)), self._quick(over))
+        over = peak_level(sound / ceiling) * _ROUNDING
+        excess = np.maximum(self._slow(np.minimum(over, _SLOW_RELEASE_RANGE)), self._quick(over))
         gain = 1 / np.maximum(excess, 1)
         self.limited += int(np.count_nonzero(excess > 1.01))
         if self.seen < self._fade:
@@ -79,7 +81,7 @@ class TalkerLimiter:
 
     def __call__(self, talkers: Array, ceiling: Array | float = CEILING) -> Array:
         """Take (time, talker, ear), and any (time, 1, 1) ceiling above 0."""
-        talkers, ceiling = tamed(talkers), ceiling / _ROUNDING
+        talkers, ceiling = sanitise(talkers), ceiling / _ROUNDING
         mean = talkers.sum(axis=1, keepdims=True) / talkers.shape[1]
         share, rest = self.shares(mean, ceiling), talkers - mean
         return np.asarray(share + self._rest(rest, ceiling - np.sign(rest) * share))

@@ -7,8 +7,8 @@ import numpy as np
 
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.audio.limiter import CEILING, Limiter
-from aadkit.audio.placement import Placement
-from aadkit.audio.separation.scores import Leakage
+from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.separation.crosstalk import Crosstalk
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Decisions
 from aadkit.core.trial import Trial
@@ -115,7 +115,7 @@ def mixtures(trial: Trial, curve: GainCurve) -> tuple[Array, Array]:
         talkers, plain = trial.separated.talkers[:count], trial.separated.mixture[:count]
     else:
         clean = np.hstack([stream[:count] for stream in trial.streams])
-        talkers = Placement(trial.places, rate, trial.talkers)(clean)
+        talkers = BinauralPanner(trial.places, rate, trial.talkers)(clean)
         plain = talkers.sum(axis=1)
     steered = curve.mix(talkers, np.arange(len(talkers)) / rate)
     factor = CEILING / max(CEILING, _usual_peak(plain), _usual_peak(steered))
@@ -138,7 +138,7 @@ def benefit(trial: Trial, curve: GainCurve) -> dict[str, float]:
     time, attended = time[attended != UNKNOWN], attended[attended != UNKNOWN]
     heard = gains = np.column_stack([curve.at(time, talker) for talker in range(trial.talkers)])
     if trial.separated:
-        leakage = Leakage.of(trial.separated)
+        leakage = Crosstalk.of(trial.separated)
         heard = leakage.heard(time, gains) if leakage else gains * np.nan
     wrong = np.count_nonzero(gains.max(axis=1) > gains[np.arange(len(time)), attended] + _AUDIBLE)
     return {

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_decoder, show_table, without_notices_of
-from aadkit.core.errors import InputError, about
-from aadkit.core.progress import log, steps
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.progress import log, with_progress
 
 
 def fit(
@@ -96,9 +96,9 @@ def decode(
     study = flags.open_study(data, subject, reader, separator, sound)
     own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
     frames, others = [], dict[str, str]()
-    for trial in steps(study, "Decoding trials"):
+    for trial in with_progress(study, "Decoding trials"):
         others |= trial.left_out
-        with about(f"{file} on {data}"):
+        with error_context(f"{file} on {data}"):
             frames.append(own[trial.subject].decode(trial).to_frame())
     table = stack_decisions(frames)
     if table.empty:

@@ -8,7 +8,7 @@ from typer import Option
 
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_latency
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 
 
 def export(
@@ -32,7 +32,7 @@ def export(
         raise InputError(f"--out {out} does not end in .onnx. Give a name such as listener.onnx.")
     beside = exporting.description_path(out)
     files.check_output(beside, None, file)
-    with about(file):
+    with error_context(file):
         described = exporting.export_onnx(decoder, out)
     scorer = described["scorer"]
     output.print(f"Wrote {out} and its description, {beside}")

@@ -60,7 +60,7 @@ def listen(
 
     from aadkit.console.server import serving
     from aadkit.core.options import merge
-    from aadkit.listening.course import Listening
+    from aadkit.listening.procedure import Listening
 
     if len(stories := story or []) not in (0, 2):
         raise InputError("Give --story twice, once for each talker; or choose them on the page.")

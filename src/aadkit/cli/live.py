@@ -92,8 +92,8 @@ def live(
     """Decode LSL streams, publish probabilities and gains, and play the steered sound."""
     from aadkit.core.options import merge
     from aadkit.live import lsl
+    from aadkit.live.audio_settings import AudioSettings
     from aadkit.live.display import Display
-    from aadkit.live.hearing import Hearing
     from aadkit.live.run import run
     from aadkit.live.session import LiveSettings
     from aadkit.pipeline.decoder import Decoder
@@ -104,12 +104,12 @@ def live(
         {"places": place or None, "talkers": talkers, "separator": separator, "volume": volume},
         {"input_device": input_device, "output_device": output_device, "sound_rate": sound_rate},
     )
-    hearing = Hearing.parse(heard, "Sound") if heard else None
-    if hearing and talker:
+    audio = AudioSettings.parse(heard, "Sound") if heard else None
+    if audio and talker:
         raise InputError(
             "--talker names an LSL stream, which is not played. Give one or the other."
         )
-    sources = [eeg] if hearing else [eeg, *(talker or [_TALKERS])]
+    sources = [eeg] if audio else [eeg, *(talker or [_TALKERS])]
     source_ids = _source_ids(eeg, eeg_source_id, sources[1:], talker_source_id or [])
     settings = LiveSettings.parse(
         {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
@@ -136,7 +136,7 @@ def live(
             tell=display.tell,
             show=display.show,
             stopped=stopped,
-            hearing=hearing,
+            audio=audio,
         )
     output.print(f"Published {count} decisions" + (f", and wrote them to {out}" if out else "."))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.cli.terminal import output
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.shell import command
 from aadkit.io import bids, draft
@@ -32,7 +32,7 @@ def show_recording(path: Path, options: Mapping[str, str], out: Path | None) -> 
     chosen = _RecordingOptions.parse(options, "--reader")
     recording = open_eeg(path, chosen.eeg_stream, chosen.eeg_rate)
     triggers = list(filter(None, chosen.trigger.split("+")))
-    with reading(path, "EEG"), about(path):
+    with reading(path, "EEG"), error_context(path):
         _describe(path, recording)
         for trigger in triggers:
             trigger_time(recording, trigger, 1)
@@ -54,7 +54,7 @@ def show_bids(
         return table
     listeners = Counter(map(bids.subject_of, paths))
     output.print(f"{root} (BIDS): {len(listeners)} listener(s), {len(paths)} recording(s)")
-    with reading(paths[0], "EEG"), about(paths[0]):
+    with reading(paths[0], "EEG"), error_context(paths[0]):
         _describe(paths[0], open_eeg(paths[0]))
     if not rows:
         raise InputError(

@@ -23,7 +23,7 @@ def separate(
 ) -> None:
     """Write each talker as heard at the two ears, from left to right."""
     from aadkit.audio.separation.files import write_talkers
-    from aadkit.audio.separation.running import choose_separator
+    from aadkit.audio.separation.guarded import choose_separator
 
     scene = write_talkers(mixture, out, talkers, choose_separator(separator))
     good = scene[scene["separated"] == 1].dropna()

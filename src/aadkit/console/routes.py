@@ -52,7 +52,7 @@ def application(runner: Runner, token: str) -> Starlette:
     async def act(request: Request) -> Response:
         method = choose("action", name := request.path_params["name"], actions)
         if name == "stop":
-            listening.hush()  # without waiting for its turn
+            listening.mute()  # without waiting for its turn
         try:
             arguments = dict(await request.json())
         except (ValueError, TypeError):

@@ -7,7 +7,7 @@ from typing import Any
 
 from aadkit.core.errors import InputError, explain
 from aadkit.core.progress import log
-from aadkit.listening.course import Listening
+from aadkit.listening.procedure import Listening
 
 
 class Runner:

@@ -12,7 +12,7 @@ from aadkit.console.guard import HOST, Guard
 from aadkit.console.routes import application
 from aadkit.console.runner import Runner
 from aadkit.core.errors import InputError
-from aadkit.listening.course import Listening
+from aadkit.listening.procedure import Listening
 
 _CLOSING_SECONDS = 2
 
@@ -44,6 +44,6 @@ def serving(
         try:
             yield f"http://{HOST}:{port}/?token={token}", runner.run
         finally:
-            listening.hush()
+            listening.mute()
             server.should_exit = True
             thread.join()

@@ -18,11 +18,11 @@ def microvolts_in(unit: str) -> float:
     return next((scale for scale, names in _VOLTAGES.items() if name in names), math.nan)
 
 
-def numbers(count: int) -> tuple[str, ...]:
+def numbered_names(count: int) -> tuple[str, ...]:
     """The names of columns that have none."""
     return tuple(str(n) for n in range(1, count + 1))
 
 
 def are_unnamed(names: Sequence[str]) -> bool:
     """Whether channels go by their places alone."""
-    return bool(names) and tuple(names) == numbers(len(names))
+    return bool(names) and tuple(names) == numbered_names(len(names))

@@ -9,13 +9,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def first_few(names: Sequence[str], most: int = 8) -> str:
     """The first few, and how many there are if that is more."""
     rest = f", … ({len(names)} in all)" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
-def card(title: str, facts: Mapping[str, object]) -> str:
+def html_card(title: str, facts: Mapping[str, object]) -> str:
     """HTML for a few named facts. Users' text stays text."""
     cell = '<{0} style="text-align: left">{1}</{0}>'.format
     rows = (

@@ -25,7 +25,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def about(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     """Name ``source`` in front of any InputError raised inside."""
     try:
         yield
@@ -34,7 +34,7 @@ def about(source: object) -> Iterator[None]:
 
 
 @contextmanager
-def undone(undo: Callable[[], object]) -> Iterator[None]:
+def on_failure(undo: Callable[[], object]) -> Iterator[None]:
     """Call ``undo`` if the block fails."""
     try:
         yield
@@ -56,7 +56,7 @@ def reading(source: object, kind: str, remedy: str = "Export or copy it again.")
         raise
     except Exception as error:
         causes = list(_causes(error))
-        if lack := next(filter(shortage, causes), None):
+        if lack := next(filter(shortage_message, causes), None):
             raise lack from None
         if package := next(filter(None, map(_absent_package, causes)), None):
             install = command([sys.executable, "-m", "pip", "install", package])
@@ -94,7 +94,7 @@ def _fault(error: Exception) -> str:
     return next(known, "it is damaged, cut short or of another kind")
 
 
-def shortage(error: BaseException) -> str:
+def shortage_message(error: BaseException) -> str:
     """What to tell the user if a lack of memory or of disk caused an error; otherwise empty."""
     code = error.errno if isinstance(error, OSError) else None
     if isinstance(error, MemoryError) or code == errno.ENOMEM:
@@ -107,12 +107,12 @@ def shortage(error: BaseException) -> str:
         place = f" at {error.filename}" if error.filename else ""
         limit = ", or takes no file this large" if code == errno.EFBIG else ""
         return f"The disk is full{place}{limit}. Make room or write to another disk, and try again."
-    return shortage(error.__cause__) if error.__cause__ else ""
+    return shortage_message(error.__cause__) if error.__cause__ else ""
 
 
 def explain(error: Exception) -> str:
     """An error as a message for the user."""
-    if lack := shortage(error):
+    if lack := shortage_message(error):
         return lack
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""

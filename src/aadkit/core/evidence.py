@@ -11,7 +11,7 @@ import pandas as pd
 
 from aadkit.core.arguments import as_list, expect
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.display import card, counted
+from aadkit.core.display import counted, html_card
 from aadkit.core.errors import InputError
 from aadkit.core.ties import hits
 
@@ -121,7 +121,7 @@ class Evidence:
         if (known := self.valid.astype(bool) & (np.asarray(self.attended) != UNKNOWN)).any():
             right = hits(self.scores, np.asarray(self.attended))[known].mean()
             facts["Attended talker scores highest"] = f"in {100 * right:.1f} % of windows"
-        return card("Evidence", facts)
+        return html_card("Evidence", facts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -208,7 +208,7 @@ class Decisions:
         facts["Looks ahead"] = ahead if self.lookahead else "no"
         if self.extras:
             facts["Extras"] = ", ".join(self.extras)
-        return card("Decisions", facts)
+        return html_card("Decisions", facts)
 
 
 def _span(windows: Evidence | Decisions) -> str:

@@ -34,7 +34,7 @@ def rough_time(seconds: float) -> str:
     return f"{float(f'{seconds / _UNITS[name]:.2g}'):g} {name}"
 
 
-def steps(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
+def with_progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
     """Yield the items, and report every few seconds how far the work has come."""
     if total is None and isinstance(items, Collection):
         total = len(items)

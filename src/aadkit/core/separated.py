@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.core.stored import Samples, changed, if_small, loads, mapped, part, unread
+from aadkit.core.lazy import Signal, changed, lazy_slice, loads, map_rows, read_if_small, unread
 
 _SOUNDS = ("talkers", "gated", "mixture", "references")
 
@@ -40,16 +40,16 @@ class Separated:
         return np.hsplit(self.gated, self.gated.shape[1])
 
     @property
-    def unread_streams(self) -> list[Samples]:
+    def unread_streams(self) -> list[Signal]:
         """``streams``, without reading them."""
         gated = unread(self, "gated")
-        return [mapped(itemgetter(np.s_[:, k : k + 1]), gated) for k in range(gated.shape[1])]
+        return [map_rows(itemgetter(np.s_[:, k : k + 1]), gated) for k in range(gated.shape[1])]
 
     def cut(self, start: float, seconds: float) -> "Separated":
         """A part."""
         first, time = round(start * self.rate), self.scene["time"] - start
         sounds = {
-            name: if_small(part(samples, first, first + round(seconds * self.rate)))
+            name: read_if_small(lazy_slice(samples, first, first + round(seconds * self.rate)))
             for name in _SOUNDS
             if (samples := unread(self, name)) is not None
         }

@@ -7,9 +7,9 @@ from numbers import Integral
 from typing import overload
 
 from aadkit.core.arguments import as_list, as_names, expect
-from aadkit.core.display import card, counted, some
+from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError
-from aadkit.core.stored import changed
+from aadkit.core.lazy import changed
 from aadkit.core.trial import Trial, TrialInfo
 
 
@@ -101,8 +101,8 @@ class Study(Sequence[Trial]):
         return f"<Study {self.source}: {len(self)} trials of {len(self.subjects)} listener(s)>"
 
     def _repr_html_(self) -> str:
-        facts = {"Source": self.source, "Listeners": some(self.subjects)}
-        return card(f"Study of {counted(len(self), 'trial')}", facts)
+        facts = {"Source": self.source, "Listeners": first_few(self.subjects)}
+        return html_card(f"Study of {counted(len(self), 'trial')}", facts)
 
 
 def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:

@@ -13,12 +13,21 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
-from aadkit.core.channels import Position, numbers
-from aadkit.core.display import card, counted, some
-from aadkit.core.errors import InputError, about
+from aadkit.core.channels import Position, numbered_names
+from aadkit.core.display import counted, first_few, html_card
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.lazy import (
+    LazyArray,
+    Signal,
+    changed,
+    lazy_slice,
+    loads,
+    map_rows,
+    read_blocks,
+    unread,
+)
 from aadkit.core.progress import log
 from aadkit.core.separated import Separated
-from aadkit.core.stored import Samples, Stored, blocks, changed, loads, mapped, part, unread
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
 GIVE_STREAMS = (
@@ -103,7 +112,7 @@ class Trial:
 
         for name in ("subject", "trial", "stimulus", "speakers", "condition", "unit", "recording"):
             put(name, str(getattr(self, name)))
-        with about(self.info):
+        with error_context(self.info):
             put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
             put("eeg", _matrix("The EEG", self.unread_eeg, "channel", limits.CHANNELS))
             put("attended", Attention.of(self.attended))
@@ -120,7 +129,7 @@ class Trial:
             put("places", check_places(self.places, self.talkers))
             put("eyes", _eyes(unread(self, "eyes"), len(self.unread_eeg)))
             expect("eeg_start", self.eeg_start, Real, "seconds, as a number")
-            unnamed = numbers(self.unread_eeg.shape[1])
+            unnamed = numbered_names(self.unread_eeg.shape[1])
             put("channels", as_names("channels", self.channels) or unnamed)
             put("bads", as_names("bads", self.bads))
             put("picked", as_names("picked", self.picked))
@@ -198,15 +207,15 @@ class Trial:
         return TrialInfo(self.subject, self.trial, self.stimulus, self.speakers, self.condition)
 
     @property
-    def unread_eeg(self) -> Samples:
+    def unread_eeg(self) -> Signal:
         """``eeg``, without reading it."""
-        samples: Samples = unread(self, "eeg")
+        samples: Signal = unread(self, "eeg")
         return samples
 
     @property
-    def unread_streams(self) -> Sequence[Samples]:
+    def unread_streams(self) -> Sequence[Signal]:
         """``streams``, without reading them."""
-        streams: Sequence[Samples] = unread(self, "streams")
+        streams: Sequence[Signal] = unread(self, "streams")
         return streams
 
     @property
@@ -240,7 +249,7 @@ class Trial:
         """Channels that are marked bad, or are flat or missing from start to end."""
         bad = np.isin(self.channels, self.bads)
         high = low = np.full(len(bad), np.nan)
-        for block in blocks(self.unread_eeg):
+        for block in read_blocks(self.unread_eeg):
             high, low = np.fmax(high, np.fmax.reduce(block)), np.fmin(low, np.fmin.reduce(block))
             if (bad | (high > low)).all():
                 break
@@ -259,14 +268,14 @@ class Trial:
         given = f"as {form} at {self.stream_rate:g} Hz" if self.has_streams else "without streams"
         facts = {
             "Duration": f"{self.duration:g} s",
-            "EEG": f"{self.eeg_rate:g} Hz; {some(self.channels)}",
-            "Bad channels": some(self.bads),
+            "EEG": f"{self.eeg_rate:g} Hz; {first_few(self.channels)}",
+            "Bad channels": first_few(self.bads),
             "Talkers": f"{self.talkers}, {given}",
             "Attended": ", ".join(attended) or "unknown",
             "Stimulus": self.stimulus,
             "Condition": self.condition,
         }
-        return card(f"Trial {self.info}", {name: fact for name, fact in facts.items() if fact})
+        return html_card(f"Trial {self.info}", {name: fact for name, fact in facts.items() if fact})
 
 
 def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
@@ -274,11 +283,11 @@ def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
     return (np.zeros((samples, 0)),) * talkers
 
 
-def opening(trial: Trial, seconds: float) -> Trial:
+def first_seconds(trial: Trial, seconds: float) -> Trial:
     """The EEG and the streams of a trial's first seconds, still unread."""
-    eeg = part(trial.unread_eeg, 0, math.ceil(seconds * trial.eeg_rate))
+    eeg = lazy_slice(trial.unread_eeg, 0, math.ceil(seconds * trial.eeg_rate))
     count = math.ceil(seconds * trial.stream_rate)
-    heard = [part(stream, 0, count) for stream in trial.unread_streams]
+    heard = [lazy_slice(stream, 0, count) for stream in trial.unread_streams]
     streams = heard if trial.has_streams else no_streams(trial.talkers)
     return changed(trial, eeg=eeg, streams=streams, eyes={})
 
@@ -303,11 +312,11 @@ def _positions(given: Mapping[str, Position]) -> dict[str, Position]:
     return dict(zip(given, map(tuple, places.tolist()), strict=True))
 
 
-def _signal(what: str, values: Any) -> Samples:
-    return values if isinstance(values, Stored) else as_numbers(what, values)
+def _signal(what: str, values: Any) -> Signal:
+    return values if isinstance(values, LazyArray) else as_numbers(what, values)
 
 
-def _eyes(given: Mapping[str, Samples], samples: int) -> dict[str, Samples]:
+def _eyes(given: Mapping[str, Signal], samples: int) -> dict[str, Signal]:
     takes = "a mapping from an eye channel's name to its (time,) samples"
     expect("eyes", given, Mapping, takes)
     eyes = {str(name): _signal("eyes", values) for name, values in given.items()}
@@ -320,7 +329,7 @@ def _eyes(given: Mapping[str, Samples], samples: int) -> dict[str, Samples]:
     return eyes
 
 
-def check_streams(streams: Sequence[Samples] | None) -> tuple[Any, ...]:
+def check_streams(streams: Sequence[Signal] | None) -> tuple[Any, ...]:
     takes = "a list with one array for each talker"
     given = [] if streams is None else as_list("streams", streams, takes)
     limits.check("talkers", len(given), limits.TALKERS, "Give one array a talker.")
@@ -329,14 +338,14 @@ def check_streams(streams: Sequence[Samples] | None) -> tuple[Any, ...]:
     return tuple(_matrix("A stream", stream, "feature") for stream in given)
 
 
-def _matrix(what: str, values: Samples, column: str, most: int = limits.FEATURES) -> Samples:
+def _matrix(what: str, values: Signal, column: str, most: int = limits.FEATURES) -> Signal:
     samples = _signal(what, values)
     shape = (len(samples), 1) if len(samples.shape) == 1 else samples.shape
     if len(shape) != 2 or 0 in shape:
         raise InputError(f"{what} has shape {shape}. Give real numbers as (time, {column}).")
     remedy = f"Its shape is {shape}; if that is ({column}, time), transpose it."
     limits.check(f"{column}s", shape[1], most, remedy)
-    return mapped(_floats, samples) if isinstance(samples, Stored) else _floats(samples)
+    return map_rows(_floats, samples) if isinstance(samples, LazyArray) else _floats(samples)
 
 
 def _floats(samples: Array) -> Array:

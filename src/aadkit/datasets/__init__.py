@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from aadkit.audio.separation.files import Shelf
-from aadkit.audio.separation.running import choose_separator
+from aadkit.audio.separation.files import SeparationCache
+from aadkit.audio.separation.guarded import choose_separator
 from aadkit.core.arguments import as_names, as_path
 from aadkit.core.errors import InputError
 from aadkit.core.study import Study
@@ -43,7 +43,9 @@ def load(
     def manifest(table: Table) -> Study:
         if options:
             raise InputError(f"{table.path} is a manifest, and reader options are for folders.")
-        return read_manifest(table, Shelf(choose_separator(separator)), sound).select(wanted)
+        return read_manifest(table, SeparationCache(choose_separator(separator)), sound).select(
+            wanted
+        )
 
     if isinstance(data, pd.DataFrame):
         cells = data.astype(object).where(data.notna(), None).to_dict("records")

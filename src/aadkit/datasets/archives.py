@@ -9,7 +9,7 @@ from zipfile import ZipFile, ZipInfo
 from rich import filesize
 
 from aadkit.core.errors import InputError, reading
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.store.ledger import stays_inside
 from aadkit.store.output import Output
 
@@ -60,4 +60,4 @@ def unpack(path: Path, output: Output, wanted: Callable[[str], bool]) -> None:
         # zipfile never yields more than a member's stated size, so the sum is a true bound.
         check_space(folder, sum(m.file_size for m in members), f"Unpacking {path.name}")
         with output.staged() as staging:
-            archive.extractall(staging, steps(members, f"Unpacking {path.name}"))
+            archive.extractall(staging, with_progress(members, f"Unpacking {path.name}"))

@@ -13,7 +13,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from aadkit.core.errors import InputError, reading
-from aadkit.core.progress import log, steps
+from aadkit.core.progress import log, with_progress
 from aadkit.core.version import __version__
 
 DEFAULT_URL = "https://zenodo.org"
@@ -152,7 +152,9 @@ def _transfer(url: str, part: Path, start: int, file: File) -> None:
         resumed = response.status_code == requests.codes.partial_content
         megabytes = -((start * resumed - file.size) // _MEGABYTE)
         with part.open("ab" if resumed else "wb") as sink:
-            for chunk in steps(response.iter_content(_MEGABYTE), f"{file.key}, MB", megabytes):
+            for chunk in with_progress(
+                response.iter_content(_MEGABYTE), f"{file.key}, MB", megabytes
+            ):
                 sink.write(chunk)
                 if sink.tell() > file.size:
                     return

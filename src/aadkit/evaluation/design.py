@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from aadkit.core.attention import Attention
 from aadkit.core.channels import Position
 from aadkit.frontend.facts import TrialFacts
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.trackers.base import Tracker
 
 _MARKS = 24  # of a trial's fingerprint; enough to know it again in another run
@@ -90,7 +90,7 @@ class FitEntry(_Stored):
     protocol: str
     borrowed: bool
     controls: bool
-    settings: Settings
+    settings: FitSettings
     trackers: dict[str, dict[str, Any]]
     folds: tuple[FoldEntry, ...]
     lookahead: float | Literal["inf"]

@@ -12,7 +12,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.frontend.settings import Inputs
 from aadkit.models.base import Offset
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.pipeline.upgrade import upgrade_settings
 from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
@@ -59,7 +59,7 @@ class Record:
     ``offsets`` are the training recordings whose timing was corrected. ``by_electrodes`` has rows
     of a number of electrodes, the test windows that are right with it, and all with a label."""
 
-    settings: Settings
+    settings: FitSettings
     inputs: Inputs
     arrays: Arrays
     curve: list[dict[str, float]]
@@ -98,7 +98,7 @@ class Record:
             for part in _PARTS
         )
         return cls(
-            settings=Settings.parse(header["settings"], str(path)),
+            settings=FitSettings.parse(header["settings"], str(path)),
             inputs=Inputs.parse(header["inputs"], str(path)),
             arrays={k: v for k, v in arrays.items() if k.partition("/")[0] not in _PARTS},
             curve=header["curve"],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core.arguments import as_path, expect
-from aadkit.core.errors import InputError, about, needs_extra
+from aadkit.core.errors import InputError, error_context, needs_extra
 from aadkit.export import description, runtime
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import atomic
@@ -31,10 +31,10 @@ def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
         import onnxruntime  # noqa: F401
     parts, out = decoder.parts, as_path("path", path)
     scorer = parts.scorer
-    refusal = f"{scorer.setup.model.label} cannot be exported"
+    refusal = f"{scorer.learner.model.label} cannot be exported"
     if not scorer.model.exports:
         raise InputError(f"{refusal}: only linear models and networks have a graph. Choose one.")
-    with about(refusal):
+    with error_context(refusal):
         graph, parameters = scorer.model.graph(runtime.noise(scorer, 2))
     content = graph.SerializeToString()
     try:

@@ -8,13 +8,13 @@ from typing import Any
 from aadkit.audio.gain import GainSettings
 from aadkit.export import schema
 from aadkit.pipeline import latency
-from aadkit.pipeline.request import Parts
+from aadkit.pipeline.parts import FittedParts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.store.stamps import Format
 from aadkit.trackers.selection import tracker_name
 
 
-def describe(parts: Parts, scorer_facts: dict[str, Any]) -> dict[str, Any]:
+def describe(parts: FittedParts, scorer_facts: dict[str, Any]) -> dict[str, Any]:
     """Plain data, as ``schema`` lays it out."""
     scorer, tracker, gain = parts.scorer, parts.tracker, GainSettings()
     settings, budget = scorer.settings, latency.budget(scorer, tracker)
@@ -54,7 +54,7 @@ def _frontend(scorer: Scorer) -> schema.Frontend:
     rates = (inputs.eeg_rate, inputs.stream_rate)
     return schema.Frontend(
         rate=frontend.settings.rate,
-        causal=not scorer.setup.lookahead,
+        causal=not scorer.learner.lookahead,
         channels=inputs.channels,
         eeg_rate=inputs.eeg_rate,
         stream_rate=inputs.stream_rate,

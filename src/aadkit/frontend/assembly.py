@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array, sample_count
-from aadkit.core.errors import InputError, about
-from aadkit.core.stored import Samples, Stored, blocks, deferred, if_small, mapped
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.lazy import LazyArray, Signal, deferred, map_rows, read_blocks, read_if_small
 from aadkit.core.trial import GIVE_STREAMS, Trial
+from aadkit.frontend.bad_channels import BadChannelDetector, judge_in
 from aadkit.frontend.eeg import eeg_stages
-from aadkit.frontend.electrodes import Electrodes, judge_in
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.mending import Rebuild
+from aadkit.frontend.interpolation import InterpolateBads
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams, sizes_in
-from aadkit.frontend.signals import Lazy, Signals, stacked
-from aadkit.frontend.speech.feature import AS_THEY_ARE, UNHEARD, Feature, Source
+from aadkit.frontend.signals import LazyList, Signals, stack_talkers
+from aadkit.frontend.speech.feature import NO_SPEECH, PASS_THROUGH, Feature, StreamFormat
 from aadkit.frontend.stage import Chain, FittedStage, Stage
 from aadkit.store.arrays import Arrays, nest, unnest
 from aadkit.store.cache import Cache
@@ -50,7 +50,7 @@ class Frontend:
         facts = TrialFacts.of(trial) if self._feature.cache else TrialFacts.outline(trial)
         memory = Cache.at(None)
         alone = replace(self, inputs=self.inputs.settled) if self.inputs.candidates else self
-        with about(trial.info):
+        with error_context(trial.info):
             self.check_streams(facts.audio, facts.features)
             chain, _ = _split(alone._chain_for(trial))
             memory.put(alone._judged_key(facts), _judged(chain, *chain.run(trial.unread_eeg)))
@@ -60,7 +60,7 @@ class Frontend:
     def prepare(self, trial: Trial, facts: TrialFacts, cache: Cache) -> None:
         """Run the EEG's chain and each talker's as far as no fold changes them, and keep their
         output. Listeners who share audio share its features."""
-        with about(trial.info):
+        with error_context(trial.info):
             self.check_streams(facts.audio, facts.features)
             if not cache.has(self._eeg_key(facts)):
                 self.keep_eeg(trial, facts, self.eeg_head(trial).run(trial.unread_eeg), cache)
@@ -80,10 +80,10 @@ class Frontend:
 
     def eeg_head(self, trial: Trial) -> Chain:
         """Fresh stages for a trial's EEG, up to where its electrodes are judged."""
-        return _split(self._chain_for(trial), Electrodes)[0]
+        return _split(self._chain_for(trial), BadChannelDetector)[0]
 
     def keep_eeg(
-        self, trial: Trial, facts: TrialFacts, output: tuple[Samples, Array], cache: Cache
+        self, trial: Trial, facts: TrialFacts, output: tuple[Signal, Array], cache: Cache
     ) -> None:
         """Keep what those stages gave, so that ``prepare`` need not run them."""
         (samples, valid), bad = output, judge_in(self._chain_for(trial)).bad
@@ -112,7 +112,7 @@ class Frontend:
         ]:
             if chain.stages and isinstance(stage := chain.stages[0], FittedStage):
                 learned |= nest(
-                    stage.stored_as, stage.learn(b for whole in inputs for b in blocks(whole))
+                    stage.stored_as, stage.learn(b for whole in inputs for b in read_blocks(whole))
                 )
         return replace(sized, learned=learned)
 
@@ -123,11 +123,11 @@ class Frontend:
         channels, kept = self.inputs.channels, self.inputs.candidates or self.inputs.channels
         stored = _arrays(cache, self._eeg_key(facts), facts)
         bads = list(compress(kept, stored["bad"]))
-        with about(facts.info):
+        with error_context(facts.info):
             chain, _ = _split(self.eeg_chain(channels, bads, facts.eeg_rate, facts.stream_rate))
         columns = [kept.index(name) for name in channels]
-        chosen = mapped(lambda rows: np.take(rows, columns, 1).astype(float), stored["samples"])
-        _, chain = _split(chain, Electrodes)
+        chosen = map_rows(lambda rows: np.take(rows, columns, 1).astype(float), stored["samples"])
+        _, chain = _split(chain, BadChannelDetector)
         judged = _judged(chain, *chain.run(chosen, stored["valid"]))
         if channels == kept:  # one fold's own choice would only fill the disk
             cache.put(key, judged)
@@ -158,7 +158,7 @@ class Frontend:
             np.float32,
         )
         heard = [samples for samples, _ in talkers]
-        speech: Any = if_small(_stacked(heard, count, self._talkers(facts)))
+        speech: Any = read_if_small(_stacked(heard, count, self._talkers(facts)))
         return Signals(
             eeg=eeg,
             speech=speech,
@@ -182,9 +182,9 @@ class Frontend:
         own = {name: array for name, array in self.learned.items() if not _is_for_eeg(name)}
         return replace(self, learned=own)
 
-    def each(self, trials: Sequence[TrialFacts], cache: Cache) -> Lazy[Signals]:
+    def each(self, trials: Sequence[TrialFacts], cache: Cache) -> LazyList[Signals]:
         """The ``signals`` of prepared trials, each read when it is used."""
-        return Lazy([partial(self.signals, facts, cache) for facts in trials])
+        return LazyList([partial(self.signals, facts, cache) for facts in trials])
 
     def eeg_chain(
         self, channels: Sequence[str], bads: Sequence[str], eeg_rate: float, stream_rate: float
@@ -256,18 +256,18 @@ class Frontend:
     @property
     def _feature(self) -> Feature:
         if not self.inputs.features:
-            return UNHEARD
-        return AS_THEY_ARE if self.feature.needs_audio and not self.inputs.audio else self.feature
+            return NO_SPEECH
+        return PASS_THROUGH if self.feature.needs_audio and not self.inputs.audio else self.feature
 
-    def _source(self, rate: float, delay: int = 0) -> Source:
-        return Source(self.settings, rate, self.inputs.features, self.inputs.audio, delay)
+    def _source(self, rate: float, delay: int = 0) -> StreamFormat:
+        return StreamFormat(self.settings, rate, self.inputs.features, self.inputs.audio, delay)
 
     def _speech_cache(self, cache: Cache) -> Cache:
         return self._feature.cache() if self._feature.cache else cache
 
 
 def _is_for_eeg(learned: str) -> bool:
-    return learned.startswith(f"{Rebuild.stored_as}/")
+    return learned.startswith(f"{InterpolateBads.stored_as}/")
 
 
 def _split(chain: Chain, kind: type[Stage] = FittedStage) -> tuple[Chain, Chain]:
@@ -277,19 +277,19 @@ def _split(chain: Chain, kind: type[Stage] = FittedStage) -> tuple[Chain, Chain]
     return Chain(chain.stages[:first]), Chain(chain.stages[first:])
 
 
-def _judged(chain: Chain, samples: Samples, valid: Array) -> Prepared:
+def _judged(chain: Chain, samples: Signal, valid: Array) -> Prepared:
     return {"samples": samples, "valid": valid, "rebuilt": judge_in(chain).rebuilt_share}
 
 
-def _stacked(heard: Sequence[Samples], count: int, talkers: int) -> Stored:
+def _stacked(heard: Sequence[Signal], count: int, talkers: int) -> LazyArray:
     def fetch(first: int, stop: int) -> Array:
-        return stacked([samples[first:stop] for samples in heard], stop - first, talkers)
+        return stack_talkers([samples[first:stop] for samples in heard], stop - first, talkers)
 
     like = fetch(0, 0)
-    return Stored((count, *like.shape[1:]), like.dtype, fetch)
+    return LazyArray((count, *like.shape[1:]), like.dtype, fetch)
 
 
-def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Samples, Array]:
+def _read(cache: Cache, key: str, facts: TrialFacts) -> tuple[Signal, Array]:
     arrays = _arrays(cache, key, facts)
     return arrays["samples"], arrays["valid"]
 

@@ -27,7 +27,7 @@ class Delay(NamedTuple):
         return f"the EEG is {'early' if self.seconds < 0 else 'late'} by {size}"
 
 
-def peak(delays: Array, chances: Array) -> Delay:
+def likeliest_delay(delays: Array, chances: Array) -> Delay:
     """The likeliest of evenly spaced delays, refined between its neighbours, and the root mean
     square distance of all from it, which is large while another peak is still in the running."""
     near = slice(max(0, (best := int(chances.argmax())) - 1), best + 2)
@@ -36,7 +36,7 @@ def peak(delays: Array, chances: Array) -> Delay:
     return Delay(found, float(np.sqrt((delays - found) ** 2 @ chances / chances.sum() + rounding)))
 
 
-def log_odds(matches: Sequence[Array], prior: Array) -> tuple[float, float]:
+def response_log_odds(matches: Sequence[Array], prior: Array) -> tuple[float, float]:
     """The log odds for a response against none, and the size of response that makes them highest.
 
     Args:

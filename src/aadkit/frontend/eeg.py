@@ -8,10 +8,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
-from aadkit.frontend.electrodes import Blank, Electrodes
-from aadkit.frontend.filters import BandPass, Centre, scaling
+from aadkit.frontend.bad_channels import BadChannelDetector, Blank
+from aadkit.frontend.filters import BandPass, RemoveRunningMean, normalisation
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.mending import Blinks, Rebuild
+from aadkit.frontend.interpolation import InterpolateBads, RemoveBlinks
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
 from aadkit.frontend.stage import Stage
@@ -48,23 +48,25 @@ def eeg_stages(
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
     sizes = np.transpose(inputs.sizes) if inputs.sizes else None
     band_pass = BandPass(settings, inputs.bands)
-    electrodes = Electrodes(settings.rate, bad, settings.noisy, sizes, band_pass.obstacle)
+    electrodes = BadChannelDetector(
+        settings.rate, bad, settings.noisy, sizes, band_pass.why_not_streamable
+    )
     return [
-        Pick(rate, np.where(bad, columns[bad.argmin()], columns)),
+        PickChannels(rate, np.where(bad, columns[bad.argmin()], columns)),
         GapBridge(rate, keep_offset=inputs.bands[0][0] == 0),
         Resample(rate, settings, delay),
         electrodes,
         band_pass,
         Blank(electrodes),
-        Rebuild(settings.rate, len(bad)),
-        *([Blinks(settings.rate)] if settings.noisy and len(inputs.bands) == 1 else []),
-        Reference(settings.rate, inputs),
-        *([Centre(settings)] if settings.centre else []),
-        *scaling(settings, pooled=settings.scaling == "running"),
+        InterpolateBads(settings.rate, len(bad)),
+        *([RemoveBlinks(settings.rate)] if settings.noisy and len(inputs.bands) == 1 else []),
+        Rereference(settings.rate, inputs),
+        *([RemoveRunningMean(settings)] if settings.centre else []),
+        *normalisation(settings, pooled=settings.scaling == "running"),
     ]
 
 
-class Pick(Stage):
+class PickChannels(Stage):
     """Takes some of the columns."""
 
     lookahead = 0.0
@@ -84,7 +86,7 @@ class Pick(Stage):
         """The export lists the channels itself."""
 
 
-class Reference(Stage):
+class Rereference(Stage):
     """Re-references each band."""
 
     lookahead = 0.0

@@ -12,8 +12,8 @@ import numpy as np
 from aadkit.core.attention import Array, Attention
 from aadkit.core.channels import Position
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.frontend.fingerprints import Fingerprint, is_constant, key_of_opening, overheard
-from aadkit.frontend.sizes import beyond_eeg, too_large
+from aadkit.frontend.amplitudes import too_large, too_large_for_eeg
+from aadkit.frontend.fingerprints import Fingerprint, is_constant, opening_digest, overheard
 from aadkit.io.eeg.channel_types import listed
 from aadkit.store.digests import digest
 
@@ -22,12 +22,12 @@ from aadkit.store.digests import digest
 class TrialFacts:
     """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
     ``sounds`` for each stream's opening, which names a sound however its end was cut.
-    ``eeg_marks`` and ``audio_marks`` are the fingerprints of its EEG and of all its streams. One
+    ``eeg_marks`` and ``audio_hashes`` are the fingerprints of its EEG and of all its streams. One
     without streams has no ``features`` and no ``sounds``, and still a stream key for each talker.
 
     The last seven are known once it has been examined: the channels that are ``unusable`` from
     start to end, the ``sizes`` of each (its step and its swing), the share of the trial in which
-    each is ``usable``, the share that is ``lost`` for all, the ``echoes``, which carry the sound,
+    each is ``usable``, the share that is ``lost`` for all, the ``stimulus_artifacts``, which carry the sound,
     the facts of its ``eyes`` alone, if it has any, and a row on the ``separation`` of each talker,
     if they come from a mixture."""
 
@@ -36,7 +36,7 @@ class TrialFacts:
     stream_keys: tuple[str, ...]
     sounds: tuple[str, ...]
     eeg_marks: tuple[int, ...]
-    audio_marks: tuple[int, ...]
+    audio_hashes: tuple[int, ...]
     duration: float
     attention: Attention
     channels: tuple[str, ...]
@@ -55,16 +55,19 @@ class TrialFacts:
     sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
     usable: tuple[float, ...] = ()
     lost: float = 0.0
-    echoes: tuple[str, ...] = ()
+    stimulus_artifacts: tuple[str, ...] = ()
     eyes: "TrialFacts | None" = None
     separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
     def of(
-        cls, trial: Trial, *listeners: Callable[[Array], object], echoes: tuple[str, ...] = ()
+        cls,
+        trial: Trial,
+        *listeners: Callable[[Array], object],
+        stimulus_artifacts: tuple[str, ...] = (),
     ) -> "TrialFacts":
         """Describe and fingerprint a trial. The ``listeners`` are given each (time, channel) block
-        of its EEG in turn, which spares them reading it again. Channels that are ``echoes`` are the
+        of its EEG in turn, which spares them reading it again. Channels that are ``stimulus_artifacts`` are the
         same whenever a sound is played, so they are no part of the EEG's fingerprint."""
         heard = trial.unread_streams if trial.has_streams else ()
         voices = [Fingerprint(trial.stream_rate) for _ in heard]
@@ -72,7 +75,7 @@ class TrialFacts:
             digest(overheard(stream, [voice.take]), trial.stream_rate, trial.audio)
             for stream, voice in zip(heard, voices, strict=True)
         )
-        marks, attention = Fingerprint.for_eeg(trial, echoes), trial.attention
+        marks, attention = Fingerprint.for_eeg(trial, stimulus_artifacts), trial.attention
         eeg = overheard(trial.unread_eeg, [marks.take, *listeners])
         recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
@@ -81,11 +84,11 @@ class TrialFacts:
             cls.outline(trial),
             key=key,
             stream_keys=streams or _places(trial.talkers),
-            sounds=tuple(key_of_opening(stream, trial.stream_rate) for stream in heard),
+            sounds=tuple(opening_digest(stream, trial.stream_rate) for stream in heard),
             eeg_marks=marks.marks,
-            audio_marks=tuple(mark for voice in voices for mark in voice.marks),
+            audio_hashes=tuple(mark for voice in voices for mark in voice.marks),
             silent=any(map(is_constant, heard)),
-            echoes=echoes,
+            stimulus_artifacts=stimulus_artifacts,
         )
 
     @classmethod
@@ -97,7 +100,7 @@ class TrialFacts:
             stream_keys=_places(trial.talkers),
             sounds=(),
             eeg_marks=(),
-            audio_marks=(),
+            audio_hashes=(),
             duration=trial.duration,
             attention=trial.attention,
             channels=tuple(trial.channels),
@@ -121,7 +124,7 @@ class TrialFacts:
             self,
             stream_keys=_places(talkers),
             sounds=(),
-            audio_marks=(),
+            audio_hashes=(),
             stream_rate=self.eeg_rate,
             audio=False,
             features=0,
@@ -152,17 +155,17 @@ def usable_shares(trials: Sequence[TrialFacts]) -> dict[str, dict[str, float]]:
     return {s: {n: round(float(a / b), 4) for n, (a, b) in own.items()} for s, own in sums.items()}
 
 
-def on_left_out(trials: Sequence[TrialFacts]) -> list[str]:
+def left_out_warnings(trials: Sequence[TrialFacts]) -> list[str]:
     """A sentence that names the recordings' other channels, if they have any."""
     others = {name: kind for trial in trials for name, kind in trial.left_out.items()}
     return [f"These channels are left out: {listed(others)}."] if others else []
 
 
-def sound_carriers(trials: Sequence[TrialFacts]) -> Counter[str]:
+def channels_with_stimulus_artifacts(trials: Sequence[TrialFacts]) -> Counter[str]:
     """The channels that carry the sound in a third of a listener's trials, each with its number of
     such trials. In a single one, a strong response can look like that."""
     counts = Counter(trial.info.subject for trial in trials)
-    seen = Counter((t.info.subject, name) for t in trials for name in t.echoes)
+    seen = Counter((t.info.subject, name) for t in trials for name in t.stimulus_artifacts)
     found: Counter[str] = Counter()
     for (subject, name), count in seen.items():
         if 3 * count >= counts[subject]:
@@ -175,10 +178,15 @@ def picked_in(trials: Sequence[TrialFacts]) -> set[str]:
     return {name.casefold() for trial in trials for name in trial.picked}
 
 
-def on_echoes(trials: Sequence[TrialFacts], *, asked: Collection[str] | None = None) -> list[str]:
+def stimulus_artifact_warnings(
+    trials: Sequence[TrialFacts], *, asked: Collection[str] | None = None
+) -> list[str]:
     """A sentence on the channels that carry the sound and are left out, and one on those that are
     ``asked`` for, in lower case. By default those are the ones that the trials pick."""
-    found, asked = sound_carriers(trials), picked_in(trials) if asked is None else asked
+    found, asked = (
+        channels_with_stimulus_artifacts(trials),
+        picked_in(trials) if asked is None else asked,
+    )
     outcomes = {
         False: "It would give the answer away, and is left out.",
         True: "It is used, since it was asked for by name, and may give the answer away. Take it "
@@ -193,11 +201,11 @@ def on_echoes(trials: Sequence[TrialFacts], *, asked: Collection[str] | None = N
     ]
 
 
-def on_noise(trials: Sequence[TrialFacts], noisy: float) -> list[str]:
+def noise_warnings(trials: Sequence[TrialFacts], noisy: float) -> list[str]:
     """For each listener, sentences on the electrodes that are too large for most of a trial."""
     problems = {
         too_large: "has noisy channels, which are rebuilt or left out: {}.",
-        beyond_eeg: "has channels that are far too large for EEG: {}. They are noisy, or the "
+        too_large_for_eeg: "has channels that are far too large for EEG: {}. They are noisy, or the "
         "files state a wrong unit. Check the reference and the ground.",
     }
     found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
@@ -222,7 +230,7 @@ def separation_rows(trials: Sequence[TrialFacts]) -> list[dict[str, Any]]:
     ]
 
 
-def on_separation(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+def separation_warnings(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """Warnings from those rows."""
 
     def some(found: Sequence[Mapping[str, Any]], problem: str) -> list[str]:

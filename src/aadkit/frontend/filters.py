@@ -9,7 +9,7 @@ import numpy as np
 from scipy import signal
 
 from aadkit.core.attention import Array
-from aadkit.frontend.settings import ZERO_PHASE_OBSTACLE, FrontendSettings
+from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
 from aadkit.frontend.stage import Stage
 
 RUNNING_MEAN_RULE = (
@@ -28,7 +28,7 @@ def butterworth(band: tuple[float, float], order: int, rate: float) -> Array:
     return np.asarray(signal.butter(order, edges, kind, fs=rate, output="sos"))
 
 
-class Filter:
+class IirFilter:
     """An IIR filter that starts as if its first sample had always been there."""
 
     def __init__(self, sections: Array) -> None:
@@ -42,8 +42,8 @@ class Filter:
             states = signal.sosfilt_zi(self._sections)[:, :, None] * chunk[0]
             self._parts = list(zip(*np.hsplit(self._sections, 2), states, strict=True))
         # On a live stream's short chunks, sosfilt's checks take longer than this whole loop.
-        for above, below, state in self._parts:
-            chunk, state[:] = signal.lfilter(above, below, chunk, 0, state)
+        for numerator, denominator, state in self._parts:
+            chunk, state[:] = signal.lfilter(numerator, denominator, chunk, 0, state)
         return chunk
 
 
@@ -63,15 +63,15 @@ class RunningMean:
         if self._state is None:
             self._state = np.zeros((1, terms.shape[1]))
         sums, self._state = signal.lfilter(*self._filter, terms, 0, self._state)
-        return divide(sums[:, :-1], sums[:, -1:])
+        return safe_divide(sums[:, :-1], sums[:, -1:])
 
 
-def divide(above: Array, below: Array) -> Array:
+def safe_divide(numerator: Array, denominator: Array) -> Array:
     """Divide, with 0 wherever the divisor is."""
-    return np.asarray(above / np.where(below > 0, below, np.inf))
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.inf))
 
 
-def limited(values: Array, most: float) -> Array:
+def clip_magnitude(values: Array, most: float) -> Array:
     """Within ± ``most``. On short chunks, ``np.clip`` takes several times as long."""
     return np.asarray(np.minimum(np.maximum(values, -most), most))
 
@@ -83,12 +83,12 @@ class BandPass(Stage):
         super().__init__(settings.rate)
         self._bands, self._zero_phase = bands, settings.zero_phase
         self._designs = [butterworth(band, settings.order, settings.rate) for band in bands]
-        self._filters = [Filter(design) for design in self._designs]
+        self._filters = [IirFilter(design) for design in self._designs]
         self.lookahead = math.inf if settings.zero_phase else 0.0
 
     @property
-    def obstacle(self) -> str:
-        return ZERO_PHASE_OBSTACLE if self._zero_phase else ""
+    def why_not_streamable(self) -> str:
+        return NOT_STREAMABLE_ZERO_PHASE if self._zero_phase else ""
 
     def __call__(self, chunk: Array) -> Array:
         if self._zero_phase:
@@ -115,7 +115,7 @@ def _both_ways(sections: Array, samples: Array) -> Array:
     return np.asarray(signal.sosfiltfilt(sections, samples, axis=0, padlen=padding))
 
 
-class Centre(Stage):
+class RemoveRunningMean(Stage):
     """Subtracts the running mean. A first-order high-pass turns a steady drift into an offset."""
 
     lookahead = 0.0
@@ -132,7 +132,7 @@ class Centre(Stage):
         return {"stage": "centre", "rule": rule, "seconds": self._seconds}
 
 
-class Scale(Stage):
+class Normalise(Stage):
     """Divides by the running spread of each column or, if ``pooled``, of all, and clips."""
 
     lookahead = 0.0
@@ -147,8 +147,8 @@ class Scale(Stage):
         if self._pooled:
             size = size.sum(axis=1, keepdims=True) / size.shape[1]
         spread = _MEAN_ABS_TO_SD * self._spread(size, valid)
-        scaled = divide(chunk, spread)
-        return limited(scaled, self._clip) if self._clip else scaled, valid
+        scaled = safe_divide(chunk, spread)
+        return clip_magnitude(scaled, self._clip) if self._clip else scaled, valid
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -163,6 +163,6 @@ class Scale(Stage):
         }
 
 
-def scaling(settings: FrontendSettings, pooled: bool = False) -> list[Stage]:
+def normalisation(settings: FrontendSettings, pooled: bool = False) -> list[Stage]:
     """The scaling that the settings ask for, if any."""
-    return [] if settings.scaling == "none" else [Scale(settings, pooled)]
+    return [] if settings.scaling == "none" else [Normalise(settings, pooled)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.stored import Samples, Stored, blocks, spans
+from aadkit.core.lazy import LazyArray, Signal, block_slices, read_blocks
 from aadkit.core.trial import Trial
 from aadkit.store.digests import digest
 
@@ -20,7 +20,7 @@ _COLUMNS_KEPT = 2  # wider signals are thinned to the marks of about this many
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def overheard(samples: Samples, listeners: Sequence[Callable[[Array], object]]) -> Stored:
+def overheard(samples: Signal, listeners: Sequence[Callable[[Array], object]]) -> LazyArray:
     """The same samples, each block of which goes to the ``listeners`` as it is read."""
 
     def fetch(first: int, stop: int) -> Array:
@@ -29,19 +29,19 @@ def overheard(samples: Samples, listeners: Sequence[Callable[[Array], object]]) 
             listen(block)
         return block
 
-    return Stored(samples.shape, samples.dtype, fetch)
+    return LazyArray(samples.shape, samples.dtype, fetch)
 
 
-def is_constant(stream: Samples) -> bool:
+def is_constant(stream: Signal) -> bool:
     """Whether every row is like the first."""
     first = stream[:1]
-    return all((block == first).all() for block in blocks(stream))
+    return all((block == first).all() for block in read_blocks(stream))
 
 
-def key_of_opening(stream: Samples, rate: float) -> str:
+def opening_digest(stream: Signal, rate: float) -> str:
     """Stands for the first seconds of sound."""
     start, rest = 0, stream[:1][0, 0]
-    for rows in spans(stream):  # past any leading silence
+    for rows in block_slices(stream):  # past any leading silence
         if (moved := stream[rows][:, 0] != rest).any():
             start = rows.start + int(moved.argmax())
             break
@@ -91,10 +91,10 @@ class Fingerprint:
         return tuple(sorted(self._marks))
 
 
-def eeg_marks(trial: Trial) -> tuple[int, ...]:
+def fingerprint_eeg(trial: Trial) -> tuple[int, ...]:
     """The fingerprint of a trial's EEG."""
     fingerprint = Fingerprint.for_eeg(trial)
-    for block in blocks(trial.unread_eeg):
+    for block in read_blocks(trial.unread_eeg):
         fingerprint.take(block)
     return fingerprint.marks
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import Array
-from aadkit.frontend.settings import ZERO_PHASE_OBSTACLE, FrontendSettings
+from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
 from aadkit.frontend.stage import Stage
 
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
@@ -113,8 +113,8 @@ class Resample(Stage):
         )
 
     @property
-    def obstacle(self) -> str:
-        return ZERO_PHASE_OBSTACLE if self._centred else ""
+    def why_not_streamable(self) -> str:
+        return NOT_STREAMABLE_ZERO_PHASE if self._centred else ""
 
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
         if not (finite := np.isfinite(chunk)).all():

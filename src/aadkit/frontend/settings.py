@@ -12,8 +12,8 @@ from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.frontend.facts import TrialFacts, cap_of, picked_in, sound_carriers
-from aadkit.frontend.sizes import own_sizes, too_large
+from aadkit.frontend.amplitudes import baseline_amplitudes, too_large
+from aadkit.frontend.facts import TrialFacts, cap_of, channels_with_stimulus_artifacts, picked_in
 from aadkit.io.eeg import montages
 from aadkit.io.eeg.montages import Cap
 
@@ -25,7 +25,7 @@ SUBBANDS = {
     "gamma": (30.0, 50.0),
 }
 NOISY = 4.0  # times as restless as usual, past which an electrode fails
-ZERO_PHASE_OBSTACLE = "its filters run both ways, so turn frontend.zero_phase off"
+NOT_STREAMABLE_ZERO_PHASE = "its filters run both ways, so turn frontend.zero_phase off"
 _EARS = "ears"  # among ``channels``, it stands for the electrodes around them
 _FOR_AVERAGE = 8  # electrodes; the mean of fewer holds much of what each of them sees
 _NEAR_MASTOIDS = [("p9", "p10"), ("tp7", "tp8"), ("t7", "t8")]
@@ -145,11 +145,11 @@ def inherit_inputs(
     prior: Inputs, trials: Sequence[TrialFacts], settings: FrontendSettings
 ) -> Inputs:
     """A prior's channels, reference and bands, for recordings like these of a new listener."""
-    first, echoes = trials[0], _unwanted_echoes(trials, settings)
+    first, stimulus_artifacts = trials[0], _unwanted_echoes(trials, settings)
     own = {
         "recorded": _recorded(trials),
         "optional": _optional(trials, prior.channels),
-        "ignored": tuple(name for name in prior.channels if name.casefold() in echoes),
+        "ignored": tuple(name for name in prior.channels if name.casefold() in stimulus_artifacts),
         "sizes": sizes_in(trials, prior.channels, settings),
         "eeg_rate": first.eeg_rate,
         "stream_rate": first.stream_rate,
@@ -183,7 +183,7 @@ def sizes_in(
     recordings = [(trial.sizes_of(channels), trial.unit) for trial in trials if trial.sizes]
     if not (recordings and settings.noisy):
         return ()
-    return tuple(map(tuple, np.transpose(own_sizes(recordings, settings.noisy)).tolist()))
+    return tuple(map(tuple, np.transpose(baseline_amplitudes(recordings, settings.noisy)).tolist()))
 
 
 def _recorded(trials: Sequence[TrialFacts]) -> tuple[str, ...]:
@@ -203,7 +203,7 @@ def _optional(trials: Sequence[TrialFacts], channels: Sequence[str]) -> tuple[st
 
 
 def _unwanted_echoes(trials: Sequence[TrialFacts], settings: FrontendSettings) -> set[str]:
-    return fold_case(sound_carriers(trials)) - settings.asked_for(trials)
+    return fold_case(channels_with_stimulus_artifacts(trials)) - settings.asked_for(trials)
 
 
 def _usable_channels(
@@ -226,7 +226,9 @@ def _usable_channels(
     wanted = (named or set(held)) - fold_case(settings.exclude)
     spelt = {name.casefold(): name for name in [*cap_of(trials), *recorded]}
     working = set.union(*(_working(trial, settings.noisy) for trial in trials))
-    working |= fold_case(sound_carriers(trials))  # however large, these have a rule of their own
+    working |= fold_case(
+        channels_with_stimulus_artifacts(trials)
+    )  # however large, these have a rule of their own
     if dropped := wanted - (common & working):
         names = ", ".join(sorted(spelt[name] for name in dropped))
         log.warning("Leaving out absent, bad, flat or noisy channels: %s.", names)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
-from aadkit.core.stored import loads, unread
+from aadkit.core.lazy import loads, unread
 from aadkit.core.trial import TrialInfo
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Signals:
         return self.attention.at(np.arange(len(self.valid)) / self.rate)
 
 
-def stacked(heard: Sequence[Array], count: int, talkers: int) -> Array:
+def stack_talkers(heard: Sequence[Array], count: int, talkers: int) -> Array:
     """(count, talker, feature) of each talker's (time, feature); no features if none is heard."""
     if not heard:
         return np.zeros((count, talkers, 0), np.float32)
@@ -52,7 +52,7 @@ def stacked(heard: Sequence[Array], count: int, talkers: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Lazy(Generic[T]):
+class LazyList(Generic[T]):
     """A list whose items are loaded at each access, so that only the one in use takes memory."""
 
     loaders: Sequence[Callable[[], T]]
@@ -66,6 +66,6 @@ class Lazy(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (load() for load in self.loaders)
 
-    def take(self, indices: Sequence[int]) -> "Lazy[T]":
+    def take(self, indices: Sequence[int]) -> "LazyList[T]":
         """Some of the items."""
-        return Lazy([self.loaders[i] for i in indices])
+        return LazyList([self.loaders[i] for i in indices])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.stored import BLOCK, Pile, Samples, spans
+from aadkit.core.lazy import BLOCK_BYTES, Signal, SpillBuffer, block_slices
 from aadkit.store.arrays import Arrays
 
 _PIECE = 32768  # samples that a stage which lowers the rate takes at once; it may widen them first
@@ -38,7 +38,7 @@ class Stage:
         return {"stage": type(self).__name__, "rule": inspect.cleandoc(type(self).__doc__ or "")}
 
     @property
-    def obstacle(self) -> str:
+    def why_not_streamable(self) -> str:
         """Why it needs the whole signal at once, with the remedy; empty if it takes chunks."""
         return f"its stage {type(self).__name__} lacks lookahead = 0" if self.lookahead else ""
 
@@ -67,7 +67,7 @@ class Output:
     """Collects what a chain gives."""
 
     def __init__(self) -> None:
-        self._samples, self._valid = Pile(), list[Array]()
+        self._samples, self._valid = SpillBuffer(), list[Array]()
 
     def add(self, samples: Array, valid: Array) -> None:
         """The next (time, column) samples, and their (time,) validity."""
@@ -75,7 +75,7 @@ class Output:
         self._valid.append(valid)
 
     @property
-    def whole(self) -> tuple[Samples, Array]:
+    def whole(self) -> tuple[Signal, Array]:
         """Both, end to end."""
         return self._samples.samples, np.concatenate(self._valid)
 
@@ -88,20 +88,22 @@ class Chain:
 
     def __call__(self, chunk: Array, valid: Array | None = None) -> tuple[Array, Array]:
         """Take input samples; return (time, column) float32 and (time,) validity."""
-        if chunk.nbytes > BLOCK:
+        if chunk.nbytes > BLOCK_BYTES:
             output, valid = self.run(chunk, valid)
             return np.asarray(output), valid
         chunk, valid = _run(self.stages, chunk, valid)
         return chunk.astype(np.float32), valid
 
-    def run(self, samples: Samples, valid: Array | None = None) -> tuple[Samples, Array]:
+    def run(self, samples: Signal, valid: Array | None = None) -> tuple[Signal, Array]:
         """The same a block at a time, up to any stage that needs it all. Long output waits on
         disk."""
-        whole = next((n for n, s in enumerate(self.stages) if s.obstacle), len(self.stages))
+        whole = next(
+            (n for n, s in enumerate(self.stages) if s.why_not_streamable), len(self.stages)
+        )
         first, rest = self.stages[:whole], self.stages[whole:]
         parts: Iterable[tuple[Array, Array]] = (
             _run(first, samples[rows], None if valid is None else valid[rows])
-            for rows in spans(samples)
+            for rows in block_slices(samples)
         )
         output = Output()
         for part in [_run(rest, *_joined(parts))] if rest else parts:
@@ -122,7 +124,7 @@ class Chain:
 def _run(stages: Sequence[Stage], chunk: Array, valid: Array | None) -> tuple[Array, Array]:
     valid = np.ones(len(chunk), bool) if valid is None else valid
     for stage in stages:
-        if len(chunk) > _PIECE and stage.rate_out < stage.rate and not stage.obstacle:
+        if len(chunk) > _PIECE and stage.rate_out < stage.rate and not stage.why_not_streamable:
             pieces = (slice(first, first + _PIECE) for first in range(0, len(chunk), _PIECE))
             chunk, valid = _joined([stage.process(chunk[rows], valid[rows]) for rows in pieces])
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ConfigDict, PositiveFloat
 
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
@@ -109,7 +109,7 @@ def _trials(
     if not (tables := _tables([path])):
         return
     table = tables[0]
-    with about(table.path):
+    with error_context(table.path):
         events = sidecars.timed_rows(table)
         for place, (number, trigger) in enumerate(_starts(table, events, options), 1):
             # pandas writes whole numbers as 1.0 in a column that has an n/a.

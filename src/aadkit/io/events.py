@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from aadkit.core.attention import Attention
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.io.tables import Table, is_blank, read_table, talker_index
 
 _NAMED = re.compile(r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+)", re.IGNORECASE)
@@ -20,7 +20,7 @@ def read_events(path: Path, talkers: int) -> Attention:
     starts: dict[float, int | None] = {}
     ends: dict[float, float] = {}
     for number, cell in _attention_cells(table).items():
-        with about(f"{path}, row {number}"):
+        with error_context(f"{path}, row {number}"):
             onset, duration = table.number(number, "onset"), table.number(number, "duration")
             if onset is None or (duration or 0) < 0:
                 raise InputError("give onset, and any duration, in seconds.")

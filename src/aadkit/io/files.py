@@ -14,11 +14,11 @@ from scipy import signal
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
+from aadkit.core.lazy import LazyArray, Signal, concatenate_spilling, map_rows
 from aadkit.core.progress import log
-from aadkit.core.stored import Samples, Stored, gathered, mapped
 
-S = TypeVar("S", bound=Samples, covariant=True)
+S = TypeVar("S", bound=Signal, covariant=True)
 AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
 _GIVE_SOUND = "Give a sound file, such as WAV or FLAC."
 _GIVE_STREAM = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
@@ -40,7 +40,7 @@ class Series(Generic[S]):
         return len(self.samples) / self.rate
 
 
-def open_array(path: Path, rate: float, column: str) -> Series[Stored]:
+def open_array(path: Path, rate: float, column: str) -> Series[LazyArray]:
     """A ``.npy`` file of (time, column), still unread."""
     remedy = "Save plain numbers with numpy.save; pickled objects are never loaded."
     with reading(path, "an array of numbers", remedy):
@@ -61,7 +61,7 @@ def open_array(path: Path, rate: float, column: str) -> Series[Stored]:
     # The pages of a map count as memory for as long as it is open, so each read has its own.
     opened = partial(np.memmap, path.absolute(), samples.dtype, "r", samples.offset, shape, order)
     return Series(
-        Stored(shape, samples.dtype, lambda a, b: np.array(opened()[a:b], order="C")), rate
+        LazyArray(shape, samples.dtype, lambda a, b: np.array(opened()[a:b], order="C")), rate
     )
 
 
@@ -86,18 +86,18 @@ def read_samples(path: Path, file: Any, count: int = -1) -> Array:
         return np.asarray(file.read(count, "float32", always_2d=True))
 
 
-def open_sound(path: Path) -> Series[Samples]:
+def open_sound(path: Path) -> Series[Signal]:
     """A sound file as (time, channel), still unread. One that is compressed with loss is decoded
     now, since seeking in it would not give the same samples."""
     with open_audio(path, _GIVE_STREAM) as file:
-        with about(path):
+        with error_context(path):
             seconds = file.frames / file.samplerate
             limits.check("seconds", seconds, limits.TRIAL_SECONDS, "Split the file.")
         if file.subtype.startswith(_SEEKS_EXACTLY):
             shape, fetch = (file.frames, file.channels), partial(_read_part, path.absolute())
-            return Series(Stored(shape, np.dtype(np.float32), fetch), file.samplerate)
+            return Series(LazyArray(shape, np.dtype(np.float32), fetch), file.samplerate)
         pieces = (read_samples(path, file, _DECODED) for _ in range(0, file.frames, _DECODED))
-        return Series(gathered(pieces), file.samplerate)
+        return Series(concatenate_spilling(pieces), file.samplerate)
 
 
 def _read_part(path: Path, first: int, stop: int) -> Array:
@@ -113,7 +113,7 @@ def read_audio(path: Path) -> Series[Array]:
     return _read(open_sound(path))
 
 
-def _read(series: Series[Samples]) -> Series[Array]:
+def _read(series: Series[Signal]) -> Series[Array]:
     return Series(np.asarray(series.samples), series.rate)
 
 
@@ -125,7 +125,7 @@ def resampled(sound: Array, rate: float, to: float) -> Array:
     return np.asarray(signal.resample_poly(sound, ratio.numerator, ratio.denominator))
 
 
-def _resampling(sound: Stored, rate: float, to: float) -> Stored:
+def _resampling(sound: LazyArray, rate: float, to: float) -> LazyArray:
     """As ``resampled``, a piece at a time."""
     up, down = Fraction(round(to), round(rate)).as_integer_ratio()
     margin = _RESAMPLING_REACH // min(up, down) + 1  # in periods of ``down`` inputs
@@ -136,7 +136,7 @@ def _resampling(sound: Stored, rate: float, to: float) -> Stored:
         return piece[first - begin * up : stop - begin * up]
 
     shape = (-(-len(sound) * up // down), *sound.shape[1:])
-    return sound if up == down else Stored(shape, sound.dtype, fetch)
+    return sound if up == down else LazyArray(shape, sound.dtype, fetch)
 
 
 def read_talkers(
@@ -148,7 +148,7 @@ def read_talkers(
 
 def open_talkers(
     sources: Sequence[tuple[Path, int | None]], rate: float = 0
-) -> list[Series[Samples]]:
+) -> list[Series[Signal]]:
     """One (time, 1) waveform for each (file, channel from 1 or None), still unread, at ``rate`` or
     the highest of theirs.
 
@@ -156,7 +156,7 @@ def open_talkers(
     """
     files = {path: open_sound(path) for path, _ in sources}
     rate = rate or max(file.rate for file in files.values())
-    talkers: list[Series[Samples]] = []
+    talkers: list[Series[Signal]] = []
     for place, (path, channel) in enumerate(sources, 1):
         samples = files[path].samples
         count = samples.shape[1]
@@ -171,7 +171,7 @@ def open_talkers(
             )
         if channel is None and count > 1:
             log.warning("Averaging the channels of multichannel audio. To pick one, write file#1.")
-        wave = mapped(partial(_mono, channel=channel), samples)
+        wave = map_rows(partial(_mono, channel=channel), samples)
         talkers.append(Series(_resampling(wave, files[path].rate, rate), rate))
     return talkers
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from aadkit.core import limits
-from aadkit.core.errors import InputError, about, choose, raise_all
+from aadkit.core.errors import InputError, choose, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
 from aadkit.io.cuts import without_stream_start
@@ -45,7 +45,7 @@ def read_manifest(
     """Check every cell of a table with the ``REQUIRED`` columns, and return the trials unread.
     A row's talkers come from its mixture if it has one, unless ``sound`` is "streams"."""
     path = table.path
-    with about(path):
+    with error_context(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
     streams = _stream_columns(table)
     mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))

@@ -9,10 +9,10 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
+from aadkit.core.lazy import LazyArray, Signal, changed, fits_in_memory, lazy_slice, unread
 from aadkit.core.progress import log
 from aadkit.core.separated import Separated
-from aadkit.core.stored import Samples, Stored, changed, is_small, part, unread
 from aadkit.core.trial import Trial, no_streams
 from aadkit.io import placement
 from aadkit.io.eeg.channel_types import not_eeg
@@ -28,16 +28,16 @@ _SAME_LENGTH = 1.0  # seconds; a mixture may go on while the room rings out
 
 def read_row(row: Row, separating: Separating | None = None) -> Trial:
     """The part of the EEG that the row names, with any streams."""
-    whole: Sequence[Series[Samples]]
-    with about(_sound_cells(row)):
+    whole: Sequence[Series[Signal]]
+    with error_context(_sound_cells(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
             whole, audio = [Series(s, separated.rate) for s in separated.unread_streams], True
         else:
             whole, audio = _open_streams(row) if row.streams else ([], False)
         streams = [_from(stream, row.stream_start or 0) for stream in whole]
-    with about(f"{row.place}, column eeg"):
+    with error_context(f"{row.place}, column eeg"):
         opened = open_eeg(row.eeg, row.eeg_stream, row.eeg_rate)
-        with reading(row.eeg, "EEG"), about(row.eeg):
+        with reading(row.eeg, "EEG"), error_context(row.eeg):
             recording, picks = _named(row, opened)
             details = channel_details(recording, picks)
             if recording.channels != opened.channels:  # naming the columns asks for none of them
@@ -46,14 +46,14 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
             timed = opened if recording.channels == opened.channels else recording
             heard = max((stream.duration for stream in streams), default=0.0)
             anchor, start = placement.start(row, timed, heard)
-    with about(row.place), reading(row.eeg, "EEG"):
+    with error_context(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
         rate = streams[0].rate if streams else recording.rate
         eeg = recording.stretch(details["channels"], start, duration)
         eyes = eye_channels(recording, details["channels"], start, duration)
-    sounds = [part(stream.samples, 0, round(duration * rate)) for stream in streams]
+    sounds = [lazy_slice(stream.samples, 0, round(duration * rate)) for stream in streams]
     signals = _signals(row, eeg, eyes, sounds)
-    with about(row.place):
+    with error_context(row.place):
         return Trial(
             eeg_rate=recording.rate,
             stream_rate=rate,
@@ -74,14 +74,14 @@ def _sound_cells(row: Row) -> str:
 
 
 def _signals(
-    row: Row, eeg: Samples, eyes: dict[str, Samples], sounds: Sequence[Samples]
+    row: Row, eeg: Signal, eyes: dict[str, Signal], sounds: Sequence[Signal]
 ) -> dict[str, Any]:
     """A Trial's keywords. A short one is read now, and then no longer needs its files."""
     is_short = all(
-        is_small(sum(s.nbytes for s in kind)) for kind in ([eeg, *eyes.values()], sounds)
+        fits_in_memory(sum(s.nbytes for s in kind)) for kind in ([eeg, *eyes.values()], sounds)
     )
 
-    def taken(samples: Samples, place: str, path: Path, kind: str) -> Samples:
+    def taken(samples: Signal, place: str, path: Path, kind: str) -> Signal:
         watched = _watched(samples, place, path, kind)
         return np.asarray(watched) if is_short else watched
 
@@ -95,7 +95,7 @@ def _signals(
     }
 
 
-def _watched(samples: Samples, place: str, path: Path, kind: str) -> Stored:
+def _watched(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
     """Whenever they are read, a file that is damaged or has changed gets a clear error."""
     file = path.absolute()
 
@@ -103,13 +103,13 @@ def _watched(samples: Samples, place: str, path: Path, kind: str) -> Stored:
         return (status := file.stat()).st_size, status.st_mtime_ns
 
     def fetch(first: int, stop: int) -> Array:
-        with about(place), reading(path, kind):
+        with error_context(place), reading(path, kind):
             if stamp() != opened:
                 raise InputError(f"{path} has changed since the trial was opened. Load it again.")
             return samples[first:stop]
 
     opened = stamp()
-    return Stored(samples.shape, samples.dtype, fetch)
+    return LazyArray(samples.shape, samples.dtype, fetch)
 
 
 def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
@@ -161,14 +161,14 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
         pieces = (talker.samples[first:stop] for talker in clean)
         return np.hstack([np.pad(p, ((0, stop - first - len(p)), (0, 0))) for p in pieces])
 
-    return changed(separated, references=Stored((length, len(clean)), np.dtype("f4"), fetch))
+    return changed(separated, references=LazyArray((length, len(clean)), np.dtype("f4"), fetch))
 
 
-def _open_streams(row: Row) -> tuple[Sequence[Series[Samples]], bool]:
+def _open_streams(row: Row) -> tuple[Sequence[Series[Signal]], bool]:
     arrays = [path for path, _ in row.streams if path.suffix.lower() == ".npy"]
     if not arrays:
         talkers = open_talkers(row.streams)
-        with about(row.streams[0][0]):
+        with error_context(row.streams[0][0]):
             rate = talkers[0].rate
             if row.stream_rate and abs(row.stream_rate - rate) > 0.01 * rate:
                 raise InputError(
@@ -193,9 +193,9 @@ def _open_streams(row: Row) -> tuple[Sequence[Series[Samples]], bool]:
     return streams, False
 
 
-def _from(stream: Series[Samples], start: float) -> Series[Samples]:
+def _from(stream: Series[Signal], start: float) -> Series[Signal]:
     if start >= stream.duration:
         raise InputError(
             f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."
         )
-    return Series(part(stream.samples, round(start * stream.rate)), stream.rate)
+    return Series(lazy_slice(stream.samples, round(start * stream.rate)), stream.rate)

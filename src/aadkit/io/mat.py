@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 
 
 def _opening(path: Path) -> AbstractContextManager[None]:
@@ -132,7 +132,7 @@ def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[
 @contextmanager
 def laid_out(source: object, dataset: str) -> Iterator[None]:
     """Name ``source`` in any error, also where its fields are not the documented ones."""
-    with about(source):
+    with error_context(source):
         try:
             yield
         except InputError:

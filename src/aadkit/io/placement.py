@@ -7,11 +7,11 @@ from pathlib import Path
 from aadkit.core import limits
 from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import Signal
 from aadkit.core.progress import log
-from aadkit.core.stored import Samples
 from aadkit.core.trial import TrialInfo
 from aadkit.io.eeg import sidecars
-from aadkit.io.eeg.recording import Recording, Seam
+from aadkit.io.eeg.recording import Discontinuity, Recording
 from aadkit.io.files import Series
 from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
 from aadkit.io.triggers import trigger_time
@@ -104,7 +104,7 @@ def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
 
 
 def duration(
-    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Samples]]
+    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Signal]]
 ) -> float:
     """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
     if not -recording.lead - 0.5 / recording.rate <= start < recording.duration:
@@ -178,7 +178,7 @@ def _without_streams(row: Row, recording: Recording, anchor: float, start: float
     return min(wanted, available)
 
 
-def _crossing(row: Row, recording: Recording, seam: Seam, start: float) -> str:
+def _crossing(row: Row, recording: Recording, seam: Discontinuity, start: float) -> str:
     found = f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause})"
     if seam.time <= start:
         return (

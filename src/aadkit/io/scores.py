@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.errors import InputError, about, raise_all
+from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.io.tables import Table, read_table, talker_index
 
@@ -41,7 +41,7 @@ def read_scores(path: Path, window: float | None = None) -> list[ScoredTrial]:
     raise_all(path, problems)
     ordered = {name: np.array(sorted(rows, key=lambda r: r[1])) for name, rows in trials.items()}
     everyone = _usual_step(np.concatenate([np.diff(rows[:, 1]) for rows in ordered.values()]), 1.0)
-    with about(path):
+    with error_context(path):
         return [_on_grid(*name, rows, everyone, window) for name, rows in ordered.items()]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
-from aadkit.core.errors import InputError, about, raise_all, reading
+from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.io.plain_text import split_cells
 
 _HEADER_WITHIN = 100  # rows
@@ -68,7 +68,7 @@ class Table:
                 f"{self.path} has the columns {', '.join(sorted(found))}. "
                 f"Number them from {stem}_1 on, with none left out."
             )
-        with about(self.path):
+        with error_context(self.path):
             limits.check("talkers", len(found), limits.TALKERS, "Remove columns.")
         return expected
 
@@ -124,7 +124,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
     """Read a CSV, TSV or xlsx file whose header row holds the ``required`` columns. It must have
     rows, unless it may be ``empty``."""
     with reading(path, "a table", "Save it as CSV in UTF-8, or as xlsx."):
-        with about(path):
+        with error_context(path):
             limits.check("bytes", path.stat().st_size, limits.TABLE_BYTES, "Split the table.")
         closest: list[str] = []
         found = []

@@ -7,11 +7,11 @@ import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.listening.folder import Folder
+from aadkit.listening.hardware import PATIENCE, Hardware
 from aadkit.listening.notes import Row
-from aadkit.listening.rig import PATIENCE, Rig
+from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import SIDES
-from aadkit.listening.take import Take
-from aadkit.live.timing import Aligner, Lane
+from aadkit.live.timing import Aligner, JitterBuffer
 
 # The side to follow, and the story that is there. Each two blocks have both sides and both stories,
 # and each four have every pairing, so that neither tells the label.
@@ -25,12 +25,19 @@ class Block:
 
     name, step_name = "block", "Calibrate"
 
-    def __init__(self, rig: Rig, folder: Folder, number: int, seconds: float) -> None:
-        self._rig, self._folder, self._number, self._seconds = rig, folder, number, seconds
+    def __init__(self, hardware: Hardware, folder: Folder, number: int, seconds: float) -> None:
+        self._hardware, self._folder, self._number, self._seconds = (
+            hardware,
+            folder,
+            number,
+            seconds,
+        )
         self.cue, self._story = _BALANCE[number % len(_BALANCE)]
-        self._passage = rig.stories.passage(number, seconds)
-        self._take = Take(folder.next_take(), rig.eeg, rig.ears.rate)
-        self._take.log("cues", pd.DataFrame({"onset": [0], "attended": [self.cue + 1]}))
+        self._passage = hardware.stories.passage(number, seconds)
+        self._recording = RecordingWriter(
+            folder.next_recording(), hardware.eeg, hardware.audio.rate
+        )
+        self._recording.log("cues", pd.DataFrame({"onset": [0], "attended": [self.cue + 1]}))
         self.held, self.is_over, self._trouble = False, False, ""
         self._due, self._playing, self._logged = math.inf, False, -math.inf
         self._aligner: Aligner | None = None
@@ -38,9 +45,9 @@ class Block:
 
     def step(self, eeg: tuple[Array, Array]) -> None:
         """Take the new EEG and its timestamps."""
-        rig, now = self._rig, self._rig.clock()
-        talkers = rig.ears.sound.pull()
-        if self.held or rig.problem:
+        hardware, now = self._hardware, self._hardware.clock()
+        talkers = hardware.audio.sound.pull()
+        if self.held or hardware.problem:
             self._pause()
         elif self._aligner:
             self._record(self._aligner, [eeg, talkers], now)
@@ -48,33 +55,33 @@ class Block:
             self._count_down(now)
 
     def _count_down(self, now: float) -> None:
-        rig, self._due, self._trouble = self._rig, min(self._due, now + _READY), ""
+        hardware, self._due, self._trouble = self._hardware, min(self._due, now + _READY), ""
         if not self._playing and now >= self._due - _FADE_IN:
-            talkers = rig.stories.samples[:, :: 1 if self._story == self.cue else -1]
-            self._take.seam(self._seconds)
-            rig.ears.play(talkers, self._passage * self._seconds + self._take.seconds)
+            talkers = hardware.stories.samples[:, :: 1 if self._story == self.cue else -1]
+            self._recording.seam(self._seconds)
+            hardware.audio.play(talkers, self._passage * self._seconds + self._recording.seconds)
             self._playing = True
         elif now >= self._due:
-            sources = (rig.eeg, rig.ears.sound.description)
-            lanes = [Lane(source.name, source.rate, source.width) for source in sources]
-            self._aligner = Aligner(lanes, 2 * PATIENCE, now)  # the rig tells a loss first
-            self._before = self._take.seconds
+            sources = (hardware.eeg, hardware.audio.sound.description)
+            buffers = [JitterBuffer(source.name, source.rate, source.width) for source in sources]
+            self._aligner = Aligner(buffers, 2 * PATIENCE, now)  # the rig tells a loss first
+            self._before = self._recording.seconds
 
     def _record(self, aligner: Aligner, pulled: list[tuple[Array, Array]], now: float) -> None:
-        for lane, (samples, stamps) in zip(aligner.lanes, pulled, strict=True):
-            aligner.add(lane, samples, stamps, now)
+        for buffer, (samples, stamps) in zip(aligner.buffers, pulled, strict=True):
+            aligner.add(buffer, samples, stamps, now)
         eeg, talkers = aligner.take(now)
         if aligner.problem:
             self.held, self._trouble = True, aligner.problem
             return
-        self._take.add(eeg, talkers, self._seconds)
-        if (time := self._take.seconds) > self._before and time >= self._logged + 1:
-            self._logged, stamp = time, aligner.lanes[0].origin + time - self._before
-            self._take.log("timing", pd.DataFrame({"time": [time], "timestamp": [stamp]}))
+        self._recording.add(eeg, talkers, self._seconds)
+        if (time := self._recording.seconds) > self._before and time >= self._logged + 1:
+            self._logged, stamp = time, aligner.buffers[0].origin + time - self._before
+            self._recording.log("timing", pd.DataFrame({"time": [time], "timestamp": [stamp]}))
         if time >= self._seconds:
             blocks, key = self._folder.notes.blocks, self._folder.notes.stories_key
             passage = f"passage-{key}-{self._passage + 1}"
-            row = Row(name=self._take.name, condition="calibration", stimulus=passage)
+            row = Row(name=self._recording.name, condition="calibration", stimulus=passage)
             self._folder.note(blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :]))
             self.close()
 
@@ -85,16 +92,16 @@ class Block:
             self._pause()
 
     def _pause(self) -> None:
-        self._rig.ears.hush()
+        self._hardware.audio.mute()
         self._aligner, self._due, self._playing, self._logged = None, math.inf, False, -math.inf
 
     def close(self) -> None:
         self.is_over = True
-        self._rig.ears.hush()
-        self._take.close()
+        self._hardware.audio.mute()
+        self._recording.close()
 
     def state(self) -> dict[str, Any]:
-        waits = self.held or bool(self._rig.problem)
+        waits = self.held or bool(self._hardware.problem)
         return {
             "kind": "block",
             "number": self._number + 1,
@@ -103,7 +110,7 @@ class Block:
             "phase": "paused" if waits else "playing" if self._aligner else "ready",
             "held": self.held,
             "trouble": self._trouble,
-            "countdown": math.ceil(min(_READY, max(0, self._due - self._rig.clock()))),
-            "seconds": self._take.seconds,
+            "countdown": math.ceil(min(_READY, max(0, self._due - self._hardware.clock()))),
+            "seconds": self._recording.seconds,
             "length": self._seconds,
         }

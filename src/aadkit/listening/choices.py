@@ -28,7 +28,7 @@ def _streams(network: bool) -> dict[str, Any]:
     scope = lsl.configure(network)
     streams = [
         {"name": o.name, "source_id": o.source_id, "about": f"{o.summary}; {o.origin}"}
-        for o in lsl.on_offer()
+        for o in lsl.available_streams()
     ]
     return {"streams": streams, "scope": scope.words}
 

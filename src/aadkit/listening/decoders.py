@@ -53,7 +53,7 @@ class Decoders:
 
     @property
     def _prior(self) -> Decoder | None:
-        takes = self.brought and self.brought.parts.scorer.setup.model.family.takes_prior
+        takes = self.brought and self.brought.parts.scorer.learner.model.family.takes_prior
         return self.brought if takes else None
 
     @property

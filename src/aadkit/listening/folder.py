@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from aadkit.core.errors import InputError, explain, undone
+from aadkit.core.errors import InputError, explain, on_failure
 from aadkit.core.progress import log
 from aadkit.listening.notes import (
     CALIBRATION,
@@ -50,7 +50,7 @@ class Folder:
         layout = Layout("listener", _INTERNAL, _INTERNAL, recognise=_recognise)
         busy = f"Another `aadkit listen` is using {path}. Stop that one."
         self._output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
-        with undone(self.close):
+        with on_failure(self.close):
             self.notes = read_notes(self.path) or Notes()
         self.behind: dict[str, str] = {}
         self._fitted: dict[str, bytes] = {}
@@ -134,7 +134,7 @@ class Folder:
         numbers = (re.match(r"\d{3,}(?=[._])", path.name) for path in self.takes.glob("*"))
         return max((int(number[0]) for number in numbers if number), default=0)
 
-    def next_take(self) -> Path:
+    def next_recording(self) -> Path:
         """The stem of files that do not exist yet."""
         return self.takes / f"{self._last_take() + 1:03}"
 

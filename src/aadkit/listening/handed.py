@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.frontend.settings import fold_case
@@ -136,7 +136,7 @@ def _suited(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
     cap = fold_case(channels)
     if cap and (absent := [own for own in decoder.channels if own.casefold() not in cap]):
         raise InputError(
-            f"{name} is from another cap: it reads {some(absent)}, which this listener's EEG "
+            f"{name} is from another cap: it reads {first_few(absent)}, which this listener's EEG "
             "lacks. Choose a decoder with the same electrodes, or do without one."
         )
     return decoder

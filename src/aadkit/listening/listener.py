@@ -5,12 +5,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from aadkit.core.errors import InputError, undone
+from aadkit.core.errors import InputError, on_failure
 from aadkit.listening.decoders import Decoders
 from aadkit.listening.folder import STORIES, Folder, code
 from aadkit.listening.handed import Handed
+from aadkit.listening.hardware import SILENT, Hardware, output
 from aadkit.listening.reporting import Reporter
-from aadkit.listening.rig import SILENT, Rig, output
 from aadkit.listening.settings import ListenSettings
 from aadkit.store.files import file_stem
 
@@ -38,7 +38,7 @@ class Listener:
 
     def connect(
         self, eeg: str | None, source_id: str | None, device: str | None, subject: str | None
-    ) -> Rig:
+    ) -> Hardware:
         """Open the equipment. If the folder is this listener's, note that, and keep the files that
         wait. Nothing can be recorded without the rig that this gives."""
         settings, folder, handed = self.settings, self.folder, self.handed
@@ -48,21 +48,25 @@ class Listener:
         if not settings.simulate and not (eeg and all(handed.stories)):
             lack = "a sound file for each of the two stories" if eeg else "the amplifier's stream"
             raise InputError(f"Choose {lack} first.")
-        headphones, sitting = output(device, settings), int(folder.next_take().name)
-        rig = Rig(settings, (eeg, source_id), headphones, handed.stories, self._usual(eeg), sitting)
-        with undone(rig.ears.close):
-            folder.check(channels=rig.eeg.labels)
+        headphones, sitting = output(device, settings), int(folder.next_recording().name)
+        hardware = Hardware(
+            settings, (eeg, source_id), headphones, handed.stories, self._usual(eeg), sitting
+        )
+        with on_failure(hardware.audio.close):
+            folder.check(channels=hardware.eeg.labels)
             self.keep(
-                rig.eeg.labels,
+                hardware.eeg.labels,
                 subject=subject,
                 **self._traits,
                 block_seconds=settings.block,
-                stories_key=folder.notes.stories_key if folder.notes.blocks else rig.stories.key,
-                eeg=rig.eeg.name,
+                stories_key=folder.notes.stories_key
+                if folder.notes.blocks
+                else hardware.stories.key,
+                eeg=hardware.eeg.name,
                 device=headphones.name if headphones else SILENT,
             )
         self._subject = subject
-        return rig
+        return hardware
 
     def _usual(self, eeg: str) -> Sequence[str]:
         """The names for this stream's channels, should it give none."""
@@ -100,7 +104,7 @@ class Listener:
                 "on with a listener who is there, start again with that folder as --out."
             )
         listener, copies = Listener(path, subject, given), self.handed.copies
-        with undone(listener.close):
+        with on_failure(listener.close):
             for kind, story in zip(STORIES, self.handed.stories, strict=True):
                 if story:
                     with suppress(InputError):  # too short for other blocks; the page asks for one

@@ -7,16 +7,16 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.channels import MICROVOLTS
-from aadkit.frontend.electrodes import Electrodes, Measuring
+from aadkit.frontend.amplitudes import AmplitudeMeter, baseline_amplitudes, too_large_for_eeg
+from aadkit.frontend.bad_channels import BadChannelDetector, Measuring
 from aadkit.frontend.filters import BandPass
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
-from aadkit.frontend.sizes import Meter, beyond_eeg, own_sizes
 from aadkit.frontend.stage import Chain
 from aadkit.io.eeg.channel_types import not_eeg, pick_channels
 from aadkit.io.eeg.montages import locate
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 _BAND = (1.0, 20.0)  # Hz
 _SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
@@ -25,19 +25,19 @@ _FAILING = 0.3  # of the recent samples
 _RANGE = 4  # usual deviations from the middle of a trace to its edge
 
 
-class Monitor:
+class ElectrodeMonitor:
     """Watches the channels of a stream that are EEG by their names. With no training to go by,
     each is judged against its own size in the last minute, and in microvolts."""
 
-    def __init__(self, eeg: Description) -> None:
+    def __init__(self, eeg: StreamDescription) -> None:
         self.left_out = not_eeg(eeg.labels)
         self._names = pick_channels(eeg.labels, self.left_out)
         self._columns = [eeg.labels.index(name) for name in self._names]
         self._places = locate(dict.fromkeys(self._names))
         settings, count = FrontendSettings(), len(self._names)
-        self._judge = Electrodes(settings.rate, np.zeros(count, bool), NOISY)
+        self._judge = BadChannelDetector(settings.rate, np.zeros(count, bool), NOISY)
         resample = Resample(eeg.rate, settings, common_delay([eeg.rate], settings.rate))
-        self._meter, self._unit = Meter(settings.rate, count, _OWN), eeg.unit or MICROVOLTS
+        self._meter, self._unit = AmplitudeMeter(settings.rate, count, _OWN), eeg.unit or MICROVOLTS
         stages = [
             GapBridge(eeg.rate, False),
             resample,
@@ -56,10 +56,10 @@ class Monitor:
         if sum(map(len, self._waiting)) < self._batch:
             return
         flat, chunk, self._waiting = self._judge.flat.copy(), np.concatenate(self._waiting), []
-        self._judge.sizes = own_sizes([(self._meter.sizes(), self._unit)], NOISY)
+        self._judge.sizes = baseline_amplitudes([(self._meter.sizes(), self._unit)], NOISY)
         filtered, _ = self._chain(chunk.astype(float))
         if count := len(filtered):
-            large = beyond_eeg(self._meter.sizes(_LATELY), self._unit, NOISY)
+            large = too_large_for_eeg(self._meter.sizes(_LATELY), self._unit, NOISY)
             shares = [(self._judge.failing | large).mean(axis=0), (self._judge.flat - flat) / count]
             self._shares += -math.expm1(-count / self._rate / _MEMORY) * (shares - self._shares)
             self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]

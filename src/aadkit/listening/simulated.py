@@ -8,10 +8,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import choose
 from aadkit.io.files import resampled
-from aadkit.listening.ears import PLACES, Ears
+from aadkit.listening.audio_output import PLACES, AudioOutput
 from aadkit.listening.settings import SIDES, ListenSettings
 from aadkit.listening.stories import Stories
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 from aadkit.simulation import rooms
 from aadkit.simulation.listeners import (
     COMPRESSION,
@@ -48,24 +48,29 @@ class Clock:
 
 
 class Simulated:
-    """Their EEG follows the clean talkers that the ``ears`` play, as in ``aadkit simulate``.
+    """Their EEG follows the clean talkers that the ``audio`` play, as in ``aadkit simulate``.
     ``sitting`` keeps its noise apart from that of earlier ones."""
 
     def __init__(
-        self, settings: ListenSettings, ears: Ears, stories: Stories, sitting: int, now: float
+        self,
+        settings: ListenSettings,
+        audio: AudioOutput,
+        stories: Stories,
+        sitting: int,
+        now: float,
     ) -> None:
         names, smoothing = montage(settings.channels)
-        self.description = Description(NAME, _RATE, len(names), tuple(names))
+        self.description = StreamDescription(NAME, _RATE, len(names), tuple(names))
         self._loose = len(names) // 4
         draws = (np.random.default_rng([settings.seed, *key]) for key in [(0,), (1, 0)])
         self._listener = listener = Listener.draw(_RATE, smoothing, *draws)
-        self._ears, self._stories, self._key = ears, stories, [settings.seed, 7, sitting]
+        self._audio, self._stories, self._key = audio, stories, [settings.seed, 7, sitting]
         usual = self._drives(stories.samples, np.arange(60 * _RATE) / _RATE) @ [1, IGNORED_GAIN]
         size = listener.response(usual - usual.mean()).std()
         self._scale = RESPONSE * settings.strength * listener.gain / size
         self._past, self._noise = np.zeros(len(listener.kernels)), np.zeros((0, len(names)))
         self._began, self._sent, self._tapes = now, 0, 0
-        self._heard = ears.heard
+        self._heard = audio.heard
         self._rng = np.random.default_rng(self._key)
         self._cue: int | None = None
         self._turns = math.inf  # when they follow the cue
@@ -115,7 +120,7 @@ class Simulated:
         return (MICROVOLTS * eeg).astype(np.float32), stamps
 
     def _attended(self, stamps: Array) -> Array:
-        if (heard := self._ears.heard) is not self._heard:
+        if (heard := self._audio.heard) is not self._heard:
             # Noise starts afresh with each sound, however long the user took in between.
             self._heard, self._tapes, self._noise = heard, self._tapes + 1, self._noise[:0]
             self._rng = np.random.default_rng([*self._key, self._tapes])

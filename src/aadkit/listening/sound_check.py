@@ -6,7 +6,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import choose
-from aadkit.listening.rig import Rig
+from aadkit.listening.hardware import Hardware
 
 _SIDES = {"left": (1, 0), "right": (0, 1), "both": (1, 1)}
 _SECONDS = 8.0
@@ -17,20 +17,20 @@ class SoundCheck:
 
     cue = None
 
-    def __init__(self, rig: Rig, side: str) -> None:
-        gains, stories = np.array(choose("side", side, _SIDES), np.float32), rig.stories
-        self._rig, self._side, self.is_over = rig, side.lower(), False
+    def __init__(self, hardware: Hardware, side: str) -> None:
+        gains, stories = np.array(choose("side", side, _SIDES), np.float32), hardware.stories
+        self._hardware, self._side, self.is_over = hardware, side.lower(), False
         middle = stories.samples[len(stories.samples) // 2 :]
-        rig.ears.play(middle[: round(2 * _SECONDS * stories.rate)] * gains, 0)
-        self._ends = rig.clock() + _SECONDS
+        hardware.audio.play(middle[: round(2 * _SECONDS * stories.rate)] * gains, 0)
+        self._ends = hardware.clock() + _SECONDS
 
     def step(self, eeg: tuple[Array, Array]) -> None:
-        if self._rig.clock() >= self._ends:
+        if self._hardware.clock() >= self._ends:
             self.close()
 
     def close(self) -> None:
         self.is_over = True
-        self._rig.ears.hush()
+        self._hardware.audio.mute()
 
     def state(self) -> dict[str, Any]:
         return {"kind": "check", "side": self._side}

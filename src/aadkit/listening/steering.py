@@ -13,10 +13,10 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.progress import log
 from aadkit.evaluation.measures.metrics import rates, tally
 from aadkit.listening.folder import Folder
+from aadkit.listening.hardware import Hardware
 from aadkit.listening.notes import Row, Score
-from aadkit.listening.rig import Rig
+from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import SIDES, Controls
-from aadkit.listening.take import Take
 from aadkit.live.session import LiveSettings, Session
 from aadkit.pipeline.decoder import Decoder
 
@@ -41,8 +41,10 @@ class Steering:
     cue: int | None = None
     _condition = "listening"
 
-    def __init__(self, rig: Rig, folder: Folder, decoder: Decoder, controls: Controls) -> None:
-        self._rig, self._folder, self.is_over = rig, folder, False
+    def __init__(
+        self, hardware: Hardware, folder: Folder, decoder: Decoder, controls: Controls
+    ) -> None:
+        self._hardware, self._folder, self.is_over = hardware, folder, False
         self._history: deque[tuple[float, float, bool]] = deque(
             maxlen=int(_SHOWN / decoder.hop) + 1
         )
@@ -50,19 +52,27 @@ class Steering:
         self._decoder = responsive(decoder, controls.responsiveness)
         self._begin(controls)
         self._before = 0.0  # seconds that were recorded before this session began
-        self._take, self._listed = Take(folder.next_take(), rig.eeg, rig.ears.rate), False
+        self._recording, self._listed = (
+            RecordingWriter(folder.next_recording(), hardware.eeg, hardware.audio.rate),
+            False,
+        )
 
     def _begin(self, controls: Controls) -> None:
-        rig, tell = self._rig, partial(log.info, "%s")
-        rig.ears.sound.pull()  # what was played before is not part of this
+        hardware, tell = self._hardware, partial(log.info, "%s")
+        hardware.audio.sound.pull()  # what was played before is not part of this
         self._session = Session(
-            self._decoder, [rig.eeg], LiveSettings(), tell, rig.clock(), rig.ears.sound
+            self._decoder,
+            [hardware.eeg],
+            LiveSettings(),
+            tell,
+            hardware.clock(),
+            hardware.audio.sound,
         )
         self.adjust(controls)
 
     @property
     def is_full(self) -> bool:
-        return self._take.is_full
+        return self._recording.is_full
 
     def adjust(self, controls: Controls) -> None:
         """Take a new boost, or change between plain and steered."""
@@ -71,14 +81,16 @@ class Steering:
 
     def step(self, eeg: tuple[Array, Array]) -> None:
         """Take the new EEG and its timestamps."""
-        rows = self._session.step([eeg], self._rig.clock())
-        self._take.add(self._session.aligned[0], self._session.aligned[1])
+        rows = self._session.step([eeg], self._hardware.clock())
+        self._recording.add(self._session.aligned[0], self._session.aligned[1])
         if len(rows):
             rows = rows.assign(time=rows["time"] + self._before)
-            self._take.log("decisions", rows.assign(steered=int(self._session.steers)))
+            self._recording.log("decisions", rows.assign(steered=int(self._session.steers)))
             self._note(rows)
-        if not self._listed and self._take.seconds >= _LISTED:
-            row = Row(name=self._take.name, condition=self._condition, cued=self.cue is not None)
+        if not self._listed and self._recording.seconds >= _LISTED:
+            row = Row(
+                name=self._recording.name, condition=self._condition, cued=self.cue is not None
+            )
             self._folder.note(listened=(*self._folder.notes.listened, row))
             self._listed = True
 
@@ -89,10 +101,10 @@ class Steering:
 
     def close(self) -> None:
         self.is_over = True
-        self._take.close()
+        self._recording.close()
 
     def state(self) -> dict[str, Any]:
-        session, scene = self._session, self._rig.ears.sound.source.scene
+        session, scene = self._session, self._hardware.audio.sound.source.scene
         now = float(session.time)
         return {
             "kind": "listening",
@@ -121,16 +133,16 @@ class BlindTest(Steering):
 
     def __init__(
         self,
-        rig: Rig,
+        hardware: Hardware,
         folder: Folder,
         decoder: Decoder,
         controls: Controls,
         seconds: float,
         start: float,
     ) -> None:
-        super().__init__(rig, folder, decoder, controls)
+        super().__init__(hardware, folder, decoder, controls)
         # A real listener must not be able to know the cues from an earlier sitting.
-        seed = [folder.notes.seed, int(self._take.name)] if rig.simulated else None
+        seed = [folder.notes.seed, int(self._recording.name)] if hardware.simulated else None
         self._rng, self._seconds, self._start = np.random.default_rng(seed), seconds, start
         self._cues, self._decided = draw_cues(seconds, self._rng), list[list[float]]()
         self.held, self._playing, self._shown = False, True, -1
@@ -145,16 +157,16 @@ class BlindTest(Steering):
         self.held = held
         if held:
             self._playing = False
-            self._rig.ears.hush()
+            self._hardware.audio.mute()
 
     def step(self, eeg: tuple[Array, Array]) -> None:
-        rig = self._rig
-        if self.held or rig.problem:
+        hardware = self._hardware
+        if self.held or hardware.problem:
             self.hold(True)
         elif not self._playing:
-            self._take.seam()
-            self._before = self._take.seconds
-            rig.ears.play(rig.stories.samples, self._start + self._before)
+            self._recording.seam()
+            self._before = self._recording.seconds
+            hardware.audio.play(hardware.stories.samples, self._start + self._before)
             self._begin(self._controls)
             self._playing = True
         else:
@@ -168,11 +180,13 @@ class BlindTest(Steering):
         return self._before + float(self._session.time)
 
     def _score(self) -> None:
-        self._rig.ears.hush()
+        self._hardware.audio.mute()
         decided = np.array(self._decided)
         time, values = decided[:, 0], decided[:, 1:]
         found = score(time, values, self._decoder.hop, self._cues, self._seconds, self._rng)
-        self._folder.note(scores=(*self._folder.notes.scores, Score(take=self._take.name, **found)))
+        self._folder.note(
+            scores=(*self._folder.notes.scores, Score(take=self._recording.name, **found))
+        )
         self.close()
 
     def _note(self, rows: pd.DataFrame) -> None:
@@ -183,7 +197,7 @@ class BlindTest(Steering):
         index = int(np.searchsorted(self._cues.onsets, now, "right")) - 1
         if index > self._shown:
             cue = {"onset": [self._cues.onsets[index]], "attended": [self._cues.talkers[index] + 1]}
-            self._take.log("cues", pd.DataFrame(cue))
+            self._recording.log("cues", pd.DataFrame(cue))
             self.cue, self._shown = self._cues.talkers[index], index
 
     def state(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.io.files import open_audio, read_samples, resampled
-from aadkit.live.hearing import levelled
+from aadkit.live.audio_settings import levelled
 from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
 from aadkit.store.digests import digest
 

@@ -14,7 +14,7 @@ import numpy as np
 from aadkit.audio.convolution import block_size
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, needs_extra
-from aadkit.live.sound import Sound
+from aadkit.live.audio_path import AudioPath
 
 _LOST_SECONDS = 1.5  # without a callback
 _SWITCH_SECONDS = 2e-4  # for which another thread may keep the callback waiting; Python's is 5 ms
@@ -92,7 +92,7 @@ class Player:
     """
 
     def __init__(
-        self, sound: Sound, output: Device, source: Device | None, clock: Callable[[], float]
+        self, sound: AudioPath, output: Device, source: Device | None, clock: Callable[[], float]
     ) -> None:
         self._sound, self._devices, self._clock = sound, (source, output), clock
         self._stream: Any = None

@@ -21,7 +21,7 @@ def status(session: Session) -> str:
     if math.isnan(session.delay):
         return "Waiting for the first window."
     delay = f"delay {1000 * session.delay:.0f} ms" if session.delay > -0.1 else "ahead of the clock"
-    lost = ", ".join(f"{lane.name} {lane.lost}" for lane in session.aligner.lanes)
+    lost = ", ".join(f"{buffer.name} {buffer.lost}" for buffer in session.aligner.buffers)
     nobody = "; the EEG follows nobody" if session.notices.nobody else ""
     return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}"
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, needs_extra
-from aadkit.live.identity import REMEMBERED_SECONDS, Offer, Watch, not_found, pick
+from aadkit.live.identity import REMEMBERED_SECONDS, SourceTracker, StreamInfo, not_found, pick
 from aadkit.live.scope import Scope, scope_for
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 
 def _load() -> Any:
@@ -69,7 +69,11 @@ class Outlet:
     """A stream that others can read. Give a ``source_id`` if they are to follow its restart."""
 
     def __init__(
-        self, stream: Description, kind: str, double: bool = False, source_id: str | None = None
+        self,
+        stream: StreamDescription,
+        kind: str,
+        double: bool = False,
+        source_id: str | None = None,
     ) -> None:
         if not stream.name:
             raise InputError("A stream's name is empty. Give it one.")
@@ -105,14 +109,14 @@ def linger(outlets: Sequence[Outlet], seconds: float) -> None:
 class _Connection:
     """An inlet on one run of one source."""
 
-    def __init__(self, offer: Offer) -> None:
-        if offer.handle.channel_format() == pylsl.cf_string:
-            raise InputError(f"The stream {offer.name} carries text. Name one with samples.")
-        self.offer, self.lost = offer, False
+    def __init__(self, stream: StreamInfo) -> None:
+        if stream.handle.channel_format() == pylsl.cf_string:
+            raise InputError(f"The stream {stream.name} carries text. Name one with samples.")
+        self.stream, self.lost = stream, False
         self._fetched: deque[tuple[Array, Array]] = deque()
         self._fetched_count = 0
         # liblsl's own recovery would move to another run without a word.
-        self.inlet = pylsl.StreamInlet(offer.handle, max_buflen=_BUFFER_SECONDS, recover=False)
+        self.inlet = pylsl.StreamInlet(stream.handle, max_buflen=_BUFFER_SECONDS, recover=False)
         info = self.inlet.info(_CONNECT_SECONDS)
         bads, node = [], info.desc().child("bad")
         while not node.empty():
@@ -121,7 +125,7 @@ class _Connection:
         labels = tuple(label or "" for label in info.get_channel_labels() or ())
         units = [unit or "" for unit in info.get_channel_units() or [""]]
         unit = max(units, key=units.count)
-        self.description = Description(
+        self.description = StreamDescription(
             info.name(), info.nominal_srate(), info.channel_count(), labels, tuple(bads), unit
         )
         self._here = info.hostname() == socket.gethostname()
@@ -187,11 +191,14 @@ class Inlets:
         except _TROUBLE as error:
             raise _unreachable(names) from error
         self.descriptions = [connection.description for connection in self._connections]
-        self._watches, self._looked = [Watch(offer, tell, clock()) for offer in found], clock()
+        self._trackers, self._looked = (
+            [SourceTracker(stream, tell, clock()) for stream in found],
+            clock(),
+        )
         self._pending: dict[int, Future[_Connection]] = {}
 
-    def _offers(self) -> list[Offer]:
-        return [_offer(info) for info in self._resolver.results()]
+    def _available(self) -> list[StreamInfo]:
+        return [_stream_info(info) for info in self._resolver.results()]
 
     def _find(
         self,
@@ -199,16 +206,16 @@ class Inlets:
         source_ids: Mapping[str, str],
         wait: float,
         stopped: Callable[[], bool],
-    ) -> list[Offer]:
+    ) -> list[StreamInfo]:
         """Streams answer one by one, so the search goes on for a while after the last is found."""
         end, incomplete = clock() + wait, clock()
         while True:
-            offers = self._offers()
-            found = {name: pick(name, source_ids.get(name), offers) for name in names}
+            streams = self._available()
+            found = {name: pick(name, source_ids.get(name), streams) for name in names}
             if absent := [name for name in names if not found[name]]:
                 incomplete = clock()
                 if incomplete > end or stopped():
-                    raise not_found(absent, source_ids, offers, self._scope.words)
+                    raise not_found(absent, source_ids, streams, self._scope.words)
             elif clock() > incomplete + _SETTLE_SECONDS or stopped():
                 return list(filter(None, found.values()))
             time.sleep(0.05)
@@ -224,11 +231,11 @@ class Inlets:
     def pull(self) -> list[tuple[Array, Array]]:
         """About a second of each stream or less: (time, channel), and timestamps on this clock."""
         now = clock()
-        for connection, watch in zip(self._connections, self._watches, strict=True):
+        for connection, tracker in zip(self._connections, self._trackers, strict=True):
             if not connection.lost and connection.fetch():
-                watch.hear(now)
+                tracker.hear(now)
             if connection.lost:
-                watch.lose(now)
+                tracker.lose(now)
         if now - self._looked > 0.2:
             self._looked = now
             self._reconnect(now)
@@ -236,32 +243,32 @@ class Inlets:
 
     def _reconnect(self, now: float) -> None:
         """Connecting takes a while, so it runs beside the decoding."""
-        offers = self._offers()
-        for n, (old, watch) in enumerate(zip(self._connections, self._watches, strict=True)):
+        streams = self._available()
+        for n, (old, tracker) in enumerate(zip(self._connections, self._trackers, strict=True)):
             if n not in self._pending:
-                if successor := watch.successor(offers, now):
+                if successor := tracker.successor(streams, now):
                     self._pending[n] = self._pool.submit(_reopen, successor, old.description)
             elif self._pending[n].done() and old.is_empty:
                 with suppress(*_TROUBLE):
                     self._connections[n] = self._pending.pop(n).result()
-                    watch.follow(self._connections[n].offer, now)
+                    tracker.follow(self._connections[n].stream, now)
 
 
-def on_offer(wait: float = 1.5) -> list[Offer]:
+def available_streams(wait: float = 1.5) -> list[StreamInfo]:
     """The streams of regular samples that answer within ``wait`` seconds, with the EEG first."""
     configure()
     found = [i for i in pylsl.resolve_streams(wait) if i.channel_format() != pylsl.cf_string]
     found.sort(key=lambda info: (info.type().casefold() != "eeg", info.name()))
-    return [_offer(info) for info in found if info.nominal_srate()]
+    return [_stream_info(info) for info in found if info.nominal_srate()]
 
 
-def _offer(info: Any) -> Offer:
+def _stream_info(info: Any) -> StreamInfo:
     summary = f"{info.channel_count()} channels at {info.nominal_srate():g} Hz"
-    return Offer(info.name(), info.source_id(), info.hostname(), info.uid(), summary, info)
+    return StreamInfo(info.name(), info.source_id(), info.hostname(), info.uid(), summary, info)
 
 
-def _reopen(offer: Offer, expected: Description) -> _Connection:
-    connection = _Connection(offer)
+def _reopen(stream: StreamInfo, expected: StreamDescription) -> _Connection:
+    connection = _Connection(stream)
     if connection.description != expected:
         raise InputError(
             f"The stream {expected.name} came back with other channels or another rate. "

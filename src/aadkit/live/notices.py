@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from aadkit.audio.separation.base import Scene
 from aadkit.core.evidence import Decisions
 from aadkit.frontend.settings import fold_case
-from aadkit.pipeline.remarks import NOBODY, delay_of
+from aadkit.pipeline.diagnostics import NOBODY, delay_of
 
 _LISTENING = 0.4  # the probability of following nobody, below which that is over
 _LASTING = 3.0  # seconds of following nobody before that is told

@@ -13,7 +13,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.trial import Trial
 from aadkit.live import lsl
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 _CHUNK_SECONDS = 0.02
 _LINGER_SECONDS = 5.0
@@ -50,11 +50,13 @@ class Replay:
         self._duration = trial.duration
         channels = tuple(trial.channels)
         unit = "microvolts" if trial.unit == MICROVOLTS else trial.unit or "unknown"
-        head = Description(eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads), unit)
+        head = StreamDescription(
+            eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads), unit
+        )
         source = source_id or f"aadkit-replay-{socket.gethostname()}"
         self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64, source)]
         for name, samples in zip(talkers, speech, strict=True):
-            stream = Description(name, trial.stream_rate, samples.shape[1])
+            stream = StreamDescription(name, trial.stream_rate, samples.shape[1])
             kind = "Audio" if trial.audio else "Features"
             self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64, source))
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.live import lsl
+from aadkit.live.audio_settings import AudioSettings, open_audio_path
 from aadkit.live.devices import Player
-from aadkit.live.hearing import Hearing, prepare
 from aadkit.live.session import LiveSettings, Session
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import make_folder
 
@@ -48,18 +48,22 @@ def run(
     tell: Callable[[str], None],
     show: Callable[[Session, Player | None], None],
     stopped: Callable[[], bool],
-    hearing: Hearing | None = None,
+    audio: AudioSettings | None = None,
 ) -> int:
     """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions.
     A decoder that reads no speech takes only the first, and so does one whose talkers come from
-    ``hearing``, which it steers."""
-    sound, player = prepare(hearing, decoder.inputs.talkers, lsl.clock) if hearing else (None, None)
+    ``audio``, which it steers."""
+    sound, player = (
+        open_audio_path(audio, decoder.inputs.talkers, lsl.clock) if audio else (None, None)
+    )
     sources = sources if decoder.inputs.features and not sound else sources[:1]
     inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
     session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), sound)
     talkers = range(1, session.talkers + 1)
     labels = [*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid"]
-    outlet = lsl.Outlet(Description(name, 1 / decoder.hop, len(labels), tuple(labels)), "Attention")
+    outlet = lsl.Outlet(
+        StreamDescription(name, 1 / decoder.hop, len(labels), tuple(labels)), "Attention"
+    )
     inlets.open()
     count = 0
     with _log(out, session.empty) as write, player or nullcontext():

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.core.attention import Array
-from aadkit.core.errors import about
+from aadkit.core.errors import error_context
 from aadkit.core.evidence import Decisions
+from aadkit.live.audio_path import AudioPath
 from aadkit.live.notices import Notices
-from aadkit.live.sound import Sound
-from aadkit.live.sources import Description, count_talkers, eeg_channels
-from aadkit.live.timing import Aligner, Lane
+from aadkit.live.sources import StreamDescription, count_talkers, eeg_channels
+from aadkit.live.timing import Aligner, JitterBuffer
 from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.steered import check_hears
 
@@ -40,11 +40,11 @@ class Session:
     def __init__(
         self,
         decoder: Decoder,
-        sources: Sequence[Description],
+        sources: Sequence[StreamDescription],
         settings: LiveSettings,
         tell: Callable[[str], None],
         now: float,
-        sound: Sound | None = None,
+        sound: AudioPath | None = None,
     ) -> None:
         if sound:
             check_hears(decoder.inputs)
@@ -58,7 +58,7 @@ class Session:
             self.talkers = sound.talkers
         else:
             self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
-        with about(f"The stream {eeg.name}"):
+        with error_context(f"The stream {eeg.name}"):
             self._stream = decoder.stream(
                 eeg_rate=eeg.rate,
                 stream_rate=speech[0].rate if speech else None,
@@ -66,8 +66,8 @@ class Session:
                 bads=bads,
                 talkers=self.talkers,
             )
-        lanes = [Lane(source.name, source.rate, source.width) for source in sources]
-        self.aligner = Aligner(lanes, settings.patience, now)
+        buffers = [JitterBuffer(source.name, source.rate, source.width) for source in sources]
+        self.aligner = Aligner(buffers, settings.patience, now)
         self.notices = Notices(bads)
         self.control = GainControl(settings, self.talkers, decoder.hop)
         self._settings, self._features, self._tell = settings, inputs.features, tell
@@ -85,8 +85,8 @@ class Session:
             pulled = [*pulled, self.sound.pull()]
             for line in self.notices.on_scene(self.sound.source.scene, now):
                 self._tell(line)
-        for lane, (samples, stamps) in zip(self.aligner.lanes, pulled, strict=True):
-            self.aligner.add(lane, samples, stamps, now)
+        for buffer, (samples, stamps) in zip(self.aligner.buffers, pulled, strict=True):
+            self.aligner.add(buffer, samples, stamps, now)
         eeg, *speech = self.aligned = self.aligner.take(now)
         if self.aligner.problem != self._problem:
             self._problem = self.aligner.problem
@@ -102,10 +102,10 @@ class Session:
     def is_over(self, now: float) -> bool:
         """Whether the settings ask to stop here."""
         duration, silence = self._settings.duration, self._settings.stop_after_silence
-        streams = self.aligner.lanes[: 1 if self.sound else None]
-        heard = max(self._began, *(lane.heard for lane in streams))
+        streams = self.aligner.buffers[: 1 if self.sound else None]
+        heard = max(self._began, *(buffer.heard for buffer in streams))
         long_enough = duration is not None and self.aligner.seconds >= duration
-        played = bool(self.sound and self.sound.tape and self.sound.tape.is_over)
+        played = bool(self.sound and self.sound.playback and self.sound.playback.is_over)
         return long_enough or played or (silence is not None and now - heard >= silence)
 
     def _rows(self, decisions: Decisions, now: float) -> pd.DataFrame:

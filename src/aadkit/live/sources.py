@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.core.trial import AUDIO_RATE
 from aadkit.frontend.settings import Inputs, describe_streams
 
 
 @dataclass(frozen=True)
-class Description:
+class StreamDescription:
     """A stream of ``width`` channels. ``labels`` is empty if it has none. EEG that states no
     ``unit`` is in microvolts, by LSL's convention."""
 
@@ -24,9 +24,9 @@ class Description:
     unit: str = ""
 
 
-def eeg_channels(eeg: Description, inputs: Inputs, bads: Sequence[str]) -> tuple[str, ...]:
+def eeg_channels(eeg: StreamDescription, inputs: Inputs, bads: Sequence[str]) -> tuple[str, ...]:
     """The name of each column of the EEG stream, checked against the model."""
-    with about(f"The stream {eeg.name}"):
+    with error_context(f"The stream {eeg.name}"):
         check_rate("its rate", eeg.rate)
         channels = eeg.labels or inputs.recorded
         if len(channels) != eeg.width:
@@ -48,11 +48,11 @@ def eeg_channels(eeg: Description, inputs: Inputs, bads: Sequence[str]) -> tuple
     return channels
 
 
-def count_talkers(streams: Sequence[Description], inputs: Inputs) -> int:
+def count_talkers(streams: Sequence[StreamDescription], inputs: Inputs) -> int:
     """How many talkers these streams carry, checked against the model."""
     first, wanted = streams[0], describe_streams(inputs.audio, inputs.features)
     for stream in streams:
-        with about(f"The stream {stream.name}"):
+        with error_context(f"The stream {stream.name}"):
             waveform = check_rate("its rate", stream.rate) >= AUDIO_RATE
             other_kind = waveform != inputs.audio and stream.rate != inputs.stream_rate
             if other_kind or stream.width % inputs.features:
@@ -75,7 +75,7 @@ def count_talkers(streams: Sequence[Description], inputs: Inputs) -> int:
     return talkers
 
 
-def _note_rate(stream: Description, fitted: float) -> None:
+def _note_rate(stream: StreamDescription, fitted: float) -> None:
     if stream.rate != fitted:
         log.warning(
             "%s runs at %g Hz; the model was fitted at %g Hz. Resampling.",

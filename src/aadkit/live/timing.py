@@ -23,7 +23,7 @@ _SEAM = 0.25  # of NaN between two alignments, so that no window spans both
 _MOST_HELD = 60.0
 
 
-class Lane:
+class JitterBuffer:
     """One source: its samples on a regular grid, and the timestamp of the grid's start."""
 
     def __init__(self, name: str, rate: float, width: int) -> None:
@@ -60,7 +60,7 @@ class Lane:
         first = int(np.argmax(stamps >= start - max(_IN_STEP, 0.5 / self.rate)))
         return samples[first:], stamps[first:]
 
-    def place(self, samples: Array, stamps: Array, leader: "Lane") -> None:
+    def place(self, samples: Array, stamps: Array, leader: "JitterBuffer") -> None:
         """Put samples where their timestamps say, in step with ``leader``."""
         block = math.ceil(_BLOCK * self.rate)
         while len(stamps):
@@ -86,7 +86,7 @@ class Lane:
         self.origin += max(span / _CLOCK_MEMORY, 1 / self._blocks) * float(error.mean())
         self._jitter += span / _JITTER_MEMORY * (float(np.abs(error).mean()) - self._jitter)
 
-    def _slip(self, samples: Array, leader: "Lane") -> Array:
+    def _slip(self, samples: Array, leader: "JitterBuffer") -> Array:
         late = self.origin - leader.origin
         if abs(late) <= max(_IN_STEP, 0.75 / self.rate):
             return samples
@@ -119,8 +119,8 @@ class Aligner:
     delivers again. ``problem`` then says why.
     """
 
-    def __init__(self, lanes: Sequence[Lane], patience: float, now: float) -> None:
-        self.lanes, self._patience = lanes, patience
+    def __init__(self, buffers: Sequence[JitterBuffer], patience: float, now: float) -> None:
+        self.buffers, self._patience = buffers, patience
         self.problem = ""
         self._aligned = self._started = False
         self._since, self._reached = now, 0.0  # when the signal last advanced, and how far
@@ -128,37 +128,37 @@ class Aligner:
     @property
     def seconds(self) -> float:
         """How much signal every lane has given."""
-        return min(lane.seconds for lane in self.lanes)
+        return min(buffer.seconds for buffer in self.buffers)
 
     def timestamps(self, times: Array) -> Array:
         """Recent times in the signal, on the clock of the timestamps."""
-        return self.lanes[0].origin + times
+        return self.buffers[0].origin + times
 
-    def add(self, lane: Lane, samples: Array, stamps: Array, now: float) -> None:
+    def add(self, buffer: JitterBuffer, samples: Array, stamps: Array, now: float) -> None:
         """Take (time, width) samples and their (time,) timestamps."""
         known = np.isfinite(stamps)
         samples, stamps = samples[known], stamps[known]
         if not len(stamps):
             return
-        steps = np.diff(stamps, prepend=lane.last)
+        steps = np.diff(stamps, prepend=buffer.last)
         jumps = np.flatnonzero((steps < -_JUMP_BACK) | (steps > _JUMP_AHEAD))
-        lane.heard, lane.last = now, float(stamps[-1])
+        buffer.heard, buffer.last = now, float(stamps[-1])
         if len(jumps):
             # What precedes the jump in this chunk has no partner in the other sources.
             samples, stamps = samples[jumps[-1] :], stamps[jumps[-1] :]
-            lane.forget()
+            buffer.forget()
             self._let_go(now)
         if self._aligned:
-            lane.place(samples, stamps, self.lanes[0])
+            buffer.place(samples, stamps, self.buffers[0])
         else:
-            lane.hold(samples, stamps)
+            buffer.hold(samples, stamps)
 
     def take(self, now: float) -> list[Array]:
         """The new (time, width) samples of each lane."""
         if self._aligned:
             if self.seconds > self._reached:
                 self._since, self._reached = now, self.seconds
-            lead = max(lane.seconds for lane in self.lanes) - self.seconds
+            lead = max(buffer.seconds for buffer in self.buffers) - self.seconds
             if now - self._since > self._patience or lead > _MOST_HELD:
                 self._let_go(now)
                 self.problem = self._explain(now)
@@ -168,7 +168,7 @@ class Aligner:
                 self._fill(self._pass(now))
             if self._started or now - self._since > self._patience:
                 self.problem = self._explain(now)
-        return [lane.take() for lane in self.lanes]
+        return [buffer.take() for buffer in self.buffers]
 
     def _pass(self, now: float) -> float:
         """Move the signal's end on by the real time that has passed."""
@@ -176,44 +176,44 @@ class Aligner:
         return self._reached
 
     def _fill(self, until: float) -> None:
-        for lane in self.lanes:
-            lane.fill(until)
+        for buffer in self.buffers:
+            buffer.fill(until)
 
     def _let_go(self, now: float) -> None:
         if self._aligned:
             self._aligned = False
-            furthest = max(lane.seconds for lane in self.lanes) + _SEAM
+            furthest = max(buffer.seconds for buffer in self.buffers) + _SEAM
             waited = min(now - self._since, _MOST_HELD)
             self._since, self._reached = now, max(furthest, self._reached + waited)
             self._fill(self._reached)
 
     def _align(self, now: float) -> bool:
-        if not all(lane.held for lane in self.lanes):
+        if not all(buffer.held for buffer in self.buffers):
             return False
-        start = max(float(lane.held[0][1][0]) for lane in self.lanes)
-        if any(lane.last < start for lane in self.lanes):
+        start = max(float(buffer.held[0][1][0]) for buffer in self.buffers)
+        if any(buffer.last < start for buffer in self.buffers):
             return False
-        eeg = self.lanes[0]
-        end = max(lane.seconds for lane in self.lanes)
+        eeg = self.buffers[0]
+        end = max(buffer.seconds for buffer in self.buffers)
         if self._started and end < start - eeg.origin < end + _JUMP_AHEAD:
             end = start - eeg.origin
         self._fill(end)
-        held = [lane.begin(start + lane.seconds - end) for lane in self.lanes]
-        for lane, (samples, stamps) in zip(self.lanes, held, strict=True):
-            lane.place(samples, stamps, eeg)
+        held = [buffer.begin(start + buffer.seconds - end) for buffer in self.buffers]
+        for buffer, (samples, stamps) in zip(self.buffers, held, strict=True):
+            buffer.place(samples, stamps, eeg)
         self._aligned = self._started = True
         self._since, self._reached, self.problem = now, self.seconds, ""
         return True
 
     def _explain(self, now: float) -> str:
         quiet = [
-            lane.name
-            for lane in self.lanes
-            if not lane.held and now - lane.heard > self._patience / 2
+            buffer.name
+            for buffer in self.buffers
+            if not buffer.held and now - buffer.heard > self._patience / 2
         ]
         if quiet:
             return f"No samples from {', '.join(quiet)}."
-        stamps = [lane.last for lane in self.lanes]
-        if all(lane.held for lane in self.lanes) and max(stamps) - min(stamps) > _JUMP_BACK:
+        stamps = [buffer.last for buffer in self.buffers]
+        if all(buffer.held for buffer in self.buffers) and max(stamps) - min(stamps) > _JUMP_BACK:
             return "The streams' timestamps do not overlap. Stamp each with LSL's own clock."
         return self.problem or "The streams fell out of step."

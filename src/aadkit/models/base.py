@@ -12,8 +12,8 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
 from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.settings import Settings
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
 
@@ -69,7 +69,7 @@ class Lagged(NamedTuple):
     first: int = 0
 
 
-class Insides(NamedTuple):
+class LinearWeights(NamedTuple):
     """What a linear model can show: its filters for the EEG and for the speech, and how the EEG
     covaries with the first speech feature. A component at one time weighs the EEG that is a lag
     later, and the speech that is a lag earlier."""
@@ -79,7 +79,7 @@ class Insides(NamedTuple):
     pattern: Lagged
 
 
-def later(samples: Array, delay: int) -> Array:
+def delay_rows(samples: Array, delay: int) -> Array:
     """The same number of rows, ``delay`` rows later, after zeros."""
     return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
 
@@ -148,13 +148,13 @@ class FittedModel:
         Whichever side is early is held back, so none depends on a later sample."""
         response, sound = self.components(eeg, speech)
         sides = (
-            (later(response, max(0, -delay)), later(sound, max(0, delay)))
+            (delay_rows(response, max(0, -delay)), delay_rows(sound, max(0, delay)))
             for delay in range(-reach, reach + 1)
         )
         return np.stack([self.compare(*pair, ends, samples) for pair in sides], axis=1)
 
     @property
-    def insides(self) -> Insides | None:
+    def linear_weights(self) -> LinearWeights | None:
         """Its weights, if they can be read by channel and lag."""
         return None
 
@@ -185,14 +185,14 @@ class Adapter(Protocol):
 
 
 @dataclass(frozen=True)
-class Task:
+class FitTask:
     """One fit. ``inner`` splits ``trials`` again, and is empty if nothing is to be held out.
     ``key`` stands for the trials and that split. ``prior`` has the arrays of a model to start
     from, if any. ``infos`` name the trials without reading them."""
 
-    settings: Settings
+    settings: FitSettings
     shape: Shape
-    trials: Lazy[Signals]
+    trials: LazyList[Signals]
     inner: Sequence[Fold] = ()
     cache: Cache = field(default_factory=Cache)
     key: str = ""
@@ -253,15 +253,15 @@ class Family:
     """
 
     options: type[Options]
-    fit: Callable[[Task], Fit]
-    restore: Callable[[Settings, Shape, Arrays], FittedModel]
+    fit: Callable[[FitTask], Fit]
+    restore: Callable[[FitSettings, Shape, Arrays], FittedModel]
     defaults: dict[str, Any] = field(default_factory=dict)
     published: dict[str, Any] | None = None
     takes_objective: bool = False
     takes_prior: bool = False
     streams: bool = True
     reads_speech: bool = True
-    check: Callable[[Settings], None] = lambda settings: None
+    check: Callable[[FitSettings], None] = lambda settings: None
 
 
 def check_places(fitted: int, given: int) -> None:

@@ -22,14 +22,14 @@ from aadkit.frontend.signals import Signals
 from aadkit.models.base import (
     Family,
     Fit,
+    FitTask,
     FittedModel,
     Shape,
-    Task,
     check_classes,
     check_places,
 )
 from aadkit.models.linear.model import solve_shrunk
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
 from aadkit.store.arrays import Arrays
 
@@ -167,7 +167,7 @@ class Csp(FittedModel):
 
 
 def _labelled(
-    bank: Bank, signals: Signals, settings: Settings
+    bank: Bank, signals: Signals, settings: FitSettings
 ) -> Iterator[tuple[list[Array], Array]]:
     """The bands and the (window,) labels of the windows that can teach, some at a time."""
     times, ends = whole_windows(signals, settings)
@@ -176,7 +176,7 @@ def _labelled(
     return ((bands, attended[kept][some]) for some, bands in bank(signals.eeg, ends[kept]))
 
 
-def _filters(task: Task, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Array]:
+def _filters(task: FitTask, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Array]:
     """(band, column, component) for each side, a set of trials, that holds two classes or more."""
     options, shape = CspOptions.parse(task.settings.options), task.shape
     counts = np.zeros((len(sides), shape.talkers), int)
@@ -200,7 +200,7 @@ def _filters(task: Task, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Arr
     return found
 
 
-def fit(task: Task) -> Fit:
+def fit(task: FitTask) -> Fit:
     """Fit on all trials, and without each inner fold for out-of-fold evidence."""
     settings, shape = task.settings, task.shape
     bank = Bank.of(CspOptions.parse(settings.options).edges, shape.samples, shape.rate)
@@ -224,7 +224,7 @@ def fit(task: Task) -> Fit:
     return Fit(models[0], [], held_out)
 
 
-def restore(settings: Settings, shape: Shape, arrays: Arrays) -> Csp:
+def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> Csp:
     """Rebuild a model from its arrays."""
     bank = Bank(shape.samples, arrays["bins"])
     return Csp(bank, arrays["filters"], arrays["weights"], arrays["biases"])

@@ -22,7 +22,7 @@ _TAKES = (
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class ChosenModel:
     """A model as it was chosen.
 
     Attributes:
@@ -39,9 +39,9 @@ class Choice:
     own: bool = True
 
 
-def choose_model(given: Any) -> Choice:
+def choose_model(given: Any) -> ChosenModel:
     """Take a name or ``module:Name``, either with any options, or a user's own object."""
-    if isinstance(given, Choice):
+    if isinstance(given, ChosenModel):
         return given
     if not isinstance(given, str):
         return _of_object(given, {})
@@ -50,17 +50,17 @@ def choose_model(given: Any) -> Choice:
     if name not in MODELS:
         return replace(_of_object(part, options), label=label)
     if isinstance(part, Family):
-        return Choice(name, label.lower(), part, options, own=name not in MODELS.built_in)
+        return ChosenModel(name, label.lower(), part, options, own=name not in MODELS.built_in)
     choice = replace(_of_object(part, options), name=name, label=label.lower())
     return replace(choice, own=name not in MODELS.built_in)
 
 
-def stored_model(name: str, given: Any = None) -> Choice:
+def stored_model(name: str, given: Any = None) -> ChosenModel:
     """The model that a file names. Its code is registered, or ``given``; the name imports none."""
     if name in MODELS:
         return choose_model(name)
     if given is None and name in KINDS:
-        return Choice(name, name, _own_family(name, None))
+        return ChosenModel(name, name, _own_family(name, None))
     if given is None:
         raise not_in_the_file(f"{name.removeprefix('custom ')}, a class")
     choice = choose_model(given)
@@ -86,13 +86,15 @@ def _own_family(kind: str, part: Any) -> Family:
     return own_network_family(part)
 
 
-def _of_object(part: Any, options: Mapping[str, Any]) -> Choice:
+def _of_object(part: Any, options: Mapping[str, Any]) -> ChosenModel:
     kind = part if isinstance(part, type) else type(part)
     if issubclass(kind, Model):
         changed = {} if part is kind else part.model_dump(exclude_defaults=True)
         shown = ",".join(f"{key}={value}" for key, value in changed.items())
         label = kind.__name__ + (f":{shown}" if shown else "")
-        return Choice(f"custom {kind.__name__}", label, model_family(kind), {**changed, **options})
+        return ChosenModel(
+            f"custom {kind.__name__}", label, model_family(kind), {**changed, **options}
+        )
     if hasattr(part, "get_params"):
         return _of_estimator(part, options)
     try:
@@ -100,10 +102,10 @@ def _of_object(part: Any, options: Mapping[str, Any]) -> Choice:
     except (TypeError, ValueError):
         refuse("model", part, _TAKES)
     label = getattr(part, "__name__", kind.__name__)
-    return Choice("custom", label, _own_family("custom", part), options)
+    return ChosenModel("custom", label, _own_family("custom", part), options)
 
 
-def _of_estimator(part: Any, options: Mapping[str, Any]) -> Choice:
+def _of_estimator(part: Any, options: Mapping[str, Any]) -> ChosenModel:
     """Options go to the estimator if it has such parameters, and otherwise to its Family."""
     from sklearn.base import clone, is_classifier, is_regressor
 
@@ -117,7 +119,7 @@ def _of_estimator(part: Any, options: Mapping[str, Any]) -> Choice:
         raise InputError(f"{label} is neither a regressor nor a classifier. End a pipeline in one.")
     name = "regressor" if is_regressor(estimator) else "classifier"
     rest = {key: value for key, value in options.items() if key not in parameters}
-    return Choice(name, label, _own_family(name, estimator), {**rest, "estimator": label})
+    return ChosenModel(name, label, _own_family(name, estimator), {**rest, "estimator": label})
 
 
 def _literal(text: str) -> Any:

@@ -52,7 +52,7 @@ class TrainingSettings(Options):
         return "random windows" if self.updates else "as published"
 
 
-class Settings(Options):
+class FitSettings(Options):
     """Everything that decides the result of fitting one model, apart from the data."""
 
     model: str

@@ -4,10 +4,10 @@ import numpy as np
 
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.evidence import Evidence
-from aadkit.core.stored import unread
+from aadkit.core.lazy import unread
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 
 
 def windows(samples: Array, ends: Array, length: int) -> Array:
@@ -15,12 +15,12 @@ def windows(samples: Array, ends: Array, length: int) -> Array:
     return np.moveaxis(samples.take(ends[:, None] + np.arange(-length, 0), axis=0), 1, -1)
 
 
-def window_ends(times: Array, settings: Settings) -> Array:
+def window_ends(times: Array, settings: FitSettings) -> Array:
     """The index just past the last sample of each window."""
     return np.maximum(sample_count(times, settings.frontend.rate), settings.samples)
 
 
-def whole_windows(signals: Signals, settings: Settings) -> tuple[Array, Array]:
+def whole_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array]:
     """The times and end indices of a trial's windows."""
     times = settings.times(signals.duration, signals.attention)
     ends = window_ends(times, settings)
@@ -46,7 +46,7 @@ def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
 
 def score_windows(
     model: FittedModel,
-    settings: Settings,
+    settings: FitSettings,
     signals: Signals,
     times: Array,
     ends: Array,
@@ -81,6 +81,6 @@ def score_windows(
     )
 
 
-def score_trial(model: FittedModel, settings: Settings, signals: Signals) -> Evidence:
+def score_trial(model: FittedModel, settings: FitSettings, signals: Signals) -> Evidence:
     """Evidence for every window of a trial."""
     return score_windows(model, settings, signals, *whole_windows(signals, settings))

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from aadkit.core.arguments import as_names, expect
-from aadkit.core.errors import InputError, about, choose
+from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
 from aadkit.frontend.assembly import Frontend
@@ -20,8 +20,8 @@ from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.feature import Feature
 from aadkit.frontend.speech.own import choose_feature, stored_feature
 from aadkit.models import MODELS
-from aadkit.models.selection import KINDS, Choice, stored_model
-from aadkit.models.settings import CLOSED_FORM, Settings
+from aadkit.models.selection import KINDS, ChosenModel, stored_model
+from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import make_tracker
@@ -31,15 +31,15 @@ Tables = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class Learner:
     """All that a fit needs besides the trials: its settings, and the code that they name."""
 
-    settings: Settings
-    model: Choice
+    settings: FitSettings
+    model: ChosenModel
     feature: Feature
 
     @classmethod
-    def stored(cls, settings: Settings, model: Any = None, speech: Any = None) -> "Setup":
+    def stored(cls, settings: FitSettings, model: Any = None, speech: Any = None) -> "Learner":
         """From a file's settings. The user's own ``model`` or ``speech`` is given again."""
         feature = stored_feature(settings.frontend.speech, speech)
         return cls(settings, stored_model(settings.model, model), feature)
@@ -111,7 +111,7 @@ class Config(Options):
         config = cls.parse(merge(values, arguments, {"frontend": frontend or None}), name)
         if candidates is not None and not config.electrodes:
             raise InputError("Candidates are for choosing among. Say how many, as --electrodes 4.")
-        with about(name):
+        with error_context(name):
             choose("protocol", config.protocol, PROTOCOLS)
             for model in config.models:
                 choose("model", model, dict.fromkeys([*MODELS, *KINDS]))
@@ -121,12 +121,12 @@ class Config(Options):
         return config
 
     @classmethod
-    def of(cls, setup: Setup) -> "Config":
+    def of(cls, learner: Learner) -> "Config":
         """The config that gives this setup again."""
-        settings = setup.settings.model_dump(exclude={"options", "from_first_label"})
+        settings = learner.settings.model_dump(exclude={"options", "from_first_label"})
         if settings["frontend"]["speech"] not in FEATURES:
-            settings["frontend"]["speech"] = setup.feature
-        return cls.parse({**settings, "models": {setup.model.name: setup.settings.options}})
+            settings["frontend"]["speech"] = learner.feature
+        return cls.parse({**settings, "models": {learner.model.name: learner.settings.options}})
 
     def one(self, name: str) -> Any:
         """The value of a setting of which ``evaluate`` takes several, and a decoder one."""
@@ -141,7 +141,7 @@ class Config(Options):
         vars(twin)["_feature"] = self._feature
         return twin
 
-    def setup(self, model: Choice, objective: str | None, window: float) -> Setup:
+    def learner(self, model: ChosenModel, objective: str | None, window: float) -> Learner:
         """One fit of a model: its defaults, under this config, under its own options."""
         family = model.family
         if family.takes_objective:
@@ -152,7 +152,7 @@ class Config(Options):
                 "for networks. Leave the objective out, or choose a network such as escnet."
             )
         options = {**self.models.get(model.name.lower(), {}), **model.options}
-        build = partial(self._setup, model, objective or CLOSED_FORM, window, options)
+        build = partial(self._learner, model, objective or CLOSED_FORM, window, options)
         if family.published is None:
             return build(family.defaults)
         asked = {"published": options.pop("published", self.published)}
@@ -161,18 +161,18 @@ class Config(Options):
         try:
             return build(family.defaults)
         except InputError:  # such as a band up to 50 Hz, which only the published rate can hold
-            setup = build(family.published)
+            learner = build(family.published)
         log.warning("These settings suit only the published %s, so it is trained so.", model.name)
-        return setup
+        return learner
 
-    def _setup(
+    def _learner(
         self,
-        model: Choice,
+        model: ChosenModel,
         objective: str,
         window: float,
         options: dict[str, Any],
         defaults: dict[str, Any],
-    ) -> Setup:
+    ) -> Learner:
         family, source = model.family, f"Model {model.label.partition(':')[0]}"
         parsed = family.options.parse({**defaults.get("options", {}), **options}, source)
         own = self.model_dump(include={"hop", "seed", "holdout", "same_electrodes"})
@@ -186,9 +186,9 @@ class Config(Options):
         own["frontend"] = {**self.frontend, "speech": speech}
         # Options are stored in full, so that a file does not depend on a later release's defaults.
         stored = {"options": parsed.as_data()}
-        settings = Settings.parse(merge(defaults, own) | stored)
+        settings = FitSettings.parse(merge(defaults, own) | stored)
         _check(settings)
-        return Setup(settings, model, feature)
+        return Learner(settings, model, feature)
 
     @cached_property
     def _feature(self) -> tuple[str, Feature] | None:
@@ -196,7 +196,7 @@ class Config(Options):
         return choose_feature(self.frontend["speech"]) if "speech" in self.frontend else None
 
 
-def _check(settings: Settings) -> None:
+def _check(settings: FitSettings) -> None:
     if settings.samples < 4:
         raise InputError(
             f"A window of {settings.window:g} s has under 4 samples at "

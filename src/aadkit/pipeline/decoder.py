@@ -13,24 +13,24 @@ import pandas as pd
 from aadkit.audio.gain import GainSettings
 from aadkit.core.arguments import as_path, expect
 from aadkit.core.attention import Array
-from aadkit.core.display import card
-from aadkit.core.errors import InputError, about, choose
+from aadkit.core.display import html_card
+from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.evidence import Decisions, Evidence
+from aadkit.core.lazy import Signal
 from aadkit.core.progress import log
-from aadkit.core.stored import Samples
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.delays import Delay
-from aadkit.frontend.fingerprints import eeg_marks
+from aadkit.frontend.fingerprints import fingerprint_eeg
 from aadkit.frontend.settings import Inputs, describe_streams
 from aadkit.frontend.signals import Signals
 from aadkit.models.selection import choose_model
-from aadkit.pipeline import insides, latency, remarks
-from aadkit.pipeline.config import Config, ConfigSource, Setup
+from aadkit.pipeline import diagnostics, latency, weights
+from aadkit.pipeline.config import Config, ConfigSource, Learner
 from aadkit.pipeline.model_file import ModelFile, write_model
-from aadkit.pipeline.request import Parts, Prior, Request
+from aadkit.pipeline.parts import FittedParts, Prior, UnfittedParts
 from aadkit.pipeline.steered import SteeredStream
-from aadkit.pipeline.streaming import Learning, Stream, obstacles
+from aadkit.pipeline.streaming import Adaptation, Stream, reasons_not_streamable
 from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import make_tracker, tracker_name
@@ -96,9 +96,9 @@ class Decoder:
             model = chosen.one("model")
         tracker = chosen.one("tracker") if tracker is None else tracker
         # The request never changes. A fit replaces the other two, and only once it has succeeded.
-        self._request = Request.of(chosen, model, make_tracker(tracker, chosen.trackers))
-        self._parts: Parts | None = None
-        self._learning: Learning | None = None
+        self._unfitted = UnfittedParts.of(chosen, model, make_tracker(tracker, chosen.trackers))
+        self._parts: FittedParts | None = None
+        self._adaptation: Adaptation | None = None
 
     def fit(
         self,
@@ -118,47 +118,47 @@ class Decoder:
         if isinstance(prior, Decoder):
             start = Prior(prior.parts.scorer, prior.parts.provenance)
         elif prior is not None:
-            feature, file = self._request.setup.feature, ModelFile.read(as_path("prior", prior))
-            scorer = file.scorer("cpu", self._request.model, feature if feature.name else None)
+            feature, file = self._unfitted.learner.feature, ModelFile.read(as_path("prior", prior))
+            scorer = file.scorer("cpu", self._unfitted.model, feature if feature.name else None)
             start = Prior(scorer, file.provenance)
         else:
             start = None
         folder = None if cache is None else as_path("cache", cache)
-        self._parts, self._learning = self._request.fit(Study.of(trials), start, folder), None
+        self._parts, self._adaptation = self._unfitted.fit(Study.of(trials), start, folder), None
         return self
 
     def evidence(self, trial: Trial) -> Evidence:
         """The model's score for each talker in each window, before tracking."""
         signals = self._signals(trial)
-        with about(trial.info):
+        with error_context(trial.info):
             return self.parts.scorer.evidence(signals)
 
     def reconstruct(self, trial: Trial, feature: int = 0) -> pd.DataFrame:
         """The attended speech as a linear model or a regressor reads it from the EEG, by ``time``:
         ``reconstructed``, in a scale of its own, and ``talker_1`` … as the front end gives them.
         The first ``feature`` of sound is its envelope."""
-        return insides.reconstruction(self.parts.scorer, self._signals(trial), feature)
+        return weights.reconstruction(self.parts.scorer, self._signals(trial), feature)
 
     def _signals(self, trial: Trial) -> Signals:
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
         signals = self.parts.scorer.frontend.run(trial)
-        _say(trial, remarks.on_electrodes(self.channels, signals.rebuilt))
+        _say(trial, diagnostics.electrode_warnings(self.channels, signals.rebuilt))
         return signals
 
     def decode(self, trial: Trial) -> Decisions:
         """The probability of each talker in each window. Labels in the trial are not used."""
-        if self._learning:
+        if self._adaptation:
             decisions = self._decode_adapting(trial)
         else:
             decisions = decide(self.parts.tracker, self.evidence(trial))
         if not len(decisions):
             log.warning("%s is shorter than one window, and gets no decision.", trial.info)
-        _say(trial, remarks.on_decisions(decisions))
+        _say(trial, diagnostics.decision_warnings(decisions))
         return replace(decisions, lookahead=self.lookahead)
 
     def _decode_adapting(self, trial: Trial) -> Decisions:
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
-        with about(trial.info):
+        with error_context(trial.info):
             self.parts.scorer.frontend.check_streams(bool(trial.audio), trial.features)
             stream = self.stream(
                 eeg_rate=trial.eeg_rate,
@@ -168,7 +168,7 @@ class Decoder:
                 talkers=trial.talkers,
             )
         decisions = Decisions.join([*starmap(stream.push, _chunks(trial)), stream.finish()])
-        _say(trial, remarks.on_electrodes(self.channels, stream.rebuilt))
+        _say(trial, diagnostics.electrode_warnings(self.channels, stream.rebuilt))
         return replace(decisions, subject=trial.subject, trial=trial.trial)
 
     def trained_on(self, trial: Trial) -> bool | None:
@@ -176,14 +176,16 @@ class Decoder:
         trial would say nothing. None if an older model file leaves that unchecked."""
         expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
         provenance = self.parts.provenance
-        return provenance.includes(eeg_marks(trial)) or (False if provenance.complete else None)
+        return provenance.includes(fingerprint_eeg(trial)) or (
+            False if provenance.complete else None
+        )
 
     def delay(self, trials: Iterable[Trial]) -> Delay:
         """The ``seconds`` by which one listener's EEG is later than in training, and their
         ``error``. It takes no labels, and reads the first five minutes."""
         if not self.parts.scorer.model.reads_speech:
             raise InputError("This model reads no speech, so it cannot measure a delay.")
-        return remarks.measure_delay(self.parts.scorer, Study.of(trials))
+        return diagnostics.measure_delay(self.parts.scorer, Study.of(trials))
 
     def stream(
         self,
@@ -216,7 +218,7 @@ class Decoder:
         return begin(
             self.parts.scorer,
             self.parts.tracker,
-            self._learning,
+            self._adaptation,
             channels=channels,
             bads=bads,
             eeg_rate=eeg_rate,
@@ -231,33 +233,40 @@ class Decoder:
         Use one copy for each listener. ``save`` stores what it has learned so far.
         """
         scorer = self.parts.scorer
-        if not scorer.model.adapts or self.lookahead or obstacles(scorer, self.parts.tracker):
+        if (
+            not scorer.model.adapts
+            or self.lookahead
+            or reasons_not_streamable(scorer, self.parts.tracker)
+        ):
             raise InputError(
                 "Only the default model, with a front end and a tracker that stream and are "
                 "causal, adapts without labels. Fit one with `aadkit fit DATA --out FILE`."
             )
         twin = copy.copy(self)
         adapter = scorer.model.adapter(scorer.settings.frontend.rate)
-        twin._learning = Learning(adapter, self.parts.tracker)
+        twin._adaptation = Adaptation(adapter, self.parts.tracker)
         return twin
 
     def with_tracker(self, tracker: Tracker) -> Self:
         """A copy that follows the same scores with another tracker, which is used as it is."""
         expect("tracker", tracker, Tracker, "a Tracker, such as one of parts.tracker.sweep()")
         twin = copy.copy(self)
-        twin._parts, twin._learning = Parts(self.parts.scorer, tracker, self.parts.provenance), None
-        twin._request = replace(self._request, tracker=tracker)
+        twin._parts, twin._adaptation = (
+            FittedParts(self.parts.scorer, tracker, self.parts.provenance),
+            None,
+        )
+        twin._unfitted = replace(self._unfitted, tracker=tracker)
         return twin
 
     @property
-    def parts(self) -> Parts:
+    def parts(self) -> FittedParts:
         """The fitted ``scorer`` and ``tracker`` as they stand, which nothing later changes."""
         if self._parts is None:
             raise InputError("This decoder is not fitted. Call fit, or use Decoder.load.")
-        if self._learning is None:
+        if self._adaptation is None:
             return self._parts
-        scorer = replace(self._parts.scorer, model=self._learning.adapter.model)
-        return replace(self._parts, scorer=scorer, tracker=self._learning.tracker)
+        scorer = replace(self._parts.scorer, model=self._adaptation.adapter.model)
+        return replace(self._parts, scorer=scorer, tracker=self._adaptation.tracker)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -280,18 +289,18 @@ class Decoder:
     def filters(self) -> pd.DataFrame:
         """A linear model's weights: rows by ``component`` and ``lag`` in seconds, and a column for
         each channel. They also cancel noise, so read ``patterns`` for where a response lies."""
-        return insides.filters(self.parts.scorer)
+        return weights.filters(self.parts.scorer)
 
     @property
     def speech_filters(self) -> pd.DataFrame:
         """Those of the speech's side, with a column for each feature. Lags reach back."""
-        return insides.speech_filters(self.parts.scorer)
+        return weights.speech_filters(self.parts.scorer)
 
     @property
     def patterns(self) -> pd.DataFrame:
         """How a linear model's training EEG covaried with the attended envelope: rows by ``lag``
         in seconds after the sound, and a column for each channel."""
-        return insides.patterns(self.parts.scorer)
+        return weights.patterns(self.parts.scorer)
 
     def plot(self, name: str = "patterns", ax: "Axes | None" = None) -> "Figure":
         """Draw the ``patterns``, or the first component of the ``filters``."""
@@ -310,13 +319,13 @@ class Decoder:
     @property
     def lookahead(self) -> float:
         """Seconds after its time that a decision depends on; 0 for a causal decoder."""
-        setup, tracker = self._current()
-        return setup.lookahead + tracker.lookahead
+        learner, tracker = self._current()
+        return learner.lookahead + tracker.lookahead
 
-    def _current(self) -> tuple[Setup, Tracker]:
+    def _current(self) -> tuple[Learner, Tracker]:
         if self._parts:
-            return self._parts.scorer.setup, self._parts.tracker
-        return self._request.setup, self._request.tracker
+            return self._parts.scorer.learner, self._parts.tracker
+        return self._unfitted.learner, self._unfitted.tracker
 
     def latency(self) -> dict[str, float]:
         """The latency budget in seconds: ``resampling``, ``filters``, ``lags``, ``window``, the
@@ -331,7 +340,7 @@ class Decoder:
         scorer, inputs = self.parts.scorer, self.inputs
         settings = scorer.settings
         traits: list[str] = [settings.objective]
-        traits += [settings.training.scheme] if scorer.setup.model.family.takes_objective else []
+        traits += [settings.training.scheme] if scorer.learner.model.family.takes_objective else []
         traits += [] if scorer.model.reads_speech else ["EEG alone"]
         heard = (
             f", and {describe_streams(inputs.audio, inputs.features)} at {inputs.stream_rate:g} Hz"
@@ -348,7 +357,7 @@ class Decoder:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one safetensors file that holds all that decoding needs, and no code."""
-        write_model(as_path("path", path), self.parts, self._request.tracker)
+        write_model(as_path("path", path), self.parts, self._unfitted.tracker)
 
     @classmethod
     def load(
@@ -367,25 +376,25 @@ class Decoder:
             log.warning("%s has its own settings, which stand over those in %s.", path, typed[0])
         scorer = file.scorer(device, None if model is None else choose_model(model), speech)
         fitted, unfitted = file.trackers(tracker)
-        decoder, setup = cls.__new__(cls), scorer.setup
-        decoder._request = Request(Config.of(setup), setup.model, setup, unfitted)
-        decoder._parts = Parts(scorer, fitted, file.provenance, file.header.verdict)
-        decoder._learning = None
+        decoder, learner = cls.__new__(cls), scorer.learner
+        decoder._unfitted = UnfittedParts(Config.of(learner), learner.model, learner, unfitted)
+        decoder._parts = FittedParts(scorer, fitted, file.provenance, file.header.verdict)
+        decoder._adaptation = None
         return decoder
 
     def __repr__(self) -> str:
-        (setup, tracker), state = self._current(), "fitted" if self._parts else "not fitted"
-        return f"<Decoder {setup.model.label} + {tracker_name(tracker)}, {state}>"
+        (learner, tracker), state = self._current(), "fitted" if self._parts else "not fitted"
+        return f"<Decoder {learner.model.label} + {tracker_name(tracker)}, {state}>"
 
     def _repr_html_(self) -> str:
         facts = {"About": self.describe(), "Held out": self.verdict} if self._parts else {}
-        return card(repr(self)[1:-1], {name: fact for name, fact in facts.items() if fact})
+        return html_card(repr(self)[1:-1], {name: fact for name, fact in facts.items() if fact})
 
 
 def _chunks(trial: Trial) -> Iterator[tuple[Array, list[Array]]]:
     """The EEG and the talkers, some seconds at a time."""
 
-    def chunk(samples: Samples, rate: float, start: int) -> Array:
+    def chunk(samples: Signal, rate: float, start: int) -> Array:
         return samples[round(start * rate) : round((start + _CHUNK_SECONDS) * rate)]
 
     for start in range(0, int(trial.duration) + 2, _CHUNK_SECONDS):

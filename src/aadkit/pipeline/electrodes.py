@@ -13,7 +13,7 @@ from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import Inputs, resolve_inputs
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import greedy
-from aadkit.pipeline.config import Setup
+from aadkit.pipeline.config import Learner
 from aadkit.pipeline.scorer import shape_of
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
@@ -22,10 +22,10 @@ from aadkit.store.digests import digest
 _MOST_REBUILT = 0.1  # of a listener's time
 
 
-def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
+def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
     """What suits all these trials. If electrodes are to be chosen, its channels are candidates."""
-    count = setup.settings.electrodes
-    inputs = resolve_inputs(_as_read(setup, trials), setup.settings.frontend, count)
+    count = learner.settings.electrodes
+    inputs = resolve_inputs(_as_read(learner, trials), learner.settings.frontend, count)
     if count is None:
         return inputs
     if count > len(inputs.channels):
@@ -43,14 +43,14 @@ def inputs_for(setup: Setup, trials: Sequence[TrialFacts]) -> Inputs:
     return inputs.model_copy(update={"candidates": inputs.channels})
 
 
-def _as_read(setup: Setup, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
+def _as_read(learner: Learner, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
     """The trials with the streams that the model needs, or without those that it ignores."""
-    if not setup.model.family.reads_speech:
+    if not learner.model.family.reads_speech:
         return [trial.without_streams(len(trial.stream_keys)) for trial in trials]
     if bare := [trial.info for trial in trials if not trial.features]:
-        own = " If yours does so too, declare reads_speech = False." if setup.model.own else ""
+        own = " If yours does so too, declare reads_speech = False." if learner.model.own else ""
         raise InputError(
-            f"Model {setup.model.label} compares the EEG with speech, and {bare[0]} has no "
+            f"Model {learner.model.label} compares the EEG with speech, and {bare[0]} has no "
             f"streams. {GIVE_STREAMS}, or decode the side from the EEG alone with --model csp.{own}"
         )
     return trials
@@ -62,16 +62,16 @@ def fewest(inputs: Inputs) -> int:
 
 
 def choose_electrodes(
-    setup: Setup, frontend: Frontend, groups: Sequence[Sequence[TrialFacts]], cache: Cache
+    learner: Learner, frontend: Frontend, groups: Sequence[Sequence[TrialFacts]], cache: Cache
 ) -> Frontend:
     """The front end for the electrodes that best serve a model for each group of prepared trials.
     It is the one given if the settings ask for no choice."""
-    inputs, count = frontend.inputs, setup.settings.electrodes
+    inputs, count = frontend.inputs, learner.settings.electrodes
     if not (count and inputs.candidates):
         return frontend
     plain = frontend.fit(groups[0], cache).for_training
-    shape = shape_of(setup.settings, plain)
-    criterion = greedy.tracking if setup.model.family.reads_speech else greedy.contrast
+    shape = shape_of(learner.settings, plain)
+    criterion = greedy.tracking if learner.model.family.reads_speech else greedy.contrast
 
     def search() -> Arrays:
         rebuilt: list[list[Array]] = [[] for _ in groups]

@@ -6,18 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 
 from aadkit.core.attention import UNKNOWN
-from aadkit.core.errors import InputError, about, raise_all
+from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
-from aadkit.core.progress import log, steps
+from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry, Fold, Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
-from aadkit.frontend.facts import TrialFacts, on_left_out, on_separation, separation_rows
+from aadkit.frontend.facts import (
+    TrialFacts,
+    left_out_warnings,
+    separation_rows,
+    separation_warnings,
+)
 from aadkit.frontend.settings import Inputs, check_columns
-from aadkit.models.base import Fit, NothingToLearn, Task
-from aadkit.models.settings import CLOSED_FORM, Settings
-from aadkit.pipeline.config import Setup
+from aadkit.models.base import Fit, FitTask, NothingToLearn
+from aadkit.models.settings import CLOSED_FORM, FitSettings
+from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import choose_electrodes
 from aadkit.pipeline.protocols import PROTOCOLS, Protocol, inner_split
 from aadkit.pipeline.scorer import Scorer, shape_of
@@ -27,36 +32,38 @@ from aadkit.store.digests import digest
 
 
 def survey(
-    study: Study, setup: Setup | None = None, cache: Cache | None = None
+    study: Study, learner: Learner | None = None, cache: Cache | None = None
 ) -> list[TrialFacts]:
     """Read every trial once, so that all that is wrong is reported before any training. With the
-    ``setup`` that is to be fitted, EEG is prepared in its ``cache`` on the way, where it can be."""
+    ``learner`` that is to be fitted, EEG is prepared in its ``cache`` on the way, where it can be."""
     facts, problems = [], []
-    for entry in steps(study.entries, "Reading trials"):
+    for entry in with_progress(study.entries, "Reading trials"):
         try:
             trial = entry.read()
-            facts.append(examine(trial, _likely_frontend(setup, trial) if setup else None, cache))
+            facts.append(
+                examine(trial, _likely_frontend(learner, trial) if learner else None, cache)
+            )
         except InputError as error:
             problems.append(str(error).removeprefix(f"{study.source}, "))
     raise_all(study.source, problems)
     if not facts:
         raise InputError(f"{study.source}: there are no trials. Give at least one.")
-    with about(study.source):
+    with error_context(study.source):
         for subject in study.subjects:
             check_columns([trial for trial in facts if trial.info.subject == subject])
-    for sentence in [*on_left_out(facts), *on_separation(separation_rows(facts))]:
+    for sentence in [*left_out_warnings(facts), *separation_warnings(separation_rows(facts))]:
         log.warning("%s", sentence)
     # Without streams, it takes all the trials' labels to tell how many talkers there are.
     talkers = max((len(trial.stream_keys) for trial in facts if not trial.features), default=0)
     return [trial if trial.features else trial.without_streams(talkers) for trial in facts]
 
 
-def _likely_frontend(setup: Setup, trial: Trial) -> Frontend | None:
+def _likely_frontend(learner: Learner, trial: Trial) -> Frontend | None:
     """What the EEG will go through if all trials have these channels, and none is dead throughout.
     None if the settings pick or split them, or a user's own feature would have to run first."""
-    settings = setup.settings.frontend
-    picks = settings.channels or settings.exclude or setup.settings.electrodes
-    if picks or settings.subbands or setup.feature.name:
+    settings = learner.settings.frontend
+    picks = settings.channels or settings.exclude or learner.settings.electrodes
+    if picks or settings.subbands or learner.feature.name:
         return None
     inputs = Inputs(
         channels=tuple(trial.channels),
@@ -65,10 +72,10 @@ def _likely_frontend(setup: Setup, trial: Trial) -> Frontend | None:
         eeg_rate=trial.eeg_rate,
         stream_rate=trial.stream_rate,
         audio=bool(trial.audio),
-        features=trial.features * setup.model.family.reads_speech,
+        features=trial.features * learner.model.family.reads_speech,
         talkers=trial.talkers,
     )
-    return Frontend(settings, inputs, setup.feature)
+    return Frontend(settings, inputs, learner.feature)
 
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:
@@ -98,13 +105,13 @@ def prepare(
     frontend: Frontend, entries: Sequence[Entry], facts: Sequence[TrialFacts], cache: Cache
 ) -> None:
     """Run the front end over the trials that the cache lacks."""
-    for entry, trial in steps(list(zip(entries, facts, strict=True)), "Computing features"):
+    for entry, trial in with_progress(list(zip(entries, facts, strict=True)), "Computing features"):
         if not frontend.is_prepared(trial, cache):
             frontend.prepare(entry.read(), trial, cache)
 
 
 def inner_folds(
-    settings: Settings, facts: Sequence[TrialFacts], rule: Protocol, *, judged: bool = False
+    settings: FitSettings, facts: Sequence[TrialFacts], rule: Protocol, *, judged: bool = False
 ) -> list[Fold]:
     """The splits that give held-out evidence. Trials that cannot teach are on neither side.
 
@@ -130,7 +137,7 @@ def inner_folds(
 
 
 def choose_and_fit(
-    setup: Setup,
+    learner: Learner,
     frontend: Frontend,
     facts: Sequence[TrialFacts],
     *,
@@ -145,14 +152,14 @@ def choose_and_fit(
     def fit(
         choosing: Sequence[int], training: Sequence[int], folds: Sequence[Fold]
     ) -> tuple[Scorer, Fit]:
-        chosen = choose_electrodes(setup, frontend, [[facts[i] for i in choosing], *peers], cache)
+        chosen = choose_electrodes(learner, frontend, [[facts[i] for i in choosing], *peers], cache)
         trials = [facts[i] for i in training]
-        return fit_scorer(setup, chosen, trials, inner=folds, cache=cache, prior=prior(chosen))
+        return fit_scorer(learner, chosen, trials, inner=folds, cache=cache, prior=prior(chosen))
 
     everything = range(len(facts))
     if not (inner and frontend.inputs.candidates):
         return fit(everything, everything, inner)
-    if setup.model.family.takes_objective:  # a network is validated on the first inner fold
+    if learner.model.family.takes_objective:  # a network is validated on the first inner fold
         return fit(inner[0].train, everything, inner)
     held_out: list[Evidence] = []
     for fold in inner:
@@ -165,7 +172,7 @@ def choose_and_fit(
 
 
 def fit_scorer(
-    setup: Setup,
+    learner: Learner,
     frontend: Frontend,
     facts: Sequence[TrialFacts],
     *,
@@ -180,12 +187,12 @@ def fit_scorer(
     else:
         frontend = frontend.fit(facts, cache)
     splits = [(fold.train, fold.test) for fold in inner]
-    task = Task(
-        settings=setup.settings,
-        shape=shape_of(setup.settings, frontend),
+    task = FitTask(
+        settings=learner.settings,
+        shape=shape_of(learner.settings, frontend),
         trials=frontend.for_training.each(facts, cache),
         inner=inner,
-        cache=work_cache(setup, cache) if _shares_work(setup, frontend) else Cache(),
+        cache=work_cache(learner, cache) if _shares_work(learner, frontend) else Cache(),
         key=digest(
             list(map(frontend.key, facts)),
             splits,
@@ -195,16 +202,16 @@ def fit_scorer(
         infos=[trial.info for trial in facts],
         prior=learned,
     )
-    fit = setup.model.family.fit(task)
-    return Scorer(setup, frontend, fit.model), fit
+    fit = learner.model.family.fit(task)
+    return Scorer(learner, frontend, fit.model), fit
 
 
-def _shares_work(setup: Setup, frontend: Frontend) -> bool:
+def _shares_work(learner: Learner, frontend: Frontend) -> bool:
     """What a quick fit works out for one fold's own electrodes would only fill the disk."""
     own = frontend.inputs.candidates not in ((), frontend.inputs.channels)
-    return setup.model.family.takes_objective or not own
+    return learner.model.family.takes_objective or not own
 
 
-def work_cache(setup: Setup, cache: Cache) -> Cache:
+def work_cache(learner: Learner, cache: Cache) -> Cache:
     """Where a model keeps work to resume from: only on disk, and only if its code is ours."""
-    return Cache(None if setup.model.own else cache.folder)
+    return Cache(None if learner.model.own else cache.folder)

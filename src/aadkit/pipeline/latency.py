@@ -9,7 +9,7 @@ from scipy import signal
 from aadkit.core.attention import sample_count
 from aadkit.frontend.filters import butterworth
 from aadkit.pipeline.scorer import Scorer
-from aadkit.pipeline.streaming import Stream, obstacles
+from aadkit.pipeline.streaming import Stream, reasons_not_streamable
 from aadkit.trackers.base import Tracker
 
 _SYLLABLE_RATE = 4.0  # Hz; where the filters' delay is read
@@ -20,7 +20,7 @@ def budget(scorer: Scorer, tracker: Tracker) -> dict[str, float]:
     """The seconds that ``Decoder.latency`` gives."""
     frontend, inputs, model = scorer.settings.frontend, scorer.inputs, scorer.model
     filters = math.inf
-    if not scorer.setup.lookahead:
+    if not scorer.learner.lookahead:
         low, high = frontend.band
         at = _SYLLABLE_RATE if low < _SYLLABLE_RATE < high else (low + high) / 2
         sections = butterworth(frontend.band, frontend.order, frontend.rate)
@@ -33,7 +33,9 @@ def budget(scorer: Scorer, tracker: Tracker) -> dict[str, float]:
         "lags": model.context / frontend.rate,
         "window": scorer.settings.window,
         "lookahead": tracker.lookahead,
-        "computation": math.nan if obstacles(scorer, tracker) else _computation(scorer, tracker),
+        "computation": math.nan
+        if reasons_not_streamable(scorer, tracker)
+        else _computation(scorer, tracker),
     }
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.frontend.settings import Inputs
-from aadkit.models.settings import Settings
-from aadkit.pipeline.config import Setup
+from aadkit.models.settings import FitSettings
+from aadkit.pipeline.config import Learner
+from aadkit.pipeline.parts import FittedParts
 from aadkit.pipeline.provenance import Provenance
-from aadkit.pipeline.request import Parts
 from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.upgrade import upgrade
 from aadkit.pipeline.verdict import Verdict
@@ -33,14 +33,14 @@ class _StoredTracker(BaseModel):
 
 
 class _Header(BaseModel):
-    settings: Settings
+    settings: FitSettings
     inputs: Inputs
     tracker: _StoredTracker
     verdict: Verdict | None
     provenance_complete: bool
 
 
-def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
+def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
     """``unfitted`` is the tracker as it was given, from which a later fit starts."""
     scorer, tracker = parts.scorer, parts.tracker
     if tracker.arrays() and type(tracker).with_arrays is Tracker.with_arrays:
@@ -58,7 +58,7 @@ def write_model(path: Path, parts: Parts, unfitted: Tracker) -> None:
         verdict=parts.verdict,
         provenance_complete=parts.provenance.complete,
     )
-    with about(path):
+    with error_context(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
     arrays[_MARKS] = parts.provenance.marks
     write_arrays(path, arrays, {**FORMAT.stamp, **header.model_dump(mode="json")})
@@ -88,14 +88,14 @@ class ModelFile:
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
         """The front end and the model."""
         own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _MARKS))}
-        with reading(self.path, "an aadkit model", "Fit it again."), about(self.path):
-            settings = Settings.parse({**self.header.settings.as_data(), "device": device})
-            return Scorer.restore(Setup.stored(settings, model, speech), self.header.inputs, own)
+        with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
+            settings = FitSettings.parse({**self.header.settings.as_data(), "device": device})
+            return Scorer.restore(Learner.stored(settings, model, speech), self.header.inputs, own)
 
     def trackers(self, given: Any) -> tuple[Tracker, Tracker]:
         """The fitted tracker, and the one that it was fitted from."""
         stored = self.header.tracker
-        with reading(self.path, "an aadkit model", "Fit it again."), about(self.path):
+        with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
             if given is None and stored.name not in TRACKERS:
                 raise InputError(
                     f"its tracker, {stored.name}, is not one of aadkit's. Give the class again: "

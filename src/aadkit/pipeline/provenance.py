@@ -7,7 +7,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.frontend.facts import TrialFacts
-from aadkit.pipeline.sharing import FEWEST_MARKS
+from aadkit.pipeline.sharing import MIN_SHARED_HASHES
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,4 +25,4 @@ class Provenance:
 
     def includes(self, marks: Sequence[int]) -> bool:
         """Whether EEG with these marks overlaps the EEG that is known to have been trained on."""
-        return bool(np.count_nonzero(np.isin(marks, self.marks)) >= FEWEST_MARKS)
+        return bool(np.count_nonzero(np.isin(marks, self.marks)) >= MIN_SHARED_HASHES)

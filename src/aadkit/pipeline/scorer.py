@@ -8,24 +8,24 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.settings import Inputs
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel, Shape
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
-from aadkit.pipeline.config import Setup
+from aadkit.pipeline.config import Learner
 from aadkit.store.arrays import Arrays, nest, unnest
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """What fitting a ``Setup`` gives."""
+    """What fitting a ``Learner`` gives."""
 
-    setup: Setup
+    learner: Learner
     frontend: Frontend
     model: FittedModel
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> FitSettings:
         """Those that it was fitted with."""
-        return self.setup.settings
+        return self.learner.settings
 
     @property
     def inputs(self) -> Inputs:
@@ -41,17 +41,19 @@ class Scorer:
         return nest("model", self.model.arrays()) | self.frontend.learned
 
     @classmethod
-    def restore(cls, setup: Setup, inputs: Inputs, arrays: Arrays) -> "Scorer":
+    def restore(cls, learner: Learner, inputs: Inputs, arrays: Arrays) -> "Scorer":
         """Rebuild from what ``arrays`` gave."""
         if not (weights := unnest("model", arrays)):
             raise InputError("it holds no weights. Fit it again.")
         rest = {name: array for name, array in arrays.items() if not name.startswith("model/")}
-        frontend = replace(setup.frontend(inputs), learned=rest)
-        shape = shape_of(setup.settings, frontend)
-        return cls(setup, frontend, setup.model.family.restore(setup.settings, shape, weights))
+        frontend = replace(learner.frontend(inputs), learned=rest)
+        shape = shape_of(learner.settings, frontend)
+        return cls(
+            learner, frontend, learner.model.family.restore(learner.settings, shape, weights)
+        )
 
 
-def shape_of(settings: Settings, frontend: Frontend) -> Shape:
+def shape_of(settings: FitSettings, frontend: Frontend) -> Shape:
     """The windows that this front end gives a model."""
     inputs = frontend.inputs
     return Shape(

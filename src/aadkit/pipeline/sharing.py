@@ -15,7 +15,7 @@ from aadkit.frontend.facts import TrialFacts
 # Besides these, trials can share a field of their TrialInfo, such as "subject" or "speakers".
 TRIAL, STIMULUS, EEG, AUDIO = "trial", "stimulus", "EEG", "audio"
 RECORDING, STRETCH = "recording", "stretch"
-FEWEST_MARKS = 2  # that two fingerprints have in common, for their signals to overlap
+MIN_SHARED_HASHES = 2  # that two fingerprints have in common, for their signals to overlap
 _ROUNDING = 0.01  # seconds at each end of a trial that may lie in the next
 
 Members = frozenset[str]
@@ -38,7 +38,7 @@ class Origin:
     stop: float = 0.0
     talker: int = UNKNOWN
     eeg_marks: tuple[int, ...] = ()
-    audio_marks: tuple[int, ...] = ()
+    audio_hashes: tuple[int, ...] = ()
     sounds: tuple[str, ...] = ()
 
     @classmethod
@@ -52,7 +52,7 @@ class Origin:
             stop=trial.eeg_start + trial.duration,
             talker=int(attended[0]) if len(attended) == 1 else UNKNOWN,
             eeg_marks=trial.eeg_marks,
-            audio_marks=trial.audio_marks,
+            audio_hashes=trial.audio_hashes,
             sounds=() if trial.silent else trial.sounds,  # all silences open alike
         )
 
@@ -84,7 +84,7 @@ class Sharing:
         """(some, trial) which trials share this kind of thing with each of ``some``, itself too."""
         if kind not in self._pairs:
             held = _incidence(self._names(kind), self._marks(kind))
-            self._pairs[kind] = held @ held.T >= FEWEST_MARKS
+            self._pairs[kind] = held @ held.T >= MIN_SHARED_HASHES
         pairs, found = self._pairs[kind], np.zeros((len(some), len(self.trials)), bool)
         for row, i in zip(found, some, strict=True):
             row[i] = row[pairs.indices[pairs.indptr[i] : pairs.indptr[i + 1]]] = True
@@ -139,7 +139,7 @@ class Sharing:
         return [members(trial.info, kind) for trial in self.trials]
 
     def _marks(self, kind: str) -> Sequence[Collection[int]]:
-        return [{EEG: t.eeg_marks, AUDIO: t.audio_marks}.get(kind, ()) for t in self.trials]
+        return [{EEG: t.eeg_marks, AUDIO: t.audio_hashes}.get(kind, ()) for t in self.trials]
 
     def _starts_within(self) -> list[list[int]]:
         """For each trial, those that start while it runs. Of two that overlap, both list one."""
@@ -157,7 +157,7 @@ def _incidence(
     """(trial, thing) what each holds. A name weighs as much as enough marks do."""
     places: dict[Hashable, int] = {}
     rows, columns, weights = [], [], []
-    for weight, things in ((FEWEST_MARKS, names), (1, marks)):
+    for weight, things in ((MIN_SHARED_HASHES, names), (1, marks)):
         for row, own in enumerate(map(set, things)):
             rows += [row] * len(own)
             columns += [places.setdefault((weight, thing), len(places)) for thing in own]

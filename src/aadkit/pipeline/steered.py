@@ -7,9 +7,9 @@ import numpy as np
 
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.audio.mixing import Mixer
-from aadkit.audio.placement import Placement
+from aadkit.audio.panning import BinauralPanner
 from aadkit.audio.separation.base import Scene
-from aadkit.audio.separation.running import Separation, choose_separator
+from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions
@@ -46,13 +46,13 @@ class SteeredStream(Stream):
     ) -> None:
         super().__init__(*parts, **options)
         rate, talkers = self._stream_rate, self._talkers
-        self._source: Separation | Placement
+        self._source: GuardedSeparator | BinauralPanner
         if microphones is not None or len(places):
             check_hears(self._scorer.inputs)
         if microphones is None:
-            self._source = Placement(check_places(places, talkers), rate, talkers)
+            self._source = BinauralPanner(check_places(places, talkers), rate, talkers)
         else:
-            self._source = Separation(choose_separator(separator), rate, microphones, talkers)
+            self._source = GuardedSeparator(choose_separator(separator), rate, microphones, talkers)
         self._audible = bool(microphones or len(places) or self._scorer.inputs.audio)
         self._settings, self._microphones, self._mixer = settings, microphones, Mixer(rate, talkers)
         self._control = GainControl(settings, talkers, self._scorer.settings.hop)

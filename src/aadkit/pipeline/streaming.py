@@ -11,16 +11,16 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, refuse
 from aadkit.core.attention import Array, Attention, window_times
-from aadkit.core.display import card, counted, some
+from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.electrodes import judge_in
-from aadkit.frontend.signals import Signals, stacked
+from aadkit.frontend.bad_channels import judge_in
+from aadkit.frontend.signals import Signals, stack_talkers
 from aadkit.frontend.stage import Chain
 from aadkit.models.base import Adapter
 from aadkit.models.windows import score_windows, window_ends
-from aadkit.pipeline.remarks import delay_of
+from aadkit.pipeline.diagnostics import delay_of
 from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers.base import Tracker
 
@@ -28,7 +28,7 @@ _UNNAMED = TrialInfo("1", "1")
 _TEACHES_NOTHING = 0.95  # the probability that the EEG follows nobody
 
 
-def obstacles(scorer: Scorer, tracker: Tracker) -> list[str]:
+def reasons_not_streamable(scorer: Scorer, tracker: Tracker) -> list[str]:
     """What keeps these parts from taking chunks, each with its remedy."""
     inputs = scorer.inputs
     rates = (inputs.eeg_rate, inputs.stream_rate)
@@ -36,8 +36,13 @@ def obstacles(scorer: Scorer, tracker: Tracker) -> list[str]:
         scorer.frontend.eeg_chain(inputs.channels, (), *rates),
         scorer.frontend.speech_chain(*rates),
     ]
-    causes = [stage.obstacle for chain in chains for stage in chain.stages if stage.obstacle]
-    if not scorer.setup.model.family.streams:
+    causes = [
+        stage.why_not_streamable
+        for chain in chains
+        for stage in chain.stages
+        if stage.why_not_streamable
+    ]
+    if not scorer.learner.model.family.streams:
         causes.append("its model scores whole trials, so choose one that streams")
     if math.isinf(tracker.lookahead):
         causes.append("its tracker waits for the end, so use hmm-lag")
@@ -45,7 +50,7 @@ def obstacles(scorer: Scorer, tracker: Tracker) -> list[str]:
 
 
 @dataclass
-class Learning:
+class Adaptation:
     """What an adapting decoder's streams pass on, from one trial of a listener to the next."""
 
     adapter: Adapter
@@ -108,7 +113,7 @@ class Stream:
         self,
         scorer: Scorer,
         tracker: Tracker,
-        learning: Learning | None = None,
+        adaptation: Adaptation | None = None,
         *,
         channels: Sequence[str] | None = None,
         bads: Sequence[str] = (),
@@ -124,7 +129,7 @@ class Stream:
         talkers = inputs.talkers if talkers is None else talkers
         if not (isinstance(talkers, int | np.integer) and 2 <= talkers <= limits.TALKERS):
             refuse("talkers", talkers, f"their number, from 2 to {limits.TALKERS}")
-        if causes := obstacles(scorer, tracker):
+        if causes := reasons_not_streamable(scorer, tracker):
             raise InputError(
                 f"This decoder cannot run on a stream: {'; '.join(causes)}. Then fit it again."
             )
@@ -133,7 +138,7 @@ class Stream:
         for _ in range(talkers if inputs.features else 0):
             speech = frontend.speech_chain(eeg_rate, stream_rate)
             self._inputs.append(_Input("speech", speech, stream_rate, inputs.features))
-        self._scorer, self._tracker, self._learning = scorer, tracker, learning
+        self._scorer, self._tracker, self._adaptation = scorer, tracker, adaptation
         self._judge, self._talkers = judge_in(chain), talkers
         self._stream_rate = stream_rate
         self._step = tracker.start()
@@ -173,9 +178,9 @@ class Stream:
         signals, ends = self._signals(), window_ends(times, settings) - self._origin
         whole = ends <= len(signals.valid)
         times, ends = times[whole], ends[whole]
-        if self._learning and len(times):
-            decisions = self._adapt(self._learning.adapter, signals, times, ends)
-            self._learning.tracker = self._tracker.carried(self._step)
+        if self._adaptation and len(times):
+            decisions = self._adapt(self._adaptation.adapter, signals, times, ends)
+            self._adaptation.tracker = self._tracker.carried(self._step)
         else:
             evidence = score_windows(self._scorer.model, settings, signals, times, ends)
             decisions = self._decide(evidence, last=False)
@@ -190,8 +195,8 @@ class Stream:
     def finish(self) -> Decisions:
         """End the trial, and return what a tracker with a lag has still held back."""
         self._finished = True
-        if self._learning:
-            self._learning.adapter.update()
+        if self._adaptation:
+            self._adaptation.adapter.update()
         return self._decide(self._nothing, last=True)
 
     @property
@@ -206,15 +211,15 @@ class Stream:
 
     def __repr__(self) -> str:
         state = "finished" if self._finished else "open"
-        return f"<Stream of {self._scorer.setup.model.label}, {state}: {self._progress()}>"
+        return f"<Stream of {self._scorer.learner.model.label}, {state}: {self._progress()}>"
 
     def _repr_html_(self) -> str:
         facts = {
-            "Model": self._scorer.setup.model.label,
+            "Model": self._scorer.learner.model.label,
             "So far": self._progress(),
-            "Being rebuilt": some(self.faulty) or "no electrode",
+            "Being rebuilt": first_few(self.faulty) or "no electrode",
         }
-        return card("Stream, finished" if self._finished else "Stream", facts)
+        return html_card("Stream, finished" if self._finished else "Stream", facts)
 
     def _progress(self) -> str:
         return f"{self._inputs[0].seconds:g} s of EEG, {counted(self._windows, 'window')}"
@@ -222,7 +227,7 @@ class Stream:
     def _signals(self) -> Signals:
         eeg, *talkers = self._inputs
         count = min(len(source.valid) for source in self._inputs)
-        speech = stacked([talker.features for talker in talkers], count, self._talkers)
+        speech = stack_talkers([talker.features for talker in talkers], count, self._talkers)
         valid = reduce(np.logical_and, (source.valid[:count] for source in self._inputs))
         rate = self._scorer.settings.frontend.rate
         return Signals(

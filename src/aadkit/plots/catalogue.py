@@ -14,10 +14,10 @@ from aadkit.plots import (
     controls,
     electrodes,
     gains,
-    insides,
     quality,
     timelines,
     tracking,
+    weights,
 )
 from aadkit.plots.readings import has_switches, listener_rows, method_rows
 
@@ -63,8 +63,8 @@ CHARTS = {
     "calibration": Chart(tracking.calibration, _has("calibration")),
     "timelines": Chart(timelines.examples, _labelled),
     "overview": Chart(timelines.overview, _labelled),
-    "training": Chart(insides.training, _has("curves")),
-    "patterns": Chart(insides.patterns, _has("patterns")),
+    "training": Chart(weights.training, _has("curves")),
+    "patterns": Chart(weights.patterns, _has("patterns")),
     "quality": Chart(quality.usable, quality.has_faults),
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.core.display import counted, some
+from aadkit.core.display import counted, first_few
 from aadkit.evaluation.design import FitEntry
 from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.significance import LEVEL, combined
@@ -147,5 +147,7 @@ def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
     failed = [name for name, row in zip(named, rows, strict=True) if row.p > LEVEL]
     said = f"It is above chance for {len(own) - len(failed)} of {counted(len(own), 'listener')}"
     yield (
-        f"{said}, and not for {some(failed)}." if failed else f"{said}, and weakest for {named[0]}."
+        f"{said}, and not for {first_few(failed)}."
+        if failed
+        else f"{said}, and weakest for {named[0]}."
     )

@@ -21,7 +21,7 @@ def responses(places: Array, reverberation: float, rate: float) -> Array:
     surface = 2 * (_SIZE * np.roll(_SIZE, 1)).sum()
     absorbed = min(1.0, 0.161 * _SIZE.prod() / surface / max(reverberation, 1e-9))
     reach = _DISTANCE + head.SOUND_SPEED * 0.7 * reverberation + 0.01
-    ears, found = head.responses(_AZIMUTHS, rate), []
+    ears, found = head.impulse_responses(_AZIMUTHS, rate), []
     for angle in np.radians(places):
         talker = _LISTENER + _DISTANCE * np.array([np.sin(angle), np.cos(angle), 0])
         right, distance, bounces = _images(talker, reach)

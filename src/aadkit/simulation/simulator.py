@@ -10,13 +10,13 @@ import pandas as pd
 from pydantic import Field, model_validator
 from scipy import signal
 
-from aadkit.audio.limiter import tamed
+from aadkit.audio.limiter import sanitise
 from aadkit.core import limits
 from aadkit.core.arguments import as_path
 from aadkit.core.attention import Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.io.files import read_talkers
 from aadkit.io.sound_output import write_sound
 from aadkit.io.spreadsheet import read_csv, write_csv
@@ -147,7 +147,7 @@ def _write_study(design: Simulation, root: Path) -> None:
     rows, (own, rate) = {}, _own_speech(design)
     places = np.array(design.places or (-45.0, 45.0))
     paths = None if design.room is None else rooms.responses(places, design.room, rate)
-    for t in steps(range(design.trials), "Simulating trials"):
+    for t in with_progress(range(design.trials), "Simulating trials"):
         group, drives, waves = 0 if own else t % _SPEAKER_GROUPS, [], []
         for k in range(design.talkers):
             if own:
@@ -191,7 +191,7 @@ def _own_speech(design: Simulation) -> tuple[list[Array], float]:
     talkers, found = read_talkers([(path, None) for path in design.speech]), []
     rate = talkers[0].rate
     for path, talker in zip(design.speech, talkers, strict=True):
-        wave = tamed(talker.samples[: design.trials * round(design.duration * rate), 0])
+        wave = sanitise(talker.samples[: design.trials * round(design.duration * rate), 0])
         if len(wave) < design.trials * round(design.duration * rate) or not wave.any():
             raise InputError(
                 f"{path} has {talker.duration * wave.any():.1f} s of sound, and {design.trials} "

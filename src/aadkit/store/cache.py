@@ -9,14 +9,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from aadkit.core.errors import InputError
-from aadkit.core.stored import Samples, Stored, blocks, is_small
+from aadkit.core.lazy import LazyArray, Signal, fits_in_memory, read_blocks
 from aadkit.core.version import __version__
 from aadkit.store.arrays import Arrays, read_arrays, write_arrays
 from aadkit.store.digests import HEX_DIGEST, digest, file_digest
 from aadkit.store.files import atomic
 
 CACHE_FILES = (f"{HEX_DIGEST}.safetensors", f"{HEX_DIGEST}-*.npy")  # as globs
-_Entry = tuple[Mapping[str, Samples], dict[str, Any]]
+_Entry = tuple[Mapping[str, Signal], dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +52,12 @@ class Cache:
             return {name: np.asarray(array) for name, array in found[0].items()}, found[1]
         return None
 
-    def open(self, key: str) -> Mapping[str, Samples] | None:
+    def open(self, key: str) -> Mapping[str, Signal] | None:
         """Return the stored arrays, if any. Long signals stay on disk."""
         return found[0] if (found := self._entry(key)) else None
 
     def put(
-        self, key: str, arrays: Mapping[str, Samples], header: Mapping[str, Any] | None = None
+        self, key: str, arrays: Mapping[str, Signal], header: Mapping[str, Any] | None = None
     ) -> None:
         """Store arrays, with a header of JSON values."""
         if path := self._path(key):
@@ -84,10 +84,10 @@ def _long_path(entry: Path, number: int) -> Path:
     return entry.with_name(f"{entry.stem}-{number}.npy")
 
 
-def _write_entry(path: Path, arrays: Mapping[str, Samples], header: Mapping[str, Any]) -> None:
+def _write_entry(path: Path, arrays: Mapping[str, Signal], header: Mapping[str, Any]) -> None:
     short, checksums = {}, dict[str, str]()
     for name, array in arrays.items():
-        if is_small(array.nbytes):
+        if fits_in_memory(array.nbytes):
             short[name] = np.asarray(array)
         else:
             _write_long(file := _long_path(path, len(checksums)), array)
@@ -108,14 +108,16 @@ def _read_entry(path: Path) -> _Entry | None:
     return {**short, **{name: _open_long(file) for name, file in files.items()}}, stored["header"]
 
 
-def _write_long(path: Path, signal: Samples) -> None:
+def _write_long(path: Path, signal: Signal) -> None:
     layout = {"descr": signal.dtype.str, "fortran_order": False, "shape": signal.shape}
     with atomic(path) as temporary, temporary.open("wb") as file:
         npy.write_array_header_1_0(file, layout)
-        file.writelines(block.tobytes() for block in blocks(signal))
+        file.writelines(block.tobytes() for block in read_blocks(signal))
 
 
-def _open_long(path: Path) -> Stored:
+def _open_long(path: Path) -> LazyArray:
     """The file is mapped anew for each block, since a map's pages count as memory until it goes."""
     whole = npy.open_memmap(path, "r")
-    return Stored(whole.shape, whole.dtype, lambda a, b: np.array(npy.open_memmap(path, "r")[a:b]))
+    return LazyArray(
+        whole.shape, whole.dtype, lambda a, b: np.array(npy.open_memmap(path, "r")[a:b])
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_128
 
-from aadkit.core.stored import Stored, blocks
+from aadkit.core.lazy import LazyArray, read_blocks
 
 HEX_DIGEST = "[0-9a-f]" * 32  # as a glob
 
@@ -19,9 +19,9 @@ def digest(*parts: object) -> str:
     """Return a key for arrays and JSON values that changes whenever their content does."""
     state = xxh3_128()
     for part in parts:
-        if isinstance(part, np.ndarray | Stored):
+        if isinstance(part, np.ndarray | LazyArray):
             state.update(f"{part.dtype}{part.shape}".encode())
-            for piece in blocks(part) if part.shape else [np.asarray(part)]:
+            for piece in read_blocks(part) if part.shape else [np.asarray(part)]:
                 state.update(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
         else:
             state.update(json.dumps(part, sort_keys=True).encode())

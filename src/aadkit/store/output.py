@@ -17,7 +17,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.store.digests import file_digest
@@ -154,12 +154,12 @@ class Output:
         taken = [name for name in present if not self._is_ours(name)]
         if foreign := blocking + [name for name in taken if name not in self._holding.files]:
             raise InputError(
-                f"{self.folder} holds {some(foreign)}, which this command did not write and would "
+                f"{self.folder} holds {first_few(foreign)}, which this command did not write and would "
                 "write over. Choose another folder."
             )
         if taken:
             raise InputError(
-                f"{self.folder} holds {some(taken)}, changed after aadkit wrote it, and the change "
+                f"{self.folder} holds {first_few(taken)}, changed after aadkit wrote it, and the change "
                 "would be lost. Rename or delete what was changed, or choose another folder."
             )
 

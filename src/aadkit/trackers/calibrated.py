@@ -13,7 +13,7 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
-from aadkit.frontend.delays import peak
+from aadkit.frontend.delays import likeliest_delay
 from aadkit.trackers import likelihood, strength
 from aadkit.trackers.base import Step, Tracker
 from aadkit.trackers.chain import FORGET_SECONDS, Chain, exp, over_rates
@@ -219,7 +219,7 @@ class _Trial:
         if not self._reports:
             return chances
         nobody = states[:, :, 0].sum()
-        return np.array([*chances, nobody, *peak(self._delays, states.sum(axis=(0, 2)))])
+        return np.array([*chances, nobody, *likeliest_delay(self._delays, states.sum(axis=(0, 2)))])
 
     def _talkers(self, states: Array) -> Array:
         """(talker,) from (talker, delay, d′). Following nobody counts for all alike."""

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.store.arrays import Arrays
 from aadkit.trackers.base import labelled
 from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred, triangles
@@ -138,7 +138,7 @@ def train(
     network = SgadNetwork(optimiser.weights, optimiser.gradients, options.gate == "learned")
     rng, lowest, best_epoch = np.random.default_rng(seed), math.inf, 0
     with threadpool_limits(1):  # with matrices this small, threads only wait for each other
-        for epoch in steps(range(options.epochs), "Training SGAD epochs"):
+        for epoch in with_progress(range(options.epochs), "Training SGAD epochs"):
             for i in rng.permutation(len(examples)):
                 memory = Memory()
                 for batch in examples[i]:

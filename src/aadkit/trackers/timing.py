@@ -12,7 +12,7 @@ from scipy import special
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
-from aadkit.frontend.delays import log_odds
+from aadkit.frontend.delays import response_log_odds
 from aadkit.trackers.strength import fresh_share, shifted
 
 _SCATTER = 0.06  # seconds; the standard deviation of delays that is tried
@@ -28,7 +28,7 @@ def in_step(held_out: Sequence[Evidence]) -> list[Evidence]:
         return list(held_out)
     matches, delays = list(map(_match, held_out)), held_out[0].delays
     prior = special.softmax(-0.5 * (delays / _SCATTER) ** 2)
-    (scattered, size), (on_time, _) = (log_odds(matches, p) for p in (prior, delays == 0))
+    (scattered, size), (on_time, _) = (response_log_odds(matches, p) for p in (prior, delays == 0))
     if scattered < max(_CLEAR, on_time + _BETTER):
         return list(held_out)
     chances = special.softmax(size * np.array(matches) + np.log(prior), axis=1)

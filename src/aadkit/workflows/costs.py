@@ -15,7 +15,7 @@ import numpy as np
 
 from aadkit.core.attention import Attention, window_times
 from aadkit.core.errors import InputError
-from aadkit.core.progress import quietly, steps
+from aadkit.core.progress import quietly, with_progress
 from aadkit.core.study import Entry, Fold, Study
 from aadkit.evaluation.folds.cross_validation import folds_of
 from aadkit.evaluation.folds.fold import CONTROL_SHARE
@@ -26,11 +26,11 @@ from aadkit.evaluation.record import CONTROLS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import FittedModel, Shape, Task
-from aadkit.models.settings import Settings
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import FitTask, FittedModel, Shape
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
-from aadkit.pipeline.config import Setup
+from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import inner_folds
 from aadkit.pipeline.scorer import shape_of
@@ -76,7 +76,7 @@ def _estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
     seconds, facts = _timed(lambda: [examine(entry.read()) for entry in sampled])
     like = replace(facts[0], duration=float(np.mean([trial.duration for trial in facts])))
     estimator = _Estimator(study, sampled[0], facts[0], like)
-    first, *rest = (estimator.cost(e) for e in steps(experiments, "Rehearsing the fits"))
+    first, *rest = (estimator.cost(e) for e in with_progress(experiments, "Rehearsing the fits"))
     return [_total(first, Cost(seconds / len(sampled) * len(study), 0)), *rest]
 
 
@@ -92,13 +92,13 @@ class _Estimator:
     _counted: set[str] = field(default_factory=set)
 
     def cost(self, experiment: Experiment) -> Cost:
-        setup, settings = experiment.setup, experiment.settings
-        frontend = setup.frontend(inputs_for(setup, [self.facts]))
+        learner, settings = experiment.learner, experiment.settings
+        frontend = learner.frontend(inputs_for(learner, [self.facts]))
         shape = shape_of(settings, frontend)
         work = digest(settings.model_dump(include={"model", "options", "hop"}), repr(shape))
         if work not in self._paces:
             with quietly():
-                self._paces[work] = _rehearse(setup, shape, self.like)
+                self._paces[work] = _rehearse(learner, shape, self.like)
         features = self._features(frontend, shape)
         folds = folds_of(self.study, experiment)
         return _total(features, *(self._fold(experiment, f, self._paces[work]) for f in folds))
@@ -122,7 +122,7 @@ class _Estimator:
 
     def _fold(self, experiment: Experiment, fold: Fold, pace: _Pace) -> Cost:
         settings, duration = experiment.settings, self.like.duration
-        apart = replace(self.like, recording="", eeg_marks=(), audio_marks=(), sounds=())
+        apart = replace(self.like, recording="", eeg_marks=(), audio_hashes=(), sounds=())
         trials = [replace(apart, info=self.study.entries[n].info) for n in fold.train]
         inner = inner_folds(settings, trials, experiment.rule)
         windows = len(window_times(duration, settings.window, settings.hop))
@@ -130,7 +130,7 @@ class _Estimator:
         controls = len(CONTROLS) * DRAWS * tested * min(1, settings.hop / settings.window)
         controls *= pace.scoring * experiment.controls
         stored = pace.weights
-        if experiment.setup.model.family.takes_objective:
+        if experiment.learner.model.family.takes_objective:
             trained, held = (inner[0].train, windows * len(inner[0].test)) if inner else (trials, 0)
             epoch = pace.training * _epoch_windows(settings, len(trained), duration)
             epochs, warm_up = settings.training.epochs, settings.training.warmup_epochs
@@ -151,16 +151,16 @@ class _Estimator:
         )
 
 
-def _epoch_windows(settings: Settings, trials: int, duration: float) -> float:
+def _epoch_windows(settings: FitSettings, trials: int, duration: float) -> float:
     training = settings.training
     if training.updates:
         return max(training.updates * training.batch, trials * duration / settings.window)
     return trials * len(window_times(duration, settings.window, settings.hop))
 
 
-def _rehearse(setup: Setup, shape: Shape, like: TrialFacts) -> _Pace:
+def _rehearse(learner: Learner, shape: Shape, like: TrialFacts) -> _Pace:
     """One epoch on one trial. The first rounds also pay for what happens only once."""
-    settings = setup.settings
+    settings = learner.settings
     training = settings.training.model_copy(update={"epochs": 1, "warmup": 0})
     settings = settings.model_copy(update={"training": training})
     timed = partial(_timed, on_cpu=settings.device == "cpu")
@@ -168,8 +168,8 @@ def _rehearse(setup: Setup, shape: Shape, like: TrialFacts) -> _Pace:
     def round_of(windows: int) -> tuple[float, FittedModel, Signals]:
         duration = min(like.duration, settings.window + (windows - 1) * settings.hop)
         signals = _noise(shape, duration, like)
-        task = Task(settings, shape, Lazy([lambda: signals]), infos=[like.info])
-        seconds, fit = timed(partial(setup.model.family.fit, task))
+        task = FitTask(settings, shape, LazyList([lambda: signals]), infos=[like.info])
+        seconds, fit = timed(partial(learner.model.family.fit, task))
         return seconds, fit.model, signals
 
     windows, (seconds, model, signals) = _FIRST_WINDOWS, round_of(_FIRST_WINDOWS)

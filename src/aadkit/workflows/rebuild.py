@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from aadkit.core.errors import InputError, about
-from aadkit.core.progress import steps
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.progress import with_progress
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.summaries import METHOD_COLUMNS
@@ -164,11 +164,11 @@ def _with_trackers(
     if not done:
         raise InputError(f"The records of {fit.name} are gone. Run the evaluation again.")
     rows = [fit.row(method.name, method.label, method.tracker) for method in new]
-    for fold in steps(done, f"Tracking the folds of {fit.name}"):
+    for fold in with_progress(done, f"Tracking the folds of {fit.name}"):
         record = Record.load(record_path(folder, fold.record))
         truth = [trials[i].attention for i in fold.test]
         for method, row in zip(new, rows, strict=True):
-            with about(fit.name):
+            with error_context(fit.name):
                 pieces.tracked.append(track_fold(method.tracker, row, fold.name, record, truth))
     pieces.methods += rows
     added = {method.name: method.tracker.as_data() for method in new}

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.evidence import stack_decisions
-from aadkit.core.progress import log, steps
+from aadkit.core.progress import log, with_progress
 from aadkit.evaluation.measures.summaries import decided
 from aadkit.io.scores import read_scores
 from aadkit.store.digests import digest
@@ -31,11 +31,11 @@ def track_table(
         log.warning("%s: windows are %g s apart. The column 'time' must be seconds.", scores, hop)
     if {digest(e.scores) for e in held_out} & {digest(t.evidence.scores) for t in trials}:
         log.warning("%s has trials of %s in it, which flatters the result.", train, scores)
-    with about(train or scores):
+    with error_context(train or scores):
         fitted = fit_tracker(tracker, held_out, seed)
     warn_of_tracker(fitted, held_out, trials[0].evidence)
     frames = [
         decided(fitted, trial.evidence).iloc[trial.slots].set_axis(trial.rows)
-        for trial in steps(trials, "Tracking trials")
+        for trial in with_progress(trials, "Tracking trials")
     ]
     return stack_decisions(frames).sort_index().reset_index(drop=True), hop

@@ -10,7 +10,7 @@ import pandas as pd
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.mixing import GainCurve, benefit, mixtures
 from aadkit.core.errors import InputError
-from aadkit.core.progress import log, steps
+from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Study
 from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.io.sound_output import write_sound
@@ -57,7 +57,7 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
         log.warning("This decoder looks ahead; a hearing aid could not steer as early or as well.")
     with output.staged(obsolete=[row[kind] for row in replaced for kind in _SOUNDS]) as staging:
         rows = []
-        for trial, own in zip(steps(study, "Steering trials"), files, strict=True):
+        for trial, own in zip(with_progress(study, "Steering trials"), files, strict=True):
             _check_sound(study.source, trial)
             curve = GainCurve.of(decoder.decode(trial), decoder.hop, settings)
             for name, wave in zip(own.values(), mixtures(trial, curve), strict=True):

@@ -10,7 +10,7 @@ from scipy import sparse, spatial, stats
 from aadkit.analysis.responses.shifts import p_values
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 
 COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "mass", "p"]
 ALPHA = 0.05
@@ -59,7 +59,7 @@ def cluster_test(
         flat,
         threshold=threshold,
         n_permutations=PERMUTATIONS,
-        stat_fun=lambda flipped: divide(flipped.mean(axis=0), _error(flipped)),
+        stat_fun=lambda flipped: safe_divide(flipped.mean(axis=0), _error(flipped)),
         adjacency=joined,
         rng=seed,
         out_type="indices",
@@ -67,7 +67,7 @@ def cluster_test(
         verbose="error",
     )
     masses = np.array([abs(t[points].sum()) for points in found])
-    scale, links = divide(np.ones(1), _error(flat)), sparse.csr_array(joined)
+    scale, links = safe_divide(np.ones(1), _error(flat)), sparse.csr_array(joined)
     largest = np.array([_largest_mass(draw.ravel() * scale, threshold, links) for draw in noise])
     p = np.maximum(p, p_values(masses, largest) if len(largest) else np.nan)
     order, labels = np.argsort(-masses), np.zeros(len(t), int)

@@ -16,7 +16,7 @@ from scipy import linalg
 
 from aadkit.analysis.responses.listeners import ROLES, Runs, broadband, by_role, centred, spans
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.settings import NOISY
 from aadkit.frontend.signals import Signals
 
@@ -96,7 +96,7 @@ class Response:
     def spread(self) -> Array:
         """(channel,) the EEG's standard deviation in those samples."""
         power = np.sum([sums.power * works for works, sums in self.pools.items()], axis=0)
-        return np.asarray(np.sqrt(divide(power, self.rows)))
+        return np.asarray(np.sqrt(safe_divide(power, self.rows)))
 
     def refitted(self, crosses: Array) -> Array:
         """The weights for other (n, lag, role × feature, channel) sums of speech times EEG."""
@@ -142,7 +142,9 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
                     part.add(speech, eeg, max(start, low), min(stop, high))
     square, cross = _pooled(parts)
     saved = np.sum([_saved(square, cross, part) for part in parts], axis=0)
-    return np.asarray(divide(saved, np.sum([part.power for part in parts], axis=0)).mean(axis=1))
+    return np.asarray(
+        safe_divide(saved, np.sum([part.power for part in parts], axis=0)).mean(axis=1)
+    )
 
 
 def _saved(all_square: Array, all_cross: Array, held: Sums) -> Array:
@@ -202,7 +204,7 @@ def _pooled(parts: list[Sums]) -> tuple[Array, Array]:
 def _standardised(square: Array, cross: Array) -> tuple[Array, Array, Array]:
     """The sums for regressors of unit length, and the (regressor, 1) factor that gives them that.
     A ridge then shrinks both roles and all features alike, whatever their sizes."""
-    scale = divide(np.ones(1), np.sqrt(np.maximum(square.diagonal(), 0)))[:, None]
+    scale = safe_divide(np.ones(1), np.sqrt(np.maximum(square.diagonal(), 0)))[:, None]
     square *= scale
     square *= scale.T
     return square, scale * cross, scale

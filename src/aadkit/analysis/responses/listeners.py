@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.errors import about
+from aadkit.core.errors import error_context
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings, resolve_inputs
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.speech.feature import Feature
 from aadkit.store.cache import Cache
 
@@ -43,7 +43,7 @@ class Listener:
         """Read the trials and take them through the front end, on the channels that they share."""
         facts = [known for _, known in trials]
         subject = facts[0].info.subject
-        with about(f"Subject {subject}"):
+        with error_context(f"Subject {subject}"):
             frontend = Frontend(settings, resolve_inputs(facts, settings), feature)
         for entry, known in trials:
             trial = _advanced(entry.read(), BANK_DELAYS.get(settings.speech, 0.0))
@@ -56,12 +56,12 @@ class Listener:
         return replace(self, frontend=replace(self.frontend, learned=learned))
 
     @property
-    def trials(self) -> Lazy[Signals]:
+    def trials(self) -> LazyList[Signals]:
         """Each is read when it is used."""
         return self.frontend.each(self.facts, self.cache)
 
     @property
-    def trials_for_folds(self) -> Lazy[Signals]:
+    def trials_for_folds(self) -> LazyList[Signals]:
         """The same, with faulty electrodes filled in by a rule that learns from no trial."""
         return self.frontend.for_training.each(self.facts, self.cache)
 

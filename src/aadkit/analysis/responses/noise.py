@@ -15,7 +15,7 @@ from scipy import linalg
 from aadkit.analysis.responses.curves import EVERYONE, field
 from aadkit.analysis.responses.shifts import DRAWS, Draws, p_values
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 
 Weights = dict[str, Array]  # one listener's (..., role, feature, lag), by channel
 
@@ -89,8 +89,8 @@ class Noise:
         # A draw's power follows from the products of the shifts, whatever the number of channels.
         products = noise @ noise.swapaxes(-1, -2)
         usual = np.einsum("rflss->rf", products)[..., None] / self._tested.sum()
-        found[..., self._tested] = np.sqrt(divide(np.square(fields[0]).sum(axis=-1), usual))
-        products = divide(products, usual[..., None, None]).astype(np.float32)
+        found[..., self._tested] = np.sqrt(safe_divide(np.square(fields[0]).sum(axis=-1), usual))
+        products = safe_divide(products, usual[..., None, None]).astype(np.float32)
         factors = self._draws.factors(weights[1:])
         pairs = (factors[:, :, None] * factors[:, None]).reshape(DRAWS, -1)
         return _Sizes(found, np.sqrt((pairs @ products.reshape(-1, pairs.shape[1]).T).max(axis=1)))
@@ -100,4 +100,4 @@ def _whitening(covariance: Array) -> Array:
     """(channel, channel) for fields. The covariance is shrunk halfway to equal, independent
     channels, so that patterns with hardly any EEG in them do not rule."""
     powers, patterns = linalg.eigh(field(field(covariance).T))
-    return divide(patterns, np.sqrt(np.maximum(powers + powers.mean(), 0)))
+    return safe_divide(patterns, np.sqrt(np.maximum(powers + powers.mean(), 0)))

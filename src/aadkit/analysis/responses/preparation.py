@@ -10,7 +10,7 @@ from aadkit.analysis.responses.remarks import Remarks, some
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
 from aadkit.core.errors import InputError
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.core.study import Fold, Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -110,7 +110,7 @@ def prepare(
     for own in groups.values():
         folds_of(own, request.settings)  # a protocol that does not suit is refused before the work
     listeners: list[Listener] = []
-    for own in steps(groups.values(), "Filtering listeners' trials"):
+    for own in with_progress(groups.values(), "Filtering listeners' trials"):
         one = Listener.prepare([(entries[t.key], t) for t in own], frontend, request.feature, cache)
         pairs = zip(own, one.trials_for_folds, strict=True)
         if kept := [trial for trial, signals in pairs if spans(by_role(signals)[1], lags)]:

@@ -10,10 +10,10 @@ from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
 from aadkit.core.attention import Array
 from aadkit.core.study import Fold
 from aadkit.evaluation.measures.controls import safe_shifts
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.linear import moments
 from aadkit.models.linear.model import check_size, lag_count, solve_shrunk
 from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
@@ -36,7 +36,7 @@ def slowed(settings: FrontendSettings) -> FrontendSettings:
 
 
 def correlations(
-    trials: Lazy[Signals], folds: Sequence[Fold], frontend: FrontendSettings
+    trials: LazyList[Signals], folds: Sequence[Fold], frontend: FrontendSettings
 ) -> list[_Row]:
     """One row of COLUMNS for each tested trial and role. Each role has its own ridge decoder,
     whose shrinkage follows from the fold's training trials alone."""
@@ -86,7 +86,7 @@ def _tested(signals: Signals, filters: Array) -> Iterator[_Row]:
     speech = centred(speech, scored)
     shape = (len(scored), len(ROLES), -1)
     every = _at_every_shift(centred(guess, scored), speech, scored).reshape(shape).mean(axis=2)
-    heard = divide(speech, speech.std(axis=0)).reshape(shape).mean(axis=2)
+    heard = safe_divide(speech, speech.std(axis=0)).reshape(shape).mean(axis=2)
     shifts = safe_shifts(heard, heard, signals.rate)
     # Where a shift leaves little of the two in common, chance would be far wider than for r.
     overlap = _circular(scored[:, None], scored[:, None])[shifts, 0]
@@ -103,7 +103,7 @@ def _at_every_shift(guess: Array, speech: Array, scored: Array) -> Array:
     samples that both have. Both are centred, and 0 where they are not ``scored``."""
     mask = scored[:, None]
     powers = _circular(guess**2, mask) * _circular(mask, speech**2)
-    return divide(_circular(guess, speech), np.sqrt(np.maximum(powers, 0)))
+    return safe_divide(_circular(guess, speech), np.sqrt(np.maximum(powers, 0)))
 
 
 def _circular(fixed: Array, rolled: Array) -> Array:

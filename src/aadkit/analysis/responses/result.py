@@ -9,7 +9,7 @@ from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.remarks import some
-from aadkit.core.display import card
+from aadkit.core.display import html_card
 from aadkit.core.errors import choose
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Responses:
 
     def _repr_html_(self) -> str:
         warnings = {"Warnings": " ".join(self.run["warnings"])} if self.run["warnings"] else {}
-        return card("Responses", headlines(self) | warnings)
+        return html_card("Responses", headlines(self) | warnings)
 
 
 def strongest_features(found: Responses) -> list[str]:

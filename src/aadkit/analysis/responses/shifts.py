@@ -14,7 +14,7 @@ from scipy import fft, ndimage, stats
 from aadkit.analysis.responses import forward
 from aadkit.analysis.responses.listeners import broadband
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.signals import Signals
 
 SHIFTS = 40  # half of them forward, and half back
@@ -52,10 +52,10 @@ def shifted(
         cross.add(speech, eeg)
         pairs.add(np.abs(speech).max(axis=1, keepdims=True) > 0, fitted)
         alike.add(broadband(speech), broadband(speech) * fitted)
-    covariance = divide(covariance, np.outer(response.rows, response.rows))
+    covariance = safe_divide(covariance, np.outer(response.rows, response.rows))
     offsets = np.arange(-reach, reach + 1)
     overlap = pairs.at(offsets)[:, 0, 0]
-    overlap = divide(overlap, overlap[reach])
+    overlap = safe_divide(overlap, overlap[reach])
     usable = _usable(alike.at(offsets), overlap, rate)[moved + reach].all(axis=1)
     weights = np.zeros((SHIFTS, *response.weights.shape), np.float32)
     if not usable.any():

@@ -18,10 +18,10 @@ from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.analysis.responses.tables import difference_tables, trf_table
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
-from aadkit.core.errors import InputError, about
-from aadkit.core.progress import steps
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.progress import with_progress
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts, cap_of, on_echoes, on_left_out
+from aadkit.frontend.facts import TrialFacts, cap_of, left_out_warnings, stimulus_artifact_warnings
 from aadkit.frontend.settings import fold_case
 from aadkit.io.eeg import montages
 from aadkit.pipeline.fitting import survey
@@ -35,11 +35,11 @@ _HOPELESS_RIDGE = 100.0
 def analyse(study: Study, request: Request, cache: Cache) -> Responses:
     """Hold one trial in memory at a time. Filtered signals wait in the ``cache``."""
     facts, settings = survey(study), request.settings
-    said = Remarks(notes=on_left_out(facts))
+    said = Remarks(notes=left_out_warnings(facts))
     if study.is_simulated:
         said.notes.insert(0, "The data are simulated, not recordings of people.")
     spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}
-    with about(study.source):
+    with error_context(study.source):
         frontend, features = choose_frontend(facts, request, said)
         lags = settings.lag_samples(frontend.rate)
         listeners = prepare(study, facts, request, frontend, cache, said)
@@ -48,7 +48,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
         noise = Noise(seconds, settings.seed)
         fits = [
             _fit(one, lags, ridge, spelt, noise, said)
-            for one in steps(listeners, "Fitting responses")
+            for one in with_progress(listeners, "Fitting responses")
         ]
         correlations = _reconstruct(listeners, settings, said)
     table = pd.DataFrame(row for row, _ in fits)
@@ -62,7 +62,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
         weights, noise, features, seconds, places, settings.seed, said
     )
     said.warnings += remarks.on_sizes(facts, table)
-    said.warnings += on_echoes(facts, asked=frontend.asked_for(facts))
+    said.warnings += stimulus_artifact_warnings(facts, asked=frontend.asked_for(facts))
     run = {
         "source": study.source,
         "settings": settings.as_data(),
@@ -78,7 +78,10 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
 
 def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> float:
     """One for all listeners, so that a difference in their sizes is not one in shrinkage."""
-    each = [forward.explained(one.trials, lags) for one in steps(listeners, "Choosing the ridge")]
+    each = [
+        forward.explained(one.trials, lags)
+        for one in with_progress(listeners, "Choosing the ridge")
+    ]
     best = float(forward.RIDGES[np.mean(each, axis=0).argmax()])
     if best >= _HOPELESS_RIDGE:
         said.warnings.append(
@@ -132,7 +135,7 @@ def _fit(
 
 def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remarks) -> pd.DataFrame:
     rows, splits, alone = [], [], []
-    for one in steps(listeners, "Reconstructing speech"):
+    for one in with_progress(listeners, "Reconstructing speech"):
         folds = folds_of(one.facts, settings)
         rows += reconstruction.correlations(one.trials_for_folds, folds, one.frontend.settings)
         splits.append((one.facts, folds))

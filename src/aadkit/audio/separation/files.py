@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.audio.limiter import TalkerLimiter, tamed
-from aadkit.audio.separation.running import Maker, Separation, choose_separator
+from aadkit.audio.limiter import TalkerLimiter, sanitise
+from aadkit.audio.separation.guarded import GuardedSeparator, SeparatorFactory, choose_separator
 from aadkit.core import limits
 from aadkit.core.arguments import as_numbers, check_rate
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about
-from aadkit.core.progress import log, steps
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.lazy import Signal, SpillFile, concatenate_spilling, map_rows
+from aadkit.core.progress import log, with_progress
 from aadkit.core.separated import Separated
-from aadkit.core.stored import Samples, Spool, gathered, mapped
 from aadkit.io.files import open_audio, read_samples
 from aadkit.io.sound_output import sound_writer
 from aadkit.io.spreadsheet import write_csv
@@ -31,19 +31,19 @@ _SCENE = "scene.csv"
 _NOTICED = 0.01  # of the time
 
 
-class Pass:
+class FileSeparator:
     """One pass over a (time, microphone) recording of this ``shape``. ``read(count)`` gives its
     next samples."""
 
     def __init__(
         self,
-        make: Maker,
+        make: SeparatorFactory,
         read: Callable[[int], Array],
         shape: tuple[int, int],
         rate: float,
         talkers: int,
     ) -> None:
-        self._separation = Separation(make, rate, shape[1], talkers)
+        self._separation = GuardedSeparator(make, rate, shape[1], talkers)
         self._read, self._rate, self._talkers = read, rate, talkers
         self.samples, self._microphones = shape
         self._rows = np.zeros((math.ceil(self.samples / self._piece), talkers + 3))
@@ -58,8 +58,8 @@ class Pass:
         The channels are judged on all of the sound, since it may begin with anything.
         """
         separation, products, done = self._separation, np.zeros((self._microphones,) * 2), 0
-        for n in steps(range(len(self._rows)), "Separating pieces of sound"):
-            sound, before = tamed(self._read(self._piece)), separation.separated
+        for n in with_progress(range(len(self._rows)), "Separating pieces of sound"):
+            sound, before = sanitise(self._read(self._piece)), separation.separated
             yield sound, separation(sound)
             products += _products(sound)
             done += len(sound)
@@ -80,12 +80,12 @@ class Pass:
         return table.astype({"separated": int}).round(dict.fromkeys(table.columns[1:-1], 1))
 
 
-def _separated(packed: Samples, rate: float, scene: pd.DataFrame) -> Separated:
+def _separated(packed: Signal, rate: float, scene: pd.DataFrame) -> Separated:
     count = packed.shape[1] // 3
     parts: dict[str, Any] = {
-        "mixture": mapped(lambda rows: rows[:, :2], packed),
-        "gated": mapped(lambda rows: rows[:, 2 : 2 + count], packed),
-        "talkers": mapped(lambda rows: rows[:, 2 + count :].reshape(-1, count, 2), packed),
+        "mixture": map_rows(lambda rows: rows[:, :2], packed),
+        "gated": map_rows(lambda rows: rows[:, 2 : 2 + count], packed),
+        "talkers": map_rows(lambda rows: rows[:, 2 + count :].reshape(-1, count, 2), packed),
     }
     return Separated(rate=rate, scene=scene, **parts)
 
@@ -119,9 +119,11 @@ def _check_channels(products: Array) -> None:
         )
 
 
-def _of_file(make: Maker, path: Path, file: Any, talkers: int) -> Pass:
+def _of_file(make: SeparatorFactory, path: Path, file: Any, talkers: int) -> FileSeparator:
     shape = (file.frames, file.channels)
-    return Pass(make, lambda n: read_samples(path, file, n), shape, file.samplerate, talkers)
+    return FileSeparator(
+        make, lambda n: read_samples(path, file, n), shape, file.samplerate, talkers
+    )
 
 
 def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = None) -> Separated:
@@ -138,36 +140,42 @@ def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = 
         done += count
         return sound[done - count : done]
 
-    work = Pass(choose_separator(separator), read, (len(sound), sound.shape[1]), rate, talkers)
+    work = FileSeparator(
+        choose_separator(separator), read, (len(sound), sound.shape[1]), rate, talkers
+    )
     return _separated(np.concatenate(list(work.packed())), rate, work.scene)
 
 
-class Shelf:
+class SeparationCache:
     """Separates each file once, though many listeners hear it and each trial is read several times.
     The talkers wait in a temporary file that has no name, so nothing is left behind."""
 
-    def __init__(self, make: Maker) -> None:
+    def __init__(self, make: SeparatorFactory) -> None:
         self._make = make
-        self._done: dict[object, tuple[Samples, float, pd.DataFrame]] = {}
+        self._done: dict[object, tuple[Signal, float, pd.DataFrame]] = {}
 
     @cached_property
-    def _room(self) -> Spool:
-        return Spool()
+    def _spill_file(self) -> SpillFile:
+        return SpillFile()
 
     def __call__(self, path: Path, talkers: int) -> Separated:
         status = path.stat()
         key = (path.resolve(), status.st_mtime_ns, status.st_size, talkers)
         if key not in self._done:
-            with open_audio(path) as file, about(path):
+            with open_audio(path) as file, error_context(path):
                 work = _of_file(self._make, path, file, talkers)
-                self._done[key] = gathered(work.packed(), self._room), file.samplerate, work.scene
+                self._done[key] = (
+                    concatenate_spilling(work.packed(), self._spill_file),
+                    file.samplerate,
+                    work.scene,
+                )
         return _separated(*self._done[key])
 
-    def __reduce__(self) -> tuple[type["Shelf"], tuple[Maker]]:
-        return Shelf, (self._make,)  # a worker gets an empty one, and not every sound
+    def __reduce__(self) -> tuple[type["SeparationCache"], tuple[SeparatorFactory]]:
+        return SeparationCache, (self._make,)  # a worker gets an empty one, and not every sound
 
 
-def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.DataFrame:
+def write_talkers(path: Path, folder: Path, talkers: int, make: SeparatorFactory) -> pd.DataFrame:
     """Write ``talker_1.wav`` … and ``scene.csv``, which it returns."""
     limits.check("talkers", talkers, limits.TALKERS, "Check --talkers.")
     names = [_SCENE, *_talker_files(talkers)]
@@ -176,7 +184,7 @@ def write_talkers(path: Path, folder: Path, talkers: int, make: Maker) -> pd.Dat
         output.staged(obsolete=output.files) as staging,
         open_audio(path) as file,
         ExitStack() as files,
-        about(path),
+        error_context(path),
     ):
         work, limiter = _of_file(make, path, file, talkers), TalkerLimiter(file.samplerate)
         kind = "WAV" if 8 * work.samples < _LARGEST_WAV else "RF64"

@@ -29,7 +29,7 @@ def _mean(rate: float, *seconds: float) -> _Filter:
     return _Filter(np.prod(1 - keeps, keepdims=True), np.poly(keeps))
 
 
-class Gate:
+class NoiseGate:
     """Takes each talker from the side where the others are weakest, and empties their pauses.
 
     Noise, echoes and the other talkers fill the pauses, which shrinks a talker's onsets to a third.

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import fft
 
 from aadkit.audio import head
-from aadkit.audio.convolution import Convolver
-from aadkit.audio.separation import bearings, matrices
+from aadkit.audio.convolution import PartitionedConvolver
+from aadkit.audio.separation import doa, matrices
 from aadkit.audio.separation.base import Scene, Separator
-from aadkit.audio.separation.design import nearest_causal
-from aadkit.audio.separation.memory import Memory
+from aadkit.audio.separation.causal_filters import nearest_causal
+from aadkit.audio.separation.memory import FrameMemory
 from aadkit.core.attention import Array
 
 DELAY = 0.005  # seconds
@@ -23,13 +23,16 @@ _HOP = 0.128  # seconds; a frame is twice that, to hold most of a room's respons
 _HIGHEST = 8000.0  # Hz; the little speech above it is shared evenly among the talkers
 _BANDS = 16
 _FRAMES = 128
-_NEWS, _LEAST_NEWS = 1 / 16, 2  # the share of the memory, and the frames, that call for an update
-_SWEEPS, _SQUARINGS = 3, 2
+_UPDATE_FRACTION, _MIN_NEW_FRAMES = (
+    1 / 16,
+    2,
+)  # the share of the memory, and the frames, that call for an update
+_ITERATIONS, _SQUARINGS = 3, 2
 _SHARPNESS = 10  # of the first guess, in which direction alone shares a frame among the talkers
 _OWN_BAND = 0.8  # the weight of a band's own power, beside that of the whole frame
-_QUIET = 0.04  # of a talker's mean power; quieter frames weigh no more
-_LOADING = 1e-4
-_POOR = 0.5  # dB
+_POWER_FLOOR = 0.04  # of a talker's mean power; quieter frames weigh no more
+_DIAGONAL_LOADING = 1e-4
+_MIN_SEPARATION = 0.5  # dB
 
 
 class Iva(Separator):
@@ -40,15 +43,15 @@ class Iva(Separator):
         self._hop = hop = fft.next_fast_len(round(_HOP * rate), real=True)
         self._bins = int(min(_HIGHEST, rate / 2) * 2 * hop / rate) // _BANDS * _BANDS
         self._window = np.hanning(2 * hop + 1)[:-1] ** 0.6
-        self._compass = bearings.Compass(np.arange(self._bins) * rate / (2 * hop), _BANDS)
-        self._memory = Memory(_FRAMES, microphones, _BANDS, self._bins)
+        self._gcc_phat = doa.GccPhat(np.arange(self._bins) * rate / (2 * hop), _BANDS)
+        self._memory = FrameMemory(_FRAMES, microphones, _BANDS, self._bins)
         self._waiting = [np.zeros((hop, microphones))]
-        self._time = self._unlearned = 0  # frames
+        self._time = self._new_frames = 0  # frames
         self._places = np.zeros(0, int)
         self._delay = int(DELAY * rate)
         self._share = np.tile(np.eye(2, microphones), (talkers, 1)) / talkers
         self._taps = np.zeros((2 * talkers, microphones, hop), np.float32)  # beside that share
-        self._convolver = Convolver(self._with_share(), rate)
+        self._convolver = PartitionedConvolver(self._with_share(), rate)
         self.scene = Scene((math.nan,) * talkers, math.nan, False)
 
     def __call__(self, chunk: Array) -> Array:
@@ -63,34 +66,34 @@ class Iva(Separator):
 
     def _take(self, spectrum: Array) -> None:
         memory, self._time = self._memory, self._time + 1
-        if (agreement := self._compass(spectrum)) is None:
+        if (correlation := self._gcc_phat(spectrum)) is None:
             return
-        memory.add(self._time, spectrum, agreement, self._places)
-        self._unlearned += 1
+        memory.add(self._time, spectrum, correlation, self._places)
+        self._new_frames += 1
         # Until all have been heard, a new place is more likely a new talker than a turn.
         settled = len(self._places) == self.talkers
-        if settled and (time := bearings.moved_at(memory.agreements, memory.times, self._places)):
+        if settled and (time := doa.moved_at(memory.correlations, memory.times, self._places)):
             memory.forget_before(time)
-            self._unlearned = _FRAMES
-        if self._unlearned >= max(_LEAST_NEWS, _NEWS * memory.count):
-            self._unlearned = 0
+            self._new_frames = _FRAMES
+        if self._new_frames >= max(_MIN_NEW_FRAMES, _UPDATE_FRACTION * memory.count):
+            self._new_frames = 0
             self._update()
 
     def _update(self) -> None:
         memory, was_separated = self._memory, self.scene.separated
-        self._places = bearings.places(memory.votes, self.talkers)
+        self._places = doa.source_itds(memory.votes, self.talkers)
         directions, separation = np.full(self.talkers, np.nan), math.nan
         if len(self._places) == self.talkers:
-            directions = head.azimuth_of(bearings.LEADS[self._places])
+            directions = head.azimuth_of_itd(doa.ITD_GRID[self._places])
             covariance = _mean_covariance(memory)
-            filters, separation = _fitted(memory, covariance, self._places)
-        if separated := separation > _POOR:
+            filters, separation = _fit_demixing(memory, covariance, self._places)
+        if separated := separation > _MIN_SEPARATION:
             wanted = filters[:, :2].reshape(*self._share.shape, -1) - self._share[..., None]
             self._taps = nearest_causal(wanted, covariance, self._taps, 2 * self._hop, self._delay)
         else:
             self._taps = np.zeros_like(self._taps)
         if separated or was_separated:
-            self._convolver.offer(self._with_share())
+            self._convolver.set_taps(self._with_share())
         self.scene = Scene(tuple(directions.tolist()), separation, separated)
 
     def _with_share(self) -> Array:
@@ -99,36 +102,36 @@ class Iva(Separator):
         return taps
 
 
-def _mean_covariance(memory: Memory) -> Array:
+def _mean_covariance(memory: FrameMemory) -> Array:
     (mean,) = memory.covariances(np.full((_BANDS, 1, memory.count), 1 / memory.count))
     return np.asarray(mean + 1e-7 * matrices.trace(mean).mean() * matrices.identity(len(mean)))
 
 
-def _fitted(memory: Memory, covariance: Array, places: Array) -> tuple[Array, float]:
+def _fit_demixing(memory: FrameMemory, covariance: Array, places: Array) -> tuple[Array, float]:
     """(talker, microphone, microphone, bin) filters, and how well they separate in dB.
 
     Each fit starts from the talkers' places. Starting from the last filters would be quicker, but
     they feed on their own errors, and nothing would hold them to their side.
     """
-    own = memory.agreements_at(places)
+    own = memory.correlations_at(places)
     fits = _SHARPNESS * (own.sum(axis=0) + _BANDS * own)  # a band counts as much as its frame
     shares = np.exp(fits - fits.max(axis=1, keepdims=True))
     whitening = matrices.identity(len(covariance)) / matrices.trace(covariance)
     powers = shares * memory.powers(whitening[None])
-    for _ in range(_SWEEPS):
-        filters = _sweep(memory, covariance, powers)
+    for _ in range(_ITERATIONS):
+        filters = _update_demixing(memory, covariance, powers)
         powers = _powers(memory, covariance, filters)
-    return filters, _separation(powers.sum(axis=0), bearings.nearest(memory.votes, places))
+    return filters, _separation(powers.sum(axis=0), doa.nearest_source(memory.votes, places))
 
 
-def _powers(memory: Memory, covariance: Array, filters: Array) -> Array:
+def _powers(memory: FrameMemory, covariance: Array, filters: Array) -> Array:
     """(band, talker, frame) of the outputs, with each bin scaled to about the same mean."""
     forms = matrices.product(matrices.adjoint(filters), filters)
     means = (forms * covariance.conj()).real.sum(axis=(1, 2)) + 1e-2 * matrices.trace(covariance)
     return memory.powers(forms * (1 / means)[:, None, None])
 
 
-def _sweep(memory: Memory, covariance: Array, powers: Array) -> Array:
+def _update_demixing(memory: FrameMemory, covariance: Array, powers: Array) -> Array:
     """New filters, which add up to the identity.
 
     The inverse of a talker's weighted covariance is largest in that talker's direction, so its
@@ -136,9 +139,9 @@ def _sweep(memory: Memory, covariance: Array, powers: Array) -> Array:
     ends in the exact solution. A few times leave the filters soft where the talkers are alike.
     """
     powers = powers**_OWN_BAND * powers.mean(axis=0) ** (1 - _OWN_BAND)
-    weights = 1 / (powers / powers.mean(axis=2, keepdims=True) + _QUIET)
+    weights = 1 / (powers / powers.mean(axis=2, keepdims=True) + _POWER_FLOOR)
     weighted = memory.covariances(weights / weights.sum(axis=2, keepdims=True))
-    loading = _LOADING * matrices.trace(covariance) * matrices.identity(len(covariance))
+    loading = _DIAGONAL_LOADING * matrices.trace(covariance) * matrices.identity(len(covariance))
     parts = matrices.inverse(weighted + loading)
     for _ in range(_SQUARINGS):
         parts = matrices.product(parts, _shares(parts))

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from aadkit.audio.separation import bearings, matrices
+from aadkit.audio.separation import doa, matrices
 from aadkit.core.attention import Array
 
 _LOUDEST = 4.0  # times the median power
 
 
-class Memory:
+class FrameMemory:
     """Up to ``size`` frames, as the products of their microphones in each bin.
 
     A new frame replaces the oldest of the talker who has most. So a talker who falls silent keeps
@@ -19,41 +19,41 @@ class Memory:
     def __init__(self, size: int, microphones: int, bands: int, bins: int) -> None:
         self._shape = (microphones, microphones, bands, bins // bands)
         self._products = np.zeros((bands, size, microphones**2 * bins // bands), np.float32)
-        self._agreements = np.zeros((size, len(bearings.LEADS)))
-        self._in_bands = np.zeros((size, bands, len(bearings.LEADS)), np.float32)
+        self._correlations = np.zeros((size, len(doa.ITD_GRID)))
+        self._in_bands = np.zeros((size, bands, len(doa.ITD_GRID)), np.float32)
         self._times, self._levels = np.zeros(size, int), np.zeros(size)
         self.count = 0
 
     @property
-    def agreements(self) -> Array:
+    def correlations(self) -> Array:
         """(frame, lead) what the compass read."""
-        return self._agreements[: self.count]
+        return self._correlations[: self.count]
 
-    def agreements_at(self, places: Array) -> Array:
+    def correlations_at(self, places: Array) -> Array:
         """(band, place, frame) each band's part of that."""
         return np.asarray(self._in_bands[: self.count, :, places]).transpose(1, 2, 0)
 
     @property
     def votes(self) -> Array:
         """(frame,) the index of each one's best lead."""
-        return np.asarray(self.agreements.argmax(axis=1))
+        return np.asarray(self.correlations.argmax(axis=1))
 
     @property
     def times(self) -> Array:
         """(frame,) each one's number in the recording."""
         return self._times[: self.count]
 
-    def add(self, time: int, spectrum: Array, agreement: Array, places: Array) -> None:
+    def add(self, time: int, spectrum: Array, correlation: Array, places: Array) -> None:
         """Keep a (microphone, bin) frame. ``places`` are where the talkers are."""
         if self.count < len(self._times):
             slot, self.count = self.count, self.count + 1
         else:
-            talkers = bearings.nearest(self.votes, places)
+            talkers = doa.nearest_source(self.votes, places)
             slot = int(
                 np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
             )
         self._products[:, slot] = self._by_band(spectrum[:, None] * spectrum.conj())
-        self._in_bands[slot], self._agreements[slot] = agreement, agreement.sum(axis=0)
+        self._in_bands[slot], self._correlations[slot] = correlation, correlation.sum(axis=0)
         self._times[slot], self._levels[slot] = time, np.square(np.abs(spectrum)).sum()
 
     def forget_before(self, time: int) -> None:
@@ -61,7 +61,7 @@ class Memory:
         kept = np.flatnonzero(self.times >= time)
         self.count = len(kept)
         self._products[:, : self.count] = self._products[:, kept]
-        for array in (self._agreements, self._in_bands, self._times, self._levels):
+        for array in (self._correlations, self._in_bands, self._times, self._levels):
             array[: self.count] = array[kept]
 
     def covariances(self, weights: Array) -> Array:

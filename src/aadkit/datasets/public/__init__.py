@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
-from aadkit.core.errors import InputError, about, choose
+from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.progress import log
 from aadkit.core.registry import Registry
 from aadkit.core.study import Entry, Study
@@ -97,7 +97,7 @@ def list_files(root: Path) -> list[Path]:
         deep = len(Path(folder).relative_to(root).parts) >= _DEEPEST
         folders[:] = [] if deep else [f for f in folders if f not in ("__MACOSX", ".git", HIDDEN)]
         found += [Path(folder, name) for name in names if not name.startswith("._")]
-        with about(root):
+        with error_context(root):
             limits.check("files", len(found), limits.FILES, "Give the dataset's own folder.")
     return sorted(found)
 

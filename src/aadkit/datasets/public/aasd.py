@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from aadkit.core.errors import InputError, about
-from aadkit.core.progress import log, steps
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import TrialInfo
 from aadkit.datasets.public.aasd_epochs import epochs, read_epoch
@@ -55,7 +55,7 @@ def _sources(files: Sequence[Path]) -> dict[str, str]:
     table = read_table(sheets[0], ["trigger", "malefile", "femalefile"])
     sources = {}
     for number, row in table.rows.items():
-        with about(f"{table.path}, row {number}"):
+        with error_context(f"{table.path}, row {number}"):
             code = f"{table.number(number, 'trigger') or 0:g}"
         names = [row["malefile"], row["femalefile"]]
         if code in _TRIALS and not any(map(is_blank, names)):
@@ -89,7 +89,7 @@ def _entries(files: Sequence[Path], options: AasdOptions) -> list[Entry]:
     sounds = numbered((f for f in files if f.parent.name != "Mix_wav_Nospace"), r"mixed_(\d+)\.wav")
     describe = partial(_describe, sounds=sounds, sources=_sources(files))
     entries: list[Entry] = []
-    for path in steps(list(recordings.values()), "Listing AASD's listeners"):
+    for path in with_progress(list(recordings.values()), "Listing AASD's listeners"):
         before = len(entries)
         if form == "original":
             bits = options.sample_bits

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public.continuous import read_talkers, some
 from aadkit.datasets.public.neuroscan import attention
@@ -101,5 +101,5 @@ def read_epoch(path: Path, rate: float | None, epoch: Epoch, audio: Path, info: 
         )
     rate = rate or RATE
     attended = attention(((t / rate, k) for t, k in epoch.presses), min(heard, len(eeg) / rate))
-    with about(path):
+    with error_context(path):
         return Trial(eeg, rate, streams, audio_rate, attended, audio=True, **asdict(info))

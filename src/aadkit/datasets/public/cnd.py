@@ -12,10 +12,10 @@ from pydantic import ConfigDict, NonNegativeFloat, model_validator
 
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import UNKNOWN, Array, Attention
-from aadkit.core.channels import numbers
+from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError
 from aadkit.core.options import Joined, Options
-from aadkit.core.progress import log, steps
+from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
@@ -109,7 +109,11 @@ def _entries(files: Sequence[Path], options: CndOptions) -> list[Entry]:
     if not chosen:
         raise InputError(f"No CND file here is in the {options.form} form. Leave out that option.")
     paths = list(mat.by_listener(chosen, _subject).values())
-    return [e for path in steps(paths, "Listing listeners") for e in _listed(path, files, options)]
+    return [
+        e
+        for path in with_progress(paths, "Listing listeners")
+        for e in _listed(path, files, options)
+    ]
 
 
 def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entry]:
@@ -277,7 +281,7 @@ def _read(
         streams = [streams[(k - turn) % count] for k in range(count)]
         talkers = tuple(k if k == UNKNOWN else (k + turn) % count for k in attention.talkers)
         eeg = mat.columns(_eeg(neural, place))
-        labels = _channels(neural.get("chanlocs")) or numbers(eeg.shape[1])
+        labels = _channels(neural.get("chanlocs")) or numbered_names(eeg.shape[1])
         eeg, channels = signals.scalp(eeg, labels)
         details = {**channels, **asdict(info)}
         attention = Attention(attention.onsets, talkers)

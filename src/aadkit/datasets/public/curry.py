@@ -9,7 +9,7 @@ import numpy as np
 
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.io.eeg.channel_types import named_kind
 
 _MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as Latin-1 reads them
@@ -60,7 +60,7 @@ def open_curry(path: Path) -> Curry:
     main = _labels(header, "LABELS")
     channels = (*main, *_labels(header, "LABELS_OTHERS"))
     names, unit = [name.casefold() for name in channels], fields.get("DataUnit", "uV")
-    with about(sidecar):
+    with error_context(sidecar):
         if len(channels) != count or "trigger" not in names:
             raise InputError(
                 f"it must name {count} channels with Trigger among them, and names "

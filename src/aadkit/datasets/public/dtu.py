@@ -11,7 +11,7 @@ import numpy as np
 from aadkit.core.arguments import check_rate
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
@@ -38,7 +38,7 @@ def _entries(files: Sequence[Path], _options: Options) -> list[Entry]:
             "MATLAB table that cannot be read here. Use DATA_preproc.zip from the same record: "
             "aadkit download dtu"
         )
-    paths = steps(listeners.values(), "Listing listeners")
+    paths = with_progress(listeners.values(), "Listing listeners")
     return [entry for path in paths for entry in _listener(path)]
 
 

@@ -13,7 +13,7 @@ from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
@@ -50,7 +50,7 @@ def _entries(files: Sequence[Path], options: KulOptions) -> list[Entry]:
     listeners = mat.by_listener(forms[form], lambda path: path.stem.upper())
     return [
         entry
-        for path in steps(listeners.values(), "Listing listeners")
+        for path in with_progress(listeners.values(), "Listing listeners")
         for entry in _listener(path, form, sounds, options.repetitions)
     ]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from aadkit.core.errors import InputError, about, reading
-from aadkit.core.progress import log, steps
+from aadkit.core.errors import InputError, error_context, reading
+from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import TrialInfo
 from aadkit.datasets.public.continuous import group, numbered, some
@@ -65,7 +65,7 @@ def _from_table(path: Path, columns: Sequence[str], wavs: Mapping[str, Path]) ->
     for number, row in table.rows.items():
         names = [re.split(r"[\\/]", row[c])[-1].casefold() for c in (male, female)]
         first, second = (wavs.get(name.removesuffix(".wav"), Path(name)) for name in names)
-        with about(f"{path}, row {number}"):
+        with error_context(f"{path}, row {number}"):
             value = table.number(number, code)
             if value is None or not all(names):
                 continue
@@ -152,7 +152,7 @@ def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
     if len(keys) < 2 or keys.keys() & sounds.keys():
         raise InputError(f"The two keys need codes of their own. {report(recordings[0])}")
     bits, present, entries = options.sample_bits, set(files), []
-    for path in steps(recordings, "Listing MS-AASD's listeners"):
+    for path in with_progress(recordings, "Listing MS-AASD's listeners"):
         found = cnt_spans(path, bits, sounds, keys)
         if len({talker for span in found for _, talker in span.presses}) < 2:
             raise InputError(f"These codes give no trials with both keys pressed. {report(path)}")

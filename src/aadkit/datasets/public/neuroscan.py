@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import field_validator
 
 from aadkit.core.attention import Attention
-from aadkit.core.errors import about, reading
+from aadkit.core.errors import error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.trial import Trial, TrialInfo
@@ -120,7 +120,7 @@ def read_trial(
     if seconds < heard - SLACK:
         log.warning("%s: trial %s ends after %.1f of %.1f s.", path, info.trial, seconds, heard)
     recording = replace(samples_of(open_cnt(path, bits)), positions={})
-    with reading(path, _KIND, "Unpack it again."), about(path):
+    with reading(path, _KIND, "Unpack it again."), error_context(path):
         details = channel_details(recording, ())
         eeg = recording.read(details["channels"], span.start, seconds)
         labels = attention(span.presses, seconds)

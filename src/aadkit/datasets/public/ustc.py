@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
@@ -67,7 +67,7 @@ def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo
     streams, audio_rate = read_talkers(audio)
     samples, rate = recording.samples(), recording.rate
     starts = {code - _REST: at for code, at in recording.onsets().items() if code > _REST}
-    with about(recording.path):
+    with error_context(recording.path):
         if (first := starts.get(int(info.trial))) is None:
             raise InputError(
                 f"its Trigger channel never marks trial {info.trial}; it marks "
@@ -127,7 +127,7 @@ def _read_preprocessed(path: Path, index: int, count: int, ear: int, info: Trial
             raise InputError(f"{path} must have {count} trials in each of {_CELLS}. Make it again.")
         eeg, left, right = (np.array(cell[index]) for cell in signals)
         rate = number(data["fs"])
-    with about(path):
+    with error_context(path):
         trial = Trial(eeg, rate, [left, right], rate, ear, audio=False, **asdict(info))
         if max(map(len, (eeg, left, right))) / rate > trial.duration + SLACK:
             raise InputError(

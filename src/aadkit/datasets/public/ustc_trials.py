@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from aadkit.core.errors import InputError, about, raise_all, reading
+from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.core.progress import log
 from aadkit.datasets.public.continuous import some
 from aadkit.io.tables import read_table
@@ -108,7 +108,7 @@ def audio_by_pattern(rows: Sequence[Row], wavs: Sequence[Path], pattern: str) ->
     remedy = "Use {trial}, {subject} and {name}, as in {trial:02}.wav."
     with reading(f"audio={pattern}", "a pattern", remedy):
         names = [pattern.format(trial=r.trial, subject=r.subject, name=r.name) for r in rows]
-    with about(f"audio={pattern}"):
+    with error_context(f"audio={pattern}"):
         return [_files(wavs, n.split("|"), row) for n, row in zip(names, rows, strict=True)]
 
 
@@ -116,7 +116,7 @@ def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> lis
     """Each row's audio, from a table. A stereo file is named as both left and right."""
     lines = read_table(path, ["trial", "left", "right"]).rows.values()
     found = []
-    with about(path):
+    with error_context(path):
         for row in rows:
             own = [
                 line

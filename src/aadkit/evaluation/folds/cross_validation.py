@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from aadkit.core.attention import UNKNOWN
-from aadkit.core.errors import InputError, about, raise_all
+from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
@@ -25,9 +25,9 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import (
     TrialFacts,
     cap_of,
-    on_echoes,
-    on_left_out,
+    left_out_warnings,
     separation_rows,
+    stimulus_artifact_warnings,
     usable_shares,
 )
 from aadkit.pipeline.electrodes import inputs_for
@@ -42,7 +42,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")
 def folds_of(study: Study, experiment: Experiment, trials: Sharing | None = None) -> list[Fold]:
     """An experiment's folds, from what the study's ``trials`` share, or from metadata alone."""
     trials = trials or Sharing([Origin(entry.info) for entry in study.entries])
-    with about(study.source):
+    with error_context(study.source):
         return split(trials, experiment.rule, experiment.folds, experiment.settings.seed)
 
 
@@ -56,7 +56,7 @@ def run_study(
     count = len(study)
     if any(experiment.borrow or experiment.has_peers for experiment in experiments):
         study = study.with_others()
-    facts = survey(study, experiments[0].setup, cache_of(folder))
+    facts = survey(study, experiments[0].learner, cache_of(folder))
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     tested = sharing_of(facts[:count])
     everyone = tested if len(facts) == count else sharing_of(facts)
@@ -86,24 +86,24 @@ def _fold_fits(
     frontends: dict[tuple[object, ...], tuple[Frontend, Frontend | None]] = {}
     fits = []
     for experiment, folds in zip(experiments, splits, strict=True):
-        setup, rule = experiment.setup, experiment.rule
+        learner, rule = experiment.learner, experiment.rule
         refits = experiment.may_refit
-        labels = relabel(facts, setup.settings.seed) if refits else {}
-        reading = (setup.feature, setup.model.family.reads_speech, refits)
+        labels = relabel(facts, learner.settings.seed) if refits else {}
+        reading = (learner.feature, learner.model.family.reads_speech, refits)
         for fold in folds:
             lent = borrowable(trials, fold, rule) if experiment.borrow else ()
             alike = of_others(trials, fold, rule) if experiment.has_peers else ()
             sides = [tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent, alike)]
             train, test, borrowed, peers = sides
-            inner = inner_folds(setup.settings, train, rule)
+            inner = inner_folds(learner.settings, train, rule)
             _check_places(experiment, train, test)
             _check_held_out(experiment, fold, inner)
             across = rule.new_listener or lent or alike
             subject = None if across else test[0].info.subject
-            kind = (setup.settings.frontend, setup.settings.electrodes, *reading, subject)
+            kind = (learner.settings.frontend, learner.settings.electrodes, *reading, subject)
             if kind not in frontends:
                 pool = [trial for trial in facts if subject in (None, trial.info.subject)]
-                frontend = setup.frontend(inputs_for(setup, pool))
+                frontend = learner.frontend(inputs_for(learner, pool))
                 frontends[kind] = frontend, eye_frontend(frontend, pool) if refits else None
             frontend, eyes = frontends[kind]
             refitting = Refitting.of(train, test, labels, eyes) if refits else None
@@ -131,7 +131,7 @@ def _check_held_out(experiment: Experiment, fold: Fold, inner: Sequence[Fold]) -
     """Refuse now a tracker that would be refused after the training."""
     needy = [method.tracker for method in experiment.methods if method.tracker.needs_fit]
     if needy and not inner:
-        with about(f"Fold {fold.name} of protocol {experiment.protocol}"):
+        with error_context(f"Fold {fold.name} of protocol {experiment.protocol}"):
             fit_tracker(needy[0], [])
 
 
@@ -219,8 +219,8 @@ def _design(
         dataset=study.dataset,
         versions=_versions(),
         failures=tuple(failures),
-        notes=tuple(on_left_out(facts)),
-        leaks=tuple(on_echoes(facts, asked=asked)),
+        notes=tuple(left_out_warnings(facts)),
+        leaks=tuple(stimulus_artifact_warnings(facts, asked=asked)),
         cap=cap_of(facts),
         separation=tuple(separation_rows(facts)),
         usable=usable_shares(facts),

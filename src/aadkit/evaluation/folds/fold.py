@@ -58,7 +58,7 @@ class FoldFit:
             for side in (self.train, self.test, self.borrowed, self.peers)
         ]
         inner = [(fold.train, fold.test) for fold in self.inner]
-        code = uuid.uuid4().hex if experiment.setup.model.own else __version__
+        code = uuid.uuid4().hex if experiment.learner.model.own else __version__
         more = [self.refitting.key] if self.refitting else []
         return digest(sides, inner, experiment.settings.as_data(), experiment.protocol, code, *more)
 
@@ -113,14 +113,14 @@ def _record(folder: Path, fit: FoldFit) -> Record:
         record.save(path)
     record = Record.load(path)
     if not fit.has_controls(folder):
-        scorer = scorer or Scorer.restore(fit.experiment.setup, record.inputs, record.arrays)
+        scorer = scorer or Scorer.restore(fit.experiment.learner, record.inputs, record.arrays)
         _draws(fit, scorer, record, cache).save(controls_path(folder, fit.key))
     return record
 
 
 def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
     if fit.refitting and not scorer.model.reads_speech:
-        return fit.refitting.draws(scorer.setup, scorer.frontend, cache)
+        return fit.refitting.draws(scorer.learner, scorer.frontend, cache)
     trials = scorer.frontend.each(fit.test + fit.train, cache)
     return draw_controls(scorer, trials, len(fit.test), _control_budget(fit, record), fit.key)
 
@@ -128,7 +128,7 @@ def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
 def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
     listeners = dict.fromkeys(trial.info.subject for trial in fit.peers)
     scorer, fitted = choose_and_fit(
-        fit.experiment.setup,
+        fit.experiment.learner,
         fit.frontend,
         fit.train,
         inner=fit.inner,
@@ -161,13 +161,13 @@ def _by_electrodes(
 ) -> list[tuple[int, float, int]]:
     """A model that is quick to fit is also tried on the first 2, 4, 8 … and on all."""
     channels, tried = chosen.inputs.channels, {len(chosen.inputs.channels): test}
-    if not fit.experiment.setup.model.family.takes_objective:
+    if not fit.experiment.learner.model.family.takes_objective:
         counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
         for frontend in [*(narrowed(chosen, channels[:n]) for n in counts), fit.frontend]:
             if (count := len(frontend.inputs.channels)) not in tried:
-                setup, prior = fit.experiment.setup, _population(fit, cache, frontend)
+                learner, prior = fit.experiment.learner, _population(fit, cache, frontend)
                 scorer, _ = fit_scorer(
-                    setup, frontend, fit.train, inner=fit.inner, cache=cache, prior=prior
+                    learner, frontend, fit.train, inner=fit.inner, cache=cache, prior=prior
                 )
                 tried[count] = _tested(fit, scorer, cache)
     return [(count, *single_windows(own)) for count, own in sorted(tried.items())]
@@ -186,12 +186,12 @@ def _population(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None
     """The prior from other listeners. Folds that borrow the same trials share it."""
     if not fit.borrowed:
         return None
-    setup = fit.experiment.setup
-    setup = replace(setup, settings=setup.settings.model_copy(update={"holdout": "none"}))
-    kept = work_cache(setup, cache)
-    key = digest("population", list(map(frontend.key, fit.borrowed)), setup.settings.as_data())
+    learner = fit.experiment.learner
+    learner = replace(learner, settings=learner.settings.model_copy(update={"holdout": "none"}))
+    kept = work_cache(learner, cache)
+    key = digest("population", list(map(frontend.key, fit.borrowed)), learner.settings.as_data())
     if found := kept.get(key):
-        return Scorer.restore(setup, frontend.inputs, found[0])
-    scorer, _ = fit_scorer(setup, frontend, fit.borrowed, inner=(), cache=cache)
+        return Scorer.restore(learner, frontend.inputs, found[0])
+    scorer, _ = fit_scorer(learner, frontend, fit.borrowed, inner=(), cache=cache)
     kept.put(key, scorer.arrays())
     return scorer

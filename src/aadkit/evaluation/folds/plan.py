@@ -9,9 +9,9 @@ from typing import Any
 from aadkit.core.errors import InputError, choose
 from aadkit.core.progress import log
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
-from aadkit.models.selection import Choice, choose_model
-from aadkit.models.settings import CLOSED_FORM, Settings
-from aadkit.pipeline.config import Config, Setup, listed
+from aadkit.models.selection import ChosenModel, choose_model
+from aadkit.models.settings import CLOSED_FORM, FitSettings
+from aadkit.pipeline.config import Config, Learner, listed
 from aadkit.pipeline.protocols import PROTOCOLS, Protocol, choose_protocol
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import make_tracker, tracker_label
@@ -32,7 +32,7 @@ class Experiment:
     """One model, fitted on every fold of one protocol."""
 
     name: str
-    setup: Setup
+    learner: Learner
     protocol: str
     folds: int | None
     methods: tuple[Method, ...]
@@ -40,19 +40,19 @@ class Experiment:
     controls: bool = True
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> FitSettings:
         """Those of each fold's fit."""
-        return self.setup.settings
+        return self.learner.settings
 
     @property
     def label(self) -> str:
         """The model as it was named."""
-        return self.setup.model.label
+        return self.learner.model.label
 
     @property
     def rule(self) -> Protocol:
         """Its protocol, as that applies to its model."""
-        return choose_protocol(self.protocol, self.setup.model.family.reads_speech)
+        return choose_protocol(self.protocol, self.learner.model.family.reads_speech)
 
     @property
     def has_peers(self) -> bool:
@@ -63,12 +63,12 @@ class Experiment:
     def may_refit(self) -> bool:
         """Whether its controls may be those of a model that reads no speech. A user's network
         need not say so until it is built."""
-        model = self.setup.model
+        model = self.learner.model
         return not model.family.reads_speech or (model.own and model.family.takes_objective)
 
     def entry(self, folds: Sequence[FoldEntry] = ()) -> FitEntry:
         """How run.json describes it."""
-        ahead = self.setup.lookahead
+        ahead = self.learner.lookahead
         return FitEntry(
             name=self.name,
             model=self.label,
@@ -79,7 +79,7 @@ class Experiment:
             trackers={method.name: method.tracker.as_data() for method in self.methods},
             folds=tuple(folds),
             lookahead=ahead if math.isfinite(ahead) else "inf",  # JSON has no infinity
-            reads_speech=self.setup.model.family.reads_speech,
+            reads_speech=self.learner.model.family.reads_speech,
         )
 
     def row(self, method: Method) -> MethodRow:
@@ -114,15 +114,17 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
         exempt = any_objective and not model.family.takes_objective
         objectives = [None] if exempt else dict.fromkeys(listed(config.objective))
         for objective, window, count in product(objectives, windows, counts):
-            setup = config.choosing(count).setup(model, objective, window)
+            learner = config.choosing(count).learner(model, objective, window)
             words = [model.label, "borrowed"] if borrow else [model.label]
-            words += [setup.settings.objective] if setup.settings.objective != CLOSED_FORM else []
+            words += (
+                [learner.settings.objective] if learner.settings.objective != CLOSED_FORM else []
+            )
             words += [f"{window:g} s"] if len(windows) > 1 else []
             words += [f"{count} electrodes"] if len(counts) > 1 else []
             name = " ".join(words)
             experiment = Experiment(
                 name=name,
-                setup=setup,
+                learner=learner,
                 protocol=config.protocol.lower(),
                 folds=config.folds,
                 methods=make_methods(name, trackers, config),
@@ -133,7 +135,7 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
     return experiments
 
 
-def _distinct(models: Sequence[Any]) -> list[Choice]:
+def _distinct(models: Sequence[Any]) -> list[ChosenModel]:
     """A name or an object that is given twice counts once."""
     pairs = [(given, choose_model(given)) for given in models]
     return list(
@@ -149,4 +151,4 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
     if twice := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two methods are both called {min(twice)!r}. Give them distinct names.")
     for experiment in experiments:
-        experiment.setup.model.family.check(experiment.settings)
+        experiment.learner.model.family.check(experiment.settings)

@@ -21,7 +21,7 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import eyes_alone
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import resolve_inputs
-from aadkit.pipeline.config import Setup
+from aadkit.pipeline.config import Learner
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
@@ -83,12 +83,12 @@ class Refitting:
         labels = [(r.recording, r.labels, r.only) for t in trials for r in self.labels[t.key]]
         return digest(labels, [self.eyes.key(t) for t in eyes_of(trials)] if self.eyes else [])
 
-    def draws(self, setup: Setup, frontend: Frontend, cache: Cache) -> Draws:
+    def draws(self, learner: Learner, frontend: Frontend, cache: Cache) -> Draws:
         """Run the controls, given the fold's fitted front end."""
-        refit = Refit.of(setup, frontend, self.train, self.test, cache)
+        refit = Refit.of(learner, frontend, self.train, self.test, cache)
         accuracy = {PERMUTED: with_permuted_labels(refit, self.labels)}
         if eyes_of(self.test):
-            accuracy[EYES] = self._with_eyes(setup, cache)
+            accuracy[EYES] = self._with_eyes(learner, cache)
         tested = [self.labels[trial.key] for trial in self.test]
         trained = {(t.info.subject, r.span.talker) for t in self.train for r in self.labels[t.key]}
         only = {
@@ -97,11 +97,11 @@ class Refitting:
         recordings = [own[0].recording if own else "" for own in tested]
         return Draws(accuracy, recordings=recordings, confounded=bool(only & trained))
 
-    def _with_eyes(self, setup: Setup, cache: Cache) -> Array:
+    def _with_eyes(self, learner: Learner, cache: Cache) -> Array:
         """(test trial, 1) accuracy; NaN without eye channels, or if the model cannot take them."""
         accuracy, train = np.full((len(self.test), 1), np.nan), eyes_of(self.train)
         if self.eyes and train:
-            refit = Refit.of(setup, self.eyes.fit(train, cache), train, eyes_of(self.test), cache)
+            refit = Refit.of(learner, self.eyes.fit(train, cache), train, eyes_of(self.test), cache)
             try:
                 accuracy[[bool(trial.eyes) for trial in self.test], 0] = with_true_labels(refit)
             except Exception:  # a user's model may count on its usual channels, and raise anything

@@ -19,8 +19,8 @@ from joblib import Parallel, cpu_count, delayed
 from threadpoolctl import threadpool_limits
 
 from aadkit.core.arguments import expect, refuse
-from aadkit.core.errors import InputError, needs_extra, shortage
-from aadkit.core.progress import log, steps
+from aadkit.core.errors import InputError, needs_extra, shortage_message
+from aadkit.core.progress import log, with_progress
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 15
@@ -40,10 +40,10 @@ def attempt(call: Callable[[], T]) -> Outcome[T]:
     try:
         return Outcome(call())
     except InputError as error:
-        return Outcome(error=shortage(error) or str(error))
+        return Outcome(error=shortage_message(error) or str(error))
     except Exception as error:
         log.debug("A job failed.", exc_info=True)
-        return Outcome(error=shortage(error) or f"{type(error).__name__}: {error}")
+        return Outcome(error=shortage_message(error) or f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Workers:
         lost: Outcome[T] = Outcome(error="its worker died, perhaps out of memory; try fewer jobs")
         outcomes = [lost] * len(calls)
         try:
-            for position, outcome in steps(self._finished(calls), doing, len(calls)):
+            for position, outcome in with_progress(self._finished(calls), doing, len(calls)):
                 outcomes[position] = outcome
         except BrokenExecutor:
             log.warning("A worker process died.")

@@ -18,7 +18,7 @@ from aadkit.evaluation.measures.bands import FAILED, judge
 from aadkit.evaluation.measures.refits import single_accuracy
 from aadkit.evaluation.record import CONTROLS, Draws, Record
 from aadkit.evaluation.results import controls_path, record_path
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.windows import mostly_valid, whole_windows
 from aadkit.pipeline.scorer import Scorer
 
@@ -50,7 +50,7 @@ def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Arr
 
 
 def draw_controls(
-    scorer: Scorer, trials: Lazy[Signals], tested: int, budget: int, seed: str
+    scorer: Scorer, trials: LazyList[Signals], tested: int, budget: int, seed: str
 ) -> Draws:
     """Both controls on the first ``tested`` trials; NaN where there is no label or no safe shift.
     The rest only lend their EEG.

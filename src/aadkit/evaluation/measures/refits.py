@@ -19,10 +19,10 @@ from aadkit.core.ties import hits
 from aadkit.evaluation.measures.recordings import PERMUTATIONS, Relabelled, Span, spans
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Task
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import FitTask
 from aadkit.models.windows import score_trial
-from aadkit.pipeline.config import Setup
+from aadkit.pipeline.config import Learner
 from aadkit.pipeline.scorer import shape_of
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
@@ -42,16 +42,16 @@ def single_accuracy(evidence: Evidence) -> float:
 class Refit:
     """One fold's prepared trials, to be fitted and tested with other labels."""
 
-    setup: Setup
+    learner: Learner
     frontend: Frontend
     train: Sequence[TrialFacts]
     test: Sequence[TrialFacts]
-    signals: Lazy[Signals]
+    signals: LazyList[Signals]
 
     @classmethod
     def of(
         cls,
-        setup: Setup,
+        learner: Learner,
         frontend: Frontend,
         train: Sequence[TrialFacts],
         test: Sequence[TrialFacts],
@@ -59,26 +59,26 @@ class Refit:
     ) -> "Refit":
         """With a fitted front end, which learns nothing from labels and so serves every draw."""
         sides = frontend.for_training.each(train, cache), frontend.each(test, cache)
-        shape, room, loaders = shape_of(setup.settings, frontend), float(_KEPT_BYTES), []
+        shape, room, loaders = shape_of(learner.settings, frontend), float(_KEPT_BYTES), []
         for trial, load in zip([*train, *test], [x for s in sides for x in s.loaders], strict=True):
             room -= 4 * trial.duration * shape.rate * shape.columns
             loaders.append(partial(replace, load()) if room > 0 else load)
-        return cls(setup, frontend, train, test, Lazy(loaders))
+        return cls(learner, frontend, train, test, LazyList(loaders))
 
     def accuracy(self, labels: Iterable[Span]) -> Array:
         """(test trial,) of single windows, with these for all the labels."""
-        own, settings = defaultdict(list), self.setup.settings
+        own, settings = defaultdict(list), self.learner.settings
         for span in labels:
             own[span.trial].append(span)
         pairs = enumerate([*self.train, *self.test])
-        trials = Lazy([partial(self._labelled, n, own[trial.key]) for n, trial in pairs])
-        task = Task(
+        trials = LazyList([partial(self._labelled, n, own[trial.key]) for n, trial in pairs])
+        task = FitTask(
             settings=settings,
             shape=shape_of(settings, self.frontend),
             trials=trials.take(range(len(self.train))),
             infos=[trial.info for trial in self.train],
         )
-        model = self.setup.model.family.fit(task).model
+        model = self.learner.model.family.fit(task).model
         tested = trials.take(range(len(self.train), len(trials)))
         return np.array([single_accuracy(score_trial(model, settings, s)) for s in tested])
 
@@ -114,8 +114,8 @@ def with_permuted_labels(refit: Refit, relabelled: Mapping[str, Sequence[Relabel
     train, test = (
         [r for t in side for r in relabelled[t.key]] for side in (refit.train, refit.test)
     )
-    talkers, hop = range(refit.frontend.inputs.talkers), refit.setup.settings.hop
-    draws = _NETWORK_DRAWS if refit.setup.model.family.takes_objective else PERMUTATIONS
+    talkers, hop = range(refit.frontend.inputs.talkers), refit.learner.settings.hop
+    draws = _NETWORK_DRAWS if refit.learner.model.family.takes_objective else PERMUTATIONS
     accuracy = np.full((len(refit.test), draws), np.nan)
     for draw in range(draws):
         labels = [r.span._replace(talker=r.labels[draw]) for r in test]
@@ -130,4 +130,6 @@ def with_permuted_labels(refit: Refit, relabelled: Mapping[str, Sequence[Relabel
 def with_true_labels(refit: Refit) -> Array:
     """(test trial,) accuracy. Training is evened, so that guessing the usual talker gets chance."""
     train, test = ([s for t in side for s in spans(t)] for side in (refit.train, refit.test))
-    return refit.accuracy(evened(train, {s.talker for s in train}, refit.setup.settings.hop) + test)
+    return refit.accuracy(
+        evened(train, {s.talker for s in train}, refit.learner.settings.hop) + test
+    )

@@ -8,9 +8,9 @@ import pandas as pd
 
 from aadkit.evaluation.design import Design
 from aadkit.frontend.delays import Delay
-from aadkit.frontend.facts import on_separation
+from aadkit.frontend.facts import separation_warnings
 from aadkit.models.base import Offset, on_offsets
-from aadkit.pipeline.remarks import NOBODY
+from aadkit.pipeline.diagnostics import NOBODY
 
 WARNING, NOTE = "warning", "note"
 _POOR = 0.1  # of the time, for which an electrode fails or a listener follows nobody
@@ -28,7 +28,9 @@ class Finding(NamedTuple):
 def on_signal(design: Design, windows: pd.DataFrame, offsets: pd.DataFrame) -> list[Finding]:
     """``offsets`` are the training recordings whose timing each fold corrected."""
     found = [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
-    found += [Finding(WARNING, "separation", said) for said in on_separation(design.separation)]
+    found += [
+        Finding(WARNING, "separation", said) for said in separation_warnings(design.separation)
+    ]
     found += [*_without_evidence(windows), *_rebuilt(design), *_corrected(design, offsets)]
     inferred = windows.dropna(subset="nobody") if "nobody" in windows else windows[:0]
     return found + ([*_delayed(inferred), *_absent(inferred)] if len(inferred) else [])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aadkit.frontend.filters import BandPass, scaling
+from aadkit.frontend.filters import BandPass, normalisation
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.stage import Stage
@@ -12,7 +12,7 @@ from aadkit.store.digests import digest
 
 
 @dataclass(frozen=True)
-class Source:
+class StreamFormat:
     """A talker's stream as it arrives. ``delay`` is the one that resampling gives it and the EEG
     alike, in samples of the working rate."""
 
@@ -23,7 +23,7 @@ class Source:
     delay: int = 0
 
 
-def settings_key(source: Source) -> str:
+def settings_key(source: StreamFormat) -> str:
     """Stands for all settings, since most stages depend on several."""
     return digest(source.settings.model_dump(), source.delay)
 
@@ -42,25 +42,25 @@ class Feature:
         name: what files call it, if it is not registered.
     """
 
-    stages: Callable[[Source], list[Stage]]
+    stages: Callable[[StreamFormat], list[Stage]]
     needs_audio: bool = False
     lookahead: float = 0.0
-    key: Callable[[Source], str] = settings_key
+    key: Callable[[StreamFormat], str] = settings_key
     cache: Callable[[], Cache] | None = None
-    slowest: Callable[[Source], float] = lambda source: source.rate
+    slowest: Callable[[StreamFormat], float] = lambda source: source.rate
     name: str = ""
 
 
-def like_eeg(source: Source, *first: Stage) -> list[Stage]:
+def with_eeg_filters(source: StreamFormat, *first: Stage) -> list[Stage]:
     """These stages, and then the resampling, band-pass and scaling that the EEG gets."""
     settings = source.settings
     return [
         *first,
         Resample(first[-1].rate_out if first else source.rate, settings, source.delay),
         BandPass(settings, (settings.band,)),
-        *scaling(settings),
+        *normalisation(settings),
     ]
 
 
-AS_THEY_ARE = Feature(like_eeg)
-UNHEARD = Feature(lambda source: [])  # for a model that reads no speech
+PASS_THROUGH = Feature(with_eeg_filters)
+NO_SPEECH = Feature(lambda source: [])  # for a model that reads no speech

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.speech.bank import Bank, Group
-from aadkit.frontend.speech.feature import Feature, Source, like_eeg
+from aadkit.frontend.speech.feature import Feature, StreamFormat, with_eeg_filters
+from aadkit.frontend.speech.filter_bank import DecimatingFilterBank, FilterGroup
 from aadkit.frontend.stage import Stage
 
 EXPONENT = 0.6
@@ -41,12 +41,12 @@ def _taps(rate: float) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _groups(rate: float, step: int) -> list[Group]:
+def _groups(rate: float, step: int) -> list[FilterGroup]:
     """The low bands ring for long but vary little within a step, and the high ones the reverse."""
     # The newest tap is 0. Without it the first frame is exactly 0, and scaling has no rounding to
     # amplify.
     real, imaginary = np.hsplit(_taps(rate)[:-1].astype(float), 2)
-    return [Group.of(taps, step) for taps in np.array_split(real + 1j * imaginary, 2, axis=1)]
+    return [FilterGroup.of(taps, step) for taps in np.array_split(real + 1j * imaginary, 2, axis=1)]
 
 
 class Gammatone(Stage):
@@ -61,7 +61,7 @@ class Gammatone(Stage):
 
     def __init__(self, rate: float, sums: Array) -> None:
         self._step, self._sums = max(1, round(rate / _FRAME_RATE)), sums.astype(np.float32)
-        self._bank = Bank(_groups(rate, self._step), len(_taps(rate)) - 1)
+        self._bank = DecimatingFilterBank(_groups(rate, self._step), len(_taps(rate)) - 1)
         self.rate, self.rate_out = rate, rate / self._step
 
     def __call__(self, chunk: Array) -> Array:
@@ -86,13 +86,13 @@ class Gammatone(Stage):
         }
 
 
-def _envelope(source: Source) -> list[Stage]:
+def _envelope(source: StreamFormat) -> list[Stage]:
     bank = [Gammatone(source.rate, np.ones((BAND_COUNT, 1)))] if source.audio else []
-    return like_eeg(source, *bank)
+    return with_eeg_filters(source, *bank)
 
 
-def _bands(source: Source) -> list[Stage]:
-    return like_eeg(source, Gammatone(source.rate, np.eye(BAND_COUNT)))
+def _bands(source: StreamFormat) -> list[Stage]:
+    return with_eeg_filters(source, Gammatone(source.rate, np.eye(BAND_COUNT)))
 
 
 ENVELOPE = Feature(_envelope)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, signal
 
 from aadkit.core.attention import Array
-from aadkit.frontend.speech.feature import Feature, Source, like_eeg
+from aadkit.frontend.speech.feature import Feature, StreamFormat, with_eeg_filters
 from aadkit.frontend.speech.frames import Framer
 from aadkit.frontend.speech.gammatone import EXPONENT
 from aadkit.frontend.stage import Stage
@@ -56,8 +56,8 @@ class Mel(Stage):
         }
 
 
-def _stages(source: Source) -> list[Stage]:
-    return like_eeg(source, Mel(source.rate))
+def _stages(source: StreamFormat) -> list[Stage]:
+    return with_eeg_filters(source, Mel(source.rate))
 
 
 FEATURE = Feature(_stages, needs_audio=True, slowest=lambda source: Mel(source.rate).rate_out)

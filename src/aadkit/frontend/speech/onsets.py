@@ -9,13 +9,13 @@ from aadkit.core.attention import Array
 from aadkit.frontend.filters import (
     RUNNING_MEAN_RULE,
     BandPass,
-    Filter,
+    IirFilter,
     RunningMean,
-    divide,
-    limited,
+    clip_magnitude,
+    safe_divide,
 )
 from aadkit.frontend.resample import Resample
-from aadkit.frontend.speech.feature import Feature, Source, like_eeg
+from aadkit.frontend.speech.feature import Feature, StreamFormat, with_eeg_filters
 from aadkit.frontend.speech.gammatone import BAND_COUNT, Gammatone
 from aadkit.frontend.stage import Stage
 
@@ -39,14 +39,14 @@ class Onsets(Stage):
         super().__init__(rate)
         self._means = RunningMean(_LEVEL_SECONDS, rate)
         keep = math.exp(-1 / (_ADAPTATION_SECONDS * rate))
-        self._recent = Filter(np.array([[0, 1 - keep, 0, 1, -keep, 0]]))
+        self._recent = IirFilter(np.array([[0, 1 - keep, 0, 1, -keep, 0]]))
         self._last: Array | None = None
 
     def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
         means = self._means(np.concatenate([chunk, np.maximum(-chunk, 0)], axis=1), valid)
         # A band-passed envelope has lost its floor. Its dips show about where that was.
         mean, lift = means[:, : chunk.shape[1]], 3 * means[:, chunk.shape[1] :]
-        level = limited(divide(chunk + lift, mean + lift), _LOUDEST)
+        level = clip_magnitude(safe_divide(chunk + lift, mean + lift), _LOUDEST)
         positive = np.maximum(level, 0)
         adapted = positive[:, :1] / (0.3 + self._recent(positive[:, :1]))
         forms = np.concatenate([level[:, :1], adapted, np.log(positive + 0.1)], axis=1)
@@ -75,10 +75,10 @@ class Onsets(Stage):
         }
 
 
-def _stages(source: Source) -> list[Stage]:
+def _stages(source: StreamFormat) -> list[Stage]:
     """Streams with several features pass as they are. Onsets need no scaling."""
     if source.columns > 1:
-        return like_eeg(source)
+        return with_eeg_filters(source)
     settings = source.settings
     thirds = np.eye(_SUBBANDS)[np.arange(BAND_COUNT) * _SUBBANDS // BAND_COUNT]
     sums = np.hstack([np.ones((BAND_COUNT, 1)), thirds])

@@ -12,9 +12,9 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.arguments import refuse
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.frontend.speech import FEATURES
-from aadkit.frontend.speech.feature import Feature, Source, like_eeg, settings_key
+from aadkit.frontend.speech.feature import Feature, StreamFormat, settings_key, with_eeg_filters
 from aadkit.frontend.stage import Stage
 from aadkit.store.digests import digest
 
@@ -78,20 +78,22 @@ class _OwnFeature:
 
     def feature(self) -> Feature:
         return Feature(
-            lambda source: like_eeg(source, self._start(source, self._output(source).columns)),
+            lambda source: with_eeg_filters(
+                source, self._start(source, self._output(source).columns)
+            ),
             lookahead=float(self.lookahead),
             key=lambda source: digest(self._token, settings_key(source)),
             slowest=lambda source: self._output(source).rate,
             name=f"custom {self.name}",
         )
 
-    def _start(self, source: Source, columns: int | None) -> Stage:
+    def _start(self, source: StreamFormat, columns: int | None) -> Stage:
         if self._is_stage:
             return _Checked(self.code(source.rate), self.name, columns)
         rate_out = self._output(source).rate if columns else source.rate
         return _Checked(_Whole(self.code, source.rate, rate_out), self.name, columns)
 
-    def _output(self, source: Source) -> _Output:
+    def _output(self, source: StreamFormat) -> _Output:
         kind = (source.rate, source.columns)
         if kind not in self._outputs:
             shape = (round(_PROBE_SECONDS * source.rate), source.columns)
@@ -99,13 +101,15 @@ class _OwnFeature:
             noise = noise if source.audio else np.abs(noise)
             stage = self._start(source, None)
             output = stage(noise.copy())
-            with about(f"The speech feature {self.name}"):
+            with error_context(f"The speech feature {self.name}"):
                 limits.check("columns", output.shape[1], limits.FEATURES, "Give fewer.")
                 self._check_claims(source, noise, output, stage)
             self._outputs[kind] = _Output(stage.rate_out, output.shape[1])
         return self._outputs[kind]
 
-    def _check_claims(self, source: Source, noise: Array, output: Array, stage: Stage) -> None:
+    def _check_claims(
+        self, source: StreamFormat, noise: Array, output: Array, stage: Stage
+    ) -> None:
         def same(first: Array, second: Array) -> bool:
             size = 1e-4 * np.abs(np.nan_to_num(first)).max(initial=0)
             return first.shape == second.shape and np.allclose(first, second, 0, size, True)
@@ -133,7 +137,7 @@ class _OwnFeature:
                 f"it has lookahead = {self.lookahead:g}, yet its output depends on later sound. "
                 "Use only past samples, or leave lookahead out, so that results are marked."
             )
-        if not stage.obstacle:
+        if not stage.why_not_streamable:
             chunked = self._start(source, None)
             parts = [chunked(part) for part in np.split(noise.copy(), [half // 3 + 1, half + 2])]
             if not same(output, np.concatenate(parts)):
@@ -146,7 +150,9 @@ class _OwnFeature:
 class _Whole(Stage):
     """A function of the whole sound. It returns features at the sound's rate, or with their own."""
 
-    obstacle = "its speech feature is a function of the whole sound, so make that an aadkit.Stage"
+    why_not_streamable = (
+        "its speech feature is a function of the whole sound, so make that an aadkit.Stage"
+    )
 
     def __init__(self, function: Callable[..., Any], rate: float, rate_out: float) -> None:
         self.rate, self.rate_out, self._function = rate, rate_out, function
@@ -172,8 +178,8 @@ class _Checked(Stage):
         self._taken = self._given = 0
 
     @property
-    def obstacle(self) -> str:
-        return self._stage.obstacle
+    def why_not_streamable(self) -> str:
+        return self._stage.why_not_streamable
 
     def __call__(self, chunk: Array) -> Array:
         if not len(chunk):

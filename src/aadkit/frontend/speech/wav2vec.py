@@ -17,7 +17,7 @@ from scipy import signal
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, needs_extra, reading, require_torch
 from aadkit.frontend.settings import FrontendSettings
-from aadkit.frontend.speech.feature import Feature, Source
+from aadkit.frontend.speech.feature import Feature, StreamFormat
 from aadkit.frontend.stage import FittedStage, Stage
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
@@ -88,9 +88,9 @@ def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
 class Wav2vec(Stage):
     """One layer's output for a whole waveform."""
 
-    obstacle = "wav2vec hears whole files, so change frontend.speech"
+    why_not_streamable = "wav2vec hears whole files, so change frontend.speech"
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StreamFormat) -> None:
         self.rate, self.rate_out, self._settings = source.rate, _RATE / _STRIDE, source.settings
 
     def __call__(self, chunk: Array) -> Array:
@@ -100,13 +100,13 @@ class Wav2vec(Stage):
         """The network is not exported. The projection names it."""
 
 
-class Projection(FittedStage):
+class PcaProjection(FittedStage):
     """The leading principal components, at the working rate. Their mean variance is 1."""
 
     stored_as = "projection"
-    obstacle = Wav2vec.obstacle
+    why_not_streamable = Wav2vec.why_not_streamable
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: StreamFormat) -> None:
         self.rate, self.rate_out = _RATE / _STRIDE, source.settings.rate
         self._settings, self._delay = source.settings, source.delay
 
@@ -160,7 +160,7 @@ def _batches(streams: Iterable[Array]) -> Iterator[Array]:
 
 
 FEATURE = Feature(
-    lambda source: [Wav2vec(source), Projection(source)],
+    lambda source: [Wav2vec(source), PcaProjection(source)],
     needs_audio=True,
     lookahead=Wav2vec.lookahead,
     key=lambda source: source_key(source.settings),

@@ -35,9 +35,9 @@ def read(source: Source) -> Recording:
     }
     raw = mne.io.read_raw_brainvision(source.path, overrides=files, verbose="error")
     recording = samples_of(raw)
-    holes = _holes(markers.read_bytes(), recording) if markers else {}
+    dropped_samples = _holes(markers.read_bytes(), recording) if markers else {}
     events = events_of(raw.annotations, end=(recording.length - 1) / recording.rate)
-    return replace(recording, holes=holes).with_events(events)
+    return replace(recording, dropped_samples=dropped_samples).with_events(events)
 
 
 def _named(header: Path, field: str) -> Path | None:
@@ -61,13 +61,13 @@ def _companion(header: Path, field: str, *suffixes: str) -> Path | None:
 def _holes(markers: bytes, recording: Recording) -> dict[int, int]:
     """What is missing between two segments that both have a date."""
     segments = [(int(point) - 1, _date(date)) for point, date in _SEGMENT.findall(markers)]
-    holes = {}
+    dropped_samples = {}
     for (first, began), (following, resumed) in pairwise(segments):
         if began and resumed and first < following < recording.length:
             seconds = (resumed - began).total_seconds()
             if (missing := round(seconds * recording.rate) - (following - first)) >= 0:
-                holes[following] = missing
-    return holes
+                dropped_samples[following] = missing
+    return dropped_samples
 
 
 def _date(digits: bytes) -> datetime | None:

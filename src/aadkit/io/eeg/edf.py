@@ -14,11 +14,11 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.stored import blocks
+from aadkit.core.lazy import read_blocks
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind
 from aadkit.io.eeg.pulses import are_whole
 from aadkit.io.eeg.raw import events_of, samples_of
-from aadkit.io.eeg.recording import Event, Recording, holes_from
+from aadkit.io.eeg.recording import Event, Recording, dropped_samples_from
 from aadkit.io.eeg.records import Records, Signal
 from aadkit.io.eeg.source import Source
 from aadkit.io.plain_text import decoded
@@ -108,15 +108,19 @@ def read(source: Source) -> Recording:
         return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
     starts = _record_starts(source.path, header)
     firsts = range(0, recording.length, recording.length // len(starts))
-    holes = {n: count for n, count in holes_from(firsts, starts, recording.rate).items() if count}
-    if overlaps := [n for n, count in holes.items() if count < 0]:
+    dropped_samples = {
+        n: count
+        for n, count in dropped_samples_from(firsts, starts, recording.rate).items()
+        if count
+    }
+    if overlaps := [n for n, count in dropped_samples.items() if count < 0]:
         raise InputError(
             f"{source.path} has a record, {overlaps[0] / recording.rate:g} s into its samples, "
             "that starts before the last has ended. Export it again."
         )
     # The Raw's own annotations end with its samples, before the recording does.
     events = _events(mne.read_annotations(source.path, encoding=_ANY_BYTES), np.inf)
-    return replace(recording, holes=holes, stamped=True).with_events(events)
+    return replace(recording, dropped_samples=dropped_samples, stamped=True).with_events(events)
 
 
 def _events(annotations: Any, end: float) -> Iterator[Event]:
@@ -132,7 +136,7 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     opened = partial(reader, path, encoding=_ANY_BYTES, verbose="error")
     if scaled := [name for name in header.scaled_triggers() if not include or name in include]:
         own = samples_of(opened(include=scaled, stim_channel=None))
-        pieces = blocks(own.stretch(own.channels, 0, own.duration))
+        pieces = read_blocks(own.stretch(own.channels, 0, own.duration))
         values = np.concatenate([np.unique(piece) for piece in pieces])
         if are_whole(values / 1e6) or are_whole(values):
             return opened(include=include, stim_channel=None)

@@ -12,8 +12,8 @@ from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, check_rate, expect, refuse
 from aadkit.core.attention import Array, Attended, Attention
 from aadkit.core.channels import MICROVOLTS
-from aadkit.core.errors import InputError, about
-from aadkit.core.stored import Samples, column
+from aadkit.core.errors import InputError, error_context
+from aadkit.core.lazy import Signal, lazy_column
 from aadkit.core.trial import Trial, check_streams
 from aadkit.io.eeg.channel_types import EYES, pick_channels
 from aadkit.io.eeg.raw import from_epochs, from_raw
@@ -40,14 +40,14 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
 
 def eye_channels(
     recording: Recording, picked: Sequence[str], start: float, seconds: float
-) -> dict[str, Samples]:
+) -> dict[str, Signal]:
     """A Trial's ``eyes``, still unread: those that are neither ``picked`` nor marked bad."""
     taken = {*picked, *recording.bads}
     names = [n for n, kind in recording.others.items() if kind == EYES and n not in taken]
     if not names:
         return {}
     eyes = recording.stretch(names, start, seconds)
-    return {name: column(eyes, n) for n, name in enumerate(names)}
+    return {name: lazy_column(eyes, n) for n, name in enumerate(names)}
 
 
 def trial_of_raw(
@@ -115,7 +115,7 @@ def _excerpt(
     """From MNE's ``Raw`` or single epoch: so many ``seconds`` from ``start``, or all the rest. If
     it is ``timed``, sound or labels have to line up with it, so it may cross no break."""
     recording, zero = _recording_of(raw)
-    with about("The recording"):
+    with error_context("The recording"):
         details = channel_details(recording, picks)
     if not -recording.lead <= zero + start < recording.duration:
         raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")

@@ -8,10 +8,10 @@ import numpy as np
 
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.io import mat
 from aadkit.io.eeg.channel_types import named_kind
-from aadkit.io.eeg.recording import Event, Recording, Seam, epoched
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
 from aadkit.io.eeg.source import Source, distinct
 from aadkit.io.eeg.stamps import regularise
 
@@ -21,7 +21,7 @@ def read(source: Source) -> Recording:
     variables = mat.read_mat(source.path)  # saved with -struct, they are the fields
     structs = [value for value in (variables, *variables.values()) if isinstance(value, dict)]
     found = [struct for struct in structs if {"trial", "label"} <= set(struct)]
-    with about(source.path):
+    with error_context(source.path):
         if len(found) != 1:
             raise InputError(
                 "this is not one FieldTrip recording. For a public dataset or CND, give its whole "
@@ -44,16 +44,18 @@ def _recording(data: Mapping[str, Any], given: float | None) -> Recording:
     if list(map(len, times)) != list(map(len, trials)):
         raise InputError("its trials and their time axes differ in length. Save it again.")
     firsts = np.cumsum([0, *map(len, trials[:-1])]).tolist()
-    holes, seams = dict[int, int](), list[Seam]()
+    dropped_samples, discontinuities = dict[int, int](), list[Discontinuity]()
     for first, time in zip(firsts, times, strict=True):
         axis = regularise(time, rate)
-        holes |= {first + n: count for n, count in axis.holes.items()}
-        seams += [Seam((first + n) / rate, "its time axis steps back") for n in axis.resets]
+        dropped_samples |= {first + n: count for n, count in axis.dropped_samples.items()}
+        discontinuities += [
+            Discontinuity((first + n) / rate, "its time axis steps back") for n in axis.resets
+        ]
     recording = replace(
         Recording.of(np.concatenate(trials), rate, names),
         types=_types(data.get("hdr"), names),
-        holes=holes,
-        seams=tuple(seams),
+        dropped_samples=dropped_samples,
+        discontinuities=tuple(discontinuities),
     )
     recording = epoched(recording, firsts, [float(time[0]) for time in times])
     if not np.size(data.get("trialinfo", [])) or isinstance(data["trialinfo"], dict | list):

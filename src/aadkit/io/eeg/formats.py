@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from aadkit.core.channels import numbers
+from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError, reading
 from aadkit.io.eeg import brainvision, cnt, edf, eeglab, fieldtrip, sidecars, text, xdf
 from aadkit.io.eeg.raw import from_epochs, from_raw
@@ -18,7 +18,7 @@ def _array(source: Source) -> Recording:
     if not source.rate:
         raise InputError(f"{source.path} is an array and has no rate. Give eeg_rate in a manifest.")
     samples = open_array(source.path, source.rate, "channel").samples
-    return Recording.of(samples, source.rate, numbers(samples.shape[1]))
+    return Recording.of(samples, source.rate, numbered_names(samples.shape[1]))
 
 
 def _by_mne(source: Source) -> Recording:

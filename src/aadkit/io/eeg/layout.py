@@ -12,7 +12,7 @@ import pandas as pd
 
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import numbers
+from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind
 from aadkit.io.eeg.source import distinct
@@ -142,7 +142,10 @@ def _numeric(cells: Sequence[str]) -> tuple[float, int]:
 def _is_sample(cells: list[str], usual: int) -> bool:
     """Whether a row is mostly numbers, unless those only count the columns."""
     (share, count), filled = _numeric(cells), tuple(filter(None, cells))
-    counting = len(filled) > 2 and filled in (numbers(count), ("0", *numbers(count - 1)))
+    counting = len(filled) > 2 and filled in (
+        numbered_names(count),
+        ("0", *numbered_names(count - 1)),
+    )
     return share >= 0.5 and 2 * count > usual and not counting
 
 

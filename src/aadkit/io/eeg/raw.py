@@ -64,9 +64,9 @@ def _faults_within(epochs: Any, recording: Recording) -> Iterator[Event]:
     for zero, (edge, end), own in zip(recording.zeros, pairwise(edges), notes, strict=True):
         for onset, duration, text in own:
             event = Event(float(zero + onset), (str(text),), ANNOTATIONS, float(duration))
-            if event.is_seam and edge < event.time < end:
+            if event.is_discontinuity and edge < event.time < end:
                 yield event
-            elif event.is_bad and not event.is_seam:
+            elif event.is_bad and not event.is_discontinuity:
                 start, stop = max(edge, event.time), min(end, event.time + event.duration)
                 yield event._replace(time=start, duration=max(0.0, stop - start))
 

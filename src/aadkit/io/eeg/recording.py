@@ -12,7 +12,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
-from aadkit.core.stored import Samples, Stored
+from aadkit.core.lazy import LazyArray, Signal
 from aadkit.io.eeg import pulses
 from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
@@ -34,7 +34,7 @@ class Event(NamedTuple):
         return re.sub(r"^(comment|stimulus)/", "", self.names[0].casefold())
 
     @property
-    def is_seam(self) -> bool:
+    def is_discontinuity(self) -> bool:
         """Whether it marks a place where the recording was cut or joined."""
         return bool(_SEAM.fullmatch(self.text))
 
@@ -44,7 +44,7 @@ class Event(NamedTuple):
         return self.duration > 0 and self.text.startswith("bad")
 
 
-class Seam(NamedTuple):
+class Discontinuity(NamedTuple):
     """A break before the sample at ``time`` seconds, of a length that the file does not give."""
 
     time: float
@@ -78,9 +78,9 @@ class Recording:
     bads: tuple[str, ...] = ()
     positions: Mapping[str, Position] = field(default_factory=dict)
     steps: Mapping[str, float] = field(default_factory=dict)
-    holes: Mapping[int, int] = field(default_factory=dict)
+    dropped_samples: Mapping[int, int] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
-    seams: tuple[Seam, ...] = ()
+    discontinuities: tuple[Discontinuity, ...] = ()
     stamped: bool = False
     epochs: tuple[tuple[float, float], ...] = ()
     lead: float = 0.0
@@ -88,7 +88,7 @@ class Recording:
     indivisible: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, samples: Samples, rate: float, channels: Sequence[str]) -> "Recording":
+    def of(cls, samples: Signal, rate: float, channels: Sequence[str]) -> "Recording":
         """Take (time, channel) samples as they are."""
 
         def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
@@ -98,23 +98,36 @@ class Recording:
 
     def with_events(self, events: Iterable[Event]) -> "Recording":
         """Add events. A ``boundary`` that lasts says how much was cut out, as EEGLAB's do."""
-        holes, seams, plain = dict(self.holes), list(self.seams), []
+        dropped_samples, discontinuities, plain = (
+            dict(self.dropped_samples),
+            list(self.discontinuities),
+            [],
+        )
         lead, trail = self.lead, self.trail
         for event in events:
             sample = math.ceil(event.time * self.rate - 0.01)
             missing = round(event.duration * self.rate) if event.text == "boundary" else 0
-            if not event.is_seam:
+            if not event.is_discontinuity:
                 plain.append(event)
             elif sample <= 0:
                 lead = lead or missing / self.rate
             elif not missing or self.stamped:
-                seams.append(Seam(sample / self.rate, f"the event {event.names[0].rstrip('/')!r}"))
+                discontinuities.append(
+                    Discontinuity(sample / self.rate, f"the event {event.names[0].rstrip('/')!r}")
+                )
             elif sample >= self.length:
                 trail = trail or missing / self.rate
-            elif not {sample - 1, sample, sample + 1} & self.holes.keys():
-                holes[sample] = holes.get(sample, 0) + missing
+            elif not {sample - 1, sample, sample + 1} & self.dropped_samples.keys():
+                dropped_samples[sample] = dropped_samples.get(sample, 0) + missing
         kept = (*self.events, *plain)
-        return replace(self, events=kept, holes=holes, seams=tuple(seams), lead=lead, trail=trail)
+        return replace(
+            self,
+            events=kept,
+            dropped_samples=dropped_samples,
+            discontinuities=tuple(discontinuities),
+            lead=lead,
+            trail=trail,
+        )
 
     @cached_property
     def others(self) -> dict[str, str]:
@@ -125,8 +138,8 @@ class Recording:
     def _runs(self) -> tuple[Array, Array]:
         """Where each unbroken run begins among the stored samples, and how many precede it that
         are missing."""
-        firsts = sorted(self.holes)
-        return np.array([0, *firsts]), np.cumsum([0, *(self.holes[n] for n in firsts)])
+        firsts = sorted(self.dropped_samples)
+        return np.array([0, *firsts]), np.cumsum([0, *(self.dropped_samples[n] for n in firsts)])
 
     def on_axis(self, stored: float) -> float:
         """The time of what lies ``stored`` seconds into the stored samples."""
@@ -147,7 +160,8 @@ class Recording:
     def gaps(self) -> list[tuple[float, float]]:
         """The start and the length, in seconds, of each span that is known to be missing."""
         lengths = (
-            (first / self.rate, self.holes[first] / self.rate) for first in self._runs[0][1:]
+            (first / self.rate, self.dropped_samples[first] / self.rate)
+            for first in self._runs[0][1:]
         )
         return [(self.on_axis(time) - length, length) for time, length in lengths]
 
@@ -175,21 +189,25 @@ class Recording:
         return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
 
     @cached_property
-    def breaks(self) -> list[Seam]:
+    def breaks(self) -> list[Discontinuity]:
         """The seams that no hole accounts for, and BioSemi's pauses, with times on the axis."""
-        found = [Seam(self.event_time(seam.time), seam.cause) for seam in self.seams]
+        found = [
+            Discontinuity(self.event_time(seam.time), seam.cause) for seam in self.discontinuities
+        ]
         for name in self._codes:
             if name.casefold() == "status":
                 stored = pulses.pauses(*self._codes[name]) / self.rate
-                found += [Seam(self.on_axis(t), f"a pause, as {name} shows") for t in stored]
-        near, distinct = 1.5 / self.rate, dict[int, Seam]()
+                found += [
+                    Discontinuity(self.on_axis(t), f"a pause, as {name} shows") for t in stored
+                ]
+        near, distinct = 1.5 / self.rate, dict[int, Discontinuity]()
         for seam in sorted(found):
             timed = any(start - near < seam.time < start + n + near for start, n in self.gaps)
             if not timed and seam.time < self.duration:
                 distinct.setdefault(round(seam.time * self.rate), seam)
         return list(distinct.values())
 
-    def next_break(self, time: float) -> Seam | None:
+    def next_break(self, time: float) -> Discontinuity | None:
         """The first break after the sample at ``time``."""
         first = round(time * self.rate)
         return next((seam for seam in self.breaks if round(seam.time * self.rate) > first), None)
@@ -211,7 +229,7 @@ class Recording:
         """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
         return np.asarray(self.stretch(names, start, seconds))
 
-    def stretch(self, names: Sequence[str], start: float, seconds: float) -> Samples:
+    def stretch(self, names: Sequence[str], start: float, seconds: float) -> Signal:
         """What ``read`` gives, still unread where that is possible."""
         origin = round(start * self.rate)
         count = max(0, min(round(seconds * self.rate), round(self.duration * self.rate) - origin))
@@ -229,10 +247,10 @@ class Recording:
 
         if not (count and self.indivisible.isdisjoint(names)):
             return fetch(0, count)
-        return Stored((count, len(columns)), dtype, fetch)
+        return LazyArray((count, len(columns)), dtype, fetch)
 
     def _placed(self, columns: Sequence[int], first: int, stop: int) -> Array:
-        if first >= 0 and not self.holes:
+        if first >= 0 and not self.dropped_samples:
             samples = self.fetch(columns, first, stop)
             return samples if samples.dtype.kind == "f" else samples.astype(float)
         firsts, missing = self._runs
@@ -246,8 +264,10 @@ class Recording:
         return samples
 
 
-def holes_from(firsts: Sequence[int], times: Sequence[float], rate: float) -> dict[int, int]:
-    """The ``holes`` between runs of stored samples, given each one's first sample and its time.
+def dropped_samples_from(
+    firsts: Sequence[int], times: Sequence[float], rate: float
+) -> dict[int, int]:
+    """The ``dropped_samples`` between runs of stored samples, given each one's first sample and its time.
     Where a run seems to begin before the last has ended, the count is negative."""
     missing = np.rint((np.asarray(times) - times[0]) * rate) - (np.asarray(firsts) - firsts[0])
     return dict(zip(map(int, firsts[1:]), map(int, np.diff(missing)), strict=True))
@@ -256,8 +276,12 @@ def holes_from(firsts: Sequence[int], times: Sequence[float], rate: float) -> di
 def epoched(recording: Recording, firsts: Sequence[int], starts: Sequence[float]) -> Recording:
     """Mark stored samples as epochs that begin at ``firsts``, at their own times ``starts`` (s)."""
     edges = [first / recording.rate for first in firsts]
-    seams = (Seam(edge, f"the end of epoch {n}") for n, edge in enumerate(edges[1:], 1))
+    discontinuities = (
+        Discontinuity(edge, f"the end of epoch {n}") for n, edge in enumerate(edges[1:], 1)
+    )
     if len(edges) == 1 and starts[0] >= 0:
         return replace(recording, lead=starts[0] or recording.lead)
     epochs = tuple((edge, edge - start) for edge, start in zip(edges, starts, strict=True))
-    return replace(recording, epochs=epochs, seams=(*recording.seams, *seams))
+    return replace(
+        recording, epochs=epochs, discontinuities=(*recording.discontinuities, *discontinuities)
+    )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from aadkit.core.channels import Position
-from aadkit.core.errors import InputError, about, reading
+from aadkit.core.errors import InputError, error_context, reading
 from aadkit.io.eeg.recording import Event, Recording
 from aadkit.io.tables import Table, is_blank, read_table
 
@@ -103,14 +103,14 @@ def timed_rows(table: Table) -> dict[int, float]:
     """The onset of each row of events.tsv that has one, in the order of time."""
     onsets = {}
     for number in table.rows:
-        with about(f"row {number}"):
+        with error_context(f"row {number}"):
             if (onset := table.number(number, "onset")) is not None:
                 onsets[number] = onset
     return dict(sorted(onsets.items(), key=lambda item: item[1]))
 
 
 def _events(table: Table) -> Iterator[Event]:
-    with about(table.path):
+    with error_context(table.path):
         for number, onset in timed_rows(table).items():
             duration = max(table.number(number, "duration") or 0, 0)
             yield Event(onset, event_names(table.rows[number]), EVENTS, duration)

@@ -20,11 +20,11 @@ _WANDER = 30.0  # seconds over which a clock's error counts as constant
 
 @dataclass(frozen=True)
 class Axis:
-    """``holes`` are as a Recording's. At the ``resets`` the clock stepped back. Stamps at the
+    """``dropped_samples`` are as a Recording's. At the ``resets`` the clock stepped back. Stamps at the
     ``knots`` belong to the ``times``, in seconds on the axis."""
 
     rate: float
-    holes: dict[int, int]
+    dropped_samples: dict[int, int]
     resets: list[int]
     knots: Array
     times: Array
@@ -36,7 +36,7 @@ class Axis:
     def smooth(self, stamps: Array) -> Array:
         """The stamps that this axis was found from, without their jitter."""
         steps = np.ones(len(stamps))
-        steps[list(self.holes)] += list(self.holes.values())
+        steps[list(self.dropped_samples)] += list(self.dropped_samples.values())
         return np.asarray(stamps + (np.cumsum(steps) - 1) / self.rate - self.place(stamps))
 
 
@@ -71,7 +71,7 @@ def regularise(stamps: Array, nominal: float, counted: Array | None = None, turn
 
 
 def holes_in(places: Array) -> dict[int, int]:
-    """A Recording's ``holes``, from each stored sample's true number."""
+    """A Recording's ``dropped_samples``, from each stored sample's true number."""
     missing = np.diff(places) - 1
     return {int(n) + 1: int(missing[n]) for n in np.flatnonzero(missing > 0)}
 

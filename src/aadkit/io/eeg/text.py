@@ -9,11 +9,11 @@ import pandas as pd
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, words
 from aadkit.io.eeg.layout import find_layout
-from aadkit.io.eeg.recording import Event, Recording, Seam, epoched
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
 from aadkit.io.eeg.source import Source
 from aadkit.io.eeg.stamps import holes_in, regularise
 
@@ -37,7 +37,7 @@ class _Counter(NamedTuple):
 
 def read(source: Source) -> Recording:
     """A table whose rate is in a line above it, follows from a column of times, or is given."""
-    with about(source.path):
+    with error_context(source.path):
         layout = find_layout(source.path)
         limits.check("columns", len(layout.names), 2 * limits.CHANNELS, "Give a row a sample.")
         table, bare = layout.cells()
@@ -82,9 +82,9 @@ def _timed(
     counter: _Counter | None,
 ) -> Recording:
     """The samples, with holes where the counter or the clock shows them."""
-    holes, resets, name = {}, [], ""
+    dropped_samples, resets, name = {}, [], ""
     if counter:
-        name, holes, resets = counter.name, holes_in(counter.counts), counter.resets
+        name, dropped_samples, resets = counter.name, holes_in(counter.counts), counter.resets
     if clock:
         name, stamps = clock
         counts, turn = (counter.counts, counter.turn) if counter and not resets else (None, 1)
@@ -94,7 +94,7 @@ def _timed(
                 f"its rate is given as {rate:g} Hz, and its column {name} shows {axis.rate:g} Hz. "
                 "Either could be wrong: correct one."
             )
-        rate, holes, resets = axis.rate, axis.holes, axis.resets
+        rate, dropped_samples, resets = axis.rate, axis.dropped_samples, axis.resets
     if not rate or rate < _SLOWEST:
         raise InputError(
             "it states no sampling rate, and has no column of seconds. Give its rate in a "
@@ -103,13 +103,15 @@ def _timed(
     recording = replace(
         Recording.of(values.to_numpy(float), rate, list(values)),
         types=tuple("counter" if _counts(values[column]) else "" for column in values),
-        holes=holes,
+        dropped_samples=dropped_samples,
     )
     starts = clock[1][[0, *resets]].tolist() if clock else [np.inf]
     if max(starts) <= 0:  # each piece has its own time 0
         return epoched(recording, [0, *resets], starts)
-    seams = tuple(Seam(n / rate, f"its column {name} steps back") for n in resets)
-    return epoched(replace(recording, seams=seams), [0], [min(starts[0], 0.0)])
+    discontinuities = tuple(
+        Discontinuity(n / rate, f"its column {name} steps back") for n in resets
+    )
+    return epoched(replace(recording, discontinuities=discontinuities), [0], [min(starts[0], 0.0)])
 
 
 def _counts(column: pd.Series) -> bool:

@@ -13,11 +13,11 @@ from aadkit.core import limits
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
-from aadkit.core.errors import InputError, about
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg
 from aadkit.io.eeg.pulses import are_whole, is_noise, pulses
-from aadkit.io.eeg.recording import Event, Recording, Seam
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording
 from aadkit.io.eeg.source import Source, distinct
 from aadkit.io.eeg.stamps import Axis, regularise
 
@@ -29,7 +29,7 @@ _DENSE = 0.1  # seconds between samples, below which a stream may hold levels
 def read(source: Source) -> Recording:
     """The EEG at its measured rate, with its dropouts as holes, and markers as events."""
     streams = _load(source.path)
-    with about(source.path):
+    with error_context(source.path):
         parts = _choose(streams, source.stream)
         eeg = _joined(parts)
         nominal = float(_text(eeg["info"], "nominal_srate"))
@@ -45,13 +45,15 @@ def read(source: Source) -> Recording:
         Recording.of(eeg["time_series"], axis.rate, names),
         types=types,
         positions=_positions(eeg, names),
-        holes=axis.holes,
+        dropped_samples=axis.dropped_samples,
         stamped=True,
     )
-    seams = (Seam(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets)
+    discontinuities = (
+        Discontinuity(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets
+    )
     others = (stream for stream in streams if not any(stream is part for part in parts))
     events = (event for stream in others for event in _markers(stream, axis))
-    return replace(recording, seams=tuple(seams), events=tuple(events))
+    return replace(recording, discontinuities=tuple(discontinuities), events=tuple(events))
 
 
 def _load(path: Path) -> list[Stream]:

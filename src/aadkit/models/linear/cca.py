@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 from scipy import linalg
 
-from aadkit.models.base import Family, Fit, Task
+from aadkit.models.base import Family, Fit, FitTask
 from aadkit.models.linear.model import LinearModel, lag_count, restore, solve_shrunk
 from aadkit.models.linear.moments import Covariances, Lags
 from aadkit.models.linear.pools import fit_linear
@@ -41,7 +41,7 @@ def solve(
     )
 
 
-def fit(task: Task) -> Fit:
+def fit(task: FitTask) -> Fit:
     """Fit regularised CCA."""
     options, frontend = CcaOptions.parse(task.settings.options), task.settings.frontend
     lags, back = (lag_count(s, frontend.rate) for s in (options.max_lag, options.speech_lag))

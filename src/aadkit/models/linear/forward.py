@@ -16,8 +16,8 @@ from scipy import linalg
 
 from aadkit.core.attention import Array
 from aadkit.core.options import Options
-from aadkit.frontend.filters import divide
-from aadkit.models.base import Family, Fit, Graph, Offset, Shape, Task
+from aadkit.frontend.filters import safe_divide
+from aadkit.models.base import Family, Fit, FitTask, Graph, Offset, Shape
 from aadkit.models.linear import offsets, whitening
 from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
@@ -25,7 +25,7 @@ from aadkit.models.linear.memory import condensed, expanded
 from aadkit.models.linear.model import LinearModel, check_size, lag_count
 from aadkit.models.linear.moments import Covariances, Lags, blend, recent
 from aadkit.models.linear.pools import Keys, Pools
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial, windows
 from aadkit.store.arrays import Arrays, nest, unnest
 
@@ -114,7 +114,7 @@ class ForwardModel(LinearModel):
         match = windows(np.einsum("td,tkd->tk", response * gains, sound), ends, samples).sum(-1)
         heard = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
         seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
-        return divide(match, np.sqrt(self._speech_power(heard, samples) * seen[:, None]))
+        return safe_divide(match, np.sqrt(self._speech_power(heard, samples) * seen[:, None]))
 
     def estimates(self, response: Array) -> Array:
         return np.asarray(response * self.weights)
@@ -136,7 +136,7 @@ class ForwardModel(LinearModel):
             power = np.square(sound) @ self.weights**2
             heard = _sums(power, some[:, None] - np.maximum(back, 0), samples)
             size = np.sqrt(self._speech_power(heard, samples) * seen[:, :, None])
-            found.append(divide(match, size))
+            found.append(safe_divide(match, size))
         return np.concatenate(found)
 
     def adapter(self, rate: float) -> Refitting:
@@ -172,7 +172,7 @@ def _sums(series: Array, ends: Array, samples: int) -> Array:
     return np.asarray(total[np.maximum(ends, 0)] - total[np.maximum(ends - samples, 0)])
 
 
-def restore(settings: Settings, shape: Shape, arrays: Arrays) -> ForwardModel:
+def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> ForwardModel:
     """Rebuild a model from its arrays."""
     memory = None
     if kept := unnest("memory", arrays):
@@ -221,7 +221,7 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
         model = ForwardModel(
             eeg_filters=(innovation @ spatial @ left[:, :count]).reshape(lags.eeg, channels, count),
             speech_filters=(speech_side @ right[:count].T).reshape(lags.speech, -1, count),
-            weights=divide(gains, np.asarray(np.linalg.norm(gains))),
+            weights=safe_divide(gains, np.asarray(np.linalg.norm(gains))),
             pattern=moments.cross[-channels:].reshape(channels, lags.speech, -1)[:, :, 0].T,
             memory=memory,
             tuning=tuning,
@@ -247,7 +247,7 @@ def _choose(splits: Sequence[tuple[Sequence[ForwardModel], Covariances]]) -> int
     return best if scores[best] > _CLEARLY * abs(scores[0]) else 0
 
 
-def fit(task: Task) -> Fit:
+def fit(task: FitTask) -> Fit:
     """Fit on all trials, and again without each inner fold for out-of-fold evidence. Every one of
     those fits finds its offsets and its shrinkage in its own training trials."""
     options, rate = ForwardOptions.parse(task.settings.options), task.settings.frontend.rate

@@ -9,18 +9,18 @@ from scipy import linalg
 
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 from aadkit.models.base import (
     FittedModel,
     Graph,
-    Insides,
     Lagged,
+    LinearWeights,
     Shape,
-    later,
+    delay_rows,
 )
 from aadkit.models.linear import graph as onnx_graph
 from aadkit.models.linear.moments import recent
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import windows
 from aadkit.store.arrays import Arrays
 
@@ -46,7 +46,8 @@ class Correlating(FittedModel):
         lags, undo = range(self.speech_delay, self.context + 1), np.linalg.pinv(known)
         return np.asarray(
             sum(
-                estimated[lag : lag + count] @ (undo @ later(speech, lag).reshape(len(known), -1))
+                estimated[lag : lag + count]
+                @ (undo @ delay_rows(speech, lag).reshape(len(known), -1))
                 for lag in lags
             )
             / len(lags)
@@ -80,7 +81,7 @@ def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Ar
     x, y = (windows(series, ends, samples) for series in (response, sound))
     x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
     power = np.einsum("ndt,ndt->nd", x, x)[:, None] * np.einsum("nkdt,nkdt->nkd", y, y)
-    return divide(np.einsum("ndt,nkdt->nkd", x, y), np.sqrt(power))
+    return safe_divide(np.einsum("ndt,nkdt->nkd", x, y), np.sqrt(power))
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,8 +110,8 @@ class LinearModel(Correlating):
         return len(self.eeg_filters) - 1
 
     @property
-    def insides(self) -> Insides:
-        return Insides(
+    def linear_weights(self) -> LinearWeights:
+        return LinearWeights(
             Lagged(self.eeg_filters, self.speech_delay - len(self.eeg_filters) + 1),
             Lagged(self.speech_filters),
             Lagged(self.pattern[:, :, None]),
@@ -123,7 +124,7 @@ class LinearModel(Correlating):
         by_lag = recent((eeg @ of_eeg).reshape(len(eeg), lags, width), lags)
         heard = recent(speech, len(self.speech_filters)).swapaxes(1, 2).astype(float, order="C")
         sound = (heard.reshape(-1, len(of_speech)) @ of_speech).reshape(*speech.shape[:2], width)
-        return np.einsum("tlld->td", by_lag), later(sound, self.speech_delay)
+        return np.einsum("tlld->td", by_lag), delay_rows(sound, self.speech_delay)
 
     @cached_property
     def _matrices(self) -> tuple[Array, Array]:
@@ -156,7 +157,7 @@ class LinearModel(Correlating):
         }
 
 
-def restore(settings: Settings, shape: Shape, arrays: Arrays) -> LinearModel:
+def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> LinearModel:
     """Rebuild a model from its arrays."""
     return LinearModel(
         arrays["eeg_filters"], arrays["speech_filters"], arrays["weights"], arrays["pattern"]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.stored import Samples, mapped, padded, part, unread
+from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_padded, unread
 from aadkit.frontend.signals import Signals
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
@@ -44,7 +44,7 @@ def trial_moments(signals: Signals, lags: Lags, cache: Cache) -> Arrays:
 
     def compute() -> Arrays:
         labels = signals.labels
-        attended = mapped(chosen, unread(signals, "speech"), labels)
+        attended = map_rows(chosen, unread(signals, "speech"), labels)
         usable = signals.valid & (labels != UNKNOWN)
         return span_moments(unread(signals, "eeg"), attended, usable, lags)
 
@@ -56,7 +56,7 @@ def chosen(speech: Array, talkers: Array) -> Array:
     return np.asarray(speech[np.arange(len(talkers)), talkers])
 
 
-def span_moments(samples: Samples, attended: Samples, usable: Array, layout: Lags) -> Arrays:
+def span_moments(samples: Signal, attended: Signal, usable: Array, layout: Lags) -> Arrays:
     """Sums of products of (time, column) EEG and (time, feature) speech where ``usable``."""
     lags, channels, features = layout.eeg, samples.shape[1], attended.shape[1]
     width = layout.speech * features
@@ -72,7 +72,9 @@ def span_moments(samples: Samples, attended: Samples, usable: Array, layout: Lag
     edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
     for start, stop in edges.reshape(-1, 2):
         if stop - start >= lags:
-            span = _Span(part(samples, start, stop), part(attended, start, stop), layout)
+            span = _Span(
+                lazy_slice(samples, start, stop), lazy_slice(attended, start, stop), layout
+            )
             span.add_borders(sums)
             span.add_steps(sums)
             heads.append(span.eeg[: lags - 1])
@@ -86,8 +88,8 @@ class _Span(NamedTuple):
     for one at each end. So only the border of a matrix is summed, and its other entries first hold
     the step from their neighbour on the diagonal."""
 
-    eeg: Samples
-    speech: Samples
+    eeg: Signal
+    speech: Signal
     layout: Lags
 
     @property
@@ -97,9 +99,11 @@ class _Span(NamedTuple):
     def _rows(self, first: int, stop: int) -> tuple[Array, Array]:
         """For these rows: (time, column) EEG as far as they reach, and (row, lag × feature)."""
         back, lead = self.layout.speech - 1, self._lead
-        speech = delayed(padded(self.speech, first + lead - back, stop + lead), back + 1)[back:]
+        speech = delayed(read_padded(self.speech, first + lead - back, stop + lead), back + 1)[
+            back:
+        ]
         speech[max(0, len(self.eeg) - lead - first) :] = 0
-        return padded(self.eeg, first, stop + self.layout.eeg - 1), speech
+        return read_padded(self.eeg, first, stop + self.layout.eeg - 1), speech
 
     def add_borders(self, sums: Arrays) -> None:
         features, head = self.speech.shape[1], self.eeg[: self.layout.eeg]

@@ -14,15 +14,15 @@ import numpy as np
 from scipy import ndimage, special
 
 from aadkit.core.attention import Array
-from aadkit.core.stored import changed
+from aadkit.core.lazy import changed
 from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.delays import log_odds, peak
-from aadkit.frontend.signals import Lazy, Signals
+from aadkit.frontend.delays import likeliest_delay, response_log_odds
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Offset
 from aadkit.models.linear import whitening
+from aadkit.models.linear.cross_covariance import CrossCovariance, Whitener
 from aadkit.models.linear.moments import Lags
-from aadkit.models.linear.views import View, Viewer
 from aadkit.store.digests import digest
 
 _SEEDS, _SWEEPS = 5, 4
@@ -42,7 +42,7 @@ _LEAST = 0.75  # samples; a smaller offset costs nothing
 class _Matches:
     """How well each recording matches the others at each offset, in deviations of noise."""
 
-    def __init__(self, viewer: Viewer, views: Sequence[View]) -> None:
+    def __init__(self, viewer: Whitener, views: Sequence[CrossCovariance]) -> None:
         self._viewer, self._views = viewer, views
         self.offsets = np.arange(-viewer.reach, viewer.reach + 1)
         self._noise = np.outer(viewer.eeg_left, viewer.speech_left)
@@ -164,7 +164,7 @@ def _drift(pieces: Array, recordings: int) -> tuple[float, float] | None:
     return (first, last) if count > 2 and clear and abs(last - first) > 2 else None
 
 
-def measure(viewer: Viewer, views: Sequence[View]) -> Array:
+def measure(viewer: Whitener, views: Sequence[CrossCovariance]) -> Array:
     """(view, 3) in samples: the offset at the start and at the end, and its error.
 
     Offsets count from what most views agree on, or else from their mean, and are 0 unless clear.
@@ -177,7 +177,7 @@ def measure(viewer: Viewer, views: Sequence[View]) -> Array:
     for row, place, whole in zip(found, places, wholes, strict=True):
         sharpness = max(whole[place], 1.0)
         row[:2] = offsets[place] + _vertex(whole, place)
-        row[2] = peak(offsets, special.softmax(sharpness * whole + matches.anywhere))[1]
+        row[2] = likeliest_delay(offsets, special.softmax(sharpness * whole + matches.anywhere))[1]
     alike = np.abs(places[:, None] - places) <= 1
     most = alike[alike.sum(axis=1).argmax()]
     usual = most if 3 * most.sum() >= 2 * len(places) else np.zeros(len(places), bool)
@@ -202,7 +202,7 @@ def _vertex(values: Array, place: int) -> float:
 
 
 def _confirmed(
-    viewer: Viewer, views: Mapping[int, View], folds: Sequence[Fold]
+    viewer: Whitener, views: Mapping[int, CrossCovariance], folds: Sequence[Fold]
 ) -> dict[int, Array]:
     """The rows of ``measure`` for those of one listener's trials that are off, by their index; none
     unless they help on unseen trials. That is tested on the ``folds``, if they split these trials,
@@ -223,13 +223,16 @@ def _confirmed(
     # An unseen recording is as likely to be off as these were found to be.
     on_time, share = matches.offsets == 0, off.mean()
     prior = (1 - share) * on_time + share * np.exp(matches.anywhere)
-    corrected, plain = log_odds(with_offsets, prior)[0], log_odds(without, on_time)[0]
+    corrected, plain = (
+        response_log_odds(with_offsets, prior)[0],
+        response_log_odds(without, on_time)[0],
+    )
     helps = corrected > max(_RESPONSE * len(without), plain + _HELP * off.sum()) + _SPARE
     return {trials[n]: found[n] for n in np.flatnonzero(off)} if helps else {}
 
 
 def find(
-    trials: Lazy[Signals],
+    trials: LazyList[Signals],
     infos: Sequence[TrialInfo],
     lags: Lags,
     reach: int,
@@ -242,7 +245,7 @@ def find(
     for n, info in enumerate(infos):
         listeners[info.subject].append(n)
     for own in listeners.values():
-        if len(own) < 3 or not (viewer := Viewer.of(trials.take(own), lags, reach)):
+        if len(own) < 3 or not (viewer := Whitener.of(trials.take(own), lags, reach)):
             continue
         views = {n: view for n in own if (view := viewer.view(trials[n])).rows}
         for offsets, side in zip(found, [own, *(fold.train for fold in folds)], strict=True):

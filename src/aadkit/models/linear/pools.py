@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from aadkit.models.base import Fit, NothingToLearn, Offset, Task
+from aadkit.models.base import Fit, FitTask, NothingToLearn, Offset
 from aadkit.models.linear.model import LinearModel, check_size
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
 from aadkit.models.linear.offsets import moved
@@ -31,7 +31,7 @@ class Pools:
     ``offsets``, if any are given.
     """
 
-    def __init__(self, task: Task, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
+    def __init__(self, task: FitTask, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
         check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
         folds = [(n, set(fold.train), set(fold.test)) for n, fold in enumerate(task.inner, 1)]
         timing = {(n, o.subject, o.trial): o for n, own in enumerate(offsets) for o in own}
@@ -72,7 +72,7 @@ class Pools:
         return covariances(add(sums for key, sums in self._sums.items() if key in keys))
 
 
-def fit_linear(task: Task, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
+def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
     """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
     pools, held_out = Pools(task, lags), []
     for n, fold in enumerate(task.inner, 1):

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from aadkit.core.options import Options
 from aadkit.frontend.settings import FrontendSettings
-from aadkit.models.base import Family, Fit, Task
+from aadkit.models.base import Family, Fit, FitTask
 from aadkit.models.linear.model import (
     LinearModel,
     lag_count,
@@ -54,7 +54,7 @@ def solve(moments: Covariances, lags: int, shrinkage: float | None, share: float
     )
 
 
-def fit(task: Task) -> Fit:
+def fit(task: FitTask) -> Fit:
     """Fit ridge regression."""
     options, frontend = RidgeOptions.parse(task.settings.options), task.settings.frontend
     lags = lag_count(options.max_lag, frontend.rate)

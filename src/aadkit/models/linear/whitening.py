@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import divide
+from aadkit.frontend.filters import safe_divide
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.linear.moments import Covariances, Lags
 
@@ -33,7 +33,7 @@ def speech_whitener(moments: Covariances, lags: Lags, rate: float) -> tuple[Arra
     """Scaling a lag down before shrinking is a prior that its response is small."""
     spread = np.sqrt(moments.speech.diagonal()[: len(moments.speech) // lags.speech])
     taper = np.exp(-0.5 * ((np.arange(lags.speech) / rate - _LATENCY) / _LATENCY_SPREAD) ** 2)
-    scale = np.outer(taper, divide(np.ones(()), spread)).ravel()
+    scale = np.outer(taper, safe_divide(np.ones(()), spread)).ravel()
     matrix, left = whitener(moments.speech * np.outer(scale, scale), _SPEECH_SHRINKAGE)
     return scale[:, None] * matrix, left
 
@@ -47,4 +47,4 @@ def noise_edge(eeg_left: Array, speech_left: Array, rows: float) -> float:
 
 def denoised(values: Array, edge: float) -> Array:
     """Singular values, shrunk the more, the nearer they are to the noise's edge."""
-    return divide(values**5, values**4 + edge**4)
+    return safe_divide(values**5, values**4 + edge**4)

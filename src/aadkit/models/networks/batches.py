@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.settings import Settings
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, whole_windows
 
 _RESIDENT_BYTES = 256 * 2**20  # of trials that stay in memory; the rest are read when needed
@@ -73,8 +73,8 @@ class Store:
 
     def __init__(
         self,
-        trials: Lazy[Signals],
-        settings: Settings,
+        trials: LazyList[Signals],
+        settings: FitSettings,
         device: torch.device,
         anywhere: bool = False,
     ) -> None:

@@ -9,12 +9,12 @@ from torch import nn
 
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.models.base import Family, Fit, NothingToLearn, Shape, Task, not_in_the_file
+from aadkit.models.base import Family, Fit, FitTask, NothingToLearn, Shape, not_in_the_file
 from aadkit.models.linear.forward import FRONTEND
 from aadkit.models.networks.batches import Store
 from aadkit.models.networks.model import NetworkModel, find_device, load_weights
 from aadkit.models.networks.training import Trainer, seeded
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays, unnest
 
@@ -52,7 +52,7 @@ def network_family(
     """Return the registry entry of a network. The defaults of ``options`` and of the training,
     apart from any given here, are those with which it learns from minutes of data."""
 
-    def restore(settings: Settings, shape: Shape, arrays: Arrays) -> NetworkModel:
+    def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> NetworkModel:
         device = find_device(settings.device)
         with seeded(settings.seed, device):
             module = build(shape, options.parse(settings.options)).to(device)
@@ -61,7 +61,7 @@ def network_family(
         rate = arrays["switch_rate"].item() if "switch_rate" in arrays else None
         return NetworkModel(module, device, rate)
 
-    def fit(task: Task) -> Fit:
+    def fit(task: FitTask) -> Fit:
         model = restore(task.settings, task.shape, task.prior)
         model.switch_rate = None
         if task.prior:
@@ -99,12 +99,12 @@ def own_network_family(network: Any) -> Family:
     return replace(family, defaults={"training": _PAPERS_TRAINING}, reads_speech=reads_speech)
 
 
-def _check_device(settings: Settings) -> None:
+def _check_device(settings: FitSettings) -> None:
     if not settings.device.startswith("cuda"):  # a worker may have the GPU that this machine lacks
         find_device(settings.device)
 
 
-def _train(model: NetworkModel, task: Task) -> Fit:
+def _train(model: NetworkModel, task: FitTask) -> Fit:
     trials, held = task.trials, task.trials.take([])
     if task.inner:
         trials, held = trials.take(task.inner[0].train), trials.take(task.inner[0].test)

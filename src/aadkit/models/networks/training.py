@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from aadkit.core.errors import InputError
-from aadkit.core.progress import steps
+from aadkit.core.progress import with_progress
 from aadkit.models.networks.averaging import Average
 from aadkit.models.networks.batches import Store, Windows
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
 from aadkit.models.networks.objectives import comparisons, crf_loss, cross_entropy
 from aadkit.models.networks.optimiser import AdamW
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays, nest, unnest
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
@@ -60,7 +60,7 @@ class Trainer:
     ``anywhere`` has the trials' windows at every sample, where they are to be drawn at random."""
 
     model: NetworkModel
-    settings: Settings
+    settings: FitSettings
     trials: Store
     validation: Store
     cache: Cache
@@ -101,7 +101,7 @@ class Trainer:
         if found := self.cache.get(own) or self.cache.get(shared):
             self._restore(*found)
         saved = time.monotonic()
-        for epoch in steps(range(len(self.curve), training.epochs), "Training epochs"):
+        for epoch in with_progress(range(len(self.curve), training.epochs), "Training epochs"):
             warming = self.settings.objective == "crf" and epoch <= training.warmup_epochs
             if not warming and self._stale_epochs() >= training.patience > 0:
                 break

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import Array
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Family, Fit, FittedModel, Shape, Task, check_classes, check_places
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import Family, Fit, FitTask, FittedModel, Shape, check_classes, check_places
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import Cutter, fit_out_of_fold
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays
 
 _GIVEN = "EEG as (window, channel, time)"
@@ -68,10 +68,10 @@ def _probabilities(classifier: Any, epochs: Array) -> Array:
     return np.asarray(classifier.predict(epochs)[:, None] == classifier.classes_)
 
 
-def _fit(estimator: Any, task: Task) -> Fit:
+def _fit(estimator: Any, task: FitTask) -> Fit:
     cutter = Cutter(task.shape, context=0, reads_speech=False)
 
-    def fit(trials: Lazy[Signals]) -> Classification:
+    def fit(trials: LazyList[Signals]) -> Classification:
         windows, attended = cutter.labelled(trials, task.settings)
         check_classes(attended)
         for flat in (False, True):
@@ -89,7 +89,7 @@ def _fit(estimator: Any, task: Task) -> Fit:
     return fit_out_of_fold(task, fit)
 
 
-def _restore(estimator: Any, settings: Settings, shape: Shape, arrays: Arrays) -> Classification:
+def _restore(estimator: Any, settings: FitSettings, shape: Shape, arrays: Arrays) -> Classification:
     options = estimators.EstimatorOptions.parse(settings.options)
     cutter = Cutter(shape, context=0, reads_speech=False)
     return Classification(

@@ -10,10 +10,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Family, Fit, FittedModel, Shape, Task, Unsavable
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import Family, Fit, FitTask, FittedModel, Shape, Unsavable
 from aadkit.models.own.windowed import Cutter, Windows, fit_out_of_fold
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays, nest, unnest
 
 
@@ -125,11 +125,11 @@ def _cutter(model: Model, shape: Shape) -> Cutter:
     return Cutter(shape, round(model.context * shape.rate), model.reads_speech)
 
 
-def _fit(kind: type[Model], task: Task) -> Fit:
+def _fit(kind: type[Model], task: FitTask) -> Fit:
     model = kind.parse(task.settings.options)
     cutter = _cutter(model, task.shape)
 
-    def fit(trials: Lazy[Signals]) -> _Fitted:
+    def fit(trials: LazyList[Signals]) -> _Fitted:
         learn: Callable[..., Any] = model.fit
         prior = {"prior": _learned(task.prior)} if task.prior else {}
         return _Fitted(model, learn(*cutter.labelled(trials, task.settings), **prior), cutter)
@@ -156,7 +156,7 @@ def _check_windows_are_apart(model: FittedModel, shape: Shape, name: str) -> Non
         )
 
 
-def _restore(kind: type[Model], settings: Settings, shape: Shape, arrays: Arrays) -> _Fitted:
+def _restore(kind: type[Model], settings: FitSettings, shape: Shape, arrays: Arrays) -> _Fitted:
     model = kind.parse(settings.options)
     return _Fitted(model, _learned(arrays), _cutter(model, shape))
 

@@ -11,12 +11,12 @@ from sklearn.utils import get_tags
 
 from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Family, Fit, FittedModel, NothingToLearn, Shape, Task, later
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import Family, Fit, FitTask, FittedModel, NothingToLearn, Shape, delay_rows
 from aadkit.models.linear import model as linear
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import SIZE_REMEDY, fit_out_of_fold
-from aadkit.models.settings import Settings
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import unbroken
 from aadkit.store.arrays import Arrays
 
@@ -47,7 +47,7 @@ class Reconstruction(linear.Correlating):
         padded = np.pad(eeg, ((self.context, 0), (0, 0)))
         starts = np.array_split(np.arange(len(eeg)), len(eeg) // _AT_ONCE + 1)
         parts = [_predict(self.regressor, _rows(padded, some, self.lags)) for some in starts]
-        return np.concatenate(parts), later(speech, self.speech_delay)
+        return np.concatenate(parts), delay_rows(speech, self.speech_delay)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         return np.asarray(linear.correlations(response, sound, ends, samples).mean(axis=2))
@@ -67,7 +67,7 @@ def _predict(regressor: Any, rows: Array) -> Array:
         return np.asarray(regressor.predict(rows), float).reshape(len(rows), -1)
 
 
-def _design(trials: Lazy[Signals], lags: int, columns: int) -> tuple[Array, Array]:
+def _design(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, Array]:
     """Each attended sample of speech, with the EEG after it. No row crosses a gap."""
     rows, targets, count = [], [], 0
     for signals in trials:
@@ -107,16 +107,16 @@ def _for_features(regressor: Any, features: int) -> Any:
     return MultiOutputRegressor(regressor) if single else regressor
 
 
-def _lags(settings: Settings) -> int:
+def _lags(settings: FitSettings) -> int:
     max_lag = RegressorOptions.parse(settings.options).max_lag
     return linear.lag_count(max_lag, settings.frontend.rate)
 
 
-def _fit(estimator: Any, task: Task) -> Fit:
+def _fit(estimator: Any, task: FitTask) -> Fit:
     lags, shape = _lags(task.settings), task.shape
     linear.check_size(lags * shape.columns)
 
-    def fit(trials: Lazy[Signals]) -> FittedModel:
+    def fit(trials: LazyList[Signals]) -> FittedModel:
         regressor = _for_features(estimators.fresh(estimator, task.settings.seed), shape.features)
         rows, targets = _design(trials, lags, shape.columns)
         probes = rows[:: len(rows) // _PROBES + 1].copy()  # a regressor may write over its input
@@ -132,7 +132,7 @@ def _fit(estimator: Any, task: Task) -> Fit:
     return fit_out_of_fold(task, fit)
 
 
-def _restore(estimator: Any, settings: Settings, shape: Shape, arrays: Arrays) -> FittedModel:
+def _restore(estimator: Any, settings: FitSettings, shape: Shape, arrays: Arrays) -> FittedModel:
     if "eeg_filters" in arrays:
         return linear.restore(settings, shape, arrays)
     regressor = estimators.restore(estimator, RegressorOptions.parse(settings.options), arrays)

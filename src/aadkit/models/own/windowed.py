@@ -9,9 +9,9 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
-from aadkit.frontend.signals import Lazy, Signals
-from aadkit.models.base import Fit, FittedModel, NothingToLearn, Shape, Task
-from aadkit.models.settings import Settings
+from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn, Shape
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
 
 _AT_ONCE = 512  # windows
@@ -64,7 +64,7 @@ class Cutter:
         """The same, in parts of bounded size."""
         return (self(eeg, speech, ends[n : n + _AT_ONCE]) for n in range(0, len(ends), _AT_ONCE))
 
-    def labelled(self, trials: Lazy[Signals], settings: Settings) -> tuple[Windows, Array]:
+    def labelled(self, trials: LazyList[Signals], settings: FitSettings) -> tuple[Windows, Array]:
         """All windows that have a label and no fault, and the (window,) attended talkers."""
         parts, labels, size = [], [], 0
         for signals in trials:
@@ -89,7 +89,7 @@ class Cutter:
         return joined, np.concatenate(labels)
 
 
-def fit_out_of_fold(task: Task, fit: Callable[[Lazy[Signals]], FittedModel]) -> Fit:
+def fit_out_of_fold(task: FitTask, fit: Callable[[LazyList[Signals]], FittedModel]) -> Fit:
     """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
     model, held_out = fit(task.trials), []
     for fold in task.inner:

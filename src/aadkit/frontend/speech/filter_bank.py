@@ -16,7 +16,7 @@ _SUBNORMAL = 1e-20  # smaller weights make subnormal numbers, which slow a produ
 _TOGETHER = 4  # frames in one row of a product; they share most of their input
 
 
-class Group(NamedTuple):
+class FilterGroup(NamedTuple):
     """Some filters, which reach back over ``lags`` blocks.
 
     Attributes:
@@ -29,7 +29,7 @@ class Group(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, taps: Array, step: int) -> "Group":
+    def of(cls, taps: Array, step: int) -> "FilterGroup":
         """From complex (tap, filter) impulse responses, oldest tap first."""
         flat = np.stack([taps.real, taps.imag], axis=2).reshape(len(taps), -1)
         parts = np.pad(flat, ((-len(taps) % step, 0), (0, 0))).reshape(-1, step, flat.shape[1])
@@ -54,12 +54,12 @@ class Group(NamedTuple):
         return np.abs(outputs).reshape(frames, -1)
 
 
-class Bank:
+class DecimatingFilterBank:
     """The magnitudes of the ``groups``' outputs, at sample 0 and at every ``step``-th after it.
     Their filters have ``length`` taps, and end just before that sample. The magnitudes are NaN
     if it, or any under the taps, is not finite."""
 
-    def __init__(self, groups: Sequence[Group], length: int) -> None:
+    def __init__(self, groups: Sequence[FilterGroup], length: int) -> None:
         self._groups, self._length, self._step = groups, length, len(groups[0].basis)
         self._lags = -(-length // self._step)
         self._pending = np.zeros(self._lags * self._step, np.float32)

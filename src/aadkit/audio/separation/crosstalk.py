@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import fft
 
 from aadkit.core.attention import Array
+from aadkit.core.lazy import map_rows, unread
 from aadkit.core.separated import Separated
-from aadkit.core.stored import mapped, unread
 
 _FRAME, _SPAN = 0.256, 8.0  # seconds
 _HIGHEST = 8000.0  # Hz
@@ -23,7 +23,7 @@ _PAUSE = 1e-3  # of a talker's mean power; a span in which they are silent takes
 
 
 @dataclass(frozen=True)
-class Leakage:
+class Crosstalk:
     """For each span of ``seconds``, and each clean talker: the sums of products of their sound in
     the ``outputs`` (span, talker, output, output), and its power in the ``mixture`` (span, talker).
     Both ears count."""
@@ -33,7 +33,7 @@ class Leakage:
     seconds: float
 
     @classmethod
-    def of(cls, separated: Separated) -> "Leakage | None":
+    def of(cls, separated: Separated) -> "Crosstalk | None":
         """None without references, or with ones that are not in the mixture."""
         mixture, talkers, clean = (
             unread(separated, n) for n in ("mixture", "talkers", "references")
@@ -41,7 +41,7 @@ class Leakage:
         size, count = fft.next_fast_len(round(_FRAME * separated.rate)), len(mixture)
         if clean is None or count < 8 * size:
             return None
-        heard = mapped(lambda ears, own: np.hstack([ears[:, None], own]), mixture, talkers)
+        heard = map_rows(lambda ears, own: np.hstack([ears[:, None], own]), mixture, talkers)
         spans = max(1, round(count / separated.rate / _SPAN))
         edges = np.arange(spans + 1) * count // spans
         pairs = ((heard[first:stop], clean[first:stop]) for first, stop in pairwise(edges))
@@ -92,7 +92,7 @@ def _products(heard: Array, clean: Array) -> tuple[Array, float]:
 def summary(separated: Separated) -> list[dict[str, float]]:
     """For each talker: the median ``direction`` and ``separation_db``, and the share of the time
     ``separated``. With references, the ``sir_gain_db`` and the clean ``stream`` that gains most."""
-    scene, leakage = separated.scene, Leakage.of(separated)
+    scene, leakage = separated.scene, Crosstalk.of(separated)
     gains = leakage.gains() if leakage else None
     return [
         {

@@ -6,24 +6,24 @@ import pandas as pd
 from aadkit.core.arguments import expect
 from aadkit.core.errors import InputError
 from aadkit.frontend.signals import Signals
-from aadkit.models.base import Insides, Lagged
+from aadkit.models.base import Lagged, LinearWeights
 from aadkit.pipeline.scorer import Scorer
 
 
 def filters(scorer: Scorer) -> pd.DataFrame:
     """Rows by component and lag, and a column for each channel."""
-    return _table(scorer, _insides(scorer).filters, _channels(scorer))
+    return _table(scorer, _weights(scorer).filters, _channels(scorer))
 
 
 def speech_filters(scorer: Scorer) -> pd.DataFrame:
     """Rows by component and lag, and a column for each speech feature."""
     features = pd.RangeIndex(scorer.frontend.features, name="feature")
-    return _table(scorer, _insides(scorer).speech_filters, features)
+    return _table(scorer, _weights(scorer).speech_filters, features)
 
 
 def patterns(scorer: Scorer) -> pd.DataFrame:
     """Rows by lag, and a column for each channel."""
-    return _table(scorer, _insides(scorer).pattern, _channels(scorer)).droplevel("component")
+    return _table(scorer, _weights(scorer).pattern, _channels(scorer)).droplevel("component")
 
 
 def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFrame:
@@ -42,15 +42,15 @@ def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFra
     )
 
 
-def _insides(scorer: Scorer) -> Insides:
-    if (found := scorer.model.insides) is None:
+def _weights(scorer: Scorer) -> LinearWeights:
+    if (found := scorer.model.linear_weights) is None:
         raise _has_none(scorer, "filters or patterns over lags")
     return found
 
 
 def _has_none(scorer: Scorer, what: str) -> InputError:
     return InputError(
-        f"Model {scorer.setup.model.label} has no {what}. Fit default, ridge, cca or a linear "
+        f"Model {scorer.learner.model.label} has no {what}. Fit default, ridge, cca or a linear "
         "regressor."
     )
 

@@ -6,19 +6,19 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from aadkit.audio.placement import Placement
-from aadkit.audio.separation.running import Separation, choose_separator
+from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core.attention import Array
-from aadkit.core.errors import undone
+from aadkit.core.errors import on_failure
+from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.devices import Device, Player
-from aadkit.live.sound import Sound, Tape
 
 PLACES = (-60.0, 60.0)
 _FADE_SECONDS = 0.15
 _MOST_BEHIND = 2.0  # seconds; without a device, as with one, a longer stall is a dropout
 
 
-class Ears:
+class AudioOutput:
     """Plays one thing at a time, at ``rate`` Hz. With no ``device``, nothing is heard, and the
     sound moves on with the ``clock`` whenever it is asked to ``keep_up``.
 
@@ -29,13 +29,17 @@ class Ears:
         self.rate, self._device, self._clock = rate, device, clock
         self._open, self._volume, self._audible = ExitStack(), 0.0, False
         self._player: Player | None = None
-        self.heard: tuple[Tape, Array] | None = None
-        self._use(Placement(PLACES, rate, 2))
+        self.heard: tuple[PlaybackBuffer, Array] | None = None
+        self._use(BinauralPanner(PLACES, rate, 2))
 
-    def _use(self, source: Placement | Separation, microphones: Device | None = None) -> None:
+    def _use(
+        self, source: BinauralPanner | GuardedSeparator, microphones: Device | None = None
+    ) -> None:
         self._open.close()
-        count, silence = (2, None) if microphones else (0, Tape(np.zeros((0, 2), np.float32)))
-        self.sound = Sound(source, self.rate, 0.0, microphones=count, tape=silence)
+        count, silence = (
+            (2, None) if microphones else (0, PlaybackBuffer(np.zeros((0, 2), np.float32)))
+        )
+        self.sound = AudioPath(source, self.rate, 0.0, microphones=count, playback=silence)
         self._began, self._rendered = self._clock(), 0
         if self._device:
             self._player = Player(self.sound, self._device, microphones, self._clock)
@@ -65,41 +69,41 @@ class Ears:
         self._volume = 10 ** (decibels / 20)
         self.sound.mixer.volume = self._volume * self._audible
 
-    def hush(self) -> None:
+    def mute(self) -> None:
         """Fade out. Any thread may call this, at any time."""
         self._audible, self.heard, self.sound.mixer.volume = False, None, 0.0
 
     def play(self, talkers: Array, start: float) -> None:
         """(time, side) talkers at their places, from ``start`` seconds on, round and round."""
         self._fade_out()
-        if not isinstance(self.sound.source, Placement):
-            self._use(Placement(PLACES, self.rate, 2))
-        self._fade_in(Tape(talkers, round(start * self.rate), loop=True), talkers)
+        if not isinstance(self.sound.source, BinauralPanner):
+            self._use(BinauralPanner(PLACES, self.rate, 2))
+        self._fade_in(PlaybackBuffer(talkers, round(start * self.rate), loop=True), talkers)
 
     def separate(self, source: Device | tuple[Array, Array]) -> None:
         """Microphones: a device, or a (time, ear) mixture with the clean talkers in it."""
         self._fade_out()
-        separation = Separation(choose_separator(), self.rate, 2, 2)
+        separation = GuardedSeparator(choose_separator(), self.rate, 2, 2)
         if isinstance(source, Device):
-            with undone(lambda: self._use(Placement(PLACES, self.rate, 2))):
+            with on_failure(lambda: self._use(BinauralPanner(PLACES, self.rate, 2))):
                 self._use(separation, source)
             self._fade_in(None, None)
         else:
             self._use(separation)
-            self._fade_in(Tape(source[0], loop=True), source[1])
+            self._fade_in(PlaybackBuffer(source[0], loop=True), source[1])
 
     def _fade_out(self) -> None:
         was_audible = self._audible
-        self.hush()
+        self.mute()
         if self._device and was_audible:
             time.sleep(_FADE_SECONDS)
 
-    def _fade_in(self, tape: Tape | None, talkers: Array | None) -> None:
-        self.sound.tape, self._audible = tape, True
-        self.heard = (tape, talkers) if tape and talkers is not None else None
+    def _fade_in(self, playback: PlaybackBuffer | None, talkers: Array | None) -> None:
+        self.sound.playback, self._audible = playback, True
+        self.heard = (playback, talkers) if playback and talkers is not None else None
         self.sound.mixer.restart()
         self.sound.mixer.volume = self._volume
 
     def close(self) -> None:
-        self.hush()
+        self.mute()
         self._open.close()

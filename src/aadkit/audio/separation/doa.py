@@ -11,25 +11,27 @@ from scipy import signal
 
 from aadkit.core.attention import Array
 
-_STEP = 2e-5
-LEADS = np.arange(-40, 41) * _STEP  # seconds by which the right ear may hear it first
+_ITD_STEP = 2e-5
+ITD_GRID = np.arange(-40, 41) * _ITD_STEP  # seconds by which the right ear may hear it first
 _BAND = (200.0, 5000.0)  # Hz
-_CLEAR = 0.1  # of full agreement among the frequencies; noise gives half as much
+_MIN_COHERENCE = 0.1  # of full agreement among the frequencies; noise gives half as much
 _FLOOR_FRAMES, _ABOVE_FLOOR = 40, 2.0
-_MOVED, _APART = 3, 4  # steps of LEADS, each about 2.3° straight ahead
-_WITNESSES = 2  # frames that make a talker
-_STRAYS = 4  # frames that make a turn of the head
-_BLUR = np.exp(-0.5 * np.square((np.arange(len(LEADS))[:, None] - np.arange(len(LEADS))) / 1.5))
+_MIN_MOVE, _MIN_SPACING = 3, 4  # steps of LEADS, each about 2.3° straight ahead
+_MIN_FRAMES_PER_SOURCE = 2  # frames that make a talker
+_MIN_MOVED_FRAMES = 4  # frames that make a turn of the head
+_SMOOTHING = np.exp(
+    -0.5 * np.square((np.arange(len(ITD_GRID))[:, None] - np.arange(len(ITD_GRID))) / 1.5)
+)
 
 
-class Compass:
+class GccPhat:
     """Reads frames with these (bin,) ``frequencies``, which fall evenly into ``bands``."""
 
     def __init__(self, frequencies: Array, bands: int) -> None:
         used = (frequencies > _BAND[0]) & (frequencies < _BAND[1])
-        turns = np.exp(2j * np.pi * LEADS[:, None] * frequencies) * used / used.sum()
-        parts = turns.astype(np.complex64).view(np.float32).reshape(len(LEADS), bands, -1)
-        self._turns, self._bands = parts.swapaxes(0, 1).copy(), bands
+        steering = np.exp(2j * np.pi * ITD_GRID[:, None] * frequencies) * used / used.sum()
+        parts = steering.astype(np.complex64).view(np.float32).reshape(len(ITD_GRID), bands, -1)
+        self._steering, self._bands = parts.swapaxes(0, 1).copy(), bands
         self._powers: deque[Array] = deque(maxlen=_FLOOR_FRAMES)
 
     def __call__(self, spectrum: Array) -> Array | None:
@@ -41,36 +43,38 @@ class Compass:
         heard = np.repeat(above, spectrum.shape[1] // self._bands)
         cross = spectrum[1] * spectrum[0].conj() * heard
         phases = (cross / (np.abs(cross) + 1e-30)).astype(np.complex64)
-        agreement: Array = (self._turns @ phases.view(np.float32).reshape(self._bands, -1, 1))[
+        correlation: Array = (self._steering @ phases.view(np.float32).reshape(self._bands, -1, 1))[
             ..., 0
         ]
-        return agreement if agreement.sum(axis=0).max() > _CLEAR else None
+        return correlation if correlation.sum(axis=0).max() > _MIN_COHERENCE else None
 
 
-def places(votes: Array, talkers: int) -> Array:
+def source_itds(votes: Array, talkers: int) -> Array:
     """The indices into LEADS on which most (frame,) ``votes`` agree, from left to right. There are
     fewer than ``talkers`` until each has been heard."""
-    support = np.pad(_BLUR[votes].sum(axis=0), 1)
-    peaks, _ = signal.find_peaks(support, height=0.8 * _WITNESSES, distance=_APART)
+    support = np.pad(_SMOOTHING[votes].sum(axis=0), 1)
+    peaks, _ = signal.find_peaks(
+        support, height=0.8 * _MIN_FRAMES_PER_SOURCE, distance=_MIN_SPACING
+    )
     return np.sort(peaks[np.argsort(-support[peaks], kind="stable")[:talkers]] - 1)
 
 
-def nearest(votes: Array, found: Array) -> Array:
+def nearest_source(votes: Array, found: Array) -> Array:
     """(frame,) which of the ``found`` places each vote is for."""
     if not len(found):
         return np.zeros(len(votes), int)
     return np.asarray(np.abs(votes[:, None] - found).argmin(axis=1))
 
 
-def moved_at(agreements: Array, times: Array, found: Array) -> int | None:
+def moved_at(correlations: Array, times: Array, found: Array) -> int | None:
     """The time from which clear frames agree on a new place, while one of the ``found`` places has
     gone silent. The head has then turned, or a talker has moved."""
-    votes, strengths = agreements.argmax(axis=1), agreements.max(axis=1)
+    votes, strengths = correlations.argmax(axis=1), correlations.max(axis=1)
     distances = np.abs(votes[:, None] - found)
     last_heard = np.where(distances <= 1, times[:, None], 0).max(axis=0).min()
-    strays = (times > last_heard) & (distances.min(axis=1) >= _MOVED)
-    strays &= strengths > 0.7 * np.median(strengths)
-    company = np.count_nonzero(np.abs(votes[strays, None] - votes[strays]) <= 1, axis=1)
-    if np.count_nonzero(company > 1) < _STRAYS:
+    outliers = (times > last_heard) & (distances.min(axis=1) >= _MIN_MOVE)
+    outliers &= strengths > 0.7 * np.median(strengths)
+    neighbours = np.count_nonzero(np.abs(votes[outliers, None] - votes[outliers]) <= 1, axis=1)
+    if np.count_nonzero(neighbours > 1) < _MIN_MOVED_FRAMES:
         return None
-    return int(times[strays][company > 1].min())
+    return int(times[outliers][neighbours > 1].min())

@@ -15,12 +15,12 @@ import numpy as np
 from aadkit.core.attention import Array
 
 T = TypeVar("T")
-SMALL = 32 * 2**20  # bytes
-BLOCK = 2**21  # bytes that are taken at once
+MAX_BYTES_IN_MEMORY = 32 * 2**20  # bytes
+BLOCK_BYTES = 2**21  # bytes that are taken at once
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class LazyArray:
     """Stands for a (time, ...) array whose rows ``fetch(first, stop)`` reads. A slice of rows, or
     ``numpy.asarray``, gives an array."""
 
@@ -45,7 +45,7 @@ class Stored:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         whole, first = np.empty(self.shape, dtype or self.dtype), 0
-        for block in blocks(self):
+        for block in read_blocks(self):
             whole[first : (first := first + len(block))] = block
         return whole
 
@@ -53,28 +53,28 @@ class Stored:
         return np.asarray, (np.asarray(self),)  # another process may not reach the file
 
 
-Samples = Array | Stored
+Signal = Array | LazyArray
 
 
-def spans(samples: Samples) -> Iterator[slice]:
+def block_slices(samples: Signal) -> Iterator[slice]:
     """The rows of each block. An empty signal has one."""
-    rows = max(1, BLOCK // max(1, math.prod(samples.shape[1:]) * samples.dtype.itemsize))
+    rows = max(1, BLOCK_BYTES // max(1, math.prod(samples.shape[1:]) * samples.dtype.itemsize))
     return (slice(first, first + rows) for first in range(0, len(samples) or 1, rows))
 
 
-def blocks(samples: Samples) -> Iterator[Array]:
+def read_blocks(samples: Signal) -> Iterator[Array]:
     """All the rows, a block at a time."""
-    return (samples[rows] for rows in spans(samples))
+    return (samples[rows] for rows in block_slices(samples))
 
 
-def part(samples: Samples, first: int, stop: int | None = None) -> Stored:
+def lazy_slice(samples: Signal, first: int, stop: int | None = None) -> LazyArray:
     """Some of the rows, still unread."""
     rows = range(len(samples))[first:stop]
     shape = (len(rows), *samples.shape[1:])
-    return Stored(shape, samples.dtype, lambda a, b: samples[rows.start + a : rows.start + b])
+    return LazyArray(shape, samples.dtype, lambda a, b: samples[rows.start + a : rows.start + b])
 
 
-def padded(samples: Samples, first: int, stop: int) -> Array:
+def read_padded(samples: Signal, first: int, stop: int) -> Array:
     """These rows, with zeros for those that lie before the start or past the end."""
     rows, own = np.zeros((stop - first, *samples.shape[1:]), samples.dtype), max(first, 0)
     known = samples[own : max(own, stop)]
@@ -82,36 +82,36 @@ def padded(samples: Samples, first: int, stop: int) -> Array:
     return rows
 
 
-def mapped(function: Callable[..., Array], *signals: Samples) -> Stored:
+def map_rows(function: Callable[..., Array], *signals: Signal) -> LazyArray:
     """What a function that treats each row alone makes of the signals, computed as it is read.
     The shortest sets the length."""
     like = function(*(samples[:0] for samples in signals))
     shape = (min(map(len, signals)), *like.shape[1:])
-    return Stored(shape, like.dtype, lambda a, b: function(*(s[a:b] for s in signals)))
+    return LazyArray(shape, like.dtype, lambda a, b: function(*(s[a:b] for s in signals)))
 
 
-def column(samples: Samples, index: int) -> Stored:
+def lazy_column(samples: Signal, index: int) -> LazyArray:
     """One (time,) column, still unread."""
-    return mapped(lambda rows: rows[:, index], samples)
+    return map_rows(lambda rows: rows[:, index], samples)
 
 
-def deferred(compute: Callable[[], Samples], shape: tuple[int, ...], dtype: type) -> Stored:
+def deferred(compute: Callable[[], Signal], shape: tuple[int, ...], dtype: type) -> LazyArray:
     """What ``compute`` gives, which is called when rows are first read, if they ever are."""
     once = cache(compute)
-    return Stored(shape, np.dtype(dtype), lambda first, stop: once()[first:stop])
+    return LazyArray(shape, np.dtype(dtype), lambda first, stop: once()[first:stop])
 
 
-def is_small(size: float) -> bool:
+def fits_in_memory(size: float) -> bool:
     """Whether so many bytes are simply kept in memory."""
-    return size <= SMALL
+    return size <= MAX_BYTES_IN_MEMORY
 
 
-def if_small(samples: Samples) -> Samples:
+def read_if_small(samples: Signal) -> Signal:
     """As an array, unless that would take much memory."""
-    return np.asarray(samples) if is_small(samples.nbytes) else samples
+    return np.asarray(samples) if fits_in_memory(samples.nbytes) else samples
 
 
-class Spool:
+class SpillFile:
     """A temporary file that has no name, so nothing is left behind. It lasts while it is used."""
 
     def __init__(self) -> None:
@@ -125,7 +125,7 @@ class Spool:
             self._file.write(piece.tobytes())
         return start
 
-    def stored(self, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Stored:
+    def stored(self, start: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> LazyArray:
         """What was appended from there on."""
 
         def fetch(first: int, stop: int) -> Array:
@@ -135,14 +135,14 @@ class Spool:
                 self._file.readinto(rows.reshape(-1).view(np.uint8).data)
             return rows
 
-        return Stored(shape, dtype, fetch)
+        return LazyArray(shape, dtype, fetch)
 
 
-class Pile:
+class SpillBuffer:
     """Takes pieces of one type, and lays them end to end: in memory while they are small, and
     otherwise on disk. With a ``spool``, which no other pile uses meanwhile, they all go there."""
 
-    def __init__(self, spool: Spool | None = None) -> None:
+    def __init__(self, spool: SpillFile | None = None) -> None:
         self._spool, self._start = spool, -1
         self._kept: list[Array] = []
         self._rows = self._size = 0
@@ -152,22 +152,22 @@ class Pile:
         self._kept.append(piece)
         self._row, self._dtype = piece.shape[1:], piece.dtype
         self._rows, self._size = self._rows + len(piece), self._size + piece.nbytes
-        if self._spool or not is_small(self._size):
-            self._spool = self._spool or Spool()
+        if self._spool or not fits_in_memory(self._size):
+            self._spool = self._spool or SpillFile()
             starts, self._kept = list(map(self._spool.append, self._kept)), []
             self._start = starts[0] if self._start < 0 else self._start
 
     @property
-    def samples(self) -> Samples:
+    def samples(self) -> Signal:
         """All so far, after at least one piece."""
         if self._spool:
             return self._spool.stored(self._start, (self._rows, *self._row), self._dtype)
         return np.concatenate(self._kept)
 
 
-def gathered(pieces: Iterable[Array], spool: Spool | None = None) -> Samples:
+def concatenate_spilling(pieces: Iterable[Array], spool: SpillFile | None = None) -> Signal:
     """What a Pile makes of these."""
-    pile = Pile(spool)
+    pile = SpillBuffer(spool)
     for piece in pieces:
         pile.add(piece)
     return pile.samples
@@ -190,11 +190,11 @@ class _Loading:
 
 
 def _loaded(value: Any) -> Any:
-    if isinstance(value, tuple) and any(isinstance(item, Stored) for item in value):
+    if isinstance(value, tuple) and any(isinstance(item, LazyArray) for item in value):
         return tuple(map(_loaded, value))
-    if isinstance(value, Mapping) and any(isinstance(item, Stored) for item in value.values()):
+    if isinstance(value, Mapping) and any(isinstance(item, LazyArray) for item in value.values()):
         return {name: _loaded(item) for name, item in value.items()}
-    return np.asarray(value) if isinstance(value, Stored) else value
+    return np.asarray(value) if isinstance(value, LazyArray) else value
 
 
 def loads(*names: str) -> Callable[[type[T]], type[T]]:

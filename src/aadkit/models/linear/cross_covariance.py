@@ -9,7 +9,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.stored import Samples, blocks, if_small, mapped, padded, unread
+from aadkit.core.lazy import Signal, map_rows, read_blocks, read_if_small, read_padded, unread
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import whitening
 from aadkit.models.linear.moments import Lags, add, chosen, covariances, delayed, span_moments
@@ -25,21 +25,21 @@ _MOST_FEATURES = 8  # more are averaged in groups
 
 
 @dataclass(frozen=True)
-class View:
+class CrossCovariance:
     """``pieces`` are (piece, channel, lag, feature) sums of products, over ``rows`` samples."""
 
     pieces: Array
     rows: float
 
     @classmethod
-    def pooled(cls, views: Sequence["View"]) -> "View":
+    def pooled(cls, views: Sequence["CrossCovariance"]) -> "CrossCovariance":
         """Several recordings as one piece."""
         total = np.sum([view.pieces.sum(axis=0) for view in views], axis=0)
         return cls(total[None], sum(view.rows for view in views))
 
 
 @dataclass(frozen=True)
-class Viewer:
+class Whitener:
     """The whitening that makes views comparable. Offsets reach ``reach`` samples each way, at
     ``rate`` Hz.
 
@@ -58,7 +58,7 @@ class Viewer:
     rate: float
 
     @classmethod
-    def of(cls, trials: Iterable[Signals], lags: Lags, reach: int) -> "Viewer | None":
+    def of(cls, trials: Iterable[Signals], lags: Lags, reach: int) -> "Whitener | None":
         """From the first minutes of these trials; None if no part of them can teach."""
         parts, rows, rate = [], 0.0, 0.0
         for signals in trials:
@@ -78,27 +78,27 @@ class Viewer:
             filters, speech_side.astype(np.float32), eeg_left, speech_left, lags.speech, reach, rate
         )
 
-    def view(self, signals: Signals) -> View:
+    def view(self, signals: Signals) -> CrossCovariance:
         """One trial's."""
         speech, usable = _attended(signals)
-        total = sum(block.sum(axis=0, dtype=float) for block in blocks(speech))
+        total = sum(block.sum(axis=0, dtype=float) for block in read_blocks(speech))
         mean = total / max(usable.sum(), 1)
-        speech = mapped(lambda rows, own: (rows - own[:, None] * mean).astype("f4"), speech, usable)
+        speech = map_rows(
+            lambda rows, own: (rows - own[:, None] * mean).astype("f4"), speech, usable
+        )
         count, pieces = int(np.clip(signals.duration // _PIECE_SECONDS, 1, _MOST_PIECES)), []
         products = partial(self._products, unread(signals, "eeg"), speech, usable)
         for first, stop in pairwise(np.linspace(0, len(usable), count + 1).astype(int)):
             edges = [first, *range(first + _BLOCK, stop, _BLOCK), stop]
             pieces.append(sum(starmap(products, pairwise(edges))))
-        return View(np.array(pieces), float(usable.sum()))
+        return CrossCovariance(np.array(pieces), float(usable.sum()))
 
-    def _products(
-        self, eeg: Samples, speech: Samples, usable: Array, first: int, stop: int
-    ) -> Array:
+    def _products(self, eeg: Signal, speech: Signal, usable: Array, first: int, stop: int) -> Array:
         """(channel, lag, feature) sums over these rows."""
         width = self.lags + 2 * self.reach
-        rows = padded(eeg, first + 1 - len(self.eeg_filters), stop)
+        rows = read_padded(eeg, first + 1 - len(self.eeg_filters), stop)
         response = sum(rows[n : n + stop - first] @ f for n, f in enumerate(self.eeg_filters))
-        heard = padded(speech, first + self.reach + 1 - width, stop + self.reach)
+        heard = read_padded(speech, first + self.reach + 1 - width, stop + self.reach)
         products = (response * usable[first:stop, None]).T @ delayed(heard, width)[width - 1 :]
         return np.asarray(products.reshape(len(products), width, -1))
 
@@ -108,12 +108,12 @@ class Viewer:
         return shifted.transpose(1, 0, 3, 2).reshape(2 * self.reach + 1, len(sums), -1)
 
 
-def _attended(signals: Signals) -> tuple[Samples, Array]:
+def _attended(signals: Signals) -> tuple[Signal, Array]:
     """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
     usable[: round(_SETTLING_SECONDS * signals.rate)] = False
-    return if_small(mapped(_grouped, unread(signals, "speech"), labels, usable)), usable
+    return read_if_small(map_rows(_grouped, unread(signals, "speech"), labels, usable)), usable
 
 
 def _grouped(talkers: Array, labels: Array, usable: Array) -> Array:

@@ -5,28 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from aadkit.audio import head
-from aadkit.audio.convolution import Convolver
-from aadkit.audio.limiter import tamed
+from aadkit.audio.convolution import PartitionedConvolver
+from aadkit.audio.limiter import sanitise
 from aadkit.audio.separation.base import Scene
 from aadkit.core.attention import Array
 
 
-class Placement:
+class BinauralPanner:
     """Without ``places``, in degrees, there is one ear, which hears the talkers as they are."""
 
     def __init__(self, places: Sequence[float], rate: float, talkers: int) -> None:
         self.scene = Scene(tuple(places) or (np.nan,) * talkers, np.inf, True)
         self._convolver = None
         if len(places):
-            own = head.responses(np.array(places, float), rate).swapaxes(1, 2)
+            own = head.impulse_responses(np.array(places, float), rate).swapaxes(1, 2)
             taps = own[..., None] * np.eye(talkers)[:, None]
-            self._convolver = Convolver(taps.reshape(len(taps), -1, talkers), rate)
+            self._convolver = PartitionedConvolver(taps.reshape(len(taps), -1, talkers), rate)
 
     def filter(self, chunk: Array) -> Array:
         """(time, talker) to (time, talker, ear)."""
         if not self._convolver:
-            return tamed(chunk)[..., None]
-        return self._convolver(tamed(chunk)).reshape(*chunk.shape, 2)
+            return sanitise(chunk)[..., None]
+        return self._convolver(sanitise(chunk)).reshape(*chunk.shape, 2)
 
     __call__ = filter
 

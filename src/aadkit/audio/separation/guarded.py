@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.audio.limiter import Peak, TalkerLimiter, loudest, tamed
+from aadkit.audio.limiter import PeakFollower, TalkerLimiter, peak_level, sanitise
 from aadkit.audio.separation import SEPARATORS
 from aadkit.audio.separation.base import Scene, Separator
-from aadkit.audio.separation.gate import Gate
+from aadkit.audio.separation.gate import NoiseGate
 from aadkit.core import limits
 from aadkit.core.arguments import as_numbers, refuse
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 
-Maker = Callable[[float, int, int], Separator]
-_LESSON_SECONDS = 0.05
+SeparatorFactory = Callable[[float, int, int], Separator]
+_ADAPTATION_BLOCK_SECONDS = 0.05
 _LOUDER = 2.0  # the most that a talker may peak above the microphones' recent peak
 # Below the last bit of any recording, and above the rounding that a filter leaves in silence.
 _INAUDIBLE = 1e-9
 _RATES = (8000, 192_000)
 
 
-def choose_separator(given: Any = None) -> Maker:
+def choose_separator(given: Any = None) -> SeparatorFactory:
     """From a name, ``module:Name:key=value``, or a subclass of Separator."""
     given = "default" if given is None else given
     name, kind, options = SEPARATORS.find(given) if isinstance(given, str) else ("", given, {})
@@ -63,7 +63,7 @@ def check_microphones(rate: float, microphones: int, talkers: int) -> None:
         )
 
 
-class Separation:
+class GuardedSeparator:
     """A separator with its guards: it sees no NaN, and gives out none, nor any talker much louder
     than the microphones just were. Talkers who add up to the microphones still do after that.
 
@@ -71,12 +71,12 @@ class Separation:
     one thread calls ``filter`` and another ``learn``.
     """
 
-    def __init__(self, make: Maker, rate: float, microphones: int, talkers: int) -> None:
+    def __init__(self, make: SeparatorFactory, rate: float, microphones: int, talkers: int) -> None:
         check_microphones(rate, microphones, talkers)
         self.separator = make(rate, microphones, talkers)
-        self._shape, self._lesson = (talkers, 2), round(_LESSON_SECONDS * rate)
-        self._peak, self._limiter = Peak(rate, release=20), TalkerLimiter(rate)
-        self._waiting, self._gate = np.zeros((0, microphones)), Gate(rate, talkers)
+        self._shape, self._adaptation_block = (talkers, 2), round(_ADAPTATION_BLOCK_SECONDS * rate)
+        self._peak, self._limiter = PeakFollower(rate, release=20), TalkerLimiter(rate)
+        self._waiting, self._gate = np.zeros((0, microphones)), NoiseGate(rate, talkers)
         self.separated = 0  # samples so far that were not passed through
 
     @property
@@ -88,7 +88,7 @@ class Separation:
         """(time, microphone) to (time, talker, ear)."""
         output, done = np.empty((len(chunk), *self._shape)), 0
         while done < len(chunk):
-            piece = chunk[done : done + self._lesson - len(self._waiting)]
+            piece = chunk[done : done + self._adaptation_block - len(self._waiting)]
             output[done : done + len(piece)] = self.filter(piece)
             self.learn(piece)
             done += len(piece)
@@ -100,8 +100,8 @@ class Separation:
 
     def filter(self, chunk: Array) -> Array:
         """The quick half, for at least one sample."""
-        chunk = tamed(chunk)
-        ceiling = np.maximum(_LOUDER * self._peak(loudest(chunk)), _INAUDIBLE)
+        chunk = sanitise(chunk)
+        ceiling = np.maximum(_LOUDER * self._peak(peak_level(chunk)), _INAUDIBLE)
         self.separated += len(chunk) * bool(self.scene.separated)
         talkers = as_numbers("The separator's output", self.separator(chunk.copy()))
         if talkers.shape != (len(chunk), *self._shape):
@@ -113,7 +113,10 @@ class Separation:
 
     def learn(self, chunk: Array) -> None:
         """The slow half."""
-        self._waiting = np.concatenate([self._waiting, tamed(chunk)])
-        while len(self._waiting) >= self._lesson:
-            lesson, self._waiting = self._waiting[: self._lesson], self._waiting[self._lesson :]
-            self.separator.learn(lesson)
+        self._waiting = np.concatenate([self._waiting, sanitise(chunk)])
+        while len(self._waiting) >= self._adaptation_block:
+            block, self._waiting = (
+                self._waiting[: self._adaptation_block],
+                self._waiting[self._adaptation_block :],
+            )
+            self.separator.learn(block)

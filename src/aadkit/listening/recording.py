@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import undone
-from aadkit.live.sources import Description
+from aadkit.core.errors import on_failure
+from aadkit.live.sources import StreamDescription
 from aadkit.store.files import make_folder
 
 _PIECE = 0.25  # seconds that are written at a time
@@ -22,16 +22,16 @@ _FRAME = 4  # bytes of sound: two sides of 16 bits
 _WAV_HEADER = 44  # bytes
 
 
-class Take:
+class RecordingWriter:
     """The EEG as BrainVision, the left and the right talker as they were played, and tables.
     A write that fails adds nothing, so the take can go on once there is room."""
 
-    def __init__(self, stem: Path, eeg: Description, sound_rate: float) -> None:
+    def __init__(self, stem: Path, eeg: StreamDescription, sound_rate: float) -> None:
         self.name, self.seconds = stem.name, 0.0
         self._stem, self._rates, self._widths = stem, (eeg.rate, sound_rate), (eeg.width, 2)
         self._open, self._files, self._needs_seam = ExitStack(), dict[str, FileIO](), False
         make_folder(stem.parent)
-        with undone(self.close):
+        with on_failure(self.close):
             header = _header(stem.name, eeg).encode()
             self._append({".vhdr": header, ".eeg": b"", ".wav": _wav_header(sound_rate, 0)})
         self._forget()
@@ -117,7 +117,7 @@ def _wav_header(rate: float, size: int) -> bytes:
         return header.getvalue()
 
 
-def _header(name: str, eeg: Description) -> str:
+def _header(name: str, eeg: StreamDescription) -> str:
     """It gives no length, so the samples can be added as they come. LSL's usual unit is assumed."""
     labels = (label.replace(",", "\\1") for label in eeg.labels)
     lines = [

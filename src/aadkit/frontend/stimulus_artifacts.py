@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from aadkit.core.attention import Array
-from aadkit.core.stored import Samples
+from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial
 from aadkit.frontend.gaps import GapBridge
 
@@ -23,7 +23,7 @@ _PERFECT = 0.95
 _SAME_LAG = 2  # samples
 
 
-def echoes(trial: Trial) -> tuple[str, ...]:
+def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
     """The channels whose level or loudness follows a talker closely: best at no lag, or far more
     closely than the others, as a copy does that a sound card has delayed.
 
@@ -68,7 +68,7 @@ def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
     return np.hstack([eeg, np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))])
 
 
-def _binned(samples: Samples, rate: float, count: int, measure: Callable[[Array], Array]) -> Array:
+def _binned(samples: Signal, rate: float, count: int, measure: Callable[[Array], Array]) -> Array:
     """(bin, column) means of a measure of the samples. A bin with no sample takes the next one."""
     edges = np.minimum(np.arange(count + 1) * rate // _RATE, len(samples) - 1).astype(int)
     found = []

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from aadkit.core.arguments import as_path
-from aadkit.core.errors import InputError, choose, explain, undone
+from aadkit.core.errors import InputError, choose, explain, on_failure
 from aadkit.core.options import merge
 from aadkit.listening.block import Block
 from aadkit.listening.choices import offered
 from aadkit.listening.folder import KINDS, STORIES
+from aadkit.listening.hardware import Hardware
 from aadkit.listening.listener import Listener
-from aadkit.listening.rig import Rig
 from aadkit.listening.settings import Controls, ListenSettings
 from aadkit.listening.sound_check import SoundCheck
 from aadkit.listening.steering import BlindTest, Steering
@@ -30,7 +30,7 @@ class Listening:
     ``settings`` are ``network``, ``simulate``, ``speed``, ``strength``, ``channels``, ``seed``, and
     the seconds of a ``block`` and of a blind ``test``. Methods only begin things. Time passes in
     ``wait``, or in a loop of your own that calls ``step``. Call it from one thread at a time;
-    ``hush`` is safe from any. Only ``discard`` and ``close`` give up a block or a blind test:
+    ``mute`` is safe from any. Only ``discard`` and ``close`` give up a block or a blind test:
     whatever else would end one is refused.
     """
 
@@ -38,7 +38,7 @@ class Listening:
         self, out: str | PathLike[str], subject: str | None = None, **settings: Any
     ) -> None:
         self._given = ListenSettings.parse(settings, "listen")
-        self._rig: Rig | None = None
+        self._hardware: Hardware | None = None
         self._doing: SoundCheck | Block | Steering | None = None
         self._welcome(Listener(as_path("out", out), subject, self._given))
 
@@ -56,7 +56,7 @@ class Listening:
 
     def choices(self) -> dict[str, Any]:
         """The EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
-        return offered(self._given, look_again=not (self._rig and self._rig.device))
+        return offered(self._given, look_again=not (self._hardware and self._hardware.device))
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
         """Give the file of ``story_1`` or ``story_2``, before connecting; or a saved ``decoder``,
@@ -65,19 +65,19 @@ class Listening:
         kind, source = choose("file", kind, {own: own for own in KINDS}), as_path("path", path)
         if kind in STORIES:
             self._check_free()
-        channels = self._rig.eeg.labels if self._rig else ()
+        channels = self._hardware.eeg.labels if self._hardware else ()
         self._listener.handed.add(kind, source, name or source.name, channels)
         if kind in STORIES:
             self.disconnect()
-        elif self._rig:
+        elif self._hardware:
             self._listener.keep(channels)
 
     def remove_decoder(self) -> None:
         """Do without the saved decoder. Once the folder is connected, its copy is deleted, and the
         blocks are fitted without it."""
         self._listener.handed.remove_decoder()
-        if self._rig:
-            self._listener.keep(self._rig.eeg.labels)
+        if self._hardware:
+            self._listener.keep(self._hardware.eeg.labels)
 
     def connect(
         self,
@@ -89,16 +89,16 @@ class Listening:
         """Open the LSL stream ``eeg`` and the headphones for the listener with the code
         ``subject``; the ``device`` "none" plays nothing. If it fails, nothing is connected."""
         self.disconnect()
-        self._rig = self._listener.connect(eeg, source_id, device, subject)
-        self._rig.ears.set_volume(self._controls.volume)
+        self._hardware = self._listener.connect(eeg, source_id, device, subject)
+        self._hardware.audio.set_volume(self._controls.volume)
 
     def disconnect(self) -> None:
         """Let go of the amplifier and the headphones."""
         self._check_free()
         self._end()
-        if rig := self._rig:
-            self._rig = None
-            rig.ears.close()
+        if hardware := self._hardware:
+            self._hardware = None
+            hardware.audio.close()
 
     def check(self, side: str) -> None:
         """Play a few seconds on the "left", on the "right" or on "both" sides."""
@@ -124,32 +124,32 @@ class Listening:
     def listen(self, microphones: str | None = None) -> None:
         """Play the steered stories; or what the input device ``microphones`` hears. A simulation
         has its own, in a room, and takes any name."""
-        decoder, rig = self._listener.decoders.best(), self._begin()
+        decoder, hardware = self._listener.decoders.best(), self._begin()
         if microphones is None:
-            self._play_stories(rig)
-        elif rig.simulated:
-            rig.ears.separate(rig.simulated.in_room())
-        elif rig.device:
-            rig.ears.separate(devices.find(microphones, "input", 2))
+            self._play_stories(hardware)
+        elif hardware.simulated:
+            hardware.audio.separate(hardware.simulated.in_room())
+        elif hardware.device:
+            hardware.audio.separate(devices.find(microphones, "input", 2))
         else:
             raise InputError("Microphones need headphones. Connect with a sound device.")
         self._microphones = microphones
-        with undone(self.hush):
-            self._doing = Steering(rig, self._listener.folder, decoder, self._controls)
+        with on_failure(self.mute):
+            self._doing = Steering(hardware, self._listener.folder, decoder, self._controls)
 
     def test(self) -> None:
         """Begin a blind test. Its score comes to the end of ``state()["scores"]``."""
         listener = self._listener
-        decoder, rig = listener.decoders.best(), self._begin()
-        span = (listener.settings.test, self._play_stories(rig))
-        with undone(self.hush):
-            self._doing = BlindTest(rig, listener.folder, decoder, self._controls, *span)
+        decoder, hardware = listener.decoders.best(), self._begin()
+        span = (listener.settings.test, self._play_stories(hardware))
+        with on_failure(self.mute):
+            self._doing = BlindTest(hardware, listener.folder, decoder, self._controls, *span)
 
-    def _play_stories(self, rig: Rig) -> float:
+    def _play_stories(self, hardware: Hardware) -> float:
         """From where the calibration and the listening so far may have left off, which it gives."""
         notes, settings = self._listener.folder.notes, self._listener.settings
         heard = len(notes.blocks) * settings.block + len(notes.listened) * settings.test
-        rig.ears.play(rig.stories.samples, heard)
+        hardware.audio.play(hardware.stories.samples, heard)
         return heard
 
     def adjust(self, **controls: Any) -> None:
@@ -157,29 +157,29 @@ class Listening:
         "quick", "usual" or "steady"."""
         old = self._controls
         self._controls = Controls.parse(merge(old.model_dump(), controls), "Controls")
-        if self._rig:
-            self._rig.ears.set_volume(self._controls.volume)
+        if self._hardware:
+            self._hardware.audio.set_volume(self._controls.volume)
         if isinstance(self._doing, Steering):
             self._doing.adjust(self._controls)
             if self._controls.responsiveness != old.responsiveness:
-                self._next_take()
+                self._next_recording()
 
-    def _next_take(self) -> None:
+    def _next_recording(self) -> None:
         """Go on listening in a new recording, without a break in the sound."""
-        if self._rig and type(self._doing) is Steering:
+        if self._hardware and type(self._doing) is Steering:
             self._doing.close()
             folder, decoder = self._listener.folder, self._listener.decoders.best()
-            with undone(self._end):
-                self._doing = Steering(self._rig, folder, decoder, self._controls)
+            with on_failure(self._end):
+                self._doing = Steering(self._hardware, folder, decoder, self._controls)
 
-    def hush(self) -> None:
+    def mute(self) -> None:
         """Fade the sound out at once."""
-        if rig := self._rig:
-            rig.ears.hush()
+        if hardware := self._hardware:
+            hardware.audio.mute()
 
     def stop(self) -> None:
         """Silence. A block or a blind test is held, and anything else ends."""
-        self.hush()
+        self.mute()
         if self._at_stake:
             self.pause()
         else:
@@ -188,9 +188,9 @@ class Listening:
     def simulate(self, event: str) -> None:
         """Make the simulated listener "switch"; or begin or end being "distracted", a dead
         "electrode" or an "unplugged" amplifier."""
-        if not (self._rig and self._rig.simulated):
+        if not (self._hardware and self._hardware.simulated):
             raise InputError("No simulated listener is connected.")
-        self._rig.simulated.act(event)
+        self._hardware.simulated.act(event)
 
     def report(self) -> None:
         """Begin to evaluate the blocks into ``results/``."""
@@ -207,20 +207,20 @@ class Listening:
                 f"A {doing.name} is under way. Finish it, or discard it, under {doing.step_name}."
             )
 
-    def _begin(self) -> Rig:
-        if not self._rig:
+    def _begin(self) -> Hardware:
+        if not self._hardware:
             raise InputError("Nothing is connected. Connect first.")
         self._check_free()
         self._end()
         self._stopped_by = ""
-        return self._rig
+        return self._hardware
 
     def _end(self) -> None:
         doing, self._doing = self._doing, None
         if isinstance(doing, BlindTest):
             self._stopped_by = "The blind test was broken off, and is not scored. Start it again."
         if doing:
-            self.hush()
+            self.mute()
             doing.close()
 
     @property
@@ -232,26 +232,26 @@ class Listening:
         """Do what is due. Call it every ``pace`` seconds. If recording fails, as on a full disk,
         the sound is stopped and the error is raised."""
         try:
-            if self._rig:
-                with undone(self.stop):
-                    self._record(self._rig)
+            if self._hardware:
+                with on_failure(self.stop):
+                    self._record(self._hardware)
             self._listener.step()
         except OSError as error:
             raise InputError(f"{explain(error)} What was recorded is kept.") from None
 
-    def _record(self, rig: Rig) -> None:
+    def _record(self, hardware: Hardware) -> None:
         doing = self._doing
-        eeg = rig.pull(doing.cue if doing else None)
+        eeg = hardware.pull(doing.cue if doing else None)
         if doing:
             doing.step(eeg)
             self._doing = None if doing.is_over else doing
             if isinstance(doing, Steering) and doing.is_full:
-                self._next_take()
+                self._next_recording()
 
     def wait(self, seconds: float | None = None) -> None:
         """Let so many seconds pass on the amplifier's clock; or by default until nothing is left
         that ends by itself: a check, a block or a test that is not held, a fit or a report."""
-        clock = self._rig.clock if self._rig else time.monotonic
+        clock = self._hardware.clock if self._hardware else time.monotonic
         end = math.inf if seconds is None else clock() + seconds
         while clock() < end and (seconds is not None or self._is_busy()):
             time.sleep(self.pace)
@@ -263,11 +263,11 @@ class Listening:
 
     def state(self, electrodes: bool = False) -> dict[str, Any]:
         """All that the page shows, as plain data; docs/listen.md lists it."""
-        rig = self._rig
+        hardware = self._hardware
         return {
             **self._listener.state(),
             "controls": self._controls.model_dump(),
-            "rig": rig.state(electrodes) if rig else None,
+            "rig": hardware.state(electrodes) if hardware else None,
             "doing": self._doing.state() if self._doing else None,
             "microphones": self._microphones,
             "stopped_by": self._stopped_by,

@@ -10,15 +10,15 @@ from collections import deque
 import numpy as np
 
 from aadkit.audio.mixing import Mixer
-from aadkit.audio.placement import Placement
-from aadkit.audio.separation.running import Separation
+from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.separation.guarded import GuardedSeparator
 from aadkit.core.attention import Array
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 _HELD_BLOCKS = 1000  # ten seconds; after a longer stall, the decoder misses the oldest
 
 
-class Tape:
+class PlaybackBuffer:
     """(time, channel) sound that is played from memory, from the sample ``position`` on. Then comes
     silence, or with ``loop`` its start. ``origin`` is when its first sample was or would have been
     heard, once it plays."""
@@ -41,23 +41,28 @@ class Tape:
         return chunk if len(chunk) == count else np.pad(chunk, ((0, count - len(chunk)), (0, 0)))
 
 
-class Sound:
-    """Takes ``microphones`` channels from the device, or else plays a ``tape``, which may be
+class AudioPath:
+    """Takes ``microphones`` channels from the device, or else plays a ``playback``, which may be
     changed at any time. ``source`` turns either into talkers at the ears."""
 
     def __init__(
         self,
-        source: Separation | Placement,
+        source: GuardedSeparator | BinauralPanner,
         rate: float,
         volume: float,
         *,
         microphones: int = 0,
-        tape: Tape | None = None,
+        playback: PlaybackBuffer | None = None,
     ) -> None:
-        self.source, self.rate, self.microphones, self.tape = source, rate, microphones, tape
+        self.source, self.rate, self.microphones, self.playback = (
+            source,
+            rate,
+            microphones,
+            playback,
+        )
         self.talkers = len(source.scene.directions)
         self.mixer = Mixer(rate, self.talkers, volume)
-        self.description = Description("sound", rate, self.talkers)
+        self.description = StreamDescription("sound", rate, self.talkers)
         self._played: deque[tuple[Array, Array, float]] = deque(maxlen=_HELD_BLOCKS)
         self._failure: Exception | None = None
         self._rendered = threading.Event()
@@ -66,9 +71,9 @@ class Sound:
         """The callback's work: (time, ear) for the next (time, microphone) samples, of which the
         first will be heard at ``stamp``."""
         try:
-            if tape := self.tape:
-                tape.origin = stamp - tape.position / self.rate
-            chunk = tape.read(len(microphones)) if tape else microphones.copy()
+            if playback := self.playback:
+                playback.origin = stamp - playback.position / self.rate
+            chunk = playback.read(len(microphones)) if playback else microphones.copy()
             talkers = self.source.filter(chunk)
             self._played.append((chunk, talkers, stamp))
             return self.mixer(talkers)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, Filter, RunningMean, butterworth
-from aadkit.frontend.sizes import USUAL, Meter, usual_of
+from aadkit.frontend.amplitudes import TYPICAL_QUANTILE, AmplitudeMeter, typical_amplitude
+from aadkit.frontend.filters import RUNNING_MEAN_RULE, IirFilter, RunningMean, butterworth
 from aadkit.frontend.stage import Chain, Stage
 
 STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
@@ -33,7 +33,7 @@ class _Measures:
     """The magnitudes of each channel's step and swing."""
 
     def __init__(self, rate: float) -> None:
-        self._high_pass = Filter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
+        self._high_pass = IirFilter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
         self._last: Array | None = None
 
     def __call__(self, samples: Array) -> Array:
@@ -49,7 +49,7 @@ class Measuring(Stage):
 
     lookahead = 0.0
 
-    def __init__(self, rate: float, meter: Meter) -> None:
+    def __init__(self, rate: float, meter: AmplitudeMeter) -> None:
         super().__init__(rate)
         self._meter, self._measures = meter, _Measures(rate)
 
@@ -59,7 +59,7 @@ class Measuring(Stage):
         return chunk, valid
 
 
-class Electrodes(Stage):
+class BadChannelDetector(Stage):
     """Finds the electrodes that are flat, at a rail, or ``noisy`` times as restless as is usual.
     It changes no sample: ``Blank`` takes them out once they are filtered. A sample is not valid
     unless half of the electrodes work, not counting those that are known to be ``bad``.
@@ -77,10 +77,20 @@ class Electrodes(Stage):
     lookahead = 0.0
 
     def __init__(
-        self, rate: float, bad: Array, noisy: float, sizes: Array | None = None, obstacle: str = ""
+        self,
+        rate: float,
+        bad: Array,
+        noisy: float,
+        sizes: Array | None = None,
+        why_not_streamable: str = "",
     ) -> None:
         super().__init__(rate)
-        self.bad, self._noisy, self.sizes, self._obstacle = bad, noisy, sizes, obstacle
+        self.bad, self._noisy, self.sizes, self._why_not_streamable = (
+            bad,
+            noisy,
+            sizes,
+            why_not_streamable,
+        )
         self._good = ~bad if bad.any() else slice(None)  # a slice copies nothing
         self._still_after = max(8, round(STILL_SECONDS * rate))
         self._measures, self._means = _Measures(rate), RunningMean(_MEMORY_SECONDS, rate)
@@ -90,9 +100,9 @@ class Electrodes(Stage):
         self.flat, self.working, self.rebuilt = np.zeros((3, len(bad)), int)
 
     @property
-    def obstacle(self) -> str:
+    def why_not_streamable(self) -> str:
         """That of the stages between it and ``Blank``, which must get the chunks that it gets."""
-        return self._obstacle
+        return self._why_not_streamable
 
     @property
     def rebuilt_share(self) -> Array:
@@ -126,14 +136,16 @@ class Electrodes(Stage):
         if self._noisy:
             lately = self._means(now.reshape(len(now), -1), valid).reshape(now.shape)
             if self.sizes is None:
-                usual = np.sort(lately, axis=2)[:, :, int(USUAL * (still.shape[1] - 1)), None]
+                usual = np.sort(lately, axis=2)[
+                    :, :, int(TYPICAL_QUANTILE * (still.shape[1] - 1)), None
+                ]
             else:
                 now, lately = (part / self.sizes[:, self._good] for part in (now, lately))
                 usual = self._usual(lately, still, valid)
             most = np.where(usual > 0, self._noisy * usual, np.inf)
             still |= now[:, 0] <= _FAINT * usual[:, 0]
             noisy, sudden = _either(lately > most), _either(now > _AT_ONCE * most)
-            sudden &= sudden.sum(axis=1, keepdims=True) / still.shape[1] <= 1 - USUAL
+            sudden &= sudden.sum(axis=1, keepdims=True) / still.shape[1] <= 1 - TYPICAL_QUANTILE
         index = np.arange(1, len(samples) + 1, dtype=np.int32)[:, None]
         run = index - np.maximum.accumulate(np.where(still, -self._still, index), axis=0)
         self._still = np.minimum(run[-1], self._still_after)
@@ -151,7 +163,7 @@ class Electrodes(Stage):
             same = ((gains * _SAME_GAIN > 1) & (gains < _SAME_GAIN)).any(axis=2, keepdims=True)
             return np.asarray(same & (measured >= _SETTLED * self.rate)[:, None, None])
 
-        return usual_of(ratios, ~still[:, None], self._noisy, as_in_training)
+        return typical_amplitude(ratios, ~still[:, None], self._noisy, as_in_training)
 
     def describe(self) -> dict[str, Any]:
         usual = "The usual step and swing are this quantile, rounded down, of the running means."
@@ -178,7 +190,7 @@ class Electrodes(Stage):
             "bad": self.bad,
             "seconds": _MEMORY_SECONDS,
             "swing_above": _SWING_ABOVE,
-            "quantile": USUAL,
+            "quantile": TYPICAL_QUANTILE,
             "faint": _FAINT,
             "still_samples": self._still_after,
             "noisy": self._noisy,
@@ -192,9 +204,9 @@ def _either(over: Array) -> Array:
     return np.asarray(over[:, 0] | over[:, 1])
 
 
-def judge_in(chain: Chain) -> Electrodes:
+def judge_in(chain: Chain) -> BadChannelDetector:
     """The stage that knows the state of an EEG chain's electrodes."""
-    return next(stage for stage in chain.stages if isinstance(stage, Electrodes))
+    return next(stage for stage in chain.stages if isinstance(stage, BadChannelDetector))
 
 
 class Blank(Stage):
@@ -202,7 +214,7 @@ class Blank(Stage):
 
     lookahead = 0.0
 
-    def __init__(self, electrodes: Electrodes) -> None:
+    def __init__(self, electrodes: BadChannelDetector) -> None:
         super().__init__(electrodes.rate)
         self._electrodes = electrodes
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
-from aadkit.core.trial import Trial, opening
+from aadkit.core.trial import Trial, first_seconds
 from aadkit.frontend.delays import Delay
 from aadkit.models.windows import score_windows, whole_windows
 from aadkit.pipeline.scorer import Scorer
@@ -26,7 +26,7 @@ def delay_of(decisions: Decisions) -> Delay | None:
     return Delay(*(float(decisions.extras[name][-1]) for name in ("delay", "delay_error")))
 
 
-def on_decisions(decisions: Decisions) -> list[str]:
+def decision_warnings(decisions: Decisions) -> list[str]:
     """Sentences, if anything is amiss."""
     found = []
     if (delay := delay_of(decisions)) and delay.clear:
@@ -43,7 +43,7 @@ def on_decisions(decisions: Decisions) -> list[str]:
     return found
 
 
-def on_electrodes(channels: Sequence[str], rebuilt: Array) -> list[str]:
+def electrode_warnings(channels: Sequence[str], rebuilt: Array) -> list[str]:
     """A sentence on those that were rebuilt, given (channel,) for which share of the trial."""
     named = [
         f"{n} ({share:.0%})" for n, share in zip(channels, rebuilt, strict=True) if share > _NAMED
@@ -63,7 +63,7 @@ def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:
     for trial in trials:
         seconds = max(left, settings.window)
         whole = scorer.frontend.run(
-            trial if scorer.setup.lookahead else opening(trial, seconds + 1)
+            trial if scorer.learner.lookahead else first_seconds(trial, seconds + 1)
         )
         signals = whole.between(0, round(seconds * whole.rate))
         reach = round(_REACH * signals.rate)

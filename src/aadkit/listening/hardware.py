@@ -9,16 +9,16 @@ from typing import Any
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import numbers
-from aadkit.core.errors import InputError, about
+from aadkit.core.channels import numbered_names
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
-from aadkit.listening.ears import Ears
-from aadkit.listening.monitor import Monitor
+from aadkit.listening.audio_output import AudioOutput
+from aadkit.listening.monitor import ElectrodeMonitor
 from aadkit.listening.settings import ListenSettings
 from aadkit.listening.simulated import Clock, Simulated
 from aadkit.listening.stories import Stories
 from aadkit.live import devices
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 
 SILENT = "none"  # the device that plays nothing
 PATIENCE = 1.0  # seconds without EEG, after which the amplifier is lost
@@ -26,7 +26,7 @@ _SILENT_RATES = {False: 8000, True: 16000}  # without and with stories of the us
 _WAIT = 5.0
 
 
-class Rig:
+class Hardware:
     """``simulated`` stands for the LSL stream ``eeg``, if the settings ask for it. ``stories`` are
     their files, and ``usual`` the names of the channels of a stream that has none."""
 
@@ -45,13 +45,13 @@ class Rig:
         self.clock: Callable[[], float]
         if settings.simulate:
             self.clock = time.monotonic if device else Clock(settings.speed)
-            self.ears = Ears(device, rate, self.clock)
-            self.simulated = Simulated(settings, self.ears, self.stories, sitting, self.clock())
+            self.audio = AudioOutput(device, rate, self.clock)
+            self.simulated = Simulated(settings, self.audio, self.stories, sitting, self.clock())
             self.eeg, self._pull = self.simulated.description, self.simulated.pull
-            self.monitor = Monitor(self.eeg)
+            self.monitor = ElectrodeMonitor(self.eeg)
         else:
             self._open(*eeg, usual, settings.network)
-            self.ears = Ears(device, rate, self.clock)
+            self.audio = AudioOutput(device, rate, self.clock)
         self._heard, self._delivered = self.clock(), False
 
     def _open(self, name: str, source_id: str | None, usual: Sequence[str], network: bool) -> None:
@@ -60,9 +60,9 @@ class Rig:
         lsl.configure(network)
         sources = {name: source_id} if source_id else {}
         inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
-        with about(f"The stream {name}"):
+        with error_context(f"The stream {name}"):
             self.eeg = _labelled(inlets.descriptions[0], usual)
-            self.monitor = Monitor(self.eeg)
+            self.monitor = ElectrodeMonitor(self.eeg)
         inlets.open()
         self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
 
@@ -70,7 +70,7 @@ class Rig:
         """The new (time, channel) EEG and its timestamps. ``cue`` is the side that is asked for."""
         if isinstance(self.clock, Clock):
             self.clock.tick()
-        self.ears.keep_up()
+        self.audio.keep_up()
         now = self.clock()
         if self.simulated:
             self.simulated.follow(cue, now)
@@ -84,7 +84,7 @@ class Rig:
     def problem(self) -> str:
         """Why nothing can be recorded now; empty if all is well."""
         if self.clock() - self._heard <= PATIENCE:
-            return self.ears.problem
+            return self.audio.problem
         fault = "has stopped" if self._delivered else "sends no EEG yet"
         return (
             f"The amplifier ({self.eeg.name}) {fault}. Check its cable, its battery and its "
@@ -98,8 +98,8 @@ class Rig:
             "silent": self.device is None,
             "problem": self.problem,
             "delivers": self._delivered and self.clock() - self._heard <= PATIENCE,
-            "dropouts": self.ears.dropouts,
-            "load": self.ears.load,
+            "dropouts": self.audio.dropouts,
+            "load": self.audio.load,
             "story_seconds": len(self.stories.samples) / self.stories.rate,
             "faults": self.monitor.faults(),
             "fix": self.monitor.advice(),
@@ -121,13 +121,15 @@ def output(wanted: str | None, settings: ListenSettings) -> devices.Device | Non
         raise
 
 
-def _labelled(eeg: Description, usual: Sequence[str]) -> Description:
+def _labelled(eeg: StreamDescription, usual: Sequence[str]) -> StreamDescription:
     """With a name of its own for every channel."""
     check_rate("its rate", eeg.rate)
     limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
     given = eeg.labels if len(eeg.labels) == eeg.width else usual if len(usual) == eeg.width else ()
     labels = [" ".join(label.split()) for label in given or [""] * eeg.width]
-    labels = [label or number for label, number in zip(labels, numbers(eeg.width), strict=True)]
+    labels = [
+        label or number for label, number in zip(labels, numbered_names(eeg.width), strict=True)
+    ]
     folded = [label.casefold() for label in labels]
     if twice := [label for label in labels if folded.count(label.casefold()) > 1]:
         raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")

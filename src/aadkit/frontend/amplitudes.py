@@ -13,7 +13,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import microvolts_in
 
-USUAL = 2 / 3  # the quantile that stands for a working electrode
+TYPICAL_QUANTILE = 2 / 3  # the quantile that stands for a working electrode
 _SPAN = 0.5  # seconds for which a size is averaged
 _CALM = 0.25  # the quantile of the spans that gives the size, since faults only add to it
 _RIGHTLY = 11.0  # times the usual; a scalp electrode has up to about 7 times the size of an ear's
@@ -25,7 +25,7 @@ _OTHER_UNIT = 100.0  # times the most, beyond which the numbers are taken not to
 Familiar = Callable[[Array], Array]
 
 
-class Meter:
+class AmplitudeMeter:
     """Averages steps and swings over short spans, and remembers those of the last ``seconds``."""
 
     def __init__(self, rate: float, channels: int, seconds: float | None = None) -> None:
@@ -56,18 +56,20 @@ def _quantile(values: Array, share: float) -> Array:
     return np.take_along_axis(np.sort(values, axis=-1), index, axis=-1)
 
 
-def usual_of(sizes: Array, alive: Array, apart: float, familiar: Familiar) -> Array:
+def typical_amplitude(sizes: Array, alive: Array, apart: float, familiar: Familiar) -> Array:
     """(..., 1) the size of a working electrode, given (..., channel) ``sizes``.
 
     It is the size that two thirds do not exceed, unless those that are ``alive`` include some that
     are ``apart`` times smaller. Then either those are faint or the others are noisy. The side
     whose size is ``familiar`` is believed. Where that does not tell, the majority is.
     """
-    loud = np.sort(sizes, axis=-1)[..., int(np.ceil(USUAL * (sizes.shape[-1] - 1) - 1e-9)), None]
+    loud = np.sort(sizes, axis=-1)[
+        ..., int(np.ceil(TYPICAL_QUANTILE * (sizes.shape[-1] - 1) - 1e-9)), None
+    ]
     smaller = alive & (apart * sizes < loud)
     if not smaller.any():
         return loud
-    quiet = _quantile(np.where(smaller, sizes, np.nan), USUAL)
+    quiet = _quantile(np.where(smaller, sizes, np.nan), TYPICAL_QUANTILE)
     count, total = (np.sum(which, axis=-1, keepdims=True) for which in (smaller, alive))
     expected = familiar(quiet)
     most = np.where(expected, 2 * count > total, 2 * count >= total)
@@ -84,7 +86,9 @@ def _usual(sizes: Array, unit: str, noisy: float) -> Array:
     known = sizes[:, ~np.isnan(sizes).any(axis=0)]
     if not known.size:
         return np.full((len(sizes), 1), np.nan)
-    return usual_of(known, known > 0, noisy, lambda size: _is_eeg(size * microvolts_in(unit)))
+    return typical_amplitude(
+        known, known > 0, noisy, lambda size: _is_eeg(size * microvolts_in(unit))
+    )
 
 
 def too_large(sizes: Array, unit: str, noisy: float) -> Array:
@@ -97,7 +101,7 @@ def too_large(sizes: Array, unit: str, noisy: float) -> Array:
     return np.asarray((sizes > usual * np.where(beyond, noisy, max(noisy, _RIGHTLY))).any(axis=0))
 
 
-def beyond_eeg(sizes: Array, unit: str, noisy: float) -> Array:
+def too_large_for_eeg(sizes: Array, unit: str, noisy: float) -> Array:
     """(channel,) which are too large for EEG in µV, if even the usual one is. A wrong gain looks
     the same, so this is for telling the user, and takes no electrode out of use."""
     usual, scale = _usual(sizes, unit, noisy), microvolts_in(unit)
@@ -105,7 +109,7 @@ def beyond_eeg(sizes: Array, unit: str, noisy: float) -> Array:
     return np.asarray((sizes * scale > _MOST_EEG).any(axis=0) & (1 < excess < _OTHER_UNIT))
 
 
-def own_sizes(recordings: Sequence[tuple[Array, str]], noisy: float) -> Array:
+def baseline_amplitudes(recordings: Sequence[tuple[Array, str]], noisy: float) -> Array:
     """What each electrode is judged against, from the sizes and the unit of some recordings.
 
     One that is too large or faint throughout gets the usual size, and so does one that is within
@@ -114,7 +118,7 @@ def own_sizes(recordings: Sequence[tuple[Array, str]], noisy: float) -> Array:
     """
     working = [np.where(too_large(own, unit, noisy), np.nan, own) for own, unit in recordings]
     sizes = _quantile(np.stack(working, axis=-1), 0.5)[..., 0]
-    usual = np.nan_to_num(_quantile(sizes, USUAL), nan=1.0)
+    usual = np.nan_to_num(_quantile(sizes, TYPICAL_QUANTILE), nan=1.0)
     ratio = sizes / usual
     differs = (ratio > 2) | ((ratio < 0.5) & (ratio > _FAINTEST))
     octaves = np.rint(np.log2(usual)) + np.rint(np.log2(np.where(differs, ratio, 1)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, RunningMean, divide
+from aadkit.frontend.filters import RUNNING_MEAN_RULE, RunningMean, safe_divide
 from aadkit.frontend.stage import FittedStage
 from aadkit.store.arrays import Arrays
 
@@ -17,7 +17,7 @@ _OUTLIER = 2.0  # times the usual distance from zero
 _EXCESS = 10.0  # times its power in training, at which a pattern is half taken out
 
 
-class Rebuild(FittedStage):
+class InterpolateBads(FittedStage):
     """Fills in each NaN with what the other electrodes predict for it in the same band. Without a
     fit, that is their mean."""
 
@@ -32,13 +32,13 @@ class Rebuild(FittedStage):
         """The inverse of each band's covariance. Every sample counts alike, however large."""
         total = np.zeros((1, self._channels, self._channels))
         for samples in inputs:
-            bands = self._bands(Rebuild(self.rate, self._channels)(samples))
+            bands = self._bands(InterpolateBads(self.rate, self._channels)(samples))
             bands = bands - bands.mean(axis=2, keepdims=True)
-            bands = divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
+            bands = safe_divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
             total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
         scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / self._channels
         # A large variance in common makes the prediction the same under any reference.
-        shrunk = divide(total, scale) + _SHRINKAGE * np.eye(self._channels) + 1e4
+        shrunk = safe_divide(total, scale) + _SHRINKAGE * np.eye(self._channels) + 1e4
         return {"precision": np.linalg.inv(shrunk)}
 
     def _bands(self, samples: Array) -> Array:
@@ -67,12 +67,12 @@ class Rebuild(FittedStage):
         }
 
 
-class Blinks(FittedStage):
+class RemoveBlinks(FittedStage):
     """Takes out a pattern that keeps coming back far stronger than in training, as blinks do. It
-    shares ``Rebuild``'s fit, and what the training held, a response included, stays."""
+    shares ``InterpolateBads``'s fit, and what the training held, a response included, stays."""
 
     lookahead = 0.0
-    stored_as = Rebuild.stored_as
+    stored_as = InterpolateBads.stored_as
 
     def __init__(self, rate: float) -> None:
         super().__init__(rate)
@@ -92,7 +92,7 @@ class Blinks(FittedStage):
         pattern = self._pattern(samples * (sign * distance * (distance > _OUTLIER * usual)), valid)
         weights = pattern @ precision
         half = (_EXCESS * usual**2 / samples.shape[1]) ** 2
-        amount = divide(_dots(weights, samples), _dots(weights, pattern) + half)
+        amount = safe_divide(_dots(weights, samples), _dots(weights, pattern) + half)
         return samples - amount * pattern, valid
 
     def describe(self) -> dict[str, Any]:

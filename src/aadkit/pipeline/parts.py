@@ -12,12 +12,12 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
-from aadkit.frontend.facts import TrialFacts, on_echoes
+from aadkit.frontend.facts import TrialFacts, stimulus_artifact_warnings
 from aadkit.frontend.settings import inherit_inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
-from aadkit.models.selection import Choice, choose_model
-from aadkit.pipeline.config import Config, Setup
+from aadkit.models.selection import ChosenModel, choose_model
+from aadkit.pipeline.config import Config, Learner
 from aadkit.pipeline.electrodes import inputs_for
 from aadkit.pipeline.fitting import check_trainable, choose_and_fit, inner_folds, prepare, survey
 from aadkit.pipeline.protocols import AUTO, choose_protocol
@@ -31,7 +31,7 @@ from aadkit.trackers.selection import fit_tracker, warn_of_tracker
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class FittedParts:
     """What a fit gave. There is no ``verdict`` where nothing was held out."""
 
     scorer: Scorer
@@ -48,62 +48,62 @@ class Prior(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """``model`` is None if none was named, so that a prior may bring its own. ``setup`` is what
+class UnfittedParts:
+    """``model`` is None if none was named, so that a prior may bring its own. ``learner`` is what
     stands until a fit."""
 
     config: Config
-    model: Choice | None
-    setup: Setup
+    model: ChosenModel | None
+    learner: Learner
     tracker: Tracker
 
     @classmethod
-    def of(cls, config: Config, model: Any, tracker: Tracker) -> "Request":
+    def of(cls, config: Config, model: Any, tracker: Tracker) -> "UnfittedParts":
         """Check the settings. With no model, an objective may be meant for a prior's network."""
         named = None if model is None else choose_model(model)
         objective = config.one("objective") if named else None
-        setup = config.setup(named or choose_model("default"), objective, config.one("window"))
-        return cls(config, named, setup, tracker)
+        learner = config.learner(named or choose_model("default"), objective, config.one("window"))
+        return cls(config, named, learner, tracker)
 
-    def fit(self, study: Study, prior: Prior | None, folder: Path | None) -> Parts:
+    def fit(self, study: Study, prior: Prior | None, folder: Path | None) -> FittedParts:
         """Fit the front end and the model, and then the tracker on evidence that was held out."""
         start, provenance = prior or (None, Provenance())
-        setup = self._setup(start)
-        settings, cache = setup.settings, Cache.at(folder)
+        learner = self._learner(start)
+        settings, cache = learner.settings, Cache.at(folder)
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
-        facts = survey(study, setup, cache)
+        facts = survey(study, learner, cache)
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
         if start:
             inputs = inherit_inputs(start.inputs, facts, settings.frontend)
         else:
-            inputs = inputs_for(setup, facts)
-        frontend = setup.frontend(inputs)
-        for sentence in on_echoes(facts, asked=settings.frontend.asked_for(facts)):
+            inputs = inputs_for(learner, facts)
+        frontend = learner.frontend(inputs)
+        for sentence in stimulus_artifact_warnings(facts, asked=settings.frontend.asked_for(facts)):
             log.warning("%s", sentence)
         prepare(frontend, study.entries, facts, cache)
-        inner = _unseen(_inner_folds(setup, facts, self.config.protocol), facts, provenance)
+        inner = _unseen(_inner_folds(learner, facts, self.config.protocol), facts, provenance)
         scorer, fit = choose_and_fit(
-            setup, frontend, facts, inner=inner, cache=cache, prior=lambda _: start
+            learner, frontend, facts, inner=inner, cache=cache, prior=lambda _: start
         )
         fitted = partial(fit_tracker, self.tracker, seed=settings.seed)
         tracker = fitted(fit.held_out)
-        _warn_of(setup, fit, tracker)
+        _warn_of(learner, fit, tracker)
         if verdict := _verdict(fitted, fit, facts, inner):
             about = {"unchecked": not provenance.complete, "simulated": study.is_simulated}
             verdict = verdict.model_copy(update=about)
             if verdict.grade == "at chance" or verdict.unchecked:
                 log.warning("%s", verdict)
-        return Parts(scorer, tracker, provenance.with_trials(facts), verdict)
+        return FittedParts(scorer, tracker, provenance.with_trials(facts), verdict)
 
-    def _setup(self, prior: Scorer | None) -> Setup:
+    def _learner(self, prior: Scorer | None) -> Learner:
         """A prior brings its model, with its options and its front end. The rest is as asked."""
         objective, window = self.config.one("objective"), self.config.one("window")
         if prior is None:
-            return self.config.setup(self.setup.model, objective, window)
-        theirs = prior.setup
+            return self.config.learner(self.learner.model, objective, window)
+        theirs = prior.learner
         if not theirs.model.family.takes_prior:
             raise InputError(
                 f"A {theirs.model.label} model cannot be a prior. Use default, or a network."
@@ -117,24 +117,24 @@ class Request:
                 f"The prior brings its own {count} electrodes, so none can be chosen. Fit the "
                 "prior with that number of electrodes, and leave it out here."
             )
-        own = self.config.setup(theirs.model, objective or theirs.settings.objective, window)
+        own = self.config.learner(theirs.model, objective or theirs.settings.objective, window)
         kept = {"options": theirs.settings.options, "frontend": theirs.settings.frontend}
         return replace(theirs, settings=own.settings.model_copy(update=kept))
 
 
-def _warn_of(setup: Setup, fit: Fit, tracker: Tracker) -> None:
+def _warn_of(learner: Learner, fit: Fit, tracker: Tracker) -> None:
     kept = kept_epoch(fit.curve)
     if kept and (fault := diagnose(kept["accuracy"], kept.get("validation_accuracy", math.nan))):
-        log.warning("%s %s", setup.model.label, fault)
+        log.warning("%s %s", learner.model.label, fault)
     if fit.offsets:
         log.warning("%s", on_offsets(fit.offsets))
     if fit.held_out:
         warn_of_tracker(tracker, fit.held_out, fit.held_out[0])
 
 
-def _inner_folds(setup: Setup, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
+def _inner_folds(learner: Learner, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
     """A whole study's config may name a protocol that one listener's trials cannot meet."""
-    settings, reads_speech = setup.settings, setup.model.family.reads_speech
+    settings, reads_speech = learner.settings, learner.model.family.reads_speech
     named, default = (choose_protocol(name, reads_speech) for name in (protocol, AUTO))
     if named != default and (folds := inner_folds(settings, facts, named)):
         return folds

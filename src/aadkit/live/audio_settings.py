@@ -7,22 +7,22 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, model_validator
 
-from aadkit.audio.limiter import tamed
-from aadkit.audio.placement import Placement
-from aadkit.audio.separation.running import Separation, choose_separator
+from aadkit.audio.limiter import sanitise
+from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core import limits
 from aadkit.core.attention import Array
-from aadkit.core.errors import about
+from aadkit.core.errors import error_context
 from aadkit.core.options import Options
 from aadkit.core.trial import check_places
 from aadkit.io.files import read_audio, read_talkers, resampled
 from aadkit.live import devices
-from aadkit.live.sound import Sound, Tape
+from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 
 _SPEECH_LEVEL = 0.05  # of full scale, RMS
 
 
-class Hearing(Options):
+class AudioSettings(Options):
     """One source: a number of ``microphones``, a ``mixture`` to play in their place, or a file for
     each talker at their ``places``. ``volume`` is in dB; docs/sound.md explains the rest."""
 
@@ -38,7 +38,7 @@ class Hearing(Options):
     volume: float = Field(-9.0, ge=-60, le=20)
 
     @model_validator(mode="after")
-    def _one_source(self) -> "Hearing":
+    def _one_source(self) -> "AudioSettings":
         if sum(map(bool, (self.microphones, self.mixture, self.talker_files))) != 1:
             raise ValueError("to play sound, give one of --microphones, --mixture or --talker-file")
         if len(self.talker_files) == 1:
@@ -50,33 +50,33 @@ class Hearing(Options):
 
 def levelled(talker: Array) -> Array:
     """At a usual level for speech, so that no file is a shock, and none drowns another."""
-    talker = tamed(talker)
+    talker = sanitise(talker)
     return np.asarray(talker * _SPEECH_LEVEL / max(talker.std(), 1e-4), np.float32)
 
 
-def prepare(
-    hearing: Hearing, talkers: int, clock: Callable[[], float]
-) -> tuple[Sound, devices.Player]:
+def open_audio_path(
+    hearing: AudioSettings, talkers: int, clock: Callable[[], float]
+) -> tuple[AudioPath, devices.Player]:
     """Find the devices and read any files. ``talkers`` is their usual number. Nothing plays yet."""
     output, count = devices.find(hearing.output_device, "output", 2), hearing.microphones or 0
     source = devices.find(hearing.input_device, "input", count) if count else None
-    rate, tape = hearing.sound_rate or output.rate, None
-    ears: Separation | Placement
+    rate, playback = hearing.sound_rate or output.rate, None
+    ears: GuardedSeparator | BinauralPanner
     if hearing.talker_files:
         files = read_talkers([(path, None) for path in hearing.talker_files], rate)
         shortest = min(len(file.samples) for file in files)
-        tape = Tape(np.hstack([levelled(file.samples[:shortest]) for file in files]))
+        playback = PlaybackBuffer(np.hstack([levelled(file.samples[:shortest]) for file in files]))
         places = hearing.places or np.linspace(-60, 60, len(files)).tolist()
-        ears = Placement(check_places(places, len(files)), rate, len(files))
+        ears = BinauralPanner(check_places(places, len(files)), rate, len(files))
     else:
         if hearing.mixture:
             file = read_audio(hearing.mixture)
-            tape = Tape(resampled(file.samples, file.rate, rate))
-        with about(hearing.mixture or f"--microphones {count}"):
+            playback = PlaybackBuffer(resampled(file.samples, file.rate, rate))
+        with error_context(hearing.mixture or f"--microphones {count}"):
             make, width = (
                 choose_separator(hearing.separator),
-                tape.samples.shape[1] if tape else count,
+                playback.samples.shape[1] if playback else count,
             )
-            ears = Separation(make, rate, width, hearing.talkers or talkers)
-    sound = Sound(ears, rate, 10 ** (hearing.volume / 20), microphones=count, tape=tape)
+            ears = GuardedSeparator(make, rate, width, hearing.talkers or talkers)
+    sound = AudioPath(ears, rate, 10 ** (hearing.volume / 20), microphones=count, playback=playback)
     return sound, devices.Player(sound, output, source, clock)
