@@ -19,7 +19,7 @@ from timing import best_times, show
 import aadkit
 from aadkit.core.study import Study
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
 from aadkit.models.base import FitTask
 from aadkit.models.networks.objectives import crf_loss
 from aadkit.models.selection import choose_model

@@ -20,7 +20,7 @@ from aadkit.analysis.responses.listeners import by_role
 from aadkit.analysis.responses.settings import Request
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
 
 RIDGE = 1.0
 

@@ -13,7 +13,7 @@ from .frontend.stage import Stage as Stage
 from .listening.procedure import Listening as Listening
 from .models.own.model import Model as Model
 from .pipeline.decoder import Decoder as Decoder
-from .pipeline.streaming import Stream as Stream
+from .pipeline.stream import Stream as Stream
 from .simulation.simulator import simulate as simulate
 from .trackers.base import Tracker as Tracker
 from .workflows.responses import responses as responses

@@ -9,9 +9,10 @@ from planted import planted_trial
 
 import aadkit
 from aadkit import Decisions, Decoder
+from aadkit.frontend.blinks import RemoveBlinks
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.interpolation import InterpolateBads, RemoveBlinks
+from aadkit.frontend.interpolation import InterpolateBads
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))

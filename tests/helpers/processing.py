@@ -1,7 +1,7 @@
 """The front end alone."""
 
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
 

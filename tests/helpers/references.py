@@ -154,8 +154,8 @@ def live():
     gains, heard = [], []
     for time, eeg, chunk in chunks(talkers):
         heard.append(sound.render(chunk[:, :0], time))
-        rows = session.step([(eeg, time + np.arange(len(eeg)) / EEG_RATE)], time + 0.1)
-        gains.append(rows[["gain_1", "gain_2"]].to_numpy(float))
+        update = session.step([(eeg, time + np.arange(len(eeg)) / EEG_RATE)], time + 0.1)
+        gains.append(update.gains)
     return {"gains": np.vstack(gains), "sound": np.vstack(heard)[KEPT]}
 
 

@@ -13,7 +13,7 @@ from scipy.io import savemat
 import aadkit
 from aadkit import Decoder, InputError, Trial
 from aadkit.core.study import Study
-from aadkit.frontend.facts import stimulus_artifact_warnings
+from aadkit.frontend.data_warnings import stimulus_artifact_warnings
 from aadkit.frontend.stimulus_artifacts import stimulus_artifact_channels
 from aadkit.io.eeg import montages
 from aadkit.io.eeg.channel_types import named_kind

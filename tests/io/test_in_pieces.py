@@ -71,7 +71,7 @@ def test_an_array_is_read_in_either_order(tmp_path, order):
 def long_trial(folder, session):
     labs.edf(folder / "a.bdf", session)
     trial = aadkit.load(labs.manifest(folder, "a.bdf"))[0]
-    assert isinstance(trial.unread_eeg, LazyArray)
+    assert isinstance(trial.eeg_source, LazyArray)
     return trial
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from aadkit.audio.mixing import GainCurve, benefit, mixtures
 from scenes import in_room, voices
 
 import aadkit
 from aadkit.audio.gain import GainSettings
-from aadkit.audio.mixing import GainCurve, benefit, mixtures
-from aadkit.audio.separation.crosstalk import summary
+from aadkit.audio.separation.crosstalk import separation_summary
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
 STREAMS = ["stream_1", "stream_2"]
@@ -64,9 +64,9 @@ def test_the_benefit_is_what_the_talkers_own_sound_gained():
     trial, factor = aadkit.Trial(np.zeros((1024, 2)), 64, attended=0, separated=found), 10**0.45
     expected = 20 * np.log10((0.8 * factor + 0.2) / (0.3 * factor + 0.7))
     assert benefit(trial, curve)["benefit_db"] == pytest.approx(expected, abs=0.3)
-    gains = [row["sir_gain_db"] for row in summary(found)]
+    gains = [row["sir_gain_db"] for row in separation_summary(found)]
     assert gains == pytest.approx(20 * np.log10([0.8 / 0.3, 0.7 / 0.2]), abs=0.5)
-    assert "sir_gain_db" not in summary(replace(found, references=voices(16, seed=1)))[0]
+    assert "sir_gain_db" not in separation_summary(replace(found, references=voices(16, seed=1)))[0]
 
 
 @pytest.mark.parametrize("kind", ["mixture", "streams"])
@@ -95,7 +95,7 @@ def test_a_stream_gives_the_sound_of_steer_whatever_its_chunks(study, kind):
 def test_a_later_part_of_a_mixture_is_already_separated(study):
     trial = aadkit.load(edited(study, stream_start=12, eeg_start=12, duration=4, attended=1))[0]
     assert trial.duration == 4 and trial.separated.scene["separated"].all()
-    assert summary(trial.separated)[0]["sir_gain_db"] > 6
+    assert separation_summary(trial.separated)[0]["sir_gain_db"] > 6
 
 
 def test_clean_streams_in_the_wrong_order_are_pointed_out(cli, study):

@@ -10,13 +10,15 @@ from scipy import signal, stats
 from aadkit.analysis.inspection import by_subject
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import read_all
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.delays import Delay
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import FrontendSettings, resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
+from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.gammatone import ENVELOPE
@@ -82,10 +84,10 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
         cross, spatial, power = np.zeros(()), np.zeros(()), 0.0
         for trial in trials:
             signals = frontend.run(entries[trial.key].read())
-            talkers, labels = signals.speech.mean(axis=2), signals.labels
+            talkers, labels = read_all(signals.speech).mean(axis=2), signals.labels
             heard = talkers[np.arange(len(labels)), labels]
             heard = np.where(labels == UNKNOWN, talkers.mean(axis=1), heard) * signals.valid
-            eeg = signals.eeg.astype(float)
+            eeg = read_all(signals.eeg).astype(float)
             padded = np.pad(eeg, ((most, most), (0, 0)))
             cross = cross + signal.fftconvolve(padded, heard[::-1, None], "valid", axes=0)
             spatial, power = spatial + eeg.T @ eeg, power + float(heard @ heard)

@@ -8,12 +8,8 @@ import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.core.trial import TrialInfo
-from aadkit.frontend.facts import (
-    TrialFacts,
-    noise_warnings,
-    stimulus_artifact_warnings,
-    usable_shares,
-)
+from aadkit.frontend.data_warnings import noise_warnings, stimulus_artifact_warnings
+from aadkit.frontend.facts import TrialFacts, usable_shares
 from aadkit.frontend.settings import NOISY
 from aadkit.pipeline.sharing import EEG, sharing_of
 
@@ -24,7 +20,7 @@ _MOST_NAMED = 12
 
 def seconds_attended(trial: TrialFacts) -> Array:
     """(talker,) how long each is attended."""
-    return trial.attention.seconds(trial.duration, len(trial.stream_keys))
+    return trial.attention.seconds(trial.duration, trial.talkers)
 
 
 def _values(numbers: Iterable[float]) -> str:
@@ -120,7 +116,7 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
             found.append(f"{len(trials)} trial(s), the first being {trials[0].info}, {problem}")
 
     some([t for t in facts if not seconds_attended(t).any()], "have no labels, and cannot train.")
-    some([t for t in facts if len(set(t.stream_keys)) < len(t.stream_keys)], "repeat a stream.")
+    some([t for t in facts if len(set(t.stream_keys)) < t.talkers], "repeat a stream.")
     some(
         [trial for trial in facts if trial.lost > _NOTICED],
         "have gaps, or too few working electrodes, and give no evidence while that lasts.",

@@ -33,6 +33,6 @@ class BinauralPanner:
     def learn(self, chunk: Array) -> None:
         """There is nothing to learn."""
 
-    def streams(self, chunk: Array, talkers: Array) -> Array:
+    def decoder_input(self, chunk: Array, talkers: Array) -> Array:
         """(time, talker) for a decoder."""
         return chunk

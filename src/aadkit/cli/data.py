@@ -94,7 +94,7 @@ def inspect(
 
     from aadkit.analysis import alignment as alignments
     from aadkit.analysis import inspection
-    from aadkit.frontend.facts import separation_rows
+    from aadkit.frontend.data_warnings import separation_rows
     from aadkit.pipeline.fitting import survey
     from aadkit.report.columns import SEPARATION, by_talker, display
 

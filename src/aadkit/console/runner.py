@@ -1,13 +1,13 @@
 """Keeps a Listening going, whether or not a page looks at it."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
 from aadkit.core.errors import InputError, explain
 from aadkit.core.progress import log
 from aadkit.listening.procedure import Listening
+from aadkit.live.polling import poll
 
 
 class Runner:
@@ -26,14 +26,15 @@ class Runner:
             return self.listening.state(electrodes) | {"failure": self._failure}
 
     def run(self, stopped: Callable[[], bool]) -> None:
-        """A step that fails, as on a full disk, is told on the page."""
-        while not stopped():
-            time.sleep(max(self.listening.pace, 1e-3))
-            with self._turn:
-                try:
-                    self.listening.step()
-                except Exception as error:
-                    if (failure := explain(error)) != self._failure:
-                        expected = isinstance(error, InputError | OSError)
-                        log.error("%s", failure, exc_info=not expected)
-                    self._failure = failure
+        """Take steps until ``stopped``. One that fails, as on a full disk, is told on the page."""
+        poll(self._step, lambda: max(self.listening.pace, 1e-3), stopped)
+
+    def _step(self) -> None:
+        with self._turn:
+            try:
+                self.listening.step()
+            except Exception as error:
+                if (failure := explain(error)) != self._failure:
+                    expected = isinstance(error, InputError | OSError)
+                    log.error("%s", failure, exc_info=not expected)
+                self._failure = failure

@@ -1,7 +1,7 @@
 """What describes an EEG channel: its name, its position and its unit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 Position = tuple[float, float, float]  # metres to the right, the front and the top
 MICROVOLTS = "µV"
@@ -26,3 +26,8 @@ def numbered_names(count: int) -> tuple[str, ...]:
 def are_unnamed(names: Sequence[str]) -> bool:
     """Whether channels go by their places alone."""
     return bool(names) and tuple(names) == numbered_names(len(names))
+
+
+def fold_case(names: Iterable[str]) -> set[str]:
+    """Return the names in lower case, in which they are compared: caps write FP1 or Fp1."""
+    return {name.casefold() for name in names}

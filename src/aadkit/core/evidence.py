@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -89,6 +89,15 @@ class Evidence:
             shifted=None if self.shifted is None else self.shifted[rows],
         )
 
+    @classmethod
+    def join(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """Concatenate the evidence for successive windows of one trial. There is at least one."""
+        parts = [part for part in parts if len(part)] or parts[:1]
+        names = ("time", "scores", "valid", "attended", "embedding", "shifted")
+        series = {name: [getattr(part, name) for part in parts] for name in names}
+        joined = {name: np.concatenate(s) for name, s in series.items() if s[0] is not None}
+        return replace(parts[0], **cast(dict[str, Any], joined))
+
     def to_frame(self) -> pd.DataFrame:
         """A table that ``aadkit track`` reads. As in every file, talkers count from 1; scores are
         empty where there is no evidence, and so is ``attended`` where it is unknown."""
@@ -170,6 +179,15 @@ class Decisions:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def __getitem__(self, rows: slice) -> "Decisions":
+        return replace(
+            self,
+            time=self.time[rows],
+            probabilities=self.probabilities[rows],
+            valid=self.valid[rows],
+            extras={name: series[rows] for name, series in self.extras.items()},
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The table that ``aadkit decode`` writes. As in every file, talkers count from 1."""

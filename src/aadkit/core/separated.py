@@ -1,61 +1,83 @@
-"""What a separator made of a recording from microphones."""
+"""The output of source separation: each talker in a recording from microphones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
-from aadkit.core.lazy import Signal, changed, lazy_slice, loads, map_rows, read_if_small, unread
-
-_SOUNDS = ("talkers", "gated", "mixture", "references")
+from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_for_user, read_if_small
 
 
-@loads(*_SOUNDS)
 @dataclass(frozen=True, eq=False, repr=False)
 class Separated:
-    """The talkers in a mixture, from left to right.
+    """The talkers that were separated from a mixture, from left to right.
 
-    Attributes:
-        talkers: (time, talker, ear), each as heard at the two ears.
-        gated: (time, talker), each as a decoder takes them, with emptied pauses.
-        mixture: (time, ear), the microphones at the ears.
-        rate: Hz.
-        scene: by ``time``, each ``direction_K`` in degrees, the separator's own estimate
-            ``separation_db``, and whether they were ``separated`` or passed through.
-        references: (time, talker) clean waveforms, if there are any.
+    The signals of a long recording wait on disk. The properties ``talkers``, ``mixture`` and
+    ``streams`` read them whole at each use.
+
+    Attributes
+    ----------
+    talker_source : (time, talker, ear)
+        Each talker as heard at the two ears.
+    gated : (time, talker)
+        Each talker after the noise gate, which is how a decoder takes them.
+    mixture_source : (time, ear)
+        The microphones at the ears.
+    rate
+        The sampling rate in Hz.
+    scene
+        A table by ``time`` in seconds. It has each ``direction_K`` in degrees, the separator's own
+        estimate ``separation_db``, and whether the talkers were ``separated`` or passed through.
+    references : (time, talker) or None
+        The talkers' clean waveforms, if there are any.
     """
 
-    talkers: Array
-    gated: Array
-    mixture: Array
+    talker_source: Signal
+    gated: Signal
+    mixture_source: Signal
     rate: float
     scene: pd.DataFrame
-    references: Array | None = None
+    references: Signal | None = None
+
+    @property
+    def talkers(self) -> Array:
+        """The (time, talker, ear) sound of each talker at the two ears."""
+        return read_for_user(self.talker_source)
+
+    @property
+    def mixture(self) -> Array:
+        """The (time, ear) sound of the microphones at the ears."""
+        return read_for_user(self.mixture_source)
 
     @property
     def streams(self) -> list[Array]:
         """One (time, 1) waveform for each talker, as a decoder takes them."""
-        return np.hsplit(self.gated, self.gated.shape[1])
+        return np.hsplit(read_for_user(self.gated), self.gated.shape[1])
 
     @property
-    def unread_streams(self) -> list[Signal]:
-        """``streams``, without reading them."""
-        gated = unread(self, "gated")
-        return [map_rows(itemgetter(np.s_[:, k : k + 1]), gated) for k in range(gated.shape[1])]
+    def stream_sources(self) -> list[Signal]:
+        """The ``streams``, without reading them."""
+        columns = (itemgetter(np.s_[:, k : k + 1]) for k in range(self.gated.shape[1]))
+        return [map_rows(column, self.gated) for column in columns]
 
     def cut(self, start: float, seconds: float) -> "Separated":
-        """A part."""
+        """Return so many ``seconds`` from ``start`` on, with times that count from there."""
         first, time = round(start * self.rate), self.scene["time"] - start
-        sounds = {
-            name: read_if_small(lazy_slice(samples, first, first + round(seconds * self.rate)))
-            for name in _SOUNDS
-            if (samples := unread(self, name)) is not None
-        }
-        scene = self.scene.assign(time=time)[(time > 0) & (time <= seconds)]
-        return changed(self, scene=scene, **sounds)
+
+        def excerpt(signal: Signal) -> Signal:
+            return read_if_small(lazy_slice(signal, first, first + round(seconds * self.rate)))
+
+        return replace(
+            self,
+            talker_source=excerpt(self.talker_source),
+            gated=excerpt(self.gated),
+            mixture_source=excerpt(self.mixture_source),
+            scene=self.scene.assign(time=time)[(time > 0) & (time <= seconds)],
+            references=None if self.references is None else excerpt(self.references),
+        )
 
     def __repr__(self) -> str:
-        samples, talkers, _ = unread(self, "talkers").shape
+        samples, talkers = self.gated.shape
         return f"<Separated: {talkers} talkers, {samples / self.rate:g} s at {self.rate:g} Hz>"

@@ -9,7 +9,6 @@ from typing import overload
 from aadkit.core.arguments import as_list, as_names, expect
 from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError
-from aadkit.core.lazy import changed
 from aadkit.core.trial import Trial, TrialInfo
 
 
@@ -118,7 +117,7 @@ def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:
 
 
 def _renamed(read: Callable[[], Trial], name: str) -> Trial:
-    return changed(read(), trial=name)
+    return replace(read(), trial=name)
 
 
 def _same(trial: Trial) -> Trial:

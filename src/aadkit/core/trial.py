@@ -1,11 +1,10 @@
-"""What goes into the pipeline: one stretch of EEG, with any sound of each talker."""
+"""The input of the pipeline: one stretch of EEG, with the sound of each talker."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
-from itertools import compress
+from dataclasses import dataclass, replace
 from numbers import Real
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -19,17 +18,16 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import (
     LazyArray,
     Signal,
-    changed,
     lazy_slice,
-    loads,
     map_rows,
-    read_blocks,
-    unread,
+    read_for_user,
 )
 from aadkit.core.progress import log
 from aadkit.core.separated import Separated
 
 AUDIO_RATE = 4000.0  # Hz; a one-column stream at this rate or above is taken for a waveform
+_NOT_GIVEN: Any = ...
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
 GIVE_STREAMS = (
     "Give each talker's sound in the manifest's columns stream_1 and stream_2 (in Python: streams)"
 )
@@ -49,108 +47,156 @@ class TrialInfo:
         return f"subject {self.subject}, trial {self.trial}"
 
 
-@loads("eeg", "streams", "eyes")
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Trial:
-    """One stretch of listening. EEG and streams start together; the shortest sets the length.
+    """One stretch of listening: EEG, the sound of each talker, and who is attended.
 
-    Args:
-        eeg: (time, channel), in any unit. NaN marks a gap.
-        eeg_rate: Hz.
-        streams: one array for each talker: a waveform (time,) or features (time, feature).
-            Without any, only a model that reads no speech can use the trial. Each talker that the
-            labels count up to then has a stream of no features, (time, 0).
-        stream_rate: Hz.
-        attended: a talker's index from 0, or (onset in seconds, index) pairs in which an index
-            of None starts an unknown span. None if nothing is known.
-        channels: names, by default "1", "2" and so on.
-        bads: names of channels to ignore.
-        picked: channels that were asked for by name. Any other is left out if it carries the sound.
-        audio: whether the streams are waveforms. By default, one column at 4 kHz or more is.
-        positions: where electrodes lie, by name: metres to the right, the front and the top.
-        left_out: the recording's other channels, each with what it is, to tell the user.
-        unit: the EEG's, if it is known. As "µV", "mV" or "V" it helps to tell noisy electrodes.
-        eyes: (time,) samples of any eye channels, by name, timed as the EEG. No model reads them;
-            a control does.
-        recording, eeg_start: what the EEG was cut from, and how many seconds into that. Controls
-            keep the trials of one recording together.
-        places: each talker's azimuth in degrees, negative to the left, for steering in stereo.
-        separated: what ``aadkit.separate`` made of the microphones. Its ``streams`` are the
-            default.
+    The EEG and the streams start together, and the shortest of them sets the length.
 
-    A long trial from ``aadkit.load`` leaves its signals in their files. Fitting and decoding take
-    them in blocks, and ``eeg``, ``streams`` and ``eyes`` are read whole at their first use.
+    Parameters
+    ----------
+    eeg : (time, channel)
+        The EEG, in any unit. NaN marks a gap.
+    eeg_rate
+        Its sampling rate in Hz.
+    streams
+        One array for each talker: a waveform (time,) or features (time, feature). Without any,
+        only a model that reads no speech can use the trial. Each talker that the labels count up
+        to then has a stream of no features, (time, 0).
+    stream_rate
+        Their sampling rate in Hz.
+    attended
+        A talker's index from 0, or (onset in seconds, index) pairs in which an index of None
+        starts an unknown span. None if nothing is known.
+    channels
+        The channels' names, by default "1", "2" and so on.
+    bads
+        The names of channels to ignore.
+    picked
+        The channels that were asked for by name. Any other is left out if it carries the sound.
+    audio
+        Whether the streams are waveforms. By default, one column at 4 kHz or more is.
+    subject, trial, stimulus, speakers, condition
+        The trial's identity and the groups that protocols keep apart, as text.
+    positions
+        Where electrodes lie, by name, in metres to the right, the front and the top.
+    left_out
+        The recording's other channels, each with what it is, to tell the user.
+    unit
+        The EEG's unit, if it is known. As "µV", "mV" or "V" it helps to tell noisy electrodes.
+    eyes
+        The (time,) samples of any EOG channels, by name, timed as the EEG. No model reads them;
+        a control does.
+    recording, eeg_start
+        What the EEG was cut from, and how many seconds into that. Controls keep the trials of one
+        recording together.
+    places
+        Each talker's azimuth in degrees, negative to the left, for steering in stereo.
+    separated
+        What ``aadkit.separate`` made of the microphones. Its ``streams`` are the default.
+    eeg_source, stream_sources, eye_sources
+        The signals as a trial holds them, which is how ``dataclasses.replace`` hands them on
+        without reading them. Each counts only where ``eeg``, ``streams`` or ``eyes`` is not given.
+
+    Notes
+    -----
+    A long trial from ``aadkit.load`` leaves its signals in their files, and fitting and decoding
+    read them in blocks. Its properties ``eeg``, ``streams`` and ``eyes`` read a whole signal at
+    each use, as a read-only array.
     """
 
-    eeg: Array
+    eeg_source: Signal
     eeg_rate: float
-    streams: Sequence[Array] = ()
-    stream_rate: float = 0.0
-    attended: Attended = None
-    _: KW_ONLY
-    channels: Sequence[str] = ()
-    bads: Sequence[str] = ()
-    picked: Sequence[str] = ()
-    audio: bool | None = None
-    subject: str = "1"
-    trial: str = "1"
-    stimulus: str = ""
-    speakers: str = ""
-    condition: str = ""
-    positions: Mapping[str, Position] = field(default_factory=dict)
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    unit: str = ""
-    eyes: Mapping[str, Array] = field(default_factory=dict)
-    recording: str = ""
-    eeg_start: float = 0.0
-    places: Sequence[float] = ()
-    separated: Separated | None = None
+    stream_sources: Sequence[Signal]
+    stream_rate: float
+    attended: Attended
+    channels: Sequence[str]
+    bads: Sequence[str]
+    picked: Sequence[str]
+    audio: bool
+    subject: str
+    trial: str
+    stimulus: str
+    speakers: str
+    condition: str
+    positions: Mapping[str, Position]
+    left_out: Mapping[str, str]
+    unit: str
+    eye_sources: Mapping[str, Signal]
+    recording: str
+    eeg_start: float
+    places: Sequence[float]
+    separated: Separated | None
 
-    def __post_init__(self) -> None:
-        def put(name: str, value: object) -> None:
-            object.__setattr__(self, name, value)
-
-        for name in ("subject", "trial", "stimulus", "speakers", "condition", "unit", "recording"):
-            put(name, str(getattr(self, name)))
+    def __init__(
+        self,
+        eeg: Signal = _NOT_GIVEN,
+        eeg_rate: float = 0.0,
+        streams: Sequence[Signal] | None = _NOT_GIVEN,
+        stream_rate: float = 0.0,
+        attended: Attended = None,
+        *,
+        channels: Sequence[str] = (),
+        bads: Sequence[str] = (),
+        picked: Sequence[str] = (),
+        audio: bool | None = None,
+        subject: str = "1",
+        trial: str = "1",
+        stimulus: str = "",
+        speakers: str = "",
+        condition: str = "",
+        positions: Mapping[str, Position] = _EMPTY,
+        left_out: Mapping[str, str] = _EMPTY,
+        unit: str = "",
+        eyes: Mapping[str, Signal] = _NOT_GIVEN,
+        recording: str = "",
+        eeg_start: float = 0.0,
+        places: Sequence[float] = (),
+        separated: Separated | None = None,
+        eeg_source: Signal | None = None,
+        stream_sources: Sequence[Signal] = (),
+        eye_sources: Mapping[str, Signal] = _EMPTY,
+    ) -> None:
+        put = vars(self).update  # a frozen class refuses plain assignment
+        put(subject=str(subject), trial=str(trial), stimulus=str(stimulus), speakers=str(speakers))
+        put(condition=str(condition), unit=str(unit), recording=str(recording))
         with error_context(self.info):
-            put("eeg_rate", check_rate("eeg_rate", self.eeg_rate))
-            put("eeg", _matrix("The EEG", self.unread_eeg, "channel", limits.CHANNELS))
-            put("attended", Attention.of(self.attended))
-            put("streams", check_streams(self.unread_streams))
-            expect("separated", self.separated, Separated | None, "what aadkit.separate returns")
-            if self.separated and not self.talkers:
-                put("streams", check_streams(self.separated.unread_streams))
-                put("stream_rate", self.separated.rate)
-            if not self.has_streams:
+            put(eeg_rate=check_rate("eeg_rate", eeg_rate), attended=Attention.of(attended))
+            given = eeg_source if eeg is _NOT_GIVEN else eeg
+            eeg = _matrix("The EEG", given, "channel", limits.CHANNELS)
+            streams = check_streams(stream_sources if streams is _NOT_GIVEN else streams)
+            expect("separated", separated, Separated | None, "what aadkit.separate returns")
+            if separated and not streams:
+                streams, stream_rate = check_streams(separated.stream_sources), separated.rate
+            if not any(stream.shape[1] for stream in streams):
                 named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
-                put("streams", no_streams(max(2, self.talkers, named), len(self.unread_eeg)))
-                put("stream_rate", self.eeg_rate)
-            put("stream_rate", check_rate("stream_rate", self.stream_rate))
-            put("places", check_places(self.places, self.talkers))
-            put("eyes", _eyes(unread(self, "eyes"), len(self.unread_eeg)))
-            expect("eeg_start", self.eeg_start, Real, "seconds, as a number")
-            unnamed = numbered_names(self.unread_eeg.shape[1])
-            put("channels", as_names("channels", self.channels) or unnamed)
-            put("bads", as_names("bads", self.bads))
-            put("picked", as_names("picked", self.picked))
-            put("positions", _positions(self.positions))
-            expect("left_out", self.left_out, Mapping, "a mapping from channel to what it is")
-            expect("audio", self.audio, int | np.bool_ | None, "True, False or None")
+                streams = no_streams(max(2, len(streams), named), len(eeg))
+                stream_rate, audio = self.eeg_rate, False
+            put(eeg_source=eeg, stream_sources=streams, separated=separated)
+            put(stream_rate=check_rate("stream_rate", stream_rate))
+            put(places=check_places(places, self.talkers), positions=_positions(positions))
+            put(eye_sources=_eyes(eye_sources if eyes is _NOT_GIVEN else eyes, len(eeg)))
+            put(channels=as_names("channels", channels) or numbered_names(eeg.shape[1]))
+            put(bads=as_names("bads", bads), picked=as_names("picked", picked))
+            expect("eeg_start", eeg_start, Real, "seconds, as a number")
+            expect("left_out", left_out, Mapping, "a mapping from channel to what it is")
+            expect("audio", audio, int | np.bool_ | None, "True, False or None")
+            is_waveform = self.stream_rate >= AUDIO_RATE and self.features == 1
+            put(audio=is_waveform if audio is None else bool(audio))
+            put(eeg_start=eeg_start, left_out=dict(left_out))
             self._check()
-        if self.audio is None or not self.has_streams:
-            put("audio", self.stream_rate >= AUDIO_RATE and self.features == 1)
 
     def _check(self) -> None:
         if self.talkers < 2:
             raise InputError(f"There is {self.talkers} stream. Give at least two talkers.")
-        widths = [stream.shape[1] for stream in self.unread_streams]
+        widths = [stream.shape[1] for stream in self.stream_sources]
         if len(set(widths)) > 1 or (self.audio and widths[0] > 1):
             raise InputError(
                 f"The streams have {widths} columns. Give every talker the same features, "
                 "or one channel of audio."
             )
         distinct = len({name.casefold() for name in self.channels})
-        if not distinct == len(self.channels) == (columns := self.unread_eeg.shape[1]):
+        if not distinct == len(self.channels) == (columns := self.eeg_source.shape[1]):
             raise InputError(
                 f"The EEG has {columns} columns and {distinct} distinct channel names. "
                 "Give one name for each column of a (time, channel) array."
@@ -175,11 +221,20 @@ class Trial:
         picks: Sequence[str] | None = None,
         **details: Any,
     ) -> "Trial":
-        """Take the EEG, in microvolts, from an MNE ``Raw``, or from ``Epochs`` with one epoch.
+        """Make a trial from an MNE ``Raw``, or from ``Epochs`` with one epoch.
 
-        The streams begin ``start`` seconds into it, or after the epoch's time 0; without any, the
-        trial runs from there to the end. Only EEG channels are used unless ``picks`` names others.
-        ``details`` are the constructor's keywords, such as ``subject``.
+        Parameters
+        ----------
+        raw
+            The recording. Its EEG is converted to microvolts.
+        streams, stream_rate, attended
+            As for the constructor. Without streams, the trial runs to the recording's end.
+        start
+            The seconds into the recording, or after the epoch's time 0, at which the trial begins.
+        picks
+            The names of the channels to use. By default they are the EEG channels.
+        **details
+            The constructor's keywords, such as ``subject``.
         """
         from aadkit.io.eeg.excerpts import trial_of_raw
 
@@ -194,66 +249,68 @@ class Trial:
         attended: Sequence[Attended] | None = None,
         **details: Any,
     ) -> "list[Trial]":
-        """One trial for each of MNE's ``Epochs``, with an item of any ``streams`` and
-        ``attended`` for each. Trials are named 1, 2 and so on. ``details`` are as for
-        ``from_raw``."""
+        """Make one trial for each of MNE's ``Epochs``, named 1, 2 and so on.
+
+        Parameters
+        ----------
+        epochs
+            The epochs. Their EEG is converted to microvolts.
+        streams, attended
+            For each epoch, what the constructor takes under that name.
+        stream_rate
+            The streams' sampling rate in Hz.
+        **details
+            The keywords of ``from_raw``.
+        """
         from aadkit.io.eeg.excerpts import trials_of_epochs
 
         return trials_of_epochs(epochs, streams, stream_rate, attended, details)
 
     @property
     def info(self) -> TrialInfo:
-        """Identity and groups, without the signals."""
+        """The trial's identity and groups, without its signals."""
         return TrialInfo(self.subject, self.trial, self.stimulus, self.speakers, self.condition)
 
     @property
-    def unread_eeg(self) -> Signal:
-        """``eeg``, without reading it."""
-        samples: Signal = unread(self, "eeg")
-        return samples
+    def eeg(self) -> Array:
+        """The (time, channel) EEG. That of a long trial is read from its file at each use."""
+        return read_for_user(self.eeg_source)
 
     @property
-    def unread_streams(self) -> Sequence[Signal]:
-        """``streams``, without reading them."""
-        streams: Sequence[Signal] = unread(self, "streams")
-        return streams
+    def streams(self) -> tuple[Array, ...]:
+        """Each talker's (time, feature) stream. Those of a long trial are read at each use."""
+        return tuple(map(read_for_user, self.stream_sources))
+
+    @property
+    def eyes(self) -> dict[str, Array]:
+        """Each EOG channel's (time,) samples. Those of a long trial are read at each use."""
+        return {name: read_for_user(signal) for name, signal in self.eye_sources.items()}
 
     @property
     def features(self) -> int:
-        """The columns of each stream."""
-        return int(self.unread_streams[0].shape[1])
+        """The number of columns in each stream."""
+        return int(self.stream_sources[0].shape[1])
 
     @property
     def attention(self) -> Attention:
-        """Who is attended when."""
+        """The labels, which say who is attended when."""
         return Attention.of(self.attended)
 
     @property
     def talkers(self) -> int:
         """The number of candidate streams."""
-        return len(self.unread_streams)
+        return len(self.stream_sources)
 
     @property
     def has_streams(self) -> bool:
-        """Whether it holds anything of the talkers' sound."""
-        return any(stream.shape[1] for stream in self.unread_streams)
+        """Whether it holds the talkers' sound or features of it."""
+        return any(stream.shape[1] for stream in self.stream_sources)
 
     @property
     def duration(self) -> float:
-        """Seconds for which there is both EEG and every stream."""
-        heard = min(map(len, self.unread_streams)) / self.stream_rate
-        return min(len(self.unread_eeg) / self.eeg_rate, heard)
-
-    @cached_property
-    def unusable(self) -> tuple[str, ...]:
-        """Channels that are marked bad, or are flat or missing from start to end."""
-        bad = np.isin(self.channels, self.bads)
-        high = low = np.full(len(bad), np.nan)
-        for block in read_blocks(self.unread_eeg):
-            high, low = np.fmax(high, np.fmax.reduce(block)), np.fmin(low, np.fmin.reduce(block))
-            if (bad | (high > low)).all():
-                break
-        return tuple(compress(self.channels, bad | ~(high > low)))
+        """The seconds for which there is both EEG and every stream."""
+        heard = min(map(len, self.stream_sources)) / self.stream_rate
+        return min(len(self.eeg_source) / self.eeg_rate, heard)
 
     def __repr__(self) -> str:
         return (
@@ -279,17 +336,17 @@ class Trial:
 
 
 def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
-    """What stands for the talkers where there is no sound, so that they are counted alike."""
+    """Return a (samples, 0) stream for each talker, so that talkers without sound still count."""
     return (np.zeros((samples, 0)),) * talkers
 
 
 def first_seconds(trial: Trial, seconds: float) -> Trial:
-    """The EEG and the streams of a trial's first seconds, still unread."""
-    eeg = lazy_slice(trial.unread_eeg, 0, math.ceil(seconds * trial.eeg_rate))
+    """Cut a trial to its first ``seconds`` without reading it. Its EOG channels are dropped."""
+    eeg = lazy_slice(trial.eeg_source, 0, math.ceil(seconds * trial.eeg_rate))
     count = math.ceil(seconds * trial.stream_rate)
-    heard = [lazy_slice(stream, 0, count) for stream in trial.unread_streams]
-    streams = heard if trial.has_streams else no_streams(trial.talkers)
-    return changed(trial, eeg=eeg, streams=streams, eyes={})
+    cut = [lazy_slice(stream, 0, count) for stream in trial.stream_sources]
+    streams = cut if trial.has_streams else no_streams(trial.talkers)
+    return replace(trial, eeg_source=eeg, stream_sources=streams, eye_sources={})
 
 
 def check_places(places: Sequence[float], talkers: int) -> tuple[float, ...]:
@@ -329,7 +386,8 @@ def _eyes(given: Mapping[str, Signal], samples: int) -> dict[str, Signal]:
     return eyes
 
 
-def check_streams(streams: Sequence[Signal] | None) -> tuple[Any, ...]:
+def check_streams(streams: Sequence[Signal] | None) -> tuple[Signal, ...]:
+    """Return each talker's stream as (time, feature) floats, or refuse them."""
     takes = "a list with one array for each talker"
     given = [] if streams is None else as_list("streams", streams, takes)
     limits.check("talkers", len(given), limits.TALKERS, "Give one array a talker.")
@@ -338,7 +396,7 @@ def check_streams(streams: Sequence[Signal] | None) -> tuple[Any, ...]:
     return tuple(_matrix("A stream", stream, "feature") for stream in given)
 
 
-def _matrix(what: str, values: Signal, column: str, most: int = limits.FEATURES) -> Signal:
+def _matrix(what: str, values: Signal | None, column: str, most: int = limits.FEATURES) -> Signal:
     samples = _signal(what, values)
     shape = (len(samples), 1) if len(samples.shape) == 1 else samples.shape
     if len(shape) != 2 or 0 in shape:

@@ -10,7 +10,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
-from aadkit.frontend.settings import Inputs
+from aadkit.frontend.inputs import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import FitSettings
 from aadkit.pipeline.upgrade import upgrade_settings

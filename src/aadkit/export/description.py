@@ -60,8 +60,8 @@ def _frontend(scorer: Scorer) -> schema.Frontend:
         stream_rate=inputs.stream_rate,
         streams_are_audio=inputs.audio,
         stream_features=inputs.features,
-        eeg=frontend.eeg_chain(inputs.channels, (), *rates).describe(),
-        speech=frontend.speech_chain(*rates).describe(),
+        eeg=frontend.eeg_chains(inputs.channels, (), *rates).whole.describe(),
+        speech=frontend.speech_chains(*rates).whole.describe(),
     )
 
 

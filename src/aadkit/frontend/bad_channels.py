@@ -1,22 +1,26 @@
-"""The one judge of whether an electrode works, moment by moment."""
+"""Causal detection of bad channels: electrodes that are flat, at a rail, or noisy."""
 
 from typing import Any
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.amplitudes import TYPICAL_QUANTILE, AmplitudeMeter, typical_amplitude
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, IirFilter, RunningMean, butterworth
-from aadkit.frontend.stage import Chain, Stage
+from aadkit.frontend.amplitudes import (
+    HIGH_PASS,
+    TYPICAL_QUANTILE,
+    InstantAmplitudes,
+    typical_amplitude,
+)
+from aadkit.frontend.filters import RUNNING_MEAN_RULE, RunningMean
+from aadkit.frontend.stage import Chunk, Stage
 
-STILL_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
+_FLAT_SECONDS = 0.125  # without change, after which an electrode is flat or at a rail
 _MEMORY_SECONDS = 1.0
-_SWING_ABOVE = 0.5  # Hz; slower swings do no harm
-_FAINT = 0.02  # of the usual step
-_AT_ONCE = 3.0  # times the limits, for a single sample
-_SAME_GAIN = 4.0  # the factor within which a size is as it was in training
+_FAINT = 0.02  # of the typical line length
+_JUMP = 3.0  # times the limits, for a single sample
+_SAME_GAIN = 4.0  # the factor within which an amplitude is as it was in training
 _UNITS = np.array([1e-6, 1, 1e6])  # volts for microvolts, and the reverse, are the same gain
-_SETTLED = 3.0  # seconds from when the signal comes on, after which sizes can tell its gain
+_SETTLED = 3.0  # seconds from when the signal comes on, after which amplitudes can tell its gain
 _USUAL_RULE = (
     "They are divided by the channel's sizes, whose rows are step and swing. For each of the two, "
     "loud is this quantile, rounded up, of the running means. The smaller channels are the moving "
@@ -29,149 +33,121 @@ _USUAL_RULE = (
 )
 
 
-class _Measures:
-    """The magnitudes of each channel's step and swing."""
-
-    def __init__(self, rate: float) -> None:
-        self._high_pass = IirFilter(butterworth((_SWING_ABOVE, np.inf), 1, rate))
-        self._last: Array | None = None
-
-    def __call__(self, samples: Array) -> Array:
-        """(time, measure, channel) for the next samples, of which there is at least one."""
-        before = np.concatenate([samples[:1] if self._last is None else self._last, samples[:-1]])
-        step, self._last = np.abs(samples - before), samples[-1:].copy()
-        step[step <= 1e-11 * np.abs(samples)] = 0  # resampling a constant leaves its rounding
-        return np.stack([step, np.abs(self._high_pass(samples))], axis=1)
-
-
-class Measuring(Stage):
-    """Shows the valid samples to a ``meter``, and changes none."""
-
-    lookahead = 0.0
-
-    def __init__(self, rate: float, meter: AmplitudeMeter) -> None:
-        super().__init__(rate)
-        self._meter, self._measures = meter, _Measures(rate)
-
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        if len(chunk):
-            self._meter.add(self._measures(chunk)[valid])
-        return chunk, valid
-
-
 class BadChannelDetector(Stage):
-    """Finds the electrodes that are flat, at a rail, or ``noisy`` times as restless as is usual.
-    It changes no sample: ``Blank`` takes them out once they are filtered. A sample is not valid
-    unless half of the electrodes work, not counting those that are known to be ``bad``.
+    """Marks, sample by sample, the electrodes that are flat, at a rail or noisy.
 
-    Attributes:
-        sizes: (measure, channel) each one's own step and swing, against which it is judged. With
-            None, they are judged against each other alone.
-        failing: (time, channel) for the last chunk, with sudden jumps.
-        faulty: (channel,) which are out of use now.
-        seen, lost: how many samples came, and how many of them were not valid.
-        flat, working: (channel,) in how many each was flat or missing, and in how many it worked.
-        rebuilt: (channel,) in how many it was out of use while others worked.
+    It changes no sample, and sets the chunk's mask ``bad``. A sample is not valid unless half of
+    the electrodes work, not counting those that are known to be bad. ``describe`` has the rule.
+
+    Parameters
+    ----------
+    rate
+        The working rate in Hz.
+    known_bad : (channel,)
+        True for the channels that are bad from the start.
+    noisy
+        The ratio to the typical amplitude at which an electrode fails. If it is 0, only flat
+        electrodes do.
+
+    Attributes
+    ----------
+    baseline : (measure, channel) or None
+        Each channel's own amplitudes, by which its measures are divided. It may be set at any time.
+        With None, the channels are judged against each other alone.
+    faulty : (channel,)
+        True for the electrodes that are out of use now.
+    seen, lost
+        The number of samples so far, and how many of them were not valid.
+    flat, working, interpolated : (channel,)
+        The number of samples in which each electrode was flat or missing, in which it worked, and
+        in which it was out of use while others worked.
     """
 
     lookahead = 0.0
 
-    def __init__(
-        self,
-        rate: float,
-        bad: Array,
-        noisy: float,
-        sizes: Array | None = None,
-        why_not_streamable: str = "",
-    ) -> None:
+    def __init__(self, rate: float, known_bad: Array, noisy: float) -> None:
         super().__init__(rate)
-        self.bad, self._noisy, self.sizes, self._why_not_streamable = (
-            bad,
-            noisy,
-            sizes,
-            why_not_streamable,
-        )
-        self._good = ~bad if bad.any() else slice(None)  # a slice copies nothing
-        self._still_after = max(8, round(STILL_SECONDS * rate))
-        self._measures, self._means = _Measures(rate), RunningMean(_MEMORY_SECONDS, rate)
-        self._still, self._measured = np.zeros(np.count_nonzero(~bad), np.int32), 0
-        self.failing, self.faulty = np.zeros((0, len(bad)), bool), bad.copy()
+        self.known_bad, self._noisy = known_bad, noisy
+        self.baseline: Array | None = None
+        self._judged = ~known_bad if known_bad.any() else slice(None)  # a slice copies nothing
+        self._flat_after = max(8, round(_FLAT_SECONDS * rate))
+        self._measure, self._means = InstantAmplitudes(rate), RunningMean(_MEMORY_SECONDS, rate)
+        self._still_for = np.zeros(np.count_nonzero(~known_bad), np.int32)  # samples
+        self._moving_for = 0  # valid samples since every channel last stood still
+        self.faulty = known_bad.copy()
         self.seen = self.lost = 0
-        self.flat, self.working, self.rebuilt = np.zeros((3, len(bad)), int)
+        self.flat, self.working, self.interpolated = np.zeros((3, len(known_bad)), int)
 
     @property
-    def why_not_streamable(self) -> str:
-        """That of the stages between it and ``Blank``, which must get the chunks that it gets."""
-        return self._why_not_streamable
+    def interpolated_share(self) -> Array:
+        """The (channel,) share of the time so far for which each channel was interpolated."""
+        return np.asarray(self.interpolated / max(1, self.seen))
 
-    @property
-    def rebuilt_share(self) -> Array:
-        """(channel,) the share of the time so far for which each was rebuilt."""
-        return np.asarray(self.rebuilt / max(1, self.seen))
-
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        self.failing = self.bad[None].repeat(len(chunk), axis=0)
-        if not len(chunk):
-            return chunk, valid
-        flat, noisy, sudden = self._judge(chunk[:, self._good], valid)
-        faulty, out = self.failing.copy(), flat | noisy
-        faulty[:, self._good], self.failing[:, self._good] = out, out | sudden
-        count = out.sum(axis=1)
-        enough = valid & (count <= out.shape[1] // 2)
-        if len(judged := faulty[valid & (count < out.shape[1])]):  # or it is no electrode's fault
-            self.faulty = judged[-1]
-        rebuilt = judged.sum(axis=0)
-        self.seen += len(chunk)
-        self.flat[self._good] += (flat | ~valid[:, None]).sum(axis=0)
-        self.rebuilt += rebuilt
-        self.working += len(judged) - rebuilt
-        self.lost += len(chunk) - int(enough.sum())
-        return chunk, enough
+    def process(self, chunk: Chunk) -> Chunk:
+        samples, valid, _ = chunk
+        bad = self.known_bad[None].repeat(len(samples), axis=0)
+        if not len(samples):
+            return Chunk(samples, valid, bad)
+        flat, noisy, jumps = self._judge(samples[:, self._judged], valid)
+        faulty, failed = bad.copy(), flat | noisy
+        faulty[:, self._judged], bad[:, self._judged] = failed, failed | jumps
+        count = failed.sum(axis=1)
+        enough = valid & (count <= failed.shape[1] // 2)
+        if len(blamed := faulty[valid & (count < failed.shape[1])]):  # or no one electrode is
+            self.faulty = blamed[-1]
+        interpolated = blamed.sum(axis=0)
+        self.seen += len(samples)
+        self.flat[self._judged] += (flat | ~valid[:, None]).sum(axis=0)
+        self.interpolated += interpolated
+        self.working += len(blamed) - interpolated
+        self.lost += len(samples) - int(enough.sum())
+        return Chunk(samples, enough, bad)
 
     def _judge(self, samples: Array, valid: Array) -> tuple[Array, Array, Array]:
-        """(time, channel) which are flat, which are noisy, and which jump."""
-        now = self._measures(samples)
-        still = now[:, 0] == 0
-        noisy = sudden = np.zeros(still.shape, bool)
+        """Return three (time, channel) masks: which are flat, which are noisy, and which jump."""
+        instant = self._measure(samples)
+        still = instant[:, 0] == 0
+        noisy = jumps = np.zeros(still.shape, bool)
         if self._noisy:
-            lately = self._means(now.reshape(len(now), -1), valid).reshape(now.shape)
-            if self.sizes is None:
-                usual = np.sort(lately, axis=2)[
-                    :, :, int(TYPICAL_QUANTILE * (still.shape[1] - 1)), None
-                ]
+            mean = self._means(instant.reshape(len(instant), -1), valid).reshape(instant.shape)
+            if self.baseline is None:
+                rank = int(TYPICAL_QUANTILE * (still.shape[1] - 1))
+                typical = np.sort(mean, axis=2)[:, :, rank, None]
             else:
-                now, lately = (part / self.sizes[:, self._good] for part in (now, lately))
-                usual = self._usual(lately, still, valid)
-            most = np.where(usual > 0, self._noisy * usual, np.inf)
-            still |= now[:, 0] <= _FAINT * usual[:, 0]
-            noisy, sudden = _either(lately > most), _either(now > _AT_ONCE * most)
-            sudden &= sudden.sum(axis=1, keepdims=True) / still.shape[1] <= 1 - TYPICAL_QUANTILE
+                instant, mean = (part / self.baseline[:, self._judged] for part in (instant, mean))
+                typical = self._gain(mean, still, valid)
+            limit = np.where(typical > 0, self._noisy * typical, np.inf)
+            still |= instant[:, 0] <= _FAINT * typical[:, 0]
+            noisy, jumps = _either(mean > limit), _either(instant > _JUMP * limit)
+            jumps &= jumps.sum(axis=1, keepdims=True) / still.shape[1] <= 1 - TYPICAL_QUANTILE
         index = np.arange(1, len(samples) + 1, dtype=np.int32)[:, None]
-        run = index - np.maximum.accumulate(np.where(still, -self._still, index), axis=0)
-        self._still = np.minimum(run[-1], self._still_after)
-        return run >= self._still_after, noisy, sudden
+        run = index - np.maximum.accumulate(np.where(still, -self._still_for, index), axis=0)
+        self._still_for = np.minimum(run[-1], self._flat_after)
+        return run >= self._flat_after, noisy, jumps
 
-    def _usual(self, ratios: Array, still: Array, valid: Array) -> Array:
-        """(time, measure, 1) how many times its own size a working electrode has, which is the
-        recording's gain."""
-        measured = self._measured + np.cumsum(valid)
-        measured -= np.maximum.accumulate(measured * (valid & still.all(axis=1)))
-        self._measured = int(measured[-1])
+    def _gain(self, ratios: Array, still: Array, valid: Array) -> Array:
+        """Return the (time, measure, 1) ratio of a working electrode to its baseline.
+
+        That is the gain of this recording against the training recordings.
+        """
+        moving_for = self._moving_for + np.cumsum(valid)
+        moving_for -= np.maximum.accumulate(moving_for * (valid & still.all(axis=1)))
+        self._moving_for = int(moving_for[-1])
 
         def as_in_training(ratio: Array) -> Array:
             gains = ratio * _UNITS
             same = ((gains * _SAME_GAIN > 1) & (gains < _SAME_GAIN)).any(axis=2, keepdims=True)
-            return np.asarray(same & (measured >= _SETTLED * self.rate)[:, None, None])
+            return np.asarray(same & (moving_for >= _SETTLED * self.rate)[:, None, None])
 
         return typical_amplitude(ratios, ~still[:, None], self._noisy, as_in_training)
 
     def describe(self) -> dict[str, Any]:
         usual = "The usual step and swing are this quantile, rounded down, of the running means."
         own: dict[str, Any] = {}
-        if self.sizes is not None:
+        if self.baseline is not None:
             usual = _USUAL_RULE
             own = {
-                "sizes": self.sizes,
+                "sizes": self.baseline,
                 "same_gain": _SAME_GAIN,
                 "units": _UNITS,
                 "settled": _SETTLED,
@@ -187,41 +163,18 @@ class BadChannelDetector(Stage):
             "limits, unless more than 1 - quantile of the channels do. If noisy is 0, only steps "
             "of 0 count. A channel that is bad always fails, and counts in none of this. "
             f"{RUNNING_MEAN_RULE}",
-            "bad": self.bad,
+            "bad": self.known_bad,
             "seconds": _MEMORY_SECONDS,
-            "swing_above": _SWING_ABOVE,
+            "swing_above": HIGH_PASS,
             "quantile": TYPICAL_QUANTILE,
             "faint": _FAINT,
-            "still_samples": self._still_after,
+            "still_samples": self._flat_after,
             "noisy": self._noisy,
-            "at_once": _AT_ONCE,
+            "at_once": _JUMP,
             **own,
         }
 
 
 def _either(over: Array) -> Array:
-    """(time, channel) of (time, step or swing, channel)."""
+    """Reduce a (time, measure, channel) mask to (time, channel): true in either measure."""
     return np.asarray(over[:, 0] | over[:, 1])
-
-
-def judge_in(chain: Chain) -> BadChannelDetector:
-    """The stage that knows the state of an EEG chain's electrodes."""
-    return next(stage for stage in chain.stages if isinstance(stage, BadChannelDetector))
-
-
-class Blank(Stage):
-    """Puts NaN, in every band, where an earlier stage found an electrode failing."""
-
-    lookahead = 0.0
-
-    def __init__(self, electrodes: BadChannelDetector) -> None:
-        super().__init__(electrodes.rate)
-        self._electrodes = electrodes
-
-    def __call__(self, chunk: Array) -> Array:
-        if not (failing := self._electrodes.failing).any():
-            return chunk
-        return np.where(np.tile(failing, chunk.shape[1] // failing.shape[1]), np.nan, chunk)
-
-    def describe(self) -> None:
-        """It is part of rebuilding."""

@@ -1,33 +1,120 @@
-"""The stages for EEG, in order."""
+"""The chains of stages that preprocess the EEG, in their order."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import are_unnamed
+from aadkit.core.channels import are_unnamed, fold_case
 from aadkit.core.errors import InputError
-from aadkit.frontend.bad_channels import BadChannelDetector, Blank
+from aadkit.frontend.bad_channels import BadChannelDetector
+from aadkit.frontend.blinks import RemoveBlinks
 from aadkit.frontend.filters import BandPass, RemoveRunningMean, normalisation
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.interpolation import InterpolateBads, RemoveBlinks
-from aadkit.frontend.resample import Resample
-from aadkit.frontend.settings import FrontendSettings, Inputs, fold_case
-from aadkit.frontend.stage import Stage
+from aadkit.frontend.inputs import Inputs
+from aadkit.frontend.interpolation import InterpolateBads
+from aadkit.frontend.resample import Resample, common_delay
+from aadkit.frontend.settings import FrontendSettings
+from aadkit.frontend.stage import Chain, Stage
 from aadkit.io.eeg.channel_types import not_eeg
 
 
-def eeg_stages(
+class QualityChain(NamedTuple):
+    """The one way in which electrodes are judged: in decoding, by ``inspect`` and on the page.
+
+    Attributes
+    ----------
+    resampling
+        Bridges gaps, and resamples the raw EEG to the working rate.
+    detector
+        Finds the bad channels in what that gives.
+    """
+
+    resampling: Chain
+    detector: BadChannelDetector
+
+
+def quality_chain(
+    settings: FrontendSettings,
+    rate: float,
+    known_bad: Array,
+    *,
+    delay: int | None = None,
+    keep_offset: bool = False,
+) -> QualityChain:
+    """Make fresh stages that judge the electrodes of one recording.
+
+    Parameters
+    ----------
+    settings
+        They give the working rate, and the factor at which an electrode is noisy.
+    rate
+        The recording's sampling rate in Hz.
+    known_bad : (channel,)
+        True for the channels that are bad from the start.
+    delay
+        The resampler's delay in working samples. By default it is the least that ``rate`` needs.
+    keep_offset
+        Whether each channel keeps its DC offset.
+    """
+    delay = common_delay([rate], settings.rate) if delay is None else delay
+    resampling = Chain([GapBridge(rate, keep_offset), Resample(rate, settings, delay)])
+    return QualityChain(resampling, BadChannelDetector(settings.rate, known_bad, settings.noisy))
+
+
+class EegChains(NamedTuple):
+    """One recording's stages, in three chains that depend more and more on the training trials.
+
+    Attributes
+    ----------
+    resampling
+        Picks the channels, bridges gaps and resamples. No fold changes it.
+    filtering
+        Detects bad channels, against their amplitudes in training, and band-passes.
+    cleaning
+        Interpolates the bad channels and removes blinks, both by the training covariance. Then it
+        re-references and normalises.
+    detector
+        The stage of ``filtering`` that knows the state of each electrode.
+    """
+
+    resampling: Chain
+    filtering: Chain
+    cleaning: Chain
+    detector: BadChannelDetector
+
+    @property
+    def whole(self) -> Chain:
+        """All the stages, from the raw EEG to what a model reads."""
+        return self.resampling + self.filtering + self.cleaning
+
+
+def eeg_chains(
     settings: FrontendSettings,
     inputs: Inputs,
+    precision: Array | None,
     *,
     channels: Sequence[str],
     bads: Sequence[str],
     rate: float,
     delay: int,
-) -> list[Stage]:
-    """From a recording with these ``channels`` at this ``rate``, to what a model reads."""
+) -> EegChains:
+    """Make fresh stages that take one recording's EEG to what a model reads.
+
+    Parameters
+    ----------
+    settings, inputs
+        Those of the front end.
+    precision : (band, channel, channel) or None
+        The inverse covariance of the training EEG, if it has been fitted.
+    channels, bads
+        The name of each column of the recording, and those that are known to be bad.
+    rate
+        The recording's sampling rate in Hz.
+    delay
+        The resampler's delay in working samples.
+    """
     unnamed = are_unnamed(channels) and are_unnamed(inputs.recorded)
     if unnamed and len(channels) > len(inputs.recorded):
         raise InputError(
@@ -46,28 +133,27 @@ def eeg_stages(
     bad = np.array([name.casefold() in unused for name in inputs.channels]) | (columns < 0)
     if bad.all():
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
-    sizes = np.transpose(inputs.sizes) if inputs.sizes else None
-    band_pass = BandPass(settings, inputs.bands)
-    electrodes = BadChannelDetector(
-        settings.rate, bad, settings.noisy, sizes, band_pass.why_not_streamable
-    )
-    return [
-        PickChannels(rate, np.where(bad, columns[bad.argmin()], columns)),
-        GapBridge(rate, keep_offset=inputs.bands[0][0] == 0),
-        Resample(rate, settings, delay),
-        electrodes,
-        band_pass,
-        Blank(electrodes),
-        InterpolateBads(settings.rate, len(bad)),
-        *([RemoveBlinks(settings.rate)] if settings.noisy and len(inputs.bands) == 1 else []),
+    keep_offset = inputs.bands[0][0] == 0
+    resampling, detector = quality_chain(settings, rate, bad, delay=delay, keep_offset=keep_offset)
+    detector.baseline = np.transpose(inputs.sizes) if inputs.sizes else None
+    removes_blinks = settings.noisy and len(inputs.bands) == 1
+    cleaning = [
+        InterpolateBads(settings.rate, precision),
+        *([RemoveBlinks(settings.rate, precision)] if removes_blinks else []),
         Rereference(settings.rate, inputs),
         *([RemoveRunningMean(settings)] if settings.centre else []),
         *normalisation(settings, pooled=settings.scaling == "running"),
     ]
+    return EegChains(
+        Chain([PickChannels(rate, np.where(bad, columns[bad.argmin()], columns))]) + resampling,
+        Chain([detector, BandPass(settings, inputs.bands)]),
+        Chain(cleaning),
+        detector,
+    )
 
 
 class PickChannels(Stage):
-    """Takes some of the columns."""
+    """Selects the model's channels, given the (channel,) column of each."""
 
     lookahead = 0.0
 
@@ -83,11 +169,11 @@ class PickChannels(Stage):
         return self._count
 
     def describe(self) -> None:
-        """The export lists the channels itself."""
+        """Describe nothing, since the export lists the channels itself."""
 
 
 class Rereference(Stage):
-    """Re-references each band."""
+    """Subtracts, in each band, the mean of the reference channels from every channel."""
 
     lookahead = 0.0
 
@@ -114,7 +200,7 @@ class Rereference(Stage):
 
 
 def _find_columns(given: Sequence[str], wanted: Sequence[str], optional: Sequence[str]) -> Array:
-    """(wanted,) the column of each, or −1 for an ``optional`` one that is absent."""
+    """Return the column of each ``wanted`` channel, or −1 for an absent one that is ``optional``."""
     column = {name.casefold(): i for i, name in enumerate(given)}
     absent = [name for name in wanted if name.casefold() not in column]
     if len(absent) == len(wanted) or not set(absent) <= set(optional):

@@ -1,41 +1,58 @@
-"""What is known of a trial once it has been read, without keeping its samples."""
+"""The facts about a trial that planning and fitting need, without its samples."""
 
-import uuid
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
 from aadkit.core.channels import Position
+from aadkit.core.lazy import Signal, read_blocks
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.frontend.amplitudes import too_large, too_large_for_eeg
-from aadkit.frontend.fingerprints import Fingerprint, is_constant, opening_digest, overheard
-from aadkit.io.eeg.channel_types import listed
-from aadkit.store.digests import digest
+from aadkit.frontend.fingerprints import Fingerprint, is_constant, opening_digest
+from aadkit.store.digests import SignalDigest
 
 
 @dataclass(frozen=True)
 class TrialFacts:
-    """``key`` stands for all of a trial's content, ``stream_keys`` for each stream's, and
-    ``sounds`` for each stream's opening, which names a sound however its end was cut.
-    ``eeg_marks`` and ``audio_hashes`` are the fingerprints of its EEG and of all its streams. One
-    without streams has no ``features`` and no ``sounds``, and still a stream key for each talker.
+    """What is known of a trial once it has been read. Fields that a Trial has too mean the same.
 
-    The last seven are known once it has been examined: the channels that are ``unusable`` from
-    start to end, the ``sizes`` of each (its step and its swing), the share of the trial in which
-    each is ``usable``, the share that is ``lost`` for all, the ``stimulus_artifacts``, which carry the sound,
-    the facts of its ``eyes`` alone, if it has any, and a row on the ``separation`` of each talker,
-    if they come from a mixture."""
+    Those from ``unusable`` on are filled in by ``examine``.
+
+    Attributes
+    ----------
+    key
+        A hash of all of the trial's content.
+    stream_keys
+        A hash of each stream. A trial without streams still has a name for each talker here.
+    sounds
+        A hash of each stream's first seconds, which names a sound however its end was cut.
+    eeg_hashes, audio_hashes
+        The fingerprints of its EEG and of all its streams.
+    silent
+        Whether any stream is constant.
+    unusable
+        The channels that are bad or flat from start to end.
+    amplitudes
+        Each channel's line length and amplitude, by name.
+    usable
+        For each channel, the share of the trial in which it works.
+    lost
+        The share of the trial in which too few channels work.
+    stimulus_artifacts
+        The channels that carry the sound itself.
+    eyes
+        The facts about its EOG channels alone, if it has any.
+    separation
+        For each talker who comes from a mixture, a row on how well they were separated.
+    """
 
     info: TrialInfo
     key: str
     stream_keys: tuple[str, ...]
     sounds: tuple[str, ...]
-    eeg_marks: tuple[int, ...]
+    eeg_hashes: tuple[int, ...]
     audio_hashes: tuple[int, ...]
     duration: float
     attention: Attention
@@ -52,7 +69,7 @@ class TrialFacts:
     eeg_start: float = 0.0
     picked: tuple[str, ...] = ()
     unusable: tuple[str, ...] = ()
-    sizes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
+    amplitudes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
     usable: tuple[float, ...] = ()
     lost: float = 0.0
     stimulus_artifacts: tuple[str, ...] = ()
@@ -60,69 +77,62 @@ class TrialFacts:
     separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
-    def of(
-        cls,
-        trial: Trial,
-        *listeners: Callable[[Array], object],
-        stimulus_artifacts: tuple[str, ...] = (),
-    ) -> "TrialFacts":
-        """Describe and fingerprint a trial. The ``listeners`` are given each (time, channel) block
-        of its EEG in turn, which spares them reading it again. Channels that are ``stimulus_artifacts`` are the
-        same whenever a sound is played, so they are no part of the EEG's fingerprint."""
-        heard = trial.unread_streams if trial.has_streams else ()
-        voices = [Fingerprint(trial.stream_rate) for _ in heard]
-        streams = tuple(
-            digest(overheard(stream, [voice.take]), trial.stream_rate, trial.audio)
-            for stream, voice in zip(heard, voices, strict=True)
+    def of(cls, trial: Trial, stimulus_artifacts: tuple[str, ...] = ()) -> "TrialFacts":
+        """Hash and fingerprint a trial, in one pass over each of its signals.
+
+        Parameters
+        ----------
+        trial
+            The trial.
+        stimulus_artifacts
+            The channels that carry the sound. They are the same whenever that sound is played, so
+            they are no part of the EEG's fingerprint.
+        """
+        streams = trial.stream_sources if trial.has_streams else ()
+        voices = [Fingerprint(trial.stream_rate) for _ in streams]
+        stream_keys = tuple(
+            stream_key(trial, stream, voice.add)
+            for stream, voice in zip(streams, voices, strict=True)
         )
-        marks, attention = Fingerprint.for_eeg(trial, stimulus_artifacts), trial.attention
-        eeg = overheard(trial.unread_eeg, [marks.take, *listeners])
+        fingerprint, attention = Fingerprint.for_eeg(trial, stimulus_artifacts), trial.attention
         recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
-        key = digest(eeg, *recorded, streams, *labels, trial.subject, trial.trial)
-        return replace(
-            cls.outline(trial),
-            key=key,
-            stream_keys=streams or _places(trial.talkers),
-            sounds=tuple(opening_digest(stream, trial.stream_rate) for stream in heard),
-            eeg_marks=marks.marks,
-            audio_hashes=tuple(mark for voice in voices for mark in voice.marks),
-            silent=any(map(is_constant, heard)),
-            stimulus_artifacts=stimulus_artifacts,
-        )
-
-    @classmethod
-    def outline(cls, trial: Trial) -> "TrialFacts":
-        """Only what takes no look at the samples. Its key is like no other."""
+        eeg = _hash_blocks(trial.eeg_source, fingerprint.add)
         return cls(
             info=trial.info,
-            key=uuid.uuid4().hex,
-            stream_keys=_places(trial.talkers),
-            sounds=(),
-            eeg_marks=(),
-            audio_hashes=(),
+            key=eeg.finish(*recorded, stream_keys, *labels, trial.subject, trial.trial),
+            stream_keys=stream_keys or _talker_names(trial.talkers),
+            sounds=tuple(opening_digest(stream, trial.stream_rate) for stream in streams),
+            eeg_hashes=fingerprint.hashes,
+            audio_hashes=tuple(value for voice in voices for value in voice.hashes),
             duration=trial.duration,
-            attention=trial.attention,
+            attention=attention,
             channels=tuple(trial.channels),
             picked=tuple(trial.picked),
             unusable=tuple(trial.bads),
-            silent=False,
+            silent=any(map(is_constant, streams)),
             eeg_rate=trial.eeg_rate,
             stream_rate=trial.stream_rate,
-            audio=bool(trial.audio),
+            audio=trial.audio,
             features=trial.features,
             positions=trial.positions,
             left_out=trial.left_out,
             unit=trial.unit,
             recording=trial.recording,
             eeg_start=trial.eeg_start,
+            stimulus_artifacts=stimulus_artifacts,
         )
 
+    @property
+    def talkers(self) -> int:
+        """The number of candidate talkers."""
+        return len(self.stream_keys)
+
     def without_streams(self, talkers: int) -> "TrialFacts":
-        """As if it had been given only labels, for this many talkers."""
+        """Return the facts as if the trial had only labels, for so many ``talkers``."""
         return replace(
             self,
-            stream_keys=_places(talkers),
+            stream_keys=_talker_names(talkers),
             sounds=(),
             audio_hashes=(),
             stream_rate=self.eeg_rate,
@@ -130,24 +140,37 @@ class TrialFacts:
             features=0,
         )
 
-    def sizes_of(self, channels: Sequence[str]) -> Array:
-        """(measure, channel) for these names in any letter case, with NaN for an unknown one."""
-        known = {name.casefold(): size for name, size in self.sizes.items()}
+    def amplitudes_of(self, channels: Sequence[str]) -> Array:
+        """Return the (measure, channel) amplitudes for names in any case, or NaN if unknown."""
+        known = {name.casefold(): pair for name, pair in self.amplitudes.items()}
         return np.transpose([known.get(name.casefold(), (np.nan, np.nan)) for name in channels])
 
 
-def _places(talkers: int) -> tuple[str, ...]:
+def stream_key(trial: Trial, stream: Signal, *callbacks: Callable[[Array], None]) -> str:
+    """Hash one of a trial's streams, and show each block to the ``callbacks`` on the way."""
+    return _hash_blocks(stream, *callbacks).finish(trial.stream_rate, trial.audio)
+
+
+def _hash_blocks(signal: Signal, *callbacks: Callable[[Array], None]) -> SignalDigest:
+    hashed = SignalDigest(signal)
+    for block in read_blocks(signal):
+        for callback in (hashed.add, *callbacks):
+            callback(block)
+    return hashed
+
+
+def _talker_names(talkers: int) -> tuple[str, ...]:
     return tuple(f"talker {k}" for k in range(1, talkers + 1))
 
 
 def cap_of(trials: Sequence[TrialFacts]) -> dict[str, Position | None]:
-    """Every channel of these trials, with the first position that a file gives for it."""
+    """Return every channel of these trials, with the first position that a file gives for it."""
     placed = {name: place for trial in trials[::-1] for name, place in trial.positions.items()}
     return {name: placed.get(name) for trial in trials for name in trial.channels}
 
 
 def usable_shares(trials: Sequence[TrialFacts]) -> dict[str, dict[str, float]]:
-    """For each listener and channel, the share of the time in which it was usable."""
+    """Return, for each listener and channel, the share of the time in which it worked."""
     sums: dict[str, dict[str, Array]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for trial in trials:
         for name, share in zip(trial.channels, trial.usable, strict=False):
@@ -155,15 +178,12 @@ def usable_shares(trials: Sequence[TrialFacts]) -> dict[str, dict[str, float]]:
     return {s: {n: round(float(a / b), 4) for n, (a, b) in own.items()} for s, own in sums.items()}
 
 
-def left_out_warnings(trials: Sequence[TrialFacts]) -> list[str]:
-    """A sentence that names the recordings' other channels, if they have any."""
-    others = {name: kind for trial in trials for name, kind in trial.left_out.items()}
-    return [f"These channels are left out: {listed(others)}."] if others else []
-
-
 def channels_with_stimulus_artifacts(trials: Sequence[TrialFacts]) -> Counter[str]:
-    """The channels that carry the sound in a third of a listener's trials, each with its number of
-    such trials. In a single one, a strong response can look like that."""
+    """Count, for each channel that carries the sound, the trials in which it does.
+
+    A channel counts only if that is so in a third of a listener's trials, since in a single one a
+    strong response can look the same.
+    """
     counts = Counter(trial.info.subject for trial in trials)
     seen = Counter((t.info.subject, name) for t in trials for name in t.stimulus_artifacts)
     found: Counter[str] = Counter()
@@ -174,76 +194,5 @@ def channels_with_stimulus_artifacts(trials: Sequence[TrialFacts]) -> Counter[st
 
 
 def picked_in(trials: Sequence[TrialFacts]) -> set[str]:
-    """The channels that any of these trials picks by name, in lower case."""
+    """Return the channels that any of these trials picks by name, in lower case."""
     return {name.casefold() for trial in trials for name in trial.picked}
-
-
-def stimulus_artifact_warnings(
-    trials: Sequence[TrialFacts], *, asked: Collection[str] | None = None
-) -> list[str]:
-    """A sentence on the channels that carry the sound and are left out, and one on those that are
-    ``asked`` for, in lower case. By default those are the ones that the trials pick."""
-    found, asked = (
-        channels_with_stimulus_artifacts(trials),
-        picked_in(trials) if asked is None else asked,
-    )
-    outcomes = {
-        False: "It would give the answer away, and is left out.",
-        True: "It is used, since it was asked for by name, and may give the answer away. Take it "
-        "out of the channels that you name.",
-    }
-    return [
-        f"{', '.join(names[:8])}{' and others' * (len(names) > 8)}: in "
-        f"{max(found[name] for name in names)} trial(s) this follows a talker far better than a "
-        f"brain can. It is likely a copy of the sound, or picks it up. {outcome}"
-        for is_used, outcome in outcomes.items()
-        if (names := [name for name in found if (name.casefold() in asked) == is_used])
-    ]
-
-
-def noise_warnings(trials: Sequence[TrialFacts], noisy: float) -> list[str]:
-    """For each listener, sentences on the electrodes that are too large for most of a trial."""
-    problems = {
-        too_large: "has noisy channels, which are rebuilt or left out: {}.",
-        too_large_for_eeg: "has channels that are far too large for EEG: {}. They are noisy, or the "
-        "files state a wrong unit. Check the reference and the ground.",
-    }
-    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for trial in trials:
-        sizes = trial.sizes_of(trial.channels)
-        for test, problem in problems.items():
-            for name in compress(trial.channels, test(sizes, trial.unit, noisy)):
-                found[trial.info.subject, problem][name] = None
-    return [
-        f"Subject {subject} {problem.format(', '.join(names))}"
-        for (subject, problem), names in found.items()
-    ]
-
-
-def separation_rows(trials: Sequence[TrialFacts]) -> list[dict[str, Any]]:
-    """For a table, with None in place of NaN."""
-    return [
-        {"subject": trial.info.subject, "trial": trial.info.trial}
-        | {name: None if np.isnan(value) else round(value, 3) for name, value in row.items()}
-        for trial in trials
-        for row in trial.separation
-    ]
-
-
-def separation_warnings(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Warnings from those rows."""
-
-    def some(found: Sequence[Mapping[str, Any]], problem: str) -> list[str]:
-        named = dict.fromkeys(f"subject {row['subject']}, trial {row['trial']}" for row in found)
-        first = next(iter(named), "")
-        return [f"In {len(named)} trial(s), the first being {first}, {problem}"] if named else []
-
-    return some(
-        [row for row in rows if row["separated"] < 0.5],
-        "the talkers could not be separated for most of the time, so the microphones were passed "
-        "through. Check the number of talkers, and that they are in different directions.",
-    ) + some(
-        [row for row in rows if row.get("stream", row["talker"]) != row["talker"]],
-        "the clean streams are not in the order of the mixture. List them from left to right, as "
-        "attended counts them, and check that the mixture's first channel is the left ear.",
-    )

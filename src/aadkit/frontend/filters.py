@@ -10,7 +10,7 @@ from scipy import signal
 
 from aadkit.core.attention import Array
 from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
-from aadkit.frontend.stage import Stage
+from aadkit.frontend.stage import Chunk, Stage
 
 RUNNING_MEAN_RULE = (
     "A running mean is the mean of the valid samples so far, each weighted by exp(-age / seconds)."
@@ -124,8 +124,8 @@ class RemoveRunningMean(Stage):
         super().__init__(settings.rate)
         self._seconds, self._mean = settings.centre, RunningMean(settings.centre, settings.rate)
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        return chunk - self._mean(chunk, valid), valid
+    def process(self, chunk: Chunk) -> Chunk:
+        return Chunk(chunk.samples - self._mean(chunk.samples, chunk.valid), chunk.valid)
 
     def describe(self) -> dict[str, Any]:
         rule = f"Subtract each column's running mean. {RUNNING_MEAN_RULE}"
@@ -142,13 +142,13 @@ class Normalise(Stage):
         self._pooled, self._clip = pooled, settings.clip
         self._spread = RunningMean(_SCALE_SECONDS, settings.rate)
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        size = np.abs(chunk)
+    def process(self, chunk: Chunk) -> Chunk:
+        size = np.abs(chunk.samples)
         if self._pooled:
             size = size.sum(axis=1, keepdims=True) / size.shape[1]
-        spread = _MEAN_ABS_TO_SD * self._spread(size, valid)
-        scaled = safe_divide(chunk, spread)
-        return clip_magnitude(scaled, self._clip) if self._clip else scaled, valid
+        spread = _MEAN_ABS_TO_SD * self._spread(size, chunk.valid)
+        scaled = safe_divide(chunk.samples, spread)
+        return Chunk(clip_magnitude(scaled, self._clip) if self._clip else scaled, chunk.valid)
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.stage import Stage
+from aadkit.frontend.stage import Chunk, Stage
 
 _SHORT_SECONDS = 1.0
 
@@ -26,25 +26,25 @@ class GapBridge(Stage):
         self._keep_offset, self._short = keep_offset, round(_SHORT_SECONDS * rate)
         self._state: tuple[Array, Array, Array] | None = None  # last value, its age, the offset
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        if not len(chunk):
-            return chunk, valid
-        chunk = chunk.astype(np.float64, copy=False)
-        missing = ~np.isfinite(chunk)
+    def process(self, chunk: Chunk) -> Chunk:
+        if not len(chunk.samples):
+            return chunk
+        samples = chunk.samples.astype(np.float64, copy=False)
+        missing = ~np.isfinite(samples)
         if self._state is None:
-            first = np.where(missing[0], 0, chunk[0])
+            first = np.where(missing[0], 0, samples[0])
             self._state = first, missing[0] * self._short, first * (not self._keep_offset)
         last, age, offset = self._state
         if not (missing.any() or age.any()):
-            self._state = chunk[-1].copy(), age, offset
-            return chunk - offset, valid
-        index = np.arange(len(chunk) + 1)[:, None]
+            self._state = samples[-1].copy(), age, offset
+            return Chunk(samples - offset, chunk.valid)
+        index = np.arange(len(samples) + 1)[:, None]
         newest = np.maximum.accumulate(np.vstack([-age, np.where(missing, -age, index[1:])]), 0)
-        held = np.take_along_axis(np.vstack([last, chunk]), np.maximum(newest, 0), 0)
+        held = np.take_along_axis(np.vstack([last, samples]), np.maximum(newest, 0), 0)
         jumps = np.diff(held, axis=0) * ((index - newest)[:-1] > self._short)
         offsets = offset + np.cumsum(jumps, axis=0)
-        self._state = held[-1].copy(), len(chunk) - newest[-1], offsets[-1].copy()
-        return held[1:] - offsets, valid & (missing.mean(axis=1) <= 0.5)
+        self._state = held[-1].copy(), len(samples) - newest[-1], offsets[-1].copy()
+        return Chunk(held[1:] - offsets, chunk.valid & (missing.mean(axis=1) <= 0.5))
 
     def describe(self) -> dict[str, Any]:
         return {

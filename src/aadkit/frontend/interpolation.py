@@ -1,4 +1,4 @@
-"""Mending the EEG from how its electrodes covaried in training."""
+"""Bad-channel interpolation, by regression on the other channels as they covaried in training."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -7,55 +7,78 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.frontend.filters import RUNNING_MEAN_RULE, RunningMean, safe_divide
-from aadkit.frontend.stage import FittedStage
-from aadkit.store.arrays import Arrays
+from aadkit.frontend.filters import safe_divide
+from aadkit.frontend.stage import Chunk, Stage
 
 _SHRINKAGE = 0.01
-_MEMORY_SECONDS = 30.0
-_OUTLIER = 2.0  # times the usual distance from zero
-_EXCESS = 10.0  # times its power in training, at which a pattern is half taken out
 
 
-class InterpolateBads(FittedStage):
-    """Fills in each NaN with what the other electrodes predict for it in the same band. Without a
-    fit, that is their mean."""
+def fit_precision(chunks: Iterable[Chunk], channels: int) -> Array:
+    """Estimate the inverse of the EEG's spatial covariance in each band.
+
+    Every sample is scaled to unit length first, so that artifacts count no more than the rest.
+
+    Parameters
+    ----------
+    chunks
+        The band-passed training EEG, with its mask of bad channels.
+    channels
+        The number of channels in each band.
+
+    Returns
+    -------
+    (band, channel, channel)
+        The precision matrices.
+    """
+    total = np.zeros((1, channels, channels))
+    for chunk in chunks:
+        bands = _by_band(_interpolate(chunk, None), channels)
+        bands = bands - bands.mean(axis=2, keepdims=True)
+        bands = safe_divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
+        total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
+    scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / channels
+    # A large variance in common makes the prediction the same under any reference.
+    return np.linalg.inv(safe_divide(total, scale) + _SHRINKAGE * np.eye(channels) + 1e4)
+
+
+def _by_band(samples: Array, channels: int) -> Array:
+    return samples.reshape(len(samples), samples.shape[1] // channels, channels)
+
+
+def _interpolate(chunk: Chunk, precision: Array | None) -> Array:
+    """Return the samples with each bad one replaced by its conditional mean, given the good ones."""
+    if (bad := chunk.bad) is None or not bad.any():
+        return chunk.samples
+    channels = bad.shape[1]
+    bands = np.where(bad[:, None], 0, _by_band(chunk.samples, channels)).astype(float)
+    precision = np.eye(channels)[None] - 1 / channels if precision is None else precision
+    changes = np.flatnonzero(np.diff(bad, axis=0).any(axis=1)) + 1
+    for first, stop in pairwise([0, *changes, len(bad)]):
+        if 0 < len(lost := np.flatnonzero(bad[first])) < channels:
+            weights = np.linalg.solve(precision[:, lost[:, None], lost], -precision[:, lost])
+            bands[first:stop, :, lost] = np.einsum("tbc,blc->tbl", bands[first:stop], weights)
+    return bands.reshape(chunk.samples.shape)
+
+
+class InterpolateBads(Stage):
+    """Replaces each bad channel by what the other channels predict for it in the same band.
+
+    Parameters
+    ----------
+    rate
+        The working rate in Hz.
+    precision : (band, channel, channel) or None
+        What ``fit_precision`` gave. Without it, the prediction is the good channels' mean.
+    """
 
     lookahead = 0.0
-    stored_as = "rebuild"
 
-    def __init__(self, rate: float, channels: int) -> None:
+    def __init__(self, rate: float, precision: Array | None) -> None:
         super().__init__(rate)
-        self._channels, self.learned = channels, {}
+        self._precision = precision
 
-    def learn(self, inputs: Iterable[Array]) -> Arrays:
-        """The inverse of each band's covariance. Every sample counts alike, however large."""
-        total = np.zeros((1, self._channels, self._channels))
-        for samples in inputs:
-            bands = self._bands(InterpolateBads(self.rate, self._channels)(samples))
-            bands = bands - bands.mean(axis=2, keepdims=True)
-            bands = safe_divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
-            total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
-        scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / self._channels
-        # A large variance in common makes the prediction the same under any reference.
-        shrunk = safe_divide(total, scale) + _SHRINKAGE * np.eye(self._channels) + 1e4
-        return {"precision": np.linalg.inv(shrunk)}
-
-    def _bands(self, samples: Array) -> Array:
-        return samples.reshape(len(samples), samples.shape[1] // self._channels, self._channels)
-
-    def __call__(self, chunk: Array) -> Array:
-        missing = np.isnan(chunk[:, : self._channels])
-        if not missing.any():
-            return chunk
-        bands = self._bands(np.nan_to_num(chunk).astype(float))
-        precision = self.learned.get("precision", np.eye(self._channels)[None] - 1 / self._channels)
-        changes = np.flatnonzero(np.diff(missing, axis=0).any(axis=1)) + 1
-        for first, stop in pairwise([0, *changes, len(chunk)]):
-            if 0 < len(lost := np.flatnonzero(missing[first])) < self._channels:
-                weights = np.linalg.solve(precision[:, lost[:, None], lost], -precision[:, lost])
-                bands[first:stop, :, lost] = np.einsum("tbc,blc->tbl", bands[first:stop], weights)
-        return bands.reshape(chunk.shape)
+    def process(self, chunk: Chunk) -> Chunk:
+        return Chunk(_interpolate(chunk, self._precision), chunk.valid)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -63,51 +86,5 @@ class InterpolateBads(FittedStage):
             "rule": "In each band, with P its precision, set the channels f that fail or are bad "
             "to -inverse(P[f, f]) P[f, g] times the good ones g, or to 0 if there are none. "
             "Without a precision, set them to the mean of the good ones.",
-            **self.learned,
+            **({} if self._precision is None else {"precision": self._precision}),
         }
-
-
-class RemoveBlinks(FittedStage):
-    """Takes out a pattern that keeps coming back far stronger than in training, as blinks do. It
-    shares ``InterpolateBads``'s fit, and what the training held, a response included, stays."""
-
-    lookahead = 0.0
-    stored_as = InterpolateBads.stored_as
-
-    def __init__(self, rate: float) -> None:
-        super().__init__(rate)
-        self._usual, self._pattern = (RunningMean(_MEMORY_SECONDS, rate) for _ in range(2))
-        self.learned = {}
-
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        if not (self.learned and len(chunk)):
-            return chunk, valid
-        (precision,), samples = self.learned["precision"], chunk.astype(float)
-        distance = np.sqrt(np.maximum(_dots(samples @ precision, samples), 0))
-        usual = self._usual(distance, valid)
-        centred = samples - samples.sum(axis=1, keepdims=True) / samples.shape[1]
-        # Two channels lie equally far from their mean, and rounding must not choose between them.
-        sizes = np.abs(centred) * (1 - 1e-9 * np.arange(samples.shape[1]))
-        sign = np.sign(centred[np.arange(len(sizes)), sizes.argmax(axis=1)])[:, None]
-        pattern = self._pattern(samples * (sign * distance * (distance > _OUTLIER * usual)), valid)
-        weights = pattern @ precision
-        half = (_EXCESS * usual**2 / samples.shape[1]) ** 2
-        amount = safe_divide(_dots(weights, samples), _dots(weights, pattern) + half)
-        return samples - amount * pattern, valid
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "stage": "blinks",
-            "rule": "With P the rebuilding's precision, a sample x has the distance d = "
-            "sqrt(x P x), whose running mean is u. The pattern a is the running mean of x d, "
-            "signed as x's first largest entry less their mean, where d > outlier u, and of 0 "
-            "elsewhere. Subtract a (a P x) / (a P a + (excess u^2 / channels)^2). "
-            f"{RUNNING_MEAN_RULE}",
-            "seconds": _MEMORY_SECONDS,
-            "outlier": _OUTLIER,
-            "excess": _EXCESS,
-        }
-
-
-def _dots(left: Array, right: Array) -> Array:
-    return np.asarray(np.vecdot(left, right)[:, None])

@@ -11,7 +11,7 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
-from aadkit.frontend.stage import Stage
+from aadkit.frontend.stage import Chunk, Stage
 
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
@@ -116,12 +116,13 @@ class Resample(Stage):
     def why_not_streamable(self) -> str:
         return NOT_STREAMABLE_ZERO_PHASE if self._centred else ""
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        if not (finite := np.isfinite(chunk)).all():
-            chunk, valid = np.where(finite, chunk, 0), valid & finite.all(axis=1)
+    def process(self, chunk: Chunk) -> Chunk:
+        samples, valid, _ = chunk
+        if not (finite := np.isfinite(samples)).all():
+            samples, valid = np.where(finite, samples, 0), valid & finite.all(axis=1)
         # The fault flag is resampled with the signal, so it covers all that a fault touches.
-        resampled = self._resample(chunk, ~valid[:, None])
-        return resampled[:, :-1], resampled[:, -1] < 0.5
+        resampled = self._resample(samples, ~valid[:, None])
+        return Chunk(resampled[:, :-1], resampled[:, -1] < 0.5)
 
     def describe(self) -> dict[str, Any]:
         kernels = _kernels(self.rate, self.rate_out, self._delay)

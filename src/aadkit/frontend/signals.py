@@ -1,4 +1,4 @@
-"""Trials after the front end."""
+"""The output of the front end, which is what every model reads."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,55 +7,82 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
-from aadkit.core.lazy import loads, unread
+from aadkit.core.lazy import Signal
 from aadkit.core.trial import TrialInfo
 
 T = TypeVar("T")
 
 
-@loads("eeg", "speech")
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """What a model reads, at one rate: ``eeg`` (time, column), ``speech`` (time, talker,
-    feature) and ``valid`` (time,). ``key`` stands for the content. ``rebuilt`` (channel,) is the
-    share of the trial in which each electrode was out of use.
+    """One trial's preprocessed EEG and speech features, at the working rate.
 
-    Those of a long trial wait on disk. ``between`` reads a part, and ``eeg`` or ``speech`` all.
+    Attributes
+    ----------
+    eeg : (time, column)
+        The EEG, band by band. That of a long trial waits on disk.
+    speech : (time, talker, feature)
+        The speech features, which may wait on disk too.
+    valid : (time,)
+        False where a gap or a fault leaves no usable sample.
+    rate
+        The working rate in Hz.
+    duration
+        The trial's length in seconds.
+    attention, info
+        The trial's labels and its identity.
+    interpolated : (channel,)
+        The share of the trial for which each channel was interpolated.
     """
 
-    eeg: Array
-    speech: Array
+    eeg: Signal
+    speech: Signal
     valid: Array
     rate: float
     duration: float
     attention: Attention
     info: TrialInfo
-    key: str = ""
-    rebuilt: Array = field(default_factory=lambda: np.zeros(0))
+    interpolated: Array = field(default_factory=lambda: np.zeros(0))
 
     def between(self, start: int, stop: int) -> "Signals":
-        """Some of the samples. Times in ``attention`` still count from the trial's start."""
-        names = ("eeg", "speech", "valid")
-        return replace(self, **{name: unread(self, name)[start:stop] for name in names})
+        """Read some of the samples. Times in ``attention`` still count from the trial's start."""
+        rows = slice(start, stop)
+        return replace(self, eeg=self.eeg[rows], speech=self.speech[rows], valid=self.valid[rows])
 
     @property
     def labels(self) -> Array:
-        """(time,) the attended talker at each sample, or −1."""
+        """The (time,) attended talker at each sample, or −1 where that is unknown."""
         return self.attention.at(np.arange(len(self.valid)) / self.rate)
 
 
-def stack_talkers(heard: Sequence[Array], count: int, talkers: int) -> Array:
-    """(count, talker, feature) of each talker's (time, feature); no features if none is heard."""
-    if not heard:
+def stack_talkers(features: Sequence[Array], count: int, talkers: int) -> Array:
+    """Stack the first ``count`` rows of each talker's features as (time, talker, feature).
+
+    For a model that reads no speech ``features`` is empty, and the result is (time, talkers, 0).
+    """
+    if not features:
         return np.zeros((count, talkers, 0), np.float32)
-    return np.stack([samples[:count] for samples in heard], axis=1)
+    stacked = np.empty((count, talkers, features[0].shape[1]), np.float32)
+    for talker, samples in enumerate(features):
+        stacked[:, talker] = samples[:count]
+    return stacked
 
 
 @dataclass(frozen=True)
 class LazyList(Generic[T]):
-    """A list whose items are loaded at each access, so that only the one in use takes memory."""
+    """A list whose items are loaded at each access, so that only the one in use takes memory.
+
+    Attributes
+    ----------
+    loaders
+        The function that loads each item.
+    keys
+        A key for each item's content, if the items come from the feature store. With it, a result
+        that has been cached is found without loading the item.
+    """
 
     loaders: Sequence[Callable[[], T]]
+    keys: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.loaders)
@@ -66,6 +93,11 @@ class LazyList(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return (load() for load in self.loaders)
 
+    def key(self, index: int) -> str | None:
+        """Return the key of an item, or None if the items have no keys."""
+        return self.keys[index] if self.keys else None
+
     def take(self, indices: Sequence[int]) -> "LazyList[T]":
-        """Some of the items."""
-        return LazyList([self.loaders[i] for i in indices])
+        """Select some of the items without loading them."""
+        keys = [self.keys[i] for i in indices if self.keys]
+        return LazyList([self.loaders[i] for i in indices], keys)

@@ -1,137 +1,185 @@
-"""What a stage of the front end is, and how a list of them runs. Files and streams share this."""
+"""A stage of the front end, and the chain that runs stages one after the other."""
 
 import inspect
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.lazy import BLOCK_BYTES, Signal, SpillBuffer, block_slices
-from aadkit.store.arrays import Arrays
+from aadkit.core.lazy import Signal, SpillBuffer, block_slices
 
-_PIECE = 32768  # samples that a stage which lowers the rate takes at once; it may widen them first
+_MAX_ROWS = 32768  # that a stage which lowers the rate takes at once; it may widen them first
+
+
+class Chunk(NamedTuple):
+    """Some samples on their way from one stage to the next, with what is known of their faults.
+
+    Attributes
+    ----------
+    samples : (time, column)
+        The signal.
+    valid : (time,)
+        False where a gap or a fault leaves no usable sample.
+    bad : (time, channel) or None
+        True where one electrode fails. EEG has this mask from the detection of bad channels until
+        they are interpolated.
+    """
+
+    samples: Array
+    valid: Array
+    bad: Array | None = None
+
+    @classmethod
+    def of(cls, samples: Array) -> "Chunk":
+        """Wrap (time, column) samples in which no fault has been found yet."""
+        return cls(samples, np.ones(len(samples), bool))
+
+    @classmethod
+    def join(cls, chunks: Iterable["Chunk"]) -> "Chunk":
+        """Concatenate one or more chunks along time."""
+        samples, valid, bad = zip(*chunks, strict=True)
+        mask = None if bad[0] is None else np.concatenate(bad)
+        return cls(np.concatenate(samples), np.concatenate(valid), mask)
+
+
+class MaskedSignal(NamedTuple):
+    """A whole signal with the same fields as a ``Chunk``. Those of a long trial wait on disk."""
+
+    samples: Signal
+    valid: Array
+    bad: Signal | None = None
+
+    @classmethod
+    def of(cls, samples: Signal) -> "MaskedSignal":
+        """Wrap a (time, column) signal in which no fault has been found yet."""
+        return cls(samples, np.broadcast_to(True, len(samples)))
+
+    @classmethod
+    def collect(cls, chunks: Iterable[Chunk]) -> "MaskedSignal":
+        """Concatenate one or more chunks as float32, and spill them to disk if they are long."""
+        samples, valid, bad = SpillBuffer(), list[Array](), None
+        for chunk in chunks:
+            samples.add(chunk.samples.astype(np.float32, copy=False))
+            valid.append(chunk.valid)
+            if chunk.bad is not None:
+                bad = bad or SpillBuffer()
+                bad.add(chunk.bad)
+        return cls(samples.signal, np.concatenate(valid), bad.signal if bad else None)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Read the signal a block at a time."""
+        for rows in block_slices(self.samples):
+            bad = None if self.bad is None else self.bad[rows]
+            yield Chunk(self.samples[rows], self.valid[rows], bad)
 
 
 class Stage:
-    """Chunks in, chunks out. One instance serves one signal of one trial, and keeps its state.
+    """One step of signal processing, which takes chunks and keeps its state between them.
 
-    A subclass implements ``__call__``, and sets ``rate_out`` if it changes the rate. It is taken
-    to look ahead, and is given the whole signal at once, unless it sets ``lookahead = 0``. Then it
-    is given chunks of any size, which must not change its output.
+    One instance serves one signal of one trial. A subclass implements ``__call__``, and sets
+    ``rate_out`` if it changes the rate.
+
+    Parameters
+    ----------
+    rate
+        The sampling rate of its input in Hz.
+
+    Attributes
+    ----------
+    lookahead
+        The seconds of later input that an output depends on. By default a stage is taken to look
+        ahead, and is given the whole signal at once. With ``lookahead = 0`` it is given chunks of
+        any size, which must not change its output.
     """
 
-    lookahead: float = math.inf  # seconds of later input that an output depends on
+    lookahead: float = math.inf
 
     def __init__(self, rate: float) -> None:
         self.rate = self.rate_out = rate
 
     def __call__(self, chunk: Array) -> Array:
-        """Take the next (time, column) samples, and return the (time, column) outputs that they
-        complete. Output n belongs to the time n / rate_out. NaN marks a gap, in both."""
+        """Process the next samples.
+
+        Parameters
+        ----------
+        chunk : (time, column)
+            The input at ``rate``. NaN marks a gap.
+
+        Returns
+        -------
+        (time, column)
+            The outputs that this input completes, with NaN for a gap. Output n of the whole signal
+            belongs to the time n / ``rate_out``.
+        """
         raise NotImplementedError
 
-    def describe(self) -> dict[str, Any] | None:
-        """For the export: its name as ``stage``, its ``rule`` in words, and its numbers."""
-        return {"stage": type(self).__name__, "rule": inspect.cleandoc(type(self).__doc__ or "")}
+    def process(self, chunk: Chunk) -> Chunk:
+        """Process the next samples with their masks. A stage that needs those overrides this."""
+        output = self(chunk.samples)
+        if len(output) == len(chunk.valid):
+            return Chunk(output, chunk.valid, chunk.bad)
+        return Chunk.of(output)
 
     @property
     def why_not_streamable(self) -> str:
-        """Why it needs the whole signal at once, with the remedy; empty if it takes chunks."""
+        """The reason why it needs the whole signal, with the remedy; empty if it takes chunks."""
         return f"its stage {type(self).__name__} lacks lookahead = 0" if self.lookahead else ""
 
     def columns(self, given: int) -> int:
-        """The width of its output, given that of its input."""
+        """Return the number of columns in its output, given that of its input."""
         return given
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        """As ``__call__``, with (time,) validity beside the samples, for stages that mind it."""
-        output = self(chunk)
-        return output, valid if len(output) == len(valid) else np.ones(len(output), bool)
-
-
-class FittedStage(Stage):
-    """A stage that learns inside the fold. Its input is cached, and it runs as that is read."""
-
-    stored_as: str  # its arrays' place in a model file
-    learned: Arrays
-
-    def learn(self, inputs: Iterable[Array]) -> Arrays:
-        """What it keeps, from pieces of its input that cover each distinct training signal once."""
-        raise NotImplementedError
-
-
-class Output:
-    """Collects what a chain gives."""
-
-    def __init__(self) -> None:
-        self._samples, self._valid = SpillBuffer(), list[Array]()
-
-    def add(self, samples: Array, valid: Array) -> None:
-        """The next (time, column) samples, and their (time,) validity."""
-        self._samples.add(samples.astype(np.float32, copy=False))
-        self._valid.append(valid)
-
-    @property
-    def whole(self) -> tuple[Signal, Array]:
-        """Both, end to end."""
-        return self._samples.samples, np.concatenate(self._valid)
+    def describe(self) -> dict[str, Any] | None:
+        """Describe it for the export: its name as ``stage``, its ``rule``, and its constants."""
+        return {"stage": type(self).__name__, "rule": inspect.cleandoc(type(self).__doc__ or "")}
 
 
 @dataclass(frozen=True)
 class Chain:
-    """Stages, run one after the other."""
+    """Stages that run one after the other. Adding two chains joins them."""
 
     stages: Sequence[Stage]
 
-    def __call__(self, chunk: Array, valid: Array | None = None) -> tuple[Array, Array]:
-        """Take input samples; return (time, column) float32 and (time,) validity."""
-        if chunk.nbytes > BLOCK_BYTES:
-            output, valid = self.run(chunk, valid)
-            return np.asarray(output), valid
-        chunk, valid = _run(self.stages, chunk, valid)
-        return chunk.astype(np.float32), valid
+    def __add__(self, other: "Chain") -> "Chain":
+        return Chain([*self.stages, *other.stages])
 
-    def run(self, samples: Signal, valid: Array | None = None) -> tuple[Signal, Array]:
-        """The same a block at a time, up to any stage that needs it all. Long output waits on
-        disk."""
-        whole = next(
-            (n for n, s in enumerate(self.stages) if s.why_not_streamable), len(self.stages)
-        )
-        first, rest = self.stages[:whole], self.stages[whole:]
-        parts: Iterable[tuple[Array, Array]] = (
-            _run(first, samples[rows], None if valid is None else valid[rows])
-            for rows in block_slices(samples)
-        )
-        output = Output()
-        for part in [_run(rest, *_joined(parts))] if rest else parts:
-            output.add(*part)
-        return output.whole
+    def process(self, chunk: Chunk) -> Chunk:
+        """Take the next chunk through every stage."""
+        for stage in self.stages:
+            is_long = len(chunk.valid) > _MAX_ROWS
+            if is_long and stage.rate_out < stage.rate and not stage.why_not_streamable:
+                chunk = Chunk.join(map(stage.process, _pieces(chunk)))
+            else:
+                chunk = stage.process(chunk)
+        return chunk
+
+    def run(self, signal: MaskedSignal) -> MaskedSignal:
+        """Take a whole signal through every stage, and return the output as float32.
+
+        It goes a block at a time up to any stage that looks ahead, which gets all of it at once.
+        """
+        blocking = (n for n, stage in enumerate(self.stages) if stage.why_not_streamable)
+        first = next(blocking, len(self.stages))
+        chunks: Iterable[Chunk] = map(Chain(self.stages[:first]).process, signal.chunks())
+        if rest := self.stages[first:]:
+            chunks = [Chain(rest).process(Chunk.join(chunks))]
+        return MaskedSignal.collect(chunks)
 
     def columns(self, given: int) -> int:
-        """The width of the output, given that of the input."""
+        """Return the number of columns in the output, given that of the input."""
         for stage in self.stages:
             given = stage.columns(given)
         return given
 
     def describe(self) -> list[dict[str, Any]]:
-        """The stages that a device would have to rebuild."""
+        """Describe, for the export, the stages that a device would have to implement."""
         return [described for stage in self.stages if (described := stage.describe())]
 
 
-def _run(stages: Sequence[Stage], chunk: Array, valid: Array | None) -> tuple[Array, Array]:
-    valid = np.ones(len(chunk), bool) if valid is None else valid
-    for stage in stages:
-        if len(chunk) > _PIECE and stage.rate_out < stage.rate and not stage.why_not_streamable:
-            pieces = (slice(first, first + _PIECE) for first in range(0, len(chunk), _PIECE))
-            chunk, valid = _joined([stage.process(chunk[rows], valid[rows]) for rows in pieces])
-        else:
-            chunk, valid = stage.process(chunk, valid)
-    return chunk, valid
-
-
-def _joined(parts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
-    samples, valid = zip(*parts, strict=True)
-    return np.concatenate(samples), np.concatenate(valid)
+def _pieces(chunk: Chunk) -> Iterator[Chunk]:
+    for first in range(0, len(chunk.valid), _MAX_ROWS):
+        rows = slice(first, first + _MAX_ROWS)
+        yield Chunk(chunk.samples[rows], chunk.valid[rows])

@@ -10,6 +10,7 @@ from aadkit.core.attention import Array
 from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial
 from aadkit.frontend.gaps import GapBridge
+from aadkit.frontend.stage import Chunk
 
 _RATE = 64.0
 _SECONDS = 120.0  # looked at in each trial
@@ -34,9 +35,9 @@ def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
     if count < 2 * _RATE or min(trial.eeg_rate, trial.stream_rate) < _RATE / 4:
         return ()
     both = partial(_level_and_loudness, GapBridge(trial.eeg_rate, keep_offset=False))
-    channels = _rhythm(_binned(trial.unread_eeg, trial.eeg_rate, count, both))
+    channels = _rhythm(_binned(trial.eeg_source, trial.eeg_rate, count, both))
     level: Callable[[Array], Array] = np.abs if trial.audio else _mean_feature
-    heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.unread_streams]
+    heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.stream_sources]
     talkers = _rhythm(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
     following = _following(channels, talkers)
     best, peaks = following.max(axis=0), following.argmax(axis=0)
@@ -64,7 +65,7 @@ def _mean_feature(chunk: Array) -> Array:
 
 def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
     """Of every channel, in that order. A step to 0 in a gap would outweigh the signal."""
-    eeg, _ = bridge.process(chunk, np.ones(len(chunk), bool))
+    eeg = bridge.process(Chunk.of(chunk)).samples
     return np.hstack([eeg, np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))])
 
 

@@ -15,7 +15,7 @@ from scipy import signal
 from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context, reading
-from aadkit.core.lazy import LazyArray, Signal, concatenate_spilling, map_rows
+from aadkit.core.lazy import LazyArray, Signal, concatenate_spilling, map_rows, read_all
 from aadkit.core.progress import log
 
 S = TypeVar("S", bound=Signal, covariant=True)
@@ -114,7 +114,7 @@ def read_audio(path: Path) -> Series[Array]:
 
 
 def _read(series: Series[Signal]) -> Series[Array]:
-    return Series(np.asarray(series.samples), series.rate)
+    return Series(read_all(series.samples), series.rate)
 
 
 def resampled(sound: Array, rate: float, to: float) -> Array:

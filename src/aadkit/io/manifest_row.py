@@ -10,7 +10,13 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed
 from aadkit.core.errors import InputError, error_context, reading
-from aadkit.core.lazy import LazyArray, Signal, changed, fits_in_memory, lazy_slice, unread
+from aadkit.core.lazy import (
+    LazyArray,
+    Signal,
+    fits_in_memory,
+    lazy_slice,
+    read_all,
+)
 from aadkit.core.progress import log
 from aadkit.core.separated import Separated
 from aadkit.core.trial import Trial, no_streams
@@ -31,7 +37,7 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
     whole: Sequence[Series[Signal]]
     with error_context(_sound_cells(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
-            whole, audio = [Series(s, separated.rate) for s in separated.unread_streams], True
+            whole, audio = [Series(s, separated.rate) for s in separated.stream_sources], True
         else:
             whole, audio = _open_streams(row) if row.streams else ([], False)
         streams = [_from(stream, row.stream_start or 0) for stream in whole]
@@ -83,7 +89,7 @@ def _signals(
 
     def taken(samples: Signal, place: str, path: Path, kind: str) -> Signal:
         watched = _watched(samples, place, path, kind)
-        return np.asarray(watched) if is_short else watched
+        return read_all(watched) if is_short else watched
 
     of_eeg = (row.place, row.eeg, "EEG")
     heard = zip(sounds, row.streams, strict=True)
@@ -148,7 +154,7 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
     separated = separating(path, len(row.streams))
     if not row.references or any(file.suffix.lower() == ".npy" for file, _ in row.references):
         return separated  # features say nothing of how well the sound was separated
-    clean, length = open_talkers(row.references, separated.rate), len(unread(separated, "mixture"))
+    clean, length = open_talkers(row.references, separated.rate), len(separated.mixture_source)
     for (file, _), talker in zip(row.references, clean, strict=True):
         if talker.duration < length / separated.rate - _SAME_LENGTH:
             raise InputError(
@@ -161,7 +167,7 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
         pieces = (talker.samples[first:stop] for talker in clean)
         return np.hstack([np.pad(p, ((0, stop - first - len(p)), (0, 0))) for p in pieces])
 
-    return changed(separated, references=LazyArray((length, len(clean)), np.dtype("f4"), fetch))
+    return replace(separated, references=LazyArray((length, len(clean)), np.dtype("f4"), fetch))
 
 
 def _open_streams(row: Row) -> tuple[Sequence[Series[Signal]], bool]:

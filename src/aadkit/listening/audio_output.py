@@ -39,10 +39,10 @@ class AudioOutput:
         count, silence = (
             (2, None) if microphones else (0, PlaybackBuffer(np.zeros((0, 2), np.float32)))
         )
-        self.sound = AudioPath(source, self.rate, 0.0, microphones=count, playback=silence)
+        self.path = AudioPath(source, self.rate, 0.0, microphones=count, playback=silence)
         self._began, self._rendered = self._clock(), 0
         if self._device:
-            self._player = Player(self.sound, self._device, microphones, self._clock)
+            self._player = Player(self.path, self._device, microphones, self._clock)
             self._open.enter_context(self._player)
 
     @property
@@ -63,20 +63,20 @@ class AudioOutput:
         due = round((self._clock() - self._began) * self.rate)
         first, self._rendered = max(self._rendered, due - round(_MOST_BEHIND * self.rate)), due
         if due > first:
-            self.sound.render(np.zeros((due - first, 0)), self._began + first / self.rate)
+            self.path.render(np.zeros((due - first, 0)), self._began + first / self.rate)
 
     def set_volume(self, decibels: float) -> None:
         self._volume = 10 ** (decibels / 20)
-        self.sound.mixer.volume = self._volume * self._audible
+        self.path.renderer.volume = self._volume * self._audible
 
     def mute(self) -> None:
         """Fade out. Any thread may call this, at any time."""
-        self._audible, self.heard, self.sound.mixer.volume = False, None, 0.0
+        self._audible, self.heard, self.path.renderer.volume = False, None, 0.0
 
     def play(self, talkers: Array, start: float) -> None:
         """(time, side) talkers at their places, from ``start`` seconds on, round and round."""
         self._fade_out()
-        if not isinstance(self.sound.source, BinauralPanner):
+        if not isinstance(self.path.source, BinauralPanner):
             self._use(BinauralPanner(PLACES, self.rate, 2))
         self._fade_in(PlaybackBuffer(talkers, round(start * self.rate), loop=True), talkers)
 
@@ -99,10 +99,10 @@ class AudioOutput:
             time.sleep(_FADE_SECONDS)
 
     def _fade_in(self, playback: PlaybackBuffer | None, talkers: Array | None) -> None:
-        self.sound.playback, self._audible = playback, True
+        self.path.playback, self._audible = playback, True
         self.heard = (playback, talkers) if playback and talkers is not None else None
-        self.sound.mixer.restart()
-        self.sound.mixer.volume = self._volume
+        self.path.renderer.fade_in()
+        self.path.renderer.volume = self._volume
 
     def close(self) -> None:
         self.mute()

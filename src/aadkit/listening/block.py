@@ -11,7 +11,7 @@ from aadkit.listening.hardware import PATIENCE, Hardware
 from aadkit.listening.notes import Row
 from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import SIDES
-from aadkit.live.timing import Aligner, JitterBuffer
+from aadkit.live.timing import Aligner
 
 # The side to follow, and the story that is there. Each two blocks have both sides and both stories,
 # and each four have every pairing, so that neither tells the label.
@@ -46,7 +46,7 @@ class Block:
     def step(self, eeg: tuple[Array, Array]) -> None:
         """Take the new EEG and its timestamps."""
         hardware, now = self._hardware, self._hardware.clock()
-        talkers = hardware.audio.sound.pull()
+        talkers = hardware.audio.path.pull()
         if self.held or hardware.problem:
             self._pause()
         elif self._aligner:
@@ -62,15 +62,12 @@ class Block:
             hardware.audio.play(talkers, self._passage * self._seconds + self._recording.seconds)
             self._playing = True
         elif now >= self._due:
-            sources = (hardware.eeg, hardware.audio.sound.description)
-            buffers = [JitterBuffer(source.name, source.rate, source.width) for source in sources]
-            self._aligner = Aligner(buffers, 2 * PATIENCE, now)  # the rig tells a loss first
+            sources = (hardware.eeg, hardware.audio.path.description)
+            self._aligner = Aligner(sources, 2 * PATIENCE, now)  # the hardware tells a loss first
             self._before = self._recording.seconds
 
     def _record(self, aligner: Aligner, pulled: list[tuple[Array, Array]], now: float) -> None:
-        for buffer, (samples, stamps) in zip(aligner.buffers, pulled, strict=True):
-            aligner.add(buffer, samples, stamps, now)
-        eeg, talkers = aligner.take(now)
+        eeg, talkers = aligner.align(pulled, now)
         if aligner.problem:
             self.held, self._trouble = True, aligner.problem
             return

@@ -13,14 +13,14 @@ from aadkit.listening.calibration import assess, summary
 from aadkit.listening.folder import Folder
 from aadkit.listening.notes import CALIBRATION, DECODER, Assessment, checksum_of
 from aadkit.pipeline.decoder import Decoder
-from aadkit.pipeline.steered import check_hears
+from aadkit.pipeline.stream import check_takes_sound
 from aadkit.store.files import atomic
 
 
 def opened(path: Path) -> Decoder:
     """A saved decoder that can steer sound as it plays."""
     decoder = Decoder.load(path)
-    check_hears(decoder.inputs)
+    check_takes_sound(decoder.inputs)
     decoder.stream(talkers=2)  # refuses one that looks ahead
     return decoder
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from aadkit.core.channels import fold_case
 from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
-from aadkit.frontend.settings import fold_case
 from aadkit.listening import stories
 from aadkit.listening.decoders import opened
 from aadkit.listening.folder import STORIES, Folder

@@ -18,7 +18,7 @@ from aadkit.listening.settings import ListenSettings
 from aadkit.listening.simulated import Clock, Simulated
 from aadkit.listening.stories import Stories
 from aadkit.live import devices
-from aadkit.live.sources import StreamDescription
+from aadkit.live.sources import StreamDescription, check_unique
 
 SILENT = "none"  # the device that plays nothing
 PATIENCE = 1.0  # seconds without EEG, after which the amplifier is lost
@@ -130,7 +130,5 @@ def _labelled(eeg: StreamDescription, usual: Sequence[str]) -> StreamDescription
     labels = [
         label or number for label, number in zip(labels, numbered_names(eeg.width), strict=True)
     ]
-    folded = [label.casefold() for label in labels]
-    if twice := [label for label in labels if folded.count(label.casefold()) > 1]:
-        raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
+    check_unique(labels, labels)
     return replace(eeg, labels=tuple(labels))

@@ -8,12 +8,10 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import MICROVOLTS
 from aadkit.frontend.amplitudes import AmplitudeMeter, baseline_amplitudes, too_large_for_eeg
-from aadkit.frontend.bad_channels import BadChannelDetector, Measuring
+from aadkit.frontend.eeg import quality_chain
 from aadkit.frontend.filters import BandPass
-from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import NOISY, FrontendSettings
-from aadkit.frontend.stage import Chain
+from aadkit.frontend.stage import Chain, Chunk
 from aadkit.io.eeg.channel_types import not_eeg, pick_channels
 from aadkit.io.eeg.montages import locate
 from aadkit.live.sources import StreamDescription
@@ -35,17 +33,12 @@ class ElectrodeMonitor:
         self._columns = [eeg.labels.index(name) for name in self._names]
         self._places = locate(dict.fromkeys(self._names))
         settings, count = FrontendSettings(), len(self._names)
-        self._judge = BadChannelDetector(settings.rate, np.zeros(count, bool), NOISY)
-        resample = Resample(eeg.rate, settings, common_delay([eeg.rate], settings.rate))
+        resampling, self._detector = quality_chain(settings, eeg.rate, np.zeros(count, bool))
         self._meter, self._unit = AmplitudeMeter(settings.rate, count, _OWN), eeg.unit or MICROVOLTS
-        stages = [
-            GapBridge(eeg.rate, False),
-            resample,
-            Measuring(settings.rate, self._meter),
-            self._judge,
-            BandPass(settings, (_BAND,)),
-        ]
-        self._chain, self._rate, self._batch = Chain(stages), settings.rate, _BATCH * eeg.rate
+        self._chain = resampling + Chain(
+            [self._meter, self._detector, BandPass(settings, (_BAND,))]
+        )
+        self._rate, self._batch = settings.rate, _BATCH * eeg.rate
         self._waiting: list[Array] = []
         self._traces = np.zeros((round(_SHOWN * settings.rate), count))
         self._shares = np.zeros((2, count))  # failing, and flat
@@ -55,12 +48,14 @@ class ElectrodeMonitor:
         self._waiting += [samples[:, self._columns]] if len(samples) else []
         if sum(map(len, self._waiting)) < self._batch:
             return
-        flat, chunk, self._waiting = self._judge.flat.copy(), np.concatenate(self._waiting), []
-        self._judge.sizes = baseline_amplitudes([(self._meter.sizes(), self._unit)], NOISY)
-        filtered, _ = self._chain(chunk.astype(float))
-        if count := len(filtered):
-            large = too_large_for_eeg(self._meter.sizes(_LATELY), self._unit, NOISY)
-            shares = [(self._judge.failing | large).mean(axis=0), (self._judge.flat - flat) / count]
+        flat, chunk, self._waiting = self._detector.flat.copy(), np.concatenate(self._waiting), []
+        self._detector.baseline = baseline_amplitudes(
+            [(self._meter.amplitudes(), self._unit)], NOISY
+        )
+        filtered, _, bad = self._chain.process(Chunk.of(chunk.astype(float)))
+        if bad is not None and (count := len(filtered)):
+            large = too_large_for_eeg(self._meter.amplitudes(_LATELY), self._unit, NOISY)
+            shares = [(bad | large).mean(axis=0), (self._detector.flat - flat) / count]
             self._shares += -math.expm1(-count / self._rate / _MEMORY) * (shares - self._shares)
             self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]
 

@@ -19,6 +19,7 @@ from aadkit.listening.settings import Controls, ListenSettings
 from aadkit.listening.sound_check import SoundCheck
 from aadkit.listening.steering import BlindTest, Steering
 from aadkit.live import devices
+from aadkit.live.polling import poll
 
 _PACE = 0.04  # seconds between steps; each competes with the sound callback
 
@@ -253,9 +254,11 @@ class Listening:
         that ends by itself: a check, a block or a test that is not held, a fit or a report."""
         clock = self._hardware.clock if self._hardware else time.monotonic
         end = math.inf if seconds is None else clock() + seconds
-        while clock() < end and (seconds is not None or self._is_busy()):
-            time.sleep(self.pace)
-            self.step()
+
+        def is_done() -> bool:
+            return clock() >= end or (seconds is None and not self._is_busy())
+
+        poll(self.step, lambda: self.pace, is_done)
 
     def _is_busy(self) -> bool:
         ends = not doing.held if (doing := self._at_stake) else isinstance(self._doing, SoundCheck)

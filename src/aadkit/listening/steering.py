@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from aadkit.audio.gain import GainSettings
 from aadkit.core.attention import Array, Attention
+from aadkit.core.evidence import Decisions
 from aadkit.core.progress import log
 from aadkit.evaluation.measures.metrics import rates, tally
 from aadkit.listening.folder import Folder
@@ -19,6 +21,7 @@ from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import SIDES, Controls
 from aadkit.live.session import LiveSettings, Session
 from aadkit.pipeline.decoder import Decoder
+from aadkit.pipeline.diagnostics import delay_of
 
 _SHOWN = 60.0  # seconds of decisions
 _LISTED = 3.0  # seconds, after which a take is long enough for the manifest
@@ -59,14 +62,14 @@ class Steering:
 
     def _begin(self, controls: Controls) -> None:
         hardware, tell = self._hardware, partial(log.info, "%s")
-        hardware.audio.sound.pull()  # what was played before is not part of this
+        hardware.audio.path.pull()  # what was played before is not part of this
         self._session = Session(
             self._decoder,
             [hardware.eeg],
             LiveSettings(),
             tell,
             hardware.clock(),
-            hardware.audio.sound,
+            hardware.audio.path,
         )
         self.adjust(controls)
 
@@ -76,17 +79,21 @@ class Steering:
 
     def adjust(self, controls: Controls) -> None:
         """Take a new boost, or change between plain and steered."""
-        self._session.control.settings = GainSettings(boost=controls.boost)
-        self._session.steers = controls.steered
+        self._session.renderer.control.settings = GainSettings(boost=controls.boost)
+        self._session.renderer.bypassed = not controls.steered
 
     def step(self, eeg: tuple[Array, Array]) -> None:
         """Take the new EEG and its timestamps."""
-        rows = self._session.step([eeg], self._hardware.clock())
-        self._recording.add(self._session.aligned[0], self._session.aligned[1])
-        if len(rows):
-            rows = rows.assign(time=rows["time"] + self._before)
-            self._recording.log("decisions", rows.assign(steered=int(self._session.steers)))
-            self._note(rows)
+        session = self._session
+        update = session.step([eeg], self._hardware.clock())
+        self._recording.add(session.aligned[0], session.aligned[1])
+        if len(update.decisions):
+            decisions = replace(update.decisions, time=update.decisions.time + self._before)
+            rows = update._replace(decisions=decisions).to_frame()
+            self._recording.log(
+                "decisions", rows.assign(steered=int(not session.renderer.bypassed))
+            )
+            self._note(decisions)
         if not self._listed and self._recording.seconds >= _LISTED:
             row = Row(
                 name=self._recording.name, condition=self._condition, cued=self.cue is not None
@@ -94,23 +101,24 @@ class Steering:
             self._folder.note(listened=(*self._folder.notes.listened, row))
             self._listed = True
 
-    def _note(self, rows: pd.DataFrame) -> None:
-        self._history.extend(zip(rows["time"], rows["p_2"], map(bool, rows["valid"]), strict=True))
-        known = "delay" in rows and rows["delay_error"].iloc[-1] < _KNOWN_DELAY
-        self._delay = float(rows["delay"].iloc[-1]) if known else None
+    def _note(self, decisions: Decisions) -> None:
+        series = decisions.time, decisions.probabilities[:, 1], decisions.valid
+        self._history.extend(zip(*(values.tolist() for values in series), strict=True))
+        delay = delay_of(decisions)
+        self._delay = delay.seconds if delay and delay.error < _KNOWN_DELAY else None
 
     def close(self) -> None:
         self.is_over = True
         self._recording.close()
 
     def state(self) -> dict[str, Any]:
-        session, scene = self._session, self._hardware.audio.sound.source.scene
+        session, scene = self._session, self._hardware.audio.path.source.scene
         now = float(session.time)
         return {
             "kind": "listening",
             "seconds": now,
             "probabilities": session.probabilities.tolist(),
-            "gains": (session.gains * session.steers).tolist(),
+            "gains": (session.gains * (not session.renderer.bypassed)).tolist(),
             "valid": self._history[-1][2] if self._history else None,
             "nobody": bool(session.notices.nobody),
             "delay": self._delay,
@@ -144,7 +152,7 @@ class BlindTest(Steering):
         # A real listener must not be able to know the cues from an earlier sitting.
         seed = [folder.notes.seed, int(self._recording.name)] if hardware.simulated else None
         self._rng, self._seconds, self._start = np.random.default_rng(seed), seconds, start
-        self._cues, self._decided = draw_cues(seconds, self._rng), list[list[float]]()
+        self._cues, self._decided = draw_cues(seconds, self._rng), list[Decisions]()
         self.held, self._playing, self._shown = False, True, -1
         self._show_cue()
 
@@ -181,16 +189,16 @@ class BlindTest(Steering):
 
     def _score(self) -> None:
         self._hardware.audio.mute()
-        decided = np.array(self._decided)
-        time, values = decided[:, 0], decided[:, 1:]
+        decided = Decisions.join(self._decided)
+        time, values = decided.time, decided.probabilities
         found = score(time, values, self._decoder.hop, self._cues, self._seconds, self._rng)
         self._folder.note(
             scores=(*self._folder.notes.scores, Score(take=self._recording.name, **found))
         )
         self.close()
 
-    def _note(self, rows: pd.DataFrame) -> None:
-        self._decided += rows[["time", "p_1", "p_2"]].to_numpy().tolist()
+    def _note(self, decisions: Decisions) -> None:
+        self._decided.append(decisions)
 
     def _show_cue(self) -> None:
         now = self._before + self._session.aligner.seconds

@@ -9,8 +9,8 @@ from collections import deque
 
 import numpy as np
 
-from aadkit.audio.mixing import Mixer
 from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.renderer import Renderer
 from aadkit.audio.separation.guarded import GuardedSeparator
 from aadkit.core.attention import Array
 from aadkit.live.sources import StreamDescription
@@ -61,7 +61,7 @@ class AudioPath:
             playback,
         )
         self.talkers = len(source.scene.directions)
-        self.mixer = Mixer(rate, self.talkers, volume)
+        self.renderer = Renderer(rate, self.talkers, volume)
         self.description = StreamDescription("sound", rate, self.talkers)
         self._played: deque[tuple[Array, Array, float]] = deque(maxlen=_HELD_BLOCKS)
         self._failure: Exception | None = None
@@ -76,7 +76,7 @@ class AudioPath:
             chunk = playback.read(len(microphones)) if playback else microphones.copy()
             talkers = self.source.filter(chunk)
             self._played.append((chunk, talkers, stamp))
-            return self.mixer(talkers)
+            return self.renderer.render(talkers)
         except Exception as error:  # a user's separator may raise anything
             self._failure = error
             return np.zeros((len(microphones), 2))
@@ -98,4 +98,4 @@ class AudioPath:
         chunk, talkers = (np.concatenate([block[n] for block in blocks]) for n in (0, 1))
         self.source.learn(chunk)
         stamps = [stamp + np.arange(len(part)) / self.rate for part, _, stamp in blocks]
-        return self.source.streams(chunk, talkers), np.concatenate(stamps)
+        return self.source.decoder_input(chunk, talkers), np.concatenate(stamps)

@@ -92,9 +92,9 @@ class Player:
     """
 
     def __init__(
-        self, sound: AudioPath, output: Device, source: Device | None, clock: Callable[[], float]
+        self, path: AudioPath, output: Device, source: Device | None, clock: Callable[[], float]
     ) -> None:
-        self._sound, self._devices, self._clock = sound, (source, output), clock
+        self._path, self._devices, self._clock = path, (source, output), clock
         self._stream: Any = None
         self._closing, self._called = threading.Event(), time.monotonic()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -110,7 +110,7 @@ class Player:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._sound.mixer.volume = 0
+        self._path.renderer.volume = 0
         time.sleep(0.15 + self.latency)  # so that it ends without a click
         self._closing.set()
         self._watcher.join(_CLOSING_SECONDS)
@@ -130,16 +130,16 @@ class Player:
         return float(np.quantile(self._durations[: max(1, self._calls)], 0.99))
 
     def _open(self, source: Device | None, output: Device) -> None:
-        sound, portaudio = self._sound, _portaudio()
+        path, portaudio = self._path, _portaudio()
         options = {
-            "samplerate": sound.rate,
-            "blocksize": block_size(sound.rate),
+            "samplerate": path.rate,
+            "blocksize": block_size(path.rate),
             "dtype": "float32",
         }
-        sound.mixer.restart()
+        path.renderer.fade_in()
         try:
             if source:
-                numbers, channels = (source.number, output.number), (sound.microphones, 2)
+                numbers, channels = (source.number, output.number), (path.microphones, 2)
                 self._stream = portaudio.Stream(
                     device=numbers,
                     channels=channels,
@@ -155,7 +155,7 @@ class Player:
             self._stream.start()
         except portaudio.PortAudioError as error:
             raise InputError(
-                f"The sound device {output.name} cannot be opened at {sound.rate:g} Hz "
+                f"The sound device {output.name} cannot be opened at {path.rate:g} Hz "
                 f"({error.args[0]}). Close other programs that use it, or choose another rate or "
                 "another of `aadkit devices`."
             ) from error
@@ -167,10 +167,10 @@ class Player:
         began = time.perf_counter()
         ahead = times.outputBufferDacTime - times.currentTime
         ahead = ahead if 0 < ahead < 2 else self.latency  # some systems give no times
-        out[:] = self._sound.render(microphones, self._clock() + ahead)
+        out[:] = self._path.render(microphones, self._clock() + ahead)
         self.dropouts += bool(status.output_underflow or status.input_overflow) and self._calls > 0
         self._durations[self._calls % _TIMED] = (
-            (time.perf_counter() - began) * self._sound.rate / count
+            (time.perf_counter() - began) * self._path.rate / count
         )
         self._calls, self._called = self._calls + 1, time.monotonic()
 

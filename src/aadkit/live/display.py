@@ -28,9 +28,9 @@ def status(session: Session) -> str:
 
 def hearing(session: Session, player: Player | None) -> str:
     """The talkers' directions and the sound's dropouts, in one line; nothing without sound."""
-    if not (session.sound and player):
+    if not (session.audio and player):
         return ""
-    scene = session.sound.source.scene
+    scene = session.audio.source.scene
     places = " and ".join(f"{angle:+.0f}°" for angle in scene.directions if not math.isnan(angle))
     how = f", separated by {scene.separation:.0f} dB" if math.isfinite(scene.separation) else ""
     heard = (

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection, Iterator
 
 from aadkit.audio.separation.base import Scene
+from aadkit.core.channels import fold_case
 from aadkit.core.evidence import Decisions
-from aadkit.frontend.settings import fold_case
 from aadkit.pipeline.diagnostics import NOBODY, delay_of
 
 _LISTENING = 0.4  # the probability of following nobody, below which that is over

@@ -1,37 +1,36 @@
-"""The live loop: read the streams, decide, publish and log."""
+"""A run of ``aadkit live``: it reads the LSL streams, decides, publishes and logs."""
 
-import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
 
 from aadkit.live import lsl
 from aadkit.live.audio_settings import AudioSettings, open_audio_path
 from aadkit.live.devices import Player
-from aadkit.live.session import LiveSettings, Session
+from aadkit.live.polling import poll
+from aadkit.live.session import LiveSettings, Session, Update
 from aadkit.live.sources import StreamDescription
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import make_folder
 
-_POLL_SECONDS = 0.005
-_SOUND_POLL_SECONDS = 0.08  # each round competes with the sound callback
+_PAUSE, _AUDIO_PAUSE = 0.005, 0.08  # seconds between steps, without and with sound
 _LINGER_SECONDS = 1.0
 
 
 @contextmanager
-def _log(path: Path | None, empty: pd.DataFrame) -> Iterator[Callable[[pd.DataFrame], None]]:
-    """Rows reach the file as they come, so that even a crash leaves all the decisions so far."""
-    if path:
-        make_folder(path.parent)
-    with Path(path or os.devnull).open("x" if path else "w", encoding="utf-8", newline="") as file:
+def _log(path: Path | None, empty: Update) -> Iterator[Callable[[Update], None]]:
+    """Yield a function that appends to the log at once, so that even a crash loses no decision."""
+    if not path:
+        yield lambda update: None
+        return
+    make_folder(path.parent)
+    with path.open("x", encoding="utf-8", newline="") as file:
 
-        def write(rows: pd.DataFrame, header: bool = False) -> None:
-            file.write(
-                rows.to_csv(header=header, index=False, float_format="%.15g", lineterminator="\n")
-            )
+        def write(update: Update, header: bool = False) -> None:
+            rows = update.to_frame()
+            rows.to_csv(file, header=header, index=False, float_format="%.15g", lineterminator="\n")
             file.flush()
 
         write(empty, header=True)
@@ -50,41 +49,59 @@ def run(
     stopped: Callable[[], bool],
     audio: AudioSettings | None = None,
 ) -> int:
-    """Decode the named streams, EEG first, and publish as ``name``. Returns how many decisions.
-    A decoder that reads no speech takes only the first, and so does one whose talkers come from
-    ``audio``, which it steers."""
-    sound, player = (
-        open_audio_path(audio, decoder.inputs.talkers, lsl.clock) if audio else (None, None)
-    )
-    sources = sources if decoder.inputs.features and not sound else sources[:1]
+    """Decode LSL streams until the run is over, and return the number of decisions.
+
+    Parameters
+    ----------
+    decoder
+        A fitted decoder that can stream.
+    sources
+        The names of the streams, with the EEG first. Only that is read if the decoder reads no
+        speech, or if the talkers come from ``audio``.
+    name
+        The name of the stream that publishes the probabilities and the gains.
+    out
+        A new CSV file for the log, or None.
+    settings
+        The boost, the ramp, and the times to wait and to stop.
+    tell, show, stopped
+        They are called with each line for the user, after each step, and to ask whether to stop.
+    audio
+        The sound to play and to steer, if any.
+    """
+    path, player = None, None
+    if audio:
+        path, player = open_audio_path(audio, decoder.inputs.talkers, lsl.clock)
+    sources = sources if decoder.inputs.features and not path else sources[:1]
     inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
-    session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), sound)
+    session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), path)
     talkers = range(1, session.talkers + 1)
-    labels = [*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid"]
-    outlet = lsl.Outlet(
-        StreamDescription(name, 1 / decoder.hop, len(labels), tuple(labels)), "Attention"
-    )
+    labels = (*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid")
+    outlet = lsl.Outlet(StreamDescription(name, 1 / decoder.hop, len(labels), labels), "Attention")
     inlets.open()
-    count = 0
+    count, is_over = 0, False
     with _log(out, session.empty) as write, player or nullcontext():
 
-        def publish(rows: pd.DataFrame) -> int:
-            if len(rows):
-                outlet.push(rows[labels].to_numpy(float), rows["timestamp"].to_numpy())
-                write(rows)
-            return len(rows)
+        def publish(update: Update) -> None:
+            nonlocal count
+            if len(decisions := update.decisions):
+                columns = [decisions.probabilities, update.gains, decisions.valid]
+                outlet.push(np.column_stack(columns), update.timestamps)
+                write(update)
+                count += len(decisions)
+
+        def step() -> None:
+            nonlocal is_over
+            if path:
+                path.wait(_AUDIO_PAUSE)
+            pulled, now = inlets.pull(), lsl.clock()
+            publish(session.step(pulled, now))
+            show(session, player)
+            is_over = session.is_over(now)
 
         try:
-            while not stopped():
-                pulled, now = inlets.pull(), lsl.clock()
-                count += publish(session.step(pulled, now))
-                show(session, player)
-                if session.is_over(now):
-                    break
-                time.sleep(_SOUND_POLL_SECONDS if sound else _POLL_SECONDS)
-                if sound:
-                    sound.wait(_SOUND_POLL_SECONDS)
+            poll(step, lambda: _AUDIO_PAUSE if path else _PAUSE, lambda: is_over or stopped())
         finally:
-            count += publish(session.finish(lsl.clock()))
+            publish(session.finish(lsl.clock()))
     lsl.linger([outlet], _LINGER_SECONDS)
     return count

@@ -2,21 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from aadkit.audio.gain import GainControl, GainSettings
+from aadkit.audio.gain import GainSettings
+from aadkit.audio.renderer import Renderer
 from aadkit.core.attention import Array
 from aadkit.core.errors import error_context
 from aadkit.core.evidence import Decisions
 from aadkit.live.audio_path import AudioPath
 from aadkit.live.notices import Notices
 from aadkit.live.sources import StreamDescription, count_talkers, eeg_channels
-from aadkit.live.timing import Aligner, JitterBuffer
+from aadkit.live.timing import Aligner
 from aadkit.pipeline.decoder import Decoder
-from aadkit.pipeline.steered import check_hears
+from aadkit.pipeline.stream import check_takes_sound
 
 HISTORY = 40  # decisions kept for display
 
@@ -32,10 +34,62 @@ class LiveSettings(GainSettings):
     source_ids: dict[str, str] = Field(default_factory=dict)  # by the stream's name
 
 
+class Update(NamedTuple):
+    """What one step of a session has decided.
+
+    Attributes
+    ----------
+    decisions
+        The new decisions, of which there may be none.
+    gains : (decision, talker)
+        Their gains in dB.
+    timestamps : (decision,)
+        The end of each window on the clock of the EEG's timestamps.
+    """
+
+    decisions: Decisions
+    gains: Array
+    timestamps: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rows for a log: those of ``decode``, with each gain and the timestamp."""
+        gains = {f"gain_{k}": column for k, column in enumerate(self.gains.T, 1)}
+        return self.decisions.to_frame().assign(**gains, timestamp=self.timestamps)
+
+
 class Session:
-    """Decodes ``sources``: the EEG, and then the talkers. ``tell`` gets a line for each fault.
-    A ``sound`` stands for the talkers' sources, and is steered while ``steers`` is set.
-    ``aligned`` has each source's samples that the last step decoded."""
+    """Aligns live sources, feeds them to the decoder's stream, and gives the renderer its targets.
+
+    Parameters
+    ----------
+    decoder
+        A fitted decoder that can stream.
+    sources
+        The EEG, and then any streams of talkers.
+    settings
+        The boost, the ramp, and when to stop.
+    tell
+        It is called with a line for the user at each fault.
+    now
+        The present time on the clock of the timestamps, in seconds.
+    audio
+        The sound that is being played, if any. It is steered, and stands for the talkers' streams.
+
+    Attributes
+    ----------
+    renderer
+        That of the ``audio``. Without any, it only works out the gains.
+    aligned
+        Each source's (time, channel) samples that the last step decoded.
+    time, probabilities, gains
+        Those of the last decision, in seconds, for each talker, and in dB.
+    delay
+        The seconds from the end of the last window to its decision.
+    history
+        The talker who won each recent window, from 1, or 0 for a window without evidence.
+    empty
+        An update without decisions, which has the columns of the log.
+    """
 
     def __init__(
         self,
@@ -44,18 +98,16 @@ class Session:
         settings: LiveSettings,
         tell: Callable[[str], None],
         now: float,
-        sound: AudioPath | None = None,
+        audio: AudioPath | None = None,
     ) -> None:
-        if sound:
-            check_hears(decoder.inputs)
-            sources = [*sources, sound.description]
-        self.sound, self.steers, self._hop = sound, True, decoder.hop
-        self.aligned: list[Array] = []
         inputs, (eeg, *speech) = decoder.inputs, sources
+        if audio:
+            check_takes_sound(inputs)
+            speech = [audio.description]
         channels = eeg_channels(eeg, inputs, settings.bad_channels)
         bads = (*settings.bad_channels, *eeg.bads)
-        if sound:
-            self.talkers = sound.talkers
+        if audio:
+            self.talkers = audio.talkers
         else:
             self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
         with error_context(f"The stream {eeg.name}"):
@@ -66,69 +118,64 @@ class Session:
                 bads=bads,
                 talkers=self.talkers,
             )
-        buffers = [JitterBuffer(source.name, source.rate, source.width) for source in sources]
-        self.aligner = Aligner(buffers, settings.patience, now)
-        self.notices = Notices(bads)
-        self.control = GainControl(settings, self.talkers, decoder.hop)
+        self.audio, self.notices = audio, Notices(bads)
+        self.aligner = Aligner([eeg, *speech], settings.patience, now)
+        self.renderer = audio.renderer if audio else Renderer(inputs.stream_rate, self.talkers)
+        self.renderer.start_control(settings, decoder.hop)
         self._settings, self._features, self._tell = settings, inputs.features, tell
         self._began, self._problem = now, ""
-        self.history: deque[int] = deque(maxlen=HISTORY)  # talkers from 1; 0 without evidence
-        self.time, self.gains = 0.0, np.zeros(self.talkers)
+        self.aligned: list[Array] = []
+        self.history: deque[int] = deque(maxlen=HISTORY)
+        self.time, self.delay, self.gains = 0.0, np.nan, np.zeros(self.talkers)
         self.probabilities = np.full(self.talkers, 1 / self.talkers)
-        self.delay = np.nan  # seconds from the end of the last window to its decision
-        self.empty = self._table(self._stream.push(None, [None] * self.talkers))
+        nothing = self._stream.push(None, [None] * self.talkers)
+        self.empty = Update(nothing, np.zeros((0, self.talkers)), np.zeros(0))
 
-    def step(self, pulled: Sequence[tuple[Array, Array]], now: float) -> pd.DataFrame:
-        """Take each source's new (time, channel) samples and (time,) timestamps, and the time
-        on their clock. Returns the log's new rows."""
-        if self.sound:
-            pulled = [*pulled, self.sound.pull()]
-            for line in self.notices.on_scene(self.sound.source.scene, now):
+    def step(self, pulled: Sequence[tuple[Array, Array]], now: float) -> Update:
+        """Take each source's new samples, and decide the windows that they complete.
+
+        Parameters
+        ----------
+        pulled
+            For each of the ``sources``, its (time, channel) samples and their (time,) timestamps.
+        now
+            The present time on the clock of those timestamps.
+        """
+        if self.audio:
+            pulled = [*pulled, self.audio.pull()]
+            for line in self.notices.on_scene(self.audio.source.scene, now):
                 self._tell(line)
-        for buffer, (samples, stamps) in zip(self.aligner.buffers, pulled, strict=True):
-            self.aligner.add(buffer, samples, stamps, now)
-        eeg, *speech = self.aligned = self.aligner.take(now)
+        eeg, *speech = self.aligned = self.aligner.align(pulled, now)
         if self.aligner.problem != self._problem:
             self._problem = self.aligner.problem
             self._tell(self._problem or "All streams are delivering.")
-        heard = speech if self._features else []
-        talkers = [part for s in heard for part in np.hsplit(s, s.shape[1] // self._features)]
-        return self._rows(self._stream.push(eeg, talkers), now)
+        speech = speech if self._features else []
+        talkers = [part for s in speech for part in np.hsplit(s, s.shape[1] // self._features)]
+        return self._steer(self._stream.push(eeg, talkers), now)
 
-    def finish(self, now: float) -> pd.DataFrame:
-        """The rows that a tracker with a lag still holds."""
-        return self._rows(self._stream.finish(), now)
+    def finish(self, now: float) -> Update:
+        """End the run, and return the decisions that a tracker with a lag still holds."""
+        return self._steer(self._stream.finish(), now)
 
     def is_over(self, now: float) -> bool:
-        """Whether the settings ask to stop here."""
+        """Tell whether the settings ask to stop here, or the sound has played to its end."""
         duration, silence = self._settings.duration, self._settings.stop_after_silence
-        streams = self.aligner.buffers[: 1 if self.sound else None]
+        streams = self.aligner.buffers[: 1 if self.audio else None]
         heard = max(self._began, *(buffer.heard for buffer in streams))
         long_enough = duration is not None and self.aligner.seconds >= duration
-        played = bool(self.sound and self.sound.playback and self.sound.playback.is_over)
+        played = bool(self.audio and self.audio.playback and self.audio.playback.is_over)
         return long_enough or played or (silence is not None and now - heard >= silence)
 
-    def _rows(self, decisions: Decisions, now: float) -> pd.DataFrame:
+    def _steer(self, decisions: Decisions, now: float) -> Update:
+        if len(decisions) and self._settings.duration:
+            decisions = decisions[: np.count_nonzero(decisions.time <= self._settings.duration)]
         if not len(decisions):
             return self.empty
-        table = self._table(decisions)
-        if self._settings.duration:
-            table = table[table["time"] <= self._settings.duration]
+        gains = self.renderer.set_targets(decisions, at_once=True)
+        timestamps = self.aligner.timestamps(decisions.time)
         for line in self.notices.on(decisions, self._stream.faulty):
             self._tell(line)
-        self.history.extend(table["decoded"] * table["valid"])
-        if len(table):
-            last = table.iloc[-1]
-            self.time, self.delay = last["time"], now - last["timestamp"]
-            self.probabilities = last.filter(regex=r"^p_\d+$").to_numpy(float)
-            self.gains = last.filter(regex=r"^gain_\d+$").to_numpy(float)
-            if self.sound:
-                self.sound.mixer.aim(self.gains * self.steers, 0, self.control.settings, self._hop)
-        return table
-
-    def _table(self, decisions: Decisions) -> pd.DataFrame:
-        gains = self.control.step(decisions.probabilities, decisions.valid)
-        return decisions.to_frame().assign(
-            **{f"gain_{k}": column for k, column in enumerate(gains.T, 1)},
-            timestamp=self.aligner.timestamps(decisions.time),
-        )
+        self.history.extend((decisions.decoded + 1) * decisions.valid)
+        self.time, self.delay = float(decisions.time[-1]), now - timestamps[-1]
+        self.probabilities, self.gains = decisions.probabilities[-1], gains[-1]
+        return Update(decisions, gains, timestamps)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
+from aadkit.core.channels import fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.core.trial import AUDIO_RATE
-from aadkit.frontend.settings import Inputs, describe_streams
+from aadkit.frontend.inputs import Inputs, describe_streams
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,8 @@ def eeg_channels(eeg: StreamDescription, inputs: Inputs, bads: Sequence[str]) ->
                 f"it has {eeg.width} channels, and {names} {len(channels)}. "
                 "Label each channel in the stream's description."
             )
-        folded = [name.casefold() for name in channels]
-        if twice := [name for name in inputs.channels if folded.count(name.casefold()) > 1]:
-            raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
-        if strangers := [name for name in bads if name.casefold() not in folded]:
+        check_unique(inputs.channels, channels)
+        if strangers := [name for name in bads if name.casefold() not in fold_case(channels)]:
             raise InputError(
                 f"--bad-channel {strangers[0]} is not in it. Choose from: {', '.join(channels)}."
             )
@@ -46,6 +45,13 @@ def eeg_channels(eeg: StreamDescription, inputs: Inputs, bads: Sequence[str]) ->
         log.warning("%s has no labels. Taking its channels to be in the training order.", eeg.name)
     _note_rate(eeg, inputs.eeg_rate)
     return channels
+
+
+def check_unique(used: Sequence[str], labels: Sequence[str]) -> None:
+    """Refuse a stream that gives one of the ``used`` labels to several channels, in any case."""
+    folded = [label.casefold() for label in labels]
+    if twice := [name for name in used if folded.count(name.casefold()) > 1]:
+        raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
 
 
 def count_talkers(streams: Sequence[StreamDescription], inputs: Inputs) -> int:

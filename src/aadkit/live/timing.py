@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.live.sources import StreamDescription
 
 # All in seconds.
 _BLOCK = 0.1  # samples that are judged together
@@ -119,8 +120,9 @@ class Aligner:
     delivers again. ``problem`` then says why.
     """
 
-    def __init__(self, buffers: Sequence[JitterBuffer], patience: float, now: float) -> None:
-        self.buffers, self._patience = buffers, patience
+    def __init__(self, sources: Sequence[StreamDescription], patience: float, now: float) -> None:
+        self.buffers = [JitterBuffer(source.name, source.rate, source.width) for source in sources]
+        self._patience = patience
         self.problem = ""
         self._aligned = self._started = False
         self._since, self._reached = now, 0.0  # when the signal last advanced, and how far
@@ -134,7 +136,26 @@ class Aligner:
         """Recent times in the signal, on the clock of the timestamps."""
         return self.buffers[0].origin + times
 
-    def add(self, buffer: JitterBuffer, samples: Array, stamps: Array, now: float) -> None:
+    def align(self, pulled: Sequence[tuple[Array, Array]], now: float) -> list[Array]:
+        """Take each source's new samples, and return those that are now in step.
+
+        Parameters
+        ----------
+        pulled
+            For each source, its new (time, width) samples and their (time,) timestamps.
+        now
+            The present time in seconds.
+
+        Returns
+        -------
+        list of (time, width)
+            Each source's next samples on the common grid, with NaN for any that were lost.
+        """
+        for buffer, (samples, stamps) in zip(self.buffers, pulled, strict=True):
+            self._add(buffer, samples, stamps, now)
+        return self._take_all(now)
+
+    def _add(self, buffer: JitterBuffer, samples: Array, stamps: Array, now: float) -> None:
         """Take (time, width) samples and their (time,) timestamps."""
         known = np.isfinite(stamps)
         samples, stamps = samples[known], stamps[known]
@@ -153,7 +174,7 @@ class Aligner:
         else:
             buffer.hold(samples, stamps)
 
-    def take(self, now: float) -> list[Array]:
+    def _take_all(self, now: float) -> list[Array]:
         """The new (time, width) samples of each lane."""
         if self._aligned:
             if self.seconds > self._reached:
@@ -162,7 +183,7 @@ class Aligner:
             if now - self._since > self._patience or lead > _MOST_HELD:
                 self._let_go(now)
                 self.problem = self._explain(now)
-        if not self._aligned and not self._align(now):
+        if not self._aligned and not self._restart(now):
             if self._started:
                 self._since = max(self._since, now - _MOST_HELD)  # as after a suspension
                 self._fill(self._pass(now))
@@ -187,7 +208,7 @@ class Aligner:
             self._since, self._reached = now, max(furthest, self._reached + waited)
             self._fill(self._reached)
 
-    def _align(self, now: float) -> bool:
+    def _restart(self, now: float) -> bool:
         if not all(buffer.held for buffer in self.buffers):
             return False
         start = max(float(buffer.held[0][1][0]) for buffer in self.buffers)

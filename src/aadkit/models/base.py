@@ -94,7 +94,7 @@ class FittedModel:
         switch_rate: per second, where training learned one.
         scores_are_logits: false for correlations and the like.
         separable: whether ``components`` does most of its work, so that ``shifted`` is cheap.
-        in_blocks: whether scoring only slices some rows at a time, so all may stay on disk.
+        needs_whole_trial: whether a window's score may depend on any other window of its trial.
         reads_speech: false if it decides from the EEG alone.
         adapts, exports: whether it has an ``adapter``, and a ``graph``.
     """
@@ -104,7 +104,7 @@ class FittedModel:
     switch_rate: float | None = None
     scores_are_logits = False
     separable = False
-    in_blocks = False
+    needs_whole_trial = False
     reads_speech = True
     adapts = False
     exports = False

@@ -17,6 +17,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import read_all
 from aadkit.core.options import Options
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import (
@@ -173,7 +174,9 @@ def _labelled(
     times, ends = whole_windows(signals, settings)
     attended = signals.attention.dominant(times, settings.window)
     kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
-    return ((bands, attended[kept][some]) for some, bands in bank(signals.eeg, ends[kept]))
+    return (
+        (bands, attended[kept][some]) for some, bands in bank(read_all(signals.eeg), ends[kept])
+    )
 
 
 def _filters(task: FitTask, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Array]:

@@ -1,13 +1,16 @@
 """Cutting signals into windows, and turning a model's scores for them into Evidence."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.evidence import Evidence
-from aadkit.core.lazy import unread
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel
 from aadkit.models.settings import FitSettings
+
+_MAX_WINDOWS, _MAX_ROWS = 512, 4096  # in one block
 
 
 def windows(samples: Array, ends: Array, length: int) -> Array:
@@ -44,6 +47,25 @@ def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
     return np.asarray(2 * _faults(valid, ends, length) <= length)
 
 
+def _blocks(
+    model: FittedModel, signals: Signals, ends: Array, history: int
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield the EEG and the speech for some windows at a time, with the windows' ends in them.
+
+    Each block begins ``history`` samples before the end of its first window.
+    """
+    if not len(ends) or model.needs_whole_trial:
+        rows = slice(None if len(ends) else 0)
+        yield signals.eeg[rows], signals.speech[rows], ends
+        return
+    hop = ends[1] - ends[0] if len(ends) > 1 else 1
+    count = min(_MAX_WINDOWS, _MAX_ROWS // max(hop, 1) + 1)
+    for first in range(0, len(ends), count):
+        some = ends[first : first + count]
+        rows = slice(max(0, some[0] - history), some[-1])
+        yield signals.eeg[rows], signals.speech[rows], some - rows.start
+
+
 def score_windows(
     model: FittedModel,
     settings: FitSettings,
@@ -52,16 +74,31 @@ def score_windows(
     ends: Array,
     reach: int | None = None,
 ) -> Evidence:
-    """Evidence for the windows that end at ``times``, which are ``ends`` within the signals.
-    With a ``reach``, the model's own by default, it holds the scores at those delays too."""
-    reach, shifted = model.reach if reach is None else reach, None
-    take = unread if model.in_blocks and reach == model.reach else getattr
-    given = (take(signals, "eeg"), take(signals, "speech"), ends, settings.samples)
+    """Score windows of a trial with a model, and blank those that touch a fault.
+
+    Parameters
+    ----------
+    model, settings
+        The fitted model, and the settings of its fit.
+    signals
+        What the front end gave. They are read a block at a time, unless the model needs them all.
+    times : (window,)
+        The end of each window in seconds.
+    ends : (window,)
+        The index in the signals that lies just past each window.
+    reach
+        The evidence also holds the scores at delays of up to so many samples each way. By default
+        that is the model's own ``reach``.
+    """
+    reach, shifted, embedding = model.reach if reach is None else reach, None, None
+    blocks = _blocks(model, signals, ends, settings.samples + model.context + (reach or 0))
     if reach is None:
-        scores, embedding = model.score(*given)
+        scored, embedded = zip(*(model.score(*b, settings.samples) for b in blocks), strict=True)
+        scores = np.concatenate(scored)
+        embedding = None if embedded[0] is None else np.concatenate(embedded)
     else:
-        shifted = model.shifted(*given, reach)
-        scores, embedding = shifted[:, reach], None
+        shifted = np.concatenate([model.shifted(*b, settings.samples, reach) for b in blocks])
+        scores = shifted[:, reach]
     valid = mostly_valid(signals.valid, ends, settings.samples)
     return Evidence(
         time=times,

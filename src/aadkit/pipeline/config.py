@@ -15,7 +15,8 @@ from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.settings import FrontendSettings, Inputs
+from aadkit.frontend.inputs import Inputs
+from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.feature import Feature
 from aadkit.frontend.speech.own import choose_feature, stored_feature

@@ -1,9 +1,9 @@
 """A front end, a model and a tracker as one thing: fit, decode, save and load."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import starmap
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -16,21 +16,21 @@ from aadkit.core.attention import Array
 from aadkit.core.display import html_card
 from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.evidence import Decisions, Evidence
-from aadkit.core.lazy import Signal
 from aadkit.core.progress import log
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.frontend.delays import Delay
 from aadkit.frontend.fingerprints import fingerprint_eeg
-from aadkit.frontend.settings import Inputs, describe_streams
+from aadkit.frontend.inputs import Inputs, describe_streams
 from aadkit.frontend.signals import Signals
 from aadkit.models.selection import choose_model
 from aadkit.pipeline import diagnostics, latency, weights
 from aadkit.pipeline.config import Config, ConfigSource, Learner
+from aadkit.pipeline.engine import Adaptation, Engine, InputFormat, trial_chunks
+from aadkit.pipeline.feature_store import preprocess
 from aadkit.pipeline.model_file import ModelFile, write_model
 from aadkit.pipeline.parts import FittedParts, Prior, UnfittedParts
-from aadkit.pipeline.steered import SteeredStream
-from aadkit.pipeline.streaming import Adaptation, Stream, reasons_not_streamable
+from aadkit.pipeline.stream import SteeredStream, Stream, reasons_not_streamable, stream_format
 from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import make_tracker, tracker_name
@@ -38,8 +38,6 @@ from aadkit.trackers.selection import make_tracker, tracker_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_CHUNK_SECONDS = 20
 
 
 class Decoder:
@@ -127,54 +125,72 @@ class Decoder:
         self._parts, self._adaptation = self._unfitted.fit(Study.of(trials), start, folder), None
         return self
 
-    def evidence(self, trial: Trial) -> Evidence:
-        """The model's score for each talker in each window, before tracking."""
-        signals = self._signals(trial)
-        with error_context(trial.info):
-            return self.parts.scorer.evidence(signals)
-
-    def reconstruct(self, trial: Trial, feature: int = 0) -> pd.DataFrame:
-        """The attended speech as a linear model or a regressor reads it from the EEG, by ``time``:
-        ``reconstructed``, in a scale of its own, and ``talker_1`` … as the front end gives them.
-        The first ``feature`` of sound is its envelope."""
-        return weights.reconstruction(self.parts.scorer, self._signals(trial), feature)
-
-    def _signals(self, trial: Trial) -> Signals:
-        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
-        signals = self.parts.scorer.frontend.run(trial)
-        _say(trial, diagnostics.electrode_warnings(self.channels, signals.rebuilt))
-        return signals
-
     def decode(self, trial: Trial) -> Decisions:
-        """The probability of each talker in each window. Labels in the trial are not used."""
-        if self._adaptation:
-            decisions = self._decode_adapting(trial)
-        else:
+        """Give the probability of each talker in each window of a trial. Its labels are not used."""
+        if self.lookahead or self.parts.scorer.why_not_streamable:
             decisions = decide(self.parts.tracker, self.evidence(trial))
+        else:
+            with self._engine_for(trial, self._adaptation) as (engine, chunks):
+                decisions = Decisions.join([*starmap(engine.push, chunks), engine.finish()])
         if not len(decisions):
             log.warning("%s is shorter than one window, and gets no decision.", trial.info)
         _say(trial, diagnostics.decision_warnings(decisions))
         return replace(decisions, lookahead=self.lookahead)
 
-    def _decode_adapting(self, trial: Trial) -> Decisions:
-        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
+    def evidence(self, trial: Trial) -> Evidence:
+        """Give the model's score for each talker in each window of a trial, before tracking."""
+        scorer = self.parts.scorer
+        if scorer.why_not_streamable:
+            signals = self._whole_signals(trial)
+            with error_context(trial.info):
+                return scorer.evidence(signals)
+        with self._engine_for(trial) as (engine, chunks):
+            evidence = Evidence.join(list(starmap(engine.score, chunks)))
+        return replace(evidence, attended=trial.attention.dominant(evidence.time, evidence.window))
+
+    @contextmanager
+    def _engine_for(
+        self, trial: Trial, adaptation: Adaptation | None = None
+    ) -> Iterator[tuple[Engine, Iterator[tuple[Array, list[Array]]]]]:
+        """Yield a fresh engine and the trial's chunks, and then warn of bad electrodes."""
+        _expect_trial(trial)
+        scorer, frontend = self.parts.scorer, self.parts.scorer.frontend
         with error_context(trial.info):
-            self.parts.scorer.frontend.check_streams(bool(trial.audio), trial.features)
-            stream = self.stream(
-                eeg_rate=trial.eeg_rate,
-                stream_rate=trial.stream_rate,
-                channels=trial.channels,
-                bads=trial.bads,
-                talkers=trial.talkers,
-            )
-        decisions = Decisions.join([*starmap(stream.push, _chunks(trial)), stream.finish()])
-        _say(trial, diagnostics.electrode_warnings(self.channels, stream.rebuilt))
-        return replace(decisions, subject=trial.subject, trial=trial.trial)
+            frontend.check_streams(trial.audio, trial.features)
+            layout = InputFormat.of(trial, frontend.talkers_in(trial))
+            engine = Engine(scorer, self.parts.tracker, layout, adaptation)
+            yield engine, trial_chunks(trial, with_speech=bool(scorer.inputs.features))
+        shares = engine.detector.interpolated_share
+        _say(trial, diagnostics.electrode_warnings(self.channels, shares))
+
+    def _whole_signals(self, trial: Trial) -> Signals:
+        _expect_trial(trial)
+        signals = preprocess(self.parts.scorer.frontend, trial)
+        _say(trial, diagnostics.electrode_warnings(self.channels, signals.interpolated))
+        return signals
+
+    def reconstruct(self, trial: Trial, feature: int = 0) -> pd.DataFrame:
+        """Reconstruct the attended speech from a trial's EEG, with a linear model or a regressor.
+
+        Parameters
+        ----------
+        trial
+            The trial.
+        feature
+            The index of the speech feature, from 0. The first feature of sound is its envelope.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By ``time`` in seconds, the column ``reconstructed``, in a scale of its own, and
+            ``talker_1`` and so on as the front end gives them.
+        """
+        return weights.reconstruction(self.parts.scorer, self._whole_signals(trial), feature)
 
     def trained_on(self, trial: Trial) -> bool | None:
         """Whether it, or its prior, was trained on any of this trial's EEG, so that a score on the
         trial would say nothing. None if an older model file leaves that unchecked."""
-        expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
+        _expect_trial(trial)
         provenance = self.parts.provenance
         return provenance.includes(fingerprint_eeg(trial)) or (
             False if provenance.complete else None
@@ -211,19 +227,13 @@ class Decoder:
         ``places``, the azimuths of clean talkers, and with a number of ``microphones``, whose
         (time, microphone) chunks it takes in place of the talkers'.
         """
-        begin: Callable[..., Stream] = Stream
-        if steer or microphones is not None or len(places):
-            settings = GainSettings.parse({"boost": boost, "ramp": ramp})
-            begin = partial(SteeredStream, settings, microphones, separator, places)
-        return begin(
-            self.parts.scorer,
-            self.parts.tracker,
-            self._adaptation,
-            channels=channels,
-            bads=bads,
-            eeg_rate=eeg_rate,
-            stream_rate=stream_rate,
-            talkers=talkers,
+        layout = stream_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
+        parts = self.parts.scorer, self.parts.tracker, layout, self._adaptation
+        if not (steer or microphones is not None or len(places)):
+            return Stream(*parts)
+        settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+        return SteeredStream(
+            *parts, settings=settings, microphones=microphones, separator=separator, places=places
         )
 
     def adapting(self) -> Self:
@@ -391,15 +401,8 @@ class Decoder:
         return html_card(repr(self)[1:-1], {name: fact for name, fact in facts.items() if fact})
 
 
-def _chunks(trial: Trial) -> Iterator[tuple[Array, list[Array]]]:
-    """The EEG and the talkers, some seconds at a time."""
-
-    def chunk(samples: Signal, rate: float, start: int) -> Array:
-        return samples[round(start * rate) : round((start + _CHUNK_SECONDS) * rate)]
-
-    for start in range(0, int(trial.duration) + 2, _CHUNK_SECONDS):
-        speech = [chunk(stream, trial.stream_rate, start) for stream in trial.unread_streams]
-        yield chunk(trial.unread_eeg, trial.eeg_rate, start), speech
+def _expect_trial(trial: Trial) -> None:
+    expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
 
 
 def _say(trial: Trial, sentences: Iterable[str]) -> None:

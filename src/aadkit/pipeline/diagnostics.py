@@ -10,6 +10,7 @@ from aadkit.core.evidence import Decisions
 from aadkit.core.trial import Trial, first_seconds
 from aadkit.frontend.delays import Delay
 from aadkit.models.windows import score_windows, whole_windows
+from aadkit.pipeline.feature_store import preprocess
 from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers import strength
 from aadkit.trackers.calibrated import Calibrated
@@ -62,8 +63,9 @@ def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:
     found, left = Delay(0.0, np.inf), _ENOUGH
     for trial in trials:
         seconds = max(left, settings.window)
-        whole = scorer.frontend.run(
-            trial if scorer.learner.lookahead else first_seconds(trial, seconds + 1)
+        whole = preprocess(
+            scorer.frontend,
+            trial if scorer.learner.lookahead else first_seconds(trial, seconds + 1),
         )
         signals = whole.between(0, round(seconds * whole.rate))
         reach = round(_REACH * signals.rate)

@@ -1,25 +1,24 @@
 """Choosing a fit's electrodes, from its training trials alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import Inputs, resolve_inputs
-from aadkit.frontend.signals import Signals
+from aadkit.frontend.inputs import Inputs, resolve_inputs
 from aadkit.models.linear import greedy
 from aadkit.pipeline.config import Learner
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.scorer import shape_of
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
-_MOST_REBUILT = 0.1  # of a listener's time
+_MAX_INTERPOLATED = 0.1  # of a listener's time
 
 
 def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
@@ -46,7 +45,7 @@ def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
 def _as_read(learner: Learner, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
     """The trials with the streams that the model needs, or without those that it ignores."""
     if not learner.model.family.reads_speech:
-        return [trial.without_streams(len(trial.stream_keys)) for trial in trials]
+        return [trial.without_streams(trial.talkers) for trial in trials]
     if bare := [trial.info for trial in trials if not trial.features]:
         own = " If yours does so too, declare reads_speech = False." if learner.model.own else ""
         raise InputError(
@@ -69,27 +68,21 @@ def choose_electrodes(
     inputs, count = frontend.inputs, learner.settings.electrodes
     if not (count and inputs.candidates):
         return frontend
-    plain = frontend.fit(groups[0], cache).for_training
-    shape = shape_of(learner.settings, plain)
+    store = FeatureStore(FeatureStore(frontend, cache).fit(groups[0]).for_training, cache)
+    shape = shape_of(learner.settings, store.frontend)
     criterion = greedy.tracking if learner.model.family.reads_speech else greedy.contrast
 
     def search() -> Arrays:
-        rebuilt: list[list[Array]] = [[] for _ in groups]
-
-        def read(n: int) -> Iterator[Signals]:
-            for signals in plain.each(groups[n], cache):
-                rebuilt[n].append(signals.rebuilt)
-                yield signals
-
-        criteria = [criterion(read(n), shape, cache) for n in range(len(groups))]
-        # One that is rebuilt as the mean of the others would pass for an ideal reference.
-        sound = np.max([np.mean(own, axis=0) for own in rebuilt], axis=0) <= _MOST_REBUILT
+        criteria = [criterion(store.each(group), shape, cache) for group in groups]
+        # One that is interpolated as the mean of the others would pass for an ideal reference.
+        shares = [np.mean(list(map(store.interpolated, group)), axis=0) for group in groups]
+        sound = np.max(shares, axis=0) <= _MAX_INTERPOLATED
         first = [] if inputs.averaged else list(map(inputs.channels.index, inputs.reference))
         order = greedy.search(criteria, count, first=first, averaged=inputs.averaged, sound=sound)
         return {"order": np.array(order)}
 
-    trials = sorted(sorted(map(frontend.key, group)) for group in groups)
-    key = digest("electrodes", trials, count, criterion.__name__, *plain.learned.values())
+    trials = sorted(sorted(store.each(group).keys) for group in groups)
+    key = digest("electrodes", trials, count, criterion.__name__)
     return narrowed(frontend, [inputs.channels[n] for n in cache.memo(key, search)["order"]])
 
 

@@ -10,20 +10,16 @@ from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry, Fold, Study
-from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.data_warnings import left_out_warnings, separation_rows, separation_warnings
 from aadkit.frontend.examination import examine
-from aadkit.frontend.facts import (
-    TrialFacts,
-    left_out_warnings,
-    separation_rows,
-    separation_warnings,
-)
-from aadkit.frontend.settings import Inputs, check_columns
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.inputs import check_columns
 from aadkit.models.base import Fit, FitTask, NothingToLearn
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import choose_electrodes
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.protocols import PROTOCOLS, Protocol, inner_split
 from aadkit.pipeline.scorer import Scorer, shape_of
 from aadkit.pipeline.sharing import sharing_of
@@ -31,18 +27,12 @@ from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
 
-def survey(
-    study: Study, learner: Learner | None = None, cache: Cache | None = None
-) -> list[TrialFacts]:
-    """Read every trial once, so that all that is wrong is reported before any training. With the
-    ``learner`` that is to be fitted, EEG is prepared in its ``cache`` on the way, where it can be."""
+def survey(study: Study) -> list[TrialFacts]:
+    """Examine every trial, so that all that is wrong is reported before any training."""
     facts, problems = [], []
     for entry in with_progress(study.entries, "Reading trials"):
         try:
-            trial = entry.read()
-            facts.append(
-                examine(trial, _likely_frontend(learner, trial) if learner else None, cache)
-            )
+            facts.append(examine(entry.read()))
         except InputError as error:
             problems.append(str(error).removeprefix(f"{study.source}, "))
     raise_all(study.source, problems)
@@ -54,28 +44,8 @@ def survey(
     for sentence in [*left_out_warnings(facts), *separation_warnings(separation_rows(facts))]:
         log.warning("%s", sentence)
     # Without streams, it takes all the trials' labels to tell how many talkers there are.
-    talkers = max((len(trial.stream_keys) for trial in facts if not trial.features), default=0)
+    talkers = max((trial.talkers for trial in facts if not trial.features), default=0)
     return [trial if trial.features else trial.without_streams(talkers) for trial in facts]
-
-
-def _likely_frontend(learner: Learner, trial: Trial) -> Frontend | None:
-    """What the EEG will go through if all trials have these channels, and none is dead throughout.
-    None if the settings pick or split them, or a user's own feature would have to run first."""
-    settings = learner.settings.frontend
-    picks = settings.channels or settings.exclude or learner.settings.electrodes
-    if picks or settings.subbands or learner.feature.name:
-        return None
-    inputs = Inputs(
-        channels=tuple(trial.channels),
-        reference=(),
-        bands=(settings.band,),
-        eeg_rate=trial.eeg_rate,
-        stream_rate=trial.stream_rate,
-        audio=bool(trial.audio),
-        features=trial.features * learner.model.family.reads_speech,
-        talkers=trial.talkers,
-    )
-    return Frontend(settings, inputs, learner.feature)
 
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:
@@ -101,13 +71,11 @@ def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> 
         )
 
 
-def prepare(
-    frontend: Frontend, entries: Sequence[Entry], facts: Sequence[TrialFacts], cache: Cache
-) -> None:
-    """Run the front end over the trials that the cache lacks."""
+def prepare(store: FeatureStore, entries: Sequence[Entry], facts: Sequence[TrialFacts]) -> None:
+    """Read and preprocess the trials that the feature store lacks."""
     for entry, trial in with_progress(list(zip(entries, facts, strict=True)), "Computing features"):
-        if not frontend.is_prepared(trial, cache):
-            frontend.prepare(entry.read(), trial, cache)
+        if not store.is_prepared(trial):
+            store.prepare(entry.read(), trial)
 
 
 def inner_folds(
@@ -165,7 +133,7 @@ def choose_and_fit(
     for fold in inner:
         with suppress(NothingToLearn):
             without, _ = fit(fold.train, fold.train, ())
-            tested = without.frontend.each([facts[i] for i in fold.test], cache)
+            tested = FeatureStore(without.frontend, cache).each([facts[i] for i in fold.test])
             held_out += map(without.evidence, tested)
     scorer, fitted = fit(everything, everything, inner)
     return scorer, replace(fitted, held_out=held_out)
@@ -183,22 +151,18 @@ def fit_scorer(
     """Fit the front end, or take the prior's, and then the model, on prepared trials."""
     learned = prior.model.arrays() if prior else {}
     if prior:
-        frontend = replace(frontend.sized(facts), learned=prior.frontend.learned)
+        frontend = replace(frontend.with_baselines(facts), learned=prior.frontend.learned)
     else:
-        frontend = frontend.fit(facts, cache)
+        frontend = FeatureStore(frontend, cache).fit(facts)
+    trials = FeatureStore(frontend.for_training, cache).each(facts)
     splits = [(fold.train, fold.test) for fold in inner]
     task = FitTask(
         settings=learner.settings,
         shape=shape_of(learner.settings, frontend),
-        trials=frontend.for_training.each(facts, cache),
+        trials=trials,
         inner=inner,
         cache=work_cache(learner, cache) if _shares_work(learner, frontend) else Cache(),
-        key=digest(
-            list(map(frontend.key, facts)),
-            splits,
-            *learned.values(),
-            *frontend.for_training.learned.values(),
-        ),
+        key=digest(trials.keys, splits, *learned.values()),
         infos=[trial.info for trial in facts],
         prior=learned,
     )

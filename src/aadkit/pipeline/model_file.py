@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from aadkit.core.errors import InputError, error_context, reading
-from aadkit.frontend.settings import Inputs
+from aadkit.frontend.inputs import Inputs
 from aadkit.models.settings import FitSettings
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.parts import FittedParts
@@ -23,7 +23,7 @@ from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
 FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
-_MARKS = "provenance/marks"
+_HASHES = "provenance/marks"
 
 
 class _StoredTracker(BaseModel):
@@ -60,7 +60,7 @@ def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
     )
     with error_context(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
-    arrays[_MARKS] = parts.provenance.marks
+    arrays[_HASHES] = parts.provenance.hashes
     write_arrays(path, arrays, {**FORMAT.stamp, **header.model_dump(mode="json")})
 
 
@@ -83,11 +83,11 @@ class ModelFile:
     @property
     def provenance(self) -> Provenance:
         """What it was trained on."""
-        return Provenance(self.arrays[_MARKS], self.header.provenance_complete)
+        return Provenance(self.arrays[_HASHES], self.header.provenance_complete)
 
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
         """The front end and the model."""
-        own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _MARKS))}
+        own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _HASHES))}
         with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
             settings = FitSettings.parse({**self.header.settings.as_data(), "device": device})
             return Scorer.restore(Learner.stored(settings, model, speech), self.header.inputs, own)

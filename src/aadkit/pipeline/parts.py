@@ -12,13 +12,15 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
-from aadkit.frontend.facts import TrialFacts, stimulus_artifact_warnings
-from aadkit.frontend.settings import inherit_inputs
+from aadkit.frontend.data_warnings import stimulus_artifact_warnings
+from aadkit.frontend.facts import TrialFacts
+from aadkit.frontend.inputs import channels_asked_for, inherit_inputs
 from aadkit.models.base import Fit, on_offsets
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import ChosenModel, choose_model
 from aadkit.pipeline.config import Config, Learner
 from aadkit.pipeline.electrodes import inputs_for
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import check_trainable, choose_and_fit, inner_folds, prepare, survey
 from aadkit.pipeline.protocols import AUTO, choose_protocol
 from aadkit.pipeline.provenance import Provenance
@@ -72,7 +74,7 @@ class UnfittedParts:
         settings, cache = learner.settings, Cache.at(folder)
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
-        facts = survey(study, learner, cache)
+        facts = survey(study)
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
@@ -81,9 +83,11 @@ class UnfittedParts:
         else:
             inputs = inputs_for(learner, facts)
         frontend = learner.frontend(inputs)
-        for sentence in stimulus_artifact_warnings(facts, asked=settings.frontend.asked_for(facts)):
+        for sentence in stimulus_artifact_warnings(
+            facts, asked=channels_asked_for(facts, settings.frontend)
+        ):
             log.warning("%s", sentence)
-        prepare(frontend, study.entries, facts, cache)
+        prepare(FeatureStore(frontend, cache), study.entries, facts)
         inner = _unseen(_inner_folds(learner, facts, self.config.protocol), facts, provenance)
         scorer, fit = choose_and_fit(
             learner, frontend, facts, inner=inner, cache=cache, prior=lambda _: start
@@ -151,7 +155,7 @@ def _inner_folds(learner: Learner, facts: Sequence[TrialFacts], protocol: str) -
 
 def _unseen(folds: Sequence[Fold], facts: Sequence[TrialFacts], prior: Provenance) -> list[Fold]:
     """The folds, without the test trials that a prior was trained on."""
-    seen = {n for n, trial in enumerate(facts) if prior.includes(trial.eeg_marks)}
+    seen = {n for n, trial in enumerate(facts) if prior.includes(trial.eeg_hashes)}
     if seen:
         log.warning(
             "The prior was trained on %d of these %d trials, so they give no held-out figure. Take "

@@ -15,14 +15,14 @@ class Provenance:
     """The (mark,) fingerprint of all the training EEG, a prior's included, in rising order. It is
     not ``complete`` if any of that came from a model file that holds no fingerprint."""
 
-    marks: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    hashes: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     complete: bool = True
 
     def with_trials(self, trials: Sequence[TrialFacts]) -> "Provenance":
         """The provenance after training on these trials too."""
-        marks = [self.marks, *(np.array(trial.eeg_marks, np.int64) for trial in trials)]
-        return Provenance(np.unique(np.concatenate(marks)), self.complete)
+        hashes = [self.hashes, *(np.array(trial.eeg_hashes, np.int64) for trial in trials)]
+        return Provenance(np.unique(np.concatenate(hashes)), self.complete)
 
-    def includes(self, marks: Sequence[int]) -> bool:
+    def includes(self, hashes: Sequence[int]) -> bool:
         """Whether EEG with these marks overlaps the EEG that is known to have been trained on."""
-        return bool(np.count_nonzero(np.isin(marks, self.marks)) >= MIN_SHARED_HASHES)
+        return bool(np.count_nonzero(np.isin(hashes, self.hashes)) >= MIN_SHARED_HASHES)

@@ -1,11 +1,12 @@
 """A fitted front end and a fitted model: all that turns a trial into evidence."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.settings import Inputs
+from aadkit.frontend.inputs import Inputs
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel, Shape
 from aadkit.models.settings import FitSettings
@@ -31,6 +32,17 @@ class Scorer:
     def inputs(self) -> Inputs:
         """The recordings that it was made for."""
         return self.frontend.inputs
+
+    @cached_property
+    def why_not_streamable(self) -> tuple[str, ...]:
+        """The reasons why it needs a whole trial, each with its remedy; none if it takes chunks."""
+        rates = self.inputs.eeg_rate, self.inputs.stream_rate
+        eeg = self.frontend.eeg_chains(self.inputs.channels, (), *rates).whole
+        stages = (eeg + self.frontend.speech_chains(*rates).whole).stages
+        reasons = [stage.why_not_streamable for stage in stages if stage.why_not_streamable]
+        if not self.learner.model.family.streams:
+            reasons.append("its model scores whole trials, so choose one that streams")
+        return tuple(dict.fromkeys(reasons))
 
     def evidence(self, signals: Signals) -> Evidence:
         """Score every window of what the front end made of a trial."""

@@ -28,7 +28,7 @@ class Origin:
     Attributes:
         recording, start, stop: the file that its EEG was cut from, and the seconds within that.
         talker: who is attended throughout, if one talker is.
-        eeg_marks, audio_marks: the fingerprints of its EEG and of all its streams.
+        eeg_hashes, audio_marks: the fingerprints of its EEG and of all its streams.
         sounds: a name for the opening of each stream.
     """
 
@@ -37,21 +37,21 @@ class Origin:
     start: float = 0.0
     stop: float = 0.0
     talker: int = UNKNOWN
-    eeg_marks: tuple[int, ...] = ()
+    eeg_hashes: tuple[int, ...] = ()
     audio_hashes: tuple[int, ...] = ()
     sounds: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, trial: TrialFacts) -> "Origin":
         """What it may share with other trials."""
-        attended = np.flatnonzero(trial.attention.seconds(trial.duration, len(trial.stream_keys)))
+        attended = np.flatnonzero(trial.attention.seconds(trial.duration, trial.talkers))
         return cls(
             info=trial.info,
             recording=trial.recording,
             start=trial.eeg_start,
             stop=trial.eeg_start + trial.duration,
             talker=int(attended[0]) if len(attended) == 1 else UNKNOWN,
-            eeg_marks=trial.eeg_marks,
+            eeg_hashes=trial.eeg_hashes,
             audio_hashes=trial.audio_hashes,
             sounds=() if trial.silent else trial.sounds,  # all silences open alike
         )
@@ -139,7 +139,7 @@ class Sharing:
         return [members(trial.info, kind) for trial in self.trials]
 
     def _marks(self, kind: str) -> Sequence[Collection[int]]:
-        return [{EEG: t.eeg_marks, AUDIO: t.audio_hashes}.get(kind, ()) for t in self.trials]
+        return [{EEG: t.eeg_hashes, AUDIO: t.audio_hashes}.get(kind, ()) for t in self.trials]
 
     def _starts_within(self) -> list[list[int]]:
         """For each trial, those that start while it runs. Of two that overlap, both list one."""

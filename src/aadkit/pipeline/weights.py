@@ -5,6 +5,7 @@ import pandas as pd
 
 from aadkit.core.arguments import expect
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import Lagged, LinearWeights
 from aadkit.pipeline.scorer import Scorer
@@ -29,13 +30,14 @@ def patterns(scorer: Scorer) -> pd.DataFrame:
 def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFrame:
     """One feature as the EEG gives it, beside each talker's. It is NaN where the EEG is lacking."""
     expect("feature", feature, int | np.integer, "an index from 0")
-    if (speech := scorer.model.reconstruct(signals.eeg, signals.speech)) is None:
+    features = read_all(signals.speech)
+    if (speech := scorer.model.reconstruct(read_all(signals.eeg), features)) is None:
         raise _has_none(scorer, "reconstruction of speech")
     if not 0 <= feature < speech.shape[1]:
         raise InputError(f"feature is {feature}. Give an index from 0 to {speech.shape[1] - 1}.")
     # A sample is read from the EEG that follows it.
     ahead = pd.Series(signals.valid[::-1]).rolling(scorer.model.context + 1).min()[::-1] == 1
-    talkers = {f"talker_{k}": own for k, own in enumerate(signals.speech[:, :, feature].T, 1)}
+    talkers = {f"talker_{k}": own for k, own in enumerate(features[:, :, feature].T, 1)}
     return pd.DataFrame(
         {"reconstructed": np.where(ahead, speech[:, feature], np.nan), **talkers},
         pd.Index(np.arange(len(speech)) / signals.rate, name="time"),

@@ -25,7 +25,7 @@ def late(trial: Trial, seconds: float, until: float | None = None) -> Trial:
     delay = np.linspace(seconds, seconds if until is None else until, len(time))
     source = [(time - delay) * trial.eeg_rate]
     columns = [ndimage.map_coordinates(x, source, order=5, mode="mirror") for x in eeg.T]
-    return replace(trial, eeg=np.column_stack(columns))
+    return replace(trial, eeg_source=np.column_stack(columns))
 
 
 def flat(
@@ -34,7 +34,7 @@ def flat(
     """Some electrodes hold one ``value``, which may be NaN."""
     eeg, time, _ = _parts(trial)
     eeg[np.flatnonzero((time >= start) & (time < stop))[:, None], list(columns)] = value
-    return replace(trial, eeg=eeg)
+    return replace(trial, eeg_source=eeg)
 
 
 def noisy(
@@ -44,7 +44,7 @@ def noisy(
     eeg, time, size = _parts(trial)
     noise = np.random.default_rng(list(columns)).standard_normal((len(time), len(columns)))
     eeg[:, columns] += times * size * noise * ((time >= start) & (time < stop))[:, None]
-    return replace(trial, eeg=eeg)
+    return replace(trial, eeg_source=eeg)
 
 
 def railed(trial: Trial, column: int) -> Trial:
@@ -52,21 +52,21 @@ def railed(trial: Trial, column: int) -> Trial:
     eeg, time, size = _parts(trial)
     limit = np.nanmean(eeg[:, column]) + 50 * size
     eeg[:, column] = np.minimum(eeg[:, column] + 100 * size * np.sin(np.pi * time / 4), limit)
-    return replace(trial, eeg=eeg)
+    return replace(trial, eeg_source=eeg)
 
 
 def drifting(trial: Trial) -> Trial:
     """Each electrode has a large offset, which moves by up to five sizes a second."""
     eeg, time, size = _parts(trial)
     slopes = 5 * size * np.cos(5.0 * np.arange(eeg.shape[1]))
-    return replace(trial, eeg=eeg + np.outer(400 + time, slopes))
+    return replace(trial, eeg_source=eeg + np.outer(400 + time, slopes))
 
 
 def lossy(trial: Trial, seconds: float = 0.03, every: float = 1.5) -> Trial:
     """Packets are lost."""
     eeg, time, _ = _parts(trial)
     eeg[(time + every / 3) % every < seconds] = np.nan
-    return replace(trial, eeg=eeg)
+    return replace(trial, eeg_source=eeg)
 
 
 def blinking(trial: Trial, every: float = 2.9) -> Trial:
@@ -75,7 +75,7 @@ def blinking(trial: Trial, every: float = 2.9) -> Trial:
     bumps = 15 * size * np.exp(-0.5 * ((time % every - every / 2) / 0.07) ** 2)
     names = map(str.casefold, trial.channels)
     shares = [next((v for k, v in _BLINKS.items() if name.startswith(k)), 0) for name in names]
-    return replace(trial, eeg=eeg + np.outer(bumps, shares))
+    return replace(trial, eeg_source=eeg + np.outer(bumps, shares))
 
 
 def clenching(trial: Trial, every: float = 4.1) -> Trial:
@@ -84,7 +84,7 @@ def clenching(trial: Trial, every: float = 4.1) -> Trial:
     noise = np.diff(np.random.default_rng(0).standard_normal((len(eeg) + 1, eeg.shape[1])), axis=0)
     temples = [name.casefold().endswith(("t7", "t8", "tp7", "tp8")) for name in trial.channels]
     bursts = np.outer((time + every / 2) % every < 1, temples)
-    return replace(trial, eeg=eeg + 5 * size / np.sqrt(2) * noise * bursts)
+    return replace(trial, eeg_source=eeg + 5 * size / np.sqrt(2) * noise * bursts)
 
 
 def unrelated(trial: Trial, start: float = 0, stop: float = np.inf) -> Trial:
@@ -92,4 +92,4 @@ def unrelated(trial: Trial, start: float = 0, stop: float = np.inf) -> Trial:
     eeg, time, _ = _parts(trial)
     rows = (time >= start) & (time < stop)
     eeg[rows] = eeg[rows][::-1]
-    return replace(trial, eeg=eeg)
+    return replace(trial, eeg_source=eeg)

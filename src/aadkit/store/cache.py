@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from aadkit.core.errors import InputError
-from aadkit.core.lazy import LazyArray, Signal, fits_in_memory, read_blocks
+from aadkit.core.lazy import LazyArray, Signal, fits_in_memory, read_all, read_blocks
 from aadkit.core.version import __version__
 from aadkit.store.arrays import Arrays, read_arrays, write_arrays
 from aadkit.store.digests import HEX_DIGEST, digest, file_digest
@@ -49,7 +49,7 @@ class Cache:
     def get(self, key: str) -> tuple[Arrays, dict[str, Any]] | None:
         """Return the stored arrays and header, if any."""
         if found := self._entry(key):
-            return {name: np.asarray(array) for name, array in found[0].items()}, found[1]
+            return {name: read_all(array) for name, array in found[0].items()}, found[1]
         return None
 
     def open(self, key: str) -> Mapping[str, Signal] | None:
@@ -88,7 +88,7 @@ def _write_entry(path: Path, arrays: Mapping[str, Signal], header: Mapping[str, 
     short, checksums = {}, dict[str, str]()
     for name, array in arrays.items():
         if fits_in_memory(array.nbytes):
-            short[name] = np.asarray(array)
+            short[name] = read_all(array)
         else:
             _write_long(file := _long_path(path, len(checksums)), array)
             checksums[name] = file_digest(file)

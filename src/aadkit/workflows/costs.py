@@ -32,6 +32,7 @@ from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import inputs_for
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import inner_folds
 from aadkit.pipeline.scorer import shape_of
 from aadkit.store.cache import Cache
@@ -109,20 +110,19 @@ class _Estimator:
         return new
 
     def _features(self, frontend: Frontend, shape: Shape) -> Cost:
-        if not self._is_new(frontend.key(self.facts)):
+        if not self._is_new(FeatureStore(frontend).key(self.facts)):
             return Cost(0, 0)
-        if frontend.feature.cache:
+        if frontend.feature.cache_folder:
             frontend = replace(frontend, inputs=frontend.inputs.model_copy(update={"features": 0}))
-        seconds, _ = _timed(
-            lambda: frontend.prepare(self.example.read(), self.facts, Cache.at(None))
-        )
+        store = FeatureStore(frontend, Cache.at(None))
+        seconds, _ = _timed(lambda: store.prepare(self.example.read(), self.facts))
         columns = shape.columns + shape.talkers * frontend.features
         duration = len(self.study) * self.like.duration
         return Cost(seconds * duration / self.facts.duration, 4 * columns * shape.rate * duration)
 
     def _fold(self, experiment: Experiment, fold: Fold, pace: _Pace) -> Cost:
         settings, duration = experiment.settings, self.like.duration
-        apart = replace(self.like, recording="", eeg_marks=(), audio_hashes=(), sounds=())
+        apart = replace(self.like, recording="", eeg_hashes=(), audio_hashes=(), sounds=())
         trials = [replace(apart, info=self.study.entries[n].info) for n in fold.train]
         inner = inner_folds(settings, trials, experiment.rule)
         windows = len(window_times(duration, settings.window, settings.hop))

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from aadkit.audio.gain import GainSettings
-from aadkit.audio.mixing import GainCurve, benefit, mixtures
+from aadkit.audio.offline import benefit, render_trial
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Study
@@ -59,10 +59,12 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
         rows = []
         for trial, own in zip(with_progress(study, "Steering trials"), files, strict=True):
             _check_sound(study.source, trial)
-            curve = GainCurve.of(decoder.decode(trial), decoder.hop, settings)
-            for name, wave in zip(own.values(), mixtures(trial, curve), strict=True):
+            plain, steered, times, gains = render_trial(
+                trial, decoder.decode(trial), decoder.hop, settings
+            )
+            for name, wave in zip(own.values(), (plain, steered), strict=True):
                 write_sound(staging / name, wave, trial.stream_rate)
-            figures, seen = benefit(trial, curve), decoder.trained_on(trial)
+            figures, seen = benefit(trial, times, gains), decoder.trained_on(trial)
             figures |= dict.fromkeys(_EARNED if seen else (), math.nan)
             names = {"subject": trial.subject, "trial": trial.trial}
             rows.append({**names, **figures, **own, "trained_on": _TRAINED_ON[seen]})

@@ -16,6 +16,7 @@ from scipy import linalg
 
 from aadkit.analysis.responses.listeners import ROLES, Runs, broadband, by_role, centred, spans
 from aadkit.core.attention import Array
+from aadkit.core.lazy import read_all
 from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.settings import NOISY
 from aadkit.frontend.signals import Signals
@@ -165,8 +166,11 @@ def read(
     for signals in trials:
         speech, known = by_role(signals)
         if runs := spans(known, lags):
-            speech, eeg = centred(speech, known, dtype), centred(signals.eeg, known, dtype)
-            working = (signals.rebuilt <= MOST_REBUILT) & ~_noisy(speech, eeg, runs, lags)
+            speech, eeg = (
+                centred(speech, known, dtype),
+                centred(read_all(signals.eeg), known, dtype),
+            )
+            working = (signals.interpolated <= MOST_REBUILT) & ~_noisy(speech, eeg, runs, lags)
             yield speech, eeg, runs, tuple(working)
 
 

@@ -7,13 +7,16 @@ import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import error_context
+from aadkit.core.lazy import LazyArray, Signal, read_all, read_padded
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import FrontendSettings, resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
+from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.speech.feature import Feature
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.store.cache import Cache
 
 ROLES = ("attended", "ignored")
@@ -45,10 +48,11 @@ class Listener:
         subject = facts[0].info.subject
         with error_context(f"Subject {subject}"):
             frontend = Frontend(settings, resolve_inputs(facts, settings), feature)
+        store = FeatureStore(frontend, cache)
         for entry, known in trials:
             trial = _advanced(entry.read(), BANK_DELAYS.get(settings.speech, 0.0))
-            frontend.prepare(trial, known, cache)
-        return cls(subject, facts, frontend.fit(facts, cache), cache)
+            store.prepare(trial, known)
+        return cls(subject, facts, store.fit(facts), cache)
 
     def with_features_of(self, other: "Listener") -> "Listener":
         """A fitted feature, such as wav2vec's components, must mean the same for everyone."""
@@ -58,12 +62,12 @@ class Listener:
     @property
     def trials(self) -> LazyList[Signals]:
         """Each is read when it is used."""
-        return self.frontend.each(self.facts, self.cache)
+        return FeatureStore(self.frontend, self.cache).each(self.facts)
 
     @property
     def trials_for_folds(self) -> LazyList[Signals]:
         """The same, with faulty electrodes filled in by a rule that learns from no trial."""
-        return self.frontend.for_training.each(self.facts, self.cache)
+        return FeatureStore(self.frontend.for_training, self.cache).each(self.facts)
 
 
 def _advanced(trial: Trial, seconds: float) -> Trial:
@@ -71,7 +75,13 @@ def _advanced(trial: Trial, seconds: float) -> Trial:
     count = round(seconds * trial.stream_rate)
     if not (trial.audio and count):
         return trial
-    return replace(trial, streams=[np.pad(s, ((0, count), (0, 0)))[count:] for s in trial.streams])
+
+    def advanced(stream: Signal) -> LazyArray:
+        return LazyArray(
+            stream.shape, stream.dtype, lambda a, b: read_padded(stream, a + count, b + count)
+        )
+
+    return replace(trial, stream_sources=list(map(advanced, trial.stream_sources)))
 
 
 def by_role(signals: Signals) -> tuple[Array, Array]:
@@ -80,7 +90,7 @@ def by_role(signals: Signals) -> tuple[Array, Array]:
     A sound has the role that its talker had when it was played. The ignored talkers are summed,
     so they share one response, which is that to each of them.
     """
-    labels, speech = signals.labels, signals.speech
+    labels, speech = signals.labels, read_all(signals.speech)
     attended = speech[np.arange(len(labels)), labels]
     return np.hstack([attended, speech.sum(axis=1) - attended]), signals.valid & (labels != UNKNOWN)
 

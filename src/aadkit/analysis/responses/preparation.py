@@ -14,7 +14,8 @@ from aadkit.core.progress import with_progress
 from aadkit.core.study import Fold, Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import FrontendSettings, Inputs, describe_streams
+from aadkit.frontend.inputs import Inputs, describe_streams
+from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import FEATURES
 from aadkit.pipeline.protocols import PROTOCOLS, split
 from aadkit.pipeline.sharing import sharing_of
@@ -88,7 +89,7 @@ def _feature_count(trial: TrialFacts, settings: FrontendSettings, request: Reque
         stream_rate=trial.stream_rate,
         audio=trial.audio,
         features=trial.features,
-        talkers=len(trial.stream_keys),
+        talkers=trial.talkers,
     )
     return Frontend(settings, inputs, request.feature).features
 

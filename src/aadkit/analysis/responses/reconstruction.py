@@ -8,12 +8,14 @@ from scipy import fft
 
 from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
 from aadkit.core.attention import Array
+from aadkit.core.lazy import read_all
 from aadkit.core.study import Fold
 from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.signals import LazyList, Signals
+from aadkit.frontend.stage import Chunk
 from aadkit.models.linear import moments
 from aadkit.models.linear.model import check_size, lag_count, solve_shrunk
 from aadkit.models.linear.ridge import RidgeOptions, automatic_shrinkage, independent_share
@@ -48,7 +50,10 @@ def correlations(
         check_size(lags * signals.eeg.shape[1])
         speech, known = by_role(signals)
         sums = moments.span_moments(
-            centred(signals.eeg, known), centred(speech, known), known, moments.Lags(lags, 1)
+            centred(read_all(signals.eeg), known),
+            centred(speech, known),
+            known,
+            moments.Lags(lags, 1),
         )
         key = tuple(n in fold.train for fold in folds)
         pools[key] = moments.add([pools[key], sums]) if key in pools else sums
@@ -65,8 +70,10 @@ def correlations(
 
 
 def _resampled(signals: Signals, settings: FrontendSettings) -> Signals:
-    both = np.hstack([signals.eeg, signals.speech.reshape(len(signals.eeg), -1)])
-    both, valid = Resample(signals.rate, settings, 0).process(both, signals.valid)
+    both = np.hstack(
+        [read_all(signals.eeg), read_all(signals.speech).reshape(len(signals.eeg), -1)]
+    )
+    both, valid, _ = Resample(signals.rate, settings, 0).process(Chunk(both, signals.valid))
     eeg, speech = np.hsplit(both, [signals.eeg.shape[1]])
     speech = speech.reshape(len(both), *signals.speech.shape[1:])
     return replace(signals, eeg=eeg, speech=speech, valid=valid, rate=settings.rate)

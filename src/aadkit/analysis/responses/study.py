@@ -17,12 +17,13 @@ from aadkit.analysis.responses.result import Responses
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.analysis.responses.tables import difference_tables, trf_table
 from aadkit.core.attention import Array
-from aadkit.core.channels import Position
+from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Study
-from aadkit.frontend.facts import TrialFacts, cap_of, left_out_warnings, stimulus_artifact_warnings
-from aadkit.frontend.settings import fold_case
+from aadkit.frontend.data_warnings import left_out_warnings, stimulus_artifact_warnings
+from aadkit.frontend.facts import TrialFacts, cap_of
+from aadkit.frontend.inputs import channels_asked_for
 from aadkit.io.eeg import montages
 from aadkit.pipeline.fitting import survey
 from aadkit.store.cache import Cache
@@ -62,7 +63,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
         weights, noise, features, seconds, places, settings.seed, said
     )
     said.warnings += remarks.on_sizes(facts, table)
-    said.warnings += stimulus_artifact_warnings(facts, asked=frontend.asked_for(facts))
+    said.warnings += stimulus_artifact_warnings(facts, asked=channels_asked_for(facts, frontend))
     run = {
         "source": study.source,
         "settings": settings.as_data(),

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import fft
 
 from aadkit.core.attention import Array
-from aadkit.core.lazy import map_rows, unread
+from aadkit.core.lazy import map_rows
 from aadkit.core.separated import Separated
 
 _FRAME, _SPAN = 0.256, 8.0  # seconds
@@ -35,9 +35,8 @@ class Crosstalk:
     @classmethod
     def of(cls, separated: Separated) -> "Crosstalk | None":
         """None without references, or with ones that are not in the mixture."""
-        mixture, talkers, clean = (
-            unread(separated, n) for n in ("mixture", "talkers", "references")
-        )
+        mixture, talkers = separated.mixture_source, separated.talker_source
+        clean = separated.references
         size, count = fft.next_fast_len(round(_FRAME * separated.rate)), len(mixture)
         if clean is None or count < 8 * size:
             return None
@@ -55,7 +54,7 @@ class Crosstalk:
             products[..., 1:, 1:], products[..., 0, 0] + 1e-30, count / separated.rate / spans
         )
 
-    def heard(self, times: Array, gains: Array) -> Array:
+    def effective_gains(self, times: Array, gains: Array) -> Array:
         """The (time, talker) dB by which each talker is really raised, for such gains on the
         outputs."""
         span = np.minimum(times // self.seconds, len(self.mixture) - 1).astype(int)
@@ -89,7 +88,7 @@ def _products(heard: Array, clean: Array) -> tuple[Array, float]:
     return products, float(np.square(np.abs(heard[..., :2])).sum())
 
 
-def summary(separated: Separated) -> list[dict[str, float]]:
+def separation_summary(separated: Separated) -> list[dict[str, float]]:
     """For each talker: the median ``direction`` and ``separation_db``, and the share of the time
     ``separated``. With references, the ``sir_gain_db`` and the clean ``stream`` that gains most."""
     scene, leakage = separated.scene, Crosstalk.of(separated)
@@ -102,7 +101,7 @@ def summary(separated: Separated) -> list[dict[str, float]]:
             "separated": float(scene["separated"].mean()) if len(scene) else 0.0,
             **(_scored(gains[:, k], k) if gains is not None else {}),
         }
-        for k in range(unread(separated, "talkers").shape[1])
+        for k in range(separated.gated.shape[1])
     ]
 
 

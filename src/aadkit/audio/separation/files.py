@@ -70,7 +70,7 @@ class FileSeparator:
     def packed(self) -> Iterator[Array]:
         """The pieces as (time, column) for ``_separated``."""
         for sound, talkers in self:
-            gated = self._separation.streams(sound, talkers)
+            gated = self._separation.decoder_input(sound, talkers)
             yield np.hstack([sound[:, :2], gated, talkers.reshape(len(sound), -1)], dtype="f4")
 
     @property
@@ -82,12 +82,13 @@ class FileSeparator:
 
 def _separated(packed: Signal, rate: float, scene: pd.DataFrame) -> Separated:
     count = packed.shape[1] // 3
-    parts: dict[str, Any] = {
-        "mixture": map_rows(lambda rows: rows[:, :2], packed),
-        "gated": map_rows(lambda rows: rows[:, 2 : 2 + count], packed),
-        "talkers": map_rows(lambda rows: rows[:, 2 + count :].reshape(-1, count, 2), packed),
-    }
-    return Separated(rate=rate, scene=scene, **parts)
+    return Separated(
+        mixture_source=map_rows(lambda rows: rows[:, :2], packed),
+        gated=map_rows(lambda rows: rows[:, 2 : 2 + count], packed),
+        talker_source=map_rows(lambda rows: rows[:, 2 + count :].reshape(-1, count, 2), packed),
+        rate=rate,
+        scene=scene,
+    )
 
 
 def _products(sound: Array) -> Array:

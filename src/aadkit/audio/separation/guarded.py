@@ -94,7 +94,7 @@ class GuardedSeparator:
             done += len(piece)
         return output
 
-    def streams(self, chunk: Array, talkers: Array) -> Array:
+    def decoder_input(self, chunk: Array, talkers: Array) -> Array:
         """(time, talker) for a decoder, from the next input and its output."""
         return self._gate(talkers)
 

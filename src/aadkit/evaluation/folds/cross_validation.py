@@ -22,15 +22,15 @@ from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
 from aadkit.frontend.assembly import Frontend
-from aadkit.frontend.facts import (
-    TrialFacts,
-    cap_of,
+from aadkit.frontend.data_warnings import (
     left_out_warnings,
     separation_rows,
     stimulus_artifact_warnings,
-    usable_shares,
 )
+from aadkit.frontend.facts import TrialFacts, cap_of, usable_shares
+from aadkit.frontend.inputs import channels_asked_for
 from aadkit.pipeline.electrodes import inputs_for
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import check_trainable, inner_folds, prepare, survey
 from aadkit.pipeline.protocols import alternatives, borrowable, of_others, split
 from aadkit.pipeline.sharing import RECORDING, Origin, Sharing, sharing_of
@@ -56,7 +56,7 @@ def run_study(
     count = len(study)
     if any(experiment.borrow or experiment.has_peers for experiment in experiments):
         study = study.with_others()
-    facts = survey(study, experiments[0].learner, cache_of(folder))
+    facts = survey(study)
     check_trainable(study.source, facts, max(e.settings.window for e in experiments))
     tested = sharing_of(facts[:count])
     everyone = tested if len(facts) == count else sharing_of(facts)
@@ -155,9 +155,10 @@ def _compute_features(
             needs.setdefault((frontend, trial.info.subject), {})[trial.key] = trial
     calls = []
     for (frontend, _), trials in needs.items():
-        if absent := [t for t in trials.values() if not frontend.is_prepared(t, cache)]:
+        store = FeatureStore(frontend, cache)
+        if absent := [trial for trial in trials.values() if not store.is_prepared(trial)]:
             sources = [entries[trial.key] for trial in absent]
-            calls.append(partial(prepare, frontend, sources, absent, cache))
+            calls.append(partial(prepare, store, sources, absent))
     outcomes = workers.run(calls, "Computing listeners' features")
     raise_all(study.source, list(dict.fromkeys(o.error for o in outcomes if o.error)))
 
@@ -213,7 +214,7 @@ def _design(
 
     once, firsts = set(trials.without_overlaps(range(len(facts)))), trials.stretches()
 
-    asked = set.union(*(e.settings.frontend.asked_for(facts) for e in experiments))
+    asked = set.union(*(channels_asked_for(facts, e.settings.frontend) for e in experiments))
     return Design(
         source=study.source,
         dataset=study.dataset,

@@ -23,6 +23,7 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.base import Unsavable
 from aadkit.pipeline.electrodes import fewest, narrowed
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import choose_and_fit, fit_scorer, work_cache
 from aadkit.pipeline.scorer import Scorer
 from aadkit.store.arrays import Arrays
@@ -52,9 +53,9 @@ class FoldFit:
     @cached_property
     def key(self) -> str:
         """Stands for the content of its data, its settings and the code."""
-        experiment = self.experiment
+        experiment, store = self.experiment, FeatureStore(self.frontend)
         sides = [
-            [self.frontend.key(trial) for trial in side]
+            [store.key(trial) for trial in side]
             for side in (self.train, self.test, self.borrowed, self.peers)
         ]
         inner = [(fold.train, fold.test) for fold in self.inner]
@@ -121,7 +122,7 @@ def _record(folder: Path, fit: FoldFit) -> Record:
 def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
     if fit.refitting and not scorer.model.reads_speech:
         return fit.refitting.draws(scorer.learner, scorer.frontend, cache)
-    trials = scorer.frontend.each(fit.test + fit.train, cache)
+    trials = FeatureStore(scorer.frontend, cache).each(fit.test + fit.train)
     return draw_controls(scorer, trials, len(fit.test), _control_budget(fit, record), fit.key)
 
 
@@ -153,7 +154,7 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
 
 
 def _tested(fit: FoldFit, scorer: Scorer, cache: Cache) -> list[Evidence]:
-    return [scorer.evidence(signals) for signals in scorer.frontend.each(fit.test, cache)]
+    return list(map(scorer.evidence, FeatureStore(scorer.frontend, cache).each(fit.test)))
 
 
 def _by_electrodes(
@@ -189,7 +190,11 @@ def _population(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None
     learner = fit.experiment.learner
     learner = replace(learner, settings=learner.settings.model_copy(update={"holdout": "none"}))
     kept = work_cache(learner, cache)
-    key = digest("population", list(map(frontend.key, fit.borrowed)), learner.settings.as_data())
+    key = digest(
+        "population",
+        list(map(FeatureStore(frontend).key, fit.borrowed)),
+        learner.settings.as_data(),
+    )
     if found := kept.get(key):
         return Scorer.restore(learner, frontend.inputs, found[0])
     scorer, _ = fit_scorer(learner, frontend, fit.borrowed, inner=(), cache=cache)

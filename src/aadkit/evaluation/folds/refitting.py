@@ -20,8 +20,9 @@ from aadkit.evaluation.record import Draws
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import eyes_alone
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.settings import resolve_inputs
+from aadkit.frontend.inputs import resolve_inputs
 from aadkit.pipeline.config import Learner
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
@@ -81,7 +82,9 @@ class Refitting:
         """Stands for what the controls depend on, and the fit itself does not."""
         trials = [*self.train, *self.test]
         labels = [(r.recording, r.labels, r.only) for t in trials for r in self.labels[t.key]]
-        return digest(labels, [self.eyes.key(t) for t in eyes_of(trials)] if self.eyes else [])
+        return digest(
+            labels, list(map(FeatureStore(self.eyes).key, eyes_of(trials))) if self.eyes else []
+        )
 
     def draws(self, learner: Learner, frontend: Frontend, cache: Cache) -> Draws:
         """Run the controls, given the fold's fitted front end."""
@@ -101,7 +104,8 @@ class Refitting:
         """(test trial, 1) accuracy; NaN without eye channels, or if the model cannot take them."""
         accuracy, train = np.full((len(self.test), 1), np.nan), eyes_of(self.train)
         if self.eyes and train:
-            refit = Refit.of(learner, self.eyes.fit(train, cache), train, eyes_of(self.test), cache)
+            fitted = FeatureStore(self.eyes, cache).fit(train)
+            refit = Refit.of(learner, fitted, train, eyes_of(self.test), cache)
             try:
                 accuracy[[bool(trial.eyes) for trial in self.test], 0] = with_true_labels(refit)
             except Exception:  # a user's model may count on its usual channels, and raise anything

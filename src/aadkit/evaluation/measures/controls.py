@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import ndimage, stats
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.lazy import read_all
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
 from aadkit.evaluation.measures.bands import FAILED, judge
@@ -49,6 +50,12 @@ def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Arr
     return float(hits(scores, truth).mean())
 
 
+def _sides(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
+    """Return the (time, talker) first speech feature, and the model's components of each side."""
+    speech = read_all(signals.speech)
+    return speech[:, :, 0], *scorer.model.components(read_all(signals.eeg), speech)
+
+
 def draw_controls(
     scorer: Scorer, trials: LazyList[Signals], tested: int, budget: int, seed: str
 ) -> Draws:
@@ -60,9 +67,8 @@ def draw_controls(
     rng, settings = np.random.default_rng(int(seed, 16)), scorer.settings
     accuracy, shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
-    sides = scorer.model.components
     lenders = zip(lent, trials.take(lent.tolist()), strict=True)
-    donors = {i: (s.speech[:, :, 0], sides(s.eeg, s.speech)[0]) for i, s in lenders}
+    donors = {i: _sides(scorer, signals)[:2] for i, signals in lenders}
     for n in range(tested):
         signals = trials[n]
         times, ends = whole_windows(signals, settings)
@@ -74,7 +80,7 @@ def draw_controls(
         if not len(usable):
             continue
         shares[n] = min(1.0, budget / len(usable))
-        (eeg, speech), heard = sides(signals.eeg, signals.speech), signals.speech[:, :, 0]
+        heard, eeg, speech = _sides(scorer, signals)
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
             rows = np.arange(len(eeg)) % len(their_eeg)

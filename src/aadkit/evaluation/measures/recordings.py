@@ -103,7 +103,7 @@ def relabel(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[Relabell
     found: dict[str, list[Relabelled]] = {trial.key: [] for trial in trials}
     for subject, own in listeners.items():
         rng = np.random.default_rng(int(digest(seed, subject), 16))
-        talkers, stretches = max(len(trial.stream_keys) for trial in own), recordings(own)
+        talkers, stretches = max(trial.talkers for trial in own), recordings(own)
         for talker in range(talkers):
             alike = [stretch for stretch in stretches if stretch[0].talker == talker]
             parts = _at_least(talkers, alike)

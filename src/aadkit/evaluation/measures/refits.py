@@ -23,9 +23,9 @@ from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import FitTask
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Learner
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.scorer import shape_of
 from aadkit.store.cache import Cache
-from aadkit.store.digests import digest
 
 _NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
@@ -58,7 +58,10 @@ class Refit:
         cache: Cache,
     ) -> "Refit":
         """With a fitted front end, which learns nothing from labels and so serves every draw."""
-        sides = frontend.for_training.each(train, cache), frontend.each(test, cache)
+        sides = [
+            FeatureStore(frontend.for_training, cache).each(train),
+            FeatureStore(frontend, cache).each(test),
+        ]
         shape, room, loaders = shape_of(learner.settings, frontend), float(_KEPT_BYTES), []
         for trial, load in zip([*train, *test], [x for s in sides for x in s.loaders], strict=True):
             room -= 4 * trial.duration * shape.rate * shape.columns
@@ -85,7 +88,7 @@ class Refit:
     def _labelled(self, index: int, labels: Sequence[Span]) -> Signals:
         events = {s.stop: UNKNOWN for s in labels} | {s.start: s.talker for s in labels}
         signals, ordered = self.signals[index], sorted(events.items())
-        return replace(signals, attention=Attention.of(ordered), key=digest(signals.key, ordered))
+        return replace(signals, attention=Attention.of(ordered))
 
 
 def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[Span]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from aadkit.evaluation.design import Design
+from aadkit.frontend.data_warnings import separation_warnings
 from aadkit.frontend.delays import Delay
-from aadkit.frontend.facts import separation_warnings
 from aadkit.models.base import Offset, on_offsets
 from aadkit.pipeline.diagnostics import NOBODY
 

@@ -1,20 +1,30 @@
-"""What a speech feature is: a list of stages for one talker's stream."""
+"""The definition of a speech feature: the stages that compute it from one talker's stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
+from aadkit.core.attention import Array
 from aadkit.frontend.filters import BandPass, normalisation
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.stage import Stage
-from aadkit.store.cache import Cache
-from aadkit.store.digests import digest
+from aadkit.store.arrays import Arrays
 
 
 @dataclass(frozen=True)
 class StreamFormat:
-    """A talker's stream as it arrives. ``delay`` is the one that resampling gives it and the EEG
-    alike, in samples of the working rate."""
+    """A talker's stream as it arrives, with the settings for its preprocessing.
+
+    Attributes
+    ----------
+    settings
+        Those of the front end.
+    rate, columns, audio
+        The stream's sampling rate in Hz, its width, and whether it is a waveform.
+    delay
+        The delay that resampling gives it and the EEG alike, in samples of the working rate.
+    """
 
     settings: FrontendSettings
     rate: float
@@ -23,36 +33,49 @@ class StreamFormat:
     delay: int = 0
 
 
-def settings_key(source: StreamFormat) -> str:
-    """Stands for all settings, since most stages depend on several."""
-    return digest(source.settings.model_dump(), source.delay)
+def all_settings(source: StreamFormat) -> tuple[object, ...]:
+    """Return every setting and the delay as JSON values, since most stages depend on several."""
+    return source.settings.model_dump(), source.delay
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """How to get one kind of feature.
+    """The recipe for one kind of speech feature.
 
-    Attributes:
-        stages: from the stream to the working rate.
-        needs_audio: if so, streams that are features already pass as they are.
-        lookahead: seconds; results are marked with it.
-        key: stands for what its stages compute, up to any that is fitted.
-        cache: where to keep that, if not with the run.
-        slowest: the lowest rate on the way, which the resampler's delay must suit.
-        name: what files call it, if it is not registered.
+    Attributes
+    ----------
+    stages
+        Makes the stages that learn nothing. Without a ``tail`` they end at the working rate.
+    needs_audio
+        If so, streams that are features already pass through in its place.
+    lookahead
+        The seconds of later sound that it depends on. Results are marked with it.
+    learn, tail
+        For a feature that is fitted inside the fold: the function that estimates arrays from blocks
+        of the output of ``stages``, and the one that makes the last stages from those arrays.
+    depends_on
+        Lists, as JSON values, all that the output of ``stages`` depends on besides the stream.
+    cache_folder
+        Gives the folder for that output, if it is to outlast the run.
+    lowest_rate
+        Gives the lowest sampling rate on the way in Hz, which the resampler's delay must suit.
+    name
+        What model files call it, if it is not registered.
     """
 
     stages: Callable[[StreamFormat], list[Stage]]
     needs_audio: bool = False
     lookahead: float = 0.0
-    key: Callable[[StreamFormat], str] = settings_key
-    cache: Callable[[], Cache] | None = None
-    slowest: Callable[[StreamFormat], float] = lambda source: source.rate
+    learn: Callable[[FrontendSettings, Iterable[Array]], Arrays] | None = None
+    tail: Callable[[StreamFormat, Arrays], list[Stage]] | None = None
+    depends_on: Callable[[StreamFormat], tuple[object, ...]] = all_settings
+    cache_folder: Callable[[], Path] | None = None
+    lowest_rate: Callable[[StreamFormat], float] = lambda source: source.rate
     name: str = ""
 
 
 def with_eeg_filters(source: StreamFormat, *first: Stage) -> list[Stage]:
-    """These stages, and then the resampling, band-pass and scaling that the EEG gets."""
+    """Return these stages, and then the resampling, band-pass and normalisation of the EEG."""
     settings = source.settings
     return [
         *first,

@@ -60,4 +60,4 @@ def _stages(source: StreamFormat) -> list[Stage]:
     return with_eeg_filters(source, Mel(source.rate))
 
 
-FEATURE = Feature(_stages, needs_audio=True, slowest=lambda source: Mel(source.rate).rate_out)
+FEATURE = Feature(_stages, needs_audio=True, lowest_rate=lambda source: Mel(source.rate).rate_out)

@@ -17,7 +17,7 @@ from aadkit.frontend.filters import (
 from aadkit.frontend.resample import Resample
 from aadkit.frontend.speech.feature import Feature, StreamFormat, with_eeg_filters
 from aadkit.frontend.speech.gammatone import BAND_COUNT, Gammatone
-from aadkit.frontend.stage import Stage
+from aadkit.frontend.stage import Chunk, Stage
 
 _BROADBAND = 6  # features of the whole envelope
 _SUBBANDS = 3  # low, middle and high, where there is audio; each gives one more
@@ -42,11 +42,12 @@ class Onsets(Stage):
         self._recent = IirFilter(np.array([[0, 1 - keep, 0, 1, -keep, 0]]))
         self._last: Array | None = None
 
-    def process(self, chunk: Array, valid: Array) -> tuple[Array, Array]:
-        means = self._means(np.concatenate([chunk, np.maximum(-chunk, 0)], axis=1), valid)
+    def process(self, chunk: Chunk) -> Chunk:
+        envelopes, valid, _ = chunk
+        means = self._means(np.concatenate([envelopes, np.maximum(-envelopes, 0)], axis=1), valid)
         # A band-passed envelope has lost its floor. Its dips show about where that was.
-        mean, lift = means[:, : chunk.shape[1]], 3 * means[:, chunk.shape[1] :]
-        level = clip_magnitude(safe_divide(chunk + lift, mean + lift), _LOUDEST)
+        mean, lift = means[:, : envelopes.shape[1]], 3 * means[:, envelopes.shape[1] :]
+        level = clip_magnitude(safe_divide(envelopes + lift, mean + lift), _LOUDEST)
         positive = np.maximum(level, 0)
         adapted = positive[:, :1] / (0.3 + self._recent(positive[:, :1]))
         forms = np.concatenate([level[:, :1], adapted, np.log(positive + 0.1)], axis=1)
@@ -54,7 +55,7 @@ class Onsets(Stage):
         if len(forms):
             self._last = forms[-1:]
         rises = np.maximum(forms - before[: len(forms)], 0)
-        return np.concatenate([forms[:, :3], rises], axis=1), valid
+        return Chunk(np.concatenate([forms[:, :3], rises], axis=1), valid)
 
     def columns(self, given: int) -> int:
         return _BROADBAND + given - 1

@@ -14,9 +14,8 @@ from aadkit.core.arguments import refuse
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context
 from aadkit.frontend.speech import FEATURES
-from aadkit.frontend.speech.feature import Feature, StreamFormat, settings_key, with_eeg_filters
+from aadkit.frontend.speech.feature import Feature, StreamFormat, all_settings, with_eeg_filters
 from aadkit.frontend.stage import Stage
-from aadkit.store.digests import digest
 
 _PROBE_SECONDS, _REPEATS = 4.0, 5
 # An output may be longer or shorter than its input by a frame's reach, and drift no further.
@@ -82,8 +81,8 @@ class _OwnFeature:
                 source, self._start(source, self._output(source).columns)
             ),
             lookahead=float(self.lookahead),
-            key=lambda source: digest(self._token, settings_key(source)),
-            slowest=lambda source: self._output(source).rate,
+            depends_on=lambda source: (self._token, *all_settings(source)),
+            lowest_rate=lambda source: self._output(source).rate,
             name=f"custom {self.name}",
         )
 

@@ -18,33 +18,31 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, needs_extra, reading, require_torch
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech.feature import Feature, StreamFormat
-from aadkit.frontend.stage import FittedStage, Stage
+from aadkit.frontend.stage import Stage
 from aadkit.store.arrays import Arrays
-from aadkit.store.cache import Cache
-from aadkit.store.digests import digest
 
 _RATE, _STRIDE, _FRAME = 16000, 320, 400  # Hz; samples between frames; samples in one
 _PIECE, _MARGIN = 1000, 100  # frames computed at once (20 s), and of context on each side
 _BATCH = 8192  # frames for each update of the PCA
 
 
-def _cache() -> Cache:
-    """Features cost far more than fits do, so all of a user's studies share them."""
+def _cache_folder() -> Path:
+    """Return the folder in which all of a user's studies share these costly features."""
     from pooch import os_cache
 
-    return Cache(Path(os.environ.get("AADKIT_CACHE") or os_cache("aadkit")) / "wav2vec")
+    return Path(os.environ.get("AADKIT_CACHE") or os_cache("aadkit")) / "wav2vec"
 
 
-def source_key(settings: FrontendSettings) -> str:
-    """Stands for the checkpoint and layer. A local folder's key changes with its files."""
+def _network_identity(settings: FrontendSettings) -> tuple[object, ...]:
+    """Return the checkpoint and the layer, with the size and time of any local files."""
     folder = Path(settings.checkpoint)
     files = sorted(folder.glob("*.*")) if folder.is_dir() else []
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return digest(settings.checkpoint, stamps, settings.layer)
+    return settings.checkpoint, tuple(stamps), settings.layer
 
 
 @lru_cache(maxsize=1)
-def _network(checkpoint: str, layer: int, key: str) -> Any:
+def _network(checkpoint: str, layer: int, identity: object) -> Any:
     with needs_extra("transformers", "wav2vec"):
         import transformers
     transformers.logging.set_verbosity_error()  # it lists the unused speech-recognition head
@@ -65,11 +63,14 @@ def _network(checkpoint: str, layer: int, key: str) -> Any:
 
 
 def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
-    """(frame, dimension) at 50 Hz, from overlapping pieces so that memory stays bounded."""
+    """Compute one layer's (frame, dimension) output at 50 Hz for a (time,) waveform.
+
+    The network gets overlapping pieces of 20 s, so that its memory stays bounded.
+    """
     require_torch("The speech feature wav2vec")
     import torch
 
-    network = _network(settings.checkpoint, settings.layer, source_key(settings))
+    network = _network(settings.checkpoint, settings.layer, _network_identity(settings))
     ratio = Fraction(_RATE / rate).limit_denominator(1000)
     finite = np.where(np.isfinite(waveform), waveform, 0)
     sound = signal.resample_poly(finite, ratio.numerator, ratio.denominator)
@@ -86,7 +87,7 @@ def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
 
 
 class Wav2vec(Stage):
-    """One layer's output for a whole waveform."""
+    """Gives one layer's output of wav2vec 2.0 for a whole waveform."""
 
     why_not_streamable = "wav2vec hears whole files, so change frontend.speech"
 
@@ -97,33 +98,36 @@ class Wav2vec(Stage):
         return extract(chunk[:, 0], self.rate, self._settings)
 
     def describe(self) -> None:
-        """The network is not exported. The projection names it."""
+        """Describe nothing: the network is not exported, and the projection names it."""
 
 
-class PcaProjection(FittedStage):
-    """The leading principal components, at the working rate. Their mean variance is 1."""
+def fit_pca(settings: FrontendSettings, inputs: Iterable[Array]) -> Arrays:
+    """Fit a PCA to (frame, dimension) blocks, and return its ``mean`` and its scaled ``axes``.
 
-    stored_as = "projection"
+    The axes are (dimension, component), and give components with a mean variance of 1.
+    """
+    from sklearn.decomposition import IncrementalPCA
+
+    pca = IncrementalPCA()  # it is exact only if it keeps every component until the end
+    for batch in _batches(inputs):
+        pca.partial_fit(batch)
+    if (count := settings.components) > pca.n_components_:
+        raise InputError(
+            f"frontend.components must be at most {pca.n_components_} for this checkpoint "
+            "and this much audio."
+        )
+    spread = np.sqrt(pca.explained_variance_[:count].mean())
+    return {"mean": pca.mean_, "axes": pca.components_[:count].T / spread}
+
+
+class PcaProjection(Stage):
+    """Projects on the axes from ``fit_pca``, and interpolates to the working rate."""
+
     why_not_streamable = Wav2vec.why_not_streamable
 
-    def __init__(self, source: StreamFormat) -> None:
-        self.rate, self.rate_out = _RATE / _STRIDE, source.settings.rate
+    def __init__(self, source: StreamFormat, learned: Arrays) -> None:
+        self.rate, self.rate_out, self.learned = _RATE / _STRIDE, source.settings.rate, learned
         self._settings, self._delay = source.settings, source.delay
-
-    def learn(self, inputs: Iterable[Array]) -> Arrays:
-        """``mean`` (dimension,) and ``axes`` (dimension, component)."""
-        from sklearn.decomposition import IncrementalPCA
-
-        pca = IncrementalPCA()  # it is exact only if it keeps every component until the end
-        for batch in _batches(inputs):
-            pca.partial_fit(batch)
-        if (count := self._settings.components) > pca.n_components_:
-            raise InputError(
-                f"frontend.components must be at most {pca.n_components_} for this checkpoint "
-                "and this much audio."
-            )
-        spread = np.sqrt(pca.explained_variance_[:count].mean())
-        return {"mean": pca.mean_, "axes": pca.components_[:count].T / spread}
 
     def __call__(self, chunk: Array) -> Array:
         reduced = (chunk - self.learned["mean"]) @ self.learned["axes"]
@@ -149,7 +153,7 @@ class PcaProjection(FittedStage):
 
 
 def _batches(streams: Iterable[Array]) -> Iterator[Array]:
-    """The streams' frames, regrouped so that the first batch has more rows than columns."""
+    """Regroup the streams' frames, so that the first batch has more rows than columns."""
     rest: list[Array] = []
     for stream in streams:
         frames = np.concatenate([*rest, stream], dtype=float)
@@ -160,9 +164,11 @@ def _batches(streams: Iterable[Array]) -> Iterator[Array]:
 
 
 FEATURE = Feature(
-    lambda source: [Wav2vec(source), PcaProjection(source)],
+    lambda source: [Wav2vec(source)],
     needs_audio=True,
     lookahead=Wav2vec.lookahead,
-    key=lambda source: source_key(source.settings),
-    cache=_cache,
+    learn=fit_pca,
+    tail=lambda source, learned: [PcaProjection(source, learned)],
+    depends_on=lambda source: _network_identity(source.settings),
+    cache_folder=_cache_folder,
 )

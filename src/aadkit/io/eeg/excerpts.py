@@ -2,23 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
+from inspect import signature
 from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, check_rate, expect, refuse
 from aadkit.core.attention import Array, Attended, Attention
 from aadkit.core.channels import MICROVOLTS
 from aadkit.core.errors import InputError, error_context
-from aadkit.core.lazy import Signal, lazy_column
+from aadkit.core.lazy import Signal, lazy_column, read_all
 from aadkit.core.trial import Trial, check_streams
 from aadkit.io.eeg.channel_types import EYES, pick_channels
 from aadkit.io.eeg.raw import from_epochs, from_raw
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.lengths import SLACK, check_lengths
+
+_KEYWORDS = {p.name for p in signature(Trial).parameters.values() if p.kind is p.KEYWORD_ONLY}
 
 
 def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def eye_channels(
 
 def trial_of_raw(
     raw: Any,
-    streams: Sequence[Array],
+    streams: Sequence[Signal],
     stream_rate: float,
     attended: Attended,
     start: float,
@@ -65,7 +66,7 @@ def trial_of_raw(
     ):
         refuse("raw", raw, "an MNE Raw, or one epoch of MNE Epochs")
     expect("start", start, Real, "seconds, as a number")
-    if unknown := set(details) - {field.name for field in fields(Trial) if field.kw_only}:
+    if unknown := set(details) - _KEYWORDS:
         raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
     if "channels" in details:
         raise InputError("The channels come from the Raw. Choose among them with picks.")
@@ -104,7 +105,7 @@ def trials_of_epochs(
     if trials and trials[0].has_streams:
         rates = trials[0].eeg_rate, trials[0].stream_rate
         eeg = [float(epochs.times[-1]) + 1 / rates[0] - details.get("start", 0)] * count
-        sound = [len(trial.streams[0]) / rates[1] for trial in trials]
+        sound = [len(trial.stream_sources[0]) / rates[1] for trial in trials]
         check_lengths(eeg, sound, *rates, remedy="If both are right, crop the longer.")
     return [replace(trial, trial=str(n)) for n, trial in enumerate(trials, 1)]
 
@@ -127,7 +128,7 @@ def _excerpt(
     return details | {
         "eeg": recording.read(details["channels"], *span),
         "eeg_rate": recording.rate,
-        "eyes": {name: np.asarray(samples) for name, samples in eyes.items()},
+        "eyes": {name: read_all(samples) for name, samples in eyes.items()},
         "recording": next(iter(getattr(raw, "filenames", ())), None) or "",
         "eeg_start": getattr(raw, "first_time", 0.0) + start,
     }

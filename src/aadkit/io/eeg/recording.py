@@ -12,7 +12,7 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
-from aadkit.core.lazy import LazyArray, Signal
+from aadkit.core.lazy import LazyArray, Signal, read_all
 from aadkit.io.eeg import pulses
 from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
@@ -227,7 +227,7 @@ class Recording:
 
     def read(self, names: Sequence[str], start: float, seconds: float) -> Array:
         """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
-        return np.asarray(self.stretch(names, start, seconds))
+        return read_all(self.stretch(names, start, seconds))
 
     def stretch(self, names: Sequence[str], start: float, seconds: float) -> Signal:
         """What ``read`` gives, still unread where that is possible."""

@@ -9,7 +9,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.lazy import Signal, map_rows, read_blocks, read_if_small, read_padded, unread
+from aadkit.core.lazy import Signal, map_rows, read_blocks, read_if_small, read_padded
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import whitening
 from aadkit.models.linear.moments import Lags, add, chosen, covariances, delayed, span_moments
@@ -87,7 +87,7 @@ class Whitener:
             lambda rows, own: (rows - own[:, None] * mean).astype("f4"), speech, usable
         )
         count, pieces = int(np.clip(signals.duration // _PIECE_SECONDS, 1, _MOST_PIECES)), []
-        products = partial(self._products, unread(signals, "eeg"), speech, usable)
+        products = partial(self._products, signals.eeg, speech, usable)
         for first, stop in pairwise(np.linspace(0, len(usable), count + 1).astype(int)):
             edges = [first, *range(first + _BLOCK, stop, _BLOCK), stop]
             pieces.append(sum(starmap(products, pairwise(edges))))
@@ -113,7 +113,7 @@ def _attended(signals: Signals) -> tuple[Signal, Array]:
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
     usable[: round(_SETTLING_SECONDS * signals.rate)] = False
-    return read_if_small(map_rows(_grouped, unread(signals, "speech"), labels, usable)), usable
+    return read_if_small(map_rows(_grouped, signals.speech, labels, usable)), usable
 
 
 def _grouped(talkers: Array, labels: Array, usable: Array) -> Array:

@@ -112,32 +112,35 @@ class ForwardModel(LinearModel):
         """(n, talker): like a correlation over all components at once; see ``Norm``."""
         gains = self.weights
         match = windows(np.einsum("td,tkd->tk", response * gains, sound), ends, samples).sum(-1)
-        heard = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
-        seen = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
-        return safe_divide(match, np.sqrt(self._speech_power(heard, samples) * seen[:, None]))
+        speech_power = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
+        eeg_power = windows(np.square(response) @ gains**2, ends, samples).sum(-1)
+        return safe_divide(
+            match, np.sqrt(self._floored(speech_power, samples) * eeg_power[:, None])
+        )
 
     def estimates(self, response: Array) -> Array:
         return np.asarray(response * self.weights)
 
-    def _speech_power(self, heard: Array, samples: int) -> Array:
-        return np.asarray(self.norm.own * heard + self.norm.floor * samples)
+    def _floored(self, speech_power: Array, samples: int) -> Array:
+        return np.asarray(self.norm.own * speech_power + self.norm.floor * samples)
 
     def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
-        found, back = [np.zeros((0, 2 * reach + 1, speech.shape[1]))], np.arange(-reach, reach + 1)
-        for response, sound, some in self._blocks(eeg, speech, ends, samples + reach):
-            weighted, first = response * self.weights, max(0, some[0] - samples)
-            early = np.vecdot(recent(weighted, reach + 1)[first:, :, None], sound[first:, None])
-            late = np.vecdot(weighted[first:, None, None], recent(sound, reach + 1)[first:, -2::-1])
-            match = _sums(np.concatenate([early, late], axis=1), some - first, samples)
-            # The side that is held back has the power of an earlier window.
-            seen = _sums(
-                np.vecdot(weighted, weighted), some[:, None] + np.minimum(back, 0), samples
-            )
-            power = np.square(sound) @ self.weights**2
-            heard = _sums(power, some[:, None] - np.maximum(back, 0), samples)
-            size = np.sqrt(self._speech_power(heard, samples) * seen[:, :, None])
-            found.append(safe_divide(match, size))
-        return np.concatenate(found)
+        if not len(ends):
+            return np.zeros((0, 2 * reach + 1, speech.shape[1]))
+        (response, sound), back = self.components(eeg, speech), np.arange(-reach, reach + 1)
+        weighted, first = response * self.weights, max(0, ends[0] - samples)
+        early = np.vecdot(recent(weighted, reach + 1)[first:, :, None], sound[first:, None])
+        late = np.vecdot(weighted[first:, None, None], recent(sound, reach + 1)[first:, -2::-1])
+        match = _sums(np.concatenate([early, late], axis=1), ends - first, samples)
+        # The side that is held back has the power of an earlier window.
+        eeg_power = _sums(
+            np.vecdot(weighted, weighted), ends[:, None] + np.minimum(back, 0), samples
+        )
+        power = np.square(sound) @ self.weights**2
+        speech_power = _sums(power, ends[:, None] - np.maximum(back, 0), samples)
+        return safe_divide(
+            match, np.sqrt(self._floored(speech_power, samples) * eeg_power[:, :, None])
+        )
 
     def adapter(self, rate: float) -> Refitting:
         return Refitting(self, self.adapted, self.lags, rate)

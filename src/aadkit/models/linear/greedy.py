@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.frontend.signals import Signals
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import NothingToLearn, Shape
 from aadkit.models.linear import whitening
 from aadkit.models.linear.model import check_size, lag_count
@@ -89,11 +89,12 @@ class Criterion:
         return replace(self, parts=[step(part) for part in self.parts])
 
 
-def tracking(trials: Iterable[Signals], shape: Shape, cache: Cache) -> Criterion:
+def tracking(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
     """The share of the attended speech's variance that lagged EEG explains."""
     lags = Lags(lag_count(_RESPONSE_SECONDS, shape.rate), lag_count(_SPEECH_SECONDS, shape.rate))
     check_size(max(lags.eeg * shape.columns, lags.speech * shape.features))
-    moments = _pooled(trial_moments(signals, lags, cache) for signals in trials)
+    keyed = ((read, trials.key(n)) for n, read in enumerate(trials.loaders))
+    moments = _pooled(trial_moments(read, key, lags, cache) for read, key in keyed)
     if moments is None:
         raise NothingToLearn
     cross = moments.cross @ whitening.whitener(moments.speech, _SPEECH_SHRINKAGE)[0]
@@ -106,7 +107,7 @@ def _explained(parts: Sequence[_Left]) -> Array:
     return np.asarray((left.cross * np.linalg.solve(left.own, left.cross)).sum(axis=(1, 2)))
 
 
-def contrast(trials: Iterable[Signals], shape: Shape, cache: Cache) -> Criterion:
+def contrast(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
     """How far the covariances of the EEG lie apart while each talker is attended (Bhattacharyya's
     distance). A few lags tell its rhythms apart."""
     lags = Lags(lag_count(_RHYTHM_SECONDS, shape.rate), 1)

@@ -1,6 +1,5 @@
 """The fitted form that linear models share: filtered EEG, correlated with filtered speech."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,13 +23,11 @@ from aadkit.models.settings import FitSettings
 from aadkit.models.windows import windows
 from aadkit.store.arrays import Arrays
 
-_WINDOWS_AT_ONCE, _ROWS_AT_ONCE = 512, 4096
-
 
 class Correlating(FittedModel):
     """A model that works on EEG and speech apart, in ``components``, and then compares them."""
 
-    separable = in_blocks = True
+    separable = True
 
     @property
     def speech_delay(self) -> int:
@@ -58,22 +55,9 @@ class Correlating(FittedModel):
         return response
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
-        scores = [
-            self.compare(*block, samples) for block in self._blocks(eeg, speech, ends, samples)
-        ]
-        return np.concatenate([np.zeros((0, speech.shape[1])), *scores]), None
-
-    def _blocks(
-        self, eeg: Array, speech: Array, ends: Array, before: int
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """The components for some windows at a time, from ``before`` samples ahead of the first
-        one's end, and those windows' ends within them."""
-        hop = ends[1] - ends[0] if len(ends) > 1 else 1
-        at_once = min(_WINDOWS_AT_ONCE, _ROWS_AT_ONCE // max(hop, 1) + 1)
-        for first in range(0, len(ends), at_once):
-            some = ends[first : first + at_once]
-            span = slice(max(0, some[0] - before - self.context), some[-1])
-            yield *self.components(eeg[span], speech[span]), some - span.start
+        if not len(ends):
+            return np.zeros((0, speech.shape[1])), None
+        return self.compare(*self.components(eeg, speech), ends, samples), None
 
 
 def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Array:

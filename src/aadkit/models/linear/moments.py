@@ -4,14 +4,14 @@ A row of that matrix pairs a few successive samples of EEG with a few of the spe
 Rows never reach across a trial's edge or a gap: what lies beyond counts as zero.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
-from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_padded, unread
+from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_padded
 from aadkit.frontend.signals import Signals
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
@@ -39,16 +39,26 @@ class Lags(NamedTuple):
     forward: bool = False
 
 
-def trial_moments(signals: Signals, lags: Lags, cache: Cache) -> Arrays:
-    """Sums of products over one trial's labelled, valid spans. Those of trials add up."""
+def trial_moments(read: Callable[[], Signals], key: str | None, lags: Lags, cache: Cache) -> Arrays:
+    """Sum the lagged products over one trial's labelled, valid spans. Trials' sums add up.
+
+    Parameters
+    ----------
+    read
+        Loads the trial. It is not called if the cache has the sums.
+    key
+        The trial's key in the feature store. Without one, nothing is cached.
+    lags, cache
+        The layout of the products, and where their sums are kept.
+    """
 
     def compute() -> Arrays:
+        signals = read()
         labels = signals.labels
-        attended = map_rows(chosen, unread(signals, "speech"), labels)
         usable = signals.valid & (labels != UNKNOWN)
-        return span_moments(unread(signals, "eeg"), attended, usable, lags)
+        return span_moments(signals.eeg, map_rows(chosen, signals.speech, labels), usable, lags)
 
-    return cache.memo(digest("moments", signals.key, lags), compute)
+    return cache.memo(digest("moments", key, lags), compute) if key else compute()
 
 
 def chosen(speech: Array, talkers: Array) -> Array:

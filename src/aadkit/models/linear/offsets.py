@@ -8,13 +8,14 @@ timing is changed only where the offsets also help on recordings that the search
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import ndimage, special
 
 from aadkit.core.attention import Array
-from aadkit.core.lazy import changed
+from aadkit.core.lazy import read_all
 from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.delays import likeliest_delay, response_log_odds
@@ -23,7 +24,6 @@ from aadkit.models.base import Offset
 from aadkit.models.linear import whitening
 from aadkit.models.linear.cross_covariance import CrossCovariance, Whitener
 from aadkit.models.linear.moments import Lags
-from aadkit.store.digests import digest
 
 _SEEDS, _SWEEPS = 5, 4
 _SHARPNESS = 3.0  # the match, in deviations, that a search expects before it has measured one
@@ -265,11 +265,10 @@ def moved(signals: Signals, offset: Offset | None) -> Signals:
         return signals
     count = len(signals.valid)
     source = np.arange(count) - signals.rate * np.linspace(offset.start, offset.end, count)
-    columns = signals.speech.reshape(count, -1).T
+    columns = read_all(signals.speech).reshape(count, -1).T
     speech = np.column_stack([ndimage.map_coordinates(column, [source]) for column in columns])
     valid = signals.valid & (source >= 0) & (source <= count - 1)
-    key = digest(signals.key, offset.start, offset.end)
-    return changed(signals, speech=speech.reshape(signals.speech.shape), valid=valid, key=key)
+    return replace(signals, speech=speech.reshape(signals.speech.shape), valid=valid)
 
 
 def scatter(found: Sequence[Offset], trials: int) -> float:

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
+from aadkit.frontend.signals import Signals
 from aadkit.models.base import Fit, FitTask, NothingToLearn, Offset
 from aadkit.models.linear.model import LinearModel, check_size
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
 from aadkit.models.linear.offsets import moved
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays
+from aadkit.store.digests import digest
 
 
 class _Key(NamedTuple):
@@ -34,16 +37,17 @@ class Pools:
     def __init__(self, task: FitTask, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
         check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
         folds = [(n, set(fold.train), set(fold.test)) for n, fold in enumerate(task.inner, 1)]
-        timing = {(n, o.subject, o.trial): o for n, own in enumerate(offsets) for o in own}
+        place = {(info.subject, info.trial): i for i, info in enumerate(task.infos)}
+        timing = {(n, place[o.subject, o.trial]): o for n, own in enumerate(offsets) for o in own}
         self._sums: dict[_Key, Arrays] = {}
-        for i, signals in enumerate(task.trials):
+        for i, read in enumerate(map(cache, task.trials.loaders)):
             trained = frozenset(n for n, train, _ in folds if i in train)
             tested = frozenset(n for n, _, test in folds if i in test)
             users = defaultdict(set)
             for n in (0, *sorted(trained)):
-                users[timing.get((n, signals.info.subject, signals.info.trial))].add(n)
+                users[timing.get((n, i))].add(n)
             for offset, used in users.items():
-                sums = trial_moments(moved(signals, offset), lags, task.cache)
+                sums = _moments(read, task.trials.key(i), offset, lags, task)
                 if sums["rows"]:
                     key = _Key(frozenset(used), trained, tested)
                     self._sums[key] = add([self._sums[key], sums]) if key in self._sums else sums
@@ -70,6 +74,14 @@ class Pools:
     def covariances(self, keys: Keys) -> Covariances:
         """Those of some pools together."""
         return covariances(add(sums for key, sums in self._sums.items() if key in keys))
+
+
+def _moments(
+    read: Callable[[], Signals], key: str | None, offset: Offset | None, lags: Lags, task: FitTask
+) -> Arrays:
+    """Return one trial's moments, after its speech has been moved by any ``offset``."""
+    key = digest(key, offset.start, offset.end) if key and offset else key
+    return trial_moments(lambda: moved(read(), offset), key, lags, task.cache)
 
 
 def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, whole_windows
@@ -104,8 +105,9 @@ class Store:
         labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
         if self._anywhere:  # they form no sequence, so only those that teach are needed
             ends, valid, labels = (series[labels != UNKNOWN] for series in (ends, valid, labels))
+        eeg, speech = read_all(signals.eeg), read_all(signals.speech)
         return replace(
-            Windows.of(signals.eeg, signals.speech, ends, settings.samples, self._device),
+            Windows.of(eeg, speech, ends, settings.samples, self._device),
             labels=torch.as_tensor(labels, device=self._device),
             valid=torch.as_tensor(valid, device=self._device),
         )

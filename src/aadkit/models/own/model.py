@@ -64,17 +64,16 @@ class _Fitted(FittedModel):
     def __post_init__(self) -> None:
         self.reads_speech = self.model.reads_speech
         self.scores_are_logits = self.model.scores_are_logits
+        self.needs_whole_trial = not self.model.streams
 
     @property
     def context(self) -> int:
         return self.cutter.context
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
-        whole = not self.model.streams and len(ends)
-        parts = (
-            [self.cutter(eeg, speech, ends)] if whole else self.cutter.in_parts(eeg, speech, ends)
-        )
-        return np.concatenate([np.zeros((0, speech.shape[1])), *map(self.checked, parts)]), None
+        if not len(ends):
+            return np.zeros((0, speech.shape[1])), None
+        return self.checked(self.cutter(eeg, speech, ends)), None
 
     def checked(self, windows: Windows) -> Array:
         scores = np.asarray(self.model.score(self.learned, windows))

@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 
 from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Family, Fit, FitTask, FittedModel, NothingToLearn, Shape, delay_rows
 from aadkit.models.linear import model as linear
@@ -79,8 +80,8 @@ def _design(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, 
             "values to learn from", count * lags * columns, limits.TRAINING_VALUES, SIZE_REMEDY
         )
         if len(starts):
-            rows.append(_rows(signals.eeg, starts, lags))
-            targets.append(signals.speech[starts, labels[starts]])
+            rows.append(_rows(read_all(signals.eeg), starts, lags))
+            targets.append(read_all(signals.speech)[starts, labels[starts]])
     if not count:
         raise NothingToLearn
     return np.concatenate(rows), np.concatenate(targets)

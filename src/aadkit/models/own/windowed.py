@@ -9,6 +9,7 @@ import numpy as np
 from aadkit.core import limits
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn, Shape
 from aadkit.models.settings import FitSettings
@@ -72,7 +73,7 @@ class Cutter:
             attended = signals.attention.dominant(times, settings.window)
             kept = mostly_valid(signals.valid, ends, settings.samples)
             if (kept := kept & (attended != UNKNOWN)).any():
-                parts.append(self(signals.eeg, signals.speech, ends[kept]))
+                parts.append(self(read_all(signals.eeg), read_all(signals.speech), ends[kept]))
                 labels.append(attended[kept])
                 size += sum(a.size for a in (parts[-1].eeg, parts[-1].speech) if a is not None)
                 limits.check("values to learn from", size, limits.TRAINING_VALUES, SIZE_REMEDY)
