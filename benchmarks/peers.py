@@ -25,6 +25,7 @@ from aadkit.models.networks.objectives import crf_loss
 from aadkit.models.selection import choose_model
 from aadkit.models.windows import score_trial
 from aadkit.pipeline.config import Config
+from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import prepare
 from aadkit.pipeline.protocols import PROTOCOLS, split
 from aadkit.pipeline.scorer import shape_of
@@ -85,8 +86,8 @@ def ridge() -> None:
     learner = Config(holdout="none").learner(choose_model("ridge:max_lag=0.4"), None, 1.0)
     facts, filtered = [TrialFacts.of(trial) for trial in trials], Cache.at(None)
     frontend = learner.frontend(resolve_inputs(facts, learner.settings.frontend))
-    prepare(frontend, Study.of(trials).entries, facts, filtered)
-    signals, shape = frontend.each(facts, filtered), shape_of(learner.settings, frontend)
+    prepare(store := FeatureStore(frontend, filtered), Study.of(trials).entries, facts)
+    signals, shape = store.each(facts), shape_of(learner.settings, frontend)
 
     def ours() -> None:
         """As `evaluate` does it, from filtered signals on, with an empty cache."""

@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import signal
 
+from aadkit import Decisions
 from aadkit.audio import head
 from aadkit.audio.convolution import PartitionedConvolver
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.limiter import CEILING, Limiter, TalkerLimiter
-from aadkit.audio.mixing import Mixer
 from aadkit.audio.panning import BinauralPanner
+from aadkit.audio.renderer import Renderer
 from aadkit.audio.separation import matrices
 from aadkit.simulation import rooms
 
@@ -83,14 +84,15 @@ def test_talkers_who_are_too_loud_keep_their_sum():
     np.testing.assert_allclose(heard.sum(axis=1), mixture, atol=1e-12)
 
 
-def test_the_mixer_starts_softly_never_jumps_and_returns_to_neutral_when_left_alone():
-    mixer, second = Mixer(1000, 2), np.full((1000, 2, 1), 0.1)
-    heard = [mixer(second)]
-    for gains in ([9, 0], [0, 9], [9, 0]):  # decisions that come in a burst, and late
-        mixer.aim(np.array(gains), 0, GainSettings(), 0.2)
-    heard += [mixer(second) for _ in range(4)]
-    mixer.volume = 0
-    heard = np.concatenate([*heard, mixer(second)])[:, 0]
+def test_the_renderer_starts_softly_never_jumps_and_returns_to_neutral_when_left_alone():
+    renderer, second = Renderer(1000, 2), np.full((1000, 2, 1), 0.1)
+    renderer.start_control(GainSettings(), hop=0.2)
+    heard = [renderer.render(second)]
+    first = np.repeat([1.0, 0, 1], 5)  # decisions that come in a burst, and late
+    renderer.set_targets(Decisions(np.arange(15) / 15, np.c_[first, 1 - first], first >= 0))
+    heard += [renderer.render(second) for _ in range(4)]
+    renderer.volume = 0
+    heard = np.concatenate([*heard, renderer.render(second)])[:, 0]
     assert heard[0] == 0 and heard[100] < 0.01 and np.abs(np.diff(heard)).max() < 0.0021
     assert heard[[2100, 4900, 5200]] == pytest.approx([0.1 + 0.1 * 10 ** (9 / 20), 0.2, 0])
 

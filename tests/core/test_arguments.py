@@ -113,7 +113,7 @@ def test_no_subjects_means_all(manifest):
 
 def test_text_is_one_name():
     trial = planted_trial(0, channels=12)
-    assert replace(trial, bads="12").unusable == ("12",)
+    assert replace(trial, bads="12").bads == ("12",)
     decoder = Decoder("ridge").fit([trial])
     found = decoder.stream(bads="12").push(trial.eeg, trial.streams).probabilities
     expected = decoder.decode(replace(trial, bads=["12"])).probabilities

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +13,7 @@ from aadkit.core.lazy import (
     concatenate_spilling,
     lazy_slice,
     map_rows,
+    read_all,
     read_padded,
 )
 
@@ -39,17 +41,22 @@ def test_pieces_go_to_disk_only_once_they_are_many(small_blocks):
     few, many = (concatenate_spilling(np.array_split(array, 9)) for array in (WHOLE[:20], WHOLE))
     assert isinstance(few, np.ndarray) and isinstance(many, LazyArray)
     np.testing.assert_array_equal(few, WHOLE[:20])
-    np.testing.assert_array_equal(many, WHOLE)
+    np.testing.assert_array_equal(read_all(many), WHOLE)
 
 
-def test_signals_that_share_a_spool_stay_apart():
+def test_signals_that_share_a_file_stay_apart():
     spool = SpillFile()
     first, second = (
         concatenate_spilling(np.array_split(sign * WHOLE, 3), spool) for sign in (1, -1)
     )
     np.testing.assert_array_equal(
-        map_rows(np.subtract, first, lazy_slice(second, 0, 99)), 2 * WHOLE[:99]
+        map_rows(np.subtract, first, lazy_slice(second, 0, 99))[:], 2 * WHOLE[:99]
     )
+
+
+def test_numpy_cannot_read_a_signal_whole_unnoticed():
+    with pytest.raises(TypeError, match="read_all"):
+        np.mean(on_disk())
 
 
 def test_another_process_gets_the_samples_themselves():

@@ -12,8 +12,8 @@ from aadkit.pipeline.sharing import MIN_SHARED_HASHES
 def marks(samples, rate, chunk=10**9):
     fingerprint, samples = Fingerprint(rate), samples.reshape(len(samples), -1)
     for first in range(0, len(samples), chunk):
-        fingerprint.take(samples[first : first + chunk])
-    return set(fingerprint.marks)
+        fingerprint.add(samples[first : first + chunk])
+    return set(fingerprint.hashes)
 
 
 def match(first, second, rate):

@@ -15,6 +15,7 @@ from aadkit.frontend.speech import FEATURES
 from aadkit.frontend.speech.gammatone import centre_frequencies
 from aadkit.frontend.speech.mel import Mel
 from aadkit.frontend.speech.onsets import Onsets
+from aadkit.frontend.stage import Chunk
 
 CAUSAL = [name for name in FEATURES if not FEATURES[name].lookahead]
 
@@ -27,7 +28,7 @@ def audio_trial(seed):
 
 @pytest.mark.parametrize("name", FEATURES)
 def test_a_feature_looks_as_far_ahead_as_its_stages_say(name):
-    stages = frontend_for(audio_trial(0), speech=name).speech_chain(64, 8000).stages
+    stages = frontend_for(audio_trial(0), speech=name).speech_chains(64, 8000).whole.stages
     assert sum(stage.lookahead for stage in stages) == FEATURES[name].lookahead
 
 
@@ -73,7 +74,7 @@ def test_gammatone_has_a_band_for_each_filter():
 def test_onsets_answer_a_step_as_their_description_says():
     stage, rate = Onsets(64), 64
     envelope = np.repeat([5.0, 15.0], [600 * rate, 60 * rate])[:, None]
-    found, told = stage.process(envelope, np.ones(len(envelope), bool))[0], stage.describe()
+    found, told = stage.process(Chunk.of(envelope)).samples, stage.describe()
     before, at, after = found[600 * rate - 1], found[600 * rate], found[600 * rate :]
     np.testing.assert_allclose(before, [1, 1 / 1.3, math.log(1.1), 0, 0, 0], atol=1e-9)
     steps = [2, 2 / 1.3, math.log(3.1 / 1.1)]

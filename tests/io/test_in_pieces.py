@@ -1,6 +1,7 @@
 """Files that are read a piece at a time give what other libraries read whole."""
 
 import os
+from dataclasses import replace
 
 import labs
 import mne
@@ -75,12 +76,27 @@ def long_trial(folder, session):
     return trial
 
 
-def test_a_long_trial_still_gives_arrays(small_blocks, tmp_path):
+def test_a_long_trial_gives_arrays_and_stays_as_it_was(small_blocks, tmp_path):
     session = labs.Session(cuts=((512, 640),))
     trial = long_trial(tmp_path, session)
+    before = dict(vars(trial))
     assert type(trial.eeg) is type(trial.streams[1]) is np.ndarray and trial.eeg is trial.eeg
     np.testing.assert_allclose(trial.eeg, session.expected(labs.STARTS[0]))
     np.testing.assert_array_equal(trial.streams, labs.TRIAL.streams)
+    assert vars(trial) == before
+    with pytest.raises(ValueError, match="read-only"):
+        trial.eeg[0] = 0
+
+
+def test_replacing_a_field_reads_nothing_and_a_new_signal_takes_the_old_ones_place(
+    small_blocks, tmp_path
+):
+    trial = long_trial(tmp_path, labs.Session())
+    eeg = 2 * trial.eeg
+    (tmp_path / "a.bdf").unlink()
+    renamed = replace(trial, subject="other")
+    assert (renamed.subject, renamed.duration) == ("other", trial.duration)
+    assert replace(renamed, eeg=eeg).eeg is eeg and not replace(trial, streams=None).has_streams
 
 
 @pytest.mark.parametrize(

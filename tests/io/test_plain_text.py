@@ -60,4 +60,4 @@ def test_eeg_is_split_as_a_table_is(separator, decimal, name, end, tmp_path):
     names = ("Fp1", "Cz", "Pz")
     eeg = open_eeg(saved(tmp_path, eeg_text(map(name.format, names), separator, decimal, end)))
     assert (eeg.channels, eeg.rate) == (names, 100)
-    np.testing.assert_allclose(eeg.stretch(names, 0, eeg.duration), SAMPLES, rtol=1e-6)
+    np.testing.assert_allclose(eeg.read(names, 0, eeg.duration), SAMPLES, rtol=1e-6)

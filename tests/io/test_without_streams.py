@@ -66,7 +66,7 @@ def test_a_live_run_takes_the_eeg_alone(rows, tmp_path):
     eeg = StreamDescription("eeg", 64, 8, tuple(trial.channels))
     live = Session(decoder, [eeg], LiveSettings(), print, 0.0)
     chunks = zip(np.split(trial.eeg, 20), np.split(np.arange(640) / 64, 20), strict=True)
-    found = pd.concat([live.step([chunk], chunk[1][-1]) for chunk in chunks])
+    found = pd.concat([live.step([chunk], chunk[1][-1]).to_frame() for chunk in chunks])
     expected = decoder.decode(trial).probabilities[: len(found), 0]
     assert len(found) >= 9 and np.allclose(found["p_1"], expected, atol=1e-4)
 

@@ -22,7 +22,7 @@ from aadkit.live.display import picture, status
 from aadkit.live.identity import pick
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
-from aadkit.live.timing import Aligner, JitterBuffer
+from aadkit.live.timing import Aligner
 from aadkit.simulation import faults
 
 pytestmark = pytest.mark.heavy
@@ -31,17 +31,23 @@ EEG = StreamDescription("eeg", 64, 8, tuple("12345678"))
 SPEECH = StreamDescription("speech", 64, 2)
 
 
+def aligner_of(eeg_rate, audio_rate):
+    sources = [StreamDescription("eeg", eeg_rate, 1), StreamDescription("audio", audio_rate, 1)]
+    return Aligner(sources, 1.0, 0.0)
+
+
 def aligned(seconds, eeg_ppm=0, audio_ppm=0, jitter=0.0, step=0.1):
     """Each sample's value is the true time at which it was taken."""
     rng = np.random.default_rng(0)
-    buffers = [JitterBuffer("eeg", 100, 1), JitterBuffer("audio", 4000, 1)]
-    aligner, kept = Aligner(buffers, 1.0, 0.0), [[], []]
+    aligner, kept = aligner_of(100, 4000), [[], []]
+    buffers = aligner.buffers
     for now in np.arange(1, round(seconds / step)) * step:
+        pulled = []
         for buffer, ppm in zip(buffers, [eeg_ppm, audio_ppm], strict=True):
             rate = buffer.rate * (1 + ppm / 1e6)
             true = np.arange(round((now - step) * rate), round(now * rate)) / rate
-            aligner.add(buffer, true[:, None], 1000 + true + rng.uniform(-jitter, jitter), now)
-        eeg, audio = aligner.take(now)
+            pulled.append((true[:, None], 1000 + true + rng.uniform(-jitter, jitter)))
+        eeg, audio = aligner.align(pulled, now)
         kept[0].append(eeg[:, 0])
         kept[1].append(audio[(len(audio) - buffers[1].count) % 40 :: 40, 0].copy())
     eeg, audio = map(np.concatenate, kept)
@@ -64,21 +70,15 @@ def test_jitter_is_neither_a_gap_nor_a_shift():
 
 
 def test_a_silent_source_and_a_huge_jump_take_bounded_memory():
-    eeg, audio = buffers = [JitterBuffer("eeg", 100, 1), JitterBuffer("audio", 100, 1)]
-    aligner, second = Aligner(buffers, 1.0, 0.0), np.arange(100) / 100
-    aligner.add(audio, np.ones((100, 1)), second, 0)
+    aligner, ones, second = aligner_of(100, 100), np.ones((100, 1)), np.arange(100) / 100
+    silent = ones[:0], second[:0]
     for now in range(600):
-        aligner.add(eeg, np.ones((100, 1)), now + second, now)
-        aligner.take(now)
+        aligner.align([(ones, now + second), silent if now else (ones, second)], now)
     assert aligner.problem == "No samples from audio."
-    assert sum(len(stamps) for _, stamps in eeg.held) <= 6000
+    assert sum(len(stamps) for _, stamps in aligner.buffers[0].held) <= 6000
     assert aligner.seconds == pytest.approx(600, abs=2)
-    for buffer in buffers:
-        aligner.add(buffer, np.ones((100, 1)), 1e9 + second, 599)
-    assert [len(part) for part in aligner.take(599)] == [100, 100]
-    aligner.add(eeg, np.ones((100, 1)), 2e9 + second, 600)
-    aligner.add(audio, np.ones((100, 1)), 1e9 + 1 + second, 600)
-    assert max(map(len, aligner.take(600))) < 200
+    assert list(map(len, aligner.align([(ones, 1e9 + second)] * 2, 599))) == [100, 100]
+    assert max(map(len, aligner.align([(ones, 2e9 + second), (ones, 1e9 + 1 + second)], 600))) < 200
     assert "do not overlap" in aligner.problem
 
 
@@ -97,7 +97,9 @@ def play(decoder, trial, lose=lambda source, t: False, shift=lambda t: 0, **sett
             index = np.arange(first, first + (0 if lose(source, t) else 16))
             pulled.append((samples[index], index / 64 + shift(t)))
         rows.append(session.step(pulled, t + 0.25))
-    table = pd.concat([part for part in rows if len(part)]).set_index("time")
+    table = pd.concat([update.to_frame() for update in rows if len(update.decisions)]).set_index(
+        "time"
+    )
     return table, " ".join(told), session
 
 

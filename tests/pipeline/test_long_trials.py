@@ -1,5 +1,7 @@
 """A trial that is too long for memory is taken in blocks, and gives the same numbers."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,6 @@ from planted import planted_trial
 import aadkit
 from aadkit import Decoder
 from aadkit.core.lazy import LazyArray
-from aadkit.frontend.eeg import PickChannels
 
 
 @pytest.fixture(scope="module")
@@ -49,16 +50,9 @@ def results(files, cache, **settings):
         (True, {"model": "ridge", "electrodes": 4}),
     ],
 )
-def test_blocks_give_what_the_whole_does(files, tmp_path, request, monkeypatch, on_disk, settings):
+def test_blocks_give_what_the_whole_does(files, tmp_path, request, on_disk, settings):
     expected = results(files, None, **settings)
     request.getfixturevalue("small_blocks")
-    read = LazyArray.__array__
-
-    def only_if_small(samples, *arguments, **keywords):
-        assert samples.nbytes <= aadkit.core.lazy.MAX_BYTES_IN_MEMORY, "a long signal is read whole"
-        return read(samples, *arguments, **keywords)
-
-    monkeypatch.setattr(LazyArray, "__array__", only_if_small)
     found = results(files, tmp_path if on_disk else None, **settings)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -73,10 +67,24 @@ def test_parts_that_need_a_whole_trial_still_get_it(files, tmp_path, request, se
 
 
 @pytest.mark.parametrize("model", ["default", "ridge"])
-def test_a_fit_takes_the_eeg_through_the_front_end_once(files, monkeypatch, model):
-    rows, pick = [], PickChannels.__call__
-    monkeypatch.setattr(
-        PickChannels, "__call__", lambda *given: rows.append(len(given[1])) or pick(*given)
-    )
-    Decoder(model).fit(aadkit.load(files))
-    assert sum(rows) == 3 * 30 * 250
+def test_memory_grows_far_more_slowly_than_the_trial(small_blocks, model):
+    """Holding the EEG whole, even once and as float32, would show in the peak of allocations."""
+
+    def noise(rows, columns):
+        def fetch(first, stop):
+            return np.random.default_rng([columns, first]).random((stop - first, columns), "f4")
+
+        return LazyArray((rows, columns), np.dtype("f4"), fetch)
+
+    def peak(seconds):
+        rows = 64 * seconds
+        trial = aadkit.Trial(noise(rows, 32), 64, [noise(rows, 1), noise(rows + 1, 1)], 64, 0)
+        tracemalloc.start()
+        Decoder(model, tracker="window", hop=4).fit([trial]).decode(trial)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(10)  # whatever is imported on first use
+    eeg_bytes = (900 - 300) * 64 * 32 * 4
+    assert peak(900) - peak(300) < eeg_bytes / 2

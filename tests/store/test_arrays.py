@@ -8,10 +8,10 @@ from safetensors.numpy import load_file
 
 from aadkit import InputError
 from aadkit.core import lazy
-from aadkit.core.lazy import LazyArray, SpillFile, concatenate_spilling
+from aadkit.core.lazy import LazyArray, SpillFile, concatenate_spilling, read_blocks
 from aadkit.store.arrays import read_arrays, write_arrays
 from aadkit.store.cache import Cache
-from aadkit.store.digests import digest
+from aadkit.store.digests import SignalDigest, digest
 
 WHOLE = np.random.default_rng(0).standard_normal((5000, 2, 3))
 
@@ -20,10 +20,21 @@ def on_disk(array=WHOLE):
     return concatenate_spilling(np.array_split(array, 7), SpillFile())
 
 
+def key_by_blocks(signal):
+    hashed = SignalDigest(signal)
+    for block in read_blocks(signal):
+        hashed.add(block)
+    return hashed.finish()
+
+
 def test_a_key_does_not_depend_on_where_the_samples_are(small_blocks):
     changed = WHOLE.copy()
     changed[-1, -1, -1] = 0
-    assert digest(on_disk()) == digest(np.asfortranarray(WHOLE)) != digest(on_disk(changed))
+    assert (
+        key_by_blocks(on_disk())
+        == digest(np.asfortranarray(WHOLE))
+        != key_by_blocks(on_disk(changed))
+    )
 
 
 def test_any_sample_of_a_long_signal_changes_its_key():
@@ -32,7 +43,7 @@ def test_any_sample_of_a_long_signal_changes_its_key():
     for row in (rows := [0, 8191, 131_071, 131_072, 400_000]):
         samples[row, 1] = 1e-300
         keys.add(digest(samples))
-    assert len(keys) == 1 + len(rows) and digest(on_disk(samples)) in keys
+    assert len(keys) == 1 + len(rows) and key_by_blocks(on_disk(samples)) in keys
 
 
 def test_the_safetensors_library_reads_what_is_written(tmp_path):

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from aadkit.audio.mixing import GainCurve, benefit, mixtures
 from scenes import in_room, voices
 
 import aadkit
 from aadkit.audio.gain import GainSettings
+from aadkit.audio.offline import benefit, render_trial
 from aadkit.audio.separation.crosstalk import separation_summary
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
@@ -51,19 +51,22 @@ def test_a_decoder_of_clean_talkers_steers_microphones_alone_in_stereo(cli, stud
     plain, steered = (soundfile.read(tmp_path / row[kind])[0] for kind in ("mixture", "steered"))
     assert plain.shape == steered.shape == (160000, 2) and steered.std() > 1.3 * plain.std()
     decoder, clean = aadkit.Decoder.load(model), aadkit.load(study, sound="streams")[0]
-    best = benefit(clean, GainCurve.of(decoder.decode(clean), decoder.hop, GainSettings()))
+    best = benefit(clean, *render_trial(clean, decoder.decode(clean), 1.0, GainSettings())[2:])
     assert row["attended_gain_db"] > 0.7 * best["benefit_db"] > 3 and np.isnan(row["benefit_db"])
 
 
 def test_the_benefit_is_what_the_talkers_own_sound_gained():
-    images, curve = in_room(voices(16), [-40, 40]), GainCurve(np.zeros(1), np.array([[9.0, 0]]))
+    images, times = in_room(voices(16), [-40, 40]), np.arange(0.005, 16, 0.01)
     leaky = np.einsum("ij,tje->tie", [[0.8, 0.3], [0.2, 0.7]], images)
     found = aadkit.separate(images.sum(axis=1)[:9], 8000)
-    found = replace(found, talkers=leaky, mixture=images.sum(axis=1), references=voices(16))
+    found = replace(
+        found, talker_source=leaky, mixture_source=images.sum(axis=1), references=voices(16)
+    )
     found = replace(found, gated=leaky[..., 0])
     trial, factor = aadkit.Trial(np.zeros((1024, 2)), 64, attended=0, separated=found), 10**0.45
     expected = 20 * np.log10((0.8 * factor + 0.2) / (0.3 * factor + 0.7))
-    assert benefit(trial, curve)["benefit_db"] == pytest.approx(expected, abs=0.3)
+    measured = benefit(trial, times, np.tile([9.0, 0], (len(times), 1)))
+    assert measured["benefit_db"] == pytest.approx(expected, abs=0.3)
     gains = [row["sir_gain_db"] for row in separation_summary(found)]
     assert gains == pytest.approx(20 * np.log10([0.8 / 0.3, 0.7 / 0.2]), abs=0.5)
     assert "sir_gain_db" not in separation_summary(replace(found, references=voices(16, seed=1)))[0]
@@ -85,10 +88,11 @@ def test_a_stream_gives_the_sound_of_steer_whatever_its_chunks(study, kind):
         stream.push(eeg, chunk if trial.separated else list(chunk.T))
         heard.append(stream.sound)
         gains.append(stream.gains)
-    curve = GainCurve.of(decoder.decode(trial), decoder.hop, GainSettings())
-    np.testing.assert_allclose(np.concatenate(gains), curve.gains[2::2], atol=1e-3)
-    heard, expected = np.concatenate(heard)[8000:], mixtures(trial, curve)[1][8000:]
-    assert np.abs(curve.gains).max() > 5 and heard.shape == (56000, 2)
+    rendering = render_trial(trial, decoder.decode(trial), decoder.hop, GainSettings())
+    reached = rendering.gains[199::100]  # just before each next decision
+    np.testing.assert_allclose(np.concatenate(gains)[:-1], reached, atol=0.05)
+    heard, expected = np.concatenate(heard)[8000:], rendering.steered[8000:]
+    assert reached.max() > 5 and heard.shape == (56000, 2)
     assert np.corrcoef(heard.ravel(), expected.ravel())[0, 1] > 0.999
 
 

@@ -10,26 +10,33 @@ from hypothesis import strategies as st
 import aadkit
 from aadkit import Decisions, Trial
 from aadkit.audio.gain import GainControl, GainSettings
+from aadkit.audio.offline import benefit, render_trial
+from aadkit.audio.renderer import Renderer
 from aadkit.workflows import steering
-from aadkit.workflows.steering import GainCurve, benefit, mixtures
 
 
-def curve(first, valid=None, hop=1.0, **settings):
+def decided(first, valid=None, hop=1.0):
     first = np.array(first, float)
     valid = np.ones(len(first), bool) if valid is None else np.array(valid, bool)
-    decisions = Decisions(1 + hop * np.arange(len(first)), np.c_[first, 1 - first], valid)
-    return GainCurve.of(decisions, hop, GainSettings(**settings))
+    return Decisions(1 + hop * np.arange(len(first)), np.c_[first, 1 - first], valid)
+
+
+def gains_at(times, first, valid=None, hop=1.0, **settings):
+    renderer = Renderer(8000, 2)
+    renderer.start_control(GainSettings(**settings), hop)
+    renderer.set_targets(decided(first, valid, hop))
+    return renderer.gains_at(times)
 
 
 def test_gains_follow_confidence_and_are_neutral_when_unsure_or_without_evidence():
-    found = curve([0.99, 0.75, 0.55, 0.99, 0.99], valid=[1, 1, 1, 1, 0])
-    np.testing.assert_allclose(found.at(np.arange(7), 0), [0, 0, 9, 4.5, 0, 9, 0], atol=1e-9)
-    assert not found.gains[:, 1].any()
+    found = gains_at(np.arange(7), [0.99, 0.75, 0.55, 0.99, 0.99], valid=[1, 1, 1, 1, 0])
+    np.testing.assert_allclose(found[:, 0], [0, 0, 9, 4.5, 0, 9, 0], atol=1e-9)
+    assert not found[:, 1].any()
 
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30), st.sampled_from([0.2, 1.0, 3.0]))
 def test_gains_are_bounded_and_smooth(first, hop):
-    gains = curve(first, hop=hop, boost=12, ramp=2).at(np.arange(0, 100, 0.01), 0)
+    gains = gains_at(np.arange(0, 100, 0.01), first, hop=hop, boost=12, ramp=2)[:, 0]
     assert gains.min() >= 0 and gains.max() <= 12 + 1e-9
     assert np.abs(np.diff(gains)).max() <= 12 / 2 * 0.01 + 1e-9
 
@@ -44,13 +51,12 @@ def test_the_gain_control_ignores_the_chunking():
 def test_the_sound_gains_what_is_reported_and_never_clips():
     tones = [0.9 * np.sin(2 * np.pi * hz * np.arange(80000) / 8000) for hz in (200, 300)]
     trial = Trial(np.zeros((640, 2)), 64, tones, 8000, [(2, 0), (8, 1)])
-    steady = curve([1] * 10)
-    plain, steered = mixtures(trial, steady)
+    plain, steered, times, gains = render_trial(trial, decided([1] * 10), 1.0, GainSettings())
     spectrum = np.abs(np.fft.rfft(steered[-8000:]))
     assert 20 * np.log10(spectrum[200] / spectrum[300]) == pytest.approx(9)
     assert np.abs(steered).max() < 1 and np.allclose(steered[:8000], plain[:8000])
     expected = {"labelled_seconds": 8, "attended_gain_db": 9 * (6 - 2) / 8, "wrong_seconds": 2}
-    assert benefit(trial, steady) == pytest.approx(expected | {"benefit_db": 4.5})
+    assert benefit(trial, times, gains) == pytest.approx(expected | {"benefit_db": 4.5})
 
 
 def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp_path):

@@ -61,6 +61,7 @@ class LazyArray:
 
 
 Signal = Array | LazyArray
+_USERS_COPIES = weakref.WeakKeyDictionary[LazyArray, Array]()
 
 
 def block_slices(signal: Signal) -> Iterator[slice]:
@@ -85,13 +86,16 @@ def read_all(signal: Signal) -> Array:
 
 
 def read_for_user(signal: Signal) -> Array:
-    """Read a whole signal for a public property.
+    """Read a whole signal for a public property, such as ``Trial.eeg``.
 
-    What is read from a file is a new array each time. It is read-only, so that an edit in place
+    Users slice such a property in a loop, so the copy is remembered for as long as the signal
+    lives. The signal itself never sees that copy, which is therefore read-only: an edit in place
     fails instead of being lost.
     """
-    whole = read_all(signal)
-    if whole is not signal:
+    if not isinstance(signal, LazyArray):
+        return signal
+    if (whole := _USERS_COPIES.get(signal)) is None:
+        _USERS_COPIES[signal] = whole = read_all(signal)
         whole.flags.writeable = False
     return whole
 

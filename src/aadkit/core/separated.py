@@ -15,7 +15,7 @@ class Separated:
     """The talkers that were separated from a mixture, from left to right.
 
     The signals of a long recording wait on disk. The properties ``talkers``, ``mixture`` and
-    ``streams`` read them whole at each use.
+    ``streams`` read them whole, as read-only arrays.
 
     Attributes
     ----------

@@ -101,8 +101,8 @@ class Trial:
     Notes
     -----
     A long trial from ``aadkit.load`` leaves its signals in their files, and fitting and decoding
-    read them in blocks. Its properties ``eeg``, ``streams`` and ``eyes`` read a whole signal at
-    each use, as a read-only array.
+    read them in blocks. Its properties ``eeg``, ``streams`` and ``eyes`` give a read-only copy
+    of a whole signal, which is read at their first use.
     """
 
     eeg_source: Signal
@@ -273,17 +273,17 @@ class Trial:
 
     @property
     def eeg(self) -> Array:
-        """The (time, channel) EEG. That of a long trial is read from its file at each use."""
+        """The (time, channel) EEG. That of a long trial is read whole, and is read-only."""
         return read_for_user(self.eeg_source)
 
     @property
     def streams(self) -> tuple[Array, ...]:
-        """Each talker's (time, feature) stream. Those of a long trial are read at each use."""
+        """Each talker's (time, feature) stream. Those of a long trial are read whole."""
         return tuple(map(read_for_user, self.stream_sources))
 
     @property
     def eyes(self) -> dict[str, Array]:
-        """Each EOG channel's (time,) samples. Those of a long trial are read at each use."""
+        """Each EOG channel's (time,) samples. Those of a long trial are read whole."""
         return {name: read_for_user(signal) for name, signal in self.eye_sources.items()}
 
     @property

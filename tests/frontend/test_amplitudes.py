@@ -38,7 +38,7 @@ def named_in(text):
 
 def out_of_use(decoder, trial):
     return tuple(
-        compress(decoder.channels, decoder.parts.scorer.frontend.run(trial).rebuilt > 0.05)
+        compress(decoder.channels, decoder.parts.scorer.frontend.run(trial).interpolated > 0.05)
     )
 
 
@@ -92,7 +92,7 @@ def test_another_unit_or_gain_decodes_alike(gain):
 @pytest.mark.parametrize("count", [1, 5, 8])
 def test_faint_electrodes_do_not_make_the_others_noisy(count):
     trial = trial_of(9, (0.05,) * count + (1,) * (16 - count))
-    assert set(fitted().parts.scorer.frontend.run(trial).rebuilt[count:] < 0.2) == {True}
+    assert set(fitted().parts.scorer.frontend.run(trial).interpolated[count:] < 0.2) == {True}
     assert not inspected(trial)
 
 

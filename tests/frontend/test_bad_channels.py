@@ -12,7 +12,8 @@ from aadkit import Decisions, Decoder
 from aadkit.frontend.blinks import RemoveBlinks
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.interpolation import InterpolateBads
+from aadkit.frontend.interpolation import InterpolateBads, fit_precision
+from aadkit.frontend.stage import Chunk
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))
@@ -65,9 +66,9 @@ def test_blinks_are_taken_out_unless_the_training_held_their_pattern(in_training
     rng, pattern = np.random.default_rng(0), np.r_[1, 1, 0.6, 0.3, 0.3, np.zeros(11)]
     past, clean = (rng.standard_normal((3000, 21)) @ np.vstack([MIXING, np.eye(16)]) for _ in "ab")
     blinks = np.outer(40 * np.exp(-0.5 * ((np.arange(3000) % 190 - 95) / 4.5) ** 2), pattern)
-    stage, held = RemoveBlinks(64), np.outer(8 * rng.standard_normal(3000), pattern)
-    stage.learned = InterpolateBads(64, 16).learn([past + in_training * held])
-    added = stage.process(clean + blinks, np.ones(3000, bool))[0] - clean
+    held = np.outer(8 * rng.standard_normal(3000), pattern)
+    stage = RemoveBlinks(64, fit_precision([Chunk.of(past + in_training * held)], 16))
+    added = stage.process(Chunk.of(clean + blinks)).samples - clean
     left = np.linalg.norm(added[500:]) / np.linalg.norm(blinks[500:])
     assert left > 0.9 if in_training else left < 0.3
 
@@ -91,16 +92,20 @@ def test_there_is_no_evidence_only_while_too_few_electrodes_are_left():
     assert lacking(range(8)) == [] and lacking(range(9)) == lacking(range(16)) == [11, 12, 13, 14]
 
 
-def test_rebuilding_is_the_regression_on_the_others_under_any_reference():
+def test_interpolation_is_the_regression_on_the_others_under_any_reference():
     rng = np.random.default_rng(0)
     samples = rng.standard_normal((9000, 5)) @ MIXING + 0.1 * rng.standard_normal((9000, 16))
-    stage = InterpolateBads(64, 16)
-    holed = samples.copy()
-    holed[:, [2, 9]] = np.nan
-    np.testing.assert_allclose(stage(holed)[:, 2], np.nanmean(holed, axis=1))
-    stage.learned = stage.learn([samples])
+    bad = np.tile(np.isin(np.arange(16), [2, 9]), (9000, 1))
+
+    def interpolated(given, precision):
+        chunk = Chunk(np.where(bad, 1e3, given), np.ones(9000, bool), bad)
+        return InterpolateBads(64, precision).process(chunk).samples
+
+    np.testing.assert_allclose(interpolated(samples, None)[:, 2], samples[:, ~bad[0]].mean(axis=1))
     common = 50 * rng.standard_normal((9000, 1))
-    error = stage(holed + common) - common - samples
+    error = (
+        interpolated(samples + common, fit_precision([Chunk.of(samples)], 16)) - common - samples
+    )
     assert error.std(axis=0).max() < 0.2 * samples[:, [2, 9]].std(axis=0).min()
 
 
@@ -108,7 +113,7 @@ def test_rebuilding_is_the_regression_on_the_others_under_any_reference():
 def test_a_channel_returns_to_its_level_after_a_short_gap_only(length, level):
     series = np.r_[0, 5, [np.nan] * length, 25, 25][:, None]
     bridge = GapBridge(100, keep_offset=False)
-    parts = [bridge.process(x, np.ones(len(x), bool)) for x in np.array_split(series, 5)]
+    parts = [bridge.process(Chunk.of(x))[:2] for x in np.array_split(series, 5)]
     assert np.vstack([x for x, _ in parts]).ravel().tolist() == [
         0,
         *[5] * (length + 1),
