@@ -64,9 +64,14 @@ Signal = Array | LazyArray
 _USERS_COPIES = weakref.WeakKeyDictionary[LazyArray, Array]()
 
 
+def rows_per_block(signal: Signal) -> int:
+    """Return the number of a signal's rows that take about ``BLOCK_BYTES``."""
+    return max(1, BLOCK_BYTES // max(1, math.prod(signal.shape[1:]) * signal.dtype.itemsize))
+
+
 def block_slices(signal: Signal) -> Iterator[slice]:
-    """Yield the rows of each block of about ``BLOCK_BYTES``. An empty signal has one block."""
-    rows = max(1, BLOCK_BYTES // max(1, math.prod(signal.shape[1:]) * signal.dtype.itemsize))
+    """Yield the rows of each block. An empty signal has one block."""
+    rows = rows_per_block(signal)
     return (slice(first, first + rows) for first in range(0, len(signal) or 1, rows))
 
 

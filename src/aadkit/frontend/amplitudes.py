@@ -6,6 +6,7 @@ Arrays of both are (measure, channel), with NaN for an electrode of which nothin
 export and the manual call them the step and the swing.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -121,10 +122,10 @@ def typical_amplitude(
         The typical amplitude.
     """
     loud = np.sort(amplitudes, axis=-1)[
-        ..., int(np.ceil(TYPICAL_QUANTILE * (amplitudes.shape[-1] - 1) - 1e-9)), None
+        ..., math.ceil(TYPICAL_QUANTILE * (amplitudes.shape[-1] - 1) - 1e-9), None
     ]
     smaller = alive & (apart * amplitudes < loud)
-    if not smaller.any():
+    if not np.count_nonzero(smaller):
         return loud
     quiet = _quantile(np.where(smaller, amplitudes, np.nan), TYPICAL_QUANTILE)
     count, total = (np.sum(which, axis=-1, keepdims=True) for which in (smaller, alive))

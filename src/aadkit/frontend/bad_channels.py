@@ -58,9 +58,8 @@ class BadChannelDetector(Stage):
         True for the electrodes that are out of use now.
     seen, lost
         The number of samples so far, and how many of them were not valid.
-    flat, working, interpolated : (channel,)
-        The number of samples in which each electrode was flat or missing, in which it worked, and
-        in which it was out of use while others worked.
+    flat : (channel,)
+        The number of samples in which each electrode was flat or missing.
     """
 
     lookahead = 0.0
@@ -76,62 +75,67 @@ class BadChannelDetector(Stage):
         self._moving_for = 0  # valid samples since every channel last stood still
         self.faulty = known_bad.copy()
         self.seen = self.lost = 0
-        self.flat, self.working, self.interpolated = np.zeros((3, len(known_bad)), int)
+        self.flat, self._failed = np.zeros((2, len(known_bad)), int)
+        self._usable = 0  # samples in which some electrode worked
+
+    @property
+    def working_share(self) -> Array:
+        """The (channel,) share of the time so far for which each electrode worked."""
+        return np.where(self.known_bad, 0, self._usable - self._failed) / max(1, self.seen)
 
     @property
     def interpolated_share(self) -> Array:
-        """The (channel,) share of the time so far for which each channel was interpolated."""
-        return np.asarray(self.interpolated / max(1, self.seen))
+        """The (channel,) share of the time so far for which each was bad while others worked."""
+        return np.where(self.known_bad, self._usable, self._failed) / max(1, self.seen)
 
     def process(self, chunk: Chunk) -> Chunk:
         samples, valid, _ = chunk
         bad = self.known_bad[None].repeat(len(samples), axis=0)
         if not len(samples):
             return Chunk(samples, valid, bad)
-        flat, noisy, jumps = self._judge(samples[:, self._judged], valid)
-        faulty, failed = bad.copy(), flat | noisy
-        faulty[:, self._judged], bad[:, self._judged] = failed, failed | jumps
-        count = failed.sum(axis=1)
-        enough = valid & (count <= failed.shape[1] // 2)
-        if len(blamed := faulty[valid & (count < failed.shape[1])]):  # or no one electrode is
-            self.faulty = blamed[-1]
-        interpolated = blamed.sum(axis=0)
-        self.seen += len(samples)
-        self.flat[self._judged] += (flat | ~valid[:, None]).sum(axis=0)
-        self.interpolated += interpolated
-        self.working += len(blamed) - interpolated
-        self.lost += len(samples) - int(enough.sum())
-        return Chunk(samples, enough, bad)
+        flat, failed, bad[:, self._judged] = self._judge(samples[:, self._judged], valid)
+        return Chunk(samples, self._count(flat, failed, valid), bad)
 
     def _judge(self, samples: Array, valid: Array) -> tuple[Array, Array, Array]:
-        """Return three (time, channel) masks: which are flat, which are noisy, and which jump."""
+        """Return (time, channel) masks: flat; flat or noisy; and either of those or jumping."""
         instant = self._measure(samples)
-        still = instant[:, 0] == 0
-        noisy = jumps = np.zeros(still.shape, bool)
-        if self._noisy:
-            mean = self._means(instant.reshape(len(instant), -1), valid).reshape(instant.shape)
-            if self.baseline is None:
-                rank = int(TYPICAL_QUANTILE * (still.shape[1] - 1))
-                typical = np.sort(mean, axis=2)[:, :, rank, None]
-            else:
-                instant, mean = (part / self.baseline[:, self._judged] for part in (instant, mean))
-                typical = self._gain(mean, still, valid)
-            limit = np.where(typical > 0, self._noisy * typical, np.inf)
-            still |= instant[:, 0] <= _FAINT * typical[:, 0]
-            noisy, jumps = _either(mean > limit), _either(instant > _JUMP * limit)
-            jumps &= jumps.sum(axis=1, keepdims=True) / still.shape[1] <= 1 - TYPICAL_QUANTILE
-        index = np.arange(1, len(samples) + 1, dtype=np.int32)[:, None]
+        if not self._noisy:
+            flat = self._lasting(instant[:, 0] == 0)
+            return flat, flat, flat
+        mean = self._means(instant.reshape(len(instant), -1), valid).reshape(instant.shape)
+        if self.baseline is None:
+            rank = int(TYPICAL_QUANTILE * (samples.shape[1] - 1))
+            typical = np.sort(mean, axis=2)[:, :, rank, None]
+        else:
+            moving, baseline = instant[:, :1] != 0, self.baseline[:, self._judged]
+            instant, mean = instant / baseline, mean / baseline
+            typical = self._gain(mean, moving, valid)
+        flat = self._lasting(instant[:, 0] <= _FAINT * typical[:, 0])
+        limit = np.where(typical > 0, self._noisy * typical, np.inf)
+        noisy, jumping = mean > limit, instant > _JUMP * limit
+        failed = flat | noisy[:, 0] | noisy[:, 1]
+        if not np.count_nonzero(jumping):
+            return flat, failed, failed
+        jumps = jumping[:, 0] | jumping[:, 1]
+        jumps &= jumps.sum(axis=1, keepdims=True) / samples.shape[1] <= 1 - TYPICAL_QUANTILE
+        return flat, failed, failed | jumps
+
+    def _lasting(self, still: Array) -> Array:
+        """Return (time, channel) where a channel has been ``still`` for long enough to be flat."""
+        index = np.arange(1, len(still) + 1, dtype=np.int32)[:, None]
         run = index - np.maximum.accumulate(np.where(still, -self._still_for, index), axis=0)
         self._still_for = np.minimum(run[-1], self._flat_after)
-        return run >= self._flat_after, noisy, jumps
+        lasting: Array = run >= self._flat_after
+        return lasting
 
-    def _gain(self, ratios: Array, still: Array, valid: Array) -> Array:
+    def _gain(self, ratios: Array, moving: Array, valid: Array) -> Array:
         """Return the (time, measure, 1) ratio of a working electrode to its baseline.
 
         That is the gain of this recording against the training recordings.
         """
-        moving_for = self._moving_for + np.cumsum(valid)
-        moving_for -= np.maximum.accumulate(moving_for * (valid & still.all(axis=1)))
+        moving_for = self._moving_for + valid.cumsum()
+        if np.count_nonzero(moving) < moving.size:
+            moving_for -= np.maximum.accumulate(moving_for * (valid & ~moving.any(axis=(1, 2))))
         self._moving_for = int(moving_for[-1])
 
         def as_in_training(ratio: Array) -> Array:
@@ -139,7 +143,26 @@ class BadChannelDetector(Stage):
             same = ((gains * _SAME_GAIN > 1) & (gains < _SAME_GAIN)).any(axis=2, keepdims=True)
             return np.asarray(same & (moving_for >= _SETTLED * self.rate)[:, None, None])
 
-        return typical_amplitude(ratios, ~still[:, None], self._noisy, as_in_training)
+        return typical_amplitude(ratios, moving, self._noisy, as_in_training)
+
+    def _count(self, flat: Array, failed: Array, valid: Array) -> Array:
+        """Add samples to the statistics, and return (time,) where enough electrodes work."""
+        self.seen += len(valid)
+        if np.count_nonzero(valid) == len(valid) and not np.count_nonzero(failed):
+            self.faulty = self.known_bad
+            self._usable += len(valid)
+            return valid
+        failing = failed.sum(axis=1)
+        enough = valid & (failing <= failed.shape[1] // 2)
+        # Where all of the electrodes fail at once, none of them is to blame.
+        if len(blamed := failed[valid & (failing < failed.shape[1])]):
+            self.faulty = self.known_bad.copy()
+            self.faulty[self._judged] = blamed[-1]
+        self._usable += len(blamed)
+        self._failed[self._judged] += blamed.sum(axis=0)
+        self.flat[self._judged] += (flat | ~valid[:, None]).sum(axis=0)
+        self.lost += len(valid) - int(enough.sum())
+        return enough
 
     def describe(self) -> dict[str, Any]:
         usual = "The usual step and swing are this quantile, rounded down, of the running means."

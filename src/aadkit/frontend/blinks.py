@@ -37,17 +37,20 @@ class RemoveBlinks(Stage):
     def process(self, chunk: Chunk) -> Chunk:
         if self._precision is None or not len(chunk.samples):
             return chunk
-        (precision,), samples, valid = self._precision, chunk.samples.astype(float), chunk.valid
+        precision, samples, valid = (
+            self._precision[0],
+            np.asarray(chunk.samples, float),
+            chunk.valid,
+        )
         distance = np.sqrt(np.maximum(_dots(samples @ precision, samples), 0))
         usual = self._usual(distance, valid)
-        centred = samples - samples.sum(axis=1, keepdims=True) / samples.shape[1]
-        # Two channels lie equally far from their mean, and rounding must not choose between them.
-        sizes = np.abs(centred) * (1 - 1e-9 * np.arange(samples.shape[1]))
-        sign = np.sign(centred[np.arange(len(sizes)), sizes.argmax(axis=1)])[:, None]
-        pattern = self._pattern(samples * (sign * distance * (distance > _OUTLIER * usual)), valid)
-        weights = pattern @ precision
-        half = (_EXCESS * usual**2 / samples.shape[1]) ** 2
-        amount = safe_divide(_dots(weights, samples), _dots(weights, pattern) + half)
+        weights = distance * (distance > _OUTLIER * usual)
+        if np.count_nonzero(weights):
+            weights *= _polarity(samples)
+        pattern = self._pattern(samples * weights, valid)
+        spatial_filter = pattern @ precision
+        half = np.square(_EXCESS / samples.shape[1] * usual * usual)
+        amount = safe_divide(_dots(spatial_filter, samples), _dots(spatial_filter, pattern) + half)
         return Chunk(samples - amount * pattern, valid)
 
     def describe(self) -> dict[str, Any]:
@@ -64,5 +67,14 @@ class RemoveBlinks(Stage):
         }
 
 
+def _polarity(samples: Array) -> Array:
+    """Return the (time, 1) sign of the channel that lies furthest from the mean of all."""
+    centred = samples - samples.sum(axis=1, keepdims=True) / samples.shape[1]
+    # Two channels lie equally far from their mean, and rounding must not choose between them.
+    sizes = np.abs(centred) * (1 - 1e-9 * np.arange(samples.shape[1]))
+    return np.asarray(np.sign(centred[np.arange(len(sizes)), sizes.argmax(axis=1)])[:, None])
+
+
 def _dots(left: Array, right: Array) -> Array:
-    return np.asarray(np.vecdot(left, right)[:, None])
+    dots: Array = np.vecdot(left, right, keepdims=True)
+    return dots

@@ -179,13 +179,14 @@ class Rereference(Stage):
 
     def __init__(self, rate: float, inputs: Inputs) -> None:
         super().__init__(rate)
-        self._names, self._among = inputs.reference, np.isin(inputs.channels, inputs.reference)
+        self._names = inputs.reference
+        self._among = np.isin(inputs.channels, inputs.reference).astype(float)[:, None]
 
     def __call__(self, chunk: Array) -> Array:
         if not self._names:
             return chunk
-        bands = chunk.reshape(-1, len(self._among)).astype(float)
-        referenced = bands - (bands @ self._among / self._among.sum())[:, None]
+        bands = chunk.reshape(-1, len(self._among))
+        referenced = bands - bands @ self._among / len(set(self._names))
         # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
         referenced[np.abs(referenced) < 1e-9 * np.abs(bands)] = 0
         return np.asarray(referenced.reshape(chunk.shape))

@@ -41,7 +41,7 @@ def examine(trial: Trial) -> TrialFacts:
         facts,
         amplitudes=dict(zip(trial.channels, map(tuple, amplitudes.T.tolist()), strict=True)),
         unusable=tuple(name for name, out in zip(trial.channels, dead, strict=True) if out),
-        usable=tuple((~dead * detector.working / seen).tolist()),
+        usable=tuple((~dead * detector.working_share).tolist()),
         lost=detector.lost / seen,
         eyes=TrialFacts.of(eyes) if eyes else None,
         separation=tuple(separation_summary(trial.separated)) if trial.separated else (),

@@ -1,4 +1,4 @@
-"""The band-pass and the scaling, which EEG and speech share."""
+"""The filters that EEG and speech share: the band-pass, running means and normalisation."""
 
 import math
 from collections.abc import Sequence
@@ -16,30 +16,35 @@ RUNNING_MEAN_RULE = (
     "A running mean is the mean of the valid samples so far, each weighted by exp(-age / seconds)."
 )
 _SCALE_SECONDS = 30.0
+_TINY = np.finfo(float).tiny
 _MEAN_ABS_TO_SD = 1.2533  # for Gaussian noise; the mean magnitude minds artefacts less
 
 
 @cache
 def butterworth(band: tuple[float, float], order: int, rate: float) -> Array:
-    """Second-order sections of a band-pass, or of a low-pass if the band starts at 0 Hz, or of a
-    high-pass if it has no end. Do not alter them."""
+    """Design a Butterworth filter as (section, 6) second-order sections, which must not be altered.
+
+    It is a band-pass between the edges of ``band`` in Hz. It is a low-pass if the band starts at
+    0 Hz, and a high-pass if it ends at infinity.
+    """
     edges, kind = (band, "bandpass") if band[0] else (band[1], "lowpass")
     edges, kind = (band[0], "highpass") if math.isinf(band[1]) else (edges, kind)
     return np.asarray(signal.butter(order, edges, kind, fs=rate, output="sos"))
 
 
 class IirFilter:
-    """An IIR filter that starts as if its first sample had always been there."""
+    """A causal filter of second-order sections, which starts in its first sample's steady state."""
 
     def __init__(self, sections: Array) -> None:
         self._sections = sections
         self._parts: list[tuple[Array, Array, Array]] = []  # numerator, denominator and state
 
     def __call__(self, chunk: Array) -> Array:
+        """Filter the next (time, ...) samples along time."""
         if not len(chunk):
             return chunk
         if not self._parts:
-            states = signal.sosfilt_zi(self._sections)[:, :, None] * chunk[0]
+            states = np.multiply.outer(signal.sosfilt_zi(self._sections), chunk[0])
             self._parts = list(zip(*np.hsplit(self._sections, 2), states, strict=True))
         # On a live stream's short chunks, sosfilt's checks take longer than this whole loop.
         for numerator, denominator, state in self._parts:
@@ -48,36 +53,47 @@ class IirFilter:
 
 
 class RunningMean:
-    """An exponentially weighted mean that is unbiased from the first sample on."""
+    """An exponentially weighted moving average, with its start-up bias corrected.
+
+    Its time constant is ``seconds``, for samples at ``rate`` Hz.
+    """
 
     def __init__(self, seconds: float, rate: float) -> None:
         self._filter = np.ones(1), np.array([1, -math.exp(-1 / (seconds * rate))])
         self._state: Array | None = None
 
-    def __call__(self, chunk: Array, counts: Array) -> Array:
-        """Average the rows of ``chunk`` for which ``counts`` (time,) is true."""
+    def __call__(self, chunk: Array, valid: Array) -> Array:
+        """Return the mean so far at each of the next (time, ..., column) samples.
+
+        Only those count for which (time, ...) ``valid`` is true. Before the first, the mean is 0.
+        """
         if not len(chunk):
             return chunk
-        weights = counts[:, None].astype(chunk.dtype)
-        terms = np.concatenate([chunk * weights, weights], axis=1)
+        weights = valid[..., None]
+        terms = np.concatenate([chunk * weights, weights], axis=-1)
         if self._state is None:
-            self._state = np.zeros((1, terms.shape[1]))
+            self._state = np.zeros((1, *terms.shape[1:]))
         sums, self._state = signal.lfilter(*self._filter, terms, 0, self._state)
-        return safe_divide(sums[:, :-1], sums[:, -1:])
+        mean: Array = sums[..., :-1] / np.maximum(sums[..., -1:], _TINY)
+        return mean
 
 
 def safe_divide(numerator: Array, denominator: Array) -> Array:
-    """Divide, with 0 wherever the divisor is."""
-    return np.asarray(numerator / np.where(denominator > 0, denominator, np.inf))
+    """Divide, and give 0 wherever the denominator is not positive."""
+    quotient: Array = numerator / np.where(denominator > 0, denominator, np.inf)
+    return quotient
 
 
 def clip_magnitude(values: Array, most: float) -> Array:
-    """Within ± ``most``. On short chunks, ``np.clip`` takes several times as long."""
-    return np.asarray(np.minimum(np.maximum(values, -most), most))
+    """Clip values to ± ``most``. On short chunks, ``np.clip`` takes several times as long."""
+    clipped: Array = np.minimum(np.maximum(values, -most), most)
+    return clipped
 
 
 class BandPass(Stage):
-    """One Butterworth filter for each band. The output's columns run band by band."""
+    """Applies a Butterworth band-pass for each band. The output's columns run band by band."""
+
+    takes_batches = True
 
     def __init__(self, settings: FrontendSettings, bands: Sequence[tuple[float, float]]) -> None:
         super().__init__(settings.rate)
@@ -92,8 +108,9 @@ class BandPass(Stage):
 
     def __call__(self, chunk: Array) -> Array:
         if self._zero_phase:
-            return np.hstack([_both_ways(design, chunk) for design in self._designs])
-        return np.concatenate([forwards(chunk) for forwards in self._filters], axis=1)
+            return np.concatenate([_filtfilt(design, chunk) for design in self._designs], axis=-1)
+        bands = [forwards(chunk) for forwards in self._filters]
+        return np.concatenate(bands, axis=-1) if bands[1:] else bands[0]
 
     def columns(self, given: int) -> int:
         return given * len(self._bands)
@@ -110,13 +127,13 @@ class BandPass(Stage):
         }
 
 
-def _both_ways(sections: Array, samples: Array) -> Array:
+def _filtfilt(sections: Array, samples: Array) -> Array:
     padding = min(len(samples) - 1, 3 * (2 * len(sections) + 1))
     return np.asarray(signal.sosfiltfilt(sections, samples, axis=0, padlen=padding))
 
 
 class RemoveRunningMean(Stage):
-    """Subtracts the running mean. A first-order high-pass turns a steady drift into an offset."""
+    """Subtracts the running mean, since a first-order high-pass leaves an offset from a drift."""
 
     lookahead = 0.0
 
@@ -133,9 +150,12 @@ class RemoveRunningMean(Stage):
 
 
 class Normalise(Stage):
-    """Divides by the running spread of each column or, if ``pooled``, of all, and clips."""
+    """Divides by the running standard deviation, and clips.
 
-    lookahead = 0.0
+    The deviation is estimated from the mean magnitude of each column or, if ``pooled``, of all.
+    """
+
+    lookahead, takes_batches = 0.0, True
 
     def __init__(self, settings: FrontendSettings, pooled: bool) -> None:
         super().__init__(settings.rate)
@@ -145,7 +165,7 @@ class Normalise(Stage):
     def process(self, chunk: Chunk) -> Chunk:
         size = np.abs(chunk.samples)
         if self._pooled:
-            size = size.sum(axis=1, keepdims=True) / size.shape[1]
+            size = size.sum(axis=-1, keepdims=True) / size.shape[-1]
         spread = _MEAN_ABS_TO_SD * self._spread(size, chunk.valid)
         scaled = safe_divide(chunk.samples, spread)
         return Chunk(clip_magnitude(scaled, self._clip) if self._clip else scaled, chunk.valid)
@@ -164,5 +184,5 @@ class Normalise(Stage):
 
 
 def normalisation(settings: FrontendSettings, pooled: bool = False) -> list[Stage]:
-    """The scaling that the settings ask for, if any."""
+    """Return the stage of normalisation that the settings ask for, or none."""
     return [] if settings.scaling == "none" else [Normalise(settings, pooled)]

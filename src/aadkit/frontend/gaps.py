@@ -35,7 +35,7 @@ class GapBridge(Stage):
             first = np.where(missing[0], 0, samples[0])
             self._state = first, missing[0] * self._short, first * (not self._keep_offset)
         last, age, offset = self._state
-        if not (missing.any() or age.any()):
+        if not (np.count_nonzero(missing) or np.count_nonzero(age)):
             self._state = samples[-1].copy(), age, offset
             return Chunk(samples - offset, chunk.valid)
         index = np.arange(len(samples) + 1)[:, None]

@@ -1,4 +1,4 @@
-"""Causal resampling between any two rates."""
+"""Causal polyphase resampling between any two rates, with a Kaiser-windowed sinc."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -16,18 +16,19 @@ from aadkit.frontend.stage import Chunk, Stage
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
+_WIDE = 4096  # inputs to one output, above which they are not copied at all
 _GATHERED = 2**15  # inputs that are copied together, which the processor's cache holds
 
 
 def common_delay(rates_in: Iterable[float], rate_out: float) -> int:
-    """The delay, in output samples, that suits all these inputs and so keeps them aligned."""
+    """Return the delay in output samples that suits all these input rates, and so aligns them."""
     changed = [rate for rate in rates_in if rate != rate_out]
     return math.ceil(_HALF_WIDTH * rate_out / min(rate_out, *changed)) if changed else 0
 
 
 @lru_cache(maxsize=8)
 def _kernels(rate_in: float, rate_out: float, delay: int) -> Array:
-    """(phase, tap) windowed-sinc weights, oldest tap first."""
+    """Return the (phase, tap) windowed-sinc weights, with the oldest tap first."""
     if rate_in == rate_out:
         return np.eye(1, delay + 1)
     half = delay / rate_out
@@ -53,8 +54,10 @@ class Resampler:
         self._received = self._sent = 0
 
     def __call__(self, *parts: Array) -> Array:
-        """Take (time, column) samples, in parts that lie side by side, and return the outputs that
-        they complete."""
+        """Take the next (time, column) samples, and return the outputs that they complete.
+
+        The samples may come in several ``parts``, whose columns lie side by side.
+        """
         taps, columns = self._kernels.shape[1], sum(part.shape[1] for part in parts)
         if not len(parts[0]):
             return np.zeros((0, columns))
@@ -66,7 +69,7 @@ class Resampler:
         self._history = samples[-taps:].copy()
 
         outputs = np.arange(self._sent, math.ceil(self._received / self._step) + 1)
-        newest, phase = np.divmod(np.rint(outputs * self._step * _PHASES).astype(int), _PHASES)
+        newest, phase = np.divmod(np.rint(outputs * (self._step * _PHASES)).astype(int), _PHASES)
         count = int(newest.searchsorted(self._received))
         self._sent += count
         shape, strides = (len(samples) - taps + 1, taps, columns), samples.strides
@@ -74,14 +77,21 @@ class Resampler:
         return self._products(spans, newest[:count] - oldest, phase[:count])
 
     def _products(self, spans: Array, chosen: Array, phases: Array) -> Array:
-        """(output, column) from the ``chosen`` (tap, column) spans. Each output is a product of its
-        own, so that no chunking changes even its rounding."""
+        """Return the (output, column) products of the ``chosen`` (tap, column) spans and kernels.
+
+        Each output is a product of its own, so that no chunking changes even its rounding.
+        """
         if len(chosen) and self._step.is_integer():  # one phase, and nothing to gather
             return np.asarray(self._kernels[0] @ spans[chosen[0] :: int(self._step)])
-        result, at_once = np.empty((len(chosen), 1, spans.shape[2])), _GATHERED // spans[0].size + 1
-        for first in range(0, len(chosen), at_once):
-            some = slice(first, first + at_once)
-            np.matmul(self._kernels[phases[some], None], spans[chosen[some]], out=result[some])
+        result, size = np.empty((len(chosen), 1, spans.shape[2])), spans[0].size
+        kernels = self._kernels[:, None]
+        if size > _WIDE:  # a call for each output costs less than gathering its inputs
+            for n, (span, phase) in enumerate(zip(chosen.tolist(), phases.tolist(), strict=True)):
+                kernels[phase].dot(spans[span], result[n])
+        else:
+            for first in range(0, len(chosen), at_once := _GATHERED // size + 1):
+                some = slice(first, first + at_once)
+                np.matmul(kernels[phases[some]], spans[chosen[some]], out=result[some])
         return result[:, 0]
 
 
@@ -96,10 +106,12 @@ def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:
 
 
 class Resample(Stage):
-    """To the working rate: ``delay`` samples late, or centred where the filters are zero-phase.
+    """Resamples to the working rate, ``delay`` samples late, or centred for zero-phase filters.
 
     Samples that are not finite count as 0. No output that a fault touches is valid.
     """
+
+    takes_batches = True
 
     def __init__(self, rate: float, settings: FrontendSettings, delay: int) -> None:
         self.rate, self.rate_out = rate, settings.rate
@@ -119,10 +131,15 @@ class Resample(Stage):
     def process(self, chunk: Chunk) -> Chunk:
         samples, valid, _ = chunk
         if not (finite := np.isfinite(samples)).all():
-            samples, valid = np.where(finite, samples, 0), valid & finite.all(axis=1)
+            samples, valid = np.where(finite, samples, 0), valid & finite.all(axis=-1)
         # The fault flag is resampled with the signal, so it covers all that a fault touches.
-        resampled = self._resample(samples, ~valid[:, None])
-        return Chunk(resampled[:, :-1], resampled[:, -1] < 0.5)
+        flags = math.prod(valid.shape[1:])
+        flat = samples.reshape(len(samples), flags * samples.shape[-1])
+        output = self._resample(flat, ~valid.reshape(len(valid), flags))
+        return Chunk(
+            output[:, :-flags].reshape(len(output), *samples.shape[1:]),
+            output[:, -flags:].reshape(len(output), *valid.shape[1:]) < 0.5,
+        )
 
     def describe(self) -> dict[str, Any]:
         kernels = _kernels(self.rate, self.rate_out, self._delay)

@@ -26,6 +26,11 @@ class Chunk(NamedTuple):
     bad : (time, channel) or None
         True where one electrode fails. EEG has this mask from the detection of bad channels until
         they are interpolated.
+
+    Notes
+    -----
+    A stage that ``takes_batches`` may get all the talkers at once, with ``samples`` as (time,
+    talker, column) and ``valid`` as (time, talker).
     """
 
     samples: Array
@@ -35,7 +40,7 @@ class Chunk(NamedTuple):
     @classmethod
     def of(cls, samples: Array) -> "Chunk":
         """Wrap (time, column) samples in which no fault has been found yet."""
-        return cls(samples, np.ones(len(samples), bool))
+        return cls(samples, np.ones(samples.shape[:-1], bool))
 
     @classmethod
     def join(cls, chunks: Iterable["Chunk"]) -> "Chunk":
@@ -93,9 +98,13 @@ class Stage:
         The seconds of later input that an output depends on. By default a stage is taken to look
         ahead, and is given the whole signal at once. With ``lookahead = 0`` it is given chunks of
         any size, which must not change its output.
+    takes_batches
+        Whether it also takes (time, talker, column), and treats each talker alone. On a stream's
+        short chunks, that saves nearly all the time of the further talkers.
     """
 
     lookahead: float = math.inf
+    takes_batches = False
 
     def __init__(self, rate: float) -> None:
         self.rate = self.rate_out = rate
@@ -146,10 +155,15 @@ class Chain:
     def __add__(self, other: "Chain") -> "Chain":
         return Chain([*self.stages, *other.stages])
 
+    @property
+    def takes_batches(self) -> bool:
+        """Whether every stage takes all the talkers at once."""
+        return all(stage.takes_batches for stage in self.stages)
+
     def process(self, chunk: Chunk) -> Chunk:
         """Take the next chunk through every stage."""
         for stage in self.stages:
-            is_long = len(chunk.valid) > _MAX_ROWS
+            is_long = len(chunk.samples) > _MAX_ROWS
             if is_long and stage.rate_out < stage.rate and not stage.why_not_streamable:
                 chunk = Chunk.join(map(stage.process, _pieces(chunk)))
             else:

@@ -31,7 +31,9 @@ def whole_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array
 
 
 def _faults(valid: Array, ends: Array, length: int) -> Array:
-    """How many of the ``length`` samples before each index are not valid."""
+    """Count how many of the ``length`` samples before each index are not valid."""
+    if np.count_nonzero(valid) == len(valid):
+        return np.zeros(len(ends), int)
     so_far = np.concatenate([[0], np.cumsum(~valid)])
     return np.asarray(so_far[ends] - so_far[np.maximum(ends - length, 0)])
 

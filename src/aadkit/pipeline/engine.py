@@ -16,7 +16,7 @@ from aadkit.core.attention import Array, Attention, window_times
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.frontend.signals import Signals, stack_talkers
+from aadkit.frontend.signals import Signals
 from aadkit.frontend.stage import Chain, Chunk
 from aadkit.models.base import Adapter, FittedModel
 from aadkit.models.windows import score_windows, window_ends
@@ -79,37 +79,84 @@ class Adaptation:
 
 
 class _FeatureBuffer:
-    """Holds one signal's raw samples until a window is due, and its features while one needs them.
+    """Holds raw samples until a window is due, and their features while any window needs them.
 
-    The stages then run once a hop, however small the chunks are.
+    The stages then run once a hop, however small the chunks are. A buffer serves ``count`` signals
+    of one kind: the EEG, one talker, or all the talkers where the chain takes them as a batch.
+
+    Attributes
+    ----------
+    features : (time, signal, column)
+        The chain's output, as float32.
+    valid : (time,)
+        False where any of the signals is not valid.
     """
 
-    def __init__(self, chain: Chain, rate: float, width: int) -> None:
-        self._chain, self._rate = chain, rate
-        self._raw: list[Array] = []
-        self._received = 0
-        self.features = np.zeros((0, chain.columns(width)), np.float32)
+    def __init__(self, chain: Chain, rate: float, width: int, count: int = 1) -> None:
+        self._chain, self._rate, self.count = chain, rate, count
+        self._raw: list[list[Array]] = [[] for _ in range(count)]
+        self._received, self._processed = [0] * count, 0
+        self.features = np.zeros((0, count, chain.columns(width)), np.float32)
         self.valid = np.zeros(0, bool)
 
     @property
     def seconds(self) -> float:
-        return self._received / self._rate
+        """The seconds that have come of every one of its signals."""
+        return min(self._received) / self._rate
 
-    def add(self, samples: Array) -> None:
-        if len(samples):
-            self._raw.append(samples)
-            self._received += len(samples)
+    def add(self, chunks: Sequence[Array]) -> None:
+        """Take the next (time, column) samples of each signal."""
+        for n, samples in enumerate(chunks):
+            if len(samples):
+                self._raw[n].append(samples)
+                self._received[n] += len(samples)
 
     def process(self) -> None:
-        if self._raw:
-            raw, self._raw = np.concatenate(self._raw) if self._raw[1:] else self._raw[0], []
-            chunks = [self._chain.process(Chunk.of(block)) for block in lazy.read_blocks(raw)]
-            features = [self.features, *(chunk.samples for chunk in chunks)]
-            self.features = np.concatenate(features, dtype=np.float32)
-            self.valid = np.concatenate([self.valid, *(chunk.valid for chunk in chunks)])
+        """Run the chain on what has come of every signal, and keep any rest for later."""
+        if not (rows := min(self._received) - self._processed):
+            return
+        raw = [np.concatenate(parts) if parts[1:] else parts[0] for parts in self._raw]
+        self._raw = [[samples[rows:]] if len(samples) > rows else [] for samples in raw]
+        self._processed += rows
+        features, valid, step = [self.features], [self.valid], lazy.rows_per_block(raw[0])
+        for first in range(0, rows, step):
+            block = [samples[first : min(first + step, rows)] for samples in raw]
+            if self.count == 1:
+                chunk = self._chain.process(Chunk.of(block[0]))
+                features.append(chunk.samples[:, None])
+                valid.append(chunk.valid)
+            else:
+                chunk = self._chain.process(Chunk.of(np.array(block).swapaxes(0, 1)))
+                features.append(chunk.samples)
+                valid.append(chunk.valid.all(axis=1))
+        self.features = np.concatenate(features, dtype=np.float32)
+        self.valid = np.concatenate(valid)
 
     def drop(self, count: int) -> None:
+        """Forget the oldest features."""
         self.features, self.valid = self.features[count:], self.valid[count:]
+
+
+def _speech_buffers(scorer: Scorer, layout: InputFormat) -> list[_FeatureBuffer]:
+    """Make one buffer for all the talkers or one for each; none for a model without speech."""
+    rate, width = layout.stream_rate, scorer.inputs.features
+    chains = [
+        scorer.frontend.speech_chains(layout.eeg_rate, rate).whole
+        for _ in range(layout.talkers if width else 0)
+    ]
+    if chains and chains[0].takes_batches:
+        return [_FeatureBuffer(chains[0], rate, width, layout.talkers)]
+    return [_FeatureBuffer(chain, rate, width) for chain in chains]
+
+
+class _Windows(NamedTuple):
+    """Windows that are complete: the end of each in seconds, and as an index into the buffers."""
+
+    times: Array
+    ends: Array
+
+
+_NO_WINDOWS = _Windows(np.zeros(0), np.zeros(0, int))
 
 
 class Engine:
@@ -145,19 +192,17 @@ class Engine:
         layout: InputFormat,
         adaptation: Adaptation | None = None,
     ) -> None:
-        frontend, rates = scorer.frontend, (layout.eeg_rate, layout.stream_rate)
-        chains = frontend.eeg_chains(layout.channels, layout.bads, *rates)
-        self._buffers = [_FeatureBuffer(chains.whole, layout.eeg_rate, len(layout.channels))]
-        for _ in range(layout.talkers if (width := scorer.inputs.features) else 0):
-            chain = frontend.speech_chains(*rates).whole
-            self._buffers.append(_FeatureBuffer(chain, layout.stream_rate, width))
+        rates = layout.eeg_rate, layout.stream_rate
+        chains = scorer.frontend.eeg_chains(layout.channels, layout.bads, *rates)
+        eeg = _FeatureBuffer(chains.whole, layout.eeg_rate, len(layout.channels))
+        self._buffers = [eeg, *_speech_buffers(scorer, layout)]
         self._scorer, self._tracker, self._layout = scorer, tracker, layout
         self._adaptation, self._step = adaptation, tracker.start()
         self.detector, self.windows = chains.detector, 0
         self._origin = 0  # the index, in the trial, of the first feature that is still held
         self._observed = 0  # the index up to which the adapter has seen the features
         self._belief = np.full(layout.talkers, 1 / layout.talkers)
-        self._no_evidence = self._score(scorer.model, self._signals(), np.zeros(0))
+        self._no_evidence = self._score(scorer.model, self._signals(), _NO_WINDOWS)
         self._undecided = self._no_evidence
 
     @property
@@ -177,19 +222,19 @@ class Engine:
         """
         if not self._adaptation:
             return self._track(self.score(eeg, speech))
-        if not len(times := self._buffer(eeg, speech)):
+        if not (windows := self._buffer(eeg, speech)):
             return self._track(self._no_evidence)
-        decisions = self._adapt(self._adaptation.adapter, self._signals(), times)
+        decisions = self._adapt(self._adaptation.adapter, self._signals(), windows)
         self._adaptation.tracker = self._tracker.carried(self._step)
-        self._advance(times)
+        self._advance(windows)
         return decisions
 
     def score(self, eeg: Array, speech: Sequence[Array]) -> Evidence:
         """Take the next samples as ``push`` does, and return the evidence without tracking it."""
-        if not len(times := self._buffer(eeg, speech)):
+        if not (windows := self._buffer(eeg, speech)):
             return self._no_evidence
-        evidence = self._score(self._scorer.model, self._signals(), times)
-        self._advance(times)
+        evidence = self._score(self._scorer.model, self._signals(), windows)
+        self._advance(windows)
         return evidence
 
     def finish(self) -> Decisions:
@@ -198,41 +243,42 @@ class Engine:
             self._adaptation.adapter.update()
         return self._track(self._no_evidence, last=True)
 
-    def _buffer(self, eeg: Array, speech: Sequence[Array]) -> Array:
-        """Add samples to the buffers, and return the end times of the windows that are complete."""
-        for buffer, samples in zip(self._buffers, [eeg, *speech], strict=True):
-            buffer.add(samples)
+    def _buffer(self, eeg: Array, speech: Sequence[Array]) -> _Windows | None:
+        """Add samples to the buffers, and return the windows that they complete, if any."""
+        chunks = [eeg, *speech]
+        for buffer in self._buffers:
+            buffer.add(chunks[: buffer.count])
+            del chunks[: buffer.count]
         settings = self._scorer.settings
         seconds = min(self._layout.duration, *(buffer.seconds for buffer in self._buffers))
         if not len(times := window_times(seconds, settings.window, settings.hop, self.windows)):
-            return times
+            return None
         for buffer in self._buffers:
             buffer.process()
-        return times[self._ends(times) <= min(len(buffer.valid) for buffer in self._buffers)]
-
-    def _ends(self, times: Array) -> Array:
-        """Return the index in the buffers that lies just past each window."""
-        return window_ends(times, self._scorer.settings) - self._origin
+        ends = window_ends(times, settings) - self._origin
+        count = ends.searchsorted(min(len(buffer.valid) for buffer in self._buffers), "right")
+        return _Windows(times[:count], ends[:count]) if count else None
 
     def _signals(self) -> Signals:
         """Return the buffered features, as far as the EEG and every talker have come."""
         eeg, *talkers = self._buffers
         count = min(len(buffer.valid) for buffer in self._buffers)
-        valid = eeg.valid[:count]
-        for talker in talkers:
-            valid = valid & talker.valid[:count]
-        speech = stack_talkers([t.features for t in talkers], count, self._layout.talkers)
+        valid, speech = eeg.valid[:count], np.zeros((count, self._layout.talkers, 0), np.float32)
+        for buffer in talkers:
+            valid = valid & buffer.valid[:count]
+        if talkers:
+            speech = np.concatenate([buffer.features[:count] for buffer in talkers], axis=1)
         rate, info = self._scorer.settings.frontend.rate, self._layout.info
-        return Signals(eeg.features[:count], speech, valid, rate, count / rate, _NO_LABELS, info)
+        return Signals(eeg.features[:count, 0], speech, valid, rate, count / rate, _NO_LABELS, info)
 
-    def _score(self, model: FittedModel, signals: Signals, times: Array) -> Evidence:
-        return score_windows(model, self._scorer.settings, signals, times, self._ends(times))
+    def _score(self, model: FittedModel, signals: Signals, windows: _Windows) -> Evidence:
+        return score_windows(model, self._scorer.settings, signals, *windows)
 
-    def _advance(self, times: Array) -> None:
+    def _advance(self, windows: _Windows) -> None:
         """Count these windows as scored, and drop the features that no later window needs."""
         needed = self._scorer.settings.samples + self._scorer.model.past
-        unneeded = max(0, int(self._ends(times)[-1]) - needed)
-        self.windows, self._origin = self.windows + len(times), self._origin + unneeded
+        unneeded = max(0, int(windows.ends[-1]) - needed)
+        self.windows, self._origin = self.windows + len(windows.ends), self._origin + unneeded
         for buffer in self._buffers:
             buffer.drop(unneeded)
 
@@ -248,11 +294,12 @@ class Engine:
             waiting, self._undecided = waiting[: len(output)], waiting[len(output) :]
         return self._tracker.decisions(waiting, output)
 
-    def _adapt(self, adapter: Adapter, signals: Signals, times: Array) -> Decisions:
+    def _adapt(self, adapter: Adapter, signals: Signals, windows: _Windows) -> Decisions:
         """Decide window by window, because each may change the model that scores the next."""
         parts = []
-        for n, end in enumerate(self._ends(times)):
-            parts.append(self._track(self._score(adapter.model, signals, times[n : n + 1])))
+        for n, end in enumerate(windows.ends):
+            window = _Windows(windows.times[n : n + 1], windows.ends[n : n + 1])
+            parts.append(self._track(self._score(adapter.model, signals, window)))
             rows = np.arange(self._observed - self._origin, end)
             adapter.observe(*_compensate_delay(signals, rows, parts[-1]), self._belief)
             self._observed, self._belief = end + self._origin, parts[-1].probabilities[0]

@@ -34,6 +34,7 @@ class Chain:
         self.prior = np.tile(prior / like.talkers / stages, (stages, like.talkers, 1, 1, 1))
         # Forgetting adds this much of the prior, given that a belief is normalised afterwards.
         self._returning = self._forget / (1 - self._forget) * self.prior
+        self._others = (1 - np.eye(like.talkers)) / (like.talkers - 1)
         self._moves, self._block = moves, max(_FEWEST, _HELD // self.prior.size)
 
     def forward(self, belief: Array, log_likelihood: Array) -> Array:
@@ -41,7 +42,7 @@ class Chain:
         moving = belief * self._leave
         belief = belief - moving
         belief[1:] += moving[:-1]
-        belief[0] += _others(moving[-1])
+        belief[0] += self._from_others(moving[-1])
         belief = _moved(belief, *self._moves) if self._moves else belief
         belief += self._returning
         belief *= exp(self._weight * log_likelihood)
@@ -53,7 +54,7 @@ class Chain:
         seen = message * exp(self._weight * log_likelihood)
         seen += self._forget * (np.vdot(self.prior, seen) - seen)
         seen = _moved(seen, *(matrix.T for matrix in self._moves)) if self._moves else seen
-        onward = np.concatenate([seen[1:], _others(seen[0])[None]])
+        onward = np.concatenate([seen[1:], self._from_others(seen[0])[None]])
         seen += self._leave * (onward - seen)
         return np.asarray(seen / seen.max())
 
@@ -67,6 +68,11 @@ class Chain:
             yield from self._back(ends.pop(), later[start : start + self._block])[:-1]
         yield np.ones_like(self.prior)
 
+    def _from_others(self, values: Array) -> Array:
+        """Return, for each talker on the first axis, the mean of the other talkers' values."""
+        mean: Array = self._others @ values.reshape(len(values), -1)
+        return mean.reshape(values.shape)
+
     def _back(self, message: Array, block: Sequence[Array]) -> list[Array]:
         found = [message]
         for log_likelihood in reversed(block):
@@ -78,13 +84,6 @@ def _moved(states: Array, delays: Array, d_primes: Array) -> Array:
     return np.asarray(
         d_primes @ (delays @ states.reshape(*states.shape[:3], -1)).reshape(states.shape)
     )
-
-
-def _others(values: Array) -> Array:
-    """For each talker on the first axis, the mean of the other talkers' values."""
-    talkers = len(values)
-    mean = (1 - np.eye(talkers)) / (talkers - 1)
-    return np.asarray(mean @ values.reshape(talkers, -1)).reshape(values.shape)
 
 
 def exp(log_likelihood: Array) -> Array:

@@ -1,7 +1,8 @@
-"""A bank of long filters whose output is kept only at every ``step``-th sample.
+"""A decimating FIR filter bank, whose long filters run on a low-rank basis of the input.
 
-The sound is cut into blocks of ``step`` samples. Within one block, narrow bands have few degrees of
-freedom, so each block is reduced to those, and the filters run over them instead of the samples.
+The sound is cut into blocks of ``step`` samples, and one output is kept for each block. Within a
+block, narrow bands have few degrees of freedom. So each block is projected on those, which an SVD
+of the taps gives, and the filters run over the coefficients instead of the samples.
 """
 
 from collections.abc import Sequence
@@ -17,11 +18,16 @@ _TOGETHER = 4  # frames in one row of a product; they share most of their input
 
 
 class FilterGroup(NamedTuple):
-    """Some filters, which reach back over ``lags`` blocks.
+    """Some of a bank's filters, which share one basis.
 
-    Attributes:
-        basis: (sample in a block, coefficient).
-        weights: (block × coefficient, frame × filter × real and imaginary), for one row's frames.
+    Attributes
+    ----------
+    lags
+        The number of blocks that they reach back over.
+    basis : (sample in a block, coefficient)
+        The projection of each block.
+    weights : (block × coefficient, frame × filter × real and imaginary)
+        The filters on that basis, for the few frames that make one row of a product.
     """
 
     lags: int
@@ -30,7 +36,7 @@ class FilterGroup(NamedTuple):
 
     @classmethod
     def of(cls, taps: Array, step: int) -> "FilterGroup":
-        """From complex (tap, filter) impulse responses, oldest tap first."""
+        """Reduce complex (tap, filter) impulse responses, with the oldest tap first."""
         flat = np.stack([taps.real, taps.imag], axis=2).reshape(len(taps), -1)
         parts = np.pad(flat, ((-len(taps) % step, 0), (0, 0))).reshape(-1, step, flat.shape[1])
         units = parts / np.maximum(np.linalg.norm(parts, axis=(0, 1)), _SUBNORMAL)
@@ -45,39 +51,54 @@ class FilterGroup(NamedTuple):
         return cls(lags, basis.astype(np.float32), weights.astype(np.float32))
 
     def magnitudes(self, blocks: Array, frames: int) -> Array:
-        """(frame, filter) at the end of each of the last (block, sample) blocks, which fill whole
-        rows."""
-        reduced = blocks[-(frames + self.lags - 1) :] @ self.basis
-        strides = (_TOGETHER * reduced.strides[0], reduced.itemsize)
-        rows = np.ndarray((frames // _TOGETHER, len(self.weights)), np.float32, reduced, 0, strides)
-        outputs: Array = (rows.copy() @ self.weights).view(np.complex64)
-        return np.abs(outputs).reshape(frames, -1)
+        """Return the (signal, frame, filter) magnitudes at the end of each of the last blocks.
+
+        ``blocks`` is (signal, block, sample), and the number of ``frames`` fills whole rows.
+        """
+        reduced = blocks[:, -(frames + self.lags - 1) :] @ self.basis
+        shape = (len(blocks), frames // _TOGETHER, len(self.weights))
+        strides = (reduced.strides[0], _TOGETHER * reduced.strides[1], reduced.itemsize)
+        rows = np.ndarray(shape, np.float32, reduced, 0, strides).copy()
+        outputs: Array = (rows.reshape(-1, len(self.weights)) @ self.weights).view(np.complex64)
+        return np.abs(outputs).reshape(len(blocks), frames, -1)
 
 
 class DecimatingFilterBank:
-    """The magnitudes of the ``groups``' outputs, at sample 0 and at every ``step``-th after it.
-    Their filters have ``length`` taps, and end just before that sample. The magnitudes are NaN
-    if it, or any under the taps, is not finite."""
+    """Gives the magnitudes of complex filters at sample 0, and at the start of every later block.
+
+    The filters end just before that sample. Their magnitudes are NaN if it, or any sample under
+    the taps, is not finite.
+
+    Parameters
+    ----------
+    groups
+        The filters. They all have one size of block.
+    length
+        The number of taps in each filter.
+    """
 
     def __init__(self, groups: Sequence[FilterGroup], length: int) -> None:
         self._groups, self._length, self._step = groups, length, len(groups[0].basis)
         self._lags = -(-length // self._step)
-        self._pending = np.zeros(self._lags * self._step, np.float32)
+        self._pending = np.zeros((1, self._lags * self._step), np.float32)
 
-    def __call__(self, waveform: Array) -> Array:
-        """Take (time,) samples and return (frame, filter)."""
-        step, known = self._step, len(self._pending) + len(waveform)
+    def __call__(self, waveforms: Array) -> Array:
+        """Take the next (signal, time) samples, and return (signal, frame, filter) magnitudes."""
+        step, held = self._step, self._pending.shape[1]
+        known = held + waveforms.shape[1]
         count = (known - 1) // step - self._lags + 1
-        spare = np.zeros(_TOGETHER * step, np.float32)
-        samples = np.concatenate([self._pending, waveform, spare], dtype=np.float32)
-        self._pending = samples[count * step : known].copy()
-        gaps = (~np.isfinite(samples)).nonzero()[0]
-        samples[gaps] = 0
         frames = (count // _TOGETHER + 1) * _TOGETHER
-        blocks = samples[: (frames + self._lags - 1) * step].reshape(-1, step)
-        found = np.concatenate([g.magnitudes(blocks, frames) for g in self._groups], 1)[:count]
-        if len(gaps):
+        samples = np.zeros((len(waveforms), (frames + self._lags) * step), np.float32)
+        samples[:, :held], samples[:, held:known] = self._pending, waveforms
+        self._pending = samples[:, count * step : known].copy()
+        finite = np.isfinite(samples)
+        if has_gaps := not finite.all():
+            samples[~finite] = 0
+        blocks = samples.reshape(len(samples), -1, step)[:, :-1]
+        parts = [group.magnitudes(blocks, frames) for group in self._groups]
+        magnitudes = np.concatenate(parts, axis=2)[:, :count]
+        for own, gaps in zip(magnitudes, ~finite, strict=True) if has_gaps else ():
             newest = step * (self._lags + np.arange(count))
-            touched = np.searchsorted(gaps, [newest - self._length, newest + 1])
-            found[touched[0] < touched[1]] = np.nan
-        return found
+            touched = np.searchsorted(np.flatnonzero(gaps), [newest - self._length, newest + 1])
+            own[touched[0] < touched[1]] = np.nan
+        return magnitudes

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-30  # smaller taps make subnormal numbers, which slow a product
 
 
 def centre_frequencies() -> Array:
-    """15 centres in Hz, 1.5 ERB apart and centred between 150 and 4000 Hz."""
+    """Return the 15 centre frequencies in Hz, which lie 1.5 ERB apart within 150 to 4000 Hz."""
     low, high = (9.2645 * math.log1p(0.00437 * hz) for hz in (_LOWEST, _HIGHEST))
     steps, slack = divmod(high - low, _ERB_SPACING)
     return np.expm1((low + slack / 2 + _ERB_SPACING * np.arange(steps + 1)) / 9.2645) / 0.00437
@@ -30,7 +30,7 @@ BAND_COUNT = len(centre_frequencies())
 
 @lru_cache(maxsize=4)
 def _taps(rate: float) -> Array:
-    """(tap, 2 × band) impulse responses, oldest tap first: real parts, then imaginary ones."""
+    """Return (tap, 2 × band) impulse responses, oldest tap first: real parts, then imaginary."""
     centres = centre_frequencies()
     age = np.arange(math.ceil(_RESPONSE_SECONDS * rate))[::-1, None] / rate
     decay = age**3 * np.exp(-2 * np.pi * 1.019 * (24.7 + centres / 9.265) * age)
@@ -42,7 +42,7 @@ def _taps(rate: float) -> Array:
 
 @lru_cache(maxsize=4)
 def _groups(rate: float, step: int) -> list[FilterGroup]:
-    """The low bands ring for long but vary little within a step, and the high ones the reverse."""
+    """Split the bank in two: low bands ring for long and vary slowly, and high ones the reverse."""
     # The newest tap is 0. Without it the first frame is exactly 0, and scaling has no rounding to
     # amplify.
     real, imaginary = np.hsplit(_taps(rate)[:-1].astype(float), 2)
@@ -50,14 +50,20 @@ def _groups(rate: float, step: int) -> list[FilterGroup]:
 
 
 class Gammatone(Stage):
-    """Turns a waveform into each band's magnitude to the power 0.6, and adds bands up by
-    ``sums`` (band, column).
+    """A gammatone filter bank, whose magnitudes are compressed by the power 0.6 and then summed.
 
     Complex filters give the magnitude directly, so it is computed only at the frames that are
     kept, and never at the audio's rate.
+
+    Parameters
+    ----------
+    rate
+        The waveform's sampling rate in Hz.
+    sums : (band, column)
+        The weight of each band in each column of the output.
     """
 
-    lookahead = 0.0
+    lookahead, takes_batches = 0.0, True
 
     def __init__(self, rate: float, sums: Array) -> None:
         self._step, self._sums = max(1, round(rate / _FRAME_RATE)), sums.astype(np.float32)
@@ -65,9 +71,12 @@ class Gammatone(Stage):
         self.rate, self.rate_out = rate, rate / self._step
 
     def __call__(self, chunk: Array) -> Array:
+        waveforms = chunk.reshape(len(chunk), math.prod(chunk.shape[1:])).T
+        magnitudes = self._bank(waveforms)
         with np.errstate(divide="ignore"):  # NumPy's power is much slower than these two
-            compressed = np.exp(EXPONENT * np.log(self._bank(chunk[:, 0])))
-        return np.asarray(compressed @ self._sums, float)
+            compressed = np.exp(EXPONENT * np.log(magnitudes))
+        summed: Array = (compressed @ self._sums).swapaxes(0, 1).astype(float, order="C")
+        return summed.reshape(len(summed), *chunk.shape[1:-1], self._sums.shape[1])
 
     def columns(self, given: int) -> int:
         return int(self._sums.shape[1])

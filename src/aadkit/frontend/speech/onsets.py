@@ -1,4 +1,4 @@
-"""Compressed, adapted and rising forms of an envelope, which the cortex follows more closely."""
+"""Acoustic onsets, with compressed and adapted envelopes, which the cortex follows closely."""
 
 import math
 from typing import Any
@@ -29,11 +29,11 @@ _LOUDEST = 10.0  # times the mean level
 class Onsets(Stage):
     """Maps (time, 1 + sub-band) envelopes to features that do not depend on the sound's level.
 
-    They are the envelope, its logarithm, and the envelope over its recent past; the rises of
-    those three; and the rise of each sub-band's logarithm.
+    They are the envelope, its logarithm, and the envelope over its recent past; the onsets of
+    those three, as half-wave rectified differences; and the onsets of each sub-band's logarithm.
     """
 
-    lookahead = 0.0
+    lookahead, takes_batches = 0.0, True
 
     def __init__(self, rate: float) -> None:
         super().__init__(rate)
@@ -44,18 +44,19 @@ class Onsets(Stage):
 
     def process(self, chunk: Chunk) -> Chunk:
         envelopes, valid, _ = chunk
-        means = self._means(np.concatenate([envelopes, np.maximum(-envelopes, 0)], axis=1), valid)
+        if not len(envelopes):
+            return Chunk(np.zeros((*valid.shape, self.columns(envelopes.shape[-1]))), valid)
+        width = envelopes.shape[-1]
+        means = self._means(np.concatenate([envelopes, np.maximum(-envelopes, 0)], axis=-1), valid)
         # A band-passed envelope has lost its floor. Its dips show about where that was.
-        mean, lift = means[:, : envelopes.shape[1]], 3 * means[:, envelopes.shape[1] :]
+        mean, lift = means[..., :width], 3 * means[..., width:]
         level = clip_magnitude(safe_divide(envelopes + lift, mean + lift), _LOUDEST)
         positive = np.maximum(level, 0)
-        adapted = positive[:, :1] / (0.3 + self._recent(positive[:, :1]))
-        forms = np.concatenate([level[:, :1], adapted, np.log(positive + 0.1)], axis=1)
-        before = np.concatenate([forms[:1] if self._last is None else self._last, forms])
-        if len(forms):
-            self._last = forms[-1:]
-        rises = np.maximum(forms - before[: len(forms)], 0)
-        return Chunk(np.concatenate([forms[:, :3], rises], axis=1), valid)
+        adapted = positive[..., :1] / (0.3 + self._recent(positive[..., :1]))
+        forms = np.concatenate([level[..., :1], adapted, np.log(positive + 0.1)], axis=-1)
+        before = np.concatenate([forms[:1] if self._last is None else self._last, forms[:-1]])
+        self._last = forms[-1:]
+        return Chunk(np.concatenate([forms[..., :3], np.maximum(forms - before, 0)], -1), valid)
 
     def columns(self, given: int) -> int:
         return _BROADBAND + given - 1
@@ -77,7 +78,7 @@ class Onsets(Stage):
 
 
 def _stages(source: StreamFormat) -> list[Stage]:
-    """Streams with several features pass as they are. Onsets need no scaling."""
+    """Make the stages, which need no normalisation. Streams of several features pass through."""
     if source.columns > 1:
         return with_eeg_filters(source)
     settings = source.settings

@@ -121,26 +121,28 @@ class ForwardModel(LinearModel):
     def estimates(self, response: Array) -> Array:
         return np.asarray(response * self.weights)
 
-    def _floored(self, speech_power: Array, samples: int) -> Array:
-        return np.asarray(self.norm.own * speech_power + self.norm.floor * samples)
+    def _floored(self, speech_power: Array | float, samples: int) -> Array | float:
+        return self.norm.own * speech_power + self.norm.floor * samples
 
     def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
         if not len(ends):
             return np.zeros((0, 2 * reach + 1, speech.shape[1]))
-        (response, sound), back = self.components(eeg, speech), np.arange(-reach, reach + 1)
+        response, sound = self.components(eeg, speech)
         weighted, first = response * self.weights, max(0, ends[0] - samples)
-        early = np.vecdot(recent(weighted, reach + 1)[first:, :, None], sound[first:, None])
-        late = np.vecdot(weighted[first:, None, None], recent(sound, reach + 1)[first:, -2::-1])
-        match = _sums(np.concatenate([early, late], axis=1), ends - first, samples)
+        # Each sample meets the other side's recent past: (time, delay, talker) products.
+        early = recent(weighted, reach + 1)[first:] @ sound[first:].swapaxes(1, 2)
+        past_sound = recent(sound, reach + 1)[first:].reshape(len(early), -1, sound.shape[2])
+        late = (past_sound @ weighted[first:, :, None]).reshape(early.shape)
+        match = _sums(np.concatenate([early, late[:, -2::-1]], axis=1), ends - first, samples)
         # The side that is held back has the power of an earlier window.
-        eeg_power = _sums(
-            np.vecdot(weighted, weighted), ends[:, None] + np.minimum(back, 0), samples
-        )
-        power = np.square(sound) @ self.weights**2
-        speech_power = _sums(power, ends[:, None] - np.maximum(back, 0), samples)
-        return safe_divide(
-            match, np.sqrt(self._floored(speech_power, samples) * eeg_power[:, :, None])
-        )
+        delays = np.arange(-reach, reach + 1)
+        eeg_ends = ends[:, None] + np.minimum(delays, 0)
+        eeg_power = _sums(np.vecdot(weighted, weighted), eeg_ends, samples)[:, :, None]
+        speech_power: Array | float = 0.0
+        if self.norm.own:
+            speech_ends = ends[:, None] - np.maximum(delays, 0)
+            speech_power = _sums(np.square(sound) @ self.weights**2, speech_ends, samples)
+        return safe_divide(match, np.sqrt(self._floored(speech_power, samples) * eeg_power))
 
     def adapter(self, rate: float) -> Refitting:
         return Refitting(self, self.adapted, self.lags, rate)
@@ -172,7 +174,8 @@ def _sums(series: Array, ends: Array, samples: int) -> Array:
     """The sum of the ``samples`` rows before each index, with zeros before the start."""
     total = np.zeros((len(series) + 1, *series.shape[1:]))
     series.cumsum(axis=0, out=total[1:])
-    return np.asarray(total[np.maximum(ends, 0)] - total[np.maximum(ends - samples, 0)])
+    sums: Array = total.take(ends, 0, mode="clip") - total.take(ends - samples, 0, mode="clip")
+    return sums
 
 
 def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> ForwardModel:
