@@ -120,4 +120,4 @@ def test_small_matrices_agree_with_lapack():
     ours = matrices.product(matrices.inverse(a.transpose(1, 2, 0)), b.transpose(1, 2, 0))
     np.testing.assert_allclose(ours.transpose(2, 0, 1), np.linalg.solve(a, b))
     a = a.transpose(1, 2, 0)
-    np.testing.assert_allclose(matrices.unpacked(matrices.packed(a)), a, atol=1e-5)
+    np.testing.assert_allclose(matrices.unpack_hermitian(matrices.pack_hermitian(a)), a, atol=1e-5)

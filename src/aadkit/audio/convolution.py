@@ -1,4 +1,4 @@
-"""Long filters on chunks of any size, with no delay of their own and no click when they change."""
+"""Uniformly partitioned convolution without latency, whose filters change without a click."""
 
 import numpy as np
 from scipy import fft
@@ -10,15 +10,22 @@ _FADE_BLOCKS = 5
 
 
 def block_size(rate: float) -> int:
-    """The chunk that costs least for each sample. Sound devices are asked for it."""
+    """Return the chunk size in samples that costs least. Sound devices are asked for it."""
     return max(1, round(BLOCK_SECONDS * rate))
 
 
 class PartitionedConvolver:
-    """Filters with (tap, output, input) ``taps``, by overlap-save in partitions of one block.
+    """Applies long FIR filters by overlap-save, in partitions of one block.
 
-    Blocks lie on a fixed grid, and one that is still incomplete is padded with silence. So the
-    size of the chunks never matters, and no output waits for later input.
+    Blocks lie on a fixed grid, and one that is still incomplete is padded with silence. So the size
+    of the chunks never matters, and no output waits for later input.
+
+    Parameters
+    ----------
+    taps : (tap, output, input)
+        The impulse responses.
+    rate
+        The sampling rate in Hz.
     """
 
     def __init__(self, taps: Array, rate: float) -> None:
@@ -33,8 +40,11 @@ class PartitionedConvolver:
         self._filled, self._faded = 0, len(self._fade)
 
     def set_taps(self, taps: Array) -> None:
-        """Fade over to other taps of the same shape, from the next block on. Another thread may
-        call this: it does its work there, and hands the result over in one assignment."""
+        """Crossfade to other taps of the same shape, from the next block on.
+
+        Another thread may call this. It does its work there, and hands the result over in one
+        assignment.
+        """
         self._pending = self._spectra(taps)
 
     def _spectra(self, taps: Array) -> Array:
@@ -45,7 +55,7 @@ class PartitionedConvolver:
         return np.ascontiguousarray(spectra).reshape(len(spectra), self._outputs, -1)
 
     def __call__(self, chunk: Array) -> Array:
-        """(time, input) to (time, output)."""
+        """Filter the next (time, input) samples, and return (time, output)."""
         output, done = np.empty((len(chunk), self._outputs)), 0
         while done < len(chunk):
             count = min(len(chunk) - done, self._block - self._filled)

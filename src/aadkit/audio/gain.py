@@ -87,7 +87,7 @@ class GainCurve:
         return np.column_stack([np.interp(times, self.times, gains) for gains in self.gains.T])
 
     def toward(self, gains: Array, start: float, settings: GainSettings, hop: float) -> "GainCurve":
-        """Return the curve as it is until ``start`` seconds, and then a ramp to (talker,) ``gains``.
+        """Return the curve as it is until ``start`` seconds, then a ramp to (talker,) ``gains``.
 
         Unless the next decision follows within about a ``hop``, the gains then return to 0 dB.
         """

@@ -1,4 +1,4 @@
-"""A rigid sphere for a head. Azimuths are degrees from straight ahead, negative to the left."""
+"""A spherical head model. Azimuths are degrees from straight ahead, negative to the left."""
 
 import numpy as np
 from scipy import signal
@@ -12,20 +12,25 @@ _ONSET, _LENGTH = 0.001, 0.004  # seconds of a response before it peaks straight
 
 
 def itd(azimuth: Array) -> Array:
-    """Seconds by which the right ear hears it before the left, by Woodworth's formula."""
+    """Return the interaural time difference (ITD) for an azimuth, by Woodworth's formula.
+
+    It is in seconds, and is positive where the right ear hears the sound first.
+    """
     angle = np.radians(azimuth)
     return np.asarray(_RADIUS_SECONDS * (angle + np.sin(angle)))
 
 
 def azimuth_of_itd(seconds: Array) -> Array:
-    """The inverse of ``lead_of_right``. Two ears cannot tell front from back."""
+    """Return the azimuth for an ITD in seconds. Two ears cannot tell front from back."""
     grid = np.arange(-90.0, 91.0)
     return np.asarray(np.interp(seconds, itd(grid), grid))
 
 
 def impulse_responses(azimuths: Array, rate: float) -> Array:
-    """(tap, ear, azimuth) impulse responses, with each ear's delay and the head's shadow as Brown
-    and Duda (IEEE TSAP, 1998) model them."""
+    """Return the (tap, ear, azimuth) head-related impulse responses at ``rate`` Hz.
+
+    They have each ear's delay and the head's shadow as Brown and Duda (IEEE TSAP, 1998) model them.
+    """
     size = round(_LENGTH * rate)
     omega = 2 * np.pi * np.fft.rfftfreq(4 * size, 1 / rate)[:, None, None]
     incidence = np.radians(np.abs(np.array([[-90.0], [90.0]]) - azimuths))

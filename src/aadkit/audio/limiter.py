@@ -1,4 +1,4 @@
-"""The limiter that all sound passes on its way to a file or an ear."""
+"""The peak limiter that all sound passes on its way to a file or an ear."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _SILENT = 1e-30
 
 
 def sanitise(sound: Array) -> Array:
-    """Float64, with silence in place of NaN and infinity, and nothing absurdly large."""
+    """Return sound as float64, with silence for NaN and infinity, and absurd values clipped."""
     sound = np.asarray(sound, float)
     if np.abs(sound).max(initial=0) <= _MAX_AMPLITUDE:
         return sound
@@ -23,13 +23,13 @@ def sanitise(sound: Array) -> Array:
 
 
 class PeakFollower:
-    """Follows a level up at once, and down by ``release`` dB a second."""
+    """An envelope follower that rises at once, and falls by ``release`` dB a second."""
 
     def __init__(self, rate: float, release: float = _RELEASE) -> None:
         self._fall, self._last = np.log(10) * release / 20 / rate, np.log(_SILENT)
 
     def __call__(self, levels: Array) -> Array:
-        """Take the next (time,) levels, at least one."""
+        """Take the next (time,) levels, at least one, and return their envelope."""
         fallen = self._fall * np.arange(1, len(levels) + 1)
         peaks = np.maximum.accumulate(np.log(levels + _SILENT) + fallen)
         peaks = np.maximum(peaks, self._last) - fallen
@@ -38,16 +38,28 @@ class PeakFollower:
 
 
 def peak_level(sound: Array) -> Array:
-    """(time,) the largest magnitude among the channels."""
+    """Return the (time,) largest magnitude among the channels of (time, ...) sound."""
     return np.asarray(np.maximum.reduce(np.abs(sound.reshape(len(sound), -1).T.copy())))
 
 
 class Limiter:
-    """No sample leaves above the ceiling, and none is NaN. It needs no look-ahead, leaves quieter
-    sound as it is, and turns all channels down alike, so that the scene keeps its places.
+    """A peak limiter without look-ahead: no sample leaves above the ceiling, and none is NaN.
 
-    Only the last 12 dB are released slowly, so that no click, however loud, mutes what follows.
-    The sound fades in over its first ``soft_start`` seconds.
+    It leaves quieter sound as it is, and turns all channels down alike, so that the talkers keep
+    their places. Only the last 12 dB are released slowly, so that no click, however loud, mutes
+    what follows.
+
+    Parameters
+    ----------
+    rate
+        The sampling rate in Hz.
+    soft_start
+        The seconds over which the sound fades in.
+
+    Attributes
+    ----------
+    seen, limited
+        The number of samples so far, and how many of them were turned down.
     """
 
     def __init__(self, rate: float, soft_start: float = 0.0) -> None:
@@ -56,7 +68,7 @@ class Limiter:
         self.seen = self.limited = 0  # samples
 
     def __call__(self, sound: Array, ceiling: Array | float = CEILING) -> Array:
-        """Take (time, ...) sound, and any ceiling above 0 that broadcasts against it."""
+        """Limit the next (time, ...) sound to a positive ``ceiling`` that broadcasts to it."""
         if not len(sound := sanitise(sound)):
             return sound
         over = peak_level(sound / ceiling) * _ROUNDING
@@ -80,7 +92,7 @@ class TalkerLimiter:
         self.shares, self._rest = Limiter(rate), Limiter(rate)
 
     def __call__(self, talkers: Array, ceiling: Array | float = CEILING) -> Array:
-        """Take (time, talker, ear), and any (time, 1, 1) ceiling above 0."""
+        """Limit the next (time, talker, ear) sound to a (time, 1, 1) or fixed ceiling."""
         talkers, ceiling = sanitise(talkers), ceiling / _ROUNDING
         mean = talkers.sum(axis=1, keepdims=True) / talkers.shape[1]
         share, rest = self.shares(mean, ceiling), talkers - mean

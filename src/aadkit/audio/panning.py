@@ -1,4 +1,4 @@
-"""Clean talkers at their places before a head. It stands where a Separation would."""
+"""Binaural panning of clean talkers, which takes the place of a separator for them."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,20 @@ from aadkit.core.attention import Array
 
 
 class BinauralPanner:
-    """Without ``places``, in degrees, there is one ear, which hears the talkers as they are."""
+    """Places clean talkers around a head, by convolving each with its impulse responses.
+
+    It has the methods of a ``GuardedSeparator``, so either can be the source of the talkers.
+
+    Parameters
+    ----------
+    places
+        Each talker's azimuth in degrees. Without any there is one ear, which hears the talkers as
+        they are.
+    rate
+        The sampling rate in Hz.
+    talkers
+        The number of talkers.
+    """
 
     def __init__(self, places: Sequence[float], rate: float, talkers: int) -> None:
         self.scene = Scene(tuple(places) or (np.nan,) * talkers, np.inf, True)
@@ -23,7 +36,7 @@ class BinauralPanner:
             self._convolver = PartitionedConvolver(taps.reshape(len(taps), -1, talkers), rate)
 
     def filter(self, chunk: Array) -> Array:
-        """(time, talker) to (time, talker, ear)."""
+        """Take the next (time, talker) sound, and return it as (time, talker, ear)."""
         if not self._convolver:
             return sanitise(chunk)[..., None]
         return self._convolver(sanitise(chunk)).reshape(*chunk.shape, 2)
@@ -31,8 +44,8 @@ class BinauralPanner:
     __call__ = filter
 
     def learn(self, chunk: Array) -> None:
-        """There is nothing to learn."""
+        """Do nothing, since the talkers' places are known."""
 
     def decoder_input(self, chunk: Array, talkers: Array) -> Array:
-        """(time, talker) for a decoder."""
+        """Return the (time, talker) sound for a decoder, which is the clean input."""
         return chunk

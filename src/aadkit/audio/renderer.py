@@ -95,7 +95,7 @@ class Renderer:
         return self._curve.at(times)
 
     def render(self, talkers: Array) -> Array:
-        """Mix the next (time, talker, ear) sound, and return it as (time, ear) after the limiter."""
+        """Mix the next (time, talker, ear) sound, limit it, and return it as (time, ear)."""
         return self.limiter(self.mix(talkers))
 
     def mix(self, talkers: Array) -> Array:

@@ -14,7 +14,7 @@ from aadkit.core.errors import InputError
 
 
 def refuse(name: str, value: object, takes: str) -> NoReturn:
-    """Say what an argument was, and what it takes."""
+    """Raise an InputError that says what the argument ``name`` was, and what it ``takes``."""
     plain = value is None or isinstance(value, str | Real)
     shown = reprlib.repr(value) if plain else f"of type {type(value).__name__}"
     if isinstance(value, type):
@@ -29,13 +29,13 @@ def expect(name: str, value: object, kinds: Any, takes: str) -> None:
 
 
 def as_path(name: str, value: str | PathLike[str]) -> Path:
-    """Text or a path, as a Path."""
+    """Return text or a path as a Path, and refuse anything else."""
     expect(name, value, str | PathLike, "a path, as text or a pathlib.Path")
     return Path(value)
 
 
 def as_list(name: str, values: Any, takes: str) -> list[Any]:
-    """The items of a collection. Text and mappings are not taken for one."""
+    """Return the items of a collection as a list. Text and mappings are not taken for one."""
     scalar = getattr(values, "ndim", None) == 0
     if scalar or isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         refuse(name, values, takes)
@@ -43,7 +43,7 @@ def as_list(name: str, values: Any, takes: str) -> list[Any]:
 
 
 def as_names(name: str, values: Iterable[str] | str | None) -> tuple[str, ...]:
-    """None, one name or several. Text is always one name, and a whole number names itself."""
+    """Return None, one name or several as a tuple of text. A whole number names itself."""
     if values is None or isinstance(values, str | Integral):
         return () if values in (None, "") else (str(values),)
     names = as_list(name, values, "a name, or a list of names")
@@ -53,7 +53,7 @@ def as_names(name: str, values: Iterable[str] | str | None) -> tuple[str, ...]:
 
 
 def as_numbers(what: str, values: Any) -> Array:
-    """An array of real numbers, or a refusal."""
+    """Return values as an array of real numbers, or refuse them under the name ``what``."""
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError):

@@ -1,4 +1,4 @@
-"""Who is attended when, and the grid of windows on which that is judged."""
+"""The labels that say who is attended when, and the grid of windows on which that is judged."""
 
 import math
 from collections.abc import Iterable
@@ -17,7 +17,15 @@ _SLACK = 1e-6  # times such as 3 × 0.2 s are not exact in floating point
 
 @dataclass(frozen=True)
 class Attention:
-    """From ``onsets[i]`` (s) on, the listener attends ``talkers[i]`` (from 0, or UNKNOWN)."""
+    """The labels of one trial, as a step function of time.
+
+    Attributes
+    ----------
+    onsets
+        The seconds at which attention changes, in rising order.
+    talkers
+        The talker who is attended from each onset on, counted from 0, or ``UNKNOWN``.
+    """
 
     onsets: tuple[float, ...] = ()
     talkers: tuple[int, ...] = ()
@@ -42,16 +50,16 @@ class Attention:
 
     @property
     def first_known(self) -> float:
-        """When a talker is first known to be attended; 0 if never."""
+        """The seconds at which a talker is first known to be attended; 0 if never."""
         known = (t for t, k in zip(self.onsets, self.talkers, strict=True) if k != UNKNOWN)
         return max(0.0, next(known, 0.0))
 
     def at(self, times: Array) -> Array:
-        """The attended talker at each time."""
+        """Return the attended talker at each of these times in seconds."""
         return np.array((UNKNOWN, *self.talkers))[np.searchsorted(self.onsets, times, "right")]
 
     def dominant(self, times: Array, window: float) -> Array:
-        """The label that fills most of each (time − window, time]. A tie goes to the later."""
+        """Return the label that fills most of each (time − window, time]. Ties go to the later."""
         if not self.onsets:
             return np.full(len(times), UNKNOWN)
         edges = np.array((-np.inf, *self.onsets, np.inf))
@@ -64,12 +72,12 @@ class Attention:
         return np.asarray(shares.argmax(axis=1) - 1)
 
     def seconds(self, duration: float, talkers: int) -> Array:
-        """(talker,) how long each is attended within ``duration``."""
+        """Return the (talker,) seconds for which each is attended within ``duration``."""
         lengths = np.diff(np.clip([*self.onsets, np.inf], 0, duration))
         return np.bincount(np.array(self.talkers, int) + 1, lengths, talkers + 1)[1:]
 
     def switches(self, duration: float) -> list[float]:
-        """The times, before ``duration``, at which one known talker follows another."""
+        """List the seconds, before ``duration``, at which one known talker follows another."""
         known = [(t, k) for t, k in zip(self.onsets, self.talkers, strict=True) if k != UNKNOWN]
         pairs = zip(known[1:], known, strict=False)
         return [t for (t, k), (_, before) in pairs if k != before and 0 < t < duration]
@@ -79,11 +87,15 @@ Attended = int | Iterable[tuple[float, int | None]] | Attention | None
 
 
 def window_times(duration: float, window: float, hop: float, first: int = 0) -> Array:
-    """The ends of the whole windows within ``duration``, from the ``first`` one on."""
+    """Return the end times of the whole windows within ``duration``, all in seconds.
+
+    They lie at ``window``, ``window + hop`` and so on, and begin with the one whose index is
+    ``first``.
+    """
     count = math.floor((duration - window + _SLACK) / hop) + 1
     return np.round(window + hop * np.arange(first, count), 9)
 
 
 def sample_count(seconds: Array | float, rate: float) -> Array:
-    """How many samples lie wholly before each time."""
+    """Count the samples at ``rate`` Hz that lie wholly before each time in seconds."""
     return np.asarray(np.floor(np.multiply(seconds, rate) + _SLACK), dtype=np.int64)

@@ -13,18 +13,18 @@ _VOLTAGES = {
 
 
 def microvolts_in(unit: str) -> float:
-    """How many microvolts make one of this unit; NaN if it is no known voltage."""
+    """Return how many microvolts make one of this unit, or NaN if it is no known voltage."""
     name = unit.strip().lower().removesuffix("s")
     return next((scale for scale, names in _VOLTAGES.items() if name in names), math.nan)
 
 
 def numbered_names(count: int) -> tuple[str, ...]:
-    """The names of columns that have none."""
+    """Return "1", "2" and so on, which are the names of columns that have none."""
     return tuple(str(n) for n in range(1, count + 1))
 
 
 def are_unnamed(names: Sequence[str]) -> bool:
-    """Whether channels go by their places alone."""
+    """Tell whether channels have only the numbers of their columns for names."""
     return bool(names) and tuple(names) == numbered_names(len(names))
 
 

@@ -5,18 +5,18 @@ from html import escape
 
 
 def counted(number: int, noun: str) -> str:
-    """As in "1 trial" and "2 trials"."""
+    """Put a number before a noun, as in "1 trial" and "2 trials"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def first_few(names: Sequence[str], most: int = 8) -> str:
-    """The first few, and how many there are if that is more."""
+    """Join the first few names with commas, and say how many there are if that is more."""
     rest = f", … ({len(names)} in all)" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def html_card(title: str, facts: Mapping[str, object]) -> str:
-    """HTML for a few named facts. Users' text stays text."""
+    """Return an HTML table of a few named facts, in which users' text is escaped."""
     cell = '<{0} style="text-align: left">{1}</{0}>'.format
     rows = (
         f"<tr>{cell('th', escape(name))}{cell('td', escape(str(value)))}</tr>"

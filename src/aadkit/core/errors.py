@@ -70,7 +70,7 @@ def reading(source: object, kind: str, remedy: str = "Export or copy it again.")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error and those that it stands for: some parsers wrap all that goes wrong."""
+    """Yield an error and those that it was raised over, since some parsers wrap every failure."""
     while error:
         yield error
         error = error.__context__
@@ -95,7 +95,7 @@ def _fault(error: Exception) -> str:
 
 
 def shortage_message(error: BaseException) -> str:
-    """What to tell the user if a lack of memory or of disk caused an error; otherwise empty."""
+    """Explain an error that a lack of memory or of disk caused. Return "" for any other."""
     code = error.errno if isinstance(error, OSError) else None
     if isinstance(error, MemoryError) or code == errno.ENOMEM:
         detail = f" ({error})" if str(error) else ""
@@ -111,7 +111,7 @@ def shortage_message(error: BaseException) -> str:
 
 
 def explain(error: Exception) -> str:
-    """An error as a message for the user."""
+    """Return an error as a message for the user."""
     if lack := shortage_message(error):
         return lack
     if isinstance(error, OSError):

@@ -1,4 +1,4 @@
-"""What comes out of the pipeline: a model's Evidence, and a tracker's Decisions."""
+"""The outputs of the pipeline: a model's Evidence, and a tracker's Decisions."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -24,19 +24,33 @@ if TYPE_CHECKING:
 class Evidence:
     """A model's score for each talker in each window of one trial.
 
-    Attributes:
-        time: (n,) end of each window, in seconds.
-        scores: (n, talker); zero where there is no evidence.
-        valid: (n,) false where a gap or a fault leaves no evidence.
-        attended: (n,) the true talker from 0, or −1 where unknown.
-        window, hop: seconds.
-        scores_are_logits: true for a network's output, false for correlations and the like.
-        switch_rate: per second, where CRF training learned one.
-        embedding: (n, dimension) EEG features pooled over each window, where the model has any.
-        shifted: (n, delay, talker) the scores if the EEG were late by each of ``delays``, from a
-            model for which unrelated EEG scores 0 on average.
-        delay_step: seconds between two of those delays.
-        delay_scatter: seconds by which the timing of the model's training recordings differed.
+    Attributes
+    ----------
+    time : (window,)
+        The end of each window in seconds.
+    scores : (window, talker)
+        Higher for the talker who is more likely attended, and 0 where there is no evidence.
+    valid : (window,)
+        False where a gap or a fault leaves no evidence.
+    attended : (window,)
+        The true talker, counted from 0, or −1 where that is unknown.
+    window, hop
+        The length of a window and the step between two, in seconds.
+    scores_are_logits
+        True for a network's output, and false for correlations and the like.
+    switch_rate
+        The switches per second, where CRF training learned that.
+    embedding : (window, dimension) or None
+        The EEG's features pooled over each window, where the model has any.
+    subject, trial
+        The names of the listener and of the trial.
+    shifted : (window, delay, talker) or None
+        The scores if the EEG were late by each of ``delays``, from a model for which unrelated EEG
+        scores 0 on average.
+    delay_step
+        The seconds between two of those delays.
+    delay_scatter
+        The seconds by which the timing of the model's training recordings differed.
     """
 
     time: Array
@@ -61,17 +75,21 @@ class Evidence:
 
     @property
     def logits(self) -> Array:
-        """(n, talker). Twice a score gives two talkers the paper's logits, ± their difference."""
+        """The (window, talker) scores as logits.
+
+        Other scores are doubled, which for two talkers gives the paper's logits of ± their
+        difference.
+        """
         return self.scores.astype(np.float64) * (1.0 if self.scores_are_logits else 2.0)
 
     @property
     def talkers(self) -> int:
-        """The number of candidates."""
+        """The number of candidate talkers."""
         return int(self.scores.shape[1])
 
     @property
     def delays(self) -> Array:
-        """(delay,) seconds, evenly spaced around 0. Positive is EEG later than in training."""
+        """The (delay,) seconds of ``shifted``, around 0. Positive is EEG later than in training."""
         reach = 0 if self.shifted is None else self.shifted.shape[1] // 2
         return self.delay_step * np.arange(-reach, reach + 1)
 
@@ -99,8 +117,10 @@ class Evidence:
         return replace(parts[0], **cast(dict[str, Any], joined))
 
     def to_frame(self) -> pd.DataFrame:
-        """A table that ``aadkit track`` reads. As in every file, talkers count from 1; scores are
-        empty where there is no evidence, and so is ``attended`` where it is unknown."""
+        """Return the table that ``aadkit track`` reads, in which talkers count from 1.
+
+        Scores are empty where there is no evidence, and so is ``attended`` where it is unknown.
+        """
         scores = np.where(self.valid[:, None], self.scores, np.nan)
         attended = pd.Series(self.attended, dtype="Int64")
         return pd.DataFrame(
@@ -115,7 +135,7 @@ class Evidence:
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Each talker's score over time, above a strip in the colour of the attended one."""
+        """Draw each talker's score over time, above a strip in the attended talker's colour."""
         from aadkit.plots import series
         from aadkit.plots.drawing import in_style
 
@@ -135,16 +155,24 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Decisions:
-    """A tracker's belief in each window of one trial.
+    """A tracker's belief about the attended talker in each window of one trial.
 
-    Attributes:
-        time: (n,) end of each window, in seconds.
-        probabilities: (n, talker); each row sums to 1.
-        valid: (n,) false where the window gave no evidence.
-        lookahead: how many seconds after ``time`` a decision depends on; 0 is causal.
-        extras: further (n,) series that the tracker reports. The default decoder's are
-            ``nobody``, the probability that the EEG follows no talker, and ``delay`` with its
-            ``delay_error``, the seconds by which the EEG is late.
+    Attributes
+    ----------
+    time : (window,)
+        The end of each window in seconds.
+    probabilities : (window, talker)
+        The probability that each talker is attended. Each row sums to 1.
+    valid : (window,)
+        False where the window gave no evidence.
+    lookahead
+        How many seconds after ``time`` a decision depends on; 0 is causal.
+    extras
+        Further (window,) series that the tracker reports. The default decoder's are ``nobody``, the
+        probability that the EEG follows no talker, and ``delay`` with its ``delay_error``, the
+        seconds by which the EEG is late.
+    subject, trial
+        The names of the listener and of the trial.
     """
 
     time: Array
@@ -160,7 +188,7 @@ class Decisions:
 
     @classmethod
     def join(cls, parts: Sequence["Decisions"]) -> "Decisions":
-        """Put the pieces that a stream returned together."""
+        """Concatenate the decisions that a stream returned, one part after the other."""
         parts = list[Decisions](as_list("parts", parts, "a list of Decisions"))
         if not parts or not all(isinstance(part, Decisions) for part in parts):
             raise InputError("Give a list of at least one Decisions, as a stream returns them.")
@@ -174,7 +202,7 @@ class Decisions:
 
     @property
     def decoded(self) -> Array:
-        """(n,) the most probable talker, as an index from 0; of several that tie, the first."""
+        """The (window,) most probable talker, counted from 0; of several that tie, the first."""
         return np.asarray(self.probabilities.argmax(axis=1))
 
     def __len__(self) -> int:
@@ -190,7 +218,7 @@ class Decisions:
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """The table that ``aadkit decode`` writes. As in every file, talkers count from 1."""
+        """Return the table that ``aadkit decode`` writes, in which talkers count from 1."""
         return pd.DataFrame(
             {
                 "subject": self.subject,
@@ -205,7 +233,7 @@ class Decisions:
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Each talker's probability over time."""
+        """Draw each talker's probability over time."""
         from aadkit.plots import series
         from aadkit.plots.drawing import in_style
 
@@ -265,5 +293,5 @@ def _check_series(windows: Evidence | Decisions, table: str) -> None:
 
 
 def stack_decisions(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Trials' tables of decisions as one, with the columns in the order of the widest."""
+    """Concatenate trials' tables of decisions, with the columns in the widest one's order."""
     return pd.concat(frames)[max(frames, key=lambda frame: frame.shape[1]).columns]

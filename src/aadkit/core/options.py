@@ -45,7 +45,7 @@ class Options(BaseModel):
             super().__setattr__(name, value)
 
     def as_data(self) -> dict[str, Any]:
-        """The fields as JSON values, for a file."""
+        """Return the fields as JSON values, for a file."""
         try:
             return self.model_dump(mode="json")
         except ValueError as error:

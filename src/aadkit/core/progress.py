@@ -29,7 +29,7 @@ def quietly() -> Iterator[None]:
 
 
 def rough_time(seconds: float) -> str:
-    """An estimate to two digits, in the largest unit of which it has two."""
+    """Word an estimated duration to two digits, in the largest unit of which it has two."""
     name = next((name for name, unit in _UNITS.items() if seconds >= 2 * unit), "s")
     return f"{float(f'{seconds / _UNITS[name]:.2g}'):g} {name}"
 

@@ -105,7 +105,7 @@ class Registry(Mapping[str, Any]):
 
 
 def _options(spec: str, pairs: str) -> dict[str, Any]:
-    """The values stay text; pydantic converts them later."""
+    """Parse ``key=value,...`` pairs. The values stay text, which pydantic converts later."""
     options = {}
     for pair in filter(str.strip, pairs.split(",")):
         match = re.fullmatch(r"\s*([\w-]+)\s*=\s*(\S.*?)\s*", pair)

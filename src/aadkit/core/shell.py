@@ -1,4 +1,4 @@
-"""Commands that are printed for users to run."""
+"""Quoting the commands that are printed for users to run."""
 
 import re
 import shlex
@@ -13,14 +13,17 @@ def command(words: Iterable[object]) -> str:
 
 
 def _for_cmd(word: str) -> str:
-    """cmd.exe takes single quotes literally, acts on signs such as & outside double ones, and
-    expands %NAME% even inside them."""
+    """Quote one word for cmd.exe.
+
+    That takes single quotes literally, acts on signs such as & outside double ones, and expands
+    %NAME% even inside them.
+    """
     if re.fullmatch(r"[\w+=:./\\-]+", word):
         return word
     return "^%".join(_quoted(part) if part else "" for part in word.split("%")) or '""'
 
 
 def _quoted(text: str) -> str:
-    """A doubled quote, unlike an escaped one, does not end the quotation for cmd.exe."""
+    """Put text in double quotes. Any within are doubled, which keeps the quotation open."""
     doubled = re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""')
     return f'"{doubled}"'

@@ -1,4 +1,4 @@
-"""A sequence of trials that are read one at a time."""
+"""A study as a sequence of trials that are read one at a time, and a split of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from aadkit.core.trial import Trial, TrialInfo
 
 @dataclass(frozen=True)
 class Entry:
-    """A trial's identity, and the call that reads it."""
+    """A trial's identity, with the function that reads the trial."""
 
     info: TrialInfo
     read: Callable[[], Trial]
@@ -22,7 +22,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Fold:
-    """Indices of the trials on each side of one split."""
+    """One split for cross-validation, as the indices of its training and its test trials."""
 
     name: str
     train: tuple[int, ...]
@@ -31,8 +31,19 @@ class Fold:
 
 @dataclass(frozen=True, repr=False)
 class Study(Sequence[Trial]):
-    """Trials from ``source``. ``dataset`` is a public dataset's name, "simulated", or empty.
-    ``others`` list, when called, the trials of the listeners that were left out."""
+    """A sequence of trials, each of which is read when it is used.
+
+    Attributes
+    ----------
+    entries
+        The trials' identities and readers.
+    source
+        What messages call the place that they come from.
+    dataset
+        A public dataset's name, "simulated", or empty.
+    others
+        Functions that list the trials of the listeners who were left out.
+    """
 
     entries: tuple[Entry, ...]
     source: str = "The trials"
@@ -61,7 +72,7 @@ class Study(Sequence[Trial]):
         return self.dataset == "simulated"
 
     def select(self, subjects: Iterable[str] | str | None) -> "Study":
-        """Only these listeners' trials; everyone's if none is named."""
+        """Keep only these listeners' trials, or everyone's if none is named."""
         wanted = set(as_names("subjects", subjects))
         if absent := wanted - set(self.subjects):
             raise InputError(
@@ -73,7 +84,7 @@ class Study(Sequence[Trial]):
         return replace(self, entries=kept, others=(*self.others, partial(tuple, others)))
 
     def with_others(self) -> "Study":
-        """These trials, and then those of the listeners that were left out."""
+        """Return these trials, followed by those of the listeners who were left out."""
         rest = tuple(entry for listed in self.others for entry in listed())
         return replace(self, entries=self.entries + rest, others=())
 
@@ -105,7 +116,7 @@ class Study(Sequence[Trial]):
 
 
 def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:
-    """Number the trials whose name is taken, since results are keyed by listener and trial."""
+    """Rename the trials whose name is taken, since results are keyed by listener and trial."""
     named: dict[tuple[str, str], Entry] = {}
     for place, entry in enumerate(entries, 1):
         info = entry.info

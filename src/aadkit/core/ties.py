@@ -1,4 +1,4 @@
-"""Which talker leads in a window. A tie is shared, so the talkers' order changes no figure."""
+"""Scoring which talker leads in a window. A tie is shared, so their order changes no figure."""
 
 import numpy as np
 
@@ -8,19 +8,22 @@ _ROUNDING = 1e-10  # relative to the largest value; tables keep twelve digits
 
 
 def credit(values: Array) -> Array:
-    """(window, talker) 1 for the talker with the highest score or probability, and equal parts of
-    that for talkers who tie. NaN stands for a talker whom the window's trial does not have."""
+    """Give the leading talker of each window 1, or equal parts of that to talkers who tie.
+
+    ``values`` are (window, talker) scores or probabilities, and the result has that shape. NaN
+    stands for a talker whom the window's trial does not have.
+    """
     most = np.fmax.reduce(values, axis=1, keepdims=True)
     best = values >= most - _ROUNDING * np.abs(most)
     return np.asarray(best / np.maximum(best.sum(axis=1, keepdims=True), 1))
 
 
 def hits(values: Array, attended: Array) -> Array:
-    """(window,) the attended talker's ``credit``, which is 0 where attention is unknown."""
+    """Return the (window,) ``credit`` of the attended talker, which is 0 where that is unknown."""
     return np.asarray(credit(values)[np.arange(len(values)), attended] * (attended != UNKNOWN))
 
 
 def leaders(values: Array) -> Array:
-    """(window,) the index of the talker who leads alone, or −1 in a tie."""
+    """Return the (window,) index of the talker who leads alone, or −1 in a tie."""
     shares = credit(values)
     return np.where(shares.max(axis=1, initial=0) == 1, shares.argmax(axis=1), UNKNOWN)

@@ -53,8 +53,8 @@ def noise_warnings(trials: Sequence[TrialFacts], noisy: float) -> list[str]:
     """Name, for each listener, the channels whose amplitude is too large for most of a trial."""
     problems = {
         too_large: "has noisy channels, which are rebuilt or left out: {}.",
-        too_large_for_eeg: "has channels that are far too large for EEG: {}. They are noisy, or the "
-        "files state a wrong unit. Check the reference and the ground.",
+        too_large_for_eeg: "has channels that are far too large for EEG: {}. They are noisy, or "
+        "the files state a wrong unit. Check the reference and the ground.",
     }
     found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for trial in trials:

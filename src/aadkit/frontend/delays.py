@@ -1,4 +1,4 @@
-"""Weighing delays of EEG against sound: which is likeliest, and whether any shows a response."""
+"""Estimating the delay between EEG and sound, and testing whether any delay shows a response."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,8 +28,16 @@ class Delay(NamedTuple):
 
 
 def likeliest_delay(delays: Array, chances: Array) -> Delay:
-    """The likeliest of evenly spaced delays, refined between its neighbours, and the root mean
-    square distance of all from it, which is large while another peak is still in the running."""
+    """Return the mode of a distribution over evenly spaced delays, with its error.
+
+    The mode is refined between its neighbours. The error is the root mean square distance of all
+    delays from it, which is large while another peak is still in the running.
+
+    Parameters
+    ----------
+    delays, chances : (delay,)
+        The delays in seconds, and their probabilities up to a factor.
+    """
     near = slice(max(0, (best := int(chances.argmax())) - 1), best + 2)
     found = float(delays[near] @ chances[near] / chances[near].sum())
     rounding = (delays[1] - delays[0]) ** 2 / 12 if len(delays) > 1 else 0.0
@@ -37,11 +45,16 @@ def likeliest_delay(delays: Array, chances: Array) -> Delay:
 
 
 def response_log_odds(matches: Sequence[Array], prior: Array) -> tuple[float, float]:
-    """The log odds for a response against none, and the size of response that makes them highest.
+    """Return the log likelihood ratio for a response against none, and its best size.
 
-    Args:
-        matches: (recording, delay) how far each shows the response, in deviations of the noise.
-        prior: (delay,) the probability that a recording has each delay.
+    The unknown delay of each recording is summed out, and the size of the response is maximised.
+
+    Parameters
+    ----------
+    matches : (recording, delay)
+        How far each recording shows the response, in standard deviations of the noise.
+    prior : (delay,)
+        The probability that a recording has each delay.
     """
     sizes = np.linspace(0, max(0, np.max(matches)), 200)
     each = special.logsumexp(sizes[:, None, None] * np.array(matches), axis=2, b=prior)

@@ -201,7 +201,7 @@ class Rereference(Stage):
 
 
 def _find_columns(given: Sequence[str], wanted: Sequence[str], optional: Sequence[str]) -> Array:
-    """Return the column of each ``wanted`` channel, or −1 for an absent one that is ``optional``."""
+    """Return the column of each ``wanted`` channel, or −1 for an absent ``optional`` one."""
     column = {name.casefold(): i for i, name in enumerate(given)}
     absent = [name for name in wanted if name.casefold() not in column]
     if len(absent) == len(wanted) or not set(absent) <= set(optional):

@@ -1,4 +1,4 @@
-"""Keeping missing samples out of the filters."""
+"""Bridging missing samples by sample-and-hold, which keeps them out of the filters."""
 
 from typing import Any
 
@@ -11,12 +11,14 @@ _SHORT_SECONDS = 1.0
 
 
 class GapBridge(Stage):
-    """Holds each channel still through its missing samples. After a short gap it returns to its
-    true level. After a long one it goes on from where it was held, so that a jump of its offset
-    makes no filter ring. It starts at zero, unless it is to ``keep_offset``.
+    """Holds each channel at its last value through its missing samples.
 
-    A sample that most channels lack is not valid. One that a few lack is left to ``Electrodes``,
-    to which they look flat.
+    After a short gap a channel returns to its true level. After a long one it goes on from where it
+    was held, so that a jump of its DC offset makes no filter ring. It starts at zero, unless it is
+    to ``keep_offset``.
+
+    A sample that most channels lack is not valid. One that a few lack is left to the
+    ``BadChannelDetector``, to which those look flat.
     """
 
     lookahead = 0.0

@@ -1,4 +1,4 @@
-"""Choosing the channels, the reference and the bands that a model reads from its training trials."""
+"""Choosing the channels, the reference and the bands of a model, from its training trials."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

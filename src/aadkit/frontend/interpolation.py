@@ -46,7 +46,7 @@ def _by_band(samples: Array, channels: int) -> Array:
 
 
 def _interpolate(chunk: Chunk, precision: Array | None) -> Array:
-    """Return the samples with each bad one replaced by its conditional mean, given the good ones."""
+    """Replace each bad sample by its conditional mean, given the good channels."""
     if (bad := chunk.bad) is None or not bad.any():
         return chunk.samples
     channels = bad.shape[1]

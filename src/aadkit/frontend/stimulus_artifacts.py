@@ -1,4 +1,4 @@
-"""Finding channels that carry the sound itself, which gives the answer away."""
+"""Detecting stimulus artifacts: channels that carry the sound, which gives the answer away."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,8 +25,11 @@ _SAME_LAG = 2  # samples
 
 
 def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
-    """The channels whose level or loudness follows a talker closely: best at no lag, or far more
-    closely than the others, as a copy does that a sound card has delayed.
+    """Name the channels of a trial that hold a copy of a talker's sound.
+
+    Each channel's level and loudness are cross-correlated with the talkers' envelopes. A copy
+    follows a talker best at no lag, or, if a sound card has delayed it, far more closely than the
+    other channels do.
 
     A copy has one lag. Where channels follow closely at several, the response itself is that
     strong, as in a simulation, and only a channel that stands out from it counts.
@@ -35,12 +38,12 @@ def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
     if count < 2 * _RATE or min(trial.eeg_rate, trial.stream_rate) < _RATE / 4:
         return ()
     both = partial(_level_and_loudness, GapBridge(trial.eeg_rate, keep_offset=False))
-    channels = _rhythm(_binned(trial.eeg_source, trial.eeg_rate, count, both))
+    channels = _syllable_band(_binned(trial.eeg_source, trial.eeg_rate, count, both))
     level: Callable[[Array], Array] = np.abs if trial.audio else _mean_feature
     heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.stream_sources]
-    talkers = _rhythm(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
-    following = _following(channels, talkers)
-    best, peaks = following.max(axis=0), following.argmax(axis=0)
+    talkers = _syllable_band(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
+    correlation = _cross_correlation(channels, talkers)
+    best, peaks = correlation.max(axis=0), correlation.argmax(axis=0)
     strong = best > max(_STRONG, 12 / np.sqrt(count))
     one_lag = strong.any() and np.ptp(peaks[strong]) <= _SAME_LAG
     # A response fades from channel to channel, and so fills the range below a late copy's.
@@ -48,7 +51,7 @@ def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
 
     def is_copy(n: int) -> bool:
         if _LAGS[peaks[n]] <= _PROMPT:
-            return bool(one_lag or best[n] > _PERFECT or _stands_out(following[peaks[n]], n))
+            return bool(one_lag or best[n] > _PERFECT or _stands_out(correlation[peaks[n]], n))
         return bool(best[n] > min(closely, _PERFECT) and _stands_out(best, n))
 
     names = (trial.channels[n] for n in np.flatnonzero(strong).tolist() if is_copy(n))
@@ -64,13 +67,16 @@ def _mean_feature(chunk: Array) -> Array:
 
 
 def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
-    """Of every channel, in that order. A step to 0 in a gap would outweigh the signal."""
+    """Return every channel's samples, and then the magnitudes of their differences.
+
+    Gaps are bridged first, since a step to 0 would outweigh the signal.
+    """
     eeg = bridge.process(Chunk.of(chunk)).samples
     return np.hstack([eeg, np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))])
 
 
 def _binned(samples: Signal, rate: float, count: int, measure: Callable[[Array], Array]) -> Array:
-    """(bin, column) means of a measure of the samples. A bin with no sample takes the next one."""
+    """Return a measure's (bin, column) means at 64 Hz. A bin without a sample takes the next."""
     edges = np.minimum(np.arange(count + 1) * rate // _RATE, len(samples) - 1).astype(int)
     found = []
     for first in range(0, count, _AT_ONCE):
@@ -81,16 +87,16 @@ def _binned(samples: Signal, rate: float, count: int, measure: Callable[[Array],
     return np.concatenate(found)
 
 
-def _rhythm(columns: Array) -> Array:
-    """What lies between about 1 and 10 Hz, without its spikes, at unit length."""
+def _syllable_band(columns: Array) -> Array:
+    """Band-pass each column to about 1 to 10 Hz, clip its spikes, and scale it to length 1."""
     fast, slow = (ndimage.uniform_filter1d(columns, size, axis=0) for size in (3, 45))
     most = 3 * np.quantile(np.abs(fast - slow), 0.9, axis=0)
-    rhythm = np.clip(fast - slow, -most, most)
-    return np.asarray(rhythm / np.maximum(np.linalg.norm(rhythm, axis=0), 1e-30))
+    filtered = np.clip(fast - slow, -most, most)
+    return np.asarray(filtered / np.maximum(np.linalg.norm(filtered, axis=0), 1e-30))
 
 
-def _following(channels: Array, talkers: Array) -> Array:
-    """(lag, channel) the largest correlation of its level or loudness with any talker."""
+def _cross_correlation(channels: Array, talkers: Array) -> Array:
+    """Return the (lag, channel) largest correlation of level or loudness with any talker."""
     shifted = np.hstack([np.roll(talkers, lag, axis=0) for lag in _LAGS])
     each = np.abs(shifted.T @ channels).reshape(len(_LAGS), 2 * talkers.shape[1], -1)
     return np.asarray(each.max(axis=1))

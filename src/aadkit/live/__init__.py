@@ -1,1 +1,1 @@
-"""Acting on decisions: gain control, and running on Lab Streaming Layer."""
+"""Decoding and steering in real time, on Lab Streaming Layer (LSL) and sound devices."""

@@ -1,7 +1,8 @@
-"""Sound on its way to the ears, between a device's callback and the decoding. No PortAudio in here.
+"""The path of live sound from a device's callback to the ears, and on to the decoder.
 
-The callback only filters and mixes. It takes no lock and waits for nothing, so a stall elsewhere
-leaves the sound playing, and the gains return to neutral by themselves.
+The callback only filters and renders. It takes no lock and waits for nothing, so a stall elsewhere
+leaves the sound playing, and the gains return to neutral by themselves. Nothing here touches
+PortAudio.
 """
 
 import threading
@@ -19,9 +20,22 @@ _HELD_BLOCKS = 1000  # ten seconds; after a longer stall, the decoder misses the
 
 
 class PlaybackBuffer:
-    """(time, channel) sound that is played from memory, from the sample ``position`` on. Then comes
-    silence, or with ``loop`` its start. ``origin`` is when its first sample was or would have been
-    heard, once it plays."""
+    """Sound that is played from memory.
+
+    Parameters
+    ----------
+    samples : (time, channel)
+        The sound.
+    position
+        The index of the next sample to play.
+    loop
+        Whether its start follows its end. Otherwise silence does.
+
+    Attributes
+    ----------
+    origin
+        The time at which its first sample was or would have been heard, once it plays.
+    """
 
     def __init__(self, samples: Array, position: int = 0, loop: bool = False) -> None:
         self.samples, self.position, self._loop = samples, position, loop
@@ -29,10 +43,11 @@ class PlaybackBuffer:
 
     @property
     def is_over(self) -> bool:
+        """Whether it has played to its end."""
         return not self._loop and self.position >= len(self.samples)
 
     def read(self, count: int) -> Array:
-        """The next samples."""
+        """Return the next ``count`` samples as (time, channel)."""
         rows = np.arange(self.position, self.position + count)
         self.position += count
         chunk = self.samples[
@@ -42,8 +57,19 @@ class PlaybackBuffer:
 
 
 class AudioPath:
-    """Takes ``microphones`` channels from the device, or else plays a ``playback``, which may be
-    changed at any time. ``source`` turns either into talkers at the ears."""
+    """Renders each block of a sound device, and queues the talkers in it for the decoder.
+
+    Parameters
+    ----------
+    source
+        Turns the input into the talkers at the two ears: by separation, or by panning.
+    rate, volume
+        The sampling rate in Hz, and the renderer's first volume as a factor.
+    microphones
+        The number of channels that the device gives as input, if any.
+    playback
+        The input in place of microphones. The attribute may be changed at any time.
+    """
 
     def __init__(
         self,
@@ -68,8 +94,20 @@ class AudioPath:
         self._rendered = threading.Event()
 
     def render(self, microphones: Array, stamp: float) -> Array:
-        """The callback's work: (time, ear) for the next (time, microphone) samples, of which the
-        first will be heard at ``stamp``."""
+        """Do the audio callback's work for one block.
+
+        Parameters
+        ----------
+        microphones : (time, microphone)
+            The device's input. With a ``playback``, only its length counts.
+        stamp
+            The time at which the block's first sample will be heard.
+
+        Returns
+        -------
+        (time, ear)
+            The steered sound; or silence after an error, which ``pull`` then raises.
+        """
         try:
             if playback := self.playback:
                 playback.origin = stamp - playback.position / self.rate
@@ -84,13 +122,15 @@ class AudioPath:
             self._rendered.set()
 
     def wait(self, seconds: float) -> None:
-        """Until just after a callback, when other work is least in its way."""
+        """Wait until just after the next callback, when other work is least in its way."""
         self._rendered.clear()
         self._rendered.wait(seconds)
 
     def pull(self) -> tuple[Array, Array]:
-        """The (time, talker) samples that were played since the last call, and their timestamps.
-        The separator learns from them here."""
+        """Return the (time, talker) sound played since the last call, with its timestamps.
+
+        The separator adapts to that sound here, outside the callback.
+        """
         if self._failure:
             raise self._failure
         if not (blocks := [self._played.popleft() for _ in range(len(self._played))]):

@@ -1,4 +1,4 @@
-"""What the listener is to hear in a live run, from its settings to a Sound and its Player."""
+"""The settings for the sound of ``aadkit live``, and the audio path that they describe."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -23,8 +23,11 @@ _SPEECH_LEVEL = 0.05  # of full scale, RMS
 
 
 class AudioSettings(Options):
-    """One source: a number of ``microphones``, a ``mixture`` to play in their place, or a file for
-    each talker at their ``places``. ``volume`` is in dB; docs/sound.md explains the rest."""
+    """What the listener is to hear. docs/sound.md explains each field.
+
+    There is one source: a number of ``microphones``, a ``mixture`` to play in their place, or a
+    file for each talker at their ``places``. ``volume`` is in dB.
+    """
 
     microphones: int | None = Field(None, ge=1, le=limits.MICROPHONES)
     mixture: Path | None = None
@@ -49,34 +52,46 @@ class AudioSettings(Options):
 
 
 def levelled(talker: Array) -> Array:
-    """At a usual level for speech, so that no file is a shock, and none drowns another."""
+    """Scale a talker to a usual RMS level, so that no file is a shock or drowns another."""
     talker = sanitise(talker)
     return np.asarray(talker * _SPEECH_LEVEL / max(talker.std(), 1e-4), np.float32)
 
 
 def open_audio_path(
-    hearing: AudioSettings, talkers: int, clock: Callable[[], float]
+    settings: AudioSettings, talkers: int, clock: Callable[[], float]
 ) -> tuple[AudioPath, devices.Player]:
-    """Find the devices and read any files. ``talkers`` is their usual number. Nothing plays yet."""
-    output, count = devices.find(hearing.output_device, "output", 2), hearing.microphones or 0
-    source = devices.find(hearing.input_device, "input", count) if count else None
-    rate, playback = hearing.sound_rate or output.rate, None
-    ears: GuardedSeparator | BinauralPanner
-    if hearing.talker_files:
-        files = read_talkers([(path, None) for path in hearing.talker_files], rate)
+    """Find the devices and read any files. Nothing plays until the player is entered.
+
+    Parameters
+    ----------
+    settings
+        What the listener is to hear.
+    talkers
+        The number of talkers at the microphones, unless the settings give one.
+    clock
+        Gives the time in seconds on which the sound is stamped.
+    """
+    output, count = devices.find(settings.output_device, "output", 2), settings.microphones or 0
+    source = devices.find(settings.input_device, "input", count) if count else None
+    rate, playback = settings.sound_rate or output.rate, None
+    talker_source: GuardedSeparator | BinauralPanner
+    if settings.talker_files:
+        files = read_talkers([(path, None) for path in settings.talker_files], rate)
         shortest = min(len(file.samples) for file in files)
         playback = PlaybackBuffer(np.hstack([levelled(file.samples[:shortest]) for file in files]))
-        places = hearing.places or np.linspace(-60, 60, len(files)).tolist()
-        ears = BinauralPanner(check_places(places, len(files)), rate, len(files))
+        places = settings.places or np.linspace(-60, 60, len(files)).tolist()
+        talker_source = BinauralPanner(check_places(places, len(files)), rate, len(files))
     else:
-        if hearing.mixture:
-            file = read_audio(hearing.mixture)
+        if settings.mixture:
+            file = read_audio(settings.mixture)
             playback = PlaybackBuffer(resampled(file.samples, file.rate, rate))
-        with error_context(hearing.mixture or f"--microphones {count}"):
+        with error_context(settings.mixture or f"--microphones {count}"):
             make, width = (
-                choose_separator(hearing.separator),
+                choose_separator(settings.separator),
                 playback.samples.shape[1] if playback else count,
             )
-            ears = GuardedSeparator(make, rate, width, hearing.talkers or talkers)
-    sound = AudioPath(ears, rate, 10 ** (hearing.volume / 20), microphones=count, playback=playback)
+            talker_source = GuardedSeparator(make, rate, width, settings.talkers or talkers)
+    sound = AudioPath(
+        talker_source, rate, 10 ** (settings.volume / 20), microphones=count, playback=playback
+    )
     return sound, devices.Player(sound, output, source, clock)

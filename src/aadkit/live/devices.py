@@ -1,4 +1,4 @@
-"""All that touches PortAudio."""
+"""Sound devices, through PortAudio. No other module touches that library."""
 
 import gc
 import sys
@@ -36,7 +36,7 @@ def _portaudio() -> Any:
 
 
 class Device(NamedTuple):
-    """``inputs`` and ``outputs`` count channels, and ``rate`` is its own, in Hz."""
+    """A sound device, with its numbers of ``inputs`` and ``outputs`` and its own ``rate`` in Hz."""
 
     number: int
     name: str
@@ -47,7 +47,7 @@ class Device(NamedTuple):
 
 
 def listed() -> list[Device]:
-    """Those that were there when the program began, or last looked again."""
+    """List the devices that were there when the program began, or when it last looked again."""
     systems = _portaudio().query_hostapis()
     return [
         Device(
@@ -59,13 +59,16 @@ def listed() -> list[Device]:
 
 
 def look_again() -> None:
-    """PortAudio lists the devices only as it starts. This closes any that is open."""
+    """Restart PortAudio, which lists devices only as it starts. This closes any open device."""
     _portaudio()._terminate()
     _portaudio()._initialize()
 
 
 def find(wanted: str | None, kind: str, channels: int) -> Device:
-    """The "input" or "output" with this number or part of a name; by default the system's."""
+    """Find the "input" or "output" device with this number or part of a name.
+
+    By default it is the system's. It must have at least so many ``channels``.
+    """
     known = [device for device in listed() if getattr(device, f"{kind}s")]
     text = str(_portaudio().default.device[kind] if wanted is None else wanted).strip().casefold()
     found = [d for d in known if text in (str(d.number), d.name.casefold())]
@@ -86,9 +89,18 @@ def find(wanted: str | None, kind: str, channels: int) -> Device:
 
 
 class Player:
-    """Keeps a Sound playing on a device, and opens that again if it vanishes and comes back.
+    """Plays an audio path on a device, and opens that again if it vanishes and comes back.
 
-    ``clock`` is the one on which the sound is stamped. ``problem`` says why nothing plays.
+    It plays inside a ``with`` block.
+
+    Parameters
+    ----------
+    path
+        Renders each block.
+    output, source
+        The device for the ears, and any for the microphones.
+    clock
+        Gives the time in seconds on which the sound is stamped.
     """
 
     def __init__(
@@ -119,6 +131,7 @@ class Player:
 
     @property
     def problem(self) -> str:
+        """The reason why nothing plays, for the user; empty if all is well."""
         if time.monotonic() - self._called < _LOST_SECONDS:
             return ""
         names = " or ".join(dict.fromkeys(device.name for device in self._devices if device))
@@ -175,7 +188,7 @@ class Player:
         self._calls, self._called = self._calls + 1, time.monotonic()
 
     def _watch(self) -> None:
-        """In a thread of its own, since a driver may hang when its device is gone."""
+        """Reopen a device that is lost, in a thread of its own, since a driver may then hang."""
         while not self._closing.wait(_LOST_SECONDS / 2):
             if self.problem:
                 with suppress(InputError, _portaudio().PortAudioError):

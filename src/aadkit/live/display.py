@@ -17,7 +17,7 @@ _REDRAW_SECONDS, _LINE_SECONDS = 0.2, 10.0
 
 
 def status(session: Session) -> str:
-    """Time, delay and losses, in one line."""
+    """Return one line with the time, the delay and the lost samples."""
     if math.isnan(session.delay):
         return "Waiting for the first window."
     delay = f"delay {1000 * session.delay:.0f} ms" if session.delay > -0.1 else "ahead of the clock"
@@ -26,8 +26,8 @@ def status(session: Session) -> str:
     return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}"
 
 
-def hearing(session: Session, player: Player | None) -> str:
-    """The talkers' directions and the sound's dropouts, in one line; nothing without sound."""
+def audio_status(session: Session, player: Player | None) -> str:
+    """Return one line with the talkers' directions and the dropouts; empty without sound."""
     if not (session.audio and player):
         return ""
     scene = session.audio.source.scene
@@ -42,7 +42,7 @@ def hearing(session: Session, player: Player | None) -> str:
 
 
 def picture(session: Session, player: Player | None = None) -> Group:
-    """A bar for each talker, with the windows that it won lately, above the status."""
+    """Draw a bar for each talker, with the windows that they won lately, above the status."""
     grid = Table.grid(padding=(0, 1))
     for k, (p, gain) in enumerate(zip(session.probabilities, session.gains, strict=True)):
         colour = _COLOURS[k % len(_COLOURS)]
@@ -53,7 +53,7 @@ def picture(session: Session, player: Player | None = None) -> Group:
             f"{p:4.0%} {gain:+5.1f} dB",
             Text(marks, colour),
         )
-    lines = filter(None, [status(session), hearing(session, player)])
+    lines = filter(None, [status(session), audio_status(session, player)])
     return Group(grid, *map(Text, lines), Text(session.aligner.problem, "yellow"))
 
 
@@ -72,7 +72,7 @@ class Display:
         self._console.print(message, style="yellow")
 
     def show(self, session: Session, player: Player | None) -> None:
-        """Call as often as you like."""
+        """Show the session's state if a redraw is due. It may be called at any rate."""
         self._session, self._player = session, player
         if player and (problem := player.problem) != self._problem:
             self._problem = problem
@@ -88,7 +88,7 @@ class Display:
         else:
             shares = " ".join(f"{p:.0%}" for p in session.probabilities)
             self._console.print(status(session) + (f"; talkers: {shares}" if session.time else ""))
-            if line := hearing(session, self._player):
+            if line := audio_status(session, self._player):
                 self._console.print(line)
             self._due = time.monotonic() + _LINE_SECONDS
 

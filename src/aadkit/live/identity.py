@@ -1,4 +1,4 @@
-"""Which stream on the network is the one that was meant, at the start and after a restart."""
+"""Choosing the LSL stream that was meant, at the start and after its source restarts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +12,21 @@ _QUIET_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class StreamInfo:
-    """One run of one source. A restart keeps ``source_id``, which may be empty, and gets a new
-    ``uid``. ``handle`` is the transport's."""
+    """The identity of one run of one source, as LSL's ``stream_info`` gives it.
+
+    Attributes
+    ----------
+    name, host
+        The stream's name, and the machine that it comes from.
+    source_id
+        The source's own name, which a restart keeps. It may be empty.
+    uid
+        The name of this run, which a restart changes.
+    summary
+        Its channels and rate, for the user.
+    handle
+        The library's own object.
+    """
 
     name: str
     source_id: str
@@ -24,16 +37,17 @@ class StreamInfo:
 
     @property
     def origin(self) -> str:
+        """Its source and host, for the user."""
         source = f"source_id {self.source_id}" if self.source_id else "no source_id"
         return f"{source}, on {self.host}"
 
     def has_source_of(self, other: "StreamInfo") -> bool:
-        """Without a source_id, only the host tells sources apart."""
+        """Tell whether another run has the same source: by source_id, or else by host."""
         return self.source_id == other.source_id and bool(self.source_id or self.host == other.host)
 
 
 def pick(name: str, source_id: str | None, streams: Sequence[StreamInfo]) -> StreamInfo | None:
-    """The stream of this name, and of this source if one is given. Several are refused."""
+    """Return the stream with this name and any given source, or None. Several are refused."""
     fitting = [o for o in streams if o.name == name and source_id in (None, o.source_id)]
     if len(fitting) < 2:
         return next(iter(fitting), None)
@@ -47,8 +61,7 @@ def pick(name: str, source_id: str | None, streams: Sequence[StreamInfo]) -> Str
 def not_found(
     names: Sequence[str], source_ids: Mapping[str, str], streams: Sequence[StreamInfo], scope: str
 ) -> InputError:
-    """The error for streams that never came, with those that did. ``scope`` says how far
-    the search went."""
+    """Make the error for streams that never came. ``scope`` says how far the search went."""
     absent = [f"{n} with source_id {source_ids[n]}" if n in source_ids else n for n in names]
     listed = sorted(f"{stream.name} ({stream.summary}; {stream.origin})" for stream in streams)
     return InputError(
@@ -61,7 +74,14 @@ def not_found(
 class SourceTracker:
     """Keeps to one source. A pause never changes it, and only its own restart succeeds it.
 
-    ``stream`` is the run that is being read. Times are seconds on any one clock.
+    Parameters
+    ----------
+    stream
+        The run that is being read. The attribute follows a restart.
+    tell
+        It is called with a line for the user whenever a source is read, followed or ignored.
+    now
+        The present time in seconds, on the clock that all the methods get.
     """
 
     def __init__(self, stream: StreamInfo, tell: Callable[[str], None], now: float) -> None:
@@ -73,16 +93,16 @@ class SourceTracker:
         tell(f"Reading {stream.name} ({stream.origin}).")
 
     def hear(self, now: float) -> None:
-        """Samples have arrived."""
+        """Note that samples have arrived."""
         self._heard, self._gone = now, False
 
     def lose(self, now: float) -> None:
-        """The connection has broken."""
+        """Note that the connection has broken."""
         if not self._gone:
             self._gone, self._ended[self.stream.uid] = True, now
 
     def successor(self, streams: Sequence[StreamInfo], now: float) -> StreamInfo | None:
-        """The stream to connect to, once ours is gone and its source is back."""
+        """Return the stream to connect to, once ours is gone and its source is back."""
         named = [stream for stream in streams if stream.name == self.stream.name]
         if self.stream not in named and now - self._heard > _QUIET_SECONDS:
             self.lose(now)
@@ -98,14 +118,14 @@ class SourceTracker:
         return pick(self.stream.name, None, own) if self._gone else None
 
     def follow(self, stream: StreamInfo, now: float) -> None:
-        """The successor is being read."""
+        """Note that the successor is now being read."""
         event = "Reconnected to" if stream == self.stream else "Following the restart of"
         self._tell(f"{event} {stream.name} ({stream.origin}).")
         self.stream = stream
         self.hear(now)
 
     def _is_other_source(self, stream: StreamInfo, now: float) -> bool:
-        """Of another source; or beside ours while that delivers, and so not its restart."""
+        """Tell whether a stream has another source, or runs while ours still delivers."""
         if stream == self.stream or not self._is_alive(stream, now):
             return False
         beside = self._heard > self._appeared.setdefault(stream.uid, now) + _QUIET_SECONDS

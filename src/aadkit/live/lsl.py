@@ -1,4 +1,4 @@
-"""All that touches Lab Streaming Layer."""
+"""Inlets and outlets of Lab Streaming Layer (LSL). No other module touches that library."""
 
 import socket
 import time
@@ -43,8 +43,11 @@ _scope: Scope | None = None
 
 
 def configure(network: bool | None = None) -> Scope:
-    """Settle how far LSL reaches, which liblsl reads once in a process. All that uses liblsl calls
-    this first. None takes what is in force, or else keeps LSL to this machine."""
+    """Settle how far LSL reaches, which liblsl reads once in a process.
+
+    All that uses liblsl calls this first. With ``network`` None, it takes what is in force, or else
+    keeps LSL to this machine.
+    """
     global _scope
     if _scope is None:
         scope = scope_for(bool(network))
@@ -66,7 +69,19 @@ def configure(network: bool | None = None) -> Scope:
 
 
 class Outlet:
-    """A stream that others can read. Give a ``source_id`` if they are to follow its restart."""
+    """A stream that others can read.
+
+    Parameters
+    ----------
+    stream
+        Its name, rate and channels.
+    kind
+        LSL's content type, such as "EEG".
+    double
+        Whether its samples are float64 and not float32.
+    source_id
+        A name that stays the same, if readers are to follow a restart.
+    """
 
     def __init__(
         self,
@@ -91,6 +106,7 @@ class Outlet:
 
     @property
     def is_read(self) -> bool:
+        """Whether any inlet is connected to it."""
         return bool(self._outlet.have_consumers())
 
     def push(self, samples: Array, stamps: Array) -> None:
@@ -100,7 +116,7 @@ class Outlet:
 
 
 def linger(outlets: Sequence[Outlet], seconds: float) -> None:
-    """Closing an outlet drops what it has not sent, so give its readers time."""
+    """Wait, at most so long, for readers to leave, since closing an outlet drops unsent samples."""
     end = clock() + seconds
     while clock() < end and any(outlet.is_read for outlet in outlets):
         time.sleep(0.02)
@@ -155,7 +171,7 @@ class _Connection:
         return not self._fetched
 
     def take(self) -> tuple[Array, Array]:
-        """About a second of what was fetched, or less."""
+        """Return up to about a second of the fetched samples, with their timestamps."""
         parts = [(np.zeros((0, self.description.width), np.float32), np.zeros(0))]
         rest = self._fetched_count - self.description.rate
         while self._fetched and self._fetched_count > rest:
@@ -166,10 +182,20 @@ class _Connection:
 
 
 class Inlets:
-    """Named streams, followed across restarts of their sources.
+    """Reads named streams, and follows each across restarts of its source.
 
-    ``source_ids`` has the source of any name that several streams may have. ``tell`` gets a line
-    for each source that is read, followed or ignored.
+    Parameters
+    ----------
+    names
+        The streams to read.
+    source_ids
+        The source of any name that several streams may have.
+    wait
+        The seconds to look for the streams.
+    tell
+        It is called with a line for each source that is read, followed or ignored.
+    stopped
+        Tells whether to give up the search.
     """
 
     def __init__(
@@ -207,7 +233,7 @@ class Inlets:
         wait: float,
         stopped: Callable[[], bool],
     ) -> list[StreamInfo]:
-        """Streams answer one by one, so the search goes on for a while after the last is found."""
+        """Search for the streams, and a while longer for namesakes, which answer one by one."""
         end, incomplete = clock() + wait, clock()
         while True:
             streams = self._available()
@@ -229,7 +255,10 @@ class Inlets:
             raise _unreachable([stream.name for stream in self.descriptions]) from error
 
     def pull(self) -> list[tuple[Array, Array]]:
-        """About a second of each stream or less: (time, channel), and timestamps on this clock."""
+        """Return up to about a second of each stream: (time, channel) samples and timestamps.
+
+        The timestamps are on this machine's LSL clock.
+        """
         now = clock()
         for connection, tracker in zip(self._connections, self._trackers, strict=True):
             if not connection.lost and connection.fetch():
@@ -242,7 +271,7 @@ class Inlets:
         return [connection.take() for connection in self._connections]
 
     def _reconnect(self, now: float) -> None:
-        """Connecting takes a while, so it runs beside the decoding."""
+        """Connect to any restarted source, in a thread, since that takes a while."""
         streams = self._available()
         for n, (old, tracker) in enumerate(zip(self._connections, self._trackers, strict=True)):
             if n not in self._pending:
@@ -255,7 +284,7 @@ class Inlets:
 
 
 def available_streams(wait: float = 1.5) -> list[StreamInfo]:
-    """The streams of regular samples that answer within ``wait`` seconds, with the EEG first."""
+    """List the regularly sampled streams that answer within ``wait`` seconds, EEG first."""
     configure()
     found = [i for i in pylsl.resolve_streams(wait) if i.channel_format() != pylsl.cf_string]
     found.sort(key=lambda info: (info.type().casefold() != "eeg", info.name()))

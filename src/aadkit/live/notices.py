@@ -15,7 +15,7 @@ _MOVED = 0.02  # seconds by which the delay changes before it is told again
 
 
 class Notices:
-    """``bads`` are the electrodes that the user knows of."""
+    """Turns changes in the signal's state into lines for the user. Known ``bads`` get none."""
 
     def __init__(self, bads: Collection[str]) -> None:
         self._known, self._failed = fold_case(list(bads)), dict[str, float]()
@@ -36,7 +36,7 @@ class Notices:
             )
 
     def on(self, decisions: Decisions, faulty: Collection[str]) -> Iterator[str]:
-        """Take the next decisions, at least one, and the electrodes that are ``faulty`` by then."""
+        """Yield lines on the next decisions, at least one, and the electrodes now ``faulty``."""
         for n, time in enumerate(decisions.time):
             if decisions.valid[n] != self._valid:
                 self._valid = not self._valid

@@ -1,4 +1,4 @@
-"""A recorded trial, played onto Lab Streaming Layer."""
+"""Replaying a recorded trial onto Lab Streaming Layer, in place of an amplifier."""
 
 import math
 import socket
@@ -21,15 +21,24 @@ _EEG_ALONE_SECONDS = 5.0  # after which a reader of the EEG is taken to want no 
 
 
 class ReplaySettings(Options):
-    """``speed`` is a multiple of real time."""
+    """How a trial is replayed. ``speed`` is a multiple of real time."""
 
     speed: float = Field(1.0, ge=0.1, le=100)
 
 
 class Replay:
-    """Offers the EEG, and any talkers as channels of one stream or as one stream each.
+    """Offers a trial's EEG and talkers as LSL streams.
 
-    The default ``source_id`` is the same in every run on a machine, so readers follow a restart.
+    Parameters
+    ----------
+    trial
+        The trial.
+    eeg
+        The name of the EEG's stream.
+    talkers
+        The name of one stream that has all the talkers as channels, or a name for each talker.
+    source_id
+        By default it is the same in every run on a machine, so that readers follow a restart.
     """
 
     def __init__(

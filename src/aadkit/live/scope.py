@@ -30,8 +30,17 @@ level = -1
 
 @dataclass(frozen=True)
 class Scope:
-    """``network`` is None where the user's own file decides. ``words`` tell the user what is in
-    force, and liblsl is to be given any ``configuration``."""
+    """How far LSL reaches in this process.
+
+    Attributes
+    ----------
+    network
+        Whether it reaches the local network, or None where the user's own file decides.
+    words
+        A sentence that tells the user what is in force.
+    configuration
+        What liblsl is to be given, if anything.
+    """
 
     network: bool | None
     words: str
@@ -39,7 +48,7 @@ class Scope:
 
 
 def scope_for(network: bool) -> Scope:
-    """A file of the user's comes first, since a lab's programs find each other by it."""
+    """Work out the scope. A user's own file comes first, since a lab's programs rely on it."""
     if own := _own_file():
         return Scope(None, f"LSL follows your configuration in {own}, with or without --network.")
     if network:

@@ -24,7 +24,7 @@ HISTORY = 40  # decisions kept for display
 
 
 class LiveSettings(GainSettings):
-    """Times are in seconds; docs/live.md explains each."""
+    """The settings of a live run, with times in seconds. docs/live.md explains each."""
 
     wait: float = Field(30.0, gt=0)
     patience: float = Field(1.0, ge=0.05)

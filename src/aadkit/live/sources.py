@@ -1,4 +1,4 @@
-"""What the sources say that they are, and whether their electrodes work."""
+"""The description of a live stream, and the checks that it suits the decoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,8 +14,17 @@ from aadkit.frontend.inputs import Inputs, describe_streams
 
 @dataclass(frozen=True)
 class StreamDescription:
-    """A stream of ``width`` channels. ``labels`` is empty if it has none. EEG that states no
-    ``unit`` is in microvolts, by LSL's convention."""
+    """What a live stream says about itself.
+
+    Attributes
+    ----------
+    name, rate, width
+        Its name, its nominal sampling rate in Hz, and its number of channels.
+    labels, bads
+        The channels' names, if it has any, and those that it marks as bad.
+    unit
+        The unit of its samples. EEG that states none is in microvolts, by LSL's convention.
+    """
 
     name: str
     rate: float
@@ -26,7 +35,7 @@ class StreamDescription:
 
 
 def eeg_channels(eeg: StreamDescription, inputs: Inputs, bads: Sequence[str]) -> tuple[str, ...]:
-    """The name of each column of the EEG stream, checked against the model."""
+    """Return the name of each column of an EEG stream, checked against the model's inputs."""
     with error_context(f"The stream {eeg.name}"):
         check_rate("its rate", eeg.rate)
         channels = eeg.labels or inputs.recorded
@@ -55,7 +64,7 @@ def check_unique(used: Sequence[str], labels: Sequence[str]) -> None:
 
 
 def count_talkers(streams: Sequence[StreamDescription], inputs: Inputs) -> int:
-    """How many talkers these streams carry, checked against the model."""
+    """Count the talkers that these streams carry, checked against the model's inputs."""
     first, wanted = streams[0], describe_streams(inputs.audio, inputs.features)
     for stream in streams:
         with error_context(f"The stream {stream.name}"):

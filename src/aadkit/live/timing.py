@@ -1,7 +1,8 @@
-"""Timestamped samples to signals that start together and stay together. No LSL in here.
+"""Synchronising live streams by their timestamps, with dejittering and drift compensation.
 
 The EEG sets the pace. Speech follows it by slipping single samples, and NaN stands for what was
-lost. When a source falls silent or its clock jumps, the alignment starts afresh.
+lost. When a source falls silent or its clock jumps, the alignment starts afresh. Nothing here
+touches LSL.
 """
 
 import math
@@ -25,7 +26,19 @@ _MOST_HELD = 60.0
 
 
 class JitterBuffer:
-    """One source: its samples on a regular grid, and the timestamp of the grid's start."""
+    """Puts one source's timestamped samples on a regular grid at its nominal rate.
+
+    Attributes
+    ----------
+    count, lost
+        The number of samples on the grid, and how many of them stand for lost ones.
+    origin
+        The timestamp of the grid's start, which follows the drift of the source's clock.
+    heard, last
+        The time at which samples last came, and the newest timestamp.
+    held
+        The samples and timestamps that wait until every source delivers.
+    """
 
     def __init__(self, name: str, rate: float, width: int) -> None:
         self.name, self.rate, self.width = name, rate, width
@@ -40,6 +53,7 @@ class JitterBuffer:
 
     @property
     def seconds(self) -> float:
+        """The length of the grid so far."""
         return self.count / self.rate
 
     def hold(self, samples: Array, stamps: Array) -> None:
@@ -50,6 +64,7 @@ class JitterBuffer:
             self._held_count -= len(self.held.popleft()[1])
 
     def forget(self) -> None:
+        """Drop the samples that are held."""
         self.held.clear()
         self._held_count = 0
 
@@ -108,16 +123,23 @@ class JitterBuffer:
         self.count += len(samples)
 
     def take(self) -> Array:
-        """(time, width): what was placed since the last call."""
+        """Return the (time, width) samples that were placed since the last call."""
         ready, self._ready = self._ready, []
         return np.concatenate(ready) if ready else np.zeros((0, self.width), np.float32)
 
 
 class Aligner:
-    """Aligns lanes, the EEG first. ``now`` is any clock in seconds that runs at real speed.
+    """Keeps several live sources in step with the first, which is the EEG.
 
-    After ``patience`` seconds without progress it gives NaN at real speed, until every source
-    delivers again. ``problem`` then says why.
+    Parameters
+    ----------
+    sources
+        The name, rate and width of each.
+    patience
+        After so many seconds without progress it gives NaN at real speed, until every source
+        delivers again. The attribute ``problem`` then says why.
+    now
+        The present time in seconds, on any clock that runs at real speed.
     """
 
     def __init__(self, sources: Sequence[StreamDescription], patience: float, now: float) -> None:
@@ -129,11 +151,11 @@ class Aligner:
 
     @property
     def seconds(self) -> float:
-        """How much signal every lane has given."""
+        """The seconds of signal that every source has given."""
         return min(buffer.seconds for buffer in self.buffers)
 
     def timestamps(self, times: Array) -> Array:
-        """Recent times in the signal, on the clock of the timestamps."""
+        """Convert recent times in the signal to the clock of the timestamps."""
         return self.buffers[0].origin + times
 
     def align(self, pulled: Sequence[tuple[Array, Array]], now: float) -> list[Array]:
@@ -175,7 +197,7 @@ class Aligner:
             buffer.hold(samples, stamps)
 
     def _take_all(self, now: float) -> list[Array]:
-        """The new (time, width) samples of each lane."""
+        """Return each source's new (time, width) samples, and handle any that is silent."""
         if self._aligned:
             if self.seconds > self._reached:
                 self._since, self._reached = now, self.seconds

@@ -38,8 +38,11 @@ class Unsavable(InputError):
 
 @dataclass(frozen=True)
 class Shape:
-    """What a model is built for. It is given EEG (window, samples, bands × channels), band by
-    band, and speech (window, talkers, samples, features), at ``rate`` Hz."""
+    """The dimensions that a model is built for.
+
+    It is given EEG as (window, samples, bands × channels), band by band, and speech as (window,
+    talkers, samples, features), at ``rate`` Hz. ``names`` are the channels' names.
+    """
 
     channels: int
     samples: int
@@ -51,7 +54,7 @@ class Shape:
 
     @property
     def columns(self) -> int:
-        """The width of the EEG."""
+        """The number of columns in the EEG."""
         return self.channels * self.bands
 
 
@@ -63,16 +66,23 @@ class Graph(NamedTuple):
 
 
 class Lagged(NamedTuple):
-    """(lag, column, component) values, whose lags count up from the ``first``, in samples."""
+    """Values by (lag, column, component), whose lags count up from the ``first``, in samples."""
 
     values: Array
     first: int = 0
 
 
 class LinearWeights(NamedTuple):
-    """What a linear model can show: its filters for the EEG and for the speech, and how the EEG
-    covaries with the first speech feature. A component at one time weighs the EEG that is a lag
-    later, and the speech that is a lag earlier."""
+    """The weights that a linear model can show.
+
+    Attributes
+    ----------
+    filters, speech_filters
+        Its backward and forward filters. A component at one time weighs the EEG that is a lag
+        later, and the speech that is a lag earlier.
+    pattern
+        The activation pattern: how the EEG covaries with the first speech feature.
+    """
 
     filters: Lagged
     speech_filters: Lagged
@@ -80,23 +90,31 @@ class LinearWeights(NamedTuple):
 
 
 def delay_rows(samples: Array, delay: int) -> Array:
-    """The same number of rows, ``delay`` rows later, after zeros."""
+    """Delay a (time, ...) signal by so many rows. It keeps its length, and starts with zeros."""
     return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
 
 
 class FittedModel:
-    """Scores windows, and declares what else it can do.
+    """Scores windows of EEG against each talker, and declares what else it can do.
 
-    Attributes:
-        context: how many samples before a window its score depends on.
-        reach: over how many samples each way its evidence is also ``shifted``; None for not at all.
-        scatter: seconds by which the timing of its training recordings differed.
-        switch_rate: per second, where training learned one.
-        scores_are_logits: false for correlations and the like.
-        separable: whether ``components`` does most of its work, so that ``shifted`` is cheap.
-        needs_whole_trial: whether a window's score may depend on any other window of its trial.
-        reads_speech: false if it decides from the EEG alone.
-        adapts, exports: whether it has an ``adapter``, and a ``graph``.
+    Attributes
+    ----------
+    reach
+        Over how many samples each way its evidence is also ``shifted``; None for not at all.
+    scatter
+        The seconds by which the timing of its training recordings differed.
+    switch_rate
+        The switches per second, where training learned that.
+    scores_are_logits
+        False for correlations and the like.
+    separable
+        Whether ``components`` does most of its work, so that ``shifted`` is cheap.
+    needs_whole_trial
+        Whether a window's score may depend on any other window of its trial.
+    reads_speech
+        False if it decides from the EEG alone.
+    adapts, exports
+        Whether it has an ``adapter``, and whether it has a ``graph``.
     """
 
     reach: int | None = None
@@ -111,41 +129,60 @@ class FittedModel:
 
     @property
     def context(self) -> int:
+        """The number of samples before a window that its score depends on."""
         return 0
 
     @property
     def past(self) -> int:
-        """How many samples before a window its evidence depends on, at any delay."""
+        """The number of samples before a window that its evidence depends on, at any delay."""
         return self.context + (self.reach or 0)
 
     def score(
         self, eeg: Array, speech: Array, ends: Array, samples: int
     ) -> tuple[Array, Array | None]:
-        """Scores (n, talker) and any embedding, for the windows that end before each index.
+        """Score the windows that end just before some indices.
 
-        ``eeg`` is (time, column) and ``speech`` (time, talker, feature); before them is silence.
+        Parameters
+        ----------
+        eeg : (time, column)
+            The preprocessed EEG. Before its start lies silence.
+        speech : (time, talker, feature)
+            The speech features.
+        ends : (window,)
+            The index just past each window.
+        samples
+            The length of a window.
+
+        Returns
+        -------
+        scores : (window, talker)
+            Higher for the talker who is more likely attended.
+        embedding : (window, dimension) or None
+            The EEG's features in each window, if the model has any.
         """
         raise NotImplementedError
 
     def recomputes(self, windows: int, samples: int) -> bool:
-        """Whether training on a batch of this size scores it twice, to save memory."""
+        """Tell whether training on a batch of this size scores it twice, to save memory."""
         return False
 
     def arrays(self) -> Arrays:
-        """All that it has learned. Raises Unsavable if that is not data."""
+        """Return all that it has learned, or raise Unsavable if that is not data."""
         raise NotImplementedError
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
-        """The work on each side alone, which the controls' draws can share."""
+        """Do the work on EEG and speech apart, which the controls' draws can share."""
         return eeg, speech
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
-        """Scores (n, talker) from ``components``."""
+        """Return the (window, talker) scores from the two sides' ``components``."""
         return self.score(response, sound, ends, samples)[0]
 
     def shifted(self, eeg: Array, speech: Array, ends: Array, samples: int, reach: int) -> Array:
-        """Scores (n, delay, talker) if the EEG were late by −``reach`` to ``reach`` samples.
-        Whichever side is early is held back, so none depends on a later sample."""
+        """Return (window, delay, talker) scores for EEG late by −``reach`` to ``reach`` samples.
+
+        Whichever side is early is held back, so no score depends on a later sample.
+        """
         response, sound = self.components(eeg, speech)
         sides = (
             (delay_rows(response, max(0, -delay)), delay_rows(sound, max(0, delay)))
@@ -159,8 +196,11 @@ class FittedModel:
         return None
 
     def reconstruct(self, eeg: Array, speech: Array) -> Array | None:
-        """(time, feature) attended speech as the next ``context`` samples of EEG give it, if the
-        model can. ``speech`` only tells what speech is like."""
+        """Reconstruct the (time, feature) attended speech, or return None if it cannot.
+
+        Each sample comes from the next ``context`` samples of EEG. ``speech`` only tells what
+        speech is like.
+        """
         return None
 
     def adapter(self, rate: float) -> "Adapter":
@@ -168,7 +208,7 @@ class FittedModel:
         raise NotImplementedError
 
     def graph(self, example: Arrays) -> Graph:
-        """The scorer for windows like the ``eeg`` and ``speech`` of the example."""
+        """Return an ONNX graph for windows like the example's ``eeg`` and ``speech``."""
         raise NotImplementedError
 
 
@@ -186,9 +226,21 @@ class Adapter(Protocol):
 
 @dataclass(frozen=True)
 class FitTask:
-    """One fit. ``inner`` splits ``trials`` again, and is empty if nothing is to be held out.
-    ``key`` stands for the trials and that split. ``prior`` has the arrays of a model to start
-    from, if any. ``infos`` name the trials without reading them."""
+    """All that one fit of a model is given.
+
+    Attributes
+    ----------
+    settings, shape
+        The settings of the fit, and the dimensions of its input.
+    trials, infos
+        The training trials, and their names, which need no reading.
+    inner
+        The inner folds that split the trials again. It is empty if nothing is to be held out.
+    cache, key
+        Where the model may keep work to share or resume, and a key for the trials and their split.
+    prior
+        The arrays of a model to start from, if any.
+    """
 
     settings: FitSettings
     shape: Shape
@@ -201,8 +253,10 @@ class FitTask:
 
 
 class Offset(NamedTuple):
-    """The seconds by which a trial's EEG is later than its listener's others', at its ``start``
-    and at its ``end``, and their standard ``error``."""
+    """The seconds by which a recording's EEG is late against its listener's other recordings.
+
+    They are given at its ``start`` and at its ``end``, with their standard ``error``.
+    """
 
     subject: str
     trial: str
@@ -216,8 +270,8 @@ class Offset(NamedTuple):
         return f"subject {self.subject}, trial {self.trial}: {found}"
 
 
-def on_offsets(offsets: Sequence[Offset]) -> str:
-    """A sentence that names corrected recordings."""
+def offset_warning(offsets: Sequence[Offset]) -> str:
+    """Return a sentence that names the recordings whose timing was corrected."""
     listed = "; ".join(map(str, offsets[:_MOST_NAMED]))
     more = f"; and {len(offsets) - _MOST_NAMED} more" if len(offsets) > _MOST_NAMED else ""
     return (
@@ -228,8 +282,19 @@ def on_offsets(offsets: Sequence[Offset]) -> str:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, one row for each epoch of its training, and evidence that it did not train on.
-    ``offsets`` are the training recordings whose timing it corrected."""
+    """The outcome of one fit.
+
+    Attributes
+    ----------
+    model
+        The fitted model.
+    curve
+        One row for each epoch of its training.
+    held_out
+        Its evidence on trials that it did not train on.
+    offsets
+        The training recordings whose timing it corrected.
+    """
 
     model: FittedModel
     curve: list[dict[str, float]]
@@ -241,15 +306,27 @@ class Fit:
 class Family:
     """How to fit and restore one kind of model, and what is known of it before any fit.
 
-    Attributes:
-        defaults: the settings that it starts from, with any of its own under "options".
-        published: those that take their place where a paper's are asked for.
-        takes_objective: whether it is trained on a loss, and so minds the training settings.
-        takes_prior: whether it can start from another fit.
-        streams: false if a score may depend on later windows; results are then marked.
-        reads_speech: false if it decides from the EEG alone. It then needs no streams, is given
-            speech of no features, and gets the controls for such models.
-        check: refuses, before any work, settings that this machine cannot run.
+    Attributes
+    ----------
+    options
+        The class of its own settings.
+    fit, restore
+        The functions that fit it, and that rebuild it from its arrays.
+    defaults
+        The settings that it starts from, with any of its own under "options".
+    published
+        Those that take their place where a paper's are asked for.
+    takes_objective
+        Whether it is trained on a loss, and so minds the training settings.
+    takes_prior
+        Whether it can start from another fit.
+    streams
+        False if a score may depend on later windows. Results are then marked.
+    reads_speech
+        False if it decides from the EEG alone. It then needs no streams, is given speech of no
+        features, and gets the controls for such models.
+    check
+        Refuses, before any work, settings that this machine cannot run.
     """
 
     options: type[Options]
@@ -285,7 +362,7 @@ def check_classes(attended: Array) -> None:
 
 
 def not_in_the_file(what: str) -> InputError:
-    """The error for a stored model whose code was not given again."""
+    """Make the error for a stored model whose code was not given again."""
     return InputError(
         f"This model is {what} of your own, and a model file holds no code. Give it again: "
         "Decoder.load(path, model=...), or --model module:Name."

@@ -14,17 +14,17 @@ _MAX_WINDOWS, _MAX_ROWS = 512, 4096  # in one block
 
 
 def windows(samples: Array, ends: Array, length: int) -> Array:
-    """(n, ..., length): the ``length`` rows before each index, with time moved last."""
+    """Cut the ``length`` rows before each index of (time, ...), as (window, ..., length)."""
     return np.moveaxis(samples.take(ends[:, None] + np.arange(-length, 0), axis=0), 1, -1)
 
 
 def window_ends(times: Array, settings: FitSettings) -> Array:
-    """The index just past the last sample of each window."""
+    """Return the index just past the last sample of each window that ends at these seconds."""
     return np.maximum(sample_count(times, settings.frontend.rate), settings.samples)
 
 
 def whole_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array]:
-    """The times and end indices of a trial's windows."""
+    """Return the end times in seconds and the end indices of all of a trial's windows."""
     times = settings.times(signals.duration, signals.attention)
     ends = window_ends(times, settings)
     return times[ends <= len(signals.valid)], ends[ends <= len(signals.valid)]
@@ -39,13 +39,16 @@ def _faults(valid: Array, ends: Array, length: int) -> Array:
 
 
 def unbroken(valid: Array, ends: Array, length: int) -> Array:
-    """Whether all ``length`` samples before each index are valid."""
+    """Tell for each index whether all ``length`` samples before it are valid."""
     return np.asarray(_faults(valid, ends, length) == 0)
 
 
 def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
-    """Whether half of the ``length`` samples before each index are valid, which is enough to score:
-    the front end bridges the others, and they say nothing for any talker."""
+    """Tell for each index whether half of the ``length`` samples before it are valid.
+
+    That is enough to score a window: the front end bridges the others, and they say nothing for any
+    talker.
+    """
     return np.asarray(2 * _faults(valid, ends, length) <= length)
 
 
@@ -121,5 +124,5 @@ def score_windows(
 
 
 def score_trial(model: FittedModel, settings: FitSettings, signals: Signals) -> Evidence:
-    """Evidence for every window of a trial."""
+    """Score every window of a preprocessed trial."""
     return score_windows(model, settings, signals, *whole_windows(signals, settings))

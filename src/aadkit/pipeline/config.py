@@ -1,4 +1,4 @@
-"""From a config file and arguments to the settings of a fit."""
+"""Resolving a config file and arguments into the settings of a fit."""
 
 import math
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ Tables = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """All that a fit needs besides the trials: its settings, and the code that they name."""
+    """All that a fit needs besides the trials: resolved settings, and the code that they name."""
 
     settings: FitSettings
     model: ChosenModel
@@ -41,20 +41,20 @@ class Learner:
 
     @classmethod
     def stored(cls, settings: FitSettings, model: Any = None, speech: Any = None) -> "Learner":
-        """From a file's settings. The user's own ``model`` or ``speech`` is given again."""
+        """Rebuild one from a file's settings, with any ``model`` or ``speech`` of the user's."""
         feature = stored_feature(settings.frontend.speech, speech)
         return cls(settings, stored_model(settings.model, model), feature)
 
     @property
     def lookahead(self) -> float:
-        """Seconds of the future that a window's score depends on."""
+        """The seconds of later signal that a window's score depends on."""
         family = self.model.family
         if not family.streams or self.settings.frontend.zero_phase:
             return math.inf
         return self.feature.lookahead if family.reads_speech else 0.0
 
     def frontend(self, inputs: Inputs) -> Frontend:
-        """The front end for such recordings, before it has learned anything."""
+        """Return the front end for such recordings, before it has learned anything."""
         settings = self.settings.frontend
         if inputs.features and self.feature.needs_audio and not inputs.audio:
             remark = "%s needs audio. The streams are features, and are used as they are."
@@ -63,7 +63,7 @@ class Learner:
 
 
 class Config(Options):
-    """A config file. Arguments win over it, and it wins over a model's defaults."""
+    """The content of a config file. Arguments win over it, and it wins over a model's defaults."""
 
     model: str | list[str] = "default"
     objective: str | list[str] | None = None
@@ -123,27 +123,39 @@ class Config(Options):
 
     @classmethod
     def of(cls, learner: Learner) -> "Config":
-        """The config that gives this setup again."""
+        """Return the config that gives this learner again."""
         settings = learner.settings.model_dump(exclude={"options", "from_first_label"})
         if settings["frontend"]["speech"] not in FEATURES:
             settings["frontend"]["speech"] = learner.feature
         return cls.parse({**settings, "models": {learner.model.name: learner.settings.options}})
 
     def one(self, name: str) -> Any:
-        """The value of a setting of which ``evaluate`` takes several, and a decoder one."""
+        """Return the single value of a setting of which ``evaluate`` may take several."""
         values = listed(getattr(self, name))
         if len(values) != 1:
             raise InputError(f"A decoder has one {name}, and the settings give {len(values)}.")
         return values[0]
 
     def choosing(self, electrodes: int | None) -> "Config":
-        """With one of its numbers of electrodes, and the same speech feature."""
+        """Return the config for one of its numbers of electrodes, with the same feature."""
         twin = self.model_copy(update={"electrodes": electrodes})
         vars(twin)["_feature"] = self._feature
         return twin
 
     def learner(self, model: ChosenModel, objective: str | None, window: float) -> Learner:
-        """One fit of a model: its defaults, under this config, under its own options."""
+        """Resolve the settings of one fit of a model.
+
+        The model's own options win over this config, and that wins over the model's defaults.
+
+        Parameters
+        ----------
+        model
+            The model, with any options that came with it.
+        objective
+            "ce" or "crf" for a network, or None.
+        window
+            The length of a window in seconds.
+        """
         family = model.family
         if family.takes_objective:
             objective = choose("objective", objective or "ce", {"ce": "ce", "crf": "crf"})
@@ -193,7 +205,7 @@ class Config(Options):
 
     @cached_property
     def _feature(self) -> tuple[str, Feature] | None:
-        """Chosen once, so that all of a study's models share what it computes."""
+        """The speech feature, chosen once so that all of a study's models share its output."""
         return choose_feature(self.frontend["speech"]) if "speech" in self.frontend else None
 
 
@@ -214,7 +226,7 @@ def _check(settings: FitSettings) -> None:
 
 
 def _names(given: Any) -> list[str] | None:
-    """Channels from a list, or from text with commas or else spaces between them."""
+    """Return channels from a list, or from text with commas or else spaces between them."""
     if given is None:
         return None
     if isinstance(given, str):
@@ -223,5 +235,5 @@ def _names(given: Any) -> list[str] | None:
 
 
 def listed(value: Any) -> list[Any]:
-    """One value, or several, as a list."""
+    """Return one value, or several, as a list."""
     return list(value) if isinstance(value, list | tuple) else [value]

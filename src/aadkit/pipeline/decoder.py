@@ -1,4 +1,4 @@
-"""A front end, a model and a tracker as one thing: fit, decode, save and load."""
+"""The Decoder: a front end, a model and a tracker that are fitted, used and saved together."""
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,21 +41,31 @@ if TYPE_CHECKING:
 
 
 class Decoder:
-    """Tells whom a listener attends to.
-
-    Args:
-        model: a name such as ``"ridge"`` or ``"escnet:eeg_kernel=33"``, a scikit-learn regressor
-            or classifier, a ``Model``, or a torch network.
-        objective: ``"ce"`` or ``"crf"``, for networks.
-        tracker: a name such as ``"hmm"`` or ``"ema:alpha=0.9"``, or a ``Tracker``.
-        speech: a feature's name such as ``"mel"``, a function, or a subclass of ``Stage``.
-        window, hop: the length of a window and the step between two, in seconds.
-        electrodes: use only this many, the best of all or of the ``candidates``, which are names.
-        published: give a network its paper's sizes, front end and training.
-        epochs, seed, device, precision: for training networks.
-        config: further settings, as a TOML file or a mapping; see docs/settings.md.
+    """Tells from a listener's EEG which talker they attend to.
 
     An argument that is left out comes from ``config``, or has its default.
+
+    Parameters
+    ----------
+    model
+        A name such as ``"ridge"`` or ``"escnet:eeg_kernel=33"``, a scikit-learn regressor or
+        classifier, a ``Model``, or a torch network.
+    objective
+        The loss of a network: ``"ce"`` or ``"crf"``.
+    tracker
+        A name such as ``"hmm"`` or ``"ema:alpha=0.9"``, or a ``Tracker``.
+    speech
+        A feature's name such as ``"mel"``, a function, or a subclass of ``Stage``.
+    window, hop
+        The length of a window and the step between two, in seconds.
+    electrodes, candidates
+        Use only so many electrodes: the best of all, or of the candidates, which are names.
+    published
+        Whether a network gets its paper's sizes, front end and training.
+    epochs, seed, device, precision
+        The settings for training a network.
+    config
+        Further settings, as a TOML file or a mapping; see docs/settings.md.
     """
 
     def __init__(
@@ -107,10 +117,21 @@ class Decoder:
     ) -> Self:
         """Learn one model from all the trials, and then the tracker from held-out evidence.
 
-        A ``prior`` is a decoder, or its file, that was fitted on other listeners. Its model,
-        front end and channels are taken over and adapted to these trials. A trial that it was
-        trained on gives no held-out evidence.
-        With a ``cache`` folder, features wait on disk and an interrupted fit resumes.
+        Parameters
+        ----------
+        trials
+            The labelled training trials.
+        prior
+            A decoder, or its file, that was fitted on other listeners. Its model, front end and
+            channels are taken over and adapted to these trials. A trial that it was trained on
+            gives no held-out evidence.
+        cache
+            A folder in which features wait on disk, and from which an interrupted fit resumes.
+
+        Returns
+        -------
+        Decoder
+            This decoder. A fit that is refused changes nothing.
         """
         expect("prior", prior, Decoder | str | PathLike | None, "a fitted Decoder, or its file")
         if isinstance(prior, Decoder):
@@ -126,7 +147,10 @@ class Decoder:
         return self
 
     def decode(self, trial: Trial) -> Decisions:
-        """Give the probability of each talker in each window of a trial. Its labels are not used."""
+        """Give each talker's probability in each window of a trial, without using its labels.
+
+        The trial is fed to the same engine as a stream, unless some part looks ahead.
+        """
         if self.lookahead or self.parts.scorer.why_not_streamable:
             decisions = decide(self.parts.tracker, self.evidence(trial))
         else:
@@ -188,8 +212,11 @@ class Decoder:
         return weights.reconstruction(self.parts.scorer, self._whole_signals(trial), feature)
 
     def trained_on(self, trial: Trial) -> bool | None:
-        """Whether it, or its prior, was trained on any of this trial's EEG, so that a score on the
-        trial would say nothing. None if an older model file leaves that unchecked."""
+        """Tell whether it, or its prior, was trained on any of this trial's EEG.
+
+        A score on such a trial would say nothing. The answer is None if an older model file leaves
+        it unchecked.
+        """
         _expect_trial(trial)
         provenance = self.parts.provenance
         return provenance.includes(fingerprint_eeg(trial)) or (
@@ -197,8 +224,10 @@ class Decoder:
         )
 
     def delay(self, trials: Iterable[Trial]) -> Delay:
-        """The ``seconds`` by which one listener's EEG is later than in training, and their
-        ``error``. It takes no labels, and reads the first five minutes."""
+        """Measure the ``seconds`` by which one listener's EEG is later than in training.
+
+        The result also has their ``error``. This takes no labels, and reads the first five minutes.
+        """
         if not self.parts.scorer.model.reads_speech:
             raise InputError("This model reads no speech, so it cannot measure a delay.")
         return diagnostics.measure_delay(self.parts.scorer, Study.of(trials))
@@ -220,12 +249,23 @@ class Decoder:
     ) -> Stream:
         """Begin a trial whose samples arrive in chunks. It decides exactly as ``decode`` does.
 
-        By default the chunks are like the training recordings: the same rates, EEG columns and
-        number of talkers. ``bads`` names channels to ignore.
-
-        With ``steer``, the stream also has the ``gains`` and the steered ``sound``. So it has with
-        ``places``, the azimuths of clean talkers, and with a number of ``microphones``, whose
-        (time, microphone) chunks it takes in place of the talkers'.
+        Parameters
+        ----------
+        eeg_rate, stream_rate, channels, talkers
+            The rates in Hz, the names of the EEG's columns, and the number of talkers. By default
+            they are those of the training recordings.
+        bads
+            The names of channels to ignore.
+        steer
+            Whether the stream also has the ``gains`` and the steered ``sound``. It has them with
+            ``microphones`` or ``places`` too.
+        microphones, separator
+            The number of microphones, whose (time, microphone) chunks it takes in place of the
+            talkers', and the separator for them.
+        places
+            The azimuths of clean talkers in degrees, negative to the left.
+        boost, ramp
+            The largest gain in dB, and the seconds that it takes to reach.
         """
         layout = stream_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
         parts = self.parts.scorer, self.parts.tracker, layout, self._adaptation
@@ -237,10 +277,10 @@ class Decoder:
         )
 
     def adapting(self) -> Self:
-        """A copy that keeps learning, without labels, from all that it decodes or streams:
-        the listener's response, and the delay.
+        """Return a copy that keeps learning, without labels, from all that it decodes.
 
-        Use one copy for each listener. ``save`` stores what it has learned so far.
+        It learns the listener's response and the delay, from streams too. Use one copy for each
+        listener. ``save`` stores what it has learned so far.
         """
         scorer = self.parts.scorer
         if (
@@ -258,7 +298,7 @@ class Decoder:
         return twin
 
     def with_tracker(self, tracker: Tracker) -> Self:
-        """A copy that follows the same scores with another tracker, which is used as it is."""
+        """Return a copy that follows the same scores with another tracker, used as it is."""
         expect("tracker", tracker, Tracker, "a Tracker, such as one of parts.tracker.sweep()")
         twin = copy.copy(self)
         twin._parts, twin._adaptation = (
@@ -280,14 +320,19 @@ class Decoder:
 
     @property
     def verdict(self) -> Verdict | None:
-        """How it did on held-out training trials: its ``accuracy``, ``chance``, and a ``grade`` of
-        "usable", "weak" or "at chance". None if none were held out, or its file is older."""
+        """How it did on held-out training trials; None without any, or from an older file.
+
+        It has the ``accuracy``, the ``chance``, and a ``grade`` of "usable", "weak" or "at chance".
+        """
         return self.parts.verdict
 
     @property
     def inputs(self) -> Inputs:
-        """What it was fitted on: ``channels``, ``eeg_rate``, ``stream_rate``, ``audio``,
-        ``features`` and ``talkers``."""
+        """The kind of recording that it was fitted on.
+
+        That has ``channels``, ``eeg_rate``, ``stream_rate``, ``audio``, ``features`` and
+        ``talkers``.
+        """
         return self.parts.scorer.inputs
 
     @property
@@ -297,19 +342,24 @@ class Decoder:
 
     @property
     def filters(self) -> pd.DataFrame:
-        """A linear model's weights: rows by ``component`` and ``lag`` in seconds, and a column for
-        each channel. They also cancel noise, so read ``patterns`` for where a response lies."""
+        """A linear model's backward filters, by ``component`` and ``lag`` in seconds.
+
+        There is a column for each channel. Filters also cancel noise, so read ``patterns`` for
+        where a response lies.
+        """
         return weights.filters(self.parts.scorer)
 
     @property
     def speech_filters(self) -> pd.DataFrame:
-        """Those of the speech's side, with a column for each feature. Lags reach back."""
+        """The filters on the speech, with a column for each feature. Lags reach back."""
         return weights.speech_filters(self.parts.scorer)
 
     @property
     def patterns(self) -> pd.DataFrame:
-        """How a linear model's training EEG covaried with the attended envelope: rows by ``lag``
-        in seconds after the sound, and a column for each channel."""
+        """A linear model's activation patterns: how its EEG covaried with the attended envelope.
+
+        The rows are by ``lag`` in seconds after the sound, and there is a column for each channel.
+        """
         return weights.patterns(self.parts.scorer)
 
     def plot(self, name: str = "patterns", ax: "Axes | None" = None) -> "Figure":
@@ -323,12 +373,12 @@ class Decoder:
 
     @property
     def hop(self) -> float:
-        """Seconds from one decision to the next."""
+        """The seconds from one decision to the next."""
         return self._current()[0].settings.hop
 
     @property
     def lookahead(self) -> float:
-        """Seconds after its time that a decision depends on; 0 for a causal decoder."""
+        """The seconds after its time that a decision depends on; 0 for a causal decoder."""
         learner, tracker = self._current()
         return learner.lookahead + tracker.lookahead
 
@@ -338,15 +388,16 @@ class Decoder:
         return self._unfitted.learner, self._unfitted.tracker
 
     def latency(self) -> dict[str, float]:
-        """The latency budget in seconds: ``resampling``, ``filters``, ``lags``, ``window``, the
-        tracker's ``lookahead``, and one hop's ``computation`` as measured on this machine.
+        """Return the latency budget in seconds, part by part.
 
-        The time that a tracker takes to believe a switch comes on top; ``evaluate`` measures it.
+        The parts are ``resampling``, ``filters``, ``lags``, ``window``, the tracker's
+        ``lookahead``, and one hop's ``computation`` as measured on this machine. The time that a
+        tracker takes to believe a switch comes on top; ``evaluate`` measures it.
         """
         return latency.budget(self.parts.scorer, self.parts.tracker)
 
     def describe(self) -> str:
-        """What it is and what it was fitted on, in a few sentences."""
+        """Say in a few sentences what it is and what it was fitted on."""
         scorer, inputs = self.parts.scorer, self.inputs
         settings = scorer.settings
         traits: list[str] = [settings.objective]
@@ -379,8 +430,17 @@ class Decoder:
         tracker: type[Tracker] | str | None = None,
         speech: Any = None,
     ) -> Self:
-        """Read a model file. It holds no code, so a ``model``, ``tracker`` or ``speech`` feature of
-        your own must be given again."""
+        """Read a model file.
+
+        Parameters
+        ----------
+        path
+            A file that ``save`` or ``aadkit fit`` wrote.
+        device
+            The torch device on which a network is to run.
+        model, tracker, speech
+            Any part of your own that it was fitted with, since the file holds no code.
+        """
         file = ModelFile.read(as_path("path", path))
         if typed := [s for s in (model, tracker) if isinstance(s, str) and "=" in s]:
             log.warning("%s has its own settings, which stand over those in %s.", path, typed[0])

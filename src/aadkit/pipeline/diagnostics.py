@@ -1,4 +1,4 @@
-"""What a user should hear of a trial: its delay, its electrodes, whether it follows anyone."""
+"""Diagnostics of a decoded trial: its delay, its electrodes, and whether it follows anyone."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -21,14 +21,14 @@ _REACH, _ENOUGH = 0.25, 300.0  # seconds
 
 
 def delay_of(decisions: Decisions) -> Delay | None:
-    """The tracker's last word on the delay, if it infers one."""
+    """Return the tracker's last estimate of the delay, or None if it infers none."""
     if not len(decisions) or "delay" not in decisions.extras:
         return None
     return Delay(*(float(decisions.extras[name][-1]) for name in ("delay", "delay_error")))
 
 
 def decision_warnings(decisions: Decisions) -> list[str]:
-    """Sentences, if anything is amiss."""
+    """Warn of a clear delay, and of EEG that follows nobody for a part of the trial."""
     found = []
     if (delay := delay_of(decisions)) and delay.clear:
         found.append(
@@ -45,7 +45,7 @@ def decision_warnings(decisions: Decisions) -> list[str]:
 
 
 def electrode_warnings(channels: Sequence[str], rebuilt: Array) -> list[str]:
-    """A sentence on those that were rebuilt, given (channel,) for which share of the trial."""
+    """Name the channels whose (channel,) share of interpolated time is notable."""
     named = [
         f"{n} ({share:.0%})" for n, share in zip(channels, rebuilt, strict=True) if share > _NAMED
     ]
@@ -57,8 +57,10 @@ def electrode_warnings(channels: Sequence[str], rebuilt: Array) -> list[str]:
 
 
 def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:
-    """The delay of one listener's trials against any model's training, from their first minutes
-    and without labels."""
+    """Measure one listener's delay against any model's training, without labels.
+
+    The first minutes of the trials are scored at each delay, and the default tracker infers it.
+    """
     model, settings, tracker = scorer.model, scorer.settings, Calibrated(nobody=0.0)
     found, left = Delay(0.0, np.inf), _ENOUGH
     for trial in trials:

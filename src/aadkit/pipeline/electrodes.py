@@ -1,4 +1,4 @@
-"""Choosing a fit's electrodes, from its training trials alone."""
+"""Channel selection: choosing a fit's electrodes from its training trials alone."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _MAX_INTERPOLATED = 0.1  # of a listener's time
 
 
 def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
-    """What suits all these trials. If electrodes are to be chosen, its channels are candidates."""
+    """Return the inputs that suit these trials, with candidates if electrodes are to be chosen."""
     count = learner.settings.electrodes
     inputs = resolve_inputs(_as_read(learner, trials), learner.settings.frontend, count)
     if count is None:
@@ -43,7 +43,7 @@ def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
 
 
 def _as_read(learner: Learner, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
-    """The trials with the streams that the model needs, or without those that it ignores."""
+    """Return the trials with the streams that the model needs, or without those that it ignores."""
     if not learner.model.family.reads_speech:
         return [trial.without_streams(trial.talkers) for trial in trials]
     if bare := [trial.info for trial in trials if not trial.features]:
@@ -56,15 +56,26 @@ def _as_read(learner: Learner, trials: Sequence[TrialFacts]) -> Sequence[TrialFa
 
 
 def fewest(inputs: Inputs) -> int:
-    """The least number of electrodes that gives a signal under this reference."""
+    """Return the least number of electrodes that gives a signal under the inputs' reference."""
     return 2 if inputs.averaged else len(inputs.reference) + 1
 
 
 def choose_electrodes(
     learner: Learner, frontend: Frontend, groups: Sequence[Sequence[TrialFacts]], cache: Cache
 ) -> Frontend:
-    """The front end for the electrodes that best serve a model for each group of prepared trials.
-    It is the one given if the settings ask for no choice."""
+    """Choose electrodes by greedy forward selection, and return the front end for them.
+
+    Parameters
+    ----------
+    learner
+        Its settings give the number of electrodes. If they ask for none, nothing is chosen.
+    frontend
+        The front end for all the candidates.
+    groups
+        Groups of prepared trials. The electrodes are those that best serve a model for each group.
+    cache
+        The cache of the feature store.
+    """
     inputs, count = frontend.inputs, learner.settings.electrodes
     if not (count and inputs.candidates):
         return frontend
@@ -87,5 +98,5 @@ def choose_electrodes(
 
 
 def narrowed(frontend: Frontend, channels: Sequence[str]) -> Frontend:
-    """The front end for some of its candidates."""
+    """Return the front end for some of its candidates."""
     return replace(frontend, inputs=frontend.inputs.narrowed(channels))

@@ -1,4 +1,4 @@
-"""From trials to a fitted Scorer. ``Decoder.fit`` and every fold of a study go through here."""
+"""Fitting a front end and a model, for ``Decoder.fit`` and for every fold of a study alike."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -81,10 +81,22 @@ def prepare(store: FeatureStore, entries: Sequence[Entry], facts: Sequence[Trial
 def inner_folds(
     settings: FitSettings, facts: Sequence[TrialFacts], rule: Protocol, *, judged: bool = False
 ) -> list[Fold]:
-    """The splits that give held-out evidence. Trials that cannot teach are on neither side.
+    """Split the training trials again, for held-out evidence.
 
-    A network never trains on its validation trials, and with only two stories, say, would give up
-    half of its data. It then takes single trials, unless the fit is to be ``judged`` by them.
+    Trials that cannot teach are on neither side.
+
+    Parameters
+    ----------
+    settings
+        Their ``holdout`` says whether the protocol's groups or single trials are held out, or none.
+    facts
+        The training trials.
+    rule
+        The protocol.
+    judged
+        Whether the fit gets a verdict from this evidence. A network never trains on its validation
+        trials, and with only two stories, say, would give up half of its data. It then holds out
+        single trials, unless it is to be judged.
     """
     if settings.holdout == "none":
         return []
@@ -114,8 +126,25 @@ def choose_and_fit(
     prior: Callable[[Frontend], Scorer | None],
     peers: Sequence[Sequence[TrialFacts]] = (),
 ) -> tuple[Scorer, Fit]:
-    """Choose any electrodes, to suit each group of ``peers`` too, and fit. ``prior`` gives the one
-    for the chosen front end. No held-out trial has a say in the electrodes that it is scored on."""
+    """Choose any electrodes, and fit the front end and the model.
+
+    No held-out trial has a say in the electrodes that it is scored on.
+
+    Parameters
+    ----------
+    learner, frontend
+        What is to be fitted, and its front end for all the candidate channels.
+    facts
+        The training trials, which the feature store has prepared.
+    inner
+        The inner folds, as indices into ``facts``.
+    cache
+        The cache of the feature store.
+    prior
+        Gives the prior, if any, for the front end that was chosen.
+    peers
+        Other listeners' trials, in groups that the electrodes are to suit too.
+    """
 
     def fit(
         choosing: Sequence[int], training: Sequence[int], folds: Sequence[Fold]
@@ -148,7 +177,7 @@ def fit_scorer(
     cache: Cache,
     prior: Scorer | None = None,
 ) -> tuple[Scorer, Fit]:
-    """Fit the front end, or take the prior's, and then the model, on prepared trials."""
+    """Fit the front end, or take the prior's, and then the model, as ``choose_and_fit`` does."""
     learned = prior.model.arrays() if prior else {}
     if prior:
         frontend = replace(frontend.with_baselines(facts), learned=prior.frontend.learned)
@@ -171,11 +200,11 @@ def fit_scorer(
 
 
 def _shares_work(learner: Learner, frontend: Frontend) -> bool:
-    """What a quick fit works out for one fold's own electrodes would only fill the disk."""
+    """Tell whether to cache work. A quick fit's on one fold's electrodes would fill the disk."""
     own = frontend.inputs.candidates not in ((), frontend.inputs.channels)
     return learner.model.family.takes_objective or not own
 
 
 def work_cache(learner: Learner, cache: Cache) -> Cache:
-    """Where a model keeps work to resume from: only on disk, and only if its code is ours."""
+    """Return the cache for a model's unfinished work: only on disk, and only for built-in code."""
     return Cache(None if learner.model.own else cache.folder)

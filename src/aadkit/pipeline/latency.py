@@ -1,4 +1,4 @@
-"""How old the sound is that a decision speaks of, part by part."""
+"""The latency budget: how old the sound is that a decision speaks of, part by part."""
 
 import math
 import time
@@ -17,7 +17,7 @@ _TIMED_HOPS = 9
 
 
 def budget(scorer: Scorer, tracker: Tracker) -> dict[str, float]:
-    """The seconds that ``Decoder.latency`` gives."""
+    """Return the seconds that ``Decoder.latency`` gives."""
     frontend, inputs, model = scorer.settings.frontend, scorer.inputs, scorer.model
     filters = math.inf
     if not scorer.learner.lookahead:
@@ -40,7 +40,7 @@ def budget(scorer: Scorer, tracker: Tracker) -> dict[str, float]:
 
 
 def _computation(scorer: Scorer, tracker: Tracker) -> float:
-    """The median seconds that one hop takes on this machine, measured on noise."""
+    """Return the median seconds that one hop takes on this machine, measured on noise."""
     settings, inputs = scorer.settings, scorer.inputs
     rng = np.random.default_rng(0)
     stream, spent = Stream(scorer, tracker, stream_format(inputs)), []

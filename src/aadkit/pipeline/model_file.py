@@ -1,5 +1,7 @@
-"""The model file: safetensors with a JSON header. It holds data, and the names in it are only
-ever looked up among the registered parts."""
+"""The model file, which is safetensors with a JSON header.
+
+It holds only data, and the names in it are only ever looked up among the registered parts.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +43,7 @@ class _Header(BaseModel):
 
 
 def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
-    """``unfitted`` is the tracker as it was given, from which a later fit starts."""
+    """Write a fitted decoder. ``unfitted`` is its tracker as given, for a later fit."""
     scorer, tracker = parts.scorer, parts.tracker
     if tracker.arrays() and type(tracker).with_arrays is Tracker.with_arrays:
         raise InputError(
@@ -66,7 +68,7 @@ def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """A file that has been read. Parts of the user's own are given again to rebuild it."""
+    """A model file that has been read. Parts of the user's own are given again to rebuild it."""
 
     path: Path
     header: _Header
@@ -82,18 +84,18 @@ class ModelFile:
 
     @property
     def provenance(self) -> Provenance:
-        """What it was trained on."""
+        """The fingerprint of the EEG that it was trained on."""
         return Provenance(self.arrays[_HASHES], self.header.provenance_complete)
 
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
-        """The front end and the model."""
+        """Rebuild the front end and the model, with any ``model`` or ``speech`` of the user's."""
         own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _HASHES))}
         with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
             settings = FitSettings.parse({**self.header.settings.as_data(), "device": device})
             return Scorer.restore(Learner.stored(settings, model, speech), self.header.inputs, own)
 
     def trackers(self, given: Any) -> tuple[Tracker, Tracker]:
-        """The fitted tracker, and the one that it was fitted from."""
+        """Rebuild the fitted tracker, and the unfitted one that it came from."""
         stored = self.header.tracker
         with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
             if given is None and stored.name not in TRACKERS:

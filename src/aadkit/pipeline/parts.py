@@ -1,4 +1,4 @@
-"""What a Decoder was asked to be, and how trials and a prior make that a fitted one."""
+"""The parts of a Decoder before and after its fit, and the fit that leads from one to the other."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from aadkit.core.study import Fold, Study
 from aadkit.frontend.data_warnings import stimulus_artifact_warnings
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.inputs import channels_asked_for, inherit_inputs
-from aadkit.models.base import Fit, on_offsets
+from aadkit.models.base import Fit, offset_warning
 from aadkit.models.diagnosis import diagnose, kept_epoch
 from aadkit.models.selection import ChosenModel, choose_model
 from aadkit.pipeline.config import Config, Learner
@@ -34,7 +34,7 @@ from aadkit.trackers.selection import fit_tracker, warn_of_tracker
 
 @dataclass(frozen=True, eq=False)
 class FittedParts:
-    """What a fit gave. There is no ``verdict`` where nothing was held out."""
+    """The outcome of a decoder's fit. There is no ``verdict`` where nothing was held out."""
 
     scorer: Scorer
     tracker: Tracker
@@ -51,8 +51,19 @@ class Prior(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class UnfittedParts:
-    """``model`` is None if none was named, so that a prior may bring its own. ``learner`` is what
-    stands until a fit."""
+    """What a decoder was asked to be.
+
+    Attributes
+    ----------
+    config
+        The user's settings.
+    model
+        The model that was named, or None, so that a prior may bring its own.
+    learner
+        The settings as they are resolved without a prior.
+    tracker
+        The tracker before its fit.
+    """
 
     config: Config
     model: ChosenModel | None
@@ -68,7 +79,17 @@ class UnfittedParts:
         return cls(config, named, learner, tracker)
 
     def fit(self, study: Study, prior: Prior | None, folder: Path | None) -> FittedParts:
-        """Fit the front end and the model, and then the tracker on evidence that was held out."""
+        """Fit the front end and the model, and then the tracker on evidence that was held out.
+
+        Parameters
+        ----------
+        study
+            The training trials.
+        prior
+            An earlier fit to start from, if any.
+        folder
+            The folder for the cache. Without one, it is kept in memory.
+        """
         start, provenance = prior or (None, Provenance())
         learner = self._learner(start)
         settings, cache = learner.settings, Cache.at(folder)
@@ -103,7 +124,7 @@ class UnfittedParts:
         return FittedParts(scorer, tracker, provenance.with_trials(facts), verdict)
 
     def _learner(self, prior: Scorer | None) -> Learner:
-        """A prior brings its model, with its options and its front end. The rest is as asked."""
+        """Resolve the settings. A prior brings its model, options and front end."""
         objective, window = self.config.one("objective"), self.config.one("window")
         if prior is None:
             return self.config.learner(self.learner.model, objective, window)
@@ -131,13 +152,13 @@ def _warn_of(learner: Learner, fit: Fit, tracker: Tracker) -> None:
     if kept and (fault := diagnose(kept["accuracy"], kept.get("validation_accuracy", math.nan))):
         log.warning("%s %s", learner.model.label, fault)
     if fit.offsets:
-        log.warning("%s", on_offsets(fit.offsets))
+        log.warning("%s", offset_warning(fit.offsets))
     if fit.held_out:
         warn_of_tracker(tracker, fit.held_out, fit.held_out[0])
 
 
 def _inner_folds(learner: Learner, facts: Sequence[TrialFacts], protocol: str) -> list[Fold]:
-    """A whole study's config may name a protocol that one listener's trials cannot meet."""
+    """Split under the named protocol, or by default where one listener's trials cannot meet it."""
     settings, reads_speech = learner.settings, learner.model.family.reads_speech
     named, default = (choose_protocol(name, reads_speech) for name in (protocol, AUTO))
     if named != default and (folds := inner_folds(settings, facts, named)):
@@ -154,7 +175,7 @@ def _inner_folds(learner: Learner, facts: Sequence[TrialFacts], protocol: str) -
 
 
 def _unseen(folds: Sequence[Fold], facts: Sequence[TrialFacts], prior: Provenance) -> list[Fold]:
-    """The folds, without the test trials that a prior was trained on."""
+    """Return the folds without the test trials that a prior was trained on."""
     seen = {n for n, trial in enumerate(facts) if prior.includes(trial.eeg_hashes)}
     if seen:
         log.warning(
@@ -172,7 +193,7 @@ def _verdict(
     facts: Sequence[TrialFacts],
     inner: Sequence[Fold],
 ) -> Verdict | None:
-    """The verdict, with what the splits that gave its evidence have in common."""
+    """Judge the held-out evidence, and note how much of its audio was heard in training."""
     trials, names = sharing_of(facts), [(t.info.subject, t.info.trial) for t in facts]
     if not fit.model.reads_speech:
         return judge(fitted, fit.held_out, dict(zip(names, trials.stretches(), strict=True)))

@@ -1,5 +1,8 @@
-"""Cross-validation splits. Whole trials are split, never windows, and under no protocol does a
-training trial have EEG samples of a test trial."""
+"""Cross-validation protocols, and the splits that they give.
+
+Whole trials are split, never windows, and under no protocol does a training trial have EEG samples
+of a test trial.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -31,8 +34,20 @@ Side = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Protocol:
-    """Training and test never share a member of the ``group``. Each kind of thing in
-    ``where_possible`` is then kept apart in turn, unless that would leave nothing to train on."""
+    """A rule for grouped cross-validation.
+
+    Attributes
+    ----------
+    name, summary
+        What it is called, and what it tests on.
+    new_listener
+        Whether the training trials are those of other listeners.
+    group
+        Training and test never share a member of this group, such as a stimulus.
+    where_possible
+        Further kinds of thing that are kept apart in turn, unless that would leave nothing to train
+        on.
+    """
 
     name: str
     summary: str
@@ -63,8 +78,11 @@ _INNER_FOLDS = 5
 
 
 def choose_protocol(name: str, reads_speech: bool = True) -> Protocol:
-    """The protocol for a model. One that reads the EEG alone can learn a recording's label from
-    the recording's own traits, so the default keeps recordings apart for it."""
+    """Look up the protocol for a model.
+
+    A model that reads the EEG alone can learn a recording's label from the recording's own traits,
+    so the default protocol keeps recordings apart for it.
+    """
     rule = choose("protocol", name, PROTOCOLS)
     if reads_speech or not rule.where_possible:
         return rule
@@ -74,8 +92,17 @@ def choose_protocol(name: str, reads_speech: bool = True) -> Protocol:
 def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int = 0) -> list[Fold]:
     """Split a study so that each trial is tested exactly once.
 
-    ``folds`` is the number for each listener. By default each trial or group has its own,
-    except that ``losao`` and ``losso`` make three and ``loso`` one.
+    Parameters
+    ----------
+    trials
+        What the trials have in common.
+    rule
+        The protocol.
+    folds
+        The number of folds for each listener. By default each trial or group has its own, except
+        that ``losao`` and ``losso`` make three and ``loso`` one.
+    seed
+        The seed for dealing groups into fewer folds.
     """
     infos = [trial.info for trial in trials.trials]
     if folds is not None and folds < 2:
@@ -114,8 +141,10 @@ def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int =
 
 
 def alternatives(trials: Sharing) -> dict[str, float]:
-    """The protocols that can split these trials, each with the share of its test trials whose
-    stimulus or audio is heard in training. Only these are worth advising."""
+    """Find the protocols that can split these trials, which alone are worth advising.
+
+    Each comes with the share of its test trials whose stimulus or audio is heard in training.
+    """
     found = {}
     for name, rule in PROTOCOLS.items():
         with suppress(InputError):
@@ -140,12 +169,12 @@ def _nothing_left(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Si
 
 
 def apart(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Sequence[int]) -> Side:
-    """The trials of the ``pool`` that may train a model for these test trials."""
+    """Return the trials of the ``pool`` that may train a model for these test trials."""
     return tuple(compress(pool, _allowed(rule, lambda kind: trials.touching(kind, test)[[*pool]])))
 
 
 def _allowed(rule: Protocol, shares: Callable[[str], Array]) -> Array:
-    """(..., candidate) which may train, given which of them ``shares`` each kind with the test."""
+    """Tell which (..., candidate) trials may train, given what each ``shares`` with the test."""
     allowed: Array = ~(shares(rule.group) | shares(EEG))
     for kind in rule.where_possible:
         fewer = allowed & ~shares(kind)
@@ -161,7 +190,7 @@ def _sides(
     count: int | None,
     seed: int,
 ) -> list[tuple[Side, Side]]:
-    """The training and test trials of ``count`` folds, or of one for each group."""
+    """Return the training and test trials of ``count`` folds, or of one fold for each group."""
 
     def shares(kind: str) -> Array:
         return trials.pairs(kind, tested)[:, [*pool]]
@@ -202,15 +231,17 @@ def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[li
 
 
 def _neighbourhoods(links: Array, keys: Sequence[Members], parts: int) -> list[list[int]]:
-    """As ``_partition``, with groups that have (position, position) ``links`` side by side. Rows
-    that each overlap the next, if dealt at random, would bar nearly all from training."""
+    """Deal as ``_partition`` does, and keep groups with (position, position) links together.
+
+    Rows that each overlap the next, if dealt at random, would bar nearly all from training.
+    """
     order = reverse_cuthill_mckee(sparse.csr_array(links | links.T), symmetric_mode=True).tolist()
     places = {key: n for n, key in enumerate(dict.fromkeys(keys[position] for position in order))}
     return [[p for p in order if places[keys[p]] * parts // len(places) == n] for n in range(parts)]
 
 
 def _trainable(part: list[int], allowed: Array) -> Iterator[list[int]]:
-    """The part, or halves of it where its trials together bar all others from training."""
+    """Yield the part, or halves of it where its trials together bar all others from training."""
     if len(part) == 1 or allowed[part].all(axis=0).any():
         yield part
     else:
@@ -221,8 +252,11 @@ def _trainable(part: list[int], allowed: Array) -> Iterator[list[int]]:
 def _listener_sides(
     infos: Sequence[TrialInfo], own: list[int], others: list[int], folds: int | None, seed: int
 ) -> list[tuple[Side, Side]]:
-    """``loso``. With folds, each withholds content that it does not test, to train on as
-    little as ``losso`` does while the test content stays familiar."""
+    """Return the training and test trials for leaving one subject out.
+
+    With folds, each withholds content that it does not test, to train on as little as ``losso``
+    does while the test content stays familiar.
+    """
     group = "speakers" if all(info.speakers for info in infos) else TRIAL
     keys = [members(info, group) for info in infos]
     parts = [set(part) for part in _partition(keys, folds or 1, seed)]
@@ -236,7 +270,7 @@ def _listener_sides(
 
 
 def of_others(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
-    """Other listeners' trials, without whatever the protocol keeps apart from the test trials."""
+    """Return other listeners' trials, less what the protocol keeps apart from the test trials."""
     infos = [trial.info for trial in trials.trials]
     subject = infos[fold.test[0]].subject
     pool = [i for i, own in enumerate(infos) if own.subject != subject and members(own, rule.group)]
@@ -244,7 +278,7 @@ def of_others(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
 
 
 def borrowable(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
-    """The other listeners' trials, which a prior cannot do without."""
+    """Return the other listeners' trials for a prior, and refuse a fold that has none."""
     if not (found := of_others(trials, fold, rule)):
         other = "" if rule.group == TRIAL else f" with another {rule.group}"
         raise InputError(
@@ -273,7 +307,7 @@ def inner_split(trials: Sharing, rule: Protocol, seed: int = 0) -> list[Fold]:
 
 
 def _inner_listener_sides(trials: Sharing, rule: Protocol, seed: int) -> list[tuple[Side, Side]]:
-    """A fifth of the listeners at a time, on a fifth of the content if the protocol has a group."""
+    """Hold out a fifth of the listeners at a time, on a fifth of any group's content."""
     infos = [trial.info for trial in trials.trials]
     groups = ["subject"] if rule.group == TRIAL else ["subject", rule.group]
     parts = [_partition([members(i, group) for i in infos], _INNER_FOLDS, seed) for group in groups]

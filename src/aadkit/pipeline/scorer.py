@@ -17,7 +17,7 @@ from aadkit.store.arrays import Arrays, nest, unnest
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """What fitting a ``Learner`` gives."""
+    """A fitted front end with a fitted model, which is what fitting a ``Learner`` gives."""
 
     learner: Learner
     frontend: Frontend
@@ -25,12 +25,12 @@ class Scorer:
 
     @property
     def settings(self) -> FitSettings:
-        """Those that it was fitted with."""
+        """The settings that it was fitted with."""
         return self.learner.settings
 
     @property
     def inputs(self) -> Inputs:
-        """The recordings that it was made for."""
+        """The kind of recording that it was made for."""
         return self.frontend.inputs
 
     @cached_property
@@ -49,7 +49,7 @@ class Scorer:
         return score_trial(self.model, self.settings, signals)
 
     def arrays(self) -> Arrays:
-        """All that it has learned, for a file."""
+        """Return all that it has learned, for a file."""
         return nest("model", self.model.arrays()) | self.frontend.learned
 
     @classmethod
@@ -66,7 +66,7 @@ class Scorer:
 
 
 def shape_of(settings: FitSettings, frontend: Frontend) -> Shape:
-    """The windows that this front end gives a model."""
+    """Return the dimensions of the windows that this front end gives a model."""
     inputs = frontend.inputs
     return Shape(
         channels=len(inputs.channels),

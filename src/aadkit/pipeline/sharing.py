@@ -1,4 +1,4 @@
-"""What trials have in common, as their manifest or their signals show it."""
+"""Finding what trials have in common, so that a split can keep it from leaking into training."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
@@ -25,11 +25,18 @@ Members = frozenset[str]
 class Origin:
     """Where a trial comes from. All but ``info`` is known only once it has been read.
 
-    Attributes:
-        recording, start, stop: the file that its EEG was cut from, and the seconds within that.
-        talker: who is attended throughout, if one talker is.
-        eeg_hashes, audio_marks: the fingerprints of its EEG and of all its streams.
-        sounds: a name for the opening of each stream.
+    Attributes
+    ----------
+    info
+        Its identity and groups.
+    recording, start, stop
+        The file that its EEG was cut from, and the seconds within that.
+    talker
+        Who is attended throughout, if one talker is.
+    eeg_hashes, audio_hashes
+        The fingerprints of its EEG and of all its streams.
+    sounds
+        A hash of the opening of each stream.
     """
 
     info: TrialInfo
@@ -43,7 +50,7 @@ class Origin:
 
     @classmethod
     def of(cls, trial: TrialFacts) -> "Origin":
-        """What it may share with other trials."""
+        """Take the origin from the facts about a trial."""
         attended = np.flatnonzero(trial.attention.seconds(trial.duration, trial.talkers))
         return cls(
             info=trial.info,
@@ -58,14 +65,14 @@ class Origin:
 
 
 def members(info: TrialInfo, group: str) -> Members:
-    """What a trial holds of a group, such as its stories or its speakers."""
+    """Return what a trial holds of a group, such as its stories or its speakers."""
     if group == TRIAL:
         return frozenset([f"{info.subject}\0{info.trial}"])
     return split_members(getattr(info, group))
 
 
 def split_members(group: str) -> Members:
-    """The members of a group such as ``anna+ben``."""
+    """Return the members of a group such as ``story1+story2``, in lower case."""
     return frozenset(filter(None, (name.strip().casefold() for name in group.split("+"))))
 
 
@@ -81,9 +88,12 @@ class Sharing:
         self._pairs: dict[str, sparse.csr_array] = {}
 
     def pairs(self, kind: str, some: Sequence[int]) -> Array:
-        """(some, trial) which trials share this kind of thing with each of ``some``, itself too."""
+        """Return a (some, trial) mask of the trials that share this kind of thing with ``some``.
+
+        Each trial shares everything with itself.
+        """
         if kind not in self._pairs:
-            held = _incidence(self._names(kind), self._marks(kind))
+            held = _incidence(self._names(kind), self._hashes(kind))
             self._pairs[kind] = held @ held.T >= MIN_SHARED_HASHES
         pairs, found = self._pairs[kind], np.zeros((len(some), len(self.trials)), bool)
         for row, i in zip(found, some, strict=True):
@@ -91,16 +101,16 @@ class Sharing:
         return found
 
     def touching(self, kind: str, some: Sequence[int]) -> Array:
-        """(trial,) which share this kind of thing with any of ``some``."""
+        """Return a (trial,) mask of those that share this kind of thing with any of ``some``."""
         return np.asarray(self.pairs(kind, some).any(axis=0))
 
     def heard(self, test: Sequence[int], train: Sequence[int]) -> tuple[int, ...]:
-        """The ``test`` trials that have a stimulus or audio in common with a training trial."""
+        """Return the ``test`` trials that share a stimulus or audio with a training trial."""
         shared = self.pairs(STIMULUS, test) | self.pairs(AUDIO, test)
         return tuple(compress(test, map(np.any, shared[:, list(train)])))
 
     def without_overlaps(self, some: Sequence[int]) -> list[int]:
-        """These trials, less each whose EEG overlaps that of an earlier one which is kept."""
+        """Return these trials, less each whose EEG overlaps an earlier one that is kept."""
         kept, taken = [], np.zeros(len(self.trials), bool)
         for i, overlapping in zip(some, self.pairs(EEG, some), strict=True):
             if not taken[i]:
@@ -109,7 +119,7 @@ class Sharing:
         return kept
 
     def stretches(self) -> list[int]:
-        """For each trial, the position of the first one of its stretch."""
+        """Return, for each trial, the position of the first trial of its stretch."""
         first = list(range(len(self.trials)))
         for own in self._recordings():
             for talker, group in groupby(own, lambda i: self.trials[i].talker):
@@ -119,7 +129,7 @@ class Sharing:
         return first
 
     def _recordings(self) -> list[list[int]]:
-        """The trials of each, in the order of time."""
+        """List the trials of each recording, in the order of time."""
         files = defaultdict(list)
         for i, trial in enumerate(self.trials):
             if trial.recording:
@@ -127,7 +137,7 @@ class Sharing:
         return [sorted(own, key=lambda i: self.trials[i].start) for own in files.values()]
 
     def _names(self, kind: str) -> Sequence[Collection[Hashable]]:
-        """For each trial, the things of this kind of which one in common is enough."""
+        """List each trial's things of this kind, of which one in common is enough."""
         if kind == EEG:
             return self._starts_within()
         if kind == AUDIO:
@@ -138,11 +148,11 @@ class Sharing:
             return [[first] for first in self.stretches()]
         return [members(trial.info, kind) for trial in self.trials]
 
-    def _marks(self, kind: str) -> Sequence[Collection[int]]:
+    def _hashes(self, kind: str) -> Sequence[Collection[int]]:
         return [{EEG: t.eeg_hashes, AUDIO: t.audio_hashes}.get(kind, ()) for t in self.trials]
 
     def _starts_within(self) -> list[list[int]]:
-        """For each trial, those that start while it runs. Of two that overlap, both list one."""
+        """List, for each trial, those that start within it. Two that overlap both list one."""
         found: list[list[int]] = [[] for _ in self.trials]
         for own in self._recordings():
             starts = np.array([self.trials[i].start for i in own])
@@ -152,12 +162,12 @@ class Sharing:
 
 
 def _incidence(
-    names: Sequence[Collection[Hashable]], marks: Sequence[Collection[int]]
+    names: Sequence[Collection[Hashable]], hashes: Sequence[Collection[int]]
 ) -> sparse.csr_array:
-    """(trial, thing) what each holds. A name weighs as much as enough marks do."""
+    """Return the (trial, thing) incidence matrix. A name weighs as much as enough hashes do."""
     places: dict[Hashable, int] = {}
     rows, columns, weights = [], [], []
-    for weight, things in ((MIN_SHARED_HASHES, names), (1, marks)):
+    for weight, things in ((MIN_SHARED_HASHES, names), (1, hashes)):
         for row, own in enumerate(map(set, things)):
             rows += [row] * len(own)
             columns += [places.setdefault((weight, thing), len(places)) for thing in own]
@@ -166,5 +176,5 @@ def _incidence(
 
 
 def sharing_of(trials: Sequence[TrialFacts]) -> Sharing:
-    """What these trials have in common."""
+    """Work out what these trials have in common."""
     return Sharing([Origin.of(trial) for trial in trials])

@@ -1,4 +1,4 @@
-"""Whether a fit gave a decoder that is worth using."""
+"""Judging by held-out evidence whether a fit gave a decoder that is worth using."""
 
 import math
 from collections import defaultdict
@@ -36,13 +36,22 @@ _TOO_FEW = (
 class Verdict(BaseModel):
     """How a decoder did on training trials that it was fitted without.
 
-    Attributes:
-        accuracy, window_accuracy, chance: of its decisions, of single windows, and of guessing.
-        windows: how many were held out.
-        too_few: whether it is at chance on data that could not have shown a usable decoder.
-        heard: the share of held-out trials whose audio was in their own training.
-        unchecked: whether a prior may have been trained on those trials.
-        simulated: whether the trials say that they are.
+    Attributes
+    ----------
+    grade
+        Whether it is usable, weak or at chance.
+    accuracy, window_accuracy, chance
+        The accuracy of its decisions, of single windows, and of guessing.
+    windows
+        The number of windows that were held out.
+    too_few
+        Whether it is at chance on data that could not have shown a usable decoder.
+    heard
+        The share of held-out trials whose audio was in their own training.
+    unchecked
+        Whether a prior may have been trained on those trials.
+    simulated
+        Whether the trials say that they are simulated.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -74,7 +83,7 @@ class Verdict(BaseModel):
 
 
 def usable_accuracy(chance: float) -> float:
-    """The least accuracy at which decisions are worth steering sound with."""
+    """Return the least accuracy at which decisions are worth steering sound with."""
     return chance + _USABLE * (1 - chance)
 
 
@@ -83,12 +92,19 @@ def judge(
     held_out: Sequence[Evidence],
     stretches: Mapping[tuple[str, str], int] | None = None,
 ) -> Verdict | None:
-    """None without labelled evidence. The test is on the scores, since a tracker's decisions
-    depend on each other for many seconds.
+    """Test held-out evidence against chance and grade it, or return None if it has no labels.
 
-    Args:
-        fit: gives the tracker for some evidence. Each half is decided by that of the other half.
-        stretches: for a model of the EEG alone, each trial's stretch, by listener and trial.
+    The test is on the scores' d′, since a tracker's decisions depend on each other for many
+    seconds.
+
+    Parameters
+    ----------
+    fit
+        Gives the tracker for some evidence. Each half is decided by the other half's tracker.
+    held_out
+        The evidence of each held-out trial.
+    stretches
+        For a model of the EEG alone, each trial's stretch, by listener and trial.
     """
     if not (trials := labelled(held_out)):
         return None
@@ -117,7 +133,7 @@ def judge(
 
 
 def _halves(trials: Sequence[Evidence]) -> tuple[list[Evidence], list[Evidence]]:
-    """Every other trial; or the start and the end of a single one, if both have labels."""
+    """Split into every other trial; or a single one into its start and end, if both have labels."""
     if len(trials) == 1:
         middle = len(trials[0]) // 2
         trials = labelled([trials[0][:middle], trials[0][middle:]])
@@ -127,8 +143,10 @@ def _halves(trials: Sequence[Evidence]) -> tuple[list[Evidence], list[Evidence]]
 def _leads_in_stretches(
     trials: Sequence[Evidence], stretches: Mapping[tuple[str, str], int]
 ) -> bool:
-    """Whether a t test over stretches finds the attended talker ahead. A model of the EEG alone
-    leans to one talker through a whole stretch of a recording, so its windows are not independent.
+    """Tell whether a t test over stretches finds the attended talker ahead.
+
+    A model of the EEG alone leans to one talker through a whole stretch of a recording, so its
+    windows are not independent.
     """
     leads = defaultdict(list)
     for evidence in trials:
@@ -144,5 +162,5 @@ def _leads_in_stretches(
 
 
 def _known(values: Array, evidence: Evidence) -> Array:
-    """For each labelled window, whether the attended talker leads."""
+    """Tell for each labelled window whether the attended talker leads."""
     return np.asarray(hits(values, evidence.attended)[evidence.attended != UNKNOWN])

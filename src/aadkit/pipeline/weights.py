@@ -1,4 +1,4 @@
-"""What a fitted model has learned, as tables with named channels and lags in seconds."""
+"""A linear model's filters and patterns, as tables with named channels and lags in seconds."""
 
 import numpy as np
 import pandas as pd
@@ -12,27 +12,27 @@ from aadkit.pipeline.scorer import Scorer
 
 
 def filters(scorer: Scorer) -> pd.DataFrame:
-    """Rows by component and lag, and a column for each channel."""
+    """Return the EEG's filters, with rows by component and lag and a column for each channel."""
     return _table(scorer, _weights(scorer).filters, _channels(scorer))
 
 
 def speech_filters(scorer: Scorer) -> pd.DataFrame:
-    """Rows by component and lag, and a column for each speech feature."""
+    """Return the speech's filters, with rows by component and lag and a column a feature."""
     features = pd.RangeIndex(scorer.frontend.features, name="feature")
     return _table(scorer, _weights(scorer).speech_filters, features)
 
 
 def patterns(scorer: Scorer) -> pd.DataFrame:
-    """Rows by lag, and a column for each channel."""
+    """Return the activation patterns, with rows by lag and a column for each channel."""
     return _table(scorer, _weights(scorer).pattern, _channels(scorer)).droplevel("component")
 
 
 def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFrame:
-    """One feature as the EEG gives it, beside each talker's. It is NaN where the EEG is lacking."""
+    """Return the table of ``Decoder.reconstruct``, with NaN where the EEG is lacking."""
     expect("feature", feature, int | np.integer, "an index from 0")
     features = read_all(signals.speech)
     if (speech := scorer.model.reconstruct(read_all(signals.eeg), features)) is None:
-        raise _has_none(scorer, "reconstruction of speech")
+        raise _lacks(scorer, "reconstruction of speech")
     if not 0 <= feature < speech.shape[1]:
         raise InputError(f"feature is {feature}. Give an index from 0 to {speech.shape[1] - 1}.")
     # A sample is read from the EEG that follows it.
@@ -46,11 +46,11 @@ def reconstruction(scorer: Scorer, signals: Signals, feature: int) -> pd.DataFra
 
 def _weights(scorer: Scorer) -> LinearWeights:
     if (found := scorer.model.linear_weights) is None:
-        raise _has_none(scorer, "filters or patterns over lags")
+        raise _lacks(scorer, "filters or patterns over lags")
     return found
 
 
-def _has_none(scorer: Scorer, what: str) -> InputError:
+def _lacks(scorer: Scorer, what: str) -> InputError:
     return InputError(
         f"Model {scorer.learner.model.label} has no {what}. Fit default, ridge, cca or a linear "
         "regressor."

@@ -1,4 +1,4 @@
-"""What every tracker is: settings, an optional fit, and a function that takes steps."""
+"""The base class of trackers, which smooth a model's scores over time into probabilities."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -39,16 +39,16 @@ class Tracker(Options):
         raise NotImplementedError
 
     def reports(self, like: Evidence) -> tuple[str, ...]:
-        """The names of its further output columns for such evidence."""
+        """Return the names of its further output columns for such evidence."""
         return ()
 
     def carried(self, step: Step) -> Self:
-        """The tracker for the same listener's next trial, given the ``step`` that ran this one."""
+        """Return the tracker for the listener's next trial, given this trial's ``step``."""
         return self
 
     @property
     def lookahead(self) -> float:
-        """Seconds of later evidence that a decision depends on."""
+        """The seconds of later evidence that a decision depends on."""
         return 0.0
 
     @property
@@ -61,26 +61,26 @@ class Tracker(Options):
         return self
 
     def sweep(self) -> dict[str, Self]:
-        """Copies that range from quick to steady, by label, for the accuracy-delay curve."""
+        """Return labelled copies from quick to steady, for the curve of accuracy against delay."""
         return {}
 
     def _varied(self, name: str, values: Sequence[float]) -> dict[str, Self]:
         return {f"{name}={value:g}": self.model_copy(update={name: value}) for value in values}
 
     def arrays(self) -> Arrays:
-        """What it has learned beyond its fields, for the model file."""
+        """Return what it has learned beyond its fields, for the model file."""
         return {}
 
     def with_arrays(self, arrays: Arrays) -> Self:
-        """Take back what ``arrays`` gave."""
+        """Return a copy with the arrays that ``arrays`` gave."""
         return self
 
     def remarks(self, held_out: Sequence[Evidence]) -> list[str]:
-        """Sentences on what does not suit this labelled evidence, for the user."""
+        """Tell the user, in sentences, which of its settings do not suit this labelled evidence."""
         return []
 
     def constants(self) -> dict[str, Any]:
-        """The fixed numbers of its rule, under the names that the export gives them."""
+        """Return the fixed numbers of its rule, under the names that the export gives them."""
         return {}
 
     def track(self, evidence: Evidence) -> Decisions:
@@ -107,12 +107,12 @@ class Tracker(Options):
 
 
 def unlabelled(evidence: Evidence) -> Evidence:
-    """A copy without the truth."""
+    """Return a copy of the evidence in which no attended talker is known."""
     return replace(copied(evidence), attended=np.full(len(evidence), UNKNOWN))
 
 
 def copied(evidence: Evidence) -> Evidence:
-    """A copy for one tracker, so that code which works in place spoils no other's."""
+    """Copy evidence for one tracker, so that code which works in place spoils no other's."""
     return copy.deepcopy(evidence)
 
 
@@ -125,7 +125,7 @@ TrackerT = TypeVar("TrackerT", bound=Tracker)
 
 
 def most_accurate(candidates: Sequence[TrackerT], held_out: Sequence[Evidence]) -> TrackerT:
-    """The tracker that decodes most labelled windows; the first of equals."""
+    """Return the tracker that decodes most labelled windows; the first of equals."""
     right = [
         sum(hits(tracker.track(e).probabilities, e.attended).sum() for e in held_out)
         for tracker in candidates
@@ -134,5 +134,5 @@ def most_accurate(candidates: Sequence[TrackerT], held_out: Sequence[Evidence]) 
 
 
 def labelled(held_out: Sequence[Evidence]) -> list[Evidence]:
-    """The trials with any window that has both evidence and a label."""
+    """Return the trials that have any window with both evidence and a label."""
     return [e for e in held_out if (e.valid & (e.attended != UNKNOWN)).any()]

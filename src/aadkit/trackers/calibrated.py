@@ -1,5 +1,8 @@
-"""The default tracker: a Markov filter that also learns how good its evidence is, and how often
-this listener switches."""
+"""The default tracker: the forward filter of a hidden Markov model with hidden parameters.
+
+Besides the attended talker, it infers how good the evidence is (d′), how often this listener
+switches, by how much the EEG is late, and whether it follows anyone. docs/methods.md has the model.
+"""
 
 import math
 from collections import deque
@@ -16,7 +19,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.frontend.delays import likeliest_delay
 from aadkit.trackers import likelihood, strength
 from aadkit.trackers.base import Step, Tracker
-from aadkit.trackers.chain import FORGET_SECONDS, Chain, exp, over_rates
+from aadkit.trackers.chain import FORGET_SECONDS, Chain, floored_exp, sum_over_rates
 from aadkit.trackers.likelihood import Contrast, Scale, Shifted
 from aadkit.trackers.strength import D_PRIMES
 from aadkit.trackers.timing import in_step
@@ -28,14 +31,25 @@ _BELIEF_AGE = 1.5  # windows; a belief trails the last window that it has seen b
 
 
 class Calibrated(Tracker):
-    """Filters the talker, d′ and the switch rate together.
+    """Filters the attended talker, d′, the switch rate and any delay together.
 
-    ``switch_every`` fixes the expected seconds between switches: fewer follow faster, more hold
-    steadier. ``lag`` decides each window that many seconds later, or "inf" at the trial's end.
-    With shifted scores it also filters the delay, and whether the EEG follows anyone: ``nobody`` is
-    the prior that it does not, and ``delays`` any belief carried over from earlier trials.
-    With ``chain_only``, the chain's belief alone decides a window, however windows overlap.
-    The other fields are what ``fit`` measures; without them it starts from wide priors.
+    Attributes
+    ----------
+    switch_every
+        Fixes the expected seconds between switches: fewer follow faster, and more hold steadier.
+    lag
+        Decides each window so many seconds later by fixed-lag smoothing, or with "inf" at the end.
+    nobody
+        The prior that the EEG follows nobody. It counts only for evidence with shifted scores.
+    delays
+        Any belief about the delay that is carried over from earlier trials.
+    chain_only
+        Whether the chain's belief alone decides a window, however much windows overlap.
+    power, d_prime, d_prime_error, switches, seconds, temper, common, common_noise
+        What ``fit`` measures, as ``strength.Strength`` explains. Without them it has wide priors.
+    stages, carry
+        The stages of the Erlang distribution of dwell times, and the share of a belief that carries
+        over to the next window. ``fit`` measures these too.
     """
 
     probabilistic: ClassVar[bool] = True
@@ -126,7 +140,7 @@ class Calibrated(Tracker):
         return Shifted(scale, belief, like, self.nobody, np.array(self.delays))
 
     def _rates(self) -> tuple[Array, Array]:
-        """The rates to consider, and their prior."""
+        """Return the switch rates to consider, per second, and their prior."""
         rates = np.array([1 / self.switch_every]) if self.switch_every else _RATES
         rate = -0.5 * (np.log(rates / _USUAL_RATE) / _RATE_DEVIATION) ** 2
         if self.switches:  # trials without any say nothing of how often a listener would switch
@@ -144,7 +158,7 @@ class Calibrated(Tracker):
 
 
 class _Steps:
-    """Begins a trial once its first evidence shows what that is like."""
+    """The step function, which sets the chain up once the first evidence shows its shape."""
 
     def __init__(self, begin: Callable[[Evidence], "_Trial"]) -> None:
         self._begin, self.trial = begin, cast("_Trial | None", None)
@@ -172,7 +186,7 @@ class _Trial:
         like: Evidence,
     ) -> None:
         prior = fit.prior[:, :, None] * rate_prior
-        self._chain = Chain(tracker.stages, rates, prior, fit.moves, like)
+        self._chain = Chain(tracker.stages, rates, prior, fit.transitions, like)
         self._likelihood, self._delays = fit, like.delays
         self._reports = len(tracker.reports(like))
         self._lag = tracker.lookahead / like.hop + 1e-9  # windows
@@ -186,8 +200,7 @@ class _Trial:
             self._chain_share = min(1, tracker.lookahead / like.window) * carry
 
     def decide(self, evidence: Evidence, last: bool) -> Array:
-        """Take the next windows. Returns, for those that are due, the talkers' probabilities and
-        what the tracker ``reports``."""
+        """Take the next windows, and return the output rows of those that are due."""
         decided = []
         for found in self._likelihood.windows(evidence):
             self._waiting.append((found - found.max())[..., None])
@@ -199,21 +212,21 @@ class _Trial:
         return np.reshape(decided, (-1, evidence.talkers + self._reports))
 
     def delays(self) -> list[float]:
-        """The probability of each delay, after the windows so far."""
+        """Return the probability of each delay, after the windows so far."""
         return list(self._beliefs[-1].sum(axis=(0, 1, 3, 4)).tolist())
 
     def _next(self, message: Array | None) -> Array:
         """Decide the oldest waiting window, given the message from those after it."""
         own = self._waiting.popleft()
         self._beliefs.append(belief := self._chain.forward(self._beliefs[-1], own))
-        states = over_rates(belief if message is None else belief * message).sum(axis=0)
+        states = sum_over_rates(belief if message is None else belief * message).sum(axis=0)
         states /= states.sum()
         chances = self._talkers(states)
         if self._chain_share < 1:
             # What is not kept of the belief from before is spread evenly over the talkers.
             shares = (self._kept, (1 - self._kept) / len(states))
-            kept, lost = (over_rates(self._beliefs[0], share).sum(axis=0) for share in shares)
-            direct = self._talkers((kept + lost.sum(axis=0)) * exp(own[..., 0]))
+            kept, lost = (sum_over_rates(self._beliefs[0], share).sum(axis=0) for share in shares)
+            direct = self._talkers((kept + lost.sum(axis=0)) * floored_exp(own[..., 0]))
             chances = chances**self._chain_share * direct ** (1 - self._chain_share)
         chances /= chances.sum()
         if not self._reports:
@@ -222,6 +235,6 @@ class _Trial:
         return np.array([*chances, nobody, *likeliest_delay(self._delays, states.sum(axis=(0, 2)))])
 
     def _talkers(self, states: Array) -> Array:
-        """(talker,) from (talker, delay, d′). Following nobody counts for all alike."""
+        """Sum (talker, delay, d′) states to (talker,). Following nobody counts for all alike."""
         attending = states.sum(axis=1) @ self._likelihood.listening
         return np.asarray(attending + max(0, states.sum() - attending.sum()) / len(attending))

@@ -1,5 +1,8 @@
-"""What the default tracker considers besides the talker and the switch rate, and how well each such
-state explains a window. States are laid out as (talker, delay, d′)."""
+"""The default tracker's emission models, with the priors and transitions of their states.
+
+Those states are what it considers besides the talker and the switch rate. Log-likelihoods are laid
+out as (talker, delay, d′).
+"""
 
 import math
 from collections.abc import Iterator
@@ -49,18 +52,22 @@ class _Power:
 
 
 class Contrast:
-    """For evidence in which only the differences between talkers mean anything.
+    """The Gaussian emissions for evidence in which only differences between talkers count.
 
     Scores are divided by their running spread. For each d′ they are then Gaussian, with the
     attended talker's lifted and a total variance of 1.
 
-    Attributes:
-        prior: (delay, d′).
-        listening: (d′,) 0 where the EEG follows nobody, and otherwise 1.
-        moves: (to, from) matrices for one hop of the delay and of d′, if they change.
+    Attributes
+    ----------
+    prior : (delay, d′)
+        The prior probability of each state.
+    listening : (d′,)
+        It is 0 where the EEG follows nobody, and otherwise 1.
+    transitions
+        The (to, from) matrices for one hop of the delay and of d′, if those change.
     """
 
-    moves: tuple[Array, Array] | None = None
+    transitions: tuple[Array, Array] | None = None
 
     def __init__(self, scale: Scale, belief: Array, like: Evidence) -> None:
         talkers, free = like.talkers, like.talkers - 1
@@ -72,7 +79,7 @@ class Contrast:
         self.prior, self.listening = belief[None], np.ones(len(belief))
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
-        """Each window's (talker, delay, d′) log-likelihood."""
+        """Yield each window's (talker, delay, d′) log-likelihood."""
         for scores, power, valid in zip(*strength.centred(evidence), evidence.valid, strict=True):
             if not (valid and power > 0):
                 yield np.zeros((evidence.talkers, *self.prior.shape))
@@ -83,11 +90,11 @@ class Contrast:
 
 
 class Shifted:
-    """For evidence at several delays, in which a score of 0 means no link. Its attributes are
-    ``Contrast``'s, and its first d′ is 0: the EEG follows nobody.
+    """The Gaussian emissions for evidence at several delays, in which 0 means no link.
 
-    At the true delay the attended talker's score stands out, and the talkers' mean rises. That mean
-    is what tells following nobody from not knowing whom.
+    Its attributes are those of ``Contrast``, and its first d′ is 0: the EEG follows nobody. At the
+    true delay the attended talker's score stands out, and the talkers' mean rises. That mean is
+    what tells following nobody from not knowing whom.
     """
 
     def __init__(
@@ -102,7 +109,10 @@ class Shifted:
         fits = len(known) == len(usual)
         delays = (1 - ANOTHER_DELAY) * known + ANOTHER_DELAY * usual if fits else usual
         self.prior = np.outer(delays, (1 - nobody) * attentive + nobody * (1 - self.listening))
-        self.moves = _drifting(usual, like.hop), _lapsing(attentive, nobody, like.hop)
+        self.transitions = (
+            _delay_transitions(usual, like.hop),
+            _lapse_transitions(attentive, nobody, like.hop),
+        )
         even = 1 / like.talkers
         common, noise = scale.common or even, scale.common_noise or even
         self._gain, self._on_mean = scale.temper * d_primes, common / noise - 1
@@ -110,7 +120,7 @@ class Shifted:
         self._power = _Power(scale.power, like.hop)
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
-        """Each window's (talker, delay, d′) log-likelihood, against that of following nobody."""
+        """Yield each window's (talker, delay, d′) log-likelihood, against following nobody."""
         shifted = strength.shifted(evidence)
         lifted = (shifted + self._on_mean * shifted.mean(axis=2, keepdims=True)).swapaxes(1, 2)
         powers = strength.shifted_power(evidence)
@@ -122,23 +132,25 @@ class Shifted:
 
 
 def delay_prior(like: Evidence) -> Array:
-    """(delay,) mostly as in training, as far as that had one timing."""
+    """Return the (delay,) prior: mostly no delay, as far as the training had one timing."""
     width = max(like.delay_scatter / 2, 1e-6)
     near = special.softmax(-0.5 * (like.delays / width) ** 2)
     far = special.softmax(-np.abs(like.delays) / DELAY_WIDTH)
     return np.asarray(ON_TIME * near + (1 - ON_TIME) * far)
 
 
-def _drifting(prior: Array, hop: float) -> Array:
+def _delay_transitions(prior: Array, hop: float) -> Array:
     count, (wander, jump) = len(prior), (min(0.25, hop / s) for s in (WANDER_SECONDS, JUMP_SECONDS))
     beside = np.eye(count, k=1) + np.eye(count, k=-1)
     # Steps are taken so that the prior stays as it is: a delay that is known stays the likeliest.
-    moves = wander / 2 * beside * np.minimum(1, prior[:, None] / prior) + jump * prior[:, None]
-    return np.asarray(moves + np.diag(1 - moves.sum(axis=0)))
+    transitions = (
+        wander / 2 * beside * np.minimum(1, prior[:, None] / prior) + jump * prior[:, None]
+    )
+    return np.asarray(transitions + np.diag(1 - transitions.sum(axis=0)))
 
 
-def _lapsing(attentive: Array, nobody: float, hop: float) -> Array:
+def _lapse_transitions(attentive: Array, nobody: float, hop: float) -> Array:
     back = min(0.5, hop / LAPSE_SECONDS)
-    moves = np.zeros((len(attentive), len(attentive)))
-    moves[:, 0], moves[0, 1:] = back * attentive, back * nobody / (1 - nobody)
-    return np.asarray(moves + np.diag(1 - moves.sum(axis=0)))
+    transitions = np.zeros((len(attentive), len(attentive)))
+    transitions[:, 0], transitions[0, 1:] = back * attentive, back * nobody / (1 - nobody)
+    return np.asarray(transitions + np.diag(1 - transitions.sum(axis=0)))

@@ -1,4 +1,4 @@
-"""What a separator is."""
+"""The base class of source separators, and what one reports of the acoustic scene."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,15 @@ from aadkit.core.attention import Array
 class Scene:
     """What a separator makes of the sound at one moment.
 
-    ``directions`` has each talker's azimuth in degrees, negative to the left. ``separation`` is its
-    own estimate of the dB by which a talker leads in their output. Both are NaN where unknown.
-    Unless they are ``separated``, each talker's output is an equal share of the microphones.
+    Attributes
+    ----------
+    directions
+        Each talker's azimuth in degrees, negative to the left, or NaN where it is unknown.
+    separation
+        The separator's own estimate of the dB by which a talker leads in their output, or NaN.
+    separated
+        Whether it separates at all. If not, each talker's output is an equal share of the
+        microphones.
     """
 
     directions: tuple[float, ...]
@@ -20,10 +26,19 @@ class Scene:
 
 
 class Separator:
-    """Microphones in, talkers out. One instance serves one recording, and keeps its state.
+    """Separates the talkers in the sound of several microphones, causally.
 
-    A subclass implements ``__call__``, and takes any options as keywords of ``__init__``. The first
-    two microphones are at the left and the right ear.
+    One instance serves one recording, and keeps its state. A subclass implements ``__call__``, and
+    takes any options as keywords of ``__init__``.
+
+    Parameters
+    ----------
+    rate
+        The sampling rate in Hz.
+    microphones
+        Their number. The first two are at the left and the right ear.
+    talkers
+        The number of talkers.
     """
 
     def __init__(self, rate: float, microphones: int, talkers: int) -> None:
@@ -31,12 +46,23 @@ class Separator:
         self.scene = Scene((float("nan"),) * talkers, float("nan"), True)
 
     def __call__(self, chunk: Array) -> Array:
-        """Take the next (time, microphone) samples, and return as many as (time, talker, ear), with
-        the talkers from left to right. Chunks have any size, which must not change the output.
-        Live, this runs in the sound callback."""
+        """Separate the next samples. Live, this runs in the audio callback.
+
+        Parameters
+        ----------
+        chunk : (time, microphone)
+            The sound, in a chunk of any size, which must not change the output.
+
+        Returns
+        -------
+        (time, talker, ear)
+            As many samples of each talker at the two ears, with the talkers from left to right.
+        """
         raise NotImplementedError
 
     def learn(self, chunk: Array) -> None:
-        """Take the same samples again, 50 ms at a time, for whatever is slow, and set ``scene``.
+        """Take the same samples again, 50 ms at a time, to do slow work and set ``scene``.
+
         Live, this runs in another thread and may fall behind, so hand each result over to
-        ``__call__`` in one assignment."""
+        ``__call__`` in one assignment.
+        """

@@ -1,4 +1,4 @@
-"""Causal filters that come as near as they can to those of a long transform."""
+"""Weighted least-squares design of causal FIR filters that approximate frequency responses."""
 
 import numpy as np
 from scipy import fft
@@ -11,12 +11,29 @@ _LOADING, _FLOOR = 1e-2, 1e-2
 
 
 def nearest_causal(wanted: Array, covariance: Array, start: Array, size: int, delay: int) -> Array:
-    """Taps like ``start`` (output, microphone, tap) whose output on this sound is nearest to that
-    of ``wanted`` (output, microphone, bin), late by ``delay`` samples.
+    """Find the causal taps whose output on this sound is nearest to that of ideal filters.
 
-    ``wanted`` and the sound's ``covariance`` have the lowest bins of a transform of ``size``; above
-    them, nothing is wanted. Cutting the ideal response off would lose 2 dB, since later taps can
-    predict much of what the missing early ones would add.
+    A few steps of preconditioned conjugate gradients are taken. Cutting the ideal response off
+    instead would lose 2 dB, since later taps can predict much of what the missing early ones would
+    add.
+
+    Parameters
+    ----------
+    wanted : (output, microphone, bin)
+        The ideal frequency responses in the lowest bins. Above those, nothing is wanted.
+    covariance : (microphone, microphone, bin)
+        The sound's spatial covariance in the same bins.
+    start : (output, microphone, tap)
+        The taps to start from.
+    size
+        The length of the Fourier transform.
+    delay
+        The samples by which the output may be late.
+
+    Returns
+    -------
+    (output, microphone, tap)
+        The taps.
     """
     weights = _weights(covariance, size // 2 + 1)
     inverse, taps = matrices.inverse(weights), start.shape[-1]
@@ -43,8 +60,11 @@ def nearest_causal(wanted: Array, covariance: Array, start: Array, size: int, de
 
 
 def _weights(covariance: Array, bins: int) -> Array:
-    """The covariance with a flatter spectrum, so that consonants count, and with a floor, so that
-    no filter grows where there is no sound."""
+    """Return the weights of the error: the covariance with a flatter spectrum and a floor.
+
+    The first lets consonants count, and the second keeps filters from growing where there is no
+    sound.
+    """
     size = len(covariance)
     power = matrices.trace(covariance) / size
     level = np.sqrt(power / power.mean())

@@ -1,4 +1,4 @@
-"""How much of each talker is in each output, judged by their clean sound.
+"""Measuring the crosstalk between a separator's outputs, given the talkers' clean sound.
 
 The clean talkers need not have passed through the room: in each few seconds and at each frequency,
 the outputs are regressed on them. So this works for any separator, and through turns of the head.
@@ -24,9 +24,17 @@ _PAUSE = 1e-3  # of a talker's mean power; a span in which they are silent takes
 
 @dataclass(frozen=True)
 class Crosstalk:
-    """For each span of ``seconds``, and each clean talker: the sums of products of their sound in
-    the ``outputs`` (span, talker, output, output), and its power in the ``mixture`` (span, talker).
-    Both ears count."""
+    """How much of each clean talker is in each output, span by span. Both ears count.
+
+    Attributes
+    ----------
+    outputs : (span, talker, output, output)
+        The sums of products of that talker's sound in each two outputs.
+    mixture : (span, talker)
+        That talker's power in the mixture.
+    seconds
+        The length of a span.
+    """
 
     outputs: Array
     mixture: Array
@@ -34,7 +42,7 @@ class Crosstalk:
 
     @classmethod
     def of(cls, separated: Separated) -> "Crosstalk | None":
-        """None without references, or with ones that are not in the mixture."""
+        """Measure it, or return None without references that are in the mixture."""
         mixture, talkers = separated.mixture_source, separated.talker_source
         clean = separated.references
         size, count = fft.next_fast_len(round(_FRAME * separated.rate)), len(mixture)
@@ -55,30 +63,35 @@ class Crosstalk:
         )
 
     def effective_gains(self, times: Array, gains: Array) -> Array:
-        """The (time, talker) dB by which each talker is really raised, for such gains on the
-        outputs."""
+        """Return the (time, talker) dB by which each talker is really raised.
+
+        ``gains`` are the (time, output) dB that are applied at these (time,) seconds.
+        """
         span = np.minimum(times // self.seconds, len(self.mixture) - 1).astype(int)
         factors = 10 ** (gains / 20)
         powers = np.einsum("ti,tkij,tj->tk", factors, self.outputs[span], factors)
         return np.asarray(10 * np.log10(np.maximum(powers / self.mixture[span], 1e-6)))
 
     def gains(self) -> Array:
-        """(talker, output) dB by which that talker stands out more from the others there than in
-        the mixture."""
+        """Return each talker's gain in signal-to-interference ratio, as (talker, output) dB."""
         outputs, mixture = np.einsum("skii->ki", self.outputs), self.mixture.sum(axis=0)[:, None]
         before, after = ((p + 1e-30) / (p.sum(axis=0) - p + 1e-30) for p in (mixture, outputs))
         return np.asarray(10 * np.log10(after / before))
 
 
 def _spectra(sound: Array, size: int, bins: int) -> Array:
-    """(bin, frame, channel), with any further axes of ``sound`` flattened into the last."""
+    """Return the (bin, frame, channel) STFT, with further axes flattened into the channels."""
     flat = np.nan_to_num(sound.reshape(len(sound), -1), posinf=0, neginf=0)
     frames = np.lib.stride_tricks.sliding_window_view(flat, size, axis=0)[:: size // 2]
     return np.asarray(fft.rfft(frames * np.hanning(size))[..., :bins].transpose(2, 0, 1))
 
 
 def _products(heard: Array, clean: Array) -> tuple[Array, float]:
-    """(talker, 1 + output, 1 + output), the mixture first; and all of the mixture's power."""
+    """Regress the heard spectra on the clean ones, and sum the products of each talker's parts.
+
+    The sums are (talker, 1 + output, 1 + output), with the mixture first. They are returned with
+    the mixture's whole power.
+    """
     adjoint = clean.conj().swapaxes(1, 2)
     square = adjoint @ clean
     powers = np.einsum("fkk->fk", square).real
@@ -89,8 +102,12 @@ def _products(heard: Array, clean: Array) -> tuple[Array, float]:
 
 
 def separation_summary(separated: Separated) -> list[dict[str, float]]:
-    """For each talker: the median ``direction`` and ``separation_db``, and the share of the time
-    ``separated``. With references, the ``sir_gain_db`` and the clean ``stream`` that gains most."""
+    """Return a row for each talker on how well they were separated.
+
+    It has the median ``direction`` and ``separation_db``, and the share of the time ``separated``.
+    With references it also has the ``sir_gain_db``, and the clean ``stream`` that gains most in
+    that output.
+    """
     scene, leakage = separated.scene, Crosstalk.of(separated)
     gains = leakage.gains() if leakage else None
     return [

@@ -1,7 +1,8 @@
-"""Where each frame of sound comes from, and from that where the talkers are.
+"""Direction of arrival by GCC-PHAT, for each frame and from that for each talker.
 
-Speech is sparse, so one talker rules most frames. The lead of one ear over the other then names
-that talker, whatever the filters are doing, and this keeps the outputs in their order.
+Speech is sparse, so one talker dominates most frames. The frame's interaural time difference (ITD)
+then names that talker, whatever the filters are doing. This solves the permutation problem, and
+keeps the outputs in their order.
 """
 
 from collections import deque
@@ -25,7 +26,15 @@ _SMOOTHING = np.exp(
 
 
 class GccPhat:
-    """Reads frames with these (bin,) ``frequencies``, which fall evenly into ``bands``."""
+    """Generalised cross-correlation with phase transform, between the two ears.
+
+    Parameters
+    ----------
+    frequencies : (bin,)
+        The frequency of each bin of a frame in Hz.
+    bands
+        The number of bands, among which the bins are divided evenly.
+    """
 
     def __init__(self, frequencies: Array, bands: int) -> None:
         used = (frequencies > _BAND[0]) & (frequencies < _BAND[1])
@@ -35,8 +44,10 @@ class GccPhat:
         self._powers: deque[Array] = deque(maxlen=_FLOOR_FRAMES)
 
     def __call__(self, spectrum: Array) -> Array | None:
-        """(band, lead) how well each of LEADS explains the phases of a (microphone, bin) frame.
-        None for silence, diffuse sound, and steady noise even from one place."""
+        """Return the (band, ITD) correlation of a (microphone, bin) frame on ``ITD_GRID``.
+
+        It is None for silence, for diffuse sound, and for steady noise even from one place.
+        """
         powers = np.square(np.abs(spectrum[:2])).reshape(2, self._bands, -1).sum(axis=(0, 2))
         self._powers.append(powers + 1e-6 * powers.mean() + 1e-20)
         above = self._powers[-1] > _ABOVE_FLOOR * np.min(self._powers, axis=0)
@@ -50,8 +61,10 @@ class GccPhat:
 
 
 def source_itds(votes: Array, talkers: int) -> Array:
-    """The indices into LEADS on which most (frame,) ``votes`` agree, from left to right. There are
-    fewer than ``talkers`` until each has been heard."""
+    """Find the peaks in the histogram of (frame,) ``votes``, as indices into ``ITD_GRID``.
+
+    They run from left to right. There are fewer than ``talkers`` until each has been heard.
+    """
     support = np.pad(_SMOOTHING[votes].sum(axis=0), 1)
     peaks, _ = signal.find_peaks(
         support, height=0.8 * _MIN_FRAMES_PER_SOURCE, distance=_MIN_SPACING
@@ -60,15 +73,26 @@ def source_itds(votes: Array, talkers: int) -> Array:
 
 
 def nearest_source(votes: Array, found: Array) -> Array:
-    """(frame,) which of the ``found`` places each vote is for."""
+    """Return, for each of the (frame,) ``votes``, which of the ``found`` ITDs is nearest."""
     if not len(found):
         return np.zeros(len(votes), int)
     return np.asarray(np.abs(votes[:, None] - found).argmin(axis=1))
 
 
 def moved_at(correlations: Array, times: Array, found: Array) -> int | None:
-    """The time from which clear frames agree on a new place, while one of the ``found`` places has
-    gone silent. The head has then turned, or a talker has moved."""
+    """Detect that the head has turned or a talker has moved, and return the frame's number.
+
+    That is so once several frames agree on a new ITD while one of the known ITDs has gone silent.
+
+    Parameters
+    ----------
+    correlations : (frame, ITD)
+        What ``GccPhat`` gave, summed over the bands.
+    times : (frame,)
+        Each frame's number in the recording.
+    found : (talker,)
+        The known ITDs, as indices into ``ITD_GRID``.
+    """
     votes, strengths = correlations.argmax(axis=1), correlations.max(axis=1)
     distances = np.abs(votes[:, None] - found)
     last_heard = np.where(distances <= 1, times[:, None], 0).max(axis=0).min()

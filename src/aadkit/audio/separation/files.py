@@ -32,8 +32,19 @@ _NOTICED = 0.01  # of the time
 
 
 class FileSeparator:
-    """One pass over a (time, microphone) recording of this ``shape``. ``read(count)`` gives its
-    next samples."""
+    """Runs a separator over one whole recording, a piece at a time.
+
+    Parameters
+    ----------
+    make
+        Builds the separator.
+    read
+        Gives so many further (time, microphone) samples.
+    shape, rate
+        The recording's (time, microphone) shape, and its sampling rate in Hz.
+    talkers
+        The number of talkers.
+    """
 
     def __init__(
         self,
@@ -53,9 +64,9 @@ class FileSeparator:
         return round(_PIECE_SECONDS * self._rate)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        """Pieces of the (time, microphone) sound, with their (time, talker, ear) talkers.
+        """Yield pieces of the (time, microphone) sound with their (time, talker, ear) talkers.
 
-        The channels are judged on all of the sound, since it may begin with anything.
+        The channels are checked on all of the sound, since it may begin with anything.
         """
         separation, products, done = self._separation, np.zeros((self._microphones,) * 2), 0
         for n in with_progress(range(len(self._rows)), "Separating pieces of sound"):
@@ -68,14 +79,14 @@ class FileSeparator:
         _check_channels(products)
 
     def packed(self) -> Iterator[Array]:
-        """The pieces as (time, column) for ``_separated``."""
+        """Yield the pieces as (time, column): the ears, the gated talkers, the talkers."""
         for sound, talkers in self:
             gated = self._separation.decoder_input(sound, talkers)
             yield np.hstack([sound[:, :2], gated, talkers.reshape(len(sound), -1)], dtype="f4")
 
     @property
     def scene(self) -> pd.DataFrame:
-        """As in Separated, once the pass is over."""
+        """The table for ``Separated.scene``, once all pieces have been taken."""
         table = pd.DataFrame(self._rows, columns=_scene_columns(self._talkers))
         return table.astype({"separated": int}).round(dict.fromkeys(table.columns[1:-1], 1))
 
@@ -92,8 +103,11 @@ def _separated(packed: Signal, rate: float, scene: pd.DataFrame) -> Separated:
 
 
 def _products(sound: Array) -> Array:
-    """(microphone, microphone) sums of products. Neither an offset nor one wild sample, which all
-    microphones may share, outweighs the sound in them."""
+    """Return the (microphone, microphone) sums of products of a piece of sound.
+
+    Neither an offset nor one wild sample, which all microphones may share, outweighs the sound in
+    them.
+    """
     if not len(sound):
         return np.zeros((sound.shape[1],) * 2)
     varying = np.clip(sound - sound.mean(axis=0), -1, 1)
@@ -101,7 +115,7 @@ def _products(sound: Array) -> Array:
 
 
 def _check_channels(products: Array) -> None:
-    """From the microphones' sums of products. Digital silence throughout is no mistake."""
+    """Refuse silent or identical microphones. Digital silence in all is no mistake."""
     powers = products.diagonal()
     if not powers.any():
         return
@@ -128,8 +142,25 @@ def _of_file(make: SeparatorFactory, path: Path, file: Any, talkers: int) -> Fil
 
 
 def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = None) -> Separated:
-    """Separate (time, microphone) sound at ``rate`` Hz, causally. The first two microphones are at
-    the left and the right ear. Give the result to a Trial as ``separated``."""
+    """Separate the talkers in a recording from microphones, causally.
+
+    Parameters
+    ----------
+    mixture : (time, microphone)
+        The sound. The first two microphones are at the left and the right ear.
+    rate
+        Its sampling rate in Hz.
+    talkers
+        The number of talkers.
+    separator
+        A name, ``module:Name``, or a subclass of ``Separator``. By default it is independent vector
+        analysis.
+
+    Returns
+    -------
+    Separated
+        The talkers from left to right. A ``Trial`` takes this as ``separated``.
+    """
     sound = as_numbers("The mixture", mixture)
     sound = sound[:, None] if sound.ndim == 1 else sound
     if sound.ndim != 2 or len(sound) <= sound.shape[1]:
@@ -148,8 +179,10 @@ def separate(mixture: Array, rate: float, talkers: int = 2, *, separator: Any = 
 
 
 class SeparationCache:
-    """Separates each file once, though many listeners hear it and each trial is read several times.
-    The talkers wait in a temporary file that has no name, so nothing is left behind."""
+    """Separates each file once, though many listeners hear it and trials are read again.
+
+    The talkers wait in a temporary file that has no name, so nothing is left behind.
+    """
 
     def __init__(self, make: SeparatorFactory) -> None:
         self._make = make
@@ -177,7 +210,22 @@ class SeparationCache:
 
 
 def write_talkers(path: Path, folder: Path, talkers: int, make: SeparatorFactory) -> pd.DataFrame:
-    """Write ``talker_1.wav`` … and ``scene.csv``, which it returns."""
+    """Separate a sound file into ``talker_1.wav`` and so on, and ``scene.csv``.
+
+    Parameters
+    ----------
+    path, folder
+        The recording of the microphones, and the folder to write to.
+    talkers
+        The number of talkers.
+    make
+        Builds the separator.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of the scene.
+    """
     limits.check("talkers", talkers, limits.TALKERS, "Check --talkers.")
     names = [_SCENE, *_talker_files(talkers)]
     with (
@@ -213,7 +261,7 @@ def _scene_columns(talkers: int) -> list[str]:
 
 
 def _recognise(folder: Path) -> list[str]:
-    """The header of the scene's table tells how many talkers were written with it."""
+    """List the files of an earlier run, whose number of talkers the scene's header tells."""
     try:
         columns = list(pd.read_csv(folder / _SCENE, nrows=0))
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Separated talkers as a decoder takes them. No ear hears this."""
+"""A three-band noise gate, which prepares separated talkers for a decoder. No ear hears it."""
 
 import numpy as np
 from scipy import signal
@@ -43,7 +43,7 @@ class NoiseGate:
         self._now, self._usual = _mean(rate, _NOW, _NOW), _mean(rate, _USUAL)
 
     def __call__(self, talkers: Array) -> Array:
-        """The next (time, talker, ear), to (time, talker)."""
+        """Take the next (time, talker, ear) sound, and return it gated as (time, talker)."""
         nearer = talkers[..., 0] * (1 - self._right) + talkers[..., 1] * self._right
         if not len(nearer):
             return np.asarray(nearer)

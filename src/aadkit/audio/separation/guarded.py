@@ -1,4 +1,4 @@
-"""Choosing a separator, and running any safely. Files and live sound share this."""
+"""Choosing a separator, and running any safely, for files and live sound alike."""
 
 import inspect
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _RATES = (8000, 192_000)
 
 
 def choose_separator(given: Any = None) -> SeparatorFactory:
-    """From a name, ``module:Name:key=value``, or a subclass of Separator."""
+    """Return the factory for a name, ``module:Name:key=value``, or a Separator subclass."""
     given = "default" if given is None else given
     name, kind, options = SEPARATORS.find(given) if isinstance(given, str) else ("", given, {})
     bare = kind.func if isinstance(kind, partial) else kind
@@ -43,7 +43,7 @@ def choose_separator(given: Any = None) -> SeparatorFactory:
 
 
 def check_microphones(rate: float, microphones: int, talkers: int) -> None:
-    """Refuse a sound from which these talkers cannot be had."""
+    """Refuse microphones, or a rate in Hz, from which so many talkers cannot be had."""
     if not (isinstance(talkers, Integral) and talkers >= 2):
         refuse("talkers", talkers, "their number, 2 or more")
     if microphones == 1:
@@ -64,11 +64,20 @@ def check_microphones(rate: float, microphones: int, talkers: int) -> None:
 
 
 class GuardedSeparator:
-    """A separator with its guards: it sees no NaN, and gives out none, nor any talker much louder
-    than the microphones just were. Talkers who add up to the microphones still do after that.
+    """Runs a separator so that it sees no NaN, and gives out nothing that could hurt.
 
-    Calling this filters and learns in turn, at fixed samples, so that chunks do not matter. Live,
-    one thread calls ``filter`` and another ``learn``.
+    No talker leaves it with NaN, or much louder than the microphones just were. Talkers who add up
+    to the microphones still do after that.
+
+    Calling it filters and learns in turn, at fixed samples, so that the size of the chunks does not
+    matter. Live, one thread calls ``filter`` and another ``learn``.
+
+    Parameters
+    ----------
+    make
+        Builds the separator from the other three.
+    rate, microphones, talkers
+        The sampling rate in Hz, the number of microphones and the number of talkers.
     """
 
     def __init__(self, make: SeparatorFactory, rate: float, microphones: int, talkers: int) -> None:
@@ -81,11 +90,11 @@ class GuardedSeparator:
 
     @property
     def scene(self) -> Scene:
-        """As of the last lesson."""
+        """The scene as the separator last estimated it."""
         return self.separator.scene
 
     def __call__(self, chunk: Array) -> Array:
-        """(time, microphone) to (time, talker, ear)."""
+        """Separate the next (time, microphone) sound into (time, talker, ear)."""
         output, done = np.empty((len(chunk), *self._shape)), 0
         while done < len(chunk):
             piece = chunk[done : done + self._adaptation_block - len(self._waiting)]
@@ -95,11 +104,11 @@ class GuardedSeparator:
         return output
 
     def decoder_input(self, chunk: Array, talkers: Array) -> Array:
-        """(time, talker) for a decoder, from the next input and its output."""
+        """Return the gated (time, talker) sound for a decoder, from the next output."""
         return self._gate(talkers)
 
     def filter(self, chunk: Array) -> Array:
-        """The quick half, for at least one sample."""
+        """Separate at least one more sample with the present filters, without adapting."""
         chunk = sanitise(chunk)
         ceiling = np.maximum(_LOUDER * self._peak(peak_level(chunk)), _INAUDIBLE)
         self.separated += len(chunk) * bool(self.scene.separated)
@@ -112,7 +121,7 @@ class GuardedSeparator:
         return self._limiter(talkers, ceiling[:, None, None])
 
     def learn(self, chunk: Array) -> None:
-        """The slow half."""
+        """Adapt the separator to the next (time, microphone) sound, 50 ms at a time."""
         self._waiting = np.concatenate([self._waiting, sanitise(chunk)])
         while len(self._waiting) >= self._adaptation_block:
             block, self._waiting = (

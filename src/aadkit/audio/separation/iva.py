@@ -1,8 +1,9 @@
-"""The default separator: independent vector analysis of the last seconds, run as causal filters.
+"""The default separator: independent vector analysis (IVA), applied as causal FIR filters.
 
-While a talker is quiet, the microphones show how the others reach them. So each talker's frames
-are weighted by the inverse of their power, and the filters that follow from those covariances give
-better powers in turn. docs/sound.md has the method and its limits.
+It learns from the last seconds of sound. While a talker is quiet, the microphones show how the
+others reach them. So each talker's frames are weighted by the inverse of their power, as in
+auxiliary-function IVA, and the filters that follow from those covariances give better powers in
+turn. docs/sound.md has the method and its limits.
 """
 
 import math
@@ -36,7 +37,7 @@ _MIN_SEPARATION = 0.5  # dB
 
 
 class Iva(Separator):
-    """Needs no training data. The talkers add up to the microphones at the ears, late by DELAY."""
+    """Separates without training data. Its talkers add up to the ears, late by ``DELAY``."""
 
     def __init__(self, rate: float, microphones: int, talkers: int) -> None:
         super().__init__(rate, microphones, talkers)
@@ -47,11 +48,11 @@ class Iva(Separator):
         self._memory = FrameMemory(_FRAMES, microphones, _BANDS, self._bins)
         self._waiting = [np.zeros((hop, microphones))]
         self._time = self._new_frames = 0  # frames
-        self._places = np.zeros(0, int)
+        self._itds = np.zeros(0, int)
         self._delay = int(DELAY * rate)
         self._share = np.tile(np.eye(2, microphones), (talkers, 1)) / talkers
         self._taps = np.zeros((2 * talkers, microphones, hop), np.float32)  # beside that share
-        self._convolver = PartitionedConvolver(self._with_share(), rate)
+        self._convolver = PartitionedConvolver(self._full_taps(), rate)
         self.scene = Scene((math.nan,) * talkers, math.nan, False)
 
     def __call__(self, chunk: Array) -> Array:
@@ -62,17 +63,17 @@ class Iva(Separator):
         while sum(map(len, self._waiting)) >= 2 * self._hop:
             sound = np.concatenate(self._waiting)
             self._waiting = [sound[self._hop :]]
-            self._take(fft.rfft(sound[: 2 * self._hop].T * self._window)[:, : self._bins])
+            self._add_frame(fft.rfft(sound[: 2 * self._hop].T * self._window)[:, : self._bins])
 
-    def _take(self, spectrum: Array) -> None:
+    def _add_frame(self, spectrum: Array) -> None:
         memory, self._time = self._memory, self._time + 1
         if (correlation := self._gcc_phat(spectrum)) is None:
             return
-        memory.add(self._time, spectrum, correlation, self._places)
+        memory.add(self._time, spectrum, correlation, self._itds)
         self._new_frames += 1
         # Until all have been heard, a new place is more likely a new talker than a turn.
-        settled = len(self._places) == self.talkers
-        if settled and (time := doa.moved_at(memory.correlations, memory.times, self._places)):
+        settled = len(self._itds) == self.talkers
+        if settled and (time := doa.moved_at(memory.correlations, memory.times, self._itds)):
             memory.forget_before(time)
             self._new_frames = _FRAMES
         if self._new_frames >= max(_MIN_NEW_FRAMES, _UPDATE_FRACTION * memory.count):
@@ -81,22 +82,22 @@ class Iva(Separator):
 
     def _update(self) -> None:
         memory, was_separated = self._memory, self.scene.separated
-        self._places = doa.source_itds(memory.votes, self.talkers)
+        self._itds = doa.source_itds(memory.votes, self.talkers)
         directions, separation = np.full(self.talkers, np.nan), math.nan
-        if len(self._places) == self.talkers:
-            directions = head.azimuth_of_itd(doa.ITD_GRID[self._places])
+        if len(self._itds) == self.talkers:
+            directions = head.azimuth_of_itd(doa.ITD_GRID[self._itds])
             covariance = _mean_covariance(memory)
-            filters, separation = _fit_demixing(memory, covariance, self._places)
+            filters, separation = _fit_demixing(memory, covariance, self._itds)
         if separated := separation > _MIN_SEPARATION:
             wanted = filters[:, :2].reshape(*self._share.shape, -1) - self._share[..., None]
             self._taps = nearest_causal(wanted, covariance, self._taps, 2 * self._hop, self._delay)
         else:
             self._taps = np.zeros_like(self._taps)
         if separated or was_separated:
-            self._convolver.set_taps(self._with_share())
+            self._convolver.set_taps(self._full_taps())
         self.scene = Scene(tuple(directions.tolist()), separation, separated)
 
-    def _with_share(self) -> Array:
+    def _full_taps(self) -> Array:
         taps = self._taps.transpose(2, 0, 1).astype(float)
         taps[self._delay] += self._share
         return taps
@@ -107,13 +108,13 @@ def _mean_covariance(memory: FrameMemory) -> Array:
     return np.asarray(mean + 1e-7 * matrices.trace(mean).mean() * matrices.identity(len(mean)))
 
 
-def _fit_demixing(memory: FrameMemory, covariance: Array, places: Array) -> tuple[Array, float]:
-    """(talker, microphone, microphone, bin) filters, and how well they separate in dB.
+def _fit_demixing(memory: FrameMemory, covariance: Array, itds: Array) -> tuple[Array, float]:
+    """Return (talker, microphone, microphone, bin) filters, and their separation in dB.
 
-    Each fit starts from the talkers' places. Starting from the last filters would be quicker, but
+    Each fit starts from the talkers' ITDs. Starting from the last filters would be quicker, but
     they feed on their own errors, and nothing would hold them to their side.
     """
-    own = memory.correlations_at(places)
+    own = memory.correlations_at(itds)
     fits = _SHARPNESS * (own.sum(axis=0) + _BANDS * own)  # a band counts as much as its frame
     shares = np.exp(fits - fits.max(axis=1, keepdims=True))
     whitening = matrices.identity(len(covariance)) / matrices.trace(covariance)
@@ -121,18 +122,18 @@ def _fit_demixing(memory: FrameMemory, covariance: Array, places: Array) -> tupl
     for _ in range(_ITERATIONS):
         filters = _update_demixing(memory, covariance, powers)
         powers = _powers(memory, covariance, filters)
-    return filters, _separation(powers.sum(axis=0), doa.nearest_source(memory.votes, places))
+    return filters, _separation(powers.sum(axis=0), doa.nearest_source(memory.votes, itds))
 
 
 def _powers(memory: FrameMemory, covariance: Array, filters: Array) -> Array:
-    """(band, talker, frame) of the outputs, with each bin scaled to about the same mean."""
+    """Return the outputs' (band, talker, frame) powers, with all bins scaled to a like mean."""
     forms = matrices.product(matrices.adjoint(filters), filters)
     means = (forms * covariance.conj()).real.sum(axis=(1, 2)) + 1e-2 * matrices.trace(covariance)
     return memory.powers(forms * (1 / means)[:, None, None])
 
 
 def _update_demixing(memory: FrameMemory, covariance: Array, powers: Array) -> Array:
-    """New filters, which add up to the identity.
+    """Return new filters from the talkers' powers. They add up to the identity.
 
     The inverse of a talker's weighted covariance is largest in that talker's direction, so its
     share of the sum over talkers is a soft filter for them. Squaring the shares again and again
@@ -153,8 +154,11 @@ def _shares(parts: Array) -> Array:
 
 
 def _separation(powers: Array, talkers: Array) -> float:
-    """From the outputs' (talker, frame) powers and who rules each frame by its direction: the dB by
-    which an output gains on the others when its own talker rules. The least over the talkers."""
+    """Estimate the separation in dB of the talker who is separated worst.
+
+    It is the dB by which an output gains on the others in the frames that its own talker dominates.
+    ``powers`` is (talker, frame), and ``talkers`` says who dominates each frame, by its direction.
+    """
     leads = 10 * np.log10(powers / (powers.sum(axis=0) - powers + 1e-12))
     ruled = talkers == np.arange(len(leads))[:, None]
     if not ruled.any(axis=1).all():

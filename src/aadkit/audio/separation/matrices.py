@@ -1,7 +1,7 @@
-"""Small matrices, one for each frequency, as (..., row, column, bin) arrays.
+"""Linear algebra on small matrices, one for each frequency, as (..., row, column, bin).
 
-With two to eight rows and thousands of bins, LAPACK spends its time between the matrices. Here
-each step works on one entry of all of them.
+With two to eight rows and thousands of bins, LAPACK spends its time between the matrices. Here each
+step works on one entry of all of them.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from aadkit.core.attention import Array
 
 
 def product(a: Array, b: Array) -> Array:
-    """``a @ b`` in each bin."""
+    """Return the matrix product ``a @ b`` in each bin."""
     total = a[..., :, 0, None, :] * b[..., None, 0, :, :]
     for n in range(1, b.shape[-3]):
         total += a[..., :, n, None, :] * b[..., None, n, :, :]
@@ -18,12 +18,12 @@ def product(a: Array, b: Array) -> Array:
 
 
 def adjoint(a: Array) -> Array:
-    """The conjugate transpose."""
+    """Return the conjugate transpose in each bin."""
     return np.asarray(a.swapaxes(-3, -2).conj())
 
 
 def inverse(a: Array) -> Array:
-    """Of positive definite matrices, for which elimination needs no pivoting."""
+    """Invert positive definite matrices by Gauss-Jordan elimination, which needs no pivoting."""
     a = a.copy()
     for n in range(a.shape[-2]):
         pivot, column = 1 / a[..., n, n, None, :].real, a[..., :, n, None, :].copy()
@@ -36,21 +36,23 @@ def inverse(a: Array) -> Array:
 
 
 def trace(a: Array) -> Array:
-    """(..., bin), of Hermitian matrices."""
+    """Return the (..., bin) traces of Hermitian matrices."""
     return np.asarray(np.einsum("...iif->...f", a.real))
 
 
 def identity(size: int) -> Array:
-    """(row, column, 1)."""
+    """Return the identity as (row, column, 1), which broadcasts over the bins."""
     return np.eye(size)[..., None]
 
 
-def packed(a: Array) -> Array:
-    """Hermitian matrices as real ones of the same size. Sums carry over, and the trace of a
-    product becomes the plain dot product."""
+def pack_hermitian(a: Array) -> Array:
+    """Store Hermitian matrices as real ones of the same size.
+
+    Sums carry over, and the trace of a product becomes the plain dot product.
+    """
     return np.asarray(a.real + a.imag, np.float32)
 
 
-def unpacked(a: Array) -> Array:
-    """The inverse of ``packed``."""
+def unpack_hermitian(a: Array) -> Array:
+    """Undo ``pack_hermitian``."""
     return np.asarray(a * np.complex128(0.5 + 0.5j) + a.swapaxes(-3, -2) * (0.5 - 0.5j))

@@ -1,4 +1,4 @@
-"""The frames of sound that a separator learns from."""
+"""The STFT frames that the separator learns from."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _LOUDEST = 4.0  # times the median power
 
 
 class FrameMemory:
-    """Up to ``size`` frames, as the products of their microphones in each bin.
+    """Holds up to ``size`` frames, as the outer products of their microphones in each bin.
 
     A new frame replaces the oldest of the talker who has most. So a talker who falls silent keeps
     their share for any length of time. A frame counts as no louder than a few times the usual, so
@@ -26,29 +26,29 @@ class FrameMemory:
 
     @property
     def correlations(self) -> Array:
-        """(frame, lead) what the compass read."""
+        """The (frame, ITD) GCC-PHAT of each frame, summed over the bands."""
         return self._correlations[: self.count]
 
-    def correlations_at(self, places: Array) -> Array:
-        """(band, place, frame) each band's part of that."""
-        return np.asarray(self._in_bands[: self.count, :, places]).transpose(1, 2, 0)
+    def correlations_at(self, itds: Array) -> Array:
+        """Return the (band, talker, frame) GCC-PHAT at these indices of ITDs."""
+        return np.asarray(self._in_bands[: self.count, :, itds]).transpose(1, 2, 0)
 
     @property
     def votes(self) -> Array:
-        """(frame,) the index of each one's best lead."""
+        """The (frame,) index of the ITD at which each frame's GCC-PHAT peaks."""
         return np.asarray(self.correlations.argmax(axis=1))
 
     @property
     def times(self) -> Array:
-        """(frame,) each one's number in the recording."""
+        """The (frame,) number of each frame in the recording."""
         return self._times[: self.count]
 
-    def add(self, time: int, spectrum: Array, correlation: Array, places: Array) -> None:
-        """Keep a (microphone, bin) frame. ``places`` are where the talkers are."""
+    def add(self, time: int, spectrum: Array, correlation: Array, itds: Array) -> None:
+        """Keep a (microphone, bin) frame with its (band, ITD) GCC-PHAT, given the talkers' ITDs."""
         if self.count < len(self._times):
             slot, self.count = self.count, self.count + 1
         else:
-            talkers = doa.nearest_source(self.votes, places)
+            talkers = doa.nearest_source(self.votes, itds)
             slot = int(
                 np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
             )
@@ -57,7 +57,7 @@ class FrameMemory:
         self._times[slot], self._levels[slot] = time, np.square(np.abs(spectrum)).sum()
 
     def forget_before(self, time: int) -> None:
-        """Drop the older frames."""
+        """Drop the frames whose number is below ``time``."""
         kept = np.flatnonzero(self.times >= time)
         self.count = len(kept)
         self._products[:, : self.count] = self._products[:, kept]
@@ -65,15 +65,17 @@ class FrameMemory:
             array[: self.count] = array[kept]
 
     def covariances(self, weights: Array) -> Array:
-        """(n, microphone, microphone, bin) sums over frames, for (band, n, frame) weights."""
+        """Return (n, microphone, microphone, bin) covariances for (band, n, frame) weights."""
         sums = (weights * self._scales).astype(np.float32) @ self._products[:, : self.count]
         size, _, bands, width = self._shape
         sums = sums.reshape(bands, -1, size, size, width).transpose(1, 2, 3, 0, 4)
-        return matrices.unpacked(sums.reshape(*sums.shape[:3], -1))
+        return matrices.unpack_hermitian(sums.reshape(*sums.shape[:3], -1))
 
     def powers(self, forms: Array) -> Array:
-        """(band, n, frame) sums of x* A x over each band's bins, for (n, microphone, microphone,
-        bin) Hermitian A."""
+        """Return each frame's quadratic forms x* A x, summed in bands, as (band, n, frame).
+
+        ``forms`` holds the Hermitian matrices A as (n, microphone, microphone, bin).
+        """
         columns = np.stack([self._by_band(form) for form in forms], axis=2)
         sums = (self._products[:, : self.count] @ columns).swapaxes(1, 2)
         return np.asarray(np.maximum(sums * self._scales, 1e-12))
@@ -84,5 +86,5 @@ class FrameMemory:
         return np.asarray(np.minimum(1, _LOUDEST * np.median(levels) / levels))
 
     def _by_band(self, hermitian: Array) -> Array:
-        parts = matrices.packed(hermitian).reshape(self._shape).transpose(2, 0, 1, 3)
+        parts = matrices.pack_hermitian(hermitian).reshape(self._shape).transpose(2, 0, 1, 3)
         return parts.reshape(len(parts), -1)

@@ -9,7 +9,7 @@ import pandas as pd
 from aadkit.evaluation.design import Design
 from aadkit.frontend.data_warnings import separation_warnings
 from aadkit.frontend.delays import Delay
-from aadkit.models.base import Offset, on_offsets
+from aadkit.models.base import Offset, offset_warning
 from aadkit.pipeline.diagnostics import NOBODY
 
 WARNING, NOTE = "warning", "note"
@@ -77,7 +77,7 @@ def _corrected(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
             if 2 * len(rows) > folds[name]:
                 usual[name] = Offset(*name, *rows[["start", "end", "error"]].median())
     if usual:
-        yield Finding(NOTE, "timing", on_offsets(list(usual.values())))
+        yield Finding(NOTE, "timing", offset_warning(list(usual.values())))
 
 
 def _delayed(windows: pd.DataFrame) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from aadkit.core.attention import Array
 
 
 class Framer:
-    """Frames of ``length`` samples that end at sample 0 and at every ``step``-th after it."""
+    """Cuts frames of ``length`` samples that end at sample 0 and at every ``step``-th after it."""
 
     def __init__(self, length: int, step: int) -> None:
         self.length, self.step = length, step

@@ -17,7 +17,7 @@ _FRAME_SECONDS, _STEP_SECONDS = 0.025, 0.004
 
 
 def _triangles(frequencies: Array) -> Array:
-    """(frequency, band) weights that peak at 1, evenly spaced on the HTK mel scale."""
+    """Return (frequency, band) weights that peak at 1, evenly spaced on the HTK mel scale."""
     edges = np.geomspace(700 + _LOWEST, 700 + _HIGHEST, BAND_COUNT + 2) - 700
     return np.column_stack(
         [np.interp(frequencies, edges[n : n + 3], [0, 1, 0]) for n in range(BAND_COUNT)]

@@ -23,7 +23,7 @@ _SLACK_SECONDS, _DRIFT_SECONDS = 0.25, 0.02
 
 
 def choose_feature(given: Any) -> tuple[str, Feature]:
-    """The name to store and the feature, for a name, ``module:name``, a function or a stage."""
+    """Return the name to store and the feature, for a name, an import, a function or a stage."""
     name, part = "", given
     if isinstance(given, str):
         name, part, options = FEATURES.find(given)
@@ -34,7 +34,7 @@ def choose_feature(given: Any) -> tuple[str, Feature]:
 
 
 def stored_feature(name: str, given: Any = None) -> Feature:
-    """The feature that a file names. Its code is registered or ``given``, never imported."""
+    """Return the feature that a file names. Its code is registered or given, never imported."""
     if name in FEATURES:
         return choose_feature(name)[1]
     if given is None:
@@ -147,7 +147,7 @@ class _OwnFeature:
 
 
 class _Whole(Stage):
-    """A function of the whole sound. It returns features at the sound's rate, or with their own."""
+    """Wraps a user's function of the whole sound, which may return features with their own rate."""
 
     why_not_streamable = (
         "its speech feature is a function of the whole sound, so make that an aadkit.Stage"
@@ -167,7 +167,7 @@ class _Whole(Stage):
 
 
 class _Checked(Stage):
-    """A user's stage, which is refused as soon as its output does not fit its input."""
+    """Wraps a user's stage, and refuses it as soon as its output does not fit its input."""
 
     def __init__(self, stage: Stage, name: str, columns: int | None) -> None:
         if not hasattr(stage, "rate"):

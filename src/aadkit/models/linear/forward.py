@@ -1,8 +1,9 @@
-"""The default model: does a talker's predicted response explain the EEG's innovation?
+"""The default model: a low-rank forward model (TRF) with a prewhitened matched filter.
 
-Background EEG is largely predictable from its own recent past, so that part is taken out first.
-What remains, the innovation, is close to white noise plus the response, and a low-rank forward
-model of the response is then close to the best detector. docs/methods.md has the steps.
+Background EEG is largely predictable from its own recent past, so a vector autoregression takes
+that part out first. What remains, the innovation, is close to white noise plus the response.
+Matching it with each talker's predicted response is then close to the best detector.
+docs/methods.md has the steps.
 """
 
 from collections.abc import Sequence
@@ -43,9 +44,21 @@ _POPULATION_SECONDS = 120.0  # of a listener's own data that other listeners' re
 
 
 class ForwardOptions(Options):
-    """``max_lag`` is in seconds. ``shrinkage`` is the spatial one; by default it is chosen.
-    ``max_delay`` is the seconds by which EEG may be early or late in decoding, and, if they are to
-    be ``aligned``, in training recordings."""
+    """The settings of the default model.
+
+    Attributes
+    ----------
+    max_lag
+        The length of the response in seconds.
+    components
+        The rank of the forward model.
+    shrinkage
+        That of the spatial covariance. By default it is chosen by cross-validation.
+    max_delay
+        The seconds by which the EEG may be early or late in decoding.
+    aligned
+        Whether training recordings are searched for offsets of up to that much, and corrected.
+    """
 
     max_lag: float = Field(0.39, ge=0, le=0.5)
     components: int = Field(12, ge=1)
@@ -54,13 +67,16 @@ class ForwardOptions(Options):
     aligned: bool = True
 
     def lags(self, rate: float) -> Lags:
-        """The layout of the covariances at this working rate."""
+        """Return the layout of the covariances at this working rate in Hz."""
         return Lags(lag_count(_PAST_SECONDS, rate), lag_count(self.max_lag, rate), forward=True)
 
 
 class Norm(NamedTuple):
-    """What stands for the power of a talker's predicted response in a score's divisor: its ``own``
-    share, and a ``floor`` for each sample. Its usual power is near 1."""
+    """What stands for the power of a talker's predicted response in a score's denominator.
+
+    That is its ``own`` share of the real power, plus a ``floor`` for each sample. The usual power
+    is near 1.
+    """
 
     own: float
     floor: float
@@ -71,8 +87,7 @@ _USUAL_POWER = Norm(0.0, 1.0)
 
 
 class Tuning(NamedTuple):
-    """What ``solve`` needs besides covariances: the working rate in Hz, the number of components
-    and the spatial shrinkage."""
+    """The hyperparameters of ``solve``: the working rate in Hz, the rank, and the shrinkage."""
 
     rate: float
     components: int
@@ -81,10 +96,17 @@ class Tuning(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ForwardModel(LinearModel):
-    """Both kinds of filter end at the newest sample, and ``weights`` are each component's gain.
+    """The fitted default model. Both kinds of filter end at the newest sample.
 
-    ``memory`` holds the covariances that it came from, ``condensed``, for adapting it. Its ``rows``
-    are the number of a new listener's samples that they are worth; fold records leave them out.
+    Attributes
+    ----------
+    weights : (component,)
+        Each component's gain, which is its denoised singular value.
+    memory
+        The ``condensed`` covariances that it came from, for adapting it. Their ``rows`` are the
+        number of a new listener's samples that they are worth. Folds' records leave them out.
+    tuning, norm
+        Its hyperparameters, and the normalisation of its scores.
     """
 
     memory: Covariances | None
@@ -100,7 +122,7 @@ class ForwardModel(LinearModel):
 
     @property
     def speech_delay(self) -> int:
-        """The speech filters themselves reach back to the sound that the EEG answers to."""
+        """No delay: the speech filters reach back to the sound that the EEG answers to."""
         return 0
 
     @property
@@ -109,7 +131,7 @@ class ForwardModel(LinearModel):
         return Lags(len(self.eeg_filters), len(self.speech_filters), forward=True)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
-        """(n, talker): like a correlation over all components at once; see ``Norm``."""
+        """Return (window, talker) scores: a correlation over all components; see ``Norm``."""
         gains = self.weights
         match = windows(np.einsum("td,tkd->tk", response * gains, sound), ends, samples).sum(-1)
         speech_power = windows(np.tensordot(np.square(sound), gains**2, 1), ends, samples).sum(-1)
@@ -148,7 +170,7 @@ class ForwardModel(LinearModel):
         return Refitting(self, self.adapted, self.lags, rate)
 
     def adapted(self, own: Covariances) -> "ForwardModel":
-        """The model for a listener with these covariances, given this one as the prior."""
+        """Return the model for a listener with these covariances, with this one as prior."""
         (model,) = solve(with_prior(own, self.memory), self.lags, [self.tuning])
         return replace(model, norm=self.norm, reach=self.reach, scatter=self.scatter)
 
@@ -171,7 +193,7 @@ class ForwardModel(LinearModel):
 
 
 def _sums(series: Array, ends: Array, samples: int) -> Array:
-    """The sum of the ``samples`` rows before each index, with zeros before the start."""
+    """Sum the ``samples`` rows before each index, with zeros before the start."""
     total = np.zeros((len(series) + 1, *series.shape[1:]))
     series.cumsum(axis=0, out=total[1:])
     sums: Array = total.take(ends, 0, mode="clip") - total.take(ends - samples, 0, mode="clip")
@@ -198,7 +220,11 @@ def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> ForwardModel
 
 
 def with_prior(own: Covariances, memory: Covariances | None) -> Covariances:
-    """A response takes minutes to measure, but a listener's background only seconds."""
+    """Blend a listener's own covariances with a prior's, if there is one.
+
+    A response takes minutes to measure, but a listener's background only seconds, so the prior
+    counts far less in the EEG's covariance.
+    """
     if memory is None:
         return own
     prior = expanded(memory)
@@ -207,7 +233,15 @@ def with_prior(own: Covariances, memory: Covariances | None) -> Covariances:
 
 
 def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[ForwardModel]:
-    """One model for each tuning. They have one rate, and share most of the work."""
+    """Solve for the model by an SVD of the whitened cross-covariance, once for each tuning.
+
+    Parameters
+    ----------
+    moments, lags
+        The covariances of lagged EEG and attended speech, and their layout.
+    tunings
+        The hyperparameters. They have one rate, and share most of the work.
+    """
     innovation = whitening.innovation(moments, lags)
     speech_side, speech_left = whitening.speech_whitener(moments, lags, tunings[0].rate)
     remainder, cross = (
@@ -237,15 +271,18 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
 
 
 def _agreement(model: ForwardModel, unseen: Covariances) -> float:
-    """The model's mean score on unseen data, over the spread that noise would give it."""
+    """Return the model's mean score on unseen data, over the spread that noise would give it."""
     x, y = (f.reshape(-1, len(model.weights)) for f in (model.eeg_filters, model.speech_filters))
     noise = model.weights @ ((x.T @ unseen.eeg @ x) * (y.T @ unseen.speech @ y)) @ model.weights
     return float(np.diag(x.T @ unseen.cross @ y) @ model.weights / np.sqrt(max(noise, 1e-30)))
 
 
 def _choose(splits: Sequence[tuple[Sequence[ForwardModel], Covariances]]) -> int:
-    """The index of a tuning, from splits with a model for each and the covariances that are unseen.
-    With minutes of data, cross-validation is noisy enough to lose to a sensible default."""
+    """Return the index of the best tuning by cross-validation, or 0 unless it is clearly best.
+
+    Each split has a model for each tuning, and the covariances that they have not seen. With
+    minutes of data, cross-validation is noisy enough to lose to a sensible default.
+    """
     if not splits:
         return 0
     scores = np.sum([[_agreement(m, unseen) for m in models] for models, unseen in splits], axis=0)
@@ -254,8 +291,10 @@ def _choose(splits: Sequence[tuple[Sequence[ForwardModel], Covariances]]) -> int
 
 
 def fit(task: FitTask) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence. Every one of
-    those fits finds its offsets and its shrinkage in its own training trials."""
+    """Fit on all trials, and again without each inner fold for out-of-fold evidence.
+
+    Every one of those fits finds its offsets and its shrinkage in its own training trials.
+    """
     options, rate = ForwardOptions.parse(task.settings.options), task.settings.frontend.rate
     lags = options.lags(rate)
     check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))

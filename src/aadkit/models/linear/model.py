@@ -31,12 +31,15 @@ class Correlating(FittedModel):
 
     @property
     def speech_delay(self) -> int:
-        """The newest EEG answers to older sound, so the speech is delayed to match."""
+        """The samples by which speech is delayed, since the newest EEG answers to older sound."""
         return self.context
 
     def reconstruct(self, eeg: Array, speech: Array) -> Array:
-        """Each component is the EEG's estimate of a filtered speech. Regressing the speech on
-        those, over all talkers, undoes the filters: each lag gives one estimate."""
+        """Reconstruct the (time, feature) attended speech from the EEG's components.
+
+        Each component is the EEG's estimate of a filtered speech. Regressing the speech on those,
+        over all talkers, undoes the filters. Each lag gives one estimate, and they are averaged.
+        """
         response, sound = self.components(eeg, speech)
         known, count = sound.reshape(-1, sound.shape[-1]), len(eeg)
         estimated = np.pad(self.estimates(response), ((0, self.context), (0, 0)))
@@ -51,7 +54,7 @@ class Correlating(FittedModel):
         )
 
     def estimates(self, response: Array) -> Array:
-        """The speech's components as the EEG's predict them, up to one scale."""
+        """Return the speech's components as the EEG's predict them, up to one scale."""
         return response
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
@@ -61,7 +64,11 @@ class Correlating(FittedModel):
 
 
 def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Array:
-    """(n, talker, component) Pearson's r, of (time, component) and (time, talker, component)."""
+    """Return Pearson's r in each window, as (window, talker, component).
+
+    ``response`` is (time, component) and ``sound`` is (time, talker, component). The windows have
+    so many ``samples``, and end just before the indices ``ends``.
+    """
     x, y = (windows(series, ends, samples) for series in (response, sound))
     x, y = x - x.mean(axis=-1, keepdims=True), y - y.mean(axis=-1, keepdims=True)
     power = np.einsum("ndt,ndt->nd", x, x)[:, None] * np.einsum("nkdt,nkdt->nkd", y, y)
@@ -70,13 +77,18 @@ def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Ar
 
 @dataclass(frozen=True, eq=False)
 class LinearModel(Correlating):
-    """A weighted mean of correlations between pairs of components.
+    """Scores a talker by a weighted mean of correlations between pairs of components.
 
-    Attributes:
-        eeg_filters: (lag, column, component); lag 0 is the EEG at the time of the sound.
-        speech_filters: (lag, feature, component); lags reach back from that time.
-        weights: (component,).
-        pattern: (lag, column) how the EEG covaries with the first speech component.
+    Attributes
+    ----------
+    eeg_filters : (lag, column, component)
+        The backward filters. Lag 0 is the EEG at the time of the sound.
+    speech_filters : (lag, feature, component)
+        The forward filters, whose lags reach back from that time.
+    weights : (component,)
+        The weight of each correlation.
+    pattern : (lag, column)
+        The activation pattern: how the EEG covaries with the first speech component.
     """
 
     eeg_filters: Array
@@ -102,7 +114,7 @@ class LinearModel(Correlating):
         )
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
-        """(time, component) and (time, talker, component), each from samples up to that time."""
+        """Filter both sides causally, to (time, component) and (time, talker, component)."""
         (lags, _, width), (of_eeg, of_speech) = self.eeg_filters.shape, self._matrices
         # Each lag's filter meets every row once. A response takes each from a row of its own.
         by_lag = recent((eeg @ of_eeg).reshape(len(eeg), lags, width), lags)
@@ -149,13 +161,13 @@ def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> LinearModel:
 
 
 def reconstructing(filters: Array, pattern: Array) -> LinearModel:
-    """A backward model, whose (lag, column, feature) filters reconstruct each speech feature."""
+    """Make a backward model from (lag, column, feature) filters and a (lag, column) pattern."""
     features = filters.shape[2]
     return LinearModel(filters, np.eye(features)[None], np.full(features, 1 / features), pattern)
 
 
 def lag_count(seconds: float, rate: float) -> int:
-    """The number of lags from 0 to ``seconds``."""
+    """Count the lags from 0 to ``seconds`` at ``rate`` Hz."""
     return round(seconds * rate) + 1
 
 
