@@ -37,7 +37,7 @@ def as_path(name: str, value: str | PathLike[str]) -> Path:
 def as_list(name: str, values: Any, takes: str) -> list[Any]:
     """Return the items of a collection as a list. Text and mappings are not taken for one."""
     scalar = getattr(values, "ndim", None) == 0
-    if scalar or isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    if scalar or isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):
         refuse(name, values, takes)
     return list(values)
 

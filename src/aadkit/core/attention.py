@@ -93,9 +93,9 @@ def window_times(duration: float, window: float, hop: float, first: int = 0) -> 
     ``first``.
     """
     count = math.floor((duration - window + _SLACK) / hop) + 1
-    return np.round(window + hop * np.arange(first, count), 9)
+    return (window + hop * np.arange(first, count)).round(9)
 
 
 def sample_count(seconds: Array | float, rate: float) -> Array:
     """Count the samples at ``rate`` Hz that lie wholly before each time in seconds."""
-    return np.asarray(np.floor(np.multiply(seconds, rate) + _SLACK), dtype=np.int64)
+    return np.asarray(np.floor(seconds * rate + _SLACK), dtype=np.int64)

@@ -1,7 +1,6 @@
 """The outputs of the pipeline: a model's Evidence, and a tracker's Decisions."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
@@ -71,7 +70,7 @@ class Evidence:
     def __post_init__(self) -> None:
         _check_series(self, "scores")
         for name in ("window", "hop"):
-            expect(name, getattr(self, name), float | Real, "seconds, as a number")
+            expect(name, getattr(self, name), (float, Real), "seconds, as a number")
 
     @property
     def logits(self) -> Array:
@@ -279,13 +278,15 @@ def _facts(windows: Evidence | Decisions, talkers: int) -> dict[str, object]:
 
 def _check_series(windows: Evidence | Decisions, table: str) -> None:
     """Make arrays of ``time``, ``valid`` and the (window, talker) table, if they are such."""
-    with suppress(ValueError):  # NumPy's answer to rows of several lengths
-        arrays = {name: np.asarray(getattr(windows, name)) for name in (table, "time", "valid")}
-        values, time, valid = arrays.values()
-        numeric = all(array.dtype.kind in "fiub" for array in arrays.values())
-        if numeric and values.ndim == 2 and time.ndim == valid.ndim == 1:
-            vars(windows).update(arrays)
-            return
+    fields, fits = vars(windows), True
+    for name, axes in ((table, 2), ("time", 1), ("valid", 1)):
+        try:
+            fields[name] = array = np.asarray(fields[name])
+            fits = fits and array.ndim == axes and array.dtype.kind in "fiub"
+        except ValueError:  # NumPy's answer to rows of several lengths
+            fits = False
+    if fits:
+        return
     raise InputError(
         f"{type(windows).__name__} takes numbers: {table} as (window, talker), and time and valid "
         "as (window,)."

@@ -37,14 +37,11 @@ class InstantAmplitudes:
 
     def __call__(self, samples: Array) -> Array:
         """Take the next (time, channel) samples, at least one. Return (time, measure, channel)."""
-        measures = np.empty((len(samples), 2, samples.shape[1]))
-        step = measures[:, 0]
-        step[0] = 0 if self._last is None else samples[0] - self._last
-        np.subtract(samples[1:], samples[:-1], out=step[1:])
-        measures[:, 1], self._last = self._high_pass(samples), samples[-1].copy()
-        np.abs(measures, out=measures)
+        before = np.concatenate([samples[:1] if self._last is None else self._last, samples[:-1]])
+        step, self._last = np.abs(samples - before), samples[-1:].copy()
         step[step <= 1e-11 * np.abs(samples)] = 0  # resampling a constant leaves its rounding
-        return measures
+        swing = np.abs(self._high_pass(samples))
+        return np.concatenate([step, swing], axis=1).reshape(len(samples), 2, -1)
 
 
 class AmplitudeMeter(Stage):
@@ -121,12 +118,11 @@ def typical_amplitude(
     (..., 1)
         The typical amplitude.
     """
-    loud = np.sort(amplitudes, axis=-1)[
-        ..., math.ceil(TYPICAL_QUANTILE * (amplitudes.shape[-1] - 1) - 1e-9), None
-    ]
-    smaller = alive & (apart * amplitudes < loud)
-    if not np.count_nonzero(smaller):
+    ordered = np.sort(amplitudes)
+    loud = ordered[..., math.ceil(TYPICAL_QUANTILE * (ordered.shape[-1] - 1) - 1e-9), None]
+    if not np.count_nonzero(apart * ordered[..., :1] < loud):
         return loud
+    smaller = alive & (apart * amplitudes < loud)
     quiet = _quantile(np.where(smaller, amplitudes, np.nan), TYPICAL_QUANTILE)
     count, total = (np.sum(which, axis=-1, keepdims=True) for which in (smaller, alive))
     expected = is_plausible(quiet)

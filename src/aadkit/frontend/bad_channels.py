@@ -71,7 +71,7 @@ class BadChannelDetector(Stage):
         self._judged = ~known_bad if known_bad.any() else slice(None)  # a slice copies nothing
         self._flat_after = max(8, round(_FLAT_SECONDS * rate))
         self._measure, self._means = InstantAmplitudes(rate), RunningMean(_MEMORY_SECONDS, rate)
-        self._still_for = np.zeros(np.count_nonzero(~known_bad), np.int32)  # samples
+        self._still_for = np.zeros(np.count_nonzero(~known_bad), int)  # samples
         self._moving_for = 0  # valid samples since every channel last stood still
         self.faulty = known_bad.copy()
         self.seen = self.lost = 0
@@ -113,7 +113,7 @@ class BadChannelDetector(Stage):
         flat = self._lasting(instant[:, 0] <= _FAINT * typical[:, 0])
         limit = np.where(typical > 0, self._noisy * typical, np.inf)
         noisy, jumping = mean > limit, instant > _JUMP * limit
-        failed = flat | noisy[:, 0] | noisy[:, 1]
+        failed = flat | noisy[:, 0] | noisy[:, 1] if np.count_nonzero(noisy) else flat
         if not np.count_nonzero(jumping):
             return flat, failed, failed
         jumps = jumping[:, 0] | jumping[:, 1]
@@ -122,9 +122,9 @@ class BadChannelDetector(Stage):
 
     def _lasting(self, still: Array) -> Array:
         """Return (time, channel) where a channel has been ``still`` for long enough to be flat."""
-        index = np.arange(1, len(still) + 1, dtype=np.int32)[:, None]
-        run = index - np.maximum.accumulate(np.where(still, -self._still_for, index), axis=0)
-        self._still_for = np.minimum(run[-1], self._flat_after)
+        index = np.arange(1, len(still) + 1)[:, None]
+        run = index - np.maximum.accumulate(np.where(still, -self._still_for, index))
+        self._still_for = run[-1]
         lasting: Array = run >= self._flat_after
         return lasting
 
@@ -153,7 +153,7 @@ class BadChannelDetector(Stage):
             self._usable += len(valid)
             return valid
         failing = failed.sum(axis=1)
-        enough = valid & (failing <= failed.shape[1] // 2)
+        enough: Array = valid & (failing <= failed.shape[1] // 2)
         # Where all of the electrodes fail at once, none of them is to blame.
         if len(blamed := failed[valid & (failing < failed.shape[1])]):
             self.faulty = self.known_bad.copy()

@@ -42,13 +42,13 @@ class RemoveBlinks(Stage):
             np.asarray(chunk.samples, float),
             chunk.valid,
         )
-        distance = np.sqrt(np.maximum(_dots(samples @ precision, samples), 0))
+        distance = np.sqrt(np.maximum(_dots(samples.dot(precision), samples), 0))
         usual = self._usual(distance, valid)
         weights = distance * (distance > _OUTLIER * usual)
         if np.count_nonzero(weights):
             weights *= _polarity(samples)
         pattern = self._pattern(samples * weights, valid)
-        spatial_filter = pattern @ precision
+        spatial_filter = pattern.dot(precision)
         half = np.square(_EXCESS / samples.shape[1] * usual * usual)
         amount = safe_divide(_dots(spatial_filter, samples), _dots(spatial_filter, pattern) + half)
         return Chunk(samples - amount * pattern, valid)
@@ -76,5 +76,5 @@ def _polarity(samples: Array) -> Array:
 
 
 def _dots(left: Array, right: Array) -> Array:
-    dots: Array = np.vecdot(left, right, keepdims=True)
+    dots: Array = np.vecdot(left, right)[:, None]
     return dots

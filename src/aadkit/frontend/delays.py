@@ -1,5 +1,6 @@
 """Estimating the delay between EEG and sound, and testing whether any delay shows a response."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,9 +40,10 @@ def likeliest_delay(delays: Array, chances: Array) -> Delay:
         The delays in seconds, and their probabilities up to a factor.
     """
     near = slice(max(0, (best := int(chances.argmax())) - 1), best + 2)
-    found = float(delays[near] @ chances[near] / chances[near].sum())
-    rounding = (delays[1] - delays[0]) ** 2 / 12 if len(delays) > 1 else 0.0
-    return Delay(found, float(np.sqrt((delays - found) ** 2 @ chances / chances.sum() + rounding)))
+    found = float(delays[near].dot(chances[near])) / sum(chances[near].tolist())
+    spread = float(np.square(delays - found).dot(chances)) / sum(chances.tolist())
+    rounding = float(delays[1] - delays[0]) ** 2 / 12 if len(delays) > 1 else 0.0
+    return Delay(found, math.sqrt(spread + rounding))
 
 
 def response_log_odds(matches: Sequence[Array], prior: Array) -> tuple[float, float]:

@@ -186,7 +186,7 @@ class Rereference(Stage):
         if not self._names:
             return chunk
         bands = chunk.reshape(-1, len(self._among))
-        referenced = bands - bands @ self._among / len(set(self._names))
+        referenced = bands - bands.dot(self._among) / len(set(self._names))
         # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
         referenced[np.abs(referenced) < 1e-9 * np.abs(bands)] = 0
         return np.asarray(referenced.reshape(chunk.shape))

@@ -16,7 +16,7 @@ RUNNING_MEAN_RULE = (
     "A running mean is the mean of the valid samples so far, each weighted by exp(-age / seconds)."
 )
 _SCALE_SECONDS = 30.0
-_TINY = np.finfo(float).tiny
+_SHORT_CHUNK = 32  # samples
 _MEAN_ABS_TO_SD = 1.2533  # for Gaussian noise; the mean magnitude minds artefacts less
 
 
@@ -33,23 +33,53 @@ def butterworth(band: tuple[float, float], order: int, rate: float) -> Array:
 
 
 class IirFilter:
-    """A causal filter of second-order sections, which starts in its first sample's steady state."""
+    """A causal recursive filter along time, which keeps its state from one chunk to the next.
 
-    def __init__(self, sections: Array) -> None:
-        self._sections = sections
-        self._parts: list[tuple[Array, Array, Array]] = []  # numerator, denominator and state
+    A short chunk is filtered by one product with the filter's state-space matrix for that length,
+    which is several times as fast as ``lfilter`` on it and differs only in rounding.
+
+    Parameters
+    ----------
+    sections : (section, 6)
+        Its second-order sections.
+    from_rest
+        Whether it starts from silence, and not in the steady state of its first sample.
+    exact
+        Whether not even its rounding may depend on the size of the chunks.
+    """
+
+    def __init__(self, sections: Array, from_rest: bool = False, exact: bool = False) -> None:
+        self._sections, self._longest = sections, 0 if exact else _SHORT_CHUNK
+        self._start = np.zeros((len(sections), 2)) if from_rest else signal.sosfilt_zi(sections)
+        self._state: Array | None = None  # (2 × section, column)
+        self._matrices: dict[int, Array] = {}
 
     def __call__(self, chunk: Array) -> Array:
-        """Filter the next (time, ...) samples along time."""
-        if not len(chunk):
+        """Filter the next (time, ...) samples."""
+        if not (count := len(chunk)):
             return chunk
-        if not self._parts:
-            states = np.multiply.outer(signal.sosfilt_zi(self._sections), chunk[0])
-            self._parts = list(zip(*np.hsplit(self._sections, 2), states, strict=True))
-        # On a live stream's short chunks, sosfilt's checks take longer than this whole loop.
-        for numerator, denominator, state in self._parts:
-            chunk, state[:] = signal.lfilter(numerator, denominator, chunk, 0, state)
-        return chunk
+        columns = chunk.reshape(count, -1)
+        if self._state is None:
+            self._state = np.outer(self._start, columns[0])
+        if count > self._longest:
+            output, self._state = self._recursion(columns, self._state)
+            return output.reshape(chunk.shape)
+        if count not in self._matrices:
+            impulses = np.eye(count + len(self._state))
+            self._matrices[count] = np.vstack(self._recursion(impulses[:count], impulses[count:]))
+        both: Array = self._matrices[count].dot(np.concatenate([columns, self._state]))
+        self._state = both[count:]
+        return both[:count].reshape(chunk.shape)
+
+    def _recursion(self, samples: Array, state: Array) -> tuple[Array, Array]:
+        """Return the output and the final state, one section after the other."""
+        state = state.copy()
+        for n, (numerator, denominator) in enumerate(self._sections.reshape(-1, 2, 3)):
+            order = 2 if numerator[2] or denominator[2] else 1
+            own = state[2 * n : 2 * n + order]
+            taps = numerator[: order + 1], denominator[: order + 1]
+            samples, own[:] = signal.lfilter(*taps, samples, 0, own)
+        return samples, state
 
 
 class RunningMean:
@@ -59,8 +89,8 @@ class RunningMean:
     """
 
     def __init__(self, seconds: float, rate: float) -> None:
-        self._filter = np.ones(1), np.array([1, -math.exp(-1 / (seconds * rate))])
-        self._state: Array | None = None
+        keep = math.exp(-1 / (seconds * rate))
+        self._sum = IirFilter(np.array([[1, 0, 0, 1, -keep, 0]]), from_rest=True)
 
     def __call__(self, chunk: Array, valid: Array) -> Array:
         """Return the mean so far at each of the next (time, ..., column) samples.
@@ -69,13 +99,13 @@ class RunningMean:
         """
         if not len(chunk):
             return chunk
-        weights = valid[..., None]
-        terms = np.concatenate([chunk * weights, weights], axis=-1)
-        if self._state is None:
-            self._state = np.zeros((1, *terms.shape[1:]))
-        sums, self._state = signal.lfilter(*self._filter, terms, 0, self._state)
-        mean: Array = sums[..., :-1] / np.maximum(sums[..., -1:], _TINY)
-        return mean
+        terms = np.empty((*valid.shape, chunk.shape[-1] + 1))
+        terms[..., :-1], terms[..., -1] = chunk, 1
+        if has_gaps := np.count_nonzero(valid) < valid.size:
+            terms[~valid] = 0
+        sums = self._sum(terms)
+        total, weight = sums[..., :-1], sums[..., -1:]
+        return safe_divide(total, weight) if has_gaps else total / weight
 
 
 def safe_divide(numerator: Array, denominator: Array) -> Array:
@@ -91,15 +121,20 @@ def clip_magnitude(values: Array, most: float) -> Array:
 
 
 class BandPass(Stage):
-    """Applies a Butterworth band-pass for each band. The output's columns run band by band."""
+    """Applies a Butterworth band-pass for each band. The output's columns run band by band.
+
+    The edges of the ``bands`` are in Hz, and ``exact`` is as for an ``IirFilter``.
+    """
 
     takes_batches = True
 
-    def __init__(self, settings: FrontendSettings, bands: Sequence[tuple[float, float]]) -> None:
+    def __init__(
+        self, settings: FrontendSettings, bands: Sequence[tuple[float, float]], exact: bool = False
+    ) -> None:
         super().__init__(settings.rate)
         self._bands, self._zero_phase = bands, settings.zero_phase
         self._designs = [butterworth(band, settings.order, settings.rate) for band in bands]
-        self._filters = [IirFilter(design) for design in self._designs]
+        self._filters = [IirFilter(design, exact=exact) for design in self._designs]
         self.lookahead = math.inf if settings.zero_phase else 0.0
 
     @property

@@ -47,7 +47,7 @@ def _by_band(samples: Array, channels: int) -> Array:
 
 def _interpolate(chunk: Chunk, precision: Array | None) -> Array:
     """Replace each bad sample by its conditional mean, given the good channels."""
-    if (bad := chunk.bad) is None or not bad.any():
+    if (bad := chunk.bad) is None or not np.count_nonzero(bad):
         return chunk.samples
     channels = bad.shape[1]
     bands = np.where(bad[:, None], 0, _by_band(chunk.samples, channels)).astype(float)

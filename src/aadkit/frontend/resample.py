@@ -16,8 +16,6 @@ from aadkit.frontend.stage import Chunk, Stage
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
-_WIDE = 4096  # inputs to one output, above which they are not copied at all
-_GATHERED = 2**15  # inputs that are copied together, which the processor's cache holds
 
 
 def common_delay(rates_in: Iterable[float], rate_out: float) -> int:
@@ -48,7 +46,7 @@ class Resampler:
     """
 
     def __init__(self, rate_in: float, rate_out: float, delay: int) -> None:
-        self._step = rate_in / rate_out
+        self._step = float(rate_in / rate_out)
         self._kernels = _kernels(rate_in, rate_out, delay)
         self._history: Array | None = None
         self._received = self._sent = 0
@@ -68,31 +66,31 @@ class Resampler:
         self._received += len(parts[0])
         self._history = samples[-taps:].copy()
 
-        outputs = np.arange(self._sent, math.ceil(self._received / self._step) + 1)
-        newest, phase = np.divmod(np.rint(outputs * (self._step * _PHASES)).astype(int), _PHASES)
-        count = int(newest.searchsorted(self._received))
-        self._sent += count
-        shape, strides = (len(samples) - taps + 1, taps, columns), samples.strides
-        spans = np.ndarray(shape, float, samples, 0, (strides[0], *strides))
-        return self._products(spans, newest[:count] - oldest, phase[:count])
-
-    def _products(self, spans: Array, chosen: Array, phases: Array) -> Array:
-        """Return the (output, column) products of the ``chosen`` (tap, column) spans and kernels.
-
-        Each output is a product of its own, so that no chunking changes even its rounding.
-        """
-        if len(chosen) and self._step.is_integer():  # one phase, and nothing to gather
-            return np.asarray(self._kernels[0] @ spans[chosen[0] :: int(self._step)])
-        result, size = np.empty((len(chosen), 1, spans.shape[2])), spans[0].size
-        kernels = self._kernels[:, None]
-        if size > _WIDE:  # a call for each output costs less than gathering its inputs
-            for n, (span, phase) in enumerate(zip(chosen.tolist(), phases.tolist(), strict=True)):
-                kernels[phase].dot(spans[span], result[n])
+        if self._step.is_integer():  # one phase, so a single product over a view does it all
+            shape, strides = (len(samples) - taps + 1, taps, columns), samples.strides
+            spans = np.ndarray(shape, float, samples, 0, (strides[0], *strides))
+            output = (
+                self._kernels[0] @ spans[self._sent * int(self._step) - oldest :: int(self._step)]
+            )
         else:
-            for first in range(0, len(chosen), at_once := _GATHERED // size + 1):
-                some = slice(first, first + at_once)
-                np.matmul(kernels[phases[some]], spans[chosen[some]], out=result[some])
-        return result[:, 0]
+            output = self._polyphase(samples, oldest)
+        self._sent += len(output)
+        return np.asarray(output)
+
+    def _polyphase(self, samples: Array, oldest: int) -> Array:
+        """Return the (output, column) samples that are complete, each with its own phase's kernel.
+
+        Each is a product of its own, so that no chunking changes even its rounding.
+        """
+        kernels, taps, phases = self._kernels, self._kernels.shape[1], self._step * _PHASES
+        stop = math.ceil(self._received / self._step) + 1
+        while round((stop - 1) * phases) // _PHASES >= self._received:
+            stop -= 1
+        output = np.empty((stop - self._sent, samples.shape[1]))
+        for n, row in enumerate(output, self._sent):
+            newest, phase = divmod(round(n * phases), _PHASES)
+            kernels[phase].dot(samples[newest - oldest : newest - oldest + taps], row)
+        return output
 
 
 def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:
@@ -130,7 +128,7 @@ class Resample(Stage):
 
     def process(self, chunk: Chunk) -> Chunk:
         samples, valid, _ = chunk
-        if not (finite := np.isfinite(samples)).all():
+        if np.count_nonzero(finite := np.isfinite(samples)) < samples.size:
             samples, valid = np.where(finite, samples, 0), valid & finite.all(axis=-1)
         # The fault flag is resampled with the signal, so it covers all that a fault touches.
         flags = math.prod(valid.shape[1:])

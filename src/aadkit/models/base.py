@@ -91,6 +91,8 @@ class LinearWeights(NamedTuple):
 
 def delay_rows(samples: Array, delay: int) -> Array:
     """Delay a (time, ...) signal by so many rows. It keeps its length, and starts with zeros."""
+    if not delay:
+        return samples
     return np.concatenate([np.zeros((delay, *samples.shape[1:])), samples])[: len(samples)]
 
 

@@ -32,8 +32,6 @@ def whole_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array
 
 def _faults(valid: Array, ends: Array, length: int) -> Array:
     """Count how many of the ``length`` samples before each index are not valid."""
-    if np.count_nonzero(valid) == len(valid):
-        return np.zeros(len(ends), int)
     so_far = np.concatenate([[0], np.cumsum(~valid)])
     return np.asarray(so_far[ends] - so_far[np.maximum(ends - length, 0)])
 
@@ -49,6 +47,8 @@ def mostly_valid(valid: Array, ends: Array, length: int) -> Array:
     That is enough to score a window: the front end bridges the others, and they say nothing for any
     talker.
     """
+    if np.count_nonzero(valid) == len(valid):
+        return np.ones(len(ends), bool)
     return np.asarray(2 * _faults(valid, ends, length) <= length)
 
 
@@ -105,19 +105,23 @@ def score_windows(
         shifted = np.concatenate([model.shifted(*b, settings.samples, reach) for b in blocks])
         scores = shifted[:, reach]
     valid = mostly_valid(signals.valid, ends, settings.samples)
+    if np.count_nonzero(valid) < len(valid):  # these arrays are all new, so may be written to
+        for series in (scores, shifted, embedding):
+            if series is not None:
+                series[~valid] = 0
     return Evidence(
         time=times,
-        scores=np.where(valid[:, None], scores, 0).astype(np.float64),
+        scores=scores.astype(np.float64),
         valid=valid,
         attended=signals.attention.dominant(times, settings.window),
         window=settings.window,
         hop=settings.hop,
         scores_are_logits=model.scores_are_logits,
         switch_rate=model.switch_rate,
-        embedding=None if embedding is None else embedding * valid[:, None],
+        embedding=embedding,
         subject=signals.info.subject,
         trial=signals.info.trial,
-        shifted=None if shifted is None else shifted * valid[:, None, None],
+        shifted=shifted,
         delay_step=1 / signals.rate,
         delay_scatter=model.scatter,
     )

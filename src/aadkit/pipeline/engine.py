@@ -118,7 +118,8 @@ class _FeatureBuffer:
         raw = [np.concatenate(parts) if parts[1:] else parts[0] for parts in self._raw]
         self._raw = [[samples[rows:]] if len(samples) > rows else [] for samples in raw]
         self._processed += rows
-        features, valid, step = [self.features], [self.valid], lazy.rows_per_block(raw[0])
+        features, step = [self.features], lazy.rows_per_block(raw[0])
+        valid: list[Array] = [self.valid]
         for first in range(0, rows, step):
             block = [samples[first : min(first + step, rows)] for samples in raw]
             if self.count == 1:
@@ -128,7 +129,7 @@ class _FeatureBuffer:
             else:
                 chunk = self._chain.process(Chunk.of(np.array(block).swapaxes(0, 1)))
                 features.append(chunk.samples)
-                valid.append(chunk.valid.all(axis=1))
+                valid.append(np.logical_and.reduce(chunk.valid, axis=1))
         self.features = np.concatenate(features, dtype=np.float32)
         self.valid = np.concatenate(valid)
 

@@ -19,7 +19,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.frontend.delays import likeliest_delay
 from aadkit.trackers import likelihood, strength
 from aadkit.trackers.base import Step, Tracker
-from aadkit.trackers.chain import FORGET_SECONDS, Chain, floored_exp, sum_over_rates
+from aadkit.trackers.chain import FORGET_SECONDS, Chain, floored_exp
 from aadkit.trackers.likelihood import Contrast, Scale, Shifted
 from aadkit.trackers.strength import D_PRIMES
 from aadkit.trackers.timing import in_step
@@ -185,9 +185,10 @@ class _Trial:
         rate_prior: Array,
         like: Evidence,
     ) -> None:
-        prior = fit.prior[:, :, None] * rate_prior
+        prior = rate_prior[:, None, None] * fit.prior
         self._chain = Chain(tracker.stages, rates, prior, fit.transitions, like)
-        self._likelihood, self._delays = fit, like.delays
+        self._likelihood, self._delays, self._talkers = fit, like.delays, like.talkers
+        self._marginals = _marginals(self._chain.prior.shape[1:], fit.listening)
         self._reports = len(tracker.reports(like))
         self._lag = tracker.lookahead / like.hop + 1e-9  # windows
         self._waiting: deque[Array] = deque()
@@ -196,45 +197,60 @@ class _Trial:
         carry, spread = tracker.carry, like.talkers / (like.talkers - 1)
         self._chain_share = 1.0
         if not tracker.chain_only and (apart > 1 or carry < 1):
-            self._kept = carry * np.exp(-spread * rates * _BELIEF_AGE * like.window)
+            kept = carry * np.exp(-spread * rates * _BELIEF_AGE * like.window)
+            # What is not kept of the belief from before is spread evenly over the talkers.
+            self._shares = np.array([kept, (1 - kept) / like.talkers])
             self._chain_share = min(1, tracker.lookahead / like.window) * carry
 
     def decide(self, evidence: Evidence, last: bool) -> Array:
         """Take the next windows, and return the output rows of those that are due."""
         decided = []
         for found in self._likelihood.windows(evidence):
-            self._waiting.append((found - found.max())[..., None])
+            self._waiting.append(found - np.maximum.reduce(found, axis=None))
             if len(self._waiting) > self._lag:
                 later = list(self._waiting)[1:]
                 decided.append(self._next(next(self._chain.messages(later)) if later else None))
         if last and self._waiting:
             decided += map(self._next, self._chain.messages(list(self._waiting)[1:]))
-        return np.reshape(decided, (-1, evidence.talkers + self._reports))
+        return np.array(decided).reshape(-1, evidence.talkers + self._reports)
 
     def delays(self) -> list[float]:
         """Return the probability of each delay, after the windows so far."""
-        return list(self._beliefs[-1].sum(axis=(0, 1, 3, 4)).tolist())
+        return list(self._beliefs[-1].sum(axis=(0, 1, 2, 4)).tolist())
 
     def _next(self, message: Array | None) -> Array:
         """Decide the oldest waiting window, given the message from those after it."""
         own = self._waiting.popleft()
         self._beliefs.append(belief := self._chain.forward(self._beliefs[-1], own))
-        states = sum_over_rates(belief if message is None else belief * message).sum(axis=0)
-        states /= states.sum()
-        chances = self._talkers(states)
+        posterior = belief if message is None else belief * message
+        marginals: Array = self._marginals.dot(np.add.reduce(posterior).ravel())
+        marginals /= np.add.reduce(marginals[: self._talkers])
+        chances, nobody = marginals[: self._talkers], marginals[self._talkers]
         if self._chain_share < 1:
-            # What is not kept of the belief from before is spread evenly over the talkers.
-            shares = (self._kept, (1 - self._kept) / len(states))
-            kept, lost = (sum_over_rates(self._beliefs[0], share).sum(axis=0) for share in shares)
-            direct = self._talkers((kept + lost.sum(axis=0)) * floored_exp(own[..., 0]))
-            chances = chances**self._chain_share * direct ** (1 - self._chain_share)
-        chances /= chances.sum()
+            chances = chances**self._chain_share * self._direct(own) ** (1 - self._chain_share)
+            chances /= np.add.reduce(chances)
         if not self._reports:
             return chances
-        nobody = states[:, :, 0].sum()
-        return np.array([*chances, nobody, *likeliest_delay(self._delays, states.sum(axis=(0, 2)))])
+        delay = likeliest_delay(self._delays, marginals[self._talkers + 1 :])
+        return np.array([*chances.tolist(), nobody, *delay])
 
-    def _talkers(self, states: Array) -> Array:
-        """Sum (talker, delay, d′) states to (talker,). Following nobody counts for all alike."""
-        attending = states.sum(axis=1) @ self._likelihood.listening
-        return np.asarray(attending + max(0, states.sum() - attending.sum()) / len(attending))
+    def _direct(self, log_likelihood: Array) -> Array:
+        """Weigh the belief from before a window began by its whole likelihood, for each talker."""
+        before = self._beliefs[0]
+        parts = self._shares.dot(before.reshape(len(before), -1)).reshape(2, *before.shape[1:])
+        states = parts[0] + np.add.reduce(parts[1], axis=1, keepdims=True)
+        states *= floored_exp(log_likelihood)
+        weights: Array = self._marginals[: self._talkers].dot(states.ravel())
+        return weights
+
+
+def _marginals(shape: tuple[int, ...], listening: Array) -> Array:
+    """Return the matrix that sums the (dwell stage, talker, delay, d′) states into marginals.
+
+    Its rows give each talker, then following nobody, then each delay. ``listening`` is 0 for a d′
+    that follows nobody, which counts for all talkers alike.
+    """
+    _, talker, delay, d_prime = np.indices(shape).reshape(4, -1)
+    nobody = 1 - listening[d_prime]
+    talkers = np.eye(shape[1])[:, talker] * listening[d_prime] + nobody / shape[1]
+    return np.vstack([talkers, nobody, np.eye(shape[2])[:, delay]])

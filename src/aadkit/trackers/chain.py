@@ -14,7 +14,7 @@ _HELD, _FEWEST = 2**21, 32  # numbers in the backward messages that are held at 
 
 
 class Chain:
-    """A Markov chain whose states are (dwell stage, talker, delay, d′, switch rate).
+    """A Markov chain whose states are (switch rate, dwell stage, talker, delay, d′).
 
     A dwell time passes through its stages in order, and the last one ends in a switch to any other
     talker alike.
@@ -25,7 +25,7 @@ class Chain:
         The number of stages in a dwell time.
     rates : (rate,)
         The switch rates per second.
-    prior : (delay, d′, rate)
+    prior : (rate, delay, d′)
         The prior probabilities, to which the belief slowly returns.
     transitions
         The (to, from) matrices for one hop of the delay and of d′, if those change.
@@ -41,38 +41,31 @@ class Chain:
         transitions: tuple[Array, Array] | None,
         like: Evidence,
     ) -> None:
-        self._leave = np.array([switch_probability(stages * rate, like.hop) for rate in rates])
+        leave = np.array([switch_probability(stages * rate, like.hop) for rate in rates])
+        self._switching = _switching_matrices(leave, stages, like.talkers)
+        self._transitions = transitions
         self._forget = min(0.5, like.hop / FORGET_SECONDS)
         self._weight = strength.fresh_share(like)  # overlapping windows count once together
-        self.prior = np.tile(prior / like.talkers / stages, (stages, like.talkers, 1, 1, 1))
+        shares = np.full((stages, like.talkers, 1, 1), 1 / like.talkers / stages)
+        self.prior = prior[:, None, None] * shares
         # Forgetting adds this much of the prior, given that a belief is normalised afterwards.
         self._returning = self._forget / (1 - self._forget) * self.prior
-        self._others = (1 - np.eye(like.talkers)) / (like.talkers - 1)
-        self._transitions, self._block = transitions, max(_FEWEST, _HELD // self.prior.size)
+        self._block = max(_FEWEST, _HELD // self.prior.size)
 
     def forward(self, belief: Array, log_likelihood: Array) -> Array:
         """Take one step of the forward algorithm: predict, weigh by the likelihood, normalise."""
-        moving = belief * self._leave
-        belief = belief - moving
-        belief[1:] += moving[:-1]
-        belief[0] += self._from_others(moving[-1])
-        belief = _transition(belief, *self._transitions) if self._transitions else belief
+        belief = _apply(belief, self._switching, self._transitions)
         belief += self._returning
-        belief *= floored_exp(self._weight * log_likelihood)
-        belief *= 1 / belief.sum()
-        return np.asarray(belief)
+        likelihood = floored_exp(self._weight * log_likelihood)
+        belief *= likelihood / np.vdot(np.add.reduce(belief, axis=(0, 1)), likelihood)
+        return belief
 
     def backward(self, message: Array, log_likelihood: Array) -> Array:
         """Take one step of the backward algorithm, to the message for the window before."""
         seen = message * floored_exp(self._weight * log_likelihood)
         seen += self._forget * (np.vdot(self.prior, seen) - seen)
-        seen = (
-            _transition(seen, *(matrix.T for matrix in self._transitions))
-            if self._transitions
-            else seen
-        )
-        onward = np.concatenate([seen[1:], self._from_others(seen[0])[None]])
-        seen += self._leave * (onward - seen)
+        back = self._transitions and (self._transitions[0].T, self._transitions[1].T)
+        seen = _apply(seen, self._switching.swapaxes(1, 2), back)
         return np.asarray(seen / seen.max())
 
     def messages(self, later: Sequence[Array]) -> Iterator[Array]:
@@ -85,11 +78,6 @@ class Chain:
             yield from self._back(ends.pop(), later[start : start + self._block])[:-1]
         yield np.ones_like(self.prior)
 
-    def _from_others(self, values: Array) -> Array:
-        """Return, for each talker on the first axis, the mean of the other talkers' values."""
-        mean: Array = self._others @ values.reshape(len(values), -1)
-        return mean.reshape(values.shape)
-
     def _back(self, message: Array, block: Sequence[Array]) -> list[Array]:
         found = [message]
         for log_likelihood in reversed(block):
@@ -97,18 +85,28 @@ class Chain:
         return found[::-1]
 
 
-def _transition(states: Array, delays: Array, d_primes: Array) -> Array:
-    return np.asarray(
-        d_primes @ (delays @ states.reshape(*states.shape[:3], -1)).reshape(states.shape)
-    )
+def _switching_matrices(leave: Array, stages: int, talkers: int) -> Array:
+    """Return the (rate, to, from) transitions among the states (dwell stage, talker) in one hop.
+
+    ``leave`` is the (rate,) probability that a stage ends.
+    """
+    onward = np.kron(np.eye(stages, k=-1), np.eye(talkers))
+    onward[:talkers, -talkers:] += (1 - np.eye(talkers)) / (talkers - 1)
+    stay = np.eye(stages * talkers)
+    return np.asarray(stay + leave[:, None, None] * (onward - stay))
+
+
+def _apply(states: Array, switching: Array, transitions: tuple[Array, Array] | None) -> Array:
+    """Multiply by the chain's transition matrix, one independent factor at a time."""
+    moved: Array = switching @ states.reshape(*switching.shape[:2], -1)
+    if transitions:
+        delays, d_primes = transitions
+        moved = delays @ moved.reshape(-1, len(delays), len(d_primes))
+        moved = moved.reshape(-1, len(d_primes)).dot(d_primes.T)
+    return moved.reshape(states.shape)
 
 
 def floored_exp(log_likelihood: Array) -> Array:
     """Turn a log-likelihood into a likelihood that is never 0."""
-    return np.asarray(np.exp(np.maximum(log_likelihood, -200)))
-
-
-def sum_over_rates(states: Array, weights: Array | None = None) -> Array:
-    """Sum over the last axis. NumPy's own reduction is many times slower over so short a one."""
-    weights = np.ones(states.shape[-1]) if weights is None else weights
-    return np.asarray(states.reshape(-1, len(weights)) @ weights).reshape(states.shape[:-1])
+    likelihood: Array = np.exp(np.maximum(log_likelihood, -200))
+    return likelihood

@@ -115,18 +115,20 @@ class Shifted:
         )
         even = 1 / like.talkers
         common, noise = scale.common or even, scale.common_noise or even
-        self._gain, self._on_mean = scale.temper * d_primes, common / noise - 1
+        self._gain = scale.temper * d_primes
+        # A talker's score counts together with so much of the talkers' mean.
+        self._lift = np.eye(like.talkers) + (common / noise - 1) * even
         self._constant = -0.5 * scale.temper * d_primes**2 * (1 - even + common**2 / noise)
         self._power = _Power(scale.power, like.hop)
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
         """Yield each window's (talker, delay, d′) log-likelihood, against following nobody."""
         shifted = strength.shifted(evidence)
-        lifted = (shifted + self._on_mean * shifted.mean(axis=2, keepdims=True)).swapaxes(1, 2)
-        powers = strength.shifted_power(evidence)
-        for scores, power, valid in zip(lifted, powers, evidence.valid, strict=True):
+        lifted, powers = (shifted @ self._lift).swapaxes(1, 2), strength.shifted_power(evidence)
+        for scores, power, valid in zip(lifted, powers.tolist(), evidence.valid, strict=True):
             if valid and power > 0:
-                yield self._power.factor(power) * scores[:, :, None] * self._gain + self._constant
+                gain = self._power.factor(power) * self._gain
+                yield scores[:, :, None] * gain + self._constant
             else:
                 yield np.zeros((evidence.talkers, *self.prior.shape))
 

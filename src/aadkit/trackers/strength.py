@@ -51,7 +51,11 @@ def shifted(evidence: Evidence) -> Array:
 
 def shifted_power(evidence: Evidence) -> Array:
     """Each window's centred power over all delays. Most are wrong, so it is nearly the noise's."""
-    return np.asarray(shifted(evidence).var(axis=2, ddof=1).mean(axis=1))
+    windows, delays, talkers = (scores := shifted(evidence)).shape
+    centred_scores = scores - scores @ np.full((talkers, 1), 1 / talkers)
+    flat = centred_scores.reshape(windows, delays * talkers)
+    power: Array = np.vecdot(flat, flat) / (delays * (talkers - 1))
+    return power
 
 
 def measure_shifted(held_out: Sequence[Evidence]) -> Strength:

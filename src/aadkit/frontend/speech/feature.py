@@ -80,7 +80,8 @@ def with_eeg_filters(source: StreamFormat, *first: Stage) -> list[Stage]:
     return [
         *first,
         Resample(first[-1].rate_out if first else source.rate, settings, source.delay),
-        BandPass(settings, (settings.band,)),
+        # Of a constant stream only rounding is left, which the normalisation brings to full scale.
+        BandPass(settings, (settings.band,), exact=True),
         *normalisation(settings),
     ]
 

@@ -59,7 +59,7 @@ class FilterGroup(NamedTuple):
         shape = (len(blocks), frames // _TOGETHER, len(self.weights))
         strides = (reduced.strides[0], _TOGETHER * reduced.strides[1], reduced.itemsize)
         rows = np.ndarray(shape, np.float32, reduced, 0, strides).copy()
-        outputs: Array = (rows.reshape(-1, len(self.weights)) @ self.weights).view(np.complex64)
+        outputs: Array = (rows @ self.weights).view(np.complex64)
         return np.abs(outputs).reshape(len(blocks), frames, -1)
 
 
@@ -92,7 +92,7 @@ class DecimatingFilterBank:
         samples[:, :held], samples[:, held:known] = self._pending, waveforms
         self._pending = samples[:, count * step : known].copy()
         finite = np.isfinite(samples)
-        if has_gaps := not finite.all():
+        if has_gaps := np.count_nonzero(finite) < finite.size:
             samples[~finite] = 0
         blocks = samples.reshape(len(samples), -1, step)[:, :-1]
         parts = [group.magnitudes(blocks, frames) for group in self._groups]

@@ -195,7 +195,7 @@ class ForwardModel(LinearModel):
 def _sums(series: Array, ends: Array, samples: int) -> Array:
     """Sum the ``samples`` rows before each index, with zeros before the start."""
     total = np.zeros((len(series) + 1, *series.shape[1:]))
-    series.cumsum(axis=0, out=total[1:])
+    np.add.accumulate(series, out=total[1:])
     sums: Array = total.take(ends, 0, mode="clip") - total.take(ends - samples, 0, mode="clip")
     return sums
 

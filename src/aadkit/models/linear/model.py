@@ -75,6 +75,17 @@ def correlations(response: Array, sound: Array, ends: Array, samples: int) -> Ar
     return safe_divide(np.einsum("ndt,nkdt->nkd", x, y), np.sqrt(power))
 
 
+def _lagged_speech(speech: Array, lags: int) -> Array:
+    """Return the (time × talker, lag × feature) design matrix, with the oldest lag first."""
+    count, talkers, features = speech.shape
+    # With each talker's samples together, a row of the matrix is one run of memory.
+    padded = np.zeros((talkers, lags - 1 + count, features))
+    padded[:, lags - 1 :] = speech.swapaxes(0, 1)
+    strides = (padded.strides[1], padded.strides[0], padded.itemsize)
+    rows = np.ndarray((count, talkers, lags * features), float, padded, 0, strides)
+    return rows.copy().reshape(count * talkers, lags * features)
+
+
 @dataclass(frozen=True, eq=False)
 class LinearModel(Correlating):
     """Scores a talker by a weighted mean of correlations between pairs of components.
@@ -115,17 +126,17 @@ class LinearModel(Correlating):
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
         """Filter both sides causally, to (time, component) and (time, talker, component)."""
-        (lags, _, width), (of_eeg, of_speech) = self.eeg_filters.shape, self._matrices
-        # Each lag's filter meets every row once. A response takes each from a row of its own.
-        by_lag = recent((eeg @ of_eeg).reshape(len(eeg), lags, width), lags)
-        heard = recent(speech, len(self.speech_filters)).swapaxes(1, 2).astype(float, order="C")
-        sound = (heard.reshape(-1, len(of_speech)) @ of_speech).reshape(*speech.shape[:2], width)
-        return np.einsum("tlld->td", by_lag), delay_rows(sound, self.speech_delay)
+        by_lag = (
+            recent(np.asarray(eeg, float), len(self.eeg_filters)).swapaxes(0, 1) @ self.eeg_filters
+        )
+        lagged = _lagged_speech(speech, len(self.speech_filters))
+        sound = lagged.dot(self._speech_matrix).reshape(*speech.shape[:2], len(self.weights))
+        return np.add.reduce(by_lag), delay_rows(sound, self.speech_delay)
 
     @cached_property
-    def _matrices(self) -> tuple[Array, Array]:
-        """The filters: (column, lag × component), and (lag × feature, component) oldest first."""
-        return np.hstack(list(self.eeg_filters)), np.vstack(list(self.speech_filters[::-1]))
+    def _speech_matrix(self) -> Array:
+        """The speech filters as (lag × feature, component), with the oldest lag first."""
+        return np.vstack(list(self.speech_filters[::-1]))
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
         return np.asarray(correlations(response, sound, ends, samples) @ self.weights)
