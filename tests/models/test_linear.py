@@ -25,11 +25,13 @@ def raw_signals(seed, count, attended=0):
     )
 
 
+def moments_of(signals, lags):
+    return moments.trial_moments(lambda: signals, None, lags, Cache())
+
+
 def test_ridge_equals_mtrfpy():
     trials = [raw_signals(seed, count) for seed, count in enumerate([300, 5000, 411])]
-    pooled = moments.covariances(
-        moments.add(moments.trial_moments(t, Lags(9, 1), Cache()) for t in trials)
-    )
+    pooled = moments.covariances(moments.add(moments_of(t, Lags(9, 1)) for t in trials))
     # mTRFpy averages its sums over trials, and multiplies both penalty and weights by the rate.
     penalty = 0.1 * pooled.eeg.diagonal().mean() * pooled.rows / len(trials) / 64
     peer = TRF(direction=-1)
@@ -63,8 +65,8 @@ def test_lags_never_cross_a_span_of_unknown_attention():
         for s in (slice(0, 192), slice(320, 640))
     ]
     parts = [replace(part, attention=Attention.of(0)) for part in parts]
-    found = moments.trial_moments(whole, Lags(9, 2), Cache())
-    expected = moments.add(moments.trial_moments(part, Lags(9, 2), Cache()) for part in parts)
+    found = moments_of(whole, Lags(9, 2))
+    expected = moments.add(moments_of(part, Lags(9, 2)) for part in parts)
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value)
 
