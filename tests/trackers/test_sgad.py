@@ -1,4 +1,4 @@
-"""SGAD's NumPy training against torch's layers, autograd and AdamW."""
+"""SGAD against its equations, which are written out here one window at a time."""
 
 from dataclasses import replace
 
@@ -6,84 +6,83 @@ import numpy as np
 import pytest
 import torch
 from planted import planted_evidence
-from torch.nn import functional
+from scipy import special, stats
 
-from aadkit.trackers.sgad_definition import GATE_LEAST, GATE_MOST, HEADS, SgadOptions
-from aadkit.trackers.sgad_network import Memory, SgadNetwork, initial_weights
-from aadkit.trackers.sgad_training import AdamW, batches, loss, loss_gradient
+from aadkit.trackers.selection import make_tracker
+from aadkit.trackers.sgad_network import SgadOptions, SgadOutput
+from aadkit.trackers.sgad_training import batches, sgad_loss
 
 
-def plain_loss(w, batch, options, state):
-    """Window by window. ``state`` has the earlier windows' keys and values, and the average."""
-    inputs, logits, labels, targets, shares = (torch.tensor(a.T, dtype=float) for a in batch)
+def embedded(seed, count, width):
+    embedding = np.random.default_rng(seed).standard_normal((count, width)) + 1
+    return replace(planted_evidence(seed, count, talkers=3, rate=0.2), embedding=embedding)
+
+
+def by_the_equations(tracker, evidence):
+    """Each window's probabilities, switch probability and gate, with no cache and no scan."""
+    weights, constants = tracker.arrays(), tracker.constants()
+    w = {name: value.astype(float) for name, value in weights.items()}
 
     def linear(name, x):
-        return functional.linear(x, w[f"{name}.weight"], w.get(f"{name}.bias"))
+        return x @ w[f"{name}.weight"].T + w.get(f"{name}.bias", 0)
 
-    known, average = [row.detach() for row in state[0]], state[1].detach()
-    rows = []
-    for x, new in zip(
-        linear("embed", inputs) if "embed.bias" in w else inputs, logits, strict=True
-    ):
-        known = [*known, linear("key_value", x)][-options.context :]
-        read = torch.stack(known) + linear("key_value", w["positions"][-len(known) :])
-        key, value = read.view(len(known), 2, HEADS, -1).permute(1, 2, 0, 3)
-        y = x + w["positions"][-1]
-        query = linear("query", y).view(HEADS, 1, -1)
-        y = y + linear(
-            "merge", functional.scaled_dot_product_attention(query, key, value).flatten()
-        )
-        y = functional.layer_norm(y, y.shape, w["detect.0.weight"], w["detect.0.bias"])
-        switch = linear("detect.3", functional.gelu(linear("detect.1", y)))[0]
-        keep = 1 - switch.sigmoid()
-        if options.gate == "learned":
-            keep = (w["offset"] - w["log_slope"].exp() * switch.sigmoid()).sigmoid()
-        gate = GATE_LEAST + (GATE_MOST - GATE_LEAST) * keep
-        average = gate * average + (1 - gate) * new
-        rows.append((w["log_scale"].exp() * average, switch, gate))
-    state[:] = known, average
-    smoothed, switch, gate = map(torch.stack, zip(*rows, strict=True))
-    return shares @ (
-        functional.cross_entropy(smoothed, labels, reduction="none")
-        + options.state_weight
-        * functional.binary_cross_entropy_with_logits(switch, targets, reduction="none")
-        + options.smooth_weight * gate.diff(prepend=gate[:1]).square()
-    )
+    inputs = (evidence.embedding - w["centre"]) / w["spread"]
+    inputs = linear("embed", inputs) if "embed.weight" in w else inputs
+    average, heads = np.zeros(evidence.talkers), constants["heads"]
+    for n, logits in enumerate(evidence.logits):
+        context = inputs[: n + 1][-tracker.context :]
+        context = context + w["positions"][-len(context) :]
+        query = linear("query", context[-1]).reshape(heads, -1)
+        key, value = linear("key_value", context).T.reshape(2, heads, -1, len(context))
+        attention = special.softmax(np.einsum("hd,hdn->hn", query, key) / key.shape[1] ** 0.5, 1)
+        x = context[-1] + linear("merge", np.einsum("hn,hdn->hd", attention, value).ravel())
+        x = (x - x.mean()) / np.sqrt(x.var() + 1e-5) * w["detect.0.weight"] + w["detect.0.bias"]
+        x = linear("detect.1", x)
+        (switch,) = special.expit(linear("detect.3", x * stats.norm.cdf(x)))
+        keep = special.expit(w["offset"] - np.exp(w["log_slope"]) * switch)
+        keep = keep if tracker.gate == "learned" else 1 - switch
+        gate = np.interp(keep, [0, 1], [constants["gate_least"], constants["gate_most"]])
+        average = gate * average + (1 - gate) * logits
+        yield [*special.softmax(np.exp(w["log_scale"]) * average), switch, gate]
 
 
 @pytest.mark.parametrize(
-    ("width", "size", "settings"),
-    [(64, 67, {}), (8, 5, {"context": 7, "gate": "fixed"}), (8, 70, {"context": 1})],
+    ("width", "count", "options"),
+    [(64, 1100, "context=15"), (8, 70, "context=7,gate=fixed,batch=5"), (8, 70, "context=1")],
 )
-def test_the_loss_and_its_gradients_equal_autograds(width, size, settings):
-    options, evidence = SgadOptions(**settings), planted_evidence(0, 70, talkers=3, rate=0.2)
-    evidence = replace(evidence, embedding=np.random.default_rng(0).standard_normal((70, width)))
-    weights = {k: v.astype(float) for k, v in initial_weights(width, options.context, 0).items()}
-    gradients = {name: np.zeros_like(value) for name, value in weights.items()}
-    network, memory = SgadNetwork(weights, gradients, options.gate == "learned"), Memory()
-    plain = {name: torch.tensor(value, requires_grad=True) for name, value in weights.items()}
-    state, scaling = [[], torch.zeros(3)], {"centre": np.zeros(width), "spread": np.ones(width)}
-    for batch in batches(evidence, options, scaling, size):
-        out, back = network.advance(batch.inputs, batch.logits, memory)
-        back(loss_gradient(out, batch, options))
-        expected = plain_loss(plain, batch, options, state)
-        assert loss(out, batch, options) == pytest.approx(expected.item(), rel=1e-10)
-        found = torch.autograd.grad(expected, list(plain.values()), materialize_grads=True)
-        for name, gradient in zip(plain, found, strict=True):
-            np.testing.assert_allclose(gradients[name], gradient, atol=1e-12, err_msg=name)
+def test_it_decides_by_its_equations(width, count, options):
+    tracker = make_tracker(f"sgad:epochs=2,{options}").fit([embedded(0, 70, width)])
+    evidence = embedded(1, count, width)
+    decisions = tracker.track(evidence)
+    found = np.column_stack([decisions.probabilities, *decisions.extras.values()])
+    np.testing.assert_allclose(found, list(by_the_equations(tracker, evidence)), atol=1e-10)
 
 
-def test_the_updates_equal_adamws():
-    rng = np.random.default_rng(0)
-    start = {"matrix": rng.standard_normal((3, 4), np.float32), "scalar": np.ones((), np.float32)}
-    ours, plain = AdamW(start, 0.01), [torch.tensor(value) for value in start.values()]
-    groups = [{"params": plain[:1]}, {"params": plain[1:], "lr": 0.3}]
-    theirs = torch.optim.AdamW(groups, 0.01, weight_decay=1e-4)
-    for _ in range(20):
-        for gradient, tensor in zip(ours.gradients.values(), plain, strict=True):
-            gradient[...] = 1e-7 * rng.standard_normal(gradient.shape)  # where epsilon counts
-            tensor.grad = torch.tensor(gradient)
-        ours.update()
-        theirs.step()
-    for found, expected in zip(ours.weights.values(), plain, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-5)
+def test_the_loss_has_three_terms_and_skips_the_burn_in_and_what_is_unknown_or_invalid():
+    attended, valid = np.array([0, 0, 0, 1, -1, 1, 1]), np.arange(7) != 5
+    evidence = replace(embedded(0, 7, 4), attended=attended, valid=valid)
+    options, rng = (
+        SgadOptions(radius=2, state_weight=0.3, smooth_weight=7),
+        np.random.default_rng(0),
+    )
+    logits, switch, gate = rng.standard_normal((7, 3)), rng.random(7), rng.random(7)
+    expected = [
+        -special.log_softmax(logits[n])[attended[n]]
+        - 0.3 * (target * np.log(switch[n]) + (1 - target) * np.log(1 - switch[n]))
+        + 7 * (gate[n] - gate[n - 1]) ** 2
+        for n, target in [(2, 0.5), (3, 1), (6, 0)]
+    ]
+    output = SgadOutput(*(torch.tensor(x).float() for x in (logits, special.logit(switch), gate)))
+    (batch,) = batches(evidence, options, 7)
+    assert sgad_loss(output, batch, options).item() == pytest.approx(np.mean(expected))
+
+
+def test_a_seed_gives_the_same_tracker_and_leaves_torch_alone():
+    evidence, state = embedded(0, 40, 8), torch.get_rng_state()
+    first, again, other = (
+        make_tracker("sgad:epochs=2").fit([evidence], seed).track(evidence).probabilities
+        for seed in (1, 1, 2)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert torch.equal(state, torch.get_rng_state())

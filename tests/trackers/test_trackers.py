@@ -15,8 +15,7 @@ from scipy import stats
 from aadkit import Decoder, Evidence, InputError, Tracker
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import fit_tracker, make_tracker
-from aadkit.trackers.sgad_definition import triangles
-from aadkit.trackers.sgad_training import split_sequences
+from aadkit.trackers.sgad_training import split_sequences, switch_targets
 
 LAGGED = ["default:lag=3", "default:lag=inf"]
 QUICK = {"sgad": {"epochs": 3}}
@@ -105,7 +104,7 @@ def test_a_search_smooths_more_where_switches_are_rare():
 
 
 def test_sgads_target_is_a_triangle():
-    assert triangles(np.array([0, 0, 0, 1, 1, 1, 1]), 2).tolist() == [0, 0, 0.5, 1, 0.5, 0, 0]
+    assert switch_targets(np.array([0, 0, 0, 1, 1, 1, 1]), 2).tolist() == [0, 0, 0.5, 1, 0.5, 0, 0]
 
 
 def traced(seed, size):

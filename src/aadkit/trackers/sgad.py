@@ -1,4 +1,4 @@
-"""SGAD (Ding et al., 2026): an average that forgets faster when a switch seems likely."""
+"""The tracker SGAD (Ding et al., 2026), an average that forgets faster when a switch is likely."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -10,24 +10,27 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, require_torch
 from aadkit.core.evidence import Evidence
 from aadkit.store.arrays import Arrays
-from aadkit.trackers import sgad_definition as definition
 from aadkit.trackers.base import Step, Tracker, most_accurate
-from aadkit.trackers.sgad_definition import DetectorInput, SgadOptions, centred
 
-require_torch("The tracker sgad")  # when it is chosen, not after the model has been trained
+require_torch("The tracker sgad")  # before the imports that would fail without saying what to do
 
-_CONTEXTS = (5, 10, 15, 20, 25)
+import torch  # noqa: E402
+
+from aadkit.trackers import sgad_network  # noqa: E402
+from aadkit.trackers.sgad_training import split_sequences, train  # noqa: E402
+
+_SEARCHED_CONTEXTS = (5, 10, 15, 20, 25)
+_CHUNK_WINDOWS = 1024  # that the network takes at once, which bounds its memory
 
 
-class Sgad(SgadOptions, Tracker):
-    """State-guided adaptive decisions, trained on the evidence of a frozen model."""
+class Sgad(sgad_network.SgadOptions, Tracker):
+    """State-guided adaptive decisions, trained on the evidence of a frozen model.
+
+    ``SgadOptions`` describes its settings.
+    """
 
     probabilistic: ClassVar[bool] = True
-    also_defined_in: ClassVar[tuple[str, ...]] = (
-        "aadkit.trackers.sgad_network",
-        "aadkit.trackers.sgad_layers",
-        "aadkit.trackers.sgad_definition",
-    )
+    also_defined_in: ClassVar[tuple[str, ...]] = ("aadkit.trackers.sgad_network",)
     _weights: Arrays = PrivateAttr(default_factory=dict)
 
     @property
@@ -35,12 +38,10 @@ class Sgad(SgadOptions, Tracker):
         return True
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
-        from aadkit.trackers.sgad_training import split_sequences, train
-
         reads = self.reads if all(e.embedding is not None for e in held_out) else "scores"
         training, validation = split_sequences(held_out, seed)
         fitted = []
-        for context in _CONTEXTS if self.search else [self.context]:
+        for context in _SEARCHED_CONTEXTS if self.search else [self.context]:
             tracker = self.model_copy(update={"context": context, "reads": reads})
             fitted.append(tracker.with_arrays(train(tracker, training, validation, seed)))
         return most_accurate(fitted, validation or training) if self.search else fitted[0]
@@ -58,24 +59,32 @@ class Sgad(SgadOptions, Tracker):
 
     def constants(self) -> dict[str, Any]:
         return {
-            "memories": definition.MEMORIES,
-            "contexts": _CONTEXTS,
-            "width": definition.WIDTH,
-            "heads": definition.HEADS,
-            "gate_least": definition.GATE_LEAST,
-            "gate_most": definition.GATE_MOST,
+            "memories": sgad_network.AVERAGE_ALPHAS,
+            "contexts": _SEARCHED_CONTEXTS,
+            "width": sgad_network.WIDTH,
+            "heads": sgad_network.HEADS,
+            "gate_least": sgad_network.MIN_GATE,
+            "gate_most": sgad_network.MAX_GATE,
         }
 
     def start(self) -> Step:
-        from aadkit.trackers.sgad_network import stepper
-
         if not self._weights:
             raise InputError("SGAD is not fitted. Call fit with labelled, held-out evidence.")
-        advance, read = stepper(self, self._weights), DetectorInput(self.reads)
+        network = sgad_network.SgadNetwork(len(self._weights["centre"]), self).double()
+        network.load_state_dict({k: torch.tensor(value) for k, value in self._weights.items()})
+        features, state = sgad_network.DetectorInput(self.reads), sgad_network.SgadState()
+
+        def decide(evidence: Evidence) -> Array:
+            inputs = torch.from_numpy(features(evidence).astype(float))
+            logits = torch.from_numpy(sgad_network.centred_logits(evidence))
+            with torch.no_grad():
+                smoothed, switch_logit, gate = network(inputs, logits, state)
+            return torch.column_stack([smoothed.softmax(1), switch_logit.sigmoid(), gate]).numpy()
 
         def step(evidence: Evidence, last: bool) -> Array:
             if not len(evidence):
                 return np.zeros((0, evidence.talkers + len(self.reports(evidence))))
-            return advance(read(evidence), centred(evidence))
+            starts = range(0, len(evidence), _CHUNK_WINDOWS)
+            return np.concatenate([decide(evidence[n : n + _CHUNK_WINDOWS]) for n in starts])
 
         return step

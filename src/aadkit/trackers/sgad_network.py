@@ -1,146 +1,234 @@
-"""SGAD's state detector and gate. Training, whole trials and single steps all run this code."""
+"""The definition of SGAD: its settings, its inputs, its switch detector and its adaptive gate.
+
+Training, whole trials and single windows all run the same network.
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit, softmax
-from torch import nn
+from pydantic import Field
+from torch import Tensor, nn
 
 from aadkit.core.attention import Array
-from aadkit.store.arrays import Arrays
-from aadkit.trackers.sgad_definition import AT_ONCE, GATE_LEAST, GATE_MOST, WIDTH, SgadOptions
-from aadkit.trackers.sgad_layers import Layers, attention, gated_average, gelu
+from aadkit.core.errors import InputError
+from aadkit.core.evidence import Evidence
+from aadkit.core.options import Options
+from aadkit.trackers.rules import MovingAverage
+
+AVERAGE_ALPHAS = (0.5, 0.8, 0.95)  # of the moving averages that a detector of scores reads
+WIDTH, HEADS = 64, 4  # of the detector
+MIN_GATE, MAX_GATE = 0.05, 0.95
+
+
+class SgadOptions(Options):
+    """The settings of SGAD.
+
+    The paper's ablations are context=1, gate=fixed, state_weight=0 and smooth_weight=0.
+
+    Attributes
+    ----------
+    context
+        The number of windows that the detector attends to, the newest included.
+    radius
+        The number of windows from a switch at which the detector's target reaches 0.
+    gate
+        Whether the gate is a learned function of the switch probability, or a fixed linear one.
+    state_weight, smooth_weight
+        The weights of the detector's loss and of the penalty on changes of the gate.
+    burn_in
+        The number of windows at the start of a sequence that the loss leaves out.
+    epochs, patience, learning_rate
+        The most epochs, the epochs without progress that end the training, and AdamW's rate.
+    batch
+        The number of windows in one update, or 0 for a whole sequence.
+    reads
+        The detector's input. Evidence without an embedding is read by its scores.
+    search
+        Whether to choose ``context`` on the validation sequences.
+    """
+
+    context: int = Field(15, ge=1, le=500)
+    radius: float = Field(5.0, gt=0)
+    gate: Literal["learned", "fixed"] = "learned"
+    state_weight: float = Field(0.5, ge=0)
+    smooth_weight: float = Field(0.05, ge=0)
+    burn_in: int = Field(2, ge=0)
+    epochs: int = Field(50, ge=1)
+    batch: int = Field(0, ge=0)
+    patience: int = Field(10, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    reads: Literal["embedding", "scores"] = "embedding"
+    search: bool = False
+
+
+class DetectorInput:
+    """Turns the successive windows of one trial into the detector's (window, input) features.
+
+    These are the EEG embedding or, if ``reads`` is "scores", the inner products among a window's
+    logits and their moving averages. Such products show when new evidence contradicts old, and do
+    not depend on the order of the talkers.
+    """
+
+    def __init__(self, reads: str) -> None:
+        self._reads = reads
+        self._averages = [MovingAverage(alpha) for alpha in AVERAGE_ALPHAS]
+
+    def __call__(self, evidence: Evidence) -> Array:
+        if self._reads == "embedding":
+            if evidence.embedding is None:
+                raise InputError("This SGAD was fitted on EEG embeddings; the evidence has none.")
+            return evidence.embedding
+        logits = centred_logits(evidence)
+        series = np.stack([logits, *(average(logits) for average in self._averages)], axis=1)
+        rows, columns = np.triu_indices(series.shape[1])
+        products = (series[:, rows] * series[:, columns]).sum(axis=-1)
+        return np.asarray(np.sign(products) * np.sqrt(np.abs(products)))
+
+
+def centred_logits(evidence: Evidence) -> Array:
+    """Return the (window, talker) logits less their mean over the talkers.
+
+    With two talkers they are plus and minus the paper's margin between the scores.
+    """
+    logits = evidence.logits
+    return np.asarray(logits - logits.mean(axis=1, keepdims=True))
 
 
 @dataclass
-class Memory:
-    """What one call leaves for the next: the last windows' (2 × width, context − 1) keys and
-    values, their number, and the (talker,) smoothed logits. No gradient reaches back through it."""
+class SgadState:
+    """What the network carries from one call to the next. No gradient flows back through it.
 
-    keys_values: Array | None = None
-    windows: int = 0
-    smoothed: Array | None = None
+    Attributes
+    ----------
+    keys_values : (window, 2 × width)
+        The key-value cache, which holds up to context − 1 windows.
+    smoothed : (talker,)
+        The last value of the gated average.
+    """
 
-
-class Output(NamedTuple):
-    """(talker, window) smoothed logits, and the (window,) switch logit and gate."""
-
-    logits: Array
-    switch: Array
-    gate: Array
+    keys_values: Tensor | None = None
+    smoothed: Tensor | None = None
 
 
-def initial_weights(inputs: int, context: int, seed: int) -> Arrays:
-    """Under the names that model files have, and drawn as torch's layers draw them."""
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        embed = nn.Identity() if inputs == WIDTH else nn.Linear(inputs, WIDTH)
-        positions = 0.1 * torch.randn(context, WIDTH)
-        layers = {
-            "embed": embed,
-            "query": nn.Linear(WIDTH, WIDTH),
-            "key_value": nn.Linear(WIDTH, 2 * WIDTH, bias=False),
-            "merge": nn.Linear(WIDTH, WIDTH),
-            "detect": nn.Sequential(
+class SgadOutput(NamedTuple):
+    """The network's output for successive windows.
+
+    Attributes
+    ----------
+    logits : (window, talker)
+        The smoothed and scaled logits.
+    switch_logit : (window,)
+        The log odds that a switch is near.
+    gate : (window,)
+        The share of the past that the average keeps.
+    """
+
+    logits: Tensor
+    switch_logit: Tensor
+    gate: Tensor
+
+
+class SgadNetwork(nn.Module):
+    """A causal self-attention layer that detects switches, and gates an exponential average.
+
+    The names of its parameters and buffers are those of the arrays in a model file.
+
+    Parameters
+    ----------
+    inputs
+        The number of features that the detector reads.
+    options
+        It uses ``context`` and ``gate``.
+    seed
+        The seed of the initial weights. The global random state of torch is left as it was.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: int, options: SgadOptions, seed: int = 0) -> None:
+        super().__init__()
+        self.context, self.learned_gate = options.context, options.gate == "learned"
+        self.register_buffer("centre", torch.zeros(inputs))
+        self.register_buffer("spread", torch.ones(inputs))
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            self.embed = nn.Identity() if inputs == WIDTH else nn.Linear(inputs, WIDTH)
+            self.positions = nn.Parameter(0.1 * torch.randn(options.context, WIDTH))
+            self.query = nn.Linear(WIDTH, WIDTH)
+            self.key_value = nn.Linear(WIDTH, 2 * WIDTH, bias=False)
+            self.merge = nn.Linear(WIDTH, WIDTH)
+            self.detect = nn.Sequential(
                 nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1)
-            ),
-        }
-    drawn = nn.ModuleDict(layers).state_dict() | {"positions": positions}
-    scalars = {"log_slope": math.log(4), "offset": 2.5, "log_scale": 0}
-    return {name: np.asarray(value, np.float32) for name, value in (drawn | scalars).items()}
+            )
+        self.log_slope = nn.Parameter(torch.tensor(math.log(4)))
+        self.offset = nn.Parameter(torch.tensor(2.5))
+        self.log_scale = nn.Parameter(torch.zeros(()))
+
+    def forward(self, inputs: Tensor, logits: Tensor, state: SgadState) -> SgadOutput:
+        """Smooth the logits of the next windows, with less memory where a switch is likely.
+
+        Parameters
+        ----------
+        inputs : (window, input)
+            The detector's features.
+        logits : (window, talker)
+            The centred logits.
+        state
+            What the earlier windows left. It is updated in place.
+        """
+        x = self.embed((inputs - self.centre) / self.spread)
+        newest = x + self.positions[-1]
+        switch_logit = self.detect(newest + self._attend(newest, x, state))[:, 0]
+
+        switch = switch_logit.sigmoid()
+        if self.learned_gate:
+            keep = (self.offset - self.log_slope.exp() * switch).sigmoid()
+        else:
+            keep = 1 - switch
+        gate = MIN_GATE + (MAX_GATE - MIN_GATE) * keep
+
+        smoothed = _gated_average(gate, logits, state.smoothed)
+        state.smoothed = smoothed[-1].detach()
+        return SgadOutput(self.log_scale.exp() * smoothed, switch_logit, gate)
+
+    def _attend(self, newest: Tensor, x: Tensor, state: SgadState) -> Tensor:
+        """Let each window attend to itself and to the context − 1 windows before it.
+
+        Positions count back from the newest window. The projection is linear, so the cache holds
+        each window's own part, and the part of its position is added when it is read.
+        """
+        cache = self.key_value(x)
+        if state.keys_values is not None:
+            cache = torch.cat([state.keys_values, cache])
+        state.keys_values = cache[max(0, len(cache) - self.context + 1) :].detach()
+
+        # The (window, position) rows of the cache. Those below 0 lie before the trial.
+        own_rows = torch.arange(len(cache) - len(x), len(cache))
+        rows = own_rows[:, None] + torch.arange(1 - self.context, 1)
+        recent = cache.index_select(0, rows.clamp(min=0).flatten()).view(*rows.shape, -1)
+        recent = recent + self.key_value(self.positions)
+        key, value = recent.view(*rows.shape, 2, HEADS, -1).transpose(1, 3).unbind(2)
+        query = self.query(newest).view(len(x), HEADS, 1, -1)
+        attended = nn.functional.scaled_dot_product_attention(
+            query, key, value, attn_mask=rows[:, None, None] >= 0
+        )
+        merged: Tensor = self.merge(attended.flatten(1))
+        return merged
 
 
-@dataclass(frozen=True)
-class SgadNetwork(Layers):
-    """A causal attention layer over the last windows, which steers an exponential average."""
+def _gated_average(gate: Tensor, values: Tensor, start: Tensor | None) -> Tensor:
+    """Return M[t] = gate[t] × M[t − 1] + (1 − gate[t]) × values[t], where M[−1] is ``start`` or 0.
 
-    learned_gate: bool
-
-    def advance(
-        self, inputs: Array, logits: Array, memory: Memory
-    ) -> tuple[Output, Callable[[Output], None]]:
-        """Over (input, window) and (talker, window), updating ``memory``. The function that is
-        returned takes the gradient for each output, and fills in ``gradients``."""
-        offset, slope = self.weights["offset"], np.exp(self.weights["log_slope"])
-        scale = np.exp(self.weights["log_scale"])
-        switch, detector_back = self._detect(inputs, memory)
-        chance = expit(switch)
-        keep = expit(offset - slope * chance) if self.learned_gate else 1 - chance
-        gate = GATE_LEAST + (GATE_MOST - GATE_LEAST) * keep
-        start = np.zeros(len(logits)) if memory.smoothed is None else memory.smoothed
-        smoothed, average_back = gated_average(gate, logits, start)
-        memory.smoothed = smoothed[:, -1]
-
-        def back(push: Output) -> None:
-            self.gradients["log_scale"][...] = scale * np.vdot(push.logits, smoothed)
-            to_keep = (GATE_MOST - GATE_LEAST) * (push.gate + scale * average_back(push.logits))
-            to_chance = -to_keep
-            if self.learned_gate:
-                to_offset = to_keep * keep * (1 - keep)
-                to_chance = -slope * to_offset
-                self.gradients["offset"][...] = to_offset.sum()
-                self.gradients["log_slope"][...] = to_chance @ chance
-            detector_back((push.switch + to_chance * chance * (1 - chance)).astype(switch.dtype))
-
-        return Output(scale * smoothed, switch, gate), back
-
-    def _detect(self, inputs: Array, memory: Memory) -> tuple[Array, Callable[[Array], None]]:
-        # Positions count back from the newest window. The projections are linear, so the cache
-        # holds each window's own part, and its position's part is added when it is read.
-        positions, embeds = self.weights["positions"].T, "embed.weight" in self.weights
-        projection, context = self.weights["key_value.weight"], positions.shape[1]
-        x, embed_back = self.linear("embed", inputs, needed=False) if embeds else (inputs, None)
-        own, own_back = self.linear("key_value", x, needed=embeds)
-        if memory.keys_values is None:
-            memory.keys_values = np.zeros((len(own), context - 1), own.dtype)
-        known = np.concatenate([memory.keys_values, own], 1)
-        absent = max(0, context - 1 - memory.windows)
-        memory.keys_values, memory.windows = known[:, x.shape[1] :], memory.windows + x.shape[1]
-
-        x = x + positions[:, -1:]
-        query, query_back = self.linear("query", x)
-        read, attention_back = attention(query, known, projection @ positions, absent)
-        merged, merge_back = self.linear("merge", read)
-        normed, norm_back = self.norm("detect.0", x + merged)
-        hidden, hidden_back = self.linear("detect.1", normed)
-        active, gelu_back = gelu(hidden)
-        switch, switch_back = self.linear("detect.3", active)
-
-        def back(push: Array) -> None:
-            to_x = norm_back(hidden_back(gelu_back(switch_back(push[None]))))
-            to_query, to_own, to_places = attention_back(merge_back(to_x))
-            to_x += query_back(to_query)
-            through_own = own_back(to_own)
-            self.gradients["key_value.weight"] += to_places @ positions.T
-            np.matmul(to_places.T, projection, out=self.gradients["positions"])
-            self.gradients["positions"][-1] += to_x.sum(1)
-            if embed_back:
-                embed_back(to_x + through_own)
-
-        return switch[0], back
-
-
-def standardised(inputs: Array, weights: Arrays) -> Array:
-    """What the network reads, (input, window), of the detector's (window, input)."""
-    return np.ascontiguousarray(((inputs - weights["centre"]) / weights["spread"]).T)
-
-
-def stepper(options: SgadOptions, weights: Arrays) -> Callable[[Array, Array], Array]:
-    """A function from the next (window, input) and (window, talker) logits to (window, talker + 2):
-    probabilities, the probability of a switch, and the gate."""
-    exact = {name: value.astype(float) for name, value in weights.items()}
-    network, memory = SgadNetwork(exact, {}, options.gate == "learned"), Memory()
-
-    def advance(inputs: Array, logits: Array) -> Array:
-        rows = []
-        for first in range(0, len(inputs), AT_ONCE):
-            some = slice(first, first + AT_ONCE)
-            out, _ = network.advance(standardised(inputs[some], exact), logits[some].T, memory)
-            rows.append(np.vstack([softmax(out.logits, 0), expit(out.switch), out.gate]).T)
-        return np.concatenate(rows)
-
-    return advance
+    A parallel prefix scan takes log n rounds, where the recursion would take n steps of Python.
+    """
+    decay = gate[:, None]
+    total, span = (1 - decay) * values, 1
+    while span < len(gate):
+        total = torch.cat([total[:span], total[span:] + decay[span:] * total[:-span]])
+        decay = torch.cat([decay[:span], decay[span:] * decay[:-span]])
+        span *= 2
+    return total if start is None else total + decay * start
