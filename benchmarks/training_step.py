@@ -1,7 +1,7 @@
 """One training step on 600 s of 64 channels at 128 Hz, against plain layers.
 
 Run: python benchmarks/training_step.py            ESCNet with the CRF loss
-     python benchmarks/training_step.py MODEL...   other networks, on 64 windows
+     python benchmarks/training_step.py MODEL...   others' convolutions and dropout, on 64 windows
 """
 
 import copy
@@ -123,6 +123,7 @@ def escnet(window: int) -> None:
 
 
 def other(model: str) -> None:
+    """Time a network with and without the CPU routes of its convolutions and its dropout."""
     plain = trainer(model, 1)
     for layer in plain.model.module.modules():
         layer.tuned = False

@@ -10,23 +10,21 @@ from hypothesis import strategies as st
 from planted import accuracy, planted_trials, published, small_decoder
 
 from aadkit.models.base import Shape
-from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet, lstm
-from aadkit.models.networks.attention import attend
+from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet
 from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.correlation import correlate
 from aadkit.models.networks.layers import Dropout, mean_correlation
 from aadkit.models.networks.model import NetworkModel
 from aadkit.models.networks.objectives import crf_loss, cross_entropy
-from aadkit.models.networks.recurrence import both_ways
 
 
 def assert_same(found, expected, inputs):
     """In value, and in the gradient for each of ``inputs``."""
-    push = torch.randn_like(expected)
+    grad_output = torch.randn_like(expected)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
-        *(torch.autograd.grad(y, inputs, push, retain_graph=True) for y in (found, expected))
+        *(torch.autograd.grad(y, inputs, grad_output, retain_graph=True) for y in (found, expected))
     )
 
 
@@ -44,20 +42,6 @@ def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
     x = torch.randn(20, width, samples, dtype=torch.float64, requires_grad=True)
     expected = torch.nn.functional.conv1d(x, ours.weight, ours.bias, 1, "same", dilation, groups)
     assert_same(ours(x), expected, [x, ours.weight])
-
-
-@pytest.mark.parametrize("size", [1, 30])  # the larger would overflow an unshifted exponential
-def test_attention_equals_torchs(size):
-    inputs = [size * torch.randn(11, 4, 100).double().requires_grad_() for _ in range(3)]
-    expected = torch.nn.functional.scaled_dot_product_attention(*(x.mT for x in inputs), scale=1)
-    assert_same(attend(*inputs), expected.mT, inputs)
-
-
-@pytest.mark.parametrize("samples", [1, 9])
-def test_the_recurrence_equals_torchs(samples):
-    gru = torch.nn.GRU(3, 5, batch_first=True, bidirectional=True).double()
-    x = torch.randn(4, samples, 3).double()
-    assert_same(both_ways(gru, x), gru(x)[0], list(gru.parameters()))
 
 
 def test_the_correlations_gradient_is_right():
@@ -87,10 +71,6 @@ def test_dropout_keeps_the_mean_and_follows_torchs_seed():
         (lambda shape: aadnet.Aadnet(shape, published(aadnet)).double(), 128),
         (lambda shape: cnnt.build(shape, published(cnnt, depth=2)), 128),
         (lambda shape: attn_gru.AttnGru(shape, published(attn_gru, units=8)), 64),
-        (lambda shape: lstm.Lstm(shape, published(lstm)), 128),
-        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=16, stride=3)), 131),
-        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=2, stride=3)), 64),
-        (lambda shape: lstm.Lstm(shape, published(lstm, kernel=17, stride=1)), 64),
     ],
 )
 def test_tuned_and_plain_networks_agree(build, samples):

@@ -7,7 +7,6 @@ from planted import SMALL, planted_trials
 
 import aadkit
 from aadkit import Decoder, InputError
-from aadkit.models.networks.optimiser import AdamW
 
 
 def fitted(objective="crf", seed=0, trials=None, **training):
@@ -85,18 +84,3 @@ def test_early_stopping_gives_the_network_of_the_best_epoch(tmp_path):
     stopped, decisions = run(epochs=20, patience=3)
     np.testing.assert_allclose(stopped, losses[: stop + 1])
     assert decisions == run(epochs=stop - 3 + 1)[1]
-
-
-def test_the_optimiser_equals_torchs_and_resumes():
-    ours, theirs = (torch.ones(5, requires_grad=True) for _ in range(2))
-    optimiser, reference = (
-        AdamW([ours], 0.1, 0.5),
-        torch.optim.AdamW([theirs], 0.1, weight_decay=0.5),
-    )
-    for _ in range(4):
-        ours.grad = theirs.grad = torch.randn(5)
-        optimiser.step()
-        reference.step()
-        stored, optimiser = optimiser.arrays(), AdamW([ours], 0.1, 0.5)
-        optimiser.load(stored)
-    torch.testing.assert_close(ours, theirs)

@@ -1,6 +1,6 @@
 """AADNet (Nguyen et al.): inception branches, all their correlations, and a linear head."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -11,8 +11,7 @@ from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Initial, fused_unit, initialise, unit
-from aadkit.models.networks.tuning import Tunable
+from aadkit.models.networks.layers import Initial, initialise, unit
 
 _EEG_KERNELS = {16: 19, 8: 25, 4: 33, 2: 39}  # bottleneck width: kernel length at 64 Hz
 _SPEECH_KERNELS = (65, 81)
@@ -28,18 +27,6 @@ class AadnetOptions(Options):
     initial: Initial = "xavier"
 
 
-class _MaxPool(Tunable, nn.MaxPool1d):
-    """torch's pooling uses vector instructions only where the channels lie last in memory."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.pays(input, 2):
-            pooled: Tensor = super().forward(input)
-            return pooled
-        image = input.mT.contiguous()[:, None].permute(0, 3, 1, 2)
-        sizes: Any = (1, self.kernel_size), 1, (0, self.padding)
-        return torch.max_pool2d(image, *sizes)[:, :, 0]
-
-
 def _branch(width_in: int, bottleneck: int, width_out: int, kernel: int) -> nn.Module:
     return nn.Sequential(
         SameConv(width_in, bottleneck, 1, bias=True),
@@ -47,7 +34,7 @@ def _branch(width_in: int, bottleneck: int, width_out: int, kernel: int) -> nn.M
     )
 
 
-class Aadnet(Tunable):
+class Aadnet(nn.Module):
     """Its norms and head have weights for each talker's position, so their order matters."""
 
     def __init__(self, shape: Shape, options: AadnetOptions) -> None:
@@ -56,7 +43,7 @@ class Aadnet(Tunable):
         def length(kernel: int) -> int:
             return 2 * kernel - 1 if options.kernels == "long" else kernel
 
-        pool = _MaxPool(length(3), stride=1, padding=length(3) // 2)
+        pool = nn.MaxPool1d(length(3), stride=1, padding=length(3) // 2)
         self.input_norm = nn.BatchNorm1d(shape.columns + shape.talkers * shape.features)
         self.eeg = nn.ModuleList(
             [
@@ -79,9 +66,8 @@ class Aadnet(Tunable):
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (window, talker) and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
-        scaled = fused_unit if self.pays(eeg, 1) else unit
         # The published correlation divides by T but uses deviations based on T − 1.
-        correlations = scaled(y) @ scaled(x).transpose(1, 2) * (1 - 1 / eeg.shape[1])
+        correlations = unit(y) @ unit(x).transpose(1, 2) * (1 - 1 / eeg.shape[1])
         return self.head(self.dropout(correlations.flatten(1))), x.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:

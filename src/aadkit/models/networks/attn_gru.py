@@ -10,8 +10,6 @@ from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, unit
-from aadkit.models.networks.recurrence import both_ways
-from aadkit.models.networks.tuning import Tunable
 
 _WIDTH = 32
 _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects speed alone
@@ -35,7 +33,7 @@ def _dilated(width_in: int, dropout: float) -> nn.Module:
     return nn.Sequential(*layers, nn.Dropout(dropout))
 
 
-class AttnGru(Tunable):
+class AttnGru(nn.Module):
     """Self-attention on the EEG, a bidirectional GRU on speech, and a head on their cosines."""
 
     independent = recompute = True
@@ -67,14 +65,9 @@ class AttnGru(Tunable):
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         x = self.eeg(self.attention(eeg).transpose(1, 2))
-        y = self.speech(self.speech_norm(self._states(speech.flatten(0, 1))).transpose(1, 2))
+        states = self.recurrence(speech.flatten(0, 1))[0]
+        y = self.speech(self.speech_norm(states).transpose(1, 2))
         return x, y.reshape(*speech.shape[:2], *y.shape[1:])
-
-    def _states(self, speech: Tensor) -> Tensor:
-        if self.pays(speech, 1) and not speech.requires_grad:
-            return both_ways(self.recurrence, speech)
-        states: Tensor = self.recurrence(speech)[0]
-        return states
 
 
 FAMILY = network_family(

@@ -5,13 +5,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aadkit.models.networks import spectral
-from aadkit.models.networks.tuning import Tunable
 
 _LONG_KERNEL = 13
+_MIN_SAMPLES = 1024  # in a dense batch; below that, a route's set-up costs more than it saves
 
 
-class SameConv(Tunable, nn.Conv1d):
+class SameConv(nn.Conv1d):
     """``nn.Conv1d`` with centred padding, dense or depthwise."""
+
+    tuned = True
 
     def __init__(
         self,
@@ -28,7 +30,9 @@ class SameConv(Tunable, nn.Conv1d):
     def forward(self, input: Tensor) -> Tensor:
         """(window, channel, time) in and out."""
         (kernel,), (dilation,), dense = self.kernel_size, self.dilation, self.groups == 1
-        if not self.pays(input, 2, also_low_precision=True, also_few=not dense):
+        if not (self.tuned and input.is_cpu) or torch.compiler.is_exporting():
+            return self._plain(input)
+        if dense and len(input) * input.shape[2] < _MIN_SAMPLES:
             return self._plain(input)
         if torch.is_autocast_enabled("cpu"):  # so that the copies move half as much too
             input = input.to(torch.get_autocast_dtype("cpu"))
@@ -49,7 +53,7 @@ class SameConv(Tunable, nn.Conv1d):
         return functional.conv1d(x, self.weight, self.bias, 1, padding, self.dilation, self.groups)
 
 
-def mix(matrix: Tensor, x: Tensor) -> Tensor:
+def _mix(matrix: Tensor, x: Tensor) -> Tensor:
     """(out, in) times each window of (window, in, time). Unlike ``@``, it copies neither."""
     return torch.bmm(matrix.expand(len(x), -1, -1), x)
 
@@ -59,13 +63,13 @@ def _listed(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
     if reach := dilation * (weight.shape[2] - 1):
         padded = functional.pad(x, (reach // 2, (reach + 1) // 2))
         x = padded.unfold(2, x.shape[2], dilation).flatten(1, 2).contiguous()
-    return mix(weight.flatten(1), x)
+    return _mix(weight.flatten(1), x)
 
 
 def _shifted(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
     """For few taps: one product for all of them, whose parts are then shifted and added."""
     kernel, samples = weight.shape[2], x.shape[2]
-    parts = mix(weight.permute(2, 0, 1).flatten(0, 1), x).chunk(kernel, 1)
+    parts = _mix(weight.permute(2, 0, 1).flatten(0, 1), x).chunk(kernel, 1)
     before = dilation * (kernel - 1) // 2
     shifts = ((part, before - tap * dilation) for tap, part in enumerate(parts))
     first, *rest = (functional.pad(p, (n, -n)) for p, n in shifts if abs(n) < samples)

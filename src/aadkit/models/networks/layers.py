@@ -1,20 +1,16 @@
 """Small layers that the networks share."""
 
-import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from aadkit.models.networks.attention import attend
 from aadkit.models.networks.correlation import correlate
-from aadkit.models.networks.tuning import Tunable
 
 Initial = Literal["torch", "xavier"]
 _FLAT = 1e-6  # keeps a silent feature from turning rounding into correlations and huge gradients
 _LEVELS = 2**16  # of the random numbers behind a dropout mask
-_NARROW_HEAD, _SHORT_SEQUENCE = 16, 32  # features and positions; see attention.py
 
 
 def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
@@ -55,12 +51,6 @@ def unit(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
     return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + _FLAT)
 
 
-def fused_unit(values: Tensor) -> Tensor:
-    """``unit`` along the last axis, in one kernel."""
-    count = values.shape[-1]
-    return nn.functional.layer_norm(values, (count,), eps=_FLAT / count) / math.sqrt(count)
-
-
 def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
     """Apply one encoder of (batch, feature, time) to every talker: (window, talker, ...)."""
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
@@ -74,9 +64,11 @@ def initialise(network: nn.Module, initial: Initial) -> None:
             nn.init.xavier_uniform_(layer.weight)
 
 
-class Dropout(Tunable, nn.Dropout):
+class Dropout(nn.Dropout):
     """Draws its mask from NumPy's random bits, which come many times faster than torch's numbers.
     torch seeds them, so its seed still decides everything."""
+
+    tuned = True
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and self.tuned and input.device.type == "cpu"):
@@ -87,7 +79,7 @@ class Dropout(Tunable, nn.Dropout):
         return input * torch.from_numpy(kept).view(input.shape).to(input.dtype)
 
 
-class Transformer(Tunable):
+class Transformer(nn.Module):
     """One pre-norm layer over (batch, position, width), with no mask and no positions."""
 
     def __init__(
@@ -106,12 +98,7 @@ class Transformer(Tunable):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        suits = x.shape[2] <= _NARROW_HEAD * self.heads and x.shape[1] >= _SHORT_SEQUENCE
-        if suits and self.pays(x, 1):
-            x = x.contiguous()
-            x = x + self.merge(self._attend_time_last(x))
-        else:
-            x = x + self.merge(self._attend(x))
+        x = x + self.merge(self._attend(x))
         return torch.add(x, self.feed_forward(x))
 
     def _attend(self, x: Tensor) -> Tensor:
@@ -120,16 +107,3 @@ class Transformer(Tunable):
         )
         attended = nn.functional.scaled_dot_product_attention(query, key, value, scale=self.scale)
         return attended.transpose(1, 2).flatten(2)
-
-    def _attend_time_last(self, x: Tensor) -> Tensor:
-        layers: Any = self.project
-        norm, linear = layers
-        normed = norm(x).mT
-        parts = zip(linear.weight.chunk(3), linear.bias.chunk(3), (self.scale, 1, 1), strict=True)
-        query, key, value = (
-            torch.baddbmm(
-                scale * bias[:, None], (scale * weight).expand(len(x), -1, -1), normed
-            ).view(len(x) * self.heads, -1, x.shape[1])
-            for weight, bias, scale in parts
-        )
-        return attend(query, key, value).view(normed.shape).mT

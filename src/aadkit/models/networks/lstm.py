@@ -1,6 +1,6 @@
 """The LSTM model of Yashengjiang et al. (2026), after Jalilpour Monesi et al."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -9,11 +9,8 @@ from torch import Tensor, nn
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
-from aadkit.models.networks import planar
-from aadkit.models.networks.convolution import mix
 from aadkit.models.networks.family import as_published, network_family
 from aadkit.models.networks.layers import Dropout, all_pairs, unit
-from aadkit.models.networks.tuning import Tunable
 
 _NEIGHBOURS = 7  # channels under the kernel
 
@@ -32,7 +29,7 @@ class LstmOptions(Options):
     scale: float | Literal["random"] = 5.0
 
 
-class Lstm(Tunable):
+class Lstm(nn.Module):
     """The cosine between EEG and speech features at each step, averaged over the window."""
 
     independent = True
@@ -79,32 +76,11 @@ class Lstm(Tunable):
         return 2 * (self.scale * all_pairs(x, y) / x.shape[1] + self.offset)
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        x = self.dropout(self._tuned_eeg(eeg) if self.pays(eeg, 1) else self._plain_eeg(eeg))
+        x = self.eeg_filters(eeg.transpose(1, 2)[:, None]).tanh()
+        x = self.dropout(self.eeg(x.flatten(1, 2).transpose(1, 2)))
         y = self.speech_filters(speech.flatten(0, 1).transpose(1, 2)).tanh().transpose(1, 2)
         y = self.dropout(self.recurrence(self.speech_norm(y))[0])
         return x, y.reshape(*speech.shape[:2], *y.shape[1:])
-
-    def _plain_eeg(self, eeg: Tensor) -> Tensor:
-        filtered = self.eeg_filters(eeg.transpose(1, 2)[:, None]).tanh()
-        encoded: Tensor = self.eeg(filtered.flatten(1, 2).transpose(1, 2))
-        return encoded
-
-    def _tuned_eeg(self, eeg: Tensor) -> Tensor:
-        """The same, without a normalised copy of the widest layer's output: the norm's weights go
-        into the next layer's, and its mean and spread correct that layer's narrow output."""
-        layers: Any = self.eeg_filters, *self.eeg
-        filters, norm, linear, *rest = layers
-        x = planar.convolve(eeg, filters.weight[:, 0], filters.stride)
-        x = (x + filters.bias[:, None, None, None]).tanh_().flatten(3).flatten(1, 2)
-        weight = linear.weight * norm.weight
-        weight = torch.cat([weight - weight.mean(1, keepdim=True), torch.ones_like(weight[:1])])
-        product, total = mix(weight, x).split(linear.out_features, 1)
-        variance = x.square().mean(1, keepdim=True) - (total / x.shape[1]).square()
-        x = product * torch.rsqrt(variance.clamp(min=0) + norm.eps) + linear(norm.bias)[:, None]
-        x = x.unflatten(2, (len(eeg), -1)).permute(2, 3, 0, 1).flatten(1, 2)
-        count = (eeg.shape[1] - filters.kernel_size[1]) // filters.stride[1] + 1
-        encoded: Tensor = nn.Sequential(*rest)(x[:, :count])
-        return encoded
 
 
 FAMILY = network_family(

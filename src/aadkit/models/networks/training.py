@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +18,6 @@ from aadkit.models.networks.averaging import Average
 from aadkit.models.networks.batches import Store, Windows
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
 from aadkit.models.networks.objectives import comparisons, crf_loss, cross_entropy
-from aadkit.models.networks.optimiser import AdamW
 from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays, nest, unnest
 from aadkit.store.cache import Cache
@@ -74,10 +74,13 @@ class Trainer:
         # The switch probability is 0.5 × sigmoid of this, which keeps it below one half.
         start = min(2 * training.switch_rate * self.settings.hop, 0.99)
         self._switch = nn.Parameter(torch.tensor(start, device=self.model.device).logit())
-        self._weights = list(self.model.module.parameters())
         # Strong decay is for the weights. It would drag the switch probability up to a quarter.
         decay = min(training.weight_decay, 1e-4)
-        self._optimisers = AdamW([*self._weights]), AdamW([self._switch], decay=decay)
+        groups: list[dict[str, Any]] = [
+            {"params": list(self.model.module.parameters())},
+            {"params": [self._switch], "weight_decay": decay},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, fused=True)
         # With more data than `updates` batches cover, an epoch grows to cover it once. Decay and
         # the average then slow down with it, so that they never forget most of the data.
         self._stretch = 1.0
@@ -89,10 +92,10 @@ class Trainer:
 
     def _pace(self, share: float, pace: float) -> None:
         """Set the rates to a ``share`` of the full one. A ``pace`` slows the weights alone."""
-        training, (weights, switch) = self.settings.training, self._optimisers
-        switch.rate = share * training.learning_rate
-        weights.rate = pace * share * training.learning_rate
-        weights.decay = training.weight_decay / self._stretch
+        training, (weights, switch) = self.settings.training, self._optimiser.param_groups
+        switch["lr"] = share * training.learning_rate
+        weights["lr"] = pace * share * training.learning_rate
+        weights["weight_decay"] = training.weight_decay / self._stretch
 
     def train(self) -> list[dict[str, float]]:
         """Run the remaining epochs, and return one row for each epoch."""
@@ -180,14 +183,13 @@ class Trainer:
     def step(self, batch: Windows, joint: bool) -> Result:
         """One update. It never waits for the device: the result comes back as tensors."""
         training = self.settings.training
-        for optimiser in self._optimisers:
-            optimiser.clear()
+        self._optimiser.zero_grad()
         loss, won = self._loss(batch, joint, training.swap)
         loss.backward()
-        for optimiser in self._optimisers:
-            if training.clip:
-                nn.utils.clip_grad_norm_(optimiser.parameters, training.clip)
-            optimiser.step()
+        if training.clip:
+            for group in self._optimiser.param_groups:
+                nn.utils.clip_grad_norm_(group["params"], training.clip)
+        self._optimiser.step()
         self._average.update()
         return Result(loss.detach(), won)
 
@@ -238,7 +240,11 @@ class Trainer:
         self._switch.data.copy_(torch.tensor(learned["switch"]))
 
     def _state(self) -> Arrays:
-        moments = self._optimisers[0].arrays() | self._optimisers[1].arrays(len(self._weights))
+        moments = {
+            f"{index}/{name}": value.cpu().numpy().copy()
+            for index, state in self._optimiser.state_dict()["state"].items()
+            for name, value in state.items()
+        }
         weights = nest("now", self._learned()) | nest("best", self._best)
         return weights | nest("average", self._average.arrays()) | nest("adam", moments)
 
@@ -246,5 +252,8 @@ class Trainer:
         self._load(unnest("now", arrays))
         self._average.load(unnest("average", arrays))
         self._best, self.curve = unnest("best", arrays), header["curve"]
-        self._optimisers[0].load(unnest("adam", arrays))
-        self._optimisers[1].load(unnest("adam", arrays), len(self._weights))
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, value in unnest("adam", arrays).items():
+            index, name = key.split("/")
+            moments[int(index)][name] = torch.tensor(value)
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
