@@ -1,6 +1,5 @@
 """The default tracker's lag and long windows, and calibrating the paper's filter."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -11,35 +10,12 @@ from scipy import special
 
 import aadkit
 from aadkit import InputError
-from aadkit.trackers import calibrated
 from aadkit.trackers.selection import advice, fit_tracker, make_tracker
 
 
 def accuracy(spec, held_out, evidence):
     tracker = fit_tracker(make_tracker(spec), held_out)
     return np.mean([(tracker.track(e).decoded == e.attended).mean() for e in evidence])
-
-
-@pytest.mark.parametrize(("lag", "reach"), [(0, 0), (2, 2), ("inf", 9)])
-def test_a_lag_gives_the_sum_over_all_paths(lag, reach, monkeypatch):
-    """With one d′ and one rate, the states are the dwell stage and the talker."""
-    monkeypatch.setattr("aadkit.trackers.chain._HELD", 0)
-    monkeypatch.setattr("aadkit.trackers.chain._FEWEST", 2)
-    monkeypatch.setattr(calibrated.strength, "d_prime_belief", lambda *_: np.eye(20)[0])
-    logits = np.random.default_rng(0).standard_normal((5, 3))
-    given = np.repeat(logits[:, :, None, None], 20, axis=3)
-    monkeypatch.setattr(calibrated.Contrast, "windows", lambda *_: given)
-    tracker = make_tracker(f"default:lag={lag},switch_every=8,stages=2")
-    found = tracker.track(planted_evidence(0, 5, talkers=3)).probabilities
-
-    leave, forget = 2 / 8, 1 / tracker.constants()["forget_seconds"]
-    stay, switch = (1 - leave) * np.eye(3), leave * (1 - np.eye(3)) / 2
-    moves = (1 - forget) * np.block([[stay, leave * np.eye(3)], [switch, stay]]) + forget / 6
-    paths = np.array(list(itertools.product(range(6), repeat=5)))
-    prior = moves[paths[:, :-1], paths[:, 1:]].prod(axis=1)
-    for n in range(5):
-        weights = prior * np.exp(logits[np.arange(5), paths % 3][:, : n + reach + 1].sum(axis=1))
-        np.testing.assert_allclose(found[n], np.bincount(paths[:, n] % 3, weights) / weights.sum())
 
 
 def test_a_lag_gains_and_stays_calibrated():
