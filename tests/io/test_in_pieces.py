@@ -39,16 +39,18 @@ def test_records_are_read_as_mne_reads_them(tmp_path, name, file, kind, slow):
     file(signals).write(tmp_path / name)
     expected = 1e6 * mne.io.read_raw(tmp_path / name, preload=True, verbose="error").get_data().T
     for columns in ([0], [2, 0], [0, 1, 2], [3, 0]):
-        found = open_eeg(tmp_path / name).stretch([f"E{n}" for n in columns], 0, 9)
+        found = open_eeg(tmp_path / name).lazy_read([f"E{n}" for n in columns], 0, 9)
         np.testing.assert_allclose(in_pieces(found, 137), expected[:, columns], atol=1e-8)
 
 
 def test_triggers_are_found_across_the_pieces_of_a_search(tmp_path, monkeypatch):
-    monkeypatch.setattr("aadkit.io.eeg.recording._SEARCHED", 100)
+    monkeypatch.setattr("aadkit.io.eeg.recording._TRIGGER_BLOCK", 100)
     pulses = [(95, 10, 7), (200, 5, 7), (395, 5, 3), (700, 450, 9)]
     session = labs.Session(markers=()).adding("Status", labs.levels(*pulses))
     labs.edf(tmp_path / "a.bdf", session)
-    found = [(round(e.time * labs.RATE), e.names[0]) for e in open_eeg(tmp_path / "a.bdf").marks]
+    found = [
+        (round(e.time * labs.RATE), e.names[0]) for e in open_eeg(tmp_path / "a.bdf").all_events
+    ]
     assert found == [(first, str(code)) for first, _, code in pulses]
 
 

@@ -13,7 +13,7 @@ from labs import EEG, RATE, RECORD, STARTS, TRIAL, Session, levels, manifest, sa
 import aadkit
 from aadkit import InputError, Trial
 from aadkit.io.eeg.formats import open_eeg
-from aadkit.io.eeg.pulses import pauses
+from aadkit.io.eeg.pulses import find_pauses
 from aadkit.io.eeg.stamps import regularise
 from aadkit.io.lengths import check_lengths
 from aadkit.io.triggers import trigger_times
@@ -44,7 +44,7 @@ def test_markers_keep_their_times_whatever_is_cut(name, tmp_path_factory, seed):
     recording = open_eeg(folder / saved(folder, name, with_markers(name, session)))
     found = np.array(trigger_times(recording, "7")) * recording.rate
     np.testing.assert_allclose(found, marked, atol=0.5)
-    eeg = [channel for channel in recording.channels if channel not in recording.others]
+    eeg = [channel for channel in recording.channels if channel not in recording.non_eeg]
     samples = recording.read(eeg, 0, recording.duration)
     assert np.flatnonzero(np.isfinite(samples[:, 0])).tolist() == session.kept.tolist()
     np.testing.assert_allclose(samples[session.kept], session.stored, atol=1e-3)
@@ -258,8 +258,8 @@ def test_a_source_that_was_restarted_is_one_recording(caplog, tmp_path):
 
 
 def test_a_pause_shows_though_the_last_input_rises_with_it():
-    assert pauses(levels((99, 50, 3 << 15), (149, 500, 1 << 15))).tolist() == [99]
-    assert not pauses(levels((99, 6, -7))).size
+    assert find_pauses(levels((99, 50, 3 << 15), (149, 500, 1 << 15))).tolist() == [99]
+    assert not find_pauses(levels((99, 6, -7))).size
 
 
 @pytest.mark.parametrize("lead", [0, 64])

@@ -8,7 +8,7 @@ from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, st
 
 import aadkit
 from aadkit.io.eeg.formats import open_eeg
-from aadkit.io.eeg.pulses import pulses
+from aadkit.io.eeg.pulses import find_triggers
 from aadkit.io.triggers import likely_starts, trigger_times
 
 A, B = STARTS
@@ -41,11 +41,11 @@ def starts_of(path, trigger="7"):
 
 @pytest.mark.parametrize("kind", CHANNELS)
 def test_only_real_codes_count(kind):
-    assert [start for start, codes in pulses(CHANNELS[kind]) if 7 in codes] == [A, B]
+    assert [start for start, codes in find_triggers(CHANNELS[kind]) if 7 in codes] == [A, B]
 
 
 def test_codes_above_255_are_found_too():
-    found = pulses(levels((10, 6, 263), (30, 6, 256), (50, 6, 1000), rest=0x4000))
+    found = find_triggers(levels((10, 6, 263), (30, 6, 256), (50, 6, 1000), rest=0x4000))
     assert [(start, codes[0]) for start, codes in found] == [(10, 263), (30, 256), (50, 1000)]
 
 

@@ -9,7 +9,7 @@ from planted import accuracy, planted_trial
 from sided import sided_trials
 
 from aadkit import Decisions, Decoder, InputError
-from aadkit.models.csp import Bank, spatial_filters
+from aadkit.models.csp import FilterBank, spatial_filters
 from aadkit.simulation import faults
 
 
@@ -20,7 +20,7 @@ def decoder():
 
 def test_the_filters_are_those_of_mne():
     trials = sided_trials(0, [0, 1], seconds=30, side=2, fingerprint=0.3)
-    bank, ends = Bank.of((8, 13), 64, 64), 64 * np.arange(1, 31)
+    bank, ends = FilterBank.of((8, 13), 64, 64), 64 * np.arange(1, 31)
     alpha = [next(bank(trial.eeg, ends))[1][0] for trial in trials]
     covariances = np.array([np.einsum("wtc,wtd->cd", own, own) for own in alpha])
     with mne.use_log_level("error"):
@@ -31,7 +31,7 @@ def test_the_filters_are_those_of_mne():
 
 
 def test_each_band_holds_its_own_frequencies_and_none_lies_past_nyquist():
-    bank, time = Bank.of((4, 8, 13, 40, 60), 64, 64), np.arange(64) / 64
+    bank, time = FilterBank.of((4, 8, 13, 40, 60), 64, 64), np.arange(64) / 64
     ((_, bands),) = bank(np.sin(2 * np.pi * np.outer(time, [6, 10, 25])), np.array([64]))
     power = np.array([np.square(band[0]).sum(axis=0) for band in bands])
     np.testing.assert_allclose(power / power.sum(axis=0), np.eye(3), atol=0.04)

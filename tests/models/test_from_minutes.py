@@ -15,8 +15,8 @@ from aadkit.evaluation.record import Record
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Shape
 from aadkit.models.networks import training
-from aadkit.models.networks.batches import Store
-from aadkit.models.networks.objectives import comparisons
+from aadkit.models.networks.batches import WindowStore
+from aadkit.models.networks.objectives import pairwise_wins
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
 
@@ -53,10 +53,10 @@ def test_random_windows_start_anywhere_but_in_gaps_and_unknown_spans():
     attention = Attention.of([(0, 0), (3, None), (5, 1)])
     valid = (index != 100) & ((index < 460) | (index >= 520))  # one sample alone does not count
     signals = Signals(index[:, None], np.zeros((640, 2, 1), "f"), valid, 64, 10, attention, None)
-    store = Store(
+    store = WindowStore(
         LazyList([lambda: signals]), setup_of("escnet").settings, torch.device("cpu"), True
     )
-    batches = list(store.draws(64, 200, np.random.default_rng(0)))
+    batches = list(store.random_batches(64, 200, np.random.default_rng(0)))
     starts = torch.cat([batch.cut()[0][:, 0, 0] for batch in batches]).int().tolist()
     labels = torch.cat([batch.labels for batch in batches]).tolist()
     expected = {(n, 0) for n in range(160)} | {(n, 1) for n in [*range(288, 429), *range(488, 577)]}
@@ -65,7 +65,9 @@ def test_random_windows_start_anywhere_but_in_gaps_and_unknown_spans():
 
 def test_accuracy_against_many_is_the_share_of_comparisons_won():
     logits = torch.tensor([[3.0, 1, 2, 4], [0, 0, 0, 0], [9, 1, 1, 1]])
-    assert comparisons(logits, torch.tensor([0, 2, -1])).tolist() == pytest.approx([2 / 3 + 0.5, 2])
+    assert pairwise_wins(logits, torch.tensor([0, 2, -1])).tolist() == pytest.approx(
+        [2 / 3 + 0.5, 2]
+    )
 
 
 def curves_of(folder, trials, **settings):

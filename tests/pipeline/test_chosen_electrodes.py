@@ -43,9 +43,13 @@ def test_each_step_takes_what_trying_every_electrode_would(averaged):
     for _ in range(5):
         free = set(range(count)) - set(expected)
         expected.append(max(free, key=lambda n: explained([*expected, n])))
-    criterion = greedy.Criterion([greedy._Left.of(eeg, cross, count)], greedy._explained)
+    criterion = greedy.Criterion(
+        [greedy.PartialCovariances.of(eeg, cross, count)], greedy._explained
+    )
     sound = np.ones(count, bool)
-    assert greedy.search([criterion], 5, first=[], averaged=averaged, sound=sound) == expected
+    assert (
+        greedy.forward_select([criterion], 5, first=[], averaged=averaged, sound=sound) == expected
+    )
 
 
 def test_an_electrode_without_response_is_chosen_for_the_noise_that_it_cancels(tmp_path):

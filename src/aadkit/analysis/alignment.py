@@ -115,8 +115,10 @@ def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
         ]
         if alike and (viewer := viewer or Whitener.of(signals, lags, reach)):
             named = {offset.trial: offset for offset in found}
-            aligned = (offsets.moved(trial, named.get(trial.info.trial)) for trial in signals)
-            views[subject] = CrossCovariance.pooled([viewer.view(trial) for trial in aligned])
+            aligned = (
+                offsets.shift_speech(trial, named.get(trial.info.trial)) for trial in signals
+            )
+            views[subject] = CrossCovariance.pooled(list(map(viewer.cross_covariance, aligned)))
     lines = lines or ["No labelled recording's timing clearly differs from its listener's others'."]
     if viewer and len(views := {s: view for s, view in views.items() if view.rows}) > 1:
         rows = offsets.measure(viewer, list(views.values())) / settings.rate

@@ -68,12 +68,12 @@ def show_bids(
 
 
 def _describe(path: Path, recording: Recording) -> None:
-    names = pick_channels(recording.channels, recording.others)
+    names = pick_channels(recording.channels, recording.non_eeg)
     cap = {name: recording.positions.get(name) for name in names}
     origin = "from the file" if any(cap.values()) else f"as on the cap {montages.recognise(names)}"
     output.print(f"{path}: {recording.duration:g} s at {recording.rate:g} Hz")
     output.print(f"{len(names)} EEG channels: {' '.join(names)}")
-    output.print(f"Not used: {listed(recording.others)}")
+    output.print(f"Not used: {listed(recording.non_eeg)}")
     if recording.bads:
         output.print(f"Marked bad: {' '.join(dict.fromkeys(recording.bads))}")
     output.print(

@@ -26,7 +26,7 @@ def check_space(folder: Path, size: int, work: str) -> None:
         )
 
 
-def _members(archive: ZipFile) -> list[ZipInfo]:
+def _safe_members(archive: ZipFile) -> list[ZipInfo]:
     """The archive's files. One that ``extractall`` would rename, or turn into a plain file,
     condemns the archive, whether or not that one is wanted."""
     for member in archive.infolist():
@@ -43,10 +43,10 @@ def _members(archive: ZipFile) -> list[ZipInfo]:
 def member_names(path: Path) -> list[str]:
     """The paths of the files in an archive."""
     with reading(path, _KIND, _REMEDY), ZipFile(path) as archive:
-        return [member.filename for member in _members(archive)]
+        return [member.filename for member in _safe_members(archive)]
 
 
-def _is_there(member: ZipInfo, folder: Path) -> bool:
+def _is_unpacked(member: ZipInfo, folder: Path) -> bool:
     target = folder / member.filename
     return target.is_file() and target.stat().st_size == member.file_size
 
@@ -55,7 +55,9 @@ def unpack(path: Path, output: Output, wanted: Callable[[str], bool]) -> None:
     """Unpack the wanted members that the folder lacks. None appears until all are intact."""
     folder = output.folder
     with reading(path, _KIND, _REMEDY), ZipFile(path) as archive:
-        members = [m for m in _members(archive) if wanted(m.filename) and not _is_there(m, folder)]
+        members = [
+            m for m in _safe_members(archive) if wanted(m.filename) and not _is_unpacked(m, folder)
+        ]
         output.reserve(member.filename for member in members)
         # zipfile never yields more than a member's stated size, so the sum is a true bound.
         check_space(folder, sum(m.file_size for m in members), f"Unpacking {path.name}")

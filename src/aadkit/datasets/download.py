@@ -83,7 +83,7 @@ def _check_among(source: Source, chosen: set[int], present: Collection[int], whe
         raise InputError(f"{where} has no subject {lacking}. Choose among: {offered}.")
 
 
-def _numbers(source: Source, subjects: Iterable[str]) -> set[int]:
+def _listener_numbers(source: Source, subjects: Iterable[str]) -> set[int]:
     chosen = set()
     for subject in subjects:
         if not (match := re.fullmatch(r"(?:sub-?|s)?(\d{1,4})", subject.strip(), re.IGNORECASE)):
@@ -106,7 +106,7 @@ def _by_listener(
     return {name: not chosen or n in chosen for name, n in numbers.items()}
 
 
-def _needed(source: Source, record: zenodo.Record, chosen: set[int]) -> list[zenodo.File]:
+def _needed_files(source: Source, record: zenodo.Record, chosen: set[int]) -> list[zenodo.File]:
     files, where = {file.key: file for file in record.files}, f"Zenodo record {source.record}"
     if source.eeg_archive:
         names = [source.eeg_archive]
@@ -122,14 +122,14 @@ def _needed(source: Source, record: zenodo.Record, chosen: set[int]) -> list[zen
     return [files[name] for name in names]
 
 
-def _record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
+def _load_record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
     """The saved record if its files are all here, so that a second run needs no network."""
     folder = output.folder
     if (saved := folder / _SAVED_RECORD).is_file():
         record = zenodo.parse_record(saved.read_bytes(), saved, "Delete it and try again.")
         if record.id != source.record:
             raise InputError(f"{folder} holds another dataset. Choose another folder with --out.")
-        if all((folder / file.key).is_file() for file in _needed(source, record, chosen)):
+        if all((folder / file.key).is_file() for file in _needed_files(source, record, chosen)):
             return record
     record = zenodo.fetch_record(source.record)
     with output.staged() as staging:
@@ -137,7 +137,7 @@ def _record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
     return record
 
 
-def _obtain(source: Source, file: zenodo.File, output: Output, chosen: set[int]) -> None:
+def _fetch_and_unpack(source: Source, file: zenodo.File, output: Output, chosen: set[int]) -> None:
     path = output.folder / file.key
     log.info(
         "%s %s (%s)",
@@ -160,9 +160,9 @@ def _obtain(source: Source, file: zenodo.File, output: Output, chosen: set[int])
         unpack(path, output, lambda name: True)
 
 
-def _fill(source: Source, output: Output, chosen: set[int]) -> None:
-    record, folder = _record(source, output, chosen), output.folder
-    files = _needed(source, record, chosen)
+def _download_into(source: Source, output: Output, chosen: set[int]) -> None:
+    record, folder = _load_record(source, output, chosen), output.folder
+    files = _needed_files(source, record, chosen)
     absent = [file for file in files if not (folder / file.key).exists()]
     output.reserve(working=[glob.escape(zenodo.part_name(file)) for file in absent])
     left = sum(max(file.size - zenodo.received(folder, file), 0) for file in absent)
@@ -174,16 +174,16 @@ def _fill(source: Source, output: Output, chosen: set[int]) -> None:
         log.info("All listeners come in one archive. Only the chosen ones are unpacked.")
     check_space(folder, left, f"Downloading {source.name}")
     for file in files:
-        _obtain(source, file, output, chosen)
+        _fetch_and_unpack(source, file, output, chosen)
 
 
 def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None:
     """Fetch, verify and unpack the given listeners, or all of them."""
-    chosen = _numbers(source, subjects)
+    chosen = _listener_numbers(source, subjects)
     layout = Layout("download", [_SAVED_RECORD], recognise=_recognise)
     busy = f"Another download is writing to {folder}. Wait for it to end."
     with claim(folder, layout, if_busy=busy) as output:
-        _fill(source, output, chosen)
+        _download_into(source, output, chosen)
 
 
 def _recognise(folder: Path) -> list[str]:

@@ -17,11 +17,11 @@ from aadkit.core.progress import log, with_progress
 from aadkit.core.version import __version__
 
 DEFAULT_URL = "https://zenodo.org"
-_PATIENCE = 60  # seconds of silence
+_TIMEOUT = 60  # seconds of silence
 _MEGABYTE = 1_000_000
-_AGENT = f"aadkit/{__version__}"  # Zenodo has refused the one that requests sends
+_USER_AGENT = f"aadkit/{__version__}"  # Zenodo has refused the one that requests sends
 _RETRIES = 4
-_USUAL_WAIT, _LONGEST_WAIT = 15, 300  # seconds
+_DEFAULT_WAIT, _MAX_WAIT = 15, 300  # seconds
 
 
 class File(BaseModel):
@@ -63,27 +63,27 @@ class Record(BaseModel):
         return f"{authors} ({year}). {self.metadata.title}. Zenodo. https://doi.org/{self.doi}"
 
 
-def _address(record: int) -> str:
+def _record_url(record: int) -> str:
     base = os.environ.get("AADKIT_ZENODO_URL") or DEFAULT_URL
     return f"{base.rstrip('/')}/api/records/{record}"
 
 
-def _asked_wait(response: requests.Response) -> float | None:
+def _retry_after(response: requests.Response) -> float | None:
     """The seconds after which a refused request is welcome again, if the server says so."""
     if response.ok:
         return None
     with suppress(InvalidHeader, ValueError, OverflowError):
         return Retry().parse_retry_after(response.headers.get("Retry-After", ""))
-    return _USUAL_WAIT if response.status_code == requests.codes.too_many_requests else None
+    return _DEFAULT_WAIT if response.status_code == requests.codes.too_many_requests else None
 
 
 def _get(url: str, headers: dict[str, str], stream: bool = False) -> requests.Response:
     """A good response, after a few bounded waits if the server is busy."""
-    headers = headers | {"User-Agent": _AGENT}
+    headers = headers | {"User-Agent": _USER_AGENT}
     for left in range(_RETRIES, -1, -1):
-        response = requests.get(url, headers=headers, stream=stream, timeout=_PATIENCE)
-        wait = _asked_wait(response)
-        if wait is None or wait > _LONGEST_WAIT or not left:
+        response = requests.get(url, headers=headers, stream=stream, timeout=_TIMEOUT)
+        wait = _retry_after(response)
+        if wait is None or wait > _MAX_WAIT or not left:
             break
         response.close()
         log.info("The server is busy (%d). Waiting %.0f s.", response.status_code, wait)
@@ -96,8 +96,8 @@ def _get(url: str, headers: dict[str, str], stream: bool = False) -> requests.Re
 
 def _cause(error: requests.RequestException) -> str:
     if error.response is not None:
-        wait = _asked_wait(error.response) or 0
-        later = f", and asks to wait {wait / 60:.0f} min" if wait > _LONGEST_WAIT else ""
+        wait = _retry_after(error.response) or 0
+        later = f", and asks to wait {wait / 60:.0f} min" if wait > _MAX_WAIT else ""
         return f"the server answered {error.response.status_code} {error.response.reason}{later}"
     if isinstance(error, requests.exceptions.SSLError):
         return "no trusted connection could be made"
@@ -118,7 +118,7 @@ def parse_record(content: bytes, source: object, remedy: str) -> Record:
 
 def fetch_record(number: int) -> Record:
     """Ask the server for a record."""
-    url = _address(number)
+    url = _record_url(number)
     try:
         response = _get(url, {"Accept": "application/json"})
     except requests.RequestException as error:
@@ -162,7 +162,7 @@ def _transfer(url: str, part: Path, start: int, file: File) -> None:
 
 def fetch_file(number: int, file: File, folder: Path) -> None:
     """Fetch a file, or the rest of it. It takes its name only once its checksum is right."""
-    url = f"{_address(number)}/files/{quote(file.key, safe='')}/content"
+    url = f"{_record_url(number)}/files/{quote(file.key, safe='')}/content"
     part, start = folder / part_name(file), received(folder, file)
     part.touch()
     try:

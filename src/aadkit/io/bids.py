@@ -14,13 +14,13 @@ from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
 from aadkit.io.events import names_talker
 from aadkit.io.tables import Table, column_name, is_blank, read_table
-from aadkit.io.triggers import answers_to, likely_starts
+from aadkit.io.triggers import likely_starts, matches_trigger
 
 Cells = dict[str, str]
 _RECORDING = re.compile(r"sub-.*_eeg\.(edf|bdf|vhdr|set|fif|xdf|cnt|cdt)", re.IGNORECASE)
 _ENTITIES = ("session", "task", "acquisition", "run")
 _GROUPS = ("stimulus", "speakers", "condition")
-_SHORTEST = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
+_MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
 
 
 class BidsOptions(Options):
@@ -60,19 +60,19 @@ def subject_of(path: Path) -> str:
     return path.name.partition("_")[0].removeprefix("sub-")
 
 
-def _tables(paths: Sequence[Path]) -> list[Table]:
+def _event_tables(paths: Sequence[Path]) -> list[Table]:
     files = filter(None, (sidecars.find(path).get(sidecars.EVENTS) for path in paths))
     return [read_table(file, ["onset"], empty=True) for file in files]
 
 
-def _listed(tables: Sequence[Table]) -> str:
+def _listed_events(tables: Sequence[Table]) -> str:
     """The events' names, for a message."""
-    return ", ".join(dict.fromkeys(_names(t, n)[0] for t in tables for n in t.rows))[:300]
+    return ", ".join(dict.fromkeys(_event_names(t, n)[0] for t in tables for n in t.rows))[:300]
 
 
 def columns(paths: Sequence[Path]) -> list[str]:
     """The columns of these recordings' events."""
-    return list(dict.fromkeys(column for table in _tables(paths) for column in table.columns))
+    return list(dict.fromkeys(column for table in _event_tables(paths) for column in table.columns))
 
 
 def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cells]:
@@ -90,35 +90,38 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
     found, without = [], []
     for path, entities in named.items():
         prefix = "".join(f"{entities[key]}-" for key in differing if entities[key])
-        own = list(_trials(path, {k: v for k, v in entities.items() if v}, options, folder))
+        own = list(_trial_rows(path, {k: v for k, v in entities.items() if v}, options, folder))
         without += [] if own else [path]
         found += [row | {"trial": prefix + row["trial"]} for row in own]
     if options.trigger and not found:
         raise InputError(
             f"{root_of(paths[0])}: no events.tsv has {' or '.join(options.trigger)}. Give trigger "
-            f"one of: {_listed(_tables(without)) or 'none, for they have no events'}."
+            f"one of: {_listed_events(_event_tables(without)) or 'none, for they have no events'}."
         )
     for path in without if found else ():
         log.warning("%s has none of the events that start a trial, and is left out.", path)
     return found
 
 
-def _trials(
+def _trial_rows(
     path: Path, entities: Mapping[str, str], options: BidsOptions, folder: Path
 ) -> Iterator[Cells]:
-    if not (tables := _tables([path])):
+    if not (tables := _event_tables([path])):
         return
     table = tables[0]
     with error_context(table.path):
         events = sidecars.timed_rows(table)
-        for place, (number, trigger) in enumerate(_starts(table, events, options), 1):
+        for place, (number, trigger) in enumerate(_trial_starts(table, events, options), 1):
             # pandas writes whole numbers as 1.0 in a column that has an n/a.
             row = {c: re.sub(r"^(\d+)\.0$", r"\1", cell) for c, cell in table.rows[number].items()}
             fields = {"trial": str(place), **row, **entities}
-            alike = {events[n] for n in events if answers_to(_names(table, n), trigger)}
+            alike = {events[n] for n in events if matches_trigger(_event_names(table, n), trigger)}
             streams = options.streams or table.numbered("stream") or ("", "")
             _check_streams(table, streams)
-            sounds = [_sound(root_of(path), _fill(pattern, fields), folder) for pattern in streams]
+            sounds = [
+                _sound_path(root_of(path), _fill_pattern(pattern, fields), folder)
+                for pattern in streams
+            ]
             lasts = table.number(number, "duration") or 0
             yield {
                 "subject": subject_of(path),
@@ -126,12 +129,12 @@ def _trials(
                 "eeg": relative(path, folder),
                 "trigger": f"{sidecars.EVENTS}:{trigger}",
                 "occurrence": str(sum(onset <= events[number] for onset in alike)),
-                "eeg_start": _text(options.eeg_start),
-                "duration": _text(lasts if lasts >= _SHORTEST else None),
+                "eeg_start": _format_number(options.eeg_start),
+                "duration": _format_number(lasts if lasts >= _MIN_TRIAL_SECONDS else None),
                 **{f"stream_{k}": sound for k, sound in enumerate(sounds, 1)},
-                "stream_rate": _text(options.stream_rate),
-                **_labels(table, fields, options, folder),
-                **{g: _fill(getattr(options, g), fields, optional=g) for g in _GROUPS},
+                "stream_rate": _format_number(options.stream_rate),
+                **_label_cells(table, fields, options, folder),
+                **{g: _fill_pattern(getattr(options, g), fields, optional=g) for g in _GROUPS},
             }
 
 
@@ -146,17 +149,22 @@ def _check_streams(table: Table, streams: Sequence[str]) -> None:
         )
 
 
-def _names(table: Table, number: int) -> tuple[str, ...]:
+def _event_names(table: Table, number: int) -> tuple[str, ...]:
     return sidecars.event_names(table.rows[number])
 
 
-def _starts(
+def _trial_starts(
     table: Table, onsets: Mapping[int, float], options: BidsOptions
 ) -> list[tuple[int, str]]:
     """The rows that start a trial, each with the name by which it is found."""
-    names = {n: _names(table, n)[0] for n in onsets}
+    names = {n: _event_names(table, n)[0] for n in onsets}
     if options.trigger:
-        asked = ((n, t) for n in onsets for t in options.trigger if answers_to(_names(table, n), t))
+        asked = (
+            (n, t)
+            for n in onsets
+            for t in options.trigger
+            if matches_trigger(_event_names(table, n), t)
+        )
         return list(dict(asked).items())
     streams = map(column_name, options.streams or table.numbered("stream"))
     columns = [column for column in streams if column in table.columns]
@@ -165,13 +173,13 @@ def _starts(
     if options.streams:
         raise InputError(
             "say which of its events start a trial, as in --reader trigger=A+B. It has: "
-            f"{_listed([table])}."
+            f"{_listed_events([table])}."
         )
     likely = likely_starts([(onsets[n], names[n]) for n in onsets])
     return [(n, names[n]) for n in onsets if names[n] in likely]
 
 
-def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
+def _fill_pattern(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
     """A column's cell, or a pattern with its fields filled in. The column ``optional`` may lack."""
     if column_name(pattern) in fields or pattern == optional:
         cell = fields.get(column_name(pattern), "")
@@ -187,14 +195,16 @@ def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
     return re.sub(r"\{([\w -]+)(?::0(\d))?\}", field, pattern)
 
 
-def _sound(root: Path, name: str, folder: Path) -> str:
+def _sound_path(root: Path, name: str, folder: Path) -> str:
     """BIDS keeps sound in the folder stimuli, and names it from there."""
     file = name.partition("#")[0]
     places = (place for place in (root / "stimuli", root, Path()) if (place / file).is_file())
     return name and relative(next(places, root / "stimuli") / name, folder)
 
 
-def _labels(table: Table, fields: Mapping[str, str], options: BidsOptions, folder: Path) -> Cells:
+def _label_cells(
+    table: Table, fields: Mapping[str, str], options: BidsOptions, folder: Path
+) -> Cells:
     """The events' own labels may switch within a trial. Any other column holds for all of it."""
     if (
         options.attended.casefold() in ("", "attended")
@@ -202,7 +212,7 @@ def _labels(table: Table, fields: Mapping[str, str], options: BidsOptions, folde
         and names_talker(table)
     ):
         return {"attended": relative(table.path, folder), "onsets_from": "recording"}
-    label = _fill(options.attended or "attended", fields, optional="attended")
+    label = _fill_pattern(options.attended or "attended", fields, optional="attended")
     if label and options.codes:
         fitting = [k for k, code in enumerate(options.codes, 1) if _is_code(label, code)]
         if len(fitting) != 1:
@@ -221,10 +231,10 @@ def _labels(table: Table, fields: Mapping[str, str], options: BidsOptions, folde
 
 
 def _is_code(label: str, code: str) -> bool:
-    return answers_to([label, *label.split("/")], code)
+    return matches_trigger([label, *label.split("/")], code)
 
 
-def _text(number: float | None) -> str:
+def _format_number(number: float | None) -> str:
     return "" if number is None else f"{number:.6f}".rstrip("0").rstrip(".")
 
 

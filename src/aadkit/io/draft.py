@@ -9,9 +9,11 @@ import pandas as pd
 from aadkit.io import bids
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.manifest import REQUIRED, STREAMS
-from aadkit.io.triggers import likely_starts, shown, trigger_times
+from aadkit.io.triggers import display_name, likely_starts, trigger_times
 
-_MOST_NAMES = 200  # a channel with more codes than this counts something, and marks no trials
+_MAX_TRIGGER_NAMES = (
+    200  # a channel with more codes than this counts something, and marks no trials
+)
 
 
 def of_recording(
@@ -19,24 +21,28 @@ def of_recording(
 ) -> pd.DataFrame:
     """A row for each of the ``triggers``, or else for each epoch or likely start of a trial.
     Paths are relative to ``folder``."""
-    places: list[dict[str, str]] = [{"epoch": str(n)} for n in range(1, len(recording.epochs) + 1)]
-    if triggers or len(places) < 2:
+    positions: list[dict[str, str]] = [
+        {"epoch": str(n)} for n in range(1, len(recording.epochs) + 1)
+    ]
+    if triggers or len(positions) < 2:
         starts = sorted(
             (time, name, n)
-            for name in triggers or _guess(recording)
+            for name in triggers or _guess_triggers(recording)
             for n, time in enumerate(trigger_times(recording, name), 1)
         )
-        places = [{"trigger": name, "occurrence": str(n)} for _, name, n in starts] or [{}]
+        positions = [{"trigger": name, "occurrence": str(n)} for _, name, n in starts] or [{}]
     eeg = {"subject": bids.subject_of(Path(path.stem)), "eeg": bids.relative(path, folder)}
-    return tidy([eeg | {"trial": str(n)} | cells for n, cells in enumerate(places, 1)])
+    return tidy([eeg | {"trial": str(n)} | cells for n, cells in enumerate(positions, 1)])
 
 
-def _guess(recording: Recording) -> list[str]:
+def _guess_triggers(recording: Recording) -> list[str]:
     """From the source with the most events, since several may hold the same ones."""
-    counts = Counter(event.source for event in recording.marks)
+    counts = Counter(event.source for event in recording.all_events)
     for source, _ in counts.most_common():
-        events = [(e.time, shown(e)) for e in recording.marks if e.source == source]
-        if len({name for _, name in events}) <= _MOST_NAMES and (found := likely_starts(events)):
+        events = [(e.time, display_name(e)) for e in recording.all_events if e.source == source]
+        if len({name for _, name in events}) <= _MAX_TRIGGER_NAMES and (
+            found := likely_starts(events)
+        ):
             return sorted(found)
     return []
 

@@ -7,7 +7,9 @@ from aadkit.core.attention import Attention
 from aadkit.core.errors import InputError, error_context
 from aadkit.io.tables import Table, is_blank, read_table, talker_index
 
-_NAMED = re.compile(r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+)", re.IGNORECASE)
+_TALKER_IN_TRIAL_TYPE = re.compile(
+    r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+)", re.IGNORECASE
+)
 
 
 def read_events(path: Path, talkers: int) -> Attention:
@@ -39,7 +41,7 @@ def read_events(path: Path, talkers: int) -> Attention:
 def names_talker(table: Table) -> bool:
     """Whether a table of events says who is attended, so that ``read_events`` can read it."""
     kinds = (row.get("trial_type", "") for row in table.rows.values())
-    return "attended" in table.columns or any(map(_NAMED.fullmatch, kinds))
+    return "attended" in table.columns or any(map(_TALKER_IN_TRIAL_TYPE.fullmatch, kinds))
 
 
 def _attention_cells(table: Table) -> dict[int, str]:
@@ -50,7 +52,9 @@ def _attention_cells(table: Table) -> dict[int, str]:
         labelled = {kinds[number] for number, cell in cells.items() if not is_blank(cell)}
         about_attention = labelled | {kind for kind in kinds.values() if is_blank(kind)}
         return {n: cell for n, cell in cells.items() if not labelled or kinds[n] in about_attention}
-    named = {n: match[1] for n, kind in kinds.items() if (match := _NAMED.fullmatch(kind))}
+    named = {
+        n: match[1] for n, kind in kinds.items() if (match := _TALKER_IN_TRIAL_TYPE.fullmatch(kind))
+    }
     if not named:
         raise InputError(
             f"{table.path} has no column attended. Add it, with the talker's number from 1, or "

@@ -23,8 +23,8 @@ AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
 _GIVE_SOUND = "Give a sound file, such as WAV or FLAC."
 _GIVE_STREAM = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
 _SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE")  # how the subtypes begin; FLAC's are PCM
-_DECODED = 2**18  # samples at a time
-_RESAMPLING_REACH = 10  # SciPy's, in samples of the lower rate
+_DECODE_SAMPLES = 2**18  # samples at a time
+_FILTER_HALF_LENGTH = 10  # SciPy's, in samples of the lower rate
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,10 @@ def open_sound(path: Path) -> Series[Signal]:
         if file.subtype.startswith(_SEEKS_EXACTLY):
             shape, fetch = (file.frames, file.channels), partial(_read_part, path.absolute())
             return Series(LazyArray(shape, np.dtype(np.float32), fetch), file.samplerate)
-        pieces = (read_samples(path, file, _DECODED) for _ in range(0, file.frames, _DECODED))
+        pieces = (
+            read_samples(path, file, _DECODE_SAMPLES)
+            for _ in range(0, file.frames, _DECODE_SAMPLES)
+        )
         return Series(concatenate_spilling(pieces), file.samplerate)
 
 
@@ -117,22 +120,22 @@ def _read(series: Series[Signal]) -> Series[Array]:
     return Series(read_all(series.samples), series.rate)
 
 
-def resampled(sound: Array, rate: float, to: float) -> Array:
+def resampled(sound: Array, rate: float, new_rate: float) -> Array:
     """Along the first axis, with no delay."""
-    ratio = Fraction(round(to), round(rate))
+    ratio = Fraction(round(new_rate), round(rate))
     if ratio == 1:
         return sound
     return np.asarray(signal.resample_poly(sound, ratio.numerator, ratio.denominator))
 
 
-def _resampling(sound: LazyArray, rate: float, to: float) -> LazyArray:
+def _lazy_resampled(sound: LazyArray, rate: float, new_rate: float) -> LazyArray:
     """As ``resampled``, a piece at a time."""
-    up, down = Fraction(round(to), round(rate)).as_integer_ratio()
-    margin = _RESAMPLING_REACH // min(up, down) + 1  # in periods of ``down`` inputs
+    up, down = Fraction(round(new_rate), round(rate)).as_integer_ratio()
+    margin = _FILTER_HALF_LENGTH // min(up, down) + 1  # in periods of ``down`` inputs
 
     def fetch(first: int, stop: int) -> Array:
         begin, end = max(0, first // up - margin), stop // up + 1 + margin
-        piece = resampled(sound[begin * down : end * down], rate, to)
+        piece = resampled(sound[begin * down : end * down], rate, new_rate)
         return piece[first - begin * up : stop - begin * up]
 
     shape = (-(-len(sound) * up // down), *sound.shape[1:])
@@ -172,7 +175,7 @@ def open_talkers(
         if channel is None and count > 1:
             log.warning("Averaging the channels of multichannel audio. To pick one, write file#1.")
         wave = map_rows(partial(_mono, channel=channel), samples)
-        talkers.append(Series(_resampling(wave, files[path].rate, rate), rate))
+        talkers.append(Series(_lazy_resampled(wave, files[path].rate, rate), rate))
     return talkers
 
 

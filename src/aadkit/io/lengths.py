@@ -8,20 +8,23 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 
 SLACK = 1.0  # seconds by which EEG may fall short of its streams; EDF pads to whole seconds
-_USUAL = np.array(
+_COMMON_RATES = np.array(
     [*(base * 2**n for base in (16, 25, 125) for n in range(8)), 11025, 22050, 24000, 44100, 48000]
 )
 _TAIL_SECONDS, _TAIL_SHARE = 10.0, 0.25
-_LEAST = 0.25  # seconds; a smaller difference may be padding
+_MIN_DIFFERENCE = 0.25  # seconds; a smaller difference may be padding
 
 
-def fits_another_rate(eeg: Sequence[float], heard: Sequence[float], *rates: float) -> bool:
+def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: float) -> bool:
     """Whether these seconds of EEG and of sound, which differ, would agree in every trial to two
     samples if one of their two ``rates`` were another usual one."""
-    have, want = np.asarray(eeg), np.asarray(heard)
-    factors = np.r_[rates[0] / _USUAL, _USUAL / rates[1]]
-    errors = np.abs(np.outer(factors, have) - want).max(axis=1)
-    return bool(np.abs(have - want).max() > _LEAST and errors.min() <= 2 / min(rates))
+    eeg_seconds, sound_seconds = np.asarray(eeg), np.asarray(sound)
+    factors = np.r_[rates[0] / _COMMON_RATES, _COMMON_RATES / rates[1]]
+    errors = np.abs(np.outer(factors, eeg_seconds) - sound_seconds).max(axis=1)
+    return bool(
+        np.abs(eeg_seconds - sound_seconds).max() > _MIN_DIFFERENCE
+        and errors.min() <= 2 / min(rates)
+    )
 
 
 def usual_tail(seconds: Array | float) -> Array:
@@ -33,7 +36,7 @@ def usual_tail(seconds: Array | float) -> Array:
 
 def check_lengths(
     eeg: Sequence[float],
-    heard: Sequence[float],
+    sound: Sequence[float],
     *rates: float,
     tail: float | None = None,
     remedy: str = "",
@@ -42,15 +45,15 @@ def check_lengths(
 
     Either may run on after the other: by ``tail`` seconds, or else by the usual.
     """
-    shorter, extra = np.minimum(eeg, heard), np.abs(np.subtract(eeg, heard))
+    shorter, extra = np.minimum(eeg, sound), np.abs(np.subtract(eeg, sound))
     if tail is None:
-        wrong = np.median(extra - usual_tail(shorter)) > 0 or fits_another_rate(eeg, heard, *rates)
+        wrong = np.median(extra - usual_tail(shorter)) > 0 or fits_another_rate(eeg, sound, *rates)
     else:
         wrong = np.median(extra) > tail
     if wrong:
         n = int(extra.argmax())
         raise InputError(
             f"The lengths disagree: a trial has {eeg[n]:g} s of EEG at {rates[0]:g} Hz, and "
-            f"{heard[n]:g} s of streams at {rates[1]:g} Hz. Either rate could be wrong, so check "
+            f"{sound[n]:g} s of streams at {rates[1]:g} Hz. Either rate could be wrong, so check "
             f"both. {remedy}".strip()
         )

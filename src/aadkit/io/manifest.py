@@ -10,9 +10,9 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError, choose, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
-from aadkit.io.cuts import without_stream_start
+from aadkit.io.cuts import _missing_stream_starts
 from aadkit.io.files import AUDIO_SUFFIXES
-from aadkit.io.manifest_cells import GROUPS, Cells
+from aadkit.io.manifest_cells import GROUPS, RowParser
 from aadkit.io.manifest_row import Separating, read_row
 from aadkit.io.placement import Row
 from aadkit.io.tables import Table, is_blank
@@ -49,17 +49,18 @@ def read_manifest(
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
     streams = _stream_columns(table)
     mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))
-    _note_ignored(table)
+    _log_unused_columns(table)
     problems: list[str] = []
-    rows = [Cells(table, number, problems).row(streams, mixed) for number in table.rows]
+    rows = [RowParser(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
-    raise_all(path, problems + _clashes(numbered) + _without_start(table, numbered))
-    raise_all(path, without_stream_start(numbered))
+    raise_all(path, problems + _duplicate_names(numbered) + _missing_eeg_starts(table, numbered))
+    raise_all(path, _missing_stream_starts(numbered))
     uses = Counter(row.eeg for row in rows)
     talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
     rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
     rows = [
-        replace(row, streams=row.streams * talkers) if _is_uncounted(row) else row for row in rows
+        replace(row, streams=row.streams * talkers) if _lacks_talker_count(row) else row
+        for row in rows
     ]
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
     entries = tuple(Entry(row.info, partial(read_row, row, separating)) for row in rows)
@@ -70,15 +71,15 @@ def _takes_mixtures(table: Table, sound: str | None, has_streams: bool) -> bool:
     has_mixtures = any(not is_blank(row.get("mixture", "")) for row in table.rows.values())
     if sound is None:
         if has_mixtures and has_streams:
-            said = "%s: separating the mixtures. For the clean talkers, add --sound streams."
-            log.info(said, table.path)
+            message = "%s: separating the mixtures. For the clean talkers, add --sound streams."
+            log.info(message, table.path)
         return has_mixtures
     if not choose("sound", sound, {"mixture": has_mixtures, "streams": has_streams}):
         raise InputError(f"{table.path} has no {sound.lower()}. Add that, or leave out --sound.")
     return sound.lower() == "mixture"
 
 
-def _is_uncounted(row: Row) -> bool:
+def _lacks_talker_count(row: Row) -> bool:
     """A mixture of which only the labels say how many talkers it holds."""
     return row.mixed and len(row.streams) == 1
 
@@ -90,7 +91,7 @@ def _stream_columns(table: Table) -> list[str]:
         given = (row.get(column, "") for row in table.rows.values() for column in columns)
         return [cell for cell in given if not is_blank(cell)]
 
-    def is_meant(column: str) -> bool:
+    def looks_like_stream(column: str) -> bool:
         sounds = (Path(cell.partition("#")[0]).suffix.lower() for cell in cells(column))
         alike = difflib.get_close_matches(column, STREAMS, 1, 0.75)
         return bool(alike) or not {".npy", *AUDIO_SUFFIXES}.isdisjoint(sounds)
@@ -99,7 +100,11 @@ def _stream_columns(table: Table) -> list[str]:
     if len(columns) >= len(STREAMS):
         # A draft's empty columns may stay, once its labels are filled in.
         return columns if cells(*columns) or not cells("attended", "mixture") else []
-    meant = [] if "mixture" in table.columns else list(filter(is_meant, _ignored(table)))
+    meant = (
+        []
+        if "mixture" in table.columns
+        else list(filter(looks_like_stream, _unused_columns(table)))
+    )
     if columns or meant:
         found = f", but has {', '.join(meant)}" if meant else ""
         raise InputError(
@@ -110,13 +115,13 @@ def _stream_columns(table: Table) -> list[str]:
     return []
 
 
-def _ignored(table: Table) -> list[str]:
+def _unused_columns(table: Table) -> list[str]:
     known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), *table.numbered("place"), "origin"}
     return [column for column in table.columns if column not in known]
 
 
-def _note_ignored(table: Table) -> None:
-    ignored = _ignored(table)
+def _log_unused_columns(table: Table) -> None:
+    ignored = _unused_columns(table)
     if ignored:
         log.info("%s: these columns are not used: %s.", table.path, ", ".join(ignored))
     for column in ignored:
@@ -124,7 +129,7 @@ def _note_ignored(table: Table) -> None:
             log.warning("%s: for the column %r, did you mean %r?", table.path, column, meant[0])
 
 
-def _clashes(rows: dict[int, Row]) -> list[str]:
+def _duplicate_names(rows: dict[int, Row]) -> list[str]:
     problems = []
     first: dict[tuple[str, str], int] = {}
     spelling: dict[str, str] = {}
@@ -142,7 +147,7 @@ def _clashes(rows: dict[int, Row]) -> list[str]:
     return problems
 
 
-def _without_start(table: Table, rows: dict[int, Row]) -> list[str]:
+def _missing_eeg_starts(table: Table, rows: dict[int, Row]) -> list[str]:
     """An empty eeg_start among filled ones was forgotten, and as 0 would decode at chance."""
     timed = {(row.eeg, row.anchored) for row in rows.values() if row.start is not None}
     return [

@@ -38,19 +38,19 @@ def find_file(folder: Path, cell: str) -> Path:
     return found
 
 
-class Cells:
+class RowParser:
     """Reads one row. A bad cell is noted and replaced, so that the others are still checked."""
 
     def __init__(self, table: Table, number: int, problems: list[str]) -> None:
         self._table, self._number, self._problems = table, number, problems
         self._cells, self._folder = table.rows[number], table.path.parent
 
-    def _get(self, column: str, parse: Callable[[str], T], otherwise: T) -> T:
+    def _parse_cell(self, column: str, parse: Callable[[str], T], fallback: T) -> T:
         try:
             return parse(column)
         except InputError as error:
             self._problems.append(f"row {self._number}, column {column}: {error}")
-            return otherwise
+            return fallback
 
     def row(self, stream_columns: list[str], mixtures: bool) -> Row:
         columns = list(stream_columns)
@@ -59,37 +59,41 @@ class Cells:
             columns = []
         while len(columns) > 2 and not self._text(columns[-1]):
             columns.pop()  # this trial has fewer talkers than others
-        eeg = self._get("eeg", self._file, Path())
-        streams = clean = tuple(self._get(column, self._stream, _NO_STREAM) for column in columns)
+        eeg = self._parse_cell("eeg", self._file, Path())
+        streams = clean = tuple(
+            self._parse_cell(column, self._stream, _NO_STREAM) for column in columns
+        )
         talkers = len(clean)
         if mixed:
-            talkers = self._get("talkers", partial(self._talkers, talkers), talkers)
-            streams = ((self._get("mixture", self._file, Path()), None),) * (talkers or 1)
-        subject, trial = (self._get(column, self._name, "") for column in ("subject", "trial"))
-        attention, labels = self._get(
+            talkers = self._parse_cell("talkers", partial(self._talkers, talkers), talkers)
+            streams = ((self._parse_cell("mixture", self._file, Path()), None),) * (talkers or 1)
+        subject, trial = (
+            self._parse_cell(column, self._name, "") for column in ("subject", "trial")
+        )
+        attention, labels = self._parse_cell(
             "attended", partial(self._attention, talkers or limits.TALKERS), _NO_LABELS
         )
         return Row(
             place=f"{self._table.path}, row {self._number}",
             info=TrialInfo(subject, trial, *map(self._text, GROUPS)),
             eeg=eeg,
-            eeg_rate=self._get("eeg_rate", partial(self._rate, [eeg]), None),
+            eeg_rate=self._parse_cell("eeg_rate", partial(self._rate, [eeg]), None),
             eeg_stream=self._text("eeg_stream"),
             channels=self._names("channels"),
             bads=self._names("bad_channels"),
             trigger=self._text("trigger"),
-            occurrence=self._get("occurrence", self._count, None),
-            epoch=self._get("epoch", self._count, None),
-            start=self._get("eeg_start", partial(self._table.number, self._number), None),
-            duration=self._get("duration", self._positive, None),
+            occurrence=self._parse_cell("occurrence", self._whole_number, None),
+            epoch=self._parse_cell("epoch", self._whole_number, None),
+            start=self._parse_cell("eeg_start", partial(self._table.number, self._number), None),
+            duration=self._parse_cell("duration", self._positive, None),
             streams=streams,
-            stream_rate=self._get(
+            stream_rate=self._parse_cell(
                 "stream_rate", partial(self._rate, [p for p, _ in streams]), None
             ),
-            stream_start=self._get("stream_start", self._not_negative, None),
+            stream_start=self._parse_cell("stream_start", self._not_negative, None),
             attention=attention,
             labels=labels,
-            onsets_from=self._get("onsets_from", self._origin, ""),
+            onsets_from=self._parse_cell("onsets_from", self._onset_origin, ""),
             mixed=mixed,
             references=clean if mixed else (),
             places=() if mixed else self._places(talkers),
@@ -100,7 +104,7 @@ class Cells:
 
     def _talkers(self, streams: int, column: str) -> int:
         """0 if the row does not say."""
-        count = self._count(column) or streams
+        count = self._whole_number(column) or streams
         if count == 1 or count > limits.MICROPHONES or streams not in (0, count):
             raise InputError(
                 f"it is {count}. Give the number of talkers in the mixture, from 2 to "
@@ -112,7 +116,7 @@ class Cells:
         columns = [f"place_{k}" for k in range(1, talkers + 1)]
         if not any(map(self._text, columns)):
             return ()
-        return tuple(self._get(column, self._azimuth, 0.0) for column in columns)
+        return tuple(self._parse_cell(column, self._azimuth, 0.0) for column in columns)
 
     def _azimuth(self, column: str) -> float:
         side = {"left": -90.0, "front": 0.0, "right": 90.0}.get(self._text(column).casefold())
@@ -152,7 +156,7 @@ class Cells:
             raise InputError(f"it is {value:g}. Give seconds from the start of the stream's file.")
         return value
 
-    def _count(self, column: str) -> int | None:
+    def _whole_number(self, column: str) -> int | None:
         value = self._positive(column)
         if value is not None and not value.is_integer():
             raise InputError(f"it is {value:g}. Give a whole number from 1.")
@@ -165,7 +169,7 @@ class Cells:
             raise InputError(f"{arrays[0].name} is an array and has no rate. Give it here, in Hz.")
         return None if rate is None else check_rate("it", rate)
 
-    def _origin(self, column: str) -> str:
+    def _onset_origin(self, column: str) -> str:
         origins = {name: name for name in ("trial", "recording", "streams")}
         return self._text(column) and choose("origin", self._text(column), origins)
 

@@ -29,36 +29,36 @@ from aadkit.io.files import Series, open_array, open_talkers
 from aadkit.io.placement import Row
 
 Separating = Callable[[Path, int], Separated]  # from a mixture's file and the number of talkers
-_SAME_LENGTH = 1.0  # seconds; a mixture may go on while the room rings out
+_MAX_REVERBERATION_TAIL = 1.0  # seconds; a mixture may go on while the room rings out
 
 
 def read_row(row: Row, separating: Separating | None = None) -> Trial:
     """The part of the EEG that the row names, with any streams."""
     whole: Sequence[Series[Signal]]
-    with error_context(_sound_cells(row)):
+    with error_context(_sound_location(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
             whole, audio = [Series(s, separated.rate) for s in separated.stream_sources], True
         else:
             whole, audio = _open_streams(row) if row.streams else ([], False)
-        streams = [_from(stream, row.stream_start or 0) for stream in whole]
+        streams = [_skip_to(stream, row.stream_start or 0) for stream in whole]
     with error_context(f"{row.place}, column eeg"):
         opened = open_eeg(row.eeg, row.eeg_stream, row.eeg_rate)
         with reading(row.eeg, "EEG"), error_context(row.eeg):
-            recording, picks = _named(row, opened)
+            recording, picks = _apply_channel_cells(row, opened)
             details = channel_details(recording, picks)
             if recording.channels != opened.channels:  # naming the columns asks for none of them
                 details["picked"] = ()
             # The opened one keeps its triggers for the next row. New names may show others.
             timed = opened if recording.channels == opened.channels else recording
-            heard = max((stream.duration for stream in streams), default=0.0)
-            anchor, start = placement.start(row, timed, heard)
+            stream_seconds = max((stream.duration for stream in streams), default=0.0)
+            anchor, start = placement.start(row, timed, stream_seconds)
     with error_context(row.place), reading(row.eeg, "EEG"):
         duration = placement.duration(row, opened, anchor, start, streams)
         rate = streams[0].rate if streams else recording.rate
-        eeg = recording.stretch(details["channels"], start, duration)
+        eeg = recording.lazy_read(details["channels"], start, duration)
         eyes = eye_channels(recording, details["channels"], start, duration)
     sounds = [lazy_slice(stream.samples, 0, round(duration * rate)) for stream in streams]
-    signals = _signals(row, eeg, eyes, sounds)
+    signals = _trial_signals(row, eeg, eyes, sounds)
     with error_context(row.place):
         return Trial(
             eeg_rate=recording.rate,
@@ -75,11 +75,11 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
         )
 
 
-def _sound_cells(row: Row) -> str:
+def _sound_location(row: Row) -> str:
     return f"{row.place}, {'column mixture' if row.mixed else 'stream columns'}"
 
 
-def _signals(
+def _trial_signals(
     row: Row, eeg: Signal, eyes: dict[str, Signal], sounds: Sequence[Signal]
 ) -> dict[str, Any]:
     """A Trial's keywords. A short one is read now, and then no longer needs its files."""
@@ -88,12 +88,14 @@ def _signals(
     )
 
     def taken(samples: Signal, place: str, path: Path, kind: str) -> Signal:
-        watched = _watched(samples, place, path, kind)
-        return read_all(watched) if is_short else watched
+        guarded = _guarded(samples, place, path, kind)
+        return read_all(guarded) if is_short else guarded
 
     of_eeg = (row.place, row.eeg, "EEG")
-    heard = zip(sounds, row.streams, strict=True)
-    streams = [taken(samples, _sound_cells(row), path, "a stream") for samples, (path, _) in heard]
+    pairs = zip(sounds, row.streams, strict=True)
+    streams = [
+        taken(samples, _sound_location(row), path, "a stream") for samples, (path, _) in pairs
+    ]
     return {
         "eeg": taken(eeg, *of_eeg),
         "eyes": {name: taken(samples, *of_eeg) for name, samples in eyes.items()},
@@ -101,7 +103,7 @@ def _signals(
     }
 
 
-def _watched(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
+def _guarded(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
     """Whenever they are read, a file that is damaged or has changed gets a clear error."""
     file = path.absolute()
 
@@ -118,7 +120,7 @@ def _watched(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
     return LazyArray(samples.shape, samples.dtype, fetch)
 
 
-def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
+def _apply_channel_cells(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
     """The recording with the row's bad channels, and the channels to pick.
 
     The cell ``channels`` names columns that have no names. Those that are not EEG then count as
@@ -134,9 +136,9 @@ def _named(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
         others = not_eeg(picks, recording.types)
         marked += tuple(others) if len(others) < len(picks) else ()
         recording = replace(recording, channels=picks)
-    elif not picks and are_unnamed(recording.channels) and recording.others:
-        said = "%s names no columns, and more of them may not be EEG. Name each in 'channels'."
-        log.warning(said, row.eeg)
+    elif not picks and are_unnamed(recording.channels) and recording.non_eeg:
+        message = "%s names no columns, and more of them may not be EEG. Name each in 'channels'."
+        log.warning(message, row.eeg)
     known = {name.casefold(): name for name in recording.channels}
     if absent := ", ".join(name for name in marked if name.casefold() not in known):
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")
@@ -156,7 +158,7 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
         return separated  # features say nothing of how well the sound was separated
     clean, length = open_talkers(row.references, separated.rate), len(separated.mixture_source)
     for (file, _), talker in zip(row.references, clean, strict=True):
-        if talker.duration < length / separated.rate - _SAME_LENGTH:
+        if talker.duration < length / separated.rate - _MAX_REVERBERATION_TAIL:
             raise InputError(
                 f"{path.name} lasts {length / separated.rate:.6g} s, and {file.name} only "
                 f"{talker.duration:.6g} s. Give the talkers that are in this mixture, from its "
@@ -199,7 +201,7 @@ def _open_streams(row: Row) -> tuple[Sequence[Series[Signal]], bool]:
     return streams, False
 
 
-def _from(stream: Series[Signal], start: float) -> Series[Signal]:
+def _skip_to(stream: Series[Signal], start: float) -> Series[Signal]:
     if start >= stream.duration:
         raise InputError(
             f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."

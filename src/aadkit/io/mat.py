@@ -31,31 +31,35 @@ def read_mat(path: Path, variables: Iterable[str] | None = None) -> dict[str, An
         # The datasets hold MATLAB objects, such as filters, that no reader needs.
         warnings.filterwarnings("ignore", "Complex objects|pymatreader cannot import")
         found = pymatreader.read_mat(path, None if variables is None else list(variables))
-        return {k: _followed(v, path) for k, v in found.items() if not k.startswith(("__", "#"))}
+        return {
+            k: _resolve_references(v, path)
+            for k, v in found.items()
+            if not k.startswith(("__", "#"))
+        }
 
 
-def _followed(value: Any, path: Path) -> Any:
+def _resolve_references(value: Any, path: Path) -> Any:
     """In v7.3, pymatreader leaves a cell that is alone in another cell as HDF5 references."""
     if isinstance(value, dict):
-        return {name: _followed(item, path) for name, item in value.items()}
+        return {name: _resolve_references(item, path) for name, item in value.items()}
     if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
         items = value if isinstance(value, list) else value.ravel("F")
-        return [_followed(item, path) for item in items]
+        return [_resolve_references(item, path) for item in items]
     if not isinstance(value, h5py.Reference):
         return value
     with h5py.File(path, "r") as file:
-        return _stored(file[value])
+        return _from_hdf5(file[value])
 
 
-def _stored(node: Any) -> Any:
+def _from_hdf5(node: Any) -> Any:
     """One HDF5 object of a v7.3 file, in the form that ``read_mat`` describes."""
     if isinstance(node, h5py.Group):
-        return {name: _stored(item) for name, item in node.items()}
+        return {name: _from_hdf5(item) for name, item in node.items()}
     if "MATLAB_empty" in node.attrs:
         return np.empty(0)
     values = node[()]
     if values.dtype == object:
-        items = [_stored(node.file[reference]) for reference in values.flat]
+        items = [_from_hdf5(node.file[reference]) for reference in values.flat]
         return items[0] if len(items) == 1 else items
     if node.attrs.get("MATLAB_class") == b"char":
         return values.astype("<u2").tobytes().decode("utf-16-le")
@@ -76,23 +80,23 @@ def variable_names(path: Path) -> set[str]:
     return {name for name, *_ in listed if not name.startswith(("__", "#"))}
 
 
-def read_kept(path: Path, *variables: str, stimuli: bool = False) -> dict[str, Any]:
+def read_cached(path: Path, *variables: str, stimuli: bool = False) -> dict[str, Any]:
     """As ``read_mat``, but the last file is kept for the listener's next trial. Do not alter it.
 
     Files of ``stimuli`` are kept apart, so that they do not push the listener's EEG out.
     """
     with _opening(path):
         status = path.stat()
-    kept = _kept_stimuli if stimuli else _kept_listener
-    return kept(path.absolute(), variables, status.st_size, status.st_mtime_ns)
+    cached = _stimulus_cache if stimuli else _listener_cache
+    return cached(path.absolute(), variables, status.st_size, status.st_mtime_ns)
 
 
-def _stamped(path: Path, variables: tuple[str, ...], *_stamp: int) -> dict[str, Any]:
+def _read_version(path: Path, variables: tuple[str, ...], *_stamp: int) -> dict[str, Any]:
     return read_mat(path, variables or None)
 
 
-_kept_listener = lru_cache(maxsize=1)(_stamped)
-_kept_stimuli = lru_cache(maxsize=2)(_stamped)
+_listener_cache = lru_cache(maxsize=1)(_read_version)
+_stimulus_cache = lru_cache(maxsize=2)(_read_version)
 
 
 def any_holds(files: Sequence[Path], pattern: str, test: Callable[[set[str]], bool]) -> bool:
@@ -130,7 +134,7 @@ def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[
 
 
 @contextmanager
-def laid_out(source: object, dataset: str) -> Iterator[None]:
+def layout_errors(source: object, dataset: str) -> Iterator[None]:
     """Name ``source`` in any error, also where its fields are not the documented ones."""
     with error_context(source):
         try:

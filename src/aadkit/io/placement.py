@@ -17,7 +17,7 @@ from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
-_FAR = 1.2  # a ratio of lengths that a tail seldom gives to the sample
+_SUSPECT_RATIO = 1.2  # a ratio of lengths that a tail seldom gives to the sample
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Row:
         return bool(self.duration or self.anchored or self.start is not None)
 
 
-def start(row: Row, recording: Recording, heard: float) -> tuple[float, float]:
-    """What the row counts from, and when its streams of ``heard`` seconds start; on the axis."""
+def start(row: Row, recording: Recording, stream_seconds: float) -> tuple[float, float]:
+    """What the row counts from, and when its streams of ``stream_seconds`` seconds start; on the axis."""
     offset = row.start or 0.0
     if row.trigger:
         anchor = trigger_time(recording, row.trigger, row.occurrence)
@@ -72,11 +72,11 @@ def start(row: Row, recording: Recording, heard: float) -> tuple[float, float]:
     if row.epoch:
         edge, zero = recording.epoch(row.epoch)
         return max(edge, zero), zero + offset
-    time = _in_one_piece(row, recording, heard)
+    time = _unanchored_start(row, recording, stream_seconds)
     return time, time
 
 
-def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
+def _unanchored_start(row: Row, recording: Recording, stream_seconds: float) -> float:
     """The start of a trial whose row names no point within the file."""
     offset = row.start or 0.0
     if len(recording.epochs) > 1:
@@ -96,45 +96,48 @@ def _in_one_piece(row: Row, recording: Recording, heard: float) -> float:
     if row.placed:
         return offset
     # What was cut before the first sample is part of the trial if that makes the lengths agree.
-    short = heard - recording.duration
-    with_lead, without = (
-        min(abs(short - lead), abs(short - lead - recording.trail)) for lead in (recording.lead, 0)
+    shortfall = stream_seconds - recording.duration
+    with_missing, without = (
+        min(abs(shortfall - missing), abs(shortfall - missing - recording.missing_after))
+        for missing in (recording.missing_before, 0)
     )
-    return -recording.lead if with_lead < min(without, SLACK) else 0.0
+    return -recording.missing_before if with_missing < min(without, SLACK) else 0.0
 
 
 def duration(
     row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Signal]]
 ) -> float:
     """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
-    if not -recording.lead - 0.5 / recording.rate <= start < recording.duration:
+    if not -recording.missing_before - 0.5 / recording.rate <= start < recording.duration:
         raise InputError(
             f"the trial starts at {start:g} s, outside the {recording.duration:g} s of "
             f"{row.eeg.name}. Give eeg_start in seconds, and check that the file is whole."
         )
     if not streams:
-        return _without_streams(row, recording, anchor, start)
-    available, heard = recording.duration - start, [stream.duration for stream in streams]
-    wanted = row.duration or max(heard)
+        return _eeg_only_duration(row, recording, anchor, start)
+    available, stream_seconds = recording.duration - start, [stream.duration for stream in streams]
+    wanted = row.duration or max(stream_seconds)
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rates, or split the trial.")
     slack = min(SLACK, 0.1 * wanted)
-    if seam := recording.next_break(min(anchor, start)):
-        if seam.time < max(anchor + 0.5 / recording.rate, start + wanted - slack):
-            raise InputError(_crossing(row, recording, seam, start))
-        available = seam.time - start if row.placed or seam.time < start + wanted else available
+    if break_ := recording.next_break(min(anchor, start)):
+        if break_.time < max(anchor + 0.5 / recording.rate, start + wanted - slack):
+            raise InputError(_discontinuity_message(row, recording, break_, start))
+        available = break_.time - start if row.placed or break_.time < start + wanted else available
     rates = (recording.rate, streams[0].rate)
     arrays = any(path.suffix.lower() == ".npy" for path in (row.eeg, row.streams[0][0]))
     # An epoch is cut to hold one trial, as a file is that no other row uses.
     whole = arrays and (row.alone or bool(recording.epochs)) and not row.duration
     tail = float(usual_tail(wanted)) if recording.epochs else SLACK
     if (
-        min(available + recording.trail, *heard) < wanted - slack
+        min(available + recording.missing_after, *stream_seconds) < wanted - slack
         or (not row.placed and available > wanted + tail)
         or (
-            whole and available > _FAR * wanted and fits_another_rate([available], [wanted], *rates)
+            whole
+            and available > _SUSPECT_RATIO * wanted
+            and fits_another_rate([available], [wanted], *rates)
         )
     ):
-        files = zip(row.streams, heard, strict=True)
+        files = zip(row.streams, stream_seconds, strict=True)
         lengths = ", ".join({f"{path.name} {seconds:.6g} s": 0 for (path, _), seconds in files})
         asked = f"duration is {row.duration:g} s, " if row.duration else ""
         raise InputError(
@@ -142,58 +145,62 @@ def duration(
             f"trial's start, {lengths}. Check eeg_rate and stream_rate, and that no file is cut "
             "short. If they are right, say which part is the trial with eeg_start and duration."
         )
-    unexplained = max(available - wanted, wanted - available - recording.trail)
+    unexplained = max(available - wanted, wanted - available - recording.missing_after)
     if arrays and not row.placed and unexplained > max(0.1, _RATE_TOLERANCE * wanted):
         log.warning(
             "EEG at %g Hz and streams at %g Hz differ in length by over %g %%, and the longer is "
             "cut. Check eeg_rate and stream_rate: a slightly wrong rate gives chance results.",
             *(*rates, 100 * _RATE_TOLERANCE),
         )
-    return min(wanted, available, *heard)
+    return min(wanted, available, *stream_seconds)
 
 
-def _without_streams(row: Row, recording: Recording, anchor: float, start: float) -> float:
+def _eeg_only_duration(row: Row, recording: Recording, anchor: float, start: float) -> float:
     """The row's duration, or else all that is left of its file or epoch."""
     if row.placed and not (row.duration or row.alone or recording.epochs):
         raise InputError(
             f"other rows use {row.eeg.name} too, and there are no streams to say where this one "
             "ends. Give its seconds in the column duration."
         )
-    seam = recording.next_break(min(anchor, start))
-    available = (seam.time if seam and recording.epochs else recording.duration) - start
+    break_ = recording.next_break(min(anchor, start))
+    available = (break_.time if break_ and recording.epochs else recording.duration) - start
     wanted = row.duration or available
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rate, or split the trial.")
     slack = min(SLACK, 0.1 * wanted)
-    if available <= 0 or available + recording.trail < wanted - slack:
+    if available <= 0 or available + recording.missing_after < wanted - slack:
         raise InputError(
             f"{row.eeg.name} has only {max(available, 0):.6g} s of EEG from the trial's start. "
             "Check duration, eeg_start and eeg_rate, and that the file is not cut short."
         )
     # A break does no harm to a trial that has one label throughout.
-    if seam and seam.time < start + (wanted - slack if row.labels else 0):
+    if break_ and break_.time < start + (wanted - slack if row.labels else 0):
         raise InputError(
-            f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause}), "
-            "after which EEG and labels no longer line up. Give each side of it its own row."
+            f"{row.eeg.name} has a break of unknown length at {break_.time:.3f} s "
+            f"({break_.cause}), after which EEG and labels no longer line up. Give each side of it "
+            "its own row."
         )
     return min(wanted, available)
 
 
-def _crossing(row: Row, recording: Recording, seam: Discontinuity, start: float) -> str:
-    found = f"{row.eeg.name} has a break of unknown length at {seam.time:.3f} s ({seam.cause})"
-    if seam.time <= start:
+def _discontinuity_message(
+    row: Row, recording: Recording, break_: Discontinuity, start: float
+) -> str:
+    found = f"{row.eeg.name} has a break of unknown length at {break_.time:.3f} s ({break_.cause})"
+    if break_.time <= start:
         return (
             f"{found}, between the trial's start and the point that eeg_start counts from. Count "
             "from a trigger on the trial's side of it."
         )
     if len(recording.epochs) > 1:
         return (
-            f"{found}, {seam.time - start:.3f} s into the trial. Check where it starts, and the "
-            f"streams' rate. If they are right, end it there with duration {seam.time - start:.3f}."
+            f"{found}, {break_.time - start:.3f} s into the trial. Check where it starts, and the "
+            "streams' rate. If they are right, end it there with duration "
+            f"{break_.time - start:.3f}."
         )
     return (
-        f"{found}, {seam.time - start:.3f} s into the trial, after which EEG and sound no longer "
-        f"line up. Split the row: end this one with duration {seam.time - start:.3f}, and if you "
-        f"know where the sound was then, add one with no trigger, eeg_start {seam.time:.3f} and "
+        f"{found}, {break_.time - start:.3f} s into the trial, after which EEG and sound no longer "
+        f"line up. Split the row: end this one with duration {break_.time - start:.3f}, and if you "
+        f"know where the sound was then, add one with no trigger, eeg_start {break_.time:.3f} and "
         "that stream_start."
     )
 

@@ -10,7 +10,7 @@ from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.io.tables import Table, read_table, talker_index
 
-_MOST_WINDOWS = 20_000_000  # in one trial, once its gaps are filled
+_MAX_WINDOWS = 20_000_000  # in one trial, once its gaps are filled
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,11 @@ def read_scores(path: Path, window: float | None = None) -> list[ScoredTrial]:
             problems.append(f"row {number}, {error}")
     raise_all(path, problems)
     ordered = {name: np.array(sorted(rows, key=lambda r: r[1])) for name, rows in trials.items()}
-    everyone = _usual_step(np.concatenate([np.diff(rows[:, 1]) for rows in ordered.values()]), 1.0)
+    overall_hop = _usual_step(
+        np.concatenate([np.diff(rows[:, 1]) for rows in ordered.values()]), 1.0
+    )
     with error_context(path):
-        return [_on_grid(*name, rows, everyone, window) for name, rows in ordered.items()]
+        return [_on_grid(*name, rows, overall_hop, window) for name, rows in ordered.items()]
 
 
 def _parse(table: Table, number: int, columns: list[str]) -> list[float]:
@@ -73,7 +75,7 @@ def _usual_step(steps: Array, fallback: float) -> float:
 
 
 def _on_grid(
-    subject: str, trial: str, rows: Array, usual: float, window: float | None
+    subject: str, trial: str, rows: Array, overall_hop: float, window: float | None
 ) -> ScoredTrial:
     while rows.shape[1] > 5 and np.isnan(rows[:, -1]).all():
         rows = rows[:, :-1]  # this trial has fewer talkers than others
@@ -84,8 +86,8 @@ def _on_grid(
             f"rows {numbers[at]} and {numbers[at + 1]} both have time {time[at]:g} for subject "
             f"{subject}, trial {trial}. Give each window once, and each trial its own name."
         )
-    hop = _usual_step(steps, usual)
-    if (time[-1] - time[0]) / hop > _MOST_WINDOWS:
+    hop = _usual_step(steps, overall_hop)
+    if (time[-1] - time[0]) / hop > _MAX_WINDOWS:
         raise InputError(f"trial {trial} has a huge gap in the column 'time'. Correct or split it.")
     slots = np.concatenate([[0], np.cumsum(np.maximum(1, np.rint(steps / hop)))]).astype(int)
     grid = np.full((slots[-1] + 1, rows.shape[1] - 2), np.nan)

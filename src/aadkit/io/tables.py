@@ -14,10 +14,10 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.io.plain_text import split_cells
 
-_HEADER_WITHIN = 100  # rows
+_MAX_HEADER_ROW = 100  # rows
 _BLANKS = {"", "n/a", "na", "nan", "none", "null", "#n/a", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,024 is a thousand, or about one
+_AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,024 is a thousand, or about one
 _IDENTIFIERS = {"subject", "trial", "stimulus", "speakers", "condition"}
 
 
@@ -39,7 +39,7 @@ class Table:
             for column, cell in row.items()
             for mark in ".,"
             if mark in cell and column not in _IDENTIFIERS
-            if _NUMBER.fullmatch(cell) and not _GROUPED.fullmatch(cell)
+            if _NUMBER.fullmatch(cell) and not _AMBIGUOUS_NUMBER.fullmatch(cell)
         }
 
     def number(self, row: int, column: str) -> float | None:
@@ -49,7 +49,7 @@ class Table:
             return None
         if not _NUMBER.fullmatch(cell) or math.isinf(value := float(cell.replace(",", "."))):
             raise InputError(f"{cell!r} is not a number. Write digits alone, as in 1024 or 0.5.")
-        if _GROUPED.fullmatch(cell):
+        if _AMBIGUOUS_NUMBER.fullmatch(cell):
             mark = "," if "," in cell else "."
             usual = self._decimal_marks or ({"."} if self.separator != ";" else set())
             if usual != {mark}:
@@ -97,7 +97,7 @@ def column_name(cell: str) -> str:
     return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
 
 
-def _readings(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
+def _candidate_splits(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
     """Each way to split the file into rows: by each separator, or each sheet of a workbook."""
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
         import openpyxl
@@ -128,13 +128,13 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
             limits.check("bytes", path.stat().st_size, limits.TABLE_BYTES, "Split the table.")
         closest: list[str] = []
         found = []
-        for separator, rows in _readings(path):
-            for number, cells in enumerate(islice(rows, _HEADER_WITHIN), 1):
+        for separator, rows in _candidate_splits(path):
+            for number, cells in enumerate(islice(rows, _MAX_HEADER_ROW), 1):
                 names = [column_name(cell) for cell in cells]
                 if set(required) <= set(names):
-                    found.append(_collect(path, names, enumerate(rows, number + 1), separator))
+                    found.append(_build_table(path, names, enumerate(rows, number + 1), separator))
                     break
-                closest = max(closest, names, key=partial(_likeness, required))
+                closest = max(closest, names, key=partial(_header_likeness, required))
     if len(found) > 1:
         raise InputError(f"{path} has such a table on {len(found)} sheets. Keep one of them.")
     if found and not (found[0].rows or empty):
@@ -158,7 +158,7 @@ def as_table(path: Path, rows: Sequence[Mapping[Any, Any]], required: Collection
             f"{path} has no column {', '.join(absent)}. It needs {', '.join(required)}, and rows."
         )
     cells = ([_value_text(row.get(column)) for column in columns] for row in rows)
-    return _collect(path, names, enumerate(cells), "")
+    return _build_table(path, names, enumerate(cells), "")
 
 
 def _value_text(value: object) -> str:
@@ -169,12 +169,12 @@ def _value_text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _likeness(required: Collection[str], names: list[str]) -> tuple[int, int]:
+def _header_likeness(required: Collection[str], names: list[str]) -> tuple[int, int]:
     """How much a row looks like the header."""
     return len(set(names) & set(required)), sum(name[:1].isalpha() for name in names)
 
 
-def _collect(
+def _build_table(
     path: Path, names: list[str], rows: Iterable[tuple[int, Sequence[str]]], separator: str
 ) -> Table:
     if twice := {name for name in names if name and names.count(name) > 1}:

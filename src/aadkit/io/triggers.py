@@ -12,24 +12,24 @@ from aadkit.core.progress import log
 from aadkit.io.eeg.recording import Event, Recording
 from aadkit.io.eeg.sidecars import EVENTS
 
-_SAME = 0.5  # seconds within which two sources mean one trigger
-_NOTICED = 0.02  # seconds by which they may differ without remark
-_TRIAL = 8.0  # seconds, at the least
-_MOST_LISTED = 20
+_MERGE_SECONDS = 0.5  # seconds within which two sources mean one trigger
+_WARN_SECONDS = 0.02  # seconds by which they may differ without remark
+_MIN_TRIAL_SECONDS = 8.0  # seconds, at the least
+_MAX_LISTED = 20
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     """7, 07 and 7.0 are one code."""
     bare = re.sub(r"\s+", "", text).casefold()
     return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", bare)
 
 
-def answers_to(names: Sequence[str], trigger: str) -> bool:
+def matches_trigger(names: Sequence[str], trigger: str) -> bool:
     """Whether a trigger is one of these names. BrainVision's "Stimulus/S  7" is also S7 and 7."""
-    wholes = [_plain(name) for name in names]
-    lasts = [_plain(whole.rpartition("/")[2]) for whole in wholes]
+    wholes = [_normalised(name) for name in names]
+    lasts = [_normalised(whole.rpartition("/")[2]) for whole in wholes]
     codes = (re.sub(r"^s0*(?=\d+$)", "", last) for last in lasts)
-    return _plain(trigger) in {*wholes, *lasts, *codes}
+    return _normalised(trigger) in {*wholes, *lasts, *codes}
 
 
 def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
@@ -44,23 +44,25 @@ def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
 def trigger_times(recording: Recording, trigger: str) -> list[float]:
     """When a code or annotation occurs, in seconds. ``SOURCE:code`` looks in one source only."""
     source, colon, code = trigger.partition(":")
-    found = [event for event in recording.marks if answers_to(event.names, trigger)] or [
+    found = [event for event in recording.all_events if matches_trigger(event.names, trigger)] or [
         event
-        for event in recording.marks
-        if colon and _plain(event.source) == _plain(source) and answers_to(event.names, code)
+        for event in recording.all_events
+        if colon
+        and _normalised(event.source) == _normalised(source)
+        and matches_trigger(event.names, code)
     ]
     times, sources = np.zeros(0), _by_source(found)
     for events in sources.values():
         own = np.unique([round(event.time, 6) for event in events])
         distances = np.abs(own[:, None] - times).min(axis=1, initial=np.inf)
-        if len(times) and (len(own) != len(times) or distances.max() > _NOTICED):
+        if len(times) and (len(own) != len(times) or distances.max() > _WARN_SECONDS):
             counts = " and ".join(f"{len(e)} time(s) in {name}" for name, e in sources.items())
             log.warning(
                 "Trigger %r occurs %s, and not at the same times. All count, and where two nearly "
                 "coincide, the first named. To use one alone, write it as %r.",
                 *(trigger, counts, f"{events[0].source}:{trigger}"),
             )
-        times = np.sort(np.r_[times, own[distances > _SAME]])
+        times = np.sort(np.r_[times, own[distances > _MERGE_SECONDS]])
     return [float(time) for time in times]
 
 
@@ -86,16 +88,16 @@ def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
         times[name].append(time)
         quiet[name].append(np.nan_to_num(following - time))
     taken: dict[str, list[float]] = {}
-    least = _TRIAL
+    min_spacing = _MIN_TRIAL_SECONDS
     for name in sorted(times, key=lambda name: (-len(times[name]), -np.median(quiet[name]))):
         spacing = min(np.diff(sorted(chain(times[name], *taken.values()))), default=np.inf)
-        if spacing >= least and not name.casefold().startswith(("bad", "edge", "boundary")):
-            least = least if taken else max(least, np.median(quiet[name]) / 2)
+        if spacing >= min_spacing and not name.casefold().startswith(("bad", "edge", "boundary")):
+            min_spacing = min_spacing if taken else max(min_spacing, np.median(quiet[name]) / 2)
             taken[name] = times[name]
     return set(taken)
 
 
-def shown(event: Event) -> str:
+def display_name(event: Event) -> str:
     """An event's name as a manifest would give it."""
     return re.sub(r"^(\d+)\.0*$", r"\1", event.names[0])
 
@@ -103,11 +105,11 @@ def shown(event: Event) -> str:
 def describe_triggers(recording: Recording) -> list[str]:
     """For each source, its codes or texts with their counts, and when each first occurs."""
     lines = []
-    for source, events in _by_source(recording.marks).items():
-        counts = Counter(map(shown, events))
-        firsts = {shown(event): event.time for event in sorted(events, reverse=True)}
-        listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MOST_LISTED)]
-        more = f" and {len(counts) - _MOST_LISTED} more" if len(counts) > _MOST_LISTED else ""
+    for source, events in _by_source(recording.all_events).items():
+        counts = Counter(map(display_name, events))
+        firsts = {display_name(event): event.time for event in sorted(events, reverse=True)}
+        listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MAX_LISTED)]
+        more = f" and {len(counts) - _MAX_LISTED} more" if len(counts) > _MAX_LISTED else ""
         place = f"channel {source}" if source in recording.channels else source
         lines.append(f"{', '.join(listed)}{more} in {place}")
     return lines

@@ -37,10 +37,10 @@ from aadkit.store.arrays import Arrays
 # Alpha can make a few electrodes several times as restless as the rest, which is no fault here.
 # The filters learn their own reference; the average would make left and right mirror images.
 _DEFAULTS = {"frontend": {"reference": "none", "band": (1, 30), "noisy": 10, "clip": 10}}
-_TAPERED = 0.25  # of a window; enough to keep slow waves out of the higher bands
-_AT_ONCE = 2**15  # samples of windows
-_FLOOR = 1e-3  # of a component's usual power; below it is only what a reference left over
-_UNSEEN = -10.0  # the logit of a talker whom no training window attends
+_TUKEY_FRACTION = 0.25  # of a window; enough to keep slow waves out of the higher bands
+_BLOCK_SAMPLES = 2**15  # samples of windows
+_POWER_FLOOR = 1e-3  # of a component's usual power; below it is only what a reference left over
+_UNSEEN_LOGIT = -10.0  # the logit of a talker whom no training window attends
 
 
 class CspOptions(Options):
@@ -65,7 +65,7 @@ class CspOptions(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
+class FilterBank:
     """Splits windows of ``samples`` into bands. ``bins`` (band, 2) has the first frequency bin of
     each, and the one past its last."""
 
@@ -73,7 +73,7 @@ class Bank:
     bins: Array
 
     @classmethod
-    def of(cls, edges: Sequence[float], samples: int, rate: float) -> "Bank":
+    def of(cls, edges: Sequence[float], samples: int, rate: float) -> "FilterBank":
         """Without the bands that lie past half the rate, or between two of a window's bins."""
         cuts = np.searchsorted(fft.rfftfreq(samples, 1 / rate), edges)
         if not (bins := [(first, stop) for first, stop in pairwise(cuts) if stop > first]):
@@ -85,24 +85,26 @@ class Bank:
 
     @cached_property
     def _taper(self) -> Array:
-        return np.asarray(signal.windows.tukey(self.samples, _TAPERED, sym=False), np.float32)
+        return np.asarray(
+            signal.windows.tukey(self.samples, _TUKEY_FRACTION, sym=False), np.float32
+        )
 
     def __call__(self, eeg: Array, ends: Array) -> Iterator[tuple[slice, list[Array]]]:
         """Some of the windows at a time, and each band's (window, coefficient, column) of them.
         The coefficients are the real and the imaginary parts of its bins."""
-        count = max(1, _AT_ONCE // self.samples)
+        count = max(1, _BLOCK_SAMPLES // self.samples)
         for first in range(0, len(ends), count):
-            some = slice(first, first + count)
-            spectra = fft.rfft(windows(eeg, ends[some], self.samples) * self._taper)
+            block = slice(first, first + count)
+            spectra = fft.rfft(windows(eeg, ends[block], self.samples) * self._taper)
             parts = np.ascontiguousarray(spectra).view(spectra.real.dtype).swapaxes(1, 2)
-            yield some, [parts[:, 2 * low : 2 * high] for low, high in self.bins]
+            yield block, [parts[:, 2 * low : 2 * high] for low, high in self.bins]
 
 
 def log_powers(bands: Sequence[Array], filters: Array) -> Array:
     """(window, band × component), from a Bank's bands and (band, column, component) filters."""
     pairs = zip(bands, filters, strict=True)
-    powers = [np.square(band @ own.astype(band.dtype)).sum(axis=1) for band, own in pairs]
-    return np.asarray(np.log(np.hstack(powers, dtype=float) + _FLOOR))
+    powers = [np.square(band @ spatial.astype(band.dtype)).sum(axis=1) for band, spatial in pairs]
+    return np.asarray(np.log(np.hstack(powers, dtype=float) + _POWER_FLOOR))
 
 
 def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Array:
@@ -113,29 +115,31 @@ def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Ar
     """
     size, mean = covariances.shape[1], covariances.mean(axis=0)
     # What all electrodes share can dwarf the rest in unreferenced EEG, and must not set the scale.
-    usual = max(np.trace(mean) / size - mean.mean(), 1e-4 * np.trace(mean) / size) or 1.0
-    ridge = shrinkage * usual * np.eye(size)
-    overall, found = mean + ridge, []
-    for own in covariances[:1] if len(covariances) == 2 else covariances:
-        ratios, filters = linalg.eigh(own + ridge, overall, check_finite=False)
-        found.append(filters[:, np.argsort(-np.abs(ratios - 1), kind="stable")[:components]])
-    return np.hstack(found)
+    variance = max(np.trace(mean) / size - mean.mean(), 1e-4 * np.trace(mean) / size) or 1.0
+    ridge = shrinkage * variance * np.eye(size)
+    overall, selected = mean + ridge, []
+    for covariance in covariances[:1] if len(covariances) == 2 else covariances:
+        eigenvalues, filters = linalg.eigh(covariance + ridge, overall, check_finite=False)
+        selected.append(
+            filters[:, np.argsort(-np.abs(eigenvalues - 1), kind="stable")[:components]]
+        )
+    return np.hstack(selected)
 
 
-def discriminant(features: Array, attended: Array, talkers: int) -> tuple[Array, Array]:
+def fit_lda(features: Array, attended: Array, talkers: int) -> tuple[Array, Array]:
     """Shrunk LDA's (feature, talker) weights and (talker,) biases.
 
     The talkers are equally likely. Their shares in training would count against a test trial's
     label, since leaving it out makes that the rarer one.
     """
-    seen, index = np.unique(attended, return_inverse=True)
-    means = np.array([features[attended == k].mean(axis=0) for k in seen])
-    rest, centre = features - means[index], means.mean(axis=0)
-    share = np.clip(ledoit_wolf_shrinkage(rest, assume_centered=True), 1e-4, 0.99)
-    within = (1 - share) * rest.T @ rest / len(rest) + 1e-6 * np.eye(len(centre))
-    weights, biases = np.zeros((len(centre), talkers)), np.full(talkers, _UNSEEN)
-    weights[:, seen] = solve_shrunk(within, (means - centre).T, share / (1 - share))
-    biases[seen] = -0.5 * np.einsum("kf,fk->k", means + centre, weights[:, seen])
+    classes, index = np.unique(attended, return_inverse=True)
+    means = np.array([features[attended == k].mean(axis=0) for k in classes])
+    residuals, centre = features - means[index], means.mean(axis=0)
+    shrinkage = np.clip(ledoit_wolf_shrinkage(residuals, assume_centered=True), 1e-4, 0.99)
+    within = (1 - shrinkage) * residuals.T @ residuals / len(residuals) + 1e-6 * np.eye(len(centre))
+    weights, biases = np.zeros((len(centre), talkers)), np.full(talkers, _UNSEEN_LOGIT)
+    weights[:, classes] = solve_shrunk(within, (means - centre).T, shrinkage / (1 - shrinkage))
+    biases[classes] = -0.5 * np.einsum("kf,fk->k", means + centre, weights[:, classes])
     return weights, biases
 
 
@@ -148,7 +152,7 @@ class Csp(FittedModel):
         weights, biases: (band × component, talker) and (talker,).
     """
 
-    bank: Bank
+    bank: FilterBank
     filters: Array
     weights: Array
     biases: Array
@@ -158,8 +162,8 @@ class Csp(FittedModel):
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
         check_places(len(self.biases), speech.shape[1])
         scores = np.zeros((len(ends), len(self.biases)))
-        for some, bands in self.bank(eeg.astype(float), ends):
-            scores[some] = log_powers(bands, self.filters) @ self.weights + self.biases
+        for block, bands in self.bank(eeg.astype(float), ends):
+            scores[block] = log_powers(bands, self.filters) @ self.weights + self.biases
         return scores, None
 
     def arrays(self) -> Arrays:
@@ -167,57 +171,59 @@ class Csp(FittedModel):
         return {"bins": self.bank.bins, **own}
 
 
-def _labelled(
-    bank: Bank, signals: Signals, settings: FitSettings
+def _labelled_bands(
+    bank: FilterBank, signals: Signals, settings: FitSettings
 ) -> Iterator[tuple[list[Array], Array]]:
     """The bands and the (window,) labels of the windows that can teach, some at a time."""
     times, ends = whole_windows(signals, settings)
     attended = signals.attention.dominant(times, settings.window)
     kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
     return (
-        (bands, attended[kept][some]) for some, bands in bank(read_all(signals.eeg), ends[kept])
+        (bands, attended[kept][block]) for block, bands in bank(read_all(signals.eeg), ends[kept])
     )
 
 
-def _filters(task: FitTask, bank: Bank, sides: Sequence[set[int]]) -> dict[int, Array]:
+def _fit_filters(
+    task: FitTask, bank: FilterBank, training_sets: Sequence[set[int]]
+) -> dict[int, Array]:
     """(band, column, component) for each side, a set of trials, that holds two classes or more."""
     options, shape = CspOptions.parse(task.settings.options), task.shape
-    counts = np.zeros((len(sides), shape.talkers), int)
+    counts = np.zeros((len(training_sets), shape.talkers), int)
     sums = np.zeros((*counts.shape, len(bank.bins), shape.columns, shape.columns))
     for i, signals in enumerate(task.trials):
         check_places(shape.talkers, signals.speech.shape[1])
-        inside = np.flatnonzero([i in side for side in sides])
-        for bands, attended in _labelled(bank, signals, task.settings):
+        inside = np.flatnonzero([i in training_set for training_set in training_sets])
+        for bands, attended in _labelled_bands(bank, signals, task.settings):
             for k in np.unique(attended):
                 rows = (band[attended == k].reshape(-1, shape.columns) for band in bands)
-                sums[inside, k] += np.array([own.T @ own for own in rows])
+                sums[inside, k] += np.array([samples.T @ samples for samples in rows])
                 counts[inside, k] += np.count_nonzero(attended == k)
     check_classes(np.flatnonzero(counts[0]))
-    found = {}
+    filters = {}
     for n in np.flatnonzero(np.count_nonzero(counts, axis=1) > 1).tolist():
         seen = counts[n] > 0
         means = sums[n, seen].swapaxes(0, 1) / counts[n, seen, None, None]
-        found[n] = np.array(
+        filters[n] = np.array(
             [spatial_filters(m, options.components, options.shrinkage) for m in means]
         )
-    return found
+    return filters
 
 
 def fit(task: FitTask) -> Fit:
     """Fit on all trials, and without each inner fold for out-of-fold evidence."""
     settings, shape = task.settings, task.shape
-    bank = Bank.of(CspOptions.parse(settings.options).edges, shape.samples, shape.rate)
-    sides = [set(range(len(task.trials))), *(set(fold.train) for fold in task.inner)]
-    filters = _filters(task, bank, sides)
-    taught: dict[int, list[tuple[Array, Array]]] = {n: [] for n in filters}
+    bank = FilterBank.of(CspOptions.parse(settings.options).edges, shape.samples, shape.rate)
+    training_sets = [set(range(len(task.trials))), *(set(fold.train) for fold in task.inner)]
+    filters = _fit_filters(task, bank, training_sets)
+    examples: dict[int, list[tuple[Array, Array]]] = {n: [] for n in filters}
     for i, signals in enumerate(task.trials):
-        for bands, attended in _labelled(bank, signals, settings):
-            for n in (n for n in filters if i in sides[n]):
-                taught[n].append((log_powers(bands, filters[n]), attended))
+        for bands, attended in _labelled_bands(bank, signals, settings):
+            for n in (n for n in filters if i in training_sets[n]):
+                examples[n].append((log_powers(bands, filters[n]), attended))
     models = {}
-    for n, parts in taught.items():
+    for n, parts in examples.items():
         features, attended = map(np.concatenate, zip(*parts, strict=True))
-        models[n] = Csp(bank, filters[n], *discriminant(features, attended, shape.talkers))
+        models[n] = Csp(bank, filters[n], *fit_lda(features, attended, shape.talkers))
     held_out = [
         score_trial(models[n], settings, task.trials[i])
         for n, fold in enumerate(task.inner, 1)
@@ -229,7 +235,7 @@ def fit(task: FitTask) -> Fit:
 
 def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> Csp:
     """Rebuild a model from its arrays."""
-    bank = Bank(shape.samples, arrays["bins"])
+    bank = FilterBank(shape.samples, arrays["bins"])
     return Csp(bank, arrays["filters"], arrays["weights"], arrays["biases"])
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from aadkit.core.attention import UNKNOWN
 from aadkit.core.evidence import Evidence
 
-_NEAR_CHANCE, _BY_HEART = 0.53, 0.9
-_KEPT_SHARE = 0.2  # of the lead over chance in training, below which it has mostly memorised
+_NEAR_CHANCE, _MEMORISED = 0.53, 0.9
+_MIN_GENERALISED_SHARE = (
+    0.2  # of the lead over chance in training, below which it has mostly memorised
+)
 
 
 def kept_epoch(curve: Sequence[Mapping[str, float]]) -> Mapping[str, float]:
@@ -16,7 +18,7 @@ def kept_epoch(curve: Sequence[Mapping[str, float]]) -> Mapping[str, float]:
     return next((row for row in curve if row.get("kept")), {})
 
 
-def won(evidence: Sequence[Evidence]) -> float:
+def pairwise_accuracy(evidence: Sequence[Evidence]) -> float:
     """The share of its competitors that the attended talker outscores, in labelled windows."""
     shares = []
     for trial in evidence:
@@ -30,7 +32,7 @@ def diagnose(training: float, unseen: float) -> str:
     """What is wrong with a network that has these accuracies, if anything. NaN is unknown."""
     figures = f"{training:.0%} of its training windows"
     figures += "" if np.isnan(unseen) else f" and {unseen:.0%} of unseen ones"
-    if training > _BY_HEART and unseen - 0.5 < _KEPT_SHARE * (training - 0.5):
+    if training > _MEMORISED and unseen - 0.5 < _MIN_GENERALISED_SHARE * (training - 0.5):
         return (
             f"has mostly memorised: it gets {figures}. Give it more data or a prior, train it with "
             "aadkit's defaults, or use the model default."

@@ -15,7 +15,7 @@ from aadkit.models.own.model import Model, model_family
 
 # The kinds of users' objects, under the names that files and config tables know them by.
 KINDS = ("custom", "regressor", "classifier")
-_TAKES = (
+_ACCEPTED = (
     "a name such as 'ridge', an aadkit.Model, a scikit-learn regressor or classifier, or a "
     "torch network or a function that builds one from a shape"
 )
@@ -100,7 +100,7 @@ def _of_object(part: Any, options: Mapping[str, Any]) -> ChosenModel:
     try:
         inspect.signature(part).bind("a shape, or a batch")
     except (TypeError, ValueError):
-        refuse("model", part, _TAKES)
+        refuse("model", part, _ACCEPTED)
     label = getattr(part, "__name__", kind.__name__)
     return ChosenModel("custom", label, _own_family("custom", part), options)
 
@@ -109,12 +109,12 @@ def _of_estimator(part: Any, options: Mapping[str, Any]) -> ChosenModel:
     """Options go to the estimator if it has such parameters, and otherwise to its Family."""
     from sklearn.base import clone, is_classifier, is_regressor
 
-    from aadkit.models.own.estimators import printed, running
+    from aadkit.models.own.estimators import describe_estimator, explain_errors
 
-    with running(getattr(part, "__name__", part), "being copied"):
+    with explain_errors(getattr(part, "__name__", part), "being copied"):
         estimator = clone(part() if isinstance(part, type) else part)
     parameters = {k: _literal(v) for k, v in options.items() if k in estimator.get_params()}
-    label = printed(estimator.set_params(**parameters))
+    label = describe_estimator(estimator.set_params(**parameters))
     if not (is_regressor(estimator) or is_classifier(estimator)):
         raise InputError(f"{label} is neither a regressor nor a classifier. End a pipeline in one.")
     name = "regressor" if is_regressor(estimator) else "classifier"

@@ -81,7 +81,11 @@ def choose_electrodes(
         return frontend
     store = FeatureStore(FeatureStore(frontend, cache).fit(groups[0]).for_training, cache)
     shape = shape_of(learner.settings, store.frontend)
-    criterion = greedy.tracking if learner.model.family.reads_speech else greedy.contrast
+    criterion = (
+        greedy.tracking_criterion
+        if learner.model.family.reads_speech
+        else greedy.contrast_criterion
+    )
 
     def search() -> Arrays:
         criteria = [criterion(store.each(group), shape, cache) for group in groups]
@@ -89,7 +93,9 @@ def choose_electrodes(
         shares = [np.mean(list(map(store.interpolated, group)), axis=0) for group in groups]
         sound = np.max(shares, axis=0) <= _MAX_INTERPOLATED
         first = [] if inputs.averaged else list(map(inputs.channels.index, inputs.reference))
-        order = greedy.search(criteria, count, first=first, averaged=inputs.averaged, sound=sound)
+        order = greedy.forward_select(
+            criteria, count, first=first, averaged=inputs.averaged, sound=sound
+        )
         return {"order": np.array(order)}
 
     trials = sorted(sorted(store.each(group).keys) for group in groups)

@@ -14,7 +14,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.ties import hits
 from aadkit.trackers import strength
 from aadkit.trackers.base import Tracker, decide, labelled
-from aadkit.trackers.timing import in_step
+from aadkit.trackers.timing import align_delays
 
 # Of listeners who have no response, about this share is called above chance. Each pair of folds
 # shares its luck, which makes chance √2 times as wide.
@@ -112,7 +112,7 @@ def judge(
     trackers = [(fit(second or first), first), (fit(first), second)]
     decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
     accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
-    measured = strength.measure(in_step(trials))
+    measured = strength.measure(align_delays(trials))
     luck = (
         stats.norm.isf(FINDING_LEVEL)
         * _MUTUAL

@@ -26,9 +26,9 @@ def montage(count: int) -> tuple[list[str], Array]:
         places = np.array([known[name] for name in names])
     else:
         names = [f"E{i}" for i in range(1, count + 1)]
-        height, turn = np.linspace(0, 1, count), np.arange(count) * np.pi * (3 - math.sqrt(5))
+        height, azimuth = np.linspace(0, 1, count), np.arange(count) * np.pi * (3 - math.sqrt(5))
         ring = np.sqrt(1 - height**2)
-        places = np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
+        places = np.column_stack([ring * np.cos(azimuth), ring * np.sin(azimuth), height])
     places /= np.linalg.norm(places, axis=1, keepdims=True)
     smoothing = np.exp(3 * (places @ places.T - 1))
     return names, smoothing / np.linalg.norm(smoothing, axis=0)
@@ -62,10 +62,10 @@ class Listener:
         gain = own.lognormal(0, 0.15)
         return cls(rate, np.array(kernels).T, patterns[:-1], mix, patterns[-1], gain)
 
-    def response(self, heard: Array) -> Array:
+    def response(self, drive: Array) -> Array:
         """(time, channel), in a scale of its own, to the (time,) compressed amplitude."""
-        sources = signal.fftconvolve(heard[:, None], self.kernels, axes=0)
-        return np.asarray(sources[: len(heard)] @ self.patterns)
+        sources = signal.fftconvolve(drive[:, None], self.kernels, axes=0)
+        return np.asarray(sources[: len(drive)] @ self.patterns)
 
     def noise(self, samples: int, rng: np.random.Generator) -> Array:
         """(time, channel) with a 1/f spectrum and a deviation of 1."""

@@ -20,40 +20,42 @@ def responses(places: Array, reverberation: float, rate: float) -> Array:
     formula asks for a decay of 60 dB in ``reverberation`` seconds; with 0 they reflect nothing."""
     surface = 2 * (_SIZE * np.roll(_SIZE, 1)).sum()
     absorbed = min(1.0, 0.161 * _SIZE.prod() / surface / max(reverberation, 1e-9))
-    reach = _DISTANCE + head.SOUND_SPEED * 0.7 * reverberation + 0.01
-    ears, found = head.impulse_responses(_AZIMUTHS, rate), []
+    max_distance = _DISTANCE + head.SOUND_SPEED * 0.7 * reverberation + 0.01
+    ears, per_talker = head.impulse_responses(_AZIMUTHS, rate), []
     for angle in np.radians(places):
         talker = _LISTENER + _DISTANCE * np.array([np.sin(angle), np.cos(angle), 0])
-        right, distance, bounces = _images(talker, reach)
-        arrivals = np.zeros((round(reach / head.SOUND_SPEED * rate) + 1, 1, len(_AZIMUTHS)))
+        right, distance, reflections = _image_sources(talker, max_distance)
+        arrivals = np.zeros((round(max_distance / head.SOUND_SPEED * rate) + 1, 1, len(_AZIMUTHS)))
         delays = ((distance - _DISTANCE) / head.SOUND_SPEED * rate).round().astype(int)
-        sides = (np.degrees(np.arcsin(right / distance)) + 90).round().astype(int)
+        azimuths = (np.degrees(np.arcsin(right / distance)) + 90).round().astype(int)
         # Without changes of sign, the late arrivals would add up to a boom near 0 Hz.
-        sizes = (-np.sqrt(1 - absorbed)) ** bounces * _DISTANCE / distance
-        np.add.at(arrivals[:, 0], (delays, sides), sizes)
-        found.append(signal.fftconvolve(arrivals, ears, axes=0).sum(axis=2))
-    return np.stack(found, axis=1)
+        amplitudes = (-np.sqrt(1 - absorbed)) ** reflections * _DISTANCE / distance
+        np.add.at(arrivals[:, 0], (delays, azimuths), amplitudes)
+        per_talker.append(signal.fftconvolve(arrivals, ears, axes=0).sum(axis=2))
+    return np.stack(per_talker, axis=1)
 
 
-def _images(talker: Array, reach: float) -> tuple[Array, Array, Array]:
-    """For each mirror image within ``reach`` of the listener: how far to the right it is, how far
+def _image_sources(talker: Array, max_distance: float) -> tuple[Array, Array, Array]:
+    """For each mirror image within ``max_distance`` of the listener: how far to the right it is, how far
     in all, and its number of reflections."""
     offsets, counts = [], []
     for size, source, listener in zip(_SIZE, talker, _LISTENER, strict=True):
-        n = np.arange(-int(reach / size) - 1, int(reach / size) + 2)
+        n = np.arange(-int(max_distance / size) - 1, int(max_distance / size) + 2)
         offsets.append(n * size + np.where(n % 2, size - source, source) - listener)
         counts.append(np.abs(n))
     x, y, z = np.meshgrid(*offsets, indexing="ij", sparse=True)
     distance = np.sqrt(x**2 + y**2 + z**2)
-    near = distance < reach
-    bounces = np.add.outer(np.add.outer(counts[0], counts[1]), counts[2])
-    return np.broadcast_to(x, near.shape)[near], distance[near], bounces[near]
+    near = distance < max_distance
+    reflections = np.add.outer(np.add.outer(counts[0], counts[1]), counts[2])
+    return np.broadcast_to(x, near.shape)[near], distance[near], reflections[near]
 
 
-def record(waves: Sequence[Array], paths: Array, noise: float, rng: np.random.Generator) -> Array:
+def record(
+    waves: Sequence[Array], impulse_responses: Array, noise: float, rng: np.random.Generator
+) -> Array:
     """(time, ear) from each talker's (time,) sound and their ``responses``, with white ``noise`` in
     dB against the speech."""
-    images = signal.oaconvolve(np.column_stack(waves)[..., None], paths, axes=0)
+    images = signal.oaconvolve(np.column_stack(waves)[..., None], impulse_responses, axes=0)
     mixture = images[: len(waves[0])].sum(axis=1)
     mixture += mixture.std() * 10 ** (noise / 20) * rng.standard_normal(mixture.shape)
     return np.asarray(mixture * min(0.5, CEILING / np.abs(mixture).max()))

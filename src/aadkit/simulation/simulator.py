@@ -58,7 +58,7 @@ class Simulation(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _counted(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _default_talkers(cls, given: dict[str, Any]) -> dict[str, Any]:
         listed = [given.get(name) for name in ("speech", "places")]
         count = max((len(items) for items in listed if isinstance(items, list | tuple)), default=0)
         return {**given, "talkers": count or 2} if given.get("talkers") is None else given
@@ -146,7 +146,7 @@ def _write_study(design: Simulation, root: Path) -> None:
     ]
     rows, (own, rate) = {}, _own_speech(design)
     places = np.array(design.places or (-45.0, 45.0))
-    paths = None if design.room is None else rooms.responses(places, design.room, rate)
+    impulse_responses = None if design.room is None else rooms.responses(places, design.room, rate)
     for t in with_progress(range(design.trials), "Simulating trials"):
         group, drives, waves = 0 if own else t % _SPEAKER_GROUPS, [], []
         for k in range(design.talkers):
@@ -158,16 +158,16 @@ def _write_study(design: Simulation, root: Path) -> None:
                 wave, contour = speak(voice, design.duration, generator(3, t, k))
             waves.append(wave)
             drives.append(_drive(contour, design))
-        if paths is not None:
-            waves.append(rooms.record(waves, paths, design.noise, generator(5, t)))
+        if impulse_responses is not None:
+            waves.append(rooms.record(waves, impulse_responses, design.noise, generator(5, t)))
         sounds = _sound_files(design, t)
         for name, wave in zip(sounds.values(), waves, strict=True):
             write_sound(root / name, wave, rate)
         columns = {**sounds, **{f"place_{k}": place for k, place in enumerate(design.places, 1)}}
         for s, listener in enumerate(listeners):
             rng, (eeg_file, events_file) = generator(4, s, t), _listener_files(s, t)
-            attention = _attention(design, rng)
-            eeg = _eeg(design, listener, drives, attention, rng)
+            attention = _draw_attention(design, rng)
+            eeg = _simulate_eeg(design, listener, drives, attention, rng)
             _write_eeg(root / eeg_file, eeg, design.rate, names)
             events = {"onset": attention.onsets, "attended": np.add(attention.talkers, 1)}
             write_csv(root / events_file, pd.DataFrame(events))
@@ -207,7 +207,7 @@ def _drive(contour: Array, design: Simulation) -> Array:
     return np.asarray(drive - drive.mean())
 
 
-def _attention(design: Simulation, rng: np.random.Generator) -> Attention:
+def _draw_attention(design: Simulation, rng: np.random.Generator) -> Attention:
     """Switches at random times, at least a tenth of the mean interval apart; or one on time."""
     events = [(0.0, int(rng.integers(design.talkers)))]
     if design.switch_at:
@@ -222,7 +222,7 @@ def _attention(design: Simulation, rng: np.random.Generator) -> Attention:
     return Attention.of(events)
 
 
-def _eeg(
+def _simulate_eeg(
     design: Simulation,
     listener: Listener,
     drives: Sequence[Array],
@@ -232,8 +232,8 @@ def _eeg(
     """(time, channel) microvolts."""
     time = np.arange(len(drives[0])) / design.rate
     attended = attention.at(time)
-    heard = sum(np.where(attended == k, 1, IGNORED_GAIN) * d for k, d in enumerate(drives))
-    response, eeg = listener.response(np.asarray(heard)), listener.noise(len(time), rng)
+    weighted = sum(np.where(attended == k, 1, IGNORED_GAIN) * d for k, d in enumerate(drives))
+    response, eeg = listener.response(np.asarray(weighted)), listener.noise(len(time), rng)
     eeg += response * (RESPONSE * design.strength * listener.gain / response.std())
     for onset in attention.switches(design.duration):
         age = time - onset

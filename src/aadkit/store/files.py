@@ -10,7 +10,10 @@ from aadkit.core.errors import InputError
 from aadkit.store.digests import digest
 
 _TAG_DIGITS = 12  # that make a temporary file's name unique
-_LONGEST_PLAIN, _LONGEST_SHOWN = 40, 20  # characters; one of another script takes up to 4 bytes
+_MAX_PLAIN_LENGTH, _MAX_SHOWN_LENGTH = (
+    40,
+    20,
+)  # characters; one of another script takes up to 4 bytes
 
 
 def make_folder(folder: Path) -> None:
@@ -68,6 +71,6 @@ def file_stem(name: str) -> str:
     it is, and any other keeps what it can of its letters, in any script, and gains a hash.
     """
     letters = "".join(c if unicodedata.category(c)[0] in "LMN" else "-" for c in name)
-    if letters == name and name.isascii() and 0 < len(name) <= _LONGEST_PLAIN:
+    if letters == name and name.isascii() and 0 < len(name) <= _MAX_PLAIN_LENGTH:
         return name
-    return f"{letters[:_LONGEST_SHOWN]}+{digest(name)[:8]}"
+    return f"{letters[:_MAX_SHOWN_LENGTH]}+{digest(name)[:8]}"

@@ -29,7 +29,7 @@ def _inside(name: str) -> str:
 _Name = Annotated[str, AfterValidator(_inside)]
 
 
-class Holding(BaseModel):
+class LedgerEntry(BaseModel):
     """What one kind of output has in a folder: the checksum of each of its ``files`` by its POSIX
     path, and globs for its ``working`` files."""
 
@@ -45,7 +45,7 @@ class Holding(BaseModel):
         return self.model_copy(update={"files": kept | files})
 
 
-Ledger = dict[str, Holding]  # by the kind of output
+Ledger = dict[str, LedgerEntry]  # by the kind of output
 _LEDGER = TypeAdapter(Ledger)
 
 

@@ -22,7 +22,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.store.digests import file_digest
 from aadkit.store.files import atomic, clear_temporaries, make_folder, replacing
-from aadkit.store.ledger import Holding, read_ledger, stays_inside, write_ledger
+from aadkit.store.ledger import LedgerEntry, read_ledger, stays_inside, write_ledger
 
 HIDDEN = ".aadkit"
 _LEDGER, _NEXT_LEDGER, _LOCK = ".aadkit.json", "next.json", "lock"
@@ -66,7 +66,7 @@ def claim(
     """
     read_ledger(folder / _LEDGER)  # nothing is touched where that cannot be read
     with _locked(folder, if_busy):
-        _restore(folder)
+        _recover(folder)
         output = Output(folder, layout, inputs)
         try:
             yield output
@@ -83,18 +83,18 @@ class Output:
         self._ledger = read_ledger(self.folder / _LEDGER)
         named = layout.recognise(folder)
         if layout.kind in self._ledger:
-            self._holding, self._recognised = self._ledger[layout.kind], set[str]()
+            self._entry, self._recognised = self._ledger[layout.kind], set[str]()
         else:  # nothing is listed until something is written
             found = {name for name in named if stays_inside(name) and (folder / name).is_file()}
             self._recognised = found & self._matching(layout.working)
             files = {name: file_digest(folder / name) for name in found - self._recognised}
-            self._holding = Holding(files=files)
+            self._entry = LedgerEntry(files=files)
         self.reserve(layout.names, layout.working)
 
     @property
     def files(self) -> set[str]:
         """The files that this kind of output has in the folder, apart from working files."""
-        return set(self._holding.files)
+        return set(self._entry.files)
 
     @property
     def scratch(self) -> Path:
@@ -104,11 +104,11 @@ class Output:
 
     def reserve(self, names: Iterable[str] = (), working: Sequence[str] = ()) -> None:
         """Refuse now if these files, as in a Layout, could not be written."""
-        patterns = [pattern for pattern in working if pattern not in self._holding.working]
+        patterns = [pattern for pattern in working if pattern not in self._entry.working]
         self._check({*names, *patterns, *(self._matching(patterns) - self._recognised)})
         if patterns:
-            listed = (*self._holding.working, *patterns)
-            self._list(self._holding.model_copy(update={"working": listed}))
+            listed = (*self._entry.working, *patterns)
+            self._write_entry(self._entry.model_copy(update={"working": listed}))
         for pattern in working:
             clear_temporaries(self.folder, pattern)
 
@@ -125,12 +125,12 @@ class Output:
 
     def discard(self, name: str) -> None:
         """Delete one of its files that the caller has found to be damaged."""
-        if name in self._holding.files:
+        if name in self._entry.files:
             (self.folder / name).unlink(missing_ok=True)
 
     def clear_working(self) -> None:
         """Delete the working files."""
-        for name in self._matching(self._holding.working):
+        for name in self._matching(self._entry.working):
             (self.folder / name).unlink()
 
     def _matching(self, patterns: Iterable[str]) -> set[str]:
@@ -138,7 +138,7 @@ class Output:
         return {path.relative_to(self.folder).as_posix() for path in found}
 
     def _is_ours(self, name: str) -> bool:
-        path, checksum = self.folder / name, self._holding.files.get(name)
+        path, checksum = self.folder / name, self._entry.files.get(name)
         if checksum is None or not path.is_file():
             return False
         nothing_to_lose = name in self._layout.internal or not path.stat().st_size
@@ -152,35 +152,35 @@ class Output:
         parents = {parent for name in names for parent in Path(name).parents}
         blocking = [str(p) for p in sorted(parents) if (self.folder / p).is_file()]
         taken = [name for name in present if not self._is_ours(name)]
-        if foreign := blocking + [name for name in taken if name not in self._holding.files]:
+        if foreign := blocking + [name for name in taken if name not in self._entry.files]:
             raise InputError(
-                f"{self.folder} holds {first_few(foreign)}, which this command did not write and would "
-                "write over. Choose another folder."
+                f"{self.folder} holds {first_few(foreign)}, which this command did not write and "
+                "would write over. Choose another folder."
             )
         if taken:
             raise InputError(
-                f"{self.folder} holds {first_few(taken)}, changed after aadkit wrote it, and the change "
-                "would be lost. Rename or delete what was changed, or choose another folder."
+                f"{self.folder} holds {first_few(taken)}, changed after aadkit wrote it, and the "
+                "change would be lost. Rename or delete what was changed, or choose another folder."
             )
 
-    def _list(self, holding: Holding) -> None:
+    def _write_entry(self, entry: LedgerEntry) -> None:
         """Make this the output's entry in the folder's list."""
-        if holding != self._ledger.get(self._layout.kind, Holding()):
-            write_ledger(self.folder / _LEDGER, self._ledger | {self._layout.kind: holding})
-            self._holding = self._ledger[self._layout.kind] = holding
+        if entry != self._ledger.get(self._layout.kind, LedgerEntry()):
+            write_ledger(self.folder / _LEDGER, self._ledger | {self._layout.kind: entry})
+            self._entry = self._ledger[self._layout.kind] = entry
 
     def _commit(self, staging: Path, obsolete: set[str]) -> None:
         """The next list is written first, and takes effect last. Until then all can be undone."""
         new = {name: file_digest(staging / name) for name in _files_under(staging)}
         self._check(new)  # a file may have come since the claim
-        self._list(self._holding)
-        holding = self._holding.with_files(new, without=obsolete)
+        self._write_entry(self._entry)
+        entry = self._entry.with_files(new, without=obsolete)
         gone = [
             name
             for name in sorted(obsolete - set(new))
             if self._is_ours(name) and (self.folder / name).resolve() not in self._inputs
         ]
-        write_ledger(self._hidden / _NEXT_LEDGER, self._ledger | {self._layout.kind: holding})
+        write_ledger(self._hidden / _NEXT_LEDGER, self._ledger | {self._layout.kind: entry})
         for name in [*gone, *new]:
             with replacing(path := self.folder / name):
                 if path.exists():
@@ -188,15 +188,15 @@ class Output:
                 if name in new:
                     _move(staging / name, path)
         (self._hidden / _NEXT_LEDGER).replace(self.folder / _LEDGER)
-        self._holding = self._ledger[self._layout.kind] = holding
+        self._entry = self._ledger[self._layout.kind] = entry
         _prune(self.folder, gone)
 
     def _release(self) -> None:
         """An output that has no file leaves the list, and an empty list goes."""
         shutil.rmtree(self._hidden / _SCRATCH, ignore_errors=True)
-        holding, path = self._holding, self.folder / _LEDGER
-        if holding.working and not holding.files and not self._matching(holding.working):
-            _prune(self.folder, holding.working)
+        entry, path = self._entry, self.folder / _LEDGER
+        if entry.working and not entry.files and not self._matching(entry.working):
+            _prune(self.folder, entry.working)
             if others := {k: own for k, own in self._ledger.items() if k != self._layout.kind}:
                 write_ledger(path, others)
             else:
@@ -229,7 +229,7 @@ def _locked(folder: Path, if_busy: str | None) -> Iterator[None]:
                 path.rmdir()
 
 
-def _restore(folder: Path) -> None:
+def _recover(folder: Path) -> None:
     """Clear up after a run that was killed."""
     _undo_commit(folder)
     shutil.rmtree(folder / HIDDEN / _SCRATCH, ignore_errors=True)
@@ -242,7 +242,7 @@ def _undo_commit(folder: Path) -> None:
     hidden = folder / HIDDEN
     if (hidden / _NEXT_LEDGER).exists():
         before, after = (
-            {item for holding in read_ledger(path).values() for item in holding.files.items()}
+            {item for entry in read_ledger(path).values() for item in entry.files.items()}
             for path in (folder / _LEDGER, hidden / _NEXT_LEDGER)
         )
         for name, checksum in after - before:

@@ -13,8 +13,8 @@ from aadkit.trackers import markov, strength
 from aadkit.trackers.base import Step, Tracker
 
 PAPER_RATE = 0.001  # switches per second
-_FAR_SCALE, _FAR_RATE = 2, 10  # factors from which a setting is pointed out
-_FEWEST_SWITCHES = 3
+_SCALE_TOLERANCE, _RATE_TOLERANCE = 2, 10  # factors from which a setting is pointed out
+_MIN_SWITCHES = 3
 
 
 def switch_probability(rate: float, hop: float) -> float:
@@ -40,21 +40,21 @@ class Hmm(Tracker):
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         if not self.calibrate:
             return self
-        found = strength.measure(held_out)
+        measured = strength.measure(held_out)
         # Half a switch is added, so that trials without any give a low rate and not zero.
-        rate = self.rate or (found.switches + 0.5) / found.seconds
-        scale = strength.calibrated_scale(found, held_out[0])
+        rate = self.rate or (measured.switches + 0.5) / measured.seconds
+        scale = strength.calibrated_scale(measured, held_out[0])
         return self.model_copy(update={"scale": scale, "rate": rate})
 
     def remarks(self, held_out: Sequence[Evidence]) -> list[str]:
-        found, like = strength.measure(held_out), held_out[0]
-        ratio, faults = self.scale / strength.calibrated_scale(found, like), []
-        if not 1 / _FAR_SCALE <= ratio <= _FAR_SCALE:
+        measured, like = strength.measure(held_out), held_out[0]
+        ratio, faults = self.scale / strength.calibrated_scale(measured, like), []
+        if not 1 / _SCALE_TOLERANCE <= ratio <= _SCALE_TOLERANCE:
             way = "under half" if ratio < 1 else "over twice"
             faults.append(f"its scale is {way} the one that calibrates this model's scores")
-        expected = (self.rate or like.switch_rate or PAPER_RATE) * found.seconds
-        if found.switches >= max(_FEWEST_SWITCHES, _FAR_RATE * expected):
-            faults.append(f"switches come over {_FAR_RATE} times as often as its rate says")
+        expected = (self.rate or like.switch_rate or PAPER_RATE) * measured.seconds
+        if measured.switches >= max(_MIN_SWITCHES, _RATE_TOLERANCE * expected):
+            faults.append(f"switches come over {_RATE_TOLERANCE} times as often as its rate says")
         remedy = "add the option calibrate=true, or use the tracker default"
         return [f"{fault}; {remedy}." for fault in faults]
 
@@ -64,7 +64,7 @@ class Hmm(Tracker):
     def constants(self) -> dict[str, Any]:
         return {"paper_rate": PAPER_RATE}
 
-    def _chain(self, evidence: Evidence) -> tuple[Array, float]:
+    def _logits_and_switch(self, evidence: Evidence) -> tuple[Array, float]:
         rate = self.rate or evidence.switch_rate or PAPER_RATE
         return self.scale * evidence.logits, switch_probability(rate, evidence.hop)
 
@@ -73,7 +73,7 @@ class Hmm(Tracker):
 
         def step(evidence: Evidence, last: bool) -> Array:
             nonlocal belief
-            posterior = markov.forward(*self._chain(evidence), belief)
+            posterior = markov.forward(*self._logits_and_switch(evidence), belief)
             belief = posterior[-1].copy() if len(posterior) else belief
             return posterior
 
@@ -91,18 +91,18 @@ class HmmLag(Hmm):
 
     def start(self) -> Step:
         belief: Array | None = None
-        waiting: list[Array] = []
+        pending: list[Array] = []
 
         def step(evidence: Evidence, last: bool) -> Array:
-            nonlocal belief, waiting
-            new, switch = self._chain(evidence)
-            logits = np.concatenate([*waiting, new])
+            nonlocal belief, pending
+            new, switch = self._logits_and_switch(evidence)
+            logits = np.concatenate([*pending, new])
             lag = math.floor(self.lag / evidence.hop + 1e-9)
             ready = len(logits) if last else max(0, len(logits) - lag)
             posterior = markov.fixed_lag(logits, switch, lag, belief)[:ready]
             if ready:
                 belief = markov.forward(logits[:ready], switch, belief)[-1]
-            waiting = [logits[ready:]]
+            pending = [logits[ready:]]
             return posterior
 
         return step
@@ -119,12 +119,12 @@ class HmmOffline(Hmm):
         return markov.smooth(logits, switch)
 
     def start(self) -> Step:
-        waiting = []
+        pending = []
 
         def step(evidence: Evidence, last: bool) -> Array:
-            logits, switch = self._chain(evidence)
-            waiting.append(logits)
-            return self._solve(np.concatenate(waiting), switch) if last else logits[:0]
+            logits, switch = self._logits_and_switch(evidence)
+            pending.append(logits)
+            return self._solve(np.concatenate(pending), switch) if last else logits[:0]
 
         return step
 

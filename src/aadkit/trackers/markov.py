@@ -7,17 +7,17 @@ import numpy as np
 
 from aadkit.core.attention import Array
 
-_FEW = 48  # steps that a plain loop handles faster than lanes do
-_LANE = 64
+_MAX_PLAIN_STEPS = 48  # steps that a plain loop handles faster than lanes do
+_MAX_LANE_LENGTH = 64
 
 
 def likelihoods(logits: Array) -> Array:
     """exp(logits), scaled in each window so that the largest is 1."""
-    shifted = logits - _fold_columns(np.maximum, logits)[:, None]
+    shifted = logits - _reduce_rows(np.maximum, logits)[:, None]
     return np.asarray(np.exp(shifted, out=shifted))
 
 
-def _fold_columns(operation: np.ufunc, table: Array) -> Array:
+def _reduce_rows(operation: np.ufunc, table: Array) -> Array:
     """Reduce each row. NumPy's own reduction is many times slower over so short an axis."""
     result = table[:, 0].copy()
     for column in table.T[1:]:
@@ -26,7 +26,7 @@ def _fold_columns(operation: np.ufunc, table: Array) -> Array:
 
 
 def _normalised(weights: Array) -> Array:
-    return np.asarray(weights / _fold_columns(np.add, weights)[:, None])
+    return np.asarray(weights / _reduce_rows(np.add, weights)[:, None])
 
 
 def predict(belief: Array, switch: float, talkers: int) -> Array:
@@ -44,7 +44,7 @@ def forward(logits: Array, switch: float, belief: Array | None = None) -> Array:
     """
     count, talkers = logits.shape
     belief = np.full(talkers, 1 / talkers) if belief is None else belief
-    if count <= _FEW:
+    if count <= _MAX_PLAIN_STEPS:
         weights = likelihoods(logits)
         for row in weights:
             row *= predict(belief, switch, talkers)
@@ -52,8 +52,8 @@ def forward(logits: Array, switch: float, belief: Array | None = None) -> Array:
             belief = row
         return weights
 
-    steps = _lane_likelihoods(logits, min(_LANE, math.isqrt(count)))
-    beliefs = _lane_starts(belief, _lane_effects(steps, switch))
+    steps = _lane_likelihoods(logits, min(_MAX_LANE_LENGTH, math.isqrt(count)))
+    beliefs = _lane_starts(belief, _lane_transfer_matrices(steps, switch))
     for step in steps:
         step *= predict(beliefs, switch, talkers)
         step /= step.sum(axis=0)
@@ -76,31 +76,31 @@ def _lane_likelihoods(logits: Array, length: int) -> Array:
     return steps
 
 
-def _lane_effects(steps: Array, switch: float) -> Array:
+def _lane_transfer_matrices(steps: Array, switch: float) -> Array:
     """(from, to, lane): the product of each lane's transitions and likelihoods, up to scale."""
     _, talkers, lanes = steps.shape
     arrive = switch / (talkers - 1)
-    effects = np.repeat(np.eye(talkers)[:, :, None], lanes, axis=2)
+    transfers = np.repeat(np.eye(talkers)[:, :, None], lanes, axis=2)
     for n, step in enumerate(steps):
-        mass = effects.sum(axis=1, keepdims=True)
+        mass = transfers.sum(axis=1, keepdims=True)
         if n % 8 == 7:  # a step shrinks the mass by at most `arrive`, so eight are safe
             scale = 1 / mass.sum(axis=0)
-            effects *= scale
+            transfers *= scale
             mass *= scale
-        effects *= 1 - switch - arrive
-        effects += arrive * mass
-        effects *= step
-    return np.asarray(effects / effects.sum(axis=(0, 1)))
+        transfers *= 1 - switch - arrive
+        transfers += arrive * mass
+        transfers *= step
+    return np.asarray(transfers / transfers.sum(axis=(0, 1)))
 
 
-def _lane_starts(belief: Array, effects: Array) -> Array:
+def _lane_starts(belief: Array, transfers: Array) -> Array:
     """(talker, lane) the belief before each lane, by doubling the span of the products."""
     span = 1
-    while span < effects.shape[2]:
-        product = np.einsum("ijl,jkl->ikl", effects[:, :, :-span], effects[:, :, span:])
-        effects[:, :, span:] = product / product.sum(axis=(0, 1))
+    while span < transfers.shape[2]:
+        product = np.einsum("ijl,jkl->ikl", transfers[:, :, :-span], transfers[:, :, span:])
+        transfers[:, :, span:] = product / product.sum(axis=(0, 1))
         span *= 2
-    after = np.einsum("i,ikl->kl", belief, effects[:, :, :-1])
+    after = np.einsum("i,ikl->kl", belief, transfers[:, :, :-1])
     return np.column_stack([belief, after / after.sum(axis=0)])
 
 
@@ -118,8 +118,8 @@ def fixed_lag(logits: Array, switch: float, lag: int, belief: Array | None = Non
     weights = likelihoods(logits)
     message = np.ones_like(weights)
     for ahead in range(min(lag, len(logits) - 1), 0, -1):
-        seen = _normalised(message[:-ahead] * weights[ahead:])
-        message[:-ahead] = predict(seen, switch, logits.shape[1])
+        weighted = _normalised(message[:-ahead] * weights[ahead:])
+        message[:-ahead] = predict(weighted, switch, logits.shape[1])
     return _normalised(forward(logits, switch, belief) * message)
 
 

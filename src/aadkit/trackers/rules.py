@@ -26,7 +26,7 @@ class _Searchable(Tracker):
     def needs_fit(self) -> bool:
         return self.search
 
-    def _best(self, name: str, grid: Sequence[float], held_out: Sequence[Evidence]) -> Self:
+    def _grid_search(self, name: str, grid: Sequence[float], held_out: Sequence[Evidence]) -> Self:
         if not self.search:
             return self
         return most_accurate(list(self._varied(name, grid).values()), held_out)
@@ -38,7 +38,7 @@ class Persistence(_Searchable):
     count: int = Field(5, ge=1)
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
-        return self._best("count", range(2, 11), held_out)
+        return self._grid_search("count", range(2, 11), held_out)
 
     def sweep(self) -> dict[str, Self]:
         return self._varied("count", (1, 2, 3, 5, 8))
@@ -81,7 +81,7 @@ class Ema(_Searchable):
     alpha: float = Field(0.8, ge=0, lt=1)
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
-        return self._best("alpha", (0.5, 0.6, 0.7, 0.8, 0.9), held_out)
+        return self._grid_search("alpha", (0.5, 0.6, 0.7, 0.8, 0.9), held_out)
 
     def sweep(self) -> dict[str, Self]:
         return self._varied("alpha", (0.3, 0.6, 0.8, 0.9, 0.95, 0.98))

@@ -12,7 +12,7 @@ from aadkit.core.progress import log
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker, copied, decide, labelled, unlabelled
 
-_PROBED = 40  # windows
+_PROBE_WINDOWS = 40  # windows
 
 
 def make_tracker(given: Any, configured: Mapping[str, Mapping[str, Any]] | None = None) -> Tracker:
@@ -88,16 +88,16 @@ def broken_promises(tracker: Tracker, like: Evidence) -> list[str]:
     """Where a fitted tracker does not do what a Tracker says, on a trial's first windows."""
     if TRACKERS.name_of(type(tracker)) in TRACKERS.built_in:  # the tests hold these to it
         return []
-    name, evidence, found = tracker_name(tracker), unlabelled(like[:_PROBED]), []
+    name, evidence, problems = tracker_name(tracker), unlabelled(like[:_PROBE_WINDOWS]), []
     whole = decide(tracker, evidence).probabilities
     if (whole < -1e-6).any() or not np.allclose(whole.sum(axis=1), 1, atol=1e-3):
-        found.append(f"{name} returns rows that are not probabilities: they must sum to 1.")
+        problems.append(f"{name} returns rows that are not probabilities: they must sum to 1.")
     half = len(evidence) // 2
     start = decide(tracker, evidence[:half]).probabilities if half else whole[:0]
     settled = evidence.time[:half] + tracker.lookahead <= evidence.time[:half].max(initial=0)
     if not np.allclose(start[settled], whole[:half][settled], atol=1e-4):
-        found.append(
+        problems.append(
             f"{name} decides differently once it has seen later windows, and does not say so. Use "
             "only earlier ones, or give it a property lookahead."
         )
-    return found
+    return problems

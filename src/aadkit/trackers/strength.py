@@ -16,7 +16,7 @@ USUAL_D_PRIME, D_PRIME_DEVIATION = 0.45, 0.9  # for 1 s windows; the prior devia
 BETWEEN_TRIALS = 0.15  # relative deviation of d′ among trials and listeners
 MEMORY_WINDOWS, TEMPER_PRIOR_WINDOWS = 2, 300
 MOST_STAGES, FEWEST_DWELL_TIMES = 4, 8
-_AS_EXPECTED = 0.9  # a carry above this is within what a few trials scatter by
+_FULL_CARRY = 0.9  # a carry above this is within what a few trials scatter by
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def shifted_power(evidence: Evidence) -> Array:
 
 def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
     """As ``measure``, with the power and d′ taken against the scores at all delays."""
-    plain, even = measure(held_out), 1 / held_out[0].talkers
+    unshifted, even = measure(held_out), 1 / held_out[0].talkers
     parts = []
     for evidence in held_out:
         mean = shifted(evidence).mean(axis=2)
@@ -69,10 +69,10 @@ def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
         parts.append(np.array(series)[:, evidence.valid & (evidence.attended != UNKNOWN)])
     lift, level, power, level_power = np.hstack(parts).mean(axis=1)
     d_prime = lift / math.sqrt(power := max(power, 1e-300))
-    trust = d_prime**2 / (d_prime**2 + (3 * plain.d_prime_error) ** 2) if lift > 0 else 0.0
+    trust = d_prime**2 / (d_prime**2 + (3 * unshifted.d_prime_error) ** 2) if lift > 0 else 0.0
     common = even + trust * (level / (lift or 1) - even)
     return replace(
-        plain,
+        unshifted,
         power=float(power),
         d_prime=float(d_prime),
         common=float(np.clip(common, even / 2, 2)),
@@ -109,13 +109,13 @@ def measure(held_out: Sequence[Evidence]) -> Strength:
     )
 
 
-def d_prime_belief(window: float, seen: float | None, error: float) -> Array:
+def d_prime_belief(window: float, measured: float | None, error: float) -> Array:
     """The probability of each of ``D_PRIMES``: what is usual, and any measurement."""
     usual = USUAL_D_PRIME * math.sqrt(window)
     belief = -0.5 * (np.log(D_PRIMES / usual) / D_PRIME_DEVIATION) ** 2
-    if seen is not None:
-        seen = min(seen, D_PRIMES[-1])
-        belief -= 0.5 * ((D_PRIMES - seen) / math.hypot(error, BETWEEN_TRIALS * seen)) ** 2
+    if measured is not None:
+        measured = min(measured, D_PRIMES[-1])
+        belief -= 0.5 * ((D_PRIMES - measured) / math.hypot(error, BETWEEN_TRIALS * measured)) ** 2
     return np.asarray(special.softmax(belief))
 
 
@@ -145,7 +145,7 @@ def carry(held_out: Sequence[Evidence], strength: Strength) -> float:
     spread = like.talkers / (like.talkers - 1)
     expected = math.exp(-spread * strength.switches / strength.seconds * steps * like.hop)
     ratio = (1 - spread * (1 - agree.mean())) / max(expected, 1e-9)
-    return 1.0 if ratio > _AS_EXPECTED else max(float(ratio), 0.0)
+    return 1.0 if ratio > _FULL_CARRY else max(float(ratio), 0.0)
 
 
 def _temper(held_out: Sequence[Evidence], lift: float) -> float:
@@ -154,22 +154,22 @@ def _temper(held_out: Sequence[Evidence], lift: float) -> float:
     Noise that lasts longer than a window is seen again in the next ones. Its autocorrelation
     tells how many windows make one independent observation. The result is shrunk toward 1.
     """
-    fresh = fresh_share(held_out[0])
-    reach = math.ceil(MEMORY_WINDOWS / fresh)
-    products, count = np.zeros(reach + 1), 0
+    non_overlap = fresh_share(held_out[0])
+    max_lag = math.ceil(MEMORY_WINDOWS / non_overlap)
+    autocovariance, count = np.zeros(max_lag + 1), 0
     for evidence in held_out:
         used = evidence.valid & (evidence.attended != UNKNOWN)
         expected = np.eye(evidence.talkers)[evidence.attended] - 1 / evidence.talkers
         noise = (centred(evidence)[0] - lift * expected) * used[:, None]
-        products += [
-            np.vdot(noise[lag:], noise[: max(0, len(noise) - lag)]) for lag in range(reach + 1)
+        autocovariance += [
+            np.vdot(noise[lag:], noise[: max(0, len(noise) - lag)]) for lag in range(max_lag + 1)
         ]
         count += used.sum()
-    if products[0] <= 0:
+    if autocovariance[0] <= 0:
         return 1.0
-    repeats = max(1.0, 1 + 2 * products[1:].sum() / products[0])
-    trust = count * fresh / (count * fresh + TEMPER_PRIOR_WINDOWS)
-    return float((repeats * fresh) ** -trust)
+    variance_inflation = max(1.0, 1 + 2 * autocovariance[1:].sum() / autocovariance[0])
+    trust = count * non_overlap / (count * non_overlap + TEMPER_PRIOR_WINDOWS)
+    return float((variance_inflation * non_overlap) ** -trust)
 
 
 def dwell_stages(held_out: Sequence[Evidence]) -> int:
@@ -178,17 +178,20 @@ def dwell_stages(held_out: Sequence[Evidence]) -> int:
     One is the plain Markov chain. More say that a switch is unlikely soon after another. Only
     dwell times that begin with a switch count, so the time since the start is never learned.
     """
-    ended: list[float] = []
-    cut: list[float] = []
+    completed: list[float] = []
+    censored: list[float] = []
     for evidence in held_out:
         labels = evidence.attended[evidence.attended != UNKNOWN]
         dwell_times = np.diff([*(np.flatnonzero(np.diff(labels)) + 1), len(labels)]) * evidence.hop
-        ended, cut = [*ended, *dwell_times[:-1]], [*cut, *dwell_times[-1:]]
-    if len(ended) < FEWEST_DWELL_TIMES:
+        completed, censored = [*completed, *dwell_times[:-1]], [*censored, *dwell_times[-1:]]
+    if len(completed) < FEWEST_DWELL_TIMES:
         return 1
-    means = np.mean(ended) * np.geomspace(0.7, 5, 30)[:, None]
-    fits = []
+    means = np.mean(completed) * np.geomspace(0.7, 5, 30)[:, None]
+    penalised_fits = []
     for count in range(1, MOST_STAGES + 1):
-        law = stats.gamma(count, scale=means / count)
-        fits.append((law.logpdf(ended).sum(axis=1) + law.logsf(cut).sum(axis=1)).max() - count)
-    return int(np.argmax(fits)) + 1
+        erlang = stats.gamma(count, scale=means / count)
+        penalised_fits.append(
+            (erlang.logpdf(completed).sum(axis=1) + erlang.logsf(censored).sum(axis=1)).max()
+            - count
+        )
+    return int(np.argmax(penalised_fits)) + 1

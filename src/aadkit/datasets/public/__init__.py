@@ -11,11 +11,11 @@ from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.progress import log
 from aadkit.core.registry import Registry
 from aadkit.core.study import Entry, Study
-from aadkit.datasets.public.reader import Reader, added_reader
+from aadkit.datasets.public.reader import Reader, plugin_reader
 from aadkit.store.output import HIDDEN
 
 READERS = Registry("dataset", "aadkit.readers")
-_DEEPEST = 4  # folders below the one given
+_MAX_DEPTH = 4  # folders below the one given
 
 
 @READERS.register("avgc")
@@ -76,7 +76,7 @@ def _bids() -> object:
 
 def _reader(name: str, root: Path) -> Reader:
     found = choose("dataset", name, READERS)
-    return found if isinstance(found, Reader) else added_reader(name, found, root)
+    return found if isinstance(found, Reader) else plugin_reader(name, found, root)
 
 
 def _recognises(name: str, root: Path, files: list[Path], among_others: bool) -> bool:
@@ -94,7 +94,7 @@ def list_files(root: Path) -> list[Path]:
     """Hidden folders count, for MS-AASD keeps its EEG in one; macOS's shadow files do not."""
     found: list[Path] = []
     for folder, folders, names in os.walk(root, followlinks=True):
-        deep = len(Path(folder).relative_to(root).parts) >= _DEEPEST
+        deep = len(Path(folder).relative_to(root).parts) >= _MAX_DEPTH
         folders[:] = [] if deep else [f for f in folders if f not in ("__MACOSX", ".git", HIDDEN)]
         found += [Path(folder, name) for name in names if not name.startswith("._")]
         with error_context(root):
@@ -138,11 +138,11 @@ def read_public(root: Path, options: Mapping[str, Any], subjects: Collection[str
     if not subjects or not set(subjects) <= set(owners.values()):
         return Study(tuple(reader.entries(files, chosen)), str(root), name)
     needed = [path for path in files if owners[path] in ("", *subjects)]
-    others = partial(_others, reader, files, chosen, subjects)
+    others = partial(_remaining_entries, reader, files, chosen, subjects)
     return Study(tuple(reader.entries(needed, chosen)), str(root), name, (others,))
 
 
-def _others(
+def _remaining_entries(
     reader: Reader, files: list[Path], options: Any, subjects: Collection[str]
 ) -> list[Entry]:
     return [entry for entry in reader.entries(files, options) if entry.info.subject not in subjects]

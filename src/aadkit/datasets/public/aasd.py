@@ -12,17 +12,19 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import TrialInfo
-from aadkit.datasets.public.aasd_epochs import epochs, read_epoch
-from aadkit.datasets.public.continuous import group, numbered
+from aadkit.datasets.public.aasd_epochs import _list_epochs, _read_epoch
+from aadkit.datasets.public.continuous import group_name, numbered_files
 from aadkit.datasets.public.neuroscan import CntOptions, cnt_spans, read_trial
 from aadkit.datasets.public.reader import Reader
 from aadkit.io.tables import is_blank, read_table
 
 _KEYS = {"179": 0, "184": 1}
-_OFFSET = 10  # a trial's code less its audio file's number
+_CODE_OFFSET = 10  # a trial's code less its audio file's number
 _LAST_MALE_LEFT = 40
-_TRIALS = {str(code) for code in range(11, 71)}
-_STARTS = {str(code) for code in range(11, 83)}  # practice and the passive block end a trial too
+_TRIAL_CODES = {str(code) for code in range(11, 71)}
+_START_CODES = {
+    str(code) for code in range(11, 83)
+}  # practice and the passive block end a trial too
 
 
 class AasdOptions(CntOptions):
@@ -42,7 +44,7 @@ def _recognise(files: Sequence[Path]) -> bool:
     return bool(_recordings(files, "(cnt|mat)"))
 
 
-def _sources(files: Sequence[Path]) -> dict[str, str]:
+def _stimulus_groups(files: Sequence[Path]) -> dict[str, str]:
     """For each code, the two recordings that were mixed: other mixtures may use them again."""
     sheets = [f for f in files if f.name.casefold() == "stimlist.xlsx"]
     if not sheets:
@@ -58,16 +60,16 @@ def _sources(files: Sequence[Path]) -> dict[str, str]:
         with error_context(f"{table.path}, row {number}"):
             code = f"{table.number(number, 'trigger') or 0:g}"
         names = [row["malefile"], row["femalefile"]]
-        if code in _TRIALS and not any(map(is_blank, names)):
-            sources[code] = group(name.removesuffix(".wav") for name in names)
+        if code in _TRIAL_CODES and not any(map(is_blank, names)):
+            sources[code] = group_name(name.removesuffix(".wav") for name in names)
     return sources
 
 
-def _describe(
-    path: Path, place: int, code: str, sounds: Mapping[int, Path], sources: Mapping[str, str]
+def _trial_info(
+    path: Path, position: int, code: str, sounds: Mapping[int, Path], sources: Mapping[str, str]
 ) -> tuple[TrialInfo, Path]:
     """A trial goes by its place in the recording, since some listeners heard a code twice."""
-    number = int(code) - _OFFSET
+    number = int(code) - _CODE_OFFSET
     if number not in sounds:
         raise InputError(
             f"{path} has a trial with code {code}, but there is no mixed_{number:03}.wav. Unpack "
@@ -75,33 +77,37 @@ def _describe(
         )
     stimulus = sources.get(code, sounds[number].stem)
     side = "male-left" if int(code) <= _LAST_MALE_LEFT else "male-right"
-    return TrialInfo(path.stem.upper(), str(place), stimulus, condition=side), sounds[number]
+    return TrialInfo(path.stem.upper(), str(position), stimulus, condition=side), sounds[number]
 
 
 def _entries(files: Sequence[Path], options: AasdOptions) -> list[Entry]:
     form = options.form or ("original" if _recordings(files, "cnt") else "processed")
     suffix = "cnt" if form == "original" else "mat"
-    recordings = numbered(_recordings(files, suffix), r"S(\d+)\..*")
+    recordings = numbered_files(_recordings(files, suffix), r"S(\d+)\..*")
     if not recordings:
         raise InputError(f"There is no S<n>/S<n>.{suffix}. Unpack '{form.title()} EEG.zip'.")
     if form == "original" and _recordings(files, "mat"):
         log.info("AASD: reading the original EEG; --reader form=processed takes the other.")
-    sounds = numbered((f for f in files if f.parent.name != "Mix_wav_Nospace"), r"mixed_(\d+)\.wav")
-    describe = partial(_describe, sounds=sounds, sources=_sources(files))
+    sounds = numbered_files(
+        (f for f in files if f.parent.name != "Mix_wav_Nospace"), r"mixed_(\d+)\.wav"
+    )
+    describe = partial(_trial_info, sounds=sounds, sources=_stimulus_groups(files))
     entries: list[Entry] = []
     for path in with_progress(list(recordings.values()), "Listing AASD's listeners"):
         before = len(entries)
         if form == "original":
             bits = options.sample_bits
-            found = [s for s in cnt_spans(path, bits, _STARTS, _KEYS) if s.code in _TRIALS]
-            for place, span in enumerate(found, 1):
-                info, audio = describe(path, place, span.code)
+            found = [
+                s for s in cnt_spans(path, bits, _START_CODES, _KEYS) if s.code in _TRIAL_CODES
+            ]
+            for position, span in enumerate(found, 1):
+                info, audio = describe(path, position, span.code)
                 entries.append(Entry(info, partial(read_trial, path, bits, span, [audio], info)))
         else:
-            cut = [e for e in epochs(path, _STARTS, _KEYS) if e.code in _TRIALS]
-            for place, epoch in enumerate(cut, 1):
-                info, audio = describe(path, place, epoch.code)
-                read = partial(read_epoch, path, options.rate, epoch, audio, info)
+            cut = [e for e in _list_epochs(path, _START_CODES, _KEYS) if e.code in _TRIAL_CODES]
+            for position, epoch in enumerate(cut, 1):
+                info, audio = describe(path, position, epoch.code)
+                read = partial(_read_epoch, path, options.rate, epoch, audio, info)
                 entries.append(Entry(info, read))
         if len(entries) == before:
             raise InputError(f"{path} has no event with a trial's code, 11 to 70. Unpack it again.")

@@ -46,17 +46,17 @@ def _subject(path: Path) -> str:
 
 def _entries(files: Sequence[Path], options: AvgcOptions) -> list[Entry]:
     listeners = mat.by_listener(mat.named(files, _FILES), _subject)
-    return [entry for path in listeners.values() for entry in _listener(path, options)]
+    return [entry for path in listeners.values() for entry in _listener_entries(path, options)]
 
 
-def _listener(path: Path, options: AvgcOptions) -> list[Entry]:
+def _listener_entries(path: Path, options: AvgcOptions) -> list[Entry]:
     found = mat.read_mat(path, ["conditionID", "initAttention", "randomization", "metadata"])
-    with mat.laid_out(path, _NAME):
+    with mat.layout_errors(path, _NAME):
         names = [_condition(name) for name in mat.texts(found["conditionID"])]
         if len(set(names)) < len(names):
             raise ValueError(f"conditionID repeats a trial: {', '.join(names)}")
         sides = [signals.side(s, "initAttention") for s in mat.texts(found["initAttention"])]
-        plans = _plans(found.get("randomization", []), names)
+        plans = _randomizations(found.get("randomization", []), names)
         metadata = mat.structs(found.get("metadata", []), "FileHeader")
         headers = [item["FileHeader"] for item in metadata] or [{}]
         headers *= len(names) if len(headers) == 1 else 1
@@ -66,7 +66,7 @@ def _listener(path: Path, options: AvgcOptions) -> list[Entry]:
         ):
             info = TrialInfo(_subject(path), name, _podcasts(plan), "", name.rstrip("0123456789"))
             _warn(info, plan, first)
-            swaps = _swaps(plan) if options.view == "side" else ()
+            swaps = _swap_times(plan) if options.view == "side" else ()
             labels = tuple(signals.header_labels(header))
             entries.append(Entry(info, partial(_read, path, k, info, first, swaps, labels)))
         if options.order == "recorded":
@@ -80,7 +80,7 @@ def _condition(value: Any) -> str:
     return mat.text(value).replace("StaticVideo", "FixedVideo")
 
 
-def _plans(randomization: Any, names: Sequence[str]) -> list[Mapping[str, Any]]:
+def _randomizations(randomization: Any, names: Sequence[str]) -> list[Mapping[str, Any]]:
     """Each trial's entry of ``randomization``, which has an order of its own."""
     key = "conditionID" if "conditionID" in randomization else "switch_times"
     plans = mat.structs(randomization, key)
@@ -88,12 +88,12 @@ def _plans(randomization: Any, names: Sequence[str]) -> list[Mapping[str, Any]]:
         by_name = {_condition(plan["conditionID"]): plan for plan in plans}
         return [by_name[name] for name in names]
     # Nothing ties an entry to a trial, so only what all entries share can be used.
-    if len({_swaps(plan) for plan in plans}) > 1:
+    if len({_swap_times(plan) for plan in plans}) > 1:
         raise ValueError("randomization has differing switch_times and no conditionID")
-    return [{"switch_times": _swaps(plans[0])} if plans else {}] * len(names)
+    return [{"switch_times": _swap_times(plans[0])} if plans else {}] * len(names)
 
 
-def _swaps(plan: Mapping[str, Any]) -> tuple[float, ...]:
+def _swap_times(plan: Mapping[str, Any]) -> tuple[float, ...]:
     return tuple(sorted(float(t) for t in np.ravel(plan.get("switch_times", _SWAP_SECONDS))))
 
 
@@ -111,19 +111,21 @@ def _warn(info: TrialInfo, plan: Mapping[str, Any], first: int) -> None:
 
 def _read(
     path: Path,
-    place: int,
+    index: int,
     info: TrialInfo,
     first: int,
     swaps: Sequence[float],
     labels: Sequence[str],
 ) -> Trial:
-    found = mat.read_kept(path, "data", "fs", "stimulus")
-    with mat.laid_out(f"{path}, trial {info.trial}", _NAME):
+    found = mat.read_cached(path, "data", "fs", "stimulus")
+    with mat.layout_errors(f"{path}, trial {info.trial}", _NAME):
         rate = check_rate("fs", mat.number(found["fs"]))
-        eeg, channels = signals.scalp(mat.columns(mat.cells(found["data"])[place]), labels, 4)
+        eeg, channels = signals.scalp_channels(
+            mat.columns(mat.cells(found["data"])[index]), labels, 4
+        )
         envelopes = [
-            signals.covering(
-                mat.columns(mat.cells(found["stimulus"][name])[place]), rate, eeg, rate, name
+            signals.crop_to_eeg(
+                mat.columns(mat.cells(found["stimulus"][name])[index]), rate, eeg, rate, name
             )
             for name in ("leftEnvelopes", "rightEnvelopes", "attendedEnvelopes")
         ]

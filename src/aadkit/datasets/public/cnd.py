@@ -112,19 +112,19 @@ def _entries(files: Sequence[Path], options: CndOptions) -> list[Entry]:
     return [
         e
         for path in with_progress(paths, "Listing listeners")
-        for e in _listed(path, files, options)
+        for e in _listener_entries(path, files, options)
     ]
 
 
-def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entry]:
+def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entry]:
     subject = _subject(path)
-    neural = _neural(path, options.modality)
+    neural = _neural_struct(path, options.modality)
     present = [np.size(trial) > 0 for trial in mat.cells(neural["data"])]
     own = mat.named(files, rf"dataStim_?{re.escape(subject)}\.mat")
-    source = _one(own or mat.named(files, r"dataStim\.mat"), path, "dataStim.mat")
+    source = _single_file(own or mat.named(files, r"dataStim\.mat"), path, "dataStim.mat")
     stimuli = _stimuli(source, len(present))
-    with mat.laid_out(source, "CND"):
-        rows = _rows(stimuli, options)
+    with mat.layout_errors(source, "CND"):
+        rows = _stream_rows(stimuli, options)
         attention = _attention(stimuli, rows, options)
     streams = [(source, row) for row in rows]
     present = [
@@ -133,13 +133,13 @@ def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entr
     if options.ignored:
         name = options.ignored.replace("{}", subject)
         matches = [file for file in files if file.match(name) and file != source]
-        other = _one(matches, path, name)
+        other = _single_file(matches, path, name)
         ignored = _stimuli(other, len(present))
-        with mat.laid_out(other, "CND"):
+        with mat.layout_errors(other, "CND"):
             if ignored.rate != stimuli.rate:
                 raise ValueError(f"its rate is not the {stimuli.rate:g} Hz of {source.name}")
             streams.append((other, ignored.row(options.streams[0]) if ignored.data[1:] else 0))
-    with mat.laid_out(path, "CND"):
+    with mat.layout_errors(path, "CND"):
         for file, row in streams if any(present) else ():
             _check_lengths(neural, _stimuli(file, len(present)), row, present, options.tail)
     if not all(present):
@@ -152,15 +152,15 @@ def _listed(path: Path, files: Sequence[Path], options: CndOptions) -> list[Entr
     for k, (stimulus, condition) in enumerate(groups):
         if present[k]:
             info = TrialInfo(subject, str(k + 1), stimulus, "", condition)
-            turn = len(entries) % len(streams) if constant else 0
-            entries.append(Entry(info, partial(_read, listener, k, info, attention[k], turn)))
+            rotation = len(entries) % len(streams) if constant else 0
+            entries.append(Entry(info, partial(_read, listener, k, info, attention[k], rotation)))
     return entries
 
 
-def _eeg(neural: Mapping[str, Any], place: int) -> Array:
+def _eeg(neural: Mapping[str, Any], index: int) -> Array:
     """A trial's (time, channel) samples from the start of the sound, not copied."""
     padding = int(np.sum(neural.get("paddingStartSample", 0)))
-    return np.atleast_1d(mat.cells(neural["data"])[place])[max(padding, 0) :]
+    return np.atleast_1d(mat.cells(neural["data"])[index])[max(padding, 0) :]
 
 
 def _check_lengths(
@@ -168,12 +168,12 @@ def _check_lengths(
 ) -> None:
     rate, places = check_rate("fs", mat.number(neural["fs"])), np.flatnonzero(present).tolist()
     eeg = [len(_eeg(neural, k)) / rate for k in places]
-    heard = [len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places]
+    sound = [len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places]
     remedy = "They are the fields fs. If both are right, allow it with --reader tail=SECONDS."
-    check_lengths(eeg, heard, rate, stimuli.rate, tail=tail, remedy=remedy)
+    check_lengths(eeg, sound, rate, stimuli.rate, tail=tail, remedy=remedy)
 
 
-def _one(found: Sequence[Path], neural: Path, name: str) -> Path:
+def _single_file(found: Sequence[Path], neural: Path, name: str) -> Path:
     found = [path for path in found if path.parent == neural.parent] or found
     if len(found) != 1:
         raise InputError(
@@ -183,8 +183,8 @@ def _one(found: Sequence[Path], neural: Path, name: str) -> Path:
     return found[0]
 
 
-def _neural(path: Path, modality: str) -> Mapping[str, Any]:
-    found = mat.read_kept(path)
+def _neural_struct(path: Path, modality: str) -> Mapping[str, Any]:
+    found = mat.read_cached(path)
     structs = {k: v for k, v in found.items() if isinstance(v, dict) and {"data", "fs"} <= set(v)}
     name = modality or (next(iter(structs)) if len(structs) == 1 else "eeg")
     if name not in structs:
@@ -196,8 +196,8 @@ def _neural(path: Path, modality: str) -> Mapping[str, Any]:
 
 
 def _stimuli(path: Path, trials: int) -> _Stimuli:
-    found = mat.read_kept(path, "stim", stimuli=True)
-    with mat.laid_out(path, "CND"):
+    found = mat.read_cached(path, "stim", stimuli=True)
+    with mat.layout_errors(path, "CND"):
         stim = found["stim"]
         data = mat.cells(stim["data"])
         names = mat.texts(stim.get("names", []))
@@ -213,7 +213,7 @@ def _stimuli(path: Path, trials: int) -> _Stimuli:
         return _Stimuli(stim, names, data, check_rate("fs", mat.number(stim["fs"])))
 
 
-def _rows(stimuli: _Stimuli, options: CndOptions) -> list[int]:
+def _stream_rows(stimuli: _Stimuli, options: CndOptions) -> list[int]:
     rows = [stimuli.row(feature) for feature in options.streams]
     if len(set(rows)) < len(rows) or (len(rows) != 1 if options.ignored else len(rows) < 2):
         conditions = ", ".join(dict.fromkeys(stimuli.conditions())) or "none"
@@ -237,7 +237,7 @@ def _attention(stimuli: _Stimuli, rows: list[int], options: CndOptions) -> list[
                 np.array(x, float, ndmin=1) for x in stimuli.data[stimuli.row(options.labels)]
             ]
         codes = _codes(series, options)
-        return [_spans(values, codes, stimuli.rate) for values in series]
+        return [_attention_from_codes(values, codes, stimuli.rate) for values in series]
     if options.attended:
         if (row := stimuli.row(options.attended)) not in rows:
             raise InputError(f"attended is {options.attended!r}. Give one of the streams.")
@@ -262,27 +262,27 @@ def _codes(series: Sequence[Array], options: CndOptions) -> Sequence[float]:
     return codes
 
 
-def _spans(values: Array, codes: Sequence[float], rate: float) -> Attention:
+def _attention_from_codes(values: Array, codes: Sequence[float], rate: float) -> Attention:
     talkers = np.select([values == code for code in codes], list(range(len(codes))), UNKNOWN)
     starts = np.flatnonzero(np.diff(talkers, prepend=UNKNOWN))
     return Attention.of([(start / rate, talkers[start]) for start in starts])
 
 
 def _read(
-    listener: _Listener, place: int, info: TrialInfo, attention: Attention, turn: int
+    listener: _Listener, index: int, info: TrialInfo, attention: Attention, rotation: int
 ) -> Trial:
-    neural = _neural(listener.neural, listener.modality)
+    neural = _neural_struct(listener.neural, listener.modality)
     sources = [(_stimuli(path, listener.trials), row) for path, row in listener.streams]
-    with mat.laid_out(listener.neural, "CND"):
-        streams = [mat.columns(stimuli.data[row][place]) for stimuli, row in sources]
+    with mat.layout_errors(listener.neural, "CND"):
+        streams = [mat.columns(stimuli.data[row][index]) for stimuli, row in sources]
         if np.array_equal(streams[0], streams[1]):
             raise InputError(f"Trial {info.trial} has two equal streams. Name different talkers.")
         count = len(streams)
-        streams = [streams[(k - turn) % count] for k in range(count)]
-        talkers = tuple(k if k == UNKNOWN else (k + turn) % count for k in attention.talkers)
-        eeg = mat.columns(_eeg(neural, place))
+        streams = [streams[(k - rotation) % count] for k in range(count)]
+        talkers = tuple(k if k == UNKNOWN else (k + rotation) % count for k in attention.talkers)
+        eeg = mat.columns(_eeg(neural, index))
         labels = _channels(neural.get("chanlocs")) or numbered_names(eeg.shape[1])
-        eeg, channels = signals.scalp(eeg, labels)
+        eeg, channels = signals.scalp_channels(eeg, labels)
         details = {**channels, **asdict(info)}
         attention = Attention(attention.onsets, talkers)
         return Trial(

@@ -10,10 +10,10 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.io.files import read_audio
 
-_MOST_SHOWN = 8
+_MAX_SHOWN = 8
 
 
-def numbered(files: Iterable[Path], pattern: str) -> dict[int, Path]:
+def numbered_files(files: Iterable[Path], pattern: str) -> dict[int, Path]:
     """The files whose names fit ``pattern``, in order of the number that it captures."""
     found: dict[int, Path] = {}
     for path in files:
@@ -24,14 +24,14 @@ def numbered(files: Iterable[Path], pattern: str) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def some(names: Iterable[object]) -> str:
+def abridged(names: Iterable[object]) -> str:
     """The first few names, for a message."""
     texts = [str(name) for name in names]
-    more = f" and {len(texts) - _MOST_SHOWN} more" if len(texts) > _MOST_SHOWN else ""
-    return (", ".join(texts[:_MOST_SHOWN]) or "none") + more
+    more = f" and {len(texts) - _MAX_SHOWN} more" if len(texts) > _MAX_SHOWN else ""
+    return (", ".join(texts[:_MAX_SHOWN]) or "none") + more
 
 
-def group(members: Iterable[str]) -> str:
+def group_name(members: Iterable[str]) -> str:
     """Join a group's members. A ``+`` inside a name would split it in two."""
     return "+".join(dict.fromkeys(member.replace("+", "_") for member in members))
 

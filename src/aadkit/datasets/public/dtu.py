@@ -39,41 +39,41 @@ def _entries(files: Sequence[Path], _options: Options) -> list[Entry]:
             "aadkit download dtu"
         )
     paths = with_progress(listeners.values(), "Listing listeners")
-    return [entry for path in paths for entry in _listener(path)]
+    return [entry for path in paths for entry in _listener_entries(path)]
 
 
-def _listener(path: Path) -> list[Entry]:
-    found, entries = mat.read_kept(path, "data"), []
-    with mat.laid_out(path, "DTU"):
+def _listener_entries(path: Path) -> list[Entry]:
+    found, entries = mat.read_cached(path, "data"), []
+    with mat.layout_errors(path, "DTU"):
         data = found["data"]
         events = data["event"]["eeg"]
         values = [e["value"] for e in events] if isinstance(events, list) else events["value"]
         trials = zip(
             mat.texts(values), mat.cells(data["eeg"]), mat.cells(data["wavB"]), strict=True
         )
-        for place, (sex, _, ignored) in enumerate(trials):
+        for index, (sex, _, ignored) in enumerate(trials):
             if not np.size(ignored):  # a single talker
                 continue
             if sex not in ("1", "2"):
-                raise ValueError(f"trial {place + 1} has the event {sex!r}, not 1 or 2")
-            info = TrialInfo(_subject(path), str(place + 1), speakers="male+female")
-            entries.append(Entry(info, partial(_read, path, place, info, int(sex) - 1)))
+                raise ValueError(f"trial {index + 1} has the event {sex!r}, not 1 or 2")
+            info = TrialInfo(_subject(path), str(index + 1), speakers="male+female")
+            entries.append(Entry(info, partial(_read, path, index, info, int(sex) - 1)))
     return entries
 
 
-def _read(path: Path, place: int, info: TrialInfo, attended: int) -> Trial:
-    found = mat.read_kept(path, "data")
-    with mat.laid_out(f"{path}, trial {info.trial}", "DTU"):
+def _read(path: Path, index: int, info: TrialInfo, attended: int) -> Trial:
+    found = mat.read_cached(path, "data")
+    with mat.layout_errors(f"{path}, trial {info.trial}", "DTU"):
         data = found["data"]
         rates = {name: check_rate(name, mat.number(fs)) for name, fs in data["fsample"].items()}
         rate = rates.get("wavA", rates["eeg"])
         if rates.get("wavB", rate) != rate:
             raise ValueError("wavA and wavB differ in rate")
-        samples = mat.columns(mat.cells(data["eeg"])[place])
-        eeg, channels = signals.scalp(samples, _labels(data, place), 2)
+        samples = mat.columns(mat.cells(data["eeg"])[index])
+        eeg, channels = signals.scalp_channels(samples, _labels(data, index), 2)
         streams = [
-            signals.covering(
-                mat.columns(mat.cells(data[name])[place]), rate, eeg, rates["eeg"], name
+            signals.crop_to_eeg(
+                mat.columns(mat.cells(data[name])[index]), rate, eeg, rates["eeg"], name
             )
             for name in (("wavB", "wavA") if attended else ("wavA", "wavB"))
         ]
@@ -81,10 +81,10 @@ def _read(path: Path, place: int, info: TrialInfo, attended: int) -> Trial:
         return Trial(eeg, rates["eeg"], streams, rate, attended, **details)
 
 
-def _labels(data: Mapping[str, Any], place: int) -> list[str]:
+def _labels(data: Mapping[str, Any], index: int) -> list[str]:
     labels = data.get("dim", {}).get("chan", {}).get("eeg", [])
     each_trial = isinstance(labels, list) and labels and isinstance(labels[0], list)
-    return mat.texts(labels[place] if each_trial else labels)
+    return mat.texts(labels[index] if each_trial else labels)
 
 
 READER = Reader(Options, _recognise, _entries, _FILES, _subject)

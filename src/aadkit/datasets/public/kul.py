@@ -51,14 +51,16 @@ def _entries(files: Sequence[Path], options: KulOptions) -> list[Entry]:
     return [
         entry
         for path in with_progress(listeners.values(), "Listing listeners")
-        for entry in _listener(path, form, sounds, options.repetitions)
+        for entry in _listener_entries(path, form, sounds, options.repetitions)
     ]
 
 
-def _listener(path: Path, form: str, sounds: Mapping[str, Path], repetitions: bool) -> list[Entry]:
-    found, entries = mat.read_kept(path, _VARIABLES[form]), []
-    with mat.laid_out(path, "KUL"):
-        for place, trial in enumerate(mat.structs(found[_VARIABLES[form]], "attended_ear")):
+def _listener_entries(
+    path: Path, form: str, sounds: Mapping[str, Path], repetitions: bool
+) -> list[Entry]:
+    found, entries = mat.read_cached(path, _VARIABLES[form]), []
+    with mat.layout_errors(path, "KUL"):
+        for index, trial in enumerate(mat.structs(found[_VARIABLES[form]], "attended_ear")):
             names = [name.lower() for name in mat.texts(trial["stimuli"])]
             replayed = mat.number(trial.get("repetition", 0)) or names[0].startswith("rep_")
             if replayed and not repetitions:
@@ -66,13 +68,13 @@ def _listener(path: Path, form: str, sounds: Mapping[str, Path], repetitions: bo
             stories = (re.sub(r"^rep_|_dry|_hrtf|\.wav$", "", name) for name in names)
             info = TrialInfo(
                 path.stem.upper(),
-                mat.text(trial.get("TrialID", place + 1)),
+                mat.text(trial.get("TrialID", index + 1)),
                 stimulus="+".join(sorted(stories)),
                 condition=mat.text(trial.get("condition")),
             )
             ear = _attended_ear(trial, names, info)
-            audio = tuple(_dry(name, sounds) for name in names) if form == "raw" else ()
-            entries.append(Entry(info, partial(_read, path, form, place, info, ear, audio)))
+            audio = tuple(_dry_file(name, sounds) for name in names) if form == "raw" else ()
+            entries.append(Entry(info, partial(_read, path, form, index, info, ear, audio)))
         if not entries:
             raise InputError("It has only repeated trials. Add --reader repetitions=true.")
     return entries
@@ -92,7 +94,7 @@ def _attended_ear(trial: Mapping[str, Any], names: Sequence[str], info: TrialInf
     return ear
 
 
-def _dry(name: str, sounds: Mapping[str, Path]) -> Path:
+def _dry_file(name: str, sounds: Mapping[str, Path]) -> Path:
     """The authors take envelopes from the dry file, also where the filtered one was played."""
     dry = name.replace("_hrtf", "_dry").removesuffix(".wav") + ".wav"
     if dry not in sounds:
@@ -101,18 +103,18 @@ def _dry(name: str, sounds: Mapping[str, Path]) -> Path:
 
 
 def _read(
-    path: Path, form: str, place: int, info: TrialInfo, ear: int, audio: Sequence[Path]
+    path: Path, form: str, index: int, info: TrialInfo, ear: int, audio: Sequence[Path]
 ) -> Trial:
-    found = mat.read_kept(path, _VARIABLES[form])
-    with mat.laid_out(f"{path}, trial {info.trial}", "KUL"):
-        trial = mat.structs(found[_VARIABLES[form]], "attended_ear")[place]
+    found = mat.read_cached(path, _VARIABLES[form])
+    with mat.layout_errors(f"{path}, trial {info.trial}", "KUL"):
+        trial = mat.structs(found[_VARIABLES[form]], "attended_ear")[index]
         rate = check_rate("SampleRate", mat.number(trial["FileHeader"]["SampleRate"]))
         eeg, channels = _eeg(trial)
         streams, stream_rate = _speech(audio) if audio else (_envelopes(trial["Envelope"]), rate)
         names = [str(sound) for sound in audio] or ["The envelope"] * 2
         tail = min(_TAIL, 0.9 * len(eeg) / rate)
         streams = [
-            signals.covering(stream, stream_rate, eeg, rate, name, tail)
+            signals.crop_to_eeg(stream, stream_rate, eeg, rate, name, tail)
             for stream, name in zip(streams, names, strict=True)
         ]
         details = {**channels, "audio": bool(audio), **asdict(info)}
@@ -125,7 +127,7 @@ def _eeg(trial: Mapping[str, Any]) -> tuple[Array, dict[str, Any]]:
     numbers = np.ravel(trial["RawData"].get("Channels", []))
     if len(labels) > eeg.shape[1] == len(numbers):  # the header lists all that was recorded
         labels = [labels[int(number) - 1] for number in numbers]
-    return signals.scalp(eeg, labels)
+    return signals.scalp_channels(eeg, labels)
 
 
 def _speech(audio: Sequence[Path]) -> tuple[list[Array], float]:

@@ -15,7 +15,7 @@ from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import TrialInfo
-from aadkit.datasets.public.continuous import group, numbered, some
+from aadkit.datasets.public.continuous import abridged, group_name, numbered_files
 from aadkit.datasets.public.neuroscan import CntOptions, cnt_spans, events_of, open_cnt, read_trial
 from aadkit.datasets.public.reader import Reader
 from aadkit.io.tables import read_table
@@ -74,9 +74,9 @@ def _from_table(path: Path, columns: Sequence[str], wavs: Mapping[str, Path]) ->
     return sounds
 
 
-def _sounds(files: Sequence[Path], sheet: Path | None, options: MsAasdOptions) -> Sounds:
+def _audio_by_code(files: Sequence[Path], sheet: Path | None, options: MsAasdOptions) -> Sounds:
     """The audio of each trial code; empty if nothing settles it."""
-    males, females = numbered(files, _MALE), numbered(files, _FEMALE)
+    males, females = numbered_files(files, _MALE), numbered_files(files, _FEMALE)
     if not males or not females:
         raise InputError(
             "MS-AASD needs each talker alone. Unpack Male_wav.zip and Female_wav.zip beside the "
@@ -103,7 +103,7 @@ def _sounds(files: Sequence[Path], sheet: Path | None, options: MsAasdOptions) -
     return {}
 
 
-def _report(path: Path, sheet: Path | None, sounds: Sounds, options: MsAasdOptions) -> str:
+def _code_report(path: Path, sheet: Path | None, sounds: Sounds, options: MsAasdOptions) -> str:
     """What the files hold, and the options to try."""
     counts = Counter(code for _, code in events_of(open_cnt(path, options.sample_bits)))
     keys = sorted([code for code, _ in counts.most_common() if code not in sounds][:2])
@@ -136,15 +136,15 @@ def _speakers(pairs: str | None, male: Path) -> str:
 
 def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
     hidden = [f for f in files if f.parent.name == ".cnt"]
-    recordings = list(numbered(hidden or files, r"S(\d+)\.cnt").values())
+    recordings = list(numbered_files(hidden or files, r"S(\d+)\.cnt").values())
     if not recordings:
         raise InputError(
             "MS-AASD's audio is here, but no S<n>.cnt. Unpack .cnt.zip too: its name begins with "
             "a dot, so file managers hide it and 'unzip *.zip' skips it."
         )
     sheet = next((f for f in files if f.name.casefold() == "stimlist.xlsx"), None)
-    sounds = _sounds(files, sheet, options)
-    report = partial(_report, sheet=sheet, sounds=sounds, options=options)
+    sounds = _audio_by_code(files, sheet, options)
+    report = partial(_code_report, sheet=sheet, sounds=sounds, options=options)
     if options.male_key is None or options.female_key is None or not sounds:
         what = "which key means which talker" + ("" if sounds else ", nor the trials' codes")
         raise InputError(f"MS-AASD does not document {what}. {report(recordings[0])}")
@@ -157,16 +157,21 @@ def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
         if len({talker for span in found for _, talker in span.presses}) < 2:
             raise InputError(f"These codes give no trials with both keys pressed. {report(path)}")
         if others := {c for _, c in events_of(open_cnt(path, bits))} - {*sounds, *keys}:
-            log.info("%s: the codes %s are no trial or key; skipped.", path, some(sorted(others)))
-        for place, span in enumerate(found, 1):
+            log.info(
+                "%s: the codes %s are no trial or key; skipped.", path, abridged(sorted(others))
+            )
+        for position, span in enumerate(found, 1):
             audio = sounds[span.code]
             if absent := [sound for sound in audio if sound not in present]:
                 raise InputError(
                     f"{path} has a trial with code {span.code}, but there is no {absent[0]}. "
                     "Unpack the audio again, or name the files with --reader audio_table=FILE."
                 )
-            stimulus, speakers = group(s.stem for s in audio), _speakers(options.pairs, audio[0])
-            info = TrialInfo(path.stem.upper(), str(place), stimulus, speakers)
+            stimulus, speakers = (
+                group_name(s.stem for s in audio),
+                _speakers(options.pairs, audio[0]),
+            )
+            info = TrialInfo(path.stem.upper(), str(position), stimulus, speakers)
             entries.append(Entry(info, partial(read_trial, path, bits, span, audio, info)))
     return entries
 

@@ -21,7 +21,7 @@ from aadkit.io.lengths import SLACK
 
 Event = tuple[float, str]  # seconds, code
 _KIND = "a Neuroscan CNT file"
-_REACH = 0.1  # seconds around an event in which its step on the Trigger channel is sought
+_SEARCH_SECONDS = 0.1  # seconds around an event in which its step on the Trigger channel is sought
 
 
 class CntOptions(Options):
@@ -61,7 +61,7 @@ def spans(
     ]
 
 
-def attention(presses: Iterable[tuple[float, int]], seconds: float) -> Attention:
+def attention_from_presses(presses: Iterable[tuple[float, int]], seconds: float) -> Attention:
     """Unknown until the first press. A key pressed twice running, or afterwards, says nothing."""
     changes: list[tuple[float, int]] = []
     for time, talker in presses:
@@ -87,10 +87,10 @@ def _trigger_delay(raw: Any, times: Sequence[float]) -> float:
     names = [name for name in raw.ch_names if name.casefold() == "trigger"]
     rate, delays = raw.info["sfreq"], []
     for time in times if names else ():
-        first = max(0, round((time - _REACH) * rate))
-        steps = np.diff(raw.get_data(names, first, round((time + _REACH) * rate))[0])
-        if np.count_nonzero(steps > 0) == 1:
-            delays.append(first + int(steps.argmax()) + 1 - round(time * rate))
+        first = max(0, round((time - _SEARCH_SECONDS) * rate))
+        edges = np.diff(raw.get_data(names, first, round((time + _SEARCH_SECONDS) * rate))[0])
+        if np.count_nonzero(edges > 0) == 1:
+            delays.append(first + int(edges.argmax()) + 1 - round(time * rate))
     if 2 * len(delays) <= len(times):
         return 0.0
     return float(np.round(np.median(delays)) / rate)
@@ -115,14 +115,16 @@ def read_trial(
 ) -> Trial:
     """One trial, in microvolts, for as long as its audio lasts."""
     streams, audio_rate = read_talkers(audio)
-    heard = min(map(len, streams)) / audio_rate
-    seconds = min(heard, span.stop - span.start)
-    if seconds < heard - SLACK:
-        log.warning("%s: trial %s ends after %.1f of %.1f s.", path, info.trial, seconds, heard)
+    audio_seconds = min(map(len, streams)) / audio_rate
+    seconds = min(audio_seconds, span.stop - span.start)
+    if seconds < audio_seconds - SLACK:
+        log.warning(
+            "%s: trial %s ends after %.1f of %.1f s.", path, info.trial, seconds, audio_seconds
+        )
     recording = replace(samples_of(open_cnt(path, bits)), positions={})
     with reading(path, _KIND, "Unpack it again."), error_context(path):
         details = channel_details(recording, ())
         eeg = recording.read(details["channels"], span.start, seconds)
-        labels = attention(span.presses, seconds)
+        labels = attention_from_presses(span.presses, seconds)
         details |= {"audio": True, **asdict(info)}
         return Trial(eeg, recording.rate, streams, audio_rate, labels, **details)

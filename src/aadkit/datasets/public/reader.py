@@ -42,7 +42,7 @@ class _AnyOptions(Options):
     model_config = ConfigDict(extra="allow")
 
 
-def added_reader(name: str, part: Any, root: Path) -> Reader:
+def plugin_reader(name: str, part: Any, root: Path) -> Reader:
     """An installed package's reader: anything with ``recognise(folder)``, which returns a bool,
     and ``read(folder, **options)``, which returns trials."""
     if not (hasattr(part, "recognise") and hasattr(part, "read")):

@@ -20,7 +20,9 @@ def header_labels(header: Mapping[str, Any]) -> list[str]:
     return [mat.text(channel["Label"]) for channel in mat.structs(channels, "Label")]
 
 
-def scalp(eeg: Array, labels: Sequence[str], extra: int = 0) -> tuple[Array, dict[str, Any]]:
+def scalp_channels(
+    eeg: Array, labels: Sequence[str], extra: int = 0
+) -> tuple[Array, dict[str, Any]]:
     """The scalp columns of (time, channel) EEG, and the keywords of a Trial that describe them.
 
     Without labels, only the documented width will do: the BioSemi 64 and ``extra`` more.
@@ -40,7 +42,7 @@ def scalp(eeg: Array, labels: Sequence[str], extra: int = 0) -> tuple[Array, dic
     return eeg[:, np.isin(labels, names)], {"channels": names, "left_out": others}
 
 
-def covering(
+def crop_to_eeg(
     stream: Array, rate: float, eeg: Array, eeg_rate: float, name: str, tail: float | None = None
 ) -> Array:
     """Cut a stream to the EEG's length. One that ends well before is the wrong one, and one that

@@ -15,16 +15,16 @@ from aadkit.core.progress import log
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import ustc_trials
-from aadkit.datasets.public.continuous import group, numbered, read_talkers, some
+from aadkit.datasets.public.continuous import abridged, group_name, numbered_files, read_talkers
 from aadkit.datasets.public.curry import Curry, open_curry
 from aadkit.datasets.public.reader import Reader
 from aadkit.io.eeg.channel_types import not_eeg
 from aadkit.io.lengths import SLACK
-from aadkit.io.mat import any_holds, cells, number, read_kept, read_mat
+from aadkit.io.mat import any_holds, cells, number, read_cached, read_mat
 
 _EXCLUDED = {(13, 16), (14, 13), (16, 4), (17, 18)}  # listener, trial
-_REST = 65280  # the trigger between trials; a trial adds its number
-_SECONDS = 120.0
+_IDLE_CODE = 65280  # the trigger between trials; a trial adds its number
+_TRIAL_SECONDS = 120.0
 _RAW, _PREPROCESSED = r"s(\d+)\.cdt", r"s(\d+)\.mat"
 _CELLS = ("eeg", "left_env", "right_env")
 _KIND = "a preprocessed USTC file"
@@ -56,7 +56,7 @@ def _recognise(files: Sequence[Path]) -> bool:
     )
 
 
-def _kept(subject: int, trial: int, options: UstcOptions) -> bool:
+def _is_included(subject: int, trial: int, options: UstcOptions) -> bool:
     if options.keep_excluded or (subject, trial) not in _EXCLUDED:
         return True
     log.info("USTC: s%d, trial %d is left out (--reader keep_excluded=true).", subject, trial)
@@ -66,14 +66,14 @@ def _kept(subject: int, trial: int, options: UstcOptions) -> bool:
 def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo) -> Trial:
     streams, audio_rate = read_talkers(audio)
     samples, rate = recording.samples(), recording.rate
-    starts = {code - _REST: at for code, at in recording.onsets().items() if code > _REST}
+    starts = {code - _IDLE_CODE: at for code, at in recording.onsets().items() if code > _IDLE_CODE}
     with error_context(recording.path):
         if (first := starts.get(int(info.trial))) is None:
             raise InputError(
                 f"its Trigger channel never marks trial {info.trial}; it marks "
-                f"{some(f'{k:g}' for k in starts)}. The file may be cut short: copy it again."
+                f"{abridged(f'{k:g}' for k in starts)}. The file may be cut short: copy it again."
             )
-        count = round(min(_SECONDS, min(map(len, streams)) / audio_rate) * rate)
+        count = round(min(_TRIAL_SECONDS, min(map(len, streams)) / audio_rate) * rate)
         if (following := starts.get(int(info.trial) + 1, 0)) > first:
             count = min(count, following - first)
         if len(samples) - first < count - SLACK * rate:
@@ -90,8 +90,8 @@ def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo
 
 
 def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
-    recordings = {n: open_curry(path) for n, path in numbered(files, _RAW).items()}
-    sheets = list(numbered(files, r"group(\d+)\.xlsx").values())
+    recordings = {n: open_curry(path) for n, path in numbered_files(files, _RAW).items()}
+    sheets = list(numbered_files(files, r"group(\d+)\.xlsx").values())
     wavs = [f for f in files if f.suffix.lower() == ".wav"]
     if not (recordings and sheets and wavs):
         raise InputError(
@@ -101,10 +101,10 @@ def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
     rows = [row for row in ustc_trials.read_rows(sheets[0]) if row.subject in recordings]
     if absent := recordings.keys() - {row.subject for row in rows}:
         raise InputError(
-            f"{sheets[0]} has no rows for {some(recordings[n].path for n in sorted(absent))}. "
+            f"{sheets[0]} has no rows for {abridged(recordings[n].path for n in sorted(absent))}. "
             "Add them, or move those recordings away."
         )
-    rows = [row for row in rows if _kept(row.subject, row.trial, options)]
+    rows = [row for row in rows if _is_included(row.subject, row.trial, options)]
     if options.audio_table:
         sounds = ustc_trials.audio_by_table(rows, wavs, options.audio_table)
     elif options.audio:
@@ -113,7 +113,7 @@ def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
         sounds = ustc_trials.audio_by_name(rows, wavs, sheets[0]) if rows else []
     entries = []
     for row, audio in zip(rows, sounds, strict=True):
-        info = TrialInfo(f"s{row.subject}", str(row.trial), group(wav.stem for wav in audio))
+        info = TrialInfo(f"s{row.subject}", str(row.trial), group_name(wav.stem for wav in audio))
         read = partial(_read_raw, recordings[row.subject], row.ear, audio, info)
         entries.append(Entry(info, read))
     return entries
@@ -121,7 +121,7 @@ def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
 
 def _read_preprocessed(path: Path, index: int, count: int, ear: int, info: TrialInfo) -> Trial:
     with reading(path, _KIND):
-        data = read_kept(path, "fs", *_CELLS)
+        data = read_cached(path, "fs", *_CELLS)
         signals = [cells(data[name]) for name in _CELLS]
         if {len(cell) for cell in signals} != {count}:
             raise InputError(f"{path} must have {count} trials in each of {_CELLS}. Make it again.")
@@ -139,7 +139,7 @@ def _read_preprocessed(path: Path, index: int, count: int, ear: int, info: Trial
 
 def _preprocessed_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
     entries = []
-    for subject, path in numbered(_preprocessed_files(files), _PREPROCESSED).items():
+    for subject, path in numbered_files(_preprocessed_files(files), _PREPROCESSED).items():
         with reading(path, _KIND):
             data = read_mat(path, ["trial_id", "attended_lr"])
             trials = [int(trial) for trial in np.ravel(data["trial_id"])]
@@ -147,7 +147,7 @@ def _preprocessed_entries(files: Sequence[Path], options: UstcOptions) -> list[E
         if not len(set(trials)) == len(trials) == len(ears):
             raise InputError(f"{path} needs one attended_lr for each trial_id. Make it again.")
         for index, (trial, ear) in enumerate(zip(trials, ears, strict=True)):
-            if _kept(subject, trial, options):
+            if _is_included(subject, trial, options):
                 info = TrialInfo(f"s{subject}", str(trial))
                 read = partial(_read_preprocessed, path, index, len(trials), ear, info)
                 entries.append(Entry(info, read))
@@ -157,7 +157,7 @@ def _preprocessed_entries(files: Sequence[Path], options: UstcOptions) -> list[E
 
 
 def _entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
-    raw = options.form == "raw" if options.form else bool(numbered(files, _RAW))
+    raw = options.form == "raw" if options.form else bool(numbered_files(files, _RAW))
     if raw and not options.form and _preprocessed_files(files):
         log.info("USTC: reading the raw EEG; --reader form=preprocessed takes the other.")
     return (_raw_entries if raw else _preprocessed_entries)(files, options)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.core.progress import log
-from aadkit.datasets.public.continuous import some
+from aadkit.datasets.public.continuous import abridged
 from aadkit.io.tables import read_table
 
 _EARS = {"l": 0, "left": 0, "r": 1, "right": 1}
@@ -51,7 +51,7 @@ def read_rows(path: Path) -> list[Row]:
     return list(rows.values())
 
 
-def _named(wavs: Sequence[Path], name: str) -> list[Path]:
+def _ending_in(wavs: Sequence[Path], name: str) -> list[Path]:
     """The files whose paths end in ``name``, in any letter case and with or without .wav."""
     tail = "/" + name.replace("\\", "/").casefold().removesuffix(".wav") + ".wav"
     return [wav for wav in wavs if f"/{wav.as_posix().casefold()}".endswith(tail)]
@@ -64,7 +64,7 @@ def _by_name(wavs: Sequence[Path], name: str) -> list[Path]:
         [w for w in wavs if re.search(rf"(^|/){stem}[ _-]{side}\.wav$", w.as_posix(), re.I)]
         for side in ("l(eft)?", "r(ight)?")
     ]
-    whole = _named(wavs, name)
+    whole = _ending_in(wavs, name)
     counts = [len(found) for found in (whole, *sides)]
     return whole + sides[0] + sides[1] if name and counts in ([1, 0, 0], [0, 1, 1]) else []
 
@@ -72,12 +72,12 @@ def _by_name(wavs: Sequence[Path], name: str) -> list[Path]:
 def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> list[list[Path]]:
     """Each row's audio, from its stimulus name."""
     found = {name: _by_name(wavs, name) for name in {row.name for row in rows}}
-    if lost := [row for row in rows if not found[row.name]]:
+    if unmatched := [row for row in rows if not found[row.name]]:
         raise InputError(
-            f"{sheet} does not settle the audio of {len(lost)} of {len(rows)} trials, such as "
-            f"s{lost[0].subject}, trial {lost[0].trial}. Their stimulus names are "
-            f"{some(dict.fromkeys(repr(row.name) for row in lost))}, and the wav files are "
-            f"{some(wav.name for wav in wavs)}. Name the files by pattern, as in "
+            f"{sheet} does not settle the audio of {len(unmatched)} of {len(rows)} trials, such as "
+            f"s{unmatched[0].subject}, trial {unmatched[0].trial}. Their stimulus names are "
+            f"{abridged(dict.fromkeys(repr(row.name) for row in unmatched))}, and the wav files "
+            f"are {abridged(wav.name for wav in wavs)}. Name the files by pattern, as in "
             '--reader "audio={trial}.wav" for stereo or --reader "audio={trial}_L.wav|'
             '{trial}_R.wav" for a file for each ear, or list them with --reader '
             "audio_table=FILE (columns trial, left, right, and subject if needed)."
@@ -85,19 +85,20 @@ def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> lis
     log.info(
         "USTC: audio was matched by the names in %s (%s is %s), assuming that a stereo file's "
         "first channel is the left ear and that sound starts at the trigger.",
-        *(sheet.name, rows[0].name, some(wav.name for wav in found[rows[0].name])),
+        *(sheet.name, rows[0].name, abridged(wav.name for wav in found[rows[0].name])),
     )
     return [found[row.name] for row in rows]
 
 
-def _files(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list[Path]:
+def _resolve_names(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list[Path]:
     paths = []
     for name in names:
-        found = _named(wavs, name.strip())
+        found = _ending_in(wavs, name.strip())
         if len(found) != 1:
             raise InputError(
                 f"{name!r}, for s{row.subject}, trial {row.trial}, fits {len(found)} of the wav "
-                f"files ({some(wav.name for wav in wavs)}). Name one, with its folder if need be."
+                f"files ({abridged(wav.name for wav in wavs)}). Name one, with its folder if need "
+                "be."
             )
         paths += found
     return list(dict.fromkeys(paths))
@@ -109,7 +110,7 @@ def audio_by_pattern(rows: Sequence[Row], wavs: Sequence[Path], pattern: str) ->
     with reading(f"audio={pattern}", "a pattern", remedy):
         names = [pattern.format(trial=r.trial, subject=r.subject, name=r.name) for r in rows]
     with error_context(f"audio={pattern}"):
-        return [_files(wavs, n.split("|"), row) for n, row in zip(names, rows, strict=True)]
+        return [_resolve_names(wavs, n.split("|"), row) for n, row in zip(names, rows, strict=True)]
 
 
 def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> list[list[Path]]:
@@ -128,5 +129,5 @@ def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> lis
                 raise InputError(
                     f"s{row.subject}, trial {row.trial} has {len(own)} rows. Give one."
                 )
-            found.append(_files(wavs, [own[0]["left"], own[0]["right"]], row))
+            found.append(_resolve_names(wavs, [own[0]["left"], own[0]["right"]], row))
     return found

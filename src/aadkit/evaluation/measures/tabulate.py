@@ -17,7 +17,7 @@ from aadkit.evaluation.measures.findings import findings
 from aadkit.evaluation.measures.statistics import compare, usual_pairs
 from aadkit.evaluation.record import Record
 from aadkit.evaluation.results import Results, record_path
-from aadkit.models.diagnosis import kept_epoch, won
+from aadkit.models.diagnosis import kept_epoch, pairwise_accuracy
 from aadkit.store.arrays import unnest
 
 
@@ -136,7 +136,7 @@ def _outcome(record: Record) -> dict[str, Any]:
         "kept_epoch": kept.get("epoch", math.nan),
         "updates": kept.get("updates", math.nan),
         "training_accuracy": kept.get("accuracy", math.nan),
-        "test_accuracy": won(record.test),
+        "test_accuracy": pairwise_accuracy(record.test),
         "switch_rate": record.test[0].switch_rate or math.nan,
     }
 

@@ -21,13 +21,13 @@ def read(source: Source) -> Recording:
     """The segments at their own times, where they are dated."""
     import mne
 
-    data = _companion(source.path, "DataFile", ".eeg", ".dat")
-    markers = _companion(source.path, "MarkerFile", ".vmrk")
+    data = _companion_file(source.path, "DataFile", ".eeg", ".dat")
+    markers = _companion_file(source.path, "MarkerFile", ".vmrk")
     if data is None:
         raise InputError(
             f"{source.path} has no data file beside it. Copy its .eeg and .vmrk files there too."
         )
-    if markers is None and _named(source.path, "MarkerFile"):
+    if markers is None and _named_file(source.path, "MarkerFile"):
         log.warning("%s lacks its .vmrk file, so no trigger or pause in it is known.", source.path)
     files = {
         "data_fname": data.absolute(),
@@ -35,20 +35,20 @@ def read(source: Source) -> Recording:
     }
     raw = mne.io.read_raw_brainvision(source.path, overrides=files, verbose="error")
     recording = samples_of(raw)
-    dropped_samples = _holes(markers.read_bytes(), recording) if markers else {}
+    dropped_samples = _dropped_samples(markers.read_bytes(), recording) if markers else {}
     events = events_of(raw.annotations, end=(recording.length - 1) / recording.rate)
     return replace(recording, dropped_samples=dropped_samples).with_events(events)
 
 
-def _named(header: Path, field: str) -> Path | None:
+def _named_file(header: Path, field: str) -> Path | None:
     match = re.search(rf"^{field} *= *(\S.*)".encode(), header.read_bytes(), re.MULTILINE | re.I)
     return header.parent / decoded(match[1]).strip() if match else None
 
 
-def _companion(header: Path, field: str, *suffixes: str) -> Path | None:
+def _companion_file(header: Path, field: str, *suffixes: str) -> Path | None:
     """The file with the header's own name, or else the one that it names. A renamed copy names
     the original's files, which may well lie beside it."""
-    named = _named(header, field)
+    named = _named_file(header, field)
     endings = [named.suffix, *suffixes] if named else suffixes
     found = next(filter(Path.is_file, map(header.with_suffix, endings)), None)
     if not (named and named.is_file()):
@@ -58,7 +58,7 @@ def _companion(header: Path, field: str, *suffixes: str) -> Path | None:
     return found or named
 
 
-def _holes(markers: bytes, recording: Recording) -> dict[int, int]:
+def _dropped_samples(markers: bytes, recording: Recording) -> dict[int, int]:
     """What is missing between two segments that both have a date."""
     segments = [(int(point) - 1, _date(date)) for point, date in _SEGMENT.findall(markers)]
     dropped_samples = {}

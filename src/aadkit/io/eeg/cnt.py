@@ -13,9 +13,9 @@ from aadkit.io.eeg.raw import from_raw
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.eeg.source import Source
 
-_HEADER, _CHANNEL = 900, 75  # bytes
-_LARGE = 2e9  # bytes; past this, the header's pointer to the event table overflows
-_LOOKED_AT = 2**22  # bytes
+_HEADER_BYTES, _CHANNEL_BYTES = 900, 75  # bytes
+_OVERFLOW_BYTES = 2e9  # bytes; past this, the header's pointer to the event table overflows
+_PROBE_BYTES = 2**22  # bytes
 
 
 def read(source: Source) -> Recording:
@@ -35,25 +35,27 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
 
     size = path.stat().st_size
     with path.open("rb") as file:
-        header = file.read(_HEADER)
+        header = file.read(_HEADER_BYTES)
         (channels,), (count,), (end,) = (
             struct.unpack_from(form, header, at)
             for form, at in (("<H", 370), ("<i", 864), ("<I", 886))
         )
-        start = file.seek(_HEADER + _CHANNEL * channels)
-        if size < _LARGE and not start < end <= size:
+        start = file.seek(_HEADER_BYTES + _CHANNEL_BYTES * channels)
+        if size < _OVERFLOW_BYTES and not start < end <= size:
             raise InputError(f"{path} is cut short, or is no CNT file. Copy or unpack it again.")
-        words = file.read(_LOOKED_AT if size >= _LARGE else min(_LOOKED_AT, end - start))
+        words = file.read(
+            _PROBE_BYTES if size >= _OVERFLOW_BYTES else min(_PROBE_BYTES, end - start)
+        )
     stated = next((b for b in (16, 32) if 8 * (end - start) == b * channels * count), None)
     return read_raw_cnt(
         path,
-        data_format=f"int{stated or bits or _width(words)}",
-        recompute_n_samples=size < _LARGE,
+        data_format=f"int{stated or bits or _guess_sample_bits(words)}",
+        recompute_n_samples=size < _OVERFLOW_BYTES,
         verbose="error",
     )
 
 
-def _width(content: bytes) -> int:
+def _guess_sample_bits(content: bytes) -> int:
     """In 32-bit samples, every second 16-bit word holds little more than the sign."""
     words = np.frombuffer(content, "<i2", len(content) // 4 * 2).reshape(-1, 2).astype(float)
     low, high = np.quantile(np.abs(np.where(words < 0, words + 1, words)), 0.75, axis=0)

@@ -16,14 +16,14 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import read_blocks
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind
-from aadkit.io.eeg.pulses import are_whole
+from aadkit.io.eeg.pulses import are_integers
 from aadkit.io.eeg.raw import events_of, samples_of
 from aadkit.io.eeg.recording import Event, Recording, dropped_samples_from
-from aadkit.io.eeg.records import Records, Signal
+from aadkit.io.eeg.records import _ChannelScale, _DataRecords
 from aadkit.io.eeg.source import Source
 from aadkit.io.plain_text import decoded
 
-_BLOCK = 256  # bytes of header for the file, and again for each signal
+_HEADER_BLOCK = 256  # bytes of header for the file, and again for each signal
 _MICROVOLTS = {"uV": 1.0, "µV": 1.0, "mV": 1e3, "V": 1e6}
 _STATUS_BITS = 2**17 - 1  # those that MNE keeps
 _ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is not UTF-8
@@ -38,15 +38,15 @@ class _Header:
     @classmethod
     def of(cls, path: Path) -> "_Header":
         with path.open("rb") as file:
-            head = file.read(_BLOCK)
-            return cls(head + file.read(_BLOCK * max(0, int(head[252:]))))
+            head = file.read(_HEADER_BLOCK)
+            return cls(head + file.read(_HEADER_BLOCK * max(0, int(head[252:]))))
 
     @property
     def discontinuous(self) -> bool:
         return self.content[195:197] == b"+D"
 
     @property
-    def width(self) -> int:
+    def sample_bytes(self) -> int:
         """The bytes in a sample."""
         return 3 if self.content[0] == 0xFF else 2
 
@@ -62,8 +62,10 @@ class _Header:
 
     def field(self, offset: int, width: int = 8) -> list[str]:
         """One text for each signal. ``offset`` is the field's within one signal's 256 bytes."""
-        count = len(self.content) // _BLOCK - 1
-        starts = range(_BLOCK + offset * count, _BLOCK + (offset + width) * count, width)
+        count = len(self.content) // _HEADER_BLOCK - 1
+        starts = range(
+            _HEADER_BLOCK + offset * count, _HEADER_BLOCK + (offset + width) * count, width
+        )
         return [self.content[at : at + width].decode("latin-1").strip(" \0") for at in starts]
 
     def scaled_triggers(self) -> list[str]:
@@ -75,22 +77,26 @@ class _Header:
             if name.casefold() in ("status", "trigger") and limits[:2] != limits[2:]
         ]
 
-    def slow(self) -> list[str]:
+    def slower(self) -> list[str]:
         """The channels that have fewer samples than another, which MNE resamples."""
         sizes = self.sizes()
         most = max(sizes.values())
         return [name for name in sizes if sizes[name] < most]
 
-    def signals(self) -> dict[str, Signal]:
+    def signals(self) -> dict[str, _ChannelScale]:
         """The channels for which the header plainly says how counts become microvolts."""
         found = {}
         fields = self.field(0, 16), self.edges, *map(self.field, (96, 104, 112, 120, 128))
         for name, start, unit, *limits in zip(*fields, strict=False):
             with suppress(KeyError, ValueError, ZeroDivisionError):
-                low, high, least, most = map(float, limits)
-                step = _MICROVOLTS[unit] * (high - low) / (most - least)
-                if step and math.isfinite(step):
-                    found[name] = Signal(start, step, _MICROVOLTS[unit] * low - least * step)
+                physical_min, physical_max, digital_min, digital_max = map(float, limits)
+                gain = (
+                    _MICROVOLTS[unit] * (physical_max - physical_min) / (digital_max - digital_min)
+                )
+                if gain and math.isfinite(gain):
+                    found[name] = _ChannelScale(
+                        start, gain, _MICROVOLTS[unit] * physical_min - digital_min * gain
+                    )
         return found
 
 
@@ -100,10 +106,12 @@ def read(source: Source) -> Recording:
 
     header = _Header.of(source.path)
     raw = _open(source.path, header)
-    recording = _direct(samples_of(raw), source.path, header)
-    for name in set(header.slow()) & set(recording.channels):
+    recording = _with_direct_reads(samples_of(raw), source.path, header)
+    for name in set(header.slower()) & set(recording.channels):
         if named_kind(name) == TRIGGER:
-            recording = _held(recording, samples_of(_open(source.path, header, include=[name])))
+            recording = _with_zero_order_hold(
+                recording, samples_of(_open(source.path, header, include=[name]))
+            )
     if not header.discontinuous:
         return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
     starts = _record_starts(source.path, header)
@@ -120,7 +128,9 @@ def read(source: Source) -> Recording:
         )
     # The Raw's own annotations end with its samples, before the recording does.
     events = _events(mne.read_annotations(source.path, encoding=_ANY_BYTES), np.inf)
-    return replace(recording, dropped_samples=dropped_samples, stamped=True).with_events(events)
+    return replace(recording, dropped_samples=dropped_samples, events_on_axis=True).with_events(
+        events
+    )
 
 
 def _events(annotations: Any, end: float) -> Iterator[Event]:
@@ -136,27 +146,27 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     opened = partial(reader, path, encoding=_ANY_BYTES, verbose="error")
     if scaled := [name for name in header.scaled_triggers() if not include or name in include]:
         own = samples_of(opened(include=scaled, stim_channel=None))
-        pieces = read_blocks(own.stretch(own.channels, 0, own.duration))
+        pieces = read_blocks(own.lazy_read(own.channels, 0, own.duration))
         values = np.concatenate([np.unique(piece) for piece in pieces])
-        if are_whole(values / 1e6) or are_whole(values):
+        if are_integers(values / 1e6) or are_integers(values):
             return opened(include=include, stim_channel=None)
     return opened(include=include)
 
 
-def _direct(recording: Recording, path: Path, header: _Header) -> Recording:
+def _with_direct_reads(recording: Recording, path: Path, header: _Header) -> Recording:
     """Read the usual channels straight from the records, and leave the others to MNE."""
-    sizes, slow = header.sizes(), set(header.slow())
+    sizes, slower = header.sizes(), set(header.slower())
     if tuple(sizes) != recording.channels:  # MNE has renamed some
-        return replace(recording, indivisible=frozenset(recording.channels if slow else ()))
+        return replace(recording, whole_only=frozenset(recording.channels if slower else ()))
     plain, starts = header.signals(), dict(zip(header.field(0, 16), header.edges, strict=False))
     signals, codes = {}, {}
     for column, (name, kind) in enumerate(zip(sizes, recording.types, strict=True)):
-        if name not in slow and kind != "stim" and name in plain:
+        if name not in slower and kind != "stim" and name in plain:
             signals[column] = plain[name]
-        elif name not in slow and kind == "stim" and path.suffix.lower() == ".bdf":
-            codes[column] = Signal(starts[name], 1.0, 0.0)
-    layout = len(header.content), header.edges[-1], header.width, max(sizes.values())
-    records = Records(path.absolute(), *layout, signals | codes)
+        elif name not in slower and kind == "stim" and path.suffix.lower() == ".bdf":
+            codes[column] = _ChannelScale(starts[name], 1.0, 0.0)
+    layout = len(header.content), header.edges[-1], header.sample_bytes, max(sizes.values())
+    records = _DataRecords(path.absolute(), *layout, signals | codes)
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
         if signals.keys() >= set(columns):
@@ -165,18 +175,18 @@ def _direct(recording: Recording, path: Path, header: _Header) -> Recording:
             return 1e6 * (records.counts(columns, first, stop) & _STATUS_BITS)
         return recording.fetch(columns, first, stop)
 
-    return replace(recording, fetch=fetch, indivisible=frozenset(slow))
+    return replace(recording, fetch=fetch, whole_only=frozenset(slower))
 
 
-def _held(recording: Recording, slow: Recording) -> Recording:
+def _with_zero_order_hold(recording: Recording, slower: Recording) -> Recording:
     """Hold each level of one slower channel. MNE's resampling rings, and that makes false codes."""
-    place = recording.channels.index(slow.channels[0])
+    place = recording.channels.index(slower.channels[0])
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
         samples = recording.fetch(columns, first, stop)
         if place in columns and first < stop:
-            rows = np.arange(first, stop) * slow.length // recording.length
-            levels = slow.fetch([0], int(rows[0]), int(rows[-1]) + 1)
+            rows = np.arange(first, stop) * slower.length // recording.length
+            levels = slower.fetch([0], int(rows[0]), int(rows[-1]) + 1)
             samples[:, columns.index(place)] = levels[rows - rows[0], 0]
         return samples
 
@@ -185,7 +195,7 @@ def _held(recording: Recording, slow: Recording) -> Recording:
 
 def _record_starts(path: Path, header: _Header) -> list[float]:
     """The seconds with which the first annotation signal of each record begins."""
-    edges, skip = [header.width * edge for edge in header.edges], len(header.content)
+    edges, skip = [header.sample_bytes * edge for edge in header.edges], len(header.content)
     signal = [label[1:] for label in header.field(0, 16)].index("DF Annotations")
     starts = []
     with path.open("rb") as file:

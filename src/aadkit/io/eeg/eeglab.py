@@ -29,21 +29,23 @@ def read(source: Source) -> Recording:
     else:
         recording = samples_of(mne.io.read_raw_eeglab(source.path, verbose="error"))
         recording = epoched(recording, [0], [mat.number(fields.get("xmin", 0))])
-    if stated := [mat.text(item.get("type")) for item in _items(fields, "chanlocs", "labels")]:
+    if stated := [
+        mat.text(item.get("type")) for item in _struct_array(fields, "chanlocs", "labels")
+    ]:
         # MNE takes a type that it does not know, such as Audio, for EEG.
         pairs = zip(stated, recording.types, strict=True)
         recording = replace(recording, types=tuple(a if named_kind(a) else b for a, b in pairs))
     return recording.with_events(_events(fields, recording.rate))
 
 
-def _items(fields: Mapping[str, Any], name: str, key: str) -> list[Mapping[str, Any]]:
+def _struct_array(fields: Mapping[str, Any], name: str, key: str) -> list[Mapping[str, Any]]:
     value = fields.get(name)
     is_struct = isinstance(value, list) or (isinstance(value, dict) and key in value)
     return mat.structs(value, key) if is_struct else []
 
 
 def _events(fields: Mapping[str, Any], rate: float) -> Iterator[Event]:
-    for item in _items(fields, "event", "latency"):
+    for item in _struct_array(fields, "event", "latency"):
         name, latency = mat.text(item.get("type")), _number(item["latency"])
         name = "boundary" if name == _NUMERIC_BOUNDARY else name
         samples = float(np.nan_to_num(_number(item.get("duration"))))

@@ -24,10 +24,10 @@ _KEYWORDS = {p.name for p in signature(Trial).parameters.values() if p.kind is p
 
 def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
     """The keywords of a Trial that describe the ``picks``, or by default the EEG channels."""
-    names = pick_channels(recording.channels, recording.others, picks)
+    names = pick_channels(recording.channels, recording.non_eeg, picks)
     limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
     others = {
-        n: recording.others.get(n, "not chosen") for n in recording.channels if n not in names
+        n: recording.non_eeg.get(n, "not chosen") for n in recording.channels if n not in names
     }
     return {
         "channels": names,
@@ -35,7 +35,7 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
         "picked": names if picks else (),
         "positions": {n: recording.positions[n] for n in names if n in recording.positions},
         "left_out": others,
-        "unit": MICROVOLTS if recording.steps else "",
+        "unit": MICROVOLTS if recording.resolutions else "",
     }
 
 
@@ -44,10 +44,10 @@ def eye_channels(
 ) -> dict[str, Signal]:
     """A Trial's ``eyes``, still unread: those that are neither ``picked`` nor marked bad."""
     taken = {*picked, *recording.bads}
-    names = [n for n, kind in recording.others.items() if kind == EYES and n not in taken]
+    names = [n for n, kind in recording.non_eeg.items() if kind == EYES and n not in taken]
     if not names:
         return {}
-    eyes = recording.stretch(names, start, seconds)
+    eyes = recording.lazy_read(names, start, seconds)
     return {name: lazy_column(eyes, n) for n, name in enumerate(names)}
 
 
@@ -71,12 +71,12 @@ def trial_of_raw(
     if "channels" in details:
         raise InputError("The channels come from the Raw. Choose among them with picks.")
     streams = check_streams(streams)
-    heard = None
+    stream_seconds = None
     if streams:
-        heard = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
+        stream_seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
     attended = Attention.of(attended)
     timed = bool(streams) or len(attended.onsets) > 1
-    found = _excerpt(raw, as_names("picks", picks), start, heard, timed) | dict(details)
+    found = _excerpt(raw, as_names("picks", picks), start, stream_seconds, timed) | dict(details)
     return Trial(streams=streams, stream_rate=stream_rate, attended=attended, **found)
 
 
@@ -92,15 +92,16 @@ def trials_of_epochs(
         refuse("epochs", epochs, "MNE Epochs")
     count = len(epochs.drop_bad(verbose="error"))
     takes = "a list with the talkers of each epoch"
-    heard = [()] * count if streams is None else as_list("streams", streams, takes)
+    per_epoch = [()] * count if streams is None else as_list("streams", streams, takes)
     labels = [None] * count if attended is None else as_list("attended", attended, "a list")
-    if not count == len(heard) == len(labels):
+    if not count == len(per_epoch) == len(labels):
         raise InputError(
-            f"There are {count} epochs, and {len(heard)} items in streams and {len(labels)} in "
+            f"There are {count} epochs, and {len(per_epoch)} items in streams and {len(labels)} in "
             "attended. Give one for each epoch that was kept; epochs.selection lists them."
         )
     trials = [
-        Trial.from_raw(epochs[n], heard[n], stream_rate, labels[n], **details) for n in range(count)
+        Trial.from_raw(epochs[n], per_epoch[n], stream_rate, labels[n], **details)
+        for n in range(count)
     ]
     if trials and trials[0].has_streams:
         rates = trials[0].eeg_rate, trials[0].stream_rate
@@ -118,11 +119,11 @@ def _excerpt(
     recording, zero = _recording_of(raw)
     with error_context("The recording"):
         details = channel_details(recording, picks)
-    if not -recording.lead <= zero + start < recording.duration:
+    if not -recording.missing_before <= zero + start < recording.duration:
         raise InputError(f"start is {start:g} s, outside the {recording.duration:g} s of EEG.")
     seconds = recording.duration - zero - start if seconds is None else seconds
     if timed:
-        seconds = _unbroken(recording, zero, zero + start, seconds)
+        seconds = _until_discontinuity(recording, zero, zero + start, seconds)
     span = zero + start, math.ceil(seconds * recording.rate - 1e-6) / recording.rate
     eyes = eye_channels(recording, details["channels"], *span)
     return details | {
@@ -146,14 +147,14 @@ def _recording_of(raw: Any) -> tuple[Recording, float]:
     return recording, recording.epoch(1)[1]
 
 
-def _unbroken(recording: Recording, zero: float, start: float, seconds: float) -> float:
+def _until_discontinuity(recording: Recording, zero: float, start: float, seconds: float) -> float:
     """The ``seconds`` from ``start``, less any slack past a break. Users count from ``zero``."""
-    if not (seam := recording.next_break(start)):
+    if not (break_ := recording.next_break(start)):
         return seconds
-    if seam.time - start < min(seconds, recording.duration - start) - SLACK:
+    if break_.time - start < min(seconds, recording.duration - start) - SLACK:
         raise InputError(
-            f"The recording has a break of unknown length at {seam.time - zero:.3f} s "
-            f"({seam.cause}), after which EEG and sound no longer line up. End the streams "
-            f"after {seam.time - start:.3f} s, and make another Trial of the rest."
+            f"The recording has a break of unknown length at {break_.time - zero:.3f} s "
+            f"({break_.cause}), after which EEG and sound no longer line up. End the streams "
+            f"after {break_.time - start:.3f} s, and make another Trial of the rest."
         )
-    return min(seconds, seam.time - start)
+    return min(seconds, break_.time - start)

@@ -12,7 +12,7 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.io import mat
 from aadkit.io.eeg.channel_types import named_kind
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
-from aadkit.io.eeg.source import Source, distinct
+from aadkit.io.eeg.source import Source, unique_names
 from aadkit.io.eeg.stamps import regularise
 
 
@@ -31,7 +31,7 @@ def read(source: Source) -> Recording:
 
 
 def _recording(data: Mapping[str, Any], given: float | None) -> Recording:
-    names = distinct(mat.texts(data["label"]))
+    names = unique_names(mat.texts(data["label"]))
     trials = [np.atleast_2d(trial).T for trial in mat.cells(data["trial"])]
     if trials[0].ndim != 2 or {trial.shape[1] for trial in trials} != {len(names)}:
         raise InputError(f"its trials are not {len(names)} channels × time. Save raw data.")

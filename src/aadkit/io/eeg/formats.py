@@ -14,14 +14,14 @@ from aadkit.io.eeg.source import Source
 from aadkit.io.files import AUDIO_SUFFIXES, open_array
 
 
-def _array(source: Source) -> Recording:
+def _read_npy(source: Source) -> Recording:
     if not source.rate:
         raise InputError(f"{source.path} is an array and has no rate. Give eeg_rate in a manifest.")
     samples = open_array(source.path, source.rate, "channel").samples
     return Recording.of(samples, source.rate, numbered_names(samples.shape[1]))
 
 
-def _by_mne(source: Source) -> Recording:
+def _read_with_mne(source: Source) -> Recording:
     import mne
 
     if source.path.suffix.lower() in (".fif", ".gz") and mne.what(source.path) == "epochs":
@@ -43,9 +43,9 @@ _FORMATS: dict[str, tuple[str, Callable[[Source], Recording]]] = {
     ".mat": ("FieldTrip", fieldtrip.read),
     ".xdf": ("XDF", xdf.read),
     ".cnt": ("CNT", cnt.read),
-    ".fif": ("FIF", _by_mne),
-    ".cdt": ("Curry", _by_mne),
-    ".npy": ("an array of numbers", _array),
+    ".fif": ("FIF", _read_with_mne),
+    ".cdt": ("Curry", _read_with_mne),
+    ".npy": ("an array of numbers", _read_npy),
     **dict.fromkeys(text.SUFFIXES, ("a table of EEG", text.read)),
 }
 _HEADERS = {".eeg": ".vhdr", ".dat": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set"}
@@ -64,22 +64,28 @@ def open_eeg(path: Path, stream: str = "", rate: float | None = None) -> Recordi
         raise InputError(f"{path} is a workbook. Save its EEG as CSV, with a row for each sample.")
     if suffix in _HEADERS and path.with_suffix(_HEADERS[suffix]).exists():
         path = path.with_suffix(_HEADERS[suffix])
-    kind, read = _FORMATS.get(path.suffix.lower(), ("EEG", _by_mne))
+    kind, read = _FORMATS.get(path.suffix.lower(), ("EEG", _read_with_mne))
     with reading(path, kind, _REMEDY):
         if not path.stat().st_size and path.is_file():
             raise InputError(f"{path} is empty. Export or copy it again.")
-        beside = sidecars.find(path)
-        parts = [path, *beside.values(), *filter(Path.exists, map(path.with_suffix, _HEADERS))]
-        stamps = tuple((part.stat().st_size, part.stat().st_mtime_ns) for part in parts)
-        return _open(read, Source(path, stream, rate), tuple(beside.items()), stamps)
+        sidecar_files = sidecars.find(path)
+        parts = [
+            path,
+            *sidecar_files.values(),
+            *filter(Path.exists, map(path.with_suffix, _HEADERS)),
+        ]
+        versions = tuple((part.stat().st_size, part.stat().st_mtime_ns) for part in parts)
+        return _open_cached(
+            read, Source(path, stream, rate), tuple(sidecar_files.items()), versions
+        )
 
 
 @lru_cache(maxsize=1)  # a listener's trials are often cut from one file
-def _open(
+def _open_cached(
     read: Callable[[Source], Recording],
     source: Source,
-    beside: tuple[tuple[str, Path], ...],
-    stamps: object,
+    sidecar_files: tuple[tuple[str, Path], ...],
+    versions: object,
 ) -> Recording:
     recording = read(source)
     if source.rate and abs(source.rate - recording.rate) > 0.01 * recording.rate:
@@ -87,4 +93,4 @@ def _open(
             f"{source.path} is at {recording.rate:g} Hz, and eeg_rate says {source.rate:g}. "
             "Empty that cell."
         )
-    return sidecars.apply(recording, dict(beside))
+    return sidecars.apply(recording, dict(sidecar_files))

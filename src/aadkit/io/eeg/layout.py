@@ -15,11 +15,11 @@ from aadkit.core.attention import Array
 from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind
-from aadkit.io.eeg.source import distinct
+from aadkit.io.eeg.source import unique_names
 from aadkit.io.plain_text import split_cells
 
-_HEAD = 200  # lines, within which the samples begin
-_FEWEST = 16  # rows
+_HEAD_LINES = 200  # lines, within which the samples begin
+_MIN_ROWS = 16  # rows
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d+|\.)?|\.\d+)(e[+-]?\d+)?|nan", re.IGNORECASE)
 _RATE = re.compile(
     r"(?:sampl\w*[ _]*(?:rate|freq\w*)\D{0,8}?|\b(?:fs|srate|sfreq) *[=:] *)"
@@ -101,21 +101,21 @@ def holds_samples(path: Path) -> bool:
 def find_layout(path: Path) -> Layout:
     """From the file's first lines."""
     with path.open(encoding="utf-8-sig") as file:
-        lines = [line.rstrip("\n") for line in islice(file, _HEAD)]
+        lines = [line.rstrip("\n") for line in islice(file, _HEAD_LINES)]
     filled = [n for n, line in enumerate(lines) if re.search(r"\w", line)]
     # The very last may be cut short, and another may hold only an event.
-    ends = filled[-5:-1] if len(filled) > _FEWEST else []
+    ends = filled[-5:-1] if len(filled) > _MIN_ROWS else []
     last = max((lines[n] for n in ends), key=lambda line: len(_NUMBER.findall(line)), default="")
     # A comma comes last, since it may be the decimal mark.
     separator = next((s for s in ";\t" if s in last), None) or max(
-        ", ", key=lambda s: _numeric(_split(last, s))
+        ", ", key=lambda s: _numeric_share(_split(last, s))
     )
     rows = {n: _split(lines[n], separator) for n in filled if not lines[n].startswith(("%", "#"))}
     sample = _split(last, separator)
-    (share, count), width = _numeric(sample), len(sample)
+    (share, count), width = _numeric_share(sample), len(sample)
     if share < 0.5:
         raise InputError("it is not a table of numbers. Give a row a sample, a column a channel.")
-    first = next(n for n, row in rows.items() if _is_sample(row, count))
+    first = next(n for n, row in rows.items() if _is_data_row(row, count))
     preamble = "\n".join(lines[:first])
     above = [_split(lines[n].lstrip("%# "), separator) for n in filled if n < first]
     names = _header(above, width) or _board_names(preamble, sample)
@@ -126,22 +126,22 @@ def find_layout(path: Path) -> Layout:
         )
     commas = any("," in cell for n, row in rows.items() if n >= first for cell in row[:count])
     names = [*names, *[""] * width][: max(width, len(names))]
-    return Layout(path, separator, "," if commas else ".", first, distinct(names), preamble)
+    return Layout(path, separator, "," if commas else ".", first, unique_names(names), preamble)
 
 
 def _split(line: str, separator: str) -> list[str]:
     return next(split_cells(line, separator), [])
 
 
-def _numeric(cells: Sequence[str]) -> tuple[float, int]:
+def _numeric_share(cells: Sequence[str]) -> tuple[float, int]:
     """The share of the filled cells that are numbers, and how many."""
     count = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
     return count / max(1, sum(map(bool, cells))), count
 
 
-def _is_sample(cells: list[str], usual: int) -> bool:
+def _is_data_row(cells: list[str], usual: int) -> bool:
     """Whether a row is mostly numbers, unless those only count the columns."""
-    (share, count), filled = _numeric(cells), tuple(filter(None, cells))
+    (share, count), filled = _numeric_share(cells), tuple(filter(None, cells))
     counting = len(filled) > 2 and filled in (
         numbered_names(count),
         ("0", *numbered_names(count - 1)),
@@ -157,7 +157,7 @@ def _header(rows: list[list[str]], width: int) -> list[str]:
         spare = len(names) > width and named_kind(names[-1]) == TRIGGER
         fits = abs(len(row) - width) <= 1 and len(names) - spare <= width < 2 * len(set(names))
         if fits and not _RATE.search(" ".join(row)):
-            return [""] * width if _numeric(row)[0] == 1 else row
+            return [""] * width if _numeric_share(row)[0] == 1 else row
     return []
 
 

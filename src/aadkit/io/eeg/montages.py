@@ -16,31 +16,37 @@ _NUMBERED = (
     *(f"biosemi{count}" for count in (128, 160, 256)),
     *(f"GSN-HydroCel-{count}" for count in ("64_1.0", "65_1.0", 128, 129, 256, 257)),
 )
-_MOST = 0.85  # the share of a numbered cap that must be there, and of the channels that it explains
-_RADIUS = 0.095  # metres
-_BESIDE = 0.065  # metres; about as far as TP7 is from the mastoid
-_AROUND = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
-_CLOSE = 0.05  # metres from their middle: 0.04 for nine around FCz, and 0.09 for a whole cap
+_MIN_MATCH = (
+    0.85  # the share of a numbered cap that must be there, and of the channels that it explains
+)
+_HEAD_RADIUS = 0.095  # metres
+_MASTOID_DISTANCE = 0.065  # metres; about as far as TP7 is from the mastoid
+_EAR_DISTANCE = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
+_CLUSTER_RADIUS = (
+    0.05  # metres from their middle: 0.04 for nine around FCz, and 0.09 for a whole cap
+)
 
 
 def locate(cap: Cap) -> dict[str, Position]:
     """Positions from the file if it has them for most channels, or else from the standard cap that
     the names match as a whole. Channels without one are absent."""
     given = {name: position for name, position in cap.items() if position}
-    if len(set(given.values())) >= max(2, _MOST * len(cap)):
+    if len(set(given.values())) >= max(2, _MIN_MATCH * len(cap)):
         radius = float(np.median(np.linalg.norm(list(given.values()), axis=1)))
-        scale = 1.0 if 0.5 < radius / _RADIUS < 2 else _RADIUS / radius  # it may be in any unit
+        scale = (
+            1.0 if 0.5 < radius / _HEAD_RADIUS < 2 else _HEAD_RADIUS / radius
+        )  # it may be in any unit
         return {name: (scale * x, scale * y, scale * z) for name, (x, y, z) in given.items()}
     known = _montage(name) if (name := recognise(cap)) else {}
-    return {name: known[_key(name)] for name in cap if _key(name) in known}
+    return {name: known[_normalised_name(name)] for name in cap if _normalised_name(name) in known}
 
 
 def recognise(names: Collection[str]) -> str:
     """MNE's name for the standard cap with these channels; empty if there is none."""
-    keys = set(map(_key, names))
-    likeness = {n: len(keys & set(_montage(n))) / len(keys | set(_montage(n))) for n in _NUMBERED}
-    best = max(likeness, key=likeness.__getitem__)
-    if likeness[best] >= _MOST:
+    keys = set(map(_normalised_name, names))
+    jaccard = {n: len(keys & set(_montage(n))) / len(keys | set(_montage(n))) for n in _NUMBERED}
+    best = max(jaccard, key=jaccard.__getitem__)
+    if jaccard[best] >= _MIN_MATCH:
         return best
     standard = 2 * len(keys & set(_montage(_TEN_FIVE))) >= len(keys)
     return _TEN_FIVE if standard and not is_numbered(names) else ""
@@ -48,7 +54,7 @@ def recognise(names: Collection[str]) -> str:
 
 def is_numbered(names: Collection[str]) -> bool:
     """Whether the electrodes are counted through, as A1, A2, A3, and not named for their place."""
-    return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(_key, names))
+    return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(_normalised_name, names))
 
 
 def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
@@ -57,7 +63,7 @@ def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
     places, found = {n: place for n, place in locate(cap).items() if n.casefold() in among}, []
     for side in ("m1", "m2"):
         distances = _distances(places, side)
-        if distances.min(initial=np.inf) < _BESIDE:
+        if distances.min(initial=np.inf) < _MASTOID_DISTANCE:
             found.append(list(places)[distances.argmin()])
     return tuple(found) if len(found) == 2 else ()
 
@@ -65,7 +71,7 @@ def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
 def around_ears(cap: Cap) -> list[str]:
     """The electrodes that lie around either ear."""
     places = locate(cap)
-    near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _AROUND
+    near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _EAR_DISTANCE
     if not near.any():
         raise InputError("No electrode is known to lie around the ears. Give their names.")
     return list(compress(places, near))
@@ -74,17 +80,19 @@ def around_ears(cap: Cap) -> list[str]:
 def are_close(cap: Cap, names: Collection[str]) -> bool:
     """Whether these electrodes are known to lie together on one part of the head."""
     places = np.array([place for name, place in locate(cap).items() if name in names])
-    return len(places) >= _MOST * len(names) and bool(places.var(axis=0).sum() < _CLOSE**2)
+    return len(places) >= _MIN_MATCH * len(names) and bool(
+        places.var(axis=0).sum() < _CLUSTER_RADIUS**2
+    )
 
 
 def _distances(places: Mapping[str, Position], landmark: str) -> Array:
     """(place,) metres from a point of the 10-5 system, with all put on one sphere."""
     points = np.array([_montage(_TEN_FIVE)[landmark], *places.values()])
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return np.asarray(_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
+    return np.asarray(_HEAD_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
 
 
-def _key(name: str) -> str:
+def _normalised_name(name: str) -> str:
     """EDF writes Cz as ``EEG Cz-REF`` or ``Cz..``, and BioSemi's A1 as ``1-A1``."""
     key = name.casefold().removeprefix("eeg").removeprefix("1-").removesuffix("-ref")
     return key.strip(" ._")
@@ -96,4 +104,7 @@ def _montage(name: str) -> dict[str, Position]:
 
     montage = mne.channels.make_standard_montage(name)
     info = mne.create_info(montage.ch_names, 1.0, "eeg").set_montage(montage, verbose="error")
-    return {_key(channel["ch_name"]): tuple(channel["loc"][:3].tolist()) for channel in info["chs"]}
+    return {
+        _normalised_name(channel["ch_name"]): tuple(channel["loc"][:3].tolist())
+        for channel in info["chs"]
+    }

@@ -7,21 +7,26 @@ import numpy as np
 
 from aadkit.core.attention import Array
 
-_PORT, _LOW = 0xFFFF, 0xFF  # BioSemi keeps the amplifier's status above the sixteen inputs
-_NEW_EPOCH = 16  # BioSemi's bit that is raised after a pause
-_LASTING = 3  # samples; a pulse of one to two samples' length is caught once or twice
-_NOISE = 0.25  # the share of samples above which changes are a signal, and not codes
-_BUSY = 0.05  # the share of samples at which a line changes, above which it carries no codes
+_PORT_MASK, _LOW_BYTE = (
+    0xFFFF,
+    0xFF,
+)  # BioSemi keeps the amplifier's status above the sixteen inputs
+_NEW_EPOCH_BIT = 16  # BioSemi's bit that is raised after a pause
+_MIN_PULSE_SAMPLES = 3  # samples; a pulse of one to two samples' length is caught once or twice
+_NOISE_SHARE = 0.25  # the share of samples above which changes are a signal, and not codes
+_TOGGLING_SHARE = (
+    0.05  # the share of samples at which a line changes, above which it carries no codes
+)
 
 
-def are_whole(values: Array) -> bool:
+def are_integers(values: Array) -> bool:
     """Whether the values are whole numbers, but for a file's rounding."""
     levels = np.unique(values)
     whole = np.rint(levels)
     return bool(np.abs(levels - whole).max() < 0.1 and np.all(np.diff(whole) > 0))
 
 
-def runs(pieces: Iterable[Array]) -> tuple[Array, Array]:
+def run_length_encode(pieces: Iterable[Array]) -> tuple[Array, Array]:
     """The successive levels in (time,) pieces of a channel, and how many samples each lasts. Hours
     of triggers take little memory so."""
     levels, lengths = [], []
@@ -35,7 +40,7 @@ def runs(pieces: Iterable[Array]) -> tuple[Array, Array]:
 def is_noise(values: Array, samples: int | None = None) -> bool:
     """Whether the values change too often to be the levels of codes, in so many ``samples``."""
     changes = np.count_nonzero(values[1:] != values[:-1])
-    return bool(changes >= max(16, _NOISE * (samples or len(values))))
+    return bool(changes >= max(16, _NOISE_SHARE * (samples or len(values))))
 
 
 def as_codes(microvolts: Array, step: float = 1.0) -> Array:
@@ -44,88 +49,94 @@ def as_codes(microvolts: Array, step: float = 1.0) -> Array:
     values = np.nan_to_num(microvolts.astype(float))
     units = (1e6, 1.0, step, 1e3)
     # An analogue input is whole in no unit, and its volts are the best that there is.
-    unit = next((unit for unit in units if are_whole(values / unit)), units[0])
+    unit = next((unit for unit in units if are_integers(values / unit)), units[0])
     return np.asarray(np.rint(values / unit).astype(np.int64))
 
 
-def pauses(codes: Array, lengths: Array | None = None) -> Array:
+def find_pauses(codes: Array, lengths: Array | None = None) -> Array:
     """The samples at which a BioSemi recording was resumed. ``lengths`` are as for ``pulses``."""
-    raised, sign = (codes >> bit & 1 for bit in (_NEW_EPOCH, _NEW_EPOCH - 1))
+    raised, sign = (codes >> bit & 1 for bit in (_NEW_EPOCH_BIT, _NEW_EPOCH_BIT - 1))
     only_sign = np.array_equal(raised, sign)  # a negative 16-bit code raises both
-    return np.asarray(_edges(codes, lengths)[1:-1][(np.diff(raised) > 0) & (not only_sign)])
+    return np.asarray(_run_edges(codes, lengths)[1:-1][(np.diff(raised) > 0) & (not only_sign)])
 
 
-def pulses(codes: Array, lengths: Array | None = None) -> list[tuple[int, tuple[int, ...]]]:
+def find_triggers(codes: Array, lengths: Array | None = None) -> list[tuple[int, tuple[int, ...]]]:
     """The first sample of each code, with the values that it answers to, the likeliest first.
     Each of the ``codes`` is one sample, or lasts for its number in ``lengths``."""
-    edges = _edges(codes, lengths)
+    edges = _run_edges(codes, lengths)
     samples = int(edges[-1])
-    codes = codes & _PORT & ~_busy(codes, samples)
+    codes = codes & _PORT_MASK & ~_toggling_bits(codes, samples)
     if is_noise(codes, samples):
         return []
-    starts, levels = _changes(edges[:-1], codes)
-    starts, levels = _changes(starts, _steadied(levels, np.diff(starts, append=samples)))
+    starts, levels = _merge_repeats(edges[:-1], codes)
+    starts, levels = _merge_repeats(starts, _deglitch(levels, np.diff(starts, append=samples)))
     stuck = int(np.bitwise_and.reduce(levels))
-    foreign = _foreign(levels)
+    foreign = _other_device_bits(levels)
     own, others = levels & ~foreign, foreign & ~stuck
     found = []
-    for n in _onsets(starts, own):
-        readings = (own[n], own[n] | others[n], levels[n], own[n] & ~stuck, _above_rest(levels, n))
+    for n in _trigger_edges(starts, own):
+        readings = (
+            own[n],
+            own[n] | others[n],
+            levels[n],
+            own[n] & ~stuck,
+            _pulse_above_baseline(levels, n),
+        )
         found.append((int(starts[n]), tuple(dict.fromkeys(int(r) for r in readings if r))))
     raised = others & ~np.r_[0, others[:-1]]
     found += [(int(starts[n]), (int(raised[n]),)) for n in np.flatnonzero(raised)]
     return sorted(found)
 
 
-def _edges(codes: Array, lengths: Array | None) -> Array:
+def _run_edges(codes: Array, lengths: Array | None) -> Array:
     """The first sample of each, and then the end."""
     return np.arange(len(codes) + 1) if lengths is None else np.r_[0, np.cumsum(lengths)]
 
 
-def _busy(codes: Array, samples: int) -> int:
+def _toggling_bits(codes: Array, samples: int) -> int:
     """The high bits that carry a clock, or pick up noise."""
     flips = codes[1:] ^ codes[:-1]
-    flips, most = flips[flips != 0], max(16, _BUSY * samples)
+    flips, most = flips[flips != 0], max(16, _TOGGLING_SHARE * samples)
     return sum(1 << bit for bit in range(8, 16) if np.count_nonzero(flips >> bit & 1) > most)
 
 
-def _onsets(starts: Array, levels: Array) -> list[int]:
+def _trigger_edges(starts: Array, levels: Array) -> list[int]:
     """The levels that begin a code. One that goes on after a sample of another does not."""
-    places, codes = _changes(np.arange(len(levels)), levels)
+    places, codes = _merge_repeats(np.arange(len(levels)), levels)
     lengths, new = np.diff(starts[places]), codes != 0
     new[2:] &= (codes[2:] != codes[:-2]) | (lengths[1:] > 1) | (lengths[:-1] == 1)
     return list(map(int, places[new]))
 
 
-def _changes(starts: Array, levels: Array) -> tuple[Array, Array]:
+def _merge_repeats(starts: Array, levels: Array) -> tuple[Array, Array]:
     changed = np.diff(levels, prepend=-1) != 0
     return starts[changed], levels[changed]
 
 
-def _steadied(levels: Array, lengths: Array) -> Array:
+def _deglitch(levels: Array, lengths: Array) -> Array:
     """Give each glitch the level that follows it. Where codes are one sample long, they stay."""
     places, brief = np.arange(len(levels)), lengths == 1
     before = levels[np.maximum.accumulate(np.where(brief, 0, places))]
-    after = levels[_next(~brief)]
+    after = levels[_next_kept(~brief)]
     between = (before & after & ~levels == 0) & (levels & ~(before | after) == 0)
-    passing = between & (before != after) & (levels != before) & (levels != after)
-    code = np.where(levels & _LOW, levels & _LOW, levels)
-    spike = np.isin(code, code[lengths >= _LASTING]) & (code != 0)
-    rest = np.bincount(levels, lengths).argmax()  # a port may rest high, and codes pull it down
+    transitional = between & (before != after) & (levels != before) & (levels != after)
+    code = np.where(levels & _LOW_BYTE, levels & _LOW_BYTE, levels)
+    spike = np.isin(code, code[lengths >= _MIN_PULSE_SAMPLES]) & (code != 0)
+    baseline = np.bincount(levels, lengths).argmax()  # a port may rest high, and codes pull it down
     dip = (before == after) & (levels & ~before == 0) & (levels != before)
-    dip &= (before != rest) | (levels & _LOW == 0)
-    return np.asarray(levels[_next(~(brief & (passing | spike | dip)))])
+    dip &= (before != baseline) | (levels & _LOW_BYTE == 0)
+    return np.asarray(levels[_next_kept(~(brief & (transitional | spike | dip)))])
 
 
-def _next(kept: Array) -> Array:
+def _next_kept(kept: Array) -> Array:
     """For each place, the first kept one from there on; the last place if there is none."""
     places = np.where(kept, np.arange(len(kept)), len(kept) - 1)
     return np.minimum.accumulate(places[::-1])[::-1]
 
 
-def _foreign(levels: Array) -> Array:
+def _other_device_bits(levels: Array) -> Array:
     """In each level, the high bits that do not rise and fall together with the low ones."""
-    moved = np.diff(levels & _LOW, prepend=0, append=0) != 0
+    moved = np.diff(levels & _LOW_BYTE, prepend=0, append=0) != 0
     foreign = np.zeros_like(levels)
     for bit in range(8, 16):
         edges = np.flatnonzero(np.diff(levels >> bit & 1, prepend=0, append=0))
@@ -135,10 +146,10 @@ def _foreign(levels: Array) -> Array:
     return foreign
 
 
-def _above_rest(levels: Array, n: int) -> int:
+def _pulse_above_baseline(levels: Array, n: int) -> int:
     """A pulse on top of higher bits that are held before and after it, without those."""
     if not 0 < n < len(levels) - 1 or levels[n - 1] != levels[n + 1]:
         return 0
-    rest = int(levels[n - 1])
-    pulse = int(levels[n]) - rest
-    return pulse if 0 < pulse < rest & -rest else 0
+    baseline = int(levels[n - 1])
+    pulse = int(levels[n]) - baseline
+    return pulse if 0 < pulse < baseline & -baseline else 0

@@ -20,7 +20,9 @@ def samples_of(raw: Any) -> Recording:
         volts = raw.get_data(list(columns), first, stop, verbose="error")
         return np.ascontiguousarray(volts.T * 1e6)
 
-    return _described(Recording(raw.info["sfreq"], raw.n_times, tuple(raw.ch_names), fetch), raw)
+    return _with_channel_info(
+        Recording(raw.info["sfreq"], raw.n_times, tuple(raw.ch_names), fetch), raw
+    )
 
 
 def from_raw(raw: Any) -> Recording:
@@ -44,7 +46,9 @@ def epochs_of(epochs: Any) -> Recording:
     """``Epochs`` laid end to end, without their events."""
     volts = epochs.get_data(verbose="error")
     samples = 1e6 * np.hstack(list(volts)).T
-    recording = _described(Recording.of(samples, epochs.info["sfreq"], epochs.ch_names), epochs)
+    recording = _with_channel_info(
+        Recording.of(samples, epochs.info["sfreq"], epochs.ch_names), epochs
+    )
     firsts = range(0, len(samples), volts.shape[2])
     return epoched(recording, firsts, [float(epochs.times[0])] * len(firsts))
 
@@ -54,10 +58,10 @@ def from_epochs(epochs: Any) -> Recording:
     recording, names = epochs_of(epochs), {code: name for name, code in epochs.event_id.items()}
     codes = zip(recording.zeros, epochs.events[:, 2], strict=True)
     events = [Event(t, (names[c], str(c)), "epochs") for t, c in codes]
-    return recording.with_events([*events, *_faults_within(epochs, recording)])
+    return recording.with_events([*events, *_epoch_annotations(epochs, recording)])
 
 
-def _faults_within(epochs: Any, recording: Recording) -> Iterator[Event]:
+def _epoch_annotations(epochs: Any, recording: Recording) -> Iterator[Event]:
     """The breaks and bad spans of the ``Raw`` that the epochs were cut from."""
     edges = [*(edge for edge, _ in recording.epochs or [(0.0, 0.0)]), recording.duration]
     notes = epochs.get_annotations_per_epoch()
@@ -71,7 +75,7 @@ def _faults_within(epochs: Any, recording: Recording) -> Iterator[Event]:
                 yield event._replace(time=start, duration=max(0.0, stop - start))
 
 
-def _described(recording: Recording, source: Any) -> Recording:
+def _with_channel_info(recording: Recording, source: Any) -> Recording:
     channels = source.info["chs"]
     placed = (c for c in channels if np.isfinite(c["loc"][:3]).all() and c["loc"][:3].any())
     return replace(
@@ -79,5 +83,5 @@ def _described(recording: Recording, source: Any) -> Recording:
         types=tuple(source.get_channel_types()),
         bads=tuple(source.info["bads"]),
         positions={c["ch_name"]: tuple(c["loc"][:3].tolist()) for c in placed},
-        steps={c["ch_name"]: 1e6 * c["cal"] * c["range"] or 1.0 for c in channels},
+        resolutions={c["ch_name"]: 1e6 * c["cal"] * c["range"] or 1.0 for c in channels},
     )

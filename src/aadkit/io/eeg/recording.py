@@ -16,8 +16,8 @@ from aadkit.core.lazy import LazyArray, Signal, read_all
 from aadkit.io.eeg import pulses
 from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
-_SEARCHED = 2**15  # samples at a time; to give one channel, a reader may pass over all
-_SEAM = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
+_TRIGGER_BLOCK = 2**15  # samples at a time; to give one channel, a reader may pass over all
+_DISCONTINUITY = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
 
 
 class Event(NamedTuple):
@@ -36,7 +36,7 @@ class Event(NamedTuple):
     @property
     def is_discontinuity(self) -> bool:
         """Whether it marks a place where the recording was cut or joined."""
-        return bool(_SEAM.fullmatch(self.text))
+        return bool(_DISCONTINUITY.fullmatch(self.text))
 
     @property
     def is_bad(self) -> bool:
@@ -62,7 +62,7 @@ class Recording:
         types: the file's word for each channel's type, if it has any.
         steps: the microvolts in one count of the amplifier, by channel, if the file has a unit.
         holes: how many samples are missing before each of these stored ones.
-        events, seams: timed by counting stored samples, unless they are ``stamped`` with times
+        events, seams: timed by counting stored samples, unless they are ``events_on_axis`` with times
             on the axis.
         epochs: the stored seconds at which each begins, and at which its own time is 0.
         lead, trail: the seconds that are known to be missing before the first sample, and after
@@ -77,15 +77,15 @@ class Recording:
     types: tuple[str, ...] = ()
     bads: tuple[str, ...] = ()
     positions: Mapping[str, Position] = field(default_factory=dict)
-    steps: Mapping[str, float] = field(default_factory=dict)
+    resolutions: Mapping[str, float] = field(default_factory=dict)
     dropped_samples: Mapping[int, int] = field(default_factory=dict)
     events: tuple[Event, ...] = ()
     discontinuities: tuple[Discontinuity, ...] = ()
-    stamped: bool = False
+    events_on_axis: bool = False
     epochs: tuple[tuple[float, float], ...] = ()
-    lead: float = 0.0
-    trail: float = 0.0
-    indivisible: frozenset[str] = frozenset()
+    missing_before: float = 0.0
+    missing_after: float = 0.0
+    whole_only: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, samples: Signal, rate: float, channels: Sequence[str]) -> "Recording":
@@ -103,20 +103,20 @@ class Recording:
             list(self.discontinuities),
             [],
         )
-        lead, trail = self.lead, self.trail
+        missing_before, missing_after = self.missing_before, self.missing_after
         for event in events:
             sample = math.ceil(event.time * self.rate - 0.01)
             missing = round(event.duration * self.rate) if event.text == "boundary" else 0
             if not event.is_discontinuity:
                 plain.append(event)
             elif sample <= 0:
-                lead = lead or missing / self.rate
-            elif not missing or self.stamped:
+                missing_before = missing_before or missing / self.rate
+            elif not missing or self.events_on_axis:
                 discontinuities.append(
                     Discontinuity(sample / self.rate, f"the event {event.names[0].rstrip('/')!r}")
                 )
             elif sample >= self.length:
-                trail = trail or missing / self.rate
+                missing_after = missing_after or missing / self.rate
             elif not {sample - 1, sample, sample + 1} & self.dropped_samples.keys():
                 dropped_samples[sample] = dropped_samples.get(sample, 0) + missing
         kept = (*self.events, *plain)
@@ -125,12 +125,12 @@ class Recording:
             events=kept,
             dropped_samples=dropped_samples,
             discontinuities=tuple(discontinuities),
-            lead=lead,
-            trail=trail,
+            missing_before=missing_before,
+            missing_after=missing_after,
         )
 
     @cached_property
-    def others(self) -> dict[str, str]:
+    def non_eeg(self) -> dict[str, str]:
         """The channels that are not EEG, each with what it is."""
         return not_eeg(self.channels, self.types)
 
@@ -149,7 +149,7 @@ class Recording:
 
     def event_time(self, time: float) -> float:
         """The time on the axis of what the file's events call ``time``."""
-        return time if self.stamped else self.on_axis(time)
+        return time if self.events_on_axis else self.on_axis(time)
 
     @property
     def duration(self) -> float:
@@ -166,25 +166,25 @@ class Recording:
         return [(self.on_axis(time) - length, length) for time, length in lengths]
 
     @cached_property
-    def _codes(self) -> dict[str, tuple[Array, Array]]:
+    def _trigger_runs(self) -> dict[str, tuple[Array, Array]]:
         """Each trigger channel's successive codes, and how many samples each lasts."""
         found = {}
-        for name in (name for name, kind in self.others.items() if kind == TRIGGER):
+        for name in (name for name, kind in self.non_eeg.items() if kind == TRIGGER):
             fetch = partial(self.fetch, [self.channels.index(name)])
-            levels, lengths = pulses.runs(
-                fetch(first, min(first + _SEARCHED, self.length))[:, 0]
-                for first in range(0, self.length, _SEARCHED)
+            levels, lengths = pulses.run_length_encode(
+                fetch(first, min(first + _TRIGGER_BLOCK, self.length))[:, 0]
+                for first in range(0, self.length, _TRIGGER_BLOCK)
             )
-            found[name] = pulses.as_codes(levels, self.steps.get(name, 1.0)), lengths
+            found[name] = pulses.as_codes(levels, self.resolutions.get(name, 1.0)), lengths
         return found
 
     @cached_property
-    def marks(self) -> list[Event]:
+    def all_events(self) -> list[Event]:
         """The codes in trigger channels, and then the events, with times on the axis."""
         coded = [
             Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
-            for name, codes in self._codes.items()
-            for sample, values in pulses.pulses(*codes)
+            for name, codes in self._trigger_runs.items()
+            for sample, values in pulses.find_triggers(*codes)
         ]
         return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
 
@@ -192,34 +192,44 @@ class Recording:
     def breaks(self) -> list[Discontinuity]:
         """The seams that no hole accounts for, and BioSemi's pauses, with times on the axis."""
         found = [
-            Discontinuity(self.event_time(seam.time), seam.cause) for seam in self.discontinuities
+            Discontinuity(self.event_time(discontinuity.time), discontinuity.cause)
+            for discontinuity in self.discontinuities
         ]
-        for name in self._codes:
+        for name in self._trigger_runs:
             if name.casefold() == "status":
-                stored = pulses.pauses(*self._codes[name]) / self.rate
+                stored = pulses.find_pauses(*self._trigger_runs[name]) / self.rate
                 found += [
                     Discontinuity(self.on_axis(t), f"a pause, as {name} shows") for t in stored
                 ]
         near, distinct = 1.5 / self.rate, dict[int, Discontinuity]()
-        for seam in sorted(found):
-            timed = any(start - near < seam.time < start + n + near for start, n in self.gaps)
-            if not timed and seam.time < self.duration:
-                distinct.setdefault(round(seam.time * self.rate), seam)
+        for discontinuity in sorted(found):
+            timed = any(
+                start - near < discontinuity.time < start + n + near for start, n in self.gaps
+            )
+            if not timed and discontinuity.time < self.duration:
+                distinct.setdefault(round(discontinuity.time * self.rate), discontinuity)
         return list(distinct.values())
 
     def next_break(self, time: float) -> Discontinuity | None:
         """The first break after the sample at ``time``."""
         first = round(time * self.rate)
-        return next((seam for seam in self.breaks if round(seam.time * self.rate) > first), None)
+        return next(
+            (
+                discontinuity
+                for discontinuity in self.breaks
+                if round(discontinuity.time * self.rate) > first
+            ),
+            None,
+        )
 
     @property
     def zeros(self) -> list[float]:
         """The stored seconds at which each epoch has its own time 0. A recording is one epoch."""
-        return [zero for _, zero in self.epochs] or [-self.lead]
+        return [zero for _, zero in self.epochs] or [-self.missing_before]
 
     def epoch(self, number: int) -> tuple[float, float]:
         """When, on the axis, an epoch from 1 begins, and when it has its own time 0."""
-        epochs = self.epochs or ((-self.lead, -self.lead),)
+        epochs = self.epochs or ((-self.missing_before, -self.missing_before),)
         if number > len(epochs):
             raise InputError(f"there is no epoch {number}. Give one from 1 to {len(epochs)}.")
         edge, zero = epochs[number - 1]
@@ -227,9 +237,9 @@ class Recording:
 
     def read(self, names: Sequence[str], start: float, seconds: float) -> Array:
         """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
-        return read_all(self.stretch(names, start, seconds))
+        return read_all(self.lazy_read(names, start, seconds))
 
-    def stretch(self, names: Sequence[str], start: float, seconds: float) -> Signal:
+    def lazy_read(self, names: Sequence[str], start: float, seconds: float) -> Signal:
         """What ``read`` gives, still unread where that is possible."""
         origin = round(start * self.rate)
         count = max(0, min(round(seconds * self.rate), round(self.duration * self.rate) - origin))
@@ -237,19 +247,21 @@ class Recording:
         marked = (event for event in self.events if event.is_bad)
         times = [[self.event_time(t) for t in (e.time, e.time + e.duration)] for e in marked]
         bad = np.rint(np.reshape(times, (-1, 2)) * self.rate).astype(int) - origin
-        dtype = self._placed(columns, min(origin, 0), min(origin, 0) + 1).dtype
+        dtype = self._fetch_on_axis(columns, min(origin, 0), min(origin, 0) + 1).dtype
 
         def fetch(first: int, stop: int) -> Array:
-            samples = self._placed(columns, origin + first, origin + stop).astype(dtype, copy=False)
+            samples = self._fetch_on_axis(columns, origin + first, origin + stop).astype(
+                dtype, copy=False
+            )
             for low, high in bad[(bad[:, 0] < stop) & (bad[:, 1] > first)] - first:
                 samples[max(0, low) : high] = np.nan
             return samples
 
-        if not (count and self.indivisible.isdisjoint(names)):
+        if not (count and self.whole_only.isdisjoint(names)):
             return fetch(0, count)
         return LazyArray((count, len(columns)), dtype, fetch)
 
-    def _placed(self, columns: Sequence[int], first: int, stop: int) -> Array:
+    def _fetch_on_axis(self, columns: Sequence[int], first: int, stop: int) -> Array:
         if first >= 0 and not self.dropped_samples:
             samples = self.fetch(columns, first, stop)
             return samples if samples.dtype.kind == "f" else samples.astype(float)
@@ -257,10 +269,12 @@ class Recording:
         places = np.arange(first, stop)
         run = np.maximum(np.searchsorted(firsts + missing, places, "right") - 1, 0)
         stored = places - missing[run]
-        there = (stored >= 0) & (stored < np.r_[firsts[1:], self.length][run])
+        present = (stored >= 0) & (stored < np.r_[firsts[1:], self.length][run])
         samples = np.full((len(places), len(columns)), np.nan)
-        if there.any():
-            samples[there] = self.fetch(columns, int(stored[there][0]), int(stored[there][-1]) + 1)
+        if present.any():
+            samples[present] = self.fetch(
+                columns, int(stored[present][0]), int(stored[present][-1]) + 1
+            )
         return samples
 
 
@@ -280,7 +294,7 @@ def epoched(recording: Recording, firsts: Sequence[int], starts: Sequence[float]
         Discontinuity(edge, f"the end of epoch {n}") for n, edge in enumerate(edges[1:], 1)
     )
     if len(edges) == 1 and starts[0] >= 0:
-        return replace(recording, lead=starts[0] or recording.lead)
+        return replace(recording, missing_before=starts[0] or recording.missing_before)
     epochs = tuple((edge, edge - start) for edge, start in zip(edges, starts, strict=True))
     return replace(
         recording, epochs=epochs, discontinuities=(*recording.discontinuities, *discontinuities)

@@ -10,50 +10,54 @@ import numpy as np
 from aadkit.core.attention import Array
 
 
-class Signal(NamedTuple):
+class _ChannelScale(NamedTuple):
     """How many of a record's samples come before its own, and the microvolts that a count stands
-    for: ``step`` times the count, plus ``zero``."""
+    for: ``gain`` times the count, plus ``offset``."""
 
     start: int
-    step: float
-    zero: float
+    gain: float
+    offset: float
 
 
 @dataclass(frozen=True)
-class Records:
-    """After a header of ``skip`` bytes, records of ``size`` samples of ``width`` bytes each. All
-    the ``signals``, which are keyed by column, have ``length`` samples in a record."""
+class _DataRecords:
+    """After a header of ``header_bytes`` bytes, records of ``record_samples`` samples of ``sample_bytes`` bytes each. All
+    the ``signals``, which are keyed by column, have ``channel_samples`` samples in a record."""
 
     path: Path
-    skip: int
-    size: int
-    width: int
-    length: int
-    signals: Mapping[int, Signal]
+    header_bytes: int
+    record_samples: int
+    sample_bytes: int
+    channel_samples: int
+    signals: Mapping[int, _ChannelScale]
 
     def counts(self, columns: Sequence[int], first: int, stop: int) -> Array:
         """(time, column) integers."""
-        begin, end = first // self.length, -(-stop // self.length)
-        spare, record = 4 - self.width, self.size * self.width
+        begin, end = first // self.channel_samples, -(-stop // self.channel_samples)
+        spare, record = 4 - self.sample_bytes, self.record_samples * self.sample_bytes
         content = np.fromfile(
             self.path,
             np.uint8,
             spare + (end - begin) * record,
             "",
-            self.skip + begin * record - spare,
+            self.header_bytes + begin * record - spare,
         )
         # Each sample is read as the top of four bytes, so that shifting it down extends its sign.
-        words = np.ndarray((end - begin, self.size), "<i4", content, 0, (record, self.width))
+        words = np.ndarray(
+            (end - begin, self.record_samples), "<i4", content, 0, (record, self.sample_bytes)
+        )
         starts = [self.signals[column].start for column in columns]
-        own = np.stack([words[:, start : start + self.length] for start in starts], axis=1)
-        own >>= 8 * spare
-        rows = own.swapaxes(1, 2).reshape(-1, len(columns))
-        return rows[first - begin * self.length : stop - begin * self.length]
+        samples = np.stack(
+            [words[:, start : start + self.channel_samples] for start in starts], axis=1
+        )
+        samples >>= 8 * spare
+        rows = samples.swapaxes(1, 2).reshape(-1, len(columns))
+        return rows[first - begin * self.channel_samples : stop - begin * self.channel_samples]
 
     def microvolts(self, columns: Sequence[int], first: int, stop: int) -> Array:
         """(time, column)."""
-        _, steps, zeros = np.transpose([self.signals[column] for column in columns])
+        _, gains, offsets = np.transpose([self.signals[column] for column in columns])
         samples = self.counts(columns, first, stop).astype(np.float64, order="C")
-        samples *= steps
-        samples += zeros
+        samples *= gains
+        samples += offsets
         return samples

@@ -66,12 +66,12 @@ def apply(recording: Recording, files: Mapping[str, Path]) -> Recording:
 def _with_channels(recording: Recording, table: Table) -> Recording:
     rows = {row["name"].casefold(): row for row in table.rows.values()}
     own = [rows.get(name.casefold(), {}) for name in recording.channels]
-    strangers = set(rows) - {name.casefold() for name in recording.channels}
-    if strangers and not all(own):
+    unknown_names = set(rows) - {name.casefold() for name in recording.channels}
+    if unknown_names and not all(own):
         absent = next(name for name, row in zip(recording.channels, own, strict=True) if not row)
         raise InputError(
-            f"{table.path} lists {rows[min(strangers)]['name']}, which the recording lacks, and "
-            f"not its {absent}. Give the channels the same names in both."
+            f"{table.path} lists {rows[min(unknown_names)]['name']}, which the recording lacks, "
+            f"and not its {absent}. Give the channels the same names in both."
         )
     before = zip(own, recording.types or [""] * len(own), strict=True)
     types = (kind if is_blank(row.get("type", "")) else row["type"] for row, kind in before)

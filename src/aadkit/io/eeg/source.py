@@ -14,7 +14,7 @@ class Source(NamedTuple):
     rate: float | None = None
 
 
-def distinct(labels: Sequence[str]) -> list[str]:
+def unique_names(labels: Sequence[str]) -> list[str]:
     """Channel names: a number for one that has none, and as MNE does, -0, -1 for repeated ones."""
     names = [label or str(n) for n, label in enumerate(labels, 1)]
     counts = Counter(names)

@@ -15,15 +15,15 @@ from aadkit.io.eeg.channel_types import TRIGGER, named_kind, words
 from aadkit.io.eeg.layout import find_layout
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
 from aadkit.io.eeg.source import Source
-from aadkit.io.eeg.stamps import holes_in, regularise
+from aadkit.io.eeg.stamps import dropped_from_counts, regularise
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".asc")
 _TIME = re.compile(r"(?<![a-z])(time|timestamps?|latency|elapsed)(?![a-z])|^(t|sec|seconds)$")
 _UNITS = {1e-3: r"\b(ms|msec|milliseconds)\b", 1e-6: r"\b([uμ]s|usec|microseconds)\b"}
 _TIME_OF_DAY = r"(\d\d?):(\d\d):(\d\d(?:\.\d+)?)"
-_SLOWEST, _FASTEST = 16.0, 8192.0  # Hz that a column of times may show
-_SHORT_TURN = 1024  # a counter that starts over later than this, at no power of two, was reset
-_SPACING = 2  # bare rows in a row that a spreadsheet may have; more stand for lost samples
+_MIN_RATE, _MAX_RATE = 16.0, 8192.0  # Hz that a column of times may show
+_MAX_ODD_MODULUS = 1024  # a counter that starts over later than this, at no power of two, was reset
+_MAX_BLANK_ROWS = 2  # bare rows in a row that a spreadsheet may have; more stand for lost samples
 
 
 class _Counter(NamedTuple):
@@ -31,7 +31,7 @@ class _Counter(NamedTuple):
 
     name: str
     counts: Array
-    turn: int
+    modulus: int
     resets: list[int]
 
 
@@ -42,19 +42,22 @@ def read(source: Source) -> Recording:
         limits.check("columns", len(layout.names), 2 * limits.CHANNELS, "Give a row a sample.")
         table, bare = layout.cells()
         texts = [name for name in table if layout.is_text(table[name])]
-        notes = table[[name for name in texts if named_kind(name) == TRIGGER]]
+        annotations = table[[name for name in texts if named_kind(name) == TRIGGER]]
         signals = table[[name for name in table if name not in texts and not named_kind(name)]]
-        only_event = (notes.notna().any(axis=1) & signals.isna().all(axis=1)).to_numpy()
+        only_event = (annotations.notna().any(axis=1) & signals.isna().all(axis=1)).to_numpy()
         kept, rate = ~(bare | only_event), layout.rate or source.rate
-        clock, counter = _clock(table[kept], texts, rate), _counter(table[kept].drop(columns=texts))
+        clock, counter = (
+            _find_clock(table[kept], texts, rate),
+            _find_counter(table[kept].drop(columns=texts)),
+        )
         if not clock and not counter:
             kept |= _lost_rows(source, bare)
-        recording = _timed(table[kept].drop(columns=texts), rate, clock, counter)
+        recording = _timed_recording(table[kept].drop(columns=texts), rate, clock, counter)
     times = (np.cumsum(kept) - kept) / recording.rate
     return recording.with_events(
         Event(float(times[row]), (str(text).strip(),), name)
-        for name in notes
-        for row, text in enumerate(notes[name])
+        for name in annotations
+        for row, text in enumerate(annotations[name])
         if pd.notna(text)
     )
 
@@ -65,17 +68,17 @@ def _lost_rows(source: Source, bare: Array) -> Array:
     lost, runs = np.zeros_like(bare), np.diff(bare, prepend=False, append=False).nonzero()[0]
     inner = [(first, stop) for first, stop in runs.reshape(-1, 2) if first > 0 and stop < len(bare)]
     for first, stop in inner:
-        lost[first:stop] = stop - first > _SPACING
+        lost[first:stop] = stop - first > _MAX_BLANK_ROWS
     if inner:
         log.warning(
             "%s has empty rows among its samples. Runs of over %d count as missing samples, and "
             "shorter ones are skipped. To be sure, write NaN for a sample that is missing.",
-            *(source.path, _SPACING),
+            *(source.path, _MAX_BLANK_ROWS),
         )
     return lost
 
 
-def _timed(
+def _timed_recording(
     values: pd.DataFrame,
     rate: float | None,
     clock: tuple[str, Array] | None,
@@ -84,25 +87,29 @@ def _timed(
     """The samples, with holes where the counter or the clock shows them."""
     dropped_samples, resets, name = {}, [], ""
     if counter:
-        name, dropped_samples, resets = counter.name, holes_in(counter.counts), counter.resets
+        name, dropped_samples, resets = (
+            counter.name,
+            dropped_from_counts(counter.counts),
+            counter.resets,
+        )
     if clock:
         name, stamps = clock
-        counts, turn = (counter.counts, counter.turn) if counter and not resets else (None, 1)
-        axis = regularise(stamps, rate or 0, counts, turn)
+        counts, modulus = (counter.counts, counter.modulus) if counter and not resets else (None, 1)
+        axis = regularise(stamps, rate or 0, counts, modulus)
         if rate and abs(axis.rate - rate) > 0.01 * rate:
             raise InputError(
                 f"its rate is given as {rate:g} Hz, and its column {name} shows {axis.rate:g} Hz. "
                 "Either could be wrong: correct one."
             )
         rate, dropped_samples, resets = axis.rate, axis.dropped_samples, axis.resets
-    if not rate or rate < _SLOWEST:
+    if not rate or rate < _MIN_RATE:
         raise InputError(
             "it states no sampling rate, and has no column of seconds. Give its rate in a "
             "manifest's column eeg_rate, or to inspect it, with --reader eeg_rate=HZ."
         )
     recording = replace(
         Recording.of(values.to_numpy(float), rate, list(values)),
-        types=tuple("counter" if _counts(values[column]) else "" for column in values),
+        types=tuple("counter" if _is_increasing(values[column]) else "" for column in values),
         dropped_samples=dropped_samples,
     )
     starts = clock[1][[0, *resets]].tolist() if clock else [np.inf]
@@ -114,35 +121,37 @@ def _timed(
     return epoched(replace(recording, discontinuities=discontinuities), [0], [min(starts[0], 0.0)])
 
 
-def _counts(column: pd.Series) -> bool:
+def _is_increasing(column: pd.Series) -> bool:
     """Whether a column goes up and hardly ever down, as no EEG does."""
     steps = column.diff()
     return bool((steps > 0).sum() > max(8, 9 * (steps < 0).sum()))
 
 
-def _counter(values: pd.DataFrame) -> _Counter | None:
+def _find_counter(values: pd.DataFrame) -> _Counter | None:
     """The column that counts the samples, or packets of equally many."""
-    names = (str(name) for name in values if _counts(values[name]) and not _is_time(values[name]))
-    counters = filter(None, (_counted(name, values[name].to_numpy()) for name in names))
+    names = (
+        str(name) for name in values if _is_increasing(values[name]) and not _is_time(values[name])
+    )
+    counters = filter(None, (_as_counter(name, values[name].to_numpy()) for name in names))
     # A plain index of the rows shows no loss, and may stand before a counter that does.
-    return max(counters, key=lambda c: (c.counts[-1], len(c.resets), c.turn), default=None)
+    return max(counters, key=lambda c: (c.counts[-1], len(c.resets), c.modulus), default=None)
 
 
-def _counted(name: str, column: Array) -> _Counter | None:
+def _as_counter(name: str, column: Array) -> _Counter | None:
     steps = np.diff(column)
     moves = np.flatnonzero(steps)
     step, size = np.median(steps[moves]), int(np.median(np.diff(moves)))
     even = min(np.isclose(steps[moves], step).mean(), np.mean(np.diff(moves) == size)) >= 0.9
     if not even or not np.isfinite(steps).all() or (size > 1 and "pack" not in words(name)):
         return None
-    turn = round(np.ptp(column) / step) + 1
-    cyclic = bool((steps < 0).any()) and (turn <= _SHORT_TURN or turn.bit_count() == 1)
+    modulus = round(np.ptp(column) / step) + 1
+    cyclic = bool((steps < 0).any()) and (modulus <= _MAX_ODD_MODULUS or modulus.bit_count() == 1)
     skipped = np.rint(steps / step) - 1
-    lost = np.where(steps != 0, skipped % turn if cyclic else np.maximum(skipped, 0), 0)
+    lost = np.where(steps != 0, skipped % modulus if cyclic else np.maximum(skipped, 0), 0)
     lost[0] = 0  # OpenBCI's first row is zeros, whatever number comes next
     counts = np.r_[0, np.cumsum(1 + size * lost)].astype(int)
     resets = [] if cyclic else (np.flatnonzero(steps < 0) + 1).tolist()
-    return _Counter(name, counts, size * turn if cyclic else 1, resets)
+    return _Counter(name, counts, size * modulus if cyclic else 1, resets)
 
 
 def _is_time(column: pd.Series) -> bool:
@@ -154,7 +163,9 @@ def _is_time(column: pd.Series) -> bool:
     return bool(_TIME.search(name)) and (has_unit or column.diff().median() != 1)
 
 
-def _clock(table: pd.DataFrame, texts: list[str], rate: float | None) -> tuple[str, Array] | None:
+def _find_clock(
+    table: pd.DataFrame, texts: list[str], rate: float | None
+) -> tuple[str, Array] | None:
     """The name and the seconds of the first column of times, with numbers before dates."""
     for name in table.columns.difference(texts, sort=False):
         if table[name].nunique() > 2 and _is_time(table[name]):
@@ -175,5 +186,5 @@ def _seconds(column: pd.Series, rate: float | None) -> Array:
     period = np.ptp(times) / len(times)
     if rate:
         return np.asarray(times / 1000 ** max(0, round(np.log10(period * rate) / 3)))
-    units = (1000**n for n in range(4) if _SLOWEST <= 1000**n / period <= _FASTEST)
+    units = (1000**n for n in range(4) if _MIN_RATE <= 1000**n / period <= _MAX_RATE)
     return np.asarray(times / next(units, 1))

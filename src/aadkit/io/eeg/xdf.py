@@ -16,21 +16,21 @@ from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg
-from aadkit.io.eeg.pulses import are_whole, is_noise, pulses
+from aadkit.io.eeg.pulses import are_integers, find_triggers, is_noise
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording
-from aadkit.io.eeg.source import Source, distinct
-from aadkit.io.eeg.stamps import Axis, regularise
+from aadkit.io.eeg.source import Source, unique_names
+from aadkit.io.eeg.stamps import TimeAxis, regularise
 
 Stream = Mapping[str, Any]
 Rows = list[tuple[int, tuple[str, ...]]]  # samples that are markers, each with its names
-_DENSE = 0.1  # seconds between samples, below which a stream may hold levels
+_DENSE_PERIOD = 0.1  # seconds between samples, below which a stream may hold levels
 
 
 def read(source: Source) -> Recording:
     """The EEG at its measured rate, with its dropouts as holes, and markers as events."""
     streams = _load(source.path)
     with error_context(source.path):
-        parts = _choose(streams, source.stream)
+        parts = _eeg_streams(streams, source.stream)
         eeg = _joined(parts)
         nominal = float(_text(eeg["info"], "nominal_srate"))
         axis = regularise(eeg["time_stamps"], nominal)
@@ -38,15 +38,15 @@ def read(source: Source) -> Recording:
         seconds = len(eeg["time_stamps"]) / axis.rate
         limits.check("seconds", seconds, 2 * limits.TRIAL_SECONDS, "Split the file.")
     if nominal and abs(axis.rate - nominal) > 0.01 * nominal:
-        said = "%s says %g Hz, but its timestamps show %g Hz, which is used."
-        log.warning(said, source.path, nominal, axis.rate)
+        message = "%s says %g Hz, but its timestamps show %g Hz, which is used."
+        log.warning(message, source.path, nominal, axis.rate)
     names, types = _channels(eeg)
     recording = replace(
         Recording.of(eeg["time_series"], axis.rate, names),
         types=types,
         positions=_positions(eeg, names),
         dropped_samples=axis.dropped_samples,
-        stamped=True,
+        events_on_axis=True,
     )
     discontinuities = (
         Discontinuity(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets
@@ -60,10 +60,10 @@ def _load(path: Path) -> list[Stream]:
     """The streams that have samples. pyxdf's remarks on them are for its developers."""
     import pyxdf
 
-    remarks, logger = list[logging.LogRecord](), logging.getLogger("pyxdf.pyxdf")
+    records, logger = list[logging.LogRecord](), logging.getLogger("pyxdf.pyxdf")
 
     def withhold(record: logging.LogRecord) -> bool:
-        remarks.append(record)
+        records.append(record)
         return False
 
     logger.addFilter(withhold)
@@ -72,7 +72,7 @@ def _load(path: Path) -> list[Stream]:
     finally:
         logger.removeFilter(withhold)
     streams = [stream for stream in loaded if len(stream["time_stamps"])]
-    if streams and any(record.levelno >= logging.ERROR for record in remarks):
+    if streams and any(record.levelno >= logging.ERROR for record in records):
         log.warning("%s is damaged or cut short. The parts that are whole are read.", path)
     return streams
 
@@ -91,13 +91,13 @@ def _identity(stream: Stream) -> tuple[str, str]:
     return _text(stream["info"], "name"), _text(stream["info"], "source_id")
 
 
-def _choose(streams: list[Stream], name: str) -> list[Stream]:
+def _eeg_streams(streams: list[Stream], name: str) -> list[Stream]:
     """The EEG, in order. A source that was restarted has a stream for each time that it ran."""
     keys, wanted = (("name", "source_id"), name) if name else (("type",), "EEG")
     folded = wanted.casefold()
     parts = [s for s in streams if any(_text(s["info"], k).casefold() == folded for k in keys)]
     parts.sort(key=lambda stream: stream["time_stamps"][0])
-    if not parts or not all(_follows(*pair) for pair in pairwise(parts)):
+    if not parts or not all(_continues(*pair) for pair in pairwise(parts)):
         present = (f"{n} ({source})" if source else n for n, source in map(_identity, streams))
         raise InputError(
             f"{len(parts)} streams have the {keys[0]} {wanted}. Give one's name or source_id in "
@@ -108,7 +108,7 @@ def _choose(streams: list[Stream], name: str) -> list[Stream]:
     return parts
 
 
-def _follows(earlier: Stream, later: Stream) -> bool:
+def _continues(earlier: Stream, later: Stream) -> bool:
     alike = _identity(earlier) == _identity(later) and _channels(earlier) == _channels(later)
     return alike and bool(earlier["time_stamps"][-1] < later["time_stamps"][0])
 
@@ -118,7 +118,7 @@ def _joined(parts: list[Stream]) -> Stream:
     return {**parts[0], **{key: np.concatenate([part[key] for part in parts]) for key in keys}}
 
 
-def _described(stream: Stream) -> list[Any]:
+def _channel_nodes(stream: Stream) -> list[Any]:
     """A node for each channel; empty ones unless the description has one for each."""
     nodes = (_child(stream["info"], "desc", "channels") or {}).get("channel") or []
     count = len(stream["time_series"][0])
@@ -126,41 +126,41 @@ def _described(stream: Stream) -> list[Any]:
 
 
 def _channels(stream: Stream) -> tuple[list[str], tuple[str, ...]]:
-    nodes = _described(stream)
-    return distinct([_text(n, "label") for n in nodes]), tuple(_text(n, "type") for n in nodes)
+    nodes = _channel_nodes(stream)
+    return unique_names([_text(n, "label") for n in nodes]), tuple(_text(n, "type") for n in nodes)
 
 
 def _positions(stream: Stream, names: list[str]) -> dict[str, Position]:
     found = {}
-    for name, node in zip(names, _described(stream), strict=True):
+    for name, node in zip(names, _channel_nodes(stream), strict=True):
         x, y, z = (float(_text(node, "location", axis) or 0) / 1000 for axis in "XYZ")
         if np.isfinite([x, y, z]).all() and (x or y or z):
             found[name] = (x, y, z)
     return found
 
 
-def _markers(stream: Stream, axis: Axis) -> Iterator[Event]:
+def _markers(stream: Stream, axis: TimeAxis) -> Iterator[Event]:
     """Whatever rate a stream declares, its stamps and values tell markers from sampled levels."""
     info, stamps, values = stream["info"], stream["time_stamps"], np.asarray(stream["time_series"])
     source, (names, types) = _text(info, "name"), _channels(stream)
-    dense = len(stamps) > 1 / _DENSE and np.ptp(stamps) < _DENSE * len(stamps)
+    dense = len(stamps) > 1 / _DENSE_PERIOD and np.ptp(stamps) < _DENSE_PERIOD * len(stamps)
     rate, kinds = float(_text(info, "nominal_srate")), not_eeg(names, types)
     named = TRIGGER in map(named_kind, (source, _text(info, "type")))
     is_text = values.dtype.kind not in "fiu"
     for name, column in zip(names, values.T, strict=True):
-        marks = named or is_text or kinds.get(name) == TRIGGER
-        resting = len(stamps) > 1 / _DENSE and np.mean(_at_rest(column)) > 0.5
-        if resting and (marks or len(names) == 1) and rate:
-            rows, even = _changes(column), True
-        elif marks and dense and not is_noise(column):
-            rows, even = _changes(column), bool(rate)
-        elif not dense or (marks and (is_text or are_whole(column))):
+        is_marker = named or is_text or kinds.get(name) == TRIGGER
+        resting = len(stamps) > 1 / _DENSE_PERIOD and np.mean(_at_rest(column)) > 0.5
+        if resting and (is_marker or len(names) == 1) and rate:
+            rows, even = _trigger_edges(column), True
+        elif is_marker and dense and not is_noise(column):
+            rows, even = _trigger_edges(column), bool(rate)
+        elif not dense or (is_marker and (is_text or are_integers(column))):
             rows, even = [(n, (str(value),)) for n, value in enumerate(column)], False
         else:
             continue
         # Sampled levels are evenly spaced, and their stamps jitter as the EEG's do.
-        own = regularise(stamps, rate).smooth(stamps) if even and dense and rows else stamps
-        pairs = zip(axis.place(own[[n for n, _ in rows]]).tolist(), rows, strict=True)
+        times = regularise(stamps, rate).dejitter(stamps) if even and dense and rows else stamps
+        pairs = zip(axis.to_axis(times[[n for n, _ in rows]]).tolist(), rows, strict=True)
         yield from (Event(time, codes, source) for time, (_, codes) in pairs if codes[0].strip())
 
 
@@ -168,10 +168,10 @@ def _at_rest(levels: Array) -> Array:
     return np.nan_to_num(levels) == 0 if levels.dtype.kind in "fiu" else np.isin(levels, ["", "0"])
 
 
-def _changes(levels: Array) -> Rows:
+def _trigger_edges(levels: Array) -> Rows:
     if levels.dtype.kind not in "fiu":
         changed = np.r_[True, levels[1:] != levels[:-1]] & ~_at_rest(levels)
         return [(int(n), (str(levels[n]),)) for n in np.flatnonzero(changed)]
     levels = np.nan_to_num(levels)
-    found = pulses(np.rint(levels).astype(np.int64)) if are_whole(levels) else []
+    found = find_triggers(np.rint(levels).astype(np.int64)) if are_integers(levels) else []
     return [(n, tuple(map(str, codes))) for n, codes in found]

@@ -10,7 +10,7 @@ from aadkit.core.attention import Array
 from aadkit.models.base import FittedModel
 from aadkit.models.linear.moments import Covariances, Lags, blend, covariances, span_moments
 
-_BLOCK_SECONDS = 20.0  # between refits
+_REFIT_SECONDS = 20.0  # between refits
 _MEMORY_SECONDS = 1800.0
 
 
@@ -29,14 +29,14 @@ class Refitting:
         rate: float,
     ) -> None:
         self.model, self._refit, self._lags, self._rate = model, refit, lags, rate
-        self._own: Covariances | None = None
+        self._running: Covariances | None = None
         self._block: list[tuple[Array, Array, Array]] = []
 
     def observe(self, eeg: Array, speech: Array, valid: Array, belief: Array) -> None:
         """Take the next (time, ...) samples, and the (talker,) probabilities from before them."""
         mixed = np.einsum("tkf,k->tf", speech, belief).astype(np.float32)
         self._block.append((eeg.copy(), mixed, valid.copy()))
-        if sum(len(part) for part, _, _ in self._block) >= _BLOCK_SECONDS * self._rate:
+        if sum(len(part) for part, _, _ in self._block) >= _REFIT_SECONDS * self._rate:
             self.update()
 
     def update(self) -> None:
@@ -49,7 +49,7 @@ class Refitting:
         if not sums["rows"]:
             return
         new = covariances(sums)
-        if self._own is not None:
-            kept = math.exp(-new.rows / self._rate / _MEMORY_SECONDS)
-            new = blend(new, replace(self._own, rows=kept * self._own.rows))
-        self._own, self.model = new, self._refit(new)
+        if self._running is not None:
+            forgetting = math.exp(-new.rows / self._rate / _MEMORY_SECONDS)
+            new = blend(new, replace(self._running, rows=forgetting * self._running.rows))
+        self._running, self.model = new, self._refit(new)

@@ -23,20 +23,20 @@ class CcaOptions(RidgeOptions):
 
 
 def solve(
-    moments: Covariances, lags: int, speech_lags: int, options: CcaOptions, share: float
+    moments: Covariances, lags: int, speech_lags: int, options: CcaOptions, independent: float
 ) -> LinearModel:
     """The strongest pairs of components, weighted by their squared correlation in training."""
-    penalty = options.shrinkage or automatic_shrinkage(moments, share)
+    penalty = options.shrinkage or automatic_shrinkage(moments, independent)
     regression = solve_shrunk(moments.eeg, moments.cross, penalty)
     floor = max(_SPEECH_SHRINKAGE * moments.speech.diagonal().mean(), 1e-30)
     speech = moments.speech + floor * np.eye(len(moments.speech))
-    strengths, filters = linalg.eigh(moments.cross.T @ regression, speech)
-    strengths, filters = strengths[::-1][: options.components], filters[:, ::-1]
-    filters = filters[:, : len(strengths)]
+    eigenvalues, filters = linalg.eigh(moments.cross.T @ regression, speech)
+    eigenvalues, filters = eigenvalues[::-1][: options.components], filters[:, ::-1]
+    filters = filters[:, : len(eigenvalues)]
     return LinearModel(
-        (regression @ filters).reshape(lags, -1, len(strengths)),
-        filters.reshape(speech_lags, -1, len(strengths)),
-        strengths / max(strengths.sum(), 1e-30),
+        (regression @ filters).reshape(lags, -1, len(eigenvalues)),
+        filters.reshape(speech_lags, -1, len(eigenvalues)),
+        eigenvalues / max(eigenvalues.sum(), 1e-30),
         moments.cross[:, 0].reshape(lags, -1),
     )
 
@@ -44,10 +44,12 @@ def solve(
 def fit(task: FitTask) -> Fit:
     """Fit regularised CCA."""
     options, frontend = CcaOptions.parse(task.settings.options), task.settings.frontend
-    lags, back = (lag_count(s, frontend.rate) for s in (options.max_lag, options.speech_lag))
-    share = independent_share(frontend)
-    solver = partial(solve, lags=lags, speech_lags=back, options=options, share=share)
-    return fit_linear(task, Lags(lags, back), solver)
+    lags, speech_lags = (lag_count(s, frontend.rate) for s in (options.max_lag, options.speech_lag))
+    independent = independent_share(frontend)
+    solver = partial(
+        solve, lags=lags, speech_lags=speech_lags, options=options, independent=independent
+    )
+    return fit_linear(task, Lags(lags, speech_lags), solver)
 
 
 FAMILY = Family(CcaOptions, fit, restore)

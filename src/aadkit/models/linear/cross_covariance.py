@@ -12,30 +12,37 @@ from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.lazy import Signal, map_rows, read_blocks, read_if_small, read_padded
 from aadkit.frontend.signals import Signals
 from aadkit.models.linear import whitening
-from aadkit.models.linear.moments import Lags, add, chosen, covariances, delayed, span_moments
+from aadkit.models.linear.moments import (
+    Lags,
+    add,
+    attended_speech,
+    covariances,
+    delayed,
+    span_moments,
+)
 
 _WHITENING_SECONDS = 100.0  # of EEG, from which its background is measured
 _SPATIAL_SHRINKAGE = 0.5
 # Until the running scales have settled, EEG and speech are both several times too large. Those few
 # samples would outweigh the rest, and match another recording's at some offset by chance.
 _SETTLING_SECONDS = 1.0
-_PIECE_SECONDS, _MOST_PIECES = 12.0, 12  # between which a clock's drift can show
-_BLOCK = 4096  # rows at a time
-_MOST_FEATURES = 8  # more are averaged in groups
+_SEGMENT_SECONDS, _MAX_SEGMENTS = 12.0, 12  # between which a clock's drift can show
+_BLOCK_ROWS = 4096  # rows at a time
+_MAX_FEATURES = 8  # more are averaged in groups
 
 
 @dataclass(frozen=True)
 class CrossCovariance:
-    """``pieces`` are (piece, channel, lag, feature) sums of products, over ``rows`` samples."""
+    """``segments`` are (piece, channel, lag, feature) sums of products, over ``rows`` samples."""
 
-    pieces: Array
+    segments: Array
     rows: float
 
     @classmethod
-    def pooled(cls, views: Sequence["CrossCovariance"]) -> "CrossCovariance":
+    def pooled(cls, recordings: Sequence["CrossCovariance"]) -> "CrossCovariance":
         """Several recordings as one piece."""
-        total = np.sum([view.pieces.sum(axis=0) for view in views], axis=0)
-        return cls(total[None], sum(view.rows for view in views))
+        total = np.sum([recording.segments.sum(axis=0) for recording in recordings], axis=0)
+        return cls(total[None], sum(recording.rows for recording in recordings))
 
 
 @dataclass(frozen=True)
@@ -50,9 +57,9 @@ class Whitener:
     """
 
     eeg_filters: Array
-    speech_side: Array
-    eeg_left: Array
-    speech_left: Array
+    speech_whitening: Array
+    eeg_variances: Array
+    speech_variances: Array
     lags: int
     reach: int
     rate: float
@@ -62,44 +69,52 @@ class Whitener:
         """From the first minutes of these trials; None if no part of them can teach."""
         parts, rows, rate = [], 0.0, 0.0
         for signals in trials:
-            some = signals.between(0, round(_WHITENING_SECONDS * (rate := signals.rate)))
-            parts.append(span_moments(some.eeg, *_attended(some), lags))
+            excerpt = signals.between(0, round(_WHITENING_SECONDS * (rate := signals.rate)))
+            parts.append(span_moments(excerpt.eeg, *_attended_speech(excerpt), lags))
             if (rows := rows + float(parts[-1]["rows"])) >= _WHITENING_SECONDS * rate:
                 break
         if not rows:
             return None
         moments = covariances(add(parts))
         innovation = whitening.innovation(moments, lags)
-        remainder = innovation.T @ moments.eeg @ innovation
-        spatial, eeg_left = whitening.whitener(remainder, _SPATIAL_SHRINKAGE)
-        speech_side, speech_left = whitening.speech_whitener(moments, lags, rate)
+        residual = innovation.T @ moments.eeg @ innovation
+        spatial, eeg_variances = whitening.whitener(residual, _SPATIAL_SHRINKAGE)
+        speech_whitening, speech_variances = whitening.speech_whitener(moments, lags, rate)
         filters = (innovation @ spatial).reshape(lags.eeg, len(spatial), -1).astype(np.float32)
         return cls(
-            filters, speech_side.astype(np.float32), eeg_left, speech_left, lags.speech, reach, rate
+            filters,
+            speech_whitening.astype(np.float32),
+            eeg_variances,
+            speech_variances,
+            lags.speech,
+            reach,
+            rate,
         )
 
-    def view(self, signals: Signals) -> CrossCovariance:
+    def cross_covariance(self, signals: Signals) -> CrossCovariance:
         """One trial's."""
-        speech, usable = _attended(signals)
+        speech, usable = _attended_speech(signals)
         total = sum(block.sum(axis=0, dtype=float) for block in read_blocks(speech))
         mean = total / max(usable.sum(), 1)
         speech = map_rows(
-            lambda rows, own: (rows - own[:, None] * mean).astype("f4"), speech, usable
+            lambda rows, mask: (rows - mask[:, None] * mean).astype("f4"), speech, usable
         )
-        count, pieces = int(np.clip(signals.duration // _PIECE_SECONDS, 1, _MOST_PIECES)), []
+        count, segments = int(np.clip(signals.duration // _SEGMENT_SECONDS, 1, _MAX_SEGMENTS)), []
         products = partial(self._products, signals.eeg, speech, usable)
         for first, stop in pairwise(np.linspace(0, len(usable), count + 1).astype(int)):
-            edges = [first, *range(first + _BLOCK, stop, _BLOCK), stop]
-            pieces.append(sum(starmap(products, pairwise(edges))))
-        return CrossCovariance(np.array(pieces), float(usable.sum()))
+            edges = [first, *range(first + _BLOCK_ROWS, stop, _BLOCK_ROWS), stop]
+            segments.append(sum(starmap(products, pairwise(edges))))
+        return CrossCovariance(np.array(segments), float(usable.sum()))
 
     def _products(self, eeg: Signal, speech: Signal, usable: Array, first: int, stop: int) -> Array:
         """(channel, lag, feature) sums over these rows."""
         width = self.lags + 2 * self.reach
         rows = read_padded(eeg, first + 1 - len(self.eeg_filters), stop)
-        response = sum(rows[n : n + stop - first] @ f for n, f in enumerate(self.eeg_filters))
-        heard = read_padded(speech, first + self.reach + 1 - width, stop + self.reach)
-        products = (response * usable[first:stop, None]).T @ delayed(heard, width)[width - 1 :]
+        whitened = sum(rows[n : n + stop - first] @ f for n, f in enumerate(self.eeg_filters))
+        padded_speech = read_padded(speech, first + self.reach + 1 - width, stop + self.reach)
+        products = (whitened * usable[first:stop, None]).T @ delayed(padded_speech, width)[
+            width - 1 :
+        ]
         return np.asarray(products.reshape(len(products), width, -1))
 
     def at_offsets(self, sums: Array) -> Array:
@@ -108,17 +123,17 @@ class Whitener:
         return shifted.transpose(1, 0, 3, 2).reshape(2 * self.reach + 1, len(sums), -1)
 
 
-def _attended(signals: Signals) -> tuple[Signal, Array]:
+def _attended_speech(signals: Signals) -> tuple[Signal, Array]:
     """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
     usable[: round(_SETTLING_SECONDS * signals.rate)] = False
-    return read_if_small(map_rows(_grouped, signals.speech, labels, usable)), usable
+    return read_if_small(map_rows(_attended_features, signals.speech, labels, usable)), usable
 
 
-def _grouped(talkers: Array, labels: Array, usable: Array) -> Array:
-    speech = chosen(talkers, labels) * usable[:, None]
-    if speech.shape[1] > _MOST_FEATURES:
-        groups = np.array_split(speech, _MOST_FEATURES // 2, axis=1)
+def _attended_features(talkers: Array, labels: Array, usable: Array) -> Array:
+    speech = attended_speech(talkers, labels) * usable[:, None]
+    if speech.shape[1] > _MAX_FEATURES:
+        groups = np.array_split(speech, _MAX_FEATURES // 2, axis=1)
         speech = np.column_stack([group.mean(axis=1) for group in groups])
     return np.asarray(speech)

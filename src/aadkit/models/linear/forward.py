@@ -255,7 +255,7 @@ def solve(moments: Covariances, lags: Lags, tunings: Sequence[Tuning]) -> list[F
         spatial, eeg_left = whitening.whitener(remainder, tuning.shrinkage)
         left, gains, right = linalg.svd(spatial.T @ cross, full_matrices=False)
         count = min(tuning.components, len(gains))
-        gains = whitening.denoised(
+        gains = whitening.shrink_singular_values(
             gains, whitening.noise_edge(eeg_left, speech_left, moments.rows)
         )[:count]
         model = ForwardModel(

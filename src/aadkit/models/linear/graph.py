@@ -89,7 +89,7 @@ def convert(
     with needs_extra("onnx", "export"):
         import onnx
     talkers, length, features = example["speech"].shape[1:]
-    samples, heard_until = length - context, length - speech_delay
+    samples, speech_stop = length - context, length - speech_delay
     speech_span = samples + len(speech_filters) - 1
     learned = {  # Conv takes (component, column, tap), oldest tap first
         "eeg_filters": eeg_filters.T,
@@ -100,8 +100,8 @@ def convert(
     integers = {
         "eeg_start": [context - len(eeg_filters) + 1],
         "eeg_stop": [length],
-        "speech_start": [heard_until - speech_span],
-        "speech_stop": [heard_until],
+        "speech_start": [speech_stop - speech_span],
+        "speech_stop": [speech_stop],
         "talkers_apart": [-1, features, speech_span],
         "talkers_together": [-1, talkers, len(weights), samples],
         "axis_1": [1],

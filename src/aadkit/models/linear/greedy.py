@@ -29,11 +29,13 @@ from aadkit.store.cache import Cache
 _RESPONSE_SECONDS, _SPEECH_SECONDS, _RHYTHM_SECONDS = 0.3, 0.05, 0.07
 _SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.1
 _COMPONENTS = 4
-_COMMON = 1e4  # times an electrode's variance: so much that only differences are of any use
+_COMMON_MODE_VARIANCE = (
+    1e4  # times an electrode's variance: so much that only differences are of any use
+)
 
 
 @dataclass(frozen=True)
-class _Left:
+class PartialCovariances:
     """What the chosen electrodes leave unexplained of each. An electrode is a block of columns:
     its lags and bands.
 
@@ -45,51 +47,57 @@ class _Left:
         common: the variance of a signal that all share, and which a reference takes out.
     """
 
-    whole: Array
-    own: Array
+    full: Array
+    residual: Array
     cross: Array
-    basis: Array
+    cholesky: Array
     common: float = 0.0
 
     @classmethod
-    def of(cls, eeg: Array, cross: Array, electrodes: int) -> "_Left":
+    def of(cls, eeg: Array, cross: Array, electrodes: int) -> "PartialCovariances":
         """From covariances whose columns run block by block, which are changed in place."""
         size = len(eeg) // electrodes
         eeg /= (scale := eeg.diagonal().mean() or 1.0)
         eeg[np.diag_indices_from(eeg)] += _SHRINKAGE
-        whole = eeg.reshape(size, electrodes, size, electrodes).transpose(1, 0, 3, 2)
+        full = eeg.reshape(size, electrodes, size, electrodes).transpose(1, 0, 3, 2)
         cross = cross.reshape(size, electrodes, -1).swapaxes(0, 1) / np.sqrt(scale)
-        return cls(whole, np.einsum("cicj->cij", whole), cross, np.zeros((electrodes, size, 0)))
+        return cls(full, np.einsum("cicj->cij", full), cross, np.zeros((electrodes, size, 0)))
 
-    def referenced(self) -> "_Left":
+    def referenced(self) -> "PartialCovariances":
         """As if the mean of the chosen ones were taken off."""
-        return replace(self, own=self.own + _COMMON * np.eye(self.own.shape[1]), common=_COMMON)
+        return replace(
+            self,
+            residual=self.residual + _COMMON_MODE_VARIANCE * np.eye(self.residual.shape[1]),
+            common=_COMMON_MODE_VARIANCE,
+        )
 
-    def given(self, n: int) -> "_Left":
+    def conditioned_on(self, n: int) -> "PartialCovariances":
         """Once electrode ``n`` is chosen too: a step of a Cholesky factorisation."""
-        identity = np.eye(self.own.shape[1])
-        white = np.linalg.inv(np.linalg.cholesky(self.own[n]))
-        shared = self.whole[:, :, n] + self.common * identity - self.basis @ self.basis[n].T
-        shared = shared @ white.T
-        own = self.own - shared @ shared.swapaxes(1, 2)
-        own[n] = identity  # nothing is left of it, and it is not looked at again
-        cross = self.cross - shared @ (white @ self.cross[n])
-        return replace(self, own=own, cross=cross, basis=np.dstack([self.basis, shared]))
+        identity = np.eye(self.residual.shape[1])
+        inverse_factor = np.linalg.inv(np.linalg.cholesky(self.residual[n]))
+        column = self.full[:, :, n] + self.common * identity - self.cholesky @ self.cholesky[n].T
+        column = column @ inverse_factor.T
+        residual = self.residual - column @ column.swapaxes(1, 2)
+        residual[n] = identity  # nothing is left of it, and it is not looked at again
+        cross = self.cross - column @ (inverse_factor @ self.cross[n])
+        return replace(
+            self, residual=residual, cross=cross, cholesky=np.dstack([self.cholesky, column])
+        )
 
 
 @dataclass(frozen=True)
 class Criterion:
     """The (electrode,) ``gain`` of adding each, given what is left in some sets of covariances."""
 
-    parts: Sequence[_Left]
-    gain: Callable[[Sequence[_Left]], Array]
+    parts: Sequence[PartialCovariances]
+    gain: Callable[[Sequence[PartialCovariances]], Array]
 
-    def after(self, step: Callable[[_Left], _Left]) -> "Criterion":
+    def after(self, step: Callable[[PartialCovariances], PartialCovariances]) -> "Criterion":
         """With a step taken in each set."""
         return replace(self, parts=[step(part) for part in self.parts])
 
 
-def tracking(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
+def tracking_criterion(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
     """The share of the attended speech's variance that lagged EEG explains."""
     lags = Lags(lag_count(_RESPONSE_SECONDS, shape.rate), lag_count(_SPEECH_SECONDS, shape.rate))
     check_size(max(lags.eeg * shape.columns, lags.speech * shape.features))
@@ -99,35 +107,41 @@ def tracking(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion
         raise NothingToLearn
     cross = moments.cross @ whitening.whitener(moments.speech, _SPEECH_SHRINKAGE)[0]
     strongest = np.linalg.svd(cross, full_matrices=False)[2][:_COMPONENTS]
-    return Criterion([_Left.of(moments.eeg, cross @ strongest.T, shape.channels)], _explained)
+    return Criterion(
+        [PartialCovariances.of(moments.eeg, cross @ strongest.T, shape.channels)],
+        _explained_variance,
+    )
 
 
-def _explained(parts: Sequence[_Left]) -> Array:
-    (left,) = parts
-    return np.asarray((left.cross * np.linalg.solve(left.own, left.cross)).sum(axis=(1, 2)))
+def _explained_variance(parts: Sequence[PartialCovariances]) -> Array:
+    (part,) = parts
+    return np.asarray((part.cross * np.linalg.solve(part.residual, part.cross)).sum(axis=(1, 2)))
 
 
-def contrast(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
+def contrast_criterion(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
     """How far the covariances of the EEG lie apart while each talker is attended (Bhattacharyya's
     distance). A few lags tell its rhythms apart."""
     lags = Lags(lag_count(_RHYTHM_SECONDS, shape.rate), 1)
     check_size(lags.eeg * shape.columns)
     sums: dict[int, Arrays] = {}
     for signals in trials:
-        labels, nothing = signals.labels, np.zeros((len(signals.eeg), 1), np.float32)
+        labels, no_speech = signals.labels, np.zeros((len(signals.eeg), 1), np.float32)
         for k in set(labels.tolist()) - {UNKNOWN}:
-            own = span_moments(signals.eeg, nothing, signals.valid & (labels == k), lags)
-            sums[k] = add([sums[k], own]) if k in sums else own
-    classes = [moments.eeg for own in sums.values() if (moments := _pooled([own]))]
+            class_sums = span_moments(signals.eeg, no_speech, signals.valid & (labels == k), lags)
+            sums[k] = add([sums[k], class_sums]) if k in sums else class_sums
+    classes = [moments.eeg for class_sums in sums.values() if (moments := _pooled([class_sums]))]
     if not classes:
         raise NothingToLearn
-    none = np.zeros((len(classes[0]), 1))
+    no_targets = np.zeros((len(classes[0]), 1))
     sets = [np.mean(classes, axis=0), *classes]
-    return Criterion([_Left.of(eeg, none, shape.channels) for eeg in sets], _apart)
+    return Criterion(
+        [PartialCovariances.of(eeg, no_targets, shape.channels) for eeg in sets],
+        _bhattacharyya_gain,
+    )
 
 
-def _apart(parts: Sequence[_Left]) -> Array:
-    together, *each = (np.linalg.slogdet(part.own)[1] for part in parts)
+def _bhattacharyya_gain(parts: Sequence[PartialCovariances]) -> Array:
+    together, *each = (np.linalg.slogdet(part.residual)[1] for part in parts)
     return np.asarray(together - np.mean(each, axis=0))
 
 
@@ -136,7 +150,7 @@ def _pooled(parts: Iterable[Arrays]) -> Covariances | None:
     return covariances(sums) if sums["rows"] else None
 
 
-def search(
+def forward_select(
     criteria: Sequence[Criterion], count: int, *, first: Sequence[int], averaged: bool, sound: Array
 ) -> list[int]:
     """The indices of ``count`` electrodes that do best on the sum of the criteria, in order.
@@ -152,7 +166,10 @@ def search(
         free = (n for n in np.lexsort([-gains, ~sound]).tolist() if n not in chosen)
         best = first[len(chosen)] if len(chosen) < len(first) else next(free)
         if averaged and not chosen:  # one electrode has no difference, so it is judged as it came
-            criteria = [criterion.after(_Left.referenced) for criterion in criteria]
-        criteria = [criterion.after(partial(_Left.given, n=best)) for criterion in criteria]
+            criteria = [criterion.after(PartialCovariances.referenced) for criterion in criteria]
+        criteria = [
+            criterion.after(partial(PartialCovariances.conditioned_on, n=best))
+            for criterion in criteria
+        ]
         chosen.append(best)
     return chosen

@@ -20,11 +20,11 @@ def condensed(moments: Covariances, channels: int) -> Covariances:
 
 def expanded(memory: Covariances) -> Covariances:
     """With all of ``eeg``: the rows that it holds, repeated down the diagonal."""
-    step, size = memory.eeg.shape
+    channels, size = memory.eeg.shape
     eeg = np.empty((size, size))
-    for first in range(0, size, step):
-        eeg[first:, first : first + step] = memory.eeg[:, : size - first].T
-        eeg[first : first + step, first:] = memory.eeg[:, : size - first]
+    for first in range(0, size, channels):
+        eeg[first:, first : first + channels] = memory.eeg[:, : size - first].T
+        eeg[first : first + channels, first:] = memory.eeg[:, : size - first]
     return replace(
         memory, eeg=eeg, cross=memory.cross.astype(float), speech=memory.speech.astype(float)
     )

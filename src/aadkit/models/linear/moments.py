@@ -17,7 +17,7 @@ from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
-_BLOCK = 4096  # rows at a time: it fits the processor's cache and keeps float32 sums short
+_BLOCK_ROWS = 4096  # rows at a time: it fits the processor's cache and keeps float32 sums short
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,14 @@ def trial_moments(read: Callable[[], Signals], key: str | None, lags: Lags, cach
         signals = read()
         labels = signals.labels
         usable = signals.valid & (labels != UNKNOWN)
-        return span_moments(signals.eeg, map_rows(chosen, signals.speech, labels), usable, lags)
+        return span_moments(
+            signals.eeg, map_rows(attended_speech, signals.speech, labels), usable, lags
+        )
 
     return cache.memo(digest("moments", key, lags), compute) if key else compute()
 
 
-def chosen(speech: Array, talkers: Array) -> Array:
+def attended_speech(speech: Array, talkers: Array) -> Array:
     """(time, feature) of (time, talker, feature), for the (time,) talker of each sample."""
     return np.asarray(speech[np.arange(len(talkers)), talkers])
 
@@ -86,9 +88,9 @@ def span_moments(samples: Signal, attended: Signal, usable: Array, layout: Lags)
                 lazy_slice(samples, start, stop), lazy_slice(attended, start, stop), layout
             )
             span.add_borders(sums)
-            span.add_steps(sums)
+            span.add_edge_corrections(sums)
             heads.append(span.eeg[: lags - 1])
-    _along_diagonals(sums, features)
+    _accumulate_diagonals(sums, features)
     sums["heads"] = np.array(heads, np.float32).reshape(len(heads), lags - 1, channels)
     return sums
 
@@ -119,8 +121,8 @@ class _Span(NamedTuple):
         features, head = self.speech.shape[1], self.eeg[: self.layout.eeg]
         sums["rows"] += len(self.eeg)
         sums["eeg"] -= np.cumsum(head, axis=0, dtype=float) - head
-        for first in range(0, len(self.eeg), _BLOCK):
-            eeg, y = self._rows(first, min(first + _BLOCK, len(self.eeg)))
+        for first in range(0, len(self.eeg), _BLOCK_ROWS):
+            eeg, y = self._rows(first, min(first + _BLOCK_ROWS, len(self.eeg)))
             count, channels, exact = len(y), eeg.shape[1], y.astype(float)
             sums["eeg"] += eeg[:count].sum(axis=0, dtype=float)
             sums["speech"] += np.ones(count) @ exact
@@ -132,7 +134,7 @@ class _Span(NamedTuple):
                 sums["eeg_eeg"][lag] += products[:channels]
                 sums["eeg_speech"][lag, :, :features] += products[channels:].T
 
-    def add_steps(self, sums: Arrays) -> None:
+    def add_edge_corrections(self, sums: Arrays) -> None:
         features = self.speech.shape[1]
         for sign, row in ((1.0, -1), (-1.0, len(self.eeg) - self._lead - 1)):
             eeg, (speech,) = self._rows(row, row + 1)
@@ -141,7 +143,7 @@ class _Span(NamedTuple):
             sums["eeg_speech"][:-1, :, features:] += sign * eeg[1:, :, None] * older
 
 
-def _along_diagonals(sums: Arrays, features: int) -> None:
+def _accumulate_diagonals(sums: Arrays, features: int) -> None:
     """Add up the steps that spans have left."""
     cross, speech = sums["eeg_speech"], sums["speech_speech"]
     for lag in reversed(range(len(cross) - 1)):

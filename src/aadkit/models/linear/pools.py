@@ -9,13 +9,13 @@ from aadkit.frontend.signals import Signals
 from aadkit.models.base import Fit, FitTask, NothingToLearn, Offset
 from aadkit.models.linear.model import LinearModel, check_size
 from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
-from aadkit.models.linear.offsets import moved
+from aadkit.models.linear.offsets import shift_speech
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays
 from aadkit.store.digests import digest
 
 
-class _Key(NamedTuple):
+class _PoolKey(NamedTuple):
     """The fits that use a pool's trials as they are timed in it, and the inner folds that train on
     those trials and that test them."""
 
@@ -24,7 +24,7 @@ class _Key(NamedTuple):
     tested: frozenset[int]
 
 
-Keys = frozenset[_Key]
+Keys = frozenset[_PoolKey]
 
 
 class Pools:
@@ -37,9 +37,11 @@ class Pools:
     def __init__(self, task: FitTask, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
         check_size(max(lags.eeg * task.shape.columns, lags.speech * task.shape.features))
         folds = [(n, set(fold.train), set(fold.test)) for n, fold in enumerate(task.inner, 1)]
-        place = {(info.subject, info.trial): i for i, info in enumerate(task.infos)}
-        timing = {(n, place[o.subject, o.trial]): o for n, own in enumerate(offsets) for o in own}
-        self._sums: dict[_Key, Arrays] = {}
+        index = {(info.subject, info.trial): i for i, info in enumerate(task.infos)}
+        timing = {
+            (n, index[o.subject, o.trial]): o for n, of_fit in enumerate(offsets) for o in of_fit
+        }
+        self._sums: dict[_PoolKey, Arrays] = {}
         for i, read in enumerate(map(cache, task.trials.loaders)):
             trained = frozenset(n for n, train, _ in folds if i in train)
             tested = frozenset(n for n, _, test in folds if i in test)
@@ -49,7 +51,7 @@ class Pools:
             for offset, used in users.items():
                 sums = _moments(read, task.trials.key(i), offset, lags, task)
                 if sums["rows"]:
-                    key = _Key(frozenset(used), trained, tested)
+                    key = _PoolKey(frozenset(used), trained, tested)
                     self._sums[key] = add([self._sums[key], sums]) if key in self._sums else sums
         if not self._sums:
             raise NothingToLearn
@@ -61,15 +63,15 @@ class Pools:
 
     def splits(self, fit: int) -> list[tuple[Keys, Keys]]:
         """A fit's own pools, split into training and test as each inner fold splits them."""
-        own = self.of(fit)
-        sides = (
+        keys = self.of(fit)
+        splits = (
             (
-                frozenset(k for k in own if n in k.trained),
-                frozenset(k for k in own if n in k.tested),
+                frozenset(k for k in keys if n in k.trained),
+                frozenset(k for k in keys if n in k.tested),
             )
             for n in range(1, self._folds + 1)
         )
-        return [side for side in sides if all(side)]
+        return [split for split in splits if all(split)]
 
     def covariances(self, keys: Keys) -> Covariances:
         """Those of some pools together."""
@@ -81,7 +83,7 @@ def _moments(
 ) -> Arrays:
     """Return one trial's moments, after its speech has been moved by any ``offset``."""
     key = digest(key, offset.start, offset.end) if key and offset else key
-    return trial_moments(lambda: moved(read(), offset), key, lags, task.cache)
+    return trial_moments(lambda: shift_speech(read(), offset), key, lags, task.cache)
 
 
 def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
@@ -89,6 +91,6 @@ def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearM
     pools, held_out = Pools(task, lags), []
     for n, fold in enumerate(task.inner, 1):
         if keys := pools.of(n):
-            without = solve(pools.covariances(keys))
-            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+            fold_model = solve(pools.covariances(keys))
+            held_out += [score_trial(fold_model, task.settings, task.trials[i]) for i in fold.test]
     return Fit(solve(pools.covariances(pools.of(0))), [], held_out)

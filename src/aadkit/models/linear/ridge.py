@@ -18,14 +18,14 @@ from aadkit.models.linear.model import (
 from aadkit.models.linear.moments import Covariances, Lags
 from aadkit.models.linear.pools import fit_linear
 
-_LEAST_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
+_MIN_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
 
 
 class RidgeOptions(Options):
     """``max_lag`` is in seconds. ``shrinkage`` is relative to the mean variance of the EEG."""
 
     max_lag: float = Field(0.375, ge=0, le=2)
-    shrinkage: float | None = Field(None, ge=_LEAST_SHRINKAGE)
+    shrinkage: float | None = Field(None, ge=_MIN_SHRINKAGE)
 
 
 def independent_share(frontend: FrontendSettings) -> float:
@@ -39,15 +39,17 @@ def automatic_shrinkage(moments: Covariances, independent: float) -> float:
     Band-limited samples are not independent, so only the share ``independent`` counts.
     """
     size, count = len(moments.eeg), moments.rows * independent
-    trace, squares = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
-    spread = (count + 1) * (squares - trace / size)
-    share = min((squares + trace) / spread, 0.99) if spread > 0 else 0.99
-    return float(max(share / (1 - share), _LEAST_SHRINKAGE))
+    squared_trace, squared_norm = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
+    denominator = (count + 1) * (squared_norm - squared_trace / size)
+    intensity = min((squared_norm + squared_trace) / denominator, 0.99) if denominator > 0 else 0.99
+    return float(max(intensity / (1 - intensity), _MIN_SHRINKAGE))
 
 
-def solve(moments: Covariances, lags: int, shrinkage: float | None, share: float) -> LinearModel:
+def solve(
+    moments: Covariances, lags: int, shrinkage: float | None, independent: float
+) -> LinearModel:
     """One reconstruction for each speech feature."""
-    penalty = shrinkage or automatic_shrinkage(moments, share)
+    penalty = shrinkage or automatic_shrinkage(moments, independent)
     filters = solve_shrunk(moments.eeg, moments.cross, penalty)
     return reconstructing(
         filters.reshape(lags, -1, len(moments.speech)), moments.cross[:, 0].reshape(lags, -1)
@@ -59,7 +61,7 @@ def fit(task: FitTask) -> Fit:
     options, frontend = RidgeOptions.parse(task.settings.options), task.settings.frontend
     lags = lag_count(options.max_lag, frontend.rate)
     solver = partial(
-        solve, lags=lags, shrinkage=options.shrinkage, share=independent_share(frontend)
+        solve, lags=lags, shrinkage=options.shrinkage, independent=independent_share(frontend)
     )
     return fit_linear(task, Lags(lags, 1), solver)
 

@@ -11,7 +11,7 @@ from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Initial, initialise, unit
+from aadkit.models.networks.layers import Initial, initialise, normalise
 
 _EEG_KERNELS = {16: 19, 8: 25, 4: 33, 2: 39}  # bottleneck width: kernel length at 64 Hz
 _SPEECH_KERNELS = (65, 81)
@@ -67,7 +67,7 @@ class Aadnet(nn.Module):
         """Logits (window, talker) and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
         # The published correlation divides by T but uses deviations based on T − 1.
-        correlations = unit(y) @ unit(x).transpose(1, 2) * (1 - 1 / eeg.shape[1])
+        correlations = normalise(y) @ normalise(x).transpose(1, 2) * (1 - 1 / eeg.shape[1])
         return self.head(self.dropout(correlations.flatten(1))), x.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
@@ -80,8 +80,8 @@ class Aadnet(nn.Module):
         head = self.head.weight.view(talkers, talkers, _SPEECH_WIDTH, _EEG_WIDTH)
         own = head.diagonal().permute(2, 0, 1)
         weights = self.dropout(own - (head.sum(0) - own) / (talkers - 1)) * (1 - 1 / eeg.shape[1])
-        seen = torch.einsum("kse,net->nkst", weights, unit(x))
-        return torch.einsum("nkst,mkst->nmk", seen, unit(y).unflatten(1, (talkers, -1)))
+        projected = torch.einsum("kse,net->nkst", weights, normalise(x))
+        return torch.einsum("nkst,mkst->nmk", projected, normalise(y).unflatten(1, (talkers, -1)))
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         count, talkers, samples, features = speech.shape

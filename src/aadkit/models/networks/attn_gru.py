@@ -9,7 +9,7 @@ from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, unit
+from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, normalise
 
 _WIDTH = 32
 _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects speed alone
@@ -55,12 +55,12 @@ class AttnGru(nn.Module):
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (window, talker) and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
-        cosines = unit(x, centre=False)[:, None] @ unit(y, centre=False).transpose(2, 3)
+        cosines = normalise(x, centre=False)[:, None] @ normalise(y, centre=False).transpose(2, 3)
         return 2 * self.head(cosines.flatten(2))[..., 0], x.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
         """Logits (window, window, talker) of each EEG with every window's talkers."""
-        x, y = (unit(side, centre=False) for side in self._encode(eeg, speech))
+        x, y = (normalise(side, centre=False) for side in self._encode(eeg, speech))
         return 2 * (all_pairs(self.head.weight.view(_WIDTH, _WIDTH).T @ x, y) + self.head.bias)
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:

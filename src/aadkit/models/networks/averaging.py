@@ -9,11 +9,11 @@ from torch import nn
 from aadkit.store.arrays import Arrays
 
 
-class Average:
+class WeightAverage:
     """Forgets over about ``updates`` updates. With 0 it does nothing."""
 
     def __init__(self, module: nn.Module, updates: float) -> None:
-        self._share = 1 / updates if updates else 0.0
+        self._step_size = 1 / updates if updates else 0.0
         state = module.state_dict() if updates else {}
         self._live = {name: value for name, value in state.items() if value.is_floating_point()}
         self._mean = {name: value.clone() for name, value in self._live.items()}
@@ -21,7 +21,7 @@ class Average:
     def update(self) -> None:
         """Take in the weights as they are now."""
         for name, mean in self._mean.items():
-            mean.lerp_(self._live[name], self._share)
+            mean.lerp_(self._live[name], self._step_size)
 
     def restart(self) -> None:
         """Forget all but the weights as they are now."""
@@ -31,14 +31,14 @@ class Average:
     @contextmanager
     def applied(self) -> Iterator[None]:
         """Within this, the network has the averaged weights."""
-        own = {name: value.clone() for name, value in self._live.items()}
+        current = {name: value.clone() for name, value in self._live.items()}
         for name, value in self._live.items():
             value.copy_(self._mean[name])
         try:
             yield
         finally:
             for name, value in self._live.items():
-                value.copy_(own[name])
+                value.copy_(current[name])
 
     def arrays(self) -> Arrays:
         """For a checkpoint."""

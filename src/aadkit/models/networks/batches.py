@@ -66,10 +66,10 @@ class Windows:
         return eeg, speech.transpose(1, 2)
 
 
-class Store:
+class WindowStore:
     """The trials of a fit that have a labelled window, kept on the device as far as they fit.
 
-    Their windows lie on the grid of decisions or, with ``anywhere``, start at every sample.
+    Their windows lie on the grid of decisions or, with ``every_sample``, start at every sample.
     """
 
     def __init__(
@@ -77,9 +77,9 @@ class Store:
         trials: LazyList[Signals],
         settings: FitSettings,
         device: torch.device,
-        anywhere: bool = False,
+        every_sample: bool = False,
     ) -> None:
-        self._settings, self._device, self._anywhere = settings, device, anywhere
+        self._settings, self._device, self._every_sample = settings, device, every_sample
         self.count = 0  # of all trials' windows
         budget = _RESIDENT_BYTES
         if device.type == "cuda":
@@ -98,12 +98,12 @@ class Store:
     def _windows(self, signals: Signals) -> Windows:
         settings = self._settings
         times, ends = whole_windows(signals, settings)
-        if self._anywhere:
+        if self._every_sample:
             ends = np.arange(settings.samples, len(signals.eeg) + 1)
             times = ends / signals.rate
         valid = mostly_valid(signals.valid, ends, settings.samples)
         labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
-        if self._anywhere:  # they form no sequence, so only those that teach are needed
+        if self._every_sample:  # they form no sequence, so only those that teach are needed
             ends, valid, labels = (series[labels != UNKNOWN] for series in (ends, valid, labels))
         eeg, speech = read_all(signals.eeg), read_all(signals.speech)
         return replace(
@@ -122,29 +122,29 @@ class Store:
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Windows]:
         """Every window once, in shuffled batches."""
-        for pool in self._pools(rng):
-            order = torch.as_tensor(rng.permutation(len(pool)), device=self._device)
-            yield from map(pool.take, order.split(size))
+        for buffer in self._shuffle_buffers(rng):
+            order = torch.as_tensor(rng.permutation(len(buffer)), device=self._device)
+            yield from map(buffer.take, order.split(size))
 
-    def draws(self, size: int, count: int, rng: np.random.Generator) -> Iterator[Windows]:
+    def random_batches(self, size: int, count: int, rng: np.random.Generator) -> Iterator[Windows]:
         """``count`` batches of windows drawn at random."""
         seen = drawn = 0
-        for pool in self._pools(rng):
-            seen += len(pool)
+        for buffer in self._shuffle_buffers(rng):
+            seen += len(buffer)
             while drawn < round(count * seen / self.count):
-                rows = rng.choice(len(pool), min(size, len(pool)), replace=False)
-                yield pool.take(torch.as_tensor(rows, device=self._device))
+                rows = rng.choice(len(buffer), min(size, len(buffer)), replace=False)
+                yield buffer.take(torch.as_tensor(rows, device=self._device))
                 drawn += 1
 
-    def _pools(self, rng: np.random.Generator) -> Iterator[Windows]:
+    def _shuffle_buffers(self, rng: np.random.Generator) -> Iterator[Windows]:
         """The shuffled trials, joined as many at a time as fit the buffer."""
-        pool: list[Windows] = []
+        buffer: list[Windows] = []
         for count, trial in enumerate(self.trials(rng), 1):
-            pool.append(trial)
-            if count == len(self) or sum(t.size for t in pool) >= _SHUFFLE_BYTES:
-                for talkers in sorted({t.speech.shape[1] for t in pool}):
-                    yield _join([t for t in pool if t.speech.shape[1] == talkers])
-                pool = []
+            buffer.append(trial)
+            if count == len(self) or sum(t.size for t in buffer) >= _SHUFFLE_BYTES:
+                for talkers in sorted({t.speech.shape[1] for t in buffer}):
+                    yield _join([t for t in buffer if t.speech.shape[1] == talkers])
+                buffer = []
 
 
 def _join(trials: list[Windows]) -> Windows:

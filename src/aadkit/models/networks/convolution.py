@@ -31,52 +31,52 @@ class SameConv(nn.Conv1d):
         """(window, channel, time) in and out."""
         (kernel,), (dilation,), dense = self.kernel_size, self.dilation, self.groups == 1
         if not (self.tuned and input.is_cpu) or torch.compiler.is_exporting():
-            return self._plain(input)
+            return self._torch_conv(input)
         if dense and len(input) * input.shape[2] < _MIN_SAMPLES:
-            return self._plain(input)
+            return self._torch_conv(input)
         if torch.is_autocast_enabled("cpu"):  # so that the copies move half as much too
             input = input.to(torch.get_autocast_dtype("cpu"))
-        few = kernel * self.in_channels <= 2 * self.out_channels
-        if dense and (kernel == 1 or few):
-            y = _listed(input, self.weight, dilation)
+        few_inputs = kernel * self.in_channels <= 2 * self.out_channels
+        if dense and (kernel == 1 or few_inputs):
+            y = _im2col(input, self.weight, dilation)
         elif dense and kernel < _LONG_KERNEL:
-            y = _shifted(input, self.weight, dilation)
+            y = _shift_and_add(input, self.weight, dilation)
         elif self.span >= _LONG_KERNEL:
-            y = spectral.convolve(input, _spaced(self.weight, dilation), depthwise=not dense)
+            y = spectral.convolve(input, _undilated(self.weight, dilation), depthwise=not dense)
         else:
-            return self._plain(input)
+            return self._torch_conv(input)
         return y if self.bias is None else y + self.bias.to(y.dtype)[:, None]
 
-    def _plain(self, x: Tensor) -> Tensor:
+    def _torch_conv(self, x: Tensor) -> Tensor:
         x = x if self.span % 2 else functional.pad(x, (0, 1))
         padding = (self.span - 1) // 2
         return functional.conv1d(x, self.weight, self.bias, 1, padding, self.dilation, self.groups)
 
 
-def _mix(matrix: Tensor, x: Tensor) -> Tensor:
+def _pointwise(matrix: Tensor, x: Tensor) -> Tensor:
     """(out, in) times each window of (window, in, time). Unlike ``@``, it copies neither."""
     return torch.bmm(matrix.expand(len(x), -1, -1), x)
 
 
-def _listed(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
+def _im2col(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
     """For few inputs: one product with the list of every output sample's inputs."""
     if reach := dilation * (weight.shape[2] - 1):
         padded = functional.pad(x, (reach // 2, (reach + 1) // 2))
         x = padded.unfold(2, x.shape[2], dilation).flatten(1, 2).contiguous()
-    return _mix(weight.flatten(1), x)
+    return _pointwise(weight.flatten(1), x)
 
 
-def _shifted(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
+def _shift_and_add(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
     """For few taps: one product for all of them, whose parts are then shifted and added."""
     kernel, samples = weight.shape[2], x.shape[2]
-    parts = _mix(weight.permute(2, 0, 1).flatten(0, 1), x).chunk(kernel, 1)
+    parts = _pointwise(weight.permute(2, 0, 1).flatten(0, 1), x).chunk(kernel, 1)
     before = dilation * (kernel - 1) // 2
     shifts = ((part, before - tap * dilation) for tap, part in enumerate(parts))
     first, *rest = (functional.pad(p, (n, -n)) for p, n in shifts if abs(n) < samples)
     return sum(rest, first)
 
 
-def _spaced(weight: Tensor, dilation: int) -> Tensor:
+def _undilated(weight: Tensor, dilation: int) -> Tensor:
     """The same filter without dilation."""
     spaced = functional.pad(weight[..., None], (0, dilation - 1)).flatten(2)
     return spaced[..., : dilation * (weight.shape[2] - 1) + 1]

@@ -7,34 +7,37 @@ import torch
 from torch import Tensor
 
 
-def correlate(eeg: Tensor, speech: Tensor, flat: float) -> Tensor:
+def correlate(eeg: Tensor, speech: Tensor, epsilon: float) -> Tensor:
     """(window, talker, feature) from (window, feature, time) and (window, talker, feature, time).
-    ``flat`` is added to each sum of squares."""
-    return _correlation(eeg[:, None], speech, flat)[..., 0]
+    ``epsilon`` is added to each sum of squares."""
+    return _correlation(eeg[:, None], speech, epsilon)[..., 0]
 
 
-def _centred(series: Tensor, flat: float) -> tuple[Tensor, Tensor]:
+def _centred(series: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     """Also one over the sum of squares."""
     series = series - series.mean(3, keepdim=True)
-    return series, 1 / (torch.linalg.vector_norm(series, dim=3, keepdim=True).square() + flat)
+    return series, 1 / (torch.linalg.vector_norm(series, dim=3, keepdim=True).square() + epsilon)
 
 
 class _Correlation(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, eeg: Tensor, speech: Tensor, flat: float) -> Tensor:
-        (x, over_x), (y, over_y) = _centred(eeg, flat), _centred(speech, flat)
-        r = (x * y).sum(3, keepdim=True) * (over_x * over_y).sqrt()
-        ctx.save_for_backward(x, y, over_x, over_y, r)
+    def forward(ctx: Any, eeg: Tensor, speech: Tensor, epsilon: float) -> Tensor:
+        (x, inverse_ss_x), (y, inverse_ss_y) = _centred(eeg, epsilon), _centred(speech, epsilon)
+        r = (x * y).sum(3, keepdim=True) * (inverse_ss_x * inverse_ss_y).sqrt()
+        ctx.save_for_backward(x, y, inverse_ss_x, inverse_ss_y, r)
         return r
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        x, y, over_x, over_y, r = ctx.saved_tensors
-        other, own = gradients[0] * (over_x * over_y).sqrt(), -gradients[0] * r
-        to_eeg = x * (own.sum(1, keepdim=True) * over_x)
-        for talker, weight in zip(y.split(1, 1), other.split(1, 1), strict=True):
-            to_eeg.addcmul_(talker, weight)
-        return to_eeg, (y * (own * over_y)).addcmul_(x, other), None
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, Tensor, None]:
+        x, y, inverse_ss_x, inverse_ss_y, r = ctx.saved_tensors
+        cross_weight, self_weight = (
+            grad_outputs[0] * (inverse_ss_x * inverse_ss_y).sqrt(),
+            -grad_outputs[0] * r,
+        )
+        grad_eeg = x * (self_weight.sum(1, keepdim=True) * inverse_ss_x)
+        for talker, weight in zip(y.split(1, 1), cross_weight.split(1, 1), strict=True):
+            grad_eeg.addcmul_(talker, weight)
+        return grad_eeg, (y * (self_weight * inverse_ss_y)).addcmul_(x, cross_weight), None
 
 
 _correlation: Callable[[Tensor, Tensor, float], Tensor] = _Correlation.apply

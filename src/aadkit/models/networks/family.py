@@ -11,16 +11,16 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.models.base import Family, Fit, FitTask, NothingToLearn, Shape, not_in_the_file
 from aadkit.models.linear.forward import FRONTEND
-from aadkit.models.networks.batches import Store
+from aadkit.models.networks.batches import WindowStore
 from aadkit.models.networks.model import NetworkModel, find_device, load_weights
 from aadkit.models.networks.training import Trainer, seeded
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays, unnest
 
-_FINE_TUNING = 0.1  # of the learning rate, so that minutes of data do not erase a prior
+_FINE_TUNING_RATE = 0.1  # of the learning rate, so that minutes of data do not erase a prior
 OptionsT = TypeVar("OptionsT", bound=Options)
-_USUAL = {"frontend": {"rate": 64, **FRONTEND}}
+_DEFAULTS = {"frontend": {"rate": 64, **FRONTEND}}
 _PAPERS_TRAINING = {
     "epochs": 50,
     "updates": 0,
@@ -65,8 +65,8 @@ def network_family(
         model = restore(task.settings, task.shape, task.prior)
         model.switch_rate = None
         if task.prior:
-            gentle = _FINE_TUNING * task.settings.training.learning_rate
-            training = task.settings.training.model_copy(update={"learning_rate": gentle})
+            learning_rate = _FINE_TUNING_RATE * task.settings.training.learning_rate
+            training = task.settings.training.model_copy(update={"learning_rate": learning_rate})
             task = replace(task, settings=task.settings.model_copy(update={"training": training}))
         return _train(model, task)
 
@@ -74,7 +74,7 @@ def network_family(
         options,
         fit,
         restore,
-        defaults=_USUAL | {"training": training},
+        defaults=_DEFAULTS | {"training": training},
         published=published,
         takes_objective=True,
         takes_prior=True,
@@ -105,16 +105,20 @@ def _check_device(settings: FitSettings) -> None:
 
 
 def _train(model: NetworkModel, task: FitTask) -> Fit:
-    trials, held = task.trials, task.trials.take([])
+    trials, held_out = task.trials, task.trials.take([])
     if task.inner:
-        trials, held = trials.take(task.inner[0].train), trials.take(task.inner[0].test)
-    train, validation = (Store(part, task.settings, model.device) for part in (trials, held))
+        trials, held_out = trials.take(task.inner[0].train), trials.take(task.inner[0].test)
+    train, validation = (
+        WindowStore(part, task.settings, model.device) for part in (trials, held_out)
+    )
     if not len(train):
         raise NothingToLearn
     updates = task.settings.training.updates
-    anywhere = Store(trials, task.settings, model.device, anywhere=True) if updates else None
+    every_sample = (
+        WindowStore(trials, task.settings, model.device, every_sample=True) if updates else None
+    )
     trainer = Trainer(
-        model, task.settings, train, validation, task.cache, task.key, anywhere or None
+        model, task.settings, train, validation, task.cache, task.key, every_sample or None
     )
     curve = trainer.train()
-    return Fit(model, curve, [score_trial(model, task.settings, signals) for signals in held])
+    return Fit(model, curve, [score_trial(model, task.settings, signals) for signals in held_out])

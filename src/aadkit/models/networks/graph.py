@@ -16,7 +16,7 @@ from aadkit.models.base import OPSET, Graph
 from aadkit.store.arrays import Arrays
 
 
-class _Uniform(nn.Module):
+class _ExportWrapper(nn.Module):
     """Gives every network, an EEG-only one too, the same two inputs and a tuple of outputs."""
 
     def __init__(self, network: nn.Module, reads_speech: bool) -> None:
@@ -34,20 +34,20 @@ def convert(network: nn.Module, reads_speech: bool, example: Arrays) -> Graph:
     length 1 for a constant."""
     with needs_extra("onnxscript", "export"):
         import onnxscript  # noqa: F401
-    module = _Uniform(network, reads_speech).eval()
+    module = _ExportWrapper(network, reads_speech).eval()
     try:
-        graph = _freest(module, tuple(map(torch.from_numpy, example.values())))
+        graph = _trace_dynamic_batch(module, tuple(map(torch.from_numpy, example.values())))
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
         raise InputError(
             f"torch cannot turn it into ONNX ({cause}). Use only standard layers, with no branch "
             "on a tensor's values, or choose another model."
         ) from error
-    _strip(graph)
+    _strip_metadata(graph)
     return Graph(graph, sum(parameter.numel() for parameter in module.parameters()))
 
 
-def _freest(module: nn.Module, example: tuple[Tensor, ...]) -> Any:
+def _trace_dynamic_batch(module: nn.Module, example: tuple[Tensor, ...]) -> Any:
     """A graph for any number of windows or, where the network's code fixes that, for one."""
     with suppress(torch.onnx.OnnxExporterError):
         graph = _trace(module, example, {0: "window"})
@@ -82,11 +82,11 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _strip(message: Any) -> None:
+def _strip_metadata(message: Any) -> None:
     """Drop the exporter's notes at every depth: they hold stack traces with this user's paths."""
     for field, value in message.ListFields():
         if field.name in ("doc_string", "metadata_props"):
             message.ClearField(field.name)
         elif field.message_type:
             for part in [value] if hasattr(value, "ListFields") else value:
-                _strip(part)
+                _strip_metadata(part)

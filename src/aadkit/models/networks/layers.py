@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from aadkit.models.networks.correlation import correlate
 
 Initial = Literal["torch", "xavier"]
-_FLAT = 1e-6  # keeps a silent feature from turning rounding into correlations and huge gradients
-_LEVELS = 2**16  # of the random numbers behind a dropout mask
+_EPSILON = 1e-6  # keeps a silent feature from turning rounding into correlations and huge gradients
+_MASK_LEVELS = 2**16  # of the random numbers behind a dropout mask
 
 
 def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
     Takes (window, feature, time) and (window, talker, feature, time).
     """
     if eeg.requires_grad and eeg.is_cpu and not torch.is_autocast_enabled("cpu"):
-        return correlate(eeg, speech, _FLAT).mean(2).float()
+        return correlate(eeg, speech, _EPSILON).mean(2).float()
     x, y = _z_scores(eeg, speech)
     return (x[:, None] * y).sum(3).float().mean(2) / eeg.shape[2]
 
@@ -37,18 +37,18 @@ def all_pairs(eeg: Tensor, speech: Tensor) -> Tensor:
 def _z_scores(eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
     # A group norm with one group for each feature is a z-score over time, in one fast kernel.
     x, y = (
-        nn.functional.group_norm(series, eeg.shape[1], eps=_FLAT / eeg.shape[2])
+        nn.functional.group_norm(series, eeg.shape[1], eps=_EPSILON / eeg.shape[2])
         for series in (eeg, speech.flatten(0, 1))
     )
     return x, y.view(speech.shape)
 
 
-def unit(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
+def normalise(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
     """Scale to length 1 along ``dim``, so that products sum to a correlation or a cosine."""
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     if centre:
         values = values - values.mean(dim, keepdim=True)
-    return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + _FLAT)
+    return values * torch.rsqrt(values.square().sum(dim, keepdim=True) + _EPSILON)
 
 
 def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class Dropout(nn.Dropout):
             return super().forward(input)
         source = np.random.SFC64(int(torch.randint(2**62, ())))
         levels = source.random_raw(input.numel() // 4 + 1).view(np.uint16)[: input.numel()]
-        kept = (levels >= int(self.p * _LEVELS)) * np.float32(1 / (1 - self.p))
+        kept = (levels >= int(self.p * _MASK_LEVELS)) * np.float32(1 / (1 - self.p))
         return input * torch.from_numpy(kept).view(input.shape).to(input.dtype)
 
 

@@ -10,7 +10,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Dropout, all_pairs, unit
+from aadkit.models.networks.layers import Dropout, all_pairs, normalise
 
 _NEIGHBOURS = 7  # channels under the kernel
 
@@ -67,12 +67,12 @@ class Lstm(nn.Module):
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (window, talker) and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
-        cosine = (unit(x, centre=False)[:, None] * unit(y, centre=False)).sum(-1).mean(-1)
+        cosine = (normalise(x, centre=False)[:, None] * normalise(y, centre=False)).sum(-1).mean(-1)
         return 2 * (self.scale * cosine + self.offset), x.mean(1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
         """Logits (window, window, talker) of each EEG with every window's talkers."""
-        x, y = (unit(side, centre=False) for side in self._encode(eeg, speech))
+        x, y = (normalise(side, centre=False) for side in self._encode(eeg, speech))
         return 2 * (self.scale * all_pairs(x, y) / x.shape[1] + self.offset)
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,8 +11,8 @@ from aadkit.models.networks.layers import (
     all_pairs,
     by_talker,
     mean_correlation,
+    normalise,
     paired_correlations,
-    unit,
 )
 
 
@@ -56,11 +56,13 @@ class Matching(nn.Module):
         embedding = x.mean(-1)
         if self.over_time:
             return self.scale * mean_correlation(x, y), embedding
-        return self.scale * (unit(embedding)[:, None] * unit(y.mean(-1))).sum(-1), embedding
+        return self.scale * (normalise(embedding)[:, None] * normalise(y.mean(-1))).sum(
+            -1
+        ), embedding
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
         """Logits (window, window, talker) of each EEG with every window's talkers."""
         x, y = self.eeg(eeg.transpose(1, 2)), by_talker(self.speech, speech)
         if self.over_time:
             return self.scale * paired_correlations(x, y)
-        return self.scale * all_pairs(unit(x.mean(-1)), unit(y.mean(-1)))
+        return self.scale * all_pairs(normalise(x.mean(-1)), normalise(y.mean(-1)))

@@ -17,7 +17,7 @@ from aadkit.models.networks.graph import convert
 from aadkit.store.arrays import Arrays, nest
 
 _CUDA_CHUNK = 1024
-_KEPT_SAMPLES = 256 * 128  # of windows whose activations a heavy module may keep
+_MAX_STORED_SAMPLES = 256 * 128  # of windows whose activations a heavy module may keep
 _CHUNK = 32  # windows encoded at once, as Yashengjiang et al. (2026) do
 
 
@@ -63,13 +63,13 @@ class NetworkModel(FittedModel):
 
     def recomputes(self, windows: int, samples: int) -> bool:
         heavy = getattr(self.module, "recompute", False)
-        return heavy and windows > self._chunk and windows * samples > _KEPT_SAMPLES
+        return heavy and windows > self._chunk and windows * samples > _MAX_STORED_SAMPLES
 
     def _run_chunk(self, windows: Windows, swap: bool) -> tuple[Tensor, Tensor | None]:
         eeg, speech = windows.cut()
         order = None
         if swap and self.reads_speech:
-            speech, order = _shuffled(speech)
+            speech, order = _shuffle_talkers(speech)
         output = self.module(eeg, speech) if self.reads_speech else self.module(eeg)
         logits, embedding = (output, None) if isinstance(output, Tensor) else output
         if logits.shape != speech.shape[:2]:
@@ -80,7 +80,7 @@ class NetworkModel(FittedModel):
             )
         return (logits if order is None else logits.gather(1, order.argsort(1))), embedding
 
-    def contrast(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor]:
+    def contrastive_logits(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor]:
         """Logits (window, window × talker) of each EEG with all the batch's speech, and the
         (window,) place of the attended one among that, or −1."""
         if not hasattr(self.module, "pairs"):
@@ -91,11 +91,11 @@ class NetworkModel(FittedModel):
         (eeg, speech), labels = windows.cut(), windows.labels
         count, talkers = speech.shape[:2]
         if swap:
-            speech, order = _shuffled(speech)
+            speech, order = _shuffle_talkers(speech)
             labels = (order == labels[:, None]).int().argmax(1)
-        places = talkers * torch.arange(count, device=labels.device) + labels
+        targets = talkers * torch.arange(count, device=labels.device) + labels
         pairs: Any = self.module.pairs
-        return pairs(eeg, speech).flatten(1).float(), places.where(windows.labels >= 0, -1)
+        return pairs(eeg, speech).flatten(1).float(), targets.where(windows.labels >= 0, -1)
 
     def score(
         self, eeg: Array, speech: Array, ends: Array, samples: int
@@ -118,7 +118,7 @@ class NetworkModel(FittedModel):
         return {**nest("weights", weights_of(self.module)), **rate}
 
 
-def _shuffled(speech: Tensor) -> tuple[Tensor, Tensor]:
+def _shuffle_talkers(speech: Tensor) -> tuple[Tensor, Tensor]:
     """Each window's talkers in a random order, and that (window, talker) order."""
     order = torch.rand(speech.shape[:2], device=speech.device).argsort(1)
     return speech.take_along_dim(order[:, :, None, None], 1), order

@@ -14,7 +14,7 @@ def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return total / (labels >= 0).sum().clamp(min=1)
 
 
-def comparisons(logits: Tensor, labels: Tensor) -> Tensor:
+def pairwise_wins(logits: Tensor, labels: Tensor) -> Tensor:
     """(2,) the labelled windows' shares of the other candidates that the attended one beats,
     summed; and their number. The ratio is an accuracy whose chance level is always a half."""
     lead = logits.gather(1, labels.clamp(min=0)[:, None]) - logits
@@ -37,8 +37,8 @@ def crf_loss(logits: Tensor, labels: Tensor, switch: Tensor) -> Tensor:
     transitions = torch.where(
         states == states.T, torch.log1p(-switch), switch.log() - math.log(talkers - 1)
     )
-    everything, labelled = _log_partition(chains, transitions).unbind()
-    return ((everything - labelled) / count).to(logits.dtype)
+    all_paths, labelled_paths = _log_partition(chains, transitions).unbind()
+    return ((all_paths - labelled_paths) / count).to(logits.dtype)
 
 
 def _log_partition(emissions: Tensor, transitions: Tensor) -> Tensor:

@@ -8,8 +8,8 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-_FACTOR = 16  # MKL's transforms are fastest at lengths with this factor
-_BLOCK = 2**16  # values at a time, which stay in the cache from one stage to the next
+_FFT_FACTOR = 16  # MKL's transforms are fastest at lengths with this factor
+_BLOCK_VALUES = 2**16  # values at a time, which stay in the cache from one stage to the next
 
 
 def convolve(x: Tensor, weight: Tensor, depthwise: bool) -> Tensor:
@@ -18,15 +18,15 @@ def convolve(x: Tensor, weight: Tensor, depthwise: bool) -> Tensor:
     return _convolve(x.to(exact), weight, depthwise)
 
 
-def _spectra(series: Tensor, size: int, period: int, before: int = 0) -> Iterator[Tensor]:
+def _spectra(series: Tensor, size: int, n_fft: int, before: int = 0) -> Iterator[Tensor]:
     """Of ``size`` windows at a time, with zeros ``before`` them and up to the period."""
-    padded = series.new_zeros(min(size, len(series)), series.shape[1], period)
+    padded = series.new_zeros(min(size, len(series)), series.shape[1], n_fft)
     for block in series.split(size):
         padded[: len(block), :, before : before + series.shape[2]] = block
         yield torch.fft.rfft(padded[: len(block)])
 
 
-def _series(spectrum: Tensor, count: int, first: int = 0) -> Tensor:
+def _inverse_fft(spectrum: Tensor, count: int, first: int = 0) -> Tensor:
     """Unscaled, which spares a pass over the data: the caller divides something smaller."""
     series: Tensor = torch.fft.irfft(spectrum.contiguous(), norm="forward")
     return series[..., first : first + count]
@@ -43,7 +43,7 @@ def _by_row(matrices: Tensor) -> Tensor:
     return matrices.transpose(0, 1).contiguous().mT
 
 
-class _Convolution(torch.autograd.Function):
+class _FftConvolution(torch.autograd.Function):
     """Both gradients are convolutions too. Autograd's own would take complex transforms of twice
     the size."""
 
@@ -51,42 +51,49 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, depthwise: bool) -> Tensor:
         samples, (width_out, width_in, kernel) = x.shape[2], weight.shape
         # What wraps around the period must fall on zeros.
-        least = max(samples + kernel // 2, kernel)
-        period = _FACTOR * next_fast_len(math.ceil(least / _FACTOR))
+        min_length = max(samples + kernel // 2, kernel)
+        n_fft = _FFT_FACTOR * next_fast_len(math.ceil(min_length / _FFT_FACTOR))
         # Each block reads all the filters' spectra, so it should be no smaller than they are.
-        size = max(_BLOCK // x[0].numel(), min(width_in, width_out))
-        taps = torch.fft.rfft(weight / period, period)
-        taps = taps[:, 0] if depthwise else _by_frequency(taps)
-        conjugate = taps.conj_physical()  # torch's lazy conjugate would be a slow copy later
-        y, kept = x.new_empty(len(x), width_out, samples), []
-        signals = _spectra(x, size, period, (kernel - 1) // 2)
+        size = max(_BLOCK_VALUES // x[0].numel(), min(width_in, width_out))
+        response = torch.fft.rfft(weight / n_fft, n_fft)
+        response = response[:, 0] if depthwise else _by_frequency(response)
+        conjugate = response.conj_physical()  # torch's lazy conjugate would be a slow copy later
+        y, saved = x.new_empty(len(x), width_out, samples), []
+        signals = _spectra(x, size, n_fft, (kernel - 1) // 2)
         for signal, out in zip(signals, y.split(size), strict=True):
-            laid = signal if depthwise else _by_frequency(signal)
-            product = laid * conjugate if depthwise else _by_row(laid @ conjugate.mT)
-            out.copy_(_series(product, samples))
+            arranged = signal if depthwise else _by_frequency(signal)
+            product = arranged * conjugate if depthwise else _by_row(arranged @ conjugate.mT)
+            out.copy_(_inverse_fft(product, samples))
             if any(ctx.needs_input_grad):
-                kept.append(laid.conj_physical_())
-        ctx.save_for_backward(taps, *kept)
-        ctx.shape, ctx.sizes, ctx.depthwise = x.shape, (size, period, kernel), depthwise
+                saved.append(arranged.conj_physical_())
+        ctx.save_for_backward(response, *saved)
+        ctx.shape, ctx.sizes, ctx.depthwise = x.shape, (size, n_fft, kernel), depthwise
         return y
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, None]:
-        (taps, *kept), (size, period, kernel) = ctx.saved_tensors, ctx.sizes
-        to_input, to_taps = gradients[0].new_empty(ctx.shape), taps.new_zeros(taps.shape)
-        pushes = _spectra(gradients[0], size, period)
-        for push, conjugate, out in zip(pushes, kept, to_input.split(size), strict=True):
-            laid = push if ctx.depthwise else _by_frequency(push)
+    def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, Tensor, None]:
+        (response, *saved), (size, n_fft, kernel) = ctx.saved_tensors, ctx.sizes
+        grad_input, grad_response = (
+            grad_outputs[0].new_empty(ctx.shape),
+            response.new_zeros(response.shape),
+        )
+        grad_spectra = _spectra(grad_outputs[0], size, n_fft)
+        for grad_spectrum, conjugate, out in zip(
+            grad_spectra, saved, grad_input.split(size), strict=True
+        ):
+            arranged = grad_spectrum if ctx.depthwise else _by_frequency(grad_spectrum)
             if ctx.depthwise:
-                to_taps += (laid * conjugate).sum(0)
+                grad_response += (arranged * conjugate).sum(0)
             else:
-                to_taps.baddbmm_(laid.mT, conjugate)
+                grad_response.baddbmm_(arranged.mT, conjugate)
             if ctx.needs_input_grad[0]:
-                back = laid.mul_(taps) if ctx.depthwise else _by_row(laid @ taps)
-                out.copy_(_series(back, out.shape[2], (kernel - 1) // 2))
-        to_taps = to_taps[:, None] if ctx.depthwise else _by_row(to_taps)
-        to_weight = _series(to_taps.conj(), kernel) / period
-        return to_input if ctx.needs_input_grad[0] else None, to_weight, None
+                grad_block = (
+                    arranged.mul_(response) if ctx.depthwise else _by_row(arranged @ response)
+                )
+                out.copy_(_inverse_fft(grad_block, out.shape[2], (kernel - 1) // 2))
+        grad_response = grad_response[:, None] if ctx.depthwise else _by_row(grad_response)
+        grad_weight = _inverse_fft(grad_response.conj(), kernel) / n_fft
+        return grad_input if ctx.needs_input_grad[0] else None, grad_weight, None
 
 
-_convolve: Callable[[Tensor, Tensor, bool], Tensor] = _Convolution.apply
+_convolve: Callable[[Tensor, Tensor, bool], Tensor] = _FftConvolution.apply

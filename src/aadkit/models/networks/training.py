@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from aadkit.core.errors import InputError
 from aadkit.core.progress import with_progress
-from aadkit.models.networks.averaging import Average
-from aadkit.models.networks.batches import Store, Windows
+from aadkit.models.networks.averaging import WeightAverage
+from aadkit.models.networks.batches import Windows, WindowStore
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
-from aadkit.models.networks.objectives import comparisons, crf_loss, cross_entropy
+from aadkit.models.networks.objectives import crf_loss, cross_entropy, pairwise_wins
 from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays, nest, unnest
 from aadkit.store.cache import Cache
@@ -27,17 +27,17 @@ _CHECKPOINT_SECONDS = 20.0
 _BATCH, _VALIDATION_BATCH = 64, 128  # windows
 
 
-class Result(NamedTuple):
+class BatchResult(NamedTuple):
     """A batch's loss, and its ``comparisons``."""
 
     loss: Tensor
-    won: Tensor
+    wins: Tensor
 
 
-def _summary(results: list[Result]) -> tuple[float, float]:
+def _summary(results: list[BatchResult]) -> tuple[float, float]:
     """The mean loss, and the accuracy against one competitor."""
-    losses, won = (torch.stack(parts) for parts in zip(*results, strict=True))
-    right, count = won.sum(0).tolist()
+    losses, wins = (torch.stack(parts) for parts in zip(*results, strict=True))
+    right, count = wins.sum(0).tolist()
     return losses.mean().item(), right / max(count, 1)
 
 
@@ -57,15 +57,15 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 class Trainer:
     """Trains ``model`` in place. With a cache it resumes, and ``ce`` and ``crf`` share the
     epochs that they have in common. ``key`` stands for the data and the starting weights.
-    ``anywhere`` has the trials' windows at every sample, where they are to be drawn at random."""
+    ``every_sample`` has the trials' windows at every sample, where they are to be drawn at random."""
 
     model: NetworkModel
     settings: FitSettings
-    trials: Store
-    validation: Store
+    trials: WindowStore
+    validation: WindowStore
     cache: Cache
     key: str
-    anywhere: Store | None = None
+    every_sample: WindowStore | None = None
     curve: list[dict[str, float]] = field(default_factory=list)
     _best: Arrays = field(default_factory=dict)
 
@@ -83,43 +83,43 @@ class Trainer:
         self._optimiser = torch.optim.AdamW(groups, fused=True)
         # With more data than `updates` batches cover, an epoch grows to cover it once. Decay and
         # the average then slow down with it, so that they never forget most of the data.
-        self._stretch = 1.0
-        if self.anywhere:
-            cover = self.anywhere.count / self.settings.samples / (training.batch or _BATCH)
-            self._stretch = max(1, cover / training.updates)
-        self._average = Average(self.model.module, training.average * self._stretch)
-        self._pace(1.0, 1.0)
+        self._epoch_stretch = 1.0
+        if self.every_sample:
+            cover = self.every_sample.count / self.settings.samples / (training.batch or _BATCH)
+            self._epoch_stretch = max(1, cover / training.updates)
+        self._average = WeightAverage(self.model.module, training.average * self._epoch_stretch)
+        self._set_rates(1.0, 1.0)
 
-    def _pace(self, share: float, pace: float) -> None:
+    def _set_rates(self, share: float, pace: float) -> None:
         """Set the rates to a ``share`` of the full one. A ``pace`` slows the weights alone."""
         training, (weights, switch) = self.settings.training, self._optimiser.param_groups
         switch["lr"] = share * training.learning_rate
         weights["lr"] = pace * share * training.learning_rate
-        weights["weight_decay"] = training.weight_decay / self._stretch
+        weights["weight_decay"] = training.weight_decay / self._epoch_stretch
 
     def train(self) -> list[dict[str, float]]:
         """Run the remaining epochs, and return one row for each epoch."""
         training = self.settings.training
-        own, shared = self._checkpoint_keys()
-        if found := self.cache.get(own) or self.cache.get(shared):
-            self._restore(*found)
+        own_key, warm_up_key = self._checkpoint_keys()
+        if checkpoint := self.cache.get(own_key) or self.cache.get(warm_up_key):
+            self._restore(*checkpoint)
         saved = time.monotonic()
         for epoch in with_progress(range(len(self.curve), training.epochs), "Training epochs"):
             warming = self.settings.objective == "crf" and epoch <= training.warmup_epochs
-            if not warming and self._stale_epochs() >= training.patience > 0:
+            if not warming and self._epochs_since_best() >= training.patience > 0:
                 break
             self._epoch(epoch)
             if epoch + 1 == training.warmup_epochs:
-                self.cache.put(shared, self._state(), {"curve": self.curve})
+                self.cache.put(warm_up_key, self._checkpoint(), {"curve": self.curve})
             if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                self.cache.put(own, self._state(), {"curve": self.curve})
+                self.cache.put(own_key, self._checkpoint(), {"curve": self.curve})
                 saved = time.monotonic()
-        self._load(self._result())
-        kept = len(self.curve) - (self._stale_epochs() if self._best else 0)
+        self._load(self._final_weights())
+        kept = len(self.curve) - (self._epochs_since_best() if self._best else 0)
         self.curve = [row | {"kept": float(row["epoch"] == kept)} for row in self.curve]
         if self.settings.objective == "crf":
             self.model.switch_rate = self._switch_rate()
-        self.cache.drop(own)
+        self.cache.drop(own_key)
         return self.curve
 
     def _checkpoint_keys(self) -> tuple[str, str]:
@@ -135,9 +135,9 @@ class Trainer:
         training, joint = self.settings.training, self._is_joint(epoch)
         if joint:
             done = (epoch - training.warmup_epochs) / (training.epochs - training.warmup_epochs)
-            self._pace((1 + math.cos(math.pi * done)) / 2, training.crf_pace)
+            self._set_rates((1 + math.cos(math.pi * done)) / 2, training.crf_pace)
             if not done and training.updates:  # go on from the warm-up's best, not its last
-                self._load(self._result())
+                self._load(self._final_weights())
                 self._average.restart()
 
         # Each epoch has its own seed, so a resumed run needs no stored random state.
@@ -160,18 +160,18 @@ class Trainer:
         if len(self.validation):
             self.model.module.eval()
             with torch.no_grad(), self._average.applied():
-                checks = [self._loss(batch, joint) for batch in self._validation_batches(joint)]
-            row["validation_loss"], row["validation_accuracy"] = _summary(checks)
+                validated = [self._loss(batch, joint) for batch in self._validation_batches(joint)]
+            row["validation_loss"], row["validation_accuracy"] = _summary(validated)
         self.curve.append(row)
-        if training.patience and len(self.validation) and self._stale_epochs() == 0:
+        if training.patience and len(self.validation) and self._epochs_since_best() == 0:
             with self._average.applied():
-                self._best = self._learned()
+                self._best = self._current_weights()
 
     def _batches(self, joint: bool, rng: np.random.Generator) -> Iterator[Windows]:
         training = self.settings.training
-        if self.anywhere and not joint:
-            count = round(training.updates * self._stretch)
-            return self.anywhere.draws(training.batch or _BATCH, count, rng)
+        if self.every_sample and not joint:
+            count = round(training.updates * self._epoch_stretch)
+            return self.every_sample.random_batches(training.batch or _BATCH, count, rng)
         whole = joint or not training.batch
         return self.trials.trials(rng) if whole else self.trials.batches(training.batch, rng)
 
@@ -180,24 +180,24 @@ class Trainer:
             return self.validation.trials()
         return self.validation.batches(_VALIDATION_BATCH, np.random.default_rng(0))
 
-    def step(self, batch: Windows, joint: bool) -> Result:
+    def step(self, batch: Windows, joint: bool) -> BatchResult:
         """One update. It never waits for the device: the result comes back as tensors."""
         training = self.settings.training
         self._optimiser.zero_grad()
-        loss, won = self._loss(batch, joint, training.swap)
+        loss, wins = self._loss(batch, joint, training.swap)
         loss.backward()
         if training.clip:
             for group in self._optimiser.param_groups:
                 nn.utils.clip_grad_norm_(group["params"], training.clip)
         self._optimiser.step()
         self._average.update()
-        return Result(loss.detach(), won)
+        return BatchResult(loss.detach(), wins)
 
-    def _loss(self, batch: Windows, joint: bool, swap: bool = False) -> Result:
-        training, low = self.settings.training, self.settings.precision == "bfloat16"
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=low):
+    def _loss(self, batch: Windows, joint: bool, swap: bool = False) -> BatchResult:
+        training, bfloat16 = self.settings.training, self.settings.precision == "bfloat16"
+        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=bfloat16):
             if training.negatives and not joint:
-                logits, labels = self.model.contrast(batch, swap)
+                logits, labels = self.model.contrastive_logits(batch, swap)
             else:
                 logits, labels = self.model.run(batch, swap)[0], batch.labels
         loss = cross_entropy(logits, labels)
@@ -205,12 +205,12 @@ class Trainer:
             switch = self._switch if training.learn_rate else self._switch.detach()
             sequence = crf_loss(logits, labels, 0.5 * switch.sigmoid())
             loss = training.crf_weight * sequence + training.ce_weight * loss
-        return Result(loss, comparisons(logits, labels))
+        return BatchResult(loss, pairwise_wins(logits, labels))
 
     def _switch_rate(self) -> float:
         return 0.5 * self._switch.sigmoid().item() / self.settings.hop
 
-    def _stale_epochs(self) -> int:
+    def _epochs_since_best(self) -> int:
         """Epochs since the best on validation. The warm-up's figures are of another kind.
 
         Against a whole batch's speech, accuracy is steady enough to go by. The loss would stop
@@ -226,12 +226,12 @@ class Trainer:
         ]
         return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
-    def _result(self) -> Arrays:
+    def _final_weights(self) -> Arrays:
         """The best epoch's weights where those are kept, and otherwise the last's."""
         with self._average.applied():
-            return self._best or self._learned()
+            return self._best or self._current_weights()
 
-    def _learned(self) -> Arrays:
+    def _current_weights(self) -> Arrays:
         switch = self._switch.detach().cpu().numpy().copy()
         return {**nest("weights", weights_of(self.model.module)), "switch": switch}
 
@@ -239,13 +239,13 @@ class Trainer:
         load_weights(self.model.module, unnest("weights", learned))
         self._switch.data.copy_(torch.tensor(learned["switch"]))
 
-    def _state(self) -> Arrays:
+    def _checkpoint(self) -> Arrays:
         moments = {
             f"{index}/{name}": value.cpu().numpy().copy()
             for index, state in self._optimiser.state_dict()["state"].items()
             for name, value in state.items()
         }
-        weights = nest("now", self._learned()) | nest("best", self._best)
+        weights = nest("now", self._current_weights()) | nest("best", self._best)
         return weights | nest("average", self._average.arrays()) | nest("adam", moments)
 
     def _restore(self, arrays: Arrays, header: dict[str, Any]) -> None:

@@ -11,12 +11,12 @@ from aadkit.core.attention import Array
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Family, Fit, FitTask, FittedModel, Shape, check_classes, check_places
 from aadkit.models.own import estimators
-from aadkit.models.own.windowed import Cutter, fit_out_of_fold
+from aadkit.models.own.windowed import WindowCutter, fit_out_of_fold
 from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays
 
-_GIVEN = "EEG as (window, channel, time)"
-_LEAST_PROBABILITY = 1e-4  # a tree is certain of everything, and one window must not outweigh all
+_INPUT_DESCRIPTION = "EEG as (window, channel, time)"
+_MIN_PROBABILITY = 1e-4  # a tree is certain of everything, and one window must not outweigh all
 _DEFAULTS = {"frontend": {"band": (1, 30)}}  # the side of attention shows in alpha and beta
 
 
@@ -25,7 +25,7 @@ class Classification(FittedModel):
     """Its classes are the talkers' places. A ``flat`` one reads (window, channel × time)."""
 
     classifier: Any
-    cutter: Cutter
+    cutter: WindowCutter
     flat: bool
     scores_are_logits = True
     reads_speech = False
@@ -34,15 +34,17 @@ class Classification(FittedModel):
         talkers = self.cutter.shape.talkers
         check_places(talkers, speech.shape[1])
         parts = [
-            self._logits(self.classifier, w.eeg) for w in self.cutter.in_parts(eeg, speech, ends)
+            self._logits(self.classifier, w.eeg) for w in self.cutter.in_blocks(eeg, speech, ends)
         ]
         return np.concatenate([np.zeros((0, talkers)), *parts]), None
 
     def _logits(self, classifier: Any, eeg: Array) -> Array:
-        chances = np.zeros((len(eeg), self.cutter.shape.talkers))
-        with estimators.running(classifier, _GIVEN):
-            chances[:, classifier.classes_] = _probabilities(classifier, _epochs(eeg, self.flat))
-        return np.asarray(np.log(np.fmax(chances, _LEAST_PROBABILITY)))
+        probabilities = np.zeros((len(eeg), self.cutter.shape.talkers))
+        with estimators.explain_errors(classifier, _INPUT_DESCRIPTION):
+            probabilities[:, classifier.classes_] = _probabilities(
+                classifier, _epochs(eeg, self.flat)
+            )
+        return np.asarray(np.log(np.fmax(probabilities, _MIN_PROBABILITY)))
 
     def arrays(self) -> Arrays:
         shape = self.cutter.shape
@@ -69,14 +71,14 @@ def _probabilities(classifier: Any, epochs: Array) -> Array:
 
 
 def _fit(estimator: Any, task: FitTask) -> Fit:
-    cutter = Cutter(task.shape, context=0, reads_speech=False)
+    cutter = WindowCutter(task.shape, context=0, reads_speech=False)
 
     def fit(trials: LazyList[Signals]) -> Classification:
         windows, attended = cutter.labelled(trials, task.settings)
         check_classes(attended)
         for flat in (False, True):
-            classifier = estimators.fresh(estimator, task.settings.seed)
-            with estimators.running(classifier, _GIVEN):
+            classifier = estimators.seeded_clone(estimator, task.settings.seed)
+            with estimators.explain_errors(classifier, _INPUT_DESCRIPTION):
                 try:
                     classifier.fit(_epochs(windows.eeg, flat), attended)
                     break
@@ -91,7 +93,7 @@ def _fit(estimator: Any, task: FitTask) -> Fit:
 
 def _restore(estimator: Any, settings: FitSettings, shape: Shape, arrays: Arrays) -> Classification:
     options = estimators.EstimatorOptions.parse(settings.options)
-    cutter = Cutter(shape, context=0, reads_speech=False)
+    cutter = WindowCutter(shape, context=0, reads_speech=False)
     return Classification(
         estimators.restore(estimator, options, arrays), cutter, bool(arrays["flat"])
     )

@@ -27,14 +27,14 @@ class _NotData(Exception):
     pass
 
 
-def printed(estimator: Any) -> str:
+def describe_estimator(estimator: Any) -> str:
     """An estimator and its changed parameters, on one line. A pipeline lists its steps."""
     if steps := getattr(estimator, "steps", None):
-        return " > ".join(printed(step) for _, step in steps)
+        return " > ".join(describe_estimator(step) for _, step in steps)
     return re.sub(r" at 0x[0-9a-f]+", "", " ".join(repr(estimator).split()))
 
 
-def fresh(estimator: Any, seed: int) -> Any:
+def seeded_clone(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which ``seed`` fills every random state that was left open."""
     if estimator is None:
         raise not_in_the_file("a scikit-learn estimator")
@@ -44,7 +44,7 @@ def fresh(estimator: Any, seed: int) -> Any:
 
 
 @contextmanager
-def running(estimator: Any, given: str) -> Iterator[None]:
+def explain_errors(estimator: Any, given: str) -> Iterator[None]:
     """Say what an estimator was given when it refuses that, and keep MNE's steps quiet."""
     mne = sys.modules.get("mne")
     quiet: AbstractContextManager[Any] = mne.use_log_level("warning") if mne else nullcontext()
@@ -55,12 +55,13 @@ def running(estimator: Any, given: str) -> Iterator[None]:
         raise
     except (ValueError, TypeError) as error:
         raise InputError(
-            f"{printed(estimator)} fails on {given} ({' '.join(str(error).split())[:300]}). "
-            "Check its parameters and the order of its steps."
+            f"{describe_estimator(estimator)} fails on {given} "
+            f"({' '.join(str(error).split())[:300]}). Check its parameters and the order of its "
+            "steps."
         ) from error
 
 
-def _parts(estimator: Any) -> dict[str, Any]:
+def _nested_estimators(estimator: Any) -> dict[str, Any]:
     """The estimator, and those inside it that its parameters name, such as a pipeline's steps."""
     nested = estimator.get_params().items()
     return {"": estimator} | {name: part for name, part in nested if hasattr(part, "get_params")}
@@ -104,7 +105,7 @@ def store(fitted: Any, outputs: Callable[[Any], Array]) -> Arrays:
     arrays: Arrays = {}
     state: dict[str, dict[str, Any]] = {}
     left_out = []
-    for path, part in _parts(fitted).items():
+    for path, part in _nested_estimators(fitted).items():
         parameters, state[path] = part.get_params(deep=False), {}
         for name in (name for name in vars(part) if name not in parameters):
             try:
@@ -114,14 +115,15 @@ def store(fitted: Any, outputs: Callable[[Any], Array]) -> Arrays:
     text = np.frombuffer(json.dumps(state).encode(), np.uint8)
     stored = {"attributes": text, **nest("values", arrays)}
     try:
-        whole = np.allclose(outputs(_filled(clone(fitted), stored)), outputs(fitted))
+        reproduces = np.allclose(outputs(_with_attributes(clone(fitted), stored)), outputs(fitted))
     except Exception:  # an estimator that lacks what it learned may raise anything
-        whole = False
-    if not whole:
+        reproduces = False
+    if not reproduces:
         raise Unsavable(
-            f"{printed(fitted)} cannot be saved: a model file holds only data, never a pickle, and "
-            f"it keeps Python objects ({', '.join(left_out[:6])}). Use it in `evaluate` or in "
-            "memory, or choose an estimator that learns only arrays, such as a linear one."
+            f"{describe_estimator(fitted)} cannot be saved: a model file holds only data, never a "
+            f"pickle, and it keeps Python objects ({', '.join(left_out[:6])}). Use it in "
+            "`evaluate` or in memory, or choose an estimator that learns only arrays, such as a "
+            "linear one."
         )
     return stored
 
@@ -130,15 +132,15 @@ def restore(estimator: Any, options: EstimatorOptions, stored: Arrays) -> Any:
     """A copy of the user's estimator, with what ``store`` gave."""
     if estimator is None:
         raise not_in_the_file(f"a scikit-learn estimator, {options.estimator},")
-    if printed(estimator) != options.estimator:
+    if describe_estimator(estimator) != options.estimator:
         raise InputError(
-            f"It was fitted as {options.estimator}, not {printed(estimator)}. Give that."
+            f"It was fitted as {options.estimator}, not {describe_estimator(estimator)}. Give that."
         )
-    return _filled(clone(estimator), stored)
+    return _with_attributes(clone(estimator), stored)
 
 
-def _filled(copy: Any, stored: Arrays) -> Any:
-    parts, arrays = _parts(copy), unnest("values", stored)
+def _with_attributes(copy: Any, stored: Arrays) -> Any:
+    parts, arrays = _nested_estimators(copy), unnest("values", stored)
     for path, attributes in json.loads(stored["attributes"].tobytes()).items():
         vars(parts[path]).update({k: _decode(v, arrays) for k, v in attributes.items()})
     return copy

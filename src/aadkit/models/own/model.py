@@ -12,7 +12,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Family, Fit, FitTask, FittedModel, Shape, Unsavable
-from aadkit.models.own.windowed import Cutter, Windows, fit_out_of_fold
+from aadkit.models.own.windowed import WindowCutter, Windows, fit_out_of_fold
 from aadkit.models.settings import FitSettings
 from aadkit.store.arrays import Arrays, nest, unnest
 
@@ -59,7 +59,7 @@ class Model(Options):
 class _Fitted(FittedModel):
     model: Model
     learned: Any
-    cutter: Cutter
+    cutter: WindowCutter
 
     def __post_init__(self) -> None:
         self.reads_speech = self.model.reads_speech
@@ -73,9 +73,9 @@ class _Fitted(FittedModel):
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
         if not len(ends):
             return np.zeros((0, speech.shape[1])), None
-        return self.checked(self.cutter(eeg, speech, ends)), None
+        return self.checked_scores(self.cutter(eeg, speech, ends)), None
 
-    def checked(self, windows: Windows) -> Array:
+    def checked_scores(self, windows: Windows) -> Array:
         scores = np.asarray(self.model.score(self.learned, windows))
         expected, name = (len(windows), windows.talkers), type(self.model).__name__
         if scores.shape != expected or scores.dtype.kind not in "fiub":
@@ -120,8 +120,8 @@ def _learned(arrays: Arrays) -> dict[str, Any]:
     return {key: array[()] for key, array in unnest("learned", arrays).items()}
 
 
-def _cutter(model: Model, shape: Shape) -> Cutter:
-    return Cutter(shape, round(model.context * shape.rate), model.reads_speech)
+def _cutter(model: Model, shape: Shape) -> WindowCutter:
+    return WindowCutter(shape, round(model.context * shape.rate), model.reads_speech)
 
 
 def _fit(kind: type[Model], task: FitTask) -> Fit:
@@ -133,13 +133,13 @@ def _fit(kind: type[Model], task: FitTask) -> Fit:
         prior = {"prior": _learned(task.prior)} if task.prior else {}
         return _Fitted(model, learn(*cutter.labelled(trials, task.settings), **prior), cutter)
 
-    found = fit_out_of_fold(task, fit)
+    result = fit_out_of_fold(task, fit)
     if model.streams:
-        _check_windows_are_apart(found.model, task.shape, kind.__name__)
-    return found
+        _check_windows_independent(result.model, task.shape, kind.__name__)
+    return result
 
 
-def _check_windows_are_apart(model: FittedModel, shape: Shape, name: str) -> None:
+def _check_windows_independent(model: FittedModel, shape: Shape, name: str) -> None:
     """Scaling over all the windows of a trial is an easy way to look ahead without knowing it."""
     rng, length = np.random.default_rng(0), shape.samples + model.context
     eeg = rng.standard_normal((4 * length, shape.columns), np.float32)

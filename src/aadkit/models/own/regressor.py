@@ -21,9 +21,9 @@ from aadkit.models.settings import FitSettings
 from aadkit.models.windows import unbroken
 from aadkit.store.arrays import Arrays
 
-_GIVEN = "lagged EEG as (sample, lag × channel)"
-_AT_ONCE = 2048  # rows
-_PROBES = 256  # training rows on which a regressor must agree with its linear form
+_INPUT_DESCRIPTION = "lagged EEG as (sample, lag × channel)"
+_BLOCK_ROWS = 2048  # rows
+_PROBE_ROWS = 256  # training rows on which a regressor must agree with its linear form
 
 
 class RegressorOptions(estimators.EstimatorOptions):
@@ -46,8 +46,10 @@ class Reconstruction(linear.Correlating):
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
         padded = np.pad(eeg, ((self.context, 0), (0, 0)))
-        starts = np.array_split(np.arange(len(eeg)), len(eeg) // _AT_ONCE + 1)
-        parts = [_predict(self.regressor, _rows(padded, some, self.lags)) for some in starts]
+        starts = np.array_split(np.arange(len(eeg)), len(eeg) // _BLOCK_ROWS + 1)
+        parts = [
+            _predict(self.regressor, _lagged_rows(padded, block, self.lags)) for block in starts
+        ]
         return np.concatenate(parts), delay_rows(speech, self.speech_delay)
 
     def compare(self, response: Array, sound: Array, ends: Array, samples: int) -> Array:
@@ -58,17 +60,17 @@ class Reconstruction(linear.Correlating):
         return estimators.store(self.regressor, partial(_predict, rows=noise))
 
 
-def _rows(eeg: Array, starts: Array, lags: int) -> Array:
+def _lagged_rows(eeg: Array, starts: Array, lags: int) -> Array:
     """(start, lag × column): the EEG from each start on."""
     return eeg[starts[:, None] + np.arange(lags)].reshape(len(starts), -1)
 
 
 def _predict(regressor: Any, rows: Array) -> Array:
-    with estimators.running(regressor, _GIVEN):
+    with estimators.explain_errors(regressor, _INPUT_DESCRIPTION):
         return np.asarray(regressor.predict(rows), float).reshape(len(rows), -1)
 
 
-def _design(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, Array]:
+def _design_matrix(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, Array]:
     """Each attended sample of speech, with the EEG after it. No row crosses a gap."""
     rows, targets, count = [], [], 0
     for signals in trials:
@@ -80,14 +82,14 @@ def _design(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, 
             "values to learn from", count * lags * columns, limits.TRAINING_VALUES, SIZE_REMEDY
         )
         if len(starts):
-            rows.append(_rows(read_all(signals.eeg), starts, lags))
+            rows.append(_lagged_rows(read_all(signals.eeg), starts, lags))
             targets.append(read_all(signals.speech)[starts, labels[starts]])
     if not count:
         raise NothingToLearn
     return np.concatenate(rows), np.concatenate(targets)
 
 
-def _linear_form(regressor: Any, probes: Array) -> Array | None:
+def _equivalent_weights(regressor: Any, probes: Array) -> Array | None:
     """(lag × column, feature) weights that predict as the regressor does, if there are any.
 
     They are read from its answers, so that scalers, PCA and searches around it need no code.
@@ -95,15 +97,15 @@ def _linear_form(regressor: Any, probes: Array) -> Array | None:
     width = probes.shape[1]
     offset, expected = _predict(regressor, np.zeros_like(probes[:1])), _predict(regressor, probes)
     units = (
-        np.eye(min(_AT_ONCE, width - first), width, first, np.float32)
-        for first in range(0, width, _AT_ONCE)
+        np.eye(min(_BLOCK_ROWS, width - first), width, first, np.float32)
+        for first in range(0, width, _BLOCK_ROWS)
     )
     weights = np.concatenate([_predict(regressor, unit) for unit in units]) - offset
     error = np.abs(probes @ weights + offset - expected).max()
     return weights if error <= 1e-3 * expected.std() + 1e-6 * np.abs(offset).max() else None
 
 
-def _for_features(regressor: Any, features: int) -> Any:
+def _as_multi_output(regressor: Any, features: int) -> Any:
     single = features > 1 and not get_tags(regressor).target_tags.multi_output
     return MultiOutputRegressor(regressor) if single else regressor
 
@@ -118,13 +120,17 @@ def _fit(estimator: Any, task: FitTask) -> Fit:
     linear.check_size(lags * shape.columns)
 
     def fit(trials: LazyList[Signals]) -> FittedModel:
-        regressor = _for_features(estimators.fresh(estimator, task.settings.seed), shape.features)
-        rows, targets = _design(trials, lags, shape.columns)
-        probes = rows[:: len(rows) // _PROBES + 1].copy()  # a regressor may write over its input
+        regressor = _as_multi_output(
+            estimators.seeded_clone(estimator, task.settings.seed), shape.features
+        )
+        rows, targets = _design_matrix(trials, lags, shape.columns)
+        probes = rows[
+            :: len(rows) // _PROBE_ROWS + 1
+        ].copy()  # a regressor may write over its input
         pattern = (targets[:, 0] - targets[:, 0].mean()) @ rows / len(rows)
-        with estimators.running(regressor, _GIVEN):
+        with estimators.explain_errors(regressor, _INPUT_DESCRIPTION):
             regressor.fit(rows, targets[:, 0] if shape.features == 1 else targets)
-        if (weights := _linear_form(regressor, probes)) is None:
+        if (weights := _equivalent_weights(regressor, probes)) is None:
             return Reconstruction(regressor, lags, shape.columns)
         return linear.reconstructing(
             weights.reshape(lags, shape.columns, -1), pattern.reshape(lags, -1)

@@ -15,7 +15,7 @@ from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn, Shape
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
 
-_AT_ONCE = 512  # windows
+_BLOCK_WINDOWS = 512  # windows
 SIZE_REMEDY = "Give fewer trials or channels, or a lower frontend.rate."
 
 
@@ -40,7 +40,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Cutter:
+class WindowCutter:
     """Cuts windows that begin ``context`` samples early, with zeros before a trial's start."""
 
     shape: Shape
@@ -58,12 +58,15 @@ class Cutter:
                 )
             return np.moveaxis(windows(series, ends, length), -1, -2)
 
-        heard = cut(speech) if self.reads_speech else None
-        return Windows(cut(eeg), heard, self.shape.rate, self.shape.names, speech.shape[1])
+        speech_windows = cut(speech) if self.reads_speech else None
+        return Windows(cut(eeg), speech_windows, self.shape.rate, self.shape.names, speech.shape[1])
 
-    def in_parts(self, eeg: Array, speech: Array, ends: Array) -> Iterator[Windows]:
+    def in_blocks(self, eeg: Array, speech: Array, ends: Array) -> Iterator[Windows]:
         """The same, in parts of bounded size."""
-        return (self(eeg, speech, ends[n : n + _AT_ONCE]) for n in range(0, len(ends), _AT_ONCE))
+        return (
+            self(eeg, speech, ends[n : n + _BLOCK_WINDOWS])
+            for n in range(0, len(ends), _BLOCK_WINDOWS)
+        )
 
     def labelled(self, trials: LazyList[Signals], settings: FitSettings) -> tuple[Windows, Array]:
         """All windows that have a label and no fault, and the (window,) attended talkers."""
@@ -84,8 +87,11 @@ class Cutter:
                 f"The trials have {' and '.join(map(str, sorted(counts)))} talkers, and this model "
                 "takes all its windows at once. Give it trials with one number of talkers."
             )
-        eeg, heard = [part.eeg for part in parts], [p.speech for p in parts if p.speech is not None]
-        speech = np.concatenate(heard) if heard else None
+        eeg, speech_windows = (
+            [part.eeg for part in parts],
+            [p.speech for p in parts if p.speech is not None],
+        )
+        speech = np.concatenate(speech_windows) if speech_windows else None
         joined = replace(parts[0], eeg=np.concatenate(eeg), speech=speech)
         return joined, np.concatenate(labels)
 
@@ -95,6 +101,6 @@ def fit_out_of_fold(task: FitTask, fit: Callable[[LazyList[Signals]], FittedMode
     model, held_out = fit(task.trials), []
     for fold in task.inner:
         with suppress(NothingToLearn):
-            without = fit(task.trials.take(fold.train))
-            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+            fold_model = fit(task.trials.take(fold.train))
+            held_out += [score_trial(fold_model, task.settings, task.trials[i]) for i in fold.test]
     return Fit(model, [], held_out)
