@@ -13,8 +13,8 @@ from labs import EEG, RATE, RECORD, STARTS, TRIAL, Session, levels, manifest, sa
 import aadkit
 from aadkit import InputError, Trial
 from aadkit.io.eeg.formats import open_eeg
-from aadkit.io.eeg.pulses import find_pauses
-from aadkit.io.eeg.stamps import regularise
+from aadkit.io.eeg.timestamps import regularise
+from aadkit.io.eeg.trigger_codes import find_pauses
 from aadkit.io.lengths import check_lengths
 from aadkit.io.triggers import trigger_times
 

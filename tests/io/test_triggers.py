@@ -8,7 +8,7 @@ from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, st
 
 import aadkit
 from aadkit.io.eeg.formats import open_eeg
-from aadkit.io.eeg.pulses import find_triggers
+from aadkit.io.eeg.trigger_codes import find_triggers
 from aadkit.io.triggers import likely_starts, trigger_times
 
 A, B = STARTS

@@ -8,8 +8,7 @@ from scipy import signal
 
 from aadkit import Decoder
 from aadkit.models.linear.forward import Tuning, solve, with_prior
-from aadkit.models.linear.memory import condensed, expanded
-from aadkit.models.linear.moments import Lags, covariances, span_moments
+from aadkit.models.linear.moments import Lags, condensed, covariances, expanded, span_moments
 
 LAGS = Lags(9, 26, forward=True)
 

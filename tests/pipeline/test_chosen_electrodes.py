@@ -8,7 +8,7 @@ from planted import accuracy, planted_trial
 import aadkit
 from aadkit import Decisions, Decoder, InputError
 from aadkit.io.eeg.montages import around_ears
-from aadkit.models.linear import greedy
+from aadkit.models.linear import forward_selection
 
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4", "P9", "P10"]
 PLAIN = {"frontend": {"reference": "none"}, "holdout": "none"}
@@ -31,7 +31,7 @@ def test_each_step_takes_what_trying_every_electrode_would(averaged):
     rng, count, block = np.random.default_rng(0), 7, 3
     mix = rng.standard_normal((count * block, 40))
     eeg, cross = mix @ mix.T, rng.standard_normal((count * block, 2))
-    shrunk = eeg + greedy._SHRINKAGE * eeg.diagonal().mean() * np.eye(len(eeg))
+    shrunk = eeg + forward_selection._SHRINKAGE * eeg.diagonal().mean() * np.eye(len(eeg))
 
     def explained(chosen):
         rows = np.eye(count)[chosen]
@@ -43,12 +43,14 @@ def test_each_step_takes_what_trying_every_electrode_would(averaged):
     for _ in range(5):
         free = set(range(count)) - set(expected)
         expected.append(max(free, key=lambda n: explained([*expected, n])))
-    criterion = greedy.Criterion(
-        [greedy.PartialCovariances.of(eeg, cross, count)], greedy._explained
+    criterion = forward_selection.Criterion(
+        [forward_selection.PartialCovariances.of(eeg, cross, count)],
+        forward_selection._explained_variance,
     )
     sound = np.ones(count, bool)
     assert (
-        greedy.forward_select([criterion], 5, first=[], averaged=averaged, sound=sound) == expected
+        forward_selection.forward_select([criterion], 5, first=[], averaged=averaged, sound=sound)
+        == expected
     )
 
 

@@ -149,7 +149,7 @@ def _is_unlisted(data: Path, options: dict[str, str], out: Path | None) -> bool:
     from aadkit.datasets import TABLE_SUFFIXES
     from aadkit.datasets.public import list_files, recognised
     from aadkit.io import bids
-    from aadkit.io.eeg.layout import holds_samples
+    from aadkit.io.eeg.text_layout import holds_samples
 
     if out and out.exists():
         raise InputError(f"--out {out} exists, and may hold your edits. Choose a new name.")

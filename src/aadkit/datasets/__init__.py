@@ -13,7 +13,7 @@ from aadkit.core.arguments import as_names, as_path
 from aadkit.core.errors import InputError
 from aadkit.core.study import Study
 from aadkit.datasets.public import read_public
-from aadkit.io.eeg.layout import holds_samples
+from aadkit.io.eeg.text_layout import holds_samples
 from aadkit.io.manifest import REQUIRED, read_manifest
 from aadkit.io.tables import Table, as_table, read_table
 

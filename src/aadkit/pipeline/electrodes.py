@@ -10,7 +10,7 @@ from aadkit.core.trial import GIVE_STREAMS
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.inputs import Inputs, resolve_inputs
-from aadkit.models.linear import greedy
+from aadkit.models.linear import forward_selection
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.scorer import shape_of
@@ -82,9 +82,9 @@ def choose_electrodes(
     store = FeatureStore(FeatureStore(frontend, cache).fit(groups[0]).for_training, cache)
     shape = shape_of(learner.settings, store.frontend)
     criterion = (
-        greedy.tracking_criterion
+        forward_selection.tracking_criterion
         if learner.model.family.reads_speech
-        else greedy.contrast_criterion
+        else forward_selection.contrast_criterion
     )
 
     def search() -> Arrays:
@@ -93,7 +93,7 @@ def choose_electrodes(
         shares = [np.mean(list(map(store.interpolated, group)), axis=0) for group in groups]
         sound = np.max(shares, axis=0) <= _MAX_INTERPOLATED
         first = [] if inputs.averaged else list(map(inputs.channels.index, inputs.reference))
-        order = greedy.forward_select(
+        order = forward_selection.forward_select(
             criteria, count, first=first, averaged=inputs.averaged, sound=sound
         )
         return {"order": np.array(order)}

@@ -14,7 +14,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.ties import hits
 from aadkit.trackers import strength
 from aadkit.trackers.base import Tracker, decide, labelled
-from aadkit.trackers.timing import align_delays
+from aadkit.trackers.strength import align_delays
 
 # Of listeners who have no response, about this share is called above chance. Each pair of folds
 # shares its luck, which makes chance √2 times as wide.

@@ -22,7 +22,6 @@ from aadkit.trackers.base import Step, Tracker
 from aadkit.trackers.chain import FORGET_SECONDS, Chain, floored_exp
 from aadkit.trackers.likelihood import Contrast, Scale, Shifted
 from aadkit.trackers.strength import D_PRIMES
-from aadkit.trackers.timing import align_delays
 
 _RATES = np.geomspace(1 / 2000, 1 / 4, 16)  # switches per second
 _USUAL_RATE, _RATE_DEVIATION, _RATE_DRIFT = 1 / 60, 1.6, 0.2  # the last two are of its logarithm
@@ -87,7 +86,7 @@ class Calibrated(Tracker):
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         shifted = self._is_shifted(held_out[0])
-        held_out = align_delays(held_out) if shifted else held_out
+        held_out = strength.align_delays(held_out) if shifted else held_out
         measured = (strength.measure_shifted if shifted else strength.measure)(held_out)
         switching = {
             "delays": (),

@@ -10,8 +10,7 @@ from pathlib import Path
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.io.eeg.raw import events_of, samples_of
-from aadkit.io.eeg.recording import Recording
-from aadkit.io.eeg.source import Source
+from aadkit.io.eeg.recording import Recording, Source
 from aadkit.io.plain_text import decoded
 
 _SEGMENT = re.compile(rb"^Mk\d+=New Segment,[^,\n]*,(\d+)(?:,\d*,\d*,(\d*))?", re.MULTILINE)

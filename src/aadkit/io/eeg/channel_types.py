@@ -1,6 +1,7 @@
 """The one rule for which channels are EEG. Most formats store no types, so names count too."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from aadkit.core.errors import InputError
@@ -93,3 +94,13 @@ def listed(others: Mapping[str, str]) -> str:
     kinds = dict.fromkeys(others.values())
     groups = (f"{', '.join(n for n in others if others[n] == kind)} ({kind})" for kind in kinds)
     return "; ".join(groups) or "none"
+
+
+def unique_names(labels: Sequence[str]) -> list[str]:
+    """Channel names: a number for one that has none, and as MNE does, -0, -1 for repeated ones."""
+    names = [label or str(n) for n, label in enumerate(labels, 1)]
+    counts = Counter(names)
+    return [
+        f"{name}-{names[:n].count(name)}" if counts[name] > 1 else name
+        for n, name in enumerate(names)
+    ]

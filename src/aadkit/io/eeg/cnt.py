@@ -10,8 +10,7 @@ import numpy as np
 
 from aadkit.core.errors import InputError
 from aadkit.io.eeg.raw import from_raw
-from aadkit.io.eeg.recording import Recording
-from aadkit.io.eeg.source import Source
+from aadkit.io.eeg.recording import Recording, Source
 
 _HEADER_BYTES, _CHANNEL_BYTES = 900, 75  # bytes
 _OVERFLOW_BYTES = 2e9  # bytes; past this, the header's pointer to the event table overflows

@@ -10,8 +10,7 @@ import numpy as np
 from aadkit.io import mat
 from aadkit.io.eeg.channel_types import named_kind
 from aadkit.io.eeg.raw import epochs_of, samples_of
-from aadkit.io.eeg.recording import Event, Recording, epoched
-from aadkit.io.eeg.source import Source
+from aadkit.io.eeg.recording import Event, Recording, Source, epoched
 
 _NUMERIC_BOUNDARY = "-99"  # stands for "boundary" where the event types are numbers
 

@@ -10,10 +10,9 @@ from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context
 from aadkit.io import mat
-from aadkit.io.eeg.channel_types import named_kind
-from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
-from aadkit.io.eeg.source import Source, unique_names
-from aadkit.io.eeg.stamps import regularise
+from aadkit.io.eeg.channel_types import named_kind, unique_names
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source, epoched
+from aadkit.io.eeg.timestamps import regularise
 
 
 def read(source: Source) -> Recording:

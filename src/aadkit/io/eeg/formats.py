@@ -9,8 +9,7 @@ from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError, reading
 from aadkit.io.eeg import brainvision, cnt, edf, eeglab, fieldtrip, sidecars, text, xdf
 from aadkit.io.eeg.raw import from_epochs, from_raw
-from aadkit.io.eeg.recording import Recording
-from aadkit.io.eeg.source import Source
+from aadkit.io.eeg.recording import Recording, Source
 from aadkit.io.files import AUDIO_SUFFIXES, open_array
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,19 @@ from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import LazyArray, Signal, read_all
-from aadkit.io.eeg import pulses
+from aadkit.io.eeg import trigger_codes
 from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
 _TRIGGER_BLOCK = 2**15  # samples at a time; to give one channel, a reader may pass over all
 _DISCONTINUITY = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
+
+
+class Source(NamedTuple):
+    """A file, with what the manifest says of it: the ``stream`` to read, and its ``rate`` in Hz."""
+
+    path: Path
+    stream: str = ""
+    rate: float | None = None
 
 
 class Event(NamedTuple):
@@ -171,11 +180,11 @@ class Recording:
         found = {}
         for name in (name for name, kind in self.non_eeg.items() if kind == TRIGGER):
             fetch = partial(self.fetch, [self.channels.index(name)])
-            levels, lengths = pulses.run_length_encode(
+            levels, lengths = trigger_codes.run_length_encode(
                 fetch(first, min(first + _TRIGGER_BLOCK, self.length))[:, 0]
                 for first in range(0, self.length, _TRIGGER_BLOCK)
             )
-            found[name] = pulses.as_codes(levels, self.resolutions.get(name, 1.0)), lengths
+            found[name] = trigger_codes.as_codes(levels, self.resolutions.get(name, 1.0)), lengths
         return found
 
     @cached_property
@@ -184,7 +193,7 @@ class Recording:
         coded = [
             Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
             for name, codes in self._trigger_runs.items()
-            for sample, values in pulses.find_triggers(*codes)
+            for sample, values in trigger_codes.find_triggers(*codes)
         ]
         return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
 
@@ -197,7 +206,7 @@ class Recording:
         ]
         for name in self._trigger_runs:
             if name.casefold() == "status":
-                stored = pulses.find_pauses(*self._trigger_runs[name]) / self.rate
+                stored = trigger_codes.find_pauses(*self._trigger_runs[name]) / self.rate
                 found += [
                     Discontinuity(self.on_axis(t), f"a pause, as {name} shows") for t in stored
                 ]

@@ -12,10 +12,9 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, words
-from aadkit.io.eeg.layout import find_layout
-from aadkit.io.eeg.recording import Discontinuity, Event, Recording, epoched
-from aadkit.io.eeg.source import Source
-from aadkit.io.eeg.stamps import dropped_from_counts, regularise
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source, epoched
+from aadkit.io.eeg.text_layout import find_layout
+from aadkit.io.eeg.timestamps import dropped_from_counts, regularise
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".asc")
 _TIME = re.compile(r"(?<![a-z])(time|timestamps?|latency|elapsed)(?![a-z])|^(t|sec|seconds)$")

@@ -15,11 +15,10 @@ from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
-from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg
-from aadkit.io.eeg.pulses import are_integers, find_triggers, is_noise
-from aadkit.io.eeg.recording import Discontinuity, Event, Recording
-from aadkit.io.eeg.source import Source, unique_names
-from aadkit.io.eeg.stamps import TimeAxis, regularise
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg, unique_names
+from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source
+from aadkit.io.eeg.timestamps import TimeAxis, regularise
+from aadkit.io.eeg.trigger_codes import are_integers, find_triggers, is_noise
 
 Stream = Mapping[str, Any]
 Rows = list[tuple[int, tuple[str, ...]]]  # samples that are markers, each with its names

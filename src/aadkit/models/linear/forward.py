@@ -22,9 +22,8 @@ from aadkit.models.base import Family, Fit, FitTask, Graph, Offset, Shape
 from aadkit.models.linear import offsets, whitening
 from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
-from aadkit.models.linear.memory import condensed, expanded
 from aadkit.models.linear.model import LinearModel, check_size, lag_count
-from aadkit.models.linear.moments import Covariances, Lags, blend, recent
+from aadkit.models.linear.moments import Covariances, Lags, blend, condensed, expanded, recent
 from aadkit.models.linear.pools import Keys, Pools
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial, windows

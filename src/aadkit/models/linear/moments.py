@@ -5,7 +5,7 @@ Rows never reach across a trial's edge or a gap: what lies beyond counts as zero
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -214,3 +214,22 @@ def blend(first: Covariances, second: Covariances) -> Covariances:
         for name in ("eeg", "cross", "speech")
     )
     return Covariances(eeg, cross, speech, rows)
+
+
+def condensed(moments: Covariances, channels: int) -> Covariances:
+    """With ``eeg`` cut to (channel, lag × channel), and in single precision."""
+    kept = moments.eeg[:channels], moments.cross, moments.speech
+    eeg, cross, speech = (matrix.astype(np.float32) for matrix in kept)
+    return Covariances(eeg, cross, speech, moments.rows)
+
+
+def expanded(memory: Covariances) -> Covariances:
+    """With all of ``eeg``: the rows that it holds, repeated down the diagonal."""
+    channels, size = memory.eeg.shape
+    eeg = np.empty((size, size))
+    for first in range(0, size, channels):
+        eeg[first:, first : first + channels] = memory.eeg[:, : size - first].T
+        eeg[first : first + channels, first:] = memory.eeg[:, : size - first]
+    return replace(
+        memory, eeg=eeg, cross=memory.cross.astype(float), speech=memory.speech.astype(float)
+    )

@@ -14,8 +14,7 @@ from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
 from aadkit.core.channels import numbered_names
 from aadkit.core.errors import InputError
-from aadkit.io.eeg.channel_types import TRIGGER, named_kind
-from aadkit.io.eeg.source import unique_names
+from aadkit.io.eeg.channel_types import TRIGGER, named_kind, unique_names
 from aadkit.io.plain_text import split_cells
 
 _HEAD_LINES = 200  # lines, within which the samples begin
