@@ -11,9 +11,8 @@ from aadkit.io.eeg.recording import Recording
 from aadkit.io.manifest import REQUIRED, STREAMS
 from aadkit.io.triggers import display_name, likely_starts, trigger_times
 
-_MAX_TRIGGER_NAMES = (
-    200  # a channel with more codes than this counts something, and marks no trials
-)
+# A channel with more codes than this counts something, and marks no trials.
+_MAX_TRIGGER_NAMES = 200
 
 
 def of_recording(

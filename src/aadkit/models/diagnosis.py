@@ -8,9 +8,8 @@ from aadkit.core.attention import UNKNOWN
 from aadkit.core.evidence import Evidence
 
 _NEAR_CHANCE, _MEMORISED = 0.53, 0.9
-_MIN_GENERALISED_SHARE = (
-    0.2  # of the lead over chance in training, below which it has mostly memorised
-)
+# Unseen windows must keep this share of training's lead over chance, or the network has memorised.
+_MIN_GENERALISED_SHARE = 0.2
 
 
 def kept_epoch(curve: Sequence[Mapping[str, float]]) -> Mapping[str, float]:

@@ -10,10 +10,8 @@ from aadkit.core.errors import InputError
 from aadkit.store.digests import digest
 
 _TAG_DIGITS = 12  # that make a temporary file's name unique
-_MAX_PLAIN_LENGTH, _MAX_SHOWN_LENGTH = (
-    40,
-    20,
-)  # characters; one of another script takes up to 4 bytes
+_MAX_PLAIN_LENGTH = 40  # characters
+_MAX_SHOWN_LENGTH = 20  # characters, each of which takes up to 4 bytes in another script
 
 
 def make_folder(folder: Path) -> None:

@@ -167,10 +167,8 @@ def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
                     f"{path} has a trial with code {span.code}, but there is no {absent[0]}. "
                     "Unpack the audio again, or name the files with --reader audio_table=FILE."
                 )
-            stimulus, speakers = (
-                group_name(s.stem for s in audio),
-                _speakers(options.pairs, audio[0]),
-            )
+            stimulus = group_name(s.stem for s in audio)
+            speakers = _speakers(options.pairs, audio[0])
             info = TrialInfo(path.stem.upper(), str(position), stimulus, speakers)
             entries.append(Entry(info, partial(read_trial, path, bits, span, audio, info)))
     return entries

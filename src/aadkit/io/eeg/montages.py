@@ -16,15 +16,13 @@ _NUMBERED = (
     *(f"biosemi{count}" for count in (128, 160, 256)),
     *(f"GSN-HydroCel-{count}" for count in ("64_1.0", "65_1.0", 128, 129, 256, 257)),
 )
-_MIN_MATCH = (
-    0.85  # the share of a numbered cap that must be there, and of the channels that it explains
-)
+# The least share of a numbered cap that must be there, and of the channels that it explains.
+_MIN_MATCH = 0.85
 _HEAD_RADIUS = 0.095  # metres
 _MASTOID_DISTANCE = 0.065  # metres; about as far as TP7 is from the mastoid
 _EAR_DISTANCE = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
-_CLUSTER_RADIUS = (
-    0.05  # metres from their middle: 0.04 for nine around FCz, and 0.09 for a whole cap
-)
+# In metres from the centroid. It is 0.04 for nine electrodes around FCz, and 0.09 for a whole cap.
+_CLUSTER_RADIUS = 0.05
 
 
 def locate(cap: Cap) -> dict[str, Position]:
@@ -33,9 +31,8 @@ def locate(cap: Cap) -> dict[str, Position]:
     given = {name: position for name, position in cap.items() if position}
     if len(set(given.values())) >= max(2, _MIN_MATCH * len(cap)):
         radius = float(np.median(np.linalg.norm(list(given.values()), axis=1)))
-        scale = (
-            1.0 if 0.5 < radius / _HEAD_RADIUS < 2 else _HEAD_RADIUS / radius
-        )  # it may be in any unit
+        # The file's positions may be in any unit.
+        scale = 1.0 if 0.5 < radius / _HEAD_RADIUS < 2 else _HEAD_RADIUS / radius
         return {name: (scale * x, scale * y, scale * z) for name, (x, y, z) in given.items()}
     known = _montage(name) if (name := recognise(cap)) else {}
     return {name: known[_normalised_name(name)] for name in cap if _normalised_name(name) in known}

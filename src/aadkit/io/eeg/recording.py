@@ -107,11 +107,9 @@ class Recording:
 
     def with_events(self, events: Iterable[Event]) -> "Recording":
         """Add events. A ``boundary`` that lasts says how much was cut out, as EEGLAB's do."""
-        dropped_samples, discontinuities, plain = (
-            dict(self.dropped_samples),
-            list(self.discontinuities),
-            [],
-        )
+        dropped_samples = dict(self.dropped_samples)
+        discontinuities = list(self.discontinuities)
+        plain = []
         missing_before, missing_after = self.missing_before, self.missing_after
         for event in events:
             sample = math.ceil(event.time * self.rate - 0.01)

@@ -45,10 +45,8 @@ def read(source: Source) -> Recording:
         signals = table[[name for name in table if name not in texts and not named_kind(name)]]
         only_event = (annotations.notna().any(axis=1) & signals.isna().all(axis=1)).to_numpy()
         kept, rate = ~(bare | only_event), layout.rate or source.rate
-        clock, counter = (
-            _find_clock(table[kept], texts, rate),
-            _find_counter(table[kept].drop(columns=texts)),
-        )
+        clock = _find_clock(table[kept], texts, rate)
+        counter = _find_counter(table[kept].drop(columns=texts))
         if not clock and not counter:
             kept |= _lost_rows(source, bare)
         recording = _timed_recording(table[kept].drop(columns=texts), rate, clock, counter)
@@ -86,11 +84,9 @@ def _timed_recording(
     """The samples, with holes where the counter or the clock shows them."""
     dropped_samples, resets, name = {}, [], ""
     if counter:
-        name, dropped_samples, resets = (
-            counter.name,
-            dropped_from_counts(counter.counts),
-            counter.resets,
-        )
+        name = counter.name
+        dropped_samples = dropped_from_counts(counter.counts)
+        resets = counter.resets
     if clock:
         name, stamps = clock
         counts, modulus = (counter.counts, counter.modulus) if counter and not resets else (None, 1)

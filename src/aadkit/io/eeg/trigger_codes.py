@@ -7,16 +7,13 @@ import numpy as np
 
 from aadkit.core.attention import Array
 
-_PORT_MASK, _LOW_BYTE = (
-    0xFFFF,
-    0xFF,
-)  # BioSemi keeps the amplifier's status above the sixteen inputs
+_PORT_MASK = 0xFFFF  # BioSemi keeps the amplifier's status above the sixteen inputs
+_LOW_BYTE = 0xFF
 _NEW_EPOCH_BIT = 16  # BioSemi's bit that is raised after a pause
 _MIN_PULSE_SAMPLES = 3  # samples; a pulse of one to two samples' length is caught once or twice
 _NOISE_SHARE = 0.25  # the share of samples above which changes are a signal, and not codes
-_TOGGLING_SHARE = (
-    0.05  # the share of samples at which a line changes, above which it carries no codes
-)
+# A line that changes at more than this share of the samples carries no codes.
+_TOGGLING_SHARE = 0.05
 
 
 def are_integers(values: Array) -> bool:

@@ -29,9 +29,8 @@ from aadkit.store.cache import Cache
 _RESPONSE_SECONDS, _SPEECH_SECONDS, _RHYTHM_SECONDS = 0.3, 0.05, 0.07
 _SHRINKAGE, _SPEECH_SHRINKAGE = 0.1, 0.1
 _COMPONENTS = 4
-_COMMON_MODE_VARIANCE = (
-    1e4  # times an electrode's variance: so much that only differences are of any use
-)
+# In units of an electrode's variance. It is so large that only differences are of any use.
+_COMMON_MODE_VARIANCE = 1e4
 
 
 @dataclass(frozen=True)

@@ -183,10 +183,8 @@ def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
     matcher = _TemplateMatcher(whitener, recordings)
     indices, offsets = _search(matcher), matcher.offsets
     segments = matcher.segment_matches(np.eye(len(offsets))[indices])
-    estimates, totals = (
-        np.zeros((len(recordings), 3)),
-        np.array([by_segment.sum(axis=0) for by_segment in segments]),
-    )
+    estimates = np.zeros((len(recordings), 3))
+    totals = np.array([by_segment.sum(axis=0) for by_segment in segments])
     best = totals[np.arange(len(recordings)), indices]
     for row, index, total in zip(estimates, indices, totals, strict=True):
         sharpness = max(total[index], 1.0)
@@ -194,16 +192,11 @@ def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
         row[2] = likeliest_delay(offsets, special.softmax(sharpness * total + matcher.log_prior))[1]
     alike = np.abs(indices[:, None] - indices) <= 1
     largest_group = alike[alike.sum(axis=1).argmax()]
-    majority = (
-        largest_group
-        if 3 * largest_group.sum() >= 2 * len(indices)
-        else np.zeros(len(indices), bool)
-    )
+    majority = largest_group & (3 * largest_group.sum() >= 2 * len(indices))
     centre = estimates[majority if majority.any() else slice(None), 0].mean()
     sizes = best / np.sqrt(matcher.rows)
-    unchanged = (
-        majority | (estimates[:, 2] > _MAX_ERROR) | (sizes < _MIN_RESPONSE * np.median(sizes))
-    )
+    too_weak = sizes < _MIN_RESPONSE * np.median(sizes)
+    unchanged = majority | (estimates[:, 2] > _MAX_ERROR) | too_weak
     estimates[:, :2] = np.where(unchanged[:, None], 0, estimates[:, :2] - centre)
     for row, by_segment in zip(estimates, segments, strict=True):
         if ends := _clock_drift(by_segment, len(recordings)):
@@ -243,15 +236,10 @@ def _validated_offsets(
     # An unseen recording is as likely to be off as these were found to be.
     on_time, share = matcher.offsets == 0, off.mean()
     prior = (1 - share) * on_time + share * np.exp(matcher.log_prior)
-    corrected, plain = (
-        response_log_odds(with_offsets, prior)[0],
-        response_log_odds(without, on_time)[0],
-    )
-    helps = (
-        corrected
-        > max(_RESPONSE_LOG_ODDS * len(without), plain + _GAIN_LOG_ODDS * off.sum())
-        + _MARGIN_LOG_ODDS
-    )
+    corrected = response_log_odds(with_offsets, prior)[0]
+    plain = response_log_odds(without, on_time)[0]
+    needed = max(_RESPONSE_LOG_ODDS * len(without), plain + _GAIN_LOG_ODDS * off.sum())
+    helps = corrected > needed + _MARGIN_LOG_ODDS
     return {trials[n]: estimates[n] for n in np.flatnonzero(off)} if helps else {}
 
 

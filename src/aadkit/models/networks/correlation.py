@@ -30,10 +30,8 @@ class _Correlation(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor, Tensor, None]:
         x, y, inverse_ss_x, inverse_ss_y, r = ctx.saved_tensors
-        cross_weight, self_weight = (
-            grad_outputs[0] * (inverse_ss_x * inverse_ss_y).sqrt(),
-            -grad_outputs[0] * r,
-        )
+        cross_weight = grad_outputs[0] * (inverse_ss_x * inverse_ss_y).sqrt()
+        self_weight = -grad_outputs[0] * r
         grad_eeg = x * (self_weight.sum(1, keepdim=True) * inverse_ss_x)
         for talker, weight in zip(y.split(1, 1), cross_weight.split(1, 1), strict=True):
             grad_eeg.addcmul_(talker, weight)

@@ -73,10 +73,8 @@ class _FftConvolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Tensor) -> tuple[Tensor | None, Tensor, None]:
         (response, *saved), (size, n_fft, kernel) = ctx.saved_tensors, ctx.sizes
-        grad_input, grad_response = (
-            grad_outputs[0].new_empty(ctx.shape),
-            response.new_zeros(response.shape),
-        )
+        grad_input = grad_outputs[0].new_empty(ctx.shape)
+        grad_response = response.new_zeros(response.shape)
         grad_spectra = _spectra(grad_outputs[0], size, n_fft)
         for grad_spectrum, conjugate, out in zip(
             grad_spectra, saved, grad_input.split(size), strict=True

@@ -87,10 +87,8 @@ class WindowCutter:
                 f"The trials have {' and '.join(map(str, sorted(counts)))} talkers, and this model "
                 "takes all its windows at once. Give it trials with one number of talkers."
             )
-        eeg, speech_windows = (
-            [part.eeg for part in parts],
-            [p.speech for p in parts if p.speech is not None],
-        )
+        eeg = [part.eeg for part in parts]
+        speech_windows = [p.speech for p in parts if p.speech is not None]
         speech = np.concatenate(speech_windows) if speech_windows else None
         joined = replace(parts[0], eeg=np.concatenate(eeg), speech=speech)
         return joined, np.concatenate(labels)
