@@ -1,4 +1,4 @@
-"""From signals to evidence."""
+"""The registry of models, which turn the front end's signals into evidence."""
 
 from aadkit.core.registry import Registry
 

@@ -1,7 +1,7 @@
-"""Filter-bank common spatial patterns: the attended side, from the EEG's power alone.
+"""Filter-bank common spatial patterns (CSP), which find the attended side from EEG power alone.
 
-The bank is a split of each window's spectrum, so a window needs no earlier samples, and one pass
-over the trials gives the covariances of every band for every inner fold.
+The filter bank splits each window's spectrum, so a window needs no earlier samples. One pass over
+the trials gives the covariances of every band for every inner fold.
 """
 
 from collections.abc import Iterator, Sequence
@@ -44,8 +44,17 @@ _UNSEEN_LOGIT = -10.0  # the logit of a talker whom no training window attends
 
 
 class CspOptions(Options):
-    """``edges`` (Hz) lie between the bands. Each band has ``components`` filters for each contrast.
-    ``shrinkage`` is relative to a band's mean variance about the average reference."""
+    """The options of the model csp.
+
+    Attributes
+    ----------
+    edges
+        The frequencies between the bands, in Hz.
+    components
+        The number of spatial filters for each band and contrast.
+    shrinkage
+        The ridge penalty, relative to a band's mean variance about the average reference.
+    """
 
     edges: tuple[float, ...] = (1.0, 4.0, 8.0, 13.0, 20.0, 30.0)
     components: int = Field(4, ge=1)
@@ -66,15 +75,25 @@ class CspOptions(Options):
 
 @dataclass(frozen=True, eq=False)
 class FilterBank:
-    """Splits windows of ``samples`` into bands. ``bins`` (band, 2) has the first frequency bin of
-    each, and the one past its last."""
+    """Splits the FFT of each tapered window into frequency bands.
+
+    Attributes
+    ----------
+    samples
+        The length of a window.
+    bins : (band, 2)
+        The first frequency bin of each band, and the bin past its last.
+    """
 
     samples: int
     bins: Array
 
     @classmethod
     def of(cls, edges: Sequence[float], samples: int, rate: float) -> "FilterBank":
-        """Without the bands that lie past half the rate, or between two of a window's bins."""
+        """Build the bank for these ``edges`` and this ``rate``, both in Hz.
+
+        A band that lies past the Nyquist frequency, or between two bins, is left out.
+        """
         cuts = np.searchsorted(fft.rfftfreq(samples, 1 / rate), edges)
         if not (bins := [(first, stop) for first, stop in pairwise(cuts) if stop > first]):
             raise InputError(
@@ -90,8 +109,22 @@ class FilterBank:
         )
 
     def __call__(self, eeg: Array, ends: Array) -> Iterator[tuple[slice, list[Array]]]:
-        """Some of the windows at a time, and each band's (window, coefficient, column) of them.
-        The coefficients are the real and the imaginary parts of its bins."""
+        """Yield the bands of a block of windows at a time.
+
+        Parameters
+        ----------
+        eeg : (time, column)
+            The continuous EEG.
+        ends : (window,)
+            The index just past each window.
+
+        Yields
+        ------
+        block
+            The slice of ``ends`` that it covers.
+        bands
+            For each band, the (window, coefficient, column) real and imaginary parts of its bins.
+        """
         count = max(1, _BLOCK_SAMPLES // self.samples)
         for first in range(0, len(ends), count):
             block = slice(first, first + count)
@@ -101,17 +134,32 @@ class FilterBank:
 
 
 def log_powers(bands: Sequence[Array], filters: Array) -> Array:
-    """(window, band × component), from a Bank's bands and (band, column, component) filters."""
+    """Return the (window, band × component) log power of the spatially filtered bands.
+
+    ``bands`` come from a FilterBank, and ``filters`` are (band, column, component).
+    """
     pairs = zip(bands, filters, strict=True)
     powers = [np.square(band @ spatial.astype(band.dtype)).sum(axis=1) for band, spatial in pairs]
     return np.asarray(np.log(np.hstack(powers, dtype=float) + _POWER_FLOOR))
 
 
 def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Array:
-    """(column, component) filters whose power differs most between one class and all of them, from
-    (class, column, column) covariances. Two classes make one contrast, and more one each.
+    """Solve CSP's generalised eigenproblem for each class against the mean of all classes.
 
-    Shrinkage leaves the directions that a reference emptied with no contrast, so they come last.
+    Two classes make one contrast, and more make one each. Shrinkage leaves no contrast in the
+    directions that a reference emptied, so they come last.
+
+    Parameters
+    ----------
+    covariances : (class, column, column)
+        The covariance of the EEG in each class.
+    components, shrinkage
+        As in ``CspOptions``.
+
+    Returns
+    -------
+    (column, component)
+        The filters whose power differs most, contrast by contrast.
     """
     size, mean = covariances.shape[1], covariances.mean(axis=0)
     # What all electrodes share can dwarf the rest in unreferenced EEG, and must not set the scale.
@@ -127,10 +175,26 @@ def spatial_filters(covariances: Array, components: int, shrinkage: float) -> Ar
 
 
 def fit_lda(features: Array, attended: Array, talkers: int) -> tuple[Array, Array]:
-    """Shrunk LDA's (feature, talker) weights and (talker,) biases.
+    """Fit linear discriminant analysis with Ledoit-Wolf shrinkage and equal priors.
 
-    The talkers are equally likely. Their shares in training would count against a test trial's
-    label, since leaving it out makes that the rarer one.
+    The talkers' shares in training would count against a test trial's label, since leaving that
+    trial out makes its label the rarer one.
+
+    Parameters
+    ----------
+    features : (window, feature)
+        The log powers.
+    attended : (window,)
+        The labels, from 0.
+    talkers
+        The number of classes, including any that no window has.
+
+    Returns
+    -------
+    weights : (feature, talker)
+        The slopes of the logits.
+    biases : (talker,)
+        Their intercepts.
     """
     classes, index = np.unique(attended, return_inverse=True)
     means = np.array([features[attended == k].mean(axis=0) for k in classes])
@@ -145,11 +209,18 @@ def fit_lda(features: Array, attended: Array, talkers: int) -> tuple[Array, Arra
 
 @dataclass(frozen=True, eq=False)
 class Csp(FittedModel):
-    """Logits that are linear in the log power of each band's components.
+    """A fitted CSP model, whose logits are linear in the log power of each band's components.
 
-    Attributes:
-        filters: (band, column, component).
-        weights, biases: (band × component, talker) and (talker,).
+    Attributes
+    ----------
+    bank
+        The bands.
+    filters : (band, column, component)
+        The spatial filters.
+    weights : (band × component, talker)
+        The slopes of the logits.
+    biases : (talker,)
+        Their intercepts.
     """
 
     bank: FilterBank
@@ -174,7 +245,7 @@ class Csp(FittedModel):
 def _labelled_bands(
     bank: FilterBank, signals: Signals, settings: FitSettings
 ) -> Iterator[tuple[list[Array], Array]]:
-    """The bands and the (window,) labels of the windows that can teach, some at a time."""
+    """Yield the bands and the (window,) labels of the valid, labelled windows, block by block."""
     times, ends = whole_windows(signals, settings)
     attended = signals.attention.dominant(times, settings.window)
     kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
@@ -186,7 +257,7 @@ def _labelled_bands(
 def _fit_filters(
     task: FitTask, bank: FilterBank, training_sets: Sequence[set[int]]
 ) -> dict[int, Array]:
-    """(band, column, component) for each side, a set of trials, that holds two classes or more."""
+    """Return (band, column, component) filters for each training set with two classes or more."""
     options, shape = CspOptions.parse(task.settings.options), task.shape
     counts = np.zeros((len(training_sets), shape.talkers), int)
     sums = np.zeros((*counts.shape, len(bank.bins), shape.columns, shape.columns))
@@ -210,7 +281,7 @@ def _fit_filters(
 
 
 def fit(task: FitTask) -> Fit:
-    """Fit on all trials, and without each inner fold for out-of-fold evidence."""
+    """Fit CSP and LDA on all trials, and again without each inner fold for held-out evidence."""
     settings, shape = task.settings, task.shape
     bank = FilterBank.of(CspOptions.parse(settings.options).edges, shape.samples, shape.rate)
     training_sets = [set(range(len(task.trials))), *(set(fold.train) for fold in task.inner)]
@@ -234,7 +305,7 @@ def fit(task: FitTask) -> Fit:
 
 
 def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> Csp:
-    """Rebuild a model from its arrays."""
+    """Rebuild a CSP model from its arrays."""
     bank = FilterBank(shape.samples, arrays["bins"])
     return Csp(bank, arrays["filters"], arrays["weights"], arrays["biases"])
 

@@ -1,4 +1,7 @@
-"""Whether a network has learned anything. Accuracies are against one competitor: chance is ½."""
+"""Checks of whether a network has learned anything.
+
+Accuracies are pairwise, against one competitor, so chance is ½ for any number of talkers.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,12 +16,15 @@ _MIN_GENERALISED_SHARE = 0.2
 
 
 def kept_epoch(curve: Sequence[Mapping[str, float]]) -> Mapping[str, float]:
-    """The row of the epoch whose weights a network has; empty if the curve does not say."""
+    """Return the curve's row for the epoch whose weights were kept, or {} if none is marked."""
     return next((row for row in curve if row.get("kept")), {})
 
 
 def pairwise_accuracy(evidence: Sequence[Evidence]) -> float:
-    """The share of its competitors that the attended talker outscores, in labelled windows."""
+    """Return the share of competitors that the attended talker outscores, with a tie as a half.
+
+    Only valid, labelled windows count. Without any, the result is NaN.
+    """
     shares = []
     for trial in evidence:
         rows = np.flatnonzero(trial.valid & (trial.attended != UNKNOWN))
@@ -28,7 +34,10 @@ def pairwise_accuracy(evidence: Sequence[Evidence]) -> float:
 
 
 def diagnose(training: float, unseen: float) -> str:
-    """What is wrong with a network that has these accuracies, if anything. NaN is unknown."""
+    """Return the end of a sentence on what is wrong with a network, or "" if nothing is.
+
+    ``training`` and ``unseen`` are its pairwise accuracies on such windows. NaN means unknown.
+    """
     figures = f"{training:.0%} of its training windows"
     figures += "" if np.isnan(unseen) else f" and {unseen:.0%} of unseen ones"
     if training > _MEMORISED and unseen - 0.5 < _MIN_GENERALISED_SHARE * (training - 0.5):

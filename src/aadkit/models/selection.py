@@ -1,4 +1,7 @@
-"""From what a user gives as a model to a Family. Only this asks what kind of thing that is."""
+"""Turning what a user gives as a model into a Family.
+
+This is the only module that asks what kind of object a model is.
+"""
 
 import ast
 import inspect
@@ -23,13 +26,20 @@ _ACCEPTED = (
 
 @dataclass(frozen=True, eq=False)
 class ChosenModel:
-    """A model as it was chosen.
+    """A model that a user has chosen, before any fit.
 
-    Attributes:
-        name: what files store.
-        label: what results show.
-        options: those that came with it, which win over a config's.
-        own: whether its code is the user's. That may change unseen, so no fit is reused.
+    Attributes
+    ----------
+    name
+        The name that files store.
+    label
+        The name that results show.
+    family
+        How it is fitted and restored.
+    options
+        The options that came with it, which override a config's.
+    own
+        Whether its code is the user's. Such code may change unseen, so no fit of it is reused.
     """
 
     name: str
@@ -40,7 +50,7 @@ class ChosenModel:
 
 
 def choose_model(given: Any) -> ChosenModel:
-    """Take a name or ``module:Name``, either with any options, or a user's own object."""
+    """Resolve a name or ``module:Name``, either with any options, or a user's own object."""
     if isinstance(given, ChosenModel):
         return given
     if not isinstance(given, str):
@@ -56,7 +66,15 @@ def choose_model(given: Any) -> ChosenModel:
 
 
 def stored_model(name: str, given: Any = None) -> ChosenModel:
-    """The model that a file names. Its code is registered, or ``given``; the name imports none."""
+    """Resolve the model that a file names, without importing anything by that name.
+
+    Parameters
+    ----------
+    name
+        The name in the file.
+    given
+        The user's own model, which is needed if the file's code is not registered.
+    """
     if name in MODELS:
         return choose_model(name)
     if given is None and name in KINDS:
@@ -72,7 +90,7 @@ def stored_model(name: str, given: Any = None) -> ChosenModel:
 
 
 def _own_family(kind: str, part: Any) -> Family:
-    """Make a Family of a user's object, or of None for what a file can do without the object."""
+    """Make a Family of a user's object, or of None where a file may do without the object."""
     if kind == "regressor":
         from aadkit.models.own.regressor import regressor_family
 
@@ -106,7 +124,7 @@ def _of_object(part: Any, options: Mapping[str, Any]) -> ChosenModel:
 
 
 def _of_estimator(part: Any, options: Mapping[str, Any]) -> ChosenModel:
-    """Options go to the estimator if it has such parameters, and otherwise to its Family."""
+    """Wrap a scikit-learn estimator. Options that are not its parameters go to its Family."""
     from sklearn.base import clone, is_classifier, is_regressor
 
     from aadkit.models.own.estimators import describe_estimator, explain_errors

@@ -16,8 +16,10 @@ _AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # these count only throu
 
 
 class TrainingSettings(Options):
-    """The table ``[training]``, for networks. With its defaults a network learns from minutes of
-    data. docs/settings.md explains each field."""
+    """The table ``[training]``, which applies to networks.
+
+    With its defaults a network learns from minutes of data. docs/settings.md explains each field.
+    """
 
     epochs: int = Field(10, ge=1)
     warmup: int | None = Field(None, ge=0)
@@ -40,13 +42,13 @@ class TrainingSettings(Options):
 
     @property
     def warmup_epochs(self) -> int:
-        """Those before the CRF loss. Yashengjiang et al. (2026) have 10 of 50."""
+        """The number of epochs before the CRF loss. Yashengjiang et al. (2026) have 10 of 50."""
         share = math.floor(self.epochs * self.warmup_share + 1e-9)
         return share if self.warmup is None else min(self.warmup, self.epochs)
 
     @property
     def scheme(self) -> str:
-        """What results call this way of training."""
+        """The name that results give to this way of training."""
         if self.negatives:
             return "contrastive"
         return "random windows" if self.updates else "as published"
@@ -72,15 +74,22 @@ class FitSettings(Options):
 
     @property
     def samples(self) -> int:
-        """The length of a window at the working rate."""
+        """The number of samples in a window at the working rate."""
         return round(self.window * self.frontend.rate)
 
     def in_warm_up(self) -> tuple[dict[str, Any], int]:
-        """Those that decide a network's warm-up, and its epochs. Fits that agree here share it."""
+        """Return the settings that decide a network's warm-up, and its number of epochs.
+
+        Fits that agree in these share their warm-up.
+        """
         own = self.model_dump(exclude={"objective": True, "training": _AFTER_WARM_UP})
         return own, self.training.warmup_epochs
 
     def times(self, duration: float, attention: Attention) -> Array:
-        """The ends of a trial's windows, in seconds."""
+        """Return the (window,) ends of a trial's windows, in seconds.
+
+        The trial lasts ``duration`` seconds. Its ``attention`` matters only with
+        ``from_first_label``.
+        """
         start = attention.first_known if self.from_first_label else 0.0
         return np.round(start + window_times(duration - start, self.window, self.hop), 9)

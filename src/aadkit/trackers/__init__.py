@@ -1,4 +1,4 @@
-"""From evidence to decisions."""
+"""The registry of trackers, which turn a model's evidence into decisions."""
 
 from aadkit.core.registry import Registry
 

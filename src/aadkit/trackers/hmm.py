@@ -1,4 +1,4 @@
-"""The Markov trackers of Yashengjiang et al. (2026)."""
+"""The hidden Markov trackers of Yashengjiang et al. (2026)."""
 
 import math
 from collections.abc import Sequence
@@ -13,19 +13,34 @@ from aadkit.trackers import markov, strength
 from aadkit.trackers.base import Step, Tracker
 
 PAPER_RATE = 0.001  # switches per second
-_SCALE_TOLERANCE, _RATE_TOLERANCE = 2, 10  # factors from which a setting is pointed out
+_SCALE_TOLERANCE, _RATE_TOLERANCE = 2, 10  # factors of error that earn a remark
 _MIN_SWITCHES = 3
 
 
 def switch_probability(rate: float, hop: float) -> float:
-    """The chance of a switch from one window to the next."""
+    """Return the probability of a switch within one hop, kept between 1e-12 and 0.5.
+
+    Parameters
+    ----------
+    rate
+        Switches per second.
+    hop
+        Seconds between windows.
+    """
     return min(max(rate * hop, 1e-12), 0.5)
 
 
 class Hmm(Tracker):
-    """The forward filter. ``rate`` defaults to what CRF training learned, or to the paper's.
+    """The forward filter of a hidden Markov model whose state is the attended talker.
 
-    With ``calibrate``, held-out evidence sets the ``scale``, and the ``rate`` if none is given.
+    Attributes
+    ----------
+    rate
+        Switches per second. The default is what CRF training learned, or else the paper's.
+    scale
+        The factor that turns the logits into log-likelihoods.
+    calibrate
+        Whether held-out evidence sets the ``scale``, and the ``rate`` if none is given.
     """
 
     probabilistic: ClassVar[bool] = True
@@ -81,7 +96,7 @@ class Hmm(Tracker):
 
 
 class HmmLag(Hmm):
-    """Decides each window ``lag`` seconds later, with the evidence up to then."""
+    """A fixed-lag smoother, which decides each window ``lag`` seconds later."""
 
     lag: float = Field(2.0, ge=0, le=600)
 
@@ -109,7 +124,7 @@ class HmmLag(Hmm):
 
 
 class HmmOffline(Hmm):
-    """Forward-backward smoothing over the whole trial."""
+    """The forward-backward smoother over the whole trial."""
 
     @property
     def lookahead(self) -> float:
@@ -130,7 +145,7 @@ class HmmOffline(Hmm):
 
 
 class Viterbi(HmmOffline):
-    """The most probable path through the whole trial, as zeros and ones."""
+    """The Viterbi path through the whole trial, given as probabilities of 0 and 1."""
 
     probabilistic: ClassVar[bool] = False
 

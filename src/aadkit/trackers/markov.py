@@ -1,5 +1,8 @@
-"""Inference in a chain of K states that leaves its state with probability ``switch`` per step,
-for any other state alike. Logits are (window, talker); the start is uniform."""
+"""Inference in a symmetric hidden Markov model whose states are the talkers.
+
+At each step the chain leaves its state with probability ``switch``, for any other state alike. It
+starts uniform. Logits are (window, talker) log-likelihoods, each row up to a constant.
+"""
 
 import math
 
@@ -12,13 +15,13 @@ _MAX_LANE_LENGTH = 64
 
 
 def likelihoods(logits: Array) -> Array:
-    """exp(logits), scaled in each window so that the largest is 1."""
+    """Return exp(logits), scaled in each window so that the largest is 1."""
     shifted = logits - _reduce_rows(np.maximum, logits)[:, None]
     return np.asarray(np.exp(shifted, out=shifted))
 
 
 def _reduce_rows(operation: np.ufunc, table: Array) -> Array:
-    """Reduce each row. NumPy's own reduction is many times slower over so short an axis."""
+    """Reduce each row of a table. NumPy is many times slower at that over so short an axis."""
     result = table[:, 0].copy()
     for column in table.T[1:]:
         operation(result, column, out=result)
@@ -30,17 +33,31 @@ def _normalised(weights: Array) -> Array:
 
 
 def predict(belief: Array, switch: float, talkers: int) -> Array:
-    """Carry probabilities over one step."""
+    """Apply one transition to probabilities of any shape that sum to 1 over the talkers."""
     arrive = switch / (talkers - 1)
     return np.asarray(belief * (1 - switch - arrive) + arrive)
 
 
 def forward(logits: Array, switch: float, belief: Array | None = None) -> Array:
-    """P(state n | windows up to n). ``belief`` is that of the window before the first.
+    """Run the forward algorithm, which gives P(state n | windows up to n).
 
-    Every step is normalised and gives each state some of the mass, so nothing underflows.
-    Long runs are cut into lanes that advance side by side: one pass finds what each lane does
-    to a belief, and a second, started from the right beliefs, gives the answer.
+    Every step is normalised and gives each state some of the mass, so nothing underflows. A long
+    run is cut into lanes that advance side by side. One pass finds each lane's transfer matrix, and
+    a second, started from the right beliefs, gives the answer.
+
+    Parameters
+    ----------
+    logits : (window, talker)
+        The log-likelihoods.
+    switch
+        The probability of a switch at each step.
+    belief : (talker,)
+        The probabilities at the window before the first. By default they are uniform.
+
+    Returns
+    -------
+    (window, talker)
+        The filtered probabilities.
     """
     count, talkers = logits.shape
     belief = np.full(talkers, 1 / talkers) if belief is None else belief
@@ -62,7 +79,7 @@ def forward(logits: Array, switch: float, belief: Array | None = None) -> Array:
 
 
 def _lane_likelihoods(logits: Array, length: int) -> Array:
-    """(step, talker, lane) as ``likelihoods`` gives them, with ones to fill the last lane.
+    """Return the ``likelihoods`` as (step, talker, lane), with ones to fill the last lane.
 
     Fresh memory costs more here than arithmetic, so all is done in one array.
     """
@@ -77,7 +94,7 @@ def _lane_likelihoods(logits: Array, length: int) -> Array:
 
 
 def _lane_transfer_matrices(steps: Array, switch: float) -> Array:
-    """(from, to, lane): the product of each lane's transitions and likelihoods, up to scale."""
+    """Return each lane's product of transitions and likelihoods, (from, to, lane), up to scale."""
     _, talkers, lanes = steps.shape
     arrive = switch / (talkers - 1)
     transfers = np.repeat(np.eye(talkers)[:, :, None], lanes, axis=2)
@@ -94,7 +111,7 @@ def _lane_transfer_matrices(steps: Array, switch: float) -> Array:
 
 
 def _lane_starts(belief: Array, transfers: Array) -> Array:
-    """(talker, lane) the belief before each lane, by doubling the span of the products."""
+    """Return the (talker, lane) belief before each lane, by a prefix scan of the matrices."""
     span = 1
     while span < transfers.shape[2]:
         product = np.einsum("ijl,jkl->ikl", transfers[:, :, :-span], transfers[:, :, span:])
@@ -105,7 +122,10 @@ def _lane_starts(belief: Array, transfers: Array) -> Array:
 
 
 def smooth(logits: Array, switch: float) -> Array:
-    """P(state n | all windows)."""
+    """Run the forward-backward algorithm, which gives P(state n | all windows).
+
+    The arguments and the result are as for ``forward``.
+    """
     posterior = forward(logits, switch)
     # The chain is symmetric, so filtering the reversed run gives the backward messages.
     backward = forward(logits[:0:-1], switch)[::-1]
@@ -114,7 +134,10 @@ def smooth(logits: Array, switch: float) -> Array:
 
 
 def fixed_lag(logits: Array, switch: float, lag: int, belief: Array | None = None) -> Array:
-    """P(state n | windows up to n + lag, or up to the last)."""
+    """Run a fixed-lag smoother, which gives P(state n | windows up to n + lag, or up to the last).
+
+    ``lag`` counts windows. The other arguments and the result are as for ``forward``.
+    """
     weights = likelihoods(logits)
     message = np.ones_like(weights)
     for ahead in range(min(lag, len(logits) - 1), 0, -1):
@@ -124,7 +147,7 @@ def fixed_lag(logits: Array, switch: float, lag: int, belief: Array | None = Non
 
 
 def best_path(logits: Array, switch: float) -> Array:
-    """(window,) the most probable sequence of states."""
+    """Run the Viterbi algorithm, and return the (window,) most probable sequence of states."""
     count, talkers = logits.shape
     cost = math.log(switch / (talkers - 1) / (1 - switch))
     # Relative to the leader's score, which is kept at 0, a switch always arrives at `cost`.

@@ -1,4 +1,4 @@
-"""Fixed decision rules. With ``search``, the setting is chosen on held-out evidence."""
+"""Trackers with a fixed decision rule: single windows, persistence and a moving average."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -13,13 +13,15 @@ from aadkit.trackers.base import Step, Tracker, most_accurate
 
 
 class Window(Tracker):
-    """Each window alone."""
+    """Decides each window alone, by the softmax of its logits."""
 
     def start(self) -> Step:
         return lambda evidence, last: special.softmax(evidence.logits, axis=1)
 
 
 class _Searchable(Tracker):
+    """A rule whose one setting is chosen on held-out evidence if ``search`` is true."""
+
     search: bool = False
 
     @property
@@ -33,7 +35,7 @@ class _Searchable(Tracker):
 
 
 class Persistence(_Searchable):
-    """Moves to another talker after ``count`` windows in a row that favour them."""
+    """Moves to another talker after ``count`` valid windows in a row that favour them."""
 
     count: int = Field(5, ge=1)
 
@@ -61,7 +63,10 @@ class Persistence(_Searchable):
 
 
 class MovingAverage:
-    """Keeps ``alpha`` of the past at each row of (window, column), starting from zero."""
+    """An exponential moving average over successive (window, column) blocks, starting from zero.
+
+    At each window it keeps the share ``alpha`` of the past.
+    """
 
     def __init__(self, alpha: float) -> None:
         self._alpha = alpha
@@ -76,7 +81,7 @@ class MovingAverage:
 
 
 class Ema(_Searchable):
-    """An exponential moving average of the logits that keeps ``alpha`` of the past."""
+    """An exponential moving average of the logits, which keeps the share ``alpha`` of the past."""
 
     alpha: float = Field(0.8, ge=0, lt=1)
 

@@ -1,4 +1,4 @@
-"""From what a user gives as a tracker to a fitted one."""
+"""Building, naming, fitting and checking the tracker that a user asks for."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,8 +16,16 @@ _PROBE_WINDOWS = 40  # windows
 
 
 def make_tracker(given: Any, configured: Mapping[str, Mapping[str, Any]] | None = None) -> Tracker:
-    """Take a Tracker or its class, a name or ``module:Name``. The last two may have options,
-    which go on top of a config's ``[trackers]`` tables."""
+    """Build a tracker from what a user gave.
+
+    Parameters
+    ----------
+    given
+        A Tracker, its class, a registered name or ``module:Name``. The last two may be followed by
+        options, which override the configured ones.
+    configured
+        A config's ``[trackers]`` tables, by the tracker's name.
+    """
     name, part, options = TRACKERS.find(given) if isinstance(given, str) else ("", given, {})
     kind, options = tracker_class(part), {**(configured or {}).get(name, {}), **options}
     if isinstance(part, Tracker) and not options:
@@ -27,7 +35,7 @@ def make_tracker(given: Any, configured: Mapping[str, Mapping[str, Any]] | None 
 
 
 def tracker_class(given: Any) -> type[Tracker]:
-    """The class of anything that ``make_tracker`` takes."""
+    """Return the class of anything that ``make_tracker`` takes."""
     part = TRACKERS.find(given).part if isinstance(given, str) else given
     kind = part if isinstance(part, type) else type(part)
     if not issubclass(kind, Tracker):
@@ -36,12 +44,12 @@ def tracker_class(given: Any) -> type[Tracker]:
 
 
 def tracker_name(tracker: Tracker) -> str:
-    """Its name in the registry, or the name of a user's class."""
+    """Return a tracker's name in the registry, or else the name of its class."""
     return TRACKERS.name_of(type(tracker)) or type(tracker).__name__
 
 
 def tracker_label(given: Any) -> str:
-    """What results call a tracker: as it was typed, or its name and changed settings."""
+    """Return a tracker's label in results: as it was typed, or its name and changed settings."""
     if isinstance(given, str):
         typed = given.replace(" ", "")
         return typed.lower() if typed.lower().partition(":")[0] in TRACKERS else typed
@@ -52,7 +60,10 @@ def tracker_label(given: Any) -> str:
 
 
 def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -> Tracker:
-    """Fit a tracker on whatever held-out evidence has labels."""
+    """Fit a tracker on those held-out trials that have labels, and return the fitted one.
+
+    Without such trials it is returned as it is, or refused if it needs fitting.
+    """
     usable = labelled(held_out)
     if tracker.needs_fit and not usable:
         raise InputError(
@@ -71,13 +82,13 @@ def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -
 
 
 def advice(tracker: Tracker, held_out: Sequence[Evidence]) -> list[str]:
-    """What a fitted tracker says of its own settings, given labelled evidence."""
+    """Return a fitted tracker's remarks on its own settings, given the held-out trials."""
     usable = labelled(held_out)
     return tracker.remarks(list(map(copied, usable))) if usable else []
 
 
 def warn_of_tracker(tracker: Tracker, held_out: Sequence[Evidence], like: Evidence) -> None:
-    """Log its ``advice`` and its ``broken_promises``."""
+    """Log the tracker's ``advice`` on ``held_out``, and its ``broken_promises`` on ``like``."""
     for remark in advice(tracker, held_out):
         log.warning("Tracker %s: %s", tracker_name(tracker), remark)
     for remark in broken_promises(tracker, like):
@@ -85,7 +96,11 @@ def warn_of_tracker(tracker: Tracker, held_out: Sequence[Evidence], like: Eviden
 
 
 def broken_promises(tracker: Tracker, like: Evidence) -> list[str]:
-    """Where a fitted tracker does not do what a Tracker says, on a trial's first windows."""
+    """Return a sentence for each way in which a user's fitted tracker breaks the contract.
+
+    It is run on the first windows of the trial ``like``. Its rows must be probabilities, and must
+    depend on no window beyond its ``lookahead``.
+    """
     if TRACKERS.name_of(type(tracker)) in TRACKERS.built_in:  # the tests hold these to it
         return []
     name, evidence, problems = tracker_name(tracker), unlabelled(like[:_PROBE_WINDOWS]), []

@@ -91,7 +91,7 @@ class DetectorInput:
 def centred_logits(evidence: Evidence) -> Array:
     """Return the (window, talker) logits less their mean over the talkers.
 
-    With two talkers they are plus and minus the paper's margin between the scores.
+    With two talkers they are plus and minus half their difference, which is the paper's margin.
     """
     logits = evidence.logits
     return np.asarray(logits - logits.mean(axis=1, keepdims=True))

@@ -1,4 +1,8 @@
-"""How good labelled evidence is, and how the listener switches, as trackers need to know it."""
+"""Statistics of labelled, held-out evidence: its d′, its noise, and how the listener switches.
+
+The trackers set their priors and scales from these. Each trial that is given must have a window
+with both evidence and a label.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,18 +23,30 @@ MEMORY_WINDOWS, TEMPER_PRIOR_WINDOWS = 2, 300
 MOST_STAGES, FEWEST_DWELL_TIMES = 4, 8
 _FULL_CARRY = 0.9  # a carry above this is within what a few trials scatter by
 _DELAY_DEVIATION = 0.06  # seconds; the standard deviation of delays that is tried
-# Log odds by which that must beat no response, and a response that is on time. Picking delays
-# flatters noise, so the first is more than meaningless data reach once in a hundred.
+# The log odds by which scattered delays must beat no response, and a response that is on time.
+# Picking delays flatters noise, so the first is more than noise reaches once in a hundred.
 _MIN_RESPONSE_LOG_ODDS, _MIN_GAIN_LOG_ODDS = 7.0, 2.0
 
 
 @dataclass(frozen=True)
 class Strength:
-    """``power`` is that of centred scores, ``temper`` the share of its nominal weight that the
-    evidence deserves, and ``switches`` were counted in ``seconds`` of labelled time.
+    """How strong a model's evidence is, and how often its labels switch.
 
-    Shifted scores also give how far attention lifts the talkers' mean (``common``), as a share of
-    the attended talker's lead, and that mean's power (``common_noise``) as a share of ``power``.
+    Attributes
+    ----------
+    power
+        The mean power of the centred scores, for each degree of freedom.
+    d_prime, d_prime_error
+        The attended talker's lead in standard deviations of the noise, and its standard error.
+    switches, seconds
+        The number of switches, and the labelled time in which they were counted.
+    temper
+        The share of its nominal weight that the evidence deserves.
+    common
+        How far attention lifts the talkers' mean score, as a share of the attended talker's lead.
+        Only shifted scores give it.
+    common_noise
+        The power of that mean, as a share of ``power``. Only shifted scores give it.
     """
 
     power: float
@@ -44,27 +60,38 @@ class Strength:
 
 
 def centred(evidence: Evidence) -> tuple[Array, Array]:
-    """Scores less their mean over talkers, and each window's power for each free dimension."""
+    """Subtract the mean over the talkers from each window's scores.
+
+    Returns
+    -------
+    scores : (window, talker)
+        The centred scores.
+    power : (window,)
+        Their sum of squares, divided by the degrees of freedom.
+    """
     scores = evidence.scores - evidence.scores.mean(axis=1, keepdims=True)
     return scores, np.square(scores).sum(axis=1) / (evidence.talkers - 1)
 
 
 def shifted(evidence: Evidence) -> Array:
-    """(n, delay, talker) scores, with one delay where the evidence has no others."""
+    """Return the (window, delay, talker) scores, with one delay if the evidence has no others."""
     return evidence.scores[:, None] if evidence.shifted is None else evidence.shifted
 
 
 def shifted_power(evidence: Evidence) -> Array:
-    """Each window's centred power over all delays. Most are wrong, so it is nearly the noise's."""
+    """Return the (window,) variance of the scores over the talkers, averaged over the delays.
+
+    Most delays are wrong, so this is nearly the power of the noise.
+    """
     windows, delays, talkers = (scores := shifted(evidence)).shape
-    centred_scores = scores - scores @ np.full((talkers, 1), 1 / talkers)
-    flat = centred_scores.reshape(windows, delays * talkers)
+    deviations = scores - scores @ np.full((talkers, 1), 1 / talkers)
+    flat = deviations.reshape(windows, delays * talkers)
     power: Array = np.vecdot(flat, flat) / (delays * (talkers - 1))
     return power
 
 
 def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
-    """As ``measure``, with the power and d′ taken against the scores at all delays."""
+    """Estimate the ``Strength`` of shifted evidence, with the noise taken from all its delays."""
     unshifted, even = measure(held_out), 1 / held_out[0].talkers
     parts = []
     for evidence in held_out:
@@ -86,12 +113,12 @@ def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
 
 
 def fresh_share(evidence: Evidence) -> float:
-    """The share of a window that the one before did not cover."""
+    """Return the share of a window that does not overlap the window before it."""
     return min(1.0, evidence.hop / evidence.window)
 
 
 def measure(held_out: Sequence[Evidence]) -> Strength:
-    """From trials that each have a window with both evidence and a label."""
+    """Estimate the ``Strength`` of the evidence from its unshifted scores."""
     lifts, powers, independent, seconds, switches = [], [], 0.0, 0.0, 0
     for evidence in held_out:
         known = evidence.attended != UNKNOWN
@@ -115,7 +142,15 @@ def measure(held_out: Sequence[Evidence]) -> Strength:
 
 
 def d_prime_belief(window: float, measured: float | None, error: float) -> Array:
-    """The probability of each of ``D_PRIMES``: what is usual, and any measurement."""
+    """Return the probability of each of ``D_PRIMES``: a log-normal prior times any measurement.
+
+    Parameters
+    ----------
+    window
+        The length of a window in seconds. The usual d′ grows with its square root.
+    measured, error
+        The measured d′, if there is one, and its standard error.
+    """
     usual = USUAL_D_PRIME * math.sqrt(window)
     belief = -0.5 * (np.log(D_PRIMES / usual) / D_PRIME_DEVIATION) ** 2
     if measured is not None:
@@ -125,9 +160,16 @@ def d_prime_belief(window: float, measured: float | None, error: float) -> Array
 
 
 def calibrated_scale(strength: Strength, like: Evidence) -> float:
-    """The factor that makes such evidence's logits log-likelihoods of independent windows.
+    """Return the factor that turns logits into the log-likelihoods of independent windows.
 
     Minutes of data measure d′ poorly, so it is shrunk toward what is usual.
+
+    Parameters
+    ----------
+    strength
+        What ``measure`` found.
+    like
+        Any of that evidence, for its window, hop, talkers and kind of score.
     """
     d_prime = D_PRIMES @ d_prime_belief(like.window, strength.d_prime, strength.d_prime_error)
     noise = math.sqrt(max(strength.power, 1e-300) / (1 + d_prime**2 / like.talkers))
@@ -136,9 +178,10 @@ def calibrated_scale(strength: Strength, like: Evidence) -> float:
 
 
 def carry(held_out: Sequence[Evidence], strength: Strength) -> float:
-    """How much a label says of the one two windows later, over what a Markov chain expects.
+    """Estimate the labels' autocorrelation two windows apart, as a share of a Markov chain's.
 
-    It falls below 1 where windows are not much shorter than the dwell times.
+    The chain has the switch rate in ``strength``. The result falls below 1 where windows are not
+    much shorter than the dwell times.
     """
     like, same = held_out[0], []
     steps = math.ceil(2 * like.window / like.hop - 1e-9)
@@ -154,10 +197,10 @@ def carry(held_out: Sequence[Evidence], strength: Strength) -> float:
 
 
 def _temper(held_out: Sequence[Evidence], lift: float) -> float:
-    """How much of its nominal weight the evidence deserves.
+    """Estimate the share of its nominal weight that the evidence deserves.
 
-    Noise that lasts longer than a window is seen again in the next ones. Its autocorrelation
-    tells how many windows make one independent observation. The result is shrunk toward 1.
+    Noise that lasts longer than a window is seen again in the next ones. Its autocorrelation tells
+    how many windows make one independent observation. The result is shrunk toward 1.
     """
     non_overlap = fresh_share(held_out[0])
     max_lag = math.ceil(MEMORY_WINDOWS / non_overlap)
@@ -178,9 +221,9 @@ def _temper(held_out: Sequence[Evidence], lift: float) -> float:
 
 
 def dwell_stages(held_out: Sequence[Evidence]) -> int:
-    """How many random stages the dwell time with one talker has (an Erlang distribution).
+    """Fit an Erlang distribution to the dwell times, and return its number of stages.
 
-    One is the plain Markov chain. More say that a switch is unlikely soon after another. Only
+    One stage is the plain Markov chain. More say that a switch is unlikely soon after another. Only
     dwell times that begin with a switch count, so the time since the start is never learned.
     """
     completed: list[float] = []
@@ -203,8 +246,12 @@ def dwell_stages(held_out: Sequence[Evidence]) -> int:
 
 
 def align_delays(held_out: Sequence[Evidence]) -> list[Evidence]:
-    """Labelled evidence, unchanged unless it clearly holds a response whose delay differs among the
-    trials. Each trial's scores are then a mean over its delays, weighted by their probability."""
+    """Score each trial at its own delay, if the trials clearly hold a response at differing ones.
+
+    Scored as if they were on time, such trials would hide a response that the default tracker would
+    find. Each trial's scores become a mean over its delays, weighted by their posterior
+    probability. Other evidence is returned unchanged.
+    """
     if any(len(evidence.delays) < 2 for evidence in held_out):
         return list(held_out)
     z_scores, delays = list(map(_delay_z_scores, held_out)), held_out[0].delays
@@ -220,7 +267,7 @@ def align_delays(held_out: Sequence[Evidence]) -> list[Evidence]:
 
 
 def _delay_z_scores(evidence: Evidence) -> Array:
-    """(delay,) the attended talker's summed scores, in standard deviations of the noise."""
+    """Return the (delay,) sum of the attended talker's scores, in standard deviations of noise."""
     rows = np.flatnonzero(evidence.valid & (evidence.attended != UNKNOWN))
     scores = shifted(evidence)
     power = np.square(scores[rows]).mean() * len(rows) / fresh_share(evidence)

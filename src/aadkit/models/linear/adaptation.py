@@ -1,4 +1,4 @@
-"""Learning a new listener from the decoder's own decisions."""
+"""Unsupervised adaptation to a new listener, from the decoder's own decisions."""
 
 import math
 from collections.abc import Callable
@@ -10,15 +10,24 @@ from aadkit.core.attention import Array
 from aadkit.models.base import FittedModel
 from aadkit.models.linear.moments import Covariances, Lags, blend, covariances, span_moments
 
-_REFIT_SECONDS = 20.0  # between refits
+_REFIT_SECONDS = 20.0
 _MEMORY_SECONDS = 1800.0
 
 
 class Refitting:
-    """Refits ``model`` now and then, from running covariances of a fixed size.
+    """Refits a model at intervals, from exponentially weighted covariances of a fixed size.
 
-    The talkers are mixed by how probable each was *before* a sample was seen. Were a sample to
-    help choose its own label, the model would learn to agree with itself, right or wrong.
+    The talkers are mixed by how probable each was *before* a sample was seen. If a sample helped to
+    choose its own label, the model would learn to agree with itself, right or wrong.
+
+    Parameters
+    ----------
+    model
+        The model to start from. The attribute of that name always holds the newest.
+    refit
+        A function from the listener's covariances to a new model.
+    lags, rate
+        The layout of the covariances, and the working rate in Hz.
     """
 
     def __init__(
@@ -33,14 +42,26 @@ class Refitting:
         self._block: list[tuple[Array, Array, Array]] = []
 
     def observe(self, eeg: Array, speech: Array, valid: Array, belief: Array) -> None:
-        """Take the next (time, ...) samples, and the (talker,) probabilities from before them."""
+        """Take the next samples, and refit once enough have come.
+
+        Parameters
+        ----------
+        eeg : (time, column)
+            The front end's EEG.
+        speech : (time, talker, feature)
+            The front end's speech.
+        valid : (time,)
+            Which samples can be used.
+        belief : (talker,)
+            The talkers' probabilities from before these samples.
+        """
         mixed = np.einsum("tkf,k->tf", speech, belief).astype(np.float32)
         self._block.append((eeg.copy(), mixed, valid.copy()))
         if sum(len(part) for part, _, _ in self._block) >= _REFIT_SECONDS * self._rate:
             self.update()
 
     def update(self) -> None:
-        """Learn from what has been observed. Call it at a trial's end, so no lag crosses that."""
+        """Refit on what has been observed. Call it at a trial's end, so that no lag crosses it."""
         block, self._block = self._block, []
         if not block:
             return

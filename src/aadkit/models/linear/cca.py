@@ -1,4 +1,4 @@
-"""Canonical correlation analysis: filter both the EEG and the speech."""
+"""Regularised canonical correlation analysis (CCA), which filters both EEG and speech."""
 
 from functools import partial
 
@@ -16,7 +16,15 @@ _SPEECH_SHRINKAGE = 1e-3  # lagged copies of a band-limited signal are nearly de
 
 
 class CcaOptions(RidgeOptions):
-    """``speech_lag`` is how far back the speech filters reach, in seconds."""
+    """The options of the model cca, beyond those of ridge.
+
+    Attributes
+    ----------
+    speech_lag
+        How far back the speech filters reach, in seconds.
+    components
+        The number of canonical pairs.
+    """
 
     speech_lag: float = Field(0.125, ge=0, le=2)
     components: int = Field(4, ge=1)
@@ -25,7 +33,19 @@ class CcaOptions(RidgeOptions):
 def solve(
     moments: Covariances, lags: int, speech_lags: int, options: CcaOptions, independent: float
 ) -> LinearModel:
-    """The strongest pairs of components, weighted by their squared correlation in training."""
+    """Find the strongest canonical pairs, weighted by their squared correlation in training.
+
+    Parameters
+    ----------
+    moments
+        The training covariances. Their ``eeg`` is overwritten.
+    lags, speech_lags
+        The numbers of EEG and speech samples in a row.
+    options
+        It uses ``shrinkage`` and ``components``.
+    independent
+        The share of independent samples, for the automatic shrinkage.
+    """
     penalty = options.shrinkage or automatic_shrinkage(moments, independent)
     regression = solve_shrunk(moments.eeg, moments.cross, penalty)
     floor = max(_SPEECH_SHRINKAGE * moments.speech.diagonal().mean(), 1e-30)

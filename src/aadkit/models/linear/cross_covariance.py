@@ -1,5 +1,8 @@
-"""A recording's view of the response: its whitened cross-covariance of EEG and attended speech,
-at more lags than a model has, so that it can be read at any offset."""
+"""The whitened cross-covariance of a recording's EEG and its attended speech.
+
+It estimates the recording's response. It has more lags than a model, so that it can be read at any
+offset.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -33,27 +36,44 @@ _MAX_FEATURES = 8  # more are averaged in groups
 
 @dataclass(frozen=True)
 class CrossCovariance:
-    """``segments`` are (piece, channel, lag, feature) sums of products, over ``rows`` samples."""
+    """Sums of products of whitened EEG and lagged speech, for successive segments of a recording.
+
+    Attributes
+    ----------
+    segments : (segment, channel, lag, feature)
+        The sums.
+    rows
+        The number of samples in all segments together.
+    """
 
     segments: Array
     rows: float
 
     @classmethod
     def pooled(cls, recordings: Sequence["CrossCovariance"]) -> "CrossCovariance":
-        """Several recordings as one piece."""
+        """Sum several recordings into one segment."""
         total = np.sum([recording.segments.sum(axis=0) for recording in recordings], axis=0)
         return cls(total[None], sum(recording.rows for recording in recordings))
 
 
 @dataclass(frozen=True)
 class Whitener:
-    """The whitening that makes views comparable. Offsets reach ``reach`` samples each way, at
-    ``rate`` Hz.
+    """The whitening of EEG and speech that makes recordings' cross-covariances comparable.
 
-    Attributes:
-        eeg_filters: (lag, channel, channel), oldest lag first.
-        speech_side: (lag × feature, lag × feature).
-        eeg_left, speech_left: the variance that whitening leaves in each direction.
+    Attributes
+    ----------
+    eeg_filters : (lag, channel, channel)
+        The whitening filters, oldest lag first.
+    speech_whitening : (lag × feature, lag × feature)
+        The whitening matrix of the lagged speech.
+    eeg_variances, speech_variances
+        The variance that whitening leaves in each direction.
+    lags
+        The number of speech lags in a response.
+    reach
+        The largest offset either way, in samples.
+    rate
+        The sampling rate in Hz.
     """
 
     eeg_filters: Array
@@ -66,7 +86,10 @@ class Whitener:
 
     @classmethod
     def of(cls, trials: Iterable[Signals], lags: Lags, reach: int) -> "Whitener | None":
-        """From the first minutes of these trials; None if no part of them can teach."""
+        """Estimate the whitening from the trials' first minutes, or return None if none is usable.
+
+        ``lags`` is the model's layout of covariances, and ``reach`` the largest offset in samples.
+        """
         parts, rows, rate = [], 0.0, 0.0
         for signals in trials:
             excerpt = signals.between(0, round(_WHITENING_SECONDS * (rate := signals.rate)))
@@ -92,7 +115,7 @@ class Whitener:
         )
 
     def cross_covariance(self, signals: Signals) -> CrossCovariance:
-        """One trial's."""
+        """Compute one trial's cross-covariance."""
         speech, usable = _attended_speech(signals)
         total = sum(block.sum(axis=0, dtype=float) for block in read_blocks(speech))
         mean = total / max(usable.sum(), 1)
@@ -107,7 +130,7 @@ class Whitener:
         return CrossCovariance(np.array(segments), float(usable.sum()))
 
     def _products(self, eeg: Signal, speech: Signal, usable: Array, first: int, stop: int) -> Array:
-        """(channel, lag, feature) sums over these rows."""
+        """Return the (channel, lag, feature) sums of products over these rows."""
         width = self.lags + 2 * self.reach
         rows = read_padded(eeg, first + 1 - len(self.eeg_filters), stop)
         whitened = sum(rows[n : n + stop - first] @ f for n, f in enumerate(self.eeg_filters))
@@ -118,13 +141,13 @@ class Whitener:
         return np.asarray(products.reshape(len(products), width, -1))
 
     def at_offsets(self, sums: Array) -> Array:
-        """(offset, channel, lag × feature) from a view's (channel, lag, feature)."""
+        """Rearrange one segment's (channel, lag, feature) as (offset, channel, lag × feature)."""
         shifted = np.lib.stride_tricks.sliding_window_view(sums, self.lags, axis=1)
         return shifted.transpose(1, 0, 3, 2).reshape(2 * self.reach + 1, len(sums), -1)
 
 
 def _attended_speech(signals: Signals) -> tuple[Signal, Array]:
-    """(time, feature) attended speech, 0 where it cannot teach, and (time,) where it can."""
+    """Return the (time, feature) attended speech, 0 where unusable, and the (time,) usable mask."""
     labels = signals.labels
     usable = signals.valid & (labels != UNKNOWN)
     usable[: round(_SETTLING_SECONDS * signals.rate)] = False

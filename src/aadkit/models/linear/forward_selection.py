@@ -1,7 +1,7 @@
-"""Choosing electrodes one at a time, each for what it adds to those before it.
+"""Greedy forward selection of electrodes, each for what it adds to those chosen before it.
 
 An electrode that sees only noise can add the most, by cancelling that noise in the others. So each
-is judged by what is left of it once the chosen ones have predicted all that they can.
+is judged by its residual, once the chosen ones have predicted all of it that they can.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -35,15 +35,22 @@ _COMMON_MODE_VARIANCE = 1e4
 
 @dataclass(frozen=True)
 class PartialCovariances:
-    """What the chosen electrodes leave unexplained of each. An electrode is a block of columns:
-    its lags and bands.
+    """The covariances of the electrodes, with the chosen ones regressed out.
 
-    Attributes:
-        whole: (electrode, block, electrode, block) the covariance of all.
-        own: (electrode, block, block) each one's remaining covariance.
-        cross: (electrode, block, target) that with the targets, which are white.
-        basis: (electrode, block, chosen × block) that with the chosen ones, made white in turn.
-        common: the variance of a signal that all share, and which a reference takes out.
+    An electrode is a block of columns, which are its lags and bands.
+
+    Attributes
+    ----------
+    full : (electrode, block, electrode, block)
+        The covariance of all electrodes, with nothing regressed out.
+    residual : (electrode, block, block)
+        Each electrode's partial covariance.
+    cross : (electrode, block, target)
+        Its partial covariance with the targets, which are white.
+    cholesky : (electrode, block, chosen × block)
+        Its covariance with the chosen electrodes, which are whitened in turn.
+    common
+        The variance of a common-mode signal, which a reference takes out.
     """
 
     full: Array
@@ -54,7 +61,7 @@ class PartialCovariances:
 
     @classmethod
     def of(cls, eeg: Array, cross: Array, electrodes: int) -> "PartialCovariances":
-        """From covariances whose columns run block by block, which are changed in place."""
+        """Start from covariances whose columns run lag by lag. ``eeg`` is changed in place."""
         size = len(eeg) // electrodes
         eeg /= (scale := eeg.diagonal().mean() or 1.0)
         eeg[np.diag_indices_from(eeg)] += _SHRINKAGE
@@ -63,7 +70,7 @@ class PartialCovariances:
         return cls(full, np.einsum("cicj->cij", full), cross, np.zeros((electrodes, size, 0)))
 
     def referenced(self) -> "PartialCovariances":
-        """As if the mean of the chosen ones were taken off."""
+        """Add a large common-mode signal, which acts like an average reference of those chosen."""
         return replace(
             self,
             residual=self.residual + _COMMON_MODE_VARIANCE * np.eye(self.residual.shape[1]),
@@ -71,7 +78,7 @@ class PartialCovariances:
         )
 
     def conditioned_on(self, n: int) -> "PartialCovariances":
-        """Once electrode ``n`` is chosen too: a step of a Cholesky factorisation."""
+        """Regress out electrode ``n`` too, by one step of a block Cholesky factorisation."""
         identity = np.eye(self.residual.shape[1])
         inverse_factor = np.linalg.inv(np.linalg.cholesky(self.residual[n]))
         column = self.full[:, :, n] + self.common * identity - self.cholesky @ self.cholesky[n].T
@@ -86,18 +93,29 @@ class PartialCovariances:
 
 @dataclass(frozen=True)
 class Criterion:
-    """The (electrode,) ``gain`` of adding each, given what is left in some sets of covariances."""
+    """What the selection maximises.
+
+    Attributes
+    ----------
+    parts
+        One or more sets of partial covariances.
+    gain
+        A function from the parts to the (electrode,) gain of adding each electrode.
+    """
 
     parts: Sequence[PartialCovariances]
     gain: Callable[[Sequence[PartialCovariances]], Array]
 
     def after(self, step: Callable[[PartialCovariances], PartialCovariances]) -> "Criterion":
-        """With a step taken in each set."""
+        """Return the criterion with a step applied to each of its parts."""
         return replace(self, parts=[step(part) for part in self.parts])
 
 
 def tracking_criterion(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
-    """The share of the attended speech's variance that lagged EEG explains."""
+    """Build the criterion of how much of the attended speech's variance lagged EEG explains.
+
+    ``shape`` describes the trials' signals, and ``cache`` keeps each trial's moments.
+    """
     lags = Lags(lag_count(_RESPONSE_SECONDS, shape.rate), lag_count(_SPEECH_SECONDS, shape.rate))
     check_size(max(lags.eeg * shape.columns, lags.speech * shape.features))
     keyed = ((read, trials.key(n)) for n, read in enumerate(trials.loaders))
@@ -118,8 +136,11 @@ def _explained_variance(parts: Sequence[PartialCovariances]) -> Array:
 
 
 def contrast_criterion(trials: LazyList[Signals], shape: Shape, cache: Cache) -> Criterion:
-    """How far the covariances of the EEG lie apart while each talker is attended (Bhattacharyya's
-    distance). A few lags tell its rhythms apart."""
+    """Build the criterion of the Bhattacharyya distance between the EEG of each attended talker.
+
+    The distance is between covariances with a few lags, which tell rhythms apart. The arguments are
+    those of ``tracking_criterion``, and the cache is not used.
+    """
     lags = Lags(lag_count(_RHYTHM_SECONDS, shape.rate), 1)
     check_size(lags.eeg * shape.columns)
     sums: dict[int, Arrays] = {}
@@ -152,12 +173,20 @@ def _pooled(parts: Iterable[Arrays]) -> Covariances | None:
 def forward_select(
     criteria: Sequence[Criterion], count: int, *, first: Sequence[int], averaged: bool, sound: Array
 ) -> list[int]:
-    """The indices of ``count`` electrodes that do best on the sum of the criteria, in order.
+    """Choose electrodes greedily by the sum of the criteria, and return their indices in order.
 
-    Args:
-        first: those that must be among them.
-        averaged: whether they will be referenced to their own mean.
-        sound: (electrode,) false for any to take only when no other is left.
+    Parameters
+    ----------
+    criteria
+        For example, one for each listener.
+    count
+        The number of electrodes to choose.
+    first
+        The electrodes that must be among them.
+    averaged
+        Whether they will be referenced to their own mean.
+    sound : (electrode,)
+        False for a faulty electrode, which is taken only when no other is left.
     """
     chosen: list[int] = []
     while len(chosen) < count:

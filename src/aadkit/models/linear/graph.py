@@ -9,7 +9,7 @@ from aadkit.core.errors import needs_extra
 from aadkit.models.base import OPSET, Graph
 from aadkit.store.arrays import Arrays
 
-# Gives x (window, 1, component, time) and y (window, talker, component, time).
+# This part gives x (window, 1, component, time) and y (window, talker, component, time).
 _COMPONENTS = """
     eeg_used = Slice(eeg, eeg_start, eeg_stop, axis_1)
     eeg_rows = Transpose<perm = [0, 2, 1]>(eeg_used)
@@ -58,7 +58,7 @@ _JOINT_CORRELATION = """
 
 
 class Comparison(NamedTuple):
-    """The graph's last steps, with the constants that only they use."""
+    """The last nodes of a graph, in ONNX's text form, with the constants that only they use."""
 
     text: str
     floats: dict[str, float]
@@ -66,12 +66,15 @@ class Comparison(NamedTuple):
 
 
 def mean_correlation() -> Comparison:
-    """A weighted mean of each component's correlation."""
+    """Return the nodes for a weighted mean of the components' correlations."""
     return Comparison(_MEAN_CORRELATION, {}, {"axis_3": [3]})
 
 
 def joint_correlation(own: float, floor: float) -> Comparison:
-    """One correlation over all components, with a share of the speech's own power over a floor."""
+    """Return the nodes for one correlation over all components.
+
+    In its divisor, the speech's power is the share ``own`` of the true power, plus a ``floor``.
+    """
     return Comparison(_JOINT_CORRELATION, {"own": own, "floor": floor}, {"axes_2_3": [2, 3]})
 
 
@@ -85,7 +88,17 @@ def convert(
     context: int,
     speech_delay: int,
 ) -> Graph:
-    """The graph of a ``LinearModel`` with these attributes."""
+    """Build the ONNX graph of a linear model.
+
+    Parameters
+    ----------
+    example
+        Windows of ``eeg`` and ``speech``, which set the shapes of the inputs.
+    comparison
+        The nodes that turn the components into scores.
+    eeg_filters, speech_filters, weights, context, speech_delay
+        The attributes of the ``LinearModel``.
+    """
     with needs_extra("onnx", "export"):
         import onnx
     talkers, length, features = example["speech"].shape[1:]

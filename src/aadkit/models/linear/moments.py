@@ -1,7 +1,8 @@
-"""Covariances of lagged EEG and attended speech, without ever building the lagged matrix.
+"""Covariances of lagged EEG and attended speech, computed without building the lagged matrix.
 
 A row of that matrix pairs a few successive samples of EEG with a few of the speech before them.
-Rows never reach across a trial's edge or a gap: what lies beyond counts as zero.
+Rows never reach across a trial's edge or a gap: what lies beyond counts as zero. The moments are
+uncentred sums, which add up over trials, and ``covariances`` expands them.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,7 +23,19 @@ _BLOCK_ROWS = 4096  # rows at a time: it fits the processor's cache and keeps fl
 
 @dataclass(frozen=True)
 class Covariances:
-    """Centred covariances. EEG columns run lag by lag; ``rows`` is the number of samples."""
+    """Centred covariances of lagged signals, whose columns run lag by lag.
+
+    Attributes
+    ----------
+    eeg : (lag × channel, lag × channel)
+        The covariance of the EEG, oldest lag first.
+    cross : (lag × channel, lag × feature)
+        The cross-covariance of the EEG and the speech.
+    speech : (lag × feature, lag × feature)
+        The covariance of the speech, newest lag first.
+    rows
+        The number of samples behind them.
+    """
 
     eeg: Array
     cross: Array
@@ -31,8 +44,16 @@ class Covariances:
 
 
 class Lags(NamedTuple):
-    """How many samples of EEG and of speech a row holds. A backward row's speech ends at its
-    oldest EEG sample, and a ``forward`` row's at its newest."""
+    """The layout of a row of the lagged matrix.
+
+    Attributes
+    ----------
+    eeg, speech
+        The number of samples of each.
+    forward
+        Whether the speech ends at the newest EEG sample, as in a forward model, and not at the
+        oldest.
+    """
 
     eeg: int
     speech: int
@@ -64,12 +85,24 @@ def trial_moments(read: Callable[[], Signals], key: str | None, lags: Lags, cach
 
 
 def attended_speech(speech: Array, talkers: Array) -> Array:
-    """(time, feature) of (time, talker, feature), for the (time,) talker of each sample."""
+    """Pick (time, feature) from (time, talker, feature), given the (time,) attended talkers."""
     return np.asarray(speech[np.arange(len(talkers)), talkers])
 
 
 def span_moments(samples: Signal, attended: Signal, usable: Array, layout: Lags) -> Arrays:
-    """Sums of products of (time, column) EEG and (time, feature) speech where ``usable``."""
+    """Sum the lagged products of EEG and speech over every unbroken span of usable samples.
+
+    Parameters
+    ----------
+    samples : (time, column)
+        The EEG.
+    attended : (time, feature)
+        The attended speech.
+    usable : (time,)
+        Which samples count. A span with fewer samples than the EEG has lags is left out.
+    layout
+        The lags of a row.
+    """
     lags, channels, features = layout.eeg, samples.shape[1], attended.shape[1]
     width = layout.speech * features
     sums: Arrays = {
@@ -96,9 +129,12 @@ def span_moments(samples: Signal, attended: Signal, usable: Array, layout: Lags)
 
 
 class _Span(NamedTuple):
-    """An unbroken stretch. Two pairs of lags that are equally far apart sum the same products, but
-    for one at each end. So only the border of a matrix is summed, and its other entries first hold
-    the step from their neighbour on the diagonal."""
+    """An unbroken stretch of samples, whose moments are nearly block Toeplitz.
+
+    Two pairs of lags that are equally far apart sum the same products, but for one at each end. So
+    only the border of a matrix is summed, and each other entry first holds its difference from its
+    neighbour on the diagonal.
+    """
 
     eeg: Signal
     speech: Signal
@@ -109,7 +145,7 @@ class _Span(NamedTuple):
         return (self.layout.eeg - 1) * self.layout.forward
 
     def _rows(self, first: int, stop: int) -> tuple[Array, Array]:
-        """For these rows: (time, column) EEG as far as they reach, and (row, lag × feature)."""
+        """Return the (time, column) EEG that these rows cover, and their lagged speech."""
         back, lead = self.layout.speech - 1, self._lead
         speech = delayed(read_padded(self.speech, first + lead - back, stop + lead), back + 1)[
             back:
@@ -144,7 +180,7 @@ class _Span(NamedTuple):
 
 
 def _accumulate_diagonals(sums: Arrays, features: int) -> None:
-    """Add up the steps that spans have left."""
+    """Turn the differences that the spans have left along the diagonals into sums."""
     cross, speech = sums["eeg_speech"], sums["speech_speech"]
     for lag in reversed(range(len(cross) - 1)):
         cross[lag, :, features:] += cross[lag + 1, :, :-features]
@@ -154,7 +190,10 @@ def _accumulate_diagonals(sums: Arrays, features: int) -> None:
 
 
 def recent(series: Array, count: int) -> Array:
-    """A (time, count, ...) view of the rows that end with each row: oldest first, after zeros."""
+    """Return a (time, count, ...) sliding view of the rows that end with each row.
+
+    The oldest comes first, and zeros stand for the rows before the start.
+    """
     rows = np.zeros((count - 1 + len(series), *series.shape[1:]), series.dtype)
     rows[count - 1 :] = series
     shape, strides = (len(series), count, *rows.shape[1:]), (rows.strides[0], *rows.strides)
@@ -162,13 +201,13 @@ def recent(series: Array, count: int) -> Array:
 
 
 def delayed(samples: Array, lags: int) -> Array:
-    """(time, lag × column): each row, followed by the ``lags − 1`` rows before it."""
+    """Return the (time, lag × column) lagged matrix: each row, then the rows before it."""
     rows = recent(samples, lags)[:, ::-1].copy()
     return rows.reshape(len(samples), lags * samples.shape[1])
 
 
 def add(parts: Iterable[Arrays]) -> Arrays:
-    """Pool moments."""
+    """Pool the moments of several trials or spans."""
     total: Arrays = {}
     heads = []
     for sums in parts:
@@ -178,10 +217,10 @@ def add(parts: Iterable[Arrays]) -> Arrays:
 
 
 def covariances(sums: Arrays) -> Covariances:
-    """Expand moments into full matrices.
+    """Expand summed moments into full, centred covariance matrices.
 
-    The EEG block for lags (i, j) depends only on j − i, except that it lacks each span's first
-    i samples. Their products are taken off along the diagonals.
+    The EEG block for lags (i, j) depends only on j − i, except that it lacks each span's first i
+    samples. Their products are taken off along the diagonals.
     """
     lags, channels = sums["eeg"].shape
     rows = float(sums["rows"])
@@ -207,7 +246,7 @@ def covariances(sums: Arrays) -> Covariances:
 
 
 def blend(first: Covariances, second: Covariances) -> Covariances:
-    """The mean of two sets of covariances, weighted by their rows."""
+    """Return the mean of two sets of covariances, weighted by their ``rows``."""
     rows = first.rows + second.rows
     eeg, cross, speech = (
         (first.rows * getattr(first, name) + second.rows * getattr(second, name)) / rows
@@ -217,14 +256,19 @@ def blend(first: Covariances, second: Covariances) -> Covariances:
 
 
 def condensed(moments: Covariances, channels: int) -> Covariances:
-    """With ``eeg`` cut to (channel, lag × channel), and in single precision."""
+    """Keep only the first block row of the EEG's covariance, and everything in single precision.
+
+    A model keeps this as the prior for another listener. The matrix is block Toeplitz, apart from a
+    few samples at the edges of trials. So its (channel, lag × channel) first row stands for the
+    whole, which would be most of a model file.
+    """
     kept = moments.eeg[:channels], moments.cross, moments.speech
     eeg, cross, speech = (matrix.astype(np.float32) for matrix in kept)
     return Covariances(eeg, cross, speech, moments.rows)
 
 
 def expanded(memory: Covariances) -> Covariances:
-    """With all of ``eeg``: the rows that it holds, repeated down the diagonal."""
+    """Undo ``condensed``, by repeating the rows of ``eeg`` down the diagonal."""
     channels, size = memory.eeg.shape
     eeg = np.empty((size, size))
     for first in range(0, size, channels):

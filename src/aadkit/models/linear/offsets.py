@@ -1,8 +1,8 @@
-"""Finding the recordings whose EEG is early or late against the others, or drifts.
+"""Finding the recordings whose EEG is early or late against the others, or whose clock drifts.
 
-A recording's offset is where its view of the response best matches that of all the others. Minutes
-of EEG often leave that open, and a search finds offsets in a quarter of studies of pure noise. So
-timing is changed only where the offsets also help on recordings that the search did not see.
+A recording's offset is where its cross-covariance best matches a template, the sum of all the
+others'. Minutes of EEG often leave that open, and a search finds offsets in a quarter of studies of
+pure noise. So timing is changed only where the offsets also help in cross-validation.
 """
 
 import math
@@ -29,18 +29,18 @@ _RESTARTS, _SWEEPS = 5, 4
 _SHARPNESS = 3.0  # the match, in deviations, that a search expects before it has measured one
 _MAJORITY = 0.7  # the share of recordings that fit best as they are, above which few are sought
 _OFFSET_COST = math.log(16)  # log odds against any one offset
-# Log odds on unseen recordings: for a response, for each recording; for the offsets, for each of
-# them; and what both must have to spare.
+# The log odds that held-out recordings must give: for a response (per recording), for the offsets
+# (per offset), and a margin on top of both.
 _RESPONSE_LOG_ODDS, _GAIN_LOG_ODDS, _MARGIN_LOG_ODDS = 2.0, 0.8, 2.0
 _FOLDS = 5
 _DRIFT_COST, _DRIFT_GAIN = 13.0, 1.2  # log odds against a drift, and how much better it must match
 _MAX_ERROR = 3.0  # samples of error, with which a recording is left as it is
-_MIN_RESPONSE = 0.4  # of the usual recording's response, below which one has none to be placed by
+_MIN_RESPONSE = 0.4  # of the median response; a weaker one cannot place its recording
 _MIN_OFFSET = 0.75  # samples; a smaller offset costs nothing
 
 
 class _TemplateMatcher:
-    """How well each recording matches the others at each offset, in deviations of noise."""
+    """Matches each recording with the others at each offset, in standard deviations of noise."""
 
     def __init__(self, whitener: Whitener, recordings: Sequence[CrossCovariance]) -> None:
         self._whitener, self._recordings = whitener, recordings
@@ -54,15 +54,16 @@ class _TemplateMatcher:
         ]
 
     def _expected(self, n: int, belief: Array) -> Array:
+        """Average the cross-covariance of recording ``n`` over an (offset,) belief."""
         return np.asarray(np.tensordot(belief.astype(np.float32), self._by_offset[n], 1))
 
     def _template(self, n: int, others: Array) -> Array:
-        """The others' summed views, scaled so that noise in recording ``n`` matches by ± 1."""
+        """Scale the others' sum so that its match with noise in recording ``n`` has variance 1."""
         size = math.sqrt(np.vdot(self._noise, np.square(others, dtype=float)) * self.rows[n])
         return np.asarray(others / (size or 1), np.float32)
 
     def _denoised(self, total: Array, rows: float) -> Array:
-        """Summed views of so many rows, without the components that noise would give them."""
+        """Shrink the singular values of a sum over so many ``rows``, to take out its noise."""
         powers, axes = np.linalg.eigh(total @ total.T)
         values = np.sqrt(np.maximum(powers, 1e-30)).astype(float) / rows
         edge = whitening.noise_edge(
@@ -73,13 +74,16 @@ class _TemplateMatcher:
         )
 
     def _match(self, n: int, others: Array) -> Array:
-        """(offset,) how well recording ``n`` matches some summed views."""
+        """Return the (offset,) match of recording ``n`` with a sum of other recordings."""
         own = self._by_offset[n]
         return np.asarray(own.reshape(len(own), -1) @ self._template(n, others).ravel())
 
     def sweep(self, beliefs: Array, prior: Array | None, denoise: bool = False) -> Array:
-        """(recording, offset) matches, given ``beliefs`` of that shape. With a ``prior``, the log
-        odds of each offset, each recording's belief is then changed in turn."""
+        """Return the (recording, offset) matches, given ``beliefs`` of that shape.
+
+        With a ``prior``, the log odds of each offset, each recording's belief is also updated in
+        turn and in place, as in coordinate ascent.
+        """
         aligned = [self._expected(n, belief) for n, belief in enumerate(beliefs)]
         total, matches = np.sum(aligned, axis=0), np.zeros(beliefs.shape)
         for n in range(len(beliefs)):
@@ -92,7 +96,7 @@ class _TemplateMatcher:
         return matches
 
     def segment_matches(self, beliefs: Array) -> list[Array]:
-        """Each recording's (piece, offset) matches, which add up to the whole's."""
+        """Return each recording's (segment, offset) matches, which add up to its whole match."""
         aligned = [self._expected(n, belief) for n, belief in enumerate(beliefs)]
         total, whitener, found = np.sum(aligned, axis=0), self._whitener, []
         for n, cov in enumerate(self._recordings):
@@ -106,8 +110,10 @@ class _TemplateMatcher:
     def held_out_matches(
         self, train: Sequence[int], ends: Array, test: Sequence[int]
     ) -> list[Array]:
-        """Each test recording's (offset,) matches with the training ones, once those are moved by
-        their (recording, 2) offsets at the start and at the end."""
+        """Return each test recording's (offset,) match with the aligned training recordings.
+
+        ``ends`` is (recording, 2), with each training recording's offset at its start and its end.
+        """
         whitener, total = self._whitener, np.zeros((), np.float32)
         for n, (start, end) in zip(train, ends + whitener.reach, strict=True):
             segments = self._recordings[n].segments
@@ -119,12 +125,15 @@ class _TemplateMatcher:
 
 
 def _linear_path(start: Array, end: Array, segments: int) -> Array:
-    """The nearest offset, as an index, in the middle of each piece of a drifting recording."""
+    """Return the index of the nearest offset in the middle of each segment of a linear drift."""
     return np.asarray(np.rint(start + (end - start) * (np.arange(segments) + 0.5) / segments), int)
 
 
 def _search(matcher: _TemplateMatcher) -> Array:
-    """Each recording's offset, as an index: from no offsets, from a few, or from any."""
+    """Return the index of each recording's offset, from a search with several starting points.
+
+    The candidates are no offsets, a few offsets and, unless most recordings agree, any offsets.
+    """
     count, on_time = len(matcher.rows), np.eye(len(matcher.offsets))[len(matcher.offsets) // 2]
     start = np.tile(on_time, (count, 1))
     first = matcher.sweep(start, None)
@@ -152,7 +161,7 @@ def _search(matcher: _TemplateMatcher) -> Array:
 
 
 def _log_odds(matcher: _TemplateMatcher, indices: Array) -> float:
-    """Log odds of these offsets. Each pair of recordings is matched twice, hence a quarter."""
+    """Return the log odds of these offsets. Each pair is matched twice, hence the quarter."""
     count = len(indices)
     z_scores = matcher.sweep(np.eye(len(matcher.offsets))[indices], None)[np.arange(count), indices]
     moved = count - np.bincount(indices).max()
@@ -161,8 +170,11 @@ def _log_odds(matcher: _TemplateMatcher, indices: Array) -> float:
 
 
 def _clock_drift(segments: Array, recordings: int) -> tuple[float, float] | None:
-    """The offsets, as indices, at the start and the end of one of so many recordings, if it clearly
-    drifts."""
+    """Return the indices of a recording's offsets at its start and end, if it clearly drifts.
+
+    ``segments`` has its (segment, offset) matches. The threshold rises with the number of
+    ``recordings`` that are tested.
+    """
     count, width = segments.shape
     start, end = np.mgrid[:width, :width].reshape(2, -1, 1)
     places = _linear_path(start, end, count)
@@ -176,9 +188,22 @@ def _clock_drift(segments: Array, recordings: int) -> tuple[float, float] | None
 
 
 def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
-    """(view, 3) in samples: the offset at the start and at the end, and its error.
+    """Estimate each recording's offset against the others, without cross-validating it.
 
-    Offsets count from what most views agree on, or else from their mean, and are 0 unless clear.
+    Offsets count from what most recordings agree on, or else from their mean. They are 0 unless
+    they are clear.
+
+    Parameters
+    ----------
+    whitener
+        The whitening that the recordings share.
+    recordings
+        The cross-covariance of each.
+
+    Returns
+    -------
+    (recording, 3)
+        The offset at the start, the offset at the end and its error, in samples.
     """
     matcher = _TemplateMatcher(whitener, recordings)
     indices, offsets = _search(matcher), matcher.offsets
@@ -206,7 +231,7 @@ def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
 
 
 def _parabolic_peak(values: Array, index: int) -> float:
-    """How far beside a sample a parabola through its neighbours peaks."""
+    """Return how far from ``index`` the parabola through it and its neighbours peaks."""
     if not 0 < index < len(values) - 1:
         return 0.0
     before, at, after = values[index - 1 : index + 2]
@@ -217,9 +242,11 @@ def _parabolic_peak(values: Array, index: int) -> float:
 def _validated_offsets(
     whitener: Whitener, recordings: Mapping[int, CrossCovariance], folds: Sequence[Fold]
 ) -> dict[int, Array]:
-    """The rows of ``measure`` for those of one listener's trials that are off, by their index; none
-    unless they help on unseen trials. That is tested on the ``folds``, if they split these trials,
-    and otherwise on each fifth."""
+    """Return the rows of ``measure`` for one listener's mistimed trials, by the trial's index.
+
+    There are none unless the offsets help on held-out trials. That is tested on the ``folds`` if
+    they split these trials, and otherwise on each fifth.
+    """
     trials, ordered = list(recordings), list(recordings.values())
     estimates = measure(whitener, ordered) if len(ordered) > 2 else np.zeros((len(ordered), 3))
     if not (off := estimates[:, :2].any(axis=1)).any():
@@ -250,9 +277,25 @@ def find(
     reach: int,
     folds: Sequence[Fold] = (),
 ) -> list[list[Offset]]:
-    """The trials whose timing differs from their listener's others'. The first list is from all the
-    trials. One follows for each fold, from its training trials alone; a listener with no offset in
-    the first is not searched again."""
+    """Find the trials whose timing differs from that of their listener's other trials.
+
+    Parameters
+    ----------
+    trials, infos
+        The training trials and their names. A listener needs three or more.
+    lags
+        The model's layout of covariances.
+    reach
+        The largest offset either way, in samples.
+    folds
+        The inner folds.
+
+    Returns
+    -------
+    list
+        The offsets found in all the trials, and then those found in each fold's training trials
+        alone. A listener with no offset in the first is not searched again.
+    """
     listeners, found = defaultdict(list), [list[Offset]() for _ in range(1 + len(folds))]
     for n, info in enumerate(infos):
         listeners[info.subject].append(n)
@@ -276,7 +319,7 @@ def find(
 
 
 def shift_speech(signals: Signals, offset: Offset | None) -> Signals:
-    """A trial with its speech moved to meet its EEG."""
+    """Return a trial whose speech is resampled to meet its EEG, given its ``offset``, if any."""
     if offset is None:
         return signals
     count = len(signals.valid)
@@ -288,6 +331,9 @@ def shift_speech(signals: Signals, offset: Offset | None) -> Signals:
 
 
 def scatter(found: Sequence[Offset], trials: int) -> float:
-    """Seconds by which a typical one of the trials is off; 0 if most agree."""
+    """Return a robust standard deviation of the offsets in seconds, which is 0 if most agree.
+
+    ``trials`` counts all the trials, and those that are not in ``found`` are on time.
+    """
     sizes = [abs(offset.start + offset.end) / 2 for offset in found]
     return float(1.48 * np.median(sizes + [0.0] * (trials - len(found))))

@@ -16,8 +16,15 @@ from aadkit.store.digests import digest
 
 
 class _PoolKey(NamedTuple):
-    """The fits that use a pool's trials as they are timed in it, and the inner folds that train on
-    those trials and that test them."""
+    """What the trials in one pool have in common.
+
+    Attributes
+    ----------
+    used
+        The fits that use them, with the timing that they have in this pool.
+    trained, tested
+        The inner folds that train on them, and those that test them.
+    """
 
     used: frozenset[int]
     trained: frozenset[int]
@@ -28,10 +35,18 @@ Keys = frozenset[_PoolKey]
 
 
 class Pools:
-    """Reads each trial once, and sums those that have the same part in every fit.
+    """Reads each trial once, and sums the moments of trials that play the same part in every fit.
 
-    Fit 0 is on all the trials, and fit n on the training trials of inner fold n. Each has its own
-    ``offsets``, if any are given.
+    Fit 0 is on all the trials, and fit n on the training trials of inner fold n.
+
+    Parameters
+    ----------
+    task
+        The trials and their inner folds.
+    lags
+        The layout of the moments.
+    offsets
+        For each fit, the offsets by which it corrects its trials, if any.
     """
 
     def __init__(self, task: FitTask, lags: Lags, offsets: Sequence[Sequence[Offset]] = ()) -> None:
@@ -58,11 +73,11 @@ class Pools:
         self._folds = len(folds)
 
     def of(self, fit: int) -> Keys:
-        """The pools that a fit trains on; none if its trials cannot teach."""
+        """Return the keys of the pools that a fit trains on, or none if it has no usable data."""
         return frozenset(key for key in self._sums if fit in key.used)
 
     def splits(self, fit: int) -> list[tuple[Keys, Keys]]:
-        """A fit's own pools, split into training and test as each inner fold splits them."""
+        """Split a fit's pools into training and test keys, once for each inner fold with both."""
         keys = self.of(fit)
         splits = (
             (
@@ -74,7 +89,7 @@ class Pools:
         return [split for split in splits if all(split)]
 
     def covariances(self, keys: Keys) -> Covariances:
-        """Those of some pools together."""
+        """Return the covariances of these pools together."""
         return covariances(add(sums for key, sums in self._sums.items() if key in keys))
 
 
@@ -87,7 +102,17 @@ def _moments(
 
 
 def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearModel]) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    """Fit on all trials, and again without each inner fold for held-out evidence.
+
+    Parameters
+    ----------
+    task
+        The trials and their inner folds.
+    lags
+        The layout of the covariances.
+    solve
+        A function from covariances to a model. It may overwrite them.
+    """
     pools, held_out = Pools(task, lags), []
     for n, fold in enumerate(task.inner, 1):
         if keys := pools.of(n):

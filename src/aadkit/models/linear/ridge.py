@@ -1,4 +1,4 @@
-"""The backward model: reconstruct the attended speech from lagged EEG."""
+"""The backward model, which reconstructs the attended speech by ridge regression on lagged EEG."""
 
 from functools import partial
 
@@ -22,21 +22,29 @@ _MIN_SHRINKAGE = 1e-4  # well above the rounding of single-precision products
 
 
 class RidgeOptions(Options):
-    """``max_lag`` is in seconds. ``shrinkage`` is relative to the mean variance of the EEG."""
+    """The options of the model ridge.
+
+    Attributes
+    ----------
+    max_lag
+        How long after the sound the EEG is read, in seconds.
+    shrinkage
+        The ridge penalty, relative to the mean variance of the EEG. By default it is estimated.
+    """
 
     max_lag: float = Field(0.375, ge=0, le=2)
     shrinkage: float | None = Field(None, ge=_MIN_SHRINKAGE)
 
 
 def independent_share(frontend: FrontendSettings) -> float:
-    """The share of samples that are independent after the band-pass."""
+    """Return the share of samples that are independent after the front end's band-pass."""
     return 2 * (frontend.band[1] - frontend.band[0]) / frontend.rate
 
 
 def automatic_shrinkage(moments: Covariances, independent: float) -> float:
-    """The oracle-approximating shrinkage of Chen et al. (2010), as a ridge penalty.
+    """Estimate the ridge penalty by the oracle-approximating shrinkage of Chen et al. (2010).
 
-    Band-limited samples are not independent, so only the share ``independent`` counts.
+    Band-limited samples are not independent, so only the share ``independent`` of them counts.
     """
     size, count = len(moments.eeg), moments.rows * independent
     squared_trace, squared_norm = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
@@ -48,7 +56,17 @@ def automatic_shrinkage(moments: Covariances, independent: float) -> float:
 def solve(
     moments: Covariances, lags: int, shrinkage: float | None, independent: float
 ) -> LinearModel:
-    """One reconstruction for each speech feature."""
+    """Solve for the filters that reconstruct each speech feature.
+
+    Parameters
+    ----------
+    moments
+        The training covariances. Their ``eeg`` is overwritten.
+    lags
+        The number of EEG samples in a row.
+    shrinkage, independent
+        The penalty or, if that is None, the share of independent samples from which to estimate it.
+    """
     penalty = shrinkage or automatic_shrinkage(moments, independent)
     filters = solve_shrunk(moments.eeg, moments.cross, penalty)
     return reconstructing(

@@ -1,4 +1,4 @@
-"""AADNet (Nguyen et al.): inception branches, all their correlations, and a linear head."""
+"""AADNet (Nguyen et al.), with inception branches, all their correlations and a linear head."""
 
 from typing import Literal
 
@@ -19,8 +19,18 @@ _EEG_WIDTH, _SPEECH_WIDTH = 72, 9
 
 
 class AadnetOptions(Options):
-    """``kernels`` is "short" for the authors' (64 Hz), or "long" for those that
-    Yashengjiang et al. (2026) use (128 Hz)."""
+    """The options of AADNet.
+
+    Attributes
+    ----------
+    kernels
+        It is "short" for the authors' kernels (64 Hz), or "long" for those that Yashengjiang et al.
+        (2026) use (128 Hz).
+    dropout
+        The dropout probability before the head.
+    initial
+        How the weights are initialised.
+    """
 
     kernels: Literal["long", "short"] = "short"
     dropout: float = Field(0.2, ge=0, lt=1)
@@ -35,7 +45,7 @@ def _branch(width_in: int, bottleneck: int, width_out: int, kernel: int) -> nn.M
 
 
 class Aadnet(nn.Module):
-    """Its norms and head have weights for each talker's position, so their order matters."""
+    """The network. Its norms and its head have weights for each talker, so their order matters."""
 
     def __init__(self, shape: Shape, options: AadnetOptions) -> None:
         super().__init__()
@@ -64,17 +74,17 @@ class Aadnet(nn.Module):
         initialise(self, options.initial)
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (window, talker) and the EEG features' means over time."""
+        """Return the (window, talker) logits, and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
         # The published correlation divides by T but uses deviations based on T − 1.
         correlations = normalise(y) @ normalise(x).transpose(1, 2) * (1 - 1 / eeg.shape[1])
         return self.head(self.dropout(correlations.flatten(1))), x.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
-        """Logits (window, window, talker) of each EEG with every window's talkers.
+        """Return the (window, window, talker) logits of each EEG with every window's talkers.
 
-        The head is linear, so a talker's correlations count with the weight that they have for
-        their own logit, less the mean that they have for the others'.
+        The head is linear. So a talker's correlations count with the weight that they have for
+        their own logit, less the mean weight that they have for the others'.
         """
         (x, y), talkers = self._encode(eeg, speech), speech.shape[1]
         head = self.head.weight.view(talkers, talkers, _SPEECH_WIDTH, _EEG_WIDTH)

@@ -16,7 +16,7 @@ _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects 
 
 
 class AttnGruOptions(Options):
-    """Sizes. The published ones are those for AV-GC and KUL."""
+    """The sizes of Attn-GRU. Its published ones are those for AV-GC and KUL."""
 
     feed_forward: int = Field(16, ge=1, le=4096)
     units: int = Field(4, ge=1, le=1024)
@@ -53,13 +53,13 @@ class AttnGru(nn.Module):
         initialise(self, options.initial)
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (window, talker) and the EEG features' means over time."""
+        """Return the (window, talker) logits, and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
         cosines = normalise(x, centre=False)[:, None] @ normalise(y, centre=False).transpose(2, 3)
         return 2 * self.head(cosines.flatten(2))[..., 0], x.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
-        """Logits (window, window, talker) of each EEG with every window's talkers."""
+        """Return the (window, window, talker) logits of each EEG with every window's talkers."""
         x, y = (normalise(side, centre=False) for side in self._encode(eeg, speech))
         return 2 * (all_pairs(self.head.weight.view(_WIDTH, _WIDTH).T @ x, y) + self.head.bias)
 

@@ -1,4 +1,4 @@
-"""A running average of a network's weights, which decodes better than any one update's."""
+"""An exponential moving average of a network's weights, which decodes better than the last ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from aadkit.store.arrays import Arrays
 
 
 class WeightAverage:
-    """Forgets over about ``updates`` updates. With 0 it does nothing."""
+    """Averages a module's weights with a time constant of ``updates``. With 0 it does nothing."""
 
     def __init__(self, module: nn.Module, updates: float) -> None:
         self._step_size = 1 / updates if updates else 0.0
@@ -19,18 +19,18 @@ class WeightAverage:
         self._mean = {name: value.clone() for name, value in self._live.items()}
 
     def update(self) -> None:
-        """Take in the weights as they are now."""
+        """Move the average toward the current weights."""
         for name, mean in self._mean.items():
             mean.lerp_(self._live[name], self._step_size)
 
     def restart(self) -> None:
-        """Forget all but the weights as they are now."""
+        """Set the average to the current weights."""
         for name, mean in self._mean.items():
             mean.copy_(self._live[name])
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Within this, the network has the averaged weights."""
+        """Give the network the averaged weights for the length of a block."""
         current = {name: value.clone() for name, value in self._live.items()}
         for name, value in self._live.items():
             value.copy_(self._mean[name])
@@ -41,10 +41,10 @@ class WeightAverage:
                 value.copy_(current[name])
 
     def arrays(self) -> Arrays:
-        """For a checkpoint."""
+        """Return a copy of the average, for a checkpoint."""
         return {name: mean.cpu().numpy().copy() for name, mean in self._mean.items()}
 
     def load(self, arrays: Arrays) -> None:
-        """Take back what ``arrays`` gave."""
+        """Restore the average from what ``arrays`` gave."""
         for name, mean in self._mean.items():
             mean.copy_(torch.tensor(arrays[name]))

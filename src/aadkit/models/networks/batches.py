@@ -19,8 +19,19 @@ _SHUFFLE_BYTES = 64 * 2**20  # of trials whose windows are shuffled together
 
 @dataclass(frozen=True)
 class Windows:
-    """Continuous ``eeg`` (time, column) and ``speech`` (time, talker, feature), with the first
-    sample, label and validity of each window. Overlapping windows share their samples."""
+    """Windows into continuous signals. Overlapping windows share their samples.
+
+    Attributes
+    ----------
+    eeg : (time, column)
+        The continuous EEG.
+    speech : (time, talker, feature)
+        The continuous speech.
+    starts, labels, valid : (window,)
+        The first sample of each window, its attended talker or −1, and whether it is usable.
+    samples
+        The length of a window.
+    """
 
     eeg: Tensor
     speech: Tensor
@@ -33,7 +44,7 @@ class Windows:
     def of(
         cls, eeg: Array, speech: Array, ends: Array, samples: int, device: torch.device
     ) -> "Windows":
-        """Valid windows without labels."""
+        """Make valid, unlabelled windows on a device, each ending just before one of ``ends``."""
         arrays = (
             eeg,
             speech,
@@ -49,16 +60,16 @@ class Windows:
 
     @property
     def size(self) -> int:
-        """Bytes."""
+        """The number of bytes in the signals."""
         return self.eeg.nbytes + self.speech.nbytes
 
     def take(self, rows: Tensor | slice) -> "Windows":
-        """Some of the windows."""
+        """Select some of the windows, without copying the signals."""
         chosen = (self.starts[rows], self.labels[rows], self.valid[rows])
         return Windows(self.eeg, self.speech, *chosen, self.samples)
 
     def cut(self) -> tuple[Tensor, Tensor]:
-        """A network's input: (window, time, column) and (window, talker, time, feature)."""
+        """Return a network's inputs: (window, time, column) and (window, talker, time, feature)."""
         eeg, speech = (
             series.unfold(0, self.samples, 1).movedim(-1, 1).index_select(0, self.starts)
             for series in (self.eeg, self.speech)
@@ -67,9 +78,14 @@ class Windows:
 
 
 class WindowStore:
-    """The trials of a fit that have a labelled window, kept on the device as far as they fit.
+    """The windows of those trials that have a labelled one, kept on the device as far as they fit.
 
-    Their windows lie on the grid of decisions or, with ``every_sample``, start at every sample.
+    Parameters
+    ----------
+    trials, settings, device
+        The trials, the settings of the fit, and the device that it runs on.
+    every_sample
+        Whether a window starts at every sample, and not on the grid of decisions.
     """
 
     def __init__(
@@ -103,7 +119,7 @@ class WindowStore:
             times = ends / signals.rate
         valid = mostly_valid(signals.valid, ends, settings.samples)
         labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
-        if self._every_sample:  # they form no sequence, so only those that teach are needed
+        if self._every_sample:  # they form no sequence, so only the labelled ones are needed
             ends, valid, labels = (series[labels != UNKNOWN] for series in (ends, valid, labels))
         eeg, speech = read_all(signals.eeg), read_all(signals.speech)
         return replace(
@@ -116,18 +132,18 @@ class WindowStore:
         return len(self._trials)
 
     def trials(self, rng: np.random.Generator | None = None) -> Iterator[Windows]:
-        """Whole trials, with their windows in order; the trials are shuffled if given ``rng``."""
+        """Yield whole trials with their windows in order. An ``rng`` shuffles the trials."""
         for i in rng.permutation(len(self)) if rng else range(len(self)):
             yield self._resident[i] if i in self._resident else self._windows(self._trials[i])
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Windows]:
-        """Every window once, in shuffled batches."""
+        """Yield every window once, in shuffled batches of up to ``size``."""
         for buffer in self._shuffle_buffers(rng):
             order = torch.as_tensor(rng.permutation(len(buffer)), device=self._device)
             yield from map(buffer.take, order.split(size))
 
     def random_batches(self, size: int, count: int, rng: np.random.Generator) -> Iterator[Windows]:
-        """``count`` batches of windows drawn at random."""
+        """Yield ``count`` batches, each of up to ``size`` windows that are drawn at random."""
         seen = drawn = 0
         for buffer in self._shuffle_buffers(rng):
             seen += len(buffer)
@@ -137,7 +153,7 @@ class WindowStore:
                 drawn += 1
 
     def _shuffle_buffers(self, rng: np.random.Generator) -> Iterator[Windows]:
-        """The shuffled trials, joined as many at a time as fit the buffer."""
+        """Yield the shuffled trials, joined as many at a time as fit the shuffle buffer."""
         buffer: list[Windows] = []
         for count, trial in enumerate(self.trials(rng), 1):
             buffer.append(trial)

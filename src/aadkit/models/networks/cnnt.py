@@ -1,4 +1,4 @@
-"""CNNT (Bollens et al.): convolutions interleaved with transformer layers."""
+"""CNNT (Bollens et al.), which interleaves convolutions with transformer layers."""
 
 from typing import Literal
 
@@ -15,7 +15,17 @@ _WIDTH = 64
 
 
 class CnntOptions(MatchingOptions):
-    """``speech`` is "pointwise" as in Ding et al. (2026), or "recurrent" as in CNNT's own."""
+    """The options of CNNT.
+
+    Attributes
+    ----------
+    depth
+        The number of blocks, each a convolution and a transformer layer.
+    kernel
+        The length of their convolutions, in samples.
+    speech
+        The speech encoder: "pointwise" as in Ding et al. (2026), or "recurrent" as in CNNT's own.
+    """
 
     depth: int = Field(1, ge=1, le=32)
     kernel: int = Field(16, ge=1, le=1024)
@@ -23,7 +33,7 @@ class CnntOptions(MatchingOptions):
 
 
 def _convolution(kernel: int, samples: int, dropout: float) -> nn.Module:
-    """Its norm has a weight for every time step, so it takes one window length only."""
+    """Build a convolution block. Its norm has weights for each sample, so the length is fixed."""
     return nn.Sequential(
         SameConv(_WIDTH, _WIDTH, kernel, bias=True),
         Dropout(dropout),
@@ -33,7 +43,7 @@ def _convolution(kernel: int, samples: int, dropout: float) -> nn.Module:
 
 
 class EegEncoder(nn.Module):
-    """Bands enter as further channels of the first, spatial layer."""
+    """CNNT's EEG encoder. Bands enter as further channels of its first, spatial layer."""
 
     def __init__(self, shape: Shape, options: CnntOptions) -> None:
         super().__init__()
@@ -59,7 +69,7 @@ class EegEncoder(nn.Module):
 
 
 class RecurrentSpeech(nn.Module):
-    """Two convolutions and two bidirectional LSTMs."""
+    """CNNT's own speech encoder, with two convolutions and two bidirectional LSTMs."""
 
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
@@ -75,7 +85,7 @@ class RecurrentSpeech(nn.Module):
 
 
 def build(shape: Shape, options: CnntOptions) -> nn.Module:
-    """CNNT with a speech encoder."""
+    """Build CNNT with the speech encoder that the options name."""
     speech: nn.Module = nn.Conv1d(shape.features, options.width, 1)
     if options.speech == "recurrent":
         speech = RecurrentSpeech(shape, options.width)

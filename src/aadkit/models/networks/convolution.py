@@ -1,4 +1,4 @@
-"""Convolutions that keep the length, each by the route that suits its sizes on a CPU."""
+"""Convolutions that keep the length, each by the algorithm that suits its sizes on a CPU."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,19 @@ _MIN_SAMPLES = 1024  # in a dense batch; below that, a route's set-up costs more
 
 
 class SameConv(nn.Conv1d):
-    """``nn.Conv1d`` with centred padding, dense or depthwise."""
+    """A dense or depthwise ``nn.Conv1d`` with "same" padding, and faster routes for the CPU.
+
+    The routes are im2col, shift-and-add and the FFT. They have the layer's parameters and
+    mathematics, so only rounding differs. Other devices, the export and small dense batches take
+    torch's own kernel. So does a layer whose ``tuned`` is false, which tests compare with.
+
+    Parameters
+    ----------
+    width_in, width_out
+        The numbers of input and output channels.
+    kernel, groups, bias, dilation
+        As for ``nn.Conv1d``. ``groups`` is either 1 or the number of channels.
+    """
 
     tuned = True
 
@@ -28,7 +40,7 @@ class SameConv(nn.Conv1d):
         self.span = dilation * (kernel - 1) + 1
 
     def forward(self, input: Tensor) -> Tensor:
-        """(window, channel, time) in and out."""
+        """Convolve (window, channel, time), and return the same layout."""
         (kernel,), (dilation,), dense = self.kernel_size, self.dilation, self.groups == 1
         if not (self.tuned and input.is_cpu) or torch.compiler.is_exporting():
             return self._torch_conv(input)
@@ -54,12 +66,12 @@ class SameConv(nn.Conv1d):
 
 
 def _pointwise(matrix: Tensor, x: Tensor) -> Tensor:
-    """(out, in) times each window of (window, in, time). Unlike ``@``, it copies neither."""
+    """Multiply each window of (window, in, time) by (out, in). Unlike ``@``, it copies neither."""
     return torch.bmm(matrix.expand(len(x), -1, -1), x)
 
 
 def _im2col(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
-    """For few inputs: one product with the list of every output sample's inputs."""
+    """Convolve few inputs, as one product with the unfolded inputs of every output sample."""
     if reach := dilation * (weight.shape[2] - 1):
         padded = functional.pad(x, (reach // 2, (reach + 1) // 2))
         x = padded.unfold(2, x.shape[2], dilation).flatten(1, 2).contiguous()
@@ -67,7 +79,7 @@ def _im2col(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
 
 
 def _shift_and_add(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
-    """For few taps: one product for all of them, whose parts are then shifted and added."""
+    """Convolve with few taps, as one product whose part for each tap is then shifted and added."""
     kernel, samples = weight.shape[2], x.shape[2]
     parts = _pointwise(weight.permute(2, 0, 1).flatten(0, 1), x).chunk(kernel, 1)
     before = dilation * (kernel - 1) // 2
@@ -77,6 +89,6 @@ def _shift_and_add(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
 
 
 def _undilated(weight: Tensor, dilation: int) -> Tensor:
-    """The same filter without dilation."""
+    """Return the same filter without dilation, by putting zeros between its taps."""
     spaced = functional.pad(weight[..., None], (0, dilation - 1)).flatten(2)
     return spaced[..., : dilation * (weight.shape[2] - 1) + 1]

@@ -1,4 +1,4 @@
-"""Pearson's r with its gradient written out, which takes a third of autograd's passes."""
+"""Pearson's r with a hand-written gradient, which takes a third of autograd's passes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,22 @@ from torch import Tensor
 
 
 def correlate(eeg: Tensor, speech: Tensor, epsilon: float) -> Tensor:
-    """(window, talker, feature) from (window, feature, time) and (window, talker, feature, time).
-    ``epsilon`` is added to each sum of squares."""
+    """Return Pearson's r over time, as (window, talker, feature).
+
+    Parameters
+    ----------
+    eeg : (window, feature, time)
+        The encoded EEG.
+    speech : (window, talker, feature, time)
+        The encoded speech.
+    epsilon
+        It is added to each sum of squares.
+    """
     return _correlation(eeg[:, None], speech, epsilon)[..., 0]
 
 
 def _centred(series: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    """Also one over the sum of squares."""
+    """Return the series less its mean over time, and the inverse of its sum of squares."""
     series = series - series.mean(3, keepdim=True)
     return series, 1 / (torch.linalg.vector_norm(series, dim=3, keepdim=True).square() + epsilon)
 

@@ -1,4 +1,4 @@
-"""ESCNet (Yashengjiang et al., 2026): correlates learned features of the EEG and each talker."""
+"""ESCNet (Yashengjiang et al., 2026), which correlates learned features of EEG and speech."""
 
 import math
 from typing import Annotated
@@ -27,7 +27,7 @@ Kernel = Annotated[int, Field(ge=1, le=1025), AfterValidator(_odd)]
 
 
 class EscnetOptions(Options):
-    """Kernel lengths in samples."""
+    """The options of ESCNet. Kernel lengths are in samples, and must be odd."""
 
     eeg_kernel: Kernel = 17
     first_kernel: Kernel = 17
@@ -36,7 +36,7 @@ class EscnetOptions(Options):
 
 
 class Escnet(nn.Module):
-    """As published, it has 78,305 parameters with 64 channels and an envelope."""
+    """The network. As published, it has 78,305 parameters with 64 channels and an envelope."""
 
     independent = True
 
@@ -64,12 +64,12 @@ class Escnet(nn.Module):
         self.dropout = Dropout(options.dropout)
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (window, talker) and the EEG features' means over time (window, 32)."""
+        """Return the (window, talker) logits, and the EEG features' (window, 32) time means."""
         response, sound = self._encode(eeg, speech)
         return 2 * mean_correlation(response, sound) / self._temperature(), response.mean(-1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
-        """Logits (window, window, talker) of each EEG with every window's talkers."""
+        """Return the (window, window, talker) logits of each EEG with every window's talkers."""
         return 2 * paired_correlations(*self._encode(eeg, speech)) / self._temperature()
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Fitting and restoring, the same for every network."""
+"""The fitting and the restoring that all networks share."""
 
 import copy
 from collections.abc import Callable
@@ -39,7 +39,15 @@ _PAPERS_TRAINING = {
 def as_published(
     frontend: dict[str, Any], options: dict[str, Any], **training: Any
 ) -> dict[str, Any]:
-    """Return the settings of a network in its paper: these, over the training that both share."""
+    """Return the settings that a network has in its paper.
+
+    Parameters
+    ----------
+    frontend, options
+        The paper's front end and sizes.
+    **training
+        The training settings in which it differs from what both papers share.
+    """
     return {"frontend": frontend, "options": options, "training": _PAPERS_TRAINING | training}
 
 
@@ -49,8 +57,19 @@ def network_family(
     published: dict[str, Any] | None,
     **training: Any,
 ) -> Family:
-    """Return the registry entry of a network. The defaults of ``options`` and of the training,
-    apart from any given here, are those with which it learns from minutes of data."""
+    """Return the registry entry of a network.
+
+    Parameters
+    ----------
+    build
+        A function from a shape and options to an untrained module.
+    options
+        The class of its options. With their defaults it learns from minutes of data.
+    published
+        What ``as_published`` gives, if it has a paper.
+    **training
+        The training settings in which it differs from the defaults.
+    """
 
     def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> NetworkModel:
         device = find_device(settings.device)
@@ -83,7 +102,7 @@ def network_family(
 
 
 def own_network_family(network: Any) -> Family:
-    """A user's module, or their function that builds one from a Shape."""
+    """Return the Family of a user's module, or of their function that builds one from a Shape."""
 
     def build(shape: Shape, options: Options) -> nn.Module:
         if network is None:

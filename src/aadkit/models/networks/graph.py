@@ -30,8 +30,16 @@ class _ExportWrapper(nn.Module):
 
 
 def convert(network: nn.Module, reads_speech: bool, example: Arrays) -> Graph:
-    """The graph of a network. The example must have several windows, for torch takes an axis of
-    length 1 for a constant."""
+    """Export a network as an ONNX graph.
+
+    Parameters
+    ----------
+    network, reads_speech
+        The module, and whether it takes speech as its second input.
+    example
+        Its ``eeg`` and ``speech``. There must be several windows, since torch takes an axis of
+        length 1 for a constant.
+    """
     with needs_extra("onnxscript", "export"):
         import onnxscript  # noqa: F401
     module = _ExportWrapper(network, reads_speech).eval()
@@ -48,7 +56,7 @@ def convert(network: nn.Module, reads_speech: bool, example: Arrays) -> Graph:
 
 
 def _trace_dynamic_batch(module: nn.Module, example: tuple[Tensor, ...]) -> Any:
-    """A graph for any number of windows or, where the network's code fixes that, for one."""
+    """Trace a graph for any number of windows, or for one if the network's code fixes that."""
     with suppress(torch.onnx.OnnxExporterError):
         graph = _trace(module, example, {0: "window"})
         if graph.graph.input[0].type.tensor_type.shape.dim[0].dim_param:
@@ -72,7 +80,7 @@ def _trace(module: nn.Module, example: tuple[Tensor, ...], axes: dict[int, str] 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter's notices are about torch's insides; the check of the scores is what counts."""
+    """Hide the exporter's notices on torch's internals. The check of the scores is what counts."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -83,7 +91,7 @@ def _quiet() -> Iterator[None]:
 
 
 def _strip_metadata(message: Any) -> None:
-    """Drop the exporter's notes at every depth: they hold stack traces with this user's paths."""
+    """Drop the exporter's notes at every depth, since their stack traces hold the user's paths."""
     for field, value in message.ListFields():
         if field.name in ("doc_string", "metadata_props"):
             message.ClearField(field.name)

@@ -14,9 +14,14 @@ _MASK_LEVELS = 2**16  # of the random numbers behind a dropout mask
 
 
 def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
-    """(window, talker): Pearson's r over time for each feature, averaged over the features.
+    """Return Pearson's r over time, averaged over the features, as (window, talker).
 
-    Takes (window, feature, time) and (window, talker, feature, time).
+    Parameters
+    ----------
+    eeg : (window, feature, time)
+        The encoded EEG.
+    speech : (window, talker, feature, time)
+        The encoded speech.
     """
     if eeg.requires_grad and eeg.is_cpu and not torch.is_autocast_enabled("cpu"):
         return correlate(eeg, speech, _EPSILON).mean(2).float()
@@ -25,12 +30,12 @@ def mean_correlation(eeg: Tensor, speech: Tensor) -> Tensor:
 
 
 def paired_correlations(eeg: Tensor, speech: Tensor) -> Tensor:
-    """(window, window, talker): the same, for each window's EEG with every window's talkers."""
+    """Return ``mean_correlation`` as (window, window, talker), for each EEG with all the speech."""
     return all_pairs(*_z_scores(eeg, speech)) / (eeg.shape[1] * eeg.shape[2])
 
 
 def all_pairs(eeg: Tensor, speech: Tensor) -> Tensor:
-    """(window, window, talker) inner products of (window, ...) and (window, talker, ...)."""
+    """Return (window, window, talker) inner products of (window, ...) and (window, talker, ...)."""
     return torch.einsum("nd,mkd->nmk", eeg.flatten(1), speech.flatten(2))
 
 
@@ -44,7 +49,10 @@ def _z_scores(eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def normalise(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
-    """Scale to length 1 along ``dim``, so that products sum to a correlation or a cosine."""
+    """Scale to length 1 along ``dim``, so that products sum to a correlation.
+
+    Without ``centre`` the mean stays in, and they sum to a cosine similarity.
+    """
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     if centre:
         values = values - values.mean(dim, keepdim=True)
@@ -52,21 +60,27 @@ def normalise(values: Tensor, dim: int = -1, centre: bool = True) -> Tensor:
 
 
 def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
-    """Apply one encoder of (batch, feature, time) to every talker: (window, talker, ...)."""
+    """Apply one encoder of (batch, feature, time) to every talker.
+
+    ``speech`` is (window, talker, time, feature), and the result is (window, talker, ...).
+    """
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
     return encoded.reshape(*speech.shape[:2], *encoded.shape[1:])
 
 
 def initialise(network: nn.Module, initial: Initial) -> None:
-    """Draw the convolutions' and linear layers' weights as Xavier's, or leave torch's own."""
+    """Give the convolutions and linear layers Xavier's initial weights, if ``initial`` says so."""
     for layer in network.modules():
         if initial == "xavier" and isinstance(layer, nn.Conv1d | nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
 
 
 class Dropout(nn.Dropout):
-    """Draws its mask from NumPy's random bits, which come many times faster than torch's numbers.
-    torch seeds them, so its seed still decides everything."""
+    """Dropout whose mask comes from NumPy's random bits, which are many times faster on a CPU.
+
+    The bits are seeded by torch, so its seed still decides everything. A layer whose ``tuned`` is
+    false uses torch's own dropout.
+    """
 
     tuned = True
 
@@ -80,7 +94,17 @@ class Dropout(nn.Dropout):
 
 
 class Transformer(nn.Module):
-    """One pre-norm layer over (batch, position, width), with no mask and no positions."""
+    """One pre-norm transformer layer over (batch, position, width), with no mask or positions.
+
+    Parameters
+    ----------
+    width, heads, hidden
+        The numbers of features, of attention heads and of feed-forward units.
+    dropout
+        The dropout probability after the attention and after the feed-forward layers.
+    scale
+        The factor on the attention's products. The default is one over the root of a head's width.
+    """
 
     def __init__(
         self, width: int, heads: int, hidden: int, dropout: float = 0.0, scale: float | None = None

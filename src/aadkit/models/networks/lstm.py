@@ -16,8 +16,11 @@ _NEIGHBOURS = 7  # channels under the kernel
 
 
 class LstmOptions(Options):
-    """Sizes. The published ones are those for AV-GC. ``kernel`` is in samples. The ``scale`` of
-    the logits is learned from this start, or from one drawn within ±1."""
+    """The sizes of the LSTM model. Its published ones are those for AV-GC.
+
+    ``kernel`` and ``stride`` are in samples. The factor on the logits is learned, and starts from
+    ``scale``, or for "random" from a value within ±1.
+    """
 
     units: int = Field(32, ge=1, le=1024)
     eeg_filters: int = Field(8, ge=1, le=1024)
@@ -30,7 +33,7 @@ class LstmOptions(Options):
 
 
 class Lstm(nn.Module):
-    """The cosine between EEG and speech features at each step, averaged over the window."""
+    """Scores the cosine similarity of EEG and speech features, averaged over a window's steps."""
 
     independent = True
 
@@ -65,13 +68,13 @@ class Lstm(nn.Module):
         self.scale, self.offset = nn.Parameter(scale), nn.Parameter(torch.zeros(()))
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (window, talker) and the EEG features' means over time."""
+        """Return the (window, talker) logits, and the EEG features' means over time."""
         x, y = self._encode(eeg, speech)
         cosine = (normalise(x, centre=False)[:, None] * normalise(y, centre=False)).sum(-1).mean(-1)
         return 2 * (self.scale * cosine + self.offset), x.mean(1)
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
-        """Logits (window, window, talker) of each EEG with every window's talkers."""
+        """Return the (window, window, talker) logits of each EEG with every window's talkers."""
         x, y = (normalise(side, centre=False) for side in self._encode(eeg, speech))
         return 2 * (self.scale * all_pairs(x, y) / x.shape[1] + self.offset)
 

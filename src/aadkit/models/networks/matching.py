@@ -1,4 +1,4 @@
-"""The matching of Ding et al. (2026): an EEG encoder, a speech encoder, and their correlation."""
+"""The EEG-speech matching of Ding et al. (2026), which correlates the outputs of two encoders."""
 
 from typing import Any, Literal
 
@@ -30,9 +30,18 @@ def published_with(**options: Any) -> dict[str, Any]:
 
 
 class MatchingOptions(Options):
-    """``correlate`` is "vector" for the paper's one vector a window, or "time" to correlate each
-    feature over time. Only the second can see the timing of an envelope. Logits are ``scale``
-    times the correlation."""
+    """The options that all matching networks have.
+
+    Attributes
+    ----------
+    correlate
+        It is "vector" for the paper's one vector a window, or "time" to correlate each feature over
+        time. Only the second can see the timing of an envelope.
+    width
+        The number of features that each encoder gives.
+    scale
+        The factor from a correlation to a logit.
+    """
 
     correlate: Literal["time", "vector"] = "time"
     width: int = Field(16, ge=2, le=1024, multiple_of=2)
@@ -40,7 +49,7 @@ class MatchingOptions(Options):
 
 
 class Matching(nn.Module):
-    """Both encoders map (batch, column, time) to (batch, width, time)."""
+    """Correlates two encoders, which each map (batch, column, time) to (batch, width, time)."""
 
     independent = recompute = True
     chunk = 64
@@ -51,7 +60,7 @@ class Matching(nn.Module):
         self.scale = options.scale
 
     def forward(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (window, talker) and the EEG's embedding."""
+        """Return the (window, talker) logits, and the EEG's (window, width) embedding."""
         x, y = self.eeg(eeg.transpose(1, 2)), by_talker(self.speech, speech)
         embedding = x.mean(-1)
         if self.over_time:
@@ -61,7 +70,7 @@ class Matching(nn.Module):
         ), embedding
 
     def pairs(self, eeg: Tensor, speech: Tensor) -> Tensor:
-        """Logits (window, window, talker) of each EEG with every window's talkers."""
+        """Return the (window, window, talker) logits of each EEG with every window's talkers."""
         x, y = self.eeg(eeg.transpose(1, 2)), by_talker(self.speech, speech)
         if self.over_time:
             return self.scale * paired_correlations(x, y)

@@ -1,4 +1,4 @@
-"""A ``torch.nn.Module`` as one of our models."""
+"""The adapter that makes a ``torch.nn.Module`` a fitted model."""
 
 import inspect
 from dataclasses import dataclass
@@ -23,15 +23,25 @@ _CHUNK = 32  # windows encoded at once, as Yashengjiang et al. (2026) do
 
 @dataclass(eq=False)
 class NetworkModel(FittedModel):
-    """Runs a module over windows, a chunk at a time. A module may declare these attributes:
+    """Runs a module over windows, a chunk at a time.
 
-    reads_speech: false if its ``forward`` takes the EEG alone. By default its arguments tell.
-    pairs: a method like ``forward`` that gives (window, window, talker) logits, for each
-        window's EEG with every window's talkers. ``training.negatives`` needs it.
-    chunk: how many windows it takes at once.
-    independent: true if no window affects another, so that a GPU may take whole trials.
-    recompute: true to compute its activations again for the backward pass, so that a whole
-        trial fits in memory.
+    The module takes (window, time, column) EEG and (window, talker, time, feature) speech. It
+    returns (window, talker) logits, alone or with an embedding. It may declare the attributes
+    below.
+
+    Attributes
+    ----------
+    module.reads_speech
+        False if its ``forward`` takes the EEG alone. By default its arguments tell.
+    module.pairs
+        A method like ``forward`` that gives (window, window, talker) logits, for each window's EEG
+        with every window's talkers. ``training.negatives`` needs it.
+    module.chunk
+        How many windows it takes at once.
+    module.independent
+        True if no window affects another, so that a GPU may take whole trials.
+    module.recompute
+        True for gradient checkpointing, so that a whole trial fits in memory.
     """
 
     module: nn.Module
@@ -48,9 +58,9 @@ class NetworkModel(FittedModel):
             self._chunk = max(self._chunk, _CUDA_CHUNK)
 
     def run(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor | None]:
-        """Logits (window, talker), zero where invalid, and any embedding.
+        """Return the (window, talker) logits, which are zero where invalid, and any embedding.
 
-        With ``swap`` the module sees each window's talkers in a random order.
+        With ``swap``, the module sees each window's talkers in a random order.
         """
         size = self._chunk
         chunks = [windows.take(slice(i, i + size)) for i in range(0, len(windows), size)]
@@ -81,8 +91,17 @@ class NetworkModel(FittedModel):
         return (logits if order is None else logits.gather(1, order.argsort(1))), embedding
 
     def contrastive_logits(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor]:
-        """Logits (window, window × talker) of each EEG with all the batch's speech, and the
-        (window,) place of the attended one among that, or −1."""
+        """Score each window's EEG against all the speech in the batch, for a contrastive loss.
+
+        ``swap`` is as for ``run``.
+
+        Returns
+        -------
+        logits : (window, window × talker)
+            One for each candidate.
+        targets : (window,)
+            The index of the attended candidate, or −1 where it is unknown.
+        """
         if not hasattr(self.module, "pairs"):
             raise InputError(
                 f"training.negatives needs a method pairs, which {type(self.module).__name__} "
@@ -100,7 +119,7 @@ class NetworkModel(FittedModel):
     def score(
         self, eeg: Array, speech: Array, ends: Array, samples: int
     ) -> tuple[Array, Array | None]:
-        """Logits (n, talker) and any embedding, for the windows that end before each index."""
+        """Return the (window, talker) logits and any embedding, without gradients."""
         if not len(ends):
             return np.zeros((0, speech.shape[1])), None
         if self.module.training:
@@ -113,24 +132,24 @@ class NetworkModel(FittedModel):
         return convert(self.module, self.reads_speech, example)
 
     def arrays(self) -> Arrays:
-        """The weights, and the switch rate where one was learned."""
+        """Return the weights, and the switch rate if one was learned."""
         rate = {} if self.switch_rate is None else {"switch_rate": np.array(self.switch_rate)}
         return {**nest("weights", weights_of(self.module)), **rate}
 
 
 def _shuffle_talkers(speech: Tensor) -> tuple[Tensor, Tensor]:
-    """Each window's talkers in a random order, and that (window, talker) order."""
+    """Return each window's talkers in a random order, and that (window, talker) order."""
     order = torch.rand(speech.shape[:2], device=speech.device).argsort(1)
     return speech.take_along_dim(order[:, :, None, None], 1), order
 
 
 def weights_of(module: nn.Module) -> Arrays:
-    """A copy of a module's state."""
+    """Return a copy of a module's state dict, as arrays."""
     return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
 
 
 def load_weights(module: nn.Module, weights: Arrays) -> None:
-    """Put back what ``weights_of`` gave."""
+    """Load what ``weights_of`` gave into a module, which they must fit."""
     try:
         module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     except RuntimeError as error:
@@ -141,7 +160,7 @@ def load_weights(module: nn.Module, weights: Arrays) -> None:
 
 
 def find_device(name: str) -> torch.device:
-    """The device with this name, if this machine has it. ``auto`` prefers CUDA."""
+    """Return the device with this name, or refuse one that is absent. "auto" prefers CUDA."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:

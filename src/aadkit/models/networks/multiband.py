@@ -18,7 +18,7 @@ _HEADS = 4
 
 
 class MultibandOptions(MatchingOptions):
-    """``depth`` is the number of layers in each of the two transformers."""
+    """The options of multiband. Each of its two transformers has ``depth`` layers."""
 
     width: int = Field(16, ge=4, le=1024, multiple_of=_HEADS)
     depth: int = Field(1, ge=1, le=16)
@@ -75,7 +75,7 @@ class EegEncoder(nn.Module):
 
 
 def build(shape: Shape, options: MultibandOptions) -> nn.Module:
-    """The encoder with a pointwise projection of the speech."""
+    """Build the multi-band encoder with a pointwise projection of the speech."""
     return Matching(
         EegEncoder(shape, options), nn.Conv1d(shape.features, options.width, 1), options
     )

@@ -1,4 +1,7 @@
-"""The losses. Logits are (window, talker), and a label of −1 is unknown."""
+"""The training losses, which are cross-entropy and that of a conditional random field (CRF).
+
+Logits are (window, talker). Labels are (window,), and −1 means unknown.
+"""
 
 import math
 
@@ -9,24 +12,35 @@ _IMPOSSIBLE = -1e9  # minus infinity would make gradients NaN
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The mean over labelled windows; 0 if there is none."""
+    """Return the mean cross-entropy of the labelled windows, or 0 if there is none."""
     total = torch.nn.functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
     return total / (labels >= 0).sum().clamp(min=1)
 
 
 def pairwise_wins(logits: Tensor, labels: Tensor) -> Tensor:
-    """(2,) the labelled windows' shares of the other candidates that the attended one beats,
-    summed; and their number. The ratio is an accuracy whose chance level is always a half."""
+    """Return a tensor of two: the attended candidate's summed wins, and the labelled windows.
+
+    A window's win is the share of the other candidates that it beats. So the ratio of the two is an
+    accuracy whose chance level is always a half.
+    """
     lead = logits.gather(1, labels.clamp(min=0)[:, None]) - logits
     shares = 0.5 + 0.5 * lead.sign().sum(1) / (logits.shape[1] - 1)
     return torch.stack([(shares * (labels >= 0)).sum(), (labels >= 0).sum()]).detach()
 
 
 def crf_loss(logits: Tensor, labels: Tensor, switch: Tensor) -> Tensor:
-    """−log P(labels | logits) of a Markov chain, over the number of windows.
+    """Return −log P(labels | logits) under a linear-chain CRF, over the number of windows.
 
-    ``switch`` is the probability of leaving a state at each step. Unknown windows stay in the
-    chain, and every path through them is summed.
+    Unknown windows stay in the chain, and every path through them is summed.
+
+    Parameters
+    ----------
+    logits : (window, talker)
+        The network's output for one trial, in order.
+    labels : (window,)
+        The attended talkers.
+    switch : ()
+        The probability of leaving a state at each step.
     """
     count, talkers = logits.shape
     emissions = logits.double().log_softmax(-1).T
@@ -42,11 +56,11 @@ def crf_loss(logits: Tensor, labels: Tensor, switch: Tensor) -> Tensor:
 
 
 def _log_partition(emissions: Tensor, transitions: Tensor) -> Tensor:
-    """Log of the sum over all paths, for (chain, state, window) emissions.
+    """Return the log of the sum over all paths, for (chain, state, window) emissions.
 
     The forward recursion is a product of matrices. Multiplying neighbours pairwise takes log n
-    rounds on whole tensors, where the recursion would take n steps of Python. The first window
-    may take a transition too, because that leaves a uniform start uniform.
+    rounds on whole tensors, where the recursion would take n steps of Python. The first window may
+    take a transition too, because that leaves a uniform start uniform.
     """
     steps = transitions[None, :, :, None] + emissions[:, None]
     while (count := steps.shape[-1]) > 1:

@@ -1,4 +1,4 @@
-"""Long convolutions as products of spectra, a few windows at a time."""
+"""FFT convolution for long kernels, a few windows at a time."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,13 +13,23 @@ _BLOCK_VALUES = 2**16  # values at a time, which stay in the cache from one stag
 
 
 def convolve(x: Tensor, weight: Tensor, depthwise: bool) -> Tensor:
-    """``conv1d`` that keeps the length, of (window, channel, time) and (out, in, tap)."""
+    """Compute ``conv1d`` with "same" padding through the FFT.
+
+    Parameters
+    ----------
+    x : (window, channel, time)
+        The input. The result has the same layout.
+    weight : (out, in, tap)
+        The filters.
+    depthwise
+        Whether each channel has one filter of its own.
+    """
     exact = torch.promote_types(x.dtype, torch.float32)  # no transform takes bfloat16
     return _convolve(x.to(exact), weight, depthwise)
 
 
 def _spectra(series: Tensor, size: int, n_fft: int, before: int = 0) -> Iterator[Tensor]:
-    """Of ``size`` windows at a time, with zeros ``before`` them and up to the period."""
+    """Yield the spectra of ``size`` windows at a time, zero-padded ``before`` and to ``n_fft``."""
     padded = series.new_zeros(min(size, len(series)), series.shape[1], n_fft)
     for block in series.split(size):
         padded[: len(block), :, before : before + series.shape[2]] = block
@@ -27,25 +37,33 @@ def _spectra(series: Tensor, size: int, n_fft: int, before: int = 0) -> Iterator
 
 
 def _inverse_fft(spectrum: Tensor, count: int, first: int = 0) -> Tensor:
-    """Unscaled, which spares a pass over the data: the caller divides something smaller."""
+    """Return ``count`` samples of the inverse FFT from ``first`` on, without its factor 1/n.
+
+    That spares a pass over the data, since the caller divides something smaller.
+    """
     series: Tensor = torch.fft.irfft(spectrum.contiguous(), norm="forward")
     return series[..., first : first + count]
 
 
 def _by_frequency(spectrum: Tensor) -> Tensor:
-    """(frequency, row, column) matrices from (row, column, frequency). Transposing one row's
-    matrix at a time stays within the cache, and BLAS takes the strides that this leaves."""
+    """Rearrange (row, column, frequency) as (frequency, row, column) matrices.
+
+    Transposing one row's matrix at a time stays within the cache, and BLAS takes the strides that
+    this leaves.
+    """
     return spectrum.mT.contiguous().transpose(0, 1)
 
 
 def _by_row(matrices: Tensor) -> Tensor:
-    """The other way. Two copies that stay within the cache are faster than one that does not."""
+    """Undo ``_by_frequency``. Two copies within the cache are faster than one outside it."""
     return matrices.transpose(0, 1).contiguous().mT
 
 
 class _FftConvolution(torch.autograd.Function):
-    """Both gradients are convolutions too. Autograd's own would take complex transforms of twice
-    the size."""
+    """An FFT convolution with hand-written gradients, which are convolutions too.
+
+    Autograd's own would take complex transforms of twice the size.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, depthwise: bool) -> Tensor:

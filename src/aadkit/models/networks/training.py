@@ -1,4 +1,4 @@
-"""The one training loop: cross-entropy, and after a warm-up the joint CRF loss."""
+"""The training loop of all networks: cross-entropy and, after a warm-up, the joint CRF loss."""
 
 import math
 import time
@@ -28,14 +28,14 @@ _BATCH, _VALIDATION_BATCH = 64, 128  # windows
 
 
 class BatchResult(NamedTuple):
-    """A batch's loss, and its ``comparisons``."""
+    """A batch's loss, and its ``pairwise_wins``."""
 
     loss: Tensor
     wins: Tensor
 
 
 def _summary(results: list[BatchResult]) -> tuple[float, float]:
-    """The mean loss, and the accuracy against one competitor."""
+    """Return the mean loss of the batches, and their pairwise accuracy."""
     losses, wins = (torch.stack(parts) for parts in zip(*results, strict=True))
     right, count = wins.sum(0).tolist()
     return losses.mean().item(), right / max(count, 1)
@@ -43,7 +43,7 @@ def _summary(results: list[BatchResult]) -> tuple[float, float]:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Make torch repeat itself, and leave the caller's random state as it was."""
+    """Make torch deterministic within a block, and leave the caller's random state as it was."""
     cuda = [device] if device.type == "cuda" else []
     with (
         torch.random.fork_rng(cuda),
@@ -55,9 +55,24 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @dataclass
 class Trainer:
-    """Trains ``model`` in place. With a cache it resumes, and ``ce`` and ``crf`` share the
-    epochs that they have in common. ``key`` stands for the data and the starting weights.
-    ``every_sample`` has the trials' windows at every sample, where they are to be drawn at random."""
+    """Trains a model in place with AdamW, early stopping and checkpoints.
+
+    Attributes
+    ----------
+    model, settings
+        The network, and the settings of the fit.
+    trials, validation
+        The windows to train on, and those that choose the best epoch.
+    cache
+        It holds the checkpoints. Training resumes from them, and the objectives ``ce`` and ``crf``
+        share the epochs that they have in common.
+    key
+        A key for the data and the initial weights.
+    every_sample
+        The training windows that start at any sample, if batches are drawn from them at random.
+    curve
+        One row for each epoch so far.
+    """
 
     model: NetworkModel
     settings: FitSettings
@@ -91,7 +106,7 @@ class Trainer:
         self._set_rates(1.0, 1.0)
 
     def _set_rates(self, share: float, pace: float) -> None:
-        """Set the rates to a ``share`` of the full one. A ``pace`` slows the weights alone."""
+        """Set the learning rates to a ``share`` of the full one, the weights' times ``pace``."""
         training, (weights, switch) = self.settings.training, self._optimiser.param_groups
         switch["lr"] = share * training.learning_rate
         weights["lr"] = pace * share * training.learning_rate
@@ -181,7 +196,10 @@ class Trainer:
         return self.validation.batches(_VALIDATION_BATCH, np.random.default_rng(0))
 
     def step(self, batch: Windows, joint: bool) -> BatchResult:
-        """One update. It never waits for the device: the result comes back as tensors."""
+        """Make one update, with the CRF loss if it is ``joint``.
+
+        The result comes back as tensors, so that it never waits for the device.
+        """
         training = self.settings.training
         self._optimiser.zero_grad()
         loss, wins = self._loss(batch, joint, training.swap)
@@ -211,10 +229,11 @@ class Trainer:
         return 0.5 * self._switch.sigmoid().item() / self.settings.hop
 
     def _epochs_since_best(self) -> int:
-        """Epochs since the best on validation. The warm-up's figures are of another kind.
+        """Count the epochs since the best on validation, within the warm-up or after it.
 
-        Against a whole batch's speech, accuracy is steady enough to go by. The loss would stop
-        too soon there, as it also rises when the network merely grows overconfident.
+        The figures of the two phases cannot be compared. Against a whole batch's speech, accuracy
+        is steady enough to go by. The loss would stop too soon there, as it also rises when the
+        network merely grows overconfident.
         """
         rows = [r for r in self.curve if r["joint"] == self.curve[-1]["joint"]]
         losses = [
@@ -227,7 +246,7 @@ class Trainer:
         return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
     def _final_weights(self) -> Arrays:
-        """The best epoch's weights where those are kept, and otherwise the last's."""
+        """Return the best epoch's weights if those are kept, and otherwise the last epoch's."""
         with self._average.applied():
             return self._best or self._current_weights()
 

@@ -1,1 +1,1 @@
-"""Users' own models, each kind turned into a Family."""
+"""Adapters that turn each kind of user's own model into a Family."""

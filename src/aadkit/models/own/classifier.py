@@ -22,7 +22,10 @@ _DEFAULTS = {"frontend": {"band": (1, 30)}}  # the side of attention shows in al
 
 @dataclass(frozen=True, eq=False)
 class Classification(FittedModel):
-    """Its classes are the talkers' places. A ``flat`` one reads (window, channel × time)."""
+    """A fitted classifier whose classes are the talkers' places.
+
+    It reads (window, channel, time) epochs, or (window, channel × time) if it is ``flat``.
+    """
 
     classifier: Any
     cutter: WindowCutter
@@ -59,7 +62,7 @@ def _epochs(eeg: Array, flat: bool) -> Array:
 
 
 def _probabilities(classifier: Any, epochs: Array) -> Array:
-    """(window, class), from the finest output that the classifier offers."""
+    """Return (window, class) probabilities from the finest output that the classifier offers."""
     if hasattr(classifier, "predict_proba"):
         return np.asarray(classifier.predict_proba(epochs))
     if hasattr(classifier, "decision_function"):
@@ -100,7 +103,7 @@ def _restore(estimator: Any, settings: FitSettings, shape: Shape, arrays: Arrays
 
 
 def classifier_family(estimator: Any) -> Family:
-    """The Family of a classifier, or of a pipeline that ends in one."""
+    """Return the Family of a scikit-learn classifier, or of a pipeline that ends in one."""
     return Family(
         estimators.EstimatorOptions,
         partial(_fit, estimator),

@@ -1,4 +1,4 @@
-"""What scikit-learn's regressors and classifiers share: fresh copies, and storing them as data."""
+"""Cloning scikit-learn estimators, explaining their errors, and storing them without pickle."""
 
 import json
 import re
@@ -18,7 +18,13 @@ from aadkit.store.arrays import Arrays, nest, unnest
 
 
 class EstimatorOptions(Options):
-    """``estimator`` is its printed form, by which it is known again. It is never run."""
+    """The options of any scikit-learn model.
+
+    Attributes
+    ----------
+    estimator
+        Its description, by which it is recognised on loading. This text is never run.
+    """
 
     estimator: str = ""
 
@@ -28,14 +34,14 @@ class _NotData(Exception):
 
 
 def describe_estimator(estimator: Any) -> str:
-    """An estimator and its changed parameters, on one line. A pipeline lists its steps."""
+    """Return an estimator and its changed parameters on one line. A pipeline lists its steps."""
     if steps := getattr(estimator, "steps", None):
         return " > ".join(describe_estimator(step) for _, step in steps)
     return re.sub(r" at 0x[0-9a-f]+", "", " ".join(repr(estimator).split()))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """An unfitted copy, in which ``seed`` fills every random state that was left open."""
+    """Return an unfitted copy, in which ``seed`` fills every random state that was left as None."""
     if estimator is None:
         raise not_in_the_file("a scikit-learn estimator")
     copy = clone(estimator)
@@ -45,7 +51,10 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 
 @contextmanager
 def explain_errors(estimator: Any, given: str) -> Iterator[None]:
-    """Say what an estimator was given when it refuses that, and keep MNE's steps quiet."""
+    """Turn an estimator's ValueError or TypeError into an InputError that names its input.
+
+    ``given`` describes that input. MNE's steps log only warnings within the block.
+    """
     mne = sys.modules.get("mne")
     quiet: AbstractContextManager[Any] = mne.use_log_level("warning") if mne else nullcontext()
     try:
@@ -62,13 +71,13 @@ def explain_errors(estimator: Any, given: str) -> Iterator[None]:
 
 
 def _nested_estimators(estimator: Any) -> dict[str, Any]:
-    """The estimator, and those inside it that its parameters name, such as a pipeline's steps."""
+    """Return the estimator and those among its parameters, such as a pipeline's steps, by path."""
     nested = estimator.get_params().items()
     return {"": estimator} | {name: part for name, part in nested if hasattr(part, "get_params")}
 
 
 def _encode(value: Any, arrays: Arrays) -> Any:
-    """JSON, in which arrays are replaced by their names in ``arrays``."""
+    """Encode a value as JSON. Its arrays are added to ``arrays`` and replaced by their names."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiub":
         arrays[name := str(len(arrays))] = np.asarray(value)
         return {"array": name}
@@ -97,10 +106,17 @@ def _decode(value: Any, arrays: Arrays) -> Any:
 
 
 def store(fitted: Any, outputs: Callable[[Any], Array]) -> Arrays:
-    """Every attribute that fitting added and that is data.
+    """Return, as arrays, every attribute that fitting added to an estimator and that is data.
 
-    The rest may not matter, as an optimiser does not. So it is refused only if a fresh copy with
-    these attributes gives other ``outputs``.
+    Other attributes may not matter, as an optimiser does not. So Unsavable is raised only if a
+    clone with the stored attributes predicts differently.
+
+    Parameters
+    ----------
+    fitted
+        The fitted estimator.
+    outputs
+        A function that gives an estimator's predictions for some fixed input.
     """
     arrays: Arrays = {}
     state: dict[str, dict[str, Any]] = {}
@@ -129,7 +145,10 @@ def store(fitted: Any, outputs: Callable[[Any], Array]) -> Arrays:
 
 
 def restore(estimator: Any, options: EstimatorOptions, stored: Arrays) -> Any:
-    """A copy of the user's estimator, with what ``store`` gave."""
+    """Return a clone of the user's estimator with the attributes that ``store`` gave.
+
+    The estimator must match the description in ``options``.
+    """
     if estimator is None:
         raise not_in_the_file(f"a scikit-learn estimator, {options.estimator},")
     if describe_estimator(estimator) != options.estimator:

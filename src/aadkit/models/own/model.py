@@ -1,4 +1,4 @@
-"""``aadkit.Model``: the way to write a model that is neither a network nor scikit-learn's."""
+"""The class ``aadkit.Model``, for a model that is neither a network nor scikit-learn's."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,18 +18,24 @@ from aadkit.store.arrays import Arrays, nest, unnest
 
 
 class Model(Options):
-    """Scores each talker in each window.
+    """The base class of a user's model, which scores each talker in each window.
 
     A subclass declares its settings as fields, and implements ``fit`` and ``score``. Its class
-    attributes say what it can do:
+    attributes say what it can do.
 
-    Attributes:
-        reads_speech: false if it decides from the EEG alone.
-        streams: false if a window's score depends on other windows. It is then given whole
-            trials, and its results are marked as looking ahead.
-        takes_prior: true if ``fit`` takes ``prior=``, which is what an earlier fit returned.
-        scores_are_logits: true if scores are log-probabilities, up to a constant.
-        defaults: settings that it starts from, such as ``{"frontend": {"band": (8, 30)}}``.
+    Attributes
+    ----------
+    reads_speech
+        False if it decides from the EEG alone.
+    streams
+        False if a window's score depends on other windows. It is then given whole trials, and its
+        results are marked as looking ahead.
+    takes_prior
+        True if ``fit`` takes ``prior=``, which is what an earlier fit returned.
+    scores_are_logits
+        True if the scores are log-probabilities, up to a constant.
+    defaults
+        The settings that it starts from, such as ``{"frontend": {"band": (8, 30)}}``.
     """
 
     reads_speech: ClassVar[bool] = True
@@ -39,19 +45,39 @@ class Model(Options):
     defaults: ClassVar[dict[str, Any]] = {}
 
     def fit(self, windows: Windows, attended: Array) -> Any:
-        """Return what it learns from training windows and their (window,) talkers, from 0.
+        """Learn from the training windows, and return what was learned.
 
         A dict of arrays and numbers can be saved. Anything else works, but only in memory.
+
+        Parameters
+        ----------
+        windows
+            The EEG and the speech of every training window.
+        attended : (window,)
+            The attended talker, from 0.
         """
         return {}
 
     def score(self, learned: Any, windows: Windows) -> Array:
-        """(window, talker) scores, higher for the attended talker, given what ``fit`` returned."""
+        """Score each talker in each window.
+
+        Parameters
+        ----------
+        learned
+            What ``fit`` returned.
+        windows
+            The EEG and the speech of the windows.
+
+        Returns
+        -------
+        (window, talker)
+            Scores that are higher for the attended talker.
+        """
         raise NotImplementedError
 
     @property
     def context(self) -> float:
-        """Seconds of earlier signal that each window begins with."""
+        """The seconds of earlier signal that each window begins with."""
         return 0.0
 
 
@@ -140,7 +166,10 @@ def _fit(kind: type[Model], task: FitTask) -> Fit:
 
 
 def _check_windows_independent(model: FittedModel, shape: Shape, name: str) -> None:
-    """Scaling over all the windows of a trial is an easy way to look ahead without knowing it."""
+    """Refuse a model whose score for a window changes when later windows come with it.
+
+    Scaling over all the windows of a trial is an easy way to look ahead without knowing it.
+    """
     rng, length = np.random.default_rng(0), shape.samples + model.context
     eeg = rng.standard_normal((4 * length, shape.columns), np.float32)
     speech = rng.standard_normal((4 * length, shape.talkers, shape.features), np.float32)
@@ -161,7 +190,7 @@ def _restore(kind: type[Model], settings: FitSettings, shape: Shape, arrays: Arr
 
 
 def model_family(kind: type[Model]) -> Family:
-    """The Family of a subclass of Model."""
+    """Return the Family of a subclass of Model."""
     if kind.__init__ is not Model.__init__:
         raise InputError(
             f"{kind.__name__} has an __init__. Give its settings as fields: lag: int = 3."

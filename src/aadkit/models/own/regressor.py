@@ -1,4 +1,4 @@
-"""A scikit-learn regressor as a backward model: it reconstructs speech from lagged EEG."""
+"""A scikit-learn regressor as a backward model, which reconstructs speech from lagged EEG."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -27,14 +27,22 @@ _PROBE_ROWS = 256  # training rows on which a regressor must agree with its line
 
 
 class RegressorOptions(estimators.EstimatorOptions):
-    """``max_lag`` is in seconds."""
+    """The options of a regressor, which reads the EEG up to ``max_lag`` seconds after the sound."""
 
     max_lag: float = Field(0.375, ge=0, le=2)
 
 
 @dataclass(frozen=True, eq=False)
 class Reconstruction(linear.Correlating):
-    """Correlates a regressor's reconstruction with each talker. ``width`` is the EEG's."""
+    """A nonlinear backward model, which correlates its reconstruction with each talker.
+
+    Attributes
+    ----------
+    regressor
+        The fitted estimator.
+    lags, width
+        The numbers of EEG samples and of EEG columns in one row of its input.
+    """
 
     regressor: Any
     lags: int
@@ -61,7 +69,7 @@ class Reconstruction(linear.Correlating):
 
 
 def _lagged_rows(eeg: Array, starts: Array, lags: int) -> Array:
-    """(start, lag × column): the EEG from each start on."""
+    """Return the ``lags`` samples of EEG from each start on, as (start, lag × column)."""
     return eeg[starts[:, None] + np.arange(lags)].reshape(len(starts), -1)
 
 
@@ -71,7 +79,7 @@ def _predict(regressor: Any, rows: Array) -> Array:
 
 
 def _design_matrix(trials: LazyList[Signals], lags: int, columns: int) -> tuple[Array, Array]:
-    """Each attended sample of speech, with the EEG after it. No row crosses a gap."""
+    """Return rows of lagged EEG and their samples of attended speech. No row crosses a gap."""
     rows, targets, count = [], [], 0
     for signals in trials:
         labels = signals.labels
@@ -90,9 +98,10 @@ def _design_matrix(trials: LazyList[Signals], lags: int, columns: int) -> tuple[
 
 
 def _equivalent_weights(regressor: Any, probes: Array) -> Array | None:
-    """(lag × column, feature) weights that predict as the regressor does, if there are any.
+    """Return (lag × column, feature) weights that predict as the regressor does, if it is linear.
 
-    They are read from its answers, so that scalers, PCA and searches around it need no code.
+    They are its responses to unit vectors, so that scalers, PCA and searches around it need no code
+    of their own.
     """
     width = probes.shape[1]
     offset, expected = _predict(regressor, np.zeros_like(probes[:1])), _predict(regressor, probes)
@@ -147,5 +156,8 @@ def _restore(estimator: Any, settings: FitSettings, shape: Shape, arrays: Arrays
 
 
 def regressor_family(estimator: Any) -> Family:
-    """One that turns out to be linear becomes a linear model, which is saved without its code."""
+    """Return the Family of a scikit-learn regressor.
+
+    One that turns out to be linear becomes a linear model, which is saved without its code.
+    """
     return Family(RegressorOptions, partial(_fit, estimator), partial(_restore, estimator))

@@ -1,4 +1,4 @@
-"""What models share that learn from whole windows, and know nothing of folds."""
+"""Cutting windows and running inner folds for users' models, which know nothing of either."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,10 +23,18 @@ SIZE_REMEDY = "Give fewer trials or channels, or a lower frontend.rate."
 class Windows:
     """Windows of the front end's output. They never carry labels.
 
-    Attributes:
-        eeg: (window, time, column). The columns are ``channels``, band by band.
-        speech: (window, talker, time, feature); None for a model that does not read speech.
-        rate: Hz.
+    Attributes
+    ----------
+    eeg : (window, time, column)
+        The columns are the ``channels``, band by band.
+    speech : (window, talker, time, feature)
+        It is None for a model that reads no speech.
+    rate
+        The sampling rate in Hz.
+    channels
+        The names of the electrodes.
+    talkers
+        The number of talkers.
     """
 
     eeg: Array
@@ -41,7 +49,11 @@ class Windows:
 
 @dataclass(frozen=True)
 class WindowCutter:
-    """Cuts windows that begin ``context`` samples early, with zeros before a trial's start."""
+    """Cuts windows that begin ``context`` samples early, with zeros before a trial's start.
+
+    It is called with the (time, column) EEG, the (time, talker, feature) speech, and the (window,)
+    index just past each window.
+    """
 
     shape: Shape
     context: int
@@ -62,14 +74,14 @@ class WindowCutter:
         return Windows(cut(eeg), speech_windows, self.shape.rate, self.shape.names, speech.shape[1])
 
     def in_blocks(self, eeg: Array, speech: Array, ends: Array) -> Iterator[Windows]:
-        """The same, in parts of bounded size."""
+        """Yield the same windows as a call does, in blocks of bounded size."""
         return (
             self(eeg, speech, ends[n : n + _BLOCK_WINDOWS])
             for n in range(0, len(ends), _BLOCK_WINDOWS)
         )
 
     def labelled(self, trials: LazyList[Signals], settings: FitSettings) -> tuple[Windows, Array]:
-        """All windows that have a label and no fault, and the (window,) attended talkers."""
+        """Return all labelled, mostly valid windows of the trials, and their (window,) talkers."""
         parts, labels, size = [], [], 0
         for signals in trials:
             times, ends = whole_windows(signals, settings)
@@ -95,7 +107,7 @@ class WindowCutter:
 
 
 def fit_out_of_fold(task: FitTask, fit: Callable[[LazyList[Signals]], FittedModel]) -> Fit:
-    """Fit on all trials, and again without each inner fold for out-of-fold evidence."""
+    """Call ``fit`` on all the trials, and again without each inner fold for held-out evidence."""
     model, held_out = fit(task.trials), []
     for fold in task.inner:
         with suppress(NothingToLearn):
