@@ -1,4 +1,4 @@
-"""From files to trials."""
+"""The function ``load``, which opens a manifest or a dataset as a study."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -31,12 +31,21 @@ def load(
 ) -> Study:
     """Open a manifest, a BIDS folder or a public dataset's folder, as a sequence of trials.
 
-    A manifest may be a DataFrame, with paths from the working folder. Signals are read when a
-    trial is used. ``subjects`` keeps only those listeners, and spares reading the others' files.
-    ``options`` go to the folder's reader; see docs/datasets.md.
+    Signals are read when a trial is used.
 
-    Where a manifest has a mixture, a ``separator`` gives the talkers; with ``sound="streams"``, its
-    clean streams do.
+    Parameters
+    ----------
+    data
+        The manifest or the folder. A manifest may be a DataFrame, with paths from the working
+        folder.
+    subjects
+        The listeners to keep, which spares reading the others' files. By default all are kept.
+    separator
+        What separates a manifest's mixtures into talkers.
+    sound
+        With "streams", a manifest's clean streams are used although it has mixtures.
+    **options
+        The options of the folder's reader; see docs/datasets.md.
     """
     wanted = as_names("subjects", subjects)
 

@@ -1,4 +1,4 @@
-"""Unpacking a zip archive that someone else made."""
+"""Unpacking an untrusted zip archive safely."""
 
 import shutil
 import stat
@@ -17,7 +17,7 @@ _KIND, _REMEDY = "a zip archive", "Check the disk, and run the command again."
 
 
 def check_space(folder: Path, size: int, work: str) -> None:
-    """Refuse work that writes more bytes than the folder's disk has free."""
+    """Refuse ``work`` that would write ``size`` bytes, if the folder's disk has less free."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise InputError(
@@ -27,8 +27,11 @@ def check_space(folder: Path, size: int, work: str) -> None:
 
 
 def _safe_members(archive: ZipFile) -> list[ZipInfo]:
-    """The archive's files. One that ``extractall`` would rename, or turn into a plain file,
-    condemns the archive, whether or not that one is wanted."""
+    """Return the archive's files, or refuse it for a link or a path that leads outside.
+
+    ``extractall`` would silently rename such a member, or make it a plain file. The archive is
+    refused whether or not that member is wanted.
+    """
     for member in archive.infolist():
         is_link = stat.S_ISLNK(member.external_attr >> 16)
         if is_link or not stays_inside(member.filename):
@@ -41,7 +44,7 @@ def _safe_members(archive: ZipFile) -> list[ZipInfo]:
 
 
 def member_names(path: Path) -> list[str]:
-    """The paths of the files in an archive."""
+    """Return the paths of the files in an archive."""
     with reading(path, _KIND, _REMEDY), ZipFile(path) as archive:
         return [member.filename for member in _safe_members(archive)]
 
@@ -52,7 +55,10 @@ def _is_unpacked(member: ZipInfo, folder: Path) -> bool:
 
 
 def unpack(path: Path, output: Output, wanted: Callable[[str], bool]) -> None:
-    """Unpack the wanted members that the folder lacks. None appears until all are intact."""
+    """Unpack the members that are ``wanted`` and that the claimed folder lacks.
+
+    None appears until all are intact.
+    """
     folder = output.folder
     with reading(path, _KIND, _REMEDY), ZipFile(path) as archive:
         members = [

@@ -1,4 +1,4 @@
-"""Which files of a public dataset the readers need, and getting them into a folder."""
+"""Downloading those files of a public dataset that its reader needs."""
 
 import glob
 import re
@@ -20,18 +20,34 @@ _SAVED_RECORD = "zenodo-record.json"
 
 @dataclass(frozen=True)
 class Source:
-    """Where a dataset is published."""
+    """Where a dataset is published, and how its files are named.
+
+    Attributes
+    ----------
+    name, record
+        The dataset's name here, and the number of its Zenodo record.
+    common
+        The files that are needed whichever listeners are chosen.
+    listener_file
+        A pattern for a listener's file, in the record or in an archive. Its group is their number.
+    listeners
+        The listeners' numbers, or None where they are not documented.
+    eeg_archive
+        The archive that holds all listeners, or None where each has a file in the record.
+    subject
+        The format of a listener's name in the dataset.
+    """
 
     name: str
     record: int
-    common: tuple[str, ...]  # files that are needed whichever listeners are chosen
-    listener_file: str  # matches a listener's file, in the record or an archive; group 1: number
-    listeners: Collection[int] | None  # None where their numbers are not documented
-    eeg_archive: str | None = None  # holds all listeners; None where each has a file of the record
-    subject: str = "S{}"  # how the dataset names a listener
+    common: tuple[str, ...]
+    listener_file: str
+    listeners: Collection[int] | None
+    eeg_archive: str | None = None
+    subject: str = "S{}"
 
     def listener(self, path: str) -> int | None:
-        """The number of the listener whose file this is."""
+        """Return the number of the listener whose file this is, if it is anyone's."""
         match = re.fullmatch(self.listener_file, PurePosixPath(path).name)
         return int(match[1]) if match else None
 
@@ -67,7 +83,7 @@ _NOT_ON_ZENODO = {
 
 
 def find_source(name: str) -> Source:
-    """Look a dataset up, in any letter case."""
+    """Look a dataset up by its name, in any letter case."""
     if reason := _NOT_ON_ZENODO.get(name.lower()):
         raise InputError(f"{reason}, then give its folder to aadkit evaluate.")
     return choose("dataset", _ALIASES.get(name.lower(), name), {s.name: s for s in _SOURCES})
@@ -100,7 +116,7 @@ def _listener_numbers(source: Source, subjects: Iterable[str]) -> set[int]:
 def _by_listener(
     source: Source, names: Iterable[str], chosen: set[int], where: str
 ) -> dict[str, bool]:
-    """Each listener's file among ``names``, and whether it is wanted."""
+    """Map each listener's file among ``names`` to whether it is wanted."""
     numbers = {name: n for name in names if (n := source.listener(name)) is not None}
     _check_among(source, chosen, set(numbers.values()), where)
     return {name: not chosen or n in chosen for name, n in numbers.items()}
@@ -123,7 +139,7 @@ def _needed_files(source: Source, record: zenodo.Record, chosen: set[int]) -> li
 
 
 def _load_record(source: Source, output: Output, chosen: set[int]) -> zenodo.Record:
-    """The saved record if its files are all here, so that a second run needs no network."""
+    """Return the saved record if its files are all here, which needs no network, or fetch it."""
     folder = output.folder
     if (saved := folder / _SAVED_RECORD).is_file():
         record = zenodo.parse_record(saved.read_bytes(), saved, "Delete it and try again.")
@@ -178,7 +194,7 @@ def _download_into(source: Source, output: Output, chosen: set[int]) -> None:
 
 
 def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None:
-    """Fetch, verify and unpack the given listeners, or all of them."""
+    """Fetch, verify and unpack a dataset into a folder, for these listeners or by default all."""
     chosen = _listener_numbers(source, subjects)
     layout = Layout("download", [_SAVED_RECORD], recognise=_recognise)
     busy = f"Another download is writing to {folder}. Wait for it to end."
@@ -187,7 +203,7 @@ def download(source: Source, folder: Path, subjects: Iterable[str] = ()) -> None
 
 
 def _recognise(folder: Path) -> list[str]:
-    """A saved record, and what broken transfers of its files have left."""
+    """Name a saved record and what broken transfers of its files have left."""
     try:
         record = zenodo.parse_record((folder / _SAVED_RECORD).read_bytes(), folder, "")
     except (OSError, InputError):

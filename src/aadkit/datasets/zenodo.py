@@ -1,4 +1,7 @@
-"""Zenodo's records and files. pooch's own client fixes the host and cannot resume a transfer."""
+"""A client for Zenodo's records and files.
+
+The one in pooch fixes the host and cannot resume a transfer.
+"""
 
 import os
 import time
@@ -48,7 +51,7 @@ class _Metadata(BaseModel):
 
 
 class Record(BaseModel):
-    """The fields that we use of ``GET /api/records/ID``."""
+    """The fields of ``GET /api/records/ID`` that are used."""
 
     id: int
     doi: str
@@ -57,7 +60,7 @@ class Record(BaseModel):
 
     @property
     def citation(self) -> str:
-        """Authors, year, title and DOI."""
+        """A citation with the authors, the year, the title and the DOI."""
         authors = "; ".join(creator.name for creator in self.metadata.creators)
         year = self.metadata.publication_date[:4]
         return f"{authors} ({year}). {self.metadata.title}. Zenodo. https://doi.org/{self.doi}"
@@ -69,7 +72,7 @@ def _record_url(record: int) -> str:
 
 
 def _retry_after(response: requests.Response) -> float | None:
-    """The seconds after which a refused request is welcome again, if the server says so."""
+    """Return the seconds after which to repeat a refused request, if the server invites that."""
     if response.ok:
         return None
     with suppress(InvalidHeader, ValueError, OverflowError):
@@ -78,7 +81,7 @@ def _retry_after(response: requests.Response) -> float | None:
 
 
 def _get(url: str, headers: dict[str, str], stream: bool = False) -> requests.Response:
-    """A good response, after a few bounded waits if the server is busy."""
+    """Send a GET request, retry a few times if the server is busy, and raise on a failure."""
     headers = headers | {"User-Agent": _USER_AGENT}
     for left in range(_RETRIES, -1, -1):
         response = requests.get(url, headers=headers, stream=stream, timeout=_TIMEOUT)
@@ -107,7 +110,10 @@ def _cause(error: requests.RequestException) -> str:
 
 
 def parse_record(content: bytes, source: object, remedy: str) -> Record:
-    """Read a record's JSON, and refuse one whose file names could lead out of a folder."""
+    """Parse a record's JSON, and refuse one whose file names could lead out of a folder.
+
+    An error names the ``source`` and ends with the ``remedy``.
+    """
     with reading(source, "a Zenodo record", remedy):
         record = Record.model_validate_json(content)
     for file in record.files:
@@ -129,7 +135,7 @@ def fetch_record(number: int) -> Record:
 
 
 def is_intact(path: Path, file: File) -> bool:
-    """Whether ``path`` has the record's size and checksum."""
+    """Tell whether the file at ``path`` has the size and the checksum that its record states."""
     algorithm, digits = file.checksum.lower().split(":")
     return path.stat().st_size == file.size and pooch.file_hash(str(path), algorithm) == digits
 
@@ -140,7 +146,7 @@ def part_name(file: File) -> str:
 
 
 def received(folder: Path, file: File) -> int:
-    """The bytes that an earlier, broken transfer left."""
+    """Return the number of bytes that an earlier, broken transfer left."""
     part = folder / part_name(file)
     return part.stat().st_size if part.is_file() else 0
 
@@ -161,7 +167,10 @@ def _transfer(url: str, part: Path, start: int, file: File) -> None:
 
 
 def fetch_file(number: int, file: File, folder: Path) -> None:
-    """Fetch a file, or the rest of it. It takes its name only once its checksum is right."""
+    """Fetch a file of record ``number`` into a folder, or resume its transfer.
+
+    It takes its final name only once its checksum is right.
+    """
     url = f"{_record_url(number)}/files/{quote(file.key, safe='')}/content"
     part, start = folder / part_name(file), received(folder, file)
     part.touch()

@@ -1,1 +1,1 @@
-"""Users' files: tables, recordings, sound and the manifest."""
+"""Reading and writing users' files: tables, recordings, sound and the manifest."""

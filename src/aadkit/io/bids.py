@@ -1,5 +1,7 @@
-"""A BIDS folder as the rows of a manifest. BIDS has no field for talkers or attention, so options
-say where they are."""
+"""Turning a BIDS folder into the rows of a manifest.
+
+BIDS has no field for talkers or attention, so options say where they are.
+"""
 
 import os
 import re
@@ -24,8 +26,10 @@ _MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, an
 
 
 class BidsOptions(Options):
-    """docs/data.md describes each option. Most take a column of events.tsv, or a pattern in which
-    ``{column}`` stands for one."""
+    """The options of the BIDS reader, which docs/data.md describes.
+
+    Most take a column of events.tsv, or a pattern in which ``{column}`` stands for one.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -43,20 +47,20 @@ class BidsOptions(Options):
 
 
 def recordings(files: Sequence[Path]) -> list[Path]:
-    """The EEG files that are laid out as BIDS. Derived ones count where there are no others."""
+    """Select the EEG files that are laid out as BIDS. Derived ones count only without others."""
     found = [f for f in files if _RECORDING.fullmatch(f.name) and f.parent.name == "eeg"]
     return [f for f in found if {"derivatives", "sourcedata"}.isdisjoint(f.parts[-5:])] or found
 
 
 def root_of(recording: Path) -> Path:
-    """The folder that holds the listeners' folders."""
+    """Return the folder that holds the listeners' folders, given one recording in it."""
     return next(
         (p.parent for p in recording.parents if p.name.startswith("sub-")), recording.parent
     )
 
 
 def subject_of(path: Path) -> str:
-    """A listener goes by their label, without ``sub-``."""
+    """Return the listener's label in a file's name, without ``sub-``."""
     return path.name.partition("_")[0].removeprefix("sub-")
 
 
@@ -66,18 +70,29 @@ def _event_tables(paths: Sequence[Path]) -> list[Table]:
 
 
 def _listed_events(tables: Sequence[Table]) -> str:
-    """The events' names, for a message."""
+    """List the events' names for a message."""
     return ", ".join(dict.fromkeys(_event_names(t, n)[0] for t in tables for n in t.rows))[:300]
 
 
 def columns(paths: Sequence[Path]) -> list[str]:
-    """The columns of these recordings' events."""
+    """Return the columns that these recordings' events.tsv files have."""
     return list(dict.fromkeys(column for table in _event_tables(paths) for column in table.columns))
 
 
 def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cells]:
-    """A row for each trial of these recordings, with paths relative to ``folder``. What neither
-    the options nor the events' own columns give is left empty."""
+    """Return a manifest row for each trial of these recordings.
+
+    A cell that neither the options nor the events' own columns give is left empty.
+
+    Parameters
+    ----------
+    paths
+        The recordings.
+    options
+        They say which events start a trial, and where its talkers and labels are.
+    folder
+        The folder that the rows' paths are relative to.
+    """
     from mne_bids import get_entities_from_fname
 
     named = {path: get_entities_from_fname(path.name, on_error="ignore") for path in paths}
@@ -156,7 +171,7 @@ def _event_names(table: Table, number: int) -> tuple[str, ...]:
 def _trial_starts(
     table: Table, onsets: Mapping[int, float], options: BidsOptions
 ) -> list[tuple[int, str]]:
-    """The rows that start a trial, each with the name by which it is found."""
+    """Return the number of each row that starts a trial, with the trigger that finds it."""
     names = {n: _event_names(table, n)[0] for n in onsets}
     if options.trigger:
         asked = (
@@ -180,7 +195,10 @@ def _trial_starts(
 
 
 def _fill_pattern(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
-    """A column's cell, or a pattern with its fields filled in. The column ``optional`` may lack."""
+    """Return a column's cell, or a pattern with its fields filled in.
+
+    The column named by ``optional`` may be absent.
+    """
     if column_name(pattern) in fields or pattern == optional:
         cell = fields.get(column_name(pattern), "")
         return "" if is_blank(cell) else cell
@@ -196,7 +214,7 @@ def _fill_pattern(pattern: str, fields: Mapping[str, str], optional: str = "") -
 
 
 def _sound_path(root: Path, name: str, folder: Path) -> str:
-    """BIDS keeps sound in the folder stimuli, and names it from there."""
+    """Return a sound's path from ``folder``. BIDS names it relative to the folder stimuli."""
     file = name.partition("#")[0]
     places = (place for place in (root / "stimuli", root, Path()) if (place / file).is_file())
     return name and relative(next(places, root / "stimuli") / name, folder)
@@ -205,7 +223,10 @@ def _sound_path(root: Path, name: str, folder: Path) -> str:
 def _label_cells(
     table: Table, fields: Mapping[str, str], options: BidsOptions, folder: Path
 ) -> Cells:
-    """The events' own labels may switch within a trial. Any other column holds for all of it."""
+    """Return a trial's cells for attention.
+
+    The events' own labels may switch within a trial. Any other column holds for all of it.
+    """
     if (
         options.attended.casefold() in ("", "attended")
         and not options.codes
@@ -239,6 +260,6 @@ def _format_number(number: float | None) -> str:
 
 
 def relative(path: Path, folder: Path) -> str:
-    """A path as a manifest in ``folder`` gives it."""
+    """Return a path relative to ``folder``, or an absolute one if it is on another drive."""
     same_drive = path.absolute().anchor == folder.absolute().anchor
     return Path(os.path.relpath(path, folder) if same_drive else path.absolute()).as_posix()

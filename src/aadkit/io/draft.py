@@ -1,4 +1,4 @@
-"""A first manifest, from what recordings hold, for the user to finish."""
+"""Drafting a manifest from what recordings hold, for the user to finish."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,8 +18,17 @@ _MAX_TRIGGER_NAMES = 200
 def of_recording(
     path: Path, recording: Recording, triggers: Sequence[str], folder: Path
 ) -> pd.DataFrame:
-    """A row for each of the ``triggers``, or else for each epoch or likely start of a trial.
-    Paths are relative to ``folder``."""
+    """Draft a manifest row for each trial of one recording.
+
+    Parameters
+    ----------
+    path, recording
+        The file and its opened content.
+    triggers
+        The triggers that start a trial. Without any, each epoch or likely start makes a row.
+    folder
+        The folder that the rows' paths are relative to.
+    """
     positions: list[dict[str, str]] = [
         {"epoch": str(n)} for n in range(1, len(recording.epochs) + 1)
     ]
@@ -35,7 +44,10 @@ def of_recording(
 
 
 def _guess_triggers(recording: Recording) -> list[str]:
-    """From the source with the most events, since several may hold the same ones."""
+    """Guess the triggers that start trials, from the first source that has likely ones.
+
+    Several sources may hold the same events, so the one with the most is tried first.
+    """
     counts = Counter(event.source for event in recording.all_events)
     for source, _ in counts.most_common():
         events = [(e.time, display_name(e)) for e in recording.all_events if e.source == source]
@@ -47,7 +59,7 @@ def _guess_triggers(recording: Recording) -> list[str]:
 
 
 def tidy(rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
-    """The rows with the columns that are filled, and then those that must be."""
+    """Make a table of the rows, with the columns that are filled and those that must be."""
     table = pd.DataFrame(rows).fillna("")
     filled = [column for column in table if (table[column] != "").any()]
     columns = dict.fromkeys([*REQUIRED, *filled, *STREAMS, "attended"])

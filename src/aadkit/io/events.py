@@ -1,4 +1,4 @@
-"""Attention over time, from a table of events."""
+"""Reading attention over time from a table of events."""
 
 import re
 from pathlib import Path
@@ -13,10 +13,11 @@ _TALKER_IN_TRIAL_TYPE = re.compile(
 
 
 def read_events(path: Path, talkers: int) -> Attention:
-    """Read ``onset`` in seconds, ``attended`` (a talker, from 1) and any ``duration``.
+    """Read the attention in a table of events, for a trial with so many ``talkers``.
 
-    A BIDS table may name the talker in ``trial_type``, as in ``attend_2``, and may hold events
-    of other types, which are skipped.
+    The columns are ``onset`` in seconds, ``attended`` (a talker, from 1) and any ``duration``. A
+    BIDS table may name the talker in ``trial_type``, as in ``attend_2``, and may hold events of
+    other types, which are skipped.
     """
     table = read_table(path, ["onset"])
     starts: dict[float, int | None] = {}
@@ -39,13 +40,13 @@ def read_events(path: Path, talkers: int) -> Attention:
 
 
 def names_talker(table: Table) -> bool:
-    """Whether a table of events says who is attended, so that ``read_events`` can read it."""
+    """Tell whether a table of events says who is attended, so that ``read_events`` can read it."""
     kinds = (row.get("trial_type", "") for row in table.rows.values())
     return "attended" in table.columns or any(map(_TALKER_IN_TRIAL_TYPE.fullmatch, kinds))
 
 
 def _attention_cells(table: Table) -> dict[int, str]:
-    """The talker in each row that is about attention."""
+    """Return the talker's cell in each row that is about attention, by the row's number."""
     kinds = {number: row.get("trial_type", "") for number, row in table.rows.items()}
     if "attended" in table.columns:
         cells = {number: row["attended"] for number, row in table.rows.items()}

@@ -1,4 +1,4 @@
-"""Audio and feature files as arrays, read whole or as they are needed."""
+"""Reading sound files and NumPy arrays, whole or lazily."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -29,19 +29,27 @@ _FILTER_HALF_LENGTH = 10  # SciPy's, in samples of the lower rate
 
 @dataclass(frozen=True)
 class Series(Generic[S]):
-    """(time, column) samples at ``rate`` Hz."""
+    """A signal of (time, column) ``samples`` at ``rate`` Hz."""
 
     samples: S
     rate: float
 
     @property
     def duration(self) -> float:
-        """Seconds."""
+        """The length in seconds."""
         return len(self.samples) / self.rate
 
 
 def open_array(path: Path, rate: float, column: str) -> Series[LazyArray]:
-    """A ``.npy`` file of (time, column), still unread."""
+    """Open a ``.npy`` file of (time, column) without reading it.
+
+    Parameters
+    ----------
+    path, rate
+        The file, and its sampling rate in Hz.
+    column
+        What a column is, "channel" or "feature", for messages and for noticing a transposed array.
+    """
     remedy = "Save plain numbers with numpy.save; pickled objects are never loaded."
     with reading(path, "an array of numbers", remedy):
         samples = np.lib.format.open_memmap(path, mode="r")
@@ -67,7 +75,7 @@ def open_array(path: Path, rate: float, column: str) -> Series[LazyArray]:
 
 @contextmanager
 def open_audio(path: Path, remedy: str = _GIVE_SOUND) -> Iterator[Any]:
-    """An open ``soundfile.SoundFile`` that is not empty."""
+    """Yield an open ``soundfile.SoundFile`` that is not empty. ``remedy`` ends any read error."""
     with ExitStack() as opened:
         with reading(path, "audio", remedy):
             file = opened.enter_context(soundfile.SoundFile(opened.enter_context(path.open("rb"))))
@@ -77,7 +85,7 @@ def open_audio(path: Path, remedy: str = _GIVE_SOUND) -> Iterator[Any]:
 
 
 def read_samples(path: Path, file: Any, count: int = -1) -> Array:
-    """The next (time, channel) samples of an open file; by default all."""
+    """Read the next ``count`` samples of an open file, or all, as (time, channel) float32."""
     with reading(path, "audio"):
         if file.subtype == "PCM_16":  # the library would convert it in thousands of small reads
             samples: Array = file.read(count, "int16", always_2d=True).astype(np.float32)
@@ -87,8 +95,11 @@ def read_samples(path: Path, file: Any, count: int = -1) -> Array:
 
 
 def open_sound(path: Path) -> Series[Signal]:
-    """A sound file as (time, channel), still unread. One that is compressed with loss is decoded
-    now, since seeking in it would not give the same samples."""
+    """Open a sound file as (time, channel) without reading it.
+
+    A file with lossy compression is decoded now, since seeking in it would not give the same
+    samples.
+    """
     with open_audio(path, _GIVE_STREAM) as file:
         with error_context(path):
             seconds = file.frames / file.samplerate
@@ -112,7 +123,7 @@ def _read_part(path: Path, first: int, stop: int) -> Array:
 
 
 def read_audio(path: Path) -> Series[Array]:
-    """Read a sound file."""
+    """Read a whole sound file as (time, channel)."""
     return _read(open_sound(path))
 
 
@@ -121,7 +132,7 @@ def _read(series: Series[Signal]) -> Series[Array]:
 
 
 def resampled(sound: Array, rate: float, new_rate: float) -> Array:
-    """Along the first axis, with no delay."""
+    """Resample the first axis from ``rate`` to ``new_rate`` Hz, with no delay."""
     ratio = Fraction(round(new_rate), round(rate))
     if ratio == 1:
         return sound
@@ -129,7 +140,7 @@ def resampled(sound: Array, rate: float, new_rate: float) -> Array:
 
 
 def _lazy_resampled(sound: LazyArray, rate: float, new_rate: float) -> LazyArray:
-    """As ``resampled``, a piece at a time."""
+    """Resample as ``resampled`` does, but only the rows that are read."""
     up, down = Fraction(round(new_rate), round(rate)).as_integer_ratio()
     margin = _FILTER_HALF_LENGTH // min(up, down) + 1  # in periods of ``down`` inputs
 
@@ -145,17 +156,22 @@ def _lazy_resampled(sound: LazyArray, rate: float, new_rate: float) -> LazyArray
 def read_talkers(
     sources: Sequence[tuple[Path, int | None]], rate: float = 0
 ) -> list[Series[Array]]:
-    """Read what ``open_talkers`` gives."""
+    """Read into memory what ``open_talkers`` gives."""
     return list(map(_read, open_talkers(sources, rate)))
 
 
 def open_talkers(
     sources: Sequence[tuple[Path, int | None]], rate: float = 0
 ) -> list[Series[Signal]]:
-    """One (time, 1) waveform for each (file, channel from 1 or None), still unread, at ``rate`` or
-    the highest of theirs.
+    """Open one (time, 1) waveform for each talker without reading it.
 
-    One file that stands for all the talkers has one of them on each channel, in order.
+    Parameters
+    ----------
+    sources
+        Each talker's file, and its channel from 1 or None. With None the channels are averaged,
+        unless one file stands for all the talkers and has one of them on each channel, in order.
+    rate
+        The rate in Hz to resample to. By default it is the highest among the files.
     """
     files = {path: open_sound(path) for path, _ in sources}
     rate = rate or max(file.rate for file in files.values())

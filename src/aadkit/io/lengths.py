@@ -1,4 +1,7 @@
-"""Telling a wrong sampling rate, which decodes at chance in silence, from a longer tail."""
+"""Checks of the lengths of EEG and sound, which tell a wrong sampling rate from a longer tail.
+
+A wrong rate would otherwise decode at chance without any warning.
+"""
 
 from collections.abc import Sequence
 
@@ -16,8 +19,10 @@ _MIN_DIFFERENCE = 0.25  # seconds; a smaller difference may be padding
 
 
 def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: float) -> bool:
-    """Whether these seconds of EEG and of sound, which differ, would agree in every trial to two
-    samples if one of their two ``rates`` were another usual one."""
+    """Tell whether differing lengths would agree if one rate were another common one.
+
+    They must agree to two samples in every trial. The arguments are as for ``check_lengths``.
+    """
     eeg_seconds, sound_seconds = np.asarray(eeg), np.asarray(sound)
     factors = np.r_[rates[0] / _COMMON_RATES, _COMMON_RATES / rates[1]]
     errors = np.abs(np.outer(factors, eeg_seconds) - sound_seconds).max(axis=1)
@@ -28,8 +33,11 @@ def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: floa
 
 
 def usual_tail(seconds: Array | float) -> Array:
-    """For how long EEG or sound may run on after a trial: 10 s or a quarter of it, but never as
-    long again."""
+    """Return the seconds for which EEG or sound may run on after a trial of so many ``seconds``.
+
+    That is the longer of 10 s and a quarter of the trial, but at most 90 % of the trial, and
+    never under 2 s.
+    """
     longest = np.maximum(_TAIL_SECONDS, _TAIL_SHARE * seconds)
     return np.asarray(np.clip(0.9 * seconds, 2.0, longest))
 
@@ -41,9 +49,18 @@ def check_lengths(
     tail: float | None = None,
     remedy: str = "",
 ) -> None:
-    """Refuse trials whose seconds of EEG and of sound show that one of their ``rates`` is wrong.
+    """Refuse trials whose lengths show that the rate of their EEG or of their sound is wrong.
 
-    Either may run on after the other: by ``tail`` seconds, or else by the usual.
+    Parameters
+    ----------
+    eeg, sound
+        The seconds of each in every trial.
+    *rates
+        The rates of the EEG and of the sound, in Hz.
+    tail
+        The seconds for which either may run on after the other. The default is ``usual_tail``.
+    remedy
+        A sentence to end the error with.
     """
     shorter, extra = np.minimum(eeg, sound), np.abs(np.subtract(eeg, sound))
     if tail is None:

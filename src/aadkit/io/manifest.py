@@ -1,4 +1,7 @@
-"""A user's own recordings, listed in a table with one row for each trial."""
+"""Reading a manifest, the table that lists a user's own recordings with one row for each trial.
+
+This module checks the table as a whole, and the rows against each other.
+"""
 
 import difflib
 from collections import Counter, defaultdict
@@ -45,8 +48,18 @@ _Length = Callable[[Path, float | None], float]
 def read_manifest(
     table: Table, separating: Separating | None = None, sound: str | None = None
 ) -> Study:
-    """Check every cell of a table with the ``REQUIRED`` columns, and return the trials unread.
-    A row's talkers come from its mixture if it has one, unless ``sound`` is "streams"."""
+    """Check every cell of a manifest, and return its trials without reading their signals.
+
+    Parameters
+    ----------
+    table
+        A table with the ``REQUIRED`` columns.
+    separating
+        The function that separates a mixture. Without one, no row uses its mixture.
+    sound
+        It is "mixture" or "streams". By default a row's talkers come from its mixture if it has
+        one.
+    """
     path = table.path
     with error_context(path):
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
@@ -83,12 +96,15 @@ def _takes_mixtures(table: Table, sound: str | None, has_streams: bool) -> bool:
 
 
 def _lacks_talker_count(row: Row) -> bool:
-    """A mixture of which only the labels say how many talkers it holds."""
+    """Tell whether a row has a mixture whose number of talkers only the labels give."""
     return row.mixed and len(row.streams) == 1
 
 
 def _stream_columns(table: Table) -> list[str]:
-    """Two or more, or none in a manifest of EEG alone. A slip must not pass for such a one."""
+    """Return the stream columns, of which there are two or more, or none for EEG alone.
+
+    A misspelt column is refused, so that it cannot pass for a manifest of EEG alone.
+    """
 
     def cells(*columns: str) -> list[str]:
         given = (row.get(column, "") for row in table.rows.values() for column in columns)
@@ -151,7 +167,10 @@ def _duplicate_names(rows: dict[int, Row]) -> list[str]:
 
 
 def _missing_eeg_starts(table: Table, rows: dict[int, Row]) -> list[str]:
-    """An empty eeg_start among filled ones was forgotten, and as 0 would decode at chance."""
+    """Return a problem for each empty eeg_start among filled ones of the same recording.
+
+    Such a cell was probably forgotten, and as 0 it would decode at chance.
+    """
     timed = {(row.eeg, row.anchored) for row in rows.values() if row.start is not None}
     return [
         f"row {number}, column eeg_start: it is empty, and other rows of {row.eeg.name} have one. "
@@ -163,11 +182,10 @@ def _missing_eeg_starts(table: Table, rows: dict[int, Row]) -> list[str]:
 
 
 def _missing_stream_starts(rows: Mapping[int, Row]) -> list[str]:
-    """A problem for each numbered row that seems to go on in the sound of the row before it, and
-    has no ``stream_start``. Its EEG would be compared with the wrong passage.
+    """Return a problem for each row that seems to continue a sound, and has no ``stream_start``.
 
-    Such rows count from the same point of one recording and name the same sound files, which are
-    long enough for both.
+    Its EEG would be compared with the wrong passage. Such a row counts from the same point of one
+    recording as the row before it, and names the same sound files, which are long enough for both.
     """
     groups: dict[object, list[int]] = defaultdict(list)
     for number, row in sorted(rows.items(), key=lambda item: item[1].start or 0):
@@ -197,7 +215,7 @@ def _continues(earlier: Row, later: Row, length: _Length) -> bool:
 
 
 def _stream_seconds(path: Path, rate: float | None) -> float:
-    """The seconds in a stream's file, or 0 if it is damaged, which reading its row will report."""
+    """Return the seconds in a stream's file, or 0 if it is damaged, which reading will report."""
     try:
         if path.suffix.lower() == ".npy":
             return open_array(path, rate or 0, "feature").duration

@@ -1,4 +1,4 @@
-"""Checks the cells of one row of a manifest."""
+"""Parsing and checking the cells of one row of a manifest."""
 
 import re
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _NO_LABELS: tuple[Attention, Path | None] = (Attention(), None)
 
 
 def find_file(folder: Path, cell: str) -> Path:
-    """Follow a path as Windows would: with either separator, and in any letter case."""
+    """Find the file that a cell names within a folder, with either slash and in any letter case."""
     if not cell:
         raise InputError("it is empty. Give a file's path, relative to the manifest.")
     path = folder / cell.replace("\\", "/")
@@ -39,7 +39,15 @@ def find_file(folder: Path, cell: str) -> Path:
 
 
 class RowParser:
-    """Reads one row. A bad cell is noted and replaced, so that the others are still checked."""
+    """Parses one row. A bad cell is noted and replaced, so that the others are still checked.
+
+    Parameters
+    ----------
+    table, number
+        The manifest, and the number of the row.
+    problems
+        The list to which a sentence is added for each bad cell.
+    """
 
     def __init__(self, table: Table, number: int, problems: list[str]) -> None:
         self._table, self._number, self._problems = table, number, problems
@@ -53,6 +61,7 @@ class RowParser:
             return fallback
 
     def row(self, stream_columns: list[str], mixtures: bool) -> Row:
+        """Return the parsed row. With ``mixtures``, its mixture replaces its streams."""
         columns = list(stream_columns)
         mixed = mixtures and (bool(self._text("mixture")) or not columns)
         if mixed and not any(map(self._text, columns)):
@@ -103,7 +112,7 @@ class RowParser:
         return find_file(self._folder, self._cells[column])
 
     def _talkers(self, streams: int, column: str) -> int:
-        """0 if the row does not say."""
+        """Return the number of talkers in the mixture, or 0 if the row does not say."""
         count = self._whole_number(column) or streams
         if count == 1 or count > limits.MICROPHONES or streams not in (0, count):
             raise InputError(

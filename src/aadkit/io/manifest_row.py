@@ -1,4 +1,4 @@
-"""Reads the files of one row of a manifest into a trial."""
+"""Reading the files of one row of a manifest into a trial."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -33,7 +33,10 @@ _MAX_REVERBERATION_TAIL = 1.0  # seconds; a mixture may go on while the room rin
 
 
 def read_row(row: Row, separating: Separating | None = None) -> Trial:
-    """The part of the EEG that the row names, with any streams."""
+    """Read the part of the EEG that a row names, with any streams, as a trial.
+
+    ``separating`` turns the row's mixture into talkers, if it has one.
+    """
     whole: Sequence[Series[Signal]]
     with error_context(_sound_location(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
@@ -82,7 +85,10 @@ def _sound_location(row: Row) -> str:
 def _trial_signals(
     row: Row, eeg: Signal, eyes: dict[str, Signal], sounds: Sequence[Signal]
 ) -> dict[str, Any]:
-    """A Trial's keywords. A short one is read now, and then no longer needs its files."""
+    """Return a Trial's keywords for its signals.
+
+    A short trial is read now, and then no longer needs its files.
+    """
     is_short = all(
         fits_in_memory(sum(s.nbytes for s in kind)) for kind in ([eeg, *eyes.values()], sounds)
     )
@@ -104,7 +110,7 @@ def _trial_signals(
 
 
 def _guarded(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
-    """Whenever they are read, a file that is damaged or has changed gets a clear error."""
+    """Wrap a signal so that reading it gives a clear error if its file is damaged or changed."""
     file = path.absolute()
 
     def stamp() -> tuple[int, int]:
@@ -121,7 +127,7 @@ def _guarded(samples: Signal, place: str, path: Path, kind: str) -> LazyArray:
 
 
 def _apply_channel_cells(row: Row, recording: Recording) -> tuple[Recording, tuple[str, ...]]:
-    """The recording with the row's bad channels, and the channels to pick.
+    """Return the recording with the row's names and bad channels, and the channels to pick.
 
     The cell ``channels`` names columns that have no names. Those that are not EEG then count as
     bad, since no other cell could choose among them.
@@ -151,7 +157,7 @@ def _gives_names(row: Row, recording: Recording) -> bool:
 
 
 def _open_mixture(row: Row, separating: Separating) -> Separated:
-    """The whole file is separated, since a hearing aid would have run before the trial began."""
+    """Separate a row's whole mixture, since a hearing aid would have run before the trial began."""
     path = row.streams[0][0]
     separated = separating(path, len(row.streams))
     if not row.references or any(file.suffix.lower() == ".npy" for file, _ in row.references):

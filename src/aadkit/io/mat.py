@@ -1,4 +1,4 @@
-"""MATLAB files, v5 and v7.3, and ways to undo the dropping of length-1 axes on loading."""
+"""Reading MATLAB files, v5 and v7.3, and undoing the loader's squeezing of length-1 axes."""
 
 import re
 import warnings
@@ -20,7 +20,7 @@ def _opening(path: Path) -> AbstractContextManager[None]:
 
 
 def read_mat(path: Path, variables: Iterable[str] | None = None) -> dict[str, Any]:
-    """Read all variables, or those of ``variables`` that exist.
+    """Read all the variables of a file, or those of ``variables`` that exist.
 
     Structs become dicts, struct arrays dicts of lists, and cells lists. Axes of length 1 are
     dropped, so a cell of one item is that item: see ``cells`` and ``structs``.
@@ -39,7 +39,7 @@ def read_mat(path: Path, variables: Iterable[str] | None = None) -> dict[str, An
 
 
 def _resolve_references(value: Any, path: Path) -> Any:
-    """In v7.3, pymatreader leaves a cell that is alone in another cell as HDF5 references."""
+    """Resolve the HDF5 references that pymatreader leaves for a v7.3 cell alone in another."""
     if isinstance(value, dict):
         return {name: _resolve_references(item, path) for name, item in value.items()}
     if isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
@@ -52,7 +52,7 @@ def _resolve_references(value: Any, path: Path) -> Any:
 
 
 def _from_hdf5(node: Any) -> Any:
-    """One HDF5 object of a v7.3 file, in the form that ``read_mat`` describes."""
+    """Convert one HDF5 object of a v7.3 file to the form that ``read_mat`` describes."""
     if isinstance(node, h5py.Group):
         return {name: _from_hdf5(item) for name, item in node.items()}
     if "MATLAB_empty" in node.attrs:
@@ -67,7 +67,7 @@ def _from_hdf5(node: Any) -> Any:
 
 
 def variable_names(path: Path) -> set[str]:
-    """The names of a file's variables, without reading their values."""
+    """Return the names of a file's variables, without reading their values."""
     import pymatreader
     from scipy.io.matlab import varmats_from_mat
 
@@ -81,9 +81,10 @@ def variable_names(path: Path) -> set[str]:
 
 
 def read_cached(path: Path, *variables: str, stimuli: bool = False) -> dict[str, Any]:
-    """As ``read_mat``, but the last file is kept for the listener's next trial. Do not alter it.
+    """Read as ``read_mat`` does, and keep the last file for the listener's next trial.
 
-    Files of ``stimuli`` are kept apart, so that they do not push the listener's EEG out.
+    Do not alter the result. Files of ``stimuli`` have their own cache, so that they do not evict
+    the listener's EEG.
     """
     with _opening(path):
         status = path.stat()
@@ -100,9 +101,9 @@ _stimulus_cache = lru_cache(maxsize=2)(_read_version)
 
 
 def any_holds(files: Sequence[Path], pattern: str, test: Callable[[set[str]], bool]) -> bool:
-    """Whether the variables of a file named like ``pattern`` pass ``test``.
+    """Tell whether any file whose name matches ``pattern`` has variable names that pass ``test``.
 
-    A damaged file is an error only if none is whole, for then nothing tells whose it is.
+    A damaged file is an error only if none is whole, for then nothing tells which dataset it is.
     """
     paths, damaged = named(files, pattern), []
     for path in paths:
@@ -117,13 +118,16 @@ def any_holds(files: Sequence[Path], pattern: str, test: Callable[[set[str]], bo
 
 
 def named(files: Sequence[Path], pattern: str) -> list[Path]:
-    """The files whose whole name matches in any letter case, with S2 before S10."""
+    """Select the files whose whole name matches in any letter case, sorted with S2 before S10."""
     found = [path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)]
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(9), path.name))
 
 
 def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[str, Path]:
-    """One file for each listener. A second copy could put a trial on both sides of a split."""
+    """Map each listener to their one file, given a function from a file to its ``listener``.
+
+    A second file is refused, since it could put a trial on both sides of a split.
+    """
     found: dict[str, Path] = {}
     for path in paths:
         if (first := found.setdefault(listener(path), path)) != path:
@@ -135,7 +139,7 @@ def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[
 
 @contextmanager
 def layout_errors(source: object, dataset: str) -> Iterator[None]:
-    """Name ``source`` in any error, also where its fields are not the documented ones."""
+    """Name ``source`` in any error, and explain one from fields that ``dataset`` does not have."""
     with error_context(source):
         try:
             yield
@@ -150,12 +154,15 @@ def layout_errors(source: object, dataset: str) -> Iterator[None]:
 
 
 def cells(value: Any) -> list[Any]:
-    """The items of a cell, which may have been of one item."""
+    """Return the items of a cell array, which may have been squeezed to its one item."""
     return value if isinstance(value, list) else [value]
 
 
 def structs(value: Any, key: str) -> list[Mapping[str, Any]]:
-    """The items of a struct array or a cell of structs. ``key`` is a field that is no cell."""
+    """Return the items of a struct array or a cell of structs.
+
+    ``key`` names a field that never holds a cell, by which one struct is told from several.
+    """
     if isinstance(value, list):
         return [item for item in value if isinstance(item, dict)]
     if not isinstance(value[key], list):
@@ -164,7 +171,7 @@ def structs(value: Any, key: str) -> list[Mapping[str, Any]]:
 
 
 def text(value: Any) -> str:
-    """A char array or a number, perhaps inside a cell, as text. Empty if it is neither."""
+    """Return a char array or a number, perhaps inside a cell, as text. Anything else gives ""."""
     if isinstance(value, list):
         return text(value[0]) if len(value) == 1 else ""
     if value is None or np.size(value) != 1:
@@ -176,16 +183,16 @@ def text(value: Any) -> str:
 
 
 def texts(value: Any) -> list[str]:
-    """The items of a cell, a char matrix or a vector of numbers, as text."""
+    """Return the items of a cell, a char matrix or a vector of numbers as text."""
     return [text(item) for item in (value if isinstance(value, list) else np.ravel(value))]
 
 
 def number(value: Any) -> float:
-    """A scalar, perhaps inside a cell."""
+    """Return a scalar, perhaps inside a cell, as a float."""
     return float(np.asarray(value, dtype=float).item())
 
 
 def columns(value: Any) -> Array:
-    """Numbers as a new (time, column) array of floats."""
+    """Return numbers as a new (time, column) array of floats."""
     array = np.array(value, dtype=float)
     return array.reshape(-1, 1) if array.ndim < 2 else array

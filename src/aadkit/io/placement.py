@@ -1,4 +1,7 @@
-"""Where in its recording a row's trial lies, and whether its EEG and sound can belong together."""
+"""Locating a row's trial in its recording, and checking that its EEG and sound can belong together.
+
+Times are seconds on the recording's time axis, which has room for the samples that are missing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,11 +25,27 @@ _SUSPECT_RATIO = 1.2  # a ratio of lengths that a tail seldom gives to the sampl
 
 @dataclass(frozen=True)
 class Row:
-    """One trial's checked cells. Each stream is a file and, for audio, any channel from 1.
-    ``labels`` is the table that ``attention`` is from. ``alone``: no other row uses its EEG.
-    ``talkers`` is how many the manifest's labels count up to, for a row without streams.
-    In a row that is ``mixed``, every stream is the mixture, and any clean ones are
-    ``references``."""
+    """The checked cells of one row of a manifest. docs/data.md describes the columns.
+
+    Attributes
+    ----------
+    place
+        The manifest and the row's number, for messages.
+    start
+        The column eeg_start.
+    streams
+        Each talker's file and, for audio, any channel from 1.
+    labels
+        The table that ``attention`` comes from, if any.
+    alone
+        Whether no other row uses its EEG file.
+    talkers
+        How many talkers the manifest's labels count up to, for a row without streams.
+    mixed
+        Whether every stream is the mixture. Any clean streams are then the ``references``.
+    places
+        The talkers' azimuths in degrees.
+    """
 
     place: str
     info: TrialInfo
@@ -54,17 +73,25 @@ class Row:
 
     @property
     def anchored(self) -> bool:
-        """Whether ``start`` counts from something within the file."""
+        """Whether ``start`` counts from a trigger or an epoch within the file."""
         return bool(self.trigger or self.epoch)
 
     @property
     def placed(self) -> bool:
-        """Whether it says where the trial lies, so that the EEG may go on after it."""
+        """Whether the row says where the trial lies, so that the EEG may go on after it."""
         return bool(self.duration or self.anchored or self.start is not None)
 
 
 def start(row: Row, recording: Recording, stream_seconds: float) -> tuple[float, float]:
-    """What the row counts from, and when its streams of ``stream_seconds`` seconds start; on the axis."""
+    """Locate the start of a row's trial, whose longest stream lasts ``stream_seconds``.
+
+    Returns
+    -------
+    anchor
+        The time that the row counts from, such as that of its trigger.
+    start
+        The time at which its streams start.
+    """
     offset = row.start or 0.0
     if row.trigger:
         anchor = trigger_time(recording, row.trigger, row.occurrence)
@@ -77,7 +104,7 @@ def start(row: Row, recording: Recording, stream_seconds: float) -> tuple[float,
 
 
 def _unanchored_start(row: Row, recording: Recording, stream_seconds: float) -> float:
-    """The start of a trial whose row names no point within the file."""
+    """Return the start of a trial whose row names no point within the file."""
     offset = row.start or 0.0
     if len(recording.epochs) > 1:
         raise InputError(
@@ -107,7 +134,11 @@ def _unanchored_start(row: Row, recording: Recording, stream_seconds: float) -> 
 def duration(
     row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Signal]]
 ) -> float:
-    """Lengths that disagree usually mean a wrong rate or file, so nothing is cut in silence."""
+    """Return the seconds that a row's trial lasts, given the ``anchor`` and ``start`` found for it.
+
+    Lengths that disagree usually mean a wrong rate or file, so they are refused and not cut. So is
+    a trial that crosses a break of unknown length.
+    """
     if not -recording.missing_before - 0.5 / recording.rate <= start < recording.duration:
         raise InputError(
             f"the trial starts at {start:g} s, outside the {recording.duration:g} s of "
@@ -156,7 +187,7 @@ def duration(
 
 
 def _eeg_only_duration(row: Row, recording: Recording, anchor: float, start: float) -> float:
-    """The row's duration, or else all that is left of its file or epoch."""
+    """Return the duration of a row without streams: its own, or the rest of its file or epoch."""
     if row.placed and not (row.duration or row.alone or recording.epochs):
         raise InputError(
             f"other rows use {row.eeg.name} too, and there are no streams to say where this one "
@@ -206,7 +237,11 @@ def _discontinuity_message(
 
 
 def attention(row: Row, recording: Recording, start: float, duration: float) -> Attention:
-    """The row's labels, with onsets in seconds from the trial's start."""
+    """Return the row's labels, with their onsets in seconds from the trial's ``start``.
+
+    Onsets are refused if the row does not say what they count from and they seem not to fit a trial
+    of this ``duration``.
+    """
     onsets = row.attention.onsets
     if row.onsets_from == "recording" and row.labels:
         own = sidecars.find(row.eeg).get(sidecars.EVENTS)

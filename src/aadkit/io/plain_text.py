@@ -1,4 +1,4 @@
-"""Users' text: the one place where it is split into cells, and the names inside recordings."""
+"""Splitting users' text into cells, and decoding the names inside recordings."""
 
 import csv
 import io
@@ -13,16 +13,17 @@ _ENCODINGS = ("utf-8", "cp1252")  # among more, a detector mistakes a short text
 
 @lru_cache  # a recording has the same few annotations thousands of times
 def decoded(name: bytes) -> str:
-    """Return a name out of a recording, whose encoding its user can neither see nor change."""
+    """Decode a name out of a recording, whose encoding its user can neither see nor change."""
     # Without the line's end, a last letter such as ì could be UTF-8 that was cut short.
     found = chardet.detect(name + b"\n", include_encodings=_ENCODINGS, compat_names=False)
     return name.decode(found["encoding"] or "utf-8", "replace")
 
 
 def split_cells(text: str, separator: str) -> Iterator[list[str]]:
-    """Each row's cells, without the spaces around them. A space stands for any run of them.
+    """Yield each row's cells, without the spaces around them.
 
-    Between tabs, a quotation mark may be part of a word, and must not swallow the next rows.
+    A space as the ``separator`` stands for any run of white space. Between tabs, a quotation mark
+    may be part of a word, and then does not swallow the next rows.
     """
     if separator == " ":
         return map(str.split, io.StringIO(text))

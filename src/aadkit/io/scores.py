@@ -1,4 +1,4 @@
-"""The output of a user's own decoder: a table with a score for each talker in each window."""
+"""Reading a score table, in which a user's own decoder scores each talker in each window."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,15 @@ _MAX_WINDOWS = 20_000_000  # in one trial, once its gaps are filled
 
 @dataclass(frozen=True)
 class ScoredTrial:
-    """A trial's evidence on a regular grid. Row ``rows[i]`` of the file is window ``slots[i]``;
-    windows that the file skips give no evidence."""
+    """One trial of a score table.
+
+    Attributes
+    ----------
+    evidence
+        Its scores on a regular grid. Windows that the file skips are not valid.
+    rows, slots : (row,)
+        The number of each of its rows in the file, and the index of that row's window.
+    """
 
     evidence: Evidence
     rows: Array
@@ -24,9 +31,15 @@ class ScoredTrial:
 
 
 def read_scores(path: Path, window: float | None = None) -> list[ScoredTrial]:
-    """Read ``subject, trial, time, score_1 … score_K`` and any ``attended``, in any row order.
+    """Read the trials of a score table, whose rows may come in any order.
 
-    The hop is the usual step of ``time``. ``window`` defaults to it.
+    Parameters
+    ----------
+    path
+        A table of ``subject, trial, time, score_1 … score_K`` and any ``attended``. The hop is the
+        usual step of ``time``.
+    window
+        The length of a window in seconds. By default it is the hop.
     """
     table = read_table(path, ["subject", "trial", "time", "score_1", "score_2"])
     columns = table.numbered("score")
@@ -48,7 +61,7 @@ def read_scores(path: Path, window: float | None = None) -> list[ScoredTrial]:
 
 
 def _parse(table: Table, number: int, columns: list[str]) -> list[float]:
-    """Time, label and scores. An empty score is NaN."""
+    """Return a row's time, label and scores. An empty score is NaN."""
     cells, column, values = table.rows[number], "", []
     try:
         for column in ("subject", "trial"):
@@ -67,7 +80,7 @@ def _parse(table: Table, number: int, columns: list[str]) -> list[float]:
 
 
 def _usual_step(steps: Array, fallback: float) -> float:
-    """The mean of the steps near the median, which undoes the rounding of printed times."""
+    """Return the mean of the steps near the median, which undoes the rounding of printed times."""
     if not len(steps):
         return fallback
     middle = np.quantile(steps, 0.5, method="lower")

@@ -16,8 +16,17 @@ _PROBE_BYTES = 2**20
 def sound_writer(
     path: Path, rate: float, channels: int, subtype: str = "PCM_16", container: str = "WAV"
 ) -> Iterator[Callable[[Array], None]]:
-    """Yield a function that adds (time, channel) samples to a new file. A failure leaves the file
-    useless, so give a path in a staging folder."""
+    """Yield a function that appends (time, channel) samples to a new sound file.
+
+    Parameters
+    ----------
+    path
+        A failure leaves the file useless, so give a path in a staging folder.
+    rate, channels
+        The sampling rate in Hz, and the number of channels.
+    subtype, container
+        The sample format and the file format, as soundfile names them.
+    """
     make_folder(path.parent)
     try:
         with soundfile.SoundFile(path, "w", round(rate), channels, subtype, format=container) as f:

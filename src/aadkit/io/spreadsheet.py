@@ -1,4 +1,4 @@
-"""CSV files in which users' text stays text when a spreadsheet opens them."""
+"""Writing and reading CSV files that are safe from formula injection in a spreadsheet."""
 
 from pathlib import Path
 
@@ -34,12 +34,12 @@ def _replace_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.Dat
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Mark text that a spreadsheet would take for a formula."""
+    """Return a copy with an apostrophe before text that a spreadsheet would run as a formula."""
     return _replace_text(table, f"^({_FORMULA})", r"'\1")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Write a table atomically."""
+    """Write a table atomically, with its text escaped by ``as_text``."""
     with atomic(path) as temporary:
         as_text(table).to_csv(temporary, index=False, float_format="%.12g", lineterminator="\n")
 

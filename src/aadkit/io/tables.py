@@ -1,4 +1,4 @@
-"""Tables as people save them: the one reader of manifests, events and scores."""
+"""Reading tables as people save them, for manifests, events and scores alike."""
 
 import io
 import math
@@ -23,7 +23,19 @@ _IDENTIFIERS = {"subject", "trial", "stimulus", "speakers", "condition"}
 
 @dataclass(frozen=True)
 class Table:
-    """Text cells by column name. ``rows`` is keyed by the row number that an editor shows."""
+    """A table of text cells.
+
+    Attributes
+    ----------
+    path
+        Its file, for messages and for relative paths.
+    columns
+        The names of its columns, as ``column_name`` normalises them.
+    rows
+        Each row's cells by column, keyed by the row number that an editor shows.
+    separator
+        The delimiter of a text file, and otherwise empty.
+    """
 
     path: Path
     columns: tuple[str, ...]
@@ -32,7 +44,7 @@ class Table:
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        """The marks that this table uses in numbers that can be read only one way."""
+        """The decimal marks that this table uses in numbers that can be read only one way."""
         return {
             mark
             for row in self.rows.values()
@@ -43,7 +55,10 @@ class Table:
         }
 
     def number(self, row: int, column: str) -> float | None:
-        """A cell's value; None where it is empty, or the column is absent."""
+        """Return a cell's number, or None if the cell is blank or the column is absent.
+
+        A cell such as 1,024 is refused unless the table shows that its mark is a decimal one.
+        """
         cell = self.rows[row].get(column, "").replace("−", "-")
         if is_blank(cell):
             return None
@@ -60,7 +75,7 @@ class Table:
         return value
 
     def numbered(self, stem: str) -> list[str]:
-        """The columns stem_1, stem_2 and so on, which must leave no number out."""
+        """Return the columns stem_1, stem_2 and so on, which must leave no number out."""
         found = {c for c in self.columns if re.fullmatch(rf"{stem}_\d+", c)}
         expected = [f"{stem}_{k}" for k in range(1, len(found) + 1)]
         if found != set(expected):
@@ -74,12 +89,12 @@ class Table:
 
 
 def is_blank(cell: str) -> bool:
-    """Whether a cell says that there is no value."""
+    """Tell whether a cell is empty or says that there is no value, as n/a does."""
     return cell.casefold() in _BLANKS
 
 
 def talker_index(cell: str, talkers: int) -> int | None:
-    """Turn a talker's number in a file, from 1, into an index; None where it is unknown."""
+    """Turn a talker's number in a file, from 1 to ``talkers``, into an index, or None if blank."""
     if is_blank(cell):
         return None
     match = re.fullmatch(r"\+?(\d{1,9})([.,]0*)?", cell)
@@ -92,13 +107,13 @@ def talker_index(cell: str, talkers: int) -> int | None:
 
 
 def column_name(cell: str) -> str:
-    """A column's name as a Table has it."""
+    """Normalise a header cell to lower case with underscores, as a Table has it."""
     name = re.sub(r"[\s_-]+", "_", cell.strip().casefold())
     return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
 
 
 def _candidate_splits(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:
-    """Each way to split the file into rows: by each separator, or each sheet of a workbook."""
+    """Yield each way to split the file into rows: by each delimiter, or by a workbook's sheets."""
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
         import openpyxl
 
@@ -121,8 +136,17 @@ def _cell_text(cell: object) -> str:
 
 
 def read_table(path: Path, required: Collection[str], empty: bool = False) -> Table:
-    """Read a CSV, TSV or xlsx file whose header row holds the ``required`` columns. It must have
-    rows, unless it may be ``empty``."""
+    """Read a CSV, TSV or xlsx file, and find its delimiter and its header row.
+
+    Parameters
+    ----------
+    path
+        The file.
+    required
+        The columns that the header row must have.
+    empty
+        Whether a table without rows is accepted.
+    """
     with reading(path, "a table", "Save it as CSV in UTF-8, or as xlsx."):
         with error_context(path):
             limits.check("bytes", path.stat().st_size, limits.TABLE_BYTES, "Split the table.")
@@ -150,7 +174,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
 
 
 def as_table(path: Path, rows: Sequence[Mapping[Any, Any]], required: Collection[str]) -> Table:
-    """Rows that are in memory, numbered from 0, as if they had been saved at ``path``."""
+    """Make a Table of rows in memory, numbered from 0, as if they had been saved at ``path``."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     names = [column_name(str(column)) for column in columns]
     if absent := [column for column in required if column not in names]:
@@ -170,7 +194,7 @@ def _value_text(value: object) -> str:
 
 
 def _header_likeness(required: Collection[str], names: list[str]) -> tuple[int, int]:
-    """How much a row looks like the header."""
+    """Return a sort key for how much a row looks like the header."""
     return len(set(names) & set(required)), sum(name[:1].isalpha() for name in names)
 
 

@@ -19,13 +19,16 @@ _MAX_LISTED = 20
 
 
 def _normalised(text: str) -> str:
-    """7, 07 and 7.0 are one code."""
+    """Normalise a trigger's name, so that case and spaces do not count, and 7, 07 and 7.0 agree."""
     bare = re.sub(r"\s+", "", text).casefold()
     return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", bare)
 
 
 def matches_trigger(names: Sequence[str], trigger: str) -> bool:
-    """Whether a trigger is one of these names. BrainVision's "Stimulus/S  7" is also S7 and 7."""
+    """Tell whether a trigger is one of an event's names.
+
+    BrainVision's "Stimulus/S  7" also matches S7 and 7.
+    """
     wholes = [_normalised(name) for name in names]
     lasts = [_normalised(whole.rpartition("/")[2]) for whole in wholes]
     codes = (re.sub(r"^s0*(?=\d+$)", "", last) for last in lasts)
@@ -33,8 +36,11 @@ def matches_trigger(names: Sequence[str], trigger: str) -> bool:
 
 
 def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
-    """The best timed first: the events.tsv that someone has checked, and then a trigger channel,
-    which is sampled with the EEG."""
+    """Group events by their source, with the best timed source first.
+
+    That is an events.tsv, which someone has checked, and then a trigger channel, which is sampled
+    with the EEG.
+    """
     sources = defaultdict(list)
     for event in sorted(events, key=lambda event: event.source != EVENTS):
         sources[event.source].append(event)
@@ -42,7 +48,11 @@ def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
 
 
 def trigger_times(recording: Recording, trigger: str) -> list[float]:
-    """When a code or annotation occurs, in seconds. ``SOURCE:code`` looks in one source only."""
+    """Return the seconds at which a code or an annotation occurs, in order.
+
+    A trigger of the form ``SOURCE:code`` is sought in one source only. Otherwise all sources count,
+    and of two events that nearly coincide, the better timed one is kept.
+    """
     source, colon, code = trigger.partition(":")
     found = [event for event in recording.all_events if matches_trigger(event.names, trigger)] or [
         event
@@ -67,7 +77,10 @@ def trigger_times(recording: Recording, trigger: str) -> list[float]:
 
 
 def trigger_time(recording: Recording, trigger: str, occurrence: int | None) -> float:
-    """Seconds from the recording's start to one occurrence, from 1, of a trigger."""
+    """Return the seconds from the recording's start to one occurrence of a trigger.
+
+    ``occurrence`` counts from 1, and may be None if the trigger occurs only once.
+    """
     times = trigger_times(recording, trigger)
     if not times:
         found = "; ".join(describe_triggers(recording)) or "none"
@@ -81,8 +94,11 @@ def trigger_time(recording: Recording, trigger: str, occurrence: int | None) -> 
 
 
 def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
-    """A first guess at which names among these (time, name) start a trial: the commonest whose
-    events lie a trial apart and are followed by quiet, and then any that fit in between."""
+    """Guess which names among these (seconds, name) events start a trial.
+
+    The first is the commonest whose events lie a trial apart, with ties going to the one that is
+    followed by the longest quiet. Any whose events fit in between are added.
+    """
     times, quiet = defaultdict(list), defaultdict(list)
     for (time, name), (following, _) in pairwise([*sorted(events), (np.nan, "")]):
         times[name].append(time)
@@ -98,12 +114,12 @@ def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
 
 
 def display_name(event: Event) -> str:
-    """An event's name as a manifest would give it."""
+    """Return an event's name as a manifest would give it."""
     return re.sub(r"^(\d+)\.0*$", r"\1", event.names[0])
 
 
 def describe_triggers(recording: Recording) -> list[str]:
-    """For each source, its codes or texts with their counts, and when each first occurs."""
+    """Return a line for each source, with its codes or texts, their counts and first times."""
     lines = []
     for source, events in _by_source(recording.all_events).items():
         counts = Counter(map(display_name, events))

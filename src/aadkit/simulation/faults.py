@@ -1,5 +1,8 @@
-"""What goes wrong with EEG, done to a copy of a trial. Times are seconds, ``columns`` are indices,
-and sizes are multiples of the median channel's standard deviation."""
+"""Simulated faults of EEG, each applied to a copy of a trial.
+
+Times are seconds, and a fault lasts from ``start`` to ``stop`` or comes ``every`` so often.
+``columns`` are indices of electrodes. A size is the median channel's standard deviation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +17,13 @@ _BLINKS = {"fp": 1.0, "af": 0.6, "fc": 0.1, "ft": 0.1, "f": 0.3}  # by how a nam
 
 
 def _eeg_time_size(trial: Trial) -> tuple[Array, Array, float]:
-    """A copy of the EEG, its times, and its size."""
+    """Return a copy of the EEG, the time of each sample, and the EEG's size."""
     size = float(np.median(np.nanstd(trial.eeg, axis=0)))
     return trial.eeg.astype(float), np.arange(len(trial.eeg)) / trial.eeg_rate, size
 
 
 def late(trial: Trial, seconds: float, until: float | None = None) -> Trial:
-    """Late by ``seconds`` at its start, and by ``until`` at its end."""
+    """Delay the EEG by ``seconds`` at its start, drifting to ``until`` at its end if given."""
     eeg, time, _ = _eeg_time_size(trial)
     delay = np.linspace(seconds, seconds if until is None else until, len(time))
     source = [(time - delay) * trial.eeg_rate]
@@ -31,7 +34,7 @@ def late(trial: Trial, seconds: float, until: float | None = None) -> Trial:
 def flat(
     trial: Trial, columns: Sequence[int], start: float = 0, stop: float = np.inf, value: float = 0
 ) -> Trial:
-    """Some electrodes hold one ``value``, which may be NaN."""
+    """Make some electrodes hold one ``value``, which may be NaN."""
     eeg, time, _ = _eeg_time_size(trial)
     eeg[np.flatnonzero((time >= start) & (time < stop))[:, None], list(columns)] = value
     return replace(trial, eeg_source=eeg)
@@ -40,7 +43,7 @@ def flat(
 def noisy(
     trial: Trial, columns: Sequence[int], times: float = 30, start: float = 0, stop: float = np.inf
 ) -> Trial:
-    """Some electrodes get white noise of so many ``times`` the size."""
+    """Add white noise of so many ``times`` the size to some electrodes."""
     eeg, time, size = _eeg_time_size(trial)
     noise = np.random.default_rng(list(columns)).standard_normal((len(time), len(columns)))
     eeg[:, columns] += times * size * noise * ((time >= start) & (time < stop))[:, None]
@@ -48,7 +51,7 @@ def noisy(
 
 
 def railed(trial: Trial, column: int) -> Trial:
-    """An electrode swings slowly, and is at the amplifier's limit for a third of the time."""
+    """Make an electrode swing slowly, and clip at the amplifier's limit for a third of the time."""
     eeg, time, size = _eeg_time_size(trial)
     limit = np.nanmean(eeg[:, column]) + 50 * size
     eeg[:, column] = np.minimum(eeg[:, column] + 100 * size * np.sin(np.pi * time / 4), limit)
@@ -56,21 +59,21 @@ def railed(trial: Trial, column: int) -> Trial:
 
 
 def drifting(trial: Trial) -> Trial:
-    """Each electrode has a large offset, which moves by up to five sizes a second."""
+    """Give each electrode a large offset, which moves by up to five sizes a second."""
     eeg, time, size = _eeg_time_size(trial)
     slopes = 5 * size * np.cos(5.0 * np.arange(eeg.shape[1]))
     return replace(trial, eeg_source=eeg + np.outer(400 + time, slopes))
 
 
 def lossy(trial: Trial, seconds: float = 0.03, every: float = 1.5) -> Trial:
-    """Packets are lost."""
+    """Replace ``seconds`` of samples with NaN at regular intervals, as lost packets do."""
     eeg, time, _ = _eeg_time_size(trial)
     eeg[(time + every / 3) % every < seconds] = np.nan
     return replace(trial, eeg_source=eeg)
 
 
 def blinking(trial: Trial, every: float = 2.9) -> Trial:
-    """Bumps of 15 sizes at the forehead, which fade over the front of a 10-20 cap."""
+    """Add blinks of 15 sizes at the forehead, which fade over the front of a 10-20 cap."""
     eeg, time, size = _eeg_time_size(trial)
     bumps = 15 * size * np.exp(-0.5 * ((time % every - every / 2) / 0.07) ** 2)
     names = map(str.casefold, trial.channels)
@@ -79,7 +82,7 @@ def blinking(trial: Trial, every: float = 2.9) -> Trial:
 
 
 def clenching(trial: Trial, every: float = 4.1) -> Trial:
-    """A second of fast noise at the temples, five sizes large."""
+    """Add jaw clenches, each a second of fast noise at the temples that is five sizes large."""
     eeg, time, size = _eeg_time_size(trial)
     noise = np.diff(np.random.default_rng(0).standard_normal((len(eeg) + 1, eeg.shape[1])), axis=0)
     temples = [name.casefold().endswith(("t7", "t8", "tp7", "tp8")) for name in trial.channels]
@@ -88,7 +91,7 @@ def clenching(trial: Trial, every: float = 4.1) -> Trial:
 
 
 def unrelated(trial: Trial, start: float = 0, stop: float = np.inf) -> Trial:
-    """The EEG runs backwards, and so follows nobody."""
+    """Reverse the EEG in time, so that it follows nobody."""
     eeg, time, _ = _eeg_time_size(trial)
     rows = (time >= start) & (time < stop)
     eeg[rows] = eeg[rows][::-1]

@@ -1,4 +1,4 @@
-"""A simulated brain: its response to speech, and its background EEG."""
+"""A simulated listener, with a response to speech and background EEG."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _PEAKS = [(0.05, 0.015, 0.6), (0.10, 0.022, -1.0), (0.18, 0.035, 0.8)]  # latenc
 
 
 def montage(count: int) -> tuple[list[str], Array]:
-    """Channel names, and a (channel, channel) matrix that smooths over the scalp."""
+    """Return ``count`` channel names, and a (channel, channel) matrix of spatial smoothing."""
     import mne
 
     cap = mne.channels.make_standard_montage("biosemi64")
@@ -36,20 +36,46 @@ def montage(count: int) -> tuple[list[str], Array]:
 
 @dataclass(frozen=True)
 class Listener:
-    """One whose EEG is taken at ``rate`` Hz."""
+    """A simulated listener's response function and noise.
+
+    Attributes
+    ----------
+    rate
+        The sampling rate of the EEG in Hz.
+    kernels : (lag, source)
+        Each source's temporal response function.
+    patterns : (source, channel)
+        Each source's topography.
+    noise_mix : (channel, channel)
+        The mixing matrix of the noise.
+    trace_pattern : (channel,)
+        The topography of the burst that follows a switch.
+    gain
+        The strength of the response, relative to the usual listener's.
+    """
 
     rate: float
-    kernels: Array  # (lag, source): the response to speech
-    patterns: Array  # (source, channel)
-    noise_mix: Array  # (channel, channel)
-    trace_pattern: Array  # (channel,)
+    kernels: Array
+    patterns: Array
+    noise_mix: Array
+    trace_pattern: Array
     gain: float
 
     @classmethod
     def draw(
         cls, rate: float, smoothing: Array, everyone: np.random.Generator, own: np.random.Generator
     ) -> "Listener":
-        """A listener who shares part of the response with everyone, and has part of their own."""
+        """Draw a listener who shares a part of the response with everyone.
+
+        Parameters
+        ----------
+        rate
+            The sampling rate in Hz.
+        smoothing : (channel, channel)
+            The matrix from ``montage``.
+        everyone, own
+            The generators of the shared part and of the listener's own part.
+        """
         lags, channels = np.arange(round(0.4 * rate)) / rate, len(smoothing)
         kernels = [
             gain * np.exp(-0.5 * ((lags - latency * own.normal(1, 0.1)) / width) ** 2)
@@ -63,12 +89,12 @@ class Listener:
         return cls(rate, np.array(kernels).T, patterns[:-1], mix, patterns[-1], gain)
 
     def response(self, drive: Array) -> Array:
-        """(time, channel), in a scale of its own, to the (time,) compressed amplitude."""
+        """Return the (time, channel) response to a (time,) compressed amplitude, at any scale."""
         sources = signal.fftconvolve(drive[:, None], self.kernels, axes=0)
         return np.asarray(sources[: len(drive)] @ self.patterns)
 
     def noise(self, samples: int, rng: np.random.Generator) -> Array:
-        """(time, channel) with a 1/f spectrum and a deviation of 1."""
+        """Draw (time, channel) noise with a 1/f spectrum and a standard deviation of 1."""
         spectrum = np.fft.rfft(rng.standard_normal((samples, len(self.noise_mix))), axis=0)
         slope = np.maximum(np.fft.rfftfreq(samples, 1 / self.rate), 0.5) ** -0.5
         noise = np.fft.irfft(spectrum * slope[:, None], samples, axis=0) @ self.noise_mix

@@ -1,4 +1,4 @@
-"""Talkers in a box-shaped room, as two microphones at a spherical head's ears get them."""
+"""A shoebox room, simulated for two microphones at the ears of a spherical head."""
 
 from collections.abc import Sequence
 
@@ -16,8 +16,18 @@ _AZIMUTHS = np.linspace(-90, 90, 181)
 
 
 def responses(places: Array, reverberation: float, rate: float) -> Array:
-    """(tap, talker, ear) impulse responses by the image method. The walls absorb what Sabine's
-    formula asks for a decay of 60 dB in ``reverberation`` seconds; with 0 they reflect nothing."""
+    """Compute the (tap, talker, ear) impulse responses by the image-source method.
+
+    Parameters
+    ----------
+    places : (talker,)
+        The azimuths in degrees, positive to the right.
+    reverberation
+        The seconds for a decay of 60 dB. Sabine's formula sets the walls' absorption from it, and
+        with 0 they reflect nothing.
+    rate
+        The sampling rate in Hz.
+    """
     surface = 2 * (_SIZE * np.roll(_SIZE, 1)).sum()
     absorbed = min(1.0, 0.161 * _SIZE.prod() / surface / max(reverberation, 1e-9))
     max_distance = _DISTANCE + head.SOUND_SPEED * 0.7 * reverberation + 0.01
@@ -36,8 +46,10 @@ def responses(places: Array, reverberation: float, rate: float) -> Array:
 
 
 def _image_sources(talker: Array, max_distance: float) -> tuple[Array, Array, Array]:
-    """For each mirror image within ``max_distance`` of the listener: how far to the right it is, how far
-    in all, and its number of reflections."""
+    """Return the rightward offset, distance and number of reflections of each image source.
+
+    Only the sources within ``max_distance`` metres of the listener are returned.
+    """
     offsets, counts = [], []
     for size, source, listener in zip(_SIZE, talker, _LISTENER, strict=True):
         n = np.arange(-int(max_distance / size) - 1, int(max_distance / size) + 2)
@@ -53,8 +65,17 @@ def _image_sources(talker: Array, max_distance: float) -> tuple[Array, Array, Ar
 def record(
     waves: Sequence[Array], impulse_responses: Array, noise: float, rng: np.random.Generator
 ) -> Array:
-    """(time, ear) from each talker's (time,) sound and their ``responses``, with white ``noise`` in
-    dB against the speech."""
+    """Return the (time, ear) mixture that the microphones pick up.
+
+    Parameters
+    ----------
+    waves
+        Each talker's (time,) sound.
+    impulse_responses : (tap, talker, ear)
+        What ``responses`` gives.
+    noise, rng
+        The level of added white noise in dB against the speech, and its generator.
+    """
     images = signal.oaconvolve(np.column_stack(waves)[..., None], impulse_responses, axes=0)
     mixture = images[: len(waves[0])].sum(axis=1)
     mixture += mixture.std() * 10 ** (noise / 20) * rng.standard_normal(mixture.shape)

@@ -1,4 +1,4 @@
-"""A simulated study: speech-like audio, and EEG that follows it about as weakly as real EEG."""
+"""Simulating a study, with speech-like audio and EEG that follows it as weakly as real EEG does."""
 
 from collections.abc import Iterator, Sequence
 from os import PathLike
@@ -38,7 +38,7 @@ _SPEAKER_GROUPS = 3
 
 
 class Simulation(Options):
-    """A study's size, and how its listeners behave."""
+    """The options of ``simulate``, which describes them."""
 
     subjects: int = Field(4, ge=1, le=1000)
     trials: int = Field(6, ge=1, le=1000)
@@ -75,17 +75,37 @@ class Simulation(Options):
 
 
 def simulate(folder: str | PathLike[str], **options: Any) -> Path:
-    """Write audio, EEG, events and a manifest to ``folder``, and return the manifest's path.
+    """Write a simulated study's audio, EEG, events and manifest, and return the manifest's path.
 
-    Options: ``subjects``, ``trials``, ``duration`` (s), ``channels``, ``rate`` (Hz), ``talkers``,
-    ``seed``, ``switch_every`` (mean seconds between switches, 0 for none), ``switch_at`` (the
-    time of a single switch, in their place), ``strength`` (of the response, 1 being realistic) and
-    ``switch_trace`` (the size, relative to the noise, of a burst of EEG that follows each switch).
+    All arguments but the folder are keywords.
 
-    ``speech`` has a sound file for each talker, from which the trials take one stretch after
-    another, and ``places`` their azimuths in degrees. With ``room``, a reverberation time in
-    seconds, there is also a mixture from a microphone at each ear, with ``noise`` in dB against the
-    speech.
+    Parameters
+    ----------
+    folder
+        The folder to write to.
+    subjects, trials, channels, talkers
+        The number of each. ``trials`` is for each listener.
+    duration, rate
+        The seconds in a trial, and the sampling rate of the EEG in Hz.
+    seed
+        The seed of everything that is random.
+    switch_every
+        The mean seconds between switches, or 0 for none.
+    switch_at
+        The time of a single switch, in place of random ones.
+    strength
+        The strength of the response, where 1 is realistic.
+    switch_trace
+        The size, relative to the noise, of a burst of EEG that follows each switch.
+    speech
+        A sound file for each talker, from which the trials take one stretch after another.
+    places
+        The talkers' azimuths in degrees.
+    room
+        A reverberation time in seconds. With it there is also a mixture from a microphone at each
+        ear.
+    noise
+        The noise in that mixture, in dB against the speech.
     """
     design, root = Simulation.parse(options, "simulate"), as_path("folder", folder)
     layout = Layout("simulated study", list(_files(design)), recognise=_recognise)
@@ -98,14 +118,14 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
 
 
 def _sound_files(design: Simulation, trial: int) -> dict[str, str]:
-    """A trial's sound files, by their column in the manifest. Trials count from 0."""
+    """Name a trial's sound files, by their column in the manifest. Trials count from 0."""
     story = f"audio/story{trial + 1:02}"
     streams = {f"stream_{k}": f"{story}_talker{k}.wav" for k in range(1, design.talkers + 1)}
     return streams | ({} if design.room is None else {"mixture": f"{story}_microphones.wav"})
 
 
 def _listener_files(subject: int, trial: int) -> tuple[str, str]:
-    """The files of a listener's EEG and events in a trial. Both count from 0."""
+    """Name the files of a listener's EEG and events in a trial. Both count from 0."""
     name = f"S{subject + 1:02}_{trial + 1:02}"
     return f"eeg/{name}_eeg.fif", f"events/{name}.csv"
 
@@ -119,7 +139,7 @@ def _files(design: Simulation) -> Iterator[str]:
 
 
 def _recognise(folder: Path) -> list[str]:
-    """A manifest is a simulation's if it names just the files that one of its size writes."""
+    """Return a simulation's files, if the manifest names just those that one of its size writes."""
     try:
         table = read_csv(folder / _MANIFEST)
         design = Simulation(
@@ -185,7 +205,7 @@ def _write_study(design: Simulation, root: Path) -> None:
 
 
 def _own_speech(design: Simulation) -> tuple[list[Array], float]:
-    """Each talker's (trial, time) sound at the level of the simulated voices, and its rate."""
+    """Read each talker's (trial, time) sound at the level of the simulated voices, and its rate."""
     if not design.speech:
         return [], AUDIO_RATE
     talkers, found = read_talkers([(path, None) for path in design.speech]), []
@@ -202,13 +222,13 @@ def _own_speech(design: Simulation) -> tuple[list[Array], float]:
 
 
 def _drive(contour: Array, design: Simulation) -> Array:
-    """What the brain follows: the talker's compressed amplitude, at the EEG's rate."""
+    """Return what the brain follows, which is the compressed amplitude at the EEG's rate."""
     drive = signal.resample(contour**COMPRESSION, round(design.duration * design.rate))
     return np.asarray(drive - drive.mean())
 
 
 def _draw_attention(design: Simulation, rng: np.random.Generator) -> Attention:
-    """Switches at random times, at least a tenth of the mean interval apart; or one on time."""
+    """Draw switches at least a tenth of the mean interval apart, or the one at ``switch_at``."""
     events = [(0.0, int(rng.integers(design.talkers)))]
     if design.switch_at:
         return Attention.of([*events, (design.switch_at, (events[0][1] + 1) % design.talkers)])
@@ -229,7 +249,7 @@ def _simulate_eeg(
     attention: Attention,
     rng: np.random.Generator,
 ) -> Array:
-    """(time, channel) microvolts."""
+    """Return one trial's (time, channel) EEG in microvolts."""
     time = np.arange(len(drives[0])) / design.rate
     attended = attention.at(time)
     weighted = sum(np.where(attended == k, 1, IGNORED_GAIN) * d for k, d in enumerate(drives))

@@ -1,4 +1,4 @@
-"""Speech-like sound: syllables of vowels and hiss, in phrases."""
+"""Speech-like sound from a source-filter model, as syllables of vowels and hiss in phrases."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _VOWELS = [(730, 1090), (270, 2290), (300, 870), (530, 1840), (570, 840)]  # for
 
 @dataclass(frozen=True)
 class Voice:
-    """A talker: pitch in Hz, syllables per second, and a factor on the formants."""
+    """A talker's ``pitch`` in Hz, ``pace`` in syllables a second, and scale of ``formants``."""
 
     pitch: float
     pace: float
@@ -22,13 +22,13 @@ class Voice:
 
     @classmethod
     def draw(cls, rng: np.random.Generator, high: bool) -> "Voice":
-        """A random voice in the higher or the lower register."""
+        """Draw a random voice in the higher or the lower register."""
         pitch = rng.uniform(180, 240) if high else rng.uniform(95, 135)
         return cls(pitch, rng.uniform(3.5, 5.0), rng.uniform(0.95, 1.05) * (1.15 if high else 1))
 
 
 def speak(voice: Voice, seconds: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return a (time,) waveform and its (time,) amplitude contour, both at AUDIO_RATE."""
+    """Return a (time,) waveform of so many ``seconds`` and its amplitude contour, at AUDIO_RATE."""
     count = round(seconds * AUDIO_RATE)
     wave, contour = np.zeros(count), np.zeros(count)
     at = int(rng.uniform(0, 0.2) * AUDIO_RATE)
@@ -44,13 +44,13 @@ def speak(voice: Voice, seconds: float, rng: np.random.Generator) -> tuple[Array
 
 
 def amplitude(wave: Array, rate: float) -> Array:
-    """The (time,) amplitude contour of recorded speech: its RMS over 20 ms."""
+    """Return the (time,) amplitude contour of speech at ``rate`` Hz, as its RMS over 20 ms."""
     window = signal.windows.hann(round(0.02 * rate))
     return np.asarray(np.sqrt(np.abs(signal.oaconvolve(wave**2, window / window.sum(), "same"))))
 
 
 def _syllable(voice: Voice, length: int, rng: np.random.Generator) -> Array:
-    """A sound of unit power: a pulse train through two resonances, or hiss."""
+    """Draw a sound of unit power, which is hiss or a pulse train through two resonances."""
     if rng.random() < 0.15:
         sound = np.diff(rng.standard_normal(length + 1))
     else:

@@ -46,7 +46,7 @@ def read_header(path: Path) -> dict[str, Any] | None:
 
 
 def read_arrays(path: Path, kind: Format | None = None) -> tuple[Arrays, dict[str, Any]]:
-    """Read the arrays and the header of a file, which must be whole, and of any given ``kind``."""
+    """Read the arrays and the header of a file, which must be whole and of any given ``kind``."""
     name, remedy = (kind.kind, kind.remedy) if kind else ("file", "Delete it.")
     with reading(path, f"an aadkit {name}", remedy):
         with safe_open(path, framework="numpy") as file:
@@ -61,11 +61,11 @@ def read_arrays(path: Path, kind: Format | None = None) -> tuple[Arrays, dict[st
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:
-    """Put arrays under a prefix, to share a file with others."""
+    """Put a prefix before the arrays' names, so that they can share a file with others."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
 def unnest(prefix: str, arrays: Arrays) -> Arrays:
-    """Take back the arrays under a prefix."""
+    """Select the arrays whose names have a prefix, and remove it."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

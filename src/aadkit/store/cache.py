@@ -1,4 +1,4 @@
-"""Results that can be computed again, kept by a key. A damaged entry counts as absent."""
+"""A cache of results that can be computed again, by key. A damaged entry counts as absent."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _Entry = tuple[Mapping[str, Signal], dict[str, Any]]
 
 @dataclass(frozen=True, eq=False)
 class Cache:
-    """Arrays with a header, in a ``folder`` or in ``memory``. With neither it remembers nothing.
+    """A store of arrays with a header, in a ``folder`` or in ``memory``, or with neither nowhere.
 
     In a folder, an entry is one array file. An array that is too long to keep in memory is written
     beside it as a NumPy file, a block at a time.
@@ -116,7 +116,7 @@ def _write_long(path: Path, signal: Signal) -> None:
 
 
 def _open_long(path: Path) -> LazyArray:
-    """The file is mapped anew for each block, since a map's pages count as memory until it goes."""
+    """Open a long array, and map it anew for each block, since mapped pages count as memory."""
     whole = npy.open_memmap(path, "r")
     return LazyArray(
         whole.shape, whole.dtype, lambda a, b: np.array(npy.open_memmap(path, "r")[a:b])

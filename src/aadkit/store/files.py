@@ -1,4 +1,4 @@
-"""Writing one file so that it is whole or absent, and naming it after users' text."""
+"""Writing single files atomically, and making file names from users' text."""
 
 import unicodedata
 import uuid
@@ -46,7 +46,7 @@ def clear_temporaries(folder: Path, pattern: str) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[None]:
-    """Explain the system's refusal to move or replace ``path``."""
+    """Explain a PermissionError from moving or replacing ``path``."""
     try:
         yield
     except PermissionError as error:
@@ -57,16 +57,16 @@ def replacing(path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Write UTF-8 atomically."""
+    """Write text as UTF-8, atomically."""
     with atomic(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
 def file_stem(name: str) -> str:
-    """Return a user's name for something as a part of a file's name, with no underscore in it.
+    """Turn a user's name for something into a part of a file's name, with no underscore in it.
 
-    Different names give different parts: a short one of ASCII letters, digits and dashes stays as
-    it is, and any other keeps what it can of its letters, in any script, and gains a hash.
+    Different names give different parts. A short name of ASCII letters, digits and dashes stays as
+    it is. Any other keeps what it can of its letters, in any script, and gains a hash.
     """
     letters = "".join(c if unicodedata.category(c)[0] in "LMN" else "-" for c in name)
     if letters == name and name.isascii() and 0 < len(name) <= _MAX_PLAIN_LENGTH:

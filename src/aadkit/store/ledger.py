@@ -1,4 +1,4 @@
-"""The list of the files in a folder that are aadkit's."""
+"""The ledger, which lists the files in a folder that aadkit wrote."""
 
 import json
 from collections.abc import Iterable
@@ -30,8 +30,15 @@ _Name = Annotated[str, AfterValidator(_inside)]
 
 
 class LedgerEntry(BaseModel):
-    """What one kind of output has in a folder: the checksum of each of its ``files`` by its POSIX
-    path, and globs for its ``working`` files."""
+    """The files that one kind of output has in a folder.
+
+    Attributes
+    ----------
+    files
+        The checksum of each file, by its POSIX path.
+    working
+        Globs for its working files.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -39,7 +46,7 @@ class LedgerEntry(BaseModel):
     working: tuple[_Name, ...] = ()
 
     def with_files(self, files: dict[str, str], without: Iterable[str] = ()) -> Self:
-        """Return the holding with these files added or changed, and others dropped."""
+        """Return the entry with these files added or changed, and those in ``without`` dropped."""
         dropped = set(without)
         kept = {name: checksum for name, checksum in self.files.items() if name not in dropped}
         return self.model_copy(update={"files": kept | files})
@@ -50,7 +57,7 @@ _LEDGER = TypeAdapter(Ledger)
 
 
 def read_ledger(path: Path) -> Ledger:
-    """Read a list. Where there is none, no file is known to be aadkit's."""
+    """Read a ledger. Where there is none, no file is known to be aadkit's."""
     if not path.exists():
         return {}
     with reading(path, f"an aadkit {_FORMAT.kind}", _FORMAT.remedy):
@@ -58,6 +65,6 @@ def read_ledger(path: Path) -> Ledger:
 
 
 def write_ledger(path: Path, ledger: Ledger) -> None:
-    """Write a list atomically."""
+    """Write a ledger atomically."""
     outputs = _LEDGER.dump_python(ledger, mode="json")
     write_text(path, json.dumps(_FORMAT.stamp | {"outputs": outputs}, indent=1, sort_keys=True))

@@ -1,8 +1,8 @@
-"""The one owner of the folders that commands fill.
+"""Locked, transactional writing to the folders that commands fill.
 
 A command claims a folder before it does any work. It writes a new set of files into a staging
 folder, and they take their places all at once or not at all. Only files that aadkit is known to
-have written are replaced or deleted. The file ``.aadkit.json`` lists those. While a run is under
+have written are replaced or deleted. The ledger ``.aadkit.json`` lists those. While a run is under
 way, the folder ``.aadkit`` holds its lock and its unfinished work.
 """
 
@@ -34,17 +34,23 @@ _POLL_SECONDS = 0.1
 class Layout:
     """The files of one kind of output. Paths are relative to its folder, with forward slashes.
 
-    Attributes:
-        kind: the output's name. Several kinds can share a folder, if their files' names differ.
-        names: every file that this run may write. One that was changed after aadkit wrote it is
-            the user's from then on.
-        internal: those of the names that only aadkit has a use for. A change in one is damage, so
-            it is replaced whatever it holds.
-        working: globs for files that are written in place as the work goes on, so that it can
-            resume. They are internal too.
-        recognise: tells from a folder's content which files are such an output. It stands in for
-            the list where there is none, as in a folder of an earlier release. It is called in
-            any case, and may refuse the folder. What it returns is read only without a list.
+    Attributes
+    ----------
+    kind
+        The output's name. Several kinds can share a folder, if their files' names differ.
+    names
+        Every file that this run may write. One that was changed after aadkit wrote it is the user's
+        from then on.
+    internal
+        Those of the names that only aadkit has a use for. A change in one is damage, so it is
+        replaced whatever it holds.
+    working
+        Globs for files that are written in place as the work goes on, so that it can resume. They
+        are internal too.
+    recognise
+        A function that tells from a folder's content which files are such an output. It stands in
+        for the ledger where there is none, as in a folder of an earlier release. It is called in
+        any case, and may refuse the folder. What it returns is read only without a ledger.
     """
 
     kind: str
@@ -58,11 +64,18 @@ class Layout:
 def claim(
     folder: Path, layout: Layout, *, inputs: Iterable[Path] = (), if_busy: str | None = None
 ) -> Iterator["Output"]:
-    """Have a folder to oneself, after clearing up what a killed run left in it.
+    """Lock a folder, clear up what a killed run left in it, and yield it as an Output.
 
-    A file that is in the way, or one of the command's ``inputs`` that would be replaced, is refused
-    at once. Another run in the folder is waited for, or refused with the message ``if_busy``. If
-    nothing is written, the folder is left as it was found.
+    If nothing is written, the folder is left as it was found.
+
+    Parameters
+    ----------
+    folder, layout
+        The folder, and the files to be written. A file that is in their way is refused at once.
+    inputs
+        The command's input files. One that would be replaced is refused at once.
+    if_busy
+        The error message if another run has the folder. Without one, that run is waited for.
     """
     read_ledger(folder / _LEDGER)  # nothing is touched where that cannot be read
     with _locked(folder, if_busy):
@@ -75,7 +88,7 @@ def claim(
 
 
 class Output:
-    """A claimed ``folder``."""
+    """A claimed ``folder``, through which one kind of output is written."""
 
     def __init__(self, folder: Path, layout: Layout, inputs: Iterable[Path]) -> None:
         self.folder, self._layout, self._hidden = folder, layout, folder / HIDDEN
@@ -98,12 +111,15 @@ class Output:
 
     @property
     def scratch(self) -> Path:
-        """A folder for temporary files. It goes when the claim ends, or after a kill."""
+        """A folder for temporary files, which is deleted when the claim ends or after a kill."""
         make_folder(path := self._hidden / _SCRATCH)
         return path
 
     def reserve(self, names: Iterable[str] = (), working: Sequence[str] = ()) -> None:
-        """Refuse now if these files, as in a Layout, could not be written."""
+        """Refuse now if these further ``names`` and ``working`` globs could not be written.
+
+        Both are as in a Layout, and the globs are added to the ledger.
+        """
         patterns = [pattern for pattern in working if pattern not in self._entry.working]
         self._check({*names, *patterns, *(self._matching(patterns) - self._recognised)})
         if patterns:
@@ -114,8 +130,11 @@ class Output:
 
     @contextmanager
     def staged(self, obsolete: Iterable[str] = ()) -> Iterator[Path]:
-        """Yield an empty folder. If the block finishes, all that it wrote there moves to the same
-        place in the claimed folder, and those of the ``obsolete`` files that are aadkit's go."""
+        """Yield an empty staging folder, and commit its files if the block finishes.
+
+        They move to the same places in the claimed folder. Those of the ``obsolete`` files that are
+        aadkit's are deleted.
+        """
         make_folder(staging := self._hidden / _NEW)
         try:
             yield staging
@@ -124,7 +143,7 @@ class Output:
             _undo_commit(self.folder)
 
     def discard(self, name: str) -> None:
-        """Delete one of its files that the caller has found to be damaged."""
+        """Delete one of this output's files, which the caller has found to be damaged."""
         if name in self._entry.files:
             (self.folder / name).unlink(missing_ok=True)
 
@@ -164,13 +183,16 @@ class Output:
             )
 
     def _write_entry(self, entry: LedgerEntry) -> None:
-        """Make this the output's entry in the folder's list."""
+        """Make this the output's entry in the folder's ledger."""
         if entry != self._ledger.get(self._layout.kind, LedgerEntry()):
             write_ledger(self.folder / _LEDGER, self._ledger | {self._layout.kind: entry})
             self._entry = self._ledger[self._layout.kind] = entry
 
     def _commit(self, staging: Path, obsolete: set[str]) -> None:
-        """The next list is written first, and takes effect last. Until then all can be undone."""
+        """Move the staged files into place.
+
+        The next ledger is written first and takes effect last. Until then, all can be undone.
+        """
         new = {name: file_digest(staging / name) for name in _files_under(staging)}
         self._check(new)  # a file may have come since the claim
         self._write_entry(self._entry)
@@ -192,7 +214,7 @@ class Output:
         _prune(self.folder, gone)
 
     def _release(self) -> None:
-        """An output that has no file leaves the list, and an empty list goes."""
+        """Drop an output without files from the ledger, and delete a ledger that is then empty."""
         shutil.rmtree(self._hidden / _SCRATCH, ignore_errors=True)
         entry, path = self._entry, self.folder / _LEDGER
         if entry.working and not entry.files and not self._matching(entry.working):
@@ -238,7 +260,7 @@ def _recover(folder: Path) -> None:
 
 
 def _undo_commit(folder: Path) -> None:
-    """Put back the files of a commit that did not end, and delete what is left of any commit."""
+    """Roll back a commit that did not end, and delete what is left of any commit."""
     hidden = folder / HIDDEN
     if (hidden / _NEXT_LEDGER).exists():
         before, after = (
@@ -262,7 +284,7 @@ def _files_under(folder: Path) -> list[str]:
 
 
 def _move(source: Path, target: Path) -> None:
-    """The file is copied where a subfolder is a link to another disk."""
+    """Move a file, or copy it atomically where a subfolder is a link to another disk."""
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(source, target, _copy)
 
@@ -273,7 +295,7 @@ def _copy(source: str | Path, target: str | Path) -> None:
 
 
 def _prune(folder: Path, names: Iterable[str]) -> None:
-    """Remove the subfolders that the going of these files has left empty."""
+    """Remove the subfolders of these files that are now empty."""
     for parent in sorted({p for name in names for p in Path(name).parents[:-1]}, reverse=True):
         with suppress(OSError):
             (folder / parent).rmdir()

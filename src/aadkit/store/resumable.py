@@ -1,4 +1,4 @@
-"""The cache from which the making of a single file resumes."""
+"""A cache beside a single output file, from which interrupted work on it resumes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +11,10 @@ from aadkit.store.output import Layout, claim
 
 @contextmanager
 def resumable_cache(file: Path) -> Iterator[Path]:
-    """Yield a hidden cache folder beside ``file``. It goes, unless the block is cut off with work
-    to resume."""
+    """Yield a hidden cache folder beside ``file``.
+
+    The folder is deleted afterwards, unless the block is interrupted and leaves work to resume.
+    """
     folder = file.with_name(f".{file.name}.cache")
     with claim(folder, Layout("cache", working=CACHE_FILES, recognise=_recognise)) as output:
         yield folder

@@ -12,8 +12,17 @@ from aadkit.core.version import __version__
 
 @dataclass(frozen=True)
 class Format:
-    """A ``kind`` of file or folder, the ``version`` in which this release writes it, and the
-    ``remedy`` for one that is damaged."""
+    """A stored format.
+
+    Attributes
+    ----------
+    kind
+        The name of the kind of file or folder.
+    version
+        The version in which this release writes it.
+    remedy
+        What a user should do about a damaged one.
+    """
 
     kind: str
     version: int
@@ -21,7 +30,7 @@ class Format:
 
     @property
     def stamp(self) -> dict[str, Any]:
-        """The header fields that identify it."""
+        """The header fields that identify the format."""
         name = f"aadkit {self.kind}"
         return {"format": name, "format_version": self.version, "written_by": __version__}
 

@@ -1,4 +1,4 @@
-"""Public datasets, as they are downloaded."""
+"""The registry of readers for public datasets, and the choice of one for a folder."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -91,7 +91,10 @@ def _recognises(name: str, root: Path, files: list[Path], among_others: bool) ->
 
 
 def list_files(root: Path) -> list[Path]:
-    """Hidden folders count, for MS-AASD keeps its EEG in one; macOS's shadow files do not."""
+    """List a folder's files, down to four folders deep and without macOS's shadow files.
+
+    Hidden folders count, since MS-AASD keeps its EEG in one.
+    """
     found: list[Path] = []
     for folder, folders, names in os.walk(root, followlinks=True):
         deep = len(Path(folder).relative_to(root).parts) >= _MAX_DEPTH
@@ -103,7 +106,10 @@ def list_files(root: Path) -> list[Path]:
 
 
 def recognised(root: Path, files: list[Path], options: Mapping[str, Any]) -> str:
-    """The name of the one reader for a folder's files."""
+    """Return the name of the one reader that recognises the ``files`` of the folder ``root``.
+
+    The option ``dataset`` restricts the choice to that reader.
+    """
     candidates = [str(options["dataset"]).lower()] if "dataset" in options else list(READERS)
     names = [name for name in candidates if _recognises(name, root, files, len(candidates) > 1)]
     if not names:
@@ -125,9 +131,16 @@ def recognised(root: Path, files: list[Path], options: Mapping[str, Any]) -> str
 
 
 def read_public(root: Path, options: Mapping[str, Any], subjects: Collection[str]) -> Study:
-    """Open the dataset in a folder, with at least these listeners; all if none is named.
+    """Open the dataset in a folder.
 
-    The option ``dataset`` names it where several would fit.
+    Parameters
+    ----------
+    root
+        The folder.
+    options
+        The reader's options. ``dataset`` names the reader where several would fit.
+    subjects
+        The study has at least these listeners, or all if none is named.
     """
     files, options = list_files(root), dict(options)
     name = recognised(root, files, options)

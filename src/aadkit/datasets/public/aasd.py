@@ -1,4 +1,8 @@
-"""AASD: listeners switch at will between a left (stream 0) and a right talker (stream 1)."""
+"""AASD, whose listeners switch at will between a left (stream 0) and a right talker (stream 1).
+
+Its original files are Neuroscan recordings. Its processed ones hold the struct ``EEG_new``, with
+the trials already cut.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -39,7 +43,15 @@ _EVENT_COLUMNS = 5  # code, latency, original event number, duration, trial
 
 
 class AasdOptions(CntOptions):
-    """``form`` is the original EEG where there is any. ``rate`` (Hz) is the processed EEG's."""
+    """The options of the AASD reader.
+
+    Attributes
+    ----------
+    form
+        Which EEG to read. The default is the original EEG where there is any.
+    rate
+        The sampling rate of the processed EEG in Hz.
+    """
 
     form: Literal["original", "processed"] | None = None
     rate: PositiveFloat | None = None
@@ -47,7 +59,17 @@ class AasdOptions(CntOptions):
 
 @dataclass(frozen=True)
 class _Epoch:
-    """Trial ``index`` from 0. ``start`` is a sample of it, and ``presses`` count from there."""
+    """One trial of a processed file.
+
+    Attributes
+    ----------
+    index, code
+        Its index from 0, and the code that names its audio.
+    start
+        The sample of the epoch at which the audio starts.
+    presses
+        The (samples from ``start``, talker) of each key press.
+    """
 
     index: int
     code: str
@@ -56,7 +78,7 @@ class _Epoch:
 
 
 def _number(entry: Any) -> float:
-    """Entries may be text. What is no number, such as ``boundary``, is NaN."""
+    """Return an entry, which may be text, as a number, or NaN for one such as ``boundary``."""
     try:
         return float(np.asarray(entry).item())
     except ValueError:
@@ -64,7 +86,7 @@ def _number(entry: Any) -> float:
 
 
 def _event_table(event: Any) -> Array:
-    """(event, 3): code, latency from 1, and trial from 1."""
+    """Return an (event, 3) table of the code, the latency from 1, and the trial from 1."""
     if isinstance(event, Mapping):  # a struct array, by field
         fields = ("type", "latency", "epoch")
         order = list(event)
@@ -79,7 +101,7 @@ def _event_table(event: Any) -> Array:
 
 
 def _contents(path: Path) -> tuple[Array, Array]:
-    """The EEG (channel, time, trial) and the event table."""
+    """Read a processed file's (channel, time, trial) EEG and its event table."""
     with reading(path, "a processed AASD file, with EEG_new.data and .event", "Unpack it again."):
         struct = read_mat(path, ["EEG_new"])["EEG_new"]
         data, table = np.atleast_3d(struct["data"]), _event_table(struct["event"])
@@ -87,7 +109,7 @@ def _contents(path: Path) -> tuple[Array, Array]:
 
 
 def _list_epochs(path: Path, starts: Collection[str], keys: Mapping[str, int]) -> list[_Epoch]:
-    """The trials of a file in recording order. Each must have one of the codes ``starts``."""
+    """List a processed file's trials in order. Each must have one of the codes in ``starts``."""
     data, table = _contents(path)
     _, length, count = data.shape
     codes, latency, trial = table[:, 0], table[:, 1] - 1, table[:, 2] - 1
@@ -116,7 +138,7 @@ def _list_epochs(path: Path, starts: Collection[str], keys: Mapping[str, int]) -
 def _read_epoch(
     path: Path, rate: float | None, epoch: _Epoch, audio: Path, info: TrialInfo
 ) -> Trial:
-    """One trial. The file states no rate to rely on, so it is checked against the audio."""
+    """Read one processed trial. The file has no reliable rate, so the audio's length checks it."""
     streams, audio_rate = read_talkers([audio])
     with reading(path, "a processed AASD file"):
         data = np.atleast_3d(read_cached(path, "EEG_new")["EEG_new"]["data"])
@@ -137,7 +159,7 @@ def _read_epoch(
 
 
 def _recordings(files: Sequence[Path], suffix: str) -> list[Path]:
-    """Each lies in a folder of its own name, which sets it apart from KUL's and MS-AASD's."""
+    """Select the recordings, which lie in folders of their own name, unlike KUL's and MS-AASD's."""
     named = (f for f in files if re.fullmatch(rf"S\d+\.{suffix}", f.name, re.IGNORECASE))
     return [f for f in named if f.parent.resolve().name.casefold() == f.stem.casefold()]
 
@@ -147,7 +169,7 @@ def _recognise(files: Sequence[Path]) -> bool:
 
 
 def _stimulus_groups(files: Sequence[Path]) -> dict[str, str]:
-    """For each code, the two recordings that were mixed: other mixtures may use them again."""
+    """Name the two recordings that were mixed for each code. Other mixtures may use them again."""
     sheets = [f for f in files if f.name.casefold() == "stimlist.xlsx"]
     if not sheets:
         log.warning(
@@ -170,7 +192,10 @@ def _stimulus_groups(files: Sequence[Path]) -> dict[str, str]:
 def _trial_info(
     path: Path, position: int, code: str, sounds: Mapping[int, Path], sources: Mapping[str, str]
 ) -> tuple[TrialInfo, Path]:
-    """A trial goes by its place in the recording, since some listeners heard a code twice."""
+    """Return a trial's names and its audio file.
+
+    A trial is named by its position in the recording, since some listeners heard a code twice.
+    """
     number = int(code) - _CODE_OFFSET
     if number not in sounds:
         raise InputError(

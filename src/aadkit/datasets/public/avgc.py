@@ -1,4 +1,4 @@
-"""AV-GC-AAD: the talkers swap sides halfway, and the listener stays with the same one."""
+"""AV-GC-AAD, in which the talkers swap sides halfway and the listener stays with the same one."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,15 @@ _MISTIMED = ("sub04", "MovingTargetNoise2")
 
 
 class AvgcOptions(Options):
-    """Whether a stream follows a side or a talker, and the order in which trials are listed."""
+    """The options of the AV-GC-AAD reader.
+
+    Attributes
+    ----------
+    view
+        Whether a stream follows a side or a talker.
+    order
+        Whether trials are listed as in the file or as they were recorded.
+    """
 
     view: Literal["side", "talker"] = "side"
     order: Literal["file", "recorded"] = "file"
@@ -76,12 +84,12 @@ def _listener_entries(path: Path, options: AvgcOptions) -> list[Entry]:
 
 
 def _condition(value: Any) -> str:
-    """The paper says StaticVideo where the files say FixedVideo."""
+    """Return a condition's name as the files give it: FixedVideo for the paper's StaticVideo."""
     return mat.text(value).replace("StaticVideo", "FixedVideo")
 
 
 def _randomizations(randomization: Any, names: Sequence[str]) -> list[Mapping[str, Any]]:
-    """Each trial's entry of ``randomization``, which has an order of its own."""
+    """Return each trial's entry of ``randomization``, which has an order of its own."""
     key = "conditionID" if "conditionID" in randomization else "switch_times"
     plans = mat.structs(randomization, key)
     if plans and all("conditionID" in plan for plan in plans):

@@ -1,4 +1,4 @@
-"""Any study that is laid out as BIDS, read as the manifest that its events make."""
+"""The reader of any BIDS study, which goes through the manifest that its events make."""
 
 from collections.abc import Sequence
 from pathlib import Path

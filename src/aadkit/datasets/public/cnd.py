@@ -1,4 +1,7 @@
-"""CND, the CNSP workshop's layout. It has no field for attention, so options say where that is."""
+"""The reader of CND, the layout of the CNSP workshop.
+
+CND has no field for attention, so options say where that is.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +30,10 @@ _FILES = r"(pre_)?data(?:Sub|Participant)_?(.+)\.mat"
 
 
 class CndOptions(Options):
-    """Features are given by name, or by number from 1. docs/datasets.md describes each option."""
+    """The options of the CND reader, which docs/datasets.md describes.
+
+    Features are given by name, or by number from 1.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -51,7 +57,7 @@ class CndOptions(Options):
 
 @dataclass(frozen=True)
 class _Stimuli:
-    """One stimulus file. ``data[feature][trial]`` is (time, dimension)."""
+    """One stimulus file, in which ``data[feature][trial]`` is (time, dimension)."""
 
     fields: Mapping[str, Any]
     names: list[str]
@@ -85,7 +91,7 @@ class _Stimuli:
 
 @dataclass(frozen=True)
 class _Listener:
-    """Where a listener's trials are. Each stream is a stimulus file and a feature's row."""
+    """Where a listener's trials are. Each stream is a stimulus file and a feature's row in it."""
 
     neural: Path
     modality: str
@@ -158,7 +164,7 @@ def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) ->
 
 
 def _eeg(neural: Mapping[str, Any], index: int) -> Array:
-    """A trial's (time, channel) samples from the start of the sound, not copied."""
+    """Return a view of a trial's (time, channel) samples, from the start of the sound."""
     padding = int(np.sum(neural.get("paddingStartSample", 0)))
     return np.atleast_1d(mat.cells(neural["data"])[index])[max(padding, 0) :]
 
@@ -246,7 +252,7 @@ def _attention(stimuli: _Stimuli, rows: list[int], options: CndOptions) -> list[
 
 
 def _codes(series: Sequence[Array], options: CndOptions) -> Sequence[float]:
-    """The value that stands for each stream. NaN, and otherwise 0, mean unknown."""
+    """Return the label value of each stream. NaN means unknown, and so does an unused 0."""
     if any(values.ndim > 1 for values in series):
         raise InputError(f"{options.labels!r} has several columns. Labels must have one.")
     values = np.concatenate(series)
@@ -291,7 +297,7 @@ def _read(
 
 
 def _channels(chanlocs: Any) -> list[str]:
-    """None where they are absent, or are MATLAB strings, which cannot be decoded."""
+    """Return the channel names, or [] if they are absent or are undecodable MATLAB strings."""
     if not isinstance(chanlocs, list) and not (isinstance(chanlocs, dict) and "labels" in chanlocs):
         return []
     labels = [mat.text(item.get("labels")) for item in mat.structs(chanlocs, "labels")]

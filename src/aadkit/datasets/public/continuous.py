@@ -1,4 +1,4 @@
-"""What the readers of continuous recordings share: finding files, and talkers from sound files."""
+"""Finding files and reading talkers, for the readers of continuous recordings."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ _MAX_SHOWN = 8
 
 
 def numbered_files(files: Iterable[Path], pattern: str) -> dict[int, Path]:
-    """The files whose names fit ``pattern``, in order of the number that it captures."""
+    """Return the files whose names match ``pattern``, by the number that it captures, in order."""
     found: dict[int, Path] = {}
     for path in files:
         if match := re.fullmatch(pattern, path.name, re.IGNORECASE):
@@ -25,19 +25,19 @@ def numbered_files(files: Iterable[Path], pattern: str) -> dict[int, Path]:
 
 
 def abridged(names: Iterable[object]) -> str:
-    """The first few names, for a message."""
+    """List the first few names, for a message."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - _MAX_SHOWN} more" if len(texts) > _MAX_SHOWN else ""
     return (", ".join(texts[:_MAX_SHOWN]) or "none") + more
 
 
 def group_name(members: Iterable[str]) -> str:
-    """Join a group's members. A ``+`` inside a name would split it in two."""
+    """Join a group's members with ``+``. One inside a name would split it, and is replaced."""
     return "+".join(dict.fromkeys(member.replace("+", "_") for member in members))
 
 
 def read_talkers(paths: Sequence[Path]) -> tuple[list[Array], float]:
-    """Two waveforms (time,) and their rate: the channels of one file, or one file each."""
+    """Read two (time,) waveforms and their rate in Hz, from one stereo file or from two files."""
     sounds = [read_audio(path) for path in paths]
     names = " and ".join(map(str, paths))
     if len({sound.rate for sound in sounds}) > 1:

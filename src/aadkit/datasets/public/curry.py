@@ -1,4 +1,4 @@
-"""Curry 8 recordings. MNE refuses USTC's, whose headers misstate their length."""
+"""Reading Curry 8 recordings. MNE refuses USTC's, whose headers misstate their length."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,17 @@ _MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as L
 
 @dataclass(frozen=True)
 class Curry:
-    """A ``.cdt`` file. ``scalp`` and ``trigger`` are columns; ``scale`` gives microvolts."""
+    """An opened ``.cdt`` file.
+
+    Attributes
+    ----------
+    path, rate, channels
+        The file, its sampling rate in Hz, and the name of each column.
+    scalp, trigger
+        The columns of the EEG, and the column of the trigger.
+    scale
+        The factor that turns a stored value into microvolts.
+    """
 
     path: Path
     rate: float
@@ -27,13 +37,13 @@ class Curry:
     scale: float
 
     def samples(self) -> Array:
-        """(time, channel), mapped and not read. The length comes from the file's size."""
+        """Return the (time, channel) samples as a memory map, as long as the file's size says."""
         with reading(self.path, "a Curry recording", "Copy it again."):
             count = self.path.stat().st_size // (4 * len(self.channels))
             return np.memmap(self.path, "<f4", "r", shape=(count, len(self.channels)))
 
     def onsets(self) -> dict[float, int]:
-        """The first sample of each value of the trigger, whether that is held or pulsed."""
+        """Return the first sample of each value of the trigger, whether that is held or pulsed."""
         with reading(self.path, "a Curry recording"):
             return _onsets(self, self.path.stat().st_mtime_ns)
 
@@ -50,7 +60,7 @@ def _labels(header: str, name: str) -> list[str]:
 
 
 def open_curry(path: Path) -> Curry:
-    """Read the header beside a ``.cdt`` file."""
+    """Open a ``.cdt`` file by reading the header beside it."""
     sidecar = path.with_name(f"{path.name}.dpa")
     with reading(sidecar, "a Curry header with NumChannels and SampleFreqHz", "Copy it again."):
         header = sidecar.read_text(encoding="latin-1")

@@ -1,4 +1,7 @@
-"""DTU, preprocessed: the files put the attended talker first, and the trials the male one."""
+"""The preprocessed DTU dataset.
+
+Its files put the attended talker first, and the trials that are read put the male talker first.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""KUL: one talker at each ear, as published or as the authors' script leaves it."""
+"""KUL, with one talker at each ear, as published or as the authors' script leaves it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,15 @@ _VARIABLES = {"raw": "trials", "preprocessed": "preproc_trials"}
 
 
 class KulOptions(Options):
-    """Which files to read where both forms are there, and whether to add the replayed trials."""
+    """The options of the KUL reader.
+
+    Attributes
+    ----------
+    form
+        Which files to read where both forms are there.
+    repetitions
+        Whether to add the trials that replay earlier audio.
+    """
 
     form: Literal["raw", "preprocessed"] | None = None
     repetitions: bool = False
@@ -81,7 +89,10 @@ def _listener_entries(
 
 
 def _attended_ear(trial: Mapping[str, Any], names: Sequence[str], info: TrialInfo) -> int:
-    """``stimuli`` is ordered by ear, so ``attended_track`` is a check and never an index."""
+    """Return 0 for the left ear or 1 for the right.
+
+    ``stimuli`` is ordered by ear, so ``attended_track`` is a check and never an index.
+    """
     if len(names) != 2:
         raise ValueError(f"trial {info.trial} names {len(names)} stimuli")
     ear = signals.side(trial["attended_ear"], "attended_ear")
@@ -95,7 +106,7 @@ def _attended_ear(trial: Mapping[str, Any], names: Sequence[str], info: TrialInf
 
 
 def _dry_file(name: str, sounds: Mapping[str, Path]) -> Path:
-    """The authors take envelopes from the dry file, also where the filtered one was played."""
+    """Return the dry file, which the authors take envelopes from even if another was played."""
     dry = name.replace("_hrtf", "_dry").removesuffix(".wav") + ".wav"
     if dry not in sounds:
         raise InputError(f"Its audio {dry} is missing. Unpack stimuli.zip in the same folder.")
@@ -138,7 +149,7 @@ def _speech(audio: Sequence[Path]) -> tuple[list[Array], float]:
 
 
 def _envelopes(envelope: Mapping[str, Any]) -> list[Array]:
-    """The weighted sum over the bands of (time, band, ear)."""
+    """Return each ear's envelope, as the weighted sum over the bands of (time, band, ear)."""
     bands = np.asarray(envelope["AudioData"], dtype=float)
     if bands.ndim < 2 or bands.shape[-1] != 2:
         raise ValueError(f"AudioData has shape {bands.shape}, not (time, band, 2)")

@@ -1,4 +1,4 @@
-"""MS-AASD: listeners switch at will between a male (stream 0) and a female talker (stream 1).
+"""MS-AASD, whose listeners switch at will between a male (stream 0) and a female (stream 1) talker.
 
 The codes of this dataset are not documented, so they come from its spreadsheet or from the user.
 """
@@ -26,13 +26,18 @@ Sounds = dict[str, tuple[Path, Path]]  # by trial code: male, female
 
 
 class MsAasdOptions(CntOptions):
-    """What the dataset leaves unsaid.
+    """The options of the MS-AASD reader, which supply what the dataset does not document.
 
-    Attributes:
-        male_key, female_key: the event codes of the two keys.
-        first_code: the code that starts audio 001; later files count on from it.
-        audio_table: instead, a table with the columns ``code``, ``male`` and ``female``.
-        pairs: the audio numbers of each pair of talkers, as in ``1-20/21-40/41-50+55``.
+    Attributes
+    ----------
+    male_key, female_key
+        The event codes of the two keys.
+    first_code
+        The code that starts audio 001. Later files count on from it.
+    audio_table
+        A table with the columns ``code``, ``male`` and ``female``, in place of ``first_code``.
+    pairs
+        The audio numbers of each pair of talkers, as in ``1-20/21-40/41-50+55``.
     """
 
     male_key: int | str | None = None
@@ -59,7 +64,7 @@ def _columns(sheet: Path | None) -> list[str]:
 
 
 def _from_table(path: Path, columns: Sequence[str], wavs: Mapping[str, Path]) -> Sounds:
-    """Codes and the files named beside them. Files that are not there are left as bare names."""
+    """Read each code's two audio files from a table. An absent file stays a bare name."""
     code, male, female = columns
     table, sounds = read_table(path, columns), Sounds()
     for number, row in table.rows.items():
@@ -75,7 +80,7 @@ def _from_table(path: Path, columns: Sequence[str], wavs: Mapping[str, Path]) ->
 
 
 def _audio_by_code(files: Sequence[Path], sheet: Path | None, options: MsAasdOptions) -> Sounds:
-    """The audio of each trial code; empty if nothing settles it."""
+    """Return the audio of each trial code, or {} if nothing settles it."""
     males, females = numbered_files(files, _MALE), numbered_files(files, _FEMALE)
     if not males or not females:
         raise InputError(
@@ -104,7 +109,7 @@ def _audio_by_code(files: Sequence[Path], sheet: Path | None, options: MsAasdOpt
 
 
 def _code_report(path: Path, sheet: Path | None, sounds: Sounds, options: MsAasdOptions) -> str:
-    """What the files hold, and the options to try."""
+    """Describe the codes that the files hold, and the options to try."""
     counts = Counter(code for _, code in events_of(open_cnt(path, options.sample_bits)))
     keys = sorted([code for code, _ in counts.most_common() if code not in sounds][:2])
     male, female = (f'"{k}"' if " " in k else k for k in [*keys, "CODE", "CODE"][:2])

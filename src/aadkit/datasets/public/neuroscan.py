@@ -21,11 +21,11 @@ from aadkit.io.lengths import SLACK
 
 Event = tuple[float, str]  # seconds, code
 _KIND = "a Neuroscan CNT file"
-_SEARCH_SECONDS = 0.1  # seconds around an event in which its step on the Trigger channel is sought
+_SEARCH_SECONDS = 0.1  # around an event, in which its step on the Trigger channel is sought
 
 
 class CntOptions(Options):
-    """``sample_bits`` is the width of a sample, where the header does not settle it."""
+    """The option ``sample_bits``, the width of a sample where the header does not settle it."""
 
     sample_bits: int | None = None
 
@@ -39,7 +39,17 @@ class CntOptions(Options):
 
 @dataclass(frozen=True)
 class Span:
-    """From a trial's code to the next, in seconds. ``presses`` count from ``start``."""
+    """The part of a recording from one trial's code to the next.
+
+    Attributes
+    ----------
+    code
+        The code that starts it.
+    start, stop
+        Its ends, in seconds.
+    presses
+        The (seconds from ``start``, talker) of each key press.
+    """
 
     code: str
     start: float
@@ -50,7 +60,19 @@ class Span:
 def spans(
     events: Iterable[Event], starts: Collection[str], keys: Mapping[str, int], end: float
 ) -> list[Span]:
-    """Cut a recording at each code in ``starts``. ``keys`` gives the talker of each key code."""
+    """Cut a recording into spans.
+
+    Parameters
+    ----------
+    events
+        The (seconds, code) of each event.
+    starts
+        The codes that start a span.
+    keys
+        The talker of each key's code.
+    end
+        The length of the recording in seconds.
+    """
     events = sorted(events, key=lambda event: event[0])
     marks = [(time, code) for time, code in events if code in starts]
     stops = [time for time, _ in marks[1:]] + [end]
@@ -62,7 +84,10 @@ def spans(
 
 
 def attention_from_presses(presses: Iterable[tuple[float, int]], seconds: float) -> Attention:
-    """Unknown until the first press. A key pressed twice running, or afterwards, says nothing."""
+    """Turn the (seconds, talker) key presses of a trial of so many ``seconds`` into attention.
+
+    It is unknown until the first press. A repeated key, or one after the trial, says nothing.
+    """
     changes: list[tuple[float, int]] = []
     for time, talker in presses:
         if time < seconds and (not changes or talker != changes[-1][1]):
@@ -71,19 +96,19 @@ def attention_from_presses(presses: Iterable[tuple[float, int]], seconds: float)
 
 
 def open_cnt(path: Path, bits: int | None) -> Any:
-    """An MNE ``Raw`` with no samples loaded."""
+    """Open a file as an MNE ``Raw`` with no samples loaded. ``bits`` is any known sample width."""
     with reading(path, _KIND, "Unpack it again."):
         return open_neuroscan(path, bits)
 
 
 def events_of(raw: Any) -> list[Event]:
-    """The event table. A keypad's codes are text, such as ``KeyPad Response 1``."""
+    """Return the (seconds, code) events. A keypad's codes are text, as ``KeyPad Response 1``."""
     marks = zip(raw.annotations.onset, raw.annotations.description, strict=True)
     return [(float(time), str(code).removeprefix("BAD_")) for time, code in marks]
 
 
 def _trigger_delay(raw: Any, times: Sequence[float]) -> float:
-    """Seconds from the event table to the steps on the Trigger channel, if most events show one."""
+    """Return the seconds from these events to their trigger edges, or 0 unless most have one."""
     names = [name for name in raw.ch_names if name.casefold() == "trigger"]
     rate, delays = raw.info["sfreq"], []
     for time in times if names else ():
@@ -99,7 +124,10 @@ def _trigger_delay(raw: Any, times: Sequence[float]) -> float:
 def cnt_spans(
     path: Path, bits: int | None, starts: Collection[str], keys: Mapping[str, int]
 ) -> list[Span]:
-    """The spans of a file, on the clock of its Trigger channel, which is recorded with the EEG."""
+    """Return a file's ``spans``, on the clock of its Trigger channel, which is sampled with EEG.
+
+    ``bits`` is as for ``open_cnt``, and ``starts`` and ``keys`` are as for ``spans``.
+    """
     raw = open_cnt(path, bits)
     events, rate = events_of(raw), raw.info["sfreq"]
     with reading(path, _KIND, "Unpack it again."):
@@ -113,7 +141,19 @@ def cnt_spans(
 def read_trial(
     path: Path, bits: int | None, span: Span, audio: Sequence[Path], info: TrialInfo
 ) -> Trial:
-    """One trial, in microvolts, for as long as its audio lasts."""
+    """Read one trial in microvolts, for as long as its audio lasts.
+
+    Parameters
+    ----------
+    path, bits
+        As for ``open_cnt``.
+    span
+        Where the trial lies, with its key presses.
+    audio
+        One stereo file, or a file for each talker.
+    info
+        The trial's names.
+    """
     streams, audio_rate = read_talkers(audio)
     audio_seconds = min(map(len, streams)) / audio_rate
     seconds = min(audio_seconds, span.stop - span.start)

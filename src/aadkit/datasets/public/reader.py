@@ -1,4 +1,4 @@
-"""What a reader of a public dataset is."""
+"""The interface of a public dataset's reader."""
 
 import inspect
 import re
@@ -20,11 +20,20 @@ def _stem(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Reader:
-    """``recognise`` tells from a folder's files, hidden ones included, whether they are this
-    dataset. ``entries`` lists its trials, given the same files and validated ``options``.
+    """Recognises a dataset and lists its trials.
 
-    Listing can take seconds for each listener. Files whose name matches ``own_files`` belong to
-    their ``subject`` alone, and are left unread when others are asked for.
+    Attributes
+    ----------
+    options
+        The class of its options.
+    recognise
+        A function that tells from a folder's files, hidden ones too, whether they are this dataset.
+    entries
+        A function that lists its trials, given the same files and the validated options.
+    own_files, subject
+        A pattern for the files that belong to one listener, and a function that names that
+        listener. Listing can take seconds for each, so such files stay unread if others are asked
+        for.
     """
 
     options: type[Options]
@@ -34,7 +43,7 @@ class Reader:
     subject: Callable[[Path], str] = _stem
 
     def owner(self, path: Path) -> str:
-        """The listener whose file this is; empty for one that all share."""
+        """Return the listener whose file this is, or "" for a file that all share."""
         return self.subject(path) if re.fullmatch(self.own_files, path.name, re.IGNORECASE) else ""
 
 
@@ -43,8 +52,11 @@ class _AnyOptions(Options):
 
 
 def plugin_reader(name: str, part: Any, root: Path) -> Reader:
-    """An installed package's reader: anything with ``recognise(folder)``, which returns a bool,
-    and ``read(folder, **options)``, which returns trials."""
+    """Wrap an installed package's reader for the folder ``root``.
+
+    ``part`` is anything with ``recognise(folder)``, which returns a bool, and ``read(folder,
+    **options)``, which returns trials. Errors call it ``name``.
+    """
     if not (hasattr(part, "recognise") and hasattr(part, "read")):
         raise InputError(f"The reader {name} lacks recognise or read. See docs/extending.md.")
 

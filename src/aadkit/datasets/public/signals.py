@@ -13,7 +13,7 @@ from aadkit.io.lengths import SLACK, check_lengths
 
 
 def header_labels(header: Mapping[str, Any]) -> list[str]:
-    """The channel names in a KU Leuven ``FileHeader``; none if it has none."""
+    """Return the channel names in a KU Leuven ``FileHeader``, or [] if it has none."""
     channels = header.get("Channels")
     if not isinstance(channels, dict | list):
         return []
@@ -23,9 +23,16 @@ def header_labels(header: Mapping[str, Any]) -> list[str]:
 def scalp_channels(
     eeg: Array, labels: Sequence[str], extra: int = 0
 ) -> tuple[Array, dict[str, Any]]:
-    """The scalp columns of (time, channel) EEG, and the keywords of a Trial that describe them.
+    """Return the scalp columns of the EEG, and the keywords of a Trial that describe them.
 
-    Without labels, only the documented width will do: the BioSemi 64 and ``extra`` more.
+    Parameters
+    ----------
+    eeg : (time, channel)
+        All the recorded columns.
+    labels
+        Their names. Without any, only the documented width will do, which is BioSemi's 64.
+    extra
+        The number of further columns that may follow those 64.
     """
     width = eeg.shape[1]
     if not any(labels) and width in (64, 64 + extra):
@@ -45,8 +52,20 @@ def scalp_channels(
 def crop_to_eeg(
     stream: Array, rate: float, eeg: Array, eeg_rate: float, name: str, tail: float | None = None
 ) -> Array:
-    """Cut a stream to the EEG's length. One that ends well before is the wrong one, and one that
-    goes on for more than a ``tail`` shows a wrong rate."""
+    """Cut a stream to the length of the EEG, and refuse one that cannot belong to it.
+
+    Parameters
+    ----------
+    stream, rate
+        The (time, ...) stream, and its rate in Hz. One that ends well before the EEG is the wrong
+        one.
+    eeg, eeg_rate
+        The (time, channel) EEG, and its rate in Hz.
+    name
+        What an error calls the stream.
+    tail
+        The seconds that the stream may run on, as for ``check_lengths``. More shows a wrong rate.
+    """
     seconds = len(eeg) / eeg_rate
     if len(stream) / rate < seconds - SLACK:
         raise InputError(
@@ -58,7 +77,7 @@ def crop_to_eeg(
 
 
 def side(value: Any, field: str) -> int:
-    """0 for ``L`` or ``left``, and 1 for ``R`` or ``right``."""
+    """Return 0 for ``L`` or ``left``, and 1 for ``R`` or ``right``. Errors name the ``field``."""
     sides = {"l": 0, "left": 0, "r": 1, "right": 1}
     if (word := mat.text(value).lower()) not in sides:
         raise InputError(

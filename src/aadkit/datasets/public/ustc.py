@@ -1,4 +1,4 @@
-"""USTC: a talker in each ear (stream 0 is left), with attention fixed within a trial."""
+"""USTC, with a talker in each ear (stream 0 is left) and attention fixed within a trial."""
 
 import re
 from collections.abc import Sequence
@@ -31,13 +31,18 @@ _KIND = "a preprocessed USTC file"
 
 
 class UstcOptions(Options):
-    """How to read USTC.
+    """The options of the USTC reader.
 
-    Attributes:
-        form: by default the raw recordings, where there are any.
-        audio: a pattern for a stereo file's name, or two joined by ``|`` for left and right.
-        audio_table: instead, a table with ``trial``, ``left``, ``right`` and maybe ``subject``.
-        keep_excluded: also read the four trials that published work leaves out.
+    Attributes
+    ----------
+    form
+        Which EEG to read. The default is the raw recordings where there are any.
+    audio
+        A pattern for a stereo file's name, or two joined by ``|`` for left and right.
+    audio_table
+        A table with ``trial``, ``left``, ``right`` and maybe ``subject``, in place of ``audio``.
+    keep_excluded
+        Whether to read the four trials that published work leaves out.
     """
 
     form: Literal["raw", "preprocessed"] | None = None

@@ -24,7 +24,11 @@ class Row:
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Columns go by place: listener (carried down), trial with stimulus name, attended ear."""
+    """Read the spreadsheet's trials.
+
+    Its columns go by position: the listener, which is carried down; the trial with its stimulus
+    name; and the attended ear.
+    """
     import pandas as pd
 
     with reading(path, "a spreadsheet of three columns", "Copy it again."):
@@ -52,13 +56,13 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def _ending_in(wavs: Sequence[Path], name: str) -> list[Path]:
-    """The files whose paths end in ``name``, in any letter case and with or without .wav."""
+    """Select the files whose paths end in ``name``, in any letter case, with or without .wav."""
     tail = "/" + name.replace("\\", "/").casefold().removesuffix(".wav") + ".wav"
     return [wav for wav in wavs if f"/{wav.as_posix().casefold()}".endswith(tail)]
 
 
 def _by_name(wavs: Sequence[Path], name: str) -> list[Path]:
-    """One file of that name, or a left and a right one; none if there is any doubt."""
+    """Find one file of that name, or a left and a right one, or none if there is any doubt."""
     stem = re.escape(name.removesuffix(".wav"))
     sides = [
         [w for w in wavs if re.search(rf"(^|/){stem}[ _-]{side}\.wav$", w.as_posix(), re.I)]
@@ -70,7 +74,7 @@ def _by_name(wavs: Sequence[Path], name: str) -> list[Path]:
 
 
 def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> list[list[Path]]:
-    """Each row's audio, from its stimulus name."""
+    """Find each row's audio among ``wavs`` by its stimulus name in the ``sheet``."""
     found = {name: _by_name(wavs, name) for name in {row.name for row in rows}}
     if unmatched := [row for row in rows if not found[row.name]]:
         raise InputError(
@@ -105,7 +109,7 @@ def _resolve_names(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list
 
 
 def audio_by_pattern(rows: Sequence[Row], wavs: Sequence[Path], pattern: str) -> list[list[Path]]:
-    """Each row's audio, from one stereo file's name or ``left|right``."""
+    """Find each row's audio among ``wavs`` by a pattern for a stereo file, or ``left|right``."""
     remedy = "Use {trial}, {subject} and {name}, as in {trial:02}.wav."
     with reading(f"audio={pattern}", "a pattern", remedy):
         names = [pattern.format(trial=r.trial, subject=r.subject, name=r.name) for r in rows]
@@ -114,7 +118,7 @@ def audio_by_pattern(rows: Sequence[Row], wavs: Sequence[Path], pattern: str) ->
 
 
 def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> list[list[Path]]:
-    """Each row's audio, from a table. A stereo file is named as both left and right."""
+    """Find each row's audio among ``wavs`` by a table. A stereo file is both left and right."""
     lines = read_table(path, ["trial", "left", "right"]).rows.values()
     found = []
     with error_context(path):

@@ -1,4 +1,4 @@
-"""BrainVision: a header that names its data and marker files, and segments with dates."""
+"""Reading BrainVision files, whose header names a data file and a marker file."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _SEGMENT = re.compile(rb"^Mk\d+=New Segment,[^,\n]*,(\d+)(?:,\d*,\d*,(\d*))?", r
 
 
 def read(source: Source) -> Recording:
-    """The segments at their own times, where they are dated."""
+    """Read a recording, and put its segments at their own times where they are dated."""
     import mne
 
     data = _companion_file(source.path, "DataFile", ".eeg", ".dat")
@@ -45,8 +45,10 @@ def _named_file(header: Path, field: str) -> Path | None:
 
 
 def _companion_file(header: Path, field: str, *suffixes: str) -> Path | None:
-    """The file with the header's own name, or else the one that it names. A renamed copy names
-    the original's files, which may well lie beside it."""
+    """Return the file that has the header's own name, or else the one that the header names.
+
+    A renamed copy names the original's files, which may well lie beside it.
+    """
     named = _named_file(header, field)
     endings = [named.suffix, *suffixes] if named else suffixes
     found = next(filter(Path.is_file, map(header.with_suffix, endings)), None)
@@ -58,7 +60,7 @@ def _companion_file(header: Path, field: str, *suffixes: str) -> Path | None:
 
 
 def _dropped_samples(markers: bytes, recording: Recording) -> dict[int, int]:
-    """What is missing between two segments that both have a date."""
+    """Count the samples that are missing between each two segments that both have a date."""
     segments = [(int(point) - 1, _date(date)) for point, date in _SEGMENT.findall(markers)]
     dropped_samples = {}
     for (first, began), (following, resumed) in pairwise(segments):

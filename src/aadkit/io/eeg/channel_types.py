@@ -1,4 +1,4 @@
-"""The one rule for which channels are EEG. Most formats store no types, so names count too."""
+"""The rule for which channels are EEG. Most formats store no types, so names count too."""
 
 import re
 from collections import Counter
@@ -47,13 +47,13 @@ _PATTERNS = {
 
 
 def words(name: str) -> str:
-    """A name in lower case, with spaces between its words: ``LSLTime_ms`` is ``lsl time ms``."""
+    """Put a name in lower case with spaces between words, as ``lsl time ms`` for ``LSLTime_ms``."""
     apart = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return apart.casefold().strip()
 
 
 def named_kind(name: str) -> str:
-    """What a channel's name, or a file's word for its type, says that it is if not EEG."""
+    """Return the kind of non-EEG channel that a name or a type suggests, or "" for none."""
     forms = (re.sub(r"[\W_]+", " ", name.casefold()).strip(), words(name))
     return next(
         (kind for kind, pattern in _PATTERNS.items() if any(map(pattern.search, forms))), ""
@@ -61,7 +61,7 @@ def named_kind(name: str) -> str:
 
 
 def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
-    """The channels that are not EEG, each with what it is. ``types`` are as the file gives them."""
+    """Map each channel that is not EEG to its kind, from its name and any type in the file."""
     found = {}
     for name, given in zip(names, types or [""] * len(names), strict=True):
         stated = "" if given.casefold() in ("", "eeg") else named_kind(given) or given.casefold()
@@ -73,7 +73,17 @@ def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
 def pick_channels(
     names: Sequence[str], others: Mapping[str, str], picks: Sequence[str] = ()
 ) -> list[str]:
-    """The ``picks``, in any letter case, or by default all but the ``others`` that are not EEG."""
+    """Return the names of the channels to use.
+
+    Parameters
+    ----------
+    names
+        All the channels.
+    others
+        Those that are not EEG, as ``not_eeg`` gives them.
+    picks
+        The channels that were asked for, in any letter case. By default all EEG channels are used.
+    """
     if picks:
         known = {name.casefold(): name for name in names}
         if absent := [name for name in picks if name.casefold() not in known]:
@@ -90,14 +100,14 @@ def pick_channels(
 
 
 def listed(others: Mapping[str, str]) -> str:
-    """Channels with their kinds, for a message."""
+    """List the channels from ``not_eeg`` with their kinds, for a message."""
     kinds = dict.fromkeys(others.values())
     groups = (f"{', '.join(n for n in others if others[n] == kind)} ({kind})" for kind in kinds)
     return "; ".join(groups) or "none"
 
 
 def unique_names(labels: Sequence[str]) -> list[str]:
-    """Channel names: a number for one that has none, and as MNE does, -0, -1 for repeated ones."""
+    """Give a number to each unnamed channel, and add -0, -1 to repeated names, as MNE does."""
     names = [label or str(n) for n, label in enumerate(labels, 1)]
     counts = Counter(names)
     return [

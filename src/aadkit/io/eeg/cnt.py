@@ -1,5 +1,8 @@
-"""CNT, from Neuroscan or ANT. Neuroscan's header does not say how wide a sample is, and the count
-from which MNE works that out is often wrong."""
+"""Reading CNT files from Neuroscan or ANT.
+
+Neuroscan's header does not say how wide a sample is, and the count from which MNE works that out is
+often wrong.
+"""
 
 import struct
 from dataclasses import replace
@@ -18,7 +21,7 @@ _PROBE_BYTES = 2**22  # bytes
 
 
 def read(source: Source) -> Recording:
-    """Without positions, since Neuroscan's are those of the traces on the screen."""
+    """Read a recording. Neuroscan's positions are of traces on the screen, and are left out."""
     import mne
 
     with source.path.open("rb") as file:
@@ -28,8 +31,11 @@ def read(source: Source) -> Recording:
 
 
 def open_neuroscan(path: Path, bits: int | None = None) -> Any:
-    """An MNE ``Raw`` with no samples loaded. The width of a sample is the one that agrees with the
-    header's count, or else ``bits``, or else what the samples look like."""
+    """Open a Neuroscan file as an MNE ``Raw``, with no samples loaded.
+
+    The width of a sample is the one that agrees with the header's count, or else ``bits``, or else
+    a guess from the samples.
+    """
     from mne.io import read_raw_cnt
 
     size = path.stat().st_size
@@ -55,7 +61,7 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
 
 
 def _guess_sample_bits(content: bytes) -> int:
-    """In 32-bit samples, every second 16-bit word holds little more than the sign."""
+    """Guess 16 or 32. In 32-bit samples, every second word holds little more than the sign."""
     words = np.frombuffer(content, "<i2", len(content) // 4 * 2).reshape(-1, 2).astype(float)
     low, high = np.quantile(np.abs(np.where(words < 0, words + 1, words)), 0.75, axis=0)
     return 32 if 8 * high <= low else 16

@@ -1,4 +1,8 @@
-"""EDF and BDF. MNE reads the records of a discontinuous file as if they followed each other."""
+"""Reading EDF and BDF files.
+
+MNE opens them, but reads the data records of a discontinuous file as if they followed each other.
+It also takes several times as long over the samples, so the usual channels are read directly.
+"""
 
 import math
 import re
@@ -28,8 +32,15 @@ _ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is no
 
 
 class _ChannelScale(NamedTuple):
-    """How many of a record's samples come before its own, and the microvolts that a count stands
-    for: ``gain`` times the count, plus ``offset``."""
+    """Where a channel lies in a data record, and how its digital values become microvolts.
+
+    Attributes
+    ----------
+    start
+        How many of the record's samples come before the channel's own.
+    gain, offset
+        The microvolts are the gain times the digital value, plus the offset.
+    """
 
     start: int
     gain: float
@@ -38,8 +49,19 @@ class _ChannelScale(NamedTuple):
 
 @dataclass(frozen=True)
 class _DataRecords:
-    """After a header of ``header_bytes`` bytes, records of ``record_samples`` samples of ``sample_bytes`` bytes each. All
-    the ``signals``, which are keyed by column, have ``channel_samples`` samples in a record."""
+    """Reads samples straight from the data records of a file.
+
+    Attributes
+    ----------
+    header_bytes, sample_bytes
+        The sizes of the header and of one sample.
+    record_samples
+        The number of samples in a record, over all its channels.
+    channel_samples
+        The number of samples that each of the ``signals`` has in a record.
+    signals
+        The channels that can be read, by column.
+    """
 
     path: Path
     header_bytes: int
@@ -49,7 +71,7 @@ class _DataRecords:
     signals: Mapping[int, _ChannelScale]
 
     def counts(self, columns: Sequence[int], first: int, stop: int) -> Array:
-        """(time, column) integers."""
+        """Read the (time, column) digital values from sample ``first`` up to ``stop``."""
         begin, end = first // self.channel_samples, -(-stop // self.channel_samples)
         spare, record = 4 - self.sample_bytes, self.record_samples * self.sample_bytes
         content = np.fromfile(
@@ -72,7 +94,7 @@ class _DataRecords:
         return rows[first - begin * self.channel_samples : stop - begin * self.channel_samples]
 
     def microvolts(self, columns: Sequence[int], first: int, stop: int) -> Array:
-        """(time, column)."""
+        """Read the (time, column) microvolts from sample ``first`` up to ``stop``."""
         _, gains, offsets = np.transpose([self.signals[column] for column in columns])
         samples = self.counts(columns, first, stop).astype(np.float64, order="C")
         samples *= gains
@@ -82,7 +104,7 @@ class _DataRecords:
 
 @dataclass(frozen=True)
 class _Header:
-    """The fields that MNE does not pass on."""
+    """The header's bytes, for the fields that MNE does not pass on."""
 
     content: bytes
 
@@ -98,21 +120,21 @@ class _Header:
 
     @property
     def sample_bytes(self) -> int:
-        """The bytes in a sample."""
+        """The size of a sample, which is 3 bytes in BDF and 2 in EDF."""
         return 3 if self.content[0] == 0xFF else 2
 
     @property
     def edges(self) -> list[int]:
-        """How many samples of a record come before each signal, and then how many it has."""
+        """The index in a record of each signal's first sample, followed by the record's size."""
         return list(accumulate(map(int, self.field(216)), initial=0))
 
     def sizes(self) -> dict[str, int]:
-        """How many samples each channel has in a record."""
+        """Return how many samples each channel has in a record."""
         pairs = zip(self.field(0, 16), map(int, self.field(216)), strict=True)
         return {name: size for name, size in pairs if not name.endswith("DF Annotations")}
 
     def field(self, offset: int, width: int = 8) -> list[str]:
-        """One text for each signal. ``offset`` is the field's within one signal's 256 bytes."""
+        """Return a field's text for each signal, given its offset within a signal's 256 bytes."""
         count = len(self.content) // _HEADER_BLOCK - 1
         starts = range(
             _HEADER_BLOCK + offset * count, _HEADER_BLOCK + (offset + width) * count, width
@@ -120,7 +142,7 @@ class _Header:
         return [self.content[at : at + width].decode("latin-1").strip(" \0") for at in starts]
 
     def scaled_triggers(self) -> list[str]:
-        """The channels that MNE would read as counts, though their physical range is another."""
+        """Name the trigger channels that MNE reads as digital, though their scale is not 1."""
         signals = zip(self.field(0, 16), *map(self.field, (104, 112, 120, 128)), strict=True)
         return [
             name
@@ -129,13 +151,13 @@ class _Header:
         ]
 
     def slower(self) -> list[str]:
-        """The channels that have fewer samples than another, which MNE resamples."""
+        """Name the channels that have a lower rate than another, which MNE resamples."""
         sizes = self.sizes()
         most = max(sizes.values())
         return [name for name in sizes if sizes[name] < most]
 
     def signals(self) -> dict[str, _ChannelScale]:
-        """The channels for which the header plainly says how counts become microvolts."""
+        """Return the scales of the channels whose header plainly gives them in a unit of volts."""
         found = {}
         fields = self.field(0, 16), self.edges, *map(self.field, (96, 104, 112, 120, 128))
         for name, start, unit, *limits in zip(*fields, strict=False):
@@ -152,7 +174,7 @@ class _Header:
 
 
 def read(source: Source) -> Recording:
-    """The records at their own start times."""
+    """Read a recording, and put its data records at their own start times."""
     import mne
 
     header = _Header.of(source.path)
@@ -190,7 +212,11 @@ def _events(annotations: Any, end: float) -> Iterator[Event]:
 
 
 def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
-    """Writers put a trigger's code in its physical value or in its count: the whole one is it."""
+    """Open the file with MNE, so that trigger codes come out as integers.
+
+    Some writers put a code in the physical value and others in the digital one. The physical value
+    is taken if it is an integer.
+    """
     import mne
 
     reader = mne.io.read_raw_bdf if path.suffix.lower() == ".bdf" else mne.io.read_raw_edf
@@ -205,7 +231,7 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
 
 
 def _with_direct_reads(recording: Recording, path: Path, header: _Header) -> Recording:
-    """Read the usual channels straight from the records, and leave the others to MNE."""
+    """Read the usual channels straight from the data records, and leave the others to MNE."""
     sizes, slower = header.sizes(), set(header.slower())
     if tuple(sizes) != recording.channels:  # MNE has renamed some
         return replace(recording, whole_only=frozenset(recording.channels if slower else ()))
@@ -230,7 +256,7 @@ def _with_direct_reads(recording: Recording, path: Path, header: _Header) -> Rec
 
 
 def _with_zero_order_hold(recording: Recording, slower: Recording) -> Recording:
-    """Hold each level of one slower channel. MNE's resampling rings, and that makes false codes."""
+    """Hold each level of one slower channel. MNE's resampling rings, which makes false codes."""
     place = recording.channels.index(slower.channels[0])
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
@@ -245,7 +271,7 @@ def _with_zero_order_hold(recording: Recording, slower: Recording) -> Recording:
 
 
 def _record_starts(path: Path, header: _Header) -> list[float]:
-    """The seconds with which the first annotation signal of each record begins."""
+    """Read each data record's start in seconds, from its first annotation signal."""
     edges, skip = [header.sample_bytes * edge for edge in header.edges], len(header.content)
     signal = [label[1:] for label in header.field(0, 16)].index("DF Annotations")
     starts = []

@@ -1,4 +1,7 @@
-"""EEGLAB sets, continuous or epoched. MNE drops the time axis, and cuts boundaries short."""
+"""Reading EEGLAB sets, continuous or epoched.
+
+MNE drops their time axis and cuts their boundary events short, so those are read here.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,7 +19,7 @@ _NUMERIC_BOUNDARY = "-99"  # stands for "boundary" where the event types are num
 
 
 def read(source: Source) -> Recording:
-    """The samples with their cuts as holes, or the epochs end to end."""
+    """Read a continuous set with its cuts as dropped samples, or a set's epochs end to end."""
     import mne
 
     found = mat.read_mat(source.path, ["EEG", "trials", "xmin", "event", "chanlocs"])

@@ -1,4 +1,4 @@
-"""A stretch of a recording, as the keywords of a Trial."""
+"""Making trials from a part of a recording, or from MNE's ``Raw`` and ``Epochs``."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ _KEYWORDS = {p.name for p in signature(Trial).parameters.values() if p.kind is p
 
 
 def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any]:
-    """The keywords of a Trial that describe the ``picks``, or by default the EEG channels."""
+    """Return a Trial's keywords that describe the ``picks``, or by default the EEG channels."""
     names = pick_channels(recording.channels, recording.non_eeg, picks)
     limits.check("channels", len(names), limits.CHANNELS, "Keep fewer.")
     others = {
@@ -42,7 +42,10 @@ def channel_details(recording: Recording, picks: Sequence[str]) -> dict[str, Any
 def eye_channels(
     recording: Recording, picked: Sequence[str], start: float, seconds: float
 ) -> dict[str, Signal]:
-    """A Trial's ``eyes``, still unread: those that are neither ``picked`` nor marked bad."""
+    """Return a Trial's ``eyes``, unread: the eye channels that are neither ``picked`` nor bad.
+
+    Each is (time,), and covers so many ``seconds`` from ``start``.
+    """
     taken = {*picked, *recording.bads}
     names = [n for n, kind in recording.non_eeg.items() if kind == EYES and n not in taken]
     if not names:
@@ -114,8 +117,11 @@ def trials_of_epochs(
 def _excerpt(
     raw: Any, picks: Sequence[str], start: float, seconds: float | None, timed: bool
 ) -> dict[str, Any]:
-    """From MNE's ``Raw`` or single epoch: so many ``seconds`` from ``start``, or all the rest. If
-    it is ``timed``, sound or labels have to line up with it, so it may cross no break."""
+    """Return a Trial's keywords for a part of a ``Raw`` or of a single epoch.
+
+    The part lasts so many ``seconds`` from ``start``, or to the end. If it is ``timed``, sound or
+    labels have to line up with it, so it may cross no break.
+    """
     recording, zero = _recording_of(raw)
     with error_context("The recording"):
         details = channel_details(recording, picks)
@@ -136,7 +142,7 @@ def _excerpt(
 
 
 def _recording_of(raw: Any) -> tuple[Recording, float]:
-    """With the time on its axis from which users count."""
+    """Convert a ``Raw`` or one epoch, and also return the time that users count from."""
     if hasattr(raw, "n_times"):
         return from_raw(raw), 0.0
     if len(raw.events) != 1:
@@ -148,7 +154,10 @@ def _recording_of(raw: Any) -> tuple[Recording, float]:
 
 
 def _until_discontinuity(recording: Recording, zero: float, start: float, seconds: float) -> float:
-    """The ``seconds`` from ``start``, less any slack past a break. Users count from ``zero``."""
+    """Return the ``seconds`` from ``start``, cut at a break near their end. Refuse any other.
+
+    The error gives the break's time from ``zero``, which is what users count from.
+    """
     if not (break_ := recording.next_break(start)):
         return seconds
     if break_.time - start < min(seconds, recording.duration - start) - SLACK:

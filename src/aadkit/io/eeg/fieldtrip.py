@@ -1,4 +1,4 @@
-"""FieldTrip's raw structure: one or more trials, each with its own time axis."""
+"""Reading FieldTrip's raw structure, which has one or more trials, each with its own time axis."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,10 @@ from aadkit.io.eeg.timestamps import regularise
 
 
 def read(source: Source) -> Recording:
-    """The trials end to end. The first column of ``trialinfo`` is an event at each one's time 0."""
+    """Read the trials end to end.
+
+    The first column of ``trialinfo`` becomes an event at each trial's time 0.
+    """
     variables = mat.read_mat(source.path)  # saved with -struct, they are the fields
     structs = [value for value in (variables, *variables.values()) if isinstance(value, dict)]
     found = [struct for struct in structs if {"trial", "label"} <= set(struct)]
@@ -65,7 +68,7 @@ def _recording(data: Mapping[str, Any], given: float | None) -> Recording:
 
 
 def _types(header: Any, names: list[str]) -> tuple[str, ...]:
-    """Of the types in the header, only known words count: most readers write "unknown"."""
+    """Return the header's channel types that are known words. Most readers write "unknown"."""
     stated = {}
     if isinstance(header, dict) and {"label", "chantype"} <= set(header):
         pairs = zip(mat.texts(header["label"]), mat.texts(header["chantype"]), strict=False)

@@ -1,4 +1,4 @@
-"""EEG files as recordings. Each format's module adds what MNE's reader leaves out."""
+"""Opening an EEG file of any format. Each format's module adds what MNE's reader leaves out."""
 
 import logging
 from collections.abc import Callable
@@ -52,8 +52,17 @@ _REMEDY = "Export or copy it again; docs/data.md lists the formats."
 
 
 def open_eeg(path: Path, stream: str = "", rate: float | None = None) -> Recording:
-    """Open a recording with its BIDS sidecars, leaving its samples on disk where the format allows.
-    ``stream`` names one of an XDF file's, and ``rate`` (Hz) serves a file that states none."""
+    """Open a recording with its BIDS sidecars. Samples stay on disk where the format allows.
+
+    Parameters
+    ----------
+    path
+        The file. A data file stands for the header beside it.
+    stream
+        The name of the EEG stream in an XDF file.
+    rate
+        The sampling rate in Hz for a file that states none. It must agree with a stated one.
+    """
     suffix = path.suffix.lower()
     if suffix in AUDIO_SUFFIXES:
         raise InputError(

@@ -1,4 +1,8 @@
-"""Where electrodes lie. A name alone does not tell: A1 is an ear, or BioSemi's vertex."""
+"""Electrode positions, from the file or from a standard montage.
+
+A name alone does not give a position, since A1 may be an ear or BioSemi's vertex. So a montage is
+recognised from all the names together.
+"""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -26,8 +30,11 @@ _CLUSTER_RADIUS = 0.05
 
 
 def locate(cap: Cap) -> dict[str, Position]:
-    """Positions from the file if it has them for most channels, or else from the standard cap that
-    the names match as a whole. Channels without one are absent."""
+    """Return the position in metres of each channel that has one.
+
+    The file's positions are used if it has them for most channels. Otherwise they come from the
+    standard montage that the names match as a whole.
+    """
     given = {name: position for name, position in cap.items() if position}
     if len(set(given.values())) >= max(2, _MIN_MATCH * len(cap)):
         radius = float(np.median(np.linalg.norm(list(given.values()), axis=1)))
@@ -39,7 +46,7 @@ def locate(cap: Cap) -> dict[str, Position]:
 
 
 def recognise(names: Collection[str]) -> str:
-    """MNE's name for the standard cap with these channels; empty if there is none."""
+    """Return MNE's name for the standard montage with these channels, or "" if there is none."""
     keys = set(map(_normalised_name, names))
     jaccard = {n: len(keys & set(_montage(n))) / len(keys | set(_montage(n))) for n in _NUMBERED}
     best = max(jaccard, key=jaccard.__getitem__)
@@ -50,13 +57,15 @@ def recognise(names: Collection[str]) -> str:
 
 
 def is_numbered(names: Collection[str]) -> bool:
-    """Whether the electrodes are counted through, as A1, A2, A3, and not named for their place."""
+    """Tell whether the electrodes are counted through, as A1, A2, A3, and not named by place."""
     return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(_normalised_name, names))
 
 
 def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
-    """The electrodes beside the left and the right mastoid, ``among`` these names in lower case;
-    none unless both have one."""
+    """Return the electrodes beside the left and the right mastoid, or none unless both have one.
+
+    Only the electrodes ``among`` these lower-case names are considered.
+    """
     places, found = {n: place for n, place in locate(cap).items() if n.casefold() in among}, []
     for side in ("m1", "m2"):
         distances = _distances(places, side)
@@ -66,7 +75,7 @@ def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
 
 
 def around_ears(cap: Cap) -> list[str]:
-    """The electrodes that lie around either ear."""
+    """Return the electrodes that lie around either ear, and refuse a cap that has none."""
     places = locate(cap)
     near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _EAR_DISTANCE
     if not near.any():
@@ -75,7 +84,7 @@ def around_ears(cap: Cap) -> list[str]:
 
 
 def are_close(cap: Cap, names: Collection[str]) -> bool:
-    """Whether these electrodes are known to lie together on one part of the head."""
+    """Tell whether these electrodes are known to lie together on one part of the head."""
     places = np.array([place for name, place in locate(cap).items() if name in names])
     return len(places) >= _MIN_MATCH * len(names) and bool(
         places.var(axis=0).sum() < _CLUSTER_RADIUS**2
@@ -83,14 +92,14 @@ def are_close(cap: Cap, names: Collection[str]) -> bool:
 
 
 def _distances(places: Mapping[str, Position], landmark: str) -> Array:
-    """(place,) metres from a point of the 10-5 system, with all put on one sphere."""
+    """Return the (place,) metres from a point of the 10-5 system, with all put on one sphere."""
     points = np.array([_montage(_TEN_FIVE)[landmark], *places.values()])
     points /= np.linalg.norm(points, axis=1, keepdims=True)
     return np.asarray(_HEAD_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
 
 
 def _normalised_name(name: str) -> str:
-    """EDF writes Cz as ``EEG Cz-REF`` or ``Cz..``, and BioSemi's A1 as ``1-A1``."""
+    """Strip a name's decorations, such as EDF's ``EEG Cz-REF`` and ``Cz..``, or ``1-A1``."""
     key = name.casefold().removeprefix("eeg").removeprefix("1-").removesuffix("-ref")
     return key.strip(" ._")
 

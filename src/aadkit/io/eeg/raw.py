@@ -1,4 +1,4 @@
-"""MNE's ``Raw`` and ``Epochs`` as recordings."""
+"""Converting MNE's ``Raw`` and ``Epochs`` to recordings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ ANNOTATIONS = "annotations"
 
 
 def samples_of(raw: Any) -> Recording:
-    """A ``Raw`` without its annotations. Samples that are on disk stay there."""
+    """Convert a ``Raw`` without its annotations. Samples that are on disk stay there."""
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
         volts = raw.get_data(list(columns), first, stop, verbose="error")
@@ -26,15 +26,18 @@ def samples_of(raw: Any) -> Recording:
 
 
 def from_raw(raw: Any) -> Recording:
-    """A ``Raw``, with its annotations as events."""
+    """Convert a ``Raw``, with its annotations as events."""
     recording = samples_of(raw)
     last = recording.duration - 1 / recording.rate
     return recording.with_events(events_of(raw.annotations, raw.first_time, last))
 
 
 def events_of(annotations: Any, origin: float = 0.0, end: float = np.inf) -> Iterator[Event]:
-    """MNE's ``Annotations``, in seconds from ``origin``. A ``Raw`` cuts them short at its last
-    sample, the ``end``, so a boundary's length there is not the cut's."""
+    """Yield MNE's ``Annotations`` as events, in seconds from ``origin``.
+
+    A ``Raw`` crops them at its last sample, the ``end``. A boundary that reaches there no longer
+    has the length of its cut, and is given none.
+    """
     parts = (annotations.onset, annotations.description, np.nan_to_num(annotations.duration))
     for onset, text, duration in zip(*parts, strict=True):
         event = Event(float(onset - origin), (str(text),), ANNOTATIONS, float(duration))
@@ -43,7 +46,7 @@ def events_of(annotations: Any, origin: float = 0.0, end: float = np.inf) -> Ite
 
 
 def epochs_of(epochs: Any) -> Recording:
-    """``Epochs`` laid end to end, without their events."""
+    """Lay ``Epochs`` end to end as one recording, without their events."""
     volts = epochs.get_data(verbose="error")
     samples = 1e6 * np.hstack(list(volts)).T
     recording = _with_channel_info(
@@ -54,7 +57,7 @@ def epochs_of(epochs: Any) -> Recording:
 
 
 def from_epochs(epochs: Any) -> Recording:
-    """``Epochs`` laid end to end, each with its event at its own time 0."""
+    """Lay ``Epochs`` end to end as one recording, each with its event at its own time 0."""
     recording, names = epochs_of(epochs), {code: name for name, code in epochs.event_id.items()}
     codes = zip(recording.zeros, epochs.events[:, 2], strict=True)
     events = [Event(t, (names[c], str(c)), "epochs") for t, c in codes]
@@ -62,7 +65,7 @@ def from_epochs(epochs: Any) -> Recording:
 
 
 def _epoch_annotations(epochs: Any, recording: Recording) -> Iterator[Event]:
-    """The breaks and bad spans of the ``Raw`` that the epochs were cut from."""
+    """Yield the breaks and the bad spans that the epochs kept from their ``Raw``."""
     edges = [*(edge for edge, _ in recording.epochs or [(0.0, 0.0)]), recording.duration]
     notes = epochs.get_annotations_per_epoch()
     for zero, (edge, end), own in zip(recording.zeros, pairwise(edges), notes, strict=True):

@@ -1,4 +1,9 @@
-"""EEG as a file holds it: samples on a time axis that may have breaks, and events."""
+"""EEG as a file holds it, with its events, on a time axis that may have gaps and breaks.
+
+A gap is a known number of dropped samples, and the time axis has room for it. A break, or
+discontinuity, has a length that the file does not give. "Stored" times count only the samples that
+the file holds.
+"""
 
 import math
 import re
@@ -22,7 +27,7 @@ _DISCONTINUITY = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
 
 
 class Source(NamedTuple):
-    """A file, with what the manifest says of it: the ``stream`` to read, and its ``rate`` in Hz."""
+    """What a format's reader is given: a file, and any ``stream`` and ``rate`` (Hz) for it."""
 
     path: Path
     stream: str = ""
@@ -30,7 +35,17 @@ class Source(NamedTuple):
 
 
 class Event(NamedTuple):
-    """Something at ``time`` seconds. It answers to any of its ``names``; the first is shown."""
+    """A trigger, a marker or an annotation.
+
+    Attributes
+    ----------
+    time, duration
+        Its onset and its length in seconds.
+    names
+        The names that it can be found by. The first is shown.
+    source
+        The channel, stream or table that holds it.
+    """
 
     time: float
     names: tuple[str, ...]
@@ -39,7 +54,7 @@ class Event(NamedTuple):
 
     @property
     def text(self) -> str:
-        """Its first name in lower case, without the type that BrainVision gives any text."""
+        """The first name in lower case, without the type that BrainVision gives any text."""
         return re.sub(r"^(comment|stimulus)/", "", self.names[0].casefold())
 
     @property
@@ -62,21 +77,34 @@ class Discontinuity(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """``length`` stored samples at ``rate`` Hz. ``fetch(columns, first, stop)`` gives them as
-    (time, column) microvolts, or as stored where the file has no unit.
+    """An opened EEG file.
 
-    The time axis starts at the first sample, and has room for what is known to be missing.
+    The time axis starts at the first sample, and has room for the samples that are known to be
+    missing.
 
-    Attributes:
-        types: the file's word for each channel's type, if it has any.
-        steps: the microvolts in one count of the amplifier, by channel, if the file has a unit.
-        holes: how many samples are missing before each of these stored ones.
-        events, seams: timed by counting stored samples, unless they are ``events_on_axis`` with times
-            on the axis.
-        epochs: the stored seconds at which each begins, and at which its own time is 0.
-        lead, trail: the seconds that are known to be missing before the first sample, and after
-            the last.
-        indivisible: channels that come out differently when they are fetched in pieces.
+    Attributes
+    ----------
+    rate, length, channels
+        The sampling rate in Hz, the number of stored samples, and the name of each column.
+    fetch
+        A function of ``(columns, first, stop)`` that reads stored samples as (time, column). They
+        are microvolts, or as stored if the file has no unit.
+    types
+        The file's word for each channel's type, if it has any.
+    bads, positions
+        The channels that are marked bad, and the known positions by channel.
+    resolutions
+        The microvolts in one count of the amplifier, by channel, if the file has a unit.
+    dropped_samples
+        How many samples are missing before each of these stored ones.
+    events, discontinuities, events_on_axis
+        The first two have stored times, unless the third says that they are on the time axis.
+    epochs
+        The stored seconds at which each epoch begins, and at which its own time is 0.
+    missing_before, missing_after
+        The seconds that are known to be missing before the first sample and after the last.
+    whole_only
+        The channels that come out differently if they are fetched in pieces.
     """
 
     rate: float
@@ -98,7 +126,7 @@ class Recording:
 
     @classmethod
     def of(cls, samples: Signal, rate: float, channels: Sequence[str]) -> "Recording":
-        """Take (time, channel) samples as they are."""
+        """Make a recording of (time, channel) samples at ``rate`` Hz, as they are."""
 
         def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
             return np.take(samples[first:stop], columns, axis=1)
@@ -106,7 +134,11 @@ class Recording:
         return cls(rate, len(samples), tuple(channels), fetch)
 
     def with_events(self, events: Iterable[Event]) -> "Recording":
-        """Add events. A ``boundary`` that lasts says how much was cut out, as EEGLAB's do."""
+        """Return the recording with these events added.
+
+        A boundary becomes dropped samples if its duration says how much was cut out, as EEGLAB's
+        do, and otherwise a discontinuity.
+        """
         dropped_samples = dict(self.dropped_samples)
         discontinuities = list(self.discontinuities)
         plain = []
@@ -138,29 +170,28 @@ class Recording:
 
     @cached_property
     def non_eeg(self) -> dict[str, str]:
-        """The channels that are not EEG, each with what it is."""
+        """The kind of each channel that is not EEG, by its name."""
         return not_eeg(self.channels, self.types)
 
     @cached_property
     def _runs(self) -> tuple[Array, Array]:
-        """Where each unbroken run begins among the stored samples, and how many precede it that
-        are missing."""
+        """The first stored sample of each run without a gap, and the samples missing before it."""
         firsts = sorted(self.dropped_samples)
         return np.array([0, *firsts]), np.cumsum([0, *(self.dropped_samples[n] for n in firsts)])
 
     def on_axis(self, stored: float) -> float:
-        """The time of what lies ``stored`` seconds into the stored samples."""
+        """Convert ``stored`` seconds to a time on the axis."""
         firsts, missing = self._runs
         run = np.searchsorted(firsts[1:], stored * self.rate + 0.5, "right")
         return float(stored + missing[run] / self.rate)
 
     def event_time(self, time: float) -> float:
-        """The time on the axis of what the file's events call ``time``."""
+        """Convert a time as the file's events count it to a time on the axis."""
         return time if self.events_on_axis else self.on_axis(time)
 
     @property
     def duration(self) -> float:
-        """Seconds from the first sample to the end."""
+        """The seconds from the first sample to the end, gaps included."""
         return self.on_axis(self.length / self.rate)
 
     @property
@@ -174,7 +205,7 @@ class Recording:
 
     @cached_property
     def _trigger_runs(self) -> dict[str, tuple[Array, Array]]:
-        """Each trigger channel's successive codes, and how many samples each lasts."""
+        """Each trigger channel's run-length encoded codes."""
         found = {}
         for name in (name for name, kind in self.non_eeg.items() if kind == TRIGGER):
             fetch = partial(self.fetch, [self.channels.index(name)])
@@ -187,7 +218,7 @@ class Recording:
 
     @cached_property
     def all_events(self) -> list[Event]:
-        """The codes in trigger channels, and then the events, with times on the axis."""
+        """The codes in the trigger channels and then the events, with times on the axis."""
         coded = [
             Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
             for name, codes in self._trigger_runs.items()
@@ -197,7 +228,7 @@ class Recording:
 
     @cached_property
     def breaks(self) -> list[Discontinuity]:
-        """The seams that no hole accounts for, and BioSemi's pauses, with times on the axis."""
+        """The discontinuities and BioSemi's pauses that no gap explains, timed on the axis."""
         found = [
             Discontinuity(self.event_time(discontinuity.time), discontinuity.cause)
             for discontinuity in self.discontinuities
@@ -218,7 +249,7 @@ class Recording:
         return list(distinct.values())
 
     def next_break(self, time: float) -> Discontinuity | None:
-        """The first break after the sample at ``time``."""
+        """Return the first break after the sample at ``time``, if any."""
         first = round(time * self.rate)
         return next(
             (
@@ -235,7 +266,7 @@ class Recording:
         return [zero for _, zero in self.epochs] or [-self.missing_before]
 
     def epoch(self, number: int) -> tuple[float, float]:
-        """When, on the axis, an epoch from 1 begins, and when it has its own time 0."""
+        """Return the times on the axis of an epoch's start and its time 0. They count from 1."""
         epochs = self.epochs or ((-self.missing_before, -self.missing_before),)
         if number > len(epochs):
             raise InputError(f"there is no epoch {number}. Give one from 1 to {len(epochs)}.")
@@ -243,11 +274,14 @@ class Recording:
         return self.on_axis(edge), self.on_axis(max(edge, zero)) + min(0, zero - edge)
 
     def read(self, names: Sequence[str], start: float, seconds: float) -> Array:
-        """(time, channel) samples from ``start`` on, NaN where they are missing or marked bad."""
+        """Read so many ``seconds`` of the named channels from ``start`` on the time axis.
+
+        The result is (time, channel), and NaN where samples are missing or marked bad.
+        """
         return read_all(self.lazy_read(names, start, seconds))
 
     def lazy_read(self, names: Sequence[str], start: float, seconds: float) -> Signal:
-        """What ``read`` gives, still unread where that is possible."""
+        """Return what ``read`` gives, but leave it unread where that is possible."""
         origin = round(start * self.rate)
         count = max(0, min(round(seconds * self.rate), round(self.duration * self.rate) - origin))
         columns = [self.channels.index(name) for name in names]
@@ -288,14 +322,31 @@ class Recording:
 def dropped_samples_from(
     firsts: Sequence[int], times: Sequence[float], rate: float
 ) -> dict[int, int]:
-    """The ``dropped_samples`` between runs of stored samples, given each one's first sample and its time.
-    Where a run seems to begin before the last has ended, the count is negative."""
+    """Work out a Recording's ``dropped_samples`` from the start times of its runs of samples.
+
+    Where a run seems to begin before the last has ended, the count is negative.
+
+    Parameters
+    ----------
+    firsts, times
+        The first stored sample of each run, and its time in seconds.
+    rate
+        The sampling rate in Hz.
+    """
     missing = np.rint((np.asarray(times) - times[0]) * rate) - (np.asarray(firsts) - firsts[0])
     return dict(zip(map(int, firsts[1:]), map(int, np.diff(missing)), strict=True))
 
 
 def epoched(recording: Recording, firsts: Sequence[int], starts: Sequence[float]) -> Recording:
-    """Mark stored samples as epochs that begin at ``firsts``, at their own times ``starts`` (s)."""
+    """Mark a recording's samples as epochs.
+
+    Parameters
+    ----------
+    recording
+        The epochs, end to end.
+    firsts, starts
+        The first stored sample of each epoch, and that sample's time within it in seconds.
+    """
     edges = [first / recording.rate for first in firsts]
     discontinuities = (
         Discontinuity(edge, f"the end of epoch {n}") for n, edge in enumerate(edges[1:], 1)

@@ -1,4 +1,4 @@
-"""What BIDS keeps beside a recording: its channels' types and status, positions and events."""
+"""Reading the BIDS sidecars of a recording: channel types and status, positions and events."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _KINDS = {  # with the columns that each must have
 
 
 def find(path: Path) -> dict[str, Path]:
-    """A recording's sidecars by kind. They may lie in a folder above it, and serve several."""
+    """Return a recording's sidecars by kind. They may be inherited from a folder above it."""
     stem = path.stem.removesuffix("_eeg")
     own = {kind: path.with_name(f"{stem}_{kind}") for kind in _KINDS}
     found = {kind: file if file.is_file() else _inherited(path, kind) for kind, file in own.items()}
@@ -31,7 +31,7 @@ def find(path: Path) -> dict[str, Path]:
 
 
 def _has_columns(file: Path, kind: str) -> bool:
-    """Outside BIDS, a lab's own table may have the name of a sidecar."""
+    """Tell whether a file has a sidecar's columns. A lab's own table may share only its name."""
     with file.open("rb") as content:
         header = content.readline().decode("utf-8-sig", "replace").casefold()
     return set(_KINDS[kind]) <= set(re.findall(r"\w+", header))
@@ -52,7 +52,7 @@ def _inherited(path: Path, kind: str) -> Path | None:
 
 
 def apply(recording: Recording, files: Mapping[str, Path]) -> Recording:
-    """The recording with what its sidecars say, which stands over what it says itself."""
+    """Return the recording with what the sidecars from ``find`` say, which overrides its own."""
     if path := files.get("channels.tsv"):
         recording = _with_channels(recording, read_table(path, ["name"]))
     if (path := files.get("electrodes.tsv")) and (frame := files.get("coordsystem.json")):
@@ -81,7 +81,10 @@ def _with_channels(recording: Recording, table: Table) -> Recording:
 
 
 def _positions(table: Table, frame: Path) -> Iterator[tuple[str, Position]]:
-    """Only in frames whose axes are known: CapTrak's x is to the right, and the others' forward."""
+    """Yield the electrodes' positions in metres, if the axes of their coordinate system are known.
+
+    CapTrak's x points to the right, and that of the other known systems points forward.
+    """
     with reading(frame, "JSON", "Correct it, or remove it."):
         described = json.loads(frame.read_text(encoding="utf-8-sig"))
         system = str(described.get("EEGCoordinateSystem")).casefold()
@@ -94,13 +97,13 @@ def _positions(table: Table, frame: Path) -> Iterator[tuple[str, Position]]:
 
 
 def event_names(row: Mapping[str, str]) -> tuple[str, ...]:
-    """What a row of events.tsv may be called."""
+    """Return the names by which a row of events.tsv can be found."""
     cells = (row.get(column, "") for column in _EVENT_NAMES)
     return tuple(cell for cell in cells if not is_blank(cell)) or ("event",)
 
 
 def timed_rows(table: Table) -> dict[int, float]:
-    """The onset of each row of events.tsv that has one, in the order of time."""
+    """Return the onset of each row of events.tsv that has one, by row number, in order of time."""
     onsets = {}
     for number in table.rows:
         with error_context(f"row {number}"):

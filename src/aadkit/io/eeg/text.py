@@ -1,4 +1,4 @@
-"""EEG as a text table with a row for each sample, timed by its clock and its counter."""
+"""Reading EEG from a text table with a row for each sample, timed by its clock and its counter."""
 
 import re
 from dataclasses import replace
@@ -22,11 +22,21 @@ _UNITS = {1e-3: r"\b(ms|msec|milliseconds)\b", 1e-6: r"\b([uμ]s|usec|microsecon
 _TIME_OF_DAY = r"(\d\d?):(\d\d):(\d\d(?:\.\d+)?)"
 _MIN_RATE, _MAX_RATE = 16.0, 8192.0  # Hz that a column of times may show
 _MAX_ODD_MODULUS = 1024  # a counter that starts over later than this, at no power of two, was reset
-_MAX_BLANK_ROWS = 2  # bare rows in a row that a spreadsheet may have; more stand for lost samples
+_MAX_BLANK_ROWS = 2  # in a run, as a spreadsheet may leave them; more stand for lost samples
 
 
 class _Counter(NamedTuple):
-    """Each sample's number, after how many the column starts over, and where it was reset."""
+    """A column that counts the samples.
+
+    Attributes
+    ----------
+    counts : (sample,)
+        Each sample's unwrapped number.
+    modulus
+        The number of samples after which the column wraps, or 1 if it does not.
+    resets
+        The samples at which it was reset.
+    """
 
     name: str
     counts: Array
@@ -35,7 +45,7 @@ class _Counter(NamedTuple):
 
 
 def read(source: Source) -> Recording:
-    """A table whose rate is in a line above it, follows from a column of times, or is given."""
+    """Read a table whose rate is in a line above it, follows from its times, or is given."""
     with error_context(source.path):
         layout = find_layout(source.path)
         limits.check("columns", len(layout.names), 2 * limits.CHANNELS, "Give a row a sample.")
@@ -60,8 +70,11 @@ def read(source: Source) -> Recording:
 
 
 def _lost_rows(source: Source, bare: Array) -> Array:
-    """(row,) the bare ones that are samples. pandas writes missing ones so, and a spreadsheet its
-    empty rows."""
+    """Return a (row,) mask of the blank rows that stand for missing samples.
+
+    A blank row is how pandas writes a missing sample, but also how a spreadsheet writes an empty
+    row. So only longer runs count.
+    """
     lost, runs = np.zeros_like(bare), np.diff(bare, prepend=False, append=False).nonzero()[0]
     inner = [(first, stop) for first, stop in runs.reshape(-1, 2) if first > 0 and stop < len(bare)]
     for first, stop in inner:
@@ -81,7 +94,7 @@ def _timed_recording(
     clock: tuple[str, Array] | None,
     counter: _Counter | None,
 ) -> Recording:
-    """The samples, with holes where the counter or the clock shows them."""
+    """Make a recording, with dropped samples where the counter or the clock shows them."""
     dropped_samples, resets, name = {}, [], ""
     if counter:
         name = counter.name
@@ -117,13 +130,13 @@ def _timed_recording(
 
 
 def _is_increasing(column: pd.Series) -> bool:
-    """Whether a column goes up and hardly ever down, as no EEG does."""
+    """Tell whether a column goes up and hardly ever down, as no EEG does."""
     steps = column.diff()
     return bool((steps > 0).sum() > max(8, 9 * (steps < 0).sum()))
 
 
 def _find_counter(values: pd.DataFrame) -> _Counter | None:
-    """The column that counts the samples, or packets of equally many."""
+    """Find the column that counts the samples, or packets of equally many."""
     names = (
         str(name) for name in values if _is_increasing(values[name]) and not _is_time(values[name])
     )
@@ -150,7 +163,7 @@ def _as_counter(name: str, column: Array) -> _Counter | None:
 
 
 def _is_time(column: pd.Series) -> bool:
-    """By its name, unless it only counts the samples; or by holding the time since 1970."""
+    """Tell whether a column holds Unix time, or is named as time and does not just count."""
     name, usual = words(str(column.name)), column.median()
     if any(1e9 < usual / 1000**n < 4e9 for n in range(4)) and column.std() < usual / 1000:
         return True
@@ -161,7 +174,7 @@ def _is_time(column: pd.Series) -> bool:
 def _find_clock(
     table: pd.DataFrame, texts: list[str], rate: float | None
 ) -> tuple[str, Array] | None:
-    """The name and the seconds of the first column of times, with numbers before dates."""
+    """Return the name and the seconds of the first column of times, with numbers before dates."""
     for name in table.columns.difference(texts, sort=False):
         if table[name].nunique() > 2 and _is_time(table[name]):
             return name, _seconds(table[name].ffill().bfill(), rate)
@@ -174,7 +187,7 @@ def _find_clock(
 
 
 def _seconds(column: pd.Series, rate: float | None) -> Array:
-    """A column of times, in the unit that its name gives, or else that suits the rate."""
+    """Convert a column of times to seconds, by the unit in its name or one that suits the rate."""
     times, name = column.to_numpy(float), words(str(column.name))
     if unit := next((u for u, pattern in _UNITS.items() if re.search(pattern, name)), None):
         return np.asarray(times * unit)

@@ -1,4 +1,4 @@
-"""Where in a text file the samples, their names and their rate stand, and what its cells hold."""
+"""Sniffing the layout of EEG in a text file: its delimiter, header, rate and kinds of column."""
 
 import csv
 import re
@@ -30,7 +30,19 @@ _BOARDS = {15: 4, 24: 8, 32: 16}  # EEG channels, by the columns that BrainFlow 
 
 @dataclass(frozen=True)
 class Layout:
-    """The samples begin after ``skipped`` lines. ``preamble`` is all that stands above them."""
+    """The layout of a text file of samples.
+
+    Attributes
+    ----------
+    path, separator, decimal
+        The file, its delimiter and its decimal mark.
+    skipped
+        The number of lines before the first sample.
+    names
+        A unique name for each column.
+    preamble
+        All the text above the samples.
+    """
 
     path: Path
     separator: str
@@ -41,7 +53,7 @@ class Layout:
 
     @property
     def rate(self) -> float | None:
-        """Hz, if a line above the samples states it."""
+        """The sampling rate in Hz, if a line above the samples states it."""
         if not (stated := _RATE.search(self.preamble)):
             return None
         return check_rate(
@@ -49,7 +61,7 @@ class Layout:
         )
 
     def cells(self) -> tuple[pd.DataFrame, Array]:
-        """The columns that hold anything, and (row,) which rows are bare separators."""
+        """Read the columns that hold anything, and a (row,) mask of rows with only delimiters."""
         try:
             table = pd.read_csv(
                 self.path,
@@ -74,7 +86,7 @@ class Layout:
         return table.dropna(axis=1, how="all"), bare
 
     def is_text(self, column: pd.Series) -> bool:
-        """Whether a column holds words or dates. A stray word among numbers is refused."""
+        """Tell whether a column holds words or dates. A stray word among numbers is refused."""
         if pd.api.types.is_numeric_dtype(column):
             return False
         cells = column.dropna().astype(str).str.strip()
@@ -89,7 +101,7 @@ class Layout:
 
 
 def holds_samples(path: Path) -> bool:
-    """Whether a text file looks like EEG, and not like a manifest, events or scores."""
+    """Tell whether a text file looks like EEG, and not like a manifest, events or scores."""
     try:
         names = {name.casefold() for name in find_layout(path).names}
     except (InputError, UnicodeDecodeError, csv.Error):
@@ -98,7 +110,7 @@ def holds_samples(path: Path) -> bool:
 
 
 def find_layout(path: Path) -> Layout:
-    """From the file's first lines."""
+    """Work out a file's layout from its first lines."""
     with path.open(encoding="utf-8-sig") as file:
         lines = [line.rstrip("\n") for line in islice(file, _HEAD_LINES)]
     filled = [n for n, line in enumerate(lines) if re.search(r"\w", line)]
@@ -133,13 +145,13 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _numeric_share(cells: Sequence[str]) -> tuple[float, int]:
-    """The share of the filled cells that are numbers, and how many."""
+    """Return the share of the filled cells that are numbers, and their count."""
     count = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
     return count / max(1, sum(map(bool, cells))), count
 
 
 def _is_data_row(cells: list[str], usual: int) -> bool:
-    """Whether a row is mostly numbers, unless those only count the columns."""
+    """Tell whether a row is mostly numbers that do more than count the columns."""
     (share, count), filled = _numeric_share(cells), tuple(filter(None, cells))
     counting = len(filled) > 2 and filled in (
         numbered_names(count),
@@ -149,8 +161,11 @@ def _is_data_row(cells: list[str], usual: int) -> bool:
 
 
 def _header(rows: list[list[str]], width: int) -> list[str]:
-    """The last row that has a name for each column. One of units repeats itself, and a last
-    column for events may be absent from the rows of samples."""
+    """Return the last row that has a name for each column, or [] if there is none.
+
+    A row of units is told by its repeats. A last column for events may be absent from the rows of
+    samples.
+    """
     for row in reversed(rows):
         names = list(filter(None, row))
         spare = len(names) > width and named_kind(names[-1]) == TRIGGER
@@ -161,7 +176,7 @@ def _header(rows: list[list[str]], width: int) -> list[str]:
 
 
 def _board_names(preamble: str, sample: list[str]) -> list[str]:
-    """BrainFlow writes no header row, and neither did OpenBCI's program before its version 5."""
+    """Name the columns of BrainFlow, or of OpenBCI before version 5, which write no header row."""
     if "%OpenBCI" in preamble:
         stated = re.search(r"channels = (\d+)", preamble)
         room = len(sample) - (4 if "Accel" in preamble else 1)

@@ -1,7 +1,7 @@
-"""From each sample's timestamp to an even time axis with holes.
+"""Dejittering timestamps into an even time axis, with its true rate and its dropped samples.
 
-Stamps jitter, and come late in bursts. A sample is never stamped before it was taken, so lateness
-that is caught up again loses nothing, and only a lasting step is a hole.
+Timestamps jitter, and come late in bursts. A sample is never stamped before it was taken, so
+latency that is caught up again loses nothing, and only a lasting step means dropped samples.
 """
 
 from bisect import bisect
@@ -11,17 +11,28 @@ import numpy as np
 
 from aadkit.core.attention import Array
 
-_RESET_SECONDS = 0.5  # seconds; a step back that is larger than any jitter
-_RATE_SPAN_SECONDS = 0.5  # seconds over which the first guess of the rate is taken
-_STEP_SECONDS = 2.0  # seconds on each side from which a step's size is measured
+_RESET_SECONDS = 0.5  # a step back that is larger than any jitter
+_RATE_SPAN_SECONDS = 0.5  # over which the first guess of the rate is taken
+_STEP_SECONDS = 2.0  # on each side of a step, from which its size is measured
 _STEP_CHUNKS = 60  # or as many chunks as this, up to ten times as long
-_DRIFT_SECONDS = 30.0  # seconds over which a clock's error counts as constant
+_DRIFT_SECONDS = 30.0  # over which a clock's drift counts as constant
 
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """``dropped_samples`` are as a Recording's. At the ``resets`` the clock stepped back. Stamps at the
-    ``knots`` belong to the ``times``, in seconds on the axis."""
+    """An even time axis for timestamped samples.
+
+    Attributes
+    ----------
+    rate
+        The true sampling rate in Hz.
+    dropped_samples
+        How many samples are missing before each of these stored ones.
+    resets
+        The samples at which the clock stepped back.
+    knots, times : (knot,)
+        Timestamps, and the seconds on the axis that they belong to. They follow the clock's drift.
+    """
 
     rate: float
     dropped_samples: dict[int, int]
@@ -30,11 +41,11 @@ class TimeAxis:
     times: Array
 
     def to_axis(self, stamps: Array) -> Array:
-        """The times on the axis of other stamps from the same clock."""
+        """Convert other timestamps from the same clock to seconds on the axis."""
         return np.asarray(stamps + np.interp(stamps, self.knots, self.times - self.knots))
 
     def dejitter(self, stamps: Array) -> Array:
-        """The stamps that this axis was found from, without their jitter."""
+        """Return the timestamps that this axis was found from, without their jitter."""
         steps = np.ones(len(stamps))
         steps[list(self.dropped_samples)] += list(self.dropped_samples.values())
         return np.asarray(stamps + (np.cumsum(steps) - 1) / self.rate - self.to_axis(stamps))
@@ -43,12 +54,23 @@ class TimeAxis:
 def regularise(
     stamps: Array, nominal: float, counted: Array | None = None, modulus: int = 1
 ) -> TimeAxis:
-    """Find the true rate and the losses. ``nominal`` is the stated rate in Hz, or 0. ``counted``
-    is each sample's number by any counter of the device, which misses whole ``modulus``s only."""
+    """Estimate the true sampling rate and the dropped samples from timestamps.
+
+    Parameters
+    ----------
+    stamps : (sample,)
+        The timestamps in seconds.
+    nominal
+        The stated rate in Hz, or 0. It is kept unless the timestamps clearly drift from it.
+    counted : (sample,)
+        Each sample's number by the device's counter, if it has one.
+    modulus
+        The number of samples after which that counter wraps. It can miss only whole multiples.
+    """
     numbers = np.arange(len(stamps)) if counted is None else counted - counted[0]
     steps = np.diff(stamps)
     resets = (np.flatnonzero(steps < -_RESET_SECONDS) + 1).tolist()
-    # Going on from where it was, a clock that was set back disturbs nothing but that one seam.
+    # A clock that was set back is continued from where it was, so that only this step is disturbed.
     times = stamps - stamps[0] - np.r_[0, np.cumsum(np.where(steps < -_RESET_SECONDS, steps, 0))]
     if len(times) < 3 or times[-1] <= 0:
         return TimeAxis(nominal, {}, resets, stamps[:1], np.zeros(1))
@@ -75,13 +97,13 @@ def regularise(
 
 
 def dropped_from_counts(numbers: Array) -> dict[int, int]:
-    """A Recording's ``dropped_samples``, from each stored sample's true number."""
+    """Return a Recording's ``dropped_samples``, given the true number of each stored sample."""
     missing = np.diff(numbers) - 1
     return {int(n) + 1: int(missing[n]) for n in np.flatnonzero(missing > 0)}
 
 
 def _initial_period(times: Array, numbers: Array, nominal: float) -> float:
-    """The stated period if some stretches without a loss bear it out, or else their mean."""
+    """Guess the sampling period: the stated one if stretches without loss agree, or their mean."""
     burst = len(times) / np.count_nonzero(np.diff(times, prepend=-1))
     lag = int(
         np.clip(max(_RATE_SPAN_SECONDS * len(times) / times[-1], 8 * burst), 1, len(times) // 3)
@@ -96,7 +118,7 @@ def _initial_period(times: Array, numbers: Array, nominal: float) -> float:
 
 
 def _regress_period(times: Array, numbers: Array, runs: Array, kept: Array) -> float:
-    """The slope that the ``kept`` samples of all runs have in common."""
+    """Regress the ``kept`` times on the sample numbers, with an intercept for each run."""
     _, run = np.unique(runs[kept], return_inverse=True)
     centred = numbers[kept] - (np.bincount(run, numbers[kept]) / np.bincount(run))[run]
     return float(centred @ times[kept]) / max(float(centred @ centred), 1e-30)
@@ -104,9 +126,19 @@ def _regress_period(times: Array, numbers: Array, runs: Array, kept: Array) -> f
 
 @dataclass(frozen=True)
 class _Latency:
-    """How ``delay`` each sample is against an even clock, and the ``floor`` under all that follow.
-    Both are seconds, as are the ``period`` and the ``jitter`` above that floor. The samples of a
-    ``chunk`` share one stamp's error."""
+    """How late each sample's timestamp is against an even clock. Times are in seconds.
+
+    Attributes
+    ----------
+    delay : (sample,)
+        The latency of each sample.
+    floor : (sample,)
+        The lower envelope of the latencies from each sample on.
+    period, jitter
+        The sampling period, and the usual size of the latency above the floor.
+    chunk
+        The number of samples that share one timestamp's error.
+    """
 
     delay: Array
     floor: Array
@@ -128,12 +160,15 @@ class _Latency:
 
     @property
     def unstalled(self) -> Array:
-        """(sample,) which are not held up by a stall."""
+        """A (sample,) mask of the samples that are not held up by a stall."""
         return np.asarray(self.delay - self.floor <= 8 * self.jitter + self.period / 2)
 
     def steps(self) -> Array:
-        """(sample,) the seconds that are lost before each. The floor's largest rises are tried
-        first, so that a small one is measured between the steps beside it."""
+        """Return the (sample,) seconds that are lost before each sample.
+
+        The floor's largest rises are tried first, so that a small one is measured between the steps
+        beside it.
+        """
         kept = np.flatnonzero(self.unstalled)
         delay, rises = self.delay[kept], np.diff(self.floor[kept], prepend=np.inf)
         suspects, edges = np.flatnonzero(rises > max(self.period / 4, self.jitter)), [0, len(kept)]
@@ -147,7 +182,7 @@ class _Latency:
         return steps
 
     def _step(self, earlier: Array, later: Array) -> float:
-        """By how much lateness rises between two stretches; 0 if noise could explain it."""
+        """Return the rise in latency between two stretches, or 0 if jitter could explain it."""
         least = _STEP_SECONDS / self.period
         reach = max(1, round(np.clip(_STEP_CHUNKS * self.chunk, least, 10 * least)))
         sides = earlier[-reach:], later[:reach]

@@ -1,5 +1,8 @@
-"""The codes in a trigger channel. A parallel port's lines switch one by one, and share the port
-with other devices, so not every change of level is a code."""
+"""Decoding the codes in a trigger channel.
+
+A parallel port's lines switch one by one, and other devices share the port, so not every change of
+level is a code.
+"""
 
 from collections.abc import Iterable
 
@@ -17,15 +20,25 @@ _TOGGLING_SHARE = 0.05
 
 
 def are_integers(values: Array) -> bool:
-    """Whether the values are whole numbers, but for a file's rounding."""
+    """Tell whether the values are integers, apart from a file's rounding."""
     levels = np.unique(values)
     whole = np.rint(levels)
     return bool(np.abs(levels - whole).max() < 0.1 and np.all(np.diff(whole) > 0))
 
 
 def run_length_encode(pieces: Iterable[Array]) -> tuple[Array, Array]:
-    """The successive levels in (time,) pieces of a channel, and how many samples each lasts. Hours
-    of triggers take little memory so."""
+    """Run-length encode a channel, so that hours of triggers take little memory.
+
+    Parameters
+    ----------
+    pieces
+        Successive (time,) blocks of the channel. Each block starts a new run.
+
+    Returns
+    -------
+    levels, lengths : (run,)
+        The level of each run, and how many samples it lasts.
+    """
     levels, lengths = [], []
     for piece in map(np.nan_to_num, pieces):
         starts = np.flatnonzero(np.diff(piece, prepend=np.nan) != 0)
@@ -35,14 +48,17 @@ def run_length_encode(pieces: Iterable[Array]) -> tuple[Array, Array]:
 
 
 def is_noise(values: Array, samples: int | None = None) -> bool:
-    """Whether the values change too often to be the levels of codes, in so many ``samples``."""
+    """Tell whether the values change too often, in so many ``samples``, to be trigger codes."""
     changes = np.count_nonzero(values[1:] != values[:-1])
     return bool(changes >= max(16, _NOISE_SHARE * (samples or len(values))))
 
 
 def as_codes(microvolts: Array, step: float = 1.0) -> Array:
-    """(time,) integers from a channel that was stored as if it held volts, microvolts, an
-    amplifier's counts of ``step`` microvolts each, or millivolts."""
+    """Convert a trigger channel's (time,) microvolts to integer codes.
+
+    The codes may have been stored as volts, microvolts, an amplifier's counts of ``step``
+    microvolts each, or millivolts. The first of those units that gives integers is taken.
+    """
     values = np.nan_to_num(microvolts.astype(float))
     units = (1e6, 1.0, step, 1e3)
     # An analogue input is whole in no unit, and its volts are the best that there is.
@@ -51,15 +67,27 @@ def as_codes(microvolts: Array, step: float = 1.0) -> Array:
 
 
 def find_pauses(codes: Array, lengths: Array | None = None) -> Array:
-    """The samples at which a BioSemi recording was resumed. ``lengths`` are as for ``pulses``."""
+    """Return the samples at which BioSemi resumed. The arguments are as for ``find_triggers``."""
     raised, sign = (codes >> bit & 1 for bit in (_NEW_EPOCH_BIT, _NEW_EPOCH_BIT - 1))
     only_sign = np.array_equal(raised, sign)  # a negative 16-bit code raises both
     return np.asarray(_run_edges(codes, lengths)[1:-1][(np.diff(raised) > 0) & (not only_sign)])
 
 
 def find_triggers(codes: Array, lengths: Array | None = None) -> list[tuple[int, tuple[int, ...]]]:
-    """The first sample of each code, with the values that it answers to, the likeliest first.
-    Each of the ``codes`` is one sample, or lasts for its number in ``lengths``."""
+    """Find the trigger edges in a channel, without its glitches and its toggling lines.
+
+    Parameters
+    ----------
+    codes : (run,)
+        The channel's integer levels.
+    lengths : (run,)
+        How many samples each level lasts. By default each is one sample.
+
+    Returns
+    -------
+    list
+        The first sample of each trigger, with the codes that it may stand for, the likeliest first.
+    """
     edges = _run_edges(codes, lengths)
     samples = int(edges[-1])
     codes = codes & _PORT_MASK & ~_toggling_bits(codes, samples)
@@ -86,19 +114,22 @@ def find_triggers(codes: Array, lengths: Array | None = None) -> list[tuple[int,
 
 
 def _run_edges(codes: Array, lengths: Array | None) -> Array:
-    """The first sample of each, and then the end."""
+    """Return the first sample of each run, followed by the end of the last."""
     return np.arange(len(codes) + 1) if lengths is None else np.r_[0, np.cumsum(lengths)]
 
 
 def _toggling_bits(codes: Array, samples: int) -> int:
-    """The high bits that carry a clock, or pick up noise."""
+    """Return a mask of the high bits that carry a clock or pick up noise."""
     flips = codes[1:] ^ codes[:-1]
     flips, most = flips[flips != 0], max(16, _TOGGLING_SHARE * samples)
     return sum(1 << bit for bit in range(8, 16) if np.count_nonzero(flips >> bit & 1) > most)
 
 
 def _trigger_edges(starts: Array, levels: Array) -> list[int]:
-    """The levels that begin a code. One that goes on after a sample of another does not."""
+    """Return the indices of the levels that begin a code.
+
+    A code that goes on after one sample of another level does not begin again.
+    """
     places, codes = _merge_repeats(np.arange(len(levels)), levels)
     lengths, new = np.diff(starts[places]), codes != 0
     new[2:] &= (codes[2:] != codes[:-2]) | (lengths[1:] > 1) | (lengths[:-1] == 1)
@@ -111,7 +142,7 @@ def _merge_repeats(starts: Array, levels: Array) -> tuple[Array, Array]:
 
 
 def _deglitch(levels: Array, lengths: Array) -> Array:
-    """Give each glitch the level that follows it. Where codes are one sample long, they stay."""
+    """Give each one-sample glitch the level that follows it. True one-sample codes stay."""
     places, brief = np.arange(len(levels)), lengths == 1
     before = levels[np.maximum.accumulate(np.where(brief, 0, places))]
     after = levels[_next_kept(~brief)]
@@ -126,13 +157,13 @@ def _deglitch(levels: Array, lengths: Array) -> Array:
 
 
 def _next_kept(kept: Array) -> Array:
-    """For each place, the first kept one from there on; the last place if there is none."""
+    """Return for each index the first kept one from there on, or the last if there is none."""
     places = np.where(kept, np.arange(len(kept)), len(kept) - 1)
     return np.minimum.accumulate(places[::-1])[::-1]
 
 
 def _other_device_bits(levels: Array) -> Array:
-    """In each level, the high bits that do not rise and fall together with the low ones."""
+    """Return each level's high bits that do not rise and fall together with the low byte."""
     moved = np.diff(levels & _LOW_BYTE, prepend=0, append=0) != 0
     foreign = np.zeros_like(levels)
     for bit in range(8, 16):
@@ -144,7 +175,7 @@ def _other_device_bits(levels: Array) -> Array:
 
 
 def _pulse_above_baseline(levels: Array, n: int) -> int:
-    """A pulse on top of higher bits that are held before and after it, without those."""
+    """Return pulse ``n`` without the higher bits that are held before and after it, or 0."""
     if not 0 < n < len(levels) - 1 or levels[n - 1] != levels[n + 1]:
         return 0
     baseline = int(levels[n - 1])

@@ -1,4 +1,7 @@
-"""XDF: streams whose samples carry timestamps. pyxdf's own smoothing hides short dropouts."""
+"""Reading XDF files, whose streams have a timestamp for each sample.
+
+The dejittering of pyxdf hides short dropouts, so ``regularise`` is used in its place.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -26,7 +29,7 @@ _DENSE_PERIOD = 0.1  # seconds between samples, below which a stream may hold le
 
 
 def read(source: Source) -> Recording:
-    """The EEG at its measured rate, with its dropouts as holes, and markers as events."""
+    """Read the EEG at its measured rate, with its dropouts as gaps and the markers as events."""
     streams = _load(source.path)
     with error_context(source.path):
         parts = _eeg_streams(streams, source.stream)
@@ -56,7 +59,7 @@ def read(source: Source) -> Recording:
 
 
 def _load(path: Path) -> list[Stream]:
-    """The streams that have samples. pyxdf's remarks on them are for its developers."""
+    """Load the streams that have samples, and hide pyxdf's log, which is meant for developers."""
     import pyxdf
 
     records, logger = list[logging.LogRecord](), logging.getLogger("pyxdf.pyxdf")
@@ -91,7 +94,7 @@ def _identity(stream: Stream) -> tuple[str, str]:
 
 
 def _eeg_streams(streams: list[Stream], name: str) -> list[Stream]:
-    """The EEG, in order. A source that was restarted has a stream for each time that it ran."""
+    """Return the EEG's streams in order. A source that was restarted has one for each run."""
     keys, wanted = (("name", "source_id"), name) if name else (("type",), "EEG")
     folded = wanted.casefold()
     parts = [s for s in streams if any(_text(s["info"], k).casefold() == folded for k in keys)]
@@ -118,7 +121,7 @@ def _joined(parts: list[Stream]) -> Stream:
 
 
 def _channel_nodes(stream: Stream) -> list[Any]:
-    """A node for each channel; empty ones unless the description has one for each."""
+    """Return each channel's description, or None for all unless there is one for each."""
     nodes = (_child(stream["info"], "desc", "channels") or {}).get("channel") or []
     count = len(stream["time_series"][0])
     return list(nodes) if len(nodes) == count else [None] * count
@@ -139,7 +142,10 @@ def _positions(stream: Stream, names: list[str]) -> dict[str, Position]:
 
 
 def _markers(stream: Stream, axis: TimeAxis) -> Iterator[Event]:
-    """Whatever rate a stream declares, its stamps and values tell markers from sampled levels."""
+    """Yield a stream's events.
+
+    Whatever rate the stream declares, its timestamps and values tell markers from sampled levels.
+    """
     info, stamps, values = stream["info"], stream["time_stamps"], np.asarray(stream["time_series"])
     source, (names, types) = _text(info, "name"), _channels(stream)
     dense = len(stamps) > 1 / _DENSE_PERIOD and np.ptp(stamps) < _DENSE_PERIOD * len(stamps)
