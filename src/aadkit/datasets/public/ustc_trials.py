@@ -94,7 +94,7 @@ def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> lis
     return [found[row.name] for row in rows]
 
 
-def _resolve_names(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list[Path]:
+def _wavs_by_name(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list[Path]:
     paths = []
     for name in names:
         found = _ending_in(wavs, name.strip())
@@ -114,7 +114,7 @@ def audio_by_pattern(rows: Sequence[Row], wavs: Sequence[Path], pattern: str) ->
     with reading(f"audio={pattern}", "a pattern", remedy):
         names = [pattern.format(trial=r.trial, subject=r.subject, name=r.name) for r in rows]
     with error_context(f"audio={pattern}"):
-        return [_resolve_names(wavs, n.split("|"), row) for n, row in zip(names, rows, strict=True)]
+        return [_wavs_by_name(wavs, n.split("|"), row) for n, row in zip(names, rows, strict=True)]
 
 
 def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> list[list[Path]]:
@@ -133,5 +133,5 @@ def audio_by_table(rows: Sequence[Row], wavs: Sequence[Path], path: Path) -> lis
                 raise InputError(
                     f"s{row.subject}, trial {row.trial} has {len(own)} rows. Give one."
                 )
-            found.append(_resolve_names(wavs, [own[0]["left"], own[0]["right"]], row))
+            found.append(_wavs_by_name(wavs, [own[0]["left"], own[0]["right"]], row))
     return found
