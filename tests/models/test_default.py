@@ -49,7 +49,8 @@ def test_it_stands_blinks_and_gives_chance_on_unrelated_eeg():
 def test_it_decodes_every_miniature(name, tmp_path):
     options = importlib.import_module(f"miniatures.{name.replace('-', '_')}").write(tmp_path)
     study = aadkit.load(tmp_path, **options)
-    results = aadkit.evaluate(study.select(study.subjects[0]), tmp_path / "out", folds=2)
+    listener = study.select(study.subjects[0])
+    results = aadkit.evaluate(listener, tmp_path / "out", folds=2, controls=False)
     assert results.summary["accuracy"].item() > 0.75
 
 
@@ -76,7 +77,7 @@ def test_a_prior_helps_a_listener_with_seconds_of_data(model, gain, tmp_path):
 def test_borrowing_keeps_out_what_the_protocol_separates(tmp_path):
     study = Study.of(listeners(3, trials=3, seconds=8)).select("S1")
     results = aadkit.evaluate(
-        study, tmp_path, model=["default", "ridge"], protocol="loao", borrow=True
+        study, tmp_path, model=["default", "ridge"], protocol="loao", borrow=True, controls=False
     )
     marked = results.summary.set_index("method")["borrowed"].to_dict()
     assert marked == {"default borrowed + default": True, "ridge + default": False}

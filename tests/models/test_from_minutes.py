@@ -1,7 +1,9 @@
 """How networks train by default: random windows, the batch as negatives, averaged weights."""
 
+import itertools
 import logging
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,7 +45,7 @@ def test_pairs_are_the_logits_of_each_eeg_with_each_windows_speech(name):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_every_network_learns_from_a_minute(name):
-    decoder = Decoder(name, tracker="window", epochs=8, config=QUICK).fit(planted_trials(4, gain=2))
+    decoder = Decoder(name, tracker="window", epochs=5, config=QUICK).fit(planted_trials(4, gain=2))
     assert accuracy(decoder, [planted_trial(seed, gain=2) for seed in range(10, 15)]) > 0.8
     assert "contrastive" in decoder.describe()
 
@@ -93,24 +95,35 @@ def test_the_best_validation_epoch_is_kept_and_results_name_the_training(tmp_pat
     assert "--published" in " ".join(results.table("findings")["finding"])
 
 
-def test_it_resumes_to_the_same_network_and_the_crf_goes_on_from_it(monkeypatch, tmp_path):
+@pytest.mark.parametrize(("warmup", "cut_at", "lost"), [(4, 13, 3), (2, 15, 2)])
+def test_it_resumes_to_the_same_network_in_the_warm_up_and_after_it(
+    warmup, cut_at, lost, monkeypatch, tmp_path
+):
+    """An epoch has five updates in the warm-up, and one for each of three trials after it."""
+
     def fit(cache):
-        decoder = Decoder("escnet", "crf", "window", epochs=5, config=QUICK)
+        config = {"training": QUICK["training"] | {"warmup": warmup}}
+        decoder = Decoder("escnet", "crf", "window", epochs=5, config=config)
         return decoder.fit(planted_trials(4, gain=2), cache=cache)
 
-    def cut_off(self, epoch):
-        if epoch == 2:
+    def counted_step(*arguments):
+        steps.append(None)
+        if len(steps) == cut_at:
             raise KeyboardInterrupt
-        return whole(self, epoch)
+        return step(*arguments)
 
-    whole = training.Trainer._epoch
-    monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", 0)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(training.Trainer, "_epoch", cut_off)
+    step, steps, hours = training.Trainer.step, [], itertools.count(0, 3600)
+    monkeypatch.setattr(training.Trainer, "step", counted_step)
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: next(hours)))
+    with pytest.raises(KeyboardInterrupt):
         fit(tmp_path)
-    resumed, trial = fit(tmp_path), planted_trial(9, gain=2, seconds=60)
-    np.testing.assert_array_equal(resumed.evidence(trial).scores, fit(None).evidence(trial).scores)
-    assert accuracy(resumed, [trial]) > 0.8 and 0.001 < resumed.evidence(trial).switch_rate < 0.002
+    resumed, in_two_runs = fit(tmp_path), len(steps)
+    whole, trial = fit(None), planted_trial(9, gain=2, seconds=60)
+    assert in_two_runs == len(steps) - in_two_runs + lost
+    found, expected = resumed.evidence(trial), whole.evidence(trial)
+    np.testing.assert_array_equal(found.scores, expected.scores)
+    assert accuracy(resumed, [trial]) > 0.8
+    assert 0.001 < found.switch_rate == expected.switch_rate < 0.002
 
 
 def test_two_stories_do_not_cost_half_of_the_data(tmp_path):

@@ -20,7 +20,7 @@ READERS = [name for name in MODELS if choose_model(name).family.reads_speech]
 
 @cache
 def fitted(name):
-    return small_decoder(name, tracker="window", epochs=8).fit(planted_trials(5, gain=4, lag=0.03))
+    return small_decoder(name, tracker="window", epochs=4).fit(planted_trials(5, gain=4, lag=0.03))
 
 
 @pytest.mark.parametrize("name", READERS)

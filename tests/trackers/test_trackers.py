@@ -13,6 +13,7 @@ from planted import planted_evidence, planted_trials
 from scipy import stats
 
 from aadkit import Decoder, Evidence, InputError, Tracker
+from aadkit.io.scores import read_scores
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.selection import fit_tracker, make_tracker
 from aadkit.trackers.sgad_training import split_sequences, switch_targets
@@ -37,13 +38,18 @@ def test_it_gives_valid_probabilities_that_follow_the_truth(name):
     assert (decisions.decoded == evidence.attended).mean() > 0.75
 
 
+@cache
+def in_one_step(name):
+    return fitted(name).start()(planted_evidence(7, 120, talkers=3), True)
+
+
 @pytest.mark.parametrize("name", [*TRACKERS, *LAGGED])
 @given(cuts=st.lists(st.integers(0, 120), max_size=8))
 def test_steps_equal_the_whole(name, cuts):
     evidence, step = planted_evidence(7, 120, talkers=3), fitted(name).start()
     parts = [step(evidence[a:b], False) for a, b in pairwise([0, *sorted(cuts), 120])]
     found = np.concatenate([*parts, step(evidence[:0], True)])
-    np.testing.assert_allclose(found, fitted(name).start()(evidence, True), atol=1e-9)
+    np.testing.assert_allclose(found, in_one_step(name), atol=1e-9)
 
 
 @pytest.mark.parametrize("name", [*TRACKERS, *LAGGED])
@@ -188,13 +194,18 @@ SCORE_TABLES = {  # reference accuracy of window, ema and hmm
 
 
 @pytest.mark.parametrize("table", SCORE_TABLES)
-def test_track_reproduces_the_reference_figures(cli, real, table, tmp_path):
+def test_the_trackers_reproduce_the_reference_figures(real, table):
+    trials = read_scores(real / f"scores/{table}_test.csv")
     for name, expected in zip(["window", "ema", "hmm"], SCORE_TABLES[table], strict=True):
-        cli("track", real / f"scores/{table}_test.csv", "--tracker", name, "--out", tmp_path / "o")
-        found = pd.read_csv(tmp_path / "o")
-        assert 100 * (found["decoded"] == found["attended"]).mean() == pytest.approx(
-            expected, abs=0.1
-        )
+        track = make_tracker(name).track
+        right = [(track(t.evidence).decoded == t.evidence.attended)[t.slots] for t in trials]
+        assert 100 * np.concatenate(right).mean() == pytest.approx(expected, abs=0.1)
+
+
+def test_track_reproduces_a_reference_figure(cli, real, tmp_path):
+    cli("track", real / "scores/cnn_300s_test.csv", "--tracker", "hmm", "--out", tmp_path / "o")
+    found, expected = pd.read_csv(tmp_path / "o"), SCORE_TABLES["cnn_300s"][2]
+    assert 100 * (found["decoded"] == found["attended"]).mean() == pytest.approx(expected, abs=0.1)
 
 
 def test_track_takes_trials_with_fewer_talkers(cli, tmp_path):
