@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from aadkit.audio.iir import IirFilter
 from aadkit.core.attention import Array
 from aadkit.core.channels import microvolts_in
-from aadkit.frontend.filters import IirFilter, butterworth
+from aadkit.frontend.filters import butterworth
 from aadkit.frontend.stage import Chunk, Stage
 
 TYPICAL_QUANTILE = 2 / 3  # the quantile over channels that stands for a working electrode

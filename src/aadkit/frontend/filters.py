@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
+from aadkit.audio.iir import IirFilter
 from aadkit.core.attention import Array
 from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
 from aadkit.frontend.stage import Chunk, Stage
@@ -16,7 +17,6 @@ RUNNING_MEAN_RULE = (
     "A running mean is the mean of the valid samples so far, each weighted by exp(-age / seconds)."
 )
 _SCALE_SECONDS = 30.0
-_SHORT_CHUNK = 32  # samples
 _MEAN_ABS_TO_SD = 1.2533  # for Gaussian noise; the mean magnitude minds artefacts less
 
 
@@ -30,56 +30,6 @@ def butterworth(band: tuple[float, float], order: int, rate: float) -> Array:
     edges, kind = (band, "bandpass") if band[0] else (band[1], "lowpass")
     edges, kind = (band[0], "highpass") if math.isinf(band[1]) else (edges, kind)
     return np.asarray(signal.butter(order, edges, kind, fs=rate, output="sos"))
-
-
-class IirFilter:
-    """A causal recursive filter along time, which keeps its state from one chunk to the next.
-
-    A short chunk is filtered by one product with the filter's state-space matrix for that length,
-    which is several times as fast as ``lfilter`` on it and differs only in rounding.
-
-    Parameters
-    ----------
-    sections : (section, 6)
-        Its second-order sections.
-    from_rest
-        Whether it starts from silence, and not in the steady state of its first sample.
-    exact
-        Whether not even its rounding may depend on the size of the chunks.
-    """
-
-    def __init__(self, sections: Array, from_rest: bool = False, exact: bool = False) -> None:
-        self._sections, self._longest = sections, 0 if exact else _SHORT_CHUNK
-        self._start = np.zeros((len(sections), 2)) if from_rest else signal.sosfilt_zi(sections)
-        self._state: Array | None = None  # (2 × section, column)
-        self._matrices: dict[int, Array] = {}
-
-    def __call__(self, chunk: Array) -> Array:
-        """Filter the next (time, ...) samples."""
-        if not (count := len(chunk)):
-            return chunk
-        columns = chunk.reshape(count, -1)
-        if self._state is None:
-            self._state = np.outer(self._start, columns[0])
-        if count > self._longest:
-            output, self._state = self._recursion(columns, self._state)
-            return output.reshape(chunk.shape)
-        if count not in self._matrices:
-            impulses = np.eye(count + len(self._state))
-            self._matrices[count] = np.vstack(self._recursion(impulses[:count], impulses[count:]))
-        both: Array = self._matrices[count].dot(np.concatenate([columns, self._state]))
-        self._state = both[count:]
-        return both[:count].reshape(chunk.shape)
-
-    def _recursion(self, samples: Array, state: Array) -> tuple[Array, Array]:
-        """Return the output and the final state, one section after the other."""
-        state = state.copy()
-        for n, (numerator, denominator) in enumerate(self._sections.reshape(-1, 2, 3)):
-            order = 2 if numerator[2] or denominator[2] else 1
-            own = state[2 * n : 2 * n + order]
-            taps = numerator[: order + 1], denominator[: order + 1]
-            samples, own[:] = signal.lfilter(*taps, samples, 0, own)
-        return samples, state
 
 
 class RunningMean:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import signal
 
+from aadkit.audio.iir import IirFilter
 from aadkit.core.attention import Array
 
 _EDGES = (600.0, 1600.0)  # Hz, between three bands
@@ -10,23 +11,10 @@ _NOW, _USUAL = 0.001, 2.0  # seconds over which a power is averaged
 _FLOOR = 0.15  # of a band's usual power, below which it counts as a pause
 
 
-class _Filter:
-    """An IIR filter of low order along the first axis, from silence."""
-
-    def __init__(self, numerator: Array, denominator: Array) -> None:
-        self._taps = numerator, denominator
-        self._state: Array | None = None
-
-    def __call__(self, chunk: Array) -> Array:
-        if self._state is None:
-            self._state = np.zeros((len(self._taps[1]) - 1, *chunk.shape[1:]))
-        chunk, self._state = signal.lfilter(*self._taps, chunk, 0, self._state)
-        return chunk
-
-
-def _mean(rate: float, *seconds: float) -> _Filter:
+def _smoother(rate: float, *seconds: float) -> IirFilter:
+    """Return a cascade of one-pole low-passes with these time constants, which starts from rest."""
     keeps = np.exp(-1 / (np.array(seconds) * rate))
-    return _Filter(np.prod(1 - keeps, keepdims=True), np.poly(keeps))
+    return IirFilter(np.array([[1 - keep, 0, 0, 1, -keep, 0] for keep in keeps]), from_rest=True)
 
 
 class NoiseGate:
@@ -39,8 +27,9 @@ class NoiseGate:
     def __init__(self, rate: float, talkers: int) -> None:
         self._right = np.linspace(0, 1, talkers)
         bands = [(_EDGES[0], "lowpass"), (_EDGES, "bandpass"), (_EDGES[1], "highpass")]
-        self._bands = [_Filter(*signal.butter(2, *band, fs=rate)) for band in bands]
-        self._now, self._usual = _mean(rate, _NOW, _NOW), _mean(rate, _USUAL)
+        designs = [signal.butter(2, *band, fs=rate, output="sos") for band in bands]
+        self._bands = [IirFilter(design, from_rest=True) for design in designs]
+        self._now, self._usual = _smoother(rate, _NOW, _NOW), _smoother(rate, _USUAL)
 
     def __call__(self, talkers: Array) -> Array:
         """Take the next (time, talker, ear) sound, and return it gated as (time, talker)."""

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, signal
 
 from aadkit.core.attention import Array
 from aadkit.frontend.speech.feature import Feature, StreamFormat, with_eeg_filters
-from aadkit.frontend.speech.frames import Framer
 from aadkit.frontend.speech.gammatone import EXPONENT
 from aadkit.frontend.stage import Stage
 
@@ -24,6 +24,24 @@ def _triangles(frequencies: Array) -> Array:
     )
 
 
+class _Framer:
+    """Cuts frames of ``length`` samples that end at sample 0 and at every ``step``-th after it."""
+
+    def __init__(self, length: int, step: int) -> None:
+        self.length, self.step = length, step
+        self._pending = np.zeros(length - 1, np.float32)
+
+    def __call__(self, waveform: Array) -> Array:
+        """Take (time,) samples and return (frame, length), oldest first, with NaN for gaps."""
+        samples = np.concatenate([self._pending, waveform], dtype=np.float32)
+        count = max(0, (len(samples) - self.length) // self.step + 1)
+        samples[np.isinf(samples)] = np.nan
+        self._pending = samples[count * self.step :].copy()
+        if not count:
+            return np.zeros((0, self.length), np.float32)
+        return np.ascontiguousarray(sliding_window_view(samples, self.length)[:: self.step])
+
+
 class Mel(Stage):
     """Turns a waveform into each mel band's magnitude to the power 0.6."""
 
@@ -32,7 +50,7 @@ class Mel(Stage):
     def __init__(self, rate: float) -> None:
         length, step = (max(1, round(s * rate)) for s in (_FRAME_SECONDS, _STEP_SECONDS))
         self.rate, self.rate_out = rate, rate / step
-        self._frames = Framer(length, step)
+        self._frames = _Framer(length, step)
         taper = signal.get_window("hann", length)
         self._taper, self._weights = taper / taper.sum(), _triangles(fft.rfftfreq(length, 1 / rate))
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from aadkit.audio.iir import IirFilter
 from aadkit.core.attention import Array
 from aadkit.frontend.filters import (
     RUNNING_MEAN_RULE,
     BandPass,
-    IirFilter,
     RunningMean,
     clip_magnitude,
     safe_divide,

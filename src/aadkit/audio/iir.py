@@ -1,0 +1,63 @@
+"""Recursive (IIR) filters that run on chunks, for sound and for the front end alike."""
+
+import numpy as np
+from scipy import signal
+
+from aadkit.core.attention import Array
+
+_SHORT_CHUNK = 32  # samples
+
+
+class IirFilter:
+    """A causal recursive filter along time, which keeps its state from one chunk to the next.
+
+    A short chunk is filtered by one product with the filter's state-space matrix for that length,
+    which is several times as fast as ``lfilter`` on it and differs only in rounding.
+
+    Parameters
+    ----------
+    sections : (section, 6)
+        Its second-order sections.
+    from_rest
+        Whether it starts from silence, and not in the steady state of its first sample.
+    exact
+        Whether not even its rounding may depend on the size of the chunks.
+    """
+
+    def __init__(self, sections: Array, from_rest: bool = False, exact: bool = False) -> None:
+        self._sections, self._longest = sections, 0 if exact else _SHORT_CHUNK
+        self._from_rest = from_rest
+        self._state: Array | None = None  # (2 × section, column)
+        self._matrices: dict[int, Array] = {}
+
+    def __call__(self, chunk: Array) -> Array:
+        """Filter the next (time, ...) samples."""
+        if not (count := len(chunk)):
+            return chunk
+        columns = chunk.reshape(count, -1)
+        if self._state is None:
+            self._state = self._first_state(columns[0])
+        if count > self._longest:
+            output, self._state = self._recursion(columns, self._state)
+            return output.reshape(chunk.shape)
+        if count not in self._matrices:
+            impulses = np.eye(count + len(self._state))
+            self._matrices[count] = np.vstack(self._recursion(impulses[:count], impulses[count:]))
+        both: Array = self._matrices[count].dot(np.concatenate([columns, self._state]))
+        self._state = both[count:]
+        return both[:count].reshape(chunk.shape)
+
+    def _first_state(self, sample: Array) -> Array:
+        if self._from_rest:
+            return np.zeros((2 * len(self._sections), len(sample)))
+        return np.outer(signal.sosfilt_zi(self._sections), sample)
+
+    def _recursion(self, samples: Array, state: Array) -> tuple[Array, Array]:
+        """Return the output and the final state, one section after the other."""
+        state = state.copy()
+        for n, (numerator, denominator) in enumerate(self._sections.reshape(-1, 2, 3)):
+            order = 2 if numerator[2] or denominator[2] else 1
+            own = state[2 * n : 2 * n + order]
+            taps = numerator[: order + 1], denominator[: order + 1]
+            samples, own[:] = signal.lfilter(*taps, samples, 0, own)
+        return samples, state
