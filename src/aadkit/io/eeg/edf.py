@@ -1,18 +1,15 @@
 """Reading EDF and BDF files.
 
 MNE opens them, but reads the data records of a discontinuous file as if they followed each other.
-It also takes several times as long over the samples, so the usual channels are read directly.
 """
 
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -26,80 +23,7 @@ from aadkit.io.eeg.trigger_codes import are_integers
 from aadkit.io.plain_text import decoded
 
 _HEADER_BLOCK = 256  # bytes of header for the file, and again for each signal
-_MICROVOLTS = {"uV": 1.0, "µV": 1.0, "mV": 1e3, "V": 1e6}
-_STATUS_BITS = 2**17 - 1  # those that MNE keeps
 _ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is not UTF-8
-
-
-class _ChannelScale(NamedTuple):
-    """Where a channel lies in a data record, and how its digital values become microvolts.
-
-    Attributes
-    ----------
-    start
-        How many of the record's samples come before the channel's own.
-    gain, offset
-        The microvolts are the gain times the digital value, plus the offset.
-    """
-
-    start: int
-    gain: float
-    offset: float
-
-
-@dataclass(frozen=True)
-class _DataRecords:
-    """Reads samples straight from the data records of a file.
-
-    Attributes
-    ----------
-    header_bytes, sample_bytes
-        The sizes of the header and of one sample.
-    record_samples
-        The number of samples in a record, over all its channels.
-    channel_samples
-        The number of samples that each of the ``signals`` has in a record.
-    signals
-        The channels that can be read, by column.
-    """
-
-    path: Path
-    header_bytes: int
-    record_samples: int
-    sample_bytes: int
-    channel_samples: int
-    signals: Mapping[int, _ChannelScale]
-
-    def counts(self, columns: Sequence[int], first: int, stop: int) -> Array:
-        """Read the (time, column) digital values from sample ``first`` up to ``stop``."""
-        begin, end = first // self.channel_samples, -(-stop // self.channel_samples)
-        spare, record = 4 - self.sample_bytes, self.record_samples * self.sample_bytes
-        content = np.fromfile(
-            self.path,
-            np.uint8,
-            spare + (end - begin) * record,
-            "",
-            self.header_bytes + begin * record - spare,
-        )
-        # Each sample is read as the top of four bytes, so that shifting it down extends its sign.
-        words = np.ndarray(
-            (end - begin, self.record_samples), "<i4", content, 0, (record, self.sample_bytes)
-        )
-        starts = [self.signals[column].start for column in columns]
-        samples = np.stack(
-            [words[:, start : start + self.channel_samples] for start in starts], axis=1
-        )
-        samples >>= 8 * spare
-        rows = samples.swapaxes(1, 2).reshape(-1, len(columns))
-        return rows[first - begin * self.channel_samples : stop - begin * self.channel_samples]
-
-    def microvolts(self, columns: Sequence[int], first: int, stop: int) -> Array:
-        """Read the (time, column) microvolts from sample ``first`` up to ``stop``."""
-        _, gains, offsets = np.transpose([self.signals[column] for column in columns])
-        samples = self.counts(columns, first, stop).astype(np.float64, order="C")
-        samples *= gains
-        samples += offsets
-        return samples
 
 
 @dataclass(frozen=True)
@@ -156,22 +80,6 @@ class _Header:
         most = max(sizes.values())
         return [name for name in sizes if sizes[name] < most]
 
-    def signals(self) -> dict[str, _ChannelScale]:
-        """Return the scales of the channels whose header plainly gives them in a unit of volts."""
-        found = {}
-        fields = self.field(0, 16), self.edges, *map(self.field, (96, 104, 112, 120, 128))
-        for name, start, unit, *limits in zip(*fields, strict=False):
-            with suppress(KeyError, ValueError, ZeroDivisionError):
-                physical_min, physical_max, digital_min, digital_max = map(float, limits)
-                gain = (
-                    _MICROVOLTS[unit] * (physical_max - physical_min) / (digital_max - digital_min)
-                )
-                if gain and math.isfinite(gain):
-                    found[name] = _ChannelScale(
-                        start, gain, _MICROVOLTS[unit] * physical_min - digital_min * gain
-                    )
-        return found
-
 
 def read(source: Source) -> Recording:
     """Read a recording, and put its data records at their own start times."""
@@ -179,7 +87,7 @@ def read(source: Source) -> Recording:
 
     header = _Header.of(source.path)
     raw = _open(source.path, header)
-    recording = _with_direct_reads(samples_of(raw), source.path, header)
+    recording = _with_whole_only(samples_of(raw), header)
     for name in set(header.slower()) & set(recording.channels):
         if named_kind(name) == TRIGGER:
             recording = _with_zero_order_hold(
@@ -189,21 +97,19 @@ def read(source: Source) -> Recording:
         return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
     starts = _record_starts(source.path, header)
     firsts = range(0, recording.length, recording.length // len(starts))
-    dropped_samples = {
+    dropped = {
         n: count
         for n, count in dropped_samples_from(firsts, starts, recording.rate).items()
         if count
     }
-    if overlaps := [n for n, count in dropped_samples.items() if count < 0]:
+    if overlaps := [n for n, count in dropped.items() if count < 0]:
         raise InputError(
             f"{source.path} has a record, {overlaps[0] / recording.rate:g} s into its samples, "
             "that starts before the last has ended. Export it again."
         )
     # The Raw's own annotations end with its samples, before the recording does.
     events = _events(mne.read_annotations(source.path, encoding=_ANY_BYTES), np.inf)
-    return replace(recording, dropped_samples=dropped_samples, events_on_axis=True).with_events(
-        events
-    )
+    return replace(recording, dropped_samples=dropped, events_on_axis=True).with_events(events)
 
 
 def _events(annotations: Any, end: float) -> Iterator[Event]:
@@ -230,29 +136,12 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     return opened(include=include)
 
 
-def _with_direct_reads(recording: Recording, path: Path, header: _Header) -> Recording:
-    """Read the usual channels straight from the data records, and leave the others to MNE."""
-    sizes, slower = header.sizes(), set(header.slower())
-    if tuple(sizes) != recording.channels:  # MNE has renamed some
-        return replace(recording, whole_only=frozenset(recording.channels if slower else ()))
-    plain, starts = header.signals(), dict(zip(header.field(0, 16), header.edges, strict=False))
-    signals, codes = {}, {}
-    for column, (name, kind) in enumerate(zip(sizes, recording.types, strict=True)):
-        if name not in slower and kind != "stim" and name in plain:
-            signals[column] = plain[name]
-        elif name not in slower and kind == "stim" and path.suffix.lower() == ".bdf":
-            codes[column] = _ChannelScale(starts[name], 1.0, 0.0)
-    layout = len(header.content), header.edges[-1], header.sample_bytes, max(sizes.values())
-    records = _DataRecords(path.absolute(), *layout, signals | codes)
-
-    def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
-        if signals.keys() >= set(columns):
-            return records.microvolts(columns, first, stop)
-        if codes.keys() >= set(columns):
-            return 1e6 * (records.counts(columns, first, stop) & _STATUS_BITS)
-        return recording.fetch(columns, first, stop)
-
-    return replace(recording, fetch=fetch, whole_only=frozenset(slower))
+def _with_whole_only(recording: Recording, header: _Header) -> Recording:
+    """Note the slower channels, which MNE resamples differently if they are read in pieces."""
+    slower: Sequence[str] = header.slower()
+    if slower and tuple(header.sizes()) != recording.channels:  # MNE has renamed some
+        slower = recording.channels
+    return replace(recording, whole_only=frozenset(slower))
 
 
 def _with_zero_order_hold(recording: Recording, slower: Recording) -> Recording:
