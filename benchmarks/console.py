@@ -54,8 +54,8 @@ def in_the_program(address: str, process: psutil.Process) -> str:
         state = json.load(response)
     return (
         f"{process.memory_info().rss / 2**20:.0f} MB, {process.cpu_percent():.0f} % of a core; "
-        f"{state['doing']['seconds']:.0f} s decoded; {state['hardware']['dropouts']} dropouts so far; "
-        f"the callback's 99th percentile is {state['hardware']['load']:.0%} of its block"
+        f"{state['doing']['seconds']:.0f} s decoded; {state['rig']['dropouts']} dropouts so far; "
+        f"the callback's 99th percentile is {state['rig']['load']:.0%} of its block"
     )
 
 
