@@ -29,14 +29,14 @@ from aadkit.models.linear.model import solve_shrunk
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS, inner_split
 from aadkit.pipeline.sharing import sharing_of
 
-_EXPECTED = (0.0, 0.3)  # seconds after the sound, where cortical responses lie
-_TYPICAL = 0.12
-_LATENCIES = 0.02  # seconds by which listeners' own responses differ
-_CLEAR = 6.0  # robust deviations above the other lags
+_RESPONSE_LAGS = (0.0, 0.3)  # seconds after the sound, where cortical responses lie
+_TYPICAL_LATENCY = 0.12
+_LATENCY_SD = 0.02  # seconds by which listeners' own responses differ
+_PEAK_THRESHOLD = 6.0  # robust deviations above the other lags
 
 
 @dataclass(frozen=True)
-class Sweep:
+class LagSweep:
     """For each listener, the (lag,) correlation of the best mix of channels with the speech."""
 
     lags: Array
@@ -50,25 +50,25 @@ class Sweep:
     def verdict(self, curve: Array) -> str:
         """Where a curve peaks, and what to do about it."""
         lag = self.lags[curve.argmax()]
-        if curve.max() - np.median(curve) <= _CLEAR * stats.median_abs_deviation(
+        if curve.max() - np.median(curve) <= _PEAK_THRESHOLD * stats.median_abs_deviation(
             curve, scale="normal"
         ):
             return (
                 "no clear peak; there is too little data, a sampling rate is slightly wrong, or "
                 "the files do not belong together."
             )
-        if _EXPECTED[0] <= lag <= _EXPECTED[1]:
+        if _RESPONSE_LAGS[0] <= lag <= _RESPONSE_LAGS[1]:
             return (
                 f"tracking peaks {1000 * lag:.0f} ms after the sound. That is where responses lie, "
                 "but an offset of up to 150 ms would not show in it."
             )
         return (
             f"tracking peaks at {1000 * lag:+.0f} ms, not 0 to 300 ms after the sound. "
-            f"Add about {lag - _TYPICAL:+.2f} s to eeg_start."
+            f"Add about {lag - _TYPICAL_LATENCY:+.2f} s to eeg_start."
         )
 
 
-def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
+def sweep_lags(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> LagSweep:
     """Try every lag within ± ``reach`` seconds. Where attention is unknown, all talkers count."""
     if not all(trial.features for trial in facts):
         raise InputError(
@@ -76,24 +76,24 @@ def sweep(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Sweep:
             "--alignment."
         )
     settings = FrontendSettings()
-    most = round(reach * settings.rate)
+    max_lag = round(reach * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     curves = {}
     for subject, trials in with_progress(by_subject(facts).items(), "Sweeping listeners"):
         frontend = Frontend(settings, resolve_inputs(trials, settings), ENVELOPE)
-        cross, spatial, power = np.zeros(()), np.zeros(()), 0.0
+        cross, covariance, power = np.zeros(()), np.zeros(()), 0.0
         for trial in trials:
             signals = frontend.run(entries[trial.key].read())
             talkers, labels = read_all(signals.speech).mean(axis=2), signals.labels
-            heard = talkers[np.arange(len(labels)), labels]
-            heard = np.where(labels == UNKNOWN, talkers.mean(axis=1), heard) * signals.valid
+            speech = talkers[np.arange(len(labels)), labels]
+            speech = np.where(labels == UNKNOWN, talkers.mean(axis=1), speech) * signals.valid
             eeg = read_all(signals.eeg).astype(float)
-            padded = np.pad(eeg, ((most, most), (0, 0)))
-            cross = cross + signal.fftconvolve(padded, heard[::-1, None], "valid", axes=0)
-            spatial, power = spatial + eeg.T @ eeg, power + float(heard @ heard)
-        explained = (solve_shrunk(spatial, cross.T, 0.01) * cross.T).sum(axis=0)
+            padded = np.pad(eeg, ((max_lag, max_lag), (0, 0)))
+            cross = cross + signal.fftconvolve(padded, speech[::-1, None], "valid", axes=0)
+            covariance, power = covariance + eeg.T @ eeg, power + float(speech @ speech)
+        explained = (solve_shrunk(covariance, cross.T, 0.01) * cross.T).sum(axis=0)
         curves[subject] = np.sqrt(explained / max(power, 1e-30))
-    return Sweep(np.arange(-most, most + 1) / settings.rate, curves)
+    return LagSweep(np.arange(-max_lag, max_lag + 1) / settings.rate, curves)
 
 
 def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
@@ -102,33 +102,39 @@ def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
     settings, options = FrontendSettings.parse(FRONTEND), ForwardOptions()
     lags, reach = options.lags(settings.rate), round(options.max_delay * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
-    alike = len({(frozenset(trial.channels), trial.audio, trial.features) for trial in facts}) == 1
-    lines, views, viewer = [], {}, None
+    same_inputs = (
+        len({(frozenset(trial.channels), trial.audio, trial.features) for trial in facts}) == 1
+    )
+    lines, covariances, whitener = [], {}, None
     for subject, trials in with_progress(by_subject(facts).items(), "Comparing recordings"):
-        inputs = resolve_inputs(facts if alike else trials, settings)
+        inputs = resolve_inputs(facts if same_inputs else trials, settings)
         frontend = Frontend(settings, inputs, FEATURES[settings.speech])
-        signals = LazyList([cache(partial(_run, frontend, entries[trial.key])) for trial in trials])
+        signals = LazyList(
+            [cache(partial(_preprocess, frontend, entries[trial.key])) for trial in trials]
+        )
         folds = inner_split(sharing_of(trials), PROTOCOLS[AUTO])
         found = offsets.find(signals, [trial.info for trial in trials], lags, reach, folds)[0]
         lines += [
             f"Late (+) or early (-) against the listener's others: {offset}." for offset in found
         ]
-        if alike and (viewer := viewer or Whitener.of(signals, lags, reach)):
+        if same_inputs and (whitener := whitener or Whitener.of(signals, lags, reach)):
             named = {offset.trial: offset for offset in found}
             aligned = (
                 offsets.shift_speech(trial, named.get(trial.info.trial)) for trial in signals
             )
-            views[subject] = CrossCovariance.pooled(list(map(viewer.cross_covariance, aligned)))
+            covariances[subject] = CrossCovariance.pooled(
+                list(map(whitener.cross_covariance, aligned))
+            )
     lines = lines or ["No labelled recording's timing clearly differs from its listener's others'."]
-    if viewer and len(views := {s: view for s, view in views.items() if view.rows}) > 1:
-        rows = offsets.measure(viewer, list(views.values())) / settings.rate
-        delays = (Delay(start, float(np.hypot(error, _LATENCIES))) for start, _, error in rows)
-        pairs = zip(views, delays, strict=True)
+    if whitener and len(covariances := {s: own for s, own in covariances.items() if own.rows}) > 1:
+        rows = offsets.measure(whitener, list(covariances.values())) / settings.rate
+        delays = (Delay(start, float(np.hypot(error, _LATENCY_SD))) for start, _, error in rows)
+        pairs = zip(covariances, delays, strict=True)
         lines += [
             f"{s}, against the other listeners: {delay}." for s, delay in pairs if delay.clear
         ]
     return [*lines, "An offset that all share shows only against a decoder: add --against MODEL."]
 
 
-def _run(frontend: Frontend, entry: Entry) -> Signals:
+def _preprocess(frontend: Frontend, entry: Entry) -> Signals:
     return frontend.run(entry.read())

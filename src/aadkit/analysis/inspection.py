@@ -13,8 +13,8 @@ from aadkit.frontend.facts import TrialFacts, usable_shares
 from aadkit.frontend.settings import NOISY
 from aadkit.pipeline.sharing import EEG, sharing_of
 
-_LOPSIDED = 0.8
-_NOTICED = 0.01  # of a trial
+_MAX_LABEL_SHARE = 0.8
+_NOTABLE_SHARE = 0.01  # of a trial
 _MOST_NAMED = 12
 
 
@@ -23,7 +23,7 @@ def seconds_attended(trial: TrialFacts) -> Array:
     return trial.attention.seconds(trial.duration, trial.talkers)
 
 
-def _values(numbers: Iterable[float]) -> str:
+def _format_range(numbers: Iterable[float]) -> str:
     if not (distinct := sorted(set(numbers))):
         return "none"
     return f"{distinct[0]:g}" + (f"–{distinct[-1]:g}" if len(distinct) > 1 else "")
@@ -52,9 +52,9 @@ def overview(facts: Sequence[TrialFacts]) -> pd.DataFrame:
                 "Listener": subject,
                 "Trials": len(trials),
                 "Minutes": f"{sum(t.duration for t in trials) / 60:.1f}",
-                "Channels": _values(len(t.channels) for t in trials),
-                "EEG Hz": _values(t.eeg_rate for t in trials),
-                "Stream Hz": _values(t.stream_rate for t in trials if t.features),
+                "Channels": _format_range(len(t.channels) for t in trials),
+                "EEG Hz": _format_range(t.eeg_rate for t in trials),
+                "Stream Hz": _format_range(t.stream_rate for t in trials if t.features),
                 "Switches": sum(len(t.attention.switches(t.duration)) for t in trials),
                 "% on each talker": " / ".join(f"{100 * share:.0f}" for share in shares),
                 "% unknown": f"{max(0, 100 - 100 * shares.sum()):.0f}",
@@ -70,7 +70,7 @@ def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
         counts = Counter(getattr(trial.info, group) for trial in facts)
         unnamed = counts.pop("", 0)
         line = f"{group}: {len(counts)} group(s)"
-        line += f" of {_values(counts.values())} trials" if counts else ""
+        line += f" of {_format_range(counts.values())} trials" if counts else ""
         lines.append(line + (f"; {unnamed} trials have none" if unnamed else ""))
     return lines
 
@@ -80,9 +80,11 @@ def electrode_lines(facts: Sequence[TrialFacts]) -> list[str]:
     lines = []
     for subject, shares in usable_shares(facts).items():
         best = max(shares.values())
-        worse = sorted((share, name) for name, share in shares.items() if share < best - _NOTICED)
+        worse = sorted(
+            (share, name) for name, share in shares.items() if share < best - _NOTABLE_SHARE
+        )
         named = [f"{name} {share:.0%}" for share, name in worse[:_MOST_NAMED]]
-        least = min(share for share in shares.values() if share >= best - _NOTICED)
+        least = min(share for share in shares.values() if share >= best - _NOTABLE_SHARE)
         least = worse[_MOST_NAMED][0] if len(worse) > _MOST_NAMED else least
         rest = f"{'the others' if named else 'all'} {least:.0%}{' or more' * (least < 0.995)}"
         lines.append(f"Usable electrodes of {subject}: {', '.join([*named, rest])}")
@@ -100,7 +102,7 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     return [float(np.mean(shares)) for shares in plays.values() if len(shares) > 1]
 
 
-def _same_eeg(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
+def _overlapping_trials(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
     """Each trial whose EEG overlaps an earlier one's, with that one."""
     trials = sharing_of(facts)
     firsts = (int(trials.touching(EEG, [n]).argmax()) for n in range(len(facts)))
@@ -118,11 +120,11 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
     some([t for t in facts if not seconds_attended(t).any()], "have no labels, and cannot train.")
     some([t for t in facts if len(set(t.stream_keys)) < t.talkers], "repeat a stream.")
     some(
-        [trial for trial in facts if trial.lost > _NOTICED],
+        [trial for trial in facts if trial.lost > _NOTABLE_SHARE],
         "have gaps, or too few working electrodes, and give no evidence while that lasts.",
     )
     some([t for t in facts if t.silent], "have a stream that is silent from start to end.")
-    if pairs := _same_eeg(facts):
+    if pairs := _overlapping_trials(facts):
         found.append(
             f"{len(pairs)} trial(s) repeat EEG samples of an earlier one, as {pairs[0][0]} does "
             f"of {pairs[0][1]}, and will not train each other's models. If that is not meant, "
@@ -137,7 +139,7 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
             "and rebuilds them in the rest."
         )
     shares = _label_shares(facts)
-    if shares.max() > _LOPSIDED * shares.sum():
+    if shares.max() > _MAX_LABEL_SHARE * shares.sum():
         found.append(
             f"Talker {shares.argmax() + 1} is attended {shares.max() / shares.sum():.0%} of the "
             "time, which a model that minds the talkers' order can exploit. Vary the order."

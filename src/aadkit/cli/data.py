@@ -10,7 +10,7 @@ from aadkit.cli.terminal import output, show_decoder, show_table
 from aadkit.core.errors import InputError
 
 if TYPE_CHECKING:
-    from aadkit.analysis.alignment import Sweep
+    from aadkit.analysis.alignment import LagSweep
 
 
 def simulate(
@@ -125,7 +125,7 @@ def inspect(
     for warning in inspection.warnings(facts):
         output.print(f"Warning: {warning}", style="yellow")
     if alignment:
-        _show_sweep(alignments.sweep(study, facts))
+        _show_sweep(alignments.sweep_lags(study, facts))
         for line in alignments.against_each_other(study, facts):
             output.print(line)
     if against:
@@ -169,7 +169,7 @@ def _is_unlisted(data: Path, options: dict[str, str], out: Path | None) -> bool:
     return False
 
 
-def _show_sweep(found: "Sweep") -> None:
+def _show_sweep(found: "LagSweep") -> None:
     import numpy as np
 
     output.print("\nCorrelation of EEG and speech at each lag (positive: EEG after the sound)")

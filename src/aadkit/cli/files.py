@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from aadkit.pipeline.decoder import Decoder
 
 MODEL, DECISIONS = "a model", "a table of decisions"
-_SIGNS = {MODEL: (b"__metadata__", b"aadkit model"), DECISIONS: (b"decoded", b"p_1")}
+_SIGNATURES = {MODEL: (b"__metadata__", b"aadkit model"), DECISIONS: (b"decoded", b"p_1")}
 _HEAD_BYTES = 128
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
@@ -19,7 +19,7 @@ def holds(path: Path, kind: str) -> bool:
     """Whether a file begins as aadkit's files of this kind do."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    return all(sign in head for sign in _SIGNS[kind])
+    return all(sign in head for sign in _SIGNATURES[kind])
 
 
 def check_output(out: Path, kind: str | None, *inputs: Path | None) -> None:

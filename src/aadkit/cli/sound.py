@@ -66,7 +66,7 @@ def steer(
     with steering.claim_steering(out) as folder:
         study = flags.open_study(data, subject, reader, separator, sound)
         table = steering.steer(decoder, study, folder, settings)
-    output.print(steering.verdict(table))
+    output.print(steering.describe_benefit(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
 
 

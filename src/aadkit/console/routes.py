@@ -44,7 +44,7 @@ def application(runner: Runner, token: str) -> Starlette:
     def page(request: Request) -> Response:
         nonce = secrets.token_urlsafe(16)
         html = template.render(token=token, nonce=nonce, modules=modules)
-        return HTMLResponse(html, headers=_allowing(_PAGE_POLICY.format(nonce)))
+        return HTMLResponse(html, headers=_csp_header(_PAGE_POLICY.format(nonce)))
 
     def state(request: Request) -> Response:
         return JSONResponse(runner.state("electrodes" in request.query_params))
@@ -75,7 +75,7 @@ def application(runner: Runner, token: str) -> Starlette:
     def report(request: Request) -> Response:
         if not listening.report_page.exists():
             raise InputError("There is no report yet.")
-        return FileResponse(listening.report_page, headers=_allowing(_REPORT_POLICY))
+        return FileResponse(listening.report_page, headers=_csp_header(_REPORT_POLICY))
 
     return Starlette(
         routes=[
@@ -84,13 +84,13 @@ def application(runner: Runner, token: str) -> Starlette:
             Route("/report", report),
             Route("/do/{name}", act, methods=["POST"]),
             Route("/hand/{kind}", hand, methods=["PUT"]),
-            Mount("/page", _Files(directory=str(files))),
+            Mount("/page", _PageFiles(directory=str(files))),
         ],
-        exception_handlers=dict.fromkeys([InputError, ValidationError, OSError], _refused),
+        exception_handlers=dict.fromkeys([InputError, ValidationError, OSError], _error_response),
     )
 
 
-class _Files(StaticFiles):
+class _PageFiles(StaticFiles):
     def file_response(self, full_path: Any, *details: Any, **more: Any) -> Response:
         """Windows may call a script plain text, which a browser then refuses to run."""
         response = super().file_response(full_path, *details, **more)
@@ -99,9 +99,9 @@ class _Files(StaticFiles):
         return response
 
 
-def _allowing(sources: str) -> dict[str, str]:
+def _csp_header(sources: str) -> dict[str, str]:
     return {"Content-Security-Policy": _POLICY + sources}
 
 
-def _refused(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": explain(error)}, 400)

@@ -14,15 +14,15 @@ class Runner:
     """The steps and the page's requests take turns. The sound callback waits for neither."""
 
     def __init__(self, listening: Listening) -> None:
-        self.listening, self._turn, self._failure = listening, threading.Lock(), ""
+        self.listening, self._lock, self._failure = listening, threading.Lock(), ""
 
     def call(self, method: Callable[..., Any], **arguments: Any) -> Any:
-        with self._turn:
+        with self._lock:
             self._failure = ""
             return method(**arguments)
 
     def state(self, electrodes: bool) -> dict[str, Any]:
-        with self._turn:
+        with self._lock:
             return self.listening.state(electrodes) | {"failure": self._failure}
 
     def run(self, stopped: Callable[[], bool]) -> None:
@@ -30,7 +30,7 @@ class Runner:
         poll(self._step, lambda: max(self.listening.pace, 1e-3), stopped)
 
     def _step(self) -> None:
-        with self._turn:
+        with self._lock:
             try:
                 self.listening.step()
             except Exception as error:

@@ -15,7 +15,7 @@ from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import FitSettings
 from aadkit.trackers.base import Tracker
 
-_MARKS = 24  # of a trial's fingerprint; enough to know it again in another run
+_FINGERPRINT_HASHES = 24  # of a trial's fingerprint; enough to know it again in another run
 
 
 class _Stored(BaseModel):
@@ -49,7 +49,7 @@ class TrialEntry(_Stored):
             **asdict(trial.info),
             key=trial.key,
             streams=trial.sounds,
-            eeg_marks=trial.eeg_hashes[:_MARKS],
+            eeg_marks=trial.eeg_hashes[:_FINGERPRINT_HASHES],
             duration=trial.duration,
             talkers=trial.talkers,
             onsets=trial.attention.onsets,

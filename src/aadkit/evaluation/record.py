@@ -18,12 +18,12 @@ from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
-_OF_DRAWS = ("shares", "recordings", "confounded")
+_DRAWS_FIELDS = ("shares", "recordings", "confounded")
 _FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
 # What is stored of each Evidence: as arrays, and in the header.
-_SERIES = ("time", "scores", "valid", "attended", "embedding", "shifted")
-_FACTS = (
+_ARRAY_FIELDS = ("time", "scores", "valid", "attended", "embedding", "shifted")
+_HEADER_FIELDS = (
     *("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial"),
     *("delay_step", "delay_scatter"),
 )
@@ -44,7 +44,7 @@ def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
     return arrays, upgrade(header)
 
 
-def is_whole(path: Path) -> bool:
+def is_intact(path: Path) -> bool:
     """Tell whether a record, or the draws of its controls, are there and undamaged."""
     try:
         return path.exists() and bool(read_arrays(path, _FORMAT))
@@ -80,9 +80,9 @@ class Record:
             "by_electrodes": self.by_electrodes,
         }
         for part, trials in zip(_PARTS, (self.held_out, self.test), strict=True):
-            header[part] = [{name: getattr(e, name) for name in _FACTS} for e in trials]
+            header[part] = [{name: getattr(e, name) for name in _HEADER_FIELDS} for e in trials]
             for n, evidence in enumerate(trials):
-                series = {name: getattr(evidence, name) for name in _SERIES}
+                series = {name: getattr(evidence, name) for name in _ARRAY_FIELDS}
                 arrays |= nest(f"{part}/{n}", {k: v for k, v in series.items() if v is not None})
         write_arrays(path, arrays, header)
 
@@ -131,7 +131,7 @@ class Draws:
         padded = np.full((len(tables[0]), len(tables), max(t.shape[1] for t in tables)), np.nan)
         for n, table in enumerate(tables):
             padded[:, n, : table.shape[1]] = table
-        header = {"controls": list(self.accuracy), **{k: getattr(self, k) for k in _OF_DRAWS}}
+        header = {"controls": list(self.accuracy), **{k: getattr(self, k) for k in _DRAWS_FIELDS}}
         write_arrays(path, {"accuracy": padded}, _FORMAT.stamp | header)
 
     @classmethod
@@ -139,4 +139,4 @@ class Draws:
         """Read what ``save`` wrote."""
         arrays, header = _read(path)
         pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)
-        return cls(dict(pairs), **{name: header[name] for name in _OF_DRAWS})
+        return cls(dict(pairs), **{name: header[name] for name in _DRAWS_FIELDS})

@@ -14,7 +14,7 @@ from aadkit.core.arguments import as_path
 from aadkit.core.display import counted
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
-from aadkit.evaluation.record import is_whole
+from aadkit.evaluation.record import is_intact
 from aadkit.evaluation.upgrade import upgrade
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.store.cache import CACHE_FILES, Cache
@@ -117,7 +117,7 @@ class Results:
     def load(cls, folder: str | Path) -> "Results":
         """Read a result folder."""
         root = as_path("folder", folder)
-        run = index_of(root)
+        run = read_run_index(root)
         tables = {name: _read_table(root / f"{name}.csv") for name in run["tables"]}
         with reading(root, "a result folder", "Evaluate into a new folder."):
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
@@ -165,12 +165,12 @@ def write_tables(results: Results, folder: Path) -> None:
     write_text(folder / INDEX, json.dumps(run, indent=1))
 
 
-def redesigned(results: Results, **changes: Any) -> Results:
+def with_design(results: Results, **changes: Any) -> Results:
     """The results with some fields of their design changed."""
     return replace(results, design=results.design.model_copy(update=changes))
 
 
-def index_of(folder: Path) -> dict[str, Any]:
+def read_run_index(folder: Path) -> dict[str, Any]:
     """Read a result folder's ``run.json``."""
     if not (path := folder / INDEX).exists():
         raise InputError(f"{folder} has no run.json. Give a folder that `aadkit evaluate` wrote.")
@@ -198,7 +198,7 @@ def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
     for fold in fit.folds:
         for path in (record_path, controls_path):
             old, new = path(source, fold.record), path(target, fold.record)
-            if old.exists() and not is_whole(new):
+            if old.exists() and not is_intact(new):
                 with atomic(new) as temporary:
                     shutil.copyfile(old, temporary)
 

@@ -79,7 +79,7 @@ def _tables(stored: Tables, design: Design) -> Tables:
     tables = stored | {"windows": windows}
     for name, table in computed.items():
         if len(table):
-            tables[name] = _completed(stored[name], table) if name in stored else table
+            tables[name] = _with_missing_columns(stored[name], table) if name in stored else table
     if "tradeoff" in stored:
         lacking = [column for column in _IN_TRUE_TIME if column not in stored["tradeoff"]]
         tables["tradeoff"] = stored["tradeoff"].assign(**dict.fromkeys(lacking, np.nan))
@@ -89,7 +89,7 @@ def _tables(stored: Tables, design: Design) -> Tables:
     return tables
 
 
-def _completed(stored: pd.DataFrame, computed: pd.DataFrame) -> pd.DataFrame:
+def _with_missing_columns(stored: pd.DataFrame, computed: pd.DataFrame) -> pd.DataFrame:
     """The stored rows, with the columns that only the computed ones have."""
     keys = [key for key in ("method", "baseline", "subject", "condition") if key in stored]
     lacking = [column for column in computed if column not in stored]

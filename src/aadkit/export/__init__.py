@@ -35,10 +35,10 @@ def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
     if not scorer.model.exports:
         raise InputError(f"{refusal}: only linear models and networks have a graph. Choose one.")
     with error_context(refusal):
-        graph, parameters = scorer.model.graph(runtime.noise(scorer, 2))
+        graph, parameters = scorer.model.graph(runtime.random_inputs(scorer, 2))
     content = graph.SerializeToString()
     try:
-        difference = runtime.check(content, scorer)
+        difference = runtime.check_outputs(content, scorer)
     except InputError as error:
         raise InputError(
             f"{refusal}: {error} Nothing was written. "

@@ -23,7 +23,7 @@ _TOLERANCE = 1e-4  # of the largest output, or of 1 if that is smaller; float32 
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "RNN")
 
 
-def noise(scorer: Scorer, windows: int) -> Arrays:
+def random_inputs(scorer: Scorer, windows: int) -> Arrays:
     """Inputs for this many windows."""
     rng, shape = np.random.default_rng(windows), shape_of(scorer.settings, scorer.frontend)
     length = scorer.model.context + shape.samples
@@ -63,12 +63,12 @@ def _own_outputs(scorer: Scorer, feed: Arrays) -> list[Array]:
     return [output for output in outputs if output is not None]
 
 
-def check(content: bytes, scorer: Scorer) -> float:
+def check_outputs(content: bytes, scorer: Scorer) -> float:
     """The largest difference on noise between ONNX Runtime's outputs and the package's."""
     try:
         session = _session(content)
         free = isinstance(session.get_inputs()[0].shape[0], str)
-        feeds = [noise(scorer, windows) for windows in ((1, 3) if free else (1,))]
+        feeds = [random_inputs(scorer, windows) for windows in ((1, 3) if free else (1,))]
         results = [session.run(None, feed) for feed in feeds]
     except Exception as error:  # ONNX Runtime's errors share no narrower class
         cause = " ".join(str(error).split())[:200]
@@ -87,7 +87,7 @@ def multiply_adds(graph: Any, scorer: Scorer) -> int:
     """For one window, from the shapes that the graph's products have when it runs."""
     probe = copy.deepcopy(graph)
     nodes = [node for node in probe.graph.node if node.op_type in _PRODUCTS]
-    feed = noise(scorer, 1)
+    feed = random_inputs(scorer, 1)
     shapes = {name: array.shape for name, array in feed.items()}
     shapes |= {tensor.name: tuple(tensor.dims) for tensor in probe.graph.initializer}
     touched = {name for node in nodes for name in (*node.input[:3], node.output[0]) if name}
@@ -95,10 +95,10 @@ def multiply_adds(graph: Any, scorer: Scorer) -> int:
         probe.graph.output.add().name = name
     values = _session(probe.SerializeToString()).run(None, feed)
     shapes |= {out.name: v.shape for out, v in zip(probe.graph.output, values, strict=True)}
-    return sum(_cost(node, shapes) for node in nodes)
+    return sum(_node_multiply_adds(node, shapes) for node in nodes)
 
 
-def _cost(node: Any, shapes: Shapes) -> int:
+def _node_multiply_adds(node: Any, shapes: Shapes) -> int:
     data, weights = shapes[node.input[0]], shapes[node.input[1]]
     if node.op_type in ("LSTM", "GRU", "RNN"):  # each weight is used once a step and sequence
         return data[0] * data[1] * (math.prod(weights) + math.prod(shapes[node.input[2]]))

@@ -15,7 +15,7 @@ from aadkit.live.devices import Device, Player
 
 PLACES = (-60.0, 60.0)
 _FADE_SECONDS = 0.15
-_MOST_BEHIND = 2.0  # seconds; without a device, as with one, a longer stall is a dropout
+_MAX_STALL = 2.0  # seconds; without a device, as with one, a longer stall is a dropout
 
 
 class AudioOutput:
@@ -29,7 +29,7 @@ class AudioOutput:
         self.rate, self._device, self._clock = rate, device, clock
         self._open, self._volume, self._audible = ExitStack(), 0.0, False
         self._player: Player | None = None
-        self.heard: tuple[PlaybackBuffer, Array] | None = None
+        self.playing: tuple[PlaybackBuffer, Array] | None = None
         self._use(BinauralPanner(PLACES, rate, 2))
 
     def _use(
@@ -61,7 +61,7 @@ class AudioOutput:
         if self._device:
             return
         due = round((self._clock() - self._began) * self.rate)
-        first, self._rendered = max(self._rendered, due - round(_MOST_BEHIND * self.rate)), due
+        first, self._rendered = max(self._rendered, due - round(_MAX_STALL * self.rate)), due
         if due > first:
             self.path.render(np.zeros((due - first, 0)), self._began + first / self.rate)
 
@@ -71,7 +71,7 @@ class AudioOutput:
 
     def mute(self) -> None:
         """Fade out. Any thread may call this, at any time."""
-        self._audible, self.heard, self.path.renderer.volume = False, None, 0.0
+        self._audible, self.playing, self.path.renderer.volume = False, None, 0.0
 
     def play(self, talkers: Array, start: float) -> None:
         """(time, side) talkers at their places, from ``start`` seconds on, round and round."""
@@ -100,7 +100,7 @@ class AudioOutput:
 
     def _fade_in(self, playback: PlaybackBuffer | None, talkers: Array | None) -> None:
         self.path.playback, self._audible = playback, True
-        self.heard = (playback, talkers) if playback and talkers is not None else None
+        self.playing = (playback, talkers) if playback and talkers is not None else None
         self.path.renderer.fade_in()
         self.path.renderer.volume = self._volume
 

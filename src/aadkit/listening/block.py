@@ -15,7 +15,7 @@ from aadkit.live.timing import Aligner
 
 # The side to follow, and the story that is there. Each two blocks have both sides and both stories,
 # and each four have every pairing, so that neither tells the label.
-_BALANCE = [(0, 0), (1, 1), (1, 0), (0, 1)]
+_COUNTERBALANCING = [(0, 0), (1, 1), (1, 0), (0, 1)]
 _READY, _FADE_IN = 3.0, 1.0  # seconds from the cue to the recording, of which the last has sound
 
 
@@ -32,7 +32,7 @@ class Block:
             number,
             seconds,
         )
-        self.cue, self._story = _BALANCE[number % len(_BALANCE)]
+        self.cue, self._story = _COUNTERBALANCING[number % len(_COUNTERBALANCING)]
         self._passage = hardware.stories.passage(number, seconds)
         self._recording = RecordingWriter(
             folder.next_recording(), hardware.eeg, hardware.audio.rate
@@ -58,7 +58,7 @@ class Block:
         hardware, self._due, self._trouble = self._hardware, min(self._due, now + _READY), ""
         if not self._playing and now >= self._due - _FADE_IN:
             talkers = hardware.stories.samples[:, :: 1 if self._story == self.cue else -1]
-            self._recording.seam(self._seconds)
+            self._recording.mark_discontinuity(self._seconds)
             hardware.audio.play(talkers, self._passage * self._seconds + self._recording.seconds)
             self._playing = True
         elif now >= self._due:

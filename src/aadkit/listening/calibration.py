@@ -20,9 +20,9 @@ from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS, split
 from aadkit.pipeline.sharing import sharing_of
 
-_FEWEST, _FEWEST_WITH_PRIOR = 6, 2  # blocks
-_NO_RESPONSE, _MOST = 8, 12
-_STEADY_SECONDS = 10.0  # for which decisions hang together
+_MIN_BLOCKS, _MIN_BLOCKS_WITH_PRIOR = 6, 2  # blocks
+_MAX_BLOCKS_AT_CHANCE, _MAX_BLOCKS = 8, 12
+_CORRELATION_SECONDS = 10.0  # for which decisions hang together
 _ADVICE = {
     "first": (
         "go on",
@@ -91,16 +91,16 @@ def summary(notes: Notes, has_prior: bool) -> dict[str, Any]:
     found = np.array([accuracy for accuracy in assessment.accuracies if accuracy is not None])
     if len(found) < 2:
         advice, words = _ADVICE["first"]
-        words = " ".join([words, *_doubts(assessment)])
+        words = " ".join([words, *_caveats(assessment)])
         return {"accuracy": None, "advice": advice, "words": words, "each": []}
-    low, high = _interval(found, notes.block_seconds)
-    advice, words = _ADVICE[_next(len(found), assessment.grade, low, has_prior)]
+    low, high = _confidence_interval(found, notes.block_seconds)
+    advice, words = _ADVICE[_advice_key(len(found), assessment.grade, low, has_prior)]
     figures = {"accuracy": float(found.mean()), "low": low, "high": high}
-    words = " ".join([words, *_doubts(assessment)])
+    words = " ".join([words, *_caveats(assessment)])
     return figures | {"each": list(assessment.accuracies), "advice": advice, "words": words}
 
 
-def _doubts(assessment: Assessment) -> Iterator[str]:
+def _caveats(assessment: Assessment) -> Iterator[str]:
     if seen := assessment.accuracies.count(None):
         yield f"The saved decoder was trained on {seen} of these blocks, so they give no figure."
     if assessment.unchecked:
@@ -109,22 +109,26 @@ def _doubts(assessment: Assessment) -> Iterator[str]:
         yield "The stories repeat, so the tested audio was heard in training."
 
 
-def _interval(accuracies: Array, seconds: float) -> tuple[float, float]:
+def _confidence_interval(accuracies: Array, seconds: float) -> tuple[float, float]:
     """The t interval over blocks. A few may agree by luck, so it is no narrower than a binomial
     one for as many decisions as are independent."""
-    count = max(len(accuracies), round(len(accuracies) * seconds / _STEADY_SECONDS))
-    least = stats.binomtest(round(accuracies.mean() * count), count).proportion_ci(method="wilson")
+    count = max(len(accuracies), round(len(accuracies) * seconds / _CORRELATION_SECONDS))
+    wilson = stats.binomtest(round(accuracies.mean() * count), count).proportion_ci(method="wilson")
     low, high = interval(accuracies)
-    return max(0.0, min(low, float(least.low))), min(1.0, max(high, float(least.high)))
+    return max(0.0, min(low, float(wilson.low))), min(1.0, max(high, float(wilson.high)))
 
 
-def _next(blocks: int, grade: str, low: float, has_prior: bool) -> str:
+def _advice_key(blocks: int, grade: str, low: float, has_prior: bool) -> str:
     """The grade tests all windows' scores, which is keener than an interval from a few blocks.
     But it is asked after every block, so both must agree before calibration stops."""
     if grade == "at chance":
-        return "none" if blocks >= _NO_RESPONSE else "more"
-    if grade == "usable" and low > 0.5 and blocks >= (_FEWEST_WITH_PRIOR if has_prior else _FEWEST):
+        return "none" if blocks >= _MAX_BLOCKS_AT_CHANCE else "more"
+    if (
+        grade == "usable"
+        and low > 0.5
+        and blocks >= (_MIN_BLOCKS_WITH_PRIOR if has_prior else _MIN_BLOCKS)
+    ):
         return "even" if blocks % 2 else "enough"
-    if blocks >= _MOST:
+    if blocks >= _MAX_BLOCKS:
         return "enough" if grade == "usable" else "weak"
     return "more"

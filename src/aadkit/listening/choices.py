@@ -9,7 +9,7 @@ from aadkit.listening.settings import ListenSettings
 from aadkit.live import devices
 
 
-def offered(settings: ListenSettings, look_again: bool) -> dict[str, Any]:
+def available_equipment(settings: ListenSettings, look_again: bool) -> dict[str, Any]:
     """``lacks`` says why a kind cannot be listed, and ``scope`` where streams were sought. Sound
     devices can be sought anew only while none is open. A simulation does without LSL."""
     found: dict[str, Any] = {"streams": [], "scope": "", "outputs": [], "inputs": [], "lacks": []}

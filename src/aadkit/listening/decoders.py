@@ -17,7 +17,7 @@ from aadkit.pipeline.stream import check_takes_sound
 from aadkit.store.files import atomic
 
 
-def opened(path: Path) -> Decoder:
+def load_streaming_decoder(path: Path) -> Decoder:
     """A saved decoder that can steer sound as it plays."""
     decoder = Decoder.load(path)
     check_takes_sound(decoder.inputs)

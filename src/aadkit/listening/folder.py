@@ -67,7 +67,7 @@ class Folder:
     @property
     def is_taken(self) -> bool:
         """Whether anything was recorded here, even a part of a block."""
-        return bool(self.notes.blocks or self.notes.listened or self._last_take())
+        return bool(self.notes.blocks or self.notes.listened or self._last_recording_number())
 
     def check(self, **traits: Any) -> None:
         """Refuse a sitting that differs in any of these notes from those that were recorded."""
@@ -130,16 +130,16 @@ class Folder:
             return explain(error)
         return ""
 
-    def _last_take(self) -> int:
+    def _last_recording_number(self) -> int:
         numbers = (re.match(r"\d{3,}(?=[._])", path.name) for path in self.takes.glob("*"))
         return max((int(number[0]) for number in numbers if number), default=0)
 
     def next_recording(self) -> Path:
         """The stem of files that do not exist yet."""
-        return self.takes / f"{self._last_take() + 1:03}"
+        return self.takes / f"{self._last_recording_number() + 1:03}"
 
 
-def code(subject: str) -> str:
+def listener_code(subject: str) -> str:
     """A listener's code, as it is stored."""
     if not re.fullmatch(r"\w[\w .-]{0,39}", subject := str(subject).strip()):
         raise InputError(

@@ -12,14 +12,14 @@ from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.listening import stories
-from aadkit.listening.decoders import opened
+from aadkit.listening.decoders import load_streaming_decoder
 from aadkit.listening.folder import STORIES, Folder
 from aadkit.listening.notes import HANDED, Assessment, Copy, checksum_of
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import atomic
 
 
-class Handed:
+class HandedFiles:
     """The files of the next connection: those that wait, and otherwise the folder's own copies.
     A copy that cannot be used counts as absent, and ``faults`` says why. A story must last for a
     few blocks of so many seconds."""
@@ -47,11 +47,11 @@ class Handed:
         return ""
 
     def _read(self, kind: str, path: Path, name: str, channels: Sequence[str]) -> Decoder | None:
-        with _called(path, name):
+        with _errors_naming(path, name):
             if kind in STORIES:
                 stories.read(path, self._block)
                 return None
-            return _suited(opened(path), name, channels)
+            return _check_cap(load_streaming_decoder(path), name, channels)
 
     @property
     def _recorded(self) -> Sequence[str]:
@@ -118,7 +118,7 @@ class Handed:
         notes. Returns whether the decoder changed, which outdates the fit that it was prior of."""
         decoder, copies = self.decoder, self.copies
         if decoder:
-            _suited(decoder, copies["decoder"].name, channels)
+            _check_cap(decoder, copies["decoder"].name, channels)
         had = self._folder.notes.handed.get("decoder")
         if other := "decoder" in self._waiting and bool(decoder or had):
             changes["assessment"] = Assessment()
@@ -131,7 +131,7 @@ class Handed:
         return other
 
 
-def _suited(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
+def _check_cap(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
     """Refuse a decoder from another cap, if the channels are known."""
     cap = fold_case(channels)
     if cap and (absent := [own for own in decoder.channels if own.casefold() not in cap]):
@@ -143,7 +143,7 @@ def _suited(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
 
 
 @contextmanager
-def _called(path: Path, name: str) -> Iterator[None]:
+def _errors_naming(path: Path, name: str) -> Iterator[None]:
     """Speak of a file by the user's name for it."""
     try:
         yield

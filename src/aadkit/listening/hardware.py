@@ -15,7 +15,7 @@ from aadkit.core.progress import log
 from aadkit.listening.audio_output import AudioOutput
 from aadkit.listening.monitor import ElectrodeMonitor
 from aadkit.listening.settings import ListenSettings
-from aadkit.listening.simulated import Clock, Simulated
+from aadkit.listening.simulated import SimulatedClock, SimulatedListener
 from aadkit.listening.stories import Stories
 from aadkit.live import devices
 from aadkit.live.sources import StreamDescription, check_unique
@@ -36,7 +36,7 @@ class Hardware:
         eeg: tuple[str, str | None],
         device: devices.Device | None,
         stories: list[Path | None],
-        usual: Sequence[str],
+        fallback_labels: Sequence[str],
         sitting: int,
     ) -> None:
         rate = device.rate if device else _SILENT_RATES[any(stories)]
@@ -44,31 +44,35 @@ class Hardware:
         self.device, self.simulated = device, None
         self.clock: Callable[[], float]
         if settings.simulate:
-            self.clock = time.monotonic if device else Clock(settings.speed)
+            self.clock = time.monotonic if device else SimulatedClock(settings.speed)
             self.audio = AudioOutput(device, rate, self.clock)
-            self.simulated = Simulated(settings, self.audio, self.stories, sitting, self.clock())
+            self.simulated = SimulatedListener(
+                settings, self.audio, self.stories, sitting, self.clock()
+            )
             self.eeg, self._pull = self.simulated.description, self.simulated.pull
             self.monitor = ElectrodeMonitor(self.eeg)
         else:
-            self._open(*eeg, usual, settings.network)
+            self._open(*eeg, fallback_labels, settings.network)
             self.audio = AudioOutput(device, rate, self.clock)
-        self._heard, self._delivered = self.clock(), False
+        self._last_received, self._delivered = self.clock(), False
 
-    def _open(self, name: str, source_id: str | None, usual: Sequence[str], network: bool) -> None:
+    def _open(
+        self, name: str, source_id: str | None, fallback_labels: Sequence[str], network: bool
+    ) -> None:
         from aadkit.live import lsl
 
         lsl.configure(network)
         sources = {name: source_id} if source_id else {}
         inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
         with error_context(f"The stream {name}"):
-            self.eeg = _labelled(inlets.descriptions[0], usual)
+            self.eeg = _labelled(inlets.descriptions[0], fallback_labels)
             self.monitor = ElectrodeMonitor(self.eeg)
         inlets.open()
         self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
 
     def pull(self, cue: int | None) -> tuple[Array, Array]:
         """The new (time, channel) EEG and its timestamps. ``cue`` is the side that is asked for."""
-        if isinstance(self.clock, Clock):
+        if isinstance(self.clock, SimulatedClock):
             self.clock.tick()
         self.audio.keep_up()
         now = self.clock()
@@ -76,14 +80,14 @@ class Hardware:
             self.simulated.follow(cue, now)
         samples, stamps = self._pull(now)
         if len(stamps):
-            self._heard, self._delivered = now, True
+            self._last_received, self._delivered = now, True
         self.monitor.add(samples)
         return samples, stamps
 
     @property
     def problem(self) -> str:
         """Why nothing can be recorded now; empty if all is well."""
-        if self.clock() - self._heard <= PATIENCE:
+        if self.clock() - self._last_received <= PATIENCE:
             return self.audio.problem
         fault = "has stopped" if self._delivered else "sends no EEG yet"
         return (
@@ -97,7 +101,7 @@ class Hardware:
             "about": f"{self.eeg.width} channels at {self.eeg.rate:g} Hz",
             "silent": self.device is None,
             "problem": self.problem,
-            "delivers": self._delivered and self.clock() - self._heard <= PATIENCE,
+            "delivers": self._delivered and self.clock() - self._last_received <= PATIENCE,
             "dropouts": self.audio.dropouts,
             "load": self.audio.load,
             "story_seconds": len(self.stories.samples) / self.stories.rate,
@@ -109,7 +113,7 @@ class Hardware:
         }
 
 
-def output(wanted: str | None, settings: ListenSettings) -> devices.Device | None:
+def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Device | None:
     """The headphones with this name or number. A simulation does without if there are none."""
     if wanted == SILENT or settings.speed > 1:
         return None
@@ -121,11 +125,17 @@ def output(wanted: str | None, settings: ListenSettings) -> devices.Device | Non
         raise
 
 
-def _labelled(eeg: StreamDescription, usual: Sequence[str]) -> StreamDescription:
+def _labelled(eeg: StreamDescription, fallback_labels: Sequence[str]) -> StreamDescription:
     """With a name of its own for every channel."""
     check_rate("its rate", eeg.rate)
     limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
-    given = eeg.labels if len(eeg.labels) == eeg.width else usual if len(usual) == eeg.width else ()
+    given = (
+        eeg.labels
+        if len(eeg.labels) == eeg.width
+        else fallback_labels
+        if len(fallback_labels) == eeg.width
+        else ()
+    )
     labels = [" ".join(label.split()) for label in given or [""] * eeg.width]
     labels = [
         label or number for label, number in zip(labels, numbered_names(eeg.width), strict=True)

@@ -7,9 +7,9 @@ from typing import Any
 
 from aadkit.core.errors import InputError, on_failure
 from aadkit.listening.decoders import Decoders
-from aadkit.listening.folder import STORIES, Folder, code
-from aadkit.listening.handed import Handed
-from aadkit.listening.hardware import SILENT, Hardware, output
+from aadkit.listening.folder import STORIES, Folder, listener_code
+from aadkit.listening.handed import HandedFiles
+from aadkit.listening.hardware import SILENT, Hardware, find_headphones
 from aadkit.listening.reporting import Reporter
 from aadkit.listening.settings import ListenSettings
 from aadkit.store.files import file_stem
@@ -24,13 +24,13 @@ class Listener:
             self.folder = folder = Folder(path)
             parts.callback(folder.close)
             notes = folder.notes
-            self._subject = notes.subject if subject is None else code(subject)
+            self._subject = notes.subject if subject is None else listener_code(subject)
             self._traits = {"simulated": given.simulate, "seed": given.seed}
             folder.check(subject=self._subject, **self._traits)
             # Blocks of one length share no sound, and weigh alike.
             block = notes.block_seconds if notes.blocks else given.block
             self.settings = given.model_copy(update={"block": block})
-            self.handed = Handed(folder, block)
+            self.handed = HandedFiles(folder, block)
             self.decoders, self.reporter = Decoders(folder, self.handed.decoder), Reporter(folder)
             parts.callback(self.decoders.close)
             parts.callback(self.reporter.close)
@@ -42,15 +42,20 @@ class Listener:
         """Open the equipment. If the folder is this listener's, note that, and keep the files that
         wait. Nothing can be recorded without the rig that this gives."""
         settings, folder, handed = self.settings, self.folder, self.handed
-        subject, eeg = self._admit(subject), eeg or folder.notes.eeg
+        subject, eeg = self._check_subject(subject), eeg or folder.notes.eeg
         if fault := next(filter(None, map(handed.faults.get, STORIES)), None):
             raise InputError(fault)
         if not settings.simulate and not (eeg and all(handed.stories)):
             lack = "a sound file for each of the two stories" if eeg else "the amplifier's stream"
             raise InputError(f"Choose {lack} first.")
-        headphones, sitting = output(device, settings), int(folder.next_recording().name)
+        headphones, sitting = find_headphones(device, settings), int(folder.next_recording().name)
         hardware = Hardware(
-            settings, (eeg, source_id), headphones, handed.stories, self._usual(eeg), sitting
+            settings,
+            (eeg, source_id),
+            headphones,
+            handed.stories,
+            self._fallback_labels(eeg),
+            sitting,
         )
         with on_failure(hardware.audio.close):
             folder.check(channels=hardware.eeg.labels)
@@ -68,16 +73,16 @@ class Listener:
         self._subject = subject
         return hardware
 
-    def _usual(self, eeg: str) -> Sequence[str]:
+    def _fallback_labels(self, eeg: str) -> Sequence[str]:
         """The names for this stream's channels, should it give none."""
         notes, decoder = self.folder.notes, self.handed.decoder
         if self.folder.is_taken and eeg == notes.eeg:
             return notes.channels
         return decoder.inputs.recorded if decoder else ()
 
-    def _admit(self, subject: str | None) -> str:
+    def _check_subject(self, subject: str | None) -> str:
         """Files that were chosen for someone else must not wait for the folder's own listener."""
-        subject = self._subject if subject is None else code(subject)
+        subject = self._subject if subject is None else listener_code(subject)
         try:
             self.folder.check(subject=subject)
         except InputError as error:
@@ -97,7 +102,7 @@ class Listener:
                 f"The decoder or the report of {self._subject} is still being made. Begin the new "
                 "listener when that is done."
             )
-        path = self.folder.path.resolve().parent / file_stem(code(subject))
+        path = self.folder.path.resolve().parent / file_stem(listener_code(subject))
         if path.exists():
             raise InputError(
                 f"{path} exists, and a new listener needs a new folder. Choose another code. To go "

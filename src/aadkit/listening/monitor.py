@@ -18,7 +18,10 @@ from aadkit.live.sources import StreamDescription
 
 _BAND = (1.0, 20.0)  # Hz
 _SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
-_OWN, _LATELY = 60.0, 1.5  # seconds that tell an electrode's own size, and its present one
+_BASELINE_SECONDS, _RECENT_SECONDS = (
+    60.0,
+    1.5,
+)  # seconds that tell an electrode's own size, and its present one
 _FAILING = 0.3  # of the recent samples
 _RANGE = 4  # usual deviations from the middle of a trace to its edge
 
@@ -34,7 +37,10 @@ class ElectrodeMonitor:
         self._places = locate(dict.fromkeys(self._names))
         settings, count = FrontendSettings(), len(self._names)
         resampling, self._detector = quality_chain(settings, eeg.rate, np.zeros(count, bool))
-        self._meter, self._unit = AmplitudeMeter(settings.rate, count, _OWN), eeg.unit or MICROVOLTS
+        self._meter, self._unit = (
+            AmplitudeMeter(settings.rate, count, _BASELINE_SECONDS),
+            eeg.unit or MICROVOLTS,
+        )
         self._chain = resampling + Chain(
             [self._meter, self._detector, BandPass(settings, (_BAND,))]
         )
@@ -54,7 +60,7 @@ class ElectrodeMonitor:
         )
         filtered, _, bad = self._chain.process(Chunk.of(chunk.astype(float)))
         if bad is not None and (count := len(filtered)):
-            large = too_large_for_eeg(self._meter.amplitudes(_LATELY), self._unit, NOISY)
+            large = too_large_for_eeg(self._meter.amplitudes(_RECENT_SECONDS), self._unit, NOISY)
             shares = [(bad | large).mean(axis=0), (self._detector.flat - flat) / count]
             self._shares += -math.expm1(-count / self._rate / _MEMORY) * (shares - self._shares)
             self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]
@@ -91,14 +97,16 @@ class ElectrodeMonitor:
             {
                 "name": name,
                 "status": faults.get(name, "good"),
-                "place": _from_above(*self._places[name]) if name in self._places else None,
+                "place": _azimuthal_equidistant(*self._places[name])
+                if name in self._places
+                else None,
                 "trace": trace,
             }
             for name, trace in zip(self._names, traces.T.astype(int).tolist(), strict=True)
         ]
 
 
-def _from_above(right: float, front: float, up: float) -> tuple[float, float]:
+def _azimuthal_equidistant(right: float, front: float, up: float) -> tuple[float, float]:
     """Positions count from between the ears, which is 4 cm below the middle of the head."""
     down = math.atan2(math.hypot(right, front), up - 0.04) / (math.pi / 2)
     turn = math.atan2(front, right)

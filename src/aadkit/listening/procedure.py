@@ -11,7 +11,7 @@ from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError, choose, explain, on_failure
 from aadkit.core.options import merge
 from aadkit.listening.block import Block
-from aadkit.listening.choices import offered
+from aadkit.listening.choices import available_equipment
 from aadkit.listening.folder import KINDS, STORIES
 from aadkit.listening.hardware import Hardware
 from aadkit.listening.listener import Listener
@@ -40,10 +40,10 @@ class Listening:
     ) -> None:
         self._given = ListenSettings.parse(settings, "listen")
         self._hardware: Hardware | None = None
-        self._doing: SoundCheck | Block | Steering | None = None
-        self._welcome(Listener(as_path("out", out), subject, self._given))
+        self._activity: SoundCheck | Block | Steering | None = None
+        self._set_listener(Listener(as_path("out", out), subject, self._given))
 
-    def _welcome(self, listener: Listener) -> None:
+    def _set_listener(self, listener: Listener) -> None:
         self._listener, self._controls, self._stopped_by = listener, Controls(), ""
         self._microphones: str | None = None
 
@@ -52,12 +52,14 @@ class Listening:
         beside this one, and is named after their code."""
         self.disconnect()
         last = self._listener
-        self._welcome(last.successor(subject, self._given))
+        self._set_listener(last.successor(subject, self._given))
         last.close()
 
     def choices(self) -> dict[str, Any]:
         """The EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
-        return offered(self._given, look_again=not (self._hardware and self._hardware.device))
+        return available_equipment(
+            self._given, look_again=not (self._hardware and self._hardware.device)
+        )
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
         """Give the file of ``story_1`` or ``story_2``, before connecting; or a saved ``decoder``,
@@ -103,7 +105,7 @@ class Listening:
 
     def check(self, side: str) -> None:
         """Play a few seconds on the "left", on the "right" or on "both" sides."""
-        self._doing = SoundCheck(self._begin(), side)
+        self._activity = SoundCheck(self._begin(), side)
 
     def calibrate(self, repeat: int | None = None) -> None:
         """Begin the next block, or ``repeat`` the one with this number, from 1."""
@@ -111,12 +113,14 @@ class Listening:
         done = len(folder.notes.blocks)
         if repeat is not None and repeat not in range(1, done + 1):
             raise InputError(f"There is no block {repeat} to repeat: {done} are finished.")
-        self._doing = Block(self._begin(), folder, done if repeat is None else repeat - 1, seconds)
+        self._activity = Block(
+            self._begin(), folder, done if repeat is None else repeat - 1, seconds
+        )
 
     def pause(self, paused: bool = True) -> None:
         """Hold the block or the blind test, or let it go on."""
-        if at_stake := self._at_stake:
-            at_stake.hold(paused)
+        if protected := self._protected:
+            protected.hold(paused)
 
     def discard(self) -> None:
         """Give up whatever is under way. A block that is not finished does not count."""
@@ -136,7 +140,7 @@ class Listening:
             raise InputError("Microphones need headphones. Connect with a sound device.")
         self._microphones = microphones
         with on_failure(self.mute):
-            self._doing = Steering(hardware, self._listener.folder, decoder, self._controls)
+            self._activity = Steering(hardware, self._listener.folder, decoder, self._controls)
 
     def test(self) -> None:
         """Begin a blind test. Its score comes to the end of ``state()["scores"]``."""
@@ -144,7 +148,7 @@ class Listening:
         decoder, hardware = listener.decoders.best(), self._begin()
         span = (listener.settings.test, self._play_stories(hardware))
         with on_failure(self.mute):
-            self._doing = BlindTest(hardware, listener.folder, decoder, self._controls, *span)
+            self._activity = BlindTest(hardware, listener.folder, decoder, self._controls, *span)
 
     def _play_stories(self, hardware: Hardware) -> float:
         """From where the calibration and the listening so far may have left off, which it gives."""
@@ -160,18 +164,18 @@ class Listening:
         self._controls = Controls.parse(merge(old.model_dump(), controls), "Controls")
         if self._hardware:
             self._hardware.audio.set_volume(self._controls.volume)
-        if isinstance(self._doing, Steering):
-            self._doing.adjust(self._controls)
+        if isinstance(self._activity, Steering):
+            self._activity.adjust(self._controls)
             if self._controls.responsiveness != old.responsiveness:
                 self._next_recording()
 
     def _next_recording(self) -> None:
         """Go on listening in a new recording, without a break in the sound."""
-        if self._hardware and type(self._doing) is Steering:
-            self._doing.close()
+        if self._hardware and type(self._activity) is Steering:
+            self._activity.close()
             folder, decoder = self._listener.folder, self._listener.decoders.best()
             with on_failure(self._end):
-                self._doing = Steering(self._hardware, folder, decoder, self._controls)
+                self._activity = Steering(self._hardware, folder, decoder, self._controls)
 
     def mute(self) -> None:
         """Fade the sound out at once."""
@@ -181,7 +185,7 @@ class Listening:
     def stop(self) -> None:
         """Silence. A block or a blind test is held, and anything else ends."""
         self.mute()
-        if self._at_stake:
+        if self._protected:
             self.pause()
         else:
             self._end()
@@ -198,12 +202,12 @@ class Listening:
         self._listener.reporter.start()
 
     @property
-    def _at_stake(self) -> Block | BlindTest | None:
+    def _protected(self) -> Block | BlindTest | None:
         """What is under way, if ending it would lose the listener's work."""
-        return self._doing if isinstance(self._doing, Block | BlindTest) else None
+        return self._activity if isinstance(self._activity, Block | BlindTest) else None
 
     def _check_free(self) -> None:
-        if doing := self._at_stake:
+        if doing := self._protected:
             raise InputError(
                 f"A {doing.name} is under way. Finish it, or discard it, under {doing.step_name}."
             )
@@ -217,17 +221,17 @@ class Listening:
         return self._hardware
 
     def _end(self) -> None:
-        doing, self._doing = self._doing, None
-        if isinstance(doing, BlindTest):
+        activity, self._activity = self._activity, None
+        if isinstance(activity, BlindTest):
             self._stopped_by = "The blind test was broken off, and is not scored. Start it again."
-        if doing:
+        if activity:
             self.mute()
-            doing.close()
+            activity.close()
 
     @property
     def pace(self) -> float:
         """A simulation hurries only while something plays, and otherwise leaves time for a fit."""
-        return _PACE if not self._doing else min(_PACE, 0.25 / self._listener.settings.speed)
+        return _PACE if not self._activity else min(_PACE, 0.25 / self._listener.settings.speed)
 
     def step(self) -> None:
         """Do what is due. Call it every ``pace`` seconds. If recording fails, as on a full disk,
@@ -241,12 +245,12 @@ class Listening:
             raise InputError(f"{explain(error)} What was recorded is kept.") from None
 
     def _record(self, hardware: Hardware) -> None:
-        doing = self._doing
-        eeg = hardware.pull(doing.cue if doing else None)
-        if doing:
-            doing.step(eeg)
-            self._doing = None if doing.is_over else doing
-            if isinstance(doing, Steering) and doing.is_full:
+        activity = self._activity
+        eeg = hardware.pull(activity.cue if activity else None)
+        if activity:
+            activity.step(eeg)
+            self._activity = None if activity.is_over else activity
+            if isinstance(activity, Steering) and activity.is_full:
                 self._next_recording()
 
     def wait(self, seconds: float | None = None) -> None:
@@ -261,7 +265,11 @@ class Listening:
         poll(self.step, lambda: self.pace, is_done)
 
     def _is_busy(self) -> bool:
-        ends = not doing.held if (doing := self._at_stake) else isinstance(self._doing, SoundCheck)
+        ends = (
+            not activity.held
+            if (activity := self._protected)
+            else isinstance(self._activity, SoundCheck)
+        )
         return ends or self._listener.is_busy
 
     def state(self, electrodes: bool = False) -> dict[str, Any]:
@@ -271,7 +279,7 @@ class Listening:
             **self._listener.state(),
             "controls": self._controls.model_dump(),
             "rig": hardware.state(electrodes) if hardware else None,
-            "doing": self._doing.state() if self._doing else None,
+            "doing": self._activity.state() if self._activity else None,
             "microphones": self._microphones,
             "stopped_by": self._stopped_by,
         }

@@ -29,18 +29,18 @@ class RecordingWriter:
     def __init__(self, stem: Path, eeg: StreamDescription, sound_rate: float) -> None:
         self.name, self.seconds = stem.name, 0.0
         self._stem, self._rates, self._widths = stem, (eeg.rate, sound_rate), (eeg.width, 2)
-        self._open, self._files, self._needs_seam = ExitStack(), dict[str, FileIO](), False
+        self._open, self._files, self._needs_gap = ExitStack(), dict[str, FileIO](), False
         make_folder(stem.parent)
         with on_failure(self.close):
-            header = _header(stem.name, eeg).encode()
+            header = _brainvision_header(stem.name, eeg).encode()
             self._append({".vhdr": header, ".eeg": b"", ".wav": _wav_header(sound_rate, 0)})
-        self._forget()
+        self._clear_waiting()
 
     @property
     def is_full(self) -> bool:
         return _FRAME * self.seconds * self._rates[1] > _LARGEST_WAV
 
-    def _forget(self) -> None:
+    def _clear_waiting(self) -> None:
         self._waiting = [np.zeros((0, width), np.float32) for width in self._widths]
 
     def add(self, eeg: Array, talkers: Array, most: float = math.inf) -> None:
@@ -57,7 +57,7 @@ class RecordingWriter:
                 return
             self._write(*(samples[:count] for samples, count in pairs))
             self.seconds, self._waiting = until, [samples[count:] for samples, count in pairs]
-            self._needs_seam = True
+            self._needs_gap = True
 
     def _write(self, eeg: Array, talkers: Array) -> None:
         # What is missing of the sound was not played.
@@ -70,15 +70,15 @@ class RecordingWriter:
         wav.write(_wav_header(self._rates[1], end - _WAV_HEADER))
         wav.seek(end)
 
-    def seam(self, most: float = math.inf) -> None:
+    def mark_discontinuity(self, most: float = math.inf) -> None:
         """What comes next does not follow on what came before. One short gap says so."""
-        self._forget()
-        if self._needs_seam:
+        self._clear_waiting()
+        if self._needs_gap:
             pairs = zip(self._rates, self._widths, strict=True)
             eeg, talkers = (np.full((math.ceil(_PIECE * r), w), np.nan) for r, w in pairs)
             self.add(eeg, talkers, min(self.seconds + _PIECE, most))
-            self._forget()
-            self._needs_seam = False
+            self._clear_waiting()
+            self._needs_gap = False
 
     def log(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows of numbers to one of its tables."""
@@ -117,7 +117,7 @@ def _wav_header(rate: float, size: int) -> bytes:
         return header.getvalue()
 
 
-def _header(name: str, eeg: StreamDescription) -> str:
+def _brainvision_header(name: str, eeg: StreamDescription) -> str:
     """It gives no length, so the samples can be added as they come. LSL's usual unit is assumed."""
     labels = (label.replace(",", "\\1") for label in eeg.labels)
     lines = [

@@ -31,7 +31,7 @@ _NOISE_SECONDS, _RMS_SECONDS = 16, 0.02
 _ROOM, _ROOM_SECONDS, _ROOM_NOISE = 0.3, 180, -20.0
 
 
-class Clock:
+class SimulatedClock:
     """Moves only when it ticks, and in whole steps, so that a run can be repeated."""
 
     def __init__(self, speed: float) -> None:
@@ -47,7 +47,7 @@ class Clock:
         self._owed %= 1
 
 
-class Simulated:
+class SimulatedListener:
     """Their EEG follows the clean talkers that the ``audio`` play, as in ``aadkit simulate``.
     ``sitting`` keeps its noise apart from that of earlier ones."""
 
@@ -65,15 +65,15 @@ class Simulated:
         draws = (np.random.default_rng([settings.seed, *key]) for key in [(0,), (1, 0)])
         self._listener = listener = Listener.draw(_RATE, smoothing, *draws)
         self._audio, self._stories, self._key = audio, stories, [settings.seed, 7, sitting]
-        usual = self._drives(stories.samples, np.arange(60 * _RATE) / _RATE) @ [1, IGNORED_GAIN]
+        usual = self._envelopes(stories.samples, np.arange(60 * _RATE) / _RATE) @ [1, IGNORED_GAIN]
         size = listener.response(usual - usual.mean()).std()
         self._scale = RESPONSE * settings.strength * listener.gain / size
         self._past, self._noise = np.zeros(len(listener.kernels)), np.zeros((0, len(names)))
-        self._began, self._sent, self._tapes = now, 0, 0
-        self._heard = audio.heard
+        self._began, self._sent, self._playbacks = now, 0, 0
+        self._playing = audio.playing
         self._rng = np.random.default_rng(self._key)
         self._cue: int | None = None
-        self._turns = math.inf  # when they follow the cue
+        self._reacts_at = math.inf  # when they follow the cue
         self._side = 0
         self._faults = dict.fromkeys(("distracted", "electrode", "unplugged"), False)
 
@@ -92,9 +92,9 @@ class Simulated:
     def follow(self, cue: int | None, now: float) -> None:
         """See which side the page asks for, if any."""
         if cue != self._cue:
-            self._cue, self._turns = cue, now + _REACTION
-        if cue is not None and now >= self._turns:
-            self._side, self._turns = cue, math.inf
+            self._cue, self._reacts_at = cue, now + _REACTION
+        if cue is not None and now >= self._reacts_at:
+            self._side, self._reacts_at = cue, math.inf
 
     def in_room(self) -> tuple[Array, Array]:
         """The (time, ear) mixture of the stories' first minutes in a room, and those stories."""
@@ -111,25 +111,29 @@ class Simulated:
         stamps = self._began + np.arange(max(first, self._sent - 10 * _RATE), self._sent) / _RATE
         if self._faults["unplugged"] or not len(stamps):
             return np.zeros((0, self.description.width), np.float32), np.zeros(0)
-        heard = np.concatenate([self._past, self._attended(stamps)])
-        self._past = heard[len(stamps) :]
-        response = self._listener.response(heard)[-len(stamps) :]
+        stimulus = np.concatenate([self._past, self._attended(stamps)])
+        self._past = stimulus[len(stamps) :]
+        response = self._listener.response(stimulus)[-len(stamps) :]
         eeg = self._next_noise(len(stamps)) + self._scale * response
         if self._faults["electrode"]:
             eeg[:, self._loose] = 0
         return (MICROVOLTS * eeg).astype(np.float32), stamps
 
     def _attended(self, stamps: Array) -> Array:
-        if (heard := self._audio.heard) is not self._heard:
+        if (playing := self._audio.playing) is not self._playing:
             # Noise starts afresh with each sound, however long the user took in between.
-            self._heard, self._tapes, self._noise = heard, self._tapes + 1, self._noise[:0]
-            self._rng = np.random.default_rng([*self._key, self._tapes])
-        if not heard or heard[0].origin is None or self._faults["distracted"]:
+            self._playing, self._playbacks, self._noise = (
+                playing,
+                self._playbacks + 1,
+                self._noise[:0],
+            )
+            self._rng = np.random.default_rng([*self._key, self._playbacks])
+        if not playing or playing[0].origin is None or self._faults["distracted"]:
             return np.zeros(len(stamps))
         weights = np.where(np.arange(2) == self._side, 1, IGNORED_GAIN)
-        return np.asarray(self._drives(heard[1], stamps - heard[0].origin) @ weights)
+        return np.asarray(self._envelopes(playing[1], stamps - playing[0].origin) @ weights)
 
-    def _drives(self, talkers: Array, times: Array) -> Array:
+    def _envelopes(self, talkers: Array, times: Array) -> Array:
         """(time, talker) compressed amplitudes around these seconds."""
         rate = self._stories.rate
         around = np.arange(round(_RMS_SECONDS * rate)) - round(_RMS_SECONDS * rate / 2)

@@ -24,13 +24,17 @@ from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.diagnostics import delay_of
 
 _SHOWN = 60.0  # seconds of decisions
-_LISTED = 3.0  # seconds, after which a take is long enough for the manifest
-_KNOWN_DELAY = 0.03  # seconds of error
-_STAY = (10.0, 10.0, 35.0)  # seconds between cues: the least, the mean beyond that, and the most
+_MIN_LISTED_SECONDS = 3.0  # seconds, after which a take is long enough for the manifest
+_MAX_DELAY_ERROR = 0.03  # seconds of error
+_DWELL_SECONDS = (
+    10.0,
+    10.0,
+    35.0,
+)  # seconds between cues: the least, the mean beyond that, and the most
 _DRAWS = 999
 
 
-def responsive(decoder: Decoder, responsiveness: str) -> Decoder:
+def with_responsiveness(decoder: Decoder, responsiveness: str) -> Decoder:
     """With a quicker or a steadier tracker, if its own can be varied."""
     variants = list(decoder.parts.tracker.sweep().values())
     if responsiveness == "usual" or not variants:
@@ -52,7 +56,7 @@ class Steering:
             maxlen=int(_SHOWN / decoder.hop) + 1
         )
         self._delay: float | None = None
-        self._decoder = responsive(decoder, controls.responsiveness)
+        self._decoder = with_responsiveness(decoder, controls.responsiveness)
         self._begin(controls)
         self._before = 0.0  # seconds that were recorded before this session began
         self._recording, self._listed = (
@@ -94,7 +98,7 @@ class Steering:
                 "decisions", rows.assign(steered=int(not session.renderer.bypassed))
             )
             self._note(decisions)
-        if not self._listed and self._recording.seconds >= _LISTED:
+        if not self._listed and self._recording.seconds >= _MIN_LISTED_SECONDS:
             row = Row(
                 name=self._recording.name, condition=self._condition, cued=self.cue is not None
             )
@@ -105,7 +109,7 @@ class Steering:
         series = decisions.time, decisions.probabilities[:, 1], decisions.valid
         self._history.extend(zip(*(values.tolist() for values in series), strict=True))
         delay = delay_of(decisions)
-        self._delay = delay.seconds if delay and delay.error < _KNOWN_DELAY else None
+        self._delay = delay.seconds if delay and delay.error < _MAX_DELAY_ERROR else None
 
     def close(self) -> None:
         self.is_over = True
@@ -172,7 +176,7 @@ class BlindTest(Steering):
         if self.held or hardware.problem:
             self.hold(True)
         elif not self._playing:
-            self._recording.seam()
+            self._recording.mark_discontinuity()
             self._before = self._recording.seconds
             hardware.audio.play(hardware.stories.samples, self._start + self._before)
             self._begin(self._controls)
@@ -215,7 +219,7 @@ class BlindTest(Steering):
 
 def draw_cues(seconds: float, rng: np.random.Generator) -> Attention:
     """Left and right in turn. No switch comes too late to be followed."""
-    least, beyond, most = _STAY
+    least, beyond, most = _DWELL_SECONDS
     stays = np.minimum(least + rng.exponential(beyond, int(seconds / least)), most).round(1)
     onsets = np.r_[0, np.cumsum(stays)]
     onsets = onsets[onsets <= seconds - least / 2]

@@ -37,7 +37,7 @@ _NO_NETWORKS = "ESCNet and SGAD are left out, because PyTorch is not installed."
 def run_demo(folder: Path, workers: Workers, command: str) -> Results:
     """Simulate into ``folder/data``, and write the results and a steered trial to ``folder``."""
     with claim_results(folder) as results, steering.claim_steering(folder / "audio") as audio:
-        audio.reserve(steering.files_of(1, "S01", "01").values())
+        audio.reserve(steering.sound_file_names(1, "S01", "01").values())
         manifest = simulate(folder / "data", **_STUDY, room=_ROOM)
         return _run(manifest, results, audio, workers, command)
 
@@ -50,7 +50,7 @@ def _run(manifest: Path, results: Output, audio: Output, workers: Workers, comma
     heard = (
         "For headphones, the folder audio/ has one unseen trial twice: as two microphones got it "
         "in a room, and steered by the default decoder from those microphones alone. "
-        + steering.verdict(steered)
+        + steering.describe_benefit(steered)
     )
     networks, note = (_NETWORKS, _NOTE) if find_spec("torch") else ([], _NO_NETWORKS)
     experiments = [

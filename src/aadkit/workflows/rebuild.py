@@ -16,7 +16,14 @@ from aadkit.evaluation.measures.summaries import METHOD_COLUMNS
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
 from aadkit.evaluation.record import Record
-from aadkit.evaluation.results import INDEX, Results, copy_records, folder_of, index_of, record_path
+from aadkit.evaluation.results import (
+    INDEX,
+    Results,
+    copy_records,
+    folder_of,
+    read_run_index,
+    record_path,
+)
 from aadkit.pipeline.config import Config
 from aadkit.report.folder import claim_results, publish
 from aadkit.report.page import REPORT_FILES, write_report
@@ -29,7 +36,7 @@ _UNCHECKED = (
 
 
 @dataclass
-class _Pieces:
+class _TableParts:
     """What the tables are made from, gathered run by run and tracker by tracker."""
 
     methods: list[MethodRow] = field(default_factory=list)
@@ -41,7 +48,7 @@ class _Pieces:
 def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
     """Write a report again, into ``out``: of several runs together, or with further trackers."""
     for folder in folders:
-        index_of(folder)
+        read_run_index(folder)
     in_place = len(folders) == 1 and out.exists() and out.samefile(folders[0])
     if in_place and not trackers:
         with claim_results(out, REPORT_FILES) as output, output.staged(REPORT_FILES) as staging:
@@ -57,8 +64,8 @@ def join(
     runs: Sequence[Results], output: Output, trackers: Sequence[str], config: Config
 ) -> Results:
     """Write the runs as one result folder, with any further trackers."""
-    out, pieces = output.folder, _Pieces()
-    design = _one_design(runs, out, pieces)
+    out, pieces = output.folder, _TableParts()
+    design = _merge_designs(runs, out, pieces)
     fits = tuple(
         _with_trackers(fit, design.trials, out, trackers, config, pieces) for fit in design.fits
     )
@@ -78,9 +85,9 @@ def join(
     return results
 
 
-def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Design:
+def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -> Design:
     """One design for all the runs. Where fits share a name, each gets its run's in front."""
-    designs = [_with_trials_of(runs[0].design, results.design) for results in runs]
+    designs = [_match_trials(runs[0].design, results.design) for results in runs]
     names = [fit.name for design in designs for fit in design.fits]
     labels = [folder_of(results).resolve().name for results in runs]
     if len(set(labels)) < len(labels):
@@ -97,7 +104,7 @@ def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Desig
         prefix = f"{label}: " if len(set(names)) < len(names) else ""
         failures += [prefix + failure for failure in results.failures]
         for fit in results.design.fits:
-            fits.append(_moved(fit, prefix, design.trials, list(trials)))
+            fits.append(_reindexed(fit, prefix, design.trials, list(trials)))
             copy_records(folder_of(results), folder, fit)
         summary, windows, curves = (
             table.assign(**{c: prefix + table[c] for c in ("method", "fit") if c in table})
@@ -123,7 +130,9 @@ def _one_design(runs: Sequence[Results], folder: Path, pieces: _Pieces) -> Desig
     return designs[0].model_copy(update=merged)
 
 
-def _moved(fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence[str]) -> FitEntry:
+def _reindexed(
+    fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence[str]
+) -> FitEntry:
     """A fit under a new name, with its folds pointing into the trials that have these keys."""
     place = {key: n for n, key in enumerate(keys)}
     folds = tuple(
@@ -145,7 +154,7 @@ def _with_trackers(
     folder: Path,
     trackers: Sequence[Any],
     config: Config,
-    pieces: _Pieces,
+    pieces: _TableParts,
 ) -> FitEntry:
     """Run the trackers that the fit lacks on its records."""
     known = [row for row in pieces.methods if row.fit == fit.name]
@@ -175,18 +184,18 @@ def _with_trackers(
     return fit.model_copy(update={"trackers": fit.trackers | added})
 
 
-def _with_trials_of(first: Design, design: Design) -> Design:
+def _match_trials(first: Design, design: Design) -> Design:
     """A trial with the same EEG and labels is the same trial, though its sound was taken from the
     microphones in one run and from the clean talkers in the other. Where the runs' hashes cannot
     be compared, a trial's length stands for its EEG."""
 
-    def listening(trial: TrialEntry) -> object:
+    def identity(trial: TrialEntry) -> object:
         content = trial.eeg_marks or trial.key
         eeg = content if first.hashing == design.hashing else round(trial.duration, 1)
         return trial.subject, trial.trial, eeg, trial.onsets, trial.attended
 
-    known = {listening(trial): trial for trial in first.trials}
-    trials = tuple(known.get(listening(trial), trial) for trial in design.trials)
+    known = {identity(trial): trial for trial in first.trials}
+    trials = tuple(known.get(identity(trial), trial) for trial in design.trials)
     return design.model_copy(update={"trials": trials})
 
 

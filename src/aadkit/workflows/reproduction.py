@@ -12,8 +12,8 @@ from aadkit.core.study import Study
 from aadkit.evaluation.folds.cross_validation import folds_of, run_study
 from aadkit.evaluation.folds.plan import Experiment, check_plan
 from aadkit.evaluation.folds.workers import Workers
-from aadkit.evaluation.measures.statistics import compare, corrected
-from aadkit.evaluation.results import FORMAT, INDEX, Results, redesigned
+from aadkit.evaluation.measures.statistics import compare, holm_corrected
+from aadkit.evaluation.results import FORMAT, INDEX, Results, with_design
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
 from aadkit.plots.drawing import figure_files, save, styled
@@ -37,7 +37,7 @@ def _recognise_joint(folder: Path) -> Sequence[str]:
 _SIDE_BY_SIDE = Layout("studies side by side", _JOINT_FILES, recognise=_recognise_joint)
 
 
-def _possible(
+def _feasible_experiments(
     recipe: Recipe, study: Study, first: bool, narrowing: Narrowing
 ) -> tuple[list[Experiment], tuple[str, ...]]:
     """The recipe's fits for a study, and a note for each optional one that it is too small for."""
@@ -56,7 +56,7 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
     """What a run would fit, from metadata alone."""
     rows = []
     for n, study in enumerate(studies):
-        experiments = _possible(recipe, study, n == 0, narrowing)[0]
+        experiments = _feasible_experiments(recipe, study, n == 0, narrowing)[0]
         check_plan(experiments)
         rows += [
             {
@@ -77,7 +77,7 @@ def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
     return pd.DataFrame(
         cost
         for n, study in enumerate(studies)
-        for cost in estimate(study, _possible(recipe, study, n == 0, narrowing)[0])
+        for cost in estimate(study, _feasible_experiments(recipe, study, n == 0, narrowing)[0])
     )
 
 
@@ -108,8 +108,8 @@ def reproduce(
             _run(recipe, study, n == 0, narrowing, outputs[n].folder, workers)
             for n, study in enumerate(studies)
         ]
-        family = _correct_as_one(recipe, runs)
-        runs = [annotated(redesigned(run, recipe=recipe.title), command, notes) for run in runs]
+        family = _holm_across_studies(recipe, runs)
+        runs = [annotated(with_design(run, recipe=recipe.title), command, notes) for run in runs]
         # No folder changes until all have been written.
         for run, output in zip(runs, outputs, strict=True):
             write_results(run, held.enter_context(output.staged(obsolete=RESULT_FILES)))
@@ -126,8 +126,8 @@ def _run(
     recipe: Recipe, study: Study, first: bool, narrowing: Narrowing, folder: Path, workers: Workers
 ) -> Results:
     """One study's results, with the recipe's own tables."""
-    experiments, left_out = _possible(recipe, study, first, narrowing)
-    results = redesigned(run_study(study, experiments, folder, workers), notes=left_out)
+    experiments, left_out = _feasible_experiments(recipe, study, first, narrowing)
+    results = with_design(run_study(study, experiments, folder, workers), notes=left_out)
     found = {"published": recipe.beside_published(study.dataset, results.summary)}
     found["averages"] = averages(results.summary)
     if recipe.tests:
@@ -135,10 +135,10 @@ def _run(
     return replace(results, tables=results.tables | found)
 
 
-def _correct_as_one(recipe: Recipe, runs: Sequence[Results]) -> pd.DataFrame:
+def _holm_across_studies(recipe: Recipe, runs: Sequence[Results]) -> pd.DataFrame:
     """Correct the runs' tests in place, and return them side by side."""
     named = [run.table("comparisons").assign(data=run.design.source) for run in runs]
-    family = corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
+    family = holm_corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
     if len(family):
         for n, tests in family.drop(columns="data").groupby(level=0):
             runs[n].tables["comparisons"] = tests.reset_index(drop=True)

@@ -7,7 +7,7 @@ import pandas as pd
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.evidence import stack_decisions
 from aadkit.core.progress import log, with_progress
-from aadkit.evaluation.measures.summaries import decided
+from aadkit.evaluation.measures.summaries import decision_table
 from aadkit.io.scores import read_scores
 from aadkit.store.digests import digest
 from aadkit.trackers.base import Tracker, labelled
@@ -35,7 +35,7 @@ def track_table(
         fitted = fit_tracker(tracker, held_out, seed)
     warn_of_tracker(fitted, held_out, trials[0].evidence)
     frames = [
-        decided(fitted, trial.evidence).iloc[trial.slots].set_axis(trial.rows)
+        decision_table(fitted, trial.evidence).iloc[trial.slots].set_axis(trial.rows)
         for trial in with_progress(trials, "Tracking trials")
     ]
     return stack_decisions(frames).sort_index().reset_index(drop=True), hop

@@ -20,7 +20,7 @@ from aadkit.store.files import file_stem
 from aadkit.store.output import Layout, Output, claim
 
 _TABLE, _SOUNDS = "steering.csv", ("mixture", "steered")
-_EARNED = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
+_BENEFIT_COLUMNS = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
 _TRAINED_ON = {True: "yes", False: "no", None: "unchecked"}
 
 
@@ -42,7 +42,7 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
     folder before is replaced, and any other keeps its files and its row. Returns this call's rows.
     """
     trials = [(entry.info.subject, entry.info.trial) for entry in study.entries]
-    files = [files_of(n, *trial) for n, trial in enumerate(trials, 1)]
+    files = [sound_file_names(n, *trial) for n, trial in enumerate(trials, 1)]
     output.reserve(name for own in files for name in own.values())
     earlier = _earlier_rows(output.folder)
     replaced = [earlier.pop(trial) for trial in trials if trial in earlier]
@@ -65,14 +65,14 @@ def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings
             for name, wave in zip(own.values(), (plain, steered), strict=True):
                 write_sound(staging / name, wave, trial.stream_rate)
             figures, seen = benefit(trial, times, gains), decoder.trained_on(trial)
-            figures |= dict.fromkeys(_EARNED if seen else (), math.nan)
+            figures |= dict.fromkeys(_BENEFIT_COLUMNS if seen else (), math.nan)
             names = {"subject": trial.subject, "trial": trial.trial}
             rows.append({**names, **figures, **own, "trained_on": _TRAINED_ON[seen]})
         write_csv(staging / _TABLE, pd.DataFrame([*kept, *rows]))
     return pd.DataFrame(rows)
 
 
-def files_of(number: int, subject: str, trial: str) -> dict[str, str]:
+def sound_file_names(number: int, subject: str, trial: str) -> dict[str, str]:
     """Return the names of a trial's two sound files. ``number`` is its place in the study."""
     stem = f"{number:03}_{file_stem(subject)}_{file_stem(trial)}"
     return {kind: f"{stem}_{kind}.wav" for kind in _SOUNDS}
@@ -98,7 +98,7 @@ def _check_sound(source: str, trial: Trial) -> None:
         )
 
 
-def verdict(table: pd.DataFrame) -> str:
+def describe_benefit(table: pd.DataFrame) -> str:
     """A few sentences on what ``steer`` returned."""
     seen = table["trained_on"] == "yes"
     said = [] if seen.all() else [_on_benefit(table[~seen])]

@@ -14,7 +14,7 @@ from aadkit.core.trial import Trial
 from aadkit.evaluation.folds.cross_validation import run_study
 from aadkit.evaluation.folds.plan import Experiment, plan
 from aadkit.evaluation.folds.workers import Workers
-from aadkit.evaluation.results import Results, redesigned, write_tables
+from aadkit.evaluation.results import Results, with_design, write_tables
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
 from aadkit.store.output import Output
@@ -104,4 +104,4 @@ def annotated(results: Results, command: str = "", notes: Sequence[str] = ()) ->
     """Return the results with the command that made them, and further notes for the report."""
     if results.design.dataset == "simulated":
         notes = ["The data are simulated, not recordings of people.", *notes]
-    return redesigned(results, command=command, notes=(*results.design.notes, *notes))
+    return with_design(results, command=command, notes=(*results.design.notes, *notes))

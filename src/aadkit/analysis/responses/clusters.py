@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, spatial, stats
 
-from aadkit.analysis.responses.shifts import p_values
+from aadkit.analysis.responses.shifts import max_statistic_p
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.frontend.filters import safe_divide
@@ -15,29 +15,29 @@ from aadkit.frontend.filters import safe_divide
 COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "mass", "p"]
 ALPHA = 0.05
 PERMUTATIONS = 1024
-_FEWEST_PLACED = 8
+_MIN_POSITIONS = 8
 
 
-def neighbours(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
+def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
     """Sparse (channel, channel) by MNE's triangulation. One without a place has no neighbour."""
     import mne
 
-    spots = list({places[name]: n for n, name in enumerate(channels) if name in places}.values())
-    joined = np.eye(len(channels), dtype=bool)
-    if len(spots) >= _FEWEST_PLACED:
-        positions = {str(n): np.array(places[channels[n]]) for n in spots}
+    placed = list({places[name]: n for n, name in enumerate(channels) if name in places}.values())
+    adjacency = np.eye(len(channels), dtype=bool)
+    if len(placed) >= _MIN_POSITIONS:
+        positions = {str(n): np.array(places[channels[n]]) for n in placed}
         montage = mne.channels.make_dig_montage(positions, coord_frame="head")
         with mne.use_log_level("error"):
             info = mne.create_info(list(positions), 1.0, "eeg").set_montage(montage)
             try:
                 found = mne.channels.find_ch_adjacency(info, "eeg")[0]
             except (spatial.QhullError, ValueError):  # they lie on a line, or on top of each other
-                return sparse.coo_array(joined)
-        joined[np.ix_(spots, spots)] |= found.toarray().astype(bool)
-    return sparse.coo_array(joined)
+                return sparse.coo_array(adjacency)
+        adjacency[np.ix_(placed, placed)] |= found.toarray().astype(bool)
+    return sparse.coo_array(adjacency)
 
 
-def cluster_test(
+def cluster_permutation_test(
     differences: Array, noise: Iterable[Array], adjacency: Any, seed: int
 ) -> tuple[Array, Array, Array]:
     """Test (listener, feature, channel, lag) against 0, both ways.
@@ -54,35 +54,37 @@ def cluster_test(
 
     listeners, features, _, lags = differences.shape
     flat, threshold = differences.reshape(listeners, -1), stats.t.isf(ALPHA / 2, listeners - 1)
-    joined = mne.stats.combine_adjacency(sparse.eye_array(features), adjacency, lags)
-    t, found, p, _ = mne.stats.permutation_cluster_1samp_test(
+    combined = mne.stats.combine_adjacency(sparse.eye_array(features), adjacency, lags)
+    t, clusters, p, _ = mne.stats.permutation_cluster_1samp_test(
         flat,
         threshold=threshold,
         n_permutations=PERMUTATIONS,
-        stat_fun=lambda flipped: safe_divide(flipped.mean(axis=0), _error(flipped)),
-        adjacency=joined,
+        stat_fun=lambda flipped: safe_divide(flipped.mean(axis=0), _standard_error(flipped)),
+        adjacency=combined,
         rng=seed,
         out_type="indices",
         buffer_size=None,
         verbose="error",
     )
-    masses = np.array([abs(t[points].sum()) for points in found])
-    scale, links = safe_divide(np.ones(1), _error(flat)), sparse.csr_array(joined)
-    largest = np.array([_largest_mass(draw.ravel() * scale, threshold, links) for draw in noise])
-    p = np.maximum(p, p_values(masses, largest) if len(largest) else np.nan)
+    masses = np.array([abs(t[points].sum()) for points in clusters])
+    scale, links = safe_divide(np.ones(1), _standard_error(flat)), sparse.csr_array(combined)
+    null_masses = np.array(
+        [_max_cluster_mass(draw.ravel() * scale, threshold, links) for draw in noise]
+    )
+    p = np.maximum(p, max_statistic_p(masses, null_masses) if len(null_masses) else np.nan)
     order, labels = np.argsort(-masses), np.zeros(len(t), int)
     for number, n in enumerate(order, 1):
-        labels[found[n]] = number
+        labels[clusters[n]] = number
     shape = differences.shape[1:]
     return t.reshape(shape), labels.reshape(shape), p[order]
 
 
-def _error(differences: Array) -> Array:
+def _standard_error(differences: Array) -> Array:
     """The standard error over listeners. Where it is 0, as in the reference channel, so is t."""
     return np.asarray(differences.std(axis=0, ddof=1) / np.sqrt(len(differences)))
 
 
-def _largest_mass(t: Array, threshold: float, links: Any) -> float:
+def _max_cluster_mass(t: Array, threshold: float, links: Any) -> float:
     """Of the clusters of either sign in (point,) t, whose neighbours are in sparse ``links``."""
     points = np.flatnonzero(np.abs(t) > threshold)
     own, near = t[points], links[points][:, points].tocoo()

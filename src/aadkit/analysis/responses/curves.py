@@ -14,7 +14,7 @@ def waveforms(rows: pd.DataFrame, column: str = "weight") -> pd.DataFrame:
     return means[list(rows["channel"].unique())]
 
 
-def field(weights: Array) -> Array:
+def average_reference(weights: Array) -> Array:
     """(..., channel) weights less their mean over channels, which no reference changes. One or two
     channels span no field, and stay as they are."""
     return weights - weights.mean(axis=-1, keepdims=True) if weights.shape[-1] > 2 else weights
@@ -22,4 +22,6 @@ def field(weights: Array) -> Array:
 
 def field_power(waves: pd.DataFrame) -> pd.Series:
     """(lag,) the root mean square of the field: its standard deviation over channels."""
-    return pd.Series(np.sqrt(np.square(field(waves.to_numpy())).mean(axis=1)), waves.index)
+    return pd.Series(
+        np.sqrt(np.square(average_reference(waves.to_numpy())).mean(axis=1)), waves.index
+    )

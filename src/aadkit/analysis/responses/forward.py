@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
-from aadkit.analysis.responses.listeners import ROLES, Runs, broadband, by_role, centred, spans
+from aadkit.analysis.responses.listeners import ROLES, Runs, broadband, by_role, centred, valid_runs
 from aadkit.core.attention import Array
 from aadkit.core.lazy import read_all
 from aadkit.frontend.filters import safe_divide
@@ -23,10 +23,12 @@ from aadkit.frontend.signals import Signals
 
 RIDGES = np.logspace(-6, 3, 19)
 PARTS = 5  # of each trial, for choosing the ridge
-MOST_REBUILT = 0.1  # of a trial, past which it does not count for that channel
+MAX_INTERPOLATED = 0.1  # of a trial, past which it does not count for that channel
 _RESPONSE_SHARE = 0.25  # of a loud channel's variance; speech explains less of noise
 _BLOCK = 1024  # rows at a time
-_SINGLE_FROM = 0.1  # the ridge that hides the rounding of float32, whose sums are twice as fast
+_MIN_FLOAT32_RIDGE = (
+    0.1  # the ridge that hides the rounding of float32, whose sums are twice as fast
+)
 
 
 class Sums:
@@ -66,16 +68,16 @@ class Sums:
         heads, tails = (
             np.reshape(ends, (-1, size - columns)) for ends in (self._heads, self._tails)
         )
-        square = np.empty((size, size))
-        square[:columns], square[:, :columns] = self._first, self._first.T
-        square[columns:, columns:] = heads.T @ heads - tails.T @ tails
+        gram = np.empty((size, size))
+        gram[:columns], gram[:, :columns] = self._first, self._first.T
+        gram[columns:, columns:] = heads.T @ heads - tails.T @ tails
         for row in range(columns, size, columns):
-            square[row : row + columns, columns:] += square[row - columns : row, :-columns]
-        return square
+            gram[row : row + columns, columns:] += gram[row - columns : row, :-columns]
+        return gram
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class TrfFit:
     """One listener's fit. ``pools`` has the sums of their trials, by which channels worked."""
 
     pools: dict[tuple[bool, ...], Sums]
@@ -86,7 +88,7 @@ class Response:
     def weights(self) -> Array:
         """(lag, role × feature, channel), which are NaN for a channel that never worked."""
         cross = np.sum([sums.cross * works for works, sums in self.pools.items()], axis=0)
-        return np.asarray(self.refitted(cross.reshape(1, len(self.lags), -1, cross.shape[1]))[0])
+        return np.asarray(self.solve(cross.reshape(1, len(self.lags), -1, cross.shape[1]))[0])
 
     @property
     def rows(self) -> Array:
@@ -94,12 +96,12 @@ class Response:
         return np.asarray([sums.rows for sums in self.pools.values()] @ np.array(list(self.pools)))
 
     @property
-    def spread(self) -> Array:
+    def eeg_sd(self) -> Array:
         """(channel,) the EEG's standard deviation in those samples."""
         power = np.sum([sums.power * works for works, sums in self.pools.items()], axis=0)
         return np.asarray(np.sqrt(safe_divide(power, self.rows)))
 
-    def refitted(self, crosses: Array) -> Array:
+    def solve(self, crosses: Array) -> Array:
         """The weights for other (n, lag, role × feature, channel) sums of speech times EEG."""
         flat = crosses.reshape(len(crosses), -1, crosses.shape[-1]).swapaxes(0, 1)
         weights = np.full_like(flat, np.nan)
@@ -107,21 +109,21 @@ class Response:
         for n, choice in enumerate(choices.T):
             if used := list(compress(self.pools.values(), choice)):
                 own = flat[..., choice_of == n]
-                solved = _solve(_pooled(used)[0], own.reshape(len(own), -1), self.ridge)
+                solved = _solve_ridge(_pooled(used)[0], own.reshape(len(own), -1), self.ridge)
                 weights[..., choice_of == n] = solved.reshape(own.shape)
         return weights.swapaxes(0, 1).reshape(crosses.shape)
 
 
-def fit(trials: Iterable[Signals], lags: range, ridge: float) -> Response:
+def fit(trials: Iterable[Signals], lags: range, ridge: float) -> TrfFit:
     """Fit each channel on the trials in which it worked. At least one must have a whole span."""
     pools: dict[tuple[bool, ...], Sums] = {}
-    dtype = np.float32 if ridge >= _SINGLE_FROM else np.float64
-    for speech, eeg, runs, working in read(trials, lags, dtype):
+    dtype = np.float32 if ridge >= _MIN_FLOAT32_RIDGE else np.float64
+    for speech, eeg, runs, working in regression_inputs(trials, lags, dtype):
         if working not in pools:
             pools[working] = Sums(lags, speech.shape[1], eeg.shape[1])
         for start, stop in runs:
             pools[working].add(speech, eeg, start, stop)
-    return Response(pools, lags, ridge)
+    return TrfFit(pools, lags, ridge)
 
 
 def explained(trials: Iterable[Signals], lags: range) -> Array:
@@ -133,7 +135,7 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
     not mind how far the weights have shrunk.
     """
     parts: list[Sums] = []
-    for speech, eeg, runs, working in read(trials, lags):
+    for speech, eeg, runs, working in regression_inputs(trials, lags):
         eeg *= working
         parts = parts or [Sums(lags, speech.shape[1], eeg.shape[1]) for _ in range(PARTS)]
         edges = np.linspace(runs[0][0], runs[-1][1], PARTS + 1).astype(int).tolist()
@@ -141,40 +143,42 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
             for start, stop in runs:
                 if max(start, low) < min(stop, high):
                     part.add(speech, eeg, max(start, low), min(stop, high))
-    square, cross = _pooled(parts)
-    saved = np.sum([_saved(square, cross, part) for part in parts], axis=0)
+    gram, cross = _pooled(parts)
+    reduction = np.sum([_error_reduction(gram, cross, part) for part in parts], axis=0)
     return np.asarray(
-        safe_divide(saved, np.sum([part.power for part in parts], axis=0)).mean(axis=1)
+        safe_divide(reduction, np.sum([part.power for part in parts], axis=0)).mean(axis=1)
     )
 
 
-def _saved(all_square: Array, all_cross: Array, held: Sums) -> Array:
+def _error_reduction(all_gram: Array, all_cross: Array, held: Sums) -> Array:
     """(ridge, channel) by how much a fit without ``held`` lowers the squared error on it."""
-    held_square = held.square()
-    square, cross, scale = _standardised(all_square - held_square, all_cross - held.cross)
-    sizes, axes = linalg.eigh(square, overwrite_a=True, check_finite=False, driver="evd")
-    along, axes = axes.T @ cross, scale * axes
-    held_square, held_cross = axes.T @ held_square @ axes, axes.T @ held.cross
-    fits = (along / (np.maximum(sizes, 0)[:, None] + ridge) for ridge in RIDGES)
-    return np.array([(w * (2 * held_cross - held_square @ w)).sum(axis=0) for w in fits])
+    held_gram = held.square()
+    gram, cross, scale = _standardised(all_gram - held_gram, all_cross - held.cross)
+    eigenvalues, axes = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
+    projected, axes = axes.T @ cross, scale * axes
+    held_gram, held_cross = axes.T @ held_gram @ axes, axes.T @ held.cross
+    fits = (projected / (np.maximum(eigenvalues, 0)[:, None] + ridge) for ridge in RIDGES)
+    return np.array([(w * (2 * held_cross - held_gram @ w)).sum(axis=0) for w in fits])
 
 
-def read(
+def regression_inputs(
     trials: Iterable[Signals], lags: range, dtype: type = float
 ) -> Iterator[tuple[Array, Array, Runs, tuple[bool, ...]]]:
     """Each trial's speech by role, its EEG, the times to fit, and which channels work."""
     for signals in trials:
         speech, known = by_role(signals)
-        if runs := spans(known, lags):
+        if runs := valid_runs(known, lags):
             speech, eeg = (
                 centred(speech, known, dtype),
                 centred(read_all(signals.eeg), known, dtype),
             )
-            working = (signals.interpolated <= MOST_REBUILT) & ~_noisy(speech, eeg, runs, lags)
+            working = (signals.interpolated <= MAX_INTERPOLATED) & ~_noisy_channels(
+                speech, eeg, runs, lags
+            )
             yield speech, eeg, runs, tuple(working)
 
 
-def _noisy(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
+def _noisy_channels(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
     """(channel,) which are far louder than the others, and not for their response to the speech.
 
     Nothing is clipped here, so a single loose electrode would outweigh all other listeners.
@@ -182,33 +186,37 @@ def _noisy(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
     spread = np.sqrt(np.einsum("tc,tc->c", eeg, eeg))
     loud: Array = spread > NOISY * np.quantile(spread, 2 / 3)
     if loud.any():
-        sums, heard, suspects = Sums(lags, len(ROLES), loud.sum()), broadband(speech), eeg[:, loud]
+        sums, envelopes, suspects = (
+            Sums(lags, len(ROLES), loud.sum()),
+            broadband(speech),
+            eeg[:, loud],
+        )
         for start, stop in runs:
-            sums.add(heard, suspects, start, stop)
-        fitted = (_solve(sums.square(), sums.cross, 0.1) * sums.cross).sum(axis=0)
+            sums.add(envelopes, suspects, start, stop)
+        fitted = (_solve_ridge(sums.square(), sums.cross, 0.1) * sums.cross).sum(axis=0)
         loud[loud.copy()] = fitted < _RESPONSE_SHARE * sums.power
     return loud
 
 
-def _solve(square: Array, cross: Array, ridge: float) -> Array:
+def _solve_ridge(gram: Array, cross: Array, ridge: float) -> Array:
     """(regressor, channel) weights. ``square`` is written over."""
-    square, cross, scale = _standardised(square, cross)
-    square[np.diag_indices_from(square)] += ridge
-    factor = linalg.cho_factor(square, overwrite_a=True, check_finite=False)
+    gram, cross, scale = _standardised(gram, cross)
+    gram[np.diag_indices_from(gram)] += ridge
+    factor = linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
     return np.asarray(scale * linalg.cho_solve(factor, cross))
 
 
 def _pooled(parts: list[Sums]) -> tuple[Array, Array]:
-    square = parts[0].square()
+    gram = parts[0].square()
     for part in parts[1:]:
-        square += part.square()
-    return square, np.sum([part.cross for part in parts], axis=0)
+        gram += part.square()
+    return gram, np.sum([part.cross for part in parts], axis=0)
 
 
-def _standardised(square: Array, cross: Array) -> tuple[Array, Array, Array]:
+def _standardised(gram: Array, cross: Array) -> tuple[Array, Array, Array]:
     """The sums for regressors of unit length, and the (regressor, 1) factor that gives them that.
     A ridge then shrinks both roles and all features alike, whatever their sizes."""
-    scale = safe_divide(np.ones(1), np.sqrt(np.maximum(square.diagonal(), 0)))[:, None]
-    square *= scale
-    square *= scale.T
-    return square, scale * cross, scale
+    scale = safe_divide(np.ones(1), np.sqrt(np.maximum(gram.diagonal(), 0)))[:, None]
+    gram *= scale
+    gram *= scale.T
+    return gram, scale * cross, scale

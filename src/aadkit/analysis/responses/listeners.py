@@ -22,12 +22,12 @@ from aadkit.store.cache import Cache
 ROLES = ("attended", "ignored")
 # Seconds by which the causal filter banks are late: the gammatone bands' mean group delay, and
 # half a mel frame.
-BANK_DELAYS = {"envelope": 0.006, "onsets": 0.006, "gammatone": 0.006, "mel": 0.0125}
+FILTER_BANK_DELAYS = {"envelope": 0.006, "onsets": 0.006, "gammatone": 0.006, "mel": 0.0125}
 Runs = list[tuple[int, int]]
 
 
 @dataclass(frozen=True, eq=False)
-class Listener:
+class PreparedListener:
     """One listener's trials, which wait in a cache as the front end left them."""
 
     subject: str
@@ -42,7 +42,7 @@ class Listener:
         settings: FrontendSettings,
         feature: Feature,
         cache: Cache,
-    ) -> "Listener":
+    ) -> "PreparedListener":
         """Read the trials and take them through the front end, on the channels that they share."""
         facts = [known for _, known in trials]
         subject = facts[0].info.subject
@@ -50,11 +50,11 @@ class Listener:
             frontend = Frontend(settings, resolve_inputs(facts, settings), feature)
         store = FeatureStore(frontend, cache)
         for entry, known in trials:
-            trial = _advanced(entry.read(), BANK_DELAYS.get(settings.speech, 0.0))
+            trial = _advanced(entry.read(), FILTER_BANK_DELAYS.get(settings.speech, 0.0))
             store.prepare(trial, known)
         return cls(subject, facts, store.fit(facts), cache)
 
-    def with_features_of(self, other: "Listener") -> "Listener":
+    def with_features_of(self, other: "PreparedListener") -> "PreparedListener":
         """A fitted feature, such as wav2vec's components, must mean the same for everyone."""
         learned = self.frontend.learned | other.frontend.for_training.learned
         return replace(self, frontend=replace(self.frontend, learned=learned))
@@ -108,7 +108,7 @@ def centred(samples: Array, known: Array, dtype: type = float) -> Array:
     return found
 
 
-def spans(known: Array, lags: range) -> Runs:
+def valid_runs(known: Array, lags: range) -> Runs:
     """The runs [start, stop) of times t at which t, and t − lag for every lag, are ``known``."""
     edges = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
     inner = edges + np.array([max(lags[-1], 0), min(lags[0], 0)])

@@ -13,7 +13,7 @@ from aadkit.core.attention import Array
 
 _CURVE = ["subject", "role", "feature"]
 _PEAK = {"lag": float, "gfp": float, "baseline": float, "channel": str, "weight": float, "p": float}
-_MOST_PEAKS = 3
+_MAX_PEAKS = 3
 _PROMINENCE = 0.1  # of the largest field power
 
 
@@ -40,10 +40,12 @@ def _peaks(waves: pd.DataFrame, p: Array) -> Iterator[tuple[object, ...]]:
     lags, power = curve.index.to_numpy(), curve.to_numpy()
     found = signal.find_peaks(power, prominence=_PROMINENCE * power.max())[0]
     found = found[p[found] < ALPHA]
-    for n in np.sort(found[np.argsort(-power[found])[:_MOST_PEAKS]]):
+    for n in np.sort(found[np.argsort(-power[found])[:_MAX_PEAKS]]):
         # The top of a parabola through three samples gives a latency finer than the rate.
         before, top, after = power[n - 1 : n + 2]
-        bend = before - 2 * top + after
-        lag = lags[n] + (lags[1] - lags[0]) * (0.5 * (before - after) / bend if bend else 0)
+        curvature = before - 2 * top + after
+        lag = lags[n] + (lags[1] - lags[0]) * (
+            0.5 * (before - after) / curvature if curvature else 0
+        )
         channel = waves.iloc[n].abs().idxmax()
         yield lag, top, curve[lags < 0].mean(), channel, waves.iloc[n][channel], p[n]

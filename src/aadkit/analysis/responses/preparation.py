@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from aadkit.analysis.inspection import by_subject, seconds_attended
 from aadkit.analysis.responses.curves import EVERYONE
-from aadkit.analysis.responses.listeners import ROLES, Listener, by_role, spans
+from aadkit.analysis.responses.listeners import ROLES, PreparedListener, by_role, valid_runs
 from aadkit.analysis.responses.remarks import Remarks, some
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
@@ -101,7 +101,7 @@ def prepare(
     frontend: FrontendSettings,
     cache: Cache,
     said: Remarks,
-) -> list[Listener]:
+) -> list[PreparedListener]:
     """Each listener, with those of their trials in which attention and the EEG are known for as
     long as the lags reach."""
     lags = request.settings.lag_samples(frontend.rate)
@@ -110,11 +110,13 @@ def prepare(
     groups = by_subject([trial for trial in facts if seconds_attended(trial).sum() > reach])
     for own in groups.values():
         folds_of(own, request.settings)  # a protocol that does not suit is refused before the work
-    listeners: list[Listener] = []
+    listeners: list[PreparedListener] = []
     for own in with_progress(groups.values(), "Filtering listeners' trials"):
-        one = Listener.prepare([(entries[t.key], t) for t in own], frontend, request.feature, cache)
+        one = PreparedListener.prepare(
+            [(entries[t.key], t) for t in own], frontend, request.feature, cache
+        )
         pairs = zip(own, one.trials_for_folds, strict=True)
-        if kept := [trial for trial, signals in pairs if spans(by_role(signals)[1], lags)]:
+        if kept := [trial for trial, signals in pairs if valid_runs(by_role(signals)[1], lags)]:
             one = replace(one, facts=kept)
             listeners.append(one.with_features_of(listeners[0]) if listeners else one)
     cause = f"{reach:.2f} s on end in which attention is known and the EEG is whole"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
-from aadkit.analysis.responses.listeners import ROLES, by_role, centred, spans
+from aadkit.analysis.responses.listeners import ROLES, by_role, centred, valid_runs
 from aadkit.core.attention import Array
 from aadkit.core.lazy import read_all
 from aadkit.core.study import Fold
@@ -24,8 +24,8 @@ from aadkit.store.arrays import Arrays
 COLUMNS = ["subject", "trial", "role", "r", "null_mean", "null_95", "p", "shifts", "seconds"]
 MAX_LAG = RidgeOptions().max_lag
 _RATE = 32.0  # Hz; little of speech is tracked above 14 Hz, and the cost goes with the rate cubed
-_SHORTEST = 1.0  # seconds to correlate
-_FEWEST_SHIFTS = 20  # for a 95th percentile
+_MIN_SECONDS = 1.0  # seconds to correlate
+_MIN_SHIFTS = 20  # for a 95th percentile
 _Row = tuple[object, ...]
 
 
@@ -65,7 +65,9 @@ def correlations(
             shrinkage = automatic_shrinkage(trained, independent_share(settings))
             filters = solve_shrunk(trained.eeg, trained.cross, shrinkage)
             filters = filters.reshape(lags, -1, filters.shape[1])
-            rows |= {n: list(_tested(_resampled(trials[n], settings), filters)) for n in fold.test}
+            rows |= {
+                n: list(_test_trial(_resampled(trials[n], settings), filters)) for n in fold.test
+            }
     return [row for n in sorted(rows) for row in rows[n]]
 
 
@@ -79,40 +81,42 @@ def _resampled(signals: Signals, settings: FrontendSettings) -> Signals:
     return replace(signals, eeg=eeg, speech=speech, valid=valid, rate=settings.rate)
 
 
-def _tested(signals: Signals, filters: Array) -> Iterator[_Row]:
+def _test_trial(signals: Signals, filters: Array) -> Iterator[_Row]:
     """``filters`` are (lag, channel, role × feature)."""
     speech, known = by_role(signals)
     scored = np.zeros(len(known), bool)
-    for start, stop in spans(known, range(1 - len(filters), 1)):
+    for start, stop in valid_runs(known, range(1 - len(filters), 1)):
         scored[start:stop] = True
-    if (seconds := scored.sum() / signals.rate) < _SHORTEST:
+    if (seconds := scored.sum() / signals.rate) < _MIN_SECONDS:
         return
-    guess = np.zeros(speech.shape)
+    estimate = np.zeros(speech.shape)
     for lag, weights in enumerate(filters):
-        guess[: len(guess) - lag] += signals.eeg[lag:] @ weights
+        estimate[: len(estimate) - lag] += signals.eeg[lag:] @ weights
     speech = centred(speech, scored)
     shape = (len(scored), len(ROLES), -1)
-    every = _at_every_shift(centred(guess, scored), speech, scored).reshape(shape).mean(axis=2)
-    heard = safe_divide(speech, speech.std(axis=0)).reshape(shape).mean(axis=2)
-    shifts = safe_shifts(heard, heard, signals.rate)
+    by_shift = (
+        _pearson_by_shift(centred(estimate, scored), speech, scored).reshape(shape).mean(axis=2)
+    )
+    envelopes = safe_divide(speech, speech.std(axis=0)).reshape(shape).mean(axis=2)
+    shifts = safe_shifts(envelopes, envelopes, signals.rate)
     # Where a shift leaves little of the two in common, chance would be far wider than for r.
-    overlap = _circular(scored[:, None], scored[:, None])[shifts, 0]
+    overlap = _circular_correlation(scored[:, None], scored[:, None])[shifts, 0]
     shifts = shifts[overlap >= scored.sum() / 2]
-    for role, r, null in zip(ROLES, every[0], every[shifts].T, strict=True):
+    for role, r, null in zip(ROLES, by_shift[0], by_shift[shifts].T, strict=True):
         chance = (np.nan,) * 3
-        if len(null) >= _FEWEST_SHIFTS:
+        if len(null) >= _MIN_SHIFTS:
             chance = null.mean(), np.quantile(null, 0.95), (1 + (null >= r).sum()) / (1 + len(null))
         yield signals.info.subject, signals.info.trial, role, r, *chance, len(null), seconds
 
 
-def _at_every_shift(guess: Array, speech: Array, scored: Array) -> Array:
+def _pearson_by_shift(estimate: Array, speech: Array, scored: Array) -> Array:
     """(shift, column) correlations with the speech rolled by each number of samples, over the
     samples that both have. Both are centred, and 0 where they are not ``scored``."""
     mask = scored[:, None]
-    powers = _circular(guess**2, mask) * _circular(mask, speech**2)
-    return safe_divide(_circular(guess, speech), np.sqrt(np.maximum(powers, 0)))
+    powers = _circular_correlation(estimate**2, mask) * _circular_correlation(mask, speech**2)
+    return safe_divide(_circular_correlation(estimate, speech), np.sqrt(np.maximum(powers, 0)))
 
 
-def _circular(fixed: Array, rolled: Array) -> Array:
+def _circular_correlation(fixed: Array, rolled: Array) -> Array:
     spectra = fft.rfft(fixed, axis=0) * fft.rfft(rolled, axis=0).conj()
     return np.asarray(fft.irfft(spectra, len(fixed), axis=0))

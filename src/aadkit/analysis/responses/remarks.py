@@ -13,8 +13,8 @@ from aadkit.pipeline.protocols import AUTO, PROTOCOLS, apart
 from aadkit.pipeline.sharing import sharing_of
 
 _MOST_NAMED = 12
-_OTHER_UNIT = 100.0  # times as large; heads and amplifiers differ by far less
-_SPREAD = (0.05, 1000.0)  # µV; the standard deviation that band-passed EEG can have
+_MAX_SD_RATIO = 100.0  # times as large; heads and amplifiers differ by far less
+_PLAUSIBLE_SD = (0.05, 1000.0)  # µV; the standard deviation that band-passed EEG can have
 
 
 @dataclass
@@ -63,13 +63,15 @@ def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Itera
 def shared_unit(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> str:
     """The unit that every trial states, unless the EEG's size belies it."""
     unit = facts[0].unit if len({trial.unit for trial in facts}) == 1 else ""
-    return "" if unit == MICROVOLTS and not listeners["eeg_sd"].between(*_SPREAD).all() else unit
+    return (
+        "" if unit == MICROVOLTS and not listeners["eeg_sd"].between(*_PLAUSIBLE_SD).all() else unit
+    )
 
 
 def on_sizes(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> Iterator[str]:
     """Whether the EEG can be in the unit that it states, and in the same one for everyone."""
     sizes = listeners.set_index("subject")["eeg_sd"]
-    if sizes.max() > _OTHER_UNIT * sizes.min():
+    if sizes.max() > _MAX_SD_RATIO * sizes.min():
         yield (
             f"The EEG's standard deviation is {sizes.max():.3g} for subject {sizes.idxmax()} and "
             f"{sizes.min():.3g} for subject {sizes.idxmin()}. Their files likely differ in unit, "

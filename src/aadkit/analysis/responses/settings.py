@@ -19,7 +19,7 @@ from aadkit.pipeline.protocols import PROTOCOLS
 # What a decoder does to be causal and robust would shift latencies and lose the unit.
 UNDISTORTED = {"zero_phase": True, "scaling": "none", "clip": 0, "centre": 0, "subbands": False}
 _BAND = (1.0, 30.0)  # Hz; a narrower one lowers and widens the peaks
-_HIGHEST = 0.47  # of the rate
+_MAX_BAND_EDGE = 0.47  # of the rate
 _FOLDS = 10
 _LONGEST_LAG = 5.0  # seconds
 
@@ -84,6 +84,6 @@ class Request:
 
     def _at(self, usual: float) -> FrontendSettings:
         rate = FrontendSettings.parse({"rate": self.given.get("rate", usual), "band": (1, 2)}).rate
-        band = (_BAND[0], min(_BAND[1], round(_HIGHEST * rate, 1)))
+        band = (_BAND[0], min(_BAND[1], round(_MAX_BAND_EDGE * rate, 1)))
         defaults = {"rate": rate, "band": band, "reference": "none", "noisy": 0}
         return FrontendSettings.parse(merge(defaults, self.given, UNDISTORTED))

@@ -19,15 +19,19 @@ from aadkit.frontend.signals import Signals
 
 SHIFTS = 40  # half of them forward, and half back
 DRAWS = 1000
-_APART = 0.5  # seconds between shifts at least, so that each has noise of its own
-_FREEDOM = 3  # independent values of the noise in one shift, as a single channel has at least
-_OVERLAP = 0.25  # of the fitted samples, which must still meet speech after a shift
-_ALIKE = 4.5  # robust deviations of correlation at which speech is lined up with itself
+_MIN_SPACING = 0.5  # seconds between shifts at least, so that each has noise of its own
+_DEGREES_OF_FREEDOM = (
+    3  # independent values of the noise in one shift, as a single channel has at least
+)
+_MIN_OVERLAP = 0.25  # of the fitted samples, which must still meet speech after a shift
+_ALIGNMENT_THRESHOLD = (
+    4.5  # robust deviations of correlation at which speech is lined up with itself
+)
 _RESPONSE = (-0.25, 0.75)  # seconds around a sound, in which the filtered EEG may follow it
 
 
-def shifted(
-    trials: Iterable[Signals], response: forward.Response, rate: float
+def shifted_weights(
+    trials: Iterable[Signals], response: forward.TrfFit, rate: float
 ) -> tuple[Array, Array]:
     """(shift, lag, role × feature, channel) weights for shifted speech, scaled so that their sum
     of squares over shifts is the variance of the noise in a weight. And that noise's
@@ -36,13 +40,13 @@ def shifted(
     The weights are 0 for a shift that the trials are too short for, or that lines the speech up
     with any that was heard. If that leaves no shift, all are NaN.
     """
-    lags, step = response.lags, max(len(response.lags), round(_APART * rate))
+    lags, step = response.lags, max(len(response.lags), round(_MIN_SPACING * rate))
     counts = np.arange(1, SHIFTS // 2 + 1)
-    moved = step * np.r_[-counts, counts][:, None] + np.array(lags)
-    reach = int(np.abs(moved).max())
-    cross, pairs, alike = (Correlation(reach) for _ in range(3))
+    shifted_lags = step * np.r_[-counts, counts][:, None] + np.array(lags)
+    reach = int(np.abs(shifted_lags).max())
+    cross, pairs, autocorrelation = (Correlation(reach) for _ in range(3))
     covariance = np.zeros((len(response.rows),) * 2)
-    for speech, eeg, runs, working in forward.read(trials, lags, np.float32):
+    for speech, eeg, runs, working in forward.regression_inputs(trials, lags, np.float32):
         fitted = np.zeros((len(eeg), 1), np.float32)
         for start, stop in runs:
             fitted[start:stop] = 1
@@ -51,22 +55,24 @@ def shifted(
         covariance += eeg.T @ eeg
         cross.add(speech, eeg)
         pairs.add(np.abs(speech).max(axis=1, keepdims=True) > 0, fitted)
-        alike.add(broadband(speech), broadband(speech) * fitted)
+        autocorrelation.add(broadband(speech), broadband(speech) * fitted)
     covariance = safe_divide(covariance, np.outer(response.rows, response.rows))
     offsets = np.arange(-reach, reach + 1)
     overlap = pairs.at(offsets)[:, 0, 0]
     overlap = safe_divide(overlap, overlap[reach])
-    usable = _usable(alike.at(offsets), overlap, rate)[moved + reach].all(axis=1)
+    usable = _usable_offsets(autocorrelation.at(offsets), overlap, rate)[shifted_lags + reach].all(
+        axis=1
+    )
     weights = np.zeros((SHIFTS, *response.weights.shape), np.float32)
     if not usable.any():
         return weights * np.nan, covariance
-    sums = cross.at(moved[usable])
-    sums /= np.sqrt(usable.sum() * overlap[moved[usable] + reach])[..., None, None]
-    weights[usable] = response.refitted(sums)
+    sums = cross.at(shifted_lags[usable])
+    sums /= np.sqrt(usable.sum() * overlap[shifted_lags[usable] + reach])[..., None, None]
+    weights[usable] = response.solve(sums)
     return weights, covariance
 
 
-class Draws:
+class NullDraws:
     """Draws of the noise, as sums of the ``shifted`` weights with random signs. They are the same
     for all listeners, so the draws share whatever the listeners share."""
 
@@ -77,27 +83,27 @@ class Draws:
     def factors(self, weights: Array) -> Array:
         """(draw, shift) for these (shift, ...) weights. Few shifts tell little of how large the
         noise is, so the draws vary in size, as Student's t allows for an estimated variance."""
-        freedom = _FREEDOM * max(1, int(weights.reshape(SHIFTS, -1).any(axis=1).sum()))
+        freedom = _DEGREES_OF_FREEDOM * max(1, int(weights.reshape(SHIFTS, -1).any(axis=1).sum()))
         sizes = np.sqrt(freedom / stats.chi2.ppf(self._ranks, freedom))
         return np.asarray(self._signs * sizes, np.float32)
 
 
-def p_values(found: Array, largest: Array) -> Array:
+def max_statistic_p(observed: Array, null_maxima: Array) -> Array:
     """How often the (draw,) ``largest`` of the noise reaches each size ``found``. NaN stays NaN."""
-    reached = len(largest) - np.searchsorted(np.sort(largest), found)
-    return np.where(np.isnan(found), np.nan, (1 + reached) / (1 + len(largest)))
+    reached = len(null_maxima) - np.searchsorted(np.sort(null_maxima), observed)
+    return np.where(np.isnan(observed), np.nan, (1 + reached) / (1 + len(null_maxima)))
 
 
-def _usable(alike: Array, overlap: Array, rate: float) -> Array:
+def _usable_offsets(autocorrelation: Array, overlap: Array, rate: float) -> Array:
     """(offset,) at which the EEG meets enough speech, and none that it may follow. ``alike`` has
     the speech's (offset, role, role) products with itself, and offset 0 is in the middle."""
-    enough = overlap >= _OVERLAP
+    enough = overlap >= _MIN_OVERLAP
     if not enough.any():
         return enough
-    scaled = alike[enough].reshape(enough.sum(), -1) / np.sqrt(overlap[enough, None])
+    scaled = autocorrelation[enough].reshape(enough.sum(), -1) / np.sqrt(overlap[enough, None])
     lined_up = np.zeros(len(overlap), bool)
     spread = stats.median_abs_deviation(scaled, scale="normal")
-    lined_up[enough] = (np.abs(scaled) > _ALIKE * spread).any(axis=1)
+    lined_up[enough] = (np.abs(scaled) > _ALIGNMENT_THRESHOLD * spread).any(axis=1)
     lined_up[len(overlap) // 2] = True
     first, last = (round(seconds * rate) for seconds in _RESPONSE)
     around = np.arange(-last, last + 1) >= first

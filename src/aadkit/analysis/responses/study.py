@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from aadkit.analysis.responses import forward, reconstruction, remarks, shifts
-from aadkit.analysis.responses.listeners import ROLES, Listener
-from aadkit.analysis.responses.noise import Noise, Weights
+from aadkit.analysis.responses.listeners import ROLES, PreparedListener
+from aadkit.analysis.responses.noise import ShiftNull, Weights
 from aadkit.analysis.responses.peaks import peak_tables
 from aadkit.analysis.responses.preparation import choose_frontend, folds_of, prepare
 from aadkit.analysis.responses.remarks import Remarks
@@ -29,7 +29,7 @@ from aadkit.pipeline.fitting import survey
 from aadkit.store.cache import Cache
 
 # Noisy EEG is best predicted with far more, which only scales a response down and blurs it.
-_MOST_RIDGE = 1.0
+_MAX_RIDGE = 1.0
 _HOPELESS_RIDGE = 100.0
 
 
@@ -46,7 +46,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
         listeners = prepare(study, facts, request, frontend, cache, said)
         ridge = settings.ridge or _best_ridge(listeners, lags, said)
         seconds = np.array(lags) / frontend.rate
-        noise = Noise(seconds, settings.seed)
+        noise = ShiftNull(seconds, settings.seed)
         fits = [
             _fit(one, lags, ridge, spelt, noise, said)
             for one in with_progress(listeners, "Fitting responses")
@@ -58,7 +58,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
     power, peaks = peak_tables(trf, noise.p_values())
     said.notes += remarks.on_noise(noise.unknown)
     channels = list(trf["channel"].cat.categories)
-    places = {spelt[name.casefold()]: place for name, place in _places(facts).items()}
+    places = {spelt[name.casefold()]: place for name, place in _electrode_positions(facts).items()}
     difference, found = difference_tables(
         weights, noise, features, seconds, places, settings.seed, said
     )
@@ -77,7 +77,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
     return Responses(trf, power, peaks, difference, found, correlations, table, run)
 
 
-def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> float:
+def _best_ridge(listeners: Sequence[PreparedListener], lags: range, said: Remarks) -> float:
     """One for all listeners, so that a difference in their sizes is not one in shrinkage."""
     each = [
         forward.explained(one.trials, lags)
@@ -89,15 +89,15 @@ def _best_ridge(listeners: Sequence[Listener], lags: range, said: Remarks) -> fl
             "The responses hardly predict held-out EEG, so a listener's weights are mostly noise. "
             "Besides too little data, the usual cause is timing: try `aadkit inspect --alignment`."
         )
-    return min(best, _MOST_RIDGE)
+    return min(best, _MAX_RIDGE)
 
 
 def _fit(
-    listener: Listener,
+    listener: PreparedListener,
     lags: range,
     ridge: float,
     spelt: Mapping[str, str],
-    noise: Noise,
+    noise: ShiftNull,
     said: Remarks,
 ) -> tuple[dict[str, object], Weights]:
     """A listener's row of the table, and their weights, which are also added to ``noise``."""
@@ -118,7 +118,7 @@ def _fit(
         )
 
     weights = by_channel(response.weights)
-    shifted, covariance = shifts.shifted(listener.trials, response, settings.rate)
+    shifted, covariance = shifts.shifted_weights(listener.trials, response, settings.rate)
     noise.add(subject, weights, by_channel(shifted), covariance[np.ix_(worked, worked)])
     wanted = fold_case(settings.channels or list(cap_of(listener.facts)))
     absent = sorted({spelt[name] for name in wanted - fold_case(settings.exclude)} - set(weights))
@@ -129,12 +129,14 @@ def _fit(
         "trials": len(listener.facts),
         "seconds": response.rows.max() / settings.rate,
         "channels": len(weights),
-        "eeg_sd": np.median(response.spread[worked]),
+        "eeg_sd": np.median(response.eeg_sd[worked]),
     }
     return row, weights
 
 
-def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remarks) -> pd.DataFrame:
+def _reconstruct(
+    listeners: Sequence[PreparedListener], settings: Settings, said: Remarks
+) -> pd.DataFrame:
     rows, splits, alone = [], [], []
     for one in with_progress(listeners, "Reconstructing speech"):
         folds = folds_of(one.facts, settings)
@@ -147,7 +149,7 @@ def _reconstruct(listeners: Sequence[Listener], settings: Settings, said: Remark
     return table
 
 
-def _places(facts: Sequence[TrialFacts]) -> dict[str, Position]:
+def _electrode_positions(facts: Sequence[TrialFacts]) -> dict[str, Position]:
     """Cap by cap, since a numbered one is known only as a whole. The first to place a name wins."""
     distinct = {trial.channels: trial for trial in facts[::-1]}
     found = (montages.locate(cap_of([trial])) for trial in distinct.values())

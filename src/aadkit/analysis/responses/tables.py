@@ -9,7 +9,7 @@ import pandas as pd
 
 from aadkit.analysis.responses import clusters, remarks
 from aadkit.analysis.responses.listeners import ROLES
-from aadkit.analysis.responses.noise import Noise, Weights
+from aadkit.analysis.responses.noise import ShiftNull, Weights
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 
@@ -31,7 +31,7 @@ def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Arr
 
 def difference_tables(
     weights: Mapping[str, Weights],
-    noise: Noise,
+    noise: ShiftNull,
     features: Sequence[str],
     lags: Array,
     places: Mapping[str, Position],
@@ -49,8 +49,10 @@ def difference_tables(
         each = np.array([attended - ignored for attended, ignored in both])
         table["difference"] = each.mean(axis=0).ravel()
         if len(each) > 1:
-            adjacency = clusters.neighbours(shared, places)
-            t, labels, p = clusters.cluster_test(each, noise.differences(shared), adjacency, seed)
+            adjacency = clusters.channel_adjacency(shared, places)
+            t, labels, p = clusters.cluster_permutation_test(
+                each, noise.differences(shared), adjacency, seed
+            )
             table = table.assign(t=t.ravel(), cluster=labels.ravel())
             joined = adjacency.nnz > len(shared)
     said.notes += remarks.on_group(len(weights), len(shared), len(channels), joined)

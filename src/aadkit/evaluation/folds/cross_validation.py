@@ -17,7 +17,7 @@ from aadkit.evaluation.folds.fold import FoldFit, run_job
 from aadkit.evaluation.folds.plan import Experiment, check_plan
 from aadkit.evaluation.folds.refitting import Refitting, eye_entries, eye_frontend
 from aadkit.evaluation.folds.workers import Outcome, Workers
-from aadkit.evaluation.measures.recordings import relabel
+from aadkit.evaluation.measures.recordings import permute_labels
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
@@ -88,7 +88,7 @@ def _fold_fits(
     for experiment, folds in zip(experiments, splits, strict=True):
         learner, rule = experiment.learner, experiment.rule
         refits = experiment.may_refit
-        labels = relabel(facts, learner.settings.seed) if refits else {}
+        labels = permute_labels(facts, learner.settings.seed) if refits else {}
         reading = (learner.feature, learner.model.family.reads_speech, refits)
         for fold in folds:
             lent = borrowable(trials, fold, rule) if experiment.borrow else ()
@@ -96,7 +96,7 @@ def _fold_fits(
             sides = [tuple(facts[i] for i in s) for s in (fold.train, fold.test, lent, alike)]
             train, test, borrowed, peers = sides
             inner = inner_folds(learner.settings, train, rule)
-            _check_places(experiment, train, test)
+            _check_confounding(experiment, train, test)
             _check_held_out(experiment, fold, inner)
             across = rule.new_listener or lent or alike
             subject = None if across else test[0].info.subject
@@ -112,7 +112,7 @@ def _fold_fits(
     return fits
 
 
-def _check_places(
+def _check_confounding(
     experiment: Experiment, train: Sequence[TrialFacts], test: Sequence[TrialFacts]
 ) -> None:
     """Refuse a study in which the talker cannot be told from the recording."""

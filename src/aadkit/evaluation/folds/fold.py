@@ -15,9 +15,9 @@ from aadkit.evaluation.folds.plan import Experiment, Method
 from aadkit.evaluation.folds.refitting import Refitting, eyes_of
 from aadkit.evaluation.folds.workers import Outcome, attempt
 from aadkit.evaluation.measures.controls import DRAWS, draw_controls
-from aadkit.evaluation.measures.metrics import single_windows
+from aadkit.evaluation.measures.metrics import count_correct_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
-from aadkit.evaluation.record import CONTROLS, Draws, Record, is_whole
+from aadkit.evaluation.record import CONTROLS, Draws, Record, is_intact
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -72,11 +72,11 @@ class FoldFit:
 
     def is_done(self, folder: Path) -> bool:
         """Whether all that remains is tracking, which needs no features."""
-        return self.has_controls(folder) and is_whole(record_path(folder, self.key))
+        return self.has_controls(folder) and is_intact(record_path(folder, self.key))
 
     def has_controls(self, folder: Path) -> bool:
         """Whether any controls that it needs are stored."""
-        return not self.experiment.controls or is_whole(controls_path(folder, self.key))
+        return not self.experiment.controls or is_intact(controls_path(folder, self.key))
 
 
 def run_job(folder: Path, fits: Sequence[FoldFit]) -> list[tuple[str, Outcome[Tracked]]]:
@@ -85,7 +85,7 @@ def run_job(folder: Path, fits: Sequence[FoldFit]) -> list[tuple[str, Outcome[Tr
     Fits that can share a warm-up or a switch rate come in one job. Each outcome comes with the
     name of its fit or method, and a failure costs only what depends on it.
     """
-    attempts = {fit.experiment.name: attempt(partial(_record, folder, fit)) for fit in fits}
+    attempts = {fit.experiment.name: attempt(partial(_ensure_record, folder, fit)) for fit in fits}
     records = {name: done.value for name, done in attempts.items() if done.value}
     outcomes: list[tuple[str, Outcome[Tracked]]] = [
         (name, Outcome(error=done.error)) for name, done in attempts.items() if done.error
@@ -107,19 +107,19 @@ def _track(fit: FoldFit, method: Method, records: dict[str, Record]) -> Tracked:
     return track_fold(method.tracker, fit.experiment.row(method), fit.fold, record, truth)
 
 
-def _record(folder: Path, fit: FoldFit) -> Record:
+def _ensure_record(folder: Path, fit: FoldFit) -> Record:
     path, cache, scorer = record_path(folder, fit.key), cache_of(folder), None
-    if not is_whole(path):
+    if not is_intact(path):
         scorer, record = _fit(fit, cache)
         record.save(path)
     record = Record.load(path)
     if not fit.has_controls(folder):
         scorer = scorer or Scorer.restore(fit.experiment.learner, record.inputs, record.arrays)
-        _draws(fit, scorer, record, cache).save(controls_path(folder, fit.key))
+        _run_controls(fit, scorer, record, cache).save(controls_path(folder, fit.key))
     return record
 
 
-def _draws(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
+def _run_controls(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
     if fit.refitting and not scorer.model.reads_speech:
         return fit.refitting.draws(scorer.learner, scorer.frontend, cache)
     trials = FeatureStore(scorer.frontend, cache).each(fit.test + fit.train)
@@ -134,10 +134,10 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
         fit.train,
         inner=fit.inner,
         cache=cache,
-        prior=partial(_population, fit, cache),
+        prior=partial(_population_prior, fit, cache),
         peers=[[t for t in fit.peers if t.info.subject == subject] for subject in listeners],
     )
-    test, chosen = _tested(fit, scorer, cache), replace(fit.frontend, inputs=scorer.inputs)
+    test, chosen = _test_evidence(fit, scorer, cache), replace(fit.frontend, inputs=scorer.inputs)
     arrays: Arrays = {}
     with suppress(Unsavable):  # the evidence is all that the results need
         arrays = scorer.arrays()
@@ -153,7 +153,7 @@ def _fit(fit: FoldFit, cache: Cache) -> tuple[Scorer, Record]:
     )
 
 
-def _tested(fit: FoldFit, scorer: Scorer, cache: Cache) -> list[Evidence]:
+def _test_evidence(fit: FoldFit, scorer: Scorer, cache: Cache) -> list[Evidence]:
     return list(map(scorer.evidence, FeatureStore(scorer.frontend, cache).each(fit.test)))
 
 
@@ -166,12 +166,12 @@ def _by_electrodes(
         counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
         for frontend in [*(narrowed(chosen, channels[:n]) for n in counts), fit.frontend]:
             if (count := len(frontend.inputs.channels)) not in tried:
-                learner, prior = fit.experiment.learner, _population(fit, cache, frontend)
+                learner, prior = fit.experiment.learner, _population_prior(fit, cache, frontend)
                 scorer, _ = fit_scorer(
                     learner, frontend, fit.train, inner=fit.inner, cache=cache, prior=prior
                 )
-                tried[count] = _tested(fit, scorer, cache)
-    return [(count, *single_windows(own)) for count, own in sorted(tried.items())]
+                tried[count] = _test_evidence(fit, scorer, cache)
+    return [(count, *count_correct_windows(own)) for count, own in sorted(tried.items())]
 
 
 def _control_budget(fit: FoldFit, record: Record) -> int:
@@ -183,7 +183,7 @@ def _control_budget(fit: FoldFit, record: Record) -> int:
     return max(2, round(CONTROL_SHARE * 3 * trained / (len(CONTROLS) * DRAWS * len(fit.test))))
 
 
-def _population(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None:
+def _population_prior(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None:
     """The prior from other listeners. Folds that borrow the same trials share it."""
     if not fit.borrowed:
         return None

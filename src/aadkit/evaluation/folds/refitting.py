@@ -14,7 +14,7 @@ from aadkit.core.progress import log
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial
 from aadkit.evaluation.measures.controls import EYES, PERMUTED
-from aadkit.evaluation.measures.recordings import Relabelled
+from aadkit.evaluation.measures.recordings import PermutedSpan
 from aadkit.evaluation.measures.refits import Refit, with_permuted_labels, with_true_labels
 from aadkit.evaluation.record import Draws
 from aadkit.frontend.assembly import Frontend
@@ -63,7 +63,7 @@ class Refitting:
 
     train: Sequence[TrialFacts]
     test: Sequence[TrialFacts]
-    labels: Mapping[str, Sequence[Relabelled]]
+    labels: Mapping[str, Sequence[PermutedSpan]]
     eyes: Frontend | None
 
     @classmethod
@@ -71,7 +71,7 @@ class Refitting:
         cls,
         train: Sequence[TrialFacts],
         test: Sequence[TrialFacts],
-        labels: Mapping[str, Sequence[Relabelled]],
+        labels: Mapping[str, Sequence[PermutedSpan]],
         eyes: Frontend | None,
     ) -> "Refitting":
         """With only its own of a whole study's labels, since it is sent to a worker."""

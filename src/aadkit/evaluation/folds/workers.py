@@ -83,7 +83,7 @@ class Workers:
             return
         count = self.at_once(len(calls))
         if count <= 1:
-            yield from (_guarded(n, call) for n, call in enumerate(calls))
+            yield from (_run_single_threaded(n, call) for n, call in enumerate(calls))
             return
         pool = Parallel(count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         here = (os.getpid(), Path.cwd())
@@ -106,7 +106,9 @@ def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[i
     with client:
         if not client.nthreads():
             log.warning("The scheduler at %s has no workers yet. Waiting for some.", address)
-        futures = {client.submit(_alone, n, call, pure=False): n for n, call in enumerate(calls)}
+        futures = {
+            client.submit(_run_exclusively, n, call, pure=False): n for n, call in enumerate(calls)
+        }
         for future in distributed.as_completed(futures, loop=client.loop):
             try:
                 yield future.result()
@@ -114,13 +116,13 @@ def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[i
                 yield futures[future], Outcome(error=f"{type(error).__name__}: {error}")
 
 
-def _alone(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
+def _run_exclusively(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
     """A Dask worker may have several threads, but torch has one random state for them all."""
     with _ONE_AT_A_TIME:
-        return _guarded(position, call)
+        return _run_single_threaded(position, call)
 
 
-def _guarded(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
+def _run_single_threaded(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
     torch = sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0
     try:
@@ -140,7 +142,7 @@ def _in_child(
     starter = multiprocessing.parent_process()  # on Windows, os.getppid may give a launcher
     if starter and starter.pid == parent and all(t.name != "orphan" for t in threading.enumerate()):
         threading.Thread(target=_exit_with, args=(parent,), name="orphan", daemon=True).start()
-    return _guarded(position, call)
+    return _run_single_threaded(position, call)
 
 
 def _exit_with(parent: int) -> None:

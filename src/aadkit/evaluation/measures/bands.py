@@ -11,9 +11,9 @@ from scipy import stats
 from aadkit.core.attention import Array
 
 PASSED, FAILED, INCONCLUSIVE = "passed", "failed", "inconclusive"
-_LEAST_LEAK = 0.05  # of accuracy; no result is said to be above chance by less
-_EXPLAINED = 0.5  # of a result's lead over chance; a leak of that size must show
-_WIDEST = 0.2  # of accuracy; a leak of this size matters to any result
+_MIN_LEAK = 0.05  # of accuracy; no result is said to be above chance by less
+_EXPLAINED_SHARE = 0.5  # of a result's lead over chance; a leak of that size must show
+_MAX_HALF_WIDTH = 0.2  # of accuracy; a leak of this size matters to any result
 _CONFIDENCE = 0.99
 
 
@@ -31,7 +31,7 @@ class Band(NamedTuple):
         return cls(accuracy, chance, max(chance - half, 0.0), min(chance + half, 1.0))
 
     @property
-    def opened(self) -> "Band":
+    def uninformative(self) -> "Band":
         """For a control that can show nothing."""
         return self._replace(low=0.0, high=1.0)
 
@@ -40,11 +40,11 @@ class Band(NamedTuple):
         of its lead over chance, so the band must be narrow enough to show one that does."""
         if self.accuracy > self.high:
             return FAILED
-        matters = np.fmax(_LEAST_LEAK, _EXPLAINED * (claimed - self.chance))
-        return PASSED if self.high - self.chance <= min(matters, _WIDEST) else INCONCLUSIVE
+        matters = np.fmax(_MIN_LEAK, _EXPLAINED_SHARE * (claimed - self.chance))
+        return PASSED if self.high - self.chance <= min(matters, _MAX_HALF_WIDTH) else INCONCLUSIVE
 
 
-def _scatter(means: pd.Series, clusters: Sequence[object]) -> float:
+def _cluster_robust_margin(means: pd.Series, clusters: Sequence[object]) -> float:
     """The half width of an interval for the mean, if only whole clusters are independent."""
     totals = (means - means.mean()).groupby(list(clusters)).sum()
     if len(totals) < 4:
@@ -53,7 +53,7 @@ def _scatter(means: pd.Series, clusters: Sequence[object]) -> float:
     return float(stats.t.interval(_CONFIDENCE, len(totals) - 1)[1] * error)
 
 
-def judge(accuracy: Array, trials: pd.DataFrame) -> Band:
+def chance_band(accuracy: Array, trials: pd.DataFrame) -> Band:
     """From (trial, draw) accuracies, and the trials' ``subject``, ``talkers``, ``cluster``, number
     of ``windows``, and the ``share`` of those that a draw scored.
 
@@ -65,14 +65,21 @@ def judge(accuracy: Array, trials: pd.DataFrame) -> Band:
         return Band(math.nan, (1 / trials["talkers"]).mean(), 0.0, 1.0)
     trials = trials.loc[drawn.index]
     chance, means = (1 / trials["talkers"]).mean(), drawn.mean(axis=1)
-    scatter = max(_scatter(means, trials.index), _scatter(means, trials["cluster"]))
+    margin = max(
+        _cluster_robust_margin(means, trials.index),
+        _cluster_robust_margin(means, trials["cluster"]),
+    )
     mean = means.groupby(trials["subject"]).mean().mean()
     if drawn.shape[1] == 1:
         # Each pair of folds shares its luck, which makes chance √2 times as wide.
-        coins = math.sqrt(chance * (1 - chance) * (1 / trials["windows"]).sum()) / len(trials)
-        least = stats.norm.interval(_CONFIDENCE)[1] * coins
-        return Band.around(mean, chance, math.sqrt(2) * max(scatter, least))
+        binomial_error = math.sqrt(chance * (1 - chance) * (1 / trials["windows"]).sum()) / len(
+            trials
+        )
+        least = stats.norm.interval(_CONFIDENCE)[1] * binomial_error
+        return Band.around(mean, chance, math.sqrt(2) * max(margin, least))
     # Draws on a sample of the windows spread more than whole trials would, and their mean does not.
-    whole = np.sqrt(np.maximum(trials["share"], 1 / drawn.shape[1]))
-    luck = drawn.sub(means, axis=0).mul(whole, axis=0).groupby(trials["subject"]).mean().mean()
-    return Band.around(mean, chance, math.hypot(2 * luck.std(), scatter))
+    scale = np.sqrt(np.maximum(trials["share"], 1 / drawn.shape[1]))
+    deviations = (
+        drawn.sub(means, axis=0).mul(scale, axis=0).groupby(trials["subject"]).mean().mean()
+    )
+    return Band.around(mean, chance, math.hypot(2 * deviations.std(), margin))

@@ -15,8 +15,8 @@ from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.lazy import read_all
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
-from aadkit.evaluation.measures.bands import FAILED, judge
-from aadkit.evaluation.measures.refits import single_accuracy
+from aadkit.evaluation.measures.bands import FAILED, chance_band
+from aadkit.evaluation.measures.refits import window_accuracy
 from aadkit.evaluation.record import CONTROLS, Draws, Record
 from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import LazyList, Signals
@@ -28,7 +28,9 @@ PERMUTED, EYES = "permuted labels", "eye channels"
 DRAWS = 20
 _DONORS = 3  # other trials that lend their EEG to one test trial
 _MARGIN = 0.75  # seconds around a shift that lines two streams up; responses are over by then
-_ALIKE = 4.5  # robust deviations of correlation at which two streams count as lined up
+_ALIGNMENT_THRESHOLD = (
+    4.5  # robust deviations of correlation at which two streams count as lined up
+)
 
 
 def safe_shifts(own: Array, other: Array, rate: float) -> Array:
@@ -37,9 +39,11 @@ def safe_shifts(own: Array, other: Array, rate: float) -> Array:
     Both are (time, talker). Studies often reuse one sound at several offsets.
     """
     spectra = [np.fft.rfft(x - x.mean(axis=0), axis=0).T for x in (own, other)]
-    alike = np.fft.irfft(spectra[0][:, None] * spectra[1].conj(), len(own)).reshape(-1, len(own))
-    spread = stats.median_abs_deviation(alike, axis=1, scale="normal")
-    lined_up = (alike - _ALIKE * spread[:, None]).max(axis=0) > 0
+    correlation = np.fft.irfft(spectra[0][:, None] * spectra[1].conj(), len(own)).reshape(
+        -1, len(own)
+    )
+    spread = stats.median_abs_deviation(correlation, axis=1, scale="normal")
+    lined_up = (correlation - _ALIGNMENT_THRESHOLD * spread[:, None]).max(axis=0) > 0
     lined_up[0] = True
     reach = 2 * round(_MARGIN * rate) + 1
     return np.flatnonzero(~ndimage.maximum_filter1d(lined_up, reach, mode="wrap"))
@@ -50,7 +54,7 @@ def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Arr
     return float(hits(scores, truth).mean())
 
 
-def _sides(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
+def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
     """Return the (time, talker) first speech feature, and the model's components of each side."""
     speech = read_all(signals.speech)
     return speech[:, :, 0], *scorer.model.components(read_all(signals.eeg), speech)
@@ -68,7 +72,7 @@ def draw_controls(
     accuracy, shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
     lenders = zip(lent, trials.take(lent.tolist()), strict=True)
-    donors = {i: _sides(scorer, signals)[:2] for i, signals in lenders}
+    donors = {i: _components(scorer, signals)[:2] for i, signals in lenders}
     for n in range(tested):
         signals = trials[n]
         times, ends = whole_windows(signals, settings)
@@ -80,12 +84,14 @@ def draw_controls(
         if not len(usable):
             continue
         shares[n] = min(1.0, budget / len(usable))
-        heard, eeg, speech = _sides(scorer, signals)
+        envelopes, eeg, speech = _components(scorer, signals)
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
             rows = np.arange(len(eeg)) % len(their_eeg)
-            others.append((their_eeg[rows], safe_shifts(heard, their_speech[rows], signals.rate)))
-        own_shifts = safe_shifts(heard, heard, signals.rate)
+            others.append(
+                (their_eeg[rows], safe_shifts(envelopes, their_speech[rows], signals.rate))
+            )
+        own_shifts = safe_shifts(envelopes, envelopes, signals.rate)
         for draw in range(DRAWS):
             rows = np.sort(rng.permutation(usable)[:budget])
             other, shifts = others[draw % len(others)]
@@ -100,27 +106,27 @@ def draw_controls(
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
     """One row for each fit and control, from the draws that the folds left in ``folder``."""
-    return pd.DataFrame(row for fit in design.fits for row in _controls(folder, design, fit))
+    return pd.DataFrame(row for fit in design.fits for row in _control_rows(folder, design, fit))
 
 
-def _controls(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
+def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
     done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
     if not (fit.controls and done):
         return
     parts = [(fold, Draws.load(controls_path(folder, fold.record))) for fold in done]
-    claimed = _claimed(folder, done)
+    claimed = _fit_accuracy(folder, done)
     for control in dict.fromkeys(name for _, draws in parts for name in draws.accuracy):
         own = [(fold, draws) for fold, draws in parts if control in draws.accuracy]
-        trials = pd.DataFrame(row for part in own for row in _tested(design, fit, *part))
-        band = judge(np.concatenate([draws.accuracy[control] for _, draws in own]), trials)
+        trials = pd.DataFrame(row for part in own for row in _trial_rows(design, fit, *part))
+        band = chance_band(np.concatenate([draws.accuracy[control] for _, draws in own]), trials)
         confounded = control == PERMUTED and any(draws.confounded for _, draws in own)
         if confounded and band.verdict(claimed) != FAILED:
-            band = band.opened
+            band = band.uninformative
         verdict = band.verdict(claimed)
         yield {"fit": fit.name, "control": control, **band._asdict(), "verdict": verdict}
 
 
-def _tested(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Iterator[Any]:
+def _trial_rows(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Iterator[Any]:
     """What a band needs to know of each of a fold's test trials."""
     for n, trial in enumerate(design.trials[i] for i in fold.test):
         labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()
@@ -133,10 +139,10 @@ def _tested(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Ite
         }
 
 
-def _claimed(folder: Path, folds: Sequence[FoldEntry]) -> float:
+def _fit_accuracy(folder: Path, folds: Sequence[FoldEntry]) -> float:
     """A fit's own accuracy on single windows, averaged as a control's is; NaN without records."""
     paths = (record_path(folder, fold.record) for fold in folds)
     tested = (evidence for path in paths if path.exists() for evidence in Record.load(path).test)
-    rows = [(evidence.subject, single_accuracy(evidence)) for evidence in tested]
+    rows = [(evidence.subject, window_accuracy(evidence)) for evidence in tested]
     table = pd.DataFrame(rows, columns=["subject", "accuracy"]).astype({"accuracy": float})
     return float(table.groupby("subject")["accuracy"].mean().mean())

@@ -15,7 +15,7 @@ from aadkit.pipeline.sharing import split_members
 
 _PREDICTABLE = 0.85
 _NEAR_CHANCE = 0.05
-_FEWEST = 4  # trials from which a pattern counts as one
+_MIN_TRIALS = 4  # trials from which a pattern counts as one
 
 
 def findings(
@@ -26,7 +26,7 @@ def findings(
     recorded: Mapping[str, pd.DataFrame],
 ) -> pd.DataFrame:
     """Warnings first. A note only says what kind of claim the result supports."""
-    found = [*on_controls(controls), *_fixed_time(design.trials), *_looking_ahead(summary)]
+    found = [*on_controls(controls), *_fixed_switch_time(design.trials), *_looking_ahead(summary)]
     found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
     found += [
@@ -37,7 +37,7 @@ def findings(
         found += _shared_eeg(design, fit)
         if fit.reads_speech:
             found += [*_shared_audio(design, fit), *_shared_speakers(design, fit)]
-            found += _roles(design, fit)
+            found += _fixed_roles(design, fit)
         found += _shared_listeners(design, fit)
     table = pd.DataFrame(list(dict.fromkeys(found)), columns=Finding._fields)
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
@@ -138,7 +138,7 @@ def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
         yield Finding(NOTE, "shared listeners", f"{said}{remedy}.")
 
 
-def _roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
+def _fixed_roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
     """How well one would do by picking the sound that training trials mostly attend."""
     trials = design.trials
     seconds = [t.attention.seconds(t.duration, t.talkers) for t in trials]
@@ -156,7 +156,7 @@ def _roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
                 usual = [np.mean(history.get(key, 1 / len(share))) for key in trials[i].streams]
                 if np.ptp(usual) > 0.25:
                     right.append(share[np.argmax(usual)])
-    if len(right) >= max(_FEWEST, tested / 2) and np.mean(right) > _PREDICTABLE:
+    if len(right) >= max(_MIN_TRIALS, tested / 2) and np.mean(right) > _PREDICTABLE:
         yield Finding(
             level=WARNING,
             kind="fixed roles",
@@ -168,10 +168,10 @@ def _roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
         )
 
 
-def _fixed_time(trials: Sequence[TrialEntry]) -> Iterator[Finding]:
+def _fixed_switch_time(trials: Sequence[TrialEntry]) -> Iterator[Finding]:
     switches = [trial.attention.switches(trial.duration) for trial in trials]
     firsts = np.array([times[0] for times in switches if times])
-    if len(firsts) >= _FEWEST:
+    if len(firsts) >= _MIN_TRIALS:
         usual = np.median(firsts)
         share = np.mean(np.abs(firsts - usual) <= max(0.5, 0.03 * usual))
         if share >= 0.8:

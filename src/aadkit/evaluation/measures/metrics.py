@@ -88,8 +88,8 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
         for name, count in counts.items():
             total[name] += float(count)
 
-    def ratio(above: float, below: float) -> float:
-        return above / below if below else math.nan
+    def ratio(numerator: float, denominator: float) -> float:
+        return numerator / denominator if denominator else math.nan
 
     switches = total["switches"]
     return {
@@ -110,7 +110,7 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
     }
 
 
-def single_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
+def count_correct_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
     """In how many windows the attended talker has the highest score, and how many have a label."""
     right = sum(hits(e.scores, e.attended).sum() for e in trials)
     return float(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))

@@ -32,7 +32,7 @@ Stretch = list[Span]
 
 
 @dataclass(frozen=True)
-class Relabelled:
+class PermutedSpan:
     """A span, the name of its ``recording``, and the meaningless label that all of that has in each
     draw. ``only`` marks a listener's only recording of its talker."""
 
@@ -84,7 +84,7 @@ def _by_stimulus(trials: Sequence[TrialFacts]) -> list[Stretch]:
     return runs if alike else []
 
 
-def _at_least(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
+def _halve_until(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
     """With the longest halved until there are enough. Each half may still hold whole recordings,
     where a guess has joined some."""
     parts = sorted(stretches, key=len)
@@ -94,19 +94,19 @@ def _at_least(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
     return parts
 
 
-def relabel(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[Relabelled, ...]]:
+def permute_labels(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[PermutedSpan, ...]]:
     """Each trial's spans, by its key. Every draw deals the labels evenly among the recordings of
     each listener and true talker, so that they say nothing of attention."""
     listeners = defaultdict(list)
     for trial in trials:
         listeners[trial.info.subject].append(trial)
-    found: dict[str, list[Relabelled]] = {trial.key: [] for trial in trials}
+    found: dict[str, list[PermutedSpan]] = {trial.key: [] for trial in trials}
     for subject, own in listeners.items():
         rng = np.random.default_rng(int(digest(seed, subject), 16))
         talkers, stretches = max(trial.talkers for trial in own), recordings(own)
         for talker in range(talkers):
             alike = [stretch for stretch in stretches if stretch[0].talker == talker]
-            parts = _at_least(talkers, alike)
+            parts = _halve_until(talkers, alike)
             draws = [
                 rng.permutation(talkers)[rng.permutation(len(parts)) % talkers].tolist()
                 for _ in range(PERMUTATIONS)
@@ -114,5 +114,5 @@ def relabel(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[Relabell
             for n, (part, *labels) in enumerate(zip(parts, *draws, strict=True)):
                 details = f"{subject}/{talker}/{n}", tuple(labels), len(alike) == 1
                 for span in part:
-                    found[span.trial].append(Relabelled(span, *details))
+                    found[span.trial].append(PermutedSpan(span, *details))
     return {key: tuple(sorted(own, key=lambda r: r.span)) for key, own in found.items()}

@@ -16,7 +16,7 @@ from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.ties import hits
-from aadkit.evaluation.measures.recordings import PERMUTATIONS, Relabelled, Span, spans
+from aadkit.evaluation.measures.recordings import PERMUTATIONS, PermutedSpan, Span, spans
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.signals import LazyList, Signals
@@ -31,7 +31,7 @@ _NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
 
 
-def single_accuracy(evidence: Evidence) -> float:
+def window_accuracy(evidence: Evidence) -> float:
     """Over the windows that have evidence and a label; NaN if there are none."""
     rows = evidence.valid & (evidence.attended != UNKNOWN)
     found = hits(evidence.scores[rows], evidence.attended[rows])
@@ -83,7 +83,7 @@ class Refit:
         )
         model = self.learner.model.family.fit(task).model
         tested = trials.take(range(len(self.train), len(trials)))
-        return np.array([single_accuracy(score_trial(model, settings, s)) for s in tested])
+        return np.array([window_accuracy(score_trial(model, settings, s)) for s in tested])
 
     def _labelled(self, index: int, labels: Sequence[Span]) -> Signals:
         events = {s.stop: UNKNOWN for s in labels} | {s.start: s.talker for s in labels}
@@ -107,16 +107,14 @@ def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[S
     return kept
 
 
-def with_permuted_labels(refit: Refit, relabelled: Mapping[str, Sequence[Relabelled]]) -> Array:
+def with_permuted_labels(refit: Refit, permuted: Mapping[str, Sequence[PermutedSpan]]) -> Array:
     """(test trial, draw) accuracy; NaN where too few recordings leave nothing to learn from.
 
     Leaving the test trials out tilts what is left: toward the other labels, and so that they agree
     with the true ones or oppose them. A real signal would then score off chance. So each true
     talker's training time is cut until every label has the same share of it.
     """
-    train, test = (
-        [r for t in side for r in relabelled[t.key]] for side in (refit.train, refit.test)
-    )
+    train, test = ([r for t in side for r in permuted[t.key]] for side in (refit.train, refit.test))
     talkers, hop = range(refit.frontend.inputs.talkers), refit.learner.settings.hop
     draws = _NETWORK_DRAWS if refit.learner.model.family.takes_objective else PERMUTATIONS
     accuracy = np.full((len(refit.test), draws), np.nan)

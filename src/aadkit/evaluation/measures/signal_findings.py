@@ -13,7 +13,7 @@ from aadkit.models.base import Offset, offset_warning
 from aadkit.pipeline.diagnostics import NOBODY
 
 WARNING, NOTE = "warning", "note"
-_POOR = 0.1  # of the time, for which an electrode fails or a listener follows nobody
+_NOTABLE_SHARE = 0.1  # of the time, for which an electrode fails or a listener follows nobody
 _MOST_NAMED = 12
 
 
@@ -31,9 +31,15 @@ def on_signal(design: Design, windows: pd.DataFrame, offsets: pd.DataFrame) -> l
     found += [
         Finding(WARNING, "separation", said) for said in separation_warnings(design.separation)
     ]
-    found += [*_without_evidence(windows), *_rebuilt(design), *_corrected(design, offsets)]
+    found += [
+        *_without_evidence(windows),
+        *_bad_electrodes(design),
+        *_corrected_timing(design, offsets),
+    ]
     inferred = windows.dropna(subset="nobody") if "nobody" in windows else windows[:0]
-    return found + ([*_delayed(inferred), *_absent(inferred)] if len(inferred) else [])
+    return found + (
+        [*_test_delays(inferred), *_following_nobody(inferred)] if len(inferred) else []
+    )
 
 
 def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
@@ -55,19 +61,19 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
-def _rebuilt(design: Design) -> Iterator[Finding]:
+def _bad_electrodes(design: Design) -> Iterator[Finding]:
     poor = [
         f"{channel} of {subject} ({share:.0%} usable)"
         for subject, shares in design.usable.items()
         for channel, share in shares.items()
-        if share < max(shares.values()) - _POOR
+        if share < max(shares.values()) - _NOTABLE_SHARE
     ]
     if poor:
         said = "These electrodes were bad, flat or noisy, and were rebuilt or left out"
         yield Finding(NOTE, "electrodes", f"{said}: {_some(poor)}.")
 
 
-def _corrected(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
+def _corrected_timing(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
     """Those that most of the folds which trained on them corrected, in any one fit."""
     usual = {}
     for fit in design.fits if len(offsets) else ():
@@ -80,7 +86,7 @@ def _corrected(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(NOTE, "timing", offset_warning(list(usual.values())))
 
 
-def _delayed(windows: pd.DataFrame) -> Iterator[Finding]:
+def _test_delays(windows: pd.DataFrame) -> Iterator[Finding]:
     last = windows.groupby(["subject", "trial"], sort=False)[["delay", "delay_error"]].last()
     delays = {name: Delay(*row) for name, row in zip(last.index, last.to_numpy(), strict=True)}
     named = [
@@ -91,8 +97,10 @@ def _delayed(windows: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(NOTE, "timing", f"{said}, and allowed for it: {_some(named)}.")
 
 
-def _absent(windows: pd.DataFrame) -> Iterator[Finding]:
+def _following_nobody(windows: pd.DataFrame) -> Iterator[Finding]:
     shares = (windows["nobody"] > NOBODY).groupby(windows["subject"], sort=False).mean()
-    if named := [f"{subject} ({share:.0%})" for subject, share in shares.items() if share > _POOR]:
+    if named := [
+        f"{subject} ({share:.0%})" for subject, share in shares.items() if share > _NOTABLE_SHARE
+    ]:
         said = "The default decoder found that the EEG follows nobody for this share of the time"
         yield Finding(NOTE, "nobody", f"{said}: {_some(named)}.")

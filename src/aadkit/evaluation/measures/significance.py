@@ -18,14 +18,14 @@ from aadkit.core.ties import hits, leaders
 LEVEL = 0.05
 # Two trials that each train the other's model are right or wrong together. That doubles the
 # variance of summed scores, and taking their signs keeps 2/π of the excess.
-_MUTUAL = math.sqrt(1 + 2 / math.pi)
+_SD_INFLATION = math.sqrt(1 + 2 / math.pi)
 
 
-def moved(decoded: Array, attended: Array, talkers: int) -> Array:
+def hits_by_shift(decoded: Array, attended: Array, talkers: int) -> Array:
     """(shift, turn) how many windows of a trial are right, once its decisions are shifted round by
     so many windows and so many talkers. Both are (window,) indices, with −1 for none."""
-    said, truth = (np.fft.fft2(x[:, None] == np.arange(talkers)) for x in (decoded, attended))
-    return np.asarray(np.fft.ifft2(said * truth.conj()).real.round(), dtype=int)
+    decisions, truth = (np.fft.fft2(x[:, None] == np.arange(talkers)) for x in (decoded, attended))
+    return np.asarray(np.fft.ifft2(decisions * truth.conj()).real.round(), dtype=int)
 
 
 def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
@@ -37,18 +37,18 @@ def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[
     """
     counts, windows, tied = [], 0, 0.0
     for values, attended in trials:
-        counts.append(moved(decoded := leaders(values), attended, values.shape[1]))
+        counts.append(hits_by_shift(decoded := leaders(values), attended, values.shape[1]))
         windows += int(np.count_nonzero(attended != UNKNOWN))
         tied += hits(values, attended)[decoded == UNKNOWN].sum()
     if not windows:
         return dict.fromkeys(("chance", "chance_high", "p"), math.nan)
     null = reduce(np.convolve, (np.bincount(own.ravel()) / own.size for own in counts))
     mean, right = sum(own.mean() for own in counts), sum(own[0, 0] for own in counts)
-    outcomes = mean + (np.arange(len(null)) - mean) * (_MUTUAL if mutual else 1)
-    at_least = np.cumsum(null[::-1])[::-1]
+    outcomes = mean + (np.arange(len(null)) - mean) * (_SD_INFLATION if mutual else 1)
+    upper_tail = np.cumsum(null[::-1])[::-1]
     return {
         "chance": (mean + tied) / windows,
-        "chance_high": min(1.0, (outcomes[at_least > LEVEL][-1] + tied) / windows),
+        "chance_high": min(1.0, (outcomes[upper_tail > LEVEL][-1] + tied) / windows),
         "p": min(1.0, null[outcomes > right - 1e-6].sum()),
     }
 
@@ -57,4 +57,4 @@ def combined(p_values: Array, mutual: bool) -> float:
     """One p from listeners' own, by Fisher's method, for whether any of them is decoded.
     ``mutual`` says that the listeners trained each other's models."""
     p = stats.combine_pvalues(np.maximum(p_values, 1e-300)).pvalue
-    return float(stats.norm.sf(stats.norm.isf(p) / (_MUTUAL if mutual else 1)))
+    return float(stats.norm.sf(stats.norm.isf(p) / (_SD_INFLATION if mutual else 1)))

@@ -46,12 +46,12 @@ def signed_rank_p(differences: Array) -> float:
     differences = differences[differences != 0]
     ranks = np.rint(2 * stats.rankdata(np.abs(differences))).astype(int)  # mid-ranks are halves
     smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
-    chances = np.zeros(smaller + 1)  # of each sum of ranks, up to the one that was found
-    chances[0] = 1
+    null = np.zeros(smaller + 1)  # of each sum of ranks, up to the one that was found
+    null[0] = 1
     for rank in ranks:
-        chances[rank:] += chances[: max(0, len(chances) - rank)].copy()
-        chances /= 2
-    return min(1.0, 2 * float(chances.sum()))
+        null[rank:] += null[: max(0, len(null) - rank)].copy()
+        null /= 2
+    return min(1.0, 2 * float(null.sum()))
 
 
 def holm(p_values: Array, family: int = 0) -> Array:
@@ -92,10 +92,10 @@ def compare(listeners: pd.DataFrame, pairs: Sequence[Pair], family: int = 0) -> 
             tested = paired(steady.to_numpy()) if len(steady) > 1 else {"p": math.nan}
             rest = {f"steady_{name}": value for name, value in tested.items()}
             rows.append({"method": pair[0], "baseline": pair[1], **paired(full.to_numpy()), **rest})
-    return corrected(pd.DataFrame(rows), family)
+    return holm_corrected(pd.DataFrame(rows), family)
 
 
-def corrected(tests: pd.DataFrame, family: int = 0) -> pd.DataFrame:
+def holm_corrected(tests: pd.DataFrame, family: int = 0) -> pd.DataFrame:
     """With Holm's p-values. The tests on each of the two accuracies are a family of their own."""
     if tests.empty:
         return tests

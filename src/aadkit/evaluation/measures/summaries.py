@@ -23,7 +23,7 @@ METHOD_COLUMNS = [column.name for column in fields(MethodRow)]
 Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
-def decided(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
+def decision_table(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
     """A trial's decisions as a table, with the truth beside them."""
     attended = pd.Series(evidence.attended + 1, dtype="Int64").replace(0, pd.NA)
     return decide(tracker, evidence).to_frame().assign(attended=attended)
@@ -81,13 +81,13 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
     trials = {(trial.subject, trial.trial): trial for trial in design.trials}
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
     for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True):
-        units = _independent(rows, trials, fits[method].reads_speech)
+        units = _independent_units(rows, trials, fits[method].reads_speech)
         tests.append(against_chance(units, not PROTOCOLS[fits[method].protocol].new_listener))
     truth = {name: trial.attention for name, trial in trials.items()}
     return by_listener(windows, methods, truth).join(pd.DataFrame(tests))
 
 
-def _independent(
+def _independent_units(
     windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
 ) -> Iterator[tuple[Array, Array]]:
     """The probabilities and labels of each trial whose EEG is its own. A model of the EEG alone

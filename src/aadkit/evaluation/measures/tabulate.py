@@ -82,14 +82,14 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
             if (path := record_path(folder, fold.record)).exists():
                 record = Record.load(path)
                 curves += [{"fit": fit.name, "fold": fold.name, **row} for row in record.curve]
-                outcomes += [{"fit": fit.name, **_outcome(record)}] if record.curve else []
+                outcomes += [{"fit": fit.name, **_training_outcome(record)}] if record.curve else []
                 own += _pattern(record)
                 offsets += [
                     {"fit": fit.name, "fold": fold.name, **o._asdict()} for o in record.offsets
                 ]
                 if record.inputs.candidates:
-                    chosen += _chosen(fit, fold.name, record)
-                    tried.append(_tried(fit, record))
+                    chosen += _electrode_rows(fit, fold.name, record)
+                    tried.append(_electrode_counts(fit, record))
         if own:
             mean = pd.concat(own).groupby("lag").mean().reset_index()
             patterns.append(mean.melt("lag", var_name="channel").assign(fit=fit.name))
@@ -106,7 +106,7 @@ def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
     }
 
 
-def _chosen(fit: FitEntry, fold: str, record: Record) -> list[dict[str, Any]]:
+def _electrode_rows(fit: FitEntry, fold: str, record: Record) -> list[dict[str, Any]]:
     subject = record.test[0].subject
     return [
         {"method": method, "fold": fold, "rank": rank, "channel": channel, "subject": subject}
@@ -115,7 +115,7 @@ def _chosen(fit: FitEntry, fold: str, record: Record) -> list[dict[str, Any]]:
     ]
 
 
-def _tried(fit: FitEntry, record: Record) -> pd.DataFrame:
+def _electrode_counts(fit: FitEntry, record: Record) -> pd.DataFrame:
     """Fits that differ only in their number of electrodes lie on one curve."""
     counts = pd.DataFrame(list(record.by_electrodes), columns=["electrodes", "right", "all"])
     name = fit.name.replace(f" {fit.settings.electrodes} electrodes", "")
@@ -129,7 +129,7 @@ def _electrode_curve(tried: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return (totals["right"] / totals["all"]).rename("accuracy").reset_index()
 
 
-def _outcome(record: Record) -> dict[str, Any]:
+def _training_outcome(record: Record) -> dict[str, Any]:
     kept = kept_epoch(record.curve)
     return {
         "training": record.settings.training.scheme,

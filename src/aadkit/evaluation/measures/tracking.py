@@ -10,7 +10,7 @@ from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
 from aadkit.evaluation.design import Design, MethodRow
 from aadkit.evaluation.measures import metrics
-from aadkit.evaluation.measures.summaries import IDENTITY, decided
+from aadkit.evaluation.measures.summaries import IDENTITY, decision_table
 from aadkit.evaluation.record import Record
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import advice, broken_promises, fit_tracker
@@ -34,7 +34,7 @@ def track_fold(
     there is the ``truth``."""
     fitted = fit_tracker(tracker, record.held_out, record.settings.seed)
     columns = {name: getattr(method, name) for name in (*IDENTITY, "lookahead")}
-    windows = pd.concat(decided(fitted, e).assign(**_scores(e)) for e in record.test)
+    windows = pd.concat(decision_table(fitted, e).assign(**_scores(e)) for e in record.test)
     sweep = []
     if any(len(set(e.attended.tolist()) - {UNKNOWN}) > 1 for e in record.test + record.held_out):
         sweep = [
