@@ -10,12 +10,11 @@ import pandas as pd
 from aadkit.analysis.responses import forward, reconstruction, remarks, shifts
 from aadkit.analysis.responses.listeners import ROLES, PreparedListener
 from aadkit.analysis.responses.noise import ShiftNull, Weights
-from aadkit.analysis.responses.peaks import peak_tables
 from aadkit.analysis.responses.preparation import choose_frontend, folds_of, prepare
 from aadkit.analysis.responses.remarks import Remarks
 from aadkit.analysis.responses.result import Responses
 from aadkit.analysis.responses.settings import Request, Settings
-from aadkit.analysis.responses.tables import difference_tables, trf_table
+from aadkit.analysis.responses.tables import difference_tables, peak_tables, trf_table
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError, error_context
