@@ -15,7 +15,7 @@ from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import FitSettings
 from aadkit.trackers.base import Tracker
 
-_FINGERPRINT_HASHES = 24  # of a trial's fingerprint; enough to know it again in another run
+_FINGERPRINT_HASHES = 24  # that are kept; enough to know a trial again in another run
 
 
 class _Stored(BaseModel):
@@ -23,9 +23,29 @@ class _Stored(BaseModel):
 
 
 class TrialEntry(_Stored):
-    """``streams`` stand for any sounds. In ``attended`` talkers count from 1, and 0 is unknown.
-    ``stretch`` names the first trial of a run with one label in one recording, and ``overlaps``
-    says that an earlier trial has some of its EEG."""
+    """What a result folder keeps of one trial.
+
+    Attributes
+    ----------
+    subject, trial, stimulus, speakers, condition
+        The trial's names, as in the manifest.
+    key
+        A hash of its content.
+    streams
+        A hash that identifies each talker's sound, if there is any.
+    eeg_marks
+        The first hashes of the EEG's fingerprint.
+    duration
+        Its length in seconds.
+    talkers
+        The number of talkers.
+    onsets, attended
+        The second at which each label begins, and its talker, from 1. A 0 is unknown.
+    stretch
+        The name of the first trial of its run, which has one label and lies in one recording.
+    overlaps
+        Whether an earlier trial has some of its EEG.
+    """
 
     subject: str
     trial: str
@@ -44,7 +64,7 @@ class TrialEntry(_Stored):
 
     @classmethod
     def of(cls, trial: TrialFacts, stretch: str, overlaps: bool) -> "TrialEntry":
-        """What a result keeps of a trial."""
+        """Make the entry of an examined trial."""
         return cls(
             **asdict(trial.info),
             key=trial.key,
@@ -60,13 +80,26 @@ class TrialEntry(_Stored):
 
     @property
     def attention(self) -> Attention:
-        """Its labels."""
+        """The trial's labels, with talkers counted from 0."""
         return Attention(self.onsets, tuple(k - 1 for k in self.attended))
 
 
 class FoldEntry(_Stored):
-    """The sides list trials by their position in the design. ``record`` is the record's key,
-    and ``heard`` lists the test trials that share a stimulus or audio with what was trained on."""
+    """One fold of a fit, which lists trials by their index in ``Design.trials``.
+
+    Attributes
+    ----------
+    name
+        The fold's name in the tables.
+    record
+        The key of its record in ``records/``.
+    train, test
+        The training trials and the test trials.
+    borrowed
+        The other listeners' trials on which the prior was fitted.
+    heard
+        The test trials that share a stimulus or audio with a training or a borrowed trial.
+    """
 
     name: str
     record: str
@@ -77,13 +110,30 @@ class FoldEntry(_Stored):
 
     @property
     def seen(self) -> tuple[int, ...]:
-        """All that the model learned from."""
+        """The trials that the model learned from, the borrowed ones included."""
         return self.train + self.borrowed
 
 
 class FitEntry(_Stored):
-    """One model on every fold. ``trackers`` has each method's settings, by the method's name.
-    ``lookahead`` is the scorer's, in seconds or "inf"."""
+    """One model that is fitted on every fold of a protocol.
+
+    Attributes
+    ----------
+    name, model, protocol
+        The names of the fit, of its model and of its cross-validation protocol.
+    borrowed
+        Whether each fold starts from a model of the other listeners.
+    controls
+        Whether the controls for leaks were asked for.
+    settings, folds
+        The settings of the fit, and its folds.
+    trackers
+        The settings of each method's tracker, by the method's name.
+    lookahead
+        The seconds by which the scorer looks ahead, or "inf".
+    reads_speech
+        False for a model of the EEG alone.
+    """
 
     name: str
     model: str
@@ -97,7 +147,7 @@ class FitEntry(_Stored):
     reads_speech: bool
 
     def row(self, name: str, label: str, tracker: Tracker) -> "MethodRow":
-        """How result tables describe a tracker on this fit."""
+        """Describe the method ``name``, which runs the ``tracker`` called ``label`` on this fit."""
         return MethodRow(
             method=name,
             model=self.model,
@@ -114,13 +164,43 @@ class FitEntry(_Stored):
 
 
 class Design(_Stored):
-    """``recipe`` is the title of the one that was run, and ``joined`` lists the folders that this
-    one was put together from. ``remarks`` and ``advice`` are on its trackers, as they ran, and
-    ``leaks`` on its channels. ``cap`` has every channel, with any position that a file gave, and
-    ``usable`` the share of the time in which each listener's worked. ``separation`` has the rows of
-    that table. ``protocols`` are those that can split these trials, each with the share of test
-    trials whose audio it would have heard in training. The trials' keys and fingerprints can be
-    compared with those of any run that has the same ``hashing``."""
+    """The content of ``run.json``, which says how a result folder's tables were made.
+
+    Attributes
+    ----------
+    source, dataset
+        Where the trials came from, and the name of their dataset if it is known.
+    versions
+        The versions of aadkit, Python and the main libraries.
+    notes
+        Sentences for the report.
+    failures
+        Each fold that gave no result, with its cause.
+    remarks, advice
+        What was wrong with the trackers as they ran, and what would suit the data better.
+    leaks
+        Warnings of a stimulus artifact in the channels.
+    cap
+        Every channel, with its position if a file gave one.
+    usable
+        For each listener and channel, the share of the time in which the electrode worked.
+    separation
+        The rows of the table of that name.
+    protocols
+        The protocols that can split these trials, each with the share of test trials whose audio it
+        would have heard in training.
+    hashing
+        The hash function. Keys and fingerprints can be compared between runs that have the same
+        one.
+    trials, fits
+        The trials, and the fits with their folds.
+    command
+        The command line that made the run.
+    recipe
+        The title of the recipe that was run, if any.
+    joined
+        The folders that this one was put together from, if any.
+    """
 
     source: str
     dataset: str
@@ -142,8 +222,7 @@ class Design(_Stored):
     joined: tuple[str, ...] = ()
 
     def as_data(self) -> dict[str, Any]:
-        """For run.json, which has ``recipe``, ``joined`` and ``separation`` only where they
-        apply."""
+        """Return plain data for JSON, without an empty ``recipe``, ``joined`` or ``separation``."""
         absent = {name for name in ("recipe", "joined", "separation") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=absent)
 
@@ -153,13 +232,13 @@ class Design(_Stored):
         return fmean(1 / trial.talkers for trial in self.trials)
 
     def heard(self, fit: FitEntry) -> float:
-        """The share of a fit's test trials whose stimulus or audio it heard in training."""
+        """Return the share of a fit's test trials whose stimulus or audio it heard in training."""
         tested = sum(len(fold.test) for fold in fit.folds)
         return sum(len(fold.heard) for fold in fit.folds) / max(1, tested)
 
     @property
     def folds_by_protocol(self) -> dict[str, tuple[FoldEntry, ...]]:
-        """Each protocol's folds. Where fits differ, those of one that borrows see the most."""
+        """The folds of each protocol, from a fit that borrows if any does, since those see most."""
         return {fit.protocol: fit.folds for fit in sorted(self.fits, key=lambda fit: fit.borrowed)}
 
 

@@ -1,4 +1,7 @@
-"""What fitting one fold leaves in a result folder. Trackers and tables read nothing else."""
+"""The files that one fold leaves in a result folder: its record, and its controls' draws.
+
+Trackers and tables read nothing else of a fit.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +48,7 @@ def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
 
 
 def is_intact(path: Path) -> bool:
-    """Tell whether a record, or the draws of its controls, are there and undamaged."""
+    """Tell whether the file of a record, or of its controls' draws, exists and is undamaged."""
     try:
         return path.exists() and bool(read_arrays(path, _FORMAT))
     except InputError:
@@ -54,10 +57,26 @@ def is_intact(path: Path) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """A scorer's ``arrays`` (none if it is not data), its training curve, its evidence on trials
-    that it did not train on (for fitting trackers), and its evidence on the test trials.
-    ``offsets`` are the training recordings whose timing was corrected. ``by_electrodes`` has rows
-    of a number of electrodes, the test windows that are right with it, and all with a label."""
+    """The fitted model of one fold, and its evidence.
+
+    Attributes
+    ----------
+    settings, inputs
+        The settings of the fit, and the channels and streams that it reads.
+    arrays
+        The scorer's parameters. There are none for a model that cannot be saved as data.
+    curve
+        A network's training curve, with a row for each epoch.
+    held_out
+        The evidence on trials that the model did not train on, for fitting trackers.
+    test
+        The evidence on each test trial.
+    offsets
+        The training recordings whose timing was corrected.
+    by_electrodes
+        One row for each number of electrodes that was tried: that number, the count of correct test
+        windows, and the count of labelled ones.
+    """
 
     settings: FitSettings
     inputs: Inputs
@@ -69,7 +88,7 @@ class Record:
     by_electrodes: Sequence[Sequence[float]] = ()
 
     def save(self, path: Path) -> None:
-        """Write one safetensors file, without what only adapting a model needs."""
+        """Write one safetensors file, leaving out the arrays that only adaptation needs."""
         arrays = {k: v for k, v in self.arrays.items() if not k.startswith("model/memory/")}
         header: dict[str, Any] = {
             **_FORMAT.stamp,
@@ -111,13 +130,18 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """What a fold's controls gave.
+    """The accuracies of one fold's controls, in each random draw.
 
-    Attributes:
-        accuracy: (test trial, draw) of single windows, by the control's name.
-        shares: of each trial's windows that a draw scored, if not all.
-        recordings: each trial's, where they are what is independent, and not the sounds.
-        confounded: whether a listener's only recording of a talker is on both sides of the fold.
+    Attributes
+    ----------
+    accuracy
+        The (test trial, draw) accuracy of single windows, by the control's name.
+    shares
+        The share of each trial's windows that a draw scored. It may be empty if all were scored.
+    recordings
+        Each trial's recording, where recordings and not sounds are the independent units.
+    confounded
+        Whether a listener's only recording of a talker is on both sides of the fold.
     """
 
     accuracy: Mapping[str, Array]
@@ -136,7 +160,7 @@ class Draws:
 
     @classmethod
     def load(cls, path: Path) -> "Draws":
-        """Read what ``save`` wrote."""
+        """Read the file that ``save`` wrote."""
         arrays, header = _read(path)
         pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)
         return cls(dict(pairs), **{name: header[name] for name in _DRAWS_FIELDS})

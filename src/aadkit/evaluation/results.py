@@ -64,8 +64,19 @@ WORKING_FILES = (  # as globs
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """A study's results. ``tables`` holds each CSV file by its stem, and ``design`` is run.json.
-    ``folder`` is None where the study was run without one."""
+    """The tables of a cross-validated study, as ``aadkit.evaluate`` returns them.
+
+    docs/evaluation.md defines the metrics.
+
+    Attributes
+    ----------
+    folder
+        The result folder, or None if the study was run without one.
+    design
+        The trials, fits and folds, as in ``run.json``.
+    tables
+        Each table, by the name of its CSV file without the suffix.
+    """
 
     folder: Path | None
     design: Design
@@ -73,12 +84,12 @@ class Results:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """One row for each method."""
+        """The table with one row for each method, whose metrics are means over listeners."""
         return self.tables["summary"]
 
     @property
     def windows(self) -> pd.DataFrame:
-        """One row for each method and window."""
+        """The table of decisions, with one row for each method and window."""
         return self.tables["windows"]
 
     @property
@@ -88,18 +99,30 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """What may have flattered or spoiled the result."""
+        """Sentences on what may have flattered or spoiled the result."""
         found = self.tables.get("findings")
         return [] if found is None else list(found.loc[found["level"] == "warning", "finding"])
 
     def table(self, name: str) -> pd.DataFrame:
-        """A table, which is empty where the data do not support it."""
+        """Return the table with this name, which is empty where the data do not support it.
+
+        Parameters
+        ----------
+        name
+            The name of its CSV file without the suffix, such as "listeners" or "controls".
+        """
         return choose("table", name, dict.fromkeys(_TABLES, pd.DataFrame()) | self.tables)
 
     def plot(self, name: str = "accuracy", ax: "Axes | None" = None) -> "Figure":
-        """One of the report's figures, by the name of its file; by default the one that leads it.
+        """Draw one of the report's figures, and return it.
 
-        A figure with several panels divides the place of ``ax`` among them.
+        Parameters
+        ----------
+        name
+            The name of the figure's file without the suffix. The default one leads the report.
+        ax
+            Where to draw; by default in a new figure. A figure with several panels divides the
+            place of ``ax`` among them.
         """
         from aadkit.plots import catalogue
         from aadkit.plots.drawing import in_style
@@ -107,8 +130,11 @@ class Results:
         return in_style(catalogue.by_name, self, name, ax=ax)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write ``folder`` as a result folder, with its report. Results without a folder have not
-        kept the folds' records, which trying further trackers and joining runs need."""
+        """Write the results to ``folder``, with their report.
+
+        Results that were made without a folder have not kept the folds' records, which are needed
+        to try further trackers and to join runs.
+        """
         from aadkit.report.folder import save_to
 
         save_to(self, as_path("folder", folder))
@@ -142,7 +168,7 @@ class Results:
 
 
 def _read_table(path: Path) -> pd.DataFrame:
-    """Only tables with rows are ever written."""
+    """Read a table, and refuse an empty one, since only tables with rows are ever written."""
     with reading(path, "a table of results", _REMEDY):
         if (table := read_csv(path)).empty:
             raise InputError(f"{path} has no rows, so it was cut short. {_REMEDY}")
@@ -150,7 +176,7 @@ def _read_table(path: Path) -> pd.DataFrame:
 
 
 def folder_of(results: Results) -> Path:
-    """The folder of results that need one."""
+    """Return the folder of these results, and refuse them if they have none."""
     if results.folder is None:
         raise InputError("These results have no folder. Give one, as in results.save('results').")
     return results.folder
@@ -166,7 +192,7 @@ def write_tables(results: Results, folder: Path) -> None:
 
 
 def with_design(results: Results, **changes: Any) -> Results:
-    """The results with some fields of their design changed."""
+    """Return the results with these fields of their design changed."""
     return replace(results, design=results.design.model_copy(update=changes))
 
 
@@ -182,19 +208,19 @@ def read_run_index(folder: Path) -> dict[str, Any]:
 
 
 def record_path(folder: Path, key: str) -> Path:
-    """Where a result folder keeps a fold's record."""
+    """Return the path of the fold's record that has this key."""
     if not re.fullmatch(r"[\w-]+", key):
         raise InputError(f"{folder} has a damaged run.json. Run the evaluation again.")
     return folder / "records" / f"{key}.safetensors"
 
 
 def controls_path(folder: Path, key: str) -> Path:
-    """Where it keeps the draws of the fold's controls."""
+    """Return the path of the controls' draws for the record that has this key."""
     return record_path(folder, f"{key}-controls")
 
 
 def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
-    """Give another result folder the records of a fit that it lacks."""
+    """Copy a fit's records and draws to the folder ``target``, unless they are intact there."""
     for fold in fit.folds:
         for path in (record_path, controls_path):
             old, new = path(source, fold.record), path(target, fold.record)
@@ -204,5 +230,5 @@ def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
 
 
 def cache_of(folder: Path) -> Cache:
-    """A result folder's cache, which can be deleted once the run is over."""
+    """Return a result folder's cache, which can be deleted once the run is over."""
     return Cache(folder / "cache")

@@ -1,4 +1,4 @@
-"""Result folders of earlier versions, in today's terms. No other code knows of them."""
+"""Converts result folders of earlier versions on reading. No other code knows of them."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ def upgrade(run: Data, tables: Tables) -> tuple[Data, Tables]:
 
 
 def _sharing(trials: list[Data]) -> Sharing:
-    """Only their names and the openings of their streams tell what the trials share."""
+    """Work out what the trials share, from only their names and the openings of their streams."""
     names = ("subject", "trial", "stimulus", "speakers", "condition")
     infos = [TrialInfo(**{name: trial[name] for name in names}) for trial in trials]
     pairs = zip(infos, trials, strict=True)
@@ -90,7 +90,7 @@ def _tables(stored: Tables, design: Design) -> Tables:
 
 
 def _with_missing_columns(stored: pd.DataFrame, computed: pd.DataFrame) -> pd.DataFrame:
-    """The stored rows, with the columns that only the computed ones have."""
+    """Return the stored rows, with the columns that only the computed ones have."""
     keys = [key for key in ("method", "baseline", "subject", "condition") if key in stored]
     lacking = [column for column in computed if column not in stored]
     return stored.merge(computed[[*keys, *lacking]], on=keys, how="left")

@@ -1,1 +1,1 @@
-"""Whole jobs, from files to files."""
+"""Whole jobs, which read a study or its results from files and write a folder."""

@@ -1,4 +1,4 @@
-"""The time and disk space that a study's fits will take, from short rehearsals on this machine.
+"""Estimates the time and disk space of a study's fits, from short rehearsals on this machine.
 
 A few trials are read for their size. Each model is then fitted and scored on noise of that shape,
 and its pace is scaled to the windows of every fold.
@@ -46,15 +46,22 @@ _CHECKPOINT_COPIES = 3  # the weights, and AdamW's two moments
 
 
 class Cost(NamedTuple):
-    """Seconds of one job, and bytes in the result folder."""
+    """The seconds that some work takes as one job, and its bytes in the result folder."""
 
     seconds: float
     size: float
 
 
 class _Pace(NamedTuple):
-    """Seconds to train on a window once and to score it, the bytes of its evidence, and the bytes
-    of the model."""
+    """What a model costs, as a rehearsal measured it.
+
+    Attributes
+    ----------
+    training, scoring
+        The seconds to train on one window once, and to score it.
+    evidence, weights
+        The bytes of one window's evidence, and of the model.
+    """
 
     training: float
     scoring: float
@@ -63,8 +70,11 @@ class _Pace(NamedTuple):
 
 
 def estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
-    """Each experiment's cost. What several share counts for the first, and no epoch is taken to be
-    spared by early stopping. Features that all studies share (wav2vec) are left out."""
+    """Estimate the cost of each experiment.
+
+    Work that several share counts for the first, and early stopping is taken to spare no epoch.
+    Features that all studies share (wav2vec) are left out.
+    """
     (outcome,) = Workers().run([partial(_estimate, study, experiments)], "Estimating")
     if outcome.value is None:
         raise InputError(outcome.error)
@@ -83,7 +93,15 @@ def _estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
 
 @dataclass
 class _Estimator:
-    """``example`` is a trial with its ``facts``, and all are taken to be ``like`` the last."""
+    """Adds up the costs of experiments, and counts shared work once.
+
+    Attributes
+    ----------
+    example, facts
+        One trial, on which the features are timed, and its facts.
+    like
+        The facts that every trial is taken to have.
+    """
 
     study: Study
     example: Entry
@@ -93,6 +111,7 @@ class _Estimator:
     _counted: set[str] = field(default_factory=set)
 
     def cost(self, experiment: Experiment) -> Cost:
+        """Estimate the cost of an experiment's features and folds."""
         learner, settings = experiment.learner, experiment.settings
         frontend = learner.frontend(inputs_for(learner, [self.facts]))
         shape = shape_of(settings, frontend)
@@ -159,7 +178,10 @@ def _epoch_windows(settings: FitSettings, trials: int, duration: float) -> float
 
 
 def _rehearse(learner: Learner, shape: Shape, like: TrialFacts) -> _Pace:
-    """One epoch on one trial. The first rounds also pay for what happens only once."""
+    """Time one epoch on one trial of noise, which grows until the time can be measured.
+
+    The first rounds also pay for what happens only once, so only the last one counts.
+    """
     settings = learner.settings
     training = settings.training.model_copy(update={"epochs": 1, "warmup": 0})
     settings = settings.model_copy(update={"training": training})
@@ -193,7 +215,7 @@ def _rehearse(learner: Learner, shape: Shape, like: TrialFacts) -> _Pace:
 
 
 def _noise(shape: Shape, duration: float, like: TrialFacts) -> Signals:
-    """A trial with one switch in the middle."""
+    """Make a trial of white noise, with one switch in the middle."""
     rng, count = np.random.default_rng(0), math.ceil(duration * shape.rate)
     return Signals(
         eeg=rng.standard_normal((count, shape.columns), np.float32),
@@ -207,7 +229,10 @@ def _noise(shape: Shape, duration: float, like: TrialFacts) -> Signals:
 
 
 def _timed(call: Callable[[], T], on_cpu: bool = True) -> tuple[float, T]:
-    """Work on the processor is timed by its own clock, which other programs do not advance."""
+    """Return the seconds that a call takes, and its value.
+
+    Work ``on_cpu`` is timed by the process's CPU clock, which other programs do not advance.
+    """
     clock = time.process_time if on_cpu else time.perf_counter
     start, value = clock(), call()
     return clock() - start, value

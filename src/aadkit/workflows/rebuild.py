@@ -1,5 +1,7 @@
-"""New results from stored ones: several runs side by side, or other trackers on their evidence.
-Nothing is trained again."""
+"""Makes new results from stored ones, by joining runs or by trying other trackers.
+
+No model is trained again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,7 +48,19 @@ class _TableParts:
 
 
 def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
-    """Write a report again, into ``out``: of several runs together, or with further trackers."""
+    """Write a report again: of one run, of several together, or with further trackers.
+
+    Parameters
+    ----------
+    folders
+        The result folders to read.
+    out
+        The folder to write. It may be the only one of ``folders``, and must hold no other run.
+    trackers
+        The names of further trackers to run on the stored evidence.
+    config
+        The settings of those trackers.
+    """
     for folder in folders:
         read_run_index(folder)
     in_place = len(folders) == 1 and out.exists() and out.samefile(folders[0])
@@ -63,7 +77,11 @@ def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config:
 def join(
     runs: Sequence[Results], output: Output, trackers: Sequence[str], config: Config
 ) -> Results:
-    """Write the runs as one result folder, with any further trackers."""
+    """Write the runs as one result folder, with any further trackers.
+
+    The runs must have the same trials and folds. ``output`` is the claimed folder, and the other
+    arguments are those of ``rebuild``.
+    """
     out, pieces = output.folder, _TableParts()
     design = _merge_designs(runs, out, pieces)
     fits = tuple(
@@ -86,7 +104,10 @@ def join(
 
 
 def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -> Design:
-    """One design for all the runs. Where fits share a name, each gets its run's in front."""
+    """Merge the runs' designs, copy their records to ``folder``, and gather their ``pieces``.
+
+    If any fits share a name, every fit gets its run's name in front.
+    """
     designs = [_match_trials(runs[0].design, results.design) for results in runs]
     names = [fit.name for design in designs for fit in design.fits]
     labels = [folder_of(results).resolve().name for results in runs]
@@ -133,7 +154,7 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
 def _reindexed(
     fit: FitEntry, prefix: str, own: Sequence[TrialEntry], keys: Sequence[str]
 ) -> FitEntry:
-    """A fit under a new name, with its folds pointing into the trials that have these keys."""
+    """Prefix a fit's names, and point its folds into the list of trials that have these keys."""
     place = {key: n for n, key in enumerate(keys)}
     folds = tuple(
         fold.model_copy(
@@ -185,9 +206,12 @@ def _with_trackers(
 
 
 def _match_trials(first: Design, design: Design) -> Design:
-    """A trial with the same EEG and labels is the same trial, though its sound was taken from the
-    microphones in one run and from the clean talkers in the other. Where the runs' hashes cannot
-    be compared, a trial's length stands for its EEG."""
+    """Replace each trial of ``design`` by the same trial of ``first``, where that has it.
+
+    A trial with the same EEG and labels is the same trial, though its sound was taken from the
+    microphones in one run and from the clean talkers in the other. Where the runs' hashes cannot be
+    compared, a trial's length stands for its EEG.
+    """
 
     def identity(trial: TrialEntry) -> object:
         content = trial.eeg_marks or trial.key

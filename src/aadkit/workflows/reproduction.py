@@ -28,7 +28,7 @@ _JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
 
 
 def _recognise_joint(folder: Path) -> Sequence[str]:
-    """The files beside the studies' folders are a recipe's if a second study was tested there."""
+    """Return the files beside the studies' folders, if a recipe tested a second study there."""
     indexes = (own_index(path, FORMAT) or {} for path in folder.glob(f"2-*/{INDEX}"))
     tested = any(run.get("recipe") and "comparisons" in run.get("tables", ()) for run in indexes)
     return _JOINT_FILES if tested else ()
@@ -40,7 +40,10 @@ _SIDE_BY_SIDE = Layout("studies side by side", _JOINT_FILES, recognise=_recognis
 def _feasible_experiments(
     recipe: Recipe, study: Study, first: bool, narrowing: Narrowing
 ) -> tuple[list[Experiment], tuple[str, ...]]:
-    """The recipe's fits for a study, and a note for each optional one that it is too small for."""
+    """Return the recipe's fits for a study, and a note for each optional one that it leaves out.
+
+    One is left out if a fold has fewer than two training trials.
+    """
     kept, notes = [], []
     for experiment in recipe.experiments(study.dataset, first, narrowing):
         if recipe.can_spare(experiment) and any(
@@ -53,7 +56,7 @@ def _feasible_experiments(
 
 
 def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) -> pd.DataFrame:
-    """What a run would fit, from metadata alone."""
+    """Tabulate what ``reproduce`` would fit, from metadata alone."""
     rows = []
     for n, study in enumerate(studies):
         experiments = _feasible_experiments(recipe, study, n == 0, narrowing)[0]
@@ -73,7 +76,7 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
 
 
 def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) -> pd.DataFrame:
-    """For each row of ``list_fits``, the ``seconds`` of one job and the ``size`` in bytes."""
+    """Estimate one job's ``seconds`` and the ``size`` in bytes, for each row of ``list_fits``."""
     return pd.DataFrame(
         cost
         for n, study in enumerate(studies)
@@ -89,7 +92,21 @@ def reproduce(
     workers: Workers,
     command: str = "",
 ) -> list[Results]:
-    """Several studies get a subfolder each, and their tests are corrected as one family."""
+    """Run a recipe, write its result folders, and return the results of each study.
+
+    Parameters
+    ----------
+    recipe, narrowing
+        The recipe, and what the user changes in it.
+    studies
+        The data. Several studies get a subfolder each, and their tests are corrected as one family.
+    folder
+        The folder to write to.
+    workers
+        Where the folds run.
+    command
+        The command line, for the report.
+    """
     list_fits(recipe, studies, narrowing)  # finds mistakes in the last study before the first runs
     if narrowing.released and not any(override.released for override in recipe.overrides):
         log.warning("This recipe has no released code to follow, so --released changes nothing.")
@@ -125,7 +142,7 @@ def reproduce(
 def _run(
     recipe: Recipe, study: Study, first: bool, narrowing: Narrowing, folder: Path, workers: Workers
 ) -> Results:
-    """One study's results, with the recipe's own tables."""
+    """Run a recipe on one study, and add the recipe's own tables to the results."""
     experiments, left_out = _feasible_experiments(recipe, study, first, narrowing)
     results = with_design(run_study(study, experiments, folder, workers), notes=left_out)
     found = {"published": recipe.beside_published(study.dataset, results.summary)}
@@ -136,7 +153,7 @@ def _run(
 
 
 def _holm_across_studies(recipe: Recipe, runs: Sequence[Results]) -> pd.DataFrame:
-    """Correct the runs' tests in place, and return them side by side."""
+    """Holm-correct all the runs' tests as one family, in place, and return them in one table."""
     named = [run.table("comparisons").assign(data=run.design.source) for run in runs]
     family = holm_corrected(pd.concat(named, keys=range(len(runs))), recipe.family)
     if len(family):

@@ -1,4 +1,4 @@
-"""Response functions, from trials to a folder with its tables and report."""
+"""Estimates temporal response functions, and writes their tables and report to a folder."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -43,19 +43,39 @@ def responses(
     protocol: str | None = None,
     config: ConfigSource = None,
 ) -> Responses:
-    """Fit each listener's temporal response functions to attended and ignored speech.
+    """Fit each listener's temporal response functions (TRFs) to attended and ignored speech.
 
-    Args:
-        trials: such as ``aadkit.load`` returns.
-        out: a folder for the tables and the report. Without one, nothing is written.
-        lags: the first and the last, in seconds of EEG after the sound. By default (−0.1, 0.5).
-        band: Hz, for EEG and speech alike. By default (1, 30).
-        rate: Hz. By default the recordings' own, up to 128.
-        ridge: relative to each regressor's variance. By default it is cross-validated.
-        reference: "none" (the default), "average", "mastoids", or channels' names.
-        speech: the feature, as for ``Decoder``. By default the envelope.
-        protocol: what reconstruction leaves out: "auto" (the default), "loto", "loao" or "lospo".
-        config: a TOML file or a dict, for ``frontend``, ``protocol``, ``folds`` and ``seed``.
+    The TRFs are fitted by ridge regression, and tested against circularly shifted speech. Their
+    difference gets a cluster-based permutation test, and a backward model reconstructs the speech
+    in held-out trials. docs/responses.md has the details.
+
+    Parameters
+    ----------
+    trials
+        Labelled trials with speech, such as ``aadkit.load`` returns.
+    out
+        A folder for the tables and the report. Without one, nothing is written.
+    lags
+        The first and the last lag, in seconds of EEG after the sound. By default (−0.1, 0.5).
+    band
+        The pass band in Hz, for EEG and speech alike. By default (1, 30).
+    rate
+        The sampling rate of the TRFs in Hz. By default the recordings' own, up to 128.
+    ridge
+        The penalty, relative to each regressor's variance. By default it is cross-validated.
+    reference
+        "none" (the default), "average", "mastoids", or the names of channels.
+    speech
+        The speech feature, as for ``Decoder``. By default the envelope.
+    protocol
+        What reconstruction leaves out: "auto" (the default), "loto", "loao" or "lospo".
+    config
+        A TOML file or a dict, for ``frontend``, ``protocol``, ``folds`` and ``seed``.
+
+    Returns
+    -------
+    Responses
+        The TRFs, their peaks and their tests, as tables.
     """
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
     request = Request.read(config, frontend, lags, ridge, protocol)
@@ -90,6 +110,6 @@ def _recognise(folder: Path) -> Iterable[str]:
 
 
 def _upgrade(index: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 does not list its tables."""
+    """Add the list of tables to an index of version 1, which has none."""
     first = ["trf", "peaks", "difference", "clusters", "reconstruction", "listeners"]
     return {"tables": first} | index

@@ -19,9 +19,27 @@ _LONGEST_HOP = 60.0  # seconds; the longest window in common use
 def track_table(
     scores: Path, tracker: Tracker, train: Path | None, window: float | None, seed: int
 ) -> tuple[pd.DataFrame, float]:
-    """One row of decisions for each row of ``scores``, in its order, and the table's hop.
+    """Run a tracker on a table of scores.
 
-    The tracker learns from ``train`` alone; labels in ``scores`` are only copied.
+    Parameters
+    ----------
+    scores
+        The table to decide. Its labels are only copied.
+    tracker
+        The tracker before fitting.
+    train
+        Another table, with labels, which is all that the tracker learns from.
+    window
+        The seconds in a window, where windows overlap.
+    seed
+        The seed for fitting the tracker.
+
+    Returns
+    -------
+    decisions
+        One row for each row of ``scores``, in its order.
+    hop
+        The seconds from one of the table's windows to the next.
     """
     trials = read_scores(scores, window)
     held_out = [trial.evidence for trial in read_scores(train, window)] if train else []

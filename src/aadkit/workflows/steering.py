@@ -1,4 +1,4 @@
-"""What the listener would hear if the decoder steered the talkers' levels."""
+"""Renders what the listener would hear if the decoder steered the talkers' levels."""
 
 import math
 from contextlib import AbstractContextManager
@@ -38,8 +38,21 @@ def _recognise(folder: Path) -> list[str]:
 
 
 def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings) -> pd.DataFrame:
-    """Write two WAV files for each trial, and ``steering.csv``. A trial that was steered into the
-    folder before is replaced, and any other keeps its files and its row. Returns this call's rows.
+    """Write each trial's plain and steered sound as WAV files, and their ``steering.csv``.
+
+    A trial that was steered into the folder before is replaced, and any other keeps its files and
+    its row. Only this call's rows are returned.
+
+    Parameters
+    ----------
+    decoder
+        The fitted decoder.
+    study
+        Trials whose streams are sound.
+    output
+        The folder, from ``claim_steering``.
+    settings
+        The boost and the ramp.
     """
     trials = [(entry.info.subject, entry.info.trial) for entry in study.entries]
     files = [sound_file_names(n, *trial) for n, trial in enumerate(trials, 1)]
@@ -79,7 +92,7 @@ def sound_file_names(number: int, subject: str, trial: str) -> dict[str, str]:
 
 
 def _earlier_rows(folder: Path) -> dict[tuple[str, str], Any]:
-    """The last row of each listener and trial."""
+    """Read the folder's ``steering.csv``, if any, and return the last row of each trial."""
     path = folder / _TABLE
     rows = read_csv(path).to_dict("records") if path.exists() and path.stat().st_size else []
     return {(row["subject"], row["trial"]): row for row in rows}
@@ -99,7 +112,7 @@ def _check_sound(source: str, trial: Trial) -> None:
 
 
 def describe_benefit(table: pd.DataFrame) -> str:
-    """A few sentences on what ``steer`` returned."""
+    """Sum up the table that ``steer`` returned in a few sentences."""
     seen = table["trained_on"] == "yes"
     said = [] if seen.all() else [_on_benefit(table[~seen])]
     if seen.any():

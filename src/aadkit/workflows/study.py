@@ -1,4 +1,4 @@
-"""Whole studies, from trials to a result folder with its report."""
+"""Runs whole studies, from trials to a result folder with its report."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -32,18 +32,32 @@ def evaluate(
     scheduler: str | None = None,
     **settings: Any,
 ) -> Results:
-    """Cross-validate every model with every tracker, and write the result folder ``out``.
+    """Cross-validate every model with every tracker.
 
-    ``model`` and ``tracker`` are as for ``Decoder``, or lists of such. ``settings`` are any
-    top-level settings of a config file, such as ``protocol``, ``folds``, ``objective`` or
-    ``window``, or ``speech`` as for ``Decoder``. ``jobs`` folds run at once, or all go to a Dask
-    ``scheduler``.
+    Parameters
+    ----------
+    trials
+        Labelled trials, such as ``aadkit.load`` returns.
+    out
+        The result folder to write. Folds that it already holds are not fitted again. Without one,
+        no report is drawn and no file stays, so nothing can be resumed; the results can still
+        ``plot``, and ``save`` themselves to a folder.
+    model, tracker
+        Each is as for ``Decoder``, or a list of such.
+    config
+        Further settings, as a TOML file or a mapping; see docs/settings.md.
+    jobs
+        The number of folds that run at once, or −1 for all cores.
+    scheduler
+        The address of a Dask scheduler, which then gets all the folds.
+    **settings
+        Any top-level settings of a config file, such as ``protocol``, ``folds``, ``objective`` or
+        ``window``; or ``speech`` as for ``Decoder``.
 
-    Folds that ``out`` already holds are not fitted again. A fold that fails is
-    listed in the result's ``failures``.
-
-    Without ``out``, no report is drawn and no file stays, so nothing can be resumed. The results
-    can still ``plot``, and ``save`` themselves to a folder.
+    Returns
+    -------
+    Results
+        The tables. A fold that fails is listed in their ``failures``.
     """
     experiments = plan(Config.read(config, **settings), model, tracker)
     study, workers = Study.of(trials), Workers(jobs, scheduler)
@@ -62,7 +76,7 @@ def conduct(
     workers: Workers,
     command: str = "",
 ) -> Results:
-    """Run a plan, and write its tables and report."""
+    """Run the experiments on a study, and write the tables and the report to ``folder``."""
     with claim_results(folder) as output:
         return conduct_in(output, study, experiments, workers, command)
 
@@ -75,7 +89,7 @@ def conduct_in(
     command: str = "",
     notes: Sequence[str] = (),
 ) -> Results:
-    """Do so in a result folder that is already claimed."""
+    """Run as ``conduct`` does in a folder that is already claimed, and add any ``notes``."""
     results = annotated(run_study(study, experiments, output.folder, workers), command, notes)
     publish(results, output)
     return results
@@ -88,8 +102,10 @@ def compare(
     workers: Workers,
     command: str = "",
 ) -> Results:
-    """Run a plan on the same trials with different sound, each in a folder of its name, and pair
-    the results in ``folder``."""
+    """Run the experiments on the same trials with different sound, and pair the results.
+
+    Each of the ``studies`` gets a subfolder of its name, and the joint results go to ``folder``.
+    """
     with ExitStack() as claims:
         joint = claims.enter_context(claim_results(folder))
         outputs = {name: claims.enter_context(claim_results(folder / name)) for name in studies}

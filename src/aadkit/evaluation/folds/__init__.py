@@ -1,1 +1,1 @@
-"""How folds are planned, fitted and resumed."""
+"""Plans, fits and resumes the folds of a cross-validation."""

@@ -40,7 +40,10 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")
 
 
 def folds_of(study: Study, experiment: Experiment, trials: Sharing | None = None) -> list[Fold]:
-    """An experiment's folds, from what the study's ``trials`` share, or from metadata alone."""
+    """Split a study into an experiment's folds.
+
+    The split uses what the ``trials`` share, or only their metadata if that is not given.
+    """
     trials = trials or Sharing([Origin(entry.info) for entry in study.entries])
     with error_context(study.source):
         return split(trials, experiment.rule, experiment.folds, experiment.settings.seed)
@@ -49,7 +52,17 @@ def folds_of(study: Study, experiment: Experiment, trials: Sharing | None = None
 def run_study(
     study: Study, experiments: Sequence[Experiment], folder: Path, workers: Workers
 ) -> Results:
-    """Fit every fold that has no record in ``folder`` yet, track, and tabulate."""
+    """Fit every fold that has no record yet, run the trackers, and tabulate the results.
+
+    Parameters
+    ----------
+    study, experiments
+        The trials, and the fits to cross-validate on them.
+    folder
+        Where the features and the records are kept. The tables are only returned.
+    workers
+        Where the folds run.
+    """
     check_plan(experiments)
     for experiment in experiments:
         folds_of(study, experiment)  # a protocol that does not suit is refused before the reading
@@ -82,7 +95,10 @@ def _fold_fits(
     experiments: Sequence[Experiment],
     splits: Sequence[list[Fold]],
 ) -> list[FoldFit]:
-    """Folds share one montage for each listener, or for the study where they cross listeners."""
+    """Plan each fold of each experiment.
+
+    Folds share one montage for each listener, or one for the study where they cross listeners.
+    """
     frontends: dict[tuple[object, ...], tuple[Frontend, Frontend | None]] = {}
     fits = []
     for experiment, folds in zip(experiments, splits, strict=True):
@@ -128,7 +144,7 @@ def _check_confounding(
 
 
 def _check_held_out(experiment: Experiment, fold: Fold, inner: Sequence[Fold]) -> None:
-    """Refuse now a tracker that would be refused after the training."""
+    """Refuse at once a tracker that needs fitting, if the fold holds out no evidence for it."""
     needy = [method.tracker for method in experiment.methods if method.tracker.needs_fit]
     if needy and not inner:
         with error_context(f"Fold {fold.name} of protocol {experiment.protocol}"):
@@ -142,8 +158,9 @@ def _compute_features(
     folder: Path,
     workers: Workers,
 ) -> None:
-    """One task for each listener and front end, since a listener's trials often share a file.
+    """Fill the feature store with the trials that these fits need.
 
+    There is one task for each listener and front end, since a listener's trials often share a file.
     This runs locally, so a cluster's workers need only the result folder.
     """
     cache = cache_of(folder)

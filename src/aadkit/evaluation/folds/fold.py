@@ -36,9 +36,25 @@ _LINEAR_WINDOWS = 120
 
 @dataclass(frozen=True, eq=False)
 class FoldFit:
-    """One experiment on one fold. ``inner`` splits the training trials again, ``borrowed`` are the
-    other listeners' trials for a prior, and ``peers`` those that the electrodes must suit too. A
-    model that may read no speech has ``refitting`` for its controls."""
+    """The plan of one experiment on one fold.
+
+    Attributes
+    ----------
+    experiment, fold
+        The experiment, and the fold's name.
+    frontend
+        The front end before it is fitted.
+    train, test
+        The training trials and the test trials.
+    inner
+        The folds of a nested split of the training trials.
+    borrowed
+        The other listeners' trials, for a prior.
+    peers
+        The other listeners' trials that the chosen electrodes must suit too.
+    refitting
+        The controls of a model that may read no speech.
+    """
 
     experiment: Experiment
     fold: str
@@ -52,7 +68,10 @@ class FoldFit:
 
     @cached_property
     def key(self) -> str:
-        """Stands for the content of its data, its settings and the code."""
+        """A hash of the data, the settings and the code, which names the record.
+
+        It is random for a user's own model, whose record is therefore never reused.
+        """
         experiment, store = self.experiment, FeatureStore(self.frontend)
         sides = [
             [store.key(trial) for trial in side]
@@ -64,18 +83,18 @@ class FoldFit:
         return digest(sides, inner, experiment.settings.as_data(), experiment.protocol, code, *more)
 
     def needs(self) -> list[tuple[Frontend, Sequence[TrialFacts]]]:
-        """The trials that must be prepared for it, with each front end."""
+        """Return each front end with the trials that must be prepared for it."""
         own = (self.frontend, self.train + self.test + self.borrowed + self.peers)
         if self.experiment.controls and self.refitting and self.refitting.eyes:
             return [own, (self.refitting.eyes, eyes_of(self.train + self.test))]
         return [own]
 
     def is_done(self, folder: Path) -> bool:
-        """Whether all that remains is tracking, which needs no features."""
+        """Tell whether only the tracking remains, which needs no features."""
         return self.has_controls(folder) and is_intact(record_path(folder, self.key))
 
     def has_controls(self, folder: Path) -> bool:
-        """Whether any controls that it needs are stored."""
+        """Tell whether the controls are stored in ``folder``, or are not wanted."""
         return not self.experiment.controls or is_intact(controls_path(folder, self.key))
 
 
@@ -160,7 +179,10 @@ def _test_evidence(fit: FoldFit, scorer: Scorer, cache: Cache) -> list[Evidence]
 def _by_electrodes(
     fit: FoldFit, chosen: Frontend, test: Sequence[Evidence], cache: Cache
 ) -> list[tuple[int, float, int]]:
-    """A model that is quick to fit is also tried on the first 2, 4, 8 … and on all."""
+    """Count the correct and the labelled test windows for each number of electrodes.
+
+    A model that is quick to fit is also tried on the best 2, 4, 8 … electrodes, and on all.
+    """
     channels, tried = chosen.inputs.channels, {len(chosen.inputs.channels): test}
     if not fit.experiment.learner.model.family.takes_objective:
         counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
@@ -175,8 +197,11 @@ def _by_electrodes(
 
 
 def _control_budget(fit: FoldFit, record: Record) -> int:
-    """Windows for each draw and trial, so that a network's controls cost a fraction of its
-    training, in which a window costs about three times as much."""
+    """Return how many windows of a trial each draw of a control may score.
+
+    A network's controls should cost a fraction of its training, in which a window costs about three
+    times as much as in scoring.
+    """
     if not record.curve:
         return _LINEAR_WINDOWS
     trained = len(record.curve) * sum(t.duration for t in fit.train) / fit.experiment.settings.hop
@@ -184,7 +209,7 @@ def _control_budget(fit: FoldFit, record: Record) -> int:
 
 
 def _population_prior(fit: FoldFit, cache: Cache, frontend: Frontend) -> Scorer | None:
-    """The prior from other listeners. Folds that borrow the same trials share it."""
+    """Fit the prior on the borrowed trials, if any. Folds that borrow the same ones share it."""
     if not fit.borrowed:
         return None
     learner = fit.experiment.learner

@@ -1,4 +1,4 @@
-"""What a study will fit, and which trackers will read each fit."""
+"""The plan of a study: what it will fit, and which trackers will read each fit."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,17 @@ from aadkit.trackers.selection import make_tracker, tracker_label
 
 @dataclass(frozen=True)
 class Method:
-    """A tracker on a fit. ``rate_from`` names another fit whose learned switch rate it uses."""
+    """A tracker on a fit.
+
+    Attributes
+    ----------
+    name, label
+        The method's full name, and the tracker as it was named.
+    tracker
+        The tracker before fitting.
+    rate_from
+        The name of another fit, whose learned switch rate it uses.
+    """
 
     name: str
     label: str
@@ -29,7 +39,23 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """One model, fitted on every fold of one protocol."""
+    """One model, to be fitted on every fold of one protocol.
+
+    Attributes
+    ----------
+    name
+        The fit's name in the tables.
+    learner
+        The model with its settings.
+    protocol, folds
+        The name of the cross-validation protocol, and the number of folds if one was asked for.
+    methods
+        The trackers that read its evidence.
+    borrow
+        Whether each fold starts from a model of the other listeners.
+    controls
+        Whether to run the controls for leaks.
+    """
 
     name: str
     learner: Learner
@@ -41,7 +67,7 @@ class Experiment:
 
     @property
     def settings(self) -> FitSettings:
-        """Those of each fold's fit."""
+        """The settings of each fold's fit."""
         return self.learner.settings
 
     @property
@@ -51,7 +77,7 @@ class Experiment:
 
     @property
     def rule(self) -> Protocol:
-        """Its protocol, as that applies to its model."""
+        """The protocol, as it applies to a model that does or does not read speech."""
         return choose_protocol(self.protocol, self.learner.model.family.reads_speech)
 
     @property
@@ -61,13 +87,15 @@ class Experiment:
 
     @property
     def may_refit(self) -> bool:
-        """Whether its controls may be those of a model that reads no speech. A user's network
-        need not say so until it is built."""
+        """Whether its controls may be those of a model that reads no speech.
+
+        A user's network need not say whether it reads speech until it is built.
+        """
         model = self.learner.model
         return not model.family.reads_speech or (model.own and model.family.takes_objective)
 
     def entry(self, folds: Sequence[FoldEntry] = ()) -> FitEntry:
-        """How run.json describes it."""
+        """Describe the experiment with these folds, for ``run.json``."""
         ahead = self.learner.lookahead
         return FitEntry(
             name=self.name,
@@ -83,19 +111,22 @@ class Experiment:
         )
 
     def row(self, method: Method) -> MethodRow:
-        """How result tables describe one of its methods."""
+        """Describe one of its methods, for the result tables."""
         return self.entry().row(method.name, method.label, method.tracker)
 
 
 def make_methods(fit: str, trackers: Sequence[Any], config: Config) -> tuple[Method, ...]:
-    """One method for each distinct tracker."""
+    """Make one method for each distinct tracker, on the fit with this name."""
     built = {tracker_label(spec): make_tracker(spec, config.trackers) for spec in trackers}
     return tuple(Method(f"{fit} + {label}", label, tracker) for label, tracker in built.items())
 
 
 def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Experiment]:
-    """Cross models, objectives, windows, numbers of electrodes and trackers. Objectives apply to
-    networks alone."""
+    """Cross the models, objectives, windows, numbers of electrodes and trackers into experiments.
+
+    Objectives apply to networks alone. ``models`` and ``trackers`` are each one or a list, and take
+    the place of those in the ``config``.
+    """
     models = listed(config.model if models is None else models)
     trackers = listed(config.tracker if trackers is None else trackers)
     windows, counts = (list(dict.fromkeys(listed(v))) for v in (config.window, config.electrodes))
@@ -136,7 +167,7 @@ def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Exper
 
 
 def _distinct(models: Sequence[Any]) -> list[ChosenModel]:
-    """A name or an object that is given twice counts once."""
+    """Resolve the models, counting once a name or an object that is given twice."""
     pairs = [(given, choose_model(given)) for given in models]
     return list(
         {m.label if isinstance(given, str) else id(given): m for given, m in pairs}.values()
@@ -144,7 +175,7 @@ def _distinct(models: Sequence[Any]) -> list[ChosenModel]:
 
 
 def check_plan(experiments: Sequence[Experiment]) -> None:
-    """Refuse, before any work, what would fail after it."""
+    """Refuse an empty plan, two methods of one name, or settings that a model cannot take."""
     names = [method.name for experiment in experiments for method in experiment.methods]
     if not names:
         raise InputError("There is nothing to evaluate. Name at least one model and one tracker.")

@@ -1,4 +1,4 @@
-"""What a fold needs for the controls of a model that reads no speech, and running them."""
+"""Prepares and runs one fold's controls for a model that reads no speech."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +32,10 @@ _FOR_EYES = {"channels": (), "exclude": (), "reference": "none", "scaling": "non
 
 
 def eye_frontend(frontend: Frontend, trials: Sequence[TrialFacts]) -> Frontend | None:
-    """The same filters for the eye channels; None unless those trials that have any share one."""
+    """Return a front end with the same filters for the eye channels.
+
+    It is None unless the trials that have eye channels share at least one.
+    """
     settings = frontend.settings.model_copy(update=_FOR_EYES)
     if eyes := eyes_of(trials):
         with suppress(InputError):
@@ -43,12 +46,12 @@ def eye_frontend(frontend: Frontend, trials: Sequence[TrialFacts]) -> Frontend |
 
 
 def eyes_of(trials: Sequence[TrialFacts]) -> list[TrialFacts]:
-    """The facts of the eye channels alone, for the trials that have any."""
+    """Return the facts of the eye channels alone, for the trials that have any."""
     return [trial.eyes for trial in trials if trial.eyes]
 
 
 def eye_entries(entries: Sequence[Entry], trials: Sequence[TrialFacts]) -> dict[str, Entry]:
-    """What reads the eye channels of those trials that have any, by the key of their facts."""
+    """Return an entry that reads only the eye channels, by key, for each trial that has any."""
     pairs = zip(entries, trials, strict=True)
     return {t.eyes.key: Entry(t.info, partial(_read_eyes, entry)) for entry, t in pairs if t.eyes}
 
@@ -59,7 +62,7 @@ def _read_eyes(entry: Entry) -> Trial:
 
 @dataclass(frozen=True, eq=False)
 class Refitting:
-    """One fold's trials, their meaningless ``labels`` by key, and the front end for any eyes."""
+    """One fold's trials, their permuted ``labels`` by key, and any front end for the eyes."""
 
     train: Sequence[TrialFacts]
     test: Sequence[TrialFacts]
@@ -74,12 +77,12 @@ class Refitting:
         labels: Mapping[str, Sequence[PermutedSpan]],
         eyes: Frontend | None,
     ) -> "Refitting":
-        """With only its own of a whole study's labels, since it is sent to a worker."""
+        """Keep only this fold's part of a study's labels, since it is sent to a worker."""
         return cls(train, test, {t.key: labels[t.key] for t in [*train, *test]}, eyes)
 
     @property
     def key(self) -> str:
-        """Stands for what the controls depend on, and the fit itself does not."""
+        """A hash of what the controls depend on, and the fit itself does not."""
         trials = [*self.train, *self.test]
         labels = [(r.recording, r.labels, r.only) for t in trials for r in self.labels[t.key]]
         return digest(
@@ -87,7 +90,7 @@ class Refitting:
         )
 
     def draws(self, learner: Learner, frontend: Frontend, cache: Cache) -> Draws:
-        """Run the controls, given the fold's fitted front end."""
+        """Refit on permuted labels and on any eye channels, given the fold's fitted front end."""
         refit = Refit.of(learner, frontend, self.train, self.test, cache)
         accuracy = {PERMUTED: with_permuted_labels(refit, self.labels)}
         if eyes_of(self.test):
@@ -101,7 +104,7 @@ class Refitting:
         return Draws(accuracy, recordings=recordings, confounded=bool(only & trained))
 
     def _with_eyes(self, learner: Learner, cache: Cache) -> Array:
-        """(test trial, 1) accuracy; NaN without eye channels, or if the model cannot take them."""
+        """Return the (test trial, 1) accuracy on the eye channels; NaN if absent or unusable."""
         accuracy, train = np.full((len(self.test), 1), np.nan), eyes_of(self.train)
         if self.eyes and train:
             fitted = FeatureStore(self.eyes, cache).fit(train)

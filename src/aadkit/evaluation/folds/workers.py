@@ -29,7 +29,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
-    """A job's value, or why there is none."""
+    """A job's value, or the error that it ended in."""
 
     value: T | None = None
     error: str = ""
@@ -48,7 +48,7 @@ def attempt(call: Callable[[], T]) -> Outcome[T]:
 
 @dataclass(frozen=True)
 class Workers:
-    """``jobs`` processes (all cores for −1), or the workers of a Dask ``scheduler``.
+    """A pool of ``jobs`` processes (all cores for −1), or the workers of a Dask ``scheduler``.
 
     Each job gets one thread, which keeps the cores from being oversubscribed and the results the
     same wherever a job runs.
@@ -63,11 +63,11 @@ class Workers:
         expect("scheduler", self.scheduler, str | None, "a Dask scheduler's address, as text")
 
     def at_once(self, calls: int) -> int:
-        """How many of that many calls this machine would be given at a time."""
+        """Return how many of so many calls this machine would run at a time."""
         return min(calls, cpu_count() if self.jobs == -1 else self.jobs)
 
     def run(self, calls: Sequence[Callable[[], T]], doing: str) -> list[Outcome[T]]:
-        """The outcome of each call, in order."""
+        """Make the calls and return their outcomes in order, with progress labelled ``doing``."""
         lost: Outcome[T] = Outcome(error="its worker died, perhaps out of memory; try fewer jobs")
         outcomes = [lost] * len(calls)
         try:
@@ -94,7 +94,10 @@ class Workers:
 
 
 def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, Outcome[T]]]:
-    """Dask gives the job of a worker that dies to another, which resumes it from the cache."""
+    """Yield each call's position and outcome as the Dask cluster finishes it.
+
+    Dask gives the job of a worker that dies to another, which resumes it from the cache.
+    """
     with needs_extra("distributed", "cluster"):
         import distributed
     try:
@@ -117,7 +120,7 @@ def _on_dask(address: str, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[i
 
 
 def _run_exclusively(position: int, call: Callable[[], T]) -> tuple[int, Outcome[T]]:
-    """A Dask worker may have several threads, but torch has one random state for them all."""
+    """Run one call at a time, since a Dask worker's threads all share torch's random state."""
     with _ONE_AT_A_TIME:
         return _run_single_threaded(position, call)
 
@@ -146,7 +149,7 @@ def _in_child(
 
 
 def _exit_with(parent: int) -> None:
-    """A killed run must not leave workers that go on training.
+    """End this worker when its parent ends, so that a killed run leaves none training.
 
     On Windows an orphan keeps its parent's id, so this asks after the process itself.
     """

@@ -1,1 +1,1 @@
-"""What is measured. Nothing here fits a model or knows where a fold runs."""
+"""Metrics, controls and statistics. Nothing here knows how or where a fold is run."""

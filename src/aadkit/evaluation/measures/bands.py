@@ -1,4 +1,4 @@
-"""The band in which a control falls where nothing leaks, and what its place in that says."""
+"""The chance band of a control, which is where its accuracy falls if nothing leaks."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,17 @@ _CONFIDENCE = 0.99
 
 
 class Band(NamedTuple):
-    """A control's accuracy, which is NaN if it could not be run, and what chance allows."""
+    """A control's accuracy, with its chance band.
+
+    Attributes
+    ----------
+    accuracy
+        The share of single windows that are correct, or NaN if the control could not be run.
+    chance
+        The accuracy of guessing.
+    low, high
+        The limits of the band.
+    """
 
     accuracy: float
     chance: float
@@ -27,17 +37,25 @@ class Band(NamedTuple):
 
     @classmethod
     def around(cls, accuracy: float, chance: float, half: float) -> "Band":
-        """``half`` to each side of chance, as far as an accuracy goes."""
+        """Make a band that reaches ``half`` to each side of chance, clipped to 0 and 1."""
         return cls(accuracy, chance, max(chance - half, 0.0), min(chance + half, 1.0))
 
     @property
     def uninformative(self) -> "Band":
-        """For a control that can show nothing."""
+        """The same with a band from 0 to 1, for a control that can show nothing."""
         return self._replace(low=0.0, high=1.0)
 
     def verdict(self, claimed: float) -> str:
-        """Given the model's own accuracy on single windows. A pass says that no leak explains half
-        of its lead over chance, so the band must be narrow enough to show one that does."""
+        """Return whether the control passed, failed or is inconclusive.
+
+        It fails above the band. A pass says that no leak explains half of the model's lead over
+        chance, so the band must be narrow enough to show a leak that does.
+
+        Parameters
+        ----------
+        claimed
+            The model's own accuracy on single windows.
+        """
         if self.accuracy > self.high:
             return FAILED
         matters = np.fmax(_MIN_LEAK, _EXPLAINED_SHARE * (claimed - self.chance))
@@ -45,7 +63,7 @@ class Band(NamedTuple):
 
 
 def _cluster_robust_margin(means: pd.Series, clusters: Sequence[object]) -> float:
-    """The half width of an interval for the mean, if only whole clusters are independent."""
+    """Return the half width of a cluster-robust t interval for the mean; 0 below four clusters."""
     totals = (means - means.mean()).groupby(list(clusters)).sum()
     if len(totals) < 4:
         return 0.0
@@ -54,11 +72,18 @@ def _cluster_robust_margin(means: pd.Series, clusters: Sequence[object]) -> floa
 
 
 def chance_band(accuracy: Array, trials: pd.DataFrame) -> Band:
-    """From (trial, draw) accuracies, and the trials' ``subject``, ``talkers``, ``cluster``, number
-    of ``windows``, and the ``share`` of those that a draw scored.
+    """Estimate a control's mean accuracy and its chance band.
 
-    The draws' spread covers chance matches between signals. Luck that no draw changes, such as
-    that of a model that ignores the shifted signal, shows as scatter among trials and clusters.
+    The spread of the draws covers chance matches between signals. Luck that no draw changes, such
+    as that of a model that ignores the shifted signal, shows as scatter among trials and clusters.
+
+    Parameters
+    ----------
+    accuracy : (trial, draw)
+        The accuracy of single windows, with NaN where there is none.
+    trials
+        A row for each trial, with its ``subject``, ``talkers``, ``cluster``, number of ``windows``,
+        and the ``share`` of those that a draw scored.
     """
     drawn = pd.DataFrame(accuracy, index=trials.index).dropna(how="all").dropna(how="all", axis=1)
     if drawn.empty:

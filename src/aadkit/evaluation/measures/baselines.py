@@ -12,8 +12,11 @@ from aadkit.evaluation.measures import metrics
 
 
 def baselines(design: Design) -> pd.DataFrame:
-    """One stays with the first talker; the other moves to the next at the median time of the
-    training trials' first switches. Both are scored on the first fit's windows."""
+    """Score both baselines under each protocol, on the windows of the first fit.
+
+    One stays with the talker who is attended first. The other moves to the next talker at the
+    median time of the training trials' first switches.
+    """
     trials, settings = design.trials, design.fits[0].settings
     switches = [trial.attention.switches(trial.duration) for trial in trials]
     rows = []

@@ -12,8 +12,10 @@ from aadkit.evaluation.measures.statistics import holm, paired
 def condition_tables(
     windows: pd.DataFrame, methods: pd.DataFrame, design: Design
 ) -> dict[str, pd.DataFrame]:
-    """The summary and the listeners' rows again for each condition, and the tests between them.
-    All are empty unless there are several."""
+    """Tabulate the methods and the listeners for each condition, and test between conditions.
+
+    The three tables are returned by name. All are empty unless there are several conditions.
+    """
     each = {
         condition: summaries.with_chance(rows, methods, design)
         for condition, rows in windows.groupby("condition")
@@ -35,8 +37,11 @@ def condition_tables(
 
 
 def compare_conditions(listeners: pd.DataFrame) -> pd.DataFrame:
-    """A paired test of accuracy for every two named conditions that two listeners or more have.
-    The tests of one method are a family for Holm's correction."""
+    """Run a Wilcoxon signed-rank test of accuracy between every two named conditions.
+
+    A pair is tested if two listeners or more have both. The tests of one method are a family for
+    Holm's correction.
+    """
     rows = []
     for method, own in listeners[listeners["condition"] != ""].groupby("method", sort=False):
         accuracy = own.pivot(index="subject", columns="condition", values="accuracy")

@@ -1,4 +1,4 @@
-"""What a control that failed, or could show nothing, means for a result."""
+"""Sentences on what a failed or inconclusive control means for a result."""
 
 import math
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _NEEDS = {
 
 
 def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
-    """A warning for each row that failed, and a note for each that is inconclusive."""
+    """Yield a warning for each control that failed, and a note for each inconclusive one."""
     for row in controls.itertuples():
         if row.verdict == FAILED:
             yield Finding(

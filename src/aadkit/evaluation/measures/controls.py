@@ -1,6 +1,7 @@
-"""Decoding again with the link between EEG and speech broken. What survives is a leak.
+"""Negative controls, which decode again with the link between EEG and speech broken.
 
-A model that reads no speech has other controls, in refits.py. The table here holds both kinds.
+Any accuracy that survives is a leak. A model that reads no speech has other controls, in refits.py.
+The table here holds both kinds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,9 +35,22 @@ _ALIGNMENT_THRESHOLD = (
 
 
 def safe_shifts(own: Array, other: Array, rate: float) -> Array:
-    """The circular shifts of ``other`` at which none of its talkers lines up with any of ``own``.
+    """Return the circular shifts of ``other`` that align none of its talkers with any of ``own``.
 
-    Both are (time, talker). Studies often reuse one sound at several offsets.
+    Studies often reuse one sound at several offsets, so shifts near a peak of the cross-correlation
+    are left out, as are those near 0.
+
+    Parameters
+    ----------
+    own, other : (time, talker)
+        One speech feature of each talker.
+    rate
+        Their sampling rate in Hz.
+
+    Returns
+    -------
+    shifts : (shift,)
+        The numbers of samples by which ``other`` may be rolled.
     """
     spectra = [np.fft.rfft(x - x.mean(axis=0), axis=0).T for x in (own, other)]
     correlation = np.fft.irfft(spectra[0][:, None] * spectra[1].conj(), len(own)).reshape(
@@ -55,7 +69,7 @@ def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Arr
 
 
 def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
-    """Return the (time, talker) first speech feature, and the model's components of each side."""
+    """Return the (time, talker) first speech feature, and the model's EEG and speech components."""
     speech = read_all(signals.speech)
     return speech[:, :, 0], *scorer.model.components(read_all(signals.eeg), speech)
 
@@ -63,10 +77,22 @@ def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
 def draw_controls(
     scorer: Scorer, trials: LazyList[Signals], tested: int, budget: int, seed: str
 ) -> Draws:
-    """Both controls on the first ``tested`` trials; NaN where there is no label or no safe shift.
-    The rest only lend their EEG.
+    """Decode a fold's test trials with another trial's EEG, and with circularly shifted speech.
 
-    Each draw scores at most ``budget`` windows of a trial.
+    An accuracy is NaN where there is no label or no safe shift.
+
+    Parameters
+    ----------
+    scorer
+        The fold's fitted front end and model.
+    trials
+        The test trials, followed by trials that only lend their EEG.
+    tested
+        The number of test trials.
+    budget
+        The most windows of a trial that one draw scores.
+    seed
+        A hexadecimal key, which seeds the draws.
     """
     rng, settings = np.random.default_rng(int(seed, 16)), scorer.settings
     accuracy, shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
@@ -105,7 +131,7 @@ def draw_controls(
 
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
-    """One row for each fit and control, from the draws that the folds left in ``folder``."""
+    """Tabulate each control of each fit, from the draws that the folds left in ``folder``."""
     return pd.DataFrame(row for fit in design.fits for row in _control_rows(folder, design, fit))
 
 
@@ -127,7 +153,7 @@ def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
 
 
 def _trial_rows(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Iterator[Any]:
-    """What a band needs to know of each of a fold's test trials."""
+    """Yield the row that ``chance_band`` needs for each of a fold's test trials."""
     for n, trial in enumerate(design.trials[i] for i in fold.test):
         labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()
         yield {
@@ -140,7 +166,7 @@ def _trial_rows(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) ->
 
 
 def _fit_accuracy(folder: Path, folds: Sequence[FoldEntry]) -> float:
-    """A fit's own accuracy on single windows, averaged as a control's is; NaN without records."""
+    """Return a fit's accuracy on single windows, averaged as a control's; NaN without records."""
     paths = (record_path(folder, fold.record) for fold in folds)
     tested = (evidence for path in paths if path.exists() for evidence in Record.load(path).test)
     rows = [(evidence.subject, window_accuracy(evidence)) for evidence in tested]

@@ -1,4 +1,4 @@
-"""What the folds share, and what else could flatter a result, in plain sentences."""
+"""Sentences on leakage between training and test, and on what else could flatter a result."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,7 +25,19 @@ def findings(
     windows: pd.DataFrame,
     recorded: Mapping[str, pd.DataFrame],
 ) -> pd.DataFrame:
-    """Warnings first. A note only says what kind of claim the result supports."""
+    """Return the table of findings, with the warnings first.
+
+    A note only says what kind of claim the result supports.
+
+    Parameters
+    ----------
+    design
+        The trials, fits and folds.
+    summary, controls, windows
+        The result tables of those names.
+    recorded
+        The tables from the folds' records, of which "offsets" and "training" are read.
+    """
     found = [*on_controls(controls), *_fixed_switch_time(design.trials), *_looking_ahead(summary)]
     found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
@@ -74,7 +86,7 @@ def _overlap(
     folds: Sequence[FoldEntry],
     content: Callable[[TrialEntry], Iterable[object]],
 ) -> float:
-    """The share of test trials that have some of this content in their fold's training."""
+    """Return the share of test trials that have some of this content in their fold's training."""
     held = [set(content(trial)) for trial in trials]
     shared = []
     for fold in folds:
@@ -88,7 +100,7 @@ def _under(fit: FitEntry) -> str:
 
 
 def _for_new_audio(design: Design, fit: FitEntry) -> str:
-    """What would test a fit on audio that it has not heard. It names no protocol that would not."""
+    """Say which protocol would test a fit on new audio, if any would do better than its own."""
     other = "losao" if PROTOCOLS[fit.protocol].new_listener else AUTO
     if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
         return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"
@@ -139,7 +151,7 @@ def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
 
 
 def _fixed_roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
-    """How well one would do by picking the sound that training trials mostly attend."""
+    """Warn if the label can be predicted by picking the sound that training mostly attends."""
     trials = design.trials
     seconds = [t.attention.seconds(t.duration, t.talkers) for t in trials]
     shares = [own / own.sum() if own.any() else None for own in seconds]

@@ -1,4 +1,4 @@
-"""Scores from decisions and labels alone. docs/evaluation.md defines them."""
+"""Metrics from decisions and labels alone. docs/evaluation.md defines them."""
 
 import math
 from collections import defaultdict
@@ -19,14 +19,21 @@ def _changes(labels: Array) -> Array:
 
 
 def tally(time: Array, values: Array, attended: Array, hop: float) -> dict[str, float]:
-    """Count one trial's events. Counts of trials add up, and ``rates`` turns them into scores.
+    """Count the correct windows, the switches and their delays in one trial.
 
-    A tie counts in equal parts as right, and neither detects a switch nor changes the decision.
+    Counts of trials add up, and ``rates`` turns them into metrics. A tie counts in equal parts as
+    right, and neither detects a switch nor changes the decision.
 
-    Args:
-        time: (n,) window ends in seconds.
-        values: (n, talker) probabilities.
-        attended: (n,) talker indices; windows where it is −1 are left out.
+    Parameters
+    ----------
+    time : (window,)
+        The end of each window in seconds.
+    values : (window, talker)
+        The probabilities.
+    attended : (window,)
+        The attended talker's index. Windows where it is −1 are left out.
+    hop
+        The seconds from one window to the next.
     """
     known, decoded = attended != UNKNOWN, leaders(values)
     # Predicted switches are found before dropping windows: one made while the truth is unknown
@@ -63,8 +70,11 @@ def tally(time: Array, values: Array, attended: Array, hop: float) -> dict[str, 
 
 
 def tally_in_time(time: Array, values: Array, attention: Attention, hop: float) -> dict[str, float]:
-    """Further counts for ``rates``, against the true times of the labels. A window's own label
-    changes only half a window after a switch, which makes long windows look quick."""
+    """Count correct decisions and delays against the true times of the labels.
+
+    A window's own label changes only half a window after a switch, which makes long windows look
+    quick in ``tally``. The arguments are as there, with the trial's ``attention`` for its labels.
+    """
     attended, end = attention.at(time), time.max(initial=0) + hop
     right = leaders(values) == attended
     counts = {
@@ -82,7 +92,7 @@ def tally_in_time(time: Array, values: Array, attention: Attention, hop: float) 
 
 
 def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Pool trials' counts into one listener's scores. What is undefined is NaN."""
+    """Pool the counts of a listener's trials into metrics, with NaN for any that is undefined."""
     total: dict[str, float] = defaultdict(float)
     for counts in tallies:
         for name, count in counts.items():
@@ -111,13 +121,26 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
 
 
 def count_correct_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
-    """In how many windows the attended talker has the highest score, and how many have a label."""
+    """Count the windows in which the attended talker scores highest, and those with a label."""
     right = sum(hits(e.scores, e.attended).sum() for e in trials)
     return float(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
 
 
 def reliability(probabilities: Array, attended: Array) -> Array:
-    """(bin, 3): the window count, mean confidence and accuracy in each occupied tenth."""
+    """Compute a reliability diagram, with ten bins of confidence.
+
+    Parameters
+    ----------
+    probabilities : (window, talker)
+        The tracker's probabilities.
+    attended : (window,)
+        The attended talker's index, or −1 where it is unknown.
+
+    Returns
+    -------
+    bins : (bin, 3)
+        The number of windows, the mean confidence and the accuracy in each occupied bin.
+    """
     known = attended != UNKNOWN
     confidence = probabilities[known].max(axis=1)
     right = hits(probabilities, attended)[known]
@@ -128,7 +151,10 @@ def reliability(probabilities: Array, attended: Array) -> Array:
 
 
 def calibration(probabilities: Array, attended: Array) -> dict[str, float]:
-    """Log loss in nats, and expected calibration error, of (n, talker) probabilities."""
+    """Return the log loss in nats and the expected calibration error.
+
+    The arguments are those of ``reliability``. Both metrics are NaN if no window has a label.
+    """
     known = attended != UNKNOWN
     if not known.any():
         return {"log_loss": math.nan, "calibration_error": math.nan}
@@ -147,9 +173,23 @@ def mesd(
     comfort: float = 0.65,
     min_states: int = 5,
 ) -> float:
-    """Minimal expected switch duration in seconds (Geirnaert, Francart and Bertrand, 2020).
+    """Return the minimal expected switch duration (MESD) in seconds, which is infinite at chance.
 
-    Takes two-talker accuracies of unsmoothed windows of several lengths. Infinite at chance.
+    The metric is that of Geirnaert, Francart and Bertrand (2020). It models a gain control as a
+    Markov chain that takes one step for each decision.
+
+    Parameters
+    ----------
+    windows
+        Several window lengths in seconds.
+    accuracies
+        The two-talker accuracy of unsmoothed windows of each length.
+    confidence
+        The probability with which the chain must stay in its comfortable states.
+    comfort
+        Where those states begin, as a fraction of the chain's length.
+    min_states
+        The fewest states that the chain may have.
     """
     points = sorted((w, p) for w, p in zip(windows, accuracies, strict=True) if p > 0.5)
     if not points:
@@ -162,7 +202,7 @@ def mesd(
 
 
 def _expected_steps(p: float, confidence: float, comfort: float, min_states: int) -> float:
-    """Mean number of decisions that a gain-control chain needs to reach its comfortable end."""
+    """Return the mean number of decisions in which the chain reaches its comfortable states."""
     log_r = math.log(p / (1 - p))
     # The chain grows like 1 / log r, so near chance the search takes ever longer ranges.
     first = min_states

@@ -1,4 +1,4 @@
-"""Which stretches of EEG are one recording, and meaningless labels that respect that.
+"""Groups EEG into recordings, and permutes the labels of whole recordings.
 
 Here a recording is an unbroken stretch with one label. It has a fingerprint, from the cap's fit and
 the listener's state, by which a model can know its label without knowing anything of attention.
@@ -20,7 +20,7 @@ PERMUTATIONS = 10
 
 
 class Span(NamedTuple):
-    """Seconds of the trial with this key, in which one talker is attended."""
+    """An interval in seconds, of the trial with this key, in which one talker is attended."""
 
     trial: str
     start: float
@@ -33,8 +33,19 @@ Stretch = list[Span]
 
 @dataclass(frozen=True)
 class PermutedSpan:
-    """A span, the name of its ``recording``, and the meaningless label that all of that has in each
-    draw. ``only`` marks a listener's only recording of its talker."""
+    """A span with its permuted labels.
+
+    Attributes
+    ----------
+    span
+        The span, with its true talker.
+    recording
+        The name of its recording.
+    labels
+        The label that the whole recording has in each permutation.
+    only
+        Whether this is the listener's only recording of that talker.
+    """
 
     span: Span
     recording: str
@@ -43,7 +54,7 @@ class PermutedSpan:
 
 
 def spans(trial: TrialFacts) -> list[Span]:
-    """Those in which attention is known."""
+    """Return the spans of a trial in which attention is known."""
     edges = np.clip([*trial.attention.onsets, np.inf], 0, trial.duration).tolist()
     rows = zip(edges, edges[1:], trial.attention.talkers, strict=False)
     return [Span(trial.key, *row) for row in rows if row[1] > row[0] and row[2] != UNKNOWN]
@@ -55,9 +66,11 @@ def _runs(trials: Iterable[TrialFacts]) -> list[Stretch]:
 
 
 def recordings(trials: Sequence[TrialFacts]) -> list[Stretch]:
-    """One listener's. Trials that were cut from one file tell theirs; for the rest it is a guess.
+    """Group the spans of one listener's trials into recordings.
 
-    A guess that joins two recordings costs the control some power, and raises no false alarm.
+    For trials that were cut from one file the recordings are known, and for the rest they are
+    guessed. A guess that joins two recordings costs the control some power, and raises no false
+    alarm.
     """
     files = defaultdict(list)
     for trial in trials:
@@ -73,8 +86,10 @@ def recordings(trials: Sequence[TrialFacts]) -> list[Stretch]:
 
 
 def _by_stimulus(trials: Sequence[TrialFacts]) -> list[Stretch]:
-    """Groups of the column stimulus, if they look like recordings: some has several trials, each
-    has one label, and each label has several."""
+    """Return the groups of the column ``stimulus`` if they look like recordings, or else none.
+
+    They do if some group has several trials, each has one label, and each label has several groups.
+    """
     groups = defaultdict(list)
     for trial in trials:
         groups[trial.info.stimulus or trial.key].append(trial)
@@ -85,8 +100,10 @@ def _by_stimulus(trials: Sequence[TrialFacts]) -> list[Stretch]:
 
 
 def _halve_until(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
-    """With the longest halved until there are enough. Each half may still hold whole recordings,
-    where a guess has joined some."""
+    """Halve the longest stretch until there are ``count`` of them, or none has two spans.
+
+    Each half may still hold whole recordings, where a guess has joined some.
+    """
     parts = sorted(stretches, key=len)
     while 0 < len(parts) < count and len(longest := parts[-1]) > 1:
         half = len(longest) // 2
@@ -95,8 +112,11 @@ def _halve_until(count: int, stretches: Sequence[Stretch]) -> list[Stretch]:
 
 
 def permute_labels(trials: Sequence[TrialFacts], seed: int) -> dict[str, tuple[PermutedSpan, ...]]:
-    """Each trial's spans, by its key. Every draw deals the labels evenly among the recordings of
-    each listener and true talker, so that they say nothing of attention."""
+    """Permute the labels of whole recordings, and return each trial's spans by its key.
+
+    Every permutation deals the labels evenly among the recordings of each listener and true talker,
+    so that they say nothing of attention.
+    """
     listeners = defaultdict(list)
     for trial in trials:
         listeners[trial.info.subject].append(trial)

@@ -1,7 +1,7 @@
-"""The controls of a model that reads no speech: it is fitted again, where it should learn nothing.
+"""The controls of a model that reads no speech, which refit it where it should learn nothing.
 
 Shifting the speech cannot touch such a model. What flatters it is a recording's fingerprint, which
-meaningless labels show, and gaze, which the eye channels show.
+permuted labels show, and gaze, which the eye channels show.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the
 
 
 def window_accuracy(evidence: Evidence) -> float:
-    """Over the windows that have evidence and a label; NaN if there are none."""
+    """Return the accuracy of the windows that have evidence and a label; NaN if there are none."""
     rows = evidence.valid & (evidence.attended != UNKNOWN)
     found = hits(evidence.scores[rows], evidence.attended[rows])
     return float(found.mean()) if len(found) else np.nan
@@ -57,7 +57,10 @@ class Refit:
         test: Sequence[TrialFacts],
         cache: Cache,
     ) -> "Refit":
-        """With a fitted front end, which learns nothing from labels and so serves every draw."""
+        """Load a fold's trials from the cache, and keep as many in memory as the limit allows.
+
+        The ``frontend`` is already fitted. It learns nothing from labels, and so serves every draw.
+        """
         sides = [
             FeatureStore(frontend.for_training, cache).each(train),
             FeatureStore(frontend, cache).each(test),
@@ -69,7 +72,7 @@ class Refit:
         return cls(learner, frontend, train, test, LazyList(loaders))
 
     def accuracy(self, labels: Iterable[Span]) -> Array:
-        """(test trial,) of single windows, with these for all the labels."""
+        """Fit the model with only these labels, and return each test trial's window accuracy."""
         own, settings = defaultdict(list), self.learner.settings
         for span in labels:
             own[span.trial].append(span)
@@ -92,7 +95,17 @@ class Refit:
 
 
 def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[Span]:
-    """The spans, shortened by whole hops so that each of these talkers has as long as the least."""
+    """Balance the classes, by shortening spans until each talker has as long as the rarest.
+
+    Parameters
+    ----------
+    labels
+        The spans to shorten.
+    talkers
+        The talkers among whom the rarest is sought.
+    hop
+        The seconds to whose multiples the spans are cut.
+    """
     totals: dict[int, float] = defaultdict(float)
     for span in labels:
         totals[span.talker] += span.stop - span.start
@@ -108,11 +121,12 @@ def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[S
 
 
 def with_permuted_labels(refit: Refit, permuted: Mapping[str, Sequence[PermutedSpan]]) -> Array:
-    """(test trial, draw) accuracy; NaN where too few recordings leave nothing to learn from.
+    """Return the (test trial, draw) accuracy of fits to permuted labels.
 
     Leaving the test trials out tilts what is left: toward the other labels, and so that they agree
     with the true ones or oppose them. A real signal would then score off chance. So each true
-    talker's training time is cut until every label has the same share of it.
+    talker's training time is cut until every label has the same share of it. The accuracy is NaN
+    where too few recordings leave nothing to learn from.
     """
     train, test = ([r for t in side for r in permuted[t.key]] for side in (refit.train, refit.test))
     talkers, hop = range(refit.frontend.inputs.talkers), refit.learner.settings.hop
@@ -129,7 +143,10 @@ def with_permuted_labels(refit: Refit, permuted: Mapping[str, Sequence[PermutedS
 
 
 def with_true_labels(refit: Refit) -> Array:
-    """(test trial,) accuracy. Training is evened, so that guessing the usual talker gets chance."""
+    """Return the (test trial,) accuracy of a fit to the true labels.
+
+    The training classes are balanced, so that guessing the usual talker gets chance.
+    """
     train, test = ([s for t in side for s in spans(t)] for side in (refit.train, refit.test))
     return refit.accuracy(
         evened(train, {s.talker for s in train}, refit.learner.settings.hop) + test

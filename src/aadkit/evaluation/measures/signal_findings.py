@@ -1,4 +1,4 @@
-"""What went wrong with the signal, in plain sentences."""
+"""Sentences on faults of the signals: artifacts, gaps, bad electrodes and timing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _MOST_NAMED = 12
 
 
 class Finding(NamedTuple):
-    """A row of the table."""
+    """A row of the table of findings: "warning" or "note", its kind, and the sentence."""
 
     level: str
     kind: str
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def on_signal(design: Design, windows: pd.DataFrame, offsets: pd.DataFrame) -> list[Finding]:
-    """``offsets`` are the training recordings whose timing each fold corrected."""
+    """Return the findings on the signals, from the tables of windows and of corrected offsets."""
     found = [Finding(WARNING, "sound in the EEG", leak) for leak in design.leaks]
     found += [
         Finding(WARNING, "separation", said) for said in separation_warnings(design.separation)
@@ -74,7 +74,7 @@ def _bad_electrodes(design: Design) -> Iterator[Finding]:
 
 
 def _corrected_timing(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
-    """Those that most of the folds which trained on them corrected, in any one fit."""
+    """Note the recordings that, in any one fit, most folds that trained on them corrected."""
     usual = {}
     for fit in design.fits if len(offsets) else ():
         trained = (design.trials[i] for fold in fit.folds for i in fold.train)

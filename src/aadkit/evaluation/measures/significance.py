@@ -1,8 +1,8 @@
-"""Whether one listener is decoded better than chance.
+"""A circular-shift permutation test of whether one listener is decoded better than chance.
 
 Neighbouring windows share a tracker's memory, and all of a trial's may share a lean to one talker,
-so a binomial test rejects far too often. This null keeps each trial's decisions as they are, and
-moves them as a whole: round in time, and round the talkers.
+so a binomial test rejects far too often. This null distribution keeps each trial's decisions as
+they are, and shifts them circularly as a whole, both in time and over the talkers.
 """
 
 import math
@@ -22,18 +22,39 @@ _SD_INFLATION = math.sqrt(1 + 2 / math.pi)
 
 
 def hits_by_shift(decoded: Array, attended: Array, talkers: int) -> Array:
-    """(shift, turn) how many windows of a trial are right, once its decisions are shifted round by
-    so many windows and so many talkers. Both are (window,) indices, with −1 for none."""
+    """Count a trial's correct windows at every circular shift of its decisions.
+
+    Parameters
+    ----------
+    decoded, attended : (window,)
+        The index of the decoded and of the attended talker, with −1 for none.
+    talkers
+        The number of talkers.
+
+    Returns
+    -------
+    counts : (window, talker)
+        The count at each shift in time and over the talkers. ``counts[0, 0]`` is the observed one.
+    """
     decisions, truth = (np.fft.fft2(x[:, None] == np.arange(talkers)) for x in (decoded, attended))
     return np.asarray(np.fft.ifft2(decisions * truth.conj()).real.round(), dtype=int)
 
 
 def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
-    """``chance``, the accuracy ``chance_high`` that a listener must pass, and the one-sided ``p``.
+    """Test a listener's accuracy against the exact null distribution of circular shifts.
 
-    Args:
-        trials: the (window, talker) probabilities and (window,) labels of each independent one.
-        mutual: whether the listener's trials trained each other's models.
+    Parameters
+    ----------
+    trials
+        The (window, talker) probabilities and (window,) labels of each independent trial.
+    mutual
+        Whether the listener's trials trained each other's models, which widens the null.
+
+    Returns
+    -------
+    dict
+        The null's mean accuracy ``chance``, the accuracy ``chance_high`` that the listener must
+        pass, and the one-sided ``p``. All are NaN without labels.
     """
     counts, windows, tied = [], 0, 0.0
     for values, attended in trials:
@@ -54,7 +75,9 @@ def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[
 
 
 def combined(p_values: Array, mutual: bool) -> float:
-    """One p from listeners' own, by Fisher's method, for whether any of them is decoded.
-    ``mutual`` says that the listeners trained each other's models."""
+    """Combine listeners' p-values by Fisher's method, to test whether any of them is decoded.
+
+    If they are ``mutual``, the listeners trained each other's models, and the null is widened.
+    """
     p = stats.combine_pvalues(np.maximum(p_values, 1e-300)).pvalue
     return float(stats.norm.sf(stats.norm.isf(p) / (_SD_INFLATION if mutual else 1)))

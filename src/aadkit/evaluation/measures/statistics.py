@@ -13,7 +13,7 @@ Pair = tuple[str, str]
 
 
 def interval(values: Array) -> tuple[float, float]:
-    """The 95 % t interval of a mean. One value has none."""
+    """Return the 95 % t confidence interval of the finite values' mean; NaN for fewer than two."""
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return math.nan, math.nan
@@ -24,8 +24,14 @@ def interval(values: Array) -> tuple[float, float]:
 
 
 def paired(differences: Array) -> dict[str, float]:
-    """The mean of differences in accuracy, its interval as far as such a difference can go,
-    Cohen's dz and the exact two-sided Wilcoxon signed-rank p."""
+    """Summarise and test the (listener,) paired differences in accuracy.
+
+    Returns
+    -------
+    dict
+        The number of ``listeners``, the mean ``difference``, its 95 % confidence interval from
+        ``low`` to ``high`` clipped to ±1, Cohen's ``dz``, and the ``p`` of ``signed_rank_p``.
+    """
     # Accuracies are ratios of counts: without rounding, float error would break true ties.
     differences = np.round(differences, 12)
     low, high = np.clip(interval(differences), -1, 1).tolist()
@@ -41,8 +47,11 @@ def paired(differences: Array) -> dict[str, float]:
 
 
 def signed_rank_p(differences: Array) -> float:
-    """The exact two-sided p of Wilcoxon's signed-rank test, with zeros left out and mid-ranks for
-    ties. SciPy's takes a normal approximation there, however few differences remain."""
+    """Return the exact two-sided p-value of Wilcoxon's signed-rank test.
+
+    Zeros are left out, and ties get mid-ranks. With either, SciPy's test takes a normal
+    approximation, however few differences remain.
+    """
     differences = differences[differences != 0]
     ranks = np.rint(2 * stats.rankdata(np.abs(differences))).astype(int)  # mid-ranks are halves
     smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
@@ -55,7 +64,7 @@ def signed_rank_p(differences: Array) -> float:
 
 
 def holm(p_values: Array, family: int = 0) -> Array:
-    """Holm-corrected p-values. Tests of a larger ``family`` that were not run count as p = 1."""
+    """Return Holm-corrected p-values. Tests of a larger ``family`` that were not run count as 1."""
     order = np.argsort(p_values)
     factors = max(family, len(order)) - np.arange(len(order))
     found = np.empty(len(order))
@@ -64,8 +73,11 @@ def holm(p_values: Array, family: int = 0) -> Array:
 
 
 def usual_pairs(methods: pd.DataFrame) -> list[Pair]:
-    """Each method against the first that differs from it only in tracker, only in fit, and
-    only in how the same model was trained."""
+    """Return the (method, baseline) pairs that are compared by default.
+
+    Each method is paired with the first that differs from it only in tracker, only in fit, and only
+    in how the same model was trained.
+    """
     pairs = []
     conditions = ["tracker", "window", "protocol"]
     for shared in (["fit"], conditions, ["model", *conditions]):
@@ -76,15 +88,27 @@ def usual_pairs(methods: pd.DataFrame) -> list[Pair]:
 
 
 def differences(listeners: pd.DataFrame, pair: Pair, metric: str = "accuracy") -> pd.Series:
-    """A method's metric less its baseline's, for each listener who has both."""
+    """Return a method's metric minus its baseline's, for each listener who has both."""
     values = listeners.pivot(index="subject", columns="method", values=metric)
     both = values.reindex(columns=list(pair)).to_numpy(float)
     return pd.Series(both[:, 0] - both[:, 1], values.index).dropna()
 
 
 def compare(listeners: pd.DataFrame, pairs: Sequence[Pair], family: int = 0) -> pd.DataFrame:
-    """One row for each (method, baseline) whose accuracy is known for two listeners or more. The
-    columns that start with ``steady_`` hold the same test on steady-state accuracy."""
+    """Run a Holm-corrected Wilcoxon signed-rank test of accuracy on each pair of methods.
+
+    The table has a row for each pair whose accuracy is known for two listeners or more. The columns
+    that start with ``steady_`` hold the same test on steady-state accuracy.
+
+    Parameters
+    ----------
+    listeners
+        The table with a row for each method and listener.
+    pairs
+        The (method, baseline) names.
+    family
+        The number of tests that the correction counts, if that is more than were run.
+    """
     rows = []
     for pair in pairs:
         full, steady = (differences(listeners, pair, m) for m in ("accuracy", "steady_accuracy"))
@@ -96,7 +120,7 @@ def compare(listeners: pd.DataFrame, pairs: Sequence[Pair], family: int = 0) -> 
 
 
 def holm_corrected(tests: pd.DataFrame, family: int = 0) -> pd.DataFrame:
-    """With Holm's p-values. The tests on each of the two accuracies are a family of their own."""
+    """Add Holm-corrected p-values, with accuracy and steady-state accuracy as two families."""
     if tests.empty:
         return tests
     table = tests.assign(

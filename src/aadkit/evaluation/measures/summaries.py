@@ -1,4 +1,8 @@
-"""From the table of windows to scores for each listener and each method."""
+"""Summarises the table of windows as metrics for each listener and each method.
+
+Throughout, ``windows`` has a row for each method and window, ``listeners`` for each method and
+listener, and ``methods`` a ``MethodRow`` for each method.
+"""
 
 import math
 from collections import defaultdict
@@ -24,23 +28,23 @@ Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
 def decision_table(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
-    """A trial's decisions as a table, with the truth beside them."""
+    """Run a tracker on one trial, and return its decisions with the column ``attended``."""
     attended = pd.Series(evidence.attended + 1, dtype="Int64").replace(0, pd.NA)
     return decide(tracker, evidence).to_frame().assign(attended=attended)
 
 
 def labels(windows: pd.DataFrame) -> Array:
-    """The column ``attended`` as indices, with −1 where it is empty."""
+    """Return the column ``attended`` as (window,) indices from 0, with −1 where it is empty."""
     return np.asarray(windows["attended"].fillna(0) - 1, dtype=int)
 
 
 def probabilities(windows: pd.DataFrame) -> Array:
-    """(window, talker). A trial with fewer talkers than others has 0 for the rest."""
+    """Return the (window, talker) probabilities, with 0 for talkers that a trial lacks."""
     return np.asarray(windows.filter(regex=r"^p_\d+$").fillna(0), dtype=float)
 
 
 def rightness(windows: pd.DataFrame) -> pd.Series:
-    """For each window, 1 if it is decoded rightly, a part of that in a tie, and NaN unlabelled."""
+    """Return 1 for each correct window, 0 for a wrong one, a share in a tie and NaN unlabelled."""
     right = pd.Series(hits(probabilities(windows), labels(windows)), windows.index)
     return right.where(windows["attended"].notna())
 
@@ -48,8 +52,19 @@ def rightness(windows: pd.DataFrame) -> pd.Series:
 def score(
     windows: pd.DataFrame, hop: float, probabilistic: bool, truth: Truth | None = None
 ) -> dict[str, float]:
-    """Every metric of one method, pooled over these windows of one listener. Those that count
-    from the true times need each trial's ``truth``, and ``window_accuracy`` needs the scores."""
+    """Compute every metric of one method, pooled over these windows of one listener.
+
+    Parameters
+    ----------
+    windows
+        Their rows. ``window_accuracy`` needs the columns of scores.
+    hop
+        The seconds from one window to the next.
+    probabilistic
+        Whether the tracker gives real probabilities. If not, the metrics of calibration are NaN.
+    truth
+        Each trial's labels, for the metrics that count from the true times of switches.
+    """
     time, values, attended = windows["time"].to_numpy(), probabilities(windows), labels(windows)
     tallies = []
     for name, rows in windows.groupby(["subject", "trial"], observed=True).indices.items():
@@ -67,7 +82,7 @@ def score(
 def by_listener(
     windows: pd.DataFrame, methods: pd.DataFrame, truth: Truth | None = None
 ) -> pd.DataFrame:
-    """One row for each method and listener."""
+    """Return a row of metrics for each method and listener."""
     about = methods.set_index("method")[["hop", "probabilistic"]].to_dict("index")
     groups = windows.groupby(["method", "subject"], sort=False, observed=True)
     return pd.DataFrame(
@@ -77,7 +92,7 @@ def by_listener(
 
 
 def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """``by_listener``, with each row's test against chance."""
+    """Return the table of ``by_listener``, with each row's permutation test against chance."""
     trials = {(trial.subject, trial.trial): trial for trial in design.trials}
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
     for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True):
@@ -90,8 +105,11 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
 def _independent_units(
     windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
 ) -> Iterator[tuple[Array, Array]]:
-    """The probabilities and labels of each trial whose EEG is its own. A model of the EEG alone
-    leans one way through a whole stretch of a recording, so there the stretch is the unit."""
+    """Yield the probabilities and labels of each trial that repeats no earlier trial's EEG.
+
+    A model of the EEG alone leans one way through a whole stretch of a recording, so there the
+    stretch is the unit.
+    """
     values, attended = probabilities(windows), labels(windows)
     units: dict[tuple[str, int], list[int]] = defaultdict(list)
     for name, rows in windows.groupby(["subject", "trial"], observed=True).indices.items():
@@ -103,14 +121,17 @@ def _independent_units(
 
 
 def by_fold(windows: pd.DataFrame) -> pd.Series:
-    """Accuracy, by method, listener and fold."""
+    """Return the accuracy, indexed by method, listener and fold."""
     keys = [windows[key] for key in ("method", "subject", "fold")]
     return rightness(windows).groupby(keys).mean().dropna()
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """One row for each method: the mean of ``with_chance`` over listeners, the 95 % interval of
-    accuracy, and the number of listeners who are above chance."""
+    """Average the table of ``with_chance`` over listeners, into one row for each method.
+
+    Each row also has the 95 % confidence interval of accuracy, and the number of listeners who are
+    significantly above chance.
+    """
     groups = listeners.drop(columns=["subject", "chance", "p"]).groupby("method", sort=False)
     above = (listeners["p"] <= LEVEL).groupby(listeners["method"]).sum()
     counts = {"listeners": groups["accuracy"].count(), "significant_listeners": above}
@@ -122,13 +143,13 @@ def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
 
 
 def across_windows(methods: pd.DataFrame) -> pd.DataFrame:
-    """The methods, each fit named without its window, so that only the window tells them apart."""
+    """Take the window out of each fit's name, so that fits that differ only in it share a name."""
     pairs = zip(methods["fit"], methods["window"], strict=True)
     return methods.assign(fit=[fit.replace(f" {window:g} s", "") for fit, window in pairs])
 
 
 def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """MESD of each model that was run with the tracker ``window`` at several window lengths."""
+    """Return each listener's MESD, for models with the tracker ``window`` at several lengths."""
     single = listeners.merge(across_windows(methods[methods["tracker"] == "window"]), on="method")
     return pd.DataFrame(
         {"fit": fit, "subject": subject, "mesd": metrics.mesd(rows["window"], rows["accuracy"])}
@@ -142,8 +163,10 @@ def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataF
 def join_windows(
     frames: Sequence[pd.DataFrame], methods: Sequence[str], trials: Sequence[TrialEntry]
 ) -> pd.DataFrame:
-    """One table, in the order of the methods, with the fixed columns first and each trial's
-    condition."""
+    """Concatenate the pieces of the table of windows, in the order of the named ``methods``.
+
+    The fixed columns come first, and each trial's condition is added.
+    """
     order = {name: place for place, name in enumerate(methods)}
     filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
     table = with_conditions(pd.concat(filled, ignore_index=True), trials)
@@ -153,14 +176,14 @@ def join_windows(
 
 
 def with_conditions(windows: pd.DataFrame, trials: Sequence[TrialEntry]) -> pd.DataFrame:
-    """The windows, each with its trial's condition."""
+    """Add each trial's condition to the table of windows."""
     conditions = {(trial.subject, trial.trial): trial.condition for trial in trials}
     names = zip(windows["subject"], windows["trial"], strict=True)
     return windows.assign(condition=[conditions[name] for name in names])
 
 
 def reliability(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """Accuracy at each level of confidence, for the methods that give real probabilities."""
+    """Tabulate the reliability diagram of each method that gives real probabilities."""
     meant = windows[windows["method"].isin(methods.loc[methods["probabilistic"], "method"])]
     return pd.DataFrame(
         {"method": method, "windows": count, "confidence": confidence, "accuracy": accuracy}

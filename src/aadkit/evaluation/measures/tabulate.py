@@ -1,4 +1,4 @@
-"""From a run's windows and records to all of its tables."""
+"""Builds all the result tables of a run from its windows and records."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,21 @@ def tabulate(
     frames: Sequence[pd.DataFrame],
     tradeoff: pd.DataFrame,
 ) -> Results:
-    """``frames`` are pieces of the table of windows."""
+    """Compute every table of a run, without writing any.
+
+    Parameters
+    ----------
+    folder
+        The result folder, which holds the folds' records.
+    design
+        The trials, fits and folds.
+    methods
+        The description of each method, in the order of the tables.
+    frames
+        The pieces of the table of windows.
+    tradeoff
+        The table of accuracy against delay, which is taken as it is.
+    """
     described = pd.DataFrame(methods)
     windows = summaries.join_windows(frames, [row.method for row in methods], design.trials)
     listeners = summaries.with_chance(windows, described, design)
@@ -63,7 +77,7 @@ def tabulate(
 
 
 def _alike_by_folds(methods: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """The methods, with one name for protocols that gave the same folds, so that they pair."""
+    """Give one name to protocols that made the same folds, so that their methods are paired."""
     firsts: dict[object, str] = {}
     names = {
         name: firsts.setdefault(frozenset((fold.train, fold.test) for fold in folds), name)
@@ -73,8 +87,7 @@ def _alike_by_folds(methods: pd.DataFrame, design: Design) -> pd.DataFrame:
 
 
 def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
-    """Training curves and their outcome, each linear model's pattern, corrected timing, and the
-    electrodes that were chosen."""
+    """Tabulate the training, the linear patterns, the corrected timing and the electrodes."""
     curves, outcomes, patterns, offsets, chosen, tried = [], [], [], [], [], []
     for fit in design.fits:
         own = []
@@ -116,7 +129,7 @@ def _electrode_rows(fit: FitEntry, fold: str, record: Record) -> list[dict[str, 
 
 
 def _electrode_counts(fit: FitEntry, record: Record) -> pd.DataFrame:
-    """Fits that differ only in their number of electrodes lie on one curve."""
+    """Tabulate a fold's counts, under a name shared by fits that differ only in electrodes."""
     counts = pd.DataFrame(list(record.by_electrodes), columns=["electrodes", "right", "all"])
     name = fit.name.replace(f" {fit.settings.electrodes} electrodes", "")
     return counts.assign(fit=name, subject=record.test[0].subject)
@@ -142,7 +155,7 @@ def _training_outcome(record: Record) -> dict[str, Any]:
 
 
 def _pattern(record: Record) -> list[pd.DataFrame]:
-    """A (lag, channel) table, if the model has a pattern with a column for each channel."""
+    """Return a list of the model's (lag, channel) pattern, which is empty if it has none."""
     pattern, channels = unnest("model", record.arrays).get("pattern"), list(record.inputs.channels)
     if pattern is None or pattern.shape[1] != len(channels) or not pattern.any():
         return []

@@ -1,4 +1,4 @@
-"""A tracker's decisions on a fold's record, and its trade of accuracy against delay."""
+"""Runs trackers on a fold's record, and measures their trade-off of accuracy against delay."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,8 +17,19 @@ from aadkit.trackers.selection import advice, broken_promises, fit_tracker
 
 
 class Tracked(NamedTuple):
-    """One method on one fold: its windows, and each trial's counts at each setting of a sweep.
-    ``remarks`` are what is wrong with the tracker there, and ``advice`` what would suit better."""
+    """The outcome of one method on one fold.
+
+    Attributes
+    ----------
+    method
+        The method's name.
+    windows
+        Its rows of the table of windows.
+    sweep
+        Each test trial's counts at each setting of the tracker's sweep.
+    remarks, advice
+        What is wrong with the tracker on this fold, and what would suit it better.
+    """
 
     method: str
     windows: pd.DataFrame
@@ -30,8 +41,19 @@ class Tracked(NamedTuple):
 def track_fold(
     tracker: Tracker, method: MethodRow, fold: str, record: Record, truth: Sequence[Attention]
 ) -> Tracked:
-    """Fit a tracker on a record's held-out evidence, and decide its test trials, for each of which
-    there is the ``truth``."""
+    """Fit a tracker on a record's held-out evidence, and decide the record's test trials.
+
+    Parameters
+    ----------
+    tracker
+        The tracker before fitting.
+    method, fold
+        The method's description and the fold's name, for the columns of the table.
+    record
+        The fold's record.
+    truth
+        The labels of each test trial.
+    """
     fitted = fit_tracker(tracker, record.held_out, record.settings.seed)
     columns = {name: getattr(method, name) for name in (*IDENTITY, "lookahead")}
     windows = pd.concat(decision_table(fitted, e).assign(**_scores(e)) for e in record.test)
@@ -62,7 +84,7 @@ def _scores(evidence: Evidence) -> dict[str, Array]:
 
 
 def with_remarks(design: Design, tracked: Sequence[Tracked]) -> Design:
-    """The design with each distinct remark, and the advice that most of a method's folds gave."""
+    """Add each distinct remark to the design, and the advice that most of a method's folds gave."""
     remarks = [*design.remarks, *(remark for part in tracked for remark in part.remarks)]
     folds = Counter(part.method for part in tracked)
     given = Counter((part.method, sentence) for part in tracked for sentence in part.advice)
@@ -74,7 +96,7 @@ def with_remarks(design: Design, tracked: Sequence[Tracked]) -> Design:
 
 
 def tradeoff(sweeps: list[pd.DataFrame]) -> pd.DataFrame:
-    """The metrics at each setting of each method's sweep: within listeners, then over them."""
+    """Tabulate the metrics at each setting of each sweep, as means over listeners."""
     filled = [sweep for sweep in sweeps if len(sweep)]
     if not filled:
         return pd.DataFrame()

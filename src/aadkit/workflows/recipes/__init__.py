@@ -23,10 +23,26 @@ _PAPER_DATASETS = ("avgc", *_STATIC_DATASETS)
 
 
 class FitTable(Options):
-    """Fits of every listed model, window and protocol. ``methods`` maps labels to trackers, and
-    ``rate_from`` maps labels to the ``tag`` of the fit whose learned switch rate they take.
-    With ``only_warm_up``, training stops where the CRF loss would begin. An ``optional`` fit is
-    left out where a fold has too few trials to hold one out for its trackers."""
+    """A ``[[fits]]`` table of a recipe, which is run for every model, window and protocol.
+
+    Attributes
+    ----------
+    tag
+        The last part of each fit's name.
+    settings
+        Settings that take the place of the recipe's.
+    methods
+        The tracker for each method's label.
+    rate_from
+        For a method's label, the ``tag`` of the fit whose learned switch rate it takes.
+    role
+        The kind of study to which the fit is limited, if any.
+    only_warm_up
+        Whether training stops where the CRF loss would begin.
+    optional
+        Whether the fit is left out where a fold has too few trials to hold one out for its
+        trackers.
+    """
 
     tag: str
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -38,8 +54,19 @@ class FitTable(Options):
 
 
 class Override(Options):
-    """Settings that hold only for some fits. ``released`` ones are the released code's. With
-    ``rates_per_window``, switch rates are for one window, and not for a second."""
+    """Settings that hold only for some of a recipe's fits.
+
+    Attributes
+    ----------
+    model, datasets, objective
+        What a fit must have for them to apply. An empty one matches any fit.
+    released
+        Whether they are those of the authors' released code, and apply only when that is asked for.
+    rates_per_window
+        Whether switch rates are for one window, and not for a second.
+    settings
+        The settings.
+    """
 
     model: str | None = None
     datasets: list[str] = Field(default_factory=list)
@@ -50,7 +77,10 @@ class Override(Options):
 
 
 class Published(Options):
-    """A paper's figures. Ours is the mean of the methods that match ``method``."""
+    """A paper's figures on a dataset, to set beside our mean over the methods that match.
+
+    ``method`` is a glob pattern, and ``figures`` holds the values by the name of their metric.
+    """
 
     dataset: str
     method: str
@@ -70,9 +100,30 @@ class Narrowing:
 
 
 class Recipe(Options):
-    """``name`` is a pattern for the fits. Each of ``tests`` is a pair of method labels, and
-    ``family`` the number of tests that Holm's correction counts. ``datasets`` are the paper's own;
-    other data get the released settings of the first, or in the static role the second."""
+    """A paper's experiment: its fits, its tests and its published figures.
+
+    Attributes
+    ----------
+    title
+        The title for the report.
+    name
+        A pattern for the fits' names, with any of {model}, {window} and {protocol}.
+    hop_is_window
+        Whether the hop is as long as the window.
+    from_first_label
+        The setting of that name, for every fit.
+    datasets
+        The paper's own datasets. Other data get the released settings of the first, or in the
+        static role of the second.
+    settings, fits, overrides
+        The settings of all fits, the fits, and the exceptions to those settings.
+    tests
+        The pairs of method labels to compare.
+    family
+        The number of tests that Holm's correction counts.
+    published
+        The paper's figures.
+    """
 
     title: str
     name: str = "{model}"
@@ -87,7 +138,7 @@ class Recipe(Options):
     published: list[Published] = Field(default_factory=list)
 
     def experiments(self, dataset: str, first: bool, narrowing: Narrowing) -> list[Experiment]:
-        """The fits for one study. Only the ``first`` of several has the dynamic role."""
+        """Return the fits for one study. Of several, only the ``first`` can be dynamic."""
         role = "dynamic" if first and dataset not in _STATIC_DATASETS else "static"
         like = dataset
         if self.datasets and dataset not in _PAPER_DATASETS:
@@ -116,7 +167,10 @@ class Recipe(Options):
         window: float,
         protocol: str,
     ) -> Experiment:
-        """``datasets`` are the study's own, and the one whose released settings it gets."""
+        """Build the experiment for one model, window and protocol.
+
+        ``datasets`` are the study's own, and the one whose released settings it gets.
+        """
         base, chosen = merge(self.settings, table.settings), choose_model(model)
         special = [
             override
@@ -149,18 +203,18 @@ class Recipe(Options):
         )
 
     def can_spare(self, experiment: Experiment) -> bool:
-        """Whether it comes from an optional table."""
+        """Tell whether an experiment comes from an optional table of fits."""
         return any(t.optional and experiment.name.endswith(f" {t.tag}") for t in self.fits)
 
     def pairs(self, experiments: Sequence[Experiment]) -> list[tuple[str, str]]:
-        """The tests, for every model, window and protocol that has both methods."""
+        """Return the methods to compare, for each model, window and protocol that has both."""
         names = [method.name for experiment in experiments for method in experiment.methods]
         stems = dict.fromkeys(name.rpartition(": ")[0] for name in names)
         pairs = [(f"{stem}: {a}", f"{stem}: {b}") for stem in stems for a, b in self.tests]
         return [(a, b) for a, b in pairs if a in names and b in names]
 
     def beside_published(self, dataset: str, summary: pd.DataFrame) -> pd.DataFrame:
-        """The paper's figures next to ours; empty unless this is the paper's dataset."""
+        """Tabulate the paper's figures next to ours; empty unless this is the paper's dataset."""
         rows = []
         for entry in self.published:
             ours = summary[[fnmatchcase(name, entry.method) for name in summary["method"]]]
@@ -195,7 +249,7 @@ def _method(stem: str, label: str, table: FitTable, config: Config) -> Method:
 
 
 def _per_second(values: dict[str, Any]) -> dict[str, Any]:
-    """Settings whose switch rates are for one window, with them for a second."""
+    """Convert the switch rates in these settings from per window to per second."""
     hop, trackers = values["hop"], values.get("trackers", {})
     rates = {name: {"rate": own["rate"] / hop} for name, own in trackers.items() if "rate" in own}
     training = {"switch_rate": values["training"]["switch_rate"] / hop}
@@ -203,7 +257,7 @@ def _per_second(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def averages(summary: pd.DataFrame) -> pd.DataFrame:
-    """Each method label's mean over a recipe's models, windows and protocols, if it has several."""
+    """Average each method label over a recipe's models, windows and protocols, if several."""
     labels = summary["method"].str.rpartition(": ")[2].rename("method")
     metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
     groups = summary[[*metrics, "lookahead"]].groupby(labels, sort=False)
@@ -211,7 +265,7 @@ def averages(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def built_in() -> dict[str, Path]:
-    """The package's recipes by name. Files that start with ``_`` are only for extending."""
+    """Return the package's recipes by name. Files that start with ``_`` are only for extending."""
     return {path.stem: path for path in sorted(_FOLDER.glob("[!_]*.toml"))}
 
 
