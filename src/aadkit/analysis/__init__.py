@@ -1,1 +1,1 @@
-"""Looking at recordings without fitting a decoder."""
+"""Analyses of recordings that need no decoder: inspection, timing and response functions."""

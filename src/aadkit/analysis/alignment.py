@@ -1,4 +1,7 @@
-"""At which lag the EEG follows the sound. A timing offset is the usual cause of chance results."""
+"""Finds the lag at which the EEG follows the sound, by cross-correlation.
+
+A timing offset is the usual cause of results at chance.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,18 +40,26 @@ _PEAK_THRESHOLD = 6.0  # robust deviations above the other lags
 
 @dataclass(frozen=True)
 class LagSweep:
-    """For each listener, the (lag,) correlation of the best mix of channels with the speech."""
+    """The multiple correlation of the speech with all EEG channels, at each lag.
+
+    Attributes
+    ----------
+    lags : (lag,)
+        The seconds of EEG after the sound.
+    curves
+        The (lag,) correlation of each listener.
+    """
 
     lags: Array
     curves: dict[str, Array]
 
     @property
     def mean(self) -> Array:
-        """(lag,) over listeners."""
+        """The (lag,) mean of the listeners' curves."""
         return np.asarray(np.mean(list(self.curves.values()), axis=0))
 
     def verdict(self, curve: Array) -> str:
-        """Where a curve peaks, and what to do about it."""
+        """Say where a (lag,) curve peaks, and what to do about it."""
         lag = self.lags[curve.argmax()]
         if curve.max() - np.median(curve) <= _PEAK_THRESHOLD * stats.median_abs_deviation(
             curve, scale="normal"
@@ -69,7 +80,11 @@ class LagSweep:
 
 
 def sweep_lags(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> LagSweep:
-    """Try every lag within ± ``reach`` seconds. Where attention is unknown, all talkers count."""
+    """Cross-correlate each listener's EEG with the attended speech, within ± ``reach`` seconds.
+
+    Where attention is unknown, the mean of all talkers stands for the attended one. ``facts`` are
+    those of the study's trials, in their order.
+    """
     if not all(trial.features for trial in facts):
         raise InputError(
             f"{study.source} has no streams to align the EEG with. {GIVE_STREAMS}, or leave out "
@@ -97,8 +112,11 @@ def sweep_lags(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Lag
 
 
 def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
-    """Sentences on the timing of each recording against its listener's others, and of each
-    listener against the others who have the same channels."""
+    """Estimate relative timing offsets, and return them as sentences.
+
+    Each recording is compared with its listener's others. If all trials have the same channels and
+    kind of streams, each listener is also compared with the other listeners.
+    """
     settings, options = FrontendSettings.parse(FRONTEND), ForwardOptions()
     lags, reach = options.lags(settings.rate), round(options.max_delay * settings.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}

@@ -1,4 +1,4 @@
-"""What a study holds, and what looks wrong with it, before anything is trained."""
+"""Describes what a study holds and what looks wrong with it, before anything is trained."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _MOST_NAMED = 12
 
 
 def seconds_attended(trial: TrialFacts) -> Array:
-    """(talker,) how long each is attended."""
+    """Return the (talker,) seconds for which each talker is attended."""
     return trial.attention.seconds(trial.duration, trial.talkers)
 
 
@@ -35,7 +35,7 @@ def _label_shares(trials: Sequence[TrialFacts]) -> Array:
 
 
 def by_subject(facts: Sequence[TrialFacts]) -> dict[str, list[TrialFacts]]:
-    """Each listener's trials."""
+    """Group the trials by listener."""
     groups = defaultdict(list)
     for trial in facts:
         groups[trial.info.subject].append(trial)
@@ -43,7 +43,7 @@ def by_subject(facts: Sequence[TrialFacts]) -> dict[str, list[TrialFacts]]:
 
 
 def overview(facts: Sequence[TrialFacts]) -> pd.DataFrame:
-    """One row of text for each listener."""
+    """Tabulate each listener's trials, rates and labels, as text."""
     rows = []
     for subject, trials in by_subject(facts).items():
         shares = _label_shares(trials)
@@ -64,7 +64,7 @@ def overview(facts: Sequence[TrialFacts]) -> pd.DataFrame:
 
 
 def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
-    """A line for each of the groups stimulus, speakers and condition."""
+    """Return a line on the groups in each of the columns stimulus, speakers and condition."""
     lines = []
     for group in ("stimulus", "speakers", "condition"):
         counts = Counter(getattr(trial.info, group) for trial in facts)
@@ -76,7 +76,7 @@ def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
 
 
 def electrode_lines(facts: Sequence[TrialFacts]) -> list[str]:
-    """For each listener, the share of the time in which each electrode is usable, worst first."""
+    """Return a line for each listener on how much of the time electrodes work, worst first."""
     lines = []
     for subject, shares in usable_shares(facts).items():
         best = max(shares.values())
@@ -92,7 +92,7 @@ def electrode_lines(facts: Sequence[TrialFacts]) -> list[str]:
 
 
 def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
-    """For each sound that several trials play, the share of labelled time that it is attended."""
+    """Return the share of labelled time that each sound is attended, for sounds that recur."""
     plays = defaultdict(list)
     for trial in facts:
         seconds = seconds_attended(trial)
@@ -103,14 +103,14 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
 
 
 def _overlapping_trials(facts: Sequence[TrialFacts]) -> list[tuple[TrialInfo, TrialInfo]]:
-    """Each trial whose EEG overlaps an earlier one's, with that one."""
+    """Pair each trial whose EEG overlaps an earlier trial's with the first such trial."""
     trials = sharing_of(facts)
     firsts = (int(trials.touching(EEG, [n]).argmax()) for n in range(len(facts)))
     return [(facts[n].info, facts[first].info) for n, first in enumerate(firsts) if first < n]
 
 
 def warnings(facts: Sequence[TrialFacts]) -> list[str]:
-    """Plain sentences about what may spoil a result."""
+    """Return sentences on what in these trials may spoil a result."""
     found = [*stimulus_artifact_warnings(facts), *noise_warnings(facts, NOISY)]
 
     def some(trials: Sequence[TrialFacts], problem: str) -> None:

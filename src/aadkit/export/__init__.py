@@ -1,4 +1,4 @@
-"""A decoder for devices: its window scorer as ONNX, and a description of all around it."""
+"""Exports a decoder for devices: its window scorer as ONNX, and a description of the rest."""
 
 import hashlib
 from os import PathLike
@@ -15,14 +15,28 @@ __all__ = ["description_path", "export_onnx"]
 
 
 def description_path(out: Path) -> Path:
-    """Where the description of the ONNX file ``out`` goes."""
+    """Return the path of the JSON description that goes with the ONNX file ``out``."""
     return out.with_name(f"{out.name}.json")
 
 
 def export_onnx(decoder: Decoder, path: str | PathLike[str]) -> dict[str, Any]:
-    """Write the scorer to ``path`` and its description beside it, and return the description.
+    """Write a decoder's window scorer as ONNX, with a JSON description of the rest beside it.
 
-    Nothing is written unless ONNX Runtime gives the package's own scores.
+    Nothing is written unless ONNX Runtime gives the package's own scores. docs/export.md explains
+    both files.
+
+    Parameters
+    ----------
+    decoder
+        A fitted decoder, whose model is linear or a network.
+    path
+        The ONNX file to write. The description gets the same name with ".json" added.
+
+    Returns
+    -------
+    dict
+        The description: the scorer's inputs, outputs and cost, the windows, the latency, the gain,
+        the front end and the tracker.
     """
     expect("decoder", decoder, Decoder, "a fitted Decoder, such as Decoder.load(path)")
     with needs_extra("onnx", "export"):

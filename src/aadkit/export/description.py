@@ -1,4 +1,4 @@
-"""Fills in the description of a decoder: all that is needed to rebuild what is around a scorer."""
+"""Describes the parts of a decoder around its ONNX scorer, so that they can be rebuilt."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from aadkit.trackers.selection import tracker_name
 
 
 def describe(parts: FittedParts, scorer_facts: dict[str, Any]) -> dict[str, Any]:
-    """Plain data, as ``schema`` lays it out."""
+    """Describe a decoder as ``schema`` lays it out, given the facts of its ONNX file."""
     scorer, tracker, gain = parts.scorer, parts.tracker, GainSettings()
     settings, budget = scorer.settings, latency.budget(scorer, tracker)
     return schema.Description(
@@ -49,7 +49,7 @@ def describe(parts: FittedParts, scorer_facts: dict[str, Any]) -> dict[str, Any]
 
 
 def _frontend(scorer: Scorer) -> schema.Frontend:
-    """The stages for EEG and for one talker, at the rates of the training recordings."""
+    """Describe the stages for the EEG and for one talker, at the training recordings' rates."""
     frontend, inputs = scorer.frontend, scorer.inputs
     rates = (inputs.eeg_rate, inputs.stream_rate)
     return schema.Frontend(
@@ -66,6 +66,6 @@ def _frontend(scorer: Scorer) -> schema.Frontend:
 
 
 def as_json(described: dict[str, Any]) -> str:
-    """Strict JSON, indented, with each row of numbers on one line."""
+    """Format the description as strict, indented JSON, with each row of numbers on one line."""
     text = json.dumps(described, indent=2, allow_nan=False, default=lambda array: array.tolist())
     return re.sub(r"\[\n([-+\de.,\s]+)\]", lambda row: f"[{' '.join(row[1].split())}]", text) + "\n"

@@ -1,4 +1,4 @@
-"""Running an exported graph: whether it agrees with the package, and what it costs."""
+"""Runs an exported graph in ONNX Runtime, to check its outputs and count its operations."""
 
 import copy
 import math
@@ -24,7 +24,10 @@ _PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "RNN")
 
 
 def random_inputs(scorer: Scorer, windows: int) -> Arrays:
-    """Inputs for this many windows."""
+    """Return white noise for the graph's inputs, for so many windows.
+
+    "eeg" is (window, time, column), and "speech" is (window, talker, time, feature).
+    """
     rng, shape = np.random.default_rng(windows), shape_of(scorer.settings, scorer.frontend)
     length = scorer.model.context + shape.samples
     return {
@@ -34,7 +37,7 @@ def random_inputs(scorer: Scorer, windows: int) -> Arrays:
 
 
 def signature(graph: Any) -> dict[str, Any]:
-    """The operator set, and the shapes of the inputs and outputs; a free axis has a name."""
+    """Return the operator set, and the shapes of the inputs and outputs. A free axis has a name."""
 
     def shapes(values: Any) -> dict[str, list[int | str]]:
         return {
@@ -55,7 +58,7 @@ def _session(content: bytes) -> Any:
 
 
 def _own_outputs(scorer: Scorer, feed: Arrays) -> list[Array]:
-    """The package's outputs, from the windows laid end to end."""
+    """Score the windows with the package's own model, by laying them end to end."""
     count, length = feed["eeg"].shape[:2]
     eeg, speech = np.concatenate(feed["eeg"]), np.concatenate(feed["speech"].swapaxes(1, 2))
     ends = length * np.arange(1, count + 1)
@@ -64,7 +67,10 @@ def _own_outputs(scorer: Scorer, feed: Arrays) -> list[Array]:
 
 
 def check_outputs(content: bytes, scorer: Scorer) -> float:
-    """The largest difference on noise between ONNX Runtime's outputs and the package's."""
+    """Return the largest difference on noise between ONNX Runtime's outputs and the package's.
+
+    The serialised graph ``content`` is refused if it does not run, or differs beyond rounding.
+    """
     try:
         session = _session(content)
         free = isinstance(session.get_inputs()[0].shape[0], str)
@@ -84,7 +90,7 @@ def check_outputs(content: bytes, scorer: Scorer) -> float:
 
 
 def multiply_adds(graph: Any, scorer: Scorer) -> int:
-    """For one window, from the shapes that the graph's products have when it runs."""
+    """Count the multiply-adds for one window, from the shapes that the graph has as it runs."""
     probe = copy.deepcopy(graph)
     nodes = [node for node in probe.graph.node if node.op_type in _PRODUCTS]
     feed = random_inputs(scorer, 1)

@@ -1,5 +1,8 @@
-"""The JSON file beside an exported scorer. Device makers' programs read these names, so they
-stay, whatever the code calls things. Times are seconds, and rates are Hz."""
+"""The schema of the JSON file beside an exported scorer.
+
+Device makers' programs read these names, so they stay, whatever the code calls things. Times are
+seconds, and rates are Hz.
+"""
 
 from typing import Any
 
@@ -14,7 +17,7 @@ class _Section(BaseModel):
 
 
 class Scorer(_Section):
-    """The ONNX file. In a shape, a free axis has a name."""
+    """The ONNX file, with its signature and cost. In a shape, a free axis has a name."""
 
     file: str
     sha256: str
@@ -48,7 +51,7 @@ class Windows(_Section):
 
 
 class Latency(_Section):
-    """``None`` is a time without bound."""
+    """The latency budget in seconds, with None for a time without bound."""
 
     resampling: float
     filters: float | None
@@ -66,7 +69,7 @@ class Gain(_Section):
 
 
 class Frontend(_Section):
-    """Each stage has its name under ``stage``, its ``rule`` in words, and its numbers."""
+    """The preprocessing, where each stage has its name as ``stage``, its ``rule`` and numbers."""
 
     rate: float
     causal: bool
@@ -80,7 +83,7 @@ class Frontend(_Section):
 
 
 class Tracker(_Section):
-    """``defined_in`` names the modules that hold its update rule."""
+    """The fitted tracker. ``defined_in`` names the modules that hold its update rule."""
 
     name: str
     defined_in: list[str]
@@ -90,7 +93,7 @@ class Tracker(_Section):
 
 
 class Description(_Section):
-    """The whole file."""
+    """The whole JSON file, with the version of its format."""
 
     format: str
     format_version: int

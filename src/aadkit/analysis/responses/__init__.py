@@ -1,1 +1,4 @@
-"""Temporal response functions to attended and ignored speech. ``study.py`` has the whole job."""
+"""Temporal response functions (TRFs) to attended and ignored speech.
+
+``study.py`` runs the whole analysis. A *role* is "attended" or "ignored".
+"""

@@ -1,4 +1,4 @@
-"""The attended response less the ignored one, with a cluster test against two nulls."""
+"""A cluster-based permutation test of the attended TRF minus the ignored one."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -19,7 +19,10 @@ _MIN_POSITIONS = 8
 
 
 def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
-    """Sparse (channel, channel) by MNE's triangulation. One without a place has no neighbour."""
+    """Return the sparse (channel, channel) adjacency matrix, by MNE's Delaunay triangulation.
+
+    A channel without a position in ``places`` has no neighbour, and none has if too few are placed.
+    """
     import mne
 
     placed = list({places[name]: n for n, name in enumerate(channels) if name in places}.values())
@@ -40,15 +43,32 @@ def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -
 def cluster_permutation_test(
     differences: Array, noise: Iterable[Array], adjacency: Any, seed: int
 ) -> tuple[Array, Array, Array]:
-    """Test (listener, feature, channel, lag) against 0, both ways.
+    """Run a two-sided cluster-mass permutation test against 0, with two null distributions.
 
     MNE's test flips listeners' signs. That takes listeners for independent, which they are not if
-    they heard the same audio. So a cluster must also outweigh those in draws of the mean's
-    (feature, channel, lag) ``noise``. Its p is the larger of the two, and NaN without any draws.
+    they heard the same audio. So a cluster must also outweigh the clusters that shifted speech
+    gives. No cluster spans two features, but all share each null distribution, so p is corrected
+    for features too.
 
-    Returns t and each point's cluster, both (feature, channel, lag), and the clusters' p-values.
-    Clusters count from 1 by falling mass, and 0 is none. None spans two features, but all share
-    each null distribution, so p is corrected for features too.
+    Parameters
+    ----------
+    differences : (listener, feature, channel, lag)
+        The attended TRF minus the ignored one.
+    noise
+        Draws of the (feature, channel, lag) mean difference under the null of shifted speech.
+    adjacency : (channel, channel)
+        The sparse matrix of neighbours.
+    seed
+        The seed of the sign flips.
+
+    Returns
+    -------
+    t : (feature, channel, lag)
+        The one-sample t statistic.
+    labels : (feature, channel, lag)
+        Each point's cluster. Clusters count from 1 by falling mass, and 0 is none.
+    p : (cluster,)
+        The larger of each cluster's two p-values, or NaN if ``noise`` has no draws.
     """
     import mne
 
@@ -80,12 +100,12 @@ def cluster_permutation_test(
 
 
 def _standard_error(differences: Array) -> Array:
-    """The standard error over listeners. Where it is 0, as in the reference channel, so is t."""
+    """Return the standard error over listeners. Where it is 0, as in the reference, so is t."""
     return np.asarray(differences.std(axis=0, ddof=1) / np.sqrt(len(differences)))
 
 
 def _max_cluster_mass(t: Array, threshold: float, links: Any) -> float:
-    """Of the clusters of either sign in (point,) t, whose neighbours are in sparse ``links``."""
+    """Return the largest mass of a cluster of either sign in (point,) t, for sparse ``links``."""
     points = np.flatnonzero(np.abs(t) > threshold)
     own, near = t[points], links[points][:, points].tocoo()
     near.data = own[near.row] * own[near.col] > 0
@@ -95,8 +115,10 @@ def _max_cluster_mass(t: Array, threshold: float, links: Any) -> float:
 
 
 def cluster_table(difference: pd.DataFrame, p: Array) -> pd.DataFrame:
-    """One row of COLUMNS for each cluster in the table of differences, and whether it is
-    ``significant``. Noise has clusters too, so only those are differences."""
+    """Tabulate each cluster in the table of differences, with its (cluster,) p-value.
+
+    Noise has clusters too, so only those in the column ``significant`` are differences.
+    """
     rows = [
         (
             number,

@@ -1,8 +1,8 @@
-"""Ridge regression from lagged speech to each channel, from sums over trials.
+"""Fits TRFs by ridge regression from lagged speech to each channel, from sums over trials.
 
 The regressors run lag by lag, and within a lag by role and feature. Unlike a decoder's moments,
-these take a sample only if all that its lags reach is known. Zeros in place of the rest would
-bend the response at every edge and gap.
+these take a sample only if all that its lags reach is known. Zeros in place of the rest would bend
+the response at every edge and gap.
 """
 
 from collections.abc import Iterable, Iterator
@@ -32,10 +32,26 @@ _MIN_FLOAT32_RIDGE = (
 
 
 class Sums:
-    """Sums of products of lagged speech with itself and with the EEG.
+    """The normal equations: sums of products of lagged speech with itself and with the EEG.
 
     The block of speech products for lags (i + 1, j + 1) is that for (i, j), but for one sample at
     either end of each span. So only the first lag's blocks are summed, and the ends are kept.
+
+    Parameters
+    ----------
+    lags
+        The lags in samples.
+    columns, channels
+        The number of the speech's columns (roles × features), and of the EEG's.
+
+    Attributes
+    ----------
+    cross : (regressor, channel)
+        The sums of lagged speech times EEG.
+    power : (channel,)
+        The EEG's sum of squares.
+    rows
+        The number of samples that were summed.
     """
 
     def __init__(self, lags: range, columns: int, channels: int) -> None:
@@ -47,7 +63,7 @@ class Sums:
         self._tails: list[Array] = []
 
     def add(self, speech: Array, eeg: Array, start: int, stop: int) -> None:
-        """Add the EEG from ``start`` to ``stop``. Both are a whole trial's (time, column)."""
+        """Add the samples from ``start`` to ``stop`` of a trial's (time, column) speech and EEG."""
         columns = speech.shape[1]
         # With time reversed, a row of the lagged matrix is a run of adjacent numbers.
         reached = speech[start - self.lags[-1] : stop - self.lags[0]][::-1].ravel()
@@ -63,7 +79,7 @@ class Sums:
         self.rows += stop - start
 
     def square(self) -> Array:
-        """(regressor, regressor) sums of products of the lagged speech."""
+        """Return the (regressor, regressor) Gram matrix of the lagged speech."""
         columns, size = self._first.shape
         heads, tails = (
             np.reshape(ends, (-1, size - columns)) for ends in (self._heads, self._tails)
@@ -78,7 +94,17 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class TrfFit:
-    """One listener's fit. ``pools`` has the sums of their trials, by which channels worked."""
+    """One listener's TRFs.
+
+    Attributes
+    ----------
+    pools
+        The sums of the trials, by which channels worked in them.
+    lags
+        The lags in samples.
+    ridge
+        The penalty, relative to each regressor's variance.
+    """
 
     pools: dict[tuple[bool, ...], Sums]
     lags: range
@@ -86,23 +112,23 @@ class TrfFit:
 
     @cached_property
     def weights(self) -> Array:
-        """(lag, role × feature, channel), which are NaN for a channel that never worked."""
+        """The (lag, role × feature, channel) weights; NaN for a channel that never worked."""
         cross = np.sum([sums.cross * works for works, sums in self.pools.items()], axis=0)
         return np.asarray(self.solve(cross.reshape(1, len(self.lags), -1, cross.shape[1]))[0])
 
     @property
     def rows(self) -> Array:
-        """(channel,) the samples that each was fitted on."""
+        """The (channel,) number of samples that each channel was fitted on."""
         return np.asarray([sums.rows for sums in self.pools.values()] @ np.array(list(self.pools)))
 
     @property
     def eeg_sd(self) -> Array:
-        """(channel,) the EEG's standard deviation in those samples."""
+        """The (channel,) standard deviation of the EEG in the fitted samples."""
         power = np.sum([sums.power * works for works, sums in self.pools.items()], axis=0)
         return np.asarray(np.sqrt(safe_divide(power, self.rows)))
 
     def solve(self, crosses: Array) -> Array:
-        """The weights for other (n, lag, role × feature, channel) sums of speech times EEG."""
+        """Solve for the weights, given (n, lag, role × feature, channel) sums of speech × EEG."""
         flat = crosses.reshape(len(crosses), -1, crosses.shape[-1]).swapaxes(0, 1)
         weights = np.full_like(flat, np.nan)
         choices, choice_of = np.unique(list(self.pools), axis=1, return_inverse=True)
@@ -115,7 +141,17 @@ class TrfFit:
 
 
 def fit(trials: Iterable[Signals], lags: range, ridge: float) -> TrfFit:
-    """Fit each channel on the trials in which it worked. At least one must have a whole span."""
+    """Fit each channel's TRFs by ridge regression, on the trials in which it worked.
+
+    Parameters
+    ----------
+    trials
+        One listener's trials. At least one must be known for as long as the lags reach.
+    lags
+        The lags, in samples of EEG after the sound.
+    ridge
+        The penalty, relative to each regressor's variance.
+    """
     pools: dict[tuple[bool, ...], Sums] = {}
     dtype = np.float32 if ridge >= _MIN_FLOAT32_RIDGE else np.float64
     for speech, eeg, runs, working in regression_inputs(trials, lags, dtype):
@@ -127,12 +163,16 @@ def fit(trials: Iterable[Signals], lags: range, ridge: float) -> TrfFit:
 
 
 def explained(trials: Iterable[Signals], lags: range) -> Array:
-    """(ridge,) for each of RIDGES, the share of held-out EEG variance that the responses explain,
-    as a mean over channels.
+    """Cross-validate the share of EEG variance that the TRFs explain, for each of ``RIDGES``.
 
     Fold k holds out the k-th part of every trial. That needs only one trial, and keeps a passage
     that all trials repeat out of its own training. The error is squared, since a correlation does
     not mind how far the weights have shrunk.
+
+    Returns
+    -------
+    r_squared : (ridge,)
+        The held-out share, as a mean over channels.
     """
     parts: list[Sums] = []
     for speech, eeg, runs, working in regression_inputs(trials, lags):
@@ -151,7 +191,7 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
 
 
 def _error_reduction(all_gram: Array, all_cross: Array, held: Sums) -> Array:
-    """(ridge, channel) by how much a fit without ``held`` lowers the squared error on it."""
+    """Return the (ridge, channel) fall in squared error on ``held``, for a fit without it."""
     held_gram = held.square()
     gram, cross, scale = _standardised(all_gram - held_gram, all_cross - held.cross)
     eigenvalues, axes = linalg.eigh(gram, overwrite_a=True, check_finite=False, driver="evd")
@@ -164,7 +204,19 @@ def _error_reduction(all_gram: Array, all_cross: Array, held: Sums) -> Array:
 def regression_inputs(
     trials: Iterable[Signals], lags: range, dtype: type = float
 ) -> Iterator[tuple[Array, Array, Runs, tuple[bool, ...]]]:
-    """Each trial's speech by role, its EEG, the times to fit, and which channels work."""
+    """Yield what the regression needs of each trial that has samples to fit.
+
+    Yields
+    ------
+    speech : (time, role × feature)
+        The centred speech, with 0 where it is not known.
+    eeg : (time, channel)
+        The centred EEG, likewise.
+    runs
+        The ranges of samples to fit.
+    working
+        For each channel, whether it is neither noisy nor too much interpolated.
+    """
     for signals in trials:
         speech, known = by_role(signals)
         if runs := valid_runs(known, lags):
@@ -179,7 +231,7 @@ def regression_inputs(
 
 
 def _noisy_channels(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array:
-    """(channel,) which are far louder than the others, and not for their response to the speech.
+    """Return a (channel,) mask of those far louder than the rest, and not from the speech.
 
     Nothing is clipped here, so a single loose electrode would outweigh all other listeners.
     """
@@ -199,7 +251,7 @@ def _noisy_channels(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array
 
 
 def _solve_ridge(gram: Array, cross: Array, ridge: float) -> Array:
-    """(regressor, channel) weights. ``square`` is written over."""
+    """Solve for the (regressor, channel) weights by Cholesky. ``gram`` is written over."""
     gram, cross, scale = _standardised(gram, cross)
     gram[np.diag_indices_from(gram)] += ridge
     factor = linalg.cho_factor(gram, overwrite_a=True, check_finite=False)
@@ -214,8 +266,11 @@ def _pooled(parts: list[Sums]) -> tuple[Array, Array]:
 
 
 def _standardised(gram: Array, cross: Array) -> tuple[Array, Array, Array]:
-    """The sums for regressors of unit length, and the (regressor, 1) factor that gives them that.
-    A ridge then shrinks both roles and all features alike, whatever their sizes."""
+    """Scale the sums to regressors of unit length, and return them with the (regressor, 1) scale.
+
+    A ridge then shrinks both roles and all features alike, whatever their sizes. ``gram`` is scaled
+    in place.
+    """
     scale = safe_divide(np.ones(1), np.sqrt(np.maximum(gram.diagonal(), 0)))[:, None]
     gram *= scale
     gram *= scale.T

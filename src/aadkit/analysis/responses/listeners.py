@@ -1,4 +1,4 @@
-"""From a listener's trials to EEG, attended speech and ignored speech, with nothing delayed."""
+"""Turns a listener's trials into EEG, attended speech and ignored speech, with none delayed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class PreparedListener:
         feature: Feature,
         cache: Cache,
     ) -> "PreparedListener":
-        """Read the trials and take them through the front end, on the channels that they share."""
+        """Read the trials, and run the front end on the channels that they share."""
         facts = [known for _, known in trials]
         subject = facts[0].info.subject
         with error_context(f"Subject {subject}"):
@@ -55,23 +55,26 @@ class PreparedListener:
         return cls(subject, facts, store.fit(facts), cache)
 
     def with_features_of(self, other: "PreparedListener") -> "PreparedListener":
-        """A fitted feature, such as wav2vec's components, must mean the same for everyone."""
+        """Take another listener's fitted speech feature, such as wav2vec's components.
+
+        A feature must mean the same for everyone.
+        """
         learned = self.frontend.learned | other.frontend.for_training.learned
         return replace(self, frontend=replace(self.frontend, learned=learned))
 
     @property
     def trials(self) -> LazyList[Signals]:
-        """Each is read when it is used."""
+        """The preprocessed trials, each of which is read when it is used."""
         return FeatureStore(self.frontend, self.cache).each(self.facts)
 
     @property
     def trials_for_folds(self) -> LazyList[Signals]:
-        """The same, with faulty electrodes filled in by a rule that learns from no trial."""
+        """The trials, with bad channels interpolated by a rule that learns from no trial."""
         return FeatureStore(self.frontend.for_training, self.cache).each(self.facts)
 
 
 def _advanced(trial: Trial, seconds: float) -> Trial:
-    """With any audio that much earlier."""
+    """Return the trial with any audio moved earlier by so many seconds."""
     count = round(seconds * trial.stream_rate)
     if not (trial.audio and count):
         return trial
@@ -85,10 +88,17 @@ def _advanced(trial: Trial, seconds: float) -> Trial:
 
 
 def by_role(signals: Signals) -> tuple[Array, Array]:
-    """The speech as (time, role × feature), and (time,) where it and the EEG are known.
+    """Sort a trial's speech into attended and ignored.
 
-    A sound has the role that its talker had when it was played. The ignored talkers are summed,
-    so they share one response, which is that to each of them.
+    A sound has the role that its talker had when it was played. The ignored talkers are summed, so
+    they share one response, which is that to each of them.
+
+    Returns
+    -------
+    speech : (time, role × feature)
+        The attended features, followed by the ignored ones.
+    known : (time,)
+        True where the signals are valid and attention is known.
     """
     labels, speech = signals.labels, read_all(signals.speech)
     attended = speech[np.arange(len(labels)), labels]
@@ -96,12 +106,12 @@ def by_role(signals: Signals) -> tuple[Array, Array]:
 
 
 def broadband(speech: Array) -> Array:
-    """(time, role) from (time, role × feature): the mean over features."""
+    """Average (time, role × feature) speech over its features, which gives (time, role)."""
     return np.asarray(speech.reshape(len(speech), len(ROLES), -1).mean(axis=2))
 
 
 def centred(samples: Array, known: Array, dtype: type = float) -> Array:
-    """(time, column) less their mean where ``known``, and 0 elsewhere."""
+    """Subtract the mean of the ``known`` rows from (time, column) samples, and zero the others."""
     found: Array = samples.astype(dtype)
     found -= known.astype(dtype) @ found / max(1, int(known.sum()))
     found[~known] = 0
@@ -109,7 +119,7 @@ def centred(samples: Array, known: Array, dtype: type = float) -> Array:
 
 
 def valid_runs(known: Array, lags: range) -> Runs:
-    """The runs [start, stop) of times t at which t, and t − lag for every lag, are ``known``."""
+    """Return the runs [start, stop) of times t at which t and every t − lag are ``known``."""
     edges = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
     inner = edges + np.array([max(lags[-1], 0), min(lags[0], 0)])
     return [(start, stop) for start, stop in inner.tolist() if start < stop]

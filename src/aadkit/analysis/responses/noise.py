@@ -1,4 +1,4 @@
-"""Tests responses against the noise that shifted speech gives, at every lag from 0 on.
+"""A max-statistic test of TRFs against the null of shifted speech, at every lag from 0 on.
 
 Most of the noise in a field lies in a few patterns, such as those of alpha and the eyes. So a field
 is measured after whitening it by the EEG's covariance, which no shift changes.
@@ -22,16 +22,37 @@ Weights = dict[str, Array]  # one listener's (..., role, feature, lag), by chann
 
 @dataclass(frozen=True, eq=False)
 class _MaxStatistic:
-    """The size of the response ``found`` at each (role, feature, lag), and each (draw,)'s
-    ``largest`` noise over all of those. Both are in multiples of the usual noise for that role and
-    feature, and ``found`` is NaN where it is not tested."""
+    """The whitened field's amplitude, in multiples of its role's and feature's RMS noise.
+
+    Attributes
+    ----------
+    observed : (role, feature, lag)
+        The amplitude of the response, with NaN where it is not tested.
+    null_maxima : (draw,)
+        The largest amplitude over roles, features and lags in each draw of the null.
+    """
 
     observed: Array
     null_maxima: Array
 
 
 class ShiftNull:
-    """Takes one listener at a time, and keeps the weights only of their mean."""
+    """The null distribution of each listener's TRFs and of their mean, from shifted speech.
+
+    It takes one listener at a time, and keeps the weights only of their mean.
+
+    Parameters
+    ----------
+    lags : (lag,)
+        The lags in seconds.
+    seed
+        The seed of the draws.
+
+    Attributes
+    ----------
+    unknown
+        The listeners for whom no shift could be used.
+    """
 
     def __init__(self, lags: Array, seed: int) -> None:
         self._draws, self._tested = NullDraws(seed), lags >= 0
@@ -43,7 +64,19 @@ class ShiftNull:
         self._covariance = pd.DataFrame(dtype=float)
 
     def add(self, subject: str, weights: Weights, shifted: Weights, covariance: Array) -> None:
-        """Take a listener's weights, and what ``shifts.shifted`` gives for those channels."""
+        """Add one listener.
+
+        Parameters
+        ----------
+        subject
+            The listener's name.
+        weights
+            The (role, feature, lag) TRFs, by channel.
+        shifted
+            The (shift, role, feature, lag) weights from ``shifted_weights``, by channel.
+        covariance : (channel, channel)
+            The covariance of their noise, from the same function.
+        """
         names = list(weights)
         both = [np.concatenate([weights[name][None], shifted[name]]) for name in names]
         self.unknown += [subject] if np.isnan(both[0]).any() else []
@@ -54,23 +87,27 @@ class ShiftNull:
         self._covariance = self._covariance.add(named, fill_value=0).fillna(0)
 
     def differences(self, channels: Sequence[str]) -> Iterator[Array]:
-        """Draws of the (feature, channel, lag) noise in the mean of attended less ignored. There
-        are none if anyone's noise is unknown."""
+        """Yield null draws of the (feature, channel, lag) mean of attended minus ignored.
+
+        There are none if any listener's null is unknown.
+        """
         attended, ignored = self._mean(channels)[1:].swapaxes(-1, -2).swapaxes(0, 1)
         shifted = np.ascontiguousarray(attended - ignored, np.float32)
         for factors in [] if self.unknown else self._draws.factors(shifted):
             yield np.tensordot(factors, shifted, 1)
 
     def _mean(self, channels: Sequence[str]) -> Array:
-        """(1 + shift, role, feature, lag, channel) the weights and then the shifted ones, as a
-        mean over the listeners who have each channel."""
+        """Average the weights over the listeners who have each channel.
+
+        The shape is (1 + shift, role, feature, lag, channel), with the unshifted weights first.
+        """
         return np.stack([self._sums[name] / self._counts[name] for name in channels], axis=-1)
 
     def p_values(self) -> dict[str, Array]:
-        """(role, feature, lag) for each listener, and then for EVERYONE; NaN where not tested.
+        """Return (role, feature, lag) p-values for each listener, and for their mean as EVERYONE.
 
-        Each size is held against the largest noise over lags, roles and features. A listener's is
-        held against the largest of any listener.
+        The maximum over lags, roles and features corrects for those. A listener's p is also
+        corrected over all listeners. It is NaN where nothing is tested.
         """
         null_maxima = np.max([own.null_maxima for own in self._own.values()], axis=0)
         names, counts = list(self._counts), list(self._counts.values())
@@ -83,7 +120,7 @@ class ShiftNull:
         return each | {EVERYONE: max_statistic_p(mean.observed, mean.null_maxima)}
 
     def _max_statistic(self, weights: Array, covariance: Array) -> _MaxStatistic:
-        """From weights like those of ``_mean``, and their noise's (channel, channel) covariance."""
+        """Measure weights shaped as those of ``_mean``, given their noise's covariance."""
         observed = np.full(weights.shape[1:-1], np.nan)
         if np.isnan(weights).any() or not self._tested.any():
             return _MaxStatistic(observed, np.zeros(DRAWS))
@@ -104,7 +141,10 @@ class ShiftNull:
 
 
 def _whitening(covariance: Array) -> Array:
-    """(channel, channel) for fields. The covariance is shrunk halfway to equal, independent
-    channels, so that patterns with hardly any EEG in them do not rule."""
+    """Return the (channel, channel) whitening matrix for average-referenced fields.
+
+    The covariance is shrunk halfway to equal, independent channels, so that patterns with hardly
+    any EEG in them do not rule.
+    """
     powers, patterns = linalg.eigh(average_reference(average_reference(covariance).T))
     return safe_divide(patterns, np.sqrt(np.maximum(powers + powers.mean(), 0)))

@@ -1,4 +1,4 @@
-"""Suits the front end to a study, and takes through it the trials that can be fitted."""
+"""Chooses the front end for a study's TRFs, and runs it on the trials that can be fitted."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,11 @@ _MANY_WEIGHTS, _MOST_WEIGHTS = 4096, 8192  # for one channel; the latter take ab
 def choose_frontend(
     facts: Sequence[TrialFacts], request: Request, said: Remarks
 ) -> tuple[FrontendSettings, list[str]]:
-    """The settings that all listeners share, and the names of the speech's features."""
+    """Return the front-end settings for all listeners, and the names of the speech features.
+
+    The default rate is lowered where it would give too many weights. Settings that do not apply are
+    reported in ``said``.
+    """
     _check(facts)
     for most in _RATES:
         settings = request.frontend(facts, most)
@@ -102,8 +106,11 @@ def prepare(
     cache: Cache,
     said: Remarks,
 ) -> list[PreparedListener]:
-    """Each listener, with those of their trials in which attention and the EEG are known for as
-    long as the lags reach."""
+    """Preprocess each listener's trials into the ``cache``, and keep those that can be fitted.
+
+    A trial can be fitted if attention and the EEG are known for as long as the lags reach. The
+    others are reported in ``said``.
+    """
     lags = request.settings.lag_samples(frontend.rate)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
     reach = len(lags) / frontend.rate
@@ -131,7 +138,7 @@ def prepare(
 
 
 def folds_of(trials: Sequence[TrialFacts], settings: Settings) -> list[Fold]:
-    """One listener's folds for reconstruction. A single trial has none."""
+    """Split one listener's trials into folds for reconstruction. A single trial has none."""
     if len(trials) < 2:
         return []
     return split(sharing_of(trials), PROTOCOLS[settings.protocol], settings.folds, settings.seed)

@@ -1,4 +1,4 @@
-"""How well attended and ignored speech are reconstructed in held-out trials, against chance."""
+"""Stimulus reconstruction (a backward model) in held-out trials, tested by circular shifts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -24,13 +24,13 @@ from aadkit.store.arrays import Arrays
 COLUMNS = ["subject", "trial", "role", "r", "null_mean", "null_95", "p", "shifts", "seconds"]
 MAX_LAG = RidgeOptions().max_lag
 _RATE = 32.0  # Hz; little of speech is tracked above 14 Hz, and the cost goes with the rate cubed
-_MIN_SECONDS = 1.0  # seconds to correlate
+_MIN_SECONDS = 1.0  # to correlate
 _MIN_SHIFTS = 20  # for a 95th percentile
 _Row = tuple[object, ...]
 
 
 def slowed(settings: FrontendSettings) -> FrontendSettings:
-    """The rate and band at which speech is reconstructed."""
+    """Return the settings with the lower rate and band at which speech is reconstructed."""
     low, high = settings.band
     rate = min(settings.rate, max(_RATE, 4 * low))
     band = (low, high if rate == settings.rate else min(high, 0.45 * rate))
@@ -40,8 +40,20 @@ def slowed(settings: FrontendSettings) -> FrontendSettings:
 def correlations(
     trials: LazyList[Signals], folds: Sequence[Fold], frontend: FrontendSettings
 ) -> list[_Row]:
-    """One row of COLUMNS for each tested trial and role. Each role has its own ridge decoder,
-    whose shrinkage follows from the fold's training trials alone."""
+    """Cross-validate the reconstruction, and return a row of ``COLUMNS`` for each trial and role.
+
+    Each role has its own ridge decoder, whose shrinkage follows from the fold's training trials
+    alone.
+
+    Parameters
+    ----------
+    trials
+        One listener's preprocessed trials.
+    folds
+        The folds, as indices into those.
+    frontend
+        The settings with which they were preprocessed.
+    """
     settings = slowed(frontend)
     lags = lag_count(MAX_LAG, settings.rate)
     pools: dict[tuple[bool, ...], Arrays] = {}  # by which folds train on them
@@ -82,7 +94,7 @@ def _resampled(signals: Signals, settings: FrontendSettings) -> Signals:
 
 
 def _test_trial(signals: Signals, filters: Array) -> Iterator[_Row]:
-    """``filters`` are (lag, channel, role × feature)."""
+    """Yield each role's row for one test trial, given (lag, channel, role × feature) filters."""
     speech, known = by_role(signals)
     scored = np.zeros(len(known), bool)
     for start, stop in valid_runs(known, range(1 - len(filters), 1)):
@@ -110,8 +122,10 @@ def _test_trial(signals: Signals, filters: Array) -> Iterator[_Row]:
 
 
 def _pearson_by_shift(estimate: Array, speech: Array, scored: Array) -> Array:
-    """(shift, column) correlations with the speech rolled by each number of samples, over the
-    samples that both have. Both are centred, and 0 where they are not ``scored``."""
+    """Return the (shift, column) correlation with the speech at every circular shift.
+
+    Each is over the samples that both have. Both are centred, and 0 where they are not ``scored``.
+    """
     mask = scored[:, None]
     powers = _circular_correlation(estimate**2, mask) * _circular_correlation(mask, speech**2)
     return safe_divide(_circular_correlation(estimate, speech), np.sqrt(np.maximum(powers, 0)))

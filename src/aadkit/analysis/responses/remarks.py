@@ -1,4 +1,4 @@
-"""What a reader of the results must be told, in plain sentences."""
+"""The warnings and notes that go with the TRFs, as plain sentences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,20 +19,20 @@ _PLAUSIBLE_SD = (0.05, 1000.0)  # µV; the standard deviation that band-passed E
 
 @dataclass
 class Remarks:
-    """A warning is of what may have spoiled a result. A note says what was left out, and why."""
+    """Warnings of what may have spoiled a result, and notes on what was left out and why."""
 
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
 def some(names: Sequence[object]) -> str:
-    """A list for a sentence, cut short if it is long."""
+    """Join names with commas for a sentence, and cut the list short if it is long."""
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
 
 def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Sequence[Fold]]]) -> Iterator[str]:
-    """Whether the reconstruction tests on audio that it trains on, given each listener's folds."""
+    """Warn if reconstruction is tested on audio that it trains on, given each listener's folds."""
     tested = heard = unavoidable = 0
     for facts, folds in splits:
         trials, everyone = sharing_of(facts), range(len(facts))
@@ -50,7 +50,7 @@ def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Sequence[Fold]]]) ->
 
 
 def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Iterator[str]:
-    """Which listeners have no correlations, and how many trials no null."""
+    """Note the listeners who have one trial ``alone``, and the trials that have no null."""
     if alone:
         yield (
             f"Speech is not reconstructed for subject {some(alone)}: one trial leaves nothing to "
@@ -61,7 +61,7 @@ def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Itera
 
 
 def shared_unit(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> str:
-    """The unit that every trial states, unless the EEG's size belies it."""
+    """Return the unit that every trial states; "" if they differ or the EEG's size belies it."""
     unit = facts[0].unit if len({trial.unit for trial in facts}) == 1 else ""
     return (
         "" if unit == MICROVOLTS and not listeners["eeg_sd"].between(*_PLAUSIBLE_SD).all() else unit
@@ -69,7 +69,7 @@ def shared_unit(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> str:
 
 
 def on_sizes(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> Iterator[str]:
-    """Whether the EEG can be in the unit that it states, and in the same one for everyone."""
+    """Warn if the EEG's amplitude does not suit its stated unit, or listeners differ in unit."""
     sizes = listeners.set_index("subject")["eeg_sd"]
     if sizes.max() > _MAX_SD_RATIO * sizes.min():
         yield (
@@ -87,7 +87,7 @@ def on_sizes(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> Iterator[s
 
 
 def on_channels(subject: str, absent: Sequence[str], partial: Sequence[str]) -> Iterator[str]:
-    """Which of a listener's channels have no response, and which rest on fewer trials."""
+    """Note a listener's channels that have no TRF, and those that rest on fewer trials."""
     if absent:
         yield f"Subject {subject} has no fit at {some(absent)}: bad, flat, noisy or not recorded."
     if partial:
@@ -98,7 +98,7 @@ def on_channels(subject: str, absent: Sequence[str], partial: Sequence[str]) -> 
 
 
 def on_noise(unknown: Sequence[str]) -> Iterator[str]:
-    """Which listeners have no null for their responses."""
+    """Note the listeners whose TRFs have no null distribution."""
     if unknown:
         yield (
             f"The noise in the responses of subject {some(unknown)} is unknown, so neither they "
@@ -109,7 +109,17 @@ def on_noise(unknown: Sequence[str]) -> Iterator[str]:
 
 
 def on_group(listeners: int, shared: int, channels: int, joined: bool) -> Iterator[str]:
-    """What limits the cluster test, on the ``shared`` channels, which may be ``joined``."""
+    """Note what limits the cluster test.
+
+    Parameters
+    ----------
+    listeners
+        The number of listeners.
+    shared, channels
+        The number of channels that all of them have, and that any has.
+    joined
+        Whether any of the shared channels are neighbours.
+    """
     if listeners < 2:
         yield "There is no cluster test: it is over listeners, and there is only one."
         return

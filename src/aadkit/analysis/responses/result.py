@@ -1,4 +1,4 @@
-"""What ``aadkit.responses`` returns."""
+"""The value that ``aadkit.responses`` returns, and its summary in words."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -21,17 +21,28 @@ FIGURES = ("butterfly", "gfp", "topomaps", "difference", "listeners", "features"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses:
-    """Responses to attended and ignored speech. docs/responses.md lists the tables' columns.
+    """Temporal response functions (TRFs) to attended and ignored speech, with their tests.
 
-    Attributes:
-        trf: a weight for each listener, role, feature, channel and lag (s).
-        gfp: the global field power at each lag, with the p of that field against the noise.
-        peaks: its largest peaks among those that are clear of the noise.
-        difference: attended less ignored, as a mean over listeners, with t.
-        clusters: the clusters that were tested, with their p. Only ``significant`` ones count.
-        reconstruction: held-out correlations for each trial and role, and their null.
-        listeners: what each listener's fit rests on.
-        run: the settings, notes, warnings and electrode positions, as in ``run.json``.
+    docs/responses.md lists the tables' columns. Lags are in seconds.
+
+    Attributes
+    ----------
+    trf
+        A weight for each listener, role, feature, channel and lag.
+    gfp
+        The global field power at each lag, with the p-value of that field against shifted speech.
+    peaks
+        The largest significant peaks of the global field power.
+    difference
+        The attended TRF minus the ignored one, as a mean over listeners, with its t statistic.
+    clusters
+        The clusters of the permutation test, with their p-values. Only ``significant`` ones count.
+    reconstruction
+        The held-out correlation for each trial and role, with its null distribution's summary.
+    listeners
+        The trials, seconds and channels that each listener's fit rests on.
+    run
+        The settings, notes, warnings and electrode positions, as in ``run.json``.
     """
 
     trf: pd.DataFrame
@@ -51,12 +62,18 @@ class Responses:
         feature: str | None = None,
         ax: Any = None,
     ) -> "Figure":
-        """Draw one of the report's figures, in a new figure or in the place of ``ax``.
+        """Draw one of the report's figures, and return it.
 
-        Args:
-            kind: butterfly, gfp, topomaps, difference, listeners, features or reconstruction.
-            subject: one listener. By default all of them, or their mean.
-            feature: by default the one whose attended response is largest.
+        Parameters
+        ----------
+        kind
+            One of butterfly, gfp, topomaps, difference, listeners, features and reconstruction.
+        subject
+            One listener. By default the figure shows all of them, or their mean.
+        feature
+            One speech feature. By default it is the one whose attended response is largest.
+        ax
+            The axes whose place the figure takes. By default a new figure is made.
         """
         from aadkit.plots import responses
         from aadkit.plots.drawing import in_style
@@ -77,19 +94,19 @@ class Responses:
 
 
 def strongest_features(found: Responses) -> list[str]:
-    """The features, from the largest attended response to the smallest."""
+    """Return the features in order, from the largest attended response to the smallest."""
     attended = found.trf[found.trf["role"] == ROLES[0]]
     sizes = (attended["weight"] ** 2).groupby(attended["feature"], observed=True).mean()
     return list(sizes.sort_values(ascending=False, kind="stable").index)
 
 
 def difference_tested(found: Responses) -> bool:
-    """Whether the cluster test had the listeners and the null that it takes."""
+    """Tell whether the cluster test had the listeners and the null distribution that it needs."""
     return bool(found.difference["t"].notna().any() and found.clusters["p"].notna().all())
 
 
 def headlines(found: Responses) -> dict[str, str]:
-    """The main results in words, for the terminal, the notebook and the page."""
+    """Return the main results in words, by heading, for the terminal, the notebook and the page."""
     listeners = found.listeners
     lines = {
         "Data": f"{len(listeners)} listener(s), {listeners['trials'].sum()} trial(s), "
@@ -109,7 +126,7 @@ def headlines(found: Responses) -> dict[str, str]:
 
 
 def _on_peaks(found: Responses, role: str) -> str:
-    """The mean's latencies for the strongest feature that has any, and where else there are."""
+    """Give the mean's peak latencies for the strongest feature with any, and say who has more."""
     peaks = found.peaks[found.peaks["role"] == role]
     mean = peaks[peaks["subject"] == EVERYONE]
     if features := [name for name in strongest_features(found) if name in set(mean["feature"])]:

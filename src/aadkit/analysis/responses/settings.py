@@ -1,4 +1,4 @@
-"""What an analysis of responses is asked to do."""
+"""The settings of an analysis of TRFs."""
 
 import math
 from collections.abc import Sequence
@@ -25,8 +25,19 @@ _LONGEST_LAG = 5.0  # seconds
 
 
 class Settings(Options):
-    """``lags`` are seconds. ``ridge`` is relative to each regressor's variance, and None leaves it
-    to cross-validation. ``protocol`` and ``folds`` split the trials for reconstruction."""
+    """The settings of the regression and of the tests.
+
+    Attributes
+    ----------
+    lags
+        The first and the last lag, in seconds of EEG after the sound.
+    ridge
+        The penalty, relative to each regressor's variance. None leaves it to cross-validation.
+    protocol, folds
+        How the trials are split for reconstruction.
+    seed
+        The seed of that split and of the permutation tests.
+    """
 
     lags: tuple[float, float] = (-0.1, 0.5)
     ridge: float | None = Field(None, ge=1e-9)
@@ -41,7 +52,7 @@ class Settings(Options):
         return self
 
     def lag_samples(self, rate: float) -> range:
-        """The lags in samples, rounded outwards."""
+        """Return the lags in samples at this rate, rounded outwards."""
         first, last = (round(lag * rate, 6) for lag in self.lags)
         return range(math.floor(first), math.ceil(last) + 1)
 
@@ -59,7 +70,10 @@ class Request:
     def read(
         cls, config: ConfigSource, frontend: dict[str, Any], lags: Any, ridge: Any, protocol: Any
     ) -> "Request":
-        """Lay the arguments that are not None over a config file, which may be ``evaluate``'s."""
+        """Lay the arguments that are not None over a config file, which may be ``evaluate``'s.
+
+        The arguments are those of ``aadkit.responses``, with the front end's in one dict.
+        """
         chosen = Config.read(config, protocol=protocol, frontend=frontend)
         if PROTOCOLS[chosen.protocol.lower()].new_listener:
             raise InputError(
@@ -79,7 +93,7 @@ class Request:
         return [name for name, value in UNDISTORTED.items() if self.given.get(name, value) != value]
 
     def frontend(self, trials: Sequence[TrialFacts], most: float) -> FrontendSettings:
-        """By default at the recordings' own rate, up to ``most`` Hz."""
+        """Return the front-end settings; by default the trials' rate, up to ``most`` Hz."""
         return self._at(min(most, *(min(t.eeg_rate, t.stream_rate) for t in trials)))
 
     def _at(self, usual: float) -> FrontendSettings:

@@ -1,8 +1,8 @@
-"""What the fit makes of speech at the wrong time: the noise in a response.
+"""The null distribution of a TRF, from fits to speech that is shifted in time.
 
-The speech is shifted by the same times in every trial of every listener. So where they share
-audio, whatever that audio resembles by chance adds up in the null as it does in the response.
-Flipping the signs of trials or listeners would take them for independent, and miss that.
+The speech is shifted by the same times in every trial of every listener. So where they share audio,
+whatever that audio resembles by chance adds up in the null as it does in the response. Flipping the
+signs of trials or listeners would take them for independent, and miss that.
 """
 
 from collections.abc import Iterable
@@ -33,12 +33,23 @@ _RESPONSE = (-0.25, 0.75)  # seconds around a sound, in which the filtered EEG m
 def shifted_weights(
     trials: Iterable[Signals], response: forward.TrfFit, rate: float
 ) -> tuple[Array, Array]:
-    """(shift, lag, role × feature, channel) weights for shifted speech, scaled so that their sum
-    of squares over shifts is the variance of the noise in a weight. And that noise's
-    (channel, channel) covariance, up to a factor, as it follows from the EEG's.
+    """Fit one listener's TRFs again at each shift of the speech.
 
-    The weights are 0 for a shift that the trials are too short for, or that lines the speech up
-    with any that was heard. If that leaves no shift, all are NaN.
+    Parameters
+    ----------
+    trials, response
+        The listener's trials, and the unshifted fit to them.
+    rate
+        The sampling rate in Hz.
+
+    Returns
+    -------
+    weights : (shift, lag, role × feature, channel)
+        They are scaled so that their sum of squares over shifts is the variance of the noise in a
+        weight. They are 0 for a shift that the trials are too short for, or that lines the speech
+        up with any that was heard. If that leaves no shift, all are NaN.
+    covariance : (channel, channel)
+        The covariance of that noise, up to a factor, as it follows from the EEG's.
     """
     lags, step = response.lags, max(len(response.lags), round(_MIN_SPACING * rate))
     counts = np.arange(1, SHIFTS // 2 + 1)
@@ -73,30 +84,40 @@ def shifted_weights(
 
 
 class NullDraws:
-    """Draws of the noise, as sums of the ``shifted`` weights with random signs. They are the same
-    for all listeners, so the draws share whatever the listeners share."""
+    """Draws of the null, as sums of the ``shifted_weights`` with random signs.
+
+    They are the same for all listeners, so the draws share whatever the listeners share.
+    """
 
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng(seed)
         self._signs, self._ranks = rng.choice([-1, 1], (DRAWS, SHIFTS)), rng.random((DRAWS, 1))
 
     def factors(self, weights: Array) -> Array:
-        """(draw, shift) for these (shift, ...) weights. Few shifts tell little of how large the
-        noise is, so the draws vary in size, as Student's t allows for an estimated variance."""
+        """Return the (draw, shift) factors by which to sum these (shift, ...) weights.
+
+        Few shifts tell little of how large the noise is, so the draws vary in size, as Student's t
+        allows for an estimated variance.
+        """
         freedom = _DEGREES_OF_FREEDOM * max(1, int(weights.reshape(SHIFTS, -1).any(axis=1).sum()))
         sizes = np.sqrt(freedom / stats.chi2.ppf(self._ranks, freedom))
         return np.asarray(self._signs * sizes, np.float32)
 
 
 def max_statistic_p(observed: Array, null_maxima: Array) -> Array:
-    """How often the (draw,) ``largest`` of the noise reaches each size ``found``. NaN stays NaN."""
+    """Return the permutation p-value of each observed value against the (draw,) null maxima.
+
+    NaN stays NaN.
+    """
     reached = len(null_maxima) - np.searchsorted(np.sort(null_maxima), observed)
     return np.where(np.isnan(observed), np.nan, (1 + reached) / (1 + len(null_maxima)))
 
 
 def _usable_offsets(autocorrelation: Array, overlap: Array, rate: float) -> Array:
-    """(offset,) at which the EEG meets enough speech, and none that it may follow. ``alike`` has
-    the speech's (offset, role, role) products with itself, and offset 0 is in the middle."""
+    """Return an (offset,) mask of where the EEG meets enough speech, and none that it may follow.
+
+    ``autocorrelation`` is the speech's, as (offset, role, role), and offset 0 is in the middle.
+    """
     enough = overlap >= _MIN_OVERLAP
     if not enough.any():
         return enough
@@ -111,7 +132,7 @@ def _usable_offsets(autocorrelation: Array, overlap: Array, rate: float) -> Arra
 
 
 class Correlation:
-    """Sums of products of speech with what comes up to ``reach`` samples before or after it.
+    """The unnormalised cross-correlation of speech with a signal, within ± ``reach`` samples.
 
     Trials are cut into pieces of one size, whose cross-spectra add up. So all offsets together cost
     about as much as one fit, and the sums do not grow with the study.
@@ -122,7 +143,7 @@ class Correlation:
         self._spectra: Array = np.zeros((), np.complex64)
 
     def add(self, speech: Array, other: Array) -> None:
-        """Take one trial's (time, column) of each."""
+        """Add one trial, of which both signals are (time, column)."""
         piece = self._size - 2 * self._reach
         spare = -len(other) % piece
         speech = np.pad(speech.astype(np.float32), ((self._reach, self._reach + spare), (0, 0)))
@@ -132,5 +153,5 @@ class Correlation:
         self._spectra = self._spectra + fft.rfft(around, axis=0).conj() @ spectra
 
     def at(self, offsets: Array) -> Array:
-        """(..., speech's column, other's column) for (...) samples after the speech."""
+        """Return the (..., speech column, other column) sums at (...) samples after the speech."""
         return np.asarray(fft.irfft(self._spectra, self._size, axis=0)[offsets - self._reach])

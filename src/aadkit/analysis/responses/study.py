@@ -1,4 +1,4 @@
-"""From a study to every table of its responses."""
+"""Runs the whole analysis of TRFs on a study."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -33,7 +33,10 @@ _HOPELESS_RIDGE = 100.0
 
 
 def analyse(study: Study, request: Request, cache: Cache) -> Responses:
-    """Hold one trial in memory at a time. Filtered signals wait in the ``cache``."""
+    """Fit and test every listener's TRFs, and reconstruct the speech.
+
+    One trial is held in memory at a time, and the filtered signals wait in the ``cache``.
+    """
     facts, settings = survey(study), request.settings
     said = Remarks(notes=left_out_warnings(facts))
     if study.is_simulated:
@@ -77,7 +80,10 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
 
 
 def _best_ridge(listeners: Sequence[PreparedListener], lags: range, said: Remarks) -> float:
-    """One for all listeners, so that a difference in their sizes is not one in shrinkage."""
+    """Cross-validate one ridge for all listeners, so that their TRFs are shrunk alike.
+
+    It is capped at ``_MAX_RIDGE``.
+    """
     each = [
         forward.explained(one.trials, lags)
         for one in with_progress(listeners, "Choosing the ridge")
@@ -99,7 +105,7 @@ def _fit(
     noise: ShiftNull,
     said: Remarks,
 ) -> tuple[dict[str, object], Weights]:
-    """A listener's row of the table, and their weights, which are also added to ``noise``."""
+    """Fit one listener's TRFs, add them to the null, and return their table row and weights."""
     response, subject = forward.fit(listener.trials, lags, ridge), listener.subject
     if not response.rows.any():
         raise InputError(
@@ -110,7 +116,7 @@ def _fit(
     worked, settings = response.rows > 0, listener.frontend.settings
 
     def by_channel(weights: Array) -> Weights:
-        """From (..., lag, role × feature, channel)."""
+        """Split (..., lag, role × feature, channel) weights by the channels that worked."""
         shaped = weights.reshape(*weights.shape[:-2], len(ROLES), -1, len(names))
         return dict(
             zip(names[worked].tolist(), np.moveaxis(shaped, (-1, -4), (0, -1))[worked], strict=True)
@@ -149,7 +155,10 @@ def _reconstruct(
 
 
 def _electrode_positions(facts: Sequence[TrialFacts]) -> dict[str, Position]:
-    """Cap by cap, since a numbered one is known only as a whole. The first to place a name wins."""
+    """Locate the channels cap by cap, since a numbered cap is known only as a whole.
+
+    The first cap to place a name wins.
+    """
     distinct = {trial.channels: trial for trial in facts[::-1]}
     found = (montages.locate(cap_of([trial])) for trial in distinct.values())
     return dict(chain.from_iterable(places.items() for places in found))

@@ -1,4 +1,7 @@
-"""Listeners' weights as long tables. Text columns are categorical, since rows run to millions."""
+"""The long tables of the TRFs, of their global field power and peaks, and of their difference.
+
+The text columns of the TRFs are categorical, since their rows run to millions.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -22,7 +25,7 @@ _PROMINENCE = 0.1  # of the largest field power
 
 
 def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Array) -> pd.DataFrame:
-    """A row for each listener, role, feature, channel and lag."""
+    """Tabulate a weight for each listener, role, feature, channel and lag in seconds."""
     parts = []
     for subject, own in weights.items():
         names = {
@@ -37,8 +40,10 @@ def trf_table(weights: Mapping[str, Weights], features: Sequence[str], lags: Arr
 
 
 def peak_tables(trf: pd.DataFrame, p: Mapping[str, Array]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The field power and its clear peaks, for each listener and then for their mean. ``p`` has
-    each one's (role, feature, lag) p-values."""
+    """Tabulate the global field power and its significant peaks, by listener and for the mean.
+
+    ``p`` has the (role, feature, lag) p-values of each listener and of EVERYONE.
+    """
     features = list(trf["feature"].cat.categories)
     powers, peaks = [], []
     for keys in (_CURVE, _CURVE[1:]):
@@ -79,7 +84,23 @@ def difference_tables(
     seed: int,
     said: remarks.Remarks,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Attended less ignored on the channels that everyone has, and the clusters in that."""
+    """Tabulate attended minus ignored on the channels that all have, and test its clusters.
+
+    Parameters
+    ----------
+    weights
+        Each listener's TRFs, by channel.
+    noise
+        Their null distribution from shifted speech.
+    features, lags
+        The names of the speech features, and the lags in seconds.
+    places
+        The positions of the channels that have one.
+    seed
+        The seed of the permutation test.
+    said
+        It is given notes on what limits the test.
+    """
     channels = _channels(weights)
     shared = [name for name in channels if all(name in own for own in weights.values())]
     table = _grid(feature=features, channel=shared, lag=lags)
@@ -105,5 +126,5 @@ def _channels(weights: Mapping[str, Weights]) -> list[str]:
 
 
 def _grid(**levels: Any) -> pd.DataFrame:
-    """A row for each combination, with the last column changing fastest."""
+    """Make a row for each combination of the levels, with the last column changing fastest."""
     return pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
