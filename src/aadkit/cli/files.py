@@ -16,7 +16,7 @@ _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
 
 def holds(path: Path, kind: str) -> bool:
-    """Whether a file begins as aadkit's files of this kind do."""
+    """Tell whether a file begins as aadkit's files of this kind do: MODEL or DECISIONS."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     return all(sign in head for sign in _SIGNATURES[kind])
@@ -45,7 +45,10 @@ def check_output(out: Path, kind: str | None, *inputs: Path | None) -> None:
 
 
 def open_model(file: Path, data: Path, device: str | None = None, **own: Any) -> "Decoder":
-    """The decoder of a command that takes MODEL and then DATA. ``own`` are the user's parts."""
+    """Load the decoder of a command that takes MODEL and then DATA, and refuse those swapped.
+
+    ``own`` holds the user's own model, tracker and speech feature, for ``Decoder.load``.
+    """
     from aadkit.pipeline.decoder import Decoder
 
     if data.is_file() and holds(data, MODEL):

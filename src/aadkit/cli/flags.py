@@ -88,7 +88,7 @@ Jobs = Annotated[
 
 
 def reader_options(reader: list[str] | None) -> dict[str, str]:
-    """The values of --reader, by key."""
+    """Parse the KEY=VALUE pairs of --reader into a dict."""
     options = {}
     for pair in reader or []:
         key, equals, value = pair.partition("=")
@@ -107,7 +107,7 @@ def open_study(
     separator: str | None = None,
     sound: str | None = None,
 ) -> "Study":
-    """The trials that DATA and these flags select."""
+    """Load the trials that DATA and these flags select."""
     from aadkit.datasets import load
 
     options = {"separator": separator, "sound": sound, **reader_options(reader)}

@@ -24,7 +24,7 @@ Talkers = Annotated[
 
 
 def _source_ids(eeg: str, eeg_id: str | None, talkers: list[str], ids: list[str]) -> dict[str, str]:
-    """The source that each named stream must have, where one was given."""
+    """Return the LSL source_id that each named stream must have, where one was given."""
     if len(ids) not in (0, 1, len(talkers)):
         raise InputError(
             f"--talker-source-id is given {len(ids)} times, for {len(talkers)} stream(s) of "

@@ -1,4 +1,4 @@
-"""What ``inspect`` shows of recordings that no manifest lists yet."""
+"""Shows, for ``inspect``, recordings that no manifest lists yet."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class _RecordingOptions(Options):
 
 
 def show_recording(path: Path, options: Mapping[str, str], out: Path | None) -> None:
-    """Its channels, breaks and triggers, and a first manifest."""
+    """Print a recording's channels, breaks and triggers, and draft a manifest, into any ``out``."""
     chosen = _RecordingOptions.parse(options, "--reader")
     recording = open_eeg(path, chosen.eeg_stream, chosen.eeg_rate)
     triggers = list(filter(None, chosen.trigger.split("+")))
@@ -43,7 +43,10 @@ def show_recording(path: Path, options: Mapping[str, str], out: Path | None) -> 
 def show_bids(
     root: Path, paths: list[Path], options: Mapping[str, str], out: Path | None
 ) -> pd.DataFrame:
-    """The manifest that a BIDS folder's events make. One that lacks talkers is offered to edit."""
+    """Return the manifest that a BIDS folder's events make, and write it to any ``out``.
+
+    If it names no talkers, the first recording is described, and the manifest is shown for editing.
+    """
     chosen = bids.BidsOptions.parse(options, "Reader bids")
     rows = bids.rows(paths, chosen, out.parent if out else root)
     table = draft.tidy(rows or [{"subject": bids.subject_of(paths[0]), "trial": "1"}])

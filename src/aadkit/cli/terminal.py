@@ -1,4 +1,4 @@
-"""What commands print. Users' text is never read as markup."""
+"""Prints the commands' tables and notices. Users' text is never read as markup."""
 
 import codecs
 import io
@@ -67,7 +67,7 @@ def show_notices() -> None:
 
 @contextmanager
 def without_notices_of(kind: type) -> Iterator[None]:
-    """Leave out the notices that are one value of this kind."""
+    """Suppress the log's messages that have a value of this type among their arguments."""
 
     def is_other(record: logging.LogRecord) -> bool:
         return not any(isinstance(value, kind) for value in record.args or ())
@@ -92,7 +92,7 @@ def show_table(table: "pd.DataFrame") -> None:
 
 
 def show_latency(budget: dict[str, float]) -> None:
-    """Print what ``Decoder.latency`` gives."""
+    """Print the latency budget that ``Decoder.latency`` gives in seconds, as milliseconds."""
     total = sum(budget.values())
     if not math.isfinite(total):
         output.print("No latency budget: a part looks ahead without bound, or takes no chunks.")
@@ -102,7 +102,7 @@ def show_latency(budget: dict[str, float]) -> None:
 
 
 def show_decoder(decoder: "Decoder") -> None:
-    """Print what a fitted decoder is, what it reads, and how late it is."""
+    """Print what a fitted decoder is, its verdict, its latency, and any reason it cannot stream."""
     output.print(decoder.describe())
     output.print(str(decoder.verdict or "Its accuracy was not measured on held-out trials."))
     show_latency(decoder.latency())
@@ -113,19 +113,22 @@ def show_decoder(decoder: "Decoder") -> None:
 
 
 def warn_if_useless(decoder: "Decoder") -> None:
-    """Before a decoder steers any sound."""
+    """Warn, before a decoder steers any sound, if its verdict is other than "usable"."""
     if decoder.verdict and decoder.verdict.grade != "usable":
         log.warning("%s", decoder.verdict)
 
 
 def command_line() -> str:
-    """The command that is running, quoted so that it can be run again."""
+    """Return the command that is running, quoted so that it can be run again."""
     return command(["aadkit", *sys.argv[1:]])
 
 
 @contextmanager
 def interruptions() -> Iterator[Callable[[], bool]]:
-    """Turn Ctrl-C and SIGTERM into a request to stop, so that no row is left half written."""
+    """Turn Ctrl-C and SIGTERM into a request to stop, so that no row is left half written.
+
+    It yields a function that tells whether either has come.
+    """
     caught: list[int] = []
     before = {
         number: signal.signal(number, lambda received, _: caught.append(received))

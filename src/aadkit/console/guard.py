@@ -18,8 +18,11 @@ _HEADERS = {
 
 
 class Guard:
-    """Every request needs the token in its address, this host's own name, and no other origin.
-    A cookie would not do: browsers send it to every port."""
+    """ASGI middleware that refuses any request that does not come from the page itself.
+
+    A request needs the ``token`` in its address, this host's own name and ``port``, and no other
+    origin. A cookie would not do, since browsers send it to every port.
+    """
 
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
         self._app, self._token = app, token.encode()

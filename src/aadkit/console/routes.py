@@ -1,4 +1,4 @@
-"""What the page may ask for."""
+"""The HTTP routes of the page."""
 
 import secrets
 from collections.abc import Callable
@@ -31,7 +31,10 @@ _REPORT_POLICY = "style-src 'unsafe-inline'; img-src data:"
 
 
 def application(runner: Runner, token: str) -> Starlette:
-    """No request names a file: the page sends the content of those that the user chose."""
+    """Build the web application, which puts the ``token`` into the page's own addresses.
+
+    No request names a file: the page sends the content of those that the user chose.
+    """
     listening, files = runner.listening, resources.files(__package__) / "page"
     loader = jinja2.PackageLoader(__package__, "page")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("index.html")
@@ -92,7 +95,7 @@ def application(runner: Runner, token: str) -> Starlette:
 
 class _PageFiles(StaticFiles):
     def file_response(self, full_path: Any, *details: Any, **more: Any) -> Response:
-        """Windows may call a script plain text, which a browser then refuses to run."""
+        """Serve a script as JavaScript, since Windows may call it text that no browser runs."""
         response = super().file_response(full_path, *details, **more)
         if str(full_path).endswith(".js"):
             response.headers["Content-Type"] = "text/javascript; charset=utf-8"

@@ -1,4 +1,4 @@
-"""Keeps a Listening going, whether or not a page looks at it."""
+"""Keeps a ``Listening`` going, whether or not a page looks at it."""
 
 import threading
 from collections.abc import Callable
@@ -11,17 +11,22 @@ from aadkit.live.polling import poll
 
 
 class Runner:
-    """The steps and the page's requests take turns. The sound callback waits for neither."""
+    """A lock around a ``Listening``, so that its steps and the page's requests take turns.
+
+    The sound callback waits for neither.
+    """
 
     def __init__(self, listening: Listening) -> None:
         self.listening, self._lock, self._failure = listening, threading.Lock(), ""
 
     def call(self, method: Callable[..., Any], **arguments: Any) -> Any:
+        """Call a method of the ``Listening`` under the lock, and forget the last failure."""
         with self._lock:
             self._failure = ""
             return method(**arguments)
 
     def state(self, electrodes: bool) -> dict[str, Any]:
+        """Return ``Listening.state``, with the last error of a step as ``failure``."""
         with self._lock:
             return self.listening.state(electrodes) | {"failure": self._failure}
 

@@ -1,4 +1,4 @@
-"""Serving the page on this machine alone."""
+"""Serves the page to this machine alone."""
 
 import secrets
 import socket
@@ -21,7 +21,15 @@ _CLOSING_SECONDS = 2
 def serving(
     listening: Listening, port: int = 0
 ) -> Iterator[tuple[str, Callable[[Callable[[], bool]], None]]]:
-    """Gives the page's address, and the loop that keeps the listening going until it is stopped."""
+    """Serve the page from a thread, on this ``port`` or for 0 on a free one.
+
+    Yields
+    ------
+    address
+        The page's address, with its secret token.
+    run
+        The loop that keeps the listening going, until the function that it is given returns True.
+    """
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What the listener hears, on a sound device or on none."""
+"""Plays what the listener hears, on a sound device or on none."""
 
 import time
 from collections.abc import Callable
@@ -19,10 +19,24 @@ _MAX_STALL = 2.0  # seconds; without a device, as with one, a longer stall is a 
 
 
 class AudioOutput:
-    """Plays one thing at a time, at ``rate`` Hz. With no ``device``, nothing is heard, and the
-    sound moves on with the ``clock`` whenever it is asked to ``keep_up``.
+    """Plays one source at a time: the stories at fixed azimuths, or separated microphones.
 
-    ``heard`` is the tape that plays, with the (time, side) clean talkers that it holds.
+    Parameters
+    ----------
+    device
+        The headphones. Without any, nothing is heard, and the sound advances only in ``keep_up``.
+    rate
+        The sampling rate in Hz.
+    clock
+        It gives the time in seconds on the clock of the EEG's timestamps.
+
+    Attributes
+    ----------
+    path
+        The audio path that renders the sound.
+    playing
+        The playback buffer with the (time, side) clean talkers in it. It is None while the sound is
+        muted, or comes from real microphones.
     """
 
     def __init__(self, device: Device | None, rate: float, clock: Callable[[], float]) -> None:
@@ -47,17 +61,21 @@ class AudioOutput:
 
     @property
     def problem(self) -> str:
+        """What is wrong with the sound device, in words; empty if nothing is."""
         return self._player.problem if self._player else ""
 
     @property
     def dropouts(self) -> int:
+        """The number of dropouts on the sound device."""
         return self._player.dropouts if self._player else 0
 
     @property
     def load(self) -> float:
+        """The 99th percentile of the sound callback's time, as a share of its block."""
         return self._player.load if self._player else 0.0
 
     def keep_up(self) -> None:
+        """Render the sound up to the clock's time, if there is no device to ask for it."""
         if self._device:
             return
         due = round((self._clock() - self._began) * self.rate)
@@ -66,6 +84,7 @@ class AudioOutput:
             self.path.render(np.zeros((due - first, 0)), self._began + first / self.rate)
 
     def set_volume(self, decibels: float) -> None:
+        """Set the volume in dB, without ending a mute."""
         self._volume = 10 ** (decibels / 20)
         self.path.renderer.volume = self._volume * self._audible
 
@@ -74,14 +93,21 @@ class AudioOutput:
         self._audible, self.playing, self.path.renderer.volume = False, None, 0.0
 
     def play(self, talkers: Array, start: float) -> None:
-        """(time, side) talkers at their places, from ``start`` seconds on, round and round."""
+        """Play (time, side) talkers at their azimuths in a loop, from ``start`` seconds on."""
         self._fade_out()
         if not isinstance(self.path.source, BinauralPanner):
             self._use(BinauralPanner(PLACES, self.rate, 2))
         self._fade_in(PlaybackBuffer(talkers, round(start * self.rate), loop=True), talkers)
 
     def separate(self, source: Device | tuple[Array, Array]) -> None:
-        """Microphones: a device, or a (time, ear) mixture with the clean talkers in it."""
+        """Separate two talkers from microphones, and play them.
+
+        Parameters
+        ----------
+        source
+            An input device; or a (time, ear) mixture to loop, with the (time, side) clean talkers
+            in it.
+        """
         self._fade_out()
         separation = GuardedSeparator(choose_separator(), self.rate, 2, 2)
         if isinstance(source, Device):
@@ -105,5 +131,6 @@ class AudioOutput:
         self.path.renderer.volume = self._volume
 
     def close(self) -> None:
+        """Mute the sound, and release the device."""
         self.mute()
         self._open.close()

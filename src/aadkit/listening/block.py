@@ -20,8 +20,27 @@ _READY, _FADE_IN = 3.0, 1.0  # seconds from the cue to the recording, of which t
 
 
 class Block:
-    """The block with this ``number``, from 0. It replaces any earlier one once it is finished.
-    While it is ``held``, or the rig has a problem, it waits; then it goes on where it was."""
+    """Cues one side, plays both stories, and records the EEG with them.
+
+    While it is ``held``, or the hardware has a problem, it waits; then it goes on where it was.
+
+    Parameters
+    ----------
+    hardware, folder
+        The connected equipment, and the listener's folder.
+    number
+        The block's number, from 0. Once it is finished, it replaces any earlier block with that
+        number.
+    seconds
+        Its length.
+
+    Attributes
+    ----------
+    cue
+        The side to attend: 0 is left, and 1 is right.
+    is_over
+        Whether it is finished or closed.
+    """
 
     name, step_name = "block", "Calibrate"
 
@@ -44,7 +63,7 @@ class Block:
         self._before = 0.0  # seconds that were recorded before this aligner began
 
     def step(self, eeg: tuple[Array, Array]) -> None:
-        """Take the new EEG and its timestamps."""
+        """Advance the block, given the new (time, channel) EEG and its (time,) timestamps."""
         hardware, now = self._hardware, self._hardware.clock()
         talkers = hardware.audio.path.pull()
         if self.held or hardware.problem:
@@ -83,7 +102,7 @@ class Block:
             self.close()
 
     def hold(self, held: bool) -> None:
-        """Wait, or go on."""
+        """Pause the block, or let it go on."""
         self.held = held
         if held:
             self._pause()
@@ -93,11 +112,13 @@ class Block:
         self._aligner, self._due, self._playing, self._logged = None, math.inf, False, -math.inf
 
     def close(self) -> None:
+        """Mute the sound, and close the recording."""
         self.is_over = True
         self._hardware.audio.mute()
         self._recording.close()
 
     def state(self) -> dict[str, Any]:
+        """Return the cue and the progress, for the page."""
         waits = self.held or bool(self._hardware.problem)
         return {
             "kind": "block",

@@ -1,4 +1,4 @@
-"""Fitting a listener's decoder on their blocks, and saying whether those are enough."""
+"""Fits a listener's decoder on their calibration blocks, and says whether those are enough."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -52,8 +52,19 @@ def assess(
     cache: Path,
     wanted: Callable[[], bool],
 ) -> tuple[Decoder, Assessment]:
-    """Fit on all the blocks, and test each on a fit to the others, as ``evaluate`` does. A block
-    that the prior was trained on gets no accuracy. It gives up once it is no longer ``wanted``."""
+    """Fit a decoder on all the blocks, and cross-validate it over them as ``evaluate`` does.
+
+    Parameters
+    ----------
+    manifest, blocks
+        The manifest of the blocks, and their rows in the same order.
+    prior
+        A decoder to start from. A block that it was trained on gets no accuracy.
+    cache
+        The folder for the blocks' features.
+    wanted
+        It is asked before each fit. Once it returns False, ``CancelledError`` is raised.
+    """
     with quietly():
         trials = list(load(manifest))
         accuracies: list[float | None] = [None] * len(trials)
@@ -86,7 +97,10 @@ def _accuracy(decoder: Decoder, trial: Trial) -> float:
 
 
 def summary(notes: Notes, has_prior: bool) -> dict[str, Any]:
-    """The held-out ``accuracy`` with its 95 % interval over blocks, and what to do next."""
+    """Return the held-out ``accuracy``, its 95 % confidence interval, and advice on going on.
+
+    The accuracy is None until two blocks have one.
+    """
     assessment = notes.assessment
     found = np.array([accuracy for accuracy in assessment.accuracies if accuracy is not None])
     if len(found) < 2:
@@ -110,8 +124,11 @@ def _caveats(assessment: Assessment) -> Iterator[str]:
 
 
 def _confidence_interval(accuracies: Array, seconds: float) -> tuple[float, float]:
-    """The t interval over blocks. A few may agree by luck, so it is no narrower than a binomial
-    one for as many decisions as are independent."""
+    """Return the t interval over blocks of so many ``seconds``, widened to Wilson's if need be.
+
+    A few blocks may agree by luck, so it is no narrower than the binomial interval for as many
+    decisions as are independent.
+    """
     count = max(len(accuracies), round(len(accuracies) * seconds / _CORRELATION_SECONDS))
     wilson = stats.binomtest(round(accuracies.mean() * count), count).proportion_ci(method="wilson")
     low, high = interval(accuracies)
@@ -119,8 +136,11 @@ def _confidence_interval(accuracies: Array, seconds: float) -> tuple[float, floa
 
 
 def _advice_key(blocks: int, grade: str, low: float, has_prior: bool) -> str:
-    """The grade tests all windows' scores, which is keener than an interval from a few blocks.
-    But it is asked after every block, so both must agree before calibration stops."""
+    """Apply the stopping rule, given the number of blocks and the interval's ``low`` end.
+
+    The grade tests all windows' scores, which is keener than an interval from a few blocks. But it
+    is asked after every block, so both must agree before calibration stops early.
+    """
     if grade == "at chance":
         return "none" if blocks >= _MAX_BLOCKS_AT_CHANCE else "more"
     if (

@@ -1,4 +1,4 @@
-"""The amplifiers and sound devices that there are to choose from."""
+"""Lists the amplifiers and sound devices that there are to choose from."""
 
 from contextlib import suppress
 from functools import partial
@@ -10,8 +10,12 @@ from aadkit.live import devices
 
 
 def available_equipment(settings: ListenSettings, look_again: bool) -> dict[str, Any]:
-    """``lacks`` says why a kind cannot be listed, and ``scope`` where streams were sought. Sound
-    devices can be sought anew only while none is open. A simulation does without LSL."""
+    """Return the EEG ``streams`` on LSL, and the stereo sound ``outputs`` and ``inputs``.
+
+    ``lacks`` says why a kind cannot be listed, and ``scope`` where streams were sought. A
+    simulation does without LSL. Only while no sound device is open may this ``look_again`` for new
+    ones.
+    """
     found: dict[str, Any] = {"streams": [], "scope": "", "outputs": [], "inputs": [], "lacks": []}
     streams, sound = partial(_streams, settings.network), partial(_devices, look_again)
     for find in [streams] * (not settings.simulate) + [sound] * (settings.speed == 1):

@@ -18,7 +18,7 @@ from aadkit.store.files import atomic
 
 
 def load_streaming_decoder(path: Path) -> Decoder:
-    """A saved decoder that can steer sound as it plays."""
+    """Load a saved decoder, and refuse one that cannot steer sound as it plays."""
     decoder = Decoder.load(path)
     check_takes_sound(decoder.inputs)
     decoder.stream(talkers=2)  # refuses one that looks ahead
@@ -26,7 +26,7 @@ def load_streaming_decoder(path: Path) -> Decoder:
 
 
 def _last_fit(folder: Folder) -> Decoder | None:
-    """The decoder that the folder's assessment is of, if its file is still that."""
+    """Load the decoder that the folder's assessment is of, if its file is unchanged."""
     if not (assessment := folder.notes.assessment).blocks:
         return None
     if checksum_of(folder.decoder) == assessment.checksum:
@@ -37,8 +37,17 @@ def _last_fit(folder: Folder) -> Decoder | None:
 
 
 class Decoders:
-    """Keeps the folder's decoder up to date with its blocks. Fits run in a thread, since the EEG
-    goes on. ``brought`` serves as it is, and as the prior of every fit if its model takes one."""
+    """Keeps the folder's decoder up to date with its blocks.
+
+    Fits run in a thread, since the EEG goes on.
+
+    Parameters
+    ----------
+    folder
+        The listener's folder.
+    brought
+        A saved decoder. It serves as it is, and as the prior of every fit if its model takes one.
+    """
 
     def __init__(self, folder: Folder, brought: Decoder | None) -> None:
         self._folder, self._pool, self.brought = folder, ThreadPoolExecutor(1), brought
@@ -62,6 +71,7 @@ class Decoders:
 
     @property
     def is_fitting(self) -> bool:
+        """Whether a fit is running or due."""
         return bool(self._fit) or self._asked != self._names
 
     def step(self) -> None:
@@ -85,7 +95,7 @@ class Decoders:
             self._fit = self._pool.submit(assess, manifest, blocks, self._prior, cache, wanted)
 
     def _is_wanted(self, asked: tuple[str, ...]) -> bool:
-        """Asked before each fold, by the fit that was begun for this very request."""
+        """Count a fold as begun, and tell whether the fit for this very request should go on."""
         self._begun += 1
         return asked is self._asked and asked == self._names
 
@@ -94,12 +104,13 @@ class Decoders:
         return bool(self._own) and (works or not self.brought)
 
     def best(self) -> Decoder:
-        """The listener's own, unless that is at chance and they brought one."""
+        """Return the listener's own decoder, unless that is at chance and they brought one."""
         if not (decoder := self._own if self._uses_own() else self.brought):
             raise InputError("There is no decoder yet. Calibrate, or hand in a saved one.")
         return decoder
 
     def state(self) -> dict[str, Any]:
+        """Return the calibration's accuracy, advice and progress, for the page."""
         notes = self._folder.notes
         return summary(notes, bool(self._prior)) | {
             "blocks": len(notes.blocks),
@@ -112,5 +123,6 @@ class Decoders:
         }
 
     def close(self) -> None:
+        """Cancel any fit, and wait for its thread."""
         self._asked = ()  # so that a fit gives up
         self._pool.shutdown()

@@ -1,4 +1,4 @@
-"""One listener's folder. Any take in it makes it that listener's.
+"""One listener's folder. Any recording in it makes it that listener's.
 
 Until a connection has shown whose it is, only what follows from its own blocks is written again.
 Recordings are only ever added: a block that is repeated leaves the manifest, and keeps its files.
@@ -37,10 +37,21 @@ _RETRY_SECONDS = 2.0
 
 
 class Folder:
-    """Holds ``path`` until it is closed.
+    """A listener's folder, which is locked against other runs until it is closed.
 
     The manifests and the decoder follow from the notes, and the user has a use for them. One that
-    the user has changed, or has open, costs no block: it stays as it is, and ``behind`` says so.
+    the user has changed, or has open, costs no block: it stays as it is.
+
+    Attributes
+    ----------
+    notes
+        The content of ``listening.json``.
+    calibration, decoder
+        The paths of the blocks' manifest, and of the model file.
+    takes, results
+        The folders of the recordings, and of the report.
+    behind
+        A sentence for each file that is not kept up to date, by its name.
     """
 
     def __init__(self, path: Path) -> None:
@@ -57,6 +68,7 @@ class Folder:
         self._due: float | None = 0.0  # when those files are next written
 
     def close(self) -> None:
+        """Release the folder."""
         self._claim.close()
 
     @property
@@ -70,14 +82,14 @@ class Folder:
         return bool(self.notes.blocks or self.notes.listened or self._last_recording_number())
 
     def check(self, **traits: Any) -> None:
-        """Refuse a sitting that differs in any of these notes from those that were recorded."""
+        """Refuse a sitting whose ``traits`` differ from the notes, once anything is recorded."""
         how = {"channels": " with other electrodes", "seed": " with another --seed"}
         for key, value in traits.items():
             if value != getattr(self.notes, key) and self.is_taken:
                 raise self.refusal(how.get(key, ""))
 
     def refusal(self, how: str) -> InputError:
-        """The error for a sitting that does not belong here. ``how`` says what differs."""
+        """Make the error for a sitting that does not belong here. ``how`` says what differs."""
         whose = f"{'the simulated ' * self.notes.simulated}listener {self.notes.subject}"
         return InputError(
             f"{self.path} holds recordings of {whose}{how}, which are never overwritten or mixed "
@@ -114,7 +126,7 @@ class Folder:
         self._due = time.monotonic() + _RETRY_SECONDS if self.behind else None
 
     def _write(self, name: str, content: bytes) -> str:
-        """Returns why it could not be written, if so."""
+        """Write a file unless it has this content, and return why that failed, or else ""."""
         try:
             if not _holds(self.path / name, content):
                 if name in _damaged(self.path):
@@ -135,12 +147,12 @@ class Folder:
         return max((int(number[0]) for number in numbers if number), default=0)
 
     def next_recording(self) -> Path:
-        """The stem of files that do not exist yet."""
+        """Return the path, without a suffix, of a recording that does not exist yet."""
         return self.takes / f"{self._last_recording_number() + 1:03}"
 
 
 def listener_code(subject: str) -> str:
-    """A listener's code, as it is stored."""
+    """Check a listener's code, and return it as it is stored."""
     if not re.fullmatch(r"\w[\w .-]{0,39}", subject := str(subject).strip()):
         raise InputError(
             f"The listener's name {subject!r} must be 1 to 40 letters, digits, spaces, dots or "
@@ -150,7 +162,7 @@ def listener_code(subject: str) -> str:
 
 
 def _recognise(folder: Path) -> list[str]:
-    """Without notes, nothing says whose the files in a folder are."""
+    """List the files that ``listen`` wrote, and refuse a folder that has files but no notes."""
     if notes := read_notes(folder):
         whole = {DECODER: checksum_of(folder / DECODER) == notes.assessment.checksum}
         whole |= {name: _holds(folder / name, text) for name, text in notes.manifests().items()}
@@ -164,7 +176,10 @@ def _recognise(folder: Path) -> list[str]:
 
 
 def _damaged(folder: Path) -> list[str]:
-    """A decoder that is not whole is of no use to the user, unlike another that they put there."""
+    """List the decoder if its file is damaged, and so may be replaced.
+
+    Such a file is of no use to the user, unlike another decoder that they put there.
+    """
     try:
         if (folder / DECODER).is_file():
             read_arrays(folder / DECODER)

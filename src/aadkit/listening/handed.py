@@ -1,5 +1,7 @@
-"""The stories and the saved decoder that the user gives. They wait outside the folder's files
-until a connection has shown whose folder it is."""
+"""The stories and the saved decoder that the user hands in.
+
+They wait outside the folder's files until a connection has shown whose folder it is.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -20,9 +22,11 @@ from aadkit.store.files import atomic
 
 
 class HandedFiles:
-    """The files of the next connection: those that wait, and otherwise the folder's own copies.
+    """The files for the next connection: those that wait, and otherwise the folder's copies.
+
     A copy that cannot be used counts as absent, and ``faults`` says why. A story must last for a
-    few blocks of so many seconds."""
+    few blocks of ``block`` seconds.
+    """
 
     def __init__(self, folder: Folder, block: float) -> None:
         self._folder, self._block = folder, block
@@ -65,12 +69,13 @@ class HandedFiles:
 
     @property
     def copies(self) -> dict[str, Copy]:
-        """Each file, by its kind."""
+        """The name and checksum of each file, by its kind."""
         chosen = {**self._folder.notes.handed, **self._waiting}
         return {kind: copy for kind, copy in chosen.items() if copy}
 
     @property
     def faults(self) -> dict[str, str]:
+        """Why each of the folder's unusable copies is so, by its kind, unless it is replaced."""
         return {kind: why for kind, why in self._faults.items() if kind not in self._waiting}
 
     @property
@@ -81,10 +86,22 @@ class HandedFiles:
 
     @property
     def decoder(self) -> Decoder | None:
+        """The saved decoder, if there is one to use."""
         return self._decoders.get(self._path("decoder")) if "decoder" in self.copies else None
 
     def add(self, kind: str, source: Path, name: str, channels: Sequence[str]) -> None:
-        """Let a file wait, if it suits the recordings and any connected ``channels``."""
+        """Check a file, and let a copy of it wait for the next connection.
+
+        Parameters
+        ----------
+        kind
+            "story_1", "story_2" or "decoder".
+        source, name
+            The file, and the user's name for it.
+        channels
+            The connected channels, which a decoder must suit. Without any, it must suit the
+            recordings.
+        """
         decoder = self._read(kind, source, name, channels or self._recorded)
         copy, old = (
             Copy(name=name, checksum=checksum_of(source)),
@@ -103,19 +120,21 @@ class HandedFiles:
             self._decoders[path] = decoder
 
     def remove_decoder(self) -> None:
-        """Do without a saved decoder. That waits too."""
+        """Do without a saved decoder. The folder's copy stays until ``keep`` is called."""
         self._waiting["decoder"] = None
 
     def forget(self) -> bool:
-        """Drop all that waits, and tell whether there was any."""
+        """Drop the files that wait, and tell whether there were any."""
         waiting, self._waiting = self._waiting, {}
         for kind in waiting:
             (self._folder.scratch / kind).unlink(missing_ok=True)
         return bool(waiting)
 
     def keep(self, channels: Sequence[str], **changes: Any) -> bool:
-        """Take what waits into the folder, together with the connection's ``channels`` and these
-        notes. Returns whether the decoder changed, which outdates the fit that it was prior of."""
+        """Move the waiting files into the folder, and note its ``channels`` and these changes.
+
+        It returns whether the saved decoder changed, which outdates the fit that started from it.
+        """
         decoder, copies = self.decoder, self.copies
         if decoder:
             _check_cap(decoder, copies["decoder"].name, channels)
@@ -144,7 +163,7 @@ def _check_cap(decoder: Decoder, name: str, channels: Sequence[str]) -> Decoder:
 
 @contextmanager
 def _errors_naming(path: Path, name: str) -> Iterator[None]:
-    """Speak of a file by the user's name for it."""
+    """Put the user's ``name`` for a file in the place of its path, in any error's message."""
     try:
         yield
     except InputError as error:

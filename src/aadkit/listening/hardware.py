@@ -27,8 +27,34 @@ _WAIT = 5.0
 
 
 class Hardware:
-    """``simulated`` stands for the LSL stream ``eeg``, if the settings ask for it. ``stories`` are
-    their files, and ``usual`` the names of the channels of a stream that has none."""
+    """The connected amplifier and headphones, with the stories and the electrode monitor.
+
+    Parameters
+    ----------
+    settings
+        They say whether a simulated listener takes the amplifier's place.
+    eeg
+        The name of the amplifier's LSL stream, and any source_id that it must have.
+    device
+        The headphones, or None for silence.
+    stories
+        The file of each story, or None for a simulated voice.
+    fallback_labels
+        The channels' names, for a stream that gives none.
+    sitting
+        A number that keeps a simulation's noise apart from that of earlier sittings.
+
+    Attributes
+    ----------
+    eeg
+        The description of the EEG stream.
+    audio, monitor
+        The sound output, and the monitor of the electrodes.
+    clock
+        It gives the time in seconds on the clock of the EEG's timestamps.
+    simulated
+        The simulated listener, if any.
+    """
 
     def __init__(
         self,
@@ -71,7 +97,10 @@ class Hardware:
         self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
 
     def pull(self, cue: int | None) -> tuple[Array, Array]:
-        """The new (time, channel) EEG and its timestamps. ``cue`` is the side that is asked for."""
+        """Return the new (time, channel) EEG and its timestamps, and show it to the monitor.
+
+        ``cue`` is the side that a simulated listener is asked to attend, if any.
+        """
         if isinstance(self.clock, SimulatedClock):
             self.clock.tick()
         self.audio.keep_up()
@@ -96,7 +125,7 @@ class Hardware:
         )
 
     def state(self, electrodes: bool) -> dict[str, Any]:
-        """The traces of the ``electrodes`` are many numbers, and come only if asked for."""
+        """Return the equipment's state for the page; the long traces only with ``electrodes``."""
         return {
             "about": f"{self.eeg.width} channels at {self.eeg.rate:g} Hz",
             "silent": self.device is None,
@@ -114,7 +143,10 @@ class Hardware:
 
 
 def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Device | None:
-    """The headphones with this name or number. A simulation does without if there are none."""
+    """Find the output device with this name or number, or return None for silence.
+
+    A simulation is silent if it runs fast, or if no device was named and there is none.
+    """
     if wanted == SILENT or settings.speed > 1:
         return None
     try:
@@ -126,7 +158,7 @@ def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Dev
 
 
 def _labelled(eeg: StreamDescription, fallback_labels: Sequence[str]) -> StreamDescription:
-    """With a name of its own for every channel."""
+    """Check a stream's rate and width, and give every channel a name of its own."""
     check_rate("its rate", eeg.rate)
     limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
     given = (

@@ -16,8 +16,17 @@ from aadkit.store.files import file_stem
 
 
 class Listener:
-    """Opens the folder at ``path``, unless that holds someone else's recordings. With no
-    ``subject``, the code is the folder's."""
+    """A listener's folder with their files, decoders and report.
+
+    Parameters
+    ----------
+    path
+        The folder, which is refused if it holds someone else's recordings.
+    subject
+        The listener's code. By default it is the folder's.
+    given
+        The settings. Once the folder has blocks, their length takes the place of the given one.
+    """
 
     def __init__(self, path: Path, subject: str | None, given: ListenSettings) -> None:
         with ExitStack() as parts:
@@ -39,8 +48,11 @@ class Listener:
     def connect(
         self, eeg: str | None, source_id: str | None, device: str | None, subject: str | None
     ) -> Hardware:
-        """Open the equipment. If the folder is this listener's, note that, and keep the files that
-        wait. Nothing can be recorded without the rig that this gives."""
+        """Open the equipment, and if the folder is this listener's, keep the files that wait.
+
+        The connection is noted in the folder. Nothing can be recorded without the ``Hardware`` that
+        this returns. The arguments are those of ``Listening.connect``.
+        """
         settings, folder, handed = self.settings, self.folder, self.handed
         subject, eeg = self._check_subject(subject), eeg or folder.notes.eeg
         if fault := next(filter(None, map(handed.faults.get, STORIES)), None):
@@ -74,14 +86,17 @@ class Listener:
         return hardware
 
     def _fallback_labels(self, eeg: str) -> Sequence[str]:
-        """The names for this stream's channels, should it give none."""
+        """Return the names for this stream's channels, should it give none."""
         notes, decoder = self.folder.notes, self.handed.decoder
         if self.folder.is_taken and eeg == notes.eeg:
             return notes.channels
         return decoder.inputs.recorded if decoder else ()
 
     def _check_subject(self, subject: str | None) -> str:
-        """Files that were chosen for someone else must not wait for the folder's own listener."""
+        """Return the listener's code, or refuse someone else and drop the files that wait.
+
+        Files that were chosen for someone else must not wait for the folder's own listener.
+        """
         subject = self._subject if subject is None else listener_code(subject)
         try:
             self.folder.check(subject=subject)
@@ -96,7 +111,7 @@ class Listener:
             self.decoders.bring(self.handed.decoder)
 
     def successor(self, subject: str, given: ListenSettings) -> "Listener":
-        """A new listener with the same stories, in a new folder beside this one."""
+        """Open a new listener with the same stories, in a new folder beside this one."""
         if self.is_busy:
             raise InputError(
                 f"The decoder or the report of {self._subject} is still being made. Begin the new "
@@ -122,11 +137,12 @@ class Listener:
         return self.decoders.is_fitting or self.reporter.is_running
 
     def step(self) -> None:
-        """Make what follows from the recordings, where it is lacking."""
+        """Bring the manifests and the decoder up to date with the recordings."""
         self.folder.catch_up()
         self.decoders.step()
 
     def state(self) -> dict[str, Any]:
+        """Return the listener's part of ``Listening.state``."""
         folder, notes = self.folder, self.folder.notes
         return {
             **notes.model_dump(include={"eeg", "device"}),
@@ -144,4 +160,5 @@ class Listener:
         }
 
     def close(self) -> None:
+        """End any report or fit, and release the folder."""
         self._parts.close()

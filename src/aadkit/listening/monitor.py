@@ -1,4 +1,4 @@
-"""Each electrode's quality, as a decoder's front end judges it."""
+"""Live bad-channel detection for the page, with the stages of a decoder's front end."""
 
 import math
 from typing import Any
@@ -18,17 +18,23 @@ from aadkit.live.sources import StreamDescription
 
 _BAND = (1.0, 20.0)  # Hz
 _SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
-_BASELINE_SECONDS, _RECENT_SECONDS = (
-    60.0,
-    1.5,
-)  # seconds that tell an electrode's own size, and its present one
+# For an electrode's own amplitude, and its present one.
+_BASELINE_SECONDS, _RECENT_SECONDS = 60.0, 1.5
 _FAILING = 0.3  # of the recent samples
 _RANGE = 4  # usual deviations from the middle of a trace to its edge
 
 
 class ElectrodeMonitor:
-    """Watches the channels of a stream that are EEG by their names. With no training to go by,
-    each is judged against its own size in the last minute, and in microvolts."""
+    """Finds flat and noisy electrodes among the channels of a stream that are EEG by name.
+
+    With no training to go by, each is judged against its own amplitude in the last minute, and in
+    microvolts.
+
+    Attributes
+    ----------
+    left_out
+        The channels that are not taken for EEG.
+    """
 
     def __init__(self, eeg: StreamDescription) -> None:
         self.left_out = not_eeg(eeg.labels)
@@ -66,7 +72,7 @@ class ElectrodeMonitor:
             self._traces = np.concatenate([self._traces, filtered])[-len(self._traces) :]
 
     def faults(self) -> dict[str, str]:
-        """The electrodes that are "flat" or "noisy"."""
+        """Return "flat" or "noisy" for each failing electrode, by its name."""
         failing, flat = self._shares
         kinds = np.where(2 * flat > failing, "flat", "noisy")
         return {
@@ -76,7 +82,7 @@ class ElectrodeMonitor:
         }
 
     def advice(self) -> str:
-        """Which electrodes to fix; empty if all work."""
+        """Say which electrodes to fix and how, or return "" if all work."""
         faults = self.faults()
         remedies = {"flat": "Check the plug and the lead.", "noisy": "Part the hair, and add gel."}
         named = {kind: ", ".join(n for n in faults if faults[n] == kind) for kind in remedies}
@@ -89,8 +95,11 @@ class ElectrodeMonitor:
         return " ".join(f"{names} {remedies[kind]}" for kind, names in found.items())
 
     def electrodes(self) -> list[dict[str, Any]]:
-        """Each one's ``name``, ``status``, any ``place`` seen from above with the head's rim at 1,
-        and its last seconds as a ``trace`` from −100 to 100, on one scale for all."""
+        """Describe each electrode for the page.
+
+        Each has its ``name``, its ``status``, any ``place`` seen from above with the head's rim at
+        1, and its last seconds as a ``trace`` from −100 to 100, on one scale for all.
+        """
         faults, usual = self.faults(), float(np.median(self._traces.std(axis=0))) or 1.0
         traces = np.clip(np.nan_to_num(100 * self._traces / (_RANGE * usual)), -100, 100)
         return [
@@ -107,7 +116,10 @@ class ElectrodeMonitor:
 
 
 def _azimuthal_equidistant(right: float, front: float, up: float) -> tuple[float, float]:
-    """Positions count from between the ears, which is 4 cm below the middle of the head."""
+    """Project a position in metres onto the plane, with the head's equator at radius 1.
+
+    Positions count from between the ears, which is 4 cm below the middle of the head.
+    """
     down = math.atan2(math.hypot(right, front), up - 0.04) / (math.pi / 2)
     turn = math.atan2(front, right)
     return round(down * math.cos(turn), 3), round(down * math.sin(turn), 3)

@@ -1,4 +1,4 @@
-"""What ``listening.json`` says of a listener's folder, and the manifests that follow from it."""
+"""The schema of ``listening.json``, and the manifests that follow from it."""
 
 import json
 from collections.abc import Sequence
@@ -20,11 +20,16 @@ _FORMAT = Format("listener's folder", 2, "Restore it from a copy, or give anothe
 
 
 class Stored(BaseModel):
+    """The base of the immutable values in ``listening.json``."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class Row(Stored):
-    """A take in a manifest. In ``takes/``, its files begin with its ``name``."""
+    """A recording in a manifest. Its files in ``takes/`` begin with its ``name``.
+
+    If it is ``cued``, a table of cues gives its labels.
+    """
 
     name: str
     condition: str
@@ -33,9 +38,19 @@ class Row(Stored):
 
 
 class Assessment(Stored):
-    """Of the ``blocks`` with these names: each one's held-out accuracy, which is None if the prior
-    was trained on it, and the fit's ``grade``. ``heard`` and ``unchecked`` are its verdict's, and
-    ``checksum`` is that of its model file."""
+    """The cross-validation of the listener's decoder.
+
+    Attributes
+    ----------
+    blocks
+        The names of the blocks that it was fitted on.
+    accuracies
+        Each block's held-out accuracy, which is None if the prior was trained on it.
+    grade, heard, unchecked
+        The fields of the decoder's verdict.
+    checksum
+        The checksum of its model file.
+    """
 
     blocks: tuple[str, ...] = ()
     accuracies: tuple[float | None, ...] = ()
@@ -46,7 +61,23 @@ class Assessment(Stored):
 
 
 class Score(Stored):
-    """Of one blind test. Delays are seconds; ``chance_high`` is passed by luck one time in 20."""
+    """The outcome of one blind test.
+
+    Attributes
+    ----------
+    take
+        The name of its recording.
+    switches
+        The number of cued switches.
+    accuracy, delay
+        The share of correct windows, and the mean switch delay in seconds.
+    chance, chance_delay
+        The means of those two against random cues.
+    chance_high
+        The accuracy that random cues pass one time in 20.
+    p
+        The one-sided p-value of the accuracy.
+    """
 
     take: str
     switches: int
@@ -66,8 +97,26 @@ class Copy(Stored):
 
 
 class Notes(Stored):
-    """``stories_key`` is part of each passage's name. It never changes once there is a block, so
-    a passage that comes round again gets the same name."""
+    """The content of ``listening.json``.
+
+    Attributes
+    ----------
+    subject, simulated, seed
+        The listener's code, whether they are simulated, and the seed.
+    block_seconds
+        The length of a calibration block.
+    eeg, device, channels
+        The names of the last EEG stream, of the headphones, and of the channels.
+    handed
+        The files that the user gave, by their kind.
+    stories_key
+        A part of each passage's name. It never changes once there is a block, so a passage that
+        comes round again gets the same name.
+    blocks, listened
+        The recordings of the calibration, and those of the listening and the blind tests.
+    assessment, scores
+        The cross-validation of the decoder, and the outcome of each blind test.
+    """
 
     subject: str = "S01"
     simulated: bool = False
@@ -84,12 +133,12 @@ class Notes(Stored):
     scores: tuple[Score, ...] = ()
 
     def manifests(self) -> dict[str, bytes]:
-        """The content of each manifest that has a row, by its file's name."""
+        """Return the content of each manifest that has a row, by its file's name."""
         tables = {CALIBRATION: self.blocks, LISTENED: self.listened}
         return {name: self.manifest(rows) for name, rows in tables.items() if rows}
 
     def manifest(self, rows: Sequence[Row], takes: str = TAKES) -> bytes:
-        """A manifest of these rows, from which ``takes`` is the way to their files."""
+        """Return a manifest of these rows as CSV, with ``takes`` as the path to their files."""
         table = pd.DataFrame(
             {
                 "subject": self.subject,
@@ -116,15 +165,16 @@ def read_notes(folder: Path) -> Notes | None:
 
 
 def write_notes(folder: Path, notes: Notes) -> None:
+    """Write a folder's ``listening.json``."""
     write_text(folder / NOTES, json.dumps(_FORMAT.stamp | notes.model_dump(mode="json"), indent=1))
 
 
 def upgrade(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Give the notes of an earlier version in today's terms.
+    """Convert the notes of an earlier version to the present one.
 
-    Version 1 kept no checksums, so the files count as they are. It derived the stories' key anew
-    at each sitting, by another hash. It never checked what a prior was trained on, and tested on
-    heard audio only where all the blocks had one passage.
+    Version 1 kept no checksums, so the files count as they are. It derived the stories' key anew at
+    each sitting, by another hash. It never checked what a prior was trained on, and tested on heard
+    audio only where all the blocks had one passage.
     """
     if stored["format_version"] > 1:
         return stored

@@ -1,4 +1,7 @@
-"""The five steps, from connecting to keeping the data. The page only calls what is here."""
+"""The five steps of ``aadkit listen``: from connecting the equipment to keeping the data.
+
+The page only calls what is here.
+"""
 
 import math
 import time
@@ -25,14 +28,24 @@ _PACE = 0.04  # seconds between steps; each competes with the sound callback
 
 
 class Listening:
-    """Calibrates a listener, and lets them hear the steered sound. All goes to the folder ``out``,
-    from which a later one goes on.
+    """Calibrates a listener, and lets them hear the steered sound.
 
-    ``settings`` are ``network``, ``simulate``, ``speed``, ``strength``, ``channels``, ``seed``, and
-    the seconds of a ``block`` and of a blind ``test``. Methods only begin things. Time passes in
-    ``wait``, or in a loop of your own that calls ``step``. Call it from one thread at a time;
-    ``mute`` is safe from any. Only ``discard`` and ``close`` give up a block or a blind test:
-    whatever else would end one is refused.
+    Methods only begin things. Time passes in ``wait``, or in a loop of your own that calls
+    ``step``. Call it from one thread at a time; ``mute`` is safe from any. Only ``discard`` and
+    ``close`` give up a block or a blind test: whatever else would end one is refused. Use it in a
+    ``with`` block, or call ``close``. docs/listen.md has an example.
+
+    Parameters
+    ----------
+    out
+        The listener's folder. Everything goes there, and a later ``Listening`` goes on from it.
+    subject
+        The listener's code. By default it is the folder's, or S01.
+    **settings
+        ``block`` and ``test`` are the seconds of a calibration block and of a blind test. With
+        ``network``, the amplifier may be on another machine. With ``simulate``, a simulated
+        listener runs at ``speed`` times real time, with a response of this ``strength`` on so many
+        ``channels``, from this ``seed``.
     """
 
     def __init__(
@@ -48,23 +61,34 @@ class Listening:
         self._microphones: str | None = None
 
     def new_listener(self, subject: str) -> None:
-        """Leave this listener, and begin another with the same stories. Their folder is new, lies
-        beside this one, and is named after their code."""
+        """Disconnect, and begin the listener with the code ``subject`` on the same stories.
+
+        Their folder is new, lies beside this one, and is named after their code.
+        """
         self.disconnect()
         last = self._listener
         self._set_listener(last.successor(subject, self._given))
         last.close()
 
     def choices(self) -> dict[str, Any]:
-        """The EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
+        """List the EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
         return available_equipment(
             self._given, look_again=not (self._hardware and self._hardware.device)
         )
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
-        """Give the file of ``story_1`` or ``story_2``, before connecting; or a saved ``decoder``,
-        which is also the prior. ``name`` is what to call it. It is copied into the folder once
-        that is connected."""
+        """Give a story or a saved decoder, which is copied into the folder once that is connected.
+
+        Parameters
+        ----------
+        kind
+            "story_1" or "story_2", which are given before connecting and end any connection; or
+            "decoder", which is also the prior.
+        path
+            The sound file or the model file.
+        name
+            What to call it. By default it is the file's name.
+        """
         kind, source = choose("file", kind, {own: own for own in KINDS}), as_path("path", path)
         if kind in STORIES:
             self._check_free()
@@ -76,8 +100,10 @@ class Listening:
             self._listener.keep(channels)
 
     def remove_decoder(self) -> None:
-        """Do without the saved decoder. Once the folder is connected, its copy is deleted, and the
-        blocks are fitted without it."""
+        """Do without the saved decoder.
+
+        Once the folder is connected, its copy is deleted, and the blocks are fitted without it.
+        """
         self._listener.handed.remove_decoder()
         if self._hardware:
             self._listener.keep(self._hardware.eeg.labels)
@@ -89,8 +115,21 @@ class Listening:
         device: str | None = None,
         subject: str | None = None,
     ) -> None:
-        """Open the LSL stream ``eeg`` and the headphones for the listener with the code
-        ``subject``; the ``device`` "none" plays nothing. If it fails, nothing is connected."""
+        """Open the amplifier and the headphones. If that fails, nothing is connected.
+
+        Parameters
+        ----------
+        eeg
+            The name of the LSL stream. By default it is the folder's last, and a simulation needs
+            none.
+        source_id
+            The LSL source_id that the stream must have, if any.
+        device
+            The number or part of the name of the headphones, or "none" to play nothing. By default
+            they are the system's.
+        subject
+            The listener's code. By default it stays as it is.
+        """
         self.disconnect()
         self._hardware = self._listener.connect(eeg, source_id, device, subject)
         self._hardware.audio.set_volume(self._controls.volume)
@@ -104,11 +143,11 @@ class Listening:
             hardware.audio.close()
 
     def check(self, side: str) -> None:
-        """Play a few seconds on the "left", on the "right" or on "both" sides."""
+        """Play a few seconds of the stories on the ``side`` "left", "right" or "both"."""
         self._activity = SoundCheck(self._begin(), side)
 
     def calibrate(self, repeat: int | None = None) -> None:
-        """Begin the next block, or ``repeat`` the one with this number, from 1."""
+        """Begin the next calibration block, or ``repeat`` the one with this number, from 1."""
         folder, seconds = self._listener.folder, self._listener.settings.block
         done = len(folder.notes.blocks)
         if repeat is not None and repeat not in range(1, done + 1):
@@ -118,7 +157,7 @@ class Listening:
         )
 
     def pause(self, paused: bool = True) -> None:
-        """Hold the block or the blind test, or let it go on."""
+        """Hold the block or the blind test, or with ``paused=False`` let it go on."""
         if protected := self._protected:
             protected.hold(paused)
 
@@ -127,8 +166,14 @@ class Listening:
         self._end()
 
     def listen(self, microphones: str | None = None) -> None:
-        """Play the steered stories; or what the input device ``microphones`` hears. A simulation
-        has its own, in a room, and takes any name."""
+        """Begin to decode the EEG, and to play the steered sound.
+
+        Parameters
+        ----------
+        microphones
+            The input device whose two talkers are separated and steered. By default the stories
+            play. A simulation has its own microphones, in a room, and takes any name.
+        """
         decoder, hardware = self._listener.decoders.best(), self._begin()
         if microphones is None:
             self._play_stories(hardware)
@@ -143,7 +188,7 @@ class Listening:
             self._activity = Steering(hardware, self._listener.folder, decoder, self._controls)
 
     def test(self) -> None:
-        """Begin a blind test. Its score comes to the end of ``state()["scores"]``."""
+        """Begin a blind test, whose score is appended to ``state()["scores"]`` when it ends."""
         listener = self._listener
         decoder, hardware = listener.decoders.best(), self._begin()
         span = (listener.settings.test, self._play_stories(hardware))
@@ -151,15 +196,21 @@ class Listening:
             self._activity = BlindTest(hardware, listener.folder, decoder, self._controls, *span)
 
     def _play_stories(self, hardware: Hardware) -> float:
-        """From where the calibration and the listening so far may have left off, which it gives."""
+        """Play the stories from about where earlier recordings left off, and return that second."""
         notes, settings = self._listener.folder.notes, self._listener.settings
         heard = len(notes.blocks) * settings.block + len(notes.listened) * settings.test
         hardware.audio.play(hardware.stories.samples, heard)
         return heard
 
     def adjust(self, **controls: Any) -> None:
-        """Set the ``volume`` or the ``boost`` in dB, ``steered``, or the ``responsiveness``:
-        "quick", "usual" or "steady"."""
+        """Change the listener's controls, at any time.
+
+        Parameters
+        ----------
+        **controls
+            Any of ``volume`` and ``boost`` in dB; ``steered``, which is False for the plain sound;
+            and ``responsiveness``, which is "quick", "usual" or "steady".
+        """
         old = self._controls
         self._controls = Controls.parse(merge(old.model_dump(), controls), "Controls")
         if self._hardware:
@@ -183,7 +234,7 @@ class Listening:
             hardware.audio.mute()
 
     def stop(self) -> None:
-        """Silence. A block or a blind test is held, and anything else ends."""
+        """Silence the sound. A block or a blind test is held, and anything else ends."""
         self.mute()
         if self._protected:
             self.pause()
@@ -191,8 +242,14 @@ class Listening:
             self._end()
 
     def simulate(self, event: str) -> None:
-        """Make the simulated listener "switch"; or begin or end being "distracted", a dead
-        "electrode" or an "unplugged" amplifier."""
+        """Make something happen to the simulated listener.
+
+        Parameters
+        ----------
+        event
+            "switch" turns them to the other talker. "distracted", "electrode" (a dead one) and
+            "unplugged" (the amplifier) each begin that fault, or end it.
+        """
         if not (self._hardware and self._hardware.simulated):
             raise InputError("No simulated listener is connected.")
         self._hardware.simulated.act(event)
@@ -203,7 +260,7 @@ class Listening:
 
     @property
     def _protected(self) -> Block | BlindTest | None:
-        """What is under way, if ending it would lose the listener's work."""
+        """The activity that is under way, if ending it would lose the listener's work."""
         return self._activity if isinstance(self._activity, Block | BlindTest) else None
 
     def _check_free(self) -> None:
@@ -230,12 +287,17 @@ class Listening:
 
     @property
     def pace(self) -> float:
-        """A simulation hurries only while something plays, and otherwise leaves time for a fit."""
+        """The seconds to wait between two calls of ``step``.
+
+        A simulation hurries only while something plays, and otherwise leaves time for a fit.
+        """
         return _PACE if not self._activity else min(_PACE, 0.25 / self._listener.settings.speed)
 
     def step(self) -> None:
-        """Do what is due. Call it every ``pace`` seconds. If recording fails, as on a full disk,
-        the sound is stopped and the error is raised."""
+        """Pull the new EEG, and advance whatever is under way. Call it every ``pace`` seconds.
+
+        If recording fails, as on a full disk, the sound is stopped and the error is raised.
+        """
         try:
             if self._hardware:
                 with on_failure(self.stop):
@@ -254,8 +316,14 @@ class Listening:
                 self._next_recording()
 
     def wait(self, seconds: float | None = None) -> None:
-        """Let so many seconds pass on the amplifier's clock; or by default until nothing is left
-        that ends by itself: a check, a block or a test that is not held, a fit or a report."""
+        """Call ``step`` in a loop while time passes.
+
+        Parameters
+        ----------
+        seconds
+            How long, on the amplifier's clock. By default it waits until nothing is left that ends
+            by itself: a check, a block or a test that is not held, a fit or a report.
+        """
         clock = self._hardware.clock if self._hardware else time.monotonic
         end = math.inf if seconds is None else clock() + seconds
 
@@ -273,7 +341,13 @@ class Listening:
         return ends or self._listener.is_busy
 
     def state(self, electrodes: bool = False) -> dict[str, Any]:
-        """All that the page shows, as plain data; docs/listen.md lists it."""
+        """Return all that the page shows, as plain data. docs/listen.md lists the keys.
+
+        Parameters
+        ----------
+        electrodes
+            Whether to include each electrode's position and recent trace, which are many numbers.
+        """
         hardware = self._hardware
         return {
             **self._listener.state(),
@@ -286,7 +360,7 @@ class Listening:
 
     @property
     def report_page(self) -> Path:
-        """Where the report is, once it is ready."""
+        """The path of the report, which exists once that is ready."""
         return self._listener.reporter.page
 
     @property

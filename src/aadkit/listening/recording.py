@@ -1,5 +1,7 @@
-"""Recording a stretch of listening. Its files are always whole, so neither a kill nor a full disk
-loses what they hold."""
+"""Writes the EEG and the sound to disk as they come.
+
+The files are always whole, so neither a kill nor a full disk loses what they hold.
+"""
 
 import math
 import wave
@@ -23,8 +25,25 @@ _WAV_HEADER = 44  # bytes
 
 
 class RecordingWriter:
-    """The EEG as BrainVision, the left and the right talker as they were played, and tables.
-    A write that fails adds nothing, so the take can go on once there is room."""
+    """Writes the EEG as BrainVision, the two talkers as a stereo WAV file, and CSV tables.
+
+    The talkers are left and right as they were played. A write that fails adds nothing, so the
+    recording can go on once there is room.
+
+    Parameters
+    ----------
+    stem
+        The path of the files, without a suffix. None of them may exist.
+    eeg
+        The description of the EEG stream.
+    sound_rate
+        The talkers' sampling rate in Hz.
+
+    Attributes
+    ----------
+    name, seconds
+        The recording's name, and the length that has been written.
+    """
 
     def __init__(self, stem: Path, eeg: StreamDescription, sound_rate: float) -> None:
         self.name, self.seconds = stem.name, 0.0
@@ -38,14 +57,24 @@ class RecordingWriter:
 
     @property
     def is_full(self) -> bool:
+        """Whether the sound has reached the size limit of a WAV file."""
         return _FRAME * self.seconds * self._rates[1] > _LARGEST_WAV
 
     def _clear_waiting(self) -> None:
         self._waiting = [np.zeros((0, width), np.float32) for width in self._widths]
 
     def add(self, eeg: Array, talkers: Array, most: float = math.inf) -> None:
-        """Take the next aligned samples, (time, channel) each, up to ``most`` seconds in all.
-        Neither is written before the other has come."""
+        """Take the next aligned samples. Neither signal is written before the other has come.
+
+        Parameters
+        ----------
+        eeg : (time, channel)
+            The EEG, with NaN where samples were lost.
+        talkers : (time, side)
+            The sound, with full scale at ±1.
+        most
+            The seconds that the whole recording may not pass.
+        """
         self._waiting = [
             np.vstack(pair) for pair in zip(self._waiting, (eeg, talkers), strict=True)
         ]
@@ -71,7 +100,10 @@ class RecordingWriter:
         wav.seek(end)
 
     def mark_discontinuity(self, most: float = math.inf) -> None:
-        """What comes next does not follow on what came before. One short gap says so."""
+        """Drop the unwritten samples, and write one short gap to mark a break in time.
+
+        The recording does not pass ``most`` seconds.
+        """
         self._clear_waiting()
         if self._needs_gap:
             pairs = zip(self._rates, self._widths, strict=True)
@@ -81,7 +113,7 @@ class RecordingWriter:
             self._needs_gap = False
 
     def log(self, table: str, rows: pd.DataFrame) -> None:
-        """Add rows of numbers to one of its tables."""
+        """Append rows of numbers to the recording's CSV table with this name."""
         ending = f"_{table}.csv"
         new = ending not in self._files or not self._files[ending].tell()
         text = rows.to_csv(header=new, index=False, float_format="%.12g", lineterminator="\n")
@@ -105,12 +137,15 @@ class RecordingWriter:
                 raise OSError(error.errno, error.strerror, path) from error
 
     def close(self) -> None:
+        """Close the files."""
         self._open.close()
 
 
 def _wav_header(rate: float, size: int) -> bytes:
-    """The header for so many bytes of sound. It is made apart from them, since a library's writer
-    cannot take back a piece that failed."""
+    """Return the WAV header for ``size`` bytes of sound.
+
+    It is made apart from them, since a library's writer cannot take back a piece that failed.
+    """
     with wave.open(header := BytesIO(), "wb") as sound:
         sound.setparams((2, 2, round(rate), size // _FRAME, "NONE", ""))
         sound.writeframesraw(b"")
@@ -118,7 +153,10 @@ def _wav_header(rate: float, size: int) -> bytes:
 
 
 def _brainvision_header(name: str, eeg: StreamDescription) -> str:
-    """It gives no length, so the samples can be added as they come. LSL's usual unit is assumed."""
+    """Return the text of the ``.vhdr`` file, which assumes LSL's usual unit, microvolts.
+
+    It gives no length, so the samples can be added as they come.
+    """
     labels = (label.replace(",", "\\1") for label in eeg.labels)
     lines = [
         "Brain Vision Data Exchange Header File Version 1.0",

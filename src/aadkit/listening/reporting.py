@@ -28,9 +28,11 @@ class Reporter:
 
     @property
     def is_running(self) -> bool:
+        """Whether the report is being made."""
         return bool(self._process and self._process.poll() is None)
 
     def start(self) -> None:
+        """Begin the report, unless one is being made. It takes two blocks or more."""
         if len(self._folder.notes.blocks) < 2:
             raise InputError("A report needs two blocks or more. Calibrate first.")
         if not self.is_running:
@@ -39,8 +41,10 @@ class Reporter:
                 self._process = subprocess.Popen(words, stdout=log, stderr=log)
 
     def state(self) -> dict[str, str]:
-        """Its ``status``: none, running, ready or failed, with its ``cause``; and the ``command``
-        that makes it."""
+        """Return the report's ``status``, any failure's ``cause``, and the ``command`` for it.
+
+        The status is "none", "running", "ready" or "failed".
+        """
         status, cause, blocks = "none", "", self._folder.calibration
         if self.is_running:
             status = "running"
@@ -52,6 +56,7 @@ class Reporter:
         return {"status": status, "command": command(self._words()), "cause": cause}
 
     def close(self) -> None:
+        """End the process, if it is running."""
         if self._process:
             self._process.terminate()
             self._process.wait()

@@ -1,4 +1,4 @@
-"""What is fixed for a sitting, and what the listener may change at any time."""
+"""The settings that are fixed for a sitting, and the controls that may change at any time."""
 
 from typing import Literal
 
@@ -11,9 +11,22 @@ _SIMULATION = ("speed", "strength", "channels")
 
 
 class ListenSettings(Options):
-    """``block`` and ``test`` are the seconds of a calibration block and of a blind test. A
-    simulation runs at ``speed`` times real time, with a response of this ``strength`` on so many
-    ``channels``. With ``network``, the amplifier may be on another machine."""
+    """The settings of a sitting.
+
+    Attributes
+    ----------
+    simulate
+        Whether a simulated listener takes the amplifier's place.
+    network
+        Whether the amplifier may be on another machine.
+    speed, strength, channels
+        A simulation's speed in multiples of real time, the size of its response, and its number of
+        electrodes.
+    seed
+        The seed of a simulation.
+    block, test
+        The seconds of a calibration block, and of a blind test.
+    """
 
     simulate: bool = False
     network: bool = False
@@ -33,7 +46,17 @@ class ListenSettings(Options):
 
 
 class Controls(Options):
-    """``volume`` and ``boost`` are in dB. Every sitting begins with these, and so quietly."""
+    """The listener's controls. Every sitting begins with the defaults, and so quietly.
+
+    Attributes
+    ----------
+    volume, boost
+        The overall level, and the most that a talker is raised, in dB.
+    responsiveness
+        How readily the tracker follows a switch.
+    steered
+        False for the plain sound.
+    """
 
     volume: float = Field(-18.0, ge=-50, le=6)
     boost: float = Field(9.0, ge=1, le=18)

@@ -32,15 +32,20 @@ _ROOM, _ROOM_SECONDS, _ROOM_NOISE = 0.3, 180, -20.0
 
 
 class SimulatedClock:
-    """Moves only when it ticks, and in whole steps, so that a run can be repeated."""
+    """A clock that runs at ``speed`` times real time.
+
+    It moves only when it ticks, and in whole steps, so that a run can be repeated.
+    """
 
     def __init__(self, speed: float) -> None:
         self._speed, self._now, self._owed, self._last = speed, 0.0, 0.0, time.monotonic()
 
     def __call__(self) -> float:
+        """Return the time of the last tick, in seconds."""
         return self._now
 
     def tick(self) -> None:
+        """Advance by the whole steps that are due, up to a limit."""
         last, self._last = self._last, time.monotonic()
         self._owed = min(self._owed + (self._last - last) * self._speed / _TICK, _MOST_TICKS + 0.9)
         self._now += _TICK * int(self._owed)
@@ -48,8 +53,21 @@ class SimulatedClock:
 
 
 class SimulatedListener:
-    """Their EEG follows the clean talkers that the ``audio`` play, as in ``aadkit simulate``.
-    ``sitting`` keeps its noise apart from that of earlier ones."""
+    """An amplifier whose EEG follows the talkers that play, as in ``aadkit simulate``.
+
+    Parameters
+    ----------
+    settings
+        The number of channels, the strength of the response, and the seed.
+    audio
+        The output whose clean talkers the listener hears.
+    stories
+        The stories, by which the response is scaled.
+    sitting
+        A number that keeps the noise apart from that of earlier sittings.
+    now
+        The time in seconds at which the EEG begins.
+    """
 
     def __init__(
         self,
@@ -78,11 +96,12 @@ class SimulatedListener:
         self._faults = dict.fromkeys(("distracted", "electrode", "unplugged"), False)
 
     def state(self) -> dict[str, object]:
+        """Return the attended side, the electrode that can come loose, and which faults are on."""
         loose = self.description.labels[self._loose]
         return {"attends": SIDES[self._side], "loose": loose, **self._faults}
 
     def act(self, event: str) -> None:
-        """Make them ``switch``, or begin or end one of the faults."""
+        """Make the listener "switch", or begin or end the fault with this name."""
         choose("event", event, dict.fromkeys(["switch", *self._faults]))
         if event.lower() == "switch":
             self._side = 1 - self._side
@@ -90,14 +109,14 @@ class SimulatedListener:
             self._faults[event.lower()] ^= True
 
     def follow(self, cue: int | None, now: float) -> None:
-        """See which side the page asks for, if any."""
+        """Turn to the cued side, if any, once the reaction time has passed."""
         if cue != self._cue:
             self._cue, self._reacts_at = cue, now + _REACTION
         if cue is not None and now >= self._reacts_at:
             self._side, self._reacts_at = cue, math.inf
 
     def in_room(self) -> tuple[Array, Array]:
-        """The (time, ear) mixture of the stories' first minutes in a room, and those stories."""
+        """Return a (time, ear) mixture of the stories' first minutes in a room, and those clean."""
         rate = self._stories.rate
         talkers = self._stories.samples[: round(_ROOM_SECONDS * rate)]
         paths = rooms.responses(np.array(PLACES), _ROOM, AUDIO_RATE)
@@ -106,7 +125,7 @@ class SimulatedListener:
         return resampled(mixture.astype(np.float32), AUDIO_RATE, rate)[: len(talkers)], talkers
 
     def pull(self, now: float) -> tuple[Array, Array]:
-        """The (time, channel) microvolts up to ``now``, and their timestamps."""
+        """Return the (time, channel) EEG in microvolts up to ``now``, and its timestamps."""
         first, self._sent = self._sent, int((now - self._began) * _RATE)
         stamps = self._began + np.arange(max(first, self._sent - 10 * _RATE), self._sent) / _RATE
         if self._faults["unplugged"] or not len(stamps):
@@ -134,7 +153,7 @@ class SimulatedListener:
         return np.asarray(self._envelopes(playing[1], stamps - playing[0].origin) @ weights)
 
     def _envelopes(self, talkers: Array, times: Array) -> Array:
-        """(time, talker) compressed amplitudes around these seconds."""
+        """Return the (time, talker) compressed RMS envelopes at these times in seconds."""
         rate = self._stories.rate
         around = np.arange(round(_RMS_SECONDS * rate)) - round(_RMS_SECONDS * rate / 2)
         rows = ((times * rate).round().astype(int)[:, None] + around) % len(talkers)

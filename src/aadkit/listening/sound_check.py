@@ -13,7 +13,10 @@ _SECONDS = 8.0
 
 
 class SoundCheck:
-    """Plays from the middle of the stories, since a recording may open with silence."""
+    """Plays the stories on the ``side`` "left", "right" or "both", for a few seconds.
+
+    It starts in their middle, since a sound file may open with silence.
+    """
 
     cue = None
 
@@ -25,12 +28,15 @@ class SoundCheck:
         self._ends = hardware.clock() + _SECONDS
 
     def step(self, eeg: tuple[Array, Array]) -> None:
+        """End the check once its time is up. The EEG is not used."""
         if self._hardware.clock() >= self._ends:
             self.close()
 
     def close(self) -> None:
+        """Mute the sound, and mark the check as over."""
         self.is_over = True
         self._hardware.audio.mute()
 
     def state(self) -> dict[str, Any]:
+        """Return the side that plays, for the page."""
         return {"kind": "check", "side": self._side}

@@ -24,18 +24,15 @@ from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.diagnostics import delay_of
 
 _SHOWN = 60.0  # seconds of decisions
-_MIN_LISTED_SECONDS = 3.0  # seconds, after which a take is long enough for the manifest
+_MIN_LISTED_SECONDS = 3.0  # after which a recording is long enough for the manifest
 _MAX_DELAY_ERROR = 0.03  # seconds of error
-_DWELL_SECONDS = (
-    10.0,
-    10.0,
-    35.0,
-)  # seconds between cues: the least, the mean beyond that, and the most
+# Seconds between cues: the least, the mean beyond that, and the most.
+_DWELL_SECONDS = (10.0, 10.0, 35.0)
 _DRAWS = 999
 
 
 def with_responsiveness(decoder: Decoder, responsiveness: str) -> Decoder:
-    """With a quicker or a steadier tracker, if its own can be varied."""
+    """Give a decoder a "quick" or a "steady" tracker, if its own can be varied."""
     variants = list(decoder.parts.tracker.sweep().values())
     if responsiveness == "usual" or not variants:
         return decoder
@@ -43,7 +40,17 @@ def with_responsiveness(decoder: Decoder, responsiveness: str) -> Decoder:
 
 
 class Steering:
-    """Decodes and records whatever the rig's ears play, and steers it."""
+    """Decodes the EEG against whatever is playing, steers that sound, and records both.
+
+    Parameters
+    ----------
+    hardware, folder
+        The connected equipment, and the listener's folder.
+    decoder
+        A fitted decoder that can stream.
+    controls
+        The boost, the responsiveness, and whether the sound is steered.
+    """
 
     cue: int | None = None
     _condition = "listening"
@@ -79,6 +86,7 @@ class Steering:
 
     @property
     def is_full(self) -> bool:
+        """Whether the recording has reached its size limit."""
         return self._recording.is_full
 
     def adjust(self, controls: Controls) -> None:
@@ -87,7 +95,7 @@ class Steering:
         self._session.renderer.bypassed = not controls.steered
 
     def step(self, eeg: tuple[Array, Array]) -> None:
-        """Take the new EEG and its timestamps."""
+        """Decode and record the new (time, channel) EEG, given with its (time,) timestamps."""
         session = self._session
         update = session.step([eeg], self._hardware.clock())
         self._recording.add(session.aligned[0], session.aligned[1])
@@ -112,10 +120,12 @@ class Steering:
         self._delay = delay.seconds if delay and delay.error < _MAX_DELAY_ERROR else None
 
     def close(self) -> None:
+        """Close the recording, and leave the sound playing."""
         self.is_over = True
         self._recording.close()
 
     def state(self) -> dict[str, Any]:
+        """Return the newest decision, the gains and the recent history, for the page."""
         session, scene = self._session, self._hardware.audio.path.source.scene
         now = float(session.time)
         return {
@@ -133,11 +143,20 @@ class Steering:
 
 
 class BlindTest(Steering):
-    """Cues switch at random times. The sound stays plain and the decisions hidden, so that the
-    listener has nothing but the cue to go by. The stories play from ``start`` seconds on.
+    """Scores the decoder against cues that switch at random times.
 
-    While it is ``held``, as it is after any problem of the rig, it waits; then it goes on where it
-    was.
+    The sound stays plain and the decisions hidden, so that the listener has nothing but the cue to
+    go by. While it is ``held``, as it is after any problem of the hardware, it waits; then it goes
+    on where it was.
+
+    Parameters
+    ----------
+    hardware, folder, decoder, controls
+        These are as for ``Steering``.
+    seconds
+        The length of the test.
+    start
+        The second of the stories from which they are playing.
     """
 
     name, step_name = "blind test", "Listen"
@@ -165,7 +184,7 @@ class BlindTest(Steering):
         super().adjust(self._controls)
 
     def hold(self, held: bool) -> None:
-        """Wait, or go on."""
+        """Pause the test, or let it go on."""
         self.held = held
         if held:
             self._playing = False
@@ -213,12 +232,16 @@ class BlindTest(Steering):
             self.cue, self._shown = self._cues.talkers[index], index
 
     def state(self) -> dict[str, Any]:
+        """Return the cue and the progress for the page, and nothing of the decisions."""
         shown = {"seconds": self._time, "length": self._seconds, "held": self.held}
         return {"kind": "test", "cue": SIDES[self.cue or 0], **shown}
 
 
 def draw_cues(seconds: float, rng: np.random.Generator) -> Attention:
-    """Left and right in turn. No switch comes too late to be followed."""
+    """Draw cues for so many seconds, which alternate between left and right at random times.
+
+    The dwell times are exponential within limits, and no switch comes too late to be followed.
+    """
     least, beyond, most = _DWELL_SECONDS
     stays = np.minimum(least + rng.exponential(beyond, int(seconds / least)), most).round(1)
     onsets = np.r_[0, np.cumsum(stays)]
@@ -235,9 +258,24 @@ def score(
     seconds: float,
     rng: np.random.Generator,
 ) -> dict[str, Any]:
-    """The fields of a Score, from (window, talker) probabilities. Chance is what the same decisions
-    get against other cues from the same lottery, so the test is exact however they depend on each
-    other."""
+    """Score a blind test with a randomisation test, and return the numbers of a ``Score``.
+
+    The null distribution is what the same decisions get against other cues from ``draw_cues``. So
+    the test is exact, however the decisions depend on each other.
+
+    Parameters
+    ----------
+    time : (window,)
+        The end of each window in seconds.
+    values : (window, talker)
+        The probabilities.
+    hop
+        The seconds from one window to the next.
+    cues, seconds
+        The cues that were shown, and the length of the test.
+    rng
+        The source of the other cues.
+    """
 
     def against(cues: Attention) -> tuple[float, float]:
         found = rates([tally(time, values, cues.at(time - hop / 2), hop)])

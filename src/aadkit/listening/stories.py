@@ -19,7 +19,17 @@ _SILENT = 1e-4  # of full scale, RMS
 
 @dataclass(frozen=True, eq=False)
 class Stories:
-    """(time, story) ``samples`` at ``rate`` Hz, equally loud. ``key`` stands for their content."""
+    """The two stories, equally loud and cut to one length.
+
+    Attributes
+    ----------
+    samples : (time, story)
+        Their sound.
+    rate
+        Its sampling rate in Hz.
+    key
+        A short hash of their content.
+    """
 
     samples: Array
     rate: float
@@ -27,7 +37,19 @@ class Stories:
 
     @classmethod
     def of(cls, paths: list[Path | None], rate: float, block: float, seed: int) -> "Stories":
-        """From files, with a simulated voice in the place of any that is None."""
+        """Read the stories, and resample them to ``rate`` Hz.
+
+        Parameters
+        ----------
+        paths
+            The file of each, or None for a simulated voice.
+        rate
+            The sampling rate of the output.
+        block
+            The seconds of a calibration block.
+        seed
+            The seed of any simulated voice.
+        """
         found = [read(p, block) if p else _spoken(k, seed, block) for k, p in enumerate(paths)]
         first, second = (digest(wave[: round(block * own)]) for wave, own in found)
         if first == second:
@@ -38,13 +60,18 @@ class Stories:
         return cls(samples, rate, first[:3] + second[:3])
 
     def passage(self, block: int, seconds: float) -> int:
-        """Which passage of so many seconds a block plays; both count from 0. When the stories run
-        out, the passages come round again."""
+        """Return which passage of so many seconds a block plays; both count from 0.
+
+        When the stories run out, the passages come round again.
+        """
         return block % max(1, int(len(self.samples) / self.rate / seconds))
 
 
 def read(path: Path, block: float) -> tuple[Array, float]:
-    """A story's (time,) sound and its rate. It must last for a few blocks of so many seconds."""
+    """Read a story as (time,) mono sound with its rate, if it lasts a few ``block`` lengths.
+
+    One that is shorter, or silent, is refused.
+    """
     with open_audio(path, "Give a sound file, such as WAV, FLAC or MP3.") as file:
         rate = file.samplerate
         wave = np.nan_to_num(read_samples(path, file, _LONGEST * rate).mean(axis=1), posinf=0)
