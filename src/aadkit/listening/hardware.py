@@ -39,7 +39,7 @@ class Hardware:
         The headphones, or None for silence.
     stories
         The file of each story, or None for a simulated voice.
-    fallback_labels
+    fallback
         The channels' names, for a stream that gives none.
     sitting
         A number that keeps a simulation's noise apart from that of earlier sittings.
@@ -62,7 +62,7 @@ class Hardware:
         eeg: tuple[str, str | None],
         device: devices.Device | None,
         stories: list[Path | None],
-        fallback_labels: Sequence[str],
+        fallback: Sequence[str],
         sitting: int,
     ) -> None:
         rate = device.rate if device else _SILENT_RATES[any(stories)]
@@ -78,12 +78,12 @@ class Hardware:
             self.eeg, self._pull = self.simulated.description, self.simulated.pull
             self.monitor = ElectrodeMonitor(self.eeg)
         else:
-            self._open(*eeg, fallback_labels, settings.network)
+            self._open(*eeg, fallback, settings.network)
             self.audio = AudioOutput(device, rate, self.clock)
         self._last_received, self._delivered = self.clock(), False
 
     def _open(
-        self, name: str, source_id: str | None, fallback_labels: Sequence[str], network: bool
+        self, name: str, source_id: str | None, fallback: Sequence[str], network: bool
     ) -> None:
         from aadkit.live import lsl
 
@@ -91,7 +91,7 @@ class Hardware:
         sources = {name: source_id} if source_id else {}
         inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
         with error_context(f"The stream {name}"):
-            self.eeg = _labelled(inlets.descriptions[0], fallback_labels)
+            self.eeg = _labelled(inlets.descriptions[0], fallback)
             self.monitor = ElectrodeMonitor(self.eeg)
         inlets.open()
         self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
@@ -157,17 +157,12 @@ def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Dev
         raise
 
 
-def _labelled(eeg: StreamDescription, fallback_labels: Sequence[str]) -> StreamDescription:
+def _labelled(eeg: StreamDescription, fallback: Sequence[str]) -> StreamDescription:
     """Check a stream's rate and width, and give every channel a name of its own."""
     check_rate("its rate", eeg.rate)
     limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
-    given = (
-        eeg.labels
-        if len(eeg.labels) == eeg.width
-        else fallback_labels
-        if len(fallback_labels) == eeg.width
-        else ()
-    )
+    given = fallback if len(fallback) == eeg.width else ()
+    given = eeg.labels if len(eeg.labels) == eeg.width else given
     labels = [" ".join(label.split()) for label in given or [""] * eeg.width]
     labels = [
         label or number for label, number in zip(labels, numbered_names(eeg.width), strict=True)

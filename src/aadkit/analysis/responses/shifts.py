@@ -20,13 +20,11 @@ from aadkit.frontend.signals import Signals
 SHIFTS = 40  # half of them forward, and half back
 DRAWS = 1000
 _MIN_SPACING = 0.5  # seconds between shifts at least, so that each has noise of its own
-_DEGREES_OF_FREEDOM = (
-    3  # independent values of the noise in one shift, as a single channel has at least
-)
+# Independent values of the noise in one shift, as a single channel has at least.
+_DEGREES_OF_FREEDOM = 3
 _MIN_OVERLAP = 0.25  # of the fitted samples, which must still meet speech after a shift
-_ALIGNMENT_THRESHOLD = (
-    4.5  # robust deviations of correlation at which speech is lined up with itself
-)
+# Robust deviations of correlation at which speech is lined up with itself.
+_ALIGNMENT_THRESHOLD = 4.5
 _RESPONSE = (-0.25, 0.75)  # seconds around a sound, in which the filtered EEG may follow it
 
 

@@ -29,9 +29,8 @@ PERMUTED, EYES = "permuted labels", "eye channels"
 DRAWS = 20
 _DONORS = 3  # other trials that lend their EEG to one test trial
 _MARGIN = 0.75  # seconds around a shift that lines two streams up; responses are over by then
-_ALIGNMENT_THRESHOLD = (
-    4.5  # robust deviations of correlation at which two streams count as lined up
-)
+# Robust deviations of correlation at which two streams count as lined up.
+_ALIGNMENT_THRESHOLD = 4.5
 
 
 def safe_shifts(own: Array, other: Array, rate: float) -> Array:
