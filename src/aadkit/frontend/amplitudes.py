@@ -185,12 +185,12 @@ def too_large_for_eeg(amplitudes: Array, unit: str, noisy: float) -> Array:
     return np.asarray((amplitudes * scale > _MOST_EEG).any(axis=0) & (1 < excess < _OTHER_UNIT))
 
 
-def baseline_amplitudes(recordings: Sequence[tuple[Array, str]], noisy: float) -> Array:
-    """Work out the baseline against which each electrode is judged.
+def nominal_amplitudes(recordings: Sequence[tuple[Array, str]], noisy: float) -> Array:
+    """Work out the nominal amplitudes against which each electrode is judged.
 
     An electrode that is too large or too faint throughout gets the typical amplitude, and so does
     one within a factor of 2 of that. All are rounded to powers of 2, so that a study's folds mostly
-    arrive at the same baselines and can share their work.
+    arrive at the same values and can share their work.
 
     Parameters
     ----------
@@ -202,7 +202,7 @@ def baseline_amplitudes(recordings: Sequence[tuple[Array, str]], noisy: float) -
     Returns
     -------
     (measure, channel)
-        The baselines.
+        The nominal amplitudes.
     """
     working = [np.where(too_large(own, unit, noisy), np.nan, own) for own, unit in recordings]
     amplitudes = _quantile(np.stack(working, axis=-1), 0.5)[..., 0]

@@ -13,7 +13,7 @@ from aadkit.core.lazy import lazy_slice, map_rows, read_if_small
 from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import EegChains, eeg_chains
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.inputs import Inputs, baselines_in, describe_streams
+from aadkit.frontend.inputs import Inputs, describe_streams, nominal_amplitudes_in
 from aadkit.frontend.interpolation import fit_precision
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings
@@ -156,10 +156,10 @@ class Frontend:
             interpolated=interpolated,
         )
 
-    def with_baselines(self, trials: Sequence[TrialFacts]) -> "Frontend":
+    def with_nominal_amplitudes(self, trials: Sequence[TrialFacts]) -> "Frontend":
         """Return the front end that judges each electrode against its amplitude in these trials."""
-        baselines = baselines_in(trials, self.inputs.channels, self.settings)
-        return replace(self, inputs=self.inputs.model_copy(update={"sizes": baselines}))
+        nominal = nominal_amplitudes_in(trials, self.inputs.channels, self.settings)
+        return replace(self, inputs=self.inputs.model_copy(update={"sizes": nominal}))
 
     def fit(self, eeg: Iterable[Chunk], speech: Iterable[Array]) -> "Frontend":
         """Learn the interpolation of bad channels, and any projection of the speech features.

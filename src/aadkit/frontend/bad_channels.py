@@ -51,7 +51,7 @@ class BadChannelDetector(Stage):
 
     Attributes
     ----------
-    baseline : (measure, channel) or None
+    nominal : (measure, channel) or None
         Each channel's own amplitudes, by which its measures are divided. It may be set at any time.
         With None, the channels are judged against each other alone.
     faulty : (channel,)
@@ -67,7 +67,7 @@ class BadChannelDetector(Stage):
     def __init__(self, rate: float, known_bad: Array, noisy: float) -> None:
         super().__init__(rate)
         self.known_bad, self._noisy = known_bad, noisy
-        self.baseline: Array | None = None
+        self.nominal: Array | None = None
         self._judged = ~known_bad if known_bad.any() else slice(None)  # a slice copies nothing
         self._flat_after = max(8, round(_FLAT_SECONDS * rate))
         self._measure, self._means = InstantAmplitudes(rate), RunningMean(_MEMORY_SECONDS, rate)
@@ -103,12 +103,12 @@ class BadChannelDetector(Stage):
             flat = self._lasting(instant[:, 0] == 0)
             return flat, flat, flat
         mean = self._means(instant.reshape(len(instant), -1), valid).reshape(instant.shape)
-        if self.baseline is None:
+        if self.nominal is None:
             rank = int(TYPICAL_QUANTILE * (samples.shape[1] - 1))
             typical = np.sort(mean, axis=2)[:, :, rank, None]
         else:
-            moving, baseline = instant[:, :1] != 0, self.baseline[:, self._judged]
-            instant, mean = instant / baseline, mean / baseline
+            moving, nominal = instant[:, :1] != 0, self.nominal[:, self._judged]
+            instant, mean = instant / nominal, mean / nominal
             typical = self._gain(mean, moving, valid)
         flat = self._lasting(instant[:, 0] <= _FAINT * typical[:, 0])
         limit = np.where(typical > 0, self._noisy * typical, np.inf)
@@ -129,7 +129,7 @@ class BadChannelDetector(Stage):
         return lasting
 
     def _gain(self, ratios: Array, moving: Array, valid: Array) -> Array:
-        """Return the (time, measure, 1) ratio of a working electrode to its baseline.
+        """Return the (time, measure, 1) ratio of a working electrode to its nominal amplitude.
 
         That is the gain of this recording against the training recordings.
         """
@@ -167,10 +167,10 @@ class BadChannelDetector(Stage):
     def describe(self) -> dict[str, Any]:
         usual = "The usual step and swing are this quantile, rounded down, of the running means."
         own: dict[str, Any] = {}
-        if self.baseline is not None:
+        if self.nominal is not None:
             usual = _USUAL_RULE
             own = {
-                "sizes": self.baseline,
+                "sizes": self.nominal,
                 "same_gain": _SAME_GAIN,
                 "units": _UNITS,
                 "settled": _SETTLED,

@@ -135,7 +135,7 @@ def eeg_chains(
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
     keep_offset = inputs.bands[0][0] == 0
     resampling, detector = quality_chain(settings, rate, bad, delay=delay, keep_offset=keep_offset)
-    detector.baseline = np.transpose(inputs.sizes) if inputs.sizes else None
+    detector.nominal = np.transpose(inputs.sizes) if inputs.sizes else None
     removes_blinks = settings.noisy and len(inputs.bands) == 1
     cleaning = [
         InterpolateBads(settings.rate, precision),

@@ -8,7 +8,7 @@ import numpy as np
 from aadkit.audio.separation.crosstalk import separation_summary
 from aadkit.core.lazy import lazy_column, lazy_slice, map_rows
 from aadkit.core.trial import Trial, no_streams
-from aadkit.frontend.amplitudes import AmplitudeMeter, baseline_amplitudes
+from aadkit.frontend.amplitudes import AmplitudeMeter, nominal_amplitudes
 from aadkit.frontend.eeg import quality_chain
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.settings import FrontendSettings
@@ -32,7 +32,7 @@ def examine(trial: Trial) -> TrialFacts:
     meter = AmplitudeMeter(_SETTINGS.rate, len(bad))
     resampled = (resampling + Chain([meter])).run(MaskedSignal.of(trial.eeg_source))
     amplitudes = np.where(bad, np.nan, meter.amplitudes())
-    detector.baseline = baseline_amplitudes([(amplitudes, trial.unit)], _SETTINGS.noisy)
+    detector.nominal = nominal_amplitudes([(amplitudes, trial.unit)], _SETTINGS.noisy)
     for chunk in resampled.chunks():
         detector.process(chunk._replace(samples=chunk.samples.astype(float)))
     seen, eyes = max(detector.seen, 1), eyes_alone(trial)

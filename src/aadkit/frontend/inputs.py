@@ -10,7 +10,7 @@ from aadkit.core.channels import are_unnamed, fold_case
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
-from aadkit.frontend.amplitudes import baseline_amplitudes, too_large
+from aadkit.frontend.amplitudes import nominal_amplitudes, too_large
 from aadkit.frontend.facts import TrialFacts, cap_of, channels_with_stimulus_artifacts, picked_in
 from aadkit.frontend.settings import SUBBANDS, FrontendSettings
 from aadkit.io.eeg import montages
@@ -37,7 +37,7 @@ class Inputs(Options):
         The channels that are always interpolated: a prior reads them, and for this listener they
         carry a stimulus artifact.
     sizes
-        For each channel, the baseline line length and amplitude against which it is judged.
+        For each channel, the nominal line length and amplitude against which it is judged.
     reference
         The channels whose mean is subtracted from all.
     bands
@@ -115,7 +115,7 @@ def resolve_inputs(
         channels=channels,
         recorded=recorded,
         optional=_optional(trials, channels),
-        sizes=baselines_in(trials, channels, settings),
+        sizes=nominal_amplitudes_in(trials, channels, settings),
         reference=_reference(channels, settings.reference, cap_of(trials), electrodes),
         bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
         eeg_rate=first.eeg_rate,
@@ -135,7 +135,7 @@ def inherit_inputs(
         "recorded": _recorded(trials),
         "optional": _optional(trials, prior.channels),
         "ignored": tuple(name for name in prior.channels if name.casefold() in stimulus_artifacts),
-        "sizes": baselines_in(trials, prior.channels, settings),
+        "sizes": nominal_amplitudes_in(trials, prior.channels, settings),
         "eeg_rate": first.eeg_rate,
         "stream_rate": first.stream_rate,
         "talkers": first.talkers,
@@ -163,10 +163,10 @@ def check_columns(trials: Sequence[TrialFacts]) -> None:
         )
 
 
-def baselines_in(
+def nominal_amplitudes_in(
     trials: Sequence[TrialFacts], channels: Sequence[str], settings: FrontendSettings
 ) -> tuple[tuple[float, float], ...]:
-    """Return the baseline line length and amplitude of each of these channels while it works.
+    """Return the nominal line length and amplitude of each of these channels while it works.
 
     There are none if the trials have not been examined, or if no electrode is to be called noisy.
     """
@@ -175,7 +175,7 @@ def baselines_in(
     ]
     if not (recordings and settings.noisy):
         return ()
-    return tuple(map(tuple, np.transpose(baseline_amplitudes(recordings, settings.noisy)).tolist()))
+    return tuple(map(tuple, np.transpose(nominal_amplitudes(recordings, settings.noisy)).tolist()))
 
 
 def _recorded(trials: Sequence[TrialFacts]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.channels import MICROVOLTS
-from aadkit.frontend.amplitudes import AmplitudeMeter, baseline_amplitudes, too_large_for_eeg
+from aadkit.frontend.amplitudes import AmplitudeMeter, nominal_amplitudes, too_large_for_eeg
 from aadkit.frontend.eeg import quality_chain
 from aadkit.frontend.filters import BandPass
 from aadkit.frontend.settings import NOISY, FrontendSettings
@@ -61,9 +61,7 @@ class ElectrodeMonitor:
         if sum(map(len, self._waiting)) < self._batch:
             return
         flat, chunk, self._waiting = self._detector.flat.copy(), np.concatenate(self._waiting), []
-        self._detector.baseline = baseline_amplitudes(
-            [(self._meter.amplitudes(), self._unit)], NOISY
-        )
+        self._detector.nominal = nominal_amplitudes([(self._meter.amplitudes(), self._unit)], NOISY)
         filtered, _, bad = self._chain.process(Chunk.of(chunk.astype(float)))
         if bad is not None and (count := len(filtered)):
             large = too_large_for_eeg(self._meter.amplitudes(_RECENT_SECONDS), self._unit, NOISY)

@@ -343,7 +343,7 @@ class Family:
     check: Callable[[FitSettings], None] = lambda settings: None
 
 
-def check_places(fitted: int, given: int) -> None:
+def check_talker_count(fitted: int, given: int) -> None:
     """Refuse a trial with other talkers than a model knows by their places."""
     if given != fitted:
         raise InputError(

@@ -27,7 +27,7 @@ from aadkit.models.base import (
     FittedModel,
     Shape,
     check_classes,
-    check_places,
+    check_talker_count,
 )
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.settings import FitSettings
@@ -231,7 +231,7 @@ class Csp(FittedModel):
     reads_speech = False
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
-        check_places(len(self.biases), speech.shape[1])
+        check_talker_count(len(self.biases), speech.shape[1])
         scores = np.zeros((len(ends), len(self.biases)))
         for block, bands in self.bank(eeg.astype(float), ends):
             scores[block] = log_powers(bands, self.filters) @ self.weights + self.biases
@@ -262,7 +262,7 @@ def _fit_filters(
     counts = np.zeros((len(training_sets), shape.talkers), int)
     sums = np.zeros((*counts.shape, len(bank.bins), shape.columns, shape.columns))
     for i, signals in enumerate(task.trials):
-        check_places(shape.talkers, signals.speech.shape[1])
+        check_talker_count(shape.talkers, signals.speech.shape[1])
         inside = np.flatnonzero([i in training_set for training_set in training_sets])
         for bands, attended in _labelled_bands(bank, signals, task.settings):
             for k in np.unique(attended):

@@ -30,7 +30,7 @@ from aadkit.pipeline.engine import Adaptation, Engine, InputFormat, trial_chunks
 from aadkit.pipeline.feature_store import preprocess
 from aadkit.pipeline.model_file import ModelFile, write_model
 from aadkit.pipeline.parts import FittedParts, Prior, UnfittedParts
-from aadkit.pipeline.stream import SteeredStream, Stream, reasons_not_streamable, stream_format
+from aadkit.pipeline.stream import SteeredStream, Stream, input_format, reasons_not_streamable
 from aadkit.pipeline.verdict import Verdict
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import make_tracker, tracker_name
@@ -181,8 +181,8 @@ class Decoder:
         scorer, frontend = self.parts.scorer, self.parts.scorer.frontend
         with error_context(trial.info):
             frontend.check_streams(trial.audio, trial.features)
-            layout = InputFormat.of(trial, frontend.talkers_in(trial))
-            engine = Engine(scorer, self.parts.tracker, layout, adaptation)
+            signal_format = InputFormat.of(trial, frontend.talkers_in(trial))
+            engine = Engine(scorer, self.parts.tracker, signal_format, adaptation)
             yield engine, trial_chunks(trial, with_speech=bool(scorer.inputs.features))
         shares = engine.detector.interpolated_share
         _say(trial, diagnostics.electrode_warnings(self.channels, shares))
@@ -267,8 +267,8 @@ class Decoder:
         boost, ramp
             The largest gain in dB, and the seconds that it takes to reach.
         """
-        layout = stream_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
-        parts = self.parts.scorer, self.parts.tracker, layout, self._adaptation
+        signal_format = input_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
+        parts = self.parts.scorer, self.parts.tracker, signal_format, self._adaptation
         if not (steer or microphones is not None or len(places)):
             return Stream(*parts)
         settings = GainSettings.parse({"boost": boost, "ramp": ramp})

@@ -138,15 +138,15 @@ class _FeatureBuffer:
         self.features, self.valid = self.features[count:], self.valid[count:]
 
 
-def _speech_buffers(scorer: Scorer, layout: InputFormat) -> list[_FeatureBuffer]:
+def _speech_buffers(scorer: Scorer, signal_format: InputFormat) -> list[_FeatureBuffer]:
     """Make one buffer for all the talkers or one for each; none for a model without speech."""
-    rate, width = layout.stream_rate, scorer.inputs.features
+    rate, width = signal_format.stream_rate, scorer.inputs.features
     chains = [
-        scorer.frontend.speech_chains(layout.eeg_rate, rate).whole
-        for _ in range(layout.talkers if width else 0)
+        scorer.frontend.speech_chains(signal_format.eeg_rate, rate).whole
+        for _ in range(signal_format.talkers if width else 0)
     ]
     if chains and chains[0].takes_batches:
-        return [_FeatureBuffer(chains[0], rate, width, layout.talkers)]
+        return [_FeatureBuffer(chains[0], rate, width, signal_format.talkers)]
     return [_FeatureBuffer(chain, rate, width) for chain in chains]
 
 
@@ -173,7 +173,7 @@ class Engine:
         The fitted front end and model, for which ``why_not_streamable`` must be empty.
     tracker
         The fitted tracker.
-    layout
+    signal_format
         The channels, rates and number of talkers that it is fed.
     adaptation
         If it is given, the model keeps learning from what is decoded.
@@ -182,7 +182,7 @@ class Engine:
     ----------
     detector
         The detector of bad channels, which knows the state of each electrode.
-    windows
+    windows_scored
         The number of windows that have been scored.
     """
 
@@ -190,19 +190,19 @@ class Engine:
         self,
         scorer: Scorer,
         tracker: Tracker,
-        layout: InputFormat,
+        signal_format: InputFormat,
         adaptation: Adaptation | None = None,
     ) -> None:
-        rates = layout.eeg_rate, layout.stream_rate
-        chains = scorer.frontend.eeg_chains(layout.channels, layout.bads, *rates)
-        eeg = _FeatureBuffer(chains.whole, layout.eeg_rate, len(layout.channels))
-        self._buffers = [eeg, *_speech_buffers(scorer, layout)]
-        self._scorer, self._tracker, self._layout = scorer, tracker, layout
+        rates = signal_format.eeg_rate, signal_format.stream_rate
+        chains = scorer.frontend.eeg_chains(signal_format.channels, signal_format.bads, *rates)
+        eeg = _FeatureBuffer(chains.whole, signal_format.eeg_rate, len(signal_format.channels))
+        self._buffers = [eeg, *_speech_buffers(scorer, signal_format)]
+        self._scorer, self._tracker, self._format = scorer, tracker, signal_format
         self._adaptation, self._step = adaptation, tracker.start()
-        self.detector, self.windows = chains.detector, 0
+        self.detector, self.windows_scored = chains.detector, 0
         self._origin = 0  # the index, in the trial, of the first feature that is still held
         self._observed = 0  # the index up to which the adapter has seen the features
-        self._belief = np.full(layout.talkers, 1 / layout.talkers)
+        self._belief = np.full(signal_format.talkers, 1 / signal_format.talkers)
         self._no_evidence = self._score(scorer.model, self._signals(), _NO_WINDOWS)
         self._undecided = self._no_evidence
 
@@ -251,8 +251,10 @@ class Engine:
             buffer.add(chunks[: buffer.count])
             del chunks[: buffer.count]
         settings = self._scorer.settings
-        seconds = min(self._layout.duration, *(buffer.seconds for buffer in self._buffers))
-        if not len(times := window_times(seconds, settings.window, settings.hop, self.windows)):
+        seconds = min(self._format.duration, *(buffer.seconds for buffer in self._buffers))
+        if not len(
+            times := window_times(seconds, settings.window, settings.hop, self.windows_scored)
+        ):
             return None
         for buffer in self._buffers:
             buffer.process()
@@ -264,12 +266,12 @@ class Engine:
         """Return the buffered features, as far as the EEG and every talker have come."""
         eeg, *talkers = self._buffers
         count = min(len(buffer.valid) for buffer in self._buffers)
-        valid, speech = eeg.valid[:count], np.zeros((count, self._layout.talkers, 0), np.float32)
+        valid, speech = eeg.valid[:count], np.zeros((count, self._format.talkers, 0), np.float32)
         for buffer in talkers:
             valid = valid & buffer.valid[:count]
         if talkers:
             speech = np.concatenate([buffer.features[:count] for buffer in talkers], axis=1)
-        rate, info = self._scorer.settings.frontend.rate, self._layout.info
+        rate, info = self._scorer.settings.frontend.rate, self._format.info
         return Signals(eeg.features[:count, 0], speech, valid, rate, count / rate, _NO_LABELS, info)
 
     def _score(self, model: FittedModel, signals: Signals, windows: _Windows) -> Evidence:
@@ -279,7 +281,10 @@ class Engine:
         """Count these windows as scored, and drop the features that no later window needs."""
         needed = self._scorer.settings.samples + self._scorer.model.past
         unneeded = max(0, int(windows.ends[-1]) - needed)
-        self.windows, self._origin = self.windows + len(windows.ends), self._origin + unneeded
+        self.windows_scored, self._origin = (
+            self.windows_scored + len(windows.ends),
+            self._origin + unneeded,
+        )
         for buffer in self._buffers:
             buffer.drop(unneeded)
 

@@ -56,8 +56,8 @@ class FeatureStore:
         return self.cache.has(self._resampled_key(facts)) and all(speech)
 
     def fit(self, trials: Sequence[TrialFacts]) -> Frontend:
-        """Return the front end with its baselines and learned stages from these prepared trials."""
-        store = replace(self, frontend=self.frontend.with_baselines(trials))
+        """Return the front end with all that it learns from these prepared trials."""
+        store = replace(self, frontend=self.frontend.with_nominal_amplitudes(trials))
         streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
         eeg = (_signal_of(store._filtered_eeg(trial)) for trial in trials)
         speech = (self._speech_head(key, streams[key]).samples for key in sorted(streams))

@@ -180,7 +180,7 @@ def fit_scorer(
     """Fit the front end, or take the prior's, and then the model, as ``choose_and_fit`` does."""
     learned = prior.model.arrays() if prior else {}
     if prior:
-        frontend = replace(frontend.with_baselines(facts), learned=prior.frontend.learned)
+        frontend = replace(frontend.with_nominal_amplitudes(facts), learned=prior.frontend.learned)
     else:
         frontend = FeatureStore(frontend, cache).fit(facts)
     trials = FeatureStore(frontend.for_training, cache).each(facts)

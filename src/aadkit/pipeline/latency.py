@@ -9,7 +9,7 @@ from scipy import signal
 from aadkit.core.attention import sample_count
 from aadkit.frontend.filters import butterworth
 from aadkit.pipeline.scorer import Scorer
-from aadkit.pipeline.stream import Stream, reasons_not_streamable, stream_format
+from aadkit.pipeline.stream import Stream, input_format, reasons_not_streamable
 from aadkit.trackers.base import Tracker
 
 _SYLLABLE_RATE = 4.0  # Hz; where the filters' delay is read
@@ -43,7 +43,7 @@ def _computation(scorer: Scorer, tracker: Tracker) -> float:
     """Return the median seconds that one hop takes on this machine, measured on noise."""
     settings, inputs = scorer.settings, scorer.inputs
     rng = np.random.default_rng(0)
-    stream, spent = Stream(scorer, tracker, stream_format(inputs)), []
+    stream, spent = Stream(scorer, tracker, input_format(inputs)), []
     for seconds in [settings.window, *[settings.hop] * _TIMED_HOPS]:
         rows, samples = (
             int(sample_count(seconds, r)) + 1 for r in (inputs.eeg_rate, inputs.stream_rate)

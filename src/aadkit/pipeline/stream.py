@@ -40,7 +40,7 @@ def check_takes_sound(inputs: Inputs) -> None:
         )
 
 
-def stream_format(
+def input_format(
     inputs: Inputs,
     channels: Sequence[str] | None = None,
     bads: Sequence[str] = (),
@@ -73,15 +73,15 @@ class Stream:
         self,
         scorer: Scorer,
         tracker: Tracker,
-        layout: InputFormat,
+        signal_format: InputFormat,
         adaptation: Adaptation | None = None,
     ) -> None:
         if reasons := reasons_not_streamable(scorer, tracker):
             raise InputError(
                 f"This decoder cannot run on a stream: {'; '.join(reasons)}. Then fit it again."
             )
-        self._engine = Engine(scorer, tracker, layout, adaptation)
-        self._scorer, self._layout, self._finished = scorer, layout, False
+        self._engine = Engine(scorer, tracker, signal_format, adaptation)
+        self._scorer, self._format, self._finished = scorer, signal_format, False
 
     def push(self, eeg: Array | None, speech: Sequence[Array | None] | None = None) -> Decisions:
         """Take the next samples, and return the decisions that they complete, if any.
@@ -110,13 +110,13 @@ class Stream:
     def _checked_eeg(self, eeg: Array | None) -> Array:
         if self._finished:
             raise InputError("This stream is finished. Start another with decoder.stream().")
-        return _checked(eeg, "EEG", len(self._layout.channels))
+        return _checked(eeg, "EEG", len(self._format.channels))
 
     def _checked_speech(self, speech: Any, width: int) -> list[Array]:
         chunks = as_list("speech", speech, "a list with one chunk for each talker")
-        if len(chunks) != self._layout.talkers:
+        if len(chunks) != self._format.talkers:
             raise InputError(
-                f"There are {len(chunks)} speech chunks for {self._layout.talkers} talkers. "
+                f"There are {len(chunks)} speech chunks for {self._format.talkers} talkers. "
                 "Give a list with one for each, or start the stream with talkers=."
             )
         return [_checked(chunk, "speech", width) for chunk in chunks]
@@ -134,7 +134,9 @@ class Stream:
         return html_card("Stream, finished" if self._finished else "Stream", facts)
 
     def _progress(self) -> str:
-        return f"{self._engine.seconds:g} s of EEG, {counted(self._engine.windows, 'window')}"
+        return (
+            f"{self._engine.seconds:g} s of EEG, {counted(self._engine.windows_scored, 'window')}"
+        )
 
 
 class SteeredStream(Stream):
@@ -156,7 +158,7 @@ class SteeredStream(Stream):
         self,
         scorer: Scorer,
         tracker: Tracker,
-        layout: InputFormat,
+        signal_format: InputFormat,
         adaptation: Adaptation | None,
         *,
         settings: GainSettings,
@@ -164,8 +166,8 @@ class SteeredStream(Stream):
         separator: Any,
         places: Sequence[float],
     ) -> None:
-        super().__init__(scorer, tracker, layout, adaptation)
-        rate, talkers = layout.stream_rate, layout.talkers
+        super().__init__(scorer, tracker, signal_format, adaptation)
+        rate, talkers = signal_format.stream_rate, signal_format.talkers
         self._source: GuardedSeparator | BinauralPanner
         if microphones is not None or len(places):
             check_takes_sound(scorer.inputs)
@@ -193,7 +195,7 @@ class SteeredStream(Stream):
         if self._microphones:
             sound = _checked(speech, "the microphones", self._microphones)
             talkers = self._source(sound)
-            speech = np.hsplit(self._source.decoder_input(sound, talkers), self._layout.talkers)
+            speech = np.hsplit(self._source.decoder_input(sound, talkers), self._format.talkers)
         elif self._audible:
             speech = self._checked_speech(speech, 1)
             talkers = self._source(self._common_part(speech))

@@ -171,7 +171,7 @@ def restore(settings: FitSettings, shape: Shape, arrays: Arrays) -> LinearModel:
     )
 
 
-def reconstructing(filters: Array, pattern: Array) -> LinearModel:
+def backward_model(filters: Array, pattern: Array) -> LinearModel:
     """Make a backward model from (lag, column, feature) filters and a (lag, column) pattern."""
     features = filters.shape[2]
     return LinearModel(filters, np.eye(features)[None], np.full(features, 1 / features), pattern)

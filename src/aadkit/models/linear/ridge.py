@@ -10,8 +10,8 @@ from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.base import Family, Fit, FitTask
 from aadkit.models.linear.model import (
     LinearModel,
+    backward_model,
     lag_count,
-    reconstructing,
     restore,
     solve_shrunk,
 )
@@ -69,7 +69,7 @@ def solve(
     """
     penalty = shrinkage or automatic_shrinkage(moments, independent)
     filters = solve_shrunk(moments.eeg, moments.cross, penalty)
-    return reconstructing(
+    return backward_model(
         filters.reshape(lags, -1, len(moments.speech)), moments.cross[:, 0].reshape(lags, -1)
     )
 

@@ -9,7 +9,15 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.frontend.signals import LazyList, Signals
-from aadkit.models.base import Family, Fit, FitTask, FittedModel, Shape, check_classes, check_places
+from aadkit.models.base import (
+    Family,
+    Fit,
+    FitTask,
+    FittedModel,
+    Shape,
+    check_classes,
+    check_talker_count,
+)
 from aadkit.models.own import estimators
 from aadkit.models.own.windowed import WindowCutter, fit_out_of_fold
 from aadkit.models.settings import FitSettings
@@ -35,7 +43,7 @@ class Classification(FittedModel):
 
     def score(self, eeg: Array, speech: Array, ends: Array, samples: int) -> tuple[Array, None]:
         talkers = self.cutter.shape.talkers
-        check_places(talkers, speech.shape[1])
+        check_talker_count(talkers, speech.shape[1])
         parts = [
             self._logits(self.classifier, w.eeg) for w in self.cutter.in_blocks(eeg, speech, ends)
         ]
