@@ -46,7 +46,7 @@ def render_trial(
     """Feed the renderer a trial's sound and its decisions, a block at a time.
 
     One factor then keeps both the plain and the steered sound from clipping, so that the limiter
-    has nothing to distort.
+    acts only on peaks far above the rest.
 
     Parameters
     ----------
@@ -86,7 +86,7 @@ def _sound_blocks(trial: Trial) -> Iterator[tuple[Array, Array, tuple[float, flo
 
 
 def _robust_peak(sound: Array) -> float:
-    """Return the peak level, ignoring one wild sample, which must not silence the rest."""
+    """Return the peak, capped by the 99th percentile so that no click silences the rest."""
     levels = np.abs(sound)
     return float(min(levels.max(), _MAX_CREST * np.quantile(levels[::16], 0.99)))
 

@@ -39,7 +39,7 @@ class Renderer:
     control
         The gain control, whose ``settings`` may be changed at any time.
     bypassed
-        While it is set, gains are still worked out, but every talker is played at 0 dB.
+        While it is set, gains are still worked out, but each decision's ramp leads to 0 dB.
     """
 
     def __init__(self, rate: float, talkers: int, volume: float = 1.0) -> None:
@@ -99,7 +99,7 @@ class Renderer:
         return self.limiter(self.mix(talkers))
 
     def mix(self, talkers: Array) -> Array:
-        """Do as ``render`` does without the limiter, for a file whose level is set afterwards."""
+        """Do as ``render`` does without the limiter and its fade-in, for a file to be scaled."""
         times = (self._rendered + np.arange(len(talkers))) / self._rate
         self._rendered += len(talkers)
         factors = np.exp(_NEPERS_PER_DB * self._curve.at(times))

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from aadkit.core.errors import InputError
+
 Position = tuple[float, float, float]  # metres to the right, the front and the top
 MICROVOLTS = "µV"
 _VOLTAGES = {
-    1.0: ("µv", "μv", "uv", "microvolt"),
+    1.0: ("µv", "μv", "uv", "microvolt"),  # the micro sign, and the Greek letter
     1e3: ("mv", "millivolt"),
     1e6: ("v", "volt"),
 }
@@ -29,5 +31,12 @@ def are_unnamed(names: Sequence[str]) -> bool:
 
 
 def fold_case(names: Iterable[str]) -> set[str]:
-    """Return the names in lower case, in which they are compared: caps write FP1 or Fp1."""
+    """Return the set of these names in lower case, since one system's FP1 is another's Fp1."""
     return {name.casefold() for name in names}
+
+
+def check_unique(used: Sequence[str], labels: Sequence[str]) -> None:
+    """Refuse ``labels`` that give one of the ``used`` names to several channels, in any case."""
+    folded = [label.casefold() for label in labels]
+    if twice := [name for name in used if folded.count(name.casefold()) > 1]:
+        raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")

@@ -1,8 +1,8 @@
 """Signals that are too long for memory, and are read from their files a block at a time.
 
-A ``Signal`` is a NumPy array or a ``LazyArray``. Both give an array for a slice of rows, and
-nothing else is common to them, so mypy refuses code that would compute on a signal as a whole.
-Such code calls ``read_all`` first.
+A ``Signal`` is a NumPy array or a ``LazyArray``. Both have a shape and give an array for a slice of
+rows. A ``LazyArray`` has no arithmetic, so mypy refuses code that would compute on a signal as a
+whole. Such code calls ``read_all`` first.
 """
 
 import math

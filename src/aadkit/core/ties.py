@@ -1,10 +1,10 @@
-"""Scoring which talker leads in a window. A tie is shared, so their order changes no figure."""
+"""Scoring which talker leads in a window. A tie is shared, so their order changes no result."""
 
 import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
 
-_ROUNDING = 1e-10  # relative to the largest value; tables keep twelve digits
+_ROUNDING = 1e-10  # relative; a tie must survive the twelve digits of a CSV file
 
 
 def credit(values: Array) -> Array:

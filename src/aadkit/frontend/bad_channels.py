@@ -196,8 +196,3 @@ class BadChannelDetector(Stage):
             "at_once": _JUMP,
             **own,
         }
-
-
-def _either(over: Array) -> Array:
-    """Reduce a (time, measure, channel) mask to (time, channel): true in either measure."""
-    return np.asarray(over[:, 0] | over[:, 1])

@@ -106,7 +106,8 @@ def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:
 class Resample(Stage):
     """Resamples to the working rate, ``delay`` samples late, or centred for zero-phase filters.
 
-    Samples that are not finite count as 0. No output that a fault touches is valid.
+    Samples that are not finite count as 0, and are not valid. An output is not valid where such
+    samples carry half of its kernel's weight or more.
     """
 
     takes_batches = True
@@ -130,7 +131,7 @@ class Resample(Stage):
         samples, valid, _ = chunk
         if np.count_nonzero(finite := np.isfinite(samples)) < samples.size:
             samples, valid = np.where(finite, samples, 0), valid & finite.all(axis=-1)
-        # The fault flag is resampled with the signal, so it covers all that a fault touches.
+        # The mask is resampled with the signal, as a further column for each talker.
         flags = math.prod(valid.shape[1:])
         flat = samples.reshape(len(samples), flags * samples.shape[-1])
         output = self._resample(flat, ~valid.reshape(len(valid), flags))

@@ -18,7 +18,35 @@ NOT_STREAMABLE_ZERO_PHASE = "its filters run both ways, so turn frontend.zero_ph
 
 
 class FrontendSettings(Options):
-    """The table ``[frontend]`` of a config file. docs/settings.md explains each field."""
+    """The table ``[frontend]`` of a config file. A model may have other defaults than these.
+
+    Attributes
+    ----------
+    rate
+        The working rate in Hz, to which EEG and speech are resampled.
+    band, order
+        The edges of the Butterworth band-pass in Hz, and its order.
+    subbands
+        Whether the EEG is split into the five ``SUBBANDS`` instead.
+    reference
+        The EEG's reference, by name or as the channels whose mean is subtracted.
+    scaling, clip
+        Whether the EEG is divided by one "running" spread, by one for each "channel", or by "none",
+        and the standard deviations at which it is then clipped. With 0 nothing is clipped.
+    noisy
+        The ratio to the typical amplitude at which an electrode is bad. With 0 only flat ones are,
+        and blinks are left in.
+    centre
+        The time constant in seconds of a running mean that is subtracted, or 0 for none.
+    zero_phase
+        Whether the filters run forward and backward, which looks ahead.
+    speech
+        The name of the speech feature.
+    checkpoint, layer, components
+        For wav2vec: the network, the layer that is read, and the number of principal components.
+    channels, exclude
+        The channels to use, by default all, and those to leave out.
+    """
 
     rate: float = Field(64.0, ge=8, le=1024)
     band: tuple[float, float] = (1.0, 9.0)

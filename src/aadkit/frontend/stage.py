@@ -95,12 +95,12 @@ class Stage:
     Attributes
     ----------
     lookahead
-        The seconds of later input that an output depends on. By default a stage is taken to look
-        ahead, and is given the whole signal at once. With ``lookahead = 0`` it is given chunks of
-        any size, which must not change its output.
+        The seconds of later input that an output depends on. With any value above 0, as by default,
+        a stage is given the whole signal at once and cannot stream. With ``lookahead = 0`` it is
+        given chunks of any size, which must not change its output.
     takes_batches
         Whether it also takes (time, talker, column), and treats each talker alone. On a stream's
-        short chunks, that saves nearly all the time of the further talkers.
+        short chunks, that saves most of the time of the further talkers.
     """
 
     lookahead: float = math.inf
@@ -126,7 +126,10 @@ class Stage:
         raise NotImplementedError
 
     def process(self, chunk: Chunk) -> Chunk:
-        """Process the next samples with their masks. A stage that needs those overrides this."""
+        """Process the next samples with their masks. A stage that needs those overrides this.
+
+        Where the rate changes the masks are dropped, and NaN alone marks a gap until ``Resample``.
+        """
         output = self(chunk.samples)
         if len(output) == len(chunk.valid):
             return Chunk(output, chunk.valid, chunk.bad)

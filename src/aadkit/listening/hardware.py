@@ -9,7 +9,7 @@ from typing import Any
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
-from aadkit.core.channels import numbered_names
+from aadkit.core.channels import check_unique, numbered_names
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.listening.audio_output import AudioOutput
@@ -18,7 +18,7 @@ from aadkit.listening.settings import ListenSettings
 from aadkit.listening.simulated import SimulatedClock, SimulatedListener
 from aadkit.listening.stories import Stories
 from aadkit.live import devices
-from aadkit.live.sources import StreamDescription, check_unique
+from aadkit.live.sources import StreamDescription
 
 SILENT = "none"  # the device that plays nothing
 PATIENCE = 1.0  # seconds without EEG, after which the amplifier is lost

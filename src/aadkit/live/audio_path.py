@@ -1,6 +1,6 @@
 """The path of live sound from a device's callback to the ears, and on to the decoder.
 
-The callback only filters and renders. It takes no lock and waits for nothing, so a stall elsewhere
+The callback only filters and renders. It never waits for the decoding, so a stall elsewhere
 leaves the sound playing, and the gains return to neutral by themselves. Nothing here touches
 PortAudio.
 """

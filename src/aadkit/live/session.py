@@ -11,6 +11,7 @@ from pydantic import Field
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.renderer import Renderer
 from aadkit.core.attention import Array
+from aadkit.core.channels import fold_case
 from aadkit.core.errors import error_context
 from aadkit.core.evidence import Decisions
 from aadkit.live.audio_path import AudioPath
@@ -105,7 +106,8 @@ class Session:
             check_takes_sound(inputs)
             speech = [audio.description]
         channels = eeg_channels(eeg, inputs, settings.bad_channels)
-        bads = (*settings.bad_channels, *eeg.bads)
+        marked = (name for name in eeg.bads if name.casefold() in fold_case(channels))
+        bads = (*settings.bad_channels, *marked)
         if audio:
             self.talkers = audio.talkers
         else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
-from aadkit.core.channels import fold_case
+from aadkit.core.channels import check_unique, fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.core.trial import AUDIO_RATE
@@ -54,13 +54,6 @@ def eeg_channels(eeg: StreamDescription, inputs: Inputs, bads: Sequence[str]) ->
         log.warning("%s has no labels. Taking its channels to be in the training order.", eeg.name)
     _note_rate(eeg, inputs.eeg_rate)
     return channels
-
-
-def check_unique(used: Sequence[str], labels: Sequence[str]) -> None:
-    """Refuse a stream that gives one of the ``used`` labels to several channels, in any case."""
-    folded = [label.casefold() for label in labels]
-    if twice := [name for name in used if folded.count(name.casefold()) > 1]:
-        raise InputError(f"it labels several channels {twice[0]}. Give each its own label.")
 
 
 def count_talkers(streams: Sequence[StreamDescription], inputs: Inputs) -> int:

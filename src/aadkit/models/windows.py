@@ -79,7 +79,7 @@ def score_windows(
     ends: Array,
     reach: int | None = None,
 ) -> Evidence:
-    """Score windows of a trial with a model, and blank those that touch a fault.
+    """Score windows of a trial with a model, and zero those that are mostly not valid.
 
     Parameters
     ----------

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from aadkit.audio.gain import GainSettings
-from aadkit.core.arguments import as_path, expect
+from aadkit.core.arguments import as_list, as_path, expect
 from aadkit.core.attention import Array
 from aadkit.core.display import html_card
 from aadkit.core.errors import InputError, choose, error_context
@@ -269,7 +269,8 @@ class Decoder:
         """
         signal_format = input_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
         parts = self.parts.scorer, self.parts.tracker, signal_format, self._adaptation
-        if not (steer or microphones is not None or len(places)):
+        places = as_list("places", places, "a list with each talker's azimuth")
+        if not (steer or microphones is not None or places):
             return Stream(*parts)
         settings = GainSettings.parse({"boost": boost, "ramp": ramp})
         return SteeredStream(

@@ -145,9 +145,9 @@ class FeatureStore:
 
 
 def preprocess(frontend: Frontend, trial: Trial) -> Signals:
-    """Run a front end on one whole trial, and keep only features that have their own cache.
+    """Run a front end on one whole trial, with no cache but that of a costly speech feature.
 
-    Those, such as wav2vec's, cost so much that all of a user's runs share them.
+    A feature such as wav2vec has a cache folder of its own, which all of a user's runs share.
     """
     if not frontend.used_feature.cache_folder:
         return frontend.run(trial)

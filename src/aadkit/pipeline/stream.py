@@ -15,10 +15,11 @@ from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, refuse
 from aadkit.core.attention import Array
+from aadkit.core.channels import check_unique, fold_case
 from aadkit.core.display import counted, first_few, html_card
-from aadkit.core.errors import InputError
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.evidence import Decisions
-from aadkit.core.trial import check_places
+from aadkit.core.trial import AUDIO_RATE, check_places
 from aadkit.frontend.inputs import Inputs
 from aadkit.pipeline.engine import Adaptation, Engine, InputFormat
 from aadkit.pipeline.scorer import Scorer
@@ -52,13 +53,20 @@ def input_format(
     talkers = inputs.talkers if talkers is None else talkers
     if not (isinstance(talkers, int | np.integer) and 2 <= talkers <= limits.TALKERS):
         refuse("talkers", talkers, f"their number, from 2 to {limits.TALKERS}")
-    return InputFormat(
-        inputs.recorded if channels is None else as_names("channels", channels),
-        as_names("bads", bads),
-        check_rate("eeg_rate", inputs.eeg_rate if eeg_rate is None else eeg_rate),
-        check_rate("stream_rate", inputs.stream_rate if stream_rate is None else stream_rate),
-        talkers,
-    )
+    channels = inputs.recorded if channels is None else as_names("channels", channels)
+    with error_context("The argument channels"):
+        check_unique(inputs.channels, channels)
+    bads = as_names("bads", bads)
+    if unknown := [name for name in bads if name.casefold() not in fold_case(channels)]:
+        raise InputError(f"The bad channels {unknown} are not among: {', '.join(channels)}.")
+    eeg_rate = check_rate("eeg_rate", inputs.eeg_rate if eeg_rate is None else eeg_rate)
+    rate = check_rate("stream_rate", inputs.stream_rate if stream_rate is None else stream_rate)
+    if inputs.audio and rate < min(AUDIO_RATE, inputs.stream_rate):
+        raise InputError(
+            f"stream_rate is {rate:g} Hz, and the model was fitted on audio at "
+            f"{inputs.stream_rate:g} Hz. Give it each talker's waveform, not an envelope."
+        )
+    return InputFormat(channels, bads, eeg_rate, rate, talkers)
 
 
 class Stream:
@@ -151,7 +159,7 @@ class SteeredStream(Stream):
         The gains in dB for the decisions that the last ``push`` returned.
     sound : (time, ear)
         The steered sound for the samples that the last ``push`` took. It has one ear for talkers
-        without places, and none for streams that are features.
+        without places, and none for streams that are features. It fades in over its first second.
     """
 
     def __init__(

@@ -141,7 +141,7 @@ def _fit(estimator: Any, task: FitTask) -> Fit:
             regressor.fit(rows, targets[:, 0] if shape.features == 1 else targets)
         if (weights := _equivalent_weights(regressor, probes)) is None:
             return Reconstruction(regressor, lags, shape.columns)
-        return linear.reconstructing(
+        return linear.backward_model(
             weights.reshape(lags, shape.columns, -1), pattern.reshape(lags, -1)
         )
 
