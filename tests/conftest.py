@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(items):
 def _reports_without_figures():
     """Drawing takes most of a small study's time, in a module's fixtures as in its tests."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("aadkit.report.page._FIGURES", {})
+        patch.setattr("aadkit.report.page.FIGURES", {})
         patch.setattr("aadkit.report.responses.FIGURES", ())
         yield
 
@@ -34,11 +34,20 @@ def _reports_without_figures():
 @pytest.fixture(autouse=True)
 def _figures_where_they_are_looked_at(request, monkeypatch):
     if request.node.get_closest_marker("figures"):
+        request.getfixturevalue("plain_fonts")
         from aadkit.analysis.responses.result import FIGURES
         from aadkit.plots.catalogue import CHARTS
 
-        monkeypatch.setattr("aadkit.report.page._FIGURES", CHARTS)
+        monkeypatch.setattr("aadkit.report.page.FIGURES", CHARTS)
         monkeypatch.setattr("aadkit.report.responses.FIGURES", FIGURES)
+
+
+@pytest.fixture
+def plain_fonts(monkeypatch):
+    """Embedding TrueType in the PDFs takes a third of a page's time. test_report.py does embed."""
+    from aadkit.plots.drawing import STYLE
+
+    monkeypatch.setitem(STYLE, "pdf.fonttype", 3)
 
 
 @pytest.fixture(scope="module")

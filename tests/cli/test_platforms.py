@@ -106,7 +106,7 @@ def test_a_file_that_is_open_leaves_the_old_results_whole(
         figure.suptitle(str(len(results.summary)))
         return figure
 
-    monkeypatch.setattr("aadkit.report.page._FIGURES", {"listeners": Chart(titled, bool)})
+    monkeypatch.setattr("aadkit.report.page.FIGURES", {"listeners": Chart(titled, bool)})
     evaluate = ["evaluate", manifest, "--out", tmp_path, *QUICK]
     cli(*evaluate, "--tracker", "window", "--tracker", "ema")
     before = visible(tmp_path)

@@ -20,7 +20,7 @@ from aadkit.models.networks import batches, training
 pytestmark = pytest.mark.heavy
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
 FLAGS = [word for name, value in STUDY.items() for word in (f"--{name}", str(value))]
-UNDRAWN = "from aadkit import cli; from aadkit.report import page; page._FIGURES = {}; cli.main()"
+UNDRAWN = "from aadkit import cli; from aadkit.report import page; page.FIGURES = {}; cli.main()"
 
 
 def start(manifest, out, *more):

@@ -14,7 +14,6 @@ from aadkit import Decoder, Trial
 from aadkit.core.errors import InputError
 from aadkit.export import export_onnx
 from aadkit.models import MODELS
-from aadkit.models.linear import graph as linear
 
 pytestmark = pytest.mark.heavy
 SHORT = {"lstm": 0.25, "attn-gru": 0.125, "multiband": 0.25}  # torch traces each step of these
@@ -198,7 +197,8 @@ def test_the_command_counts_the_filters_and_survives_an_endless_latency(model_fi
 def test_nothing_is_written_on_a_mistake(model_file, cli, monkeypatch):
     assert "also an input" in cli("export", model_file, "--out", model_file, status=1)
     assert "end in .onnx" in cli("export", model_file, "--out", f"{model_file}.txt", status=1)
-    monkeypatch.setattr(linear, "_MEAN_CORRELATION", linear._MEAN_CORRELATION.replace("Sub", "Add"))
+    session, run = onnxruntime.InferenceSession, onnxruntime.InferenceSession.run
+    monkeypatch.setattr(session, "run", lambda *given: [found + 0.01 for found in run(*given)])
     assert "differ from aadkit's" in cli("export", model_file, status=1)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert ".[export]" in cli("export", model_file, status=1)

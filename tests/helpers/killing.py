@@ -16,7 +16,7 @@ from aadkit.plots.catalogue import Chart
 
 _CHANGES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
 _SMALL = {  # what makes a command take a second
-    "aadkit.report.page._FIGURES": {"listeners": Chart(lambda *_: Figure((1, 1)), bool)},
+    "aadkit.report.page.FIGURES": {"listeners": Chart(lambda *_: Figure((1, 1)), bool)},
     "aadkit.report.responses.FIGURES": (),
     "aadkit.workflows.reproduction.gains.boxes_of": lambda runs: Figure((1, 1)),
     "aadkit.evaluation.measures.controls.DRAWS": 2,

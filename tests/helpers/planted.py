@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import signal
 
+import aadkit
 from aadkit import Decoder, Evidence, Trial
 
 
@@ -42,6 +43,11 @@ def planted_evidence(seed, count=200, talkers=2, margin=0.1, rate=0.05, hop=1.0)
     scores = 0.2 * rng.standard_normal((count, talkers)) + margin * np.eye(talkers)[attended]
     time = 1 + hop * np.arange(count)
     return Evidence(time, scores, np.ones(count, bool), attended, hop=hop, trial=str(seed))
+
+
+def simulating(**size):
+    """A stand-in for ``aadkit.simulate`` that keeps to this size, whatever it is asked for."""
+    return lambda folder, **asked: aadkit.simulate(folder, **asked | size)
 
 
 def accuracy(decoder, trials):

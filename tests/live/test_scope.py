@@ -136,9 +136,9 @@ def test_what_would_fall_back_on_the_network_is_refused(lsl, liblsl, monkeypatch
 OUTLETS = """
 import json, psutil
 from aadkit.live import lsl
-from aadkit.live.sources import Description
+from aadkit.live.sources import StreamDescription
 assert lsl.configure().network is False
-outlets = [lsl.Outlet(Description(name, 10, 1), "EEG") for name in ("one", "two")]
+outlets = [lsl.Outlet(StreamDescription(name, 10, 1), "EEG") for name in ("one", "two")]
 shared = [c.laddr.ip for c in psutil.Process().net_connections("udp") if c.laddr.port == 16571]
 found = lsl.Inlets(["one", "two"], {}, 60, bool, bool).descriptions
 print(json.dumps([shared, [stream.name for stream in found]]))

@@ -31,8 +31,8 @@ def test_every_fit_has_its_panel(results):
 
 
 def test_what_finds_no_room_is_named(results, monkeypatch):
-    monkeypatch.setattr(drawing.first_of, "__defaults__", (5,))
-    monkeypatch.setattr(gains, "_MOST_GAINS", 2)
+    monkeypatch.setattr(drawing, "MOST_PANELS", 5)
+    monkeypatch.setattr(gains, "MOST_GAINS", 2)
     assert "ridge:shrinkage=3 2 s + ema." in said(tracking.delay(results))
     assert "Not shown, for lack of room: ridge" in said(gains.by_listener(results))
 
@@ -55,7 +55,7 @@ def gain_by(results, *keys):
 
 
 def test_bars_are_listeners_and_dots_are_folds(results, monkeypatch):
-    monkeypatch.setattr(gains, "_MOST_GAINS", 1)
+    monkeypatch.setattr(gains, "MOST_GAINS", 1)
     ax = gains.by_listener(results).axes[0]
     np.testing.assert_allclose(
         [bar.get_height() for bar in ax.patches], gain_by(results, "subject"), atol=1e-9

@@ -27,7 +27,7 @@ def full(tmp_path_factory):
         for n, t in enumerate(planted_trials(12, gain=0.3))
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("aadkit.report.page._FIGURES", CHARTS)
+        patch.setattr("aadkit.report.page.FIGURES", CHARTS)
         return aadkit.evaluate(
             trials,
             tmp_path_factory.mktemp("full") / "out",

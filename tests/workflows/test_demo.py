@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from planted import simulating
 
+from aadkit.pipeline.config import Config
 from aadkit.workflows import demo
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -10,8 +12,8 @@ pytestmark = pytest.mark.usefixtures("few_draws")
 
 def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeypatch, tmp_path):
     small = {"subjects": 2, "trials": 6, "duration": 20, "channels": 8, "switch_every": 10}
-    monkeypatch.setattr(demo, "_STUDY", {**small, "strength": 12})
-    monkeypatch.setattr(demo, "_EPOCHS", 1)
+    monkeypatch.setattr(demo, "simulate", simulating(**small, strength=12))
+    monkeypatch.setattr(demo, "Config", lambda **given: Config(**given | {"epochs": 1}))
     printed = cli("demo", "--out", tmp_path, "--jobs", 1)
     windows = pd.read_csv(tmp_path / "windows.csv", dtype={"trial": str})
     for (subject, trial), rows in windows.groupby(["subject", "trial"]):
@@ -29,7 +31,7 @@ def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeyp
 
 
 def test_without_torch_it_compares_the_linear_models(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(demo, "_STUDY", {"subjects": 1, "trials": 4, "duration": 6, "channels": 4})
+    monkeypatch.setattr(demo, "simulate", simulating(subjects=1, trials=4, duration=6, channels=4))
     monkeypatch.setattr(demo, "find_spec", lambda name: None)
     assert "PyTorch is not installed" in cli("demo", "--out", tmp_path, "--jobs", 1)
     assert set(pd.read_csv(tmp_path / "summary.csv")["model"]) == {"default", "ridge"}

@@ -1,6 +1,8 @@
 import re
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -89,12 +91,16 @@ def test_a_dry_run_estimates_time_and_disk_space(cli, tiny, name):
 
 
 def test_an_estimate_counts_every_epoch_and_a_shared_warm_up_once(tiny, monkeypatch):
-    monkeypatch.setattr(costs, "_rehearse", lambda *_: costs._Pace(1e6, 0, 0, 0))
-    study, settings = aadkit.load(tiny), {"controls": False, "epochs": 10}
-    narrowing = Narrowing(["escnet"], [1], settings=settings)
-    ce, crf = fit_costs(read_recipe("crf-dynamic"), [study], narrowing)["seconds"] / 1e6
-    windows = 2 * len(study) * int(study[0].duration)  # each trial trains in two of three folds
-    assert (ce, crf) == pytest.approx((10 * windows, 8 * windows), rel=1e-3)
+    """On a clock by which all that is timed takes a second, as does an epoch of one trial."""
+    monkeypatch.setattr(costs, "time", SimpleNamespace(process_time=count().__next__))
+    study = aadkit.load(tiny)
+
+    def seconds(epochs):
+        narrowing = Narrowing(["escnet"], [1], settings={"controls": False, "epochs": epochs})
+        return fit_costs(read_recipe("crf-dynamic"), [study], narrowing)["seconds"]
+
+    trained = 2 * len(study)  # each trial trains in two of three folds
+    assert list(seconds(20) - seconds(10)) == pytest.approx([10 * trained, 8 * trained])
 
 
 @pytest.mark.parametrize("name", built_in())

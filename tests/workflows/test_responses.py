@@ -12,7 +12,6 @@ from responding import CAP, group, responding, weights
 import aadkit
 from aadkit.analysis.responses.result import FIGURES
 from aadkit.io.spreadsheet import read_csv
-from aadkit.plots import drawing
 
 NAME = "=<b>$x^$"
 
@@ -22,14 +21,8 @@ def found():
     return aadkit.responses(group(2, seconds=12, channels=CAP, unit="µV"))
 
 
-@pytest.fixture(autouse=True)
-def _plain_fonts(monkeypatch):
-    """Embedding TrueType in the PDFs takes a third of a page's time."""
-    monkeypatch.setitem(drawing._STYLE, "pdf.fonttype", 3)
-
-
 @pytest.fixture
-def one_figure(monkeypatch):
+def one_figure(monkeypatch, plain_fonts):
     monkeypatch.setattr("aadkit.report.responses.FIGURES", ["topomaps"])
 
 

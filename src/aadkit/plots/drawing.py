@@ -26,7 +26,7 @@ GREY, PALE = "#8a8f98", "#e3e5e9"
 BLUE, ORANGE = "#0072b2", "#d55e00"
 _COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 _MARKERS = "osD^v"
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.spines.top": False,
@@ -45,7 +45,7 @@ _STYLE: Any = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw and save inside this, which leaves the user's own Matplotlib settings alone."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -127,9 +127,10 @@ def difference_name(method: str, baseline: str) -> str:
     return f"{method} − {baseline}"
 
 
-def first_of(names: Iterable[str], most: int = MOST_PANELS) -> tuple[list[str], list[str]]:
-    """The distinct names that a figure has room for, and the rest, for ``say_left_out``."""
-    distinct = list(dict.fromkeys(names))
+def first_of(names: Iterable[str], most: int | None = None) -> tuple[list[str], list[str]]:
+    """The distinct names that a figure has room for, and the rest, for ``say_left_out``.
+    Unless told otherwise, it has room for ``MOST_PANELS``."""
+    distinct, most = list(dict.fromkeys(names)), MOST_PANELS if most is None else most
     return distinct[:most], distinct[most:]
 
 

@@ -17,7 +17,7 @@ from aadkit.plots.marks import MEAN
 from aadkit.plots.readings import LEVEL, bounded
 
 _GAIN = "Gain in accuracy (points)"
-_MOST_GAINS, _MOST_ROWS = 24, 48
+MOST_GAINS, _MOST_ROWS = 24, 48
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 
 
@@ -61,7 +61,7 @@ def by_listener(results: Results, ax: Axes | None = None) -> Figure:
         difference_name(row.method, row.baseline): (row.method, row.baseline)
         for row in results.table("comparisons").itertuples()
     }
-    titles, rest = first_of(pairs, _MOST_GAINS)
+    titles, rest = first_of(pairs, MOST_GAINS)
     sheet = panels(ax, titles, 2.4)
     folds = by_fold(results.windows)
     for panel, (method, baseline) in zip(sheet.axes, pairs.values(), strict=False):

@@ -17,7 +17,7 @@ from aadkit.report.verdict import notes_on, scope_of, verdict_on
 from aadkit.store.files import write_text
 
 REPORT_FILES = ("report.html", *figure_files(CHARTS), *(f"tables/{n}.tex" for n in TABLE_NAMES))
-_FIGURES = CHARTS
+FIGURES = CHARTS  # those that a report draws, where its results support them
 _MEANINGS = {  # of a control that fails
     "unrelated EEG": "a model reads the audio",
     "shifted speech": "a model reads something other than speech tracking",
@@ -76,6 +76,6 @@ def _write_figures(results: Results, folder: Path) -> dict[str, str]:
     with styled():
         return {
             name: save(chart.draw(results, None), folder / name)
-            for name, chart in _FIGURES.items()
+            for name, chart in FIGURES.items()
             if chart.supported(results)
         }
