@@ -101,7 +101,8 @@ def test_a_configuration_of_the_users_is_left_in_force(lsl, liblsl, place, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("use", "given"), [("on_offer", ()), ("Outlet", (StreamDescription("eeg", 10, 1), "EEG"))]
+    ("use", "given"),
+    [("available_streams", ()), ("Outlet", (StreamDescription("eeg", 10, 1), "EEG"))],
 )
 def test_a_use_that_asks_for_nothing_keeps_to_this_machine(lsl, liblsl, use, given):
     getattr(lsl, use)(*given)
@@ -126,10 +127,10 @@ def test_a_second_request_that_differs_is_refused(liblsl, network):
 def test_what_would_fall_back_on_the_network_is_refused(lsl, liblsl, monkeypatch):
     liblsl.set_config_content.side_effect = NotImplementedError
     with pytest.raises(InputError, match="too old"):
-        lsl.on_offer()
+        lsl.available_streams()
     monkeypatch.setenv("LSLAPICFG", "mistyped.cfg")
     with pytest.raises(InputError, match=r"LSLAPICFG names mistyped\.cfg"):
-        lsl.on_offer()
+        lsl.available_streams()
     assert not liblsl.resolve_streams.called
 
 
