@@ -53,7 +53,7 @@ fits = [{tag = "only", methods = {window = "window", ema = "ema"}}]
 @pytest.fixture(scope="module")
 def given(tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("given"), np.random.default_rng(0)
-    size = {"subjects": 2, "trials": 4, "duration": 6, "channels": 4, "switch_every": 3}
+    size = {"subjects": 2, "trials": 2, "duration": 6, "channels": 4, "switch_every": 3}
     data = aadkit.simulate(folder / "data", **size, strength=12)
     aadkit.Decoder("ridge").fit(aadkit.load(data, subjects=["S01"])).save(folder / "model.aad")
     aadkit.evaluate(aadkit.load(data), folder / "results", model="ridge", folds=2, controls=False)

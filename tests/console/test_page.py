@@ -26,8 +26,9 @@ class User:
     def __init__(self, page, start, out):
         self.page, self.start, self.out = page, start, out
 
-    def opens(self, *options):
-        self.program, self.log = self.start("listen", "--out", self.out, "--no-browser", *options)
+    def opens(self, *options, fresh=False):
+        words = ("listen", "--out", self.out, "--no-browser", *options)
+        self.program, self.log = self.start(*words, fresh=fresh)
         found = wait_for(lambda: re.search(r"http://127.0.0.1:\d+/\S+", self.log.read_text()), 90)
         self.address = found[0]
         self.page.goto(self.address)
@@ -124,7 +125,7 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     user.sees("Paused", "#block")
     user.program.kill()
     user.sees("This page has lost aadkit")
-    user.opens(*SIMULATED, "--strength", 5)
+    user.opens(*SIMULATED, "--strength", 5, fresh=True)
     user.sees("with 3 finished blocks")
     user.connects()
     user.goes_to("Calibrate")

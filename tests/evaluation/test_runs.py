@@ -9,13 +9,14 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from forking import Forked, command
 from planted import SMALL, planted_trials
 
 import aadkit
 from aadkit.evaluation.folds import fold
-from aadkit.frontend.assembly import Frontend
 from aadkit.models.linear import moments
 from aadkit.models.networks import batches, training
+from aadkit.pipeline.feature_store import FeatureStore
 
 pytestmark = pytest.mark.heavy
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
@@ -23,9 +24,13 @@ FLAGS = [word for name, value in STUDY.items() for word in (f"--{name}", str(val
 UNDRAWN = "from aadkit import cli; from aadkit.report import page; page.FIGURES = {}; cli.main()"
 
 
-def start(manifest, out, *more):
-    command = [sys.executable, "-c", UNDRAWN, "evaluate", manifest, "--out", out, *FLAGS, *more]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def start(manifest, out, jobs):
+    """Workers need a parent that shuts down as an interpreter does."""
+    words = ["evaluate", manifest, "--out", out, *FLAGS, "--jobs", str(jobs)]
+    if jobs == 1:
+        return Forked(command, words, {"aadkit.report.page.FIGURES": {}})
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen([sys.executable, "-c", UNDRAWN, *words], **quiet)
 
 
 def wait_for(condition, run):
@@ -69,7 +74,7 @@ def calls(monkeypatch):
 def test_a_run_killed_in_mid_fold_resumes_to_the_same_tables(
     manifest, undisturbed, calls, tmp_path
 ):
-    run = start(manifest, tmp_path, "--jobs", "1")
+    run = start(manifest, tmp_path, jobs=1)
     wait_for(lambda: records(tmp_path), run)
     cached = len(list(tmp_path.glob("cache/[!.]*")))
     wait_for(lambda: len(list(tmp_path.glob("cache/[!.]*"))) > cached, run)  # a warm-up is stored
@@ -84,7 +89,7 @@ def test_a_run_killed_in_mid_fold_resumes_to_the_same_tables(
 def test_a_second_run_into_a_folder_waits_and_takes_what_parallel_workers_made(
     manifest, undisturbed, calls, caplog, tmp_path
 ):
-    first, fits = start(manifest, tmp_path, "--jobs", "2"), calls(fold, "choose_and_fit")
+    first, fits = start(manifest, tmp_path, jobs=2), calls(fold, "choose_and_fit")
     wait_for((tmp_path / "cache").exists, first)
     aadkit.evaluate(aadkit.load(manifest), tmp_path, **STUDY)
     assert first.wait() == 0 and "Another run is writing" in caplog.text
@@ -100,11 +105,11 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, und
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as cluster:
         address = cluster.scheduler_address
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard"]
-        command += ["--dashboard-address", "127.0.0.1:0", "--name"]
+        words = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
+        words += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard"]
+        words += ["--dashboard-address", "127.0.0.1:0", "--name"]
         workers = {
-            name: subprocess.Popen([*command, name], stderr=subprocess.DEVNULL) for name in "ab"
+            name: subprocess.Popen([*words, name], stderr=subprocess.DEVNULL) for name in "ab"
         }
 
         def kill_one_at_work():
@@ -127,7 +132,7 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, und
 
 
 def test_nothing_is_computed_twice(calls, tmp_path):
-    features, sums = calls(Frontend, "prepare"), calls(moments, "span_moments")
+    features, sums = calls(FeatureStore, "prepare"), calls(moments, "span_moments")
     epochs, fits = calls(training.Trainer, "_epoch"), calls(fold, "choose_and_fit")
     study = {"model": ["ridge", SMALL["escnet"]], "objective": ["ce", "crf"], "epochs": 5}
     trials = planted_trials(3, seconds=6)

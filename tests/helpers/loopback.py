@@ -9,6 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from forking import Forked, command
+
 LSL = """\
 [ports]
 IPv6 = disable
@@ -37,15 +39,19 @@ def wait_for(condition, seconds=30):
 
 @contextmanager
 def programs(folder, environment):
-    """Gives a function that starts a command, and returns its process and its log."""
+    """Gives a function that starts a command, and returns its process and its log. A ``fresh``
+    one has an interpreter of its own, which begins and shuts down as a user's does."""
     started = []
 
-    def start(*arguments):
-        log = folder / f"{len(started)}.txt"
-        command = [sys.executable, "-u", "-m", "aadkit", *map(str, arguments)]
-        with log.open("w") as file:
-            options = {"stdout": file, "stderr": file, "env": os.environ | environment}
-            started.append(subprocess.Popen(command, **options))
+    def start(*arguments, fresh=False):
+        (log := folder / f"{len(started)}.txt").touch()
+        if fresh:
+            words = [sys.executable, "-u", "-m", "aadkit", *map(str, arguments)]
+            with log.open("w") as file:
+                options = {"stdout": file, "stderr": file, "env": os.environ | environment}
+                started.append(subprocess.Popen(words, **options))
+        else:
+            started.append(Forked(command, arguments, log=log, environment=environment))
         return started[-1], log
 
     try:

@@ -6,13 +6,13 @@ import json
 import os
 import random
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from forking import Forked
+from killing import sit
 from sittings import SMALL, STORED, contents, record, recorded_folder, write_stories
 
 import aadkit
@@ -210,28 +210,6 @@ def test_a_stored_folder_with_damaged_files_goes_on(old, stories, manifest):
     assert list(pd.read_csv(old / "trials.csv")["stimulus"])[::2] == ["passage-4327a5-1"] * 2
 
 
-# It dies at once before the move of a file with this number, or at this second of a block.
-SITTING = f"""
-import itertools, os, sys, aadkit
-folder, first, second, operation, moment = sys.argv[1:]
-counter = itertools.count(1)
-def watch(event, given):
-    moved = event == "os.rename" and str(given[0]).startswith(folder)
-    if moved and next(counter) == int(operation):
-        os._exit(9)
-sys.addaudithook(watch)
-with aadkit.Listening(folder, "Ada", **{SMALL}) as steps:
-    steps.hand("story_1", first)
-    steps.hand("story_2", second)
-    steps.connect()
-    for block in range(2):
-        steps.calibrate()
-        while doing := steps.state()["doing"]:
-            if 5 * block + doing["seconds"] > float(moment):
-                os._exit(9)
-            steps.wait(0.5)
-        steps.wait()
-"""
 _DRAW = random.Random(0)
 KILLS = [(_DRAW.randrange(n, n + 12), 99) for n in (1, 13, 25, 37)] + [(0, _DRAW.uniform(6, 9))]
 
@@ -240,8 +218,10 @@ KILLS = [(_DRAW.randrange(n, n + 12), 99) for n in (1, 13, 25, 37)] + [(0, _DRAW
 def test_a_killed_sitting_goes_on_and_leaves_nothing_astray(tmp_path, stories, operation, moment):
     folder, temporary = tmp_path / "out", tmp_path / "tmp"
     temporary.mkdir()
-    words = [sys.executable, "-c", SITTING, folder, *stories, str(operation), str(moment)]
-    assert subprocess.run(words, env=os.environ | {"TMPDIR": str(temporary)}).returncode == 9
+    sitting = Forked(
+        sit, folder, stories, operation, moment, environment={"TMPDIR": str(temporary)}
+    )
+    assert sitting.wait() == 9
     assert not list(temporary.iterdir())
     with Listening(folder, "Ada", **SMALL) as steps:
         for kind, path in zip(("story_1", "story_2"), stories, strict=True):

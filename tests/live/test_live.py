@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from forking import Forked, command_without_torch
 from planted import planted_trial, planted_trials
 from rich.console import Console
 
@@ -177,39 +178,44 @@ def model(manifest, tmp_path_factory):
 
 
 @pytest.fixture
-def start(pylsl):
-    """Starts a command on this test's own streams, in a process that fails if it used torch."""
+def start(pylsl, tmp_path):
+    """Starts a command on this test's own streams, in a process that fails if it used torch.
+    A ``fresh`` one has an interpreter of its own, which shuts down as a user's does."""
     tag, running = uuid.uuid4().hex, []
     code = (
         "import sys\nfrom aadkit.cli import main\ntry: main()\n"
-        "finally: assert sys.argv[1] != 'live' or 'torch' not in sys.modules"
+        "finally: assert 'torch' not in sys.modules"
     )
 
-    def launch(*arguments, talkers=("all",)):
+    def launch(*arguments, talkers=("all",), fresh=False):
         names = [f"--eeg=eeg-{tag}", *(f"--talker={name}-{tag}" for name in talkers)]
-        command = [sys.executable, "-c", code, *map(str, arguments), *names]
-        running.append(
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        )
-        return running[-1]
+        words, said = [*map(str, arguments), *names], tmp_path / f"{len(running)}.txt"
+        with said.open("w") as file:
+            process = (
+                subprocess.Popen([sys.executable, "-c", code, *words], stdout=file, stderr=file)
+                if fresh
+                else Forked(command_without_torch, words, log=said)
+            )
+        process.printed = said.read_text
+        running.append(process)
+        return process
 
     launch.tag = tag
     yield launch
     for process in running:
         process.kill()
-        process.communicate()
+        process.wait()
 
 
 def ended(process):
-    printed = process.communicate(timeout=120)[0]
-    assert process.returncode == 0, printed
-    return printed
+    assert process.wait(120) == 0, process.printed()
+    return process.printed()
 
 
 def until(condition, process):
     end = time.monotonic() + 120
     while not condition():
-        assert process.poll() is None, process.communicate()[0]
+        assert process.poll() is None, process.printed()
         assert time.monotonic() < end
         time.sleep(0.05)
 
@@ -224,7 +230,7 @@ def test_live_finds_and_publishes_the_offline_decisions(pylsl, start, manifest, 
     trial, log, name = aadkit.load(manifest)[1], tmp_path / "log.csv", f"out-{start.tag}"
     options = ["--out", log, "--name", name, "--wait", 120, "--patience", 600]
     live = start("live", model, *options)
-    replay = start("replay", manifest, "--trial", trial.trial, "--speed", 4)
+    replay = start("replay", manifest, "--trial", trial.trial, "--speed", 4, fresh=True)
     until(log.exists, live)
     replay.send_signal(signal.SIGSTOP)  # so that it cannot end before the reader has connected
     inlet = pylsl.StreamInlet(pylsl.resolve_byprop("name", name, timeout=120)[0])
@@ -252,7 +258,9 @@ def test_live_finds_and_publishes_the_offline_decisions(pylsl, start, manifest, 
 
 def test_a_killed_source_is_picked_up_again_and_ctrl_c_ends_well(start, manifest, model, tmp_path):
     log, each = tmp_path / "log.csv", {"talkers": ("left", "right")}
-    live = start("live", model, "--out", log, "--wait", 120, "--name", start.tag, **each)
+    live = start(
+        "live", model, "--out", log, "--wait", 120, "--name", start.tag, **each, fresh=True
+    )
     first = start("replay", manifest, "--speed", 3, **each)
     until(lambda: "1" in flags_in(log), live)
     first.kill()

@@ -63,7 +63,7 @@ def test_microphones_reach_the_ears_and_a_vanished_device_comes_back(study, card
     name, mixture = uuid.uuid4().hex, study / "audio/story01_microphones.wav"
     start("replay", study / "trials.csv", "--eeg", name, "--talker", f"{name}-unused")
     options = ["--microphones", 2, "--sound-rate", 16000, "--out", tmp_path / "log.csv"]
-    live, log = start("live", study / "m.aad", "--eeg", name, *options)
+    live, log = start("live", study / "m.aad", "--eeg", name, *options, fresh=True)
     wait_for(lambda: "Sound:" in log.read_text(), 90)
     card.record(tmp_path / "ears.raw")
     card.play(mixture)
