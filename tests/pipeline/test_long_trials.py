@@ -1,5 +1,6 @@
 """A trial that is too long for memory is taken in blocks, and gives the same numbers."""
 
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ from planted import planted_trial
 
 import aadkit
 from aadkit import Decoder
+from aadkit.core import lazy
 from aadkit.core.lazy import LazyArray
 
 
@@ -41,6 +43,30 @@ def results(files, cache, **settings):
     return np.array(found)
 
 
+@pytest.fixture
+def whole_reads(small_blocks, monkeypatch):
+    """The shape of each signal that is too large for memory, and is read whole all the same: by
+    ``read_all``, or in one slice. Models take 4096 rows at a time, which is all of a short signal,
+    so for those only a slice without an end counts. The test of memory below has longer ones."""
+    shapes, sliced, read_all = [], LazyArray.__getitem__, lazy.read_all
+
+    def noted(signal, found):
+        large = isinstance(signal, LazyArray) and not lazy.fits_in_memory(signal.nbytes)
+        if large and len(found) == len(signal):
+            shapes.append(signal.shape)
+        return found
+
+    def watched(signal, rows):
+        found = sliced(signal, rows)
+        return noted(signal, found) if rows.stop is None or len(found) > 4096 else found
+
+    monkeypatch.setattr(LazyArray, "__getitem__", watched)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("aadkit.") and vars(module).get("read_all") is read_all:
+            monkeypatch.setattr(module, "read_all", lambda signal: noted(signal, read_all(signal)))
+    return shapes
+
+
 @pytest.mark.parametrize(
     ("on_disk", "settings"),
     [
@@ -52,9 +78,10 @@ def results(files, cache, **settings):
 )
 def test_blocks_give_what_the_whole_does(files, tmp_path, request, on_disk, settings):
     expected = results(files, None, **settings)
-    request.getfixturevalue("small_blocks")
+    whole_reads = request.getfixturevalue("whole_reads")
     found = results(files, tmp_path if on_disk else None, **settings)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert not whole_reads
 
 
 @pytest.mark.parametrize(
@@ -62,8 +89,9 @@ def test_blocks_give_what_the_whole_does(files, tmp_path, request, on_disk, sett
 )
 def test_parts_that_need_a_whole_trial_still_get_it(files, tmp_path, request, settings):
     expected = results(files, None, **settings)
-    request.getfixturevalue("small_blocks")
+    whole_reads = request.getfixturevalue("whole_reads")
     np.testing.assert_allclose(results(files, tmp_path, **settings), expected, atol=1e-4)
+    assert whole_reads or "model" not in settings  # CSP shows that they are noticed
 
 
 @pytest.mark.parametrize("model", ["default", "ridge"])
@@ -76,15 +104,18 @@ def test_memory_grows_far_more_slowly_than_the_trial(small_blocks, model):
 
         return LazyArray((rows, columns), np.dtype("f4"), fetch)
 
-    def peak(seconds):
+    def peaks(seconds):
         rows = 64 * seconds
         trial = aadkit.Trial(noise(rows, 32), 64, [noise(rows, 1), noise(rows + 1, 1)], 64, 0)
         tracemalloc.start()
-        Decoder(model, tracker="window", hop=4).fit([trial]).decode(trial)
-        _, most = tracemalloc.get_traced_memory()
+        decoder = Decoder(model, tracker="window", hop=4).fit([trial])
+        _, fitting = tracemalloc.get_traced_memory()
+        tracemalloc.reset_peak()
+        decoder.decode(trial)
+        _, decoding = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        return most
+        return np.array([fitting, decoding])
 
-    peak(10)  # whatever is imported on first use
-    eeg_bytes = (900 - 300) * 64 * 32 * 4
-    assert peak(900) - peak(300) < eeg_bytes / 2
+    Decoder(model).fit([planted_trial(0, seconds=4)]).decode(planted_trial(1, seconds=4))  # imports
+    eeg_bytes = (260 - 130) * 64 * 32 * 4  # a fit's blocks reach their full size by 128 s
+    assert (peaks(260) - peaks(130) < eeg_bytes / 2).all()
