@@ -39,7 +39,15 @@ ELSEWHERE = {
     "download",
     "demo",
 }  # they need a peer or minutes
-QUICKER = {"evaluate": ["--jobs", 1], "simulate": ["--duration", 6]}
+SIZE = {
+    "subjects": 2,
+    "trials": 3,
+    "duration": 10,
+    "channels": 6,
+    "switch_every": 5,
+    "strength": 12,
+}
+QUICKER = {"evaluate": {"--jobs": 1}, "simulate": {"--duration": 6, "--channels": 6}}
 
 
 def text(page):
@@ -104,8 +112,7 @@ def leaves(value, path=()):
 def study(tmp_path_factory):
     """The files that the examples start from."""
     folder = tmp_path_factory.mktemp("start")
-    size = {"subjects": 2, "trials": 4, "duration": 10, "channels": 8, "switch_every": 5}
-    manifest = aadkit.simulate(folder / "study", **size, strength=12)
+    manifest = aadkit.simulate(folder / "study", **SIZE)
     aadkit.Decoder().fit(aadkit.load(manifest)[:2]).save(folder / "listener.aad")
     return folder
 
@@ -114,6 +121,8 @@ def study(tmp_path_factory):
 def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(study, tmp_path, dirs_exist_ok=True)
+    if page == "extending.md":  # CSP needs each talker in two recordings
+        aadkit.simulate("study", **SIZE | {"trials": 4, "channels": 8})
     names = recordings() if page == "data.md" else {}
     for language, block in blocks(page):
         if language == "python":
@@ -125,13 +134,17 @@ def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
         elif language not in ("bash", "ini"):  # a cluster's script; a package's metadata
             for words in commands(block):
                 if words[0] not in ELSEWHERE:
-                    flag, value = QUICKER.get(words[0], (words[0], None))
-                    cli(*words, *([] if flag in words else [flag, value]))
+                    more = QUICKER.get(words[0], {}).items()
+                    cli(*words, *(f"{flag}={value}" for flag, value in more if flag not in words))
+
+
+@pytest.fixture(scope="module")
+def known():
+    return typer.main.get_command(app).commands
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_commands_flags_and_links_exist(page):
-    known = typer.main.get_command(app).commands
+def test_commands_flags_and_links_exist(page, known):
     inline = "\n".join(re.findall(r"`(aadkit [a-z][^`]*)`", text(page)))
     for name, *words in commands("\n".join([inline, *(block for _, block in blocks(page))])):
         flags = {

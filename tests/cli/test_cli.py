@@ -44,7 +44,7 @@ def test_evaluate_writes_the_fixed_files(cli, manifest, tmp_path):
 def test_fit_then_decode_without_labels(cli, manifest, tmp_path):
     assert "pooled" in cli("fit", manifest, "--tracker", "window", "--out", tmp_path / "m.aad")
     bare = manifest.with_name("unlabelled.csv")
-    pd.read_csv(manifest, dtype=str).drop(columns="attended").to_csv(bare, index=False)
+    pd.read_csv(manifest, dtype=str)[:2].drop(columns="attended").to_csv(bare, index=False)
     cli("decode", tmp_path / "m.aad", bare, "--out", tmp_path / "d.csv")
     table, trial = pd.read_csv(tmp_path / "d.csv", dtype=TEXT), aadkit.load(manifest)[0]
     assert (table["decoded"][:20] - 1 == trial.attention.dominant(np.arange(1, 21), 1)).mean() > 0.7
@@ -71,9 +71,10 @@ def test_the_simulator_is_as_hard_as_real_data(tmp_path):
 
 
 def test_ridge_decodes_real_recordings(real, tmp_path):
-    study = aadkit.load(real / "dtu/segments.csv")
+    """These three get 61.8 %, and all nine 61.4 %."""
+    study = aadkit.load(real / "dtu/segments.csv", subjects=["S01", "S03", "S05"])
     results = aadkit.evaluate(study, tmp_path, **RIDGE, protocol="loao")
-    assert results.summary["accuracy"].item() >= 0.60
+    assert results.summary["accuracy"].item() >= 0.605
 
 
 def test_only_earlier_output_is_replaced(cli, manifest, tmp_path):

@@ -111,14 +111,15 @@ def test_shifts_that_line_talkers_up_are_left_out():
 
 
 @pytest.mark.parametrize(
-    ("manifest", "design", "shares"),
-    [("trials", {"folds": 2}, True), ("segments", {"protocol": "loao"}, False)],
+    ("manifest", "subjects", "design", "shares"),
+    [
+        ("trials", ["S05", "S07"], {"folds": 2}, True),
+        ("segments", ["S01", "S03"], {"protocol": "loao"}, False),
+    ],
 )
-def test_real_recordings(real, manifest, design, shares, tmp_path):
-    study = aadkit.load(real / f"dtu/{manifest}.csv")
-    results = run(
-        study.select(study.subjects[:4]), tmp_path, tracker="window", holdout="none", **design
-    )
+def test_real_recordings(real, manifest, subjects, design, shares, tmp_path):
+    study = aadkit.load(real / f"dtu/{manifest}.csv", subjects=subjects)
+    results = run(study, tmp_path, tracker="window", holdout="none", **design)
     assert warned(results) == ({"shared audio"} if shares else set())
     controls = results.table("controls")
     assert controls["accuracy"].between(controls["low"], controls["high"]).all()

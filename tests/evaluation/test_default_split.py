@@ -35,7 +35,7 @@ def test_overlapping_rows_of_noise_are_at_chance(shown_by):
     verdict = Decoder("ridge").fit(trials).verdict
     assert verdict.grade == "at chance" and verdict.windows <= 140
     for protocol in ("auto", "loto"):
-        results = aadkit.evaluate(trials, **QUICK, protocol=protocol)
+        results = aadkit.evaluate(trials, **QUICK, protocol=protocol, holdout="none")
         assert results.summary["accuracy"].item() < 0.62 and not results.warnings
         assert not verdict_on(results).finding.startswith("Attention was decoded")
 

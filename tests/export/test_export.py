@@ -16,7 +16,7 @@ from aadkit.export import export_onnx
 from aadkit.models import MODELS
 
 pytestmark = pytest.mark.heavy
-SHORT = {"lstm": 0.25, "attn-gru": 0.125, "multiband": 0.25}  # torch traces each step of these
+SHORT = {"lstm": 0.1875, "attn-gru": 0.0625, "multiband": 0.125}  # torch traces each step of these
 
 
 def read_description(out):

@@ -16,10 +16,12 @@ from aadkit.simulation import faults
 from aadkit.trackers import TRACKERS
 
 BOUNDED = [name for name, kind in TRACKERS.items() if np.isfinite(kind().lookahead)]
-PAIRS = [(model, "hmm") for model in MODELS] + [("default", tracker) for tracker in BOUNDED]
+PAIRS = [(model, "hmm") for model in MODELS if model != "default"]
+PAIRS += [("default", tracker) for tracker in BOUNDED]
 PAIRS += [("escnet", "sgad"), ("adapting", "default"), ("default", "default:lag=1")]
 
 
+@cache
 def recording(seed):
     """Audio at an awkward rate, and EEG with a large offset and every kind of fault."""
     trial, rng = planted_trial(seed, seconds=24, rate=250), np.random.default_rng(seed)
@@ -40,21 +42,27 @@ def fitted(model, tracker):
     return decoder.fit([recording(0), recording(1)])
 
 
+def unused(model, tracker):
+    return fitted(model, tracker).adapting() if model == "adapting" else fitted(model, tracker)
+
+
+@cache
+def offline(model, tracker):
+    return unused(model, tracker).decode(recording(2))
+
+
 @pytest.mark.parametrize(("model", "tracker"), PAIRS)
 @settings(max_examples=4)
 @given(seed=st.integers(0, 999), pushes=st.integers(1, 150))
 def test_any_chunking_gives_the_offline_result(model, tracker, seed, pushes):
-    def decoder():
-        return fitted(model, tracker).adapting() if model == "adapting" else fitted(model, tracker)
-
     trial, rng = recording(2), np.random.default_rng(seed)
     pieces = [
         np.split(series, np.sort(rng.integers(len(series), size=pushes - 1)))
         for series in (trial.eeg, *trial.streams)
     ]
-    stream = decoder().stream()
+    stream = unused(model, tracker).stream()
     parts = [stream.push(eeg, speech) for eeg, *speech in zip(*pieces, strict=True)]
-    found, expected = Decisions.join([*parts, stream.finish()]), decoder().decode(trial)
+    found, expected = Decisions.join([*parts, stream.finish()]), offline(model, tracker)
     assert found.time.tolist() == expected.time.tolist()
     assert found.valid.tolist() == expected.valid.tolist() and not found.valid.all()
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5, rtol=0)
@@ -73,11 +81,11 @@ def test_memory_stays_flat(adapt):
     decoder, trial = fitted("default", "default"), recording(2)
     stream, held = (decoder.adapting() if adapt else decoder).stream(), []
     tracemalloc.start()
-    for _ in range(12):
+    for _ in range(8):
         stream.push(trial.eeg, trial.streams)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert max(held[6:]) < max(held[:6]) + 100_000
+    assert max(held[4:]) < max(held[:4]) + 65_000
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def full(tmp_path_factory):
     """A study that supports every section, with names that want to be code."""
     trials = [
         replace(t, subject=HOSTILE[n % 3], condition=HOSTILE[n % 2], channels=NAMES)
-        for n, t in enumerate(planted_trials(12, gain=0.3))
+        for n, t in enumerate(planted_trials(12, seconds=10, gain=0.4))
     ]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("aadkit.report.page.FIGURES", CHARTS)
@@ -84,17 +84,19 @@ def test_a_figure_appears_only_where_the_data_support_it(full, tmp_path):
 def test_report_compares_runs_and_tries_trackers_without_training(cli, monkeypatch, tmp_path):
     trials = [replace(t, subject=str(n % 2)) for n, t in enumerate(planted_trials(6, gain=0.3))]
     a, b, c, both = (tmp_path / name for name in ("a", "b", "c", "both"))
-    aadkit.evaluate(trials, a, tracker="window")
-    expected = aadkit.evaluate(trials, b, tracker=["window", "ema"]).summary["accuracy"].tolist()
-    aadkit.evaluate(trials, c, tracker="window", folds=2)
+    aadkit.evaluate(trials, a, model="ridge", tracker="window")
+    expected = aadkit.evaluate(trials, b, model="ridge", tracker=["window", "ema"]).summary[
+        "accuracy"
+    ]
+    aadkit.evaluate(trials, c, model="ridge", tracker="window", folds=2)
     monkeypatch.delattr(fold, "fit_scorer")
     shutil.rmtree(a / "cache")
 
     cli("report", a, "--tracker", "ema")
-    assert Results.load(a).summary["accuracy"].tolist() == pytest.approx(expected)
-    assert "b: default + ema" in cli("report", a, b, "--out", both)
+    assert Results.load(a).summary["accuracy"].tolist() == pytest.approx(list(expected))
+    assert "b: ridge + ema" in cli("report", a, b, "--out", both)
     paired = Results.load(both).table("comparisons").set_index(["method", "baseline"])
-    assert paired.loc[("b: default + ema", "a: default + ema"), "difference"] == 0
+    assert paired.loc[("b: ridge + ema", "a: ridge + ema"), "difference"] == 0
     assert "different trials or folds" in cli("report", a, c, "--out", both, status=1)
     assert "would be lost" in cli("report", a, "--out", c, status=1)
     assert "would be lost" in cli("report", a, b, "--out", b, status=1)

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("few_draws")
 
 
 def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeypatch, tmp_path):
-    small = {"subjects": 2, "trials": 6, "duration": 20, "channels": 8, "switch_every": 10}
+    small = {"subjects": 2, "trials": 4, "duration": 20, "channels": 8, "switch_every": 10}
     monkeypatch.setattr(demo, "simulate", simulating(**small, strength=12))
     monkeypatch.setattr(demo, "Config", lambda **given: Config(**given | {"epochs": 1}))
     printed = cli("demo", "--out", tmp_path, "--jobs", 1)

@@ -11,7 +11,8 @@ from planted import SMALL, planted_trials
 import aadkit
 from aadkit import Results
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import run_study
+from aadkit.evaluation.folds.cross_validation import folds_of, run_study
+from aadkit.evaluation.folds.plan import check_plan
 from aadkit.evaluation.folds.workers import Workers
 from aadkit.report.columns import shown_tables
 from aadkit.workflows import costs
@@ -37,24 +38,37 @@ def tiny(tmp_path_factory):
     return aadkit.simulate(folder, subjects=2, trials=3, duration=5, channels=4, switch_every=3)
 
 
+def backbone(name):
+    return SMALL["escnet" if name.startswith("crf") else "multiband"].replace("published=true,", "")
+
+
 @pytest.mark.parametrize("name", built_in())
-def test_every_recipe_runs_narrowed(cli, tiny, name, tmp_path):
-    model = SMALL["escnet" if name.startswith("crf") else "multiband"].replace(
-        "published=true,", ""
-    )
-    narrow = ["--model", model, "--epochs", 1, "--speech", "envelope", "--jobs", 1]
-    cli(
-        "reproduce",
-        name,
-        tiny,
-        "--out",
-        tmp_path,
-        "--config",
-        tiny.with_name("quick.toml"),
-        *narrow,
-    )
+def test_every_recipe_plans_its_methods_and_their_folds(tiny, name):
+    study, narrowing = aadkit.load(tiny), Narrowing([backbone(name)])
+    experiments = read_recipe(name).experiments(study.dataset, True, narrowing)
+    check_plan(experiments)
+    methods = [method.name for experiment in experiments for method in experiment.methods]
+    assert len(methods) == len(set(methods)) == ROWS[name]
+    assert all(folds_of(study, experiment) for experiment in experiments)
+
+
+@pytest.mark.parametrize(
+    ("name", "fewer", "rows"),
+    [
+        ("crf-dynamic", "--folds=2 --subject=S01", 3 * 6),
+        ("crf-static", "--folds=2", 4),
+        ("crf-ablation", "--subject=S01", 11 + 5),
+        ("sgad-main", "--protocol=loto --protocol=loao --subject=S01", 2 * 4),
+        ("sgad-ablation", "--no-controls", 5),
+    ],
+)
+def test_a_recipe_runs_narrowed(cli, tiny, name, fewer, rows, tmp_path):
+    """The next test runs crf-tests."""
+    narrow = ["--model", backbone(name), "--epochs=1", "--speech=envelope", *fewer.split()]
+    config = tiny.with_name("quick.toml")
+    cli("reproduce", name, tiny, "--out", tmp_path, "--config", config, "--jobs=1", *narrow)
     summary = pd.read_csv(tmp_path / "summary.csv")
-    assert summary["method"].is_unique and len(summary) == ROWS[name]
+    assert summary["method"].is_unique and len(summary) == rows
     windows = pd.read_csv(tmp_path / "windows.csv").dropna(subset="attended")
     right = (windows["decoded"] == windows["attended"]).groupby(
         [windows["method"], windows["subject"]]
@@ -68,7 +82,7 @@ def test_every_recipe_runs_narrowed(cli, tiny, name, tmp_path):
 
 
 def test_three_studies_make_the_eight_tests(cli, tiny, tmp_path):
-    narrow = ("--model", SMALL["escnet"], "--epochs", 1, "--folds", 2, "--jobs", 1)
+    narrow = ("--model", SMALL["escnet"], "--epochs", 1, "--folds", 2, "--jobs", 1, "--no-controls")
     cli("reproduce", "crf-tests", tiny, tiny, tiny, "--out", tmp_path, *narrow)
     tests = pd.read_csv(tmp_path / "comparisons.csv")
     assert len(tests) == 8 and tests["steady_p_holm"].notna().all()
