@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, each worker and each process that a test starts would compile the sources anew.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile
 
-.PHONY: demo listen test lint format
+.PHONY: demo listen test quick lint format
 
 demo: .venv/.base
 	$(BIN)/aadkit demo --out demo
@@ -9,9 +11,13 @@ demo: .venv/.base
 listen: .venv/.console
 	$(BIN)/aadkit listen --simulate --out simulated-listener
 
+# Three workers keep two cores busy, since many tests wait for a browser, LSL or a sound card.
 test: lint
 	-$(BIN)/hf download --quiet facebook/wav2vec2-base-960h config.json model.safetensors
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST) -n 3
+
+quick: .venv/.dev
+	$(PYTEST) -n 2 -m "not slow"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

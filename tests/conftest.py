@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -6,7 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run on two workers already
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run on several workers already
+gc.set_threshold(20_000)  # as in the command
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -17,9 +19,20 @@ def pytest_configure(config):
     config.option.loadscopereorder = False  # or xdist starts with the files that have most tests
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """Heavy files go first, so that the workers end at about the same time."""
-    items.sort(key=lambda item: not item.get_closest_marker("heavy"))
+    """Real recordings and LSL are slow. Files that are slow throughout go first, and then those
+    with any slow test, so that the workers end at about the same time."""
+    for item in items:
+        if {"real", "pylsl"} & set(item.fixturenames):
+            item.add_marker("slow")
+    partly = {item.path for item in items if item.get_closest_marker("slow")}
+    wholly = partly - {item.path for item in items if not item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path not in wholly, item.path not in partly))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries hold a million objects, and none of them becomes garbage
 
 
 @pytest.fixture(scope="session", autouse=True)

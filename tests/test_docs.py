@@ -29,7 +29,7 @@ from aadkit.models.settings import TrainingSettings
 from aadkit.pipeline.config import Config
 from aadkit.trackers import TRACKERS
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
+pytestmark = pytest.mark.usefixtures("few_draws")
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 ELSEWHERE = {
     "live",
@@ -117,6 +117,7 @@ def study(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if p not in ("datasets.md", "results.md")])
 def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -49,6 +50,7 @@ UPWARD = {
 }
 
 
+@cache
 def import_graph(root):
     """Each module's imports from its own package, those inside functions too."""
     paths = {
@@ -113,6 +115,7 @@ def test_nothing_lies_loose_and_the_tests_mirror_the_source():
     assert folders <= {path.name for path in SOURCE.iterdir()}
 
 
+@pytest.mark.slow
 def test_the_public_names_load_without_torch_mne_or_scikit_learn():
     script = "import sys; from aadkit import *"
     script += "; print(sorted({'torch', 'mne', 'sklearn'} & set(sys.modules)))"

@@ -149,6 +149,7 @@ def test_real_responses_are_those_of_mtrf_and_mne(real):
     assert found.run["unit"] == "µV"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channels", [CAP, 3])
 def test_a_planted_difference_is_a_cluster(channels):
     same = [(0.0625, 2.0)]
@@ -164,6 +165,7 @@ def test_a_planted_difference_is_a_cluster(channels):
     np.testing.assert_allclose(difference[list(expected)], expected, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_equal_responses_give_no_cluster():
     peaks = dict.fromkeys(PEAKS, PEAKS["attended"])
     found = aadkit.responses(group(7, 1, seconds=15, peaks=peaks), ridge=0.01)
@@ -180,6 +182,7 @@ def of_one_passage(seed, listeners, trials, **options):
     ]
 
 
+@pytest.mark.slow
 def test_a_passage_that_all_share_gives_no_finding_for_talkers_whom_nobody_heard():
     """Chance likenesses are the same for everyone, so flipping signs finds them every time."""
     studies = (unheard(of_one_passage(n, 7, 1, seconds=20), 100 + n) for n in range(12))
@@ -188,6 +191,7 @@ def test_a_passage_that_all_share_gives_no_finding_for_talkers_whom_nobody_heard
     assert sum(one.clusters["significant"].any() for one in found) <= 2
 
 
+@pytest.mark.slow
 def test_only_the_talker_who_was_heard_has_peaks_wherever_the_trials_start():
     def shifted_copy(trial, start):
         heard = trial.streams[0]
@@ -210,6 +214,7 @@ def test_only_the_talker_who_was_heard_has_peaks_wherever_the_trials_start():
     assert false <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seconds", "channels", "lags"), [(6, 1, (0, 0.4)), (30, 2, (-0.1, 0.5)), (15, 32, (0.05, 0.3))]
 )
@@ -259,6 +264,7 @@ def test_only_speech_that_the_eeg_follows_is_reconstructed():
     assert ignored["r"].abs().max() < 0.15
 
 
+@pytest.mark.slow
 def test_reconstruction_from_noise_is_at_chance():
     """Sixteen channels would fit their training trials far above chance."""
     trials = group(1, 20, seconds=12, channels=16, peaks={"attended": [(0.1, 0.0)]})

@@ -25,6 +25,7 @@ def in_chunks(part, sound, cuts):
     return np.concatenate([part(chunk) for chunk in np.split(sound, cuts)])
 
 
+@pytest.mark.slow
 @given(CUTS, st.sampled_from([8000, 22050]))
 def test_the_convolver_is_a_convolution_in_chunks_of_any_size(cuts, rate):
     taps, sound = RNG.standard_normal((333, 3, 2)), RNG.standard_normal((2000, 2))

@@ -12,8 +12,6 @@ from scipy import signal
 import aadkit
 from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 
-pytestmark = pytest.mark.heavy
-
 
 @pytest.fixture(scope="module")
 def room():
@@ -55,6 +53,7 @@ BEGINNINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("beginning", BEGINNINGS)
 def test_talkers_add_up_from_the_first_sample_whatever_comes_first(room, beginning):
     images, sound = room[0][:48000], room[1][:48000]
@@ -64,6 +63,7 @@ def test_talkers_add_up_from_the_first_sample_whatever_comes_first(room, beginni
     assert gain(talkers[-len(sound) :], sound, images, 8000, 4) > 4
 
 
+@pytest.mark.slow
 def test_loud_files_and_chunks_add_up_and_the_time_separated_is_true(cli, room, tmp_path):
     loud = np.clip(3 * room[1] / np.abs(room[1]).max(), -1, 0.999)
     soundfile.write(tmp_path / "m.wav", np.vstack([np.zeros((4037, 2)), loud]), 8000, "PCM_16")
@@ -87,11 +87,12 @@ def test_no_sample_depends_on_later_input_and_chunks_do_not_matter(room):
     separation = GuardedSeparator(choose_separator(), 8000, 2, 2)
     cuts = np.sort(np.random.default_rng(0).integers(0, len(other), 300))
     chunked = [separation(chunk) for chunk in np.split(other, cuts)]
-    gated = [separation.streams(None, talkers) for talkers in chunked]
+    gated = [separation.decoder_input(None, talkers) for talkers in chunked]
     for ours, whole in [(chunked, found.talkers), (gated, found.gated)]:
         np.testing.assert_allclose(np.concatenate(ours)[:40123], whole[:40123], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_identity_lasts_through_a_pause_longer_than_the_memory():
     speech = np.tile(voices(10), (4, 1))
     speech[8 * 8000 : 37 * 8000, 0] = 0
@@ -101,6 +102,7 @@ def test_identity_lasts_through_a_pause_longer_than_the_memory():
     assert gain(found.talkers, mixture, images, 8000, 37, 38) > 6
 
 
+@pytest.mark.slow
 def test_three_talkers_from_three_microphones():
     speech, rng = voices(10, 3), np.random.default_rng(0)
     third = heard(speech, rng.standard_normal((40, 3, 1)) / 6)
@@ -124,6 +126,7 @@ def test_real_speech_in_the_measured_office(real, turn, least):
     assert found.scene["direction_2"].iloc[-1] == pytest.approx(45 - turn, abs=5)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_rate_length_and_level_and_replaces_an_earlier_run(cli, room, tmp_path):
     images, mixture = (signal.resample_poly(x[:56001], 441, 80) for x in room[:2])
     soundfile.write(tmp_path / "m.flac", mixture, 44100)
@@ -152,6 +155,7 @@ def test_what_cannot_be_separated_is_refused_and_leaves_no_file(
     assert cause in said and "m.wav" in said and not list(tmp_path.glob("o/*"))
 
 
+@pytest.mark.slow
 def test_hostile_sound_gives_no_burst_and_separation_recovers(cli, room, tmp_path):
     images, mixture, _ = room
     wild = np.random.default_rng(0).choice([np.nan, np.inf, -1e30, 1, 0, 1e-40], (4000, 2))

@@ -8,7 +8,7 @@ import pytest
 
 import aadkit
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
+pytestmark = pytest.mark.usefixtures("few_draws")
 TEXT = {"subject": str, "trial": str}
 RIDGE = {"model": "ridge", "tracker": "window", "holdout": "none", "controls": False}
 
@@ -41,6 +41,7 @@ def test_evaluate_writes_the_fixed_files(cli, manifest, tmp_path):
     assert "simulated" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_fit_then_decode_without_labels(cli, manifest, tmp_path):
     assert "pooled" in cli("fit", manifest, "--tracker", "window", "--out", tmp_path / "m.aad")
     bare = manifest.with_name("unlabelled.csv")
@@ -52,6 +53,7 @@ def test_fit_then_decode_without_labels(cli, manifest, tmp_path):
     assert "'attended'" in cli("fit", bare, "--out", tmp_path / "x.aad", status=1)
 
 
+@pytest.mark.slow
 def test_mistakes_end_in_a_message(cli, manifest, tmp_path):
     out = ("--out", tmp_path / "out")
     assert "does not exist" in cli("evaluate", tmp_path / "none.csv", *out, status=1)
@@ -64,6 +66,7 @@ def test_mistakes_end_in_a_message(cli, manifest, tmp_path):
     assert "subjects = 0" in cli("simulate", tmp_path, "--subjects", 0, status=1)
 
 
+@pytest.mark.slow
 def test_the_simulator_is_as_hard_as_real_data(tmp_path):
     study = aadkit.load(aadkit.simulate(tmp_path / "data"))
     results = aadkit.evaluate(study, tmp_path, **RIDGE)
@@ -77,6 +80,7 @@ def test_ridge_decodes_real_recordings(real, tmp_path):
     assert results.summary["accuracy"].item() >= 0.605
 
 
+@pytest.mark.slow
 def test_only_earlier_output_is_replaced(cli, manifest, tmp_path):
     study = shutil.copytree(manifest.parent, tmp_path / "study")
     data, model, table = (study / "trials.csv", "--subject", "S01"), tmp_path / "m", tmp_path / "d"

@@ -16,7 +16,7 @@ import aadkit
 from aadkit.cli import app
 from aadkit.store.output import Layout, claim
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 LIST = ".aadkit.json"
 TINY = ["--subjects", 1, "--duration", 4, "--channels", 3]

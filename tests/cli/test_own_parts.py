@@ -79,6 +79,7 @@ def installed(lab):
     sys.path.append(str(lab))
 
 
+@pytest.mark.slow
 def test_evaluate_takes_imports_with_options(cli, manifest):
     models = [
         "--model",
@@ -98,6 +99,7 @@ def test_evaluate_takes_imports_with_options(cli, manifest):
     ]
 
 
+@pytest.mark.slow
 def test_a_model_file_needs_its_code_given_again(cli, manifest):
     data = [manifest, "--subject", "S01"]
     cli("fit", *data, *OWN, "--out", "m.aad")
@@ -140,6 +142,7 @@ def test_a_wrong_import_says_what_it_tried(cli, manifest):
         assert message in cli("fit", manifest, "--model", spec, "--out", "m.aad", status=1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("installed")
 def test_an_installed_package_adds_names_and_replaces_none(cli, manifest):
     data = [manifest, "--subject", "S01"]

@@ -25,7 +25,6 @@ from aadkit.cli.terminal import show_table
 from aadkit.core.errors import reading
 from aadkit.plots.catalogue import Chart
 
-pytestmark = pytest.mark.heavy
 QUICK = ["--model", "ridge", "--subject", "S01", "--folds", 2, "--no-controls", "--jobs", 1]
 WITHOUT_TORCH = """
 import contextlib, io, json, sys
@@ -98,6 +97,7 @@ def hold_open(monkeypatch):
     return held
 
 
+@pytest.mark.slow
 def test_a_file_that_is_open_leaves_the_old_results_whole(
     cli, manifest, hold_open, monkeypatch, tmp_path
 ):
@@ -126,6 +126,7 @@ def test_a_file_that_is_open_leaves_the_old_results_whole(
     assert not [path for path in visible(tmp_path) if path.name.startswith(".")]
 
 
+@pytest.mark.slow
 def test_the_workers_of_a_killed_run_stop(tmp_path):
     def alive(worker):
         try:
@@ -170,6 +171,7 @@ def test_only_an_intel_mac_goes_without_torch(platform, machine, installed):
     assert torch.marker.evaluate(system) == installed
 
 
+@pytest.mark.slow
 def test_without_torch_the_rest_works_and_networks_say_what_is_missing(manifest, tmp_path):
     pytest.importorskip("onnxruntime")
     shutil.copytree(manifest.parent, tmp_path / "study")
@@ -200,6 +202,7 @@ def test_without_torch_the_rest_works_and_networks_say_what_is_missing(manifest,
     assert "torch" not in aadkit.Results.load(tmp_path / "results").design.versions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_a_reader", [False, True])
 @pytest.mark.parametrize(
     ("error", "message"),

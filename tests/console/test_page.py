@@ -16,7 +16,7 @@ from sittings import STORED, contents
 
 import aadkit
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 expect = pytest.importorskip("playwright.sync_api").expect
 SIMULATED = ["--simulate", "--speed", 100, "--channels", 8, "--block", 20, "--test", 60]
 PATIENCE = 120_000  # ms

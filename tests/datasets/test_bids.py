@@ -50,6 +50,7 @@ def test_options_say_where_the_trials_are(form, tmp_path):
     assert study[0].positions["T7"][0] < -0.05
 
 
+@pytest.mark.slow
 def test_from_inspect_to_a_report(cli, tmp_path):
     for subject in ("01", "02"):
         write(tmp_path, subject)

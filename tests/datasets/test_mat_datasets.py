@@ -163,6 +163,7 @@ def test_raw_dtu_points_to_the_preprocessed_files(tmp_path):
         aadkit.load(tmp_path)
 
 
+@pytest.mark.slow
 @both_versions
 @pytest.mark.parametrize("kind", cnd.OPTIONS)
 def test_cnd(tmp_path, version, kind):

@@ -28,6 +28,7 @@ def assert_planted(study, truth, audio=True):
         np.testing.assert_allclose(reports, planted.reports, atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "layout"),
     [
@@ -56,6 +57,7 @@ def test_is_recognised_and_unseen_trials_are_decoded(tmp_path, name, layout):
     assert name == "ustc" or np.mean(hits[1]) >= 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "layout"),
     [
@@ -76,6 +78,7 @@ def test_other_layouts_give_the_same_trials(tmp_path, name, layout):
     assert_planted(aadkit.load(tmp_path, dataset=name, **as_typed), MINIATURES[name].truth())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [0.0, 0.6])
 @pytest.mark.parametrize(
     ("name", "layout", "file"),

@@ -18,7 +18,7 @@ from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
 
 

@@ -11,7 +11,7 @@ import aadkit
 from aadkit import Decoder
 from aadkit.report.verdict import verdict_on
 
-pytestmark = pytest.mark.usefixtures("few_draws")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 QUICK = {"model": "ridge", "tracker": "window", "controls": False}
 
 

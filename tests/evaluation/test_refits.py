@@ -31,6 +31,7 @@ def verdicts(results):
     return dict(results.table("controls")[["control", "verdict"]].to_numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("parts", "talkers"), [(2, 2), (2, 3)])
 def test_a_real_side_passes_without_a_warning(parts, talkers, tmp_path):
     labels = [*range(talkers)] * 4
@@ -40,6 +41,7 @@ def test_a_real_side_passes_without_a_warning(parts, talkers, tmp_path):
     assert np.allclose(results.table("controls")["accuracy"], 1 / talkers, atol=0.08)
 
 
+@pytest.mark.slow
 def test_a_fingerprint_is_flagged_and_the_remedy_works(tmp_path):
     rng, labels = np.random.default_rng(0), [0, 1, 1, 0, 0, 1, 0, 1]
     np.save(tmp_path / "s.npy", np.vstack([recording(rng, k, 30, 0, 0.8) for k in labels]))
@@ -74,6 +76,7 @@ def test_recordings_are_told_by_file_stimulus_or_runs():
     ]
 
 
+@pytest.mark.slow
 def test_one_recording_for_each_talker_cannot_pass(tmp_path):
     trials = sided_trials(0, [0, 1], 4, fingerprint=0.8)
     with pytest.raises(aadkit.InputError, match="talker cannot be told from the recording"):
@@ -84,6 +87,7 @@ def test_one_recording_for_each_talker_cannot_pass(tmp_path):
     assert "several separate recordings" in " ".join(results.table("findings")["finding"])
 
 
+@pytest.mark.slow
 def test_gaze_is_flagged_and_finished_controls_are_kept(tmp_path, monkeypatch):
     trials = sided_trials(0, MIXED, side=2, gaze=1)
     (warning,) = (first := run(trials, tmp_path, folds=2)).warnings
@@ -99,6 +103,7 @@ class Halves(aadkit.Model):
         return windows.eeg[:, :, [0, 7]].std(axis=1)
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own_gets_them_and_no_warning_of_audio(tmp_path):
     sound = planted_trials(1, seconds=10)[0].streams
     trials = [replace(t, streams=sound) for t in sided_trials(0, MIXED, side=4, gaze=0)]

@@ -18,7 +18,7 @@ from aadkit.models.linear import moments
 from aadkit.models.networks import batches, training
 from aadkit.pipeline.feature_store import FeatureStore
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
 FLAGS = [word for name, value in STUDY.items() for word in (f"--{name}", str(value))]
 UNDRAWN = "from aadkit import cli; from aadkit.report import page; page.FIGURES = {}; cli.main()"

@@ -34,6 +34,7 @@ def test_the_null_equals_an_enumeration_of_every_move():
     assert found["chance_high"] == pytest.approx(np.quantile(totals, 0.95, method="higher") / known)
 
 
+@pytest.mark.slow
 def test_decisions_with_a_long_memory_are_rejected_at_the_stated_rate():
     rng, ours, binomial = np.random.default_rng(1), [], []
     for _ in range(300):
@@ -63,6 +64,7 @@ def test_an_interval_stays_within_what_a_difference_can_be():
     assert (found["low"], found["high"]) == (-1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_draws")
 def test_a_study_tells_listeners_and_conditions_apart(tmp_path):
     gains = {"quiet": 2, "noise": 0}

@@ -38,6 +38,7 @@ def test_the_signed_rank_test_equals_an_enumeration_with_ties_and_zeros():
     assert paired(np.zeros(16))["p"] == 1
 
 
+@pytest.mark.slow
 def test_holm_equals_statsmodels():
     p = np.array([0.04, 0.001, 0.3, 0.012, 0.012, 0.9])
     np.testing.assert_allclose(holm(p), multipletests(p, method="holm")[1])

@@ -25,6 +25,7 @@ class DeepCheat(Cheat):
         return self.decisions(evidence, self.start()(evidence, True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cheat", [Cheat(), DeepCheat()])
 def test_no_tracker_sees_a_test_label(cheat, tmp_path):
     trials = planted_trials(4, gain=0)
@@ -67,6 +68,7 @@ class Careless(Tracker):
         return step
 
 
+@pytest.mark.slow
 def test_a_careless_tracker_is_pointed_out_and_spoils_no_other(tmp_path):
     def run(*trackers):
         return aadkit.evaluate(planted_trials(3), tmp_path, tracker=trackers, controls=False)

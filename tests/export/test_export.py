@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from marks import slow_but
 from planted import planted_trial, planted_trials, small_decoder
 from scipy import signal
 
@@ -15,7 +16,7 @@ from aadkit.core.errors import InputError
 from aadkit.export import export_onnx
 from aadkit.models import MODELS
 
-pytestmark = pytest.mark.heavy
+LINEAR = ("default", "ridge", "cca")
 SHORT = {"lstm": 0.1875, "attn-gru": 0.0625, "multiband": 0.125}  # torch traces each step of these
 
 
@@ -43,7 +44,7 @@ def test_csp_is_refused(tmp_path):
         export_onnx(decoder, tmp_path / "scorer.onnx")
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "csp"])
+@pytest.mark.parametrize("name", slow_but(LINEAR, [name for name in MODELS if name != "csp"]))
 def test_onnx_runtime_gives_the_evidence_of_every_model(name, tmp_path):
     window = SHORT.get(name, 1.0)
     decoder = small_decoder(name, tracker="hmm", epochs=1, window=window, hop=window / 2)
@@ -155,6 +156,7 @@ def audio_trial(seed):
     return Trial(base.eeg, 250, sounds, 8000, [(0, seed % 2)], trial=str(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speech", ["envelope", "gammatone", "mel"])
 def test_the_description_is_enough_to_get_from_raw_signals_to_scores(speech, tmp_path):
     decoder = Decoder(speech=speech).fit([audio_trial(seed) for seed in range(3)])
@@ -224,6 +226,7 @@ class Branching(EegOnly):
         return self.head(eeg if eeg.sum() > 0 else -eeg).mean(1)
 
 
+@pytest.mark.slow
 def test_an_own_network_is_exported_with_the_weights_of_sgad(tmp_path):
     decoder = Decoder(EegOnly, tracker="sgad:epochs=1", epochs=1).fit(planted_trials(3, seconds=8))
     export_onnx(decoder, tmp_path / "own.onnx")
@@ -235,11 +238,13 @@ def test_an_own_network_is_exported_with_the_weights_of_sgad(tmp_path):
         np.testing.assert_array_equal(described["tracker"]["weights"][name], weights)
 
 
+@pytest.mark.slow
 def test_a_network_that_fixes_the_window_axis_takes_one_window(tmp_path):
     decoder = Decoder(Looping, tracker="hmm", epochs=1).fit(planted_trials(3, seconds=8))
     assert export_onnx(decoder, tmp_path / "own.onnx")["scorer"]["inputs"]["eeg"] == [1, 64, 8]
 
 
+@pytest.mark.slow
 def test_a_network_that_cannot_be_exported_says_why(tmp_path):
     decoder = Decoder(Branching, tracker="hmm", epochs=1).fit(planted_trials(3, seconds=8))
     with pytest.raises(InputError, match=r"cannot be exported.*data-dependent"):

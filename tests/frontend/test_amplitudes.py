@@ -56,6 +56,7 @@ def inspected(trial):
     return named_in(" ".join(warnings([examine(trial)])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 7, 8, 12, 15])
 @pytest.mark.parametrize("gain", [1, 1e-6])
 def test_any_number_of_noisy_electrodes_is_named(caplog, count, gain):
@@ -96,6 +97,7 @@ def test_faint_electrodes_do_not_make_the_others_noisy(count):
     assert not inspected(trial)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["µV", ""])
 @pytest.mark.parametrize("gains", [(7, 1), (7, 7) + (1,) * 10, (7,) * 10 + (1, 1)])
 def test_an_electrode_may_rightly_be_far_larger_than_another(tmp_path, gains, unit):

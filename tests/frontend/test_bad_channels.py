@@ -50,6 +50,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["default", "ridge"])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_costs_little_and_its_electrode_is_named(caplog, model, fault):

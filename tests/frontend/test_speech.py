@@ -40,6 +40,7 @@ def assert_streams_as_it_decodes(decoder, trial):
     np.testing.assert_allclose(Decisions.join(parts).probabilities, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUSAL)
 def test_it_decodes_streams_and_is_saved(name, tmp_path):
     Decoder("ridge", speech=name).fit(map(audio_trial, range(3))).save(tmp_path / "m.aad")
@@ -111,6 +112,7 @@ def test_a_function_is_marked_as_looking_ahead_and_must_be_given_again(tmp_path)
         Decoder.load(path, speech=Rectified)
 
 
+@pytest.mark.slow
 def test_results_keep_the_mark_when_trackers_are_added(cli, tmp_path):
     results = aadkit.evaluate(map(audio_trial, range(3)), tmp_path, speech=loudness, controls=False)
     assert any("later samples" in warning for warning in results.warnings)

@@ -11,6 +11,7 @@ import aadkit
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import wav2vec
 
+pytestmark = pytest.mark.slow
 transformers = pytest.importorskip("transformers")
 
 

@@ -28,6 +28,7 @@ def with_markers(name, session):
     return session.adding("Trigger", pulses) if name == "s.mat" else session
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TIMED)
 @settings(max_examples=8)
 @given(st.integers(0, 10**6))

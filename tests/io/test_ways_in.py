@@ -121,6 +121,7 @@ def test_inspect_drafts_a_manifest_that_only_lacks_the_talkers(cli, tmp_path):
     np.testing.assert_allclose(aadkit.load(draft)[1].eeg, ends.expected(STARTS[1]), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*labs.WRITERS, "s.gdf", "s.docx"])
 def test_a_damaged_file_gets_our_words(cli, name, tmp_path):
     path = tmp_path / name

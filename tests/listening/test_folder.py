@@ -19,7 +19,7 @@ import aadkit
 from aadkit import InputError, Listening
 from aadkit.listening.notes import read_notes
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ def other_cap(manifest, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_another_listener_changes_nothing_and_leaves_nothing_waiting(ada, stories):
     before = contents(ada)
     with Listening(ada, **SMALL) as steps:
@@ -93,6 +94,7 @@ def test_nothing_can_be_recorded_after_a_refused_connection(ada, code):
                 begin()
 
 
+@pytest.mark.slow
 def test_a_new_listener_gets_a_new_folder_with_the_stories_and_no_decoder(ada):
     with Listening(ada, **SMALL) as steps:
         steps.hand("decoder", STORED / "listener.aad")
@@ -126,6 +128,7 @@ def test_flags_that_do_not_suit_the_folder_are_refused(cli, ada, stories, other_
     assert contents(ada) == before
 
 
+@pytest.mark.slow
 def test_the_same_files_again_change_nothing_and_a_passage_keeps_its_name(ada, stories):
     before = contents(ada)
     with Listening(ada, **SMALL) as steps:

@@ -20,7 +20,7 @@ from aadkit.listening.calibration import assess, summary
 from aadkit.listening.notes import Notes
 from aadkit.listening.stories import Stories
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 QUICK = {"simulate": True, "speed": 1000, "channels": 8, "strength": 5, "block": 20, "test": 60}
 
 

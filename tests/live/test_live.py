@@ -26,7 +26,6 @@ from aadkit.live.sources import StreamDescription
 from aadkit.live.timing import Aligner
 from aadkit.simulation import faults
 
-pytestmark = pytest.mark.heavy
 P, GAINS = ["p_1", "p_2"], ["gain_1", "gain_2"]
 EEG = StreamDescription("eeg", 64, 8, tuple("12345678"))
 SPEECH = StreamDescription("speech", 64, 2)
@@ -56,6 +55,7 @@ def aligned(seconds, eeg_ppm=0, audio_ppm=0, jitter=0.0, step=0.1):
     return eeg[:count] - audio[:count], buffers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("eeg_ppm", "audio_ppm"), [(0, 100), (100, -100)])
 def test_drifting_clocks_stay_aligned_for_an_hour(eeg_ppm, audio_ppm):
     apart, buffers = aligned(3600, eeg_ppm, audio_ppm, step=1)
@@ -104,6 +104,7 @@ def play(decoder, trial, lose=lambda source, t: False, shift=lambda t: 0, **sett
     return table, " ".join(told), session
 
 
+@pytest.mark.slow
 def test_dropped_samples_decode_as_a_gap_in_the_file_does(decoder):
     trial = planted_trial(10)
     table, told, session = play(decoder, trial, lambda source, t: source == 0 and 8 <= t < 8.75)
@@ -119,6 +120,7 @@ def test_dropped_samples_decode_as_a_gap_in_the_file_does(decoder):
     assert "Talker 2" in screen and "?" in screen and "lost samples: eeg 48, speech 0" in screen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("silent", [{0}, {1}, {0, 1}])
 @pytest.mark.parametrize("jump", [0, -500, 1e9])
 def test_gains_go_neutral_while_a_source_is_silent_and_decoding_resumes(decoder, silent, jump):
@@ -135,6 +137,7 @@ def test_gains_go_neutral_while_a_source_is_silent_and_decoding_resumes(decoder,
     assert "No samples from" in told and "All streams are delivering" in told
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [187500.0, np.nan])
 def test_a_faulty_electrode_is_named_once_and_decoding_goes_on(decoder, value):
     trial = planted_trial(12, seconds=30, switch=False)
@@ -256,6 +259,7 @@ def test_live_finds_and_publishes_the_offline_decisions(pylsl, start, manifest, 
     np.testing.assert_allclose(stamps, heard["timestamp"], rtol=0, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_killed_source_is_picked_up_again_and_ctrl_c_ends_well(start, manifest, model, tmp_path):
     log, each = tmp_path / "log.csv", {"talkers": ("left", "right")}
     live = start(

@@ -146,6 +146,7 @@ print(json.dumps([shared, [stream.name for stream in found]]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(Path(OWN_PLACES[-1]).exists(), reason="this machine configures LSL")
 def test_liblsl_itself_then_hears_searches_on_loopback_alone_and_finds_each_outlet(lsl, liblsl):
     assert settings(lsl.configure().configuration) == settings(LSL)

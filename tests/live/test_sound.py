@@ -16,7 +16,7 @@ from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 needs_card = pytest.mark.skipif(not Card.installed, reason="PulseAudio is not installed")
 
 

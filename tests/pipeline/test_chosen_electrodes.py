@@ -79,6 +79,7 @@ def test_a_choice_decodes_as_if_its_electrodes_had_been_named():
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_candidates_a_named_reference_and_a_dead_electrode_bound_the_choice():
     ears = Decoder("ridge", electrodes=2, candidates=["ears"]).fit(TRIALS)
     assert set(ears.inputs.candidates) == {"T7", "T8", "P9", "P10"}
@@ -122,6 +123,7 @@ def test_a_folds_test_trials_have_no_say_in_its_electrodes(tmp_path):
     assert results.summary["accuracy"].item() < 0.62
 
 
+@pytest.mark.slow
 def test_listeners_get_their_own_electrodes_or_one_set(tmp_path):
     places = {"a": ("Cz", "T8"), "b": ("Cz", "T8"), "c": ("Oz", "C3")}
     trials = [

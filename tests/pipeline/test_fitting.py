@@ -62,6 +62,7 @@ def test_a_configs_tables_may_be_in_any_letter_case():
         Decoder(config={"models": {"Ridge": {}, "ridge": {}}})
 
 
+@pytest.mark.slow
 def test_the_trackers_evidence_is_held_out_under_the_protocol(caplog):
     class Witness(Window):
         accuracy: float = 0
@@ -87,6 +88,7 @@ def test_the_trackers_evidence_is_held_out_under_the_protocol(caplog):
         Decoder(config={"protocol": "laoa"})
 
 
+@pytest.mark.slow
 def test_two_fits_with_one_output_never_lose_their_cache(cli, manifest, tmp_path):
     out = tmp_path / "m.aad"
     command = ("fit", manifest, "--subject", "S01", "--model", "ridge", "--out", out)

@@ -14,6 +14,8 @@ from aadkit import Decoder, Trial
 from aadkit.simulation import faults
 from aadkit.trackers.rules import Window
 
+pytestmark = pytest.mark.slow
+
 
 def test_meaningless_studies_are_seldom_above_chance_and_name_no_offset(caplog):
     sizes = [(3, 40), (6, 20), (12, 8), (20, 6)] * 10

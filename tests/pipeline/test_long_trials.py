@@ -14,6 +14,8 @@ from aadkit import Decoder
 from aadkit.core import lazy
 from aadkit.core.lazy import LazyArray
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):

@@ -62,6 +62,7 @@ def shared(first, second, column):
     return names(first) & names(second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @settings(max_examples=40)
 @given(study=studies, folds=st.none() | st.integers(2, 4), seed=st.integers(0, 9))

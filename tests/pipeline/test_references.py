@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 import references
 import soundfile
+from marks import slow_but
 
 from aadkit.audio.gain import GainSettings
 from aadkit.core.study import Study
 from aadkit.workflows.steering import claim_steering, steer
 
+QUICK = [name for name, settings in references.DECODERS.items() if "epochs" not in settings]
+QUICK += ["adapt", "separate", "live"]
 
-@pytest.mark.parametrize("case", references.CASES)
+
+@pytest.mark.parametrize("case", slow_but(QUICK, references.CASES))
 def test_outputs_are_those_of_the_reference(case):
     with np.load(references.FILE) as file:
         stored = {key.partition("/")[2]: file[key] for key in file if key.startswith(f"{case}/")}
@@ -23,6 +27,7 @@ def test_outputs_are_those_of_the_reference(case):
         np.testing.assert_allclose(found[name], expected, 0, 1e-3 * size, err_msg=name)
 
 
+@pytest.mark.slow
 def test_steer_a_stream_and_a_live_run_give_the_same_gains(tmp_path):
     """``steer`` gives no gains, so its sound is compared with a mix at the stream's gains."""
     streamed, live = references.streamed()["placed gains"], references.live()["gains"]

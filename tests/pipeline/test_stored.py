@@ -104,6 +104,7 @@ def test_a_result_folder_gives_every_stored_value_and_todays_columns(stored):
             assert (Record.load(path).settings.frontend.noisy == 0) == (stored == V1)
 
 
+@pytest.mark.slow
 @FOLDERS
 def test_a_users_files_in_a_result_folder_of_an_earlier_release_stay(cli, stored, tmp_path):
     folder = shutil.copytree(stored / "results", tmp_path / "results")
@@ -114,6 +115,7 @@ def test_a_users_files_in_a_result_folder_of_an_earlier_release_stay(cli, stored
     assert own.read_text().startswith("a table") and (folder / "report.html").exists()
 
 
+@pytest.mark.slow
 @FOLDERS
 def test_a_result_folder_opens_and_its_records_take_new_trackers(cli, stored, tmp_path):
     shutil.copytree(stored / "results", tmp_path / "results")
@@ -128,6 +130,7 @@ def test_a_result_folder_opens_and_its_records_take_new_trackers(cli, stored, tm
     assert "simulated" in (tmp_path / "results/report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_without_a_list_a_figure_or_table_is_aadkits_only_if_the_page_shows_it(cli, tmp_path):
     folder = shutil.copytree(RELEASE_0_2 / "results", tmp_path / "results")
@@ -144,6 +147,7 @@ def test_without_a_list_a_figure_or_table_is_aadkits_only_if_the_page_shows_it(c
     assert f"holds {', '.join(own)}, which" in cli("report", folder, status=1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_draws")
 @FOLDERS
 def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from marks import slow_but
 from planted import planted_trial, small_decoder
 
 from aadkit import Decisions, Decoder, InputError, Trial
@@ -51,7 +52,7 @@ def offline(model, tracker):
     return unused(model, tracker).decode(recording(2))
 
 
-@pytest.mark.parametrize(("model", "tracker"), PAIRS)
+@pytest.mark.parametrize(("model", "tracker"), slow_but([("default", "default")], PAIRS))
 @settings(max_examples=4)
 @given(seed=st.integers(0, 999), pushes=st.integers(1, 150))
 def test_any_chunking_gives_the_offline_result(model, tracker, seed, pushes):
@@ -76,6 +77,7 @@ def test_a_decision_comes_with_the_sample_that_completes_its_window():
     assert stream.push(trial.eeg[249:250], [None, None]).time.tolist() == [1.0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapt", [False, True])
 def test_memory_stays_flat(adapt):
     decoder, trial = fitted("default", "default"), recording(2)
@@ -127,6 +129,7 @@ def test_the_latency_budget_matches_a_measured_delay():
     assert centre - 5 == pytest.approx(budget["resampling"] + budget["filters"], abs=0.003)
 
 
+@pytest.mark.slow
 def test_the_default_decoder_streams_without_torch(tmp_path):
     fitted("default", "default").save(tmp_path / "m.aad")
     script = "import aadkit, sys; aadkit.Decoder.load(sys.argv[1]).latency()"

@@ -19,6 +19,7 @@ from aadkit.pipeline.fitting import survey
 from aadkit.simulation import faults
 from aadkit.trackers.rules import Window
 
+pytestmark = pytest.mark.slow
 TRAIN = planted_trials(6, seconds=40, gain=0.4)
 TEST = [planted_trial(seed, seconds=40, gain=0.4) for seed in range(10, 14)]
 

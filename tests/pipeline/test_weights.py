@@ -44,6 +44,7 @@ def test_the_filters_at_their_lags_give_the_models_components(model):
         np.testing.assert_allclose(by_hand, components[at + scorer.model.speech_delay], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["default", "ridge", "cca", DecisionTreeRegressor(max_depth=3)])
 def test_the_reconstruction_follows_the_attended_talker_without_delay(model):
     trial = named(planted_trial(9, gain=3, switch=False))

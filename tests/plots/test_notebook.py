@@ -30,6 +30,7 @@ def run_cell(source, names):
     return eval(compile(ast.Expression(last.value), "cell", "eval"), names)
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_shows_each_figure_once(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")

@@ -11,6 +11,7 @@ from scipy import stats
 import aadkit
 from aadkit.plots import drawing, gains, tracking
 
+pytestmark = pytest.mark.slow
 MODELS = [f"ridge:shrinkage={n}" for n in (1, 2, 3)]
 
 

@@ -27,6 +27,7 @@ def said(trials, **settings):
     return f"{verdict.finding} {verdict.result}", results
 
 
+@pytest.mark.slow
 def test_meaningless_studies_are_not_decoded_and_have_no_best_method():
     texts = [
         said(listeners([0] * 3, 8, 1000 * seed), tracker=["window", "ema", "hmm"])[0]
@@ -61,6 +62,7 @@ def test_a_clock_that_wins_is_named():
     assert "first attended talker gets 100.0 %, so the method does not beat" in said(trials)[0]
 
 
+@pytest.mark.slow
 def test_a_best_method_is_named_only_if_it_is_causal_and_clearly_ahead():
     trials = listeners([0.4] * 7, switch=False)
     text, results = said(trials, tracker=["window", "ema:alpha=0.95", "hmm-offline:scale=5"])
@@ -85,6 +87,7 @@ def test_a_tie_does_not_depend_on_the_order_of_the_talkers():
     np.testing.assert_allclose(summary(0), summary(1), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_long_windows_are_compared_by_the_true_time_of_a_switch(cli, manifest, tmp_path):
     options = ["--model", "ridge", "--tracker", "window", "--window", 1, "--window", 8]
     printed = cli("evaluate", manifest, *options, "--no-controls", "--jobs", 1, "--out", tmp_path)

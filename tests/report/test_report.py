@@ -12,7 +12,7 @@ from aadkit.evaluation.folds import fold
 from aadkit.evaluation.results import Results
 from aadkit.plots.catalogue import CHARTS
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
 SECTIONS = """verdict summary controls listeners differences delay window_length conditions

@@ -142,6 +142,7 @@ def test_a_run_that_writes_nothing_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @given(st.sets(st.text(max_size=60) | st.text("aA -_/.张李иé", max_size=3), min_size=9))
 def test_different_names_give_different_files(names):
     stems = set(map(file_stem, names))

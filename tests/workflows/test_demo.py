@@ -7,7 +7,7 @@ from planted import simulating
 from aadkit.pipeline.config import Config
 from aadkit.workflows import demo
 
-pytestmark = pytest.mark.usefixtures("few_draws")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 
 
 def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeypatch, tmp_path):

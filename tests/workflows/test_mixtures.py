@@ -13,7 +13,7 @@ from aadkit.audio.gain import GainSettings
 from aadkit.audio.offline import benefit, render_trial
 from aadkit.audio.separation.crosstalk import separation_summary
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 STREAMS = ["stream_1", "stream_2"]
 
 

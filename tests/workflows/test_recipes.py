@@ -19,7 +19,7 @@ from aadkit.workflows import costs
 from aadkit.workflows.recipes import Narrowing, built_in, read_recipe
 from aadkit.workflows.reproduction import fit_costs
 
-pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("few_draws")]
+pytestmark = pytest.mark.usefixtures("few_draws")
 # Each recipe's methods for one backbone, over its windows or protocols.
 ROWS = {
     "crf-dynamic": 3 * 6,
@@ -52,6 +52,7 @@ def test_every_recipe_plans_its_methods_and_their_folds(tiny, name):
     assert all(folds_of(study, experiment) for experiment in experiments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "fewer", "rows"),
     [
@@ -81,6 +82,7 @@ def test_a_recipe_runs_narrowed(cli, tiny, name, fewer, rows, tmp_path):
     assert (tmp_path / "mesd.csv").exists() == (name == "crf-dynamic")
 
 
+@pytest.mark.slow
 def test_three_studies_make_the_eight_tests(cli, tiny, tmp_path):
     narrow = ("--model", SMALL["escnet"], "--epochs", 1, "--folds", 2, "--jobs", 1, "--no-controls")
     cli("reproduce", "crf-tests", tiny, tiny, tiny, "--out", tmp_path, *narrow)
@@ -192,6 +194,7 @@ def test_the_early_control_stops_where_the_crf_loss_begins():
         assert found.settings.training.epochs == expected
 
 
+@pytest.mark.slow
 def test_sgads_windows_begin_at_the_first_key_press(tmp_path):
     trials = [replace(t, attended=[(1.37, 0), (3, 1)]) for t in planted_trials(3, seconds=5)]
     changes = {"epochs": 1, "controls": False, "frontend": {"speech": "envelope"}}
@@ -201,6 +204,7 @@ def test_sgads_windows_begin_at_the_first_key_press(tmp_path):
     assert windows["time"][:2].tolist() == [2.37, 2.57] and windows["attended"].notna().all()
 
 
+@pytest.mark.slow
 def test_a_study_too_small_for_our_control_still_gets_the_papers_ablation(cli, tiny, tmp_path):
     narrow = ["--subject", "S01", "--model", SMALL["escnet"], "--epochs", 1, "--folds", 2]
     printed = cli("reproduce", "crf-ablation", tiny, "--out", tmp_path, *narrow, "--jobs", 1)

@@ -26,6 +26,7 @@ def one_figure(monkeypatch, plain_fonts):
     monkeypatch.setattr("aadkit.report.responses.FIGURES", ["topomaps"])
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_the_command_writes_the_tables_and_a_page_that_stands_alone(cli, manifest, tmp_path):
     printed = cli("responses", manifest, "--out", tmp_path, "--lags", -0.125, 0.375, "--rate", 64)
@@ -65,6 +66,7 @@ def test_a_run_replaces_an_earlier_one_and_nothing_else(tmp_path):
     assert (tmp_path / "report.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FIGURES)
 def test_each_figure_goes_where_it_is_told(found, kind):
     figure = Figure()
@@ -86,6 +88,7 @@ def test_the_figures_show_the_table(found):
         found.plot(subject="S3")
 
 
+@pytest.mark.slow
 @pytest.mark.figures
 def test_noise_is_neither_listed_nor_marked_nor_captioned(tmp_path):
     trials = group(6, 1, seconds=12, channels=CAP, peaks={"attended": [(0.1, 0.0)]})

@@ -59,6 +59,7 @@ def test_the_sound_gains_what_is_reported_and_never_clips():
     assert benefit(trial, times, gains) == pytest.approx(expected | {"benefit_db": 4.5})
 
 
+@pytest.mark.slow
 def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp_path):
     aadkit.Decoder().fit(aadkit.load(manifest)[2:6]).save(tmp_path / "m.aad")
     table = pd.read_csv(manifest, dtype=str)[:2].assign(subject="../../x", trial=["a/b", "a:b"])
@@ -93,6 +94,7 @@ def test_listeners_who_are_steered_at_once_or_again_each_keep_one_row(cli, manif
     assert {p.name for p in tmp_path.glob("out/*.wav")} == {*rows["mixture"], *rows["steered"]}
 
 
+@pytest.mark.slow
 def test_a_file_that_another_listeners_row_names_is_kept(cli, manifest, tmp_path):
     aadkit.Decoder("ridge").fit(aadkit.load(manifest)[2:6]).save(tmp_path / "m.aad")
     steer = ["steer", tmp_path / "m.aad", manifest, "--subject", "S02", "--out", tmp_path]
