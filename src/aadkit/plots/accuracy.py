@@ -1,4 +1,4 @@
-"""Accuracy, always with its listeners, its interval and chance."""
+"""Figures of decoding accuracy, always with the listeners, a confidence interval and chance."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_PANELS, _MOST_CONDITIONS = 48, 9, 14
 
 
 def methods(results: Results, ax: Axes | None = None) -> Figure:
-    """The result at a glance: a row for each method."""
+    """Plot each method's accuracy as a row of listeners, with their mean and its interval."""
     shown, rest = most_accurate(method_rows(results), _MOST_ROWS)
     labels = [row.method + lookahead_mark(row.lookahead) for row in shown.itertuples()]
     sheet, panel = rows(ax, labels, marks.ACCURACY, 0.34 if len(shown) <= 16 else 0.27)
@@ -41,7 +41,7 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def _dots(ax: Any, x: Any, y: Any, p: pd.Series) -> None:
-    """Listeners, hollow where they are not above chance."""
+    """Plot listeners as dots, which are hollow where they are not significantly above chance."""
     for chosen, face, label in [
         (p <= LEVEL, BLUE, "a listener above chance"),
         (p > LEVEL, "white", "not above chance"),
@@ -51,7 +51,7 @@ def _dots(ax: Any, x: Any, y: Any, p: pd.Series) -> None:
 
 
 def listeners(results: Results, ax: Axes | None = None) -> Figure:
-    """Each listener against the accuracy that luck could give them, in a panel for each method."""
+    """Plot each listener's accuracy against their chance level, in a panel for each method."""
     shown, rest = most_accurate(method_rows(results), _MOST_PANELS)
     sheet = panels(ax, list(shown["method"]), 2.2, sharey=True)
     table = listener_rows(results)
@@ -74,13 +74,16 @@ def listeners(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def at_several_windows(results: Results) -> pd.DataFrame:
-    """The methods that were run at several window lengths, each fit named without its own."""
+    """Return the summary of the methods that were run at several window lengths.
+
+    The window length is removed from each fit's name, so that its rows can be grouped.
+    """
     table = across_windows(method_rows(results))
     return table[table.groupby(["fit", "tracker"])["window"].transform("nunique") > 1]
 
 
 def window_length(results: Results, ax: Axes | None = None) -> Figure:
-    """Accuracy against the length of a window. The models share a panel; each tracker has one."""
+    """Plot accuracy against decision window length, in a panel for each tracker."""
     table = at_several_windows(results)
     trackers, _ = first_of(table["tracker"])
     table = table[table["tracker"].isin(trackers)]
@@ -106,7 +109,7 @@ def window_length(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def conditions(results: Results, ax: Axes | None = None) -> Figure:
-    """Accuracy in each condition, with a line for each listener, in a panel for each method."""
+    """Plot accuracy by condition, with a line for each listener and a panel for each method."""
     means, singles = results.table("conditions"), results.table("condition_listeners")
     names, unnamed = first_of(means["condition"], _MOST_CONDITIONS)
     shown, rest = most_accurate(method_rows(results), _MOST_PANELS)

@@ -24,7 +24,7 @@ from aadkit.plots.readings import has_switches, listener_rows, method_rows
 
 @dataclass(frozen=True)
 class Chart:
-    """How to draw a figure, and how to tell without drawing whether the data support it."""
+    """A figure's drawing function, and a test of whether some results have the data for it."""
 
     draw: Callable[[Results, Axes | None], Figure]
     supported: Callable[[Results], bool]
@@ -70,12 +70,12 @@ CHARTS = {
 
 
 def supported(results: Results) -> list[str]:
-    """The names of the figures that these results have."""
+    """Return the names of the figures that these results have the data for."""
     return [name for name, chart in CHARTS.items() if chart.supported(results)]
 
 
 def by_name(results: Results, name: str, ax: Axes | None = None) -> Figure:
-    """One figure, or a refusal that lists those that there are."""
+    """Draw one figure, or raise an InputError that lists the available ones."""
     expect("name", name, str, "a figure's name, and any axes as ax=")
     chart = CHARTS.get(name.lower())
     if chart and chart.supported(results):

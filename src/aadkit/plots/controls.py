@@ -1,4 +1,4 @@
-"""A figure of whether the result can be trusted."""
+"""The figure of the negative controls, which tell whether a result can be trusted."""
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,7 +11,7 @@ _COLOURS = {"passed": BLUE, "failed": ORANGE, "inconclusive": GREY}
 
 
 def against_bands(results: Results, ax: Axes | None = None) -> Figure:
-    """Each control against its chance band, with its verdict."""
+    """Plot each negative control's accuracy against its chance band, with its verdict."""
     table = results.table("controls")
     labels = [f"{row.fit}: {row.control}" for row in table.itertuples()]
     sheet, panel = rows(ax, labels, "Accuracy of single windows (%)")

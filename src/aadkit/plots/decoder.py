@@ -13,8 +13,11 @@ from aadkit.plots.scalp import can_map, topomap
 
 
 def lags(table: pd.DataFrame, unit: str, cap: Sequence[str], ax: Axes | None = None) -> Figure:
-    """A (lag, channel) table as one curve for each channel. A figure of its own also maps the lag
-    at which they differ most, if their places in the whole ``cap`` are known."""
+    """Draw a butterfly plot of a (lag in seconds, channel) table of values in ``unit``.
+
+    Without ``ax``, a topographic map is added for the lag at which the channels differ most, if the
+    names in ``cap`` give enough of them a position.
+    """
     places = locate(dict.fromkeys(cap))
     mapped = ax is None and can_map(table.columns, places)
     ratios = [2.5, 1] if mapped else [1]

@@ -44,15 +44,18 @@ STYLE: Any = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Draw and save inside this, which leaves the user's own Matplotlib settings alone."""
+    """Apply aadkit's Matplotlib style for a block, and leave the user's own settings alone."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def in_style(function: Callable[..., Figure], *values: Any, **options: Any) -> Figure:
-    """Call a drawing function, which may be given a user's ``ax``. The titles and ticks of that
-    were made outside the style, and would read a name that is written there as mathematics."""
+    """Call a drawing function in aadkit's style, also on a user's ``ax``.
+
+    The titles and ticks of a user's axes were made outside the style, and would otherwise read a
+    name with dollar signs as mathematics.
+    """
     given = [ax for ax in (*values, *options.values()) if isinstance(ax, Axes)]
     before = {text: text.get_text() for ax in given for text in ax.findobj(Text)}
     with styled():
@@ -76,8 +79,11 @@ class Picture(Figure):
 def grid(
     ax: Any, size: tuple[float, float], down: int = 1, across: int = 1, **layout: Any
 ) -> tuple[Figure, Any]:
-    """A figure, and (down, across) axes in it: a new one of this ``size`` in inches, or that of a
-    user's ``ax``, whose place several panels divide among them."""
+    """Return a figure and a (down, across) array of axes in it.
+
+    Without ``ax`` the figure is new, and ``size`` is in inches. Otherwise the panels divide the
+    place of the user's ``ax`` among them.
+    """
     ratios = {name: layout.pop(name) for name in list(layout) if name.endswith("_ratios")}
     if ax is None:
         figure = Picture(size, layout="constrained")
@@ -94,7 +100,7 @@ def grid(
 
 
 def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """A colour and marker for each distinct name."""
+    """Return a colour and a marker for each distinct name."""
     return {
         name: {
             "color": _COLOURS[n % len(_COLOURS)],
@@ -105,12 +111,12 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def spread(count: int, most: float) -> Any:
-    """Offsets within ± ``most`` that keep equal points apart. Neighbours get distant ones."""
+    """Return a deterministic jitter within ± ``most``, in which neighbours lie far apart."""
     return most * (2 * ((0.5 + 0.618 * np.arange(count)) % 1) - 1)
 
 
 def wrapped(name: str, width: int = 38) -> str:
-    """A user's name for something, at a size that leaves room for the plot.
+    """Wrap a user's label to at most two lines of ``width`` characters.
 
     Methods' names differ at either end, so a long one loses its middle.
     """
@@ -119,7 +125,7 @@ def wrapped(name: str, width: int = 38) -> str:
 
 
 def difference_name(method: str, baseline: str) -> str:
-    """Both names, with the start that they share given once."""
+    """Return the label "method − baseline", with a prefix that both share given once."""
     for joint in (": ", " + "):
         stem, found, _ = method.rpartition(joint)
         if found and baseline.startswith(stem + joint):
@@ -128,20 +134,19 @@ def difference_name(method: str, baseline: str) -> str:
 
 
 def first_of(names: Iterable[str], most: int | None = None) -> tuple[list[str], list[str]]:
-    """The distinct names that a figure has room for, and the rest, for ``say_left_out``.
-    Unless told otherwise, it has room for ``MOST_PANELS``."""
+    """Split the distinct names into the first ``most`` (default ``MOST_PANELS``) and the rest."""
     distinct, most = list(dict.fromkeys(names)), MOST_PANELS if most is None else most
     return distinct[:most], distinct[most:]
 
 
 def left_out(names: Sequence[str], why: str) -> str:
-    """A sentence on what a figure does not show. The tables have everything."""
+    """Return a sentence that names what a figure does not show, and why."""
     more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return f"Not shown, {why}: {'; '.join(names[:_MOST_NAMED])}{more}."
 
 
 def say_left_out(figure: Figure, names: Sequence[str], why: str = "for lack of room") -> None:
-    """Write that sentence under a figure."""
+    """Write under a figure which names it does not show, if there are any."""
     if names:
         text = textwrap.fill(left_out(names, why), round(15 * figure.get_figwidth()))
         figure.legend([], [], loc="outside lower left", title=text, title_fontsize=8)

@@ -1,4 +1,4 @@
-"""The electrodes that the folds chose, and what their number costs."""
+"""Figures of channel selection: which electrodes were chosen, and accuracy by their number."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ _MOST_FITS, _MOST_BARS, _MOST_NAMED = 6, 20, 10
 
 
 def choices(results: Results) -> dict[str, pd.DataFrame]:
-    """For each fit, a (listener and fold, channel) table that is true where one was chosen."""
+    """Return for each fit a (listener and fold, channel) table of the selected channels."""
     table = results.table("electrodes")
     if table.empty:
         return {}
@@ -31,8 +31,12 @@ def choices(results: Results) -> dict[str, pd.DataFrame]:
 
 
 def overlap(chosen: pd.DataFrame) -> dict[str, float]:
-    """How many electrodes a fold has, and how many two folds have in common on average: those of
-    one listener, and those of different ones. NaN where there is no such pair."""
+    """Measure how stable a channel selection is.
+
+    Returns the mean number of ``electrodes`` in a fold, and the mean number that two folds have in
+    common, ``within`` a listener and ``between`` listeners. These are NaN where there is no such
+    pair of folds.
+    """
     counts = chosen.to_numpy(float)
     common, subjects = counts @ counts.T, chosen.index.get_level_values("subject").to_numpy()
     same, other = subjects[:, None] == subjects, ~np.eye(len(counts), dtype=bool)
@@ -44,7 +48,7 @@ def overlap(chosen: pd.DataFrame) -> dict[str, float]:
 
 
 def chosen(results: Results, ax: Axes | None = None) -> Figure:
-    """How often each electrode was chosen: as bars, and on the head where places are known."""
+    """Plot how often each electrode was selected, as bars and, given positions, on a head."""
     tables = choices(results)
     fits, rest = first_of(tables, _MOST_FITS)
     places = locate(results.design.cap)
@@ -70,14 +74,14 @@ def _bars(ax: Any, fit: str, shares: pd.Series) -> None:
 
 
 def _flat(place: Position) -> tuple[float, float]:
-    """Seen from above, with distance from the vertex kept. The level of the ears is at 1."""
+    """Return the azimuthal equidistant projection of a position, with the ears at radius 1."""
     x, y, z = place
     radius, angle = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
     return radius * np.cos(angle), radius * np.sin(angle)
 
 
 def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
-    """A dot's area is its electrode's share of the folds."""
+    """Draw a head with a dot for each electrode, whose area is its share of the folds."""
     spots = pd.DataFrame({name: _flat(place) for name, place in places.items()}, ["x", "y"]).T
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, lw=0.8))
     ax.plot([-0.12, 0, 0.12], [0.993, 1.12, 0.993], color=GREY, lw=0.8)
@@ -92,7 +96,7 @@ def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
 
 
 def curve_points(results: Results) -> pd.DataFrame:
-    """The electrode curve, in which listeners' last points, with all that each has, coincide."""
+    """Return accuracy by number of electrodes, with all listeners' full caps at one point."""
     table = results.table("electrode_curve")
     last = table["electrodes"] == table.groupby(["fit", "subject"])["electrodes"].transform("max")
     most = table.groupby("fit")["electrodes"].transform("max")
@@ -100,7 +104,7 @@ def curve_points(results: Results) -> pd.DataFrame:
 
 
 def curve(results: Results, ax: Axes | None = None) -> Figure:
-    """The accuracy of single windows against the number of electrodes."""
+    """Plot the accuracy of single windows against the number of electrodes."""
     table = curve_points(results)
     sheet = cells(ax, (6.5, 3.6))
     (panel,) = sheet.axes

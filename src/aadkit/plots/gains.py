@@ -1,5 +1,8 @@
-"""Paired differences between methods, and between conditions. Those by listener are figures 4 and
-5 of Yashengjiang et al. (2026), for every comparison that was tested."""
+"""Figures of paired differences in accuracy, between methods and between conditions.
+
+Those by listener are figures 4 and 5 of Yashengjiang et al. (2026), for every comparison that was
+tested.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,14 +25,14 @@ _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 
 
 def between_methods(results: Results, ax: Axes | None = None) -> Figure:
-    """Each method's mean difference from its baseline, with the interval."""
+    """Plot each method's mean difference from its baseline, with its 95 % interval."""
     tests = results.table("comparisons")
     labels = [difference_name(row.method, row.baseline) for row in tests.itertuples()]
     return _intervals(ax, tests, labels)
 
 
 def between_conditions(results: Results, ax: Axes | None = None) -> Figure:
-    """The same for each method's conditions."""
+    """Plot each method's mean differences between conditions, with 95 % intervals."""
     tests = results.table("condition_tests")
     labels = [
         f"{row.method}: {row.condition or 'none'} − {row.baseline or 'none'}"
@@ -56,7 +59,7 @@ def _intervals(
 
 
 def by_listener(results: Results, ax: Axes | None = None) -> Figure:
-    """A bar for each listener, a dot for each of their folds, and the mean as a dashed line."""
+    """Plot the gain over the baseline as a bar for each listener and a dot for each fold."""
     pairs = {
         difference_name(row.method, row.baseline): (row.method, row.baseline)
         for row in results.table("comparisons").itertuples()
@@ -80,13 +83,16 @@ def by_listener(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def boxes(results: Results, ax: Axes | None = None) -> Figure:
-    """A box of the listeners' gains for each test."""
+    """Draw a box plot of the listeners' gains for each paired test."""
     return boxes_of([results], ax)
 
 
 def boxes_of(runs: Sequence[Results], ax: Axes | None = None) -> Figure:
-    """The tests of several studies together, each with its listeners as points, its mean and 95 %
-    interval as a diamond, and stars for its corrected p."""
+    """Draw box plots of the listeners' gains for the paired tests of several studies.
+
+    Each has its listeners as points, a diamond for the mean with its 95 % confidence interval, and
+    stars for the Holm-corrected p-value.
+    """
     tested = [run for run in runs if len(run.table("comparisons"))]
     tests = [
         (run, test) for run in tested for test in bounded(run.table("comparisons")).itertuples()

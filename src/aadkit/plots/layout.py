@@ -16,8 +16,11 @@ _MOST_NAMED = 20  # places along an axis
 
 @dataclass(frozen=True)
 class Sheet:
-    """The axes of one drawing, row by row. Unless it has the ``whole`` figure, the margins belong
-    to the user, and its legend and notes stay with its axes."""
+    """The axes of one drawing, row by row, with ``across`` of them in a row.
+
+    Unless the drawing has the ``whole`` figure, the margins belong to the user, so its legend and
+    notes stay inside its axes.
+    """
 
     figure: Figure
     axes: list[Any]
@@ -31,7 +34,7 @@ class Sheet:
             ax.set_ylabel(y if n % self.across == 0 else "")
 
     def legend(self) -> None:
-        """One legend for all panels."""
+        """Add one legend for all panels."""
         entries = {
             wrapped(label): handle
             for ax in self.axes
@@ -58,7 +61,7 @@ class Sheet:
 def cells(
     ax: Axes | None, size: tuple[float, float], down: int = 1, across: int = 1, **layout: Any
 ) -> Sheet:
-    """Bare axes, as ``grid`` lays them out."""
+    """Return a sheet of empty axes, as ``grid`` lays them out."""
     figure, axes = grid(ax, size, down, across, **layout)
     for panel in axes.flat:
         panel.use_sticky_edges = False  # or a point at the foot of a bar is cut in half
@@ -66,7 +69,7 @@ def cells(
 
 
 def panels(ax: Axes | None, titles: Sequence[str], height: float = 2.7, **shared: Any) -> Sheet:
-    """One panel for each title, up to three in a row."""
+    """Return a sheet with one panel for each title, up to three in a row."""
     across = 2 if len(titles) == 4 else min(3, len(titles))
     down = math.ceil(len(titles) / across)
     sheet = cells(ax, (WIDTH if across > 1 else 6.5, 0.4 + height * down), down, across, **shared)
@@ -81,7 +84,7 @@ def panels(ax: Axes | None, titles: Sequence[str], height: float = 2.7, **shared
 def rows(
     ax: Axes | None, labels: Sequence[str], xlabel: str, height: float = 0.27
 ) -> tuple[Sheet, Any]:
-    """One horizontal row for each label, from the top down, and the axes that hold them."""
+    """Return a sheet and its one panel, which has a row for each label from the top down."""
     height = max(height, 0.36) if any(len(label) > 48 for label in labels) else height
     sheet = cells(ax, (WIDTH, 1 + height * len(labels)))
     (panel,) = sheet.axes

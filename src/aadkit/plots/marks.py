@@ -18,14 +18,17 @@ _DODGE = 0.14  # octaves over which the curves are set apart, so that no interva
 
 
 def possible(accuracies: pd.Series) -> tuple[float, float]:
-    """The 95 % interval of their mean, in percent, cut off at 0 and 100."""
+    """Return the 95 % confidence interval of the mean accuracy, in percent, within 0 to 100."""
     low, high = 100 * np.clip(interval(accuracies.to_numpy(float)), 0, 1)
     return low, high
 
 
 def curves(ax: Any, points: pd.DataFrame, x: str, styles: Mapping[str, dict[str, Any]]) -> None:
-    """Accuracy against column ``x``, on a logarithmic axis, from a row for each fit, listener and
-    place: each fit's mean and interval, over a thin line for each of its listeners."""
+    """Plot accuracy against the column ``x``, on a logarithmic axis.
+
+    ``points`` has a row for each fit, listener and value of ``x``. Each fit gets its mean and
+    confidence interval, over a thin line for each listener.
+    """
     fits = points.groupby("fit", sort=False)
     shifts = 2 ** (_DODGE * (np.arange(len(fits)) - (len(fits) - 1) / 2) / len(fits))
     for shift, (fit, own) in zip(shifts, fits, strict=True):

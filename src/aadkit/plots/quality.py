@@ -1,4 +1,4 @@
-"""A figure of the recordings themselves."""
+"""The figure of the electrodes' signal quality."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,13 +11,13 @@ _MOST_LABELS = 64
 
 
 def has_faults(results: Results) -> bool:
-    """Whether any electrode was unusable for long enough to be seen."""
+    """Return whether any electrode was unusable for 1 % of the time or more."""
     table = results.table("quality")
     return bool(len(table) and table["usable"].min() <= 0.99)
 
 
 def usable(results: Results, ax: Axes | None = None) -> Figure:
-    """For each listener and electrode, the share of the time in which it worked."""
+    """Draw a heat map of the share of usable time, by listener and electrode."""
     wide = results.table("quality").pivot_table("usable", "subject", "channel", sort=False)
     figure, ((panel,),) = grid(ax, (WIDTH, 1.2 + 0.18 * min(len(wide), _MOST_LABELS)))
     panel.set_facecolor("0.85")

@@ -53,13 +53,16 @@ class _View:
         return f"{quantity} ({self.found.run['unit'] or 'EEG'} / speech unit)"
 
     def of_curve(self, table: pd.DataFrame, role: str) -> pd.DataFrame:
-        """The rows of ``gfp`` or ``peaks`` that belong to one role."""
+        """Return the rows of ``gfp`` or ``peaks`` that belong to one role."""
         own = (table["subject"] == self.subject) & (table["feature"] == self.feature)
         return table[own & (table["role"] == role)]
 
 
 def figure(found: Responses, kind: str, subject: Any, feature: Any, ax: Any = None) -> Figure:
-    """What ``Responses.plot`` and the page draw."""
+    """Draw the figure ``kind`` for ``Responses.plot`` or the report.
+
+    Without a ``subject`` it shows the grand average, and without a ``feature`` the strongest one.
+    """
     for name, given in [("subject", subject), ("feature", feature)]:
         if given is not None and str(given) not in (known := found.trf[name].cat.categories):
             raise InputError(f"There is no {name} {given!r}. Choose among: {', '.join(known)}.")
@@ -68,7 +71,7 @@ def figure(found: Responses, kind: str, subject: Any, feature: Any, ax: Any = No
 
 
 def _by_role(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Each role's (lag in ms, channel) waveforms."""
+    """Return the (lag in ms, channel) waveforms of the attended and of the ignored talker."""
     waves = {role: waveforms(rows[rows["role"] == role]) for role in ROLES}
     return {role: own.set_axis(1000 * own.index) for role, own in waves.items()}
 
@@ -79,7 +82,7 @@ def _lag_axis(ax: Any, lags: pd.Index) -> None:
 
 
 def _wings(ax: Any, waves: pd.DataFrame, places: Mapping[str, Position]) -> None:
-    """A line for each channel, whose red, green and blue tell its place, as in MNE."""
+    """Draw a butterfly plot, in which a line's colour codes its channel's position, as in MNE."""
     spots = np.array([places.get(name, (np.nan,) * 3) for name in waves])
     low, high = np.fmin.reduce(spots), np.fmax.reduce(spots)
     colours = np.nan_to_num(0.85 * (spots - low) / np.maximum(high - low, 1e-9), nan=0.4)
@@ -99,7 +102,7 @@ def _butterfly(view: _View, ax: Any) -> Figure:
 
 
 def _powers(ax: Any, view: _View) -> None:
-    """Each role's field power, which is thick where it is clear of the noise, and its peaks."""
+    """Plot each role's global field power and its peaks. The line is thick where significant."""
     curves = {role: view.of_curve(view.found.gfp, role) for role in ROLES}
     for role, own in curves.items():
         ax.plot(1000 * own["lag"], own["gfp"], color=_COLOURS[role], linewidth=0.9, label=role)
@@ -125,7 +128,7 @@ def _gfp(view: _View, ax: Any) -> Figure:
 
 
 def _topomaps(view: _View, ax: Any) -> Figure:
-    """Both roles at the peaks of either. Without any, at evenly spaced lags."""
+    """Draw both roles' topographic maps at the peaks of either, or at evenly spaced lags."""
     waves = _by_role(view.rows)
     lags, channels = waves[ROLES[0]].axes
     if not can_map(channels, view.places):
@@ -150,7 +153,7 @@ def _topomaps(view: _View, ax: Any) -> Figure:
 
 
 def _image(ax: Any, values: pd.DataFrame, **style: Any) -> Any:
-    """(lag in ms, row) values, with the first row on top."""
+    """Draw a heat map of (lag in ms, row) values, with the first row on top."""
     rows = np.arange(values.shape[1])
     mesh = ax.pcolormesh(values.index, rows, values.T, shading="nearest", rasterized=True, **style)
     step = math.ceil(len(rows) / _MOST_LABELS)

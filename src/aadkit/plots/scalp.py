@@ -1,4 +1,4 @@
-"""Values on a head, seen from above."""
+"""Topographic maps of the scalp, drawn by MNE."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,8 +12,10 @@ FEWEST_ELECTRODES = 8  # with a known place, for a map
 
 
 def placed(values: pd.Series, places: Mapping[str, Position]) -> tuple[pd.Series, Any]:
-    """The values, by channel, that have a place, and MNE's ``Info`` for them. Channels that differ
-    in letter case, or are old and new names of one place, share a spot and their mean."""
+    """Return the values of the channels that have a position, and MNE's ``Info`` for them.
+
+    Channels at one position, such as T3 and T7 or Cz and CZ, are averaged.
+    """
     import mne
 
     spots = values.groupby(lambda name: str(places[name]) if name in places else None).mean()
@@ -24,12 +26,12 @@ def placed(values: pd.Series, places: Mapping[str, Position]) -> tuple[pd.Series
 
 
 def can_map(channels: Any, places: Mapping[str, Position]) -> bool:
-    """Whether enough of these channels have a place."""
+    """Return whether enough of these channels have a position for a topographic map."""
     return len({places[name] for name in channels if name in places}) >= FEWEST_ELECTRODES
 
 
 def topomap(ax: Any, values: pd.Series, places: Mapping[str, Position], most: float) -> Any:
-    """Draw values by channel, from blue at −``most`` to red. Returns the image for a colour bar."""
+    """Draw a topographic map from −``most`` (blue) to ``most``, and return it for a colour bar."""
     import mne
 
     spots, info = placed(values, places)

@@ -15,7 +15,7 @@ _STRIP = 0.04  # of the height
 
 
 def evidence(windows: Evidence, ax: Axes | None = None) -> Figure:
-    """Each talker's score, above a strip in the colour of the attended one."""
+    """Plot each talker's score over time, above a strip in the colour of the attended one."""
     scores = np.where(windows.valid[:, None], windows.scores, np.nan)
     sheet, colours = _talkers(ax, windows, scores, "Score")
     (panel,) = sheet.axes
@@ -28,7 +28,7 @@ def evidence(windows: Evidence, ax: Axes | None = None) -> Figure:
 
 
 def decisions(windows: Decisions, ax: Axes | None = None) -> Figure:
-    """Each talker's probability."""
+    """Plot each talker's probability over time."""
     sheet, _ = _talkers(ax, windows, windows.probabilities, "Probability")
     sheet.axes[0].set_ylim(-0.04, 1.04)
     sheet.legend()
@@ -38,7 +38,7 @@ def decisions(windows: Decisions, ax: Axes | None = None) -> Figure:
 def _talkers(
     ax: Axes | None, windows: Evidence | Decisions, values: Array, name: str
 ) -> tuple[Sheet, list[str]]:
-    """A line for each talker. Returns their colours too."""
+    """Plot a line for each talker, and return the sheet and the talkers' colours."""
     sheet = cells(ax, (WIDTH, 2.6))
     (panel,) = sheet.axes
     styles = looks(f"talker {k}" for k in range(1, values.shape[1] + 1))

@@ -1,4 +1,4 @@
-"""Probabilities over time, against the truth."""
+"""Figures of the decoded probabilities over time, against the attended talker."""
 
 from typing import Any
 
@@ -21,14 +21,14 @@ _MOST_ROWS, _COLUMNS = 1000, 300  # of the overview
 
 
 def _best(results: Results) -> str:
-    """The most accurate method, among the causal ones with real probabilities if there are any."""
+    """Return the most accurate method, preferring causal ones that give probabilities."""
     methods = method_rows(results).assign(causal=lambda table: table["lookahead"] == 0)
     ranked = methods.sort_values(["causal", "probabilistic", "accuracy"], ascending=False)
     return str(ranked["method"].iloc[0])
 
 
 def _featured(summary: pd.DataFrame, best: str) -> list[str]:
-    """The best method, the best of SGAD, then each other fit's best."""
+    """Return the best method, the best one with SGAD, and then each other fit's best."""
     ranked = summary.sort_values("accuracy", ascending=False)
     names = [best, *ranked[ranked["tracker"].str.startswith("sgad")]["method"][:1]]
     names += [*ranked.drop_duplicates("fit")["method"], *ranked["method"]]
@@ -36,7 +36,10 @@ def _featured(summary: pd.DataFrame, best: str) -> list[str]:
 
 
 def examples(results: Results, ax: Axes | None = None) -> Figure:
-    """The worst, the median and the best trial of the best method, under several methods."""
+    """Plot the best method's worst, median and best trial, under several methods.
+
+    If attention switches in any trial, the three are chosen among the trials with a switch.
+    """
     windows, best = results.windows, _best(results)
     own = windows[windows["method"] == best].dropna(subset="attended")
     keys = [own["subject"], own["trial"]]
@@ -77,7 +80,10 @@ def _timeline(ax: Any, rows: pd.DataFrame) -> None:
 
 
 def overview(results: Results, ax: Axes | None = None) -> Figure:
-    """Every trial of the best method as one row of pixels: the probability of the true talker."""
+    """Draw the best method's probability of the attended talker, with a pixel row per trial.
+
+    Above ``_MOST_ROWS`` trials, only every n-th is drawn.
+    """
     best = _best(results)
     own = results.windows[results.windows["method"] == best]
     hop = results.summary.set_index("method").loc[best, "hop"]
@@ -104,7 +110,7 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def _in_force(time: Array, values: Array, hop: float, moments: Array) -> Array:
-    """A decision holds for one hop from its time. NaN where none does, as before the first."""
+    """Sample and hold: return the value at each moment, or NaN if none is within one hop."""
     latest = np.searchsorted(time, moments, side="right") - 1
     return np.where((latest >= 0) & (moments < time[latest] + hop), values[latest], np.nan)
 

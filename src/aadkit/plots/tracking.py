@@ -1,4 +1,4 @@
-"""What trackers trade against accuracy, and whether their probabilities mean what they say."""
+"""Figures of the trackers: accuracy against switch delay, and reliability diagrams."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -20,8 +20,10 @@ _IN_TRUE_TIME = "Delay from the true switch (s)", "Accuracy at the decision (%)"
 def _by_fit(
     results: Results, ax: Axes | None, methods: pd.DataFrame, lacking: str
 ) -> tuple[Sheet, list[tuple[Any, Any]]]:
-    """A panel for each fit, and each method's row with its panel. ``lacking`` says why the
-    results' other methods are not among these."""
+    """Return a sheet with a panel for each fit, and each method's row with its panel.
+
+    ``lacking`` says why the other methods of the results are not among ``methods``.
+    """
     fits, _ = first_of(methods["fit"])
     sheet = panels(ax, fits, sharex=True, sharey=True)
     shown, names = methods[methods["fit"].isin(fits)], results.summary["method"]
@@ -31,7 +33,7 @@ def _by_fit(
 
 
 def delay(results: Results, ax: Axes | None = None) -> Figure:
-    """Accuracy against switch delay, as each tracker is made steadier."""
+    """Plot accuracy against switch delay, as each tracker's smoothing is swept."""
     methods, sweeps = results.summary.dropna(subset="switch_delay"), results.table("tradeoff")
     sweeps = sweeps if len(sweeps) else methods[:0]
     # Dots and lines share their axes, so true time is used only if every line has it.
@@ -51,7 +53,7 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
 
 
 def _by_kind(results: Results) -> pd.DataFrame:
-    """The methods that met a switch. A ``kind`` is a name without its model and window."""
+    """Return the methods that met a switch, with ``kind``: the name less model and window."""
     methods = results.summary.dropna(subset="switch_delay")
     kinds = [
         row.method.replace(row.model, "", 1).replace(f" {row.window:g} s", "", 1).strip(" :+")
@@ -61,13 +63,15 @@ def _by_kind(results: Results) -> pd.DataFrame:
 
 
 def has_delay_by_window(results: Results) -> bool:
-    """Whether any model met switches at several window lengths."""
+    """Return whether any model met switches at several window lengths."""
     return bool((_by_kind(results).groupby(["kind", "model"])["window"].nunique() > 1).any())
 
 
 def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
-    """Accuracy against switch delay, with each model's window lengths joined and as the size of
-    its dots: figure 3 of Yashengjiang et al. (2026), for every way of training and tracking."""
+    """Plot accuracy against switch delay, with the window length as the size of a dot.
+
+    This is figure 3 of Yashengjiang et al. (2026), for every way of training and tracking.
+    """
     methods = in_true_time(_by_kind(results))
     shown, rest = first_of(methods["kind"])
     sheet = panels(ax, shown, sharey=True)
@@ -92,7 +96,7 @@ def _bubbles(windows: Iterable[float], lengths: list[float]) -> list[float]:
 
 
 def calibration(results: Results, ax: Axes | None = None) -> Figure:
-    """How often a method is right when it is this sure."""
+    """Draw reliability diagrams: accuracy against the probability that a method states."""
     table, summary = results.table("calibration"), results.summary
     methods = summary[summary["probabilistic"]]
     sheet, placed = _by_fit(results, ax, methods, "for lack of real probabilities")

@@ -22,7 +22,7 @@ _MAP_LAGS = (0.05, 0.11, 0.19)  # seconds: about where the three usual peaks lie
 
 
 def training(results: Results, ax: Axes | None = None) -> Figure:
-    """Each network's loss by epoch: the median over folds, and their range."""
+    """Plot each network's learning curve: the median loss over folds, and its range."""
     table = results.table("curves")
     fits, rest = first_of(table["fit"])
     sheet = panels(ax, fits, 2.3)
@@ -54,8 +54,11 @@ def _losses(ax: Any, curves: pd.DataFrame) -> None:
 
 
 def patterns(results: Results, ax: Axes | None = None) -> Figure:
-    """How the EEG covaries with the attended envelope: over lags, and on the scalp where the
-    channels' places are known. Unlike a decoder's weights, this can be read as a response."""
+    """Plot the activation patterns: the covariance of the EEG with the attended envelope.
+
+    They are drawn over lags, and as topographic maps where the channels' positions are known.
+    Unlike a decoder's weights, a pattern can be read as a response.
+    """
     table = results.table("patterns")
     wide = {
         fit: own.pivot(index="lag", columns="channel", values="value").dropna(axis=1, how="all")

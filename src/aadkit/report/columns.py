@@ -153,7 +153,7 @@ def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
 
 
 def by_talker(separation: pd.DataFrame) -> pd.DataFrame:
-    """The mean of that table's rows for each talker."""
+    """Return the separation metrics, averaged for each talker."""
     return (
         separation.reindex(columns=SEPARATION).astype(float).groupby("talker").mean().reset_index()
     )
@@ -217,7 +217,7 @@ _ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
 
 
 def _derived(table: pd.DataFrame) -> pd.DataFrame:
-    """With the columns that join two numbers in one text."""
+    """Add the columns that join two numbers in one text, such as an interval."""
     if "accuracy_low" in table:
         possible = table[["accuracy_low", "accuracy_high"]].clip(0, 1)
         table = table.assign(interval=_between(possible, "accuracy_low", "accuracy_high"))
@@ -235,7 +235,7 @@ def _derived(table: pd.DataFrame) -> pd.DataFrame:
 def shown_tables(
     results: Results, names: Iterable[str] = TABLE_NAMES
 ) -> dict[str, tuple[str, pd.DataFrame]]:
-    """The title and text of each of these tables that the data support."""
+    """Return the title and formatted cells of each named table that the data support."""
     shown = {}
     for name in names:
         title, source, columns = _TABLES[name]
@@ -251,7 +251,7 @@ def shown_tables(
 
 
 def terminal_tables(results: Results) -> dict[str, tuple[str, pd.DataFrame]]:
-    """The same, without those that are for the page alone."""
+    """Return the ``shown_tables``, without those that are for the page alone."""
     return shown_tables(results, [name for name in TABLE_NAMES if name not in _PAGE_ONLY])
 
 
@@ -267,7 +267,7 @@ def _cell(column: str, value: Any) -> str:
 
 
 def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """These columns as text under readable headings, without any that are empty."""
+    """Format these columns as text under readable headings, and drop the empty ones."""
     if "lookahead" in table:
         marks = [lookahead_mark(seconds) for seconds in table["lookahead"]]
         table = table.assign(method=table["method"] + marks)
@@ -284,7 +284,7 @@ def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def is_numeric(shown: pd.DataFrame) -> list[bool]:
-    """Which columns of a displayed table hold numbers, and so align to the right."""
+    """Return which columns of a displayed table hold numbers, and so align to the right."""
     headings = {heading for heading, _, _ in _NUMBERS.values()}
     headings |= {_HEADINGS[column] for column in ("interval", "band", "significant")}
     return [column in headings for column in shown.columns]

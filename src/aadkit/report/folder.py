@@ -30,7 +30,10 @@ def _recognise(folder: Path) -> Iterator[str]:
 
 
 def _files_of_run(folder: Path, index: dict[str, Any] | None) -> Iterator[str]:
-    """A run that was cut off has no index, and then only its records and cache are known."""
+    """Yield the files that aadkit wrote into a result folder.
+
+    A run that was cut off has no index, and then only its records and cache are known.
+    """
     if index:
         yield from (stored.INDEX, *(f"{name}.csv" for name in index.get("tables", ())))
         yield from report_files(folder, REPORT_FILES)

@@ -21,7 +21,7 @@ _LATE = 0.03  # of accuracy, by which a window's own label flatters enough to be
 
 
 def headline(results: Results) -> list[str]:
-    """Sentences, of which the first says whether attention was decoded."""
+    """Summarise a study in a few sentences. The first says whether attention was decoded."""
     methods, listeners = method_rows(results), listener_rows(results)
     if methods.empty:
         return []
@@ -70,19 +70,19 @@ def _p(protocol: str, of_listeners: pd.Series) -> float:
 
 
 def _are_too_few(methods: pd.DataFrame, chance: float) -> bool:
-    """Whether a usable accuracy was found, or could be, and still pass for luck."""
+    """Return whether the study lacks the power to tell a usable accuracy from chance."""
     line = chance + (methods["chance_high"] - chance) / np.sqrt(methods["listeners"])
     return bool(max(line.min(), methods["accuracy"].max()) >= usable_accuracy(chance))
 
 
 def _fair_metric(methods: pd.DataFrame) -> str:
-    """The accuracy to compare them by. A window's own label favours the longer windows."""
+    """Return the accuracy to compare methods by. A window's own label favours long ones."""
     by_time = methods["window"].nunique() > 1 and methods["accuracy_at_decision"].notna().all()
     return "accuracy_at_decision" if by_time else "accuracy"
 
 
 def _clear_leader(methods: pd.DataFrame, listeners: pd.DataFrame) -> str | None:
-    """The method that a paired test over listeners puts ahead of every other, if there is one."""
+    """Return the method that paired tests over listeners put ahead of all others, or None."""
     metric = _fair_metric(methods)
     best, *others = methods.sort_values(metric, ascending=False)["method"]
     for other in others:
@@ -93,14 +93,16 @@ def _clear_leader(methods: pd.DataFrame, listeners: pd.DataFrame) -> str | None:
 
 
 def _shown(methods: pd.DataFrame, leader: str | None) -> Any:
-    """The leader's row. Without one, picking by accuracy would flatter, so it is the first causal
-    method that has a tracker."""
+    """Return the row of the method to quote: the leader, or the first causal one with a tracker.
+
+    Picking the most accurate one without a significant lead would be selection bias.
+    """
     rows = list(methods.itertuples())
     return min(rows, key=lambda m: (m.method != leader, m.lookahead > 0, m.tracker == "window"))
 
 
 def _on_data(results: Results, fit: FitEntry) -> str:
-    """What must not be missed about the data, as the end of a clause."""
+    """Return a clause that says if the data are simulated, or the audio was heard in training."""
     said = " in simulated data" if results.design.dataset == "simulated" else ""
     if fit.reads_speech and (heard := results.design.heard(fit)):
         share = "" if heard == 1 else f" for {heard:.0%} of the trials"
@@ -125,8 +127,11 @@ def _on_accuracy(method: Any, chance: float) -> str:
 
 
 def _on_baseline(results: Results, fit: FitEntry, method: Any) -> Iterator[str]:
-    """The best way to decide without EEG. Being told the first talker counts only if attention
-    switches, since otherwise that is the answer."""
+    """Yield a sentence on the best rule that uses no EEG.
+
+    Being told the first talker counts only if attention switches, since otherwise that is the
+    answer.
+    """
     windows = results.windows[results.windows["method"] == method.method].dropna(subset="attended")
     shares = pd.crosstab(windows["subject"], windows["attended"], normalize="index").mean()
     rules = {f"always choosing talker {shares.idxmax()}": shares.max()}

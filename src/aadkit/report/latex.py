@@ -19,7 +19,7 @@ _ESCAPES = str.maketrans(
 
 
 def to_latex(table: pd.DataFrame, numeric: list[bool]) -> str:
-    """A ``tabular`` of text, in which no cell can act as a command."""
+    """Return a table of text as a ``tabular``, in which no cell can act as a command."""
     style = table.style.hide().format(_escaped, escape="latex")
     style.format_index(_escaped, axis="columns", escape="latex")
     layout = "".join("r" if number else "l" for number in numeric)

@@ -56,7 +56,7 @@ def write_report(results: Results, folder: Path) -> None:
 
 
 def excerpt(results: Results) -> str:
-    """HTML for a notebook: the verdict, the summary, and the names of the figures."""
+    """Return HTML for a notebook: the verdict, the summary, and the names of the figures."""
     return render(
         "excerpt.html",
         scope=scope_of(results),
@@ -72,7 +72,7 @@ def _tables(results: Results, names: Iterable[str]) -> _Tables:
 
 
 def _write_figures(results: Results, folder: Path) -> dict[str, str]:
-    """Returns each one as a data URL."""
+    """Save each figure that the results support, and return it as a data URL, by name."""
     with styled():
         return {
             name: save(chart.draw(results, None), folder / name)

@@ -57,7 +57,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str] | None]] = {
 
 
 def _shown(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[bool]]:
-    """A table as the page's macro takes it."""
+    """Format a table for the page's macro: its title, its cells, and which columns are numeric."""
     columns = {name: _COLUMNS[name] for name in table}
     cells = {
         heading: table[name].map(write or str, na_action="ignore").astype(object).fillna("–")

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
 def render(template: str, **values: Any) -> str:
-    """The macros of parts.html read ``tables`` and ``pictures`` among the values."""
+    """Fill a template. The macros of parts.html read the values ``tables`` and ``pictures``."""
     return _pages().get_template(template).render(**values)
 
 

@@ -13,9 +13,21 @@ _MOST_FAILURES = 10
 
 
 class Verdict(NamedTuple):
-    """The ``finding`` in one sentence, the figures of the ``result``, and whether one can ``trust``
-    them. ``tone`` is a class of the page's style, and each of the ``reasons`` for doubt has a label
-    before it."""
+    """What a study found, and whether it can be trusted.
+
+    Attributes
+    ----------
+    tone
+        The CSS class of the box: "clear", "doubt" or "unchecked".
+    finding
+        One sentence that says whether attention was decoded.
+    result
+        Sentences with the figures.
+    trust
+        Sentences on the warnings, the controls and any failed folds.
+    reasons
+        The (label, text) of each reason for doubt.
+    """
 
     tone: str
     finding: str
@@ -25,7 +37,7 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(results: Results) -> Verdict:
-    """No leak is said to be found only where the controls could have found one."""
+    """Return the verdict. It says "No leak found" only if the controls could have found one."""
     warnings, open_questions = results.warnings, _inconclusive(results)
     controlled = len(results.table("controls")) > 0
     said = []
@@ -57,7 +69,10 @@ def _failures(results: Results) -> Iterator[tuple[str, str]]:
 
 
 def _on_leaks(design: Design, controlled: bool) -> str:
-    """For results without a warning, in which only a model of the EEG alone can have heard any."""
+    """Say what was checked for leaks, in a study that has no warning.
+
+    In such a study, only a model of the EEG alone can have been trained on the tested audio.
+    """
     checked = "the controls are at chance" if controlled else "the controls were not run"
     if any(map(design.heard, design.fits)):
         return f"{checked.capitalize()}. A model of the EEG alone trained on the tested audio."
@@ -67,14 +82,14 @@ def _on_leaks(design: Design, controlled: bool) -> str:
 
 
 def notes_on(results: Results) -> list[str]:
-    """What bears on the kind of claim that the result supports, and casts no doubt on it."""
+    """Return the findings that limit the claim which a result supports, but cast no doubt."""
     given = {*results.warnings, *_inconclusive(results)}
     findings = [row.finding for row in results.table("findings").itertuples()]
     return [*results.design.notes, *(finding for finding in findings if finding not in given)]
 
 
 def scope_of(results: Results) -> str:
-    """What was tested, and how."""
+    """Say in a sentence what data were tested, and under which protocols."""
     design = results.design
     indices = {i for fit in design.fits for fold in fit.folds for i in fold.test}
     trials = [design.trials[i] for i in sorted(indices)]
