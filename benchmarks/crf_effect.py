@@ -76,7 +76,9 @@ def report(rows: pd.DataFrame) -> None:
     table = {}
     for name, own in causal:
         gains = (accuracy[name, "Causal"] - accuracy["cross-entropy", "Causal"]).to_numpy()
-        tested = f"{spread(gains)} (p = {statistics.paired(gains)['p']:.2f})" if gains.any() else ""
+        tested = (
+            f"{spread(gains)} (p = {statistics.paired_test(gains)['p']:.2f})" if gains.any() else ""
+        )
         figures = [spread(accuracy[name, column]) for column in TRACKERS]
         table[name] = [*figures, f"{own['switch_delay'].mean():.1f}", tested]
     for name, figures in PAPER.items():

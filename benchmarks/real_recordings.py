@@ -36,7 +36,7 @@ MONTAGES = {
 def spread(values: object) -> str:
     """A mean in percent, ± the half width of its 95 % interval over listeners."""
     values = 100 * np.asarray(values, float)
-    return f"{values.mean():.1f} ± {statistics.interval(values)[1] - values.mean():.1f}"
+    return f"{values.mean():.1f} ± {statistics.confidence_interval(values)[1] - values.mean():.1f}"
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -60,7 +60,7 @@ def grid(title: str, accuracy: pd.DataFrame) -> None:
 def contrast(accuracy: pd.DataFrame, *pairs: tuple[tuple[str, str], tuple[str, str]]) -> None:
     for a, b in pairs:
         differences = (accuracy[a] - accuracy[b]).to_numpy()
-        p = statistics.paired(differences)["p"]
+        p = statistics.paired_test(differences)["p"]
         print(f"{' + '.join(a)} minus {' + '.join(b)}: {spread(differences)}, p = {p:.3f}")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from aadkit import Trial
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import TrialInfo
-from aadkit.workflows.recipes import Narrowing, read_recipe
+from aadkit.workflows.recipes import RecipeChanges, read_recipe
 from aadkit.workflows.reproduction import fit_costs
 
 # Each listener's number of trials, their seconds, and the rates of the EEG and of the streams.
@@ -50,6 +50,6 @@ def study(dataset: str) -> Study:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or DATA:
-        costs = fit_costs(read_recipe(name), list(map(study, DATA[name])), Narrowing())
+        costs = fit_costs(read_recipe(name), list(map(study, DATA[name])), RecipeChanges())
         hours, size = costs["seconds"].sum() / 3600, costs["size"].sum() / 1e9
         print(f"{name}: {hours:.0f} h on one core, {size:.1f} GB", flush=True)

@@ -46,7 +46,7 @@ class Work:
 
     def mtrf(self, ridge: float | np.ndarray = RIDGE) -> np.ndarray:
         peer, penalty = TRF(), ridge * self.penalty / self.rate
-        folds = {"k": forward.PARTS, "seed": 0, "verbose": False}
+        folds = {"k": forward.RIDGE_FOLDS, "seed": 0, "verbose": False}
         peer.train(self.speech, self.eeg, self.rate, *self.span, penalty, **folds)
         return peer.weights.transpose(1, 0, 2) / self.rate
 
@@ -55,7 +55,9 @@ class Work:
         return peer.fit(*self.epochs).coef_.T
 
     def ours_searching(self) -> np.ndarray:
-        return self.ours(forward.RIDGES[forward.explained(self.signals, self.lags).argmax()])
+        return self.ours(
+            forward.RIDGES[forward.cross_validated_r2(self.signals, self.lags).argmax()]
+        )
 
     def mtrf_searching(self) -> np.ndarray:
         return self.mtrf(forward.RIDGES)

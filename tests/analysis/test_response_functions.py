@@ -115,7 +115,7 @@ def test_weak_responses_are_not_shrunk_to_nothing():
 def test_the_sums_are_those_of_the_lagged_matrix(lags):
     rng = np.random.default_rng(0)
     speech, eeg = rng.standard_normal((2500, 4)), rng.standard_normal((2500, 3))
-    sums = forward.Sums(lags, 4, 3)
+    sums = forward.NormalEquations(lags, 4, 3)
     for start, stop in (runs := [(10, 11), (30, 2400)]):
         sums.add(speech, eeg, start, stop)
     times = np.concatenate([np.arange(*run) for run in runs])
@@ -246,7 +246,7 @@ def test_trials_too_short_to_shift_are_not_tested():
 
 
 def test_the_sums_for_shifted_speech_are_plain_sums_of_products():
-    rng, sums = np.random.default_rng(0), shifts.Correlation(30)
+    rng, sums = np.random.default_rng(0), shifts.CrossCorrelation(30)
     trials = [(rng.standard_normal((n, 2)), rng.standard_normal((n, 3))) for n in (20, 61, 700)]
     for speech, eeg in trials:
         sums.add(speech, eeg)

@@ -71,7 +71,7 @@ def calls(manifest):
 @pytest.mark.slow
 def test_no_wrong_argument_ends_in_another_error(manifest, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(workflow, "conduct", lambda *arguments: None)
+    monkeypatch.setattr(workflow, "run_and_report", lambda *arguments: None)
     bare, refused = [], set()
     for name, (function, arguments) in calls(manifest).items():
         with (

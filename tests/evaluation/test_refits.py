@@ -13,9 +13,9 @@ from aadkit.core.study import Study
 from aadkit.evaluation.folds.cross_validation import run_study
 from aadkit.evaluation.folds.plan import plan
 from aadkit.evaluation.folds.workers import Workers
-from aadkit.evaluation.measures.bands import Band
+from aadkit.evaluation.measures.bands import ChanceBand
 from aadkit.evaluation.measures.recordings import Span, recordings
-from aadkit.evaluation.measures.refits import Refit, evened
+from aadkit.evaluation.measures.refits import Refit, balance_classes
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
 
@@ -113,10 +113,13 @@ def test_a_model_of_ones_own_gets_them_and_no_warning_of_audio(tmp_path):
 
 
 def test_a_band_is_too_wide_if_it_hides_half_of_the_lead_over_chance(tmp_path):
-    wide, narrow = Band.around(0.5, 0.5, 0.25), Band.around(0.5, 0.5, 0.04)
+    wide, narrow = ChanceBand.around(0.5, 0.5, 0.25), ChanceBand.around(0.5, 0.5, 0.04)
     assert [wide.verdict(0.61), narrow.verdict(0.61)] == ["inconclusive", "passed"]
     assert [wide.verdict(np.nan), narrow.verdict(0.5)] == ["inconclusive", "passed"]
-    assert [wide.verdict(1), Band.around(0.5, 0.5, 0.15).verdict(1)] == ["inconclusive", "passed"]
+    assert [wide.verdict(1), ChanceBand.around(0.5, 0.5, 0.15).verdict(1)] == [
+        "inconclusive",
+        "passed",
+    ]
     assert wide._replace(accuracy=0.76).verdict(0.9) == "failed"
     results = run(planted_trials(2, seconds=8, gain=0), tmp_path, "ridge")
     assert verdicts(results) == dict.fromkeys(["unrelated EEG", "shifted speech"], "inconclusive")
@@ -124,5 +127,5 @@ def test_a_band_is_too_wide_if_it_hides_half_of_the_lead_over_chance(tmp_path):
 
 def test_evening_cuts_whole_windows_from_every_span():
     labels = [Span(str(n), 0, 10, int(n > 0)) for n in range(4)]
-    assert [span.stop for span in evened(labels, [0, 1], 1)] == [10, 3, 4, 3]
-    assert not evened(labels, [0, 1, 2], 1)
+    assert [span.stop for span in balance_classes(labels, [0, 1], 1)] == [10, 3, 4, 3]
+    assert not balance_classes(labels, [0, 1, 2], 1)

@@ -9,8 +9,8 @@ from scipy import signal, stats
 
 import aadkit
 from aadkit.evaluation.measures.conditions import compare_conditions
-from aadkit.evaluation.measures.significance import against_chance
-from aadkit.evaluation.measures.statistics import paired
+from aadkit.evaluation.measures.significance import circular_shift_test
+from aadkit.evaluation.measures.statistics import paired_test
 
 
 def test_the_null_equals_an_enumeration_of_every_move():
@@ -28,7 +28,9 @@ def test_the_null_equals_an_enumeration_of_every_move():
     ]
     totals = np.array([sum(choice) for choice in product(*each)])
     known = sum(np.sum(truth >= 0) for _, truth, _ in trials)
-    found = against_chance([(np.eye(k)[said], truth) for said, truth, k in trials], mutual=False)
+    found = circular_shift_test(
+        [(np.eye(k)[said], truth) for said, truth, k in trials], mutual=False
+    )
     assert found["p"] == pytest.approx(np.mean(totals >= totals[0]))
     assert found["chance"] == pytest.approx(totals.mean() / known)
     assert found["chance_high"] == pytest.approx(np.quantile(totals, 0.95, method="higher") / known)
@@ -42,7 +44,7 @@ def test_decisions_with_a_long_memory_are_rejected_at_the_stated_rate():
         truth = (
             rng.integers(2, size=(10, 1)) + (np.arange(40) > rng.integers(60, size=(10, 1)))
         ) % 2
-        found = against_chance(zip(np.eye(2)[said], truth, strict=True), mutual=False)
+        found = circular_shift_test(zip(np.eye(2)[said], truth, strict=True), mutual=False)
         assert (found["p"] <= 0.05) == (np.mean(said == truth) > found["chance_high"] + 1e-9)
         ours.append(found["p"] <= 0.05)
         binomial.append(stats.binom.sf(np.sum(said == truth) - 1, 400, 0.5) <= 0.05)
@@ -60,7 +62,7 @@ def test_conditions_that_do_not_differ_are_rejected_at_the_stated_rate():
 
 
 def test_an_interval_stays_within_what_a_difference_can_be():
-    found = paired(np.array([-0.3, -0.02]))
+    found = paired_test(np.array([-0.3, -0.02]))
     assert (found["low"], found["high"]) == (-1, 1)
 
 

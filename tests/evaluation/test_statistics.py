@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from aadkit.evaluation.measures.statistics import compare, holm, paired, usual_pairs
+from aadkit.evaluation.measures.statistics import compare, default_pairs, holm, paired_test
 
 
 def test_a_comparison_equals_scipy():
@@ -31,11 +31,11 @@ def test_the_signed_rank_test_equals_an_enumeration_with_ties_and_zeros():
         gains = np.r_[rng.integers(-2, 4, 10), np.zeros(8)] / 100
         ranks = stats.rankdata(abs(nonzero := gains[gains != 0]))
         sums = np.array(list(product([-1, 1], repeat=len(ranks)))) @ ranks
-        assert paired(gains)["p"] == pytest.approx(
+        assert paired_test(gains)["p"] == pytest.approx(
             np.mean(abs(sums) >= abs(np.sign(nonzero) @ ranks))
         )
-    assert paired(np.r_[[0.02] * 4, [0] * 12])["p"] == 0.125
-    assert paired(np.zeros(16))["p"] == 1
+    assert paired_test(np.r_[[0.02] * 4, [0] * 12])["p"] == 0.125
+    assert paired_test(np.zeros(16))["p"] == 1
 
 
 @pytest.mark.slow
@@ -50,6 +50,6 @@ def test_methods_are_paired_by_tracker_by_model_and_by_objective():
     methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto"})
     methods[["fit", "tracker"]] = methods["method"].str.split(" + ", regex=False, expand=True)
     methods["model"] = methods["fit"].str.split().str[0]
-    assert usual_pairs(methods) == [
+    assert default_pairs(methods) == [
         (names[a], names[b]) for a, b in [(1, 0), (2, 0), (3, 0), (3, 2)]
     ]

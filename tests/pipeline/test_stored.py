@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 import aadkit
 from aadkit import Decoder, InputError, Results, Trial
-from aadkit.evaluation.record import Draws, Record
+from aadkit.evaluation.record import ControlDraws, Record
 from aadkit.io.spreadsheet import read_csv
 from aadkit.store.arrays import read_arrays, write_arrays
 
@@ -99,7 +99,7 @@ def test_a_result_folder_gives_every_stored_value_and_todays_columns(stored):
     assert results.table("controls")["verdict"].notna().all()
     for path in folder.glob("records/*"):
         if path.stem.endswith("controls"):
-            assert list(Draws.load(path).accuracy) == ["unrelated EEG", "shifted speech"]
+            assert list(ControlDraws.load(path).accuracy) == ["unrelated EEG", "shifted speech"]
         else:
             assert (Record.load(path).settings.frontend.noisy == 0) == (stored == V1)
 

@@ -10,7 +10,7 @@ from planted import accuracy, planted_trial, planted_trials
 
 import aadkit
 from aadkit import Decoder
-from aadkit.analysis.alignment import against_each_other
+from aadkit.analysis.alignment import relative_offsets
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.core.study import Study
 from aadkit.live.notices import Notices
@@ -131,7 +131,7 @@ def test_a_recording_without_a_response_gets_no_offset_among_others_that_have_on
 def test_recordings_and_listeners_are_measured_against_each_other():
     trials = [replace(t, subject="ABC"[n // 3]) for n, t in enumerate(TRAIN + TEST[:3])]
     trials = [faults.late(t, 0.062 * (t.subject == "C") + 0.1 * (t.trial == "1")) for t in trials]
-    text = " ".join(against_each_other(study := Study.of(trials), survey(study)))
+    text = " ".join(relative_offsets(study := Study.of(trials), survey(study)))
     assert re.search(r"subject A, trial 1: \+(9\d|10\d)", text) and text.count("trial") == 1
     assert re.search(r"C, against the other listeners: the EEG is late by (5|6)\d", text)
 

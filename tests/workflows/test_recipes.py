@@ -16,7 +16,7 @@ from aadkit.evaluation.folds.plan import check_plan
 from aadkit.evaluation.folds.workers import Workers
 from aadkit.report.columns import shown_tables
 from aadkit.workflows import costs
-from aadkit.workflows.recipes import Narrowing, built_in, read_recipe
+from aadkit.workflows.recipes import RecipeChanges, built_in, read_recipe
 from aadkit.workflows.reproduction import fit_costs
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -44,7 +44,7 @@ def backbone(name):
 
 @pytest.mark.parametrize("name", built_in())
 def test_every_recipe_plans_its_methods_and_their_folds(tiny, name):
-    study, narrowing = aadkit.load(tiny), Narrowing([backbone(name)])
+    study, narrowing = aadkit.load(tiny), RecipeChanges([backbone(name)])
     experiments = read_recipe(name).experiments(study.dataset, True, narrowing)
     check_plan(experiments)
     methods = [method.name for experiment in experiments for method in experiment.methods]
@@ -112,7 +112,7 @@ def test_an_estimate_counts_every_epoch_and_a_shared_warm_up_once(tiny, monkeypa
     study = aadkit.load(tiny)
 
     def seconds(epochs):
-        narrowing = Narrowing(["escnet"], [1], settings={"controls": False, "epochs": epochs})
+        narrowing = RecipeChanges(["escnet"], [1], settings={"controls": False, "epochs": epochs})
         return fit_costs(read_recipe("crf-dynamic"), [study], narrowing)["seconds"]
 
     trained = 2 * len(study)  # each trial trains in two of three folds
@@ -123,7 +123,7 @@ def test_an_estimate_counts_every_epoch_and_a_shared_warm_up_once(tiny, monkeypa
 def test_every_published_figure_finds_its_method(name):
     recipe = read_recipe(name)
     for dataset in {entry.dataset for entry in recipe.published}:
-        experiments = recipe.experiments(dataset, True, Narrowing())
+        experiments = recipe.experiments(dataset, True, RecipeChanges())
         summary = pd.DataFrame({"method": [m.name for e in experiments for m in e.methods]})
         metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
         found = recipe.beside_published(dataset, summary.assign(**dict.fromkeys(metrics, 0.5)))
@@ -134,7 +134,7 @@ def test_every_published_figure_finds_its_method(name):
 
 def test_released_settings_are_chosen_by_name():
     def escnet(released):
-        narrowing = Narrowing(["escnet"], released=released)
+        narrowing = RecipeChanges(["escnet"], released=released)
         return read_recipe("crf-static").experiments("kul", True, narrowing)[0].settings
 
     assert (escnet(False).options["first_kernel"], escnet(False).training.learning_rate) == (
@@ -145,7 +145,7 @@ def test_released_settings_are_chosen_by_name():
 
 
 def fits(name, dataset="avgc", **narrowing):
-    experiments = read_recipe(name).experiments(dataset, True, Narrowing(**narrowing))
+    experiments = read_recipe(name).experiments(dataset, True, RecipeChanges(**narrowing))
     return {experiment.name: experiment for experiment in experiments}
 
 

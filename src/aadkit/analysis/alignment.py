@@ -111,7 +111,7 @@ def sweep_lags(study: Study, facts: list[TrialFacts], reach: float = 3.0) -> Lag
     return LagSweep(np.arange(-max_lag, max_lag + 1) / settings.rate, curves)
 
 
-def against_each_other(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
+def relative_offsets(study: Study, facts: Sequence[TrialFacts]) -> list[str]:
     """Estimate relative timing offsets, and return them as sentences.
 
     Each recording is compared with its listener's others. If all trials have the same channels and

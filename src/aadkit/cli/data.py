@@ -126,7 +126,7 @@ def inspect(
         output.print(f"Warning: {warning}", style="yellow")
     if alignment:
         _show_sweep(alignments.sweep_lags(study, facts))
-        for line in alignments.against_each_other(study, facts):
+        for line in alignments.relative_offsets(study, facts):
             output.print(line)
     if against:
         decoder = files.open_model(against, data, model=model, tracker=tracker, speech=speech)

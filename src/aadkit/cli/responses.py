@@ -52,11 +52,11 @@ def responses(
     """
     from aadkit.analysis.responses.result import headlines
     from aadkit.analysis.responses.settings import Request
-    from aadkit.workflows.responses import conduct
+    from aadkit.workflows.responses import run_and_report
 
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
     request = Request.read(config, frontend, lags, ridge, protocol)
-    found = conduct(
+    found = run_and_report(
         flags.open_study(data, subject, reader, separator, sound), request, out, command_line()
     )
     for name, line in headlines(found).items():

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from aadkit.core.study import Study
     from aadkit.evaluation.folds.workers import Workers
     from aadkit.evaluation.results import Results
-    from aadkit.workflows.recipes import Narrowing, Recipe
+    from aadkit.workflows.recipes import Recipe, RecipeChanges
 
 _USUAL_JOBS = 4  # more would need the user's word on memory
 
@@ -128,7 +128,7 @@ def evaluate(
     """
     from aadkit.evaluation.folds.plan import plan
     from aadkit.pipeline.config import Config
-    from aadkit.workflows.study import compare, conduct
+    from aadkit.workflows.study import compare, run_and_report
 
     chosen = Config.read(
         config,
@@ -157,11 +157,11 @@ def evaluate(
     if len(studies) > 1:
         _show(compare(studies, *work))
     else:
-        _show(conduct(flags.open_study(data, subject, reader, separator, *studies), *work))
+        _show(run_and_report(flags.open_study(data, subject, reader, separator, *studies), *work))
 
 
 def _dry_run(
-    recipe: "Recipe", studies: Sequence["Study"], narrowing: "Narrowing", workers: "Workers"
+    recipe: "Recipe", studies: Sequence["Study"], narrowing: "RecipeChanges", workers: "Workers"
 ) -> None:
     from aadkit.core.display import counted
     from aadkit.core.errors import InputError
@@ -233,7 +233,7 @@ def reproduce(
     from aadkit.core.errors import InputError
     from aadkit.core.options import merge, read_toml
     from aadkit.workflows import reproduction
-    from aadkit.workflows.recipes import Narrowing, read_recipe
+    from aadkit.workflows.recipes import RecipeChanges, read_recipe
 
     chosen = read_recipe(recipe)
     changes = {
@@ -245,7 +245,7 @@ def reproduce(
         "frontend": {"speech": speech},
     }
     settings = merge(read_toml(config) if config else {}, changes)
-    narrowing = Narrowing(model or (), window or (), protocol or (), settings, released)
+    narrowing = RecipeChanges(model or (), window or (), protocol or (), settings, released)
     studies = [flags.open_study(path, subject, reader) for path in data]
     output.print(chosen.title)
     workers = _workers(jobs, settings.get("device", "cpu"), scheduler)

@@ -129,7 +129,7 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class ControlDraws:
     """The accuracies of one fold's controls, in each random draw.
 
     Attributes
@@ -159,7 +159,7 @@ class Draws:
         write_arrays(path, {"accuracy": padded}, _FORMAT.stamp | header)
 
     @classmethod
-    def load(cls, path: Path) -> "Draws":
+    def load(cls, path: Path) -> "ControlDraws":
         """Read the file that ``save`` wrote."""
         arrays, header = _read(path)
         pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)

@@ -98,7 +98,9 @@ class Block:
             blocks, key = self._folder.notes.blocks, self._folder.notes.stories_key
             passage = f"passage-{key}-{self._passage + 1}"
             row = Row(name=self._recording.name, condition="calibration", stimulus=passage)
-            self._folder.note(blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :]))
+            self._folder.update_notes(
+                blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :])
+            )
             self.close()
 
     def hold(self, held: bool) -> None:

@@ -13,7 +13,7 @@ from aadkit.core.progress import quietly
 from aadkit.core.ties import hits
 from aadkit.core.trial import Trial
 from aadkit.datasets import load
-from aadkit.evaluation.measures.statistics import interval
+from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.frontend.facts import TrialFacts
 from aadkit.listening.notes import Assessment, Notes, Row
 from aadkit.pipeline.decoder import Decoder
@@ -131,7 +131,7 @@ def _confidence_interval(accuracies: Array, seconds: float) -> tuple[float, floa
     """
     count = max(len(accuracies), round(len(accuracies) * seconds / _CORRELATION_SECONDS))
     wilson = stats.binomtest(round(accuracies.mean() * count), count).proportion_ci(method="wilson")
-    low, high = interval(accuracies)
+    low, high = confidence_interval(accuracies)
     return max(0.0, min(low, float(wilson.low))), min(1.0, max(high, float(wilson.high)))
 
 

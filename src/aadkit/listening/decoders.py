@@ -82,7 +82,7 @@ class Decoders:
             with suppress(CancelledError):
                 self._own, assessment = fit.result()
                 self._own.save(model := folder.scratch / DECODER)
-                folder.note_fit(model, assessment)
+                folder.save_decoder(model, assessment)
         elif not self._fit and self._asked != self._names:
             self._asked, self._begun = self._names, 0
             # The folder's own manifest may be the user's by now.

@@ -50,7 +50,7 @@ class Folder:
         The paths of the blocks' manifest, and of the model file.
     takes, results
         The folders of the recordings, and of the report.
-    behind
+    stale_files
         A sentence for each file that is not kept up to date, by its name.
     """
 
@@ -63,7 +63,7 @@ class Folder:
         self._output = self._claim.enter_context(claim(self.path, layout, if_busy=busy))
         with on_failure(self.close):
             self.notes = read_notes(self.path) or Notes()
-        self.behind: dict[str, str] = {}
+        self.stale_files: dict[str, str] = {}
         self._fitted: dict[str, bytes] = {}
         self._due: float | None = 0.0  # when those files are next written
 
@@ -96,7 +96,7 @@ class Folder:
             "with others. Begin a new listener on the page, or give another folder as --out."
         )
 
-    def note(self, copies: Mapping[str, Path] | None = None, **changes: Any) -> None:
+    def update_notes(self, copies: Mapping[str, Path] | None = None, **changes: Any) -> None:
         """Change the notes, and at the same time keep ``copies`` of handed files, by their kind."""
         notes = self.notes.model_copy(update=changes)
         dropped = [f"{HANDED}/{kind}" for kind in KINDS if kind not in notes.handed]
@@ -106,24 +106,24 @@ class Folder:
                 shutil.copyfile(source, staging / HANDED / kind)
             write_notes(staging, notes)
         self.notes, self._due = notes, 0.0
-        self.catch_up()
+        self.write_derived_files()
 
-    def note_fit(self, model: Path, assessment: Assessment) -> None:
+    def save_decoder(self, model: Path, assessment: Assessment) -> None:
         """Make this model file the listener's decoder."""
         self._fitted = {DECODER: model.read_bytes()}
-        self.note(assessment=assessment.model_copy(update={"checksum": checksum_of(model)}))
+        self.update_notes(assessment=assessment.model_copy(update={"checksum": checksum_of(model)}))
 
-    def catch_up(self) -> None:
+    def write_derived_files(self) -> None:
         """Write the files that follow from the notes, if any is due."""
         if self._due is None or time.monotonic() < self._due:
             return
-        before, self.behind = self.behind, {}
+        before, self.stale_files = self.stale_files, {}
         for name, content in (self.notes.manifests() | self._fitted).items():
             if cause := self._write(name, content):
-                self.behind[name] = f"{self.path / name} is not kept up to date. {cause}"
+                self.stale_files[name] = f"{self.path / name} is not kept up to date. {cause}"
                 if name not in before:
-                    log.warning("%s", self.behind[name])
-        self._due = time.monotonic() + _RETRY_SECONDS if self.behind else None
+                    log.warning("%s", self.stale_files[name])
+        self._due = time.monotonic() + _RETRY_SECONDS if self.stale_files else None
 
     def _write(self, name: str, content: bytes) -> str:
         """Write a file unless it has this content, and return why that failed, or else ""."""

@@ -142,7 +142,7 @@ class HandedFiles:
         if other := "decoder" in self._waiting and bool(decoder or had):
             changes["assessment"] = Assessment()
         new = {kind: self._path(kind) for kind, copy in self._waiting.items() if copy}
-        self._folder.note(new, handed=copies, channels=tuple(channels), **changes)
+        self._folder.update_notes(new, handed=copies, channels=tuple(channels), **changes)
         self._faults, self._waiting = self.faults, {}
         self._decoders = {self._kept("decoder"): decoder} if decoder else {}
         for path in new.values():

@@ -138,7 +138,7 @@ class Listener:
 
     def step(self) -> None:
         """Bring the manifests and the decoder up to date with the recordings."""
-        self.folder.catch_up()
+        self.folder.write_derived_files()
         self.decoders.step()
 
     def state(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ class Listener:
             "folder": str(folder.path),
             "taken": folder.is_taken,
             "handed": {kind: copy.name for kind, copy in self.handed.copies.items()},
-            "notices": [*self.handed.faults.values(), *folder.behind.values()],
+            "notices": [*self.handed.faults.values(), *folder.stale_files.values()],
             "settings": self.settings.model_dump(),
             "calibration": self.decoders.state(),
             "listened": len(notes.listened),

@@ -110,7 +110,7 @@ class Steering:
             row = Row(
                 name=self._recording.name, condition=self._condition, cued=self.cue is not None
             )
-            self._folder.note(listened=(*self._folder.notes.listened, row))
+            self._folder.update_notes(listened=(*self._folder.notes.listened, row))
             self._listed = True
 
     def _note(self, decisions: Decisions) -> None:
@@ -215,7 +215,7 @@ class BlindTest(Steering):
         decided = Decisions.join(self._decided)
         time, values = decided.time, decided.probabilities
         found = score(time, values, self._decoder.hop, self._cues, self._seconds, self._rng)
-        self._folder.note(
+        self._folder.update_notes(
             scores=(*self._folder.notes.scores, Score(take=self._recording.name, **found))
         )
         self.close()

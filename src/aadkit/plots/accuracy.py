@@ -7,12 +7,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.evaluation.measures.significance import ALPHA
 from aadkit.evaluation.measures.summaries import across_windows
 from aadkit.evaluation.results import Results
 from aadkit.plots import marks
-from aadkit.plots.drawing import BLUE, GREY, PALE, first_of, looks, spread
+from aadkit.plots.drawing import BLUE, GREY, PALE, jitter, line_styles, split_shown
 from aadkit.plots.layout import beside_row, name_columns, panels, rows
-from aadkit.plots.readings import LEVEL, listener_rows, lookahead_mark, method_rows, most_accurate
+from aadkit.plots.readings import listener_rows, lookahead_mark, method_rows, most_accurate
 
 _MOST_ROWS, _MOST_PANELS, _MOST_CONDITIONS = 48, 9, 14
 
@@ -25,14 +26,14 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
     table, chance = listener_rows(results), 100 * results.design.chance
     for y, method in enumerate(shown.itertuples()):
         own = table[table["method"] == method.method].sort_values("accuracy")
-        _dots(panel, 100 * own["accuracy"].to_numpy(), y + spread(len(own), 0.26), own["p"])
+        _dots(panel, 100 * own["accuracy"].to_numpy(), y + jitter(len(own), 0.26), own["p"])
         if len(own) > 1:
-            low, high = marks.possible(own["accuracy"])
+            low, high = marks.accuracy_interval(own["accuracy"])
             panel.plot([low, high], [y, y], color="black", lw=1.4)
             panel.plot(100 * method.accuracy, y, "D", color="black", ms=5, label=marks.MEAN)
         if pd.notna(method.chance_high):
             width = 100 * method.chance_high - chance
-            panel.barh(y, width, 0.8, chance, color=PALE, label=marks.LUCK)
+            panel.barh(y, width, 0.8, chance, color=PALE, label=marks.CHANCE_BAND)
         beside_row(panel, y, f"{100 * method.accuracy:.1f} %")
     panel.axvline(chance, **marks.CHANCE)
     sheet.leave_out(rest, "being less accurate")
@@ -43,8 +44,8 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
 def _dots(ax: Any, x: Any, y: Any, p: pd.Series) -> None:
     """Plot listeners as dots, which are hollow where they are not significantly above chance."""
     for chosen, face, label in [
-        (p <= LEVEL, BLUE, "a listener above chance"),
-        (p > LEVEL, "white", "not above chance"),
+        (p <= ALPHA, BLUE, "a listener above chance"),
+        (p > ALPHA, "white", "not above chance"),
     ]:
         if (which := chosen.to_numpy()).any():
             ax.plot(x[which], y[which], "o", color=BLUE, mfc=face, ms=4.5, alpha=0.8, label=label)
@@ -62,8 +63,8 @@ def listeners(results: Results, ax: Axes | None = None) -> Figure:
         percent = 100 * own[["accuracy", "chance", "chance_high"]]
         _dots(panel, x, percent["accuracy"].to_numpy(), own["p"])
         if percent["chance_high"].notna().any():
-            luck = percent["chance_high"] - percent["chance"]
-            panel.bar(x, luck, 0.9, percent["chance"], color=PALE, label=marks.LUCK)
+            band = percent["chance_high"] - percent["chance"]
+            panel.bar(x, band, 0.9, percent["chance"], color=PALE, label=marks.CHANCE_BAND)
             panel.hlines(percent["chance_high"], x - 0.45, x + 0.45, color=GREY, lw=1)
         panel.axhline(100 * results.design.chance, **marks.CHANCE)
         name_columns(panel, list(order))
@@ -85,18 +86,18 @@ def at_several_windows(results: Results) -> pd.DataFrame:
 def window_length(results: Results, ax: Axes | None = None) -> Figure:
     """Plot accuracy against decision window length, in a panel for each tracker."""
     table = at_several_windows(results)
-    trackers, _ = first_of(table["tracker"])
+    trackers, _ = split_shown(table["tracker"])
     table = table[table["tracker"].isin(trackers)]
     sheet = panels(ax, [f"Tracker {name}" for name in trackers], 3.2, sharey=True)
     points = listener_rows(results).merge(table[["method", "fit", "tracker", "window"]])
-    styles = looks(table["fit"])
+    styles = line_styles(table["fit"])
     for panel, tracker in zip(sheet.axes, trackers, strict=True):
         marks.curves(panel, points[points["tracker"] == tracker], "window", styles)
-        luck = table[table["tracker"] == tracker].groupby("window")["chance_high"].mean()
+        band = table[table["tracker"] == tracker].groupby("window")["chance_high"].mean()
         chance = 100 * results.design.chance
-        if luck.notna().any():
+        if band.notna().any():
             panel.fill_between(
-                luck.index, chance, 100 * luck, color=PALE, lw=0, zorder=0, label=marks.LUCK
+                band.index, chance, 100 * band, color=PALE, lw=0, zorder=0, label=marks.CHANCE_BAND
             )
         panel.axhline(chance, **marks.CHANCE)
     names = results.summary["method"]
@@ -111,7 +112,7 @@ def window_length(results: Results, ax: Axes | None = None) -> Figure:
 def conditions(results: Results, ax: Axes | None = None) -> Figure:
     """Plot accuracy by condition, with a line for each listener and a panel for each method."""
     means, singles = results.table("conditions"), results.table("condition_listeners")
-    names, unnamed = first_of(means["condition"], _MOST_CONDITIONS)
+    names, unnamed = split_shown(means["condition"], _MOST_CONDITIONS)
     shown, rest = most_accurate(method_rows(results), _MOST_PANELS)
     sheet = panels(ax, list(shown["method"]), 2.4, sharey=True)
     x = np.arange(len(names))

@@ -99,7 +99,7 @@ def grid(
     return owner, cells.subplots(squeeze=False, **layout)
 
 
-def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Return a colour and a marker for each distinct name."""
     return {
         name: {
@@ -110,12 +110,12 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def spread(count: int, most: float) -> Any:
+def jitter(count: int, most: float) -> Any:
     """Return a deterministic jitter within ± ``most``, in which neighbours lie far apart."""
     return most * (2 * ((0.5 + 0.618 * np.arange(count)) % 1) - 1)
 
 
-def wrapped(name: str, width: int = 38) -> str:
+def wrap_label(name: str, width: int = 38) -> str:
     """Wrap a user's label to at most two lines of ``width`` characters.
 
     Methods' names differ at either end, so a long one loses its middle.
@@ -133,7 +133,7 @@ def difference_name(method: str, baseline: str) -> str:
     return f"{method} − {baseline}"
 
 
-def first_of(names: Iterable[str], most: int | None = None) -> tuple[list[str], list[str]]:
+def split_shown(names: Iterable[str], most: int | None = None) -> tuple[list[str], list[str]]:
     """Split the distinct names into the first ``most`` (default ``MOST_PANELS``) and the rest."""
     distinct, most = list(dict.fromkeys(names)), MOST_PANELS if most is None else most
     return distinct[:most], distinct[most:]

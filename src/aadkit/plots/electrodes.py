@@ -13,7 +13,7 @@ from aadkit.core.channels import Position
 from aadkit.evaluation.results import Results
 from aadkit.io.eeg.montages import locate
 from aadkit.plots import marks
-from aadkit.plots.drawing import BLUE, GREY, WIDTH, first_of, looks, wrapped
+from aadkit.plots.drawing import BLUE, GREY, WIDTH, line_styles, split_shown, wrap_label
 from aadkit.plots.layout import cells, name_columns
 
 _MOST_FITS, _MOST_BARS, _MOST_NAMED = 6, 20, 10
@@ -50,7 +50,7 @@ def overlap(chosen: pd.DataFrame) -> dict[str, float]:
 def chosen(results: Results, ax: Axes | None = None) -> Figure:
     """Plot how often each electrode was selected, as bars and, given positions, on a head."""
     tables = choices(results)
-    fits, rest = first_of(tables, _MOST_FITS)
+    fits, rest = split_shown(tables, _MOST_FITS)
     places = locate(results.design.cap)
     mapped = all(name in places for fit in fits for name in tables[fit])
     ratios = [1.7, 1] if mapped else [1]
@@ -70,10 +70,10 @@ def _bars(ax: Any, fit: str, shares: pd.Series) -> None:
     name_columns(ax, list(shown.index))
     some = f": the {len(shown)} most frequent of {len(shares)}" if len(shown) < len(shares) else ""
     ax.set(xlabel=f"Electrode{some}", ylabel="Chosen in (% of folds)", ylim=(0, 100))
-    ax.set_title(wrapped(fit, 60), loc="left")
+    ax.set_title(wrap_label(fit, 60), loc="left")
 
 
-def _flat(place: Position) -> tuple[float, float]:
+def _azimuthal_projection(place: Position) -> tuple[float, float]:
     """Return the azimuthal equidistant projection of a position, with the ears at radius 1."""
     x, y, z = place
     radius, angle = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
@@ -82,7 +82,9 @@ def _flat(place: Position) -> tuple[float, float]:
 
 def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
     """Draw a head with a dot for each electrode, whose area is its share of the folds."""
-    spots = pd.DataFrame({name: _flat(place) for name, place in places.items()}, ["x", "y"]).T
+    spots = pd.DataFrame(
+        {name: _azimuthal_projection(place) for name, place in places.items()}, ["x", "y"]
+    ).T
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, lw=0.8))
     ax.plot([-0.12, 0, 0.12], [0.993, 1.12, 0.993], color=GREY, lw=0.8)
     ax.scatter(spots["x"], spots["y"], 3, GREY, lw=0)
@@ -90,7 +92,7 @@ def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
     ax.scatter(own["x"], own["y"], 220 * shares, BLUE, alpha=0.75, lw=0)
     for name, spot in own[:_MOST_NAMED].iterrows():
         above = {"xytext": (0, 1 + 7.5 * np.sqrt(shares[name])), "textcoords": "offset points"}
-        ax.annotate(wrapped(name, 10), tuple(spot), ha="center", va="bottom", size=7, **above)
+        ax.annotate(wrap_label(name, 10), tuple(spot), ha="center", va="bottom", size=7, **above)
     ax.set_aspect("equal")
     ax.set_axis_off()
 
@@ -108,7 +110,7 @@ def curve(results: Results, ax: Axes | None = None) -> Figure:
     table = curve_points(results)
     sheet = cells(ax, (6.5, 3.6))
     (panel,) = sheet.axes
-    marks.curves(panel, table, "electrodes", looks(table["fit"]))
+    marks.curves(panel, table, "electrodes", line_styles(table["fit"]))
     panel.axhline(100 * results.design.chance, **marks.CHANCE)
     sheet.label_axes("Electrodes (the last point has all)", "Accuracy of single windows (%)")
     sheet.legend()

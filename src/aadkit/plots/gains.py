@@ -11,13 +11,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.evaluation.measures.significance import ALPHA
 from aadkit.evaluation.measures.statistics import differences
 from aadkit.evaluation.measures.summaries import by_fold
 from aadkit.evaluation.results import Results, folder_of
-from aadkit.plots.drawing import BLUE, GREY, ORANGE, difference_name, first_of, spread
+from aadkit.plots.drawing import BLUE, GREY, ORANGE, difference_name, jitter, split_shown
 from aadkit.plots.layout import beside_row, name_columns, panels, rows
 from aadkit.plots.marks import MEAN
-from aadkit.plots.readings import LEVEL, bounded
+from aadkit.plots.readings import clip_intervals
 
 _GAIN = "Gain in accuracy (points)"
 MOST_GAINS, _MOST_ROWS = 24, 48
@@ -44,12 +45,12 @@ def between_conditions(results: Results, ax: Axes | None = None) -> Figure:
 def _intervals(
     ax: Axes | None, tests: pd.DataFrame, labels: Sequence[str], rest: Sequence[str] = ()
 ) -> Figure:
-    tests = bounded(tests)
+    tests = clip_intervals(tests)
     ranges = ", with its 95 % interval" if tests["low"].notna().any() else ""
     sheet, panel = rows(ax, labels, f"Difference in accuracy (points){ranges}")
     panel.axvline(0, color=GREY, linestyle=":")
     for y, row in enumerate(tests.itertuples()):
-        clear = row.p_holm < LEVEL
+        clear = row.p_holm < ALPHA
         face, label = (BLUE, "corrected p < 0.05") if clear else ("white", "not significant")
         panel.plot([100 * row.low, 100 * row.high], [y, y], color=BLUE)
         panel.plot(100 * row.difference, y, "o", color=BLUE, mfc=face, ms=6, label=label)
@@ -64,7 +65,7 @@ def by_listener(results: Results, ax: Axes | None = None) -> Figure:
         difference_name(row.method, row.baseline): (row.method, row.baseline)
         for row in results.table("comparisons").itertuples()
     }
-    titles, rest = first_of(pairs, MOST_GAINS)
+    titles, rest = split_shown(pairs, MOST_GAINS)
     sheet = panels(ax, titles, 2.4)
     folds = by_fold(results.windows)
     for panel, (method, baseline) in zip(sheet.axes, pairs.values(), strict=False):
@@ -72,7 +73,7 @@ def by_listener(results: Results, ax: Axes | None = None) -> Figure:
         dots = 100 * (folds[method] - folds[baseline]).dropna()
         places = gains.index.get_indexer(dots.index.get_level_values("subject"))
         panel.bar(range(len(gains)), gains, color="#a9cce3", label="a listener")
-        panel.plot(places + spread(len(dots), 0.25), dots, ".", color=BLUE, ms=3, label="a fold")
+        panel.plot(places + jitter(len(dots), 0.25), dots, ".", color=BLUE, ms=3, label="a fold")
         panel.axhline(0, color=GREY, lw=0.8)
         panel.axhline(gains.mean(), color=ORANGE, ls="--", lw=1, label="mean")
         name_columns(panel, list(gains.index))
@@ -95,7 +96,9 @@ def boxes_of(runs: Sequence[Results], ax: Axes | None = None) -> Figure:
     """
     tested = [run for run in runs if len(run.table("comparisons"))]
     tests = [
-        (run, test) for run in tested for test in bounded(run.table("comparisons")).itertuples()
+        (run, test)
+        for run in tested
+        for test in clip_intervals(run.table("comparisons")).itertuples()
     ]
     labels = [
         (f"{folder_of(run).name}, " if len(runs) > 1 else "")
@@ -123,7 +126,7 @@ def _box(ax: Any, y: int, gains: pd.Series, test: Any) -> None:
         **grey,
     )
     ax.plot(
-        gains, y + spread(len(gains), 0.2), "o", color=BLUE, ms=3, alpha=0.6, label="a listener"
+        gains, y + jitter(len(gains), 0.2), "o", color=BLUE, ms=3, alpha=0.6, label="a listener"
     )
     ax.plot([100 * test.low, 100 * test.high], [y, y], color=ORANGE, lw=1.5)
     label = MEAN if pd.notna(test.low) else "mean"

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from aadkit.plots.drawing import WIDTH, grid, left_out, say_left_out, wrapped
+from aadkit.plots.drawing import WIDTH, grid, left_out, say_left_out, wrap_label
 
 _MOST_NAMED = 20  # places along an axis
 
@@ -36,7 +36,7 @@ class Sheet:
     def legend(self) -> None:
         """Add one legend for all panels."""
         entries = {
-            wrapped(label): handle
+            wrap_label(label): handle
             for ax in self.axes
             for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
         }
@@ -76,7 +76,7 @@ def panels(ax: Axes | None, titles: Sequence[str], height: float = 2.7, **shared
     while len(sheet.axes) > len(titles):
         sheet.axes.pop().remove()
     for panel, title in zip(sheet.axes, titles, strict=True):
-        panel.set_title(wrapped(title, 34 if across > 1 else 70), loc="left")
+        panel.set_title(wrap_label(title, 34 if across > 1 else 70), loc="left")
         panel.tick_params(labelbottom=True)
     return sheet
 
@@ -88,7 +88,7 @@ def rows(
     height = max(height, 0.36) if any(len(label) > 48 for label in labels) else height
     sheet = cells(ax, (WIDTH, 1 + height * len(labels)))
     (panel,) = sheet.axes
-    panel.set_yticks(range(len(labels)), [wrapped(label, 48) for label in labels])
+    panel.set_yticks(range(len(labels)), [wrap_label(label, 48) for label in labels])
     panel.set(ylim=(len(labels) - 0.4, -0.6), xlabel=xlabel)
     panel.grid(axis="y", color="#eeeeee")
     panel.set_axisbelow(True)
@@ -103,7 +103,7 @@ def beside_row(ax: Any, y: int, text: str) -> None:
 def name_columns(ax: Any, names: Sequence[str]) -> None:
     """Name the places 0, 1, … along x, or some of them where they are many."""
     named = range(0, len(names), -(-len(names) // _MOST_NAMED))
-    labels = [wrapped(names[n], 12) for n in named]
+    labels = [wrap_label(names[n], 12) for n in named]
     crowded = len(labels) * max(map(len, labels)) > 30
     ax.set_xticks(named, labels, rotation=90 if crowded else 0, size=7 if crowded else 8)
     ax.set_xlim(-0.6, len(names) - 0.4)

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import NullLocator
 
-from aadkit.evaluation.measures.statistics import interval
+from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.plots.drawing import GREY
 
 ACCURACY = "Accuracy (%)"
 MEAN = "mean, 95 % interval"
-LUCK = "within chance for a listener"
+CHANCE_BAND = "within chance for a listener"
 CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "label": "chance"}
 _DODGE = 0.14  # octaves over which the curves are set apart, so that no interval hides another
 
 
-def possible(accuracies: pd.Series) -> tuple[float, float]:
+def accuracy_interval(accuracies: pd.Series) -> tuple[float, float]:
     """Return the 95 % confidence interval of the mean accuracy, in percent, within 0 to 100."""
-    low, high = 100 * np.clip(interval(accuracies.to_numpy(float)), 0, 1)
+    low, high = 100 * np.clip(confidence_interval(accuracies.to_numpy(float)), 0, 1)
     return low, high
 
 
@@ -36,7 +36,7 @@ def curves(ax: Any, points: pd.DataFrame, x: str, styles: Mapping[str, dict[str,
         places, colour = shift * wide.index.to_numpy(float), styles[fit]["color"]
         if wide.shape[1] > 1:
             ax.plot(places, 100 * wide.to_numpy(), color=colour, lw=0.5, alpha=0.3)
-            lows, highs = zip(*(possible(row) for _, row in wide.iterrows()), strict=True)
+            lows, highs = zip(*(accuracy_interval(row) for _, row in wide.iterrows()), strict=True)
             ax.vlines(places, lows, highs, color=colour, lw=1.4, zorder=3)
         # The space is there because Matplotlib hides a label that starts with _.
         mean = 100 * wide.mean(axis=1).to_numpy()

@@ -5,7 +5,6 @@ import pandas as pd
 
 from aadkit.evaluation.results import Results
 
-LEVEL = 0.05
 FEWEST_FOR_INTERVAL = 3  # listeners; with two, a t interval is 25 standard errors wide
 
 
@@ -40,7 +39,7 @@ def most_accurate(methods: pd.DataFrame, most: int) -> tuple[pd.DataFrame, list[
     return methods[kept], list(methods.loc[~kept, "method"])
 
 
-def bounded(tests: pd.DataFrame) -> pd.DataFrame:
+def clip_intervals(tests: pd.DataFrame) -> pd.DataFrame:
     """Clip the confidence intervals of paired tests to ±1, and drop those of too few listeners."""
     enough = tests["listeners"] >= FEWEST_FOR_INTERVAL
     return tests.assign(**{end: tests[end].clip(-1, 1).where(enough) for end in ("low", "high")})

@@ -10,15 +10,23 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from aadkit.analysis.responses.clusters import ALPHA
-from aadkit.analysis.responses.curves import EVERYONE, field_power, waveforms
+from aadkit.analysis.responses.curves import EVERYONE, global_field_power, waveforms
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.result import Responses, strongest_features
 from aadkit.core.channels import Position
 from aadkit.core.errors import InputError
-from aadkit.plots.drawing import GREY, WIDTH, first_of, grid, looks, say_left_out, wrapped
+from aadkit.plots.drawing import (
+    GREY,
+    WIDTH,
+    grid,
+    line_styles,
+    say_left_out,
+    split_shown,
+    wrap_label,
+)
 from aadkit.plots.scalp import FEWEST_ELECTRODES, can_map, topomap
 
-_COLOURS = {role: look["color"] for role, look in looks(ROLES).items()}
+_COLOURS = {role: look["color"] for role, look in line_styles(ROLES).items()}
 _LAG = "Lag (ms)"
 _MOST_LABELS = 22
 _ACROSS = 5
@@ -81,7 +89,7 @@ def _lag_axis(ax: Any, lags: pd.Index) -> None:
     ax.set_xlim(lags[0], lags[-1])
 
 
-def _wings(ax: Any, waves: pd.DataFrame, places: Mapping[str, Position]) -> None:
+def _draw_butterfly(ax: Any, waves: pd.DataFrame, places: Mapping[str, Position]) -> None:
     """Draw a butterfly plot, in which a line's colour codes its channel's position, as in MNE."""
     spots = np.array([places.get(name, (np.nan,) * 3) for name in waves])
     low, high = np.fmin.reduce(spots), np.fmax.reduce(spots)
@@ -95,13 +103,13 @@ def _wings(ax: Any, waves: pd.DataFrame, places: Mapping[str, Position]) -> None
 def _butterfly(view: _View, ax: Any) -> Figure:
     drawn, axes = grid(ax, (WIDTH, 3), 1, len(ROLES), sharey=True)
     for panel, (role, waves) in zip(axes.flat, _by_role(view.rows).items(), strict=True):
-        _wings(panel, waves, view.places)
+        _draw_butterfly(panel, waves, view.places)
         panel.set_title(role.capitalize(), loc="left")
     axes[0, 0].set_ylabel(view.label("Weight"))
     return drawn
 
 
-def _powers(ax: Any, view: _View) -> None:
+def _draw_gfp(ax: Any, view: _View) -> None:
     """Plot each role's global field power and its peaks. The line is thick where significant."""
     curves = {role: view.of_curve(view.found.gfp, role) for role in ROLES}
     for role, own in curves.items():
@@ -115,7 +123,7 @@ def _powers(ax: Any, view: _View) -> None:
 
 def _gfp(view: _View, ax: Any) -> Figure:
     drawn, ((panel,),) = grid(ax, (WIDTH, 2.8))
-    _powers(panel, view)
+    _draw_gfp(panel, view)
     for role, colour in _COLOURS.items():
         for peak in view.of_curve(view.found.peaks, role).itertuples():
             top = (1000 * peak.lag, peak.gfp)
@@ -157,7 +165,9 @@ def _image(ax: Any, values: pd.DataFrame, **style: Any) -> Any:
     rows = np.arange(values.shape[1])
     mesh = ax.pcolormesh(values.index, rows, values.T, shading="nearest", rasterized=True, **style)
     step = math.ceil(len(rows) / _MOST_LABELS)
-    ax.set_yticks(rows[::step], [wrapped(name, 16) for name in values.columns[::step]], fontsize=7)
+    ax.set_yticks(
+        rows[::step], [wrap_label(name, 16) for name in values.columns[::step]], fontsize=7
+    )
     ax.set(xlabel=_LAG, ylim=(len(rows) - 0.5, -0.5))
     return mesh
 
@@ -176,7 +186,7 @@ def _difference(view: _View, ax: Any) -> Figure:
         rows = rows.assign(lag=1000 * rows["lag"], marked=marked)
         waves, strong = waveforms(rows, "difference"), waveforms(rows, "marked") > 0
     drawn, ((left, right),) = grid(ax, (WIDTH, 3.4), 1, 2)
-    _wings(left, waves, view.places)
+    _draw_butterfly(left, waves, view.places)
     left.set_title("Attended − ignored", loc="left")
     left.set_ylabel(view.label("Weight"))
     half = (waves.index[1] - waves.index[0]) / 2
@@ -195,14 +205,14 @@ def _difference(view: _View, ax: Any) -> Figure:
 
 
 def _listeners(view: _View, ax: Any) -> Figure:
-    shown, rest = first_of(view.rows["subject"].unique())
+    shown, rest = split_shown(view.rows["subject"].unique())
     down = math.ceil(len(shown) / _ACROSS)
     across = math.ceil(len(shown) / down)
     size = (min(WIDTH, 1 + 3 * across), 0.7 + 1.5 * down)
     drawn, axes = grid(ax, size, down, across, sharey=True)
     for n, (panel, subject) in enumerate(zip(axes.flat, shown, strict=False)):
-        _powers(panel, replace(view, subject=subject))
-        panel.set_title(wrapped(subject, 18), loc="left")
+        _draw_gfp(panel, replace(view, subject=subject))
+        panel.set_title(wrap_label(subject, 18), loc="left")
         panel.set_xlabel(_LAG if n + across >= len(shown) else "")
         panel.set_ylabel("" if n % across else "GFP")
     for panel in axes.flat[len(shown) :]:
@@ -216,7 +226,9 @@ def _listeners(view: _View, ax: Any) -> Figure:
 def _features(view: _View, ax: Any) -> Figure:
     groups = view.of_subject(view.found.trf).groupby("feature", observed=True)
     waves = {feature: _by_role(rows) for feature, rows in groups}
-    powers = [pd.DataFrame({f: field_power(w[role]) for f, w in waves.items()}) for role in ROLES]
+    powers = [
+        pd.DataFrame({f: global_field_power(w[role]) for f, w in waves.items()}) for role in ROLES
+    ]
     most = max(power.max().max() for power in powers)
     drawn, axes = grid(ax, (WIDTH, min(3.4, 1.6 + 0.15 * len(waves))), 1, len(ROLES), sharey=True)
     for panel, role, power in zip(axes.flat, ROLES, powers, strict=True):
@@ -232,7 +244,7 @@ def _reconstruction(view: _View, ax: Any) -> Figure:
         raise NotDrawn(
             "There are no reconstructions: they take two trials of a listener, of 2 s or more."
         )
-    shown, rest = first_of(table["subject"])
+    shown, rest = split_shown(table["subject"])
     drawn, ((panel,),) = grid(ax, (min(WIDTH, 3.5 + 0.6 * len(shown)), 3.2))
     for (subject, role), own in table[table["subject"].isin(shown)].groupby(["subject", "role"]):
         place = shown.index(subject) + 0.4 * (ROLES.index(role) - 0.5)
@@ -244,7 +256,7 @@ def _reconstruction(view: _View, ax: Any) -> Figure:
         sides = [place - 0.18, place + 0.18]
         panel.fill_between(sides, *band, color=GREY, alpha=0.3, linewidth=0, label=label)
     panel.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-    panel.set_xticks(range(len(shown)), [wrapped(name, 18) for name in shown])
+    panel.set_xticks(range(len(shown)), [wrap_label(name, 18) for name in shown])
     panel.tick_params(axis="x", labelrotation=90 * (sum(map(len, shown)) > 60))
     panel.set(xlabel="Listener", ylabel="Correlation r", xlim=(-0.6, len(shown) - 0.4))
     panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=0.8)

@@ -11,7 +11,7 @@ from aadkit.core.channels import Position
 FEWEST_ELECTRODES = 8  # with a known place, for a map
 
 
-def placed(values: pd.Series, places: Mapping[str, Position]) -> tuple[pd.Series, Any]:
+def _with_positions(values: pd.Series, places: Mapping[str, Position]) -> tuple[pd.Series, Any]:
     """Return the values of the channels that have a position, and MNE's ``Info`` for them.
 
     Channels at one position, such as T3 and T7 or Cz and CZ, are averaged.
@@ -34,7 +34,7 @@ def topomap(ax: Any, values: pd.Series, places: Mapping[str, Position], most: fl
     """Draw a topographic map from −``most`` (blue) to ``most``, and return it for a colour bar."""
     import mne
 
-    spots, info = placed(values, places)
+    spots, info = _with_positions(values, places)
     image, _ = mne.viz.plot_topomap(
         spots.to_numpy(), info, axes=ax, vlim=(-most, most), contours=0, sensors=False, show=False
     )

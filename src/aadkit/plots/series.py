@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions, Evidence
-from aadkit.plots.drawing import PALE, WIDTH, looks, wrapped
+from aadkit.plots.drawing import PALE, WIDTH, line_styles, wrap_label
 from aadkit.plots.layout import Sheet, cells
 
 _STRIP = 0.04  # of the height
@@ -41,12 +41,12 @@ def _talkers(
     """Plot a line for each talker, and return the sheet and the talkers' colours."""
     sheet = cells(ax, (WIDTH, 2.6))
     (panel,) = sheet.axes
-    styles = looks(f"talker {k}" for k in range(1, values.shape[1] + 1))
+    styles = line_styles(f"talker {k}" for k in range(1, values.shape[1] + 1))
     for column, (label, style) in zip(values.T, styles.items(), strict=True):
         panel.plot(windows.time, column, color=style["color"], lw=1.2, label=label)
     _shade(panel, windows.time, windows.valid == 0, 1, color=PALE, label="no evidence")
     panel.set(xlabel="Time (s)", ylabel=name)
-    panel.set_title(wrapped(f"{windows.subject}, trial {windows.trial}", 70), loc="left")
+    panel.set_title(wrap_label(f"{windows.subject}, trial {windows.trial}", 70), loc="left")
     panel.margins(x=0.01)
     return sheet, [style["color"] for style in styles.values()]
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
-from aadkit.evaluation.measures.summaries import rightness
+from aadkit.evaluation.measures.summaries import correctness
 from aadkit.evaluation.results import Results
-from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrapped
+from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrap_label
 from aadkit.plots.layout import cells
 from aadkit.plots.readings import method_rows
 
@@ -43,7 +43,7 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
     windows, best = results.windows, _best(results)
     own = windows[windows["method"] == best].dropna(subset="attended")
     keys = [own["subject"], own["trial"]]
-    right = rightness(own).groupby(keys).mean()
+    right = correctness(own).groupby(keys).mean()
     if (switches := own["attended"].groupby(keys).nunique() > 1).any():
         right = right[switches]
     ranked = list(right.sort_values(kind="stable").index)
@@ -55,12 +55,12 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
         column = sheet.axes[n :: sheet.across]
         rows = windows[(windows["subject"] == subject) & (windows["trial"] == trial)]
         title = f"{chosen[subject, trial]}: {subject}, trial {trial}"
-        column[0].set_title(wrapped(title, 30), loc="left")
+        column[0].set_title(wrap_label(title, 30), loc="left")
         for panel, method in zip(column, methods, strict=True):
             _timeline(panel, rows[rows["method"] == method])
         column[-1].set(xlabel="Time (s)", xlim=(0, rows["time"].max()))
     for panel, method in zip(sheet.axes[:: sheet.across], methods, strict=True):
-        panel.set_ylabel(wrapped(method, 20), rotation=0, ha="right", va="center")
+        panel.set_ylabel(wrap_label(method, 20), rotation=0, ha="right", va="center")
     sheet.leave_out([name for name in results.summary["method"] if name not in methods])
     sheet.legend()
     return sheet.figure
@@ -88,13 +88,13 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
     own = results.windows[results.windows["method"] == best]
     hop = results.summary.set_index("method").loc[best, "hop"]
     truth = own["attended"].fillna(0).to_numpy(int)
-    chances = np.column_stack([np.full(len(own), np.nan), own.filter(regex=r"^p_\d+$")])
-    right, time = chances[np.arange(len(own)), truth], own["time"].to_numpy()
+    probabilities = np.column_stack([np.full(len(own), np.nan), own.filter(regex=r"^p_\d+$")])
+    right, time = probabilities[np.arange(len(own)), truth], own["time"].to_numpy()
     trials = list(own.groupby(["subject", "trial"], sort=False).indices.items())
     trials = trials[:: -(-len(trials) // _MOST_ROWS)]
     end = time.max() + hop
     moments = (np.arange(_COLUMNS) + 0.5) * end / _COLUMNS
-    image = [_in_force(time[i], right[i], hop, moments) for _, i in trials]
+    image = [_sample_and_hold(time[i], right[i], hop, moments) for _, i in trials]
 
     figure, ((panel,),) = grid(ax, (WIDTH, min(7, 1.4 + 0.045 * len(trials))))
     colours = mpl.colormaps["RdBu"].with_extremes(bad="0.8")
@@ -105,11 +105,11 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
     figure.colorbar(shown, ax=panel, label="P(true talker)", aspect=12, pad=0.02)
     _name_listeners(panel, pd.Series([subject for (subject, _), _ in trials]), end)
     panel.set_xlabel("Time (s)")
-    panel.set_title(wrapped(best, 90), loc="left")
+    panel.set_title(wrap_label(best, 90), loc="left")
     return figure
 
 
-def _in_force(time: Array, values: Array, hop: float, moments: Array) -> Array:
+def _sample_and_hold(time: Array, values: Array, hop: float, moments: Array) -> Array:
     """Sample and hold: return the value at each moment, or NaN if none is within one hop."""
     latest = np.searchsorted(time, moments, side="right") - 1
     return np.where((latest >= 0) & (moments < time[latest] + hop), values[latest], np.nan)
@@ -119,5 +119,5 @@ def _name_listeners(ax: Any, subjects: pd.Series, end: float) -> None:
     starts = subjects.drop_duplicates()
     starts = starts.iloc[:: -(-len(starts) // 30)]
     middles = starts.index + subjects.value_counts()[starts].to_numpy() / 2
-    ax.set_yticks(middles, [wrapped(name, 16) for name in starts])
+    ax.set_yticks(middles, [wrap_label(name, 16) for name in starts])
     ax.hlines(starts.index[1:], 0, end, color="black", lw=0.5)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.evaluation.results import Results
-from aadkit.plots.drawing import GREY, first_of, looks
+from aadkit.plots.drawing import GREY, line_styles, split_shown
 from aadkit.plots.layout import Sheet, panels
 from aadkit.plots.marks import ACCURACY
 from aadkit.plots.readings import has_several_windows, in_true_time
@@ -24,7 +24,7 @@ def _by_fit(
 
     ``lacking`` says why the other methods of the results are not among ``methods``.
     """
-    fits, _ = first_of(methods["fit"])
+    fits, _ = split_shown(methods["fit"])
     sheet = panels(ax, fits, sharex=True, sharey=True)
     shown, names = methods[methods["fit"].isin(fits)], results.summary["method"]
     why = lacking if len(shown) == len(methods) else f"{lacking} or for lack of room"
@@ -41,7 +41,7 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
     if true_time := has_several_windows(results) and timed.all():
         methods, sweeps = in_true_time(methods), in_true_time(sweeps)
     sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
-    styles = looks(results.summary["tracker"])
+    styles = line_styles(results.summary["tracker"])
     for row, panel in placed:
         style, point = styles[row.tracker], (row.switch_delay, 100 * row.accuracy)
         if len(own := sweeps[sweeps["method"] == row.method]):
@@ -73,9 +73,9 @@ def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
     This is figure 3 of Yashengjiang et al. (2026), for every way of training and tracking.
     """
     methods = in_true_time(_by_kind(results))
-    shown, rest = first_of(methods["kind"])
+    shown, rest = split_shown(methods["kind"])
     sheet = panels(ax, shown, sharey=True)
-    styles, lengths = looks(methods["model"]), sorted(set(methods["window"]))
+    styles, lengths = line_styles(methods["model"]), sorted(set(methods["window"]))
     for panel, kind in zip(sheet.axes, shown, strict=True):
         for model, own in methods[methods["kind"] == kind].groupby("model", sort=False):
             own, colour = own.sort_values("window"), styles[model]["color"]
@@ -100,7 +100,7 @@ def calibration(results: Results, ax: Axes | None = None) -> Figure:
     table, summary = results.table("calibration"), results.summary
     methods = summary[summary["probabilistic"]]
     sheet, placed = _by_fit(results, ax, methods, "for lack of real probabilities")
-    styles, ends = looks(summary["tracker"]), [100 * results.design.chance, 100]
+    styles, ends = line_styles(summary["tracker"]), [100 * results.design.chance, 100]
     for panel in sheet.axes:
         panel.plot(ends, ends, color=GREY, linestyle=":")
     for row, panel in placed:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from aadkit.core.channels import Position
 from aadkit.evaluation.results import Results
 from aadkit.io.eeg.montages import locate
-from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, first_of, wrapped
+from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, split_shown, wrap_label
 from aadkit.plots.electrodes import choices
 from aadkit.plots.layout import cells, panels
 from aadkit.plots.scalp import can_map, topomap
@@ -24,7 +24,7 @@ _MAP_LAGS = (0.05, 0.11, 0.19)  # seconds: about where the three usual peaks lie
 def training(results: Results, ax: Axes | None = None) -> Figure:
     """Plot each network's learning curve: the median loss over folds, and its range."""
     table = results.table("curves")
-    fits, rest = first_of(table["fit"])
+    fits, rest = split_shown(table["fit"])
     sheet = panels(ax, fits, 2.3)
     for panel, fit in zip(sheet.axes, fits, strict=True):
         _losses(panel, table[table["fit"] == fit])
@@ -81,7 +81,7 @@ def patterns(results: Results, ax: Axes | None = None) -> Figure:
         values = wide[fit]
         panel.plot(1000 * values.index.to_numpy(), values.to_numpy(), color=BLUE, lw=0.5, alpha=0.6)
         panel.set(xlabel="EEG after the sound (ms)", ylabel="Covariance (a.u.)")
-        panel.set_title(wrapped(fit), loc="left")
+        panel.set_title(wrap_label(fit), loc="left")
         for head in maps:
             head.set_axis_off()
         if fit in mapped:

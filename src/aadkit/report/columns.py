@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from aadkit.evaluation.measures.statistics import interval
+from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.evaluation.results import Results
 from aadkit.plots.electrodes import choices, curve_points, overlap
-from aadkit.plots.readings import bounded, has_several_windows, has_switches, lookahead_mark
+from aadkit.plots.readings import clip_intervals, has_several_windows, has_switches, lookahead_mark
 
 # column: (heading, factor, decimals)
 _NUMBERS = {
@@ -164,7 +164,7 @@ def _steady(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     # Without switches the two accuracies are one.
     if "difference" not in steady or steady["difference"].equals(table["difference"]):
         return table[:0]
-    return bounded(table[["method", "baseline"]].join(steady))
+    return clip_intervals(table[["method", "baseline"]].join(steady))
 
 
 def _baselines(results: Results, table: pd.DataFrame) -> pd.DataFrame:
@@ -191,7 +191,9 @@ def _stability(results: Results, table: pd.DataFrame) -> pd.DataFrame:
 def _curve(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     points = curve_points(results).groupby(["fit", "electrodes"], sort=False)["accuracy"]
     means = points.mean().reset_index()
-    means[["accuracy_low", "accuracy_high"]] = [interval(own.to_numpy()) for _, own in points]
+    means[["accuracy_low", "accuracy_high"]] = [
+        confidence_interval(own.to_numpy()) for _, own in points
+    ]
     return means
 
 
@@ -202,12 +204,12 @@ def _worst_first(results: Results, table: pd.DataFrame) -> pd.DataFrame:
 # The rows that a reader wants, where they are not simply those of the source table.
 _ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
     "baselines": _baselines,
-    "comparisons": lambda _, table: bounded(table),
+    "comparisons": lambda _, table: clip_intervals(table),
     "steady_comparisons": _steady,
     "mesd": lambda _, table: table.groupby("fit", sort=False)["mesd"].median().reset_index(),
     "published": _published,
     "probabilities": lambda _, table: table.dropna(subset="log_loss"),
-    "condition_tests": lambda _, table: bounded(table),
+    "condition_tests": lambda _, table: clip_intervals(table),
     "electrodes": _stability,
     "electrode_curve": _curve,
     "separation": lambda _, table: by_talker(table),

@@ -10,8 +10,8 @@ import pandas as pd
 from aadkit.core.display import counted, first_few
 from aadkit.evaluation.design import FitEntry
 from aadkit.evaluation.measures.baselines import baselines
-from aadkit.evaluation.measures.significance import LEVEL, combined
-from aadkit.evaluation.measures.statistics import differences, holm, paired
+from aadkit.evaluation.measures.significance import ALPHA, fisher_combined_p
+from aadkit.evaluation.measures.statistics import differences, holm, paired_test
 from aadkit.evaluation.results import Results
 from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.pipeline.verdict import FINDING_LEVEL, usable_accuracy
@@ -38,7 +38,7 @@ def headline(results: Results) -> list[str]:
     data = _on_data(results, fit)
     if len(above):
         first = f"Attention was decoded{data}."
-    elif corrected.min() <= LEVEL or _are_too_few(methods, results.design.chance):
+    elif corrected.min() <= ALPHA or _are_too_few(methods, results.design.chance):
         first = f"The data are too few to tell whether attention was decoded{data}."
     else:
         first = f"Attention was not decoded{data}: no method is above chance."
@@ -66,7 +66,7 @@ def _own(listeners: pd.DataFrame, method: Any) -> pd.DataFrame:
 
 def _p(protocol: str, of_listeners: pd.Series) -> float:
     known = of_listeners.dropna().to_numpy()
-    return combined(known, PROTOCOLS[protocol].new_listener) if len(known) else math.nan
+    return fisher_combined_p(known, PROTOCOLS[protocol].new_listener) if len(known) else math.nan
 
 
 def _are_too_few(methods: pd.DataFrame, chance: float) -> bool:
@@ -87,7 +87,7 @@ def _clear_leader(methods: pd.DataFrame, listeners: pd.DataFrame) -> str | None:
     best, *others = methods.sort_values(metric, ascending=False)["method"]
     for other in others:
         gains = differences(listeners, (best, other), metric).to_numpy()
-        if len(gains) < 2 or gains.mean() <= 0 or paired(gains)["p"] >= LEVEL:
+        if len(gains) < 2 or gains.mean() <= 0 or paired_test(gains)["p"] >= ALPHA:
             return None
     return str(best) if others else None
 
@@ -149,7 +149,7 @@ def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
         return
     rows = list(own.sort_values("accuracy").itertuples())
     named = [f"{row.subject} ({_percent(row.accuracy)})" for row in rows]
-    failed = [name for name, row in zip(named, rows, strict=True) if row.p > LEVEL]
+    failed = [name for name, row in zip(named, rows, strict=True) if row.p > ALPHA]
     said = f"It is above chance for {len(own) - len(failed)} of {counted(len(own), 'listener')}"
     yield (
         f"{said}, and not for {first_few(failed)}."

@@ -105,7 +105,9 @@ def write_page(found: Responses, folder: Path) -> None:
         alpha=ALPHA,
         peaked=((found.peaks["subject"] == EVERYONE) & (found.peaks["feature"] == feature)).any(),
         permutations=PERMUTATIONS,
-        slowed=reconstruction.slowed(FrontendSettings.parse(found.run["frontend"])),
+        slowed=reconstruction.reconstruction_settings(
+            FrontendSettings.parse(found.run["frontend"])
+        ),
         reach=_ms(reconstruction.MAX_LAG),
         settings=json.dumps(settings, ensure_ascii=False),
     )

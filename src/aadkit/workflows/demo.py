@@ -14,7 +14,7 @@ from aadkit.report.folder import claim_results
 from aadkit.simulation.simulator import simulate
 from aadkit.store.output import Output
 from aadkit.workflows import steering
-from aadkit.workflows.study import conduct_in
+from aadkit.workflows.study import run_and_report_in
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10
@@ -60,4 +60,4 @@ def _run(manifest: Path, results: Output, audio: Output, workers: Workers, comma
             Config(objective=objective, folds=2, epochs=_EPOCHS), model, trackers
         )
     ]
-    return conduct_in(results, study, experiments, workers, command, [note, heard])
+    return run_and_report_in(results, study, experiments, workers, command, [note, heard])

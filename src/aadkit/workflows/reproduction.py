@@ -21,7 +21,7 @@ from aadkit.report.folder import RESULT_FILES, claim_results, write_results
 from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import own_index
 from aadkit.workflows.costs import estimate
-from aadkit.workflows.recipes import Narrowing, Recipe, averages
+from aadkit.workflows.recipes import Recipe, RecipeChanges, averages
 from aadkit.workflows.study import annotated
 
 _JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
@@ -38,7 +38,7 @@ _SIDE_BY_SIDE = Layout("studies side by side", _JOINT_FILES, recognise=_recognis
 
 
 def _feasible_experiments(
-    recipe: Recipe, study: Study, first: bool, narrowing: Narrowing
+    recipe: Recipe, study: Study, first: bool, narrowing: RecipeChanges
 ) -> tuple[list[Experiment], tuple[str, ...]]:
     """Return the recipe's fits for a study, and a note for each optional one that it leaves out.
 
@@ -55,7 +55,7 @@ def _feasible_experiments(
     return kept, tuple(notes)
 
 
-def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) -> pd.DataFrame:
+def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: RecipeChanges) -> pd.DataFrame:
     """Tabulate what ``reproduce`` would fit, from metadata alone."""
     rows = []
     for n, study in enumerate(studies):
@@ -75,7 +75,7 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
     return pd.DataFrame(rows)
 
 
-def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) -> pd.DataFrame:
+def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: RecipeChanges) -> pd.DataFrame:
     """Estimate one job's ``seconds`` and the ``size`` in bytes, for each row of ``list_fits``."""
     return pd.DataFrame(
         cost
@@ -87,7 +87,7 @@ def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: Narrowing) ->
 def reproduce(
     recipe: Recipe,
     studies: Sequence[Study],
-    narrowing: Narrowing,
+    narrowing: RecipeChanges,
     folder: Path,
     workers: Workers,
     command: str = "",
@@ -140,7 +140,12 @@ def reproduce(
 
 
 def _run(
-    recipe: Recipe, study: Study, first: bool, narrowing: Narrowing, folder: Path, workers: Workers
+    recipe: Recipe,
+    study: Study,
+    first: bool,
+    narrowing: RecipeChanges,
+    folder: Path,
+    workers: Workers,
 ) -> Results:
     """Run a recipe on one study, and add the recipe's own tables to the results."""
     experiments, left_out = _feasible_experiments(recipe, study, first, narrowing)

@@ -79,10 +79,12 @@ def responses(
     """
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
     request = Request.read(config, frontend, lags, ridge, protocol)
-    return conduct(Study.of(trials), request, None if out is None else as_path("out", out))
+    return run_and_report(Study.of(trials), request, None if out is None else as_path("out", out))
 
 
-def conduct(study: Study, request: Request, folder: Path | None, command: str = "") -> Responses:
+def run_and_report(
+    study: Study, request: Request, folder: Path | None, command: str = ""
+) -> Responses:
     """Analyse a study, and replace what an earlier analysis left in ``folder``."""
     if folder is None:
         with TemporaryDirectory(prefix="aadkit-") as scratch:

@@ -62,14 +62,14 @@ def evaluate(
     experiments = plan(Config.read(config, **settings), model, tracker)
     study, workers = Study.of(trials), Workers(jobs, scheduler)
     if out is not None:
-        return conduct(study, experiments, as_path("out", out), workers)
+        return run_and_report(study, experiments, as_path("out", out), workers)
     # Features and records go to disk all the same: workers share them, and memory follows one fold.
     with TemporaryDirectory(prefix="aadkit-") as scratch:
         results = run_study(study, experiments, Path(scratch), workers)
     return annotated(replace(results, folder=None))
 
 
-def conduct(
+def run_and_report(
     study: Study,
     experiments: Sequence[Experiment],
     folder: Path,
@@ -78,10 +78,10 @@ def conduct(
 ) -> Results:
     """Run the experiments on a study, and write the tables and the report to ``folder``."""
     with claim_results(folder) as output:
-        return conduct_in(output, study, experiments, workers, command)
+        return run_and_report_in(output, study, experiments, workers, command)
 
 
-def conduct_in(
+def run_and_report_in(
     output: Output,
     study: Study,
     experiments: Sequence[Experiment],
@@ -89,7 +89,7 @@ def conduct_in(
     command: str = "",
     notes: Sequence[str] = (),
 ) -> Results:
-    """Run as ``conduct`` does in a folder that is already claimed, and add any ``notes``."""
+    """Run as ``run_and_report`` does in a folder that is already claimed, and add any ``notes``."""
     results = annotated(run_study(study, experiments, output.folder, workers), command, notes)
     publish(results, output)
     return results

@@ -22,7 +22,7 @@ def average_reference(weights: Array) -> Array:
     return weights - weights.mean(axis=-1, keepdims=True) if weights.shape[-1] > 2 else weights
 
 
-def field_power(waves: pd.DataFrame) -> pd.Series:
+def global_field_power(waves: pd.DataFrame) -> pd.Series:
     """Return the global field power of (lag, channel) waveforms: their deviation over channels.
 
     For one or two channels it is their root mean square.

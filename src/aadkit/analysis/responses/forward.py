@@ -22,7 +22,7 @@ from aadkit.frontend.settings import NOISY
 from aadkit.frontend.signals import Signals
 
 RIDGES = np.logspace(-6, 3, 19)
-PARTS = 5  # of each trial, for choosing the ridge
+RIDGE_FOLDS = 5  # of each trial, for choosing the ridge
 MAX_INTERPOLATED = 0.1  # of a trial, past which it does not count for that channel
 _RESPONSE_SHARE = 0.25  # of a loud channel's variance; speech explains less of noise
 _BLOCK = 1024  # rows at a time
@@ -31,7 +31,7 @@ _MIN_FLOAT32_RIDGE = (
 )
 
 
-class Sums:
+class NormalEquations:
     """The normal equations: sums of products of lagged speech with itself and with the EEG.
 
     The block of speech products for lags (i + 1, j + 1) is that for (i, j), but for one sample at
@@ -106,7 +106,7 @@ class TrfFit:
         The penalty, relative to each regressor's variance.
     """
 
-    pools: dict[tuple[bool, ...], Sums]
+    pools: dict[tuple[bool, ...], NormalEquations]
     lags: range
     ridge: float
 
@@ -152,17 +152,17 @@ def fit(trials: Iterable[Signals], lags: range, ridge: float) -> TrfFit:
     ridge
         The penalty, relative to each regressor's variance.
     """
-    pools: dict[tuple[bool, ...], Sums] = {}
+    pools: dict[tuple[bool, ...], NormalEquations] = {}
     dtype = np.float32 if ridge >= _MIN_FLOAT32_RIDGE else np.float64
     for speech, eeg, runs, working in regression_inputs(trials, lags, dtype):
         if working not in pools:
-            pools[working] = Sums(lags, speech.shape[1], eeg.shape[1])
+            pools[working] = NormalEquations(lags, speech.shape[1], eeg.shape[1])
         for start, stop in runs:
             pools[working].add(speech, eeg, start, stop)
     return TrfFit(pools, lags, ridge)
 
 
-def explained(trials: Iterable[Signals], lags: range) -> Array:
+def cross_validated_r2(trials: Iterable[Signals], lags: range) -> Array:
     """Cross-validate the share of EEG variance that the TRFs explain, for each of ``RIDGES``.
 
     Fold k holds out the k-th part of every trial. That needs only one trial, and keeps a passage
@@ -174,11 +174,13 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
     r_squared : (ridge,)
         The held-out share, as a mean over channels.
     """
-    parts: list[Sums] = []
+    parts: list[NormalEquations] = []
     for speech, eeg, runs, working in regression_inputs(trials, lags):
         eeg *= working
-        parts = parts or [Sums(lags, speech.shape[1], eeg.shape[1]) for _ in range(PARTS)]
-        edges = np.linspace(runs[0][0], runs[-1][1], PARTS + 1).astype(int).tolist()
+        parts = parts or [
+            NormalEquations(lags, speech.shape[1], eeg.shape[1]) for _ in range(RIDGE_FOLDS)
+        ]
+        edges = np.linspace(runs[0][0], runs[-1][1], RIDGE_FOLDS + 1).astype(int).tolist()
         for part, (low, high) in zip(parts, pairwise(edges), strict=True):
             for start, stop in runs:
                 if max(start, low) < min(stop, high):
@@ -190,7 +192,7 @@ def explained(trials: Iterable[Signals], lags: range) -> Array:
     )
 
 
-def _error_reduction(all_gram: Array, all_cross: Array, held: Sums) -> Array:
+def _error_reduction(all_gram: Array, all_cross: Array, held: NormalEquations) -> Array:
     """Return the (ridge, channel) fall in squared error on ``held``, for a fit without it."""
     held_gram = held.square()
     gram, cross, scale = _standardised(all_gram - held_gram, all_cross - held.cross)
@@ -239,7 +241,7 @@ def _noisy_channels(speech: Array, eeg: Array, runs: Runs, lags: range) -> Array
     loud: Array = spread > NOISY * np.quantile(spread, 2 / 3)
     if loud.any():
         sums, envelopes, suspects = (
-            Sums(lags, len(ROLES), loud.sum()),
+            NormalEquations(lags, len(ROLES), loud.sum()),
             broadband(speech),
             eeg[:, loud],
         )
@@ -258,7 +260,7 @@ def _solve_ridge(gram: Array, cross: Array, ridge: float) -> Array:
     return np.asarray(scale * linalg.cho_solve(factor, cross))
 
 
-def _pooled(parts: list[Sums]) -> tuple[Array, Array]:
+def _pooled(parts: list[NormalEquations]) -> tuple[Array, Array]:
     gram = parts[0].square()
     for part in parts[1:]:
         gram += part.square()

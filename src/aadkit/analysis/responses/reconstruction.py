@@ -29,7 +29,7 @@ _MIN_SHIFTS = 20  # for a 95th percentile
 _Row = tuple[object, ...]
 
 
-def slowed(settings: FrontendSettings) -> FrontendSettings:
+def reconstruction_settings(settings: FrontendSettings) -> FrontendSettings:
     """Return the settings with the lower rate and band at which speech is reconstructed."""
     low, high = settings.band
     rate = min(settings.rate, max(_RATE, 4 * low))
@@ -54,7 +54,7 @@ def correlations(
     frontend
         The settings with which they were preprocessed.
     """
-    settings = slowed(frontend)
+    settings = reconstruction_settings(frontend)
     lags = lag_count(MAX_LAG, settings.rate)
     pools: dict[tuple[bool, ...], Arrays] = {}  # by which folds train on them
     for n in sorted({n for fold in folds for n in fold.train}):

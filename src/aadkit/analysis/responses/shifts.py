@@ -53,7 +53,7 @@ def shifted_weights(
     counts = np.arange(1, SHIFTS // 2 + 1)
     shifted_lags = step * np.r_[-counts, counts][:, None] + np.array(lags)
     reach = int(np.abs(shifted_lags).max())
-    cross, pairs, autocorrelation = (Correlation(reach) for _ in range(3))
+    cross, pairs, autocorrelation = (CrossCorrelation(reach) for _ in range(3))
     covariance = np.zeros((len(response.rows),) * 2)
     for speech, eeg, runs, working in forward.regression_inputs(trials, lags, np.float32):
         fitted = np.zeros((len(eeg), 1), np.float32)
@@ -129,7 +129,7 @@ def _usable_offsets(autocorrelation: Array, overlap: Array, rate: float) -> Arra
     return np.asarray(enough & ~ndimage.binary_dilation(lined_up, around))
 
 
-class Correlation:
+class CrossCorrelation:
     """The unnormalised cross-correlation of speech with a signal, within ± ``reach`` samples.
 
     Trials are cut into pieces of one size, whose cross-spectra add up. So all offsets together cost

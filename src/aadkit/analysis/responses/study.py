@@ -85,7 +85,7 @@ def _best_ridge(listeners: Sequence[PreparedListener], lags: range, said: Remark
     It is capped at ``_MAX_RIDGE``.
     """
     each = [
-        forward.explained(one.trials, lags)
+        forward.cross_validated_r2(one.trials, lags)
         for one in with_progress(listeners, "Choosing the ridge")
     ]
     best = float(forward.RIDGES[np.mean(each, axis=0).argmax()])

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import signal
 
 from aadkit.analysis.responses import clusters, remarks
-from aadkit.analysis.responses.curves import EVERYONE, field_power, waveforms
+from aadkit.analysis.responses.curves import EVERYONE, global_field_power, waveforms
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.noise import ShiftNull, Weights
 from aadkit.core.attention import Array
@@ -50,7 +50,7 @@ def peak_tables(trf: pd.DataFrame, p: Mapping[str, Array]) -> tuple[pd.DataFrame
         for names, rows in trf.groupby(keys, sort=False, observed=True):
             subject, role, feature = curve = (EVERYONE, *names)[-3:]
             waves, own = waveforms(rows), p[subject][ROLES.index(role), features.index(feature)]
-            points = zip(waves.index, field_power(waves), own, strict=True)
+            points = zip(waves.index, global_field_power(waves), own, strict=True)
             powers += [(*curve, *point) for point in points]
             peaks += [(*curve, *peak) for peak in _peaks(waves, own)]
     return (
@@ -60,7 +60,7 @@ def peak_tables(trf: pd.DataFrame, p: Mapping[str, Array]) -> tuple[pd.DataFrame
 
 
 def _peaks(waves: pd.DataFrame, p: Array) -> Iterator[tuple[object, ...]]:
-    curve = field_power(waves)
+    curve = global_field_power(waves)
     lags, power = curve.index.to_numpy(), curve.to_numpy()
     found = signal.find_peaks(power, prominence=_PROMINENCE * power.max())[0]
     found = found[p[found] < clusters.ALPHA]

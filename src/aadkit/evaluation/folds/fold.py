@@ -17,7 +17,7 @@ from aadkit.evaluation.folds.workers import Outcome, attempt
 from aadkit.evaluation.measures.controls import DRAWS, draw_controls
 from aadkit.evaluation.measures.metrics import count_correct_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
-from aadkit.evaluation.record import CONTROLS, Draws, Record, is_intact
+from aadkit.evaluation.record import CONTROLS, ControlDraws, Record, is_intact
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -138,7 +138,7 @@ def _ensure_record(folder: Path, fit: FoldFit) -> Record:
     return record
 
 
-def _run_controls(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> Draws:
+def _run_controls(fit: FoldFit, scorer: Scorer, record: Record, cache: Cache) -> ControlDraws:
     if fit.refitting and not scorer.model.reads_speech:
         return fit.refitting.draws(scorer.learner, scorer.frontend, cache)
     trials = FeatureStore(scorer.frontend, cache).each(fit.test + fit.train)

@@ -16,7 +16,7 @@ from aadkit.core.trial import Trial
 from aadkit.evaluation.measures.controls import EYES, PERMUTED
 from aadkit.evaluation.measures.recordings import PermutedSpan
 from aadkit.evaluation.measures.refits import Refit, with_permuted_labels, with_true_labels
-from aadkit.evaluation.record import Draws
+from aadkit.evaluation.record import ControlDraws
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import eyes_alone
 from aadkit.frontend.facts import TrialFacts
@@ -89,7 +89,7 @@ class Refitting:
             labels, list(map(FeatureStore(self.eyes).key, eyes_of(trials))) if self.eyes else []
         )
 
-    def draws(self, learner: Learner, frontend: Frontend, cache: Cache) -> Draws:
+    def draws(self, learner: Learner, frontend: Frontend, cache: Cache) -> ControlDraws:
         """Refit on permuted labels and on any eye channels, given the fold's fitted front end."""
         refit = Refit.of(learner, frontend, self.train, self.test, cache)
         accuracy = {PERMUTED: with_permuted_labels(refit, self.labels)}
@@ -101,7 +101,7 @@ class Refitting:
             (t.info.subject, r.span.talker) for t in self.test for r in self.labels[t.key] if r.only
         }
         recordings = [own[0].recording if own else "" for own in tested]
-        return Draws(accuracy, recordings=recordings, confounded=bool(only & trained))
+        return ControlDraws(accuracy, recordings=recordings, confounded=bool(only & trained))
 
     def _with_eyes(self, learner: Learner, cache: Cache) -> Array:
         """Return the (test trial, 1) accuracy on the eye channels; NaN if absent or unusable."""

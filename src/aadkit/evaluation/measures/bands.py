@@ -17,7 +17,7 @@ _MAX_HALF_WIDTH = 0.2  # of accuracy; a leak of this size matters to any result
 _CONFIDENCE = 0.99
 
 
-class Band(NamedTuple):
+class ChanceBand(NamedTuple):
     """A control's accuracy, with its chance band.
 
     Attributes
@@ -36,12 +36,12 @@ class Band(NamedTuple):
     high: float
 
     @classmethod
-    def around(cls, accuracy: float, chance: float, half: float) -> "Band":
+    def around(cls, accuracy: float, chance: float, half: float) -> "ChanceBand":
         """Make a band that reaches ``half`` to each side of chance, clipped to 0 and 1."""
         return cls(accuracy, chance, max(chance - half, 0.0), min(chance + half, 1.0))
 
     @property
-    def uninformative(self) -> "Band":
+    def uninformative(self) -> "ChanceBand":
         """The same with a band from 0 to 1, for a control that can show nothing."""
         return self._replace(low=0.0, high=1.0)
 
@@ -71,7 +71,7 @@ def _cluster_robust_margin(means: pd.Series, clusters: Sequence[object]) -> floa
     return float(stats.t.interval(_CONFIDENCE, len(totals) - 1)[1] * error)
 
 
-def chance_band(accuracy: Array, trials: pd.DataFrame) -> Band:
+def chance_band(accuracy: Array, trials: pd.DataFrame) -> ChanceBand:
     """Estimate a control's mean accuracy and its chance band.
 
     The spread of the draws covers chance matches between signals. Luck that no draw changes, such
@@ -87,7 +87,7 @@ def chance_band(accuracy: Array, trials: pd.DataFrame) -> Band:
     """
     drawn = pd.DataFrame(accuracy, index=trials.index).dropna(how="all").dropna(how="all", axis=1)
     if drawn.empty:
-        return Band(math.nan, (1 / trials["talkers"]).mean(), 0.0, 1.0)
+        return ChanceBand(math.nan, (1 / trials["talkers"]).mean(), 0.0, 1.0)
     trials = trials.loc[drawn.index]
     chance, means = (1 / trials["talkers"]).mean(), drawn.mean(axis=1)
     margin = max(
@@ -101,10 +101,10 @@ def chance_band(accuracy: Array, trials: pd.DataFrame) -> Band:
             trials
         )
         least = stats.norm.interval(_CONFIDENCE)[1] * binomial_error
-        return Band.around(mean, chance, math.sqrt(2) * max(margin, least))
+        return ChanceBand.around(mean, chance, math.sqrt(2) * max(margin, least))
     # Draws on a sample of the windows spread more than whole trials would, and their mean does not.
     scale = np.sqrt(np.maximum(trials["share"], 1 / drawn.shape[1]))
     deviations = (
         drawn.sub(means, axis=0).mul(scale, axis=0).groupby(trials["subject"]).mean().mean()
     )
-    return Band.around(mean, chance, math.hypot(2 * deviations.std(), margin))
+    return ChanceBand.around(mean, chance, math.hypot(2 * deviations.std(), margin))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from aadkit.evaluation.design import Design
 from aadkit.evaluation.measures import summaries
-from aadkit.evaluation.measures.statistics import holm, paired
+from aadkit.evaluation.measures.statistics import holm, paired_test
 
 
 def condition_tables(
@@ -49,7 +49,7 @@ def compare_conditions(listeners: pd.DataFrame) -> pd.DataFrame:
             differences = (accuracy[condition] - accuracy[baseline]).dropna().to_numpy()
             if len(differences) > 1:
                 names = {"method": method, "condition": condition, "baseline": baseline}
-                rows.append(names | paired(differences))
+                rows.append(names | paired_test(differences))
     tests = pd.DataFrame(rows)
     if rows:
         tests["p_holm"] = tests.groupby("method")["p"].transform(lambda p: holm(p.to_numpy()))

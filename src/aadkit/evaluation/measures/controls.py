@@ -18,7 +18,7 @@ from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
 from aadkit.evaluation.measures.bands import FAILED, chance_band
 from aadkit.evaluation.measures.refits import window_accuracy
-from aadkit.evaluation.record import CONTROLS, Draws, Record
+from aadkit.evaluation.record import CONTROLS, ControlDraws, Record
 from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.windows import mostly_valid, whole_windows
@@ -75,7 +75,7 @@ def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
 
 def draw_controls(
     scorer: Scorer, trials: LazyList[Signals], tested: int, budget: int, seed: str
-) -> Draws:
+) -> ControlDraws:
     """Decode a fold's test trials with another trial's EEG, and with circularly shifted speech.
 
     An accuracy is NaN where there is no label or no safe shift.
@@ -126,7 +126,7 @@ def draw_controls(
             if len(own_shifts):
                 shifted = np.roll(speech, rng.choice(own_shifts), axis=0)
                 accuracy[n, 1, draw] = _accuracy(scorer, eeg, shifted, ends[rows], truth[rows])
-    return Draws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), shares)
+    return ControlDraws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), shares)
 
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
@@ -138,7 +138,7 @@ def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
     done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
     if not (fit.controls and done):
         return
-    parts = [(fold, Draws.load(controls_path(folder, fold.record))) for fold in done]
+    parts = [(fold, ControlDraws.load(controls_path(folder, fold.record))) for fold in done]
     claimed = _fit_accuracy(folder, done)
     for control in dict.fromkeys(name for _, draws in parts for name in draws.accuracy):
         own = [(fold, draws) for fold, draws in parts if control in draws.accuracy]
@@ -151,7 +151,9 @@ def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
         yield {"fit": fit.name, "control": control, **band._asdict(), "verdict": verdict}
 
 
-def _trial_rows(design: Design, fit: FitEntry, fold: FoldEntry, draws: Draws) -> Iterator[Any]:
+def _trial_rows(
+    design: Design, fit: FitEntry, fold: FoldEntry, draws: ControlDraws
+) -> Iterator[Any]:
     """Yield the row that ``chance_band`` needs for each of a fold's test trials."""
     for n, trial in enumerate(design.trials[i] for i in fold.test):
         labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()

@@ -94,7 +94,7 @@ class Refit:
         return replace(signals, attention=Attention.of(ordered))
 
 
-def evened(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[Span]:
+def balance_classes(labels: Sequence[Span], talkers: Iterable[int], hop: float) -> list[Span]:
     """Balance the classes, by shortening spans until each talker has as long as the rarest.
 
     Parameters
@@ -136,7 +136,7 @@ def with_permuted_labels(refit: Refit, permuted: Mapping[str, Sequence[PermutedS
         labels = [r.span._replace(talker=r.labels[draw]) for r in test]
         for true in talkers:
             own = [r.span._replace(talker=r.labels[draw]) for r in train if r.span.talker == true]
-            labels += evened(own, talkers, hop)
+            labels += balance_classes(own, talkers, hop)
         with suppress(InputError):  # the fit with all the labels has succeeded
             accuracy[:, draw] = refit.accuracy(labels)
     return accuracy
@@ -149,5 +149,5 @@ def with_true_labels(refit: Refit) -> Array:
     """
     train, test = ([s for t in side for s in spans(t)] for side in (refit.train, refit.test))
     return refit.accuracy(
-        evened(train, {s.talker for s in train}, refit.learner.settings.hop) + test
+        balance_classes(train, {s.talker for s in train}, refit.learner.settings.hop) + test
     )

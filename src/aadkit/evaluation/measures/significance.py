@@ -15,7 +15,7 @@ from scipy import stats
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.ties import hits, leaders
 
-LEVEL = 0.05
+ALPHA = 0.05
 # Two trials that each train the other's model are right or wrong together. That doubles the
 # variance of summed scores, and taking their signs keeps 2/π of the excess.
 _SD_INFLATION = math.sqrt(1 + 2 / math.pi)
@@ -40,7 +40,7 @@ def hits_by_shift(decoded: Array, attended: Array, talkers: int) -> Array:
     return np.asarray(np.fft.ifft2(decisions * truth.conj()).real.round(), dtype=int)
 
 
-def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
+def circular_shift_test(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
     """Test a listener's accuracy against the exact null distribution of circular shifts.
 
     Parameters
@@ -69,12 +69,12 @@ def against_chance(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[
     upper_tail = np.cumsum(null[::-1])[::-1]
     return {
         "chance": (mean + tied) / windows,
-        "chance_high": min(1.0, (outcomes[upper_tail > LEVEL][-1] + tied) / windows),
+        "chance_high": min(1.0, (outcomes[upper_tail > ALPHA][-1] + tied) / windows),
         "p": min(1.0, null[outcomes > right - 1e-6].sum()),
     }
 
 
-def combined(p_values: Array, mutual: bool) -> float:
+def fisher_combined_p(p_values: Array, mutual: bool) -> float:
     """Combine listeners' p-values by Fisher's method, to test whether any of them is decoded.
 
     If they are ``mutual``, the listeners trained each other's models, and the null is widened.

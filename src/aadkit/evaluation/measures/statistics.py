@@ -12,7 +12,7 @@ from aadkit.core.attention import Array
 Pair = tuple[str, str]
 
 
-def interval(values: Array) -> tuple[float, float]:
+def confidence_interval(values: Array) -> tuple[float, float]:
     """Return the 95 % t confidence interval of the finite values' mean; NaN for fewer than two."""
     values = values[np.isfinite(values)]
     if len(values) < 2:
@@ -23,7 +23,7 @@ def interval(values: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def paired(differences: Array) -> dict[str, float]:
+def paired_test(differences: Array) -> dict[str, float]:
     """Summarise and test the (listener,) paired differences in accuracy.
 
     Returns
@@ -34,7 +34,7 @@ def paired(differences: Array) -> dict[str, float]:
     """
     # Accuracies are ratios of counts: without rounding, float error would break true ties.
     differences = np.round(differences, 12)
-    low, high = np.clip(interval(differences), -1, 1).tolist()
+    low, high = np.clip(confidence_interval(differences), -1, 1).tolist()
     spread = differences.std(ddof=1)
     return {
         "listeners": len(differences),
@@ -72,7 +72,7 @@ def holm(p_values: Array, family: int = 0) -> Array:
     return found
 
 
-def usual_pairs(methods: pd.DataFrame) -> list[Pair]:
+def default_pairs(methods: pd.DataFrame) -> list[Pair]:
     """Return the (method, baseline) pairs that are compared by default.
 
     Each method is paired with the first that differs from it only in tracker, only in fit, and only
@@ -113,9 +113,11 @@ def compare(listeners: pd.DataFrame, pairs: Sequence[Pair], family: int = 0) -> 
     for pair in pairs:
         full, steady = (differences(listeners, pair, m) for m in ("accuracy", "steady_accuracy"))
         if len(full) > 1:
-            tested = paired(steady.to_numpy()) if len(steady) > 1 else {"p": math.nan}
+            tested = paired_test(steady.to_numpy()) if len(steady) > 1 else {"p": math.nan}
             rest = {f"steady_{name}": value for name, value in tested.items()}
-            rows.append({"method": pair[0], "baseline": pair[1], **paired(full.to_numpy()), **rest})
+            rows.append(
+                {"method": pair[0], "baseline": pair[1], **paired_test(full.to_numpy()), **rest}
+            )
     return holm_corrected(pd.DataFrame(rows), family)
 
 

@@ -17,8 +17,8 @@ from aadkit.core.evidence import Evidence
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
-from aadkit.evaluation.measures.significance import LEVEL, against_chance
-from aadkit.evaluation.measures.statistics import interval
+from aadkit.evaluation.measures.significance import ALPHA, circular_shift_test
+from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.trackers.base import Tracker, decide
 
@@ -43,7 +43,7 @@ def probabilities(windows: pd.DataFrame) -> Array:
     return np.asarray(windows.filter(regex=r"^p_\d+$").fillna(0), dtype=float)
 
 
-def rightness(windows: pd.DataFrame) -> pd.Series:
+def correctness(windows: pd.DataFrame) -> pd.Series:
     """Return 1 for each correct window, 0 for a wrong one, a share in a tie and NaN unlabelled."""
     right = pd.Series(hits(probabilities(windows), labels(windows)), windows.index)
     return right.where(windows["attended"].notna())
@@ -97,7 +97,7 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
     for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True):
         units = _independent_units(rows, trials, fits[method].reads_speech)
-        tests.append(against_chance(units, not PROTOCOLS[fits[method].protocol].new_listener))
+        tests.append(circular_shift_test(units, not PROTOCOLS[fits[method].protocol].new_listener))
     truth = {name: trial.attention for name, trial in trials.items()}
     return by_listener(windows, methods, truth).join(pd.DataFrame(tests))
 
@@ -123,7 +123,7 @@ def _independent_units(
 def by_fold(windows: pd.DataFrame) -> pd.Series:
     """Return the accuracy, indexed by method, listener and fold."""
     keys = [windows[key] for key in ("method", "subject", "fold")]
-    return rightness(windows).groupby(keys).mean().dropna()
+    return correctness(windows).groupby(keys).mean().dropna()
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
@@ -133,10 +133,10 @@ def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
     significantly above chance.
     """
     groups = listeners.drop(columns=["subject", "chance", "p"]).groupby("method", sort=False)
-    above = (listeners["p"] <= LEVEL).groupby(listeners["method"]).sum()
+    above = (listeners["p"] <= ALPHA).groupby(listeners["method"]).sum()
     counts = {"listeners": groups["accuracy"].count(), "significant_listeners": above}
     means = groups.mean().assign(**counts).reset_index()
-    bounds = [interval(values.to_numpy()) for _, values in groups["accuracy"]]
+    bounds = [confidence_interval(values.to_numpy()) for _, values in groups["accuracy"]]
     means[["accuracy_low", "accuracy_high"]] = bounds
     rest = methods.drop(columns=IDENTITY[1:])
     return methods[IDENTITY].merge(means, on="method").merge(rest, on="method")

@@ -14,7 +14,7 @@ from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.conditions import condition_tables
 from aadkit.evaluation.measures.controls import control_table
 from aadkit.evaluation.measures.findings import findings
-from aadkit.evaluation.measures.statistics import compare, usual_pairs
+from aadkit.evaluation.measures.statistics import compare, default_pairs
 from aadkit.evaluation.record import Record
 from aadkit.evaluation.results import Results, record_path
 from aadkit.models.diagnosis import kept_epoch, pairwise_accuracy
@@ -57,7 +57,7 @@ def tabulate(
         "summary": summary,
         "listeners": listeners,
         "windows": windows,
-        "comparisons": compare(listeners, usual_pairs(_alike_by_folds(described, design))),
+        "comparisons": compare(listeners, default_pairs(_alike_by_folds(described, design))),
         "mesd": summaries.mesd_by_listener(listeners, described) if two_talkers else pd.DataFrame(),
         **condition_tables(windows, described, design),
         "calibration": summaries.reliability(windows, described),

@@ -89,7 +89,7 @@ class Published(Options):
 
 
 @dataclass(frozen=True)
-class Narrowing:
+class RecipeChanges:
     """What a user changes in a recipe: fewer models, windows or protocols, or other settings."""
 
     models: Sequence[str] = ()
@@ -137,7 +137,7 @@ class Recipe(Options):
     family: int = 0
     published: list[Published] = Field(default_factory=list)
 
-    def experiments(self, dataset: str, first: bool, narrowing: Narrowing) -> list[Experiment]:
+    def experiments(self, dataset: str, first: bool, narrowing: RecipeChanges) -> list[Experiment]:
         """Return the fits for one study. Of several, only the ``first`` can be dynamic."""
         role = "dynamic" if first and dataset not in _STATIC_DATASETS else "static"
         like = dataset
@@ -162,7 +162,7 @@ class Recipe(Options):
         self,
         table: FitTable,
         datasets: tuple[str, str],
-        narrowing: Narrowing,
+        narrowing: RecipeChanges,
         model: str,
         window: float,
         protocol: str,
