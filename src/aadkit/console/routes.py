@@ -20,6 +20,7 @@ from aadkit.console.runner import Runner
 from aadkit.core import limits
 from aadkit.core.errors import InputError, choose, explain
 
+# The methods of ``Listening`` that the page may call, as POST /do/<name>.
 _ACTIONS = (
     *("choices", "connect", "disconnect", "check", "calibrate", "pause", "discard"),
     *("listen", "test", "adjust", "stop", "simulate", "report"),
@@ -55,7 +56,7 @@ def application(runner: Runner, token: str) -> Starlette:
     async def act(request: Request) -> Response:
         method = choose("action", name := request.path_params["name"], actions)
         if name == "stop":
-            listening.mute()  # without waiting for its turn
+            listening.mute()  # at once, since the runner may be busy with another action
         try:
             arguments = dict(await request.json())
         except (ValueError, TypeError):
@@ -63,6 +64,7 @@ def application(runner: Runner, token: str) -> Starlette:
         return JSONResponse(await run_in_threadpool(lambda: runner.call(method, **arguments)))
 
     async def hand(request: Request) -> Response:
+        """Receive an uploaded story or decoder."""
         name, size = request.query_params.get("name"), int(request.headers.get("content-length", 0))
         remedy = f"Cut {name} shorter, or save it as FLAC."
         limits.check("bytes", size, limits.HANDED_BYTES, remedy)

@@ -1,4 +1,4 @@
-"""Writing sound files."""
+"""Writing sound files block by block, with errors that name their cause."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ def sound_writer(
     Parameters
     ----------
     path
-        A failure leaves the file useless, so give a path in a staging folder.
+        The new file. It is not written atomically, so this should be in a staging folder.
     rate, channels
         The sampling rate in Hz, and the number of channels.
     subtype, container

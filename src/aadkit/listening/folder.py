@@ -1,7 +1,9 @@
-"""One listener's folder. Any recording in it makes it that listener's.
+"""The folder in which ``aadkit listen`` keeps one listener's recordings, decoder and notes.
 
-Until a connection has shown whose it is, only what follows from its own blocks is written again.
-Recordings are only ever added: a block that is repeated leaves the manifest, and keeps its files.
+The notes (``listening.json``) are the record of what was done. The manifests and the model file are
+derived from them. Once the folder holds a recording it belongs to that listener, and a sitting with
+another name or other electrodes is refused. Recordings are only ever added: a block that is
+repeated leaves the manifest, and keeps its files.
 """
 
 import re
@@ -39,8 +41,9 @@ _RETRY_SECONDS = 2.0
 class Folder:
     """A listener's folder, which is locked against other runs until it is closed.
 
-    The manifests and the decoder follow from the notes, and the user has a use for them. One that
-    the user has changed, or has open, costs no block: it stays as it is.
+    The user may open or edit the derived files, such as a manifest in a spreadsheet. That never
+    fails a recording: the notes are saved, the user's file stays as it is, and writing it is tried
+    again later.
 
     Attributes
     ----------
@@ -51,7 +54,7 @@ class Folder:
     takes, results
         The folders of the recordings, and of the report.
     stale_files
-        A sentence for each file that is not kept up to date, by its name.
+        For each derived file that could not be written, by name, a sentence that says why.
     """
 
     def __init__(self, path: Path) -> None:
@@ -65,7 +68,7 @@ class Folder:
             self.notes = read_notes(self.path) or Notes()
         self.stale_files: dict[str, str] = {}
         self._fitted: dict[str, bytes] = {}
-        self._due: float | None = 0.0  # when those files are next written
+        self._due: float | None = 0.0  # the monotonic time of the next write_derived_files
 
     def close(self) -> None:
         """Release the folder."""
@@ -97,7 +100,11 @@ class Folder:
         )
 
     def update_notes(self, copies: Mapping[str, Path] | None = None, **changes: Any) -> None:
-        """Change the notes, and at the same time keep ``copies`` of handed files, by their kind."""
+        """Save these ``changes`` to the notes, and then write the derived files.
+
+        ``copies`` are the stories or the decoder that the user uploaded, by kind. They are stored
+        in the same atomic step as the notes.
+        """
         notes = self.notes.model_copy(update=changes)
         dropped = [f"{HANDED}/{kind}" for kind in KINDS if kind not in notes.handed]
         with self._output.staged(dropped) as staging:
@@ -114,7 +121,7 @@ class Folder:
         self.update_notes(assessment=assessment.model_copy(update={"checksum": checksum_of(model)}))
 
     def write_derived_files(self) -> None:
-        """Write the files that follow from the notes, if any is due."""
+        """Write the manifests and the model file if the notes changed, or a retry is due."""
         if self._due is None or time.monotonic() < self._due:
             return
         before, self.stale_files = self.stale_files, {}

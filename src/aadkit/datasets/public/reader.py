@@ -30,10 +30,12 @@ class Reader:
         A function that tells from a folder's files, hidden ones too, whether they are this dataset.
     entries
         A function that lists its trials, given the same files and the validated options.
-    own_files, subject
-        A pattern for the files that belong to one listener, and a function that names that
-        listener. Listing can take seconds for each, so such files stay unread if others are asked
-        for.
+    own_files
+        A regular expression for the names of files that hold one listener's data, such as
+        ``S1.mat``. Listing such a file can take seconds, so it stays unread if only other listeners
+        are asked for.
+    subject
+        A function that returns the listener's name, given the path of such a file.
     """
 
     options: type[Options]

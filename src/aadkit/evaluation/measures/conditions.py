@@ -16,22 +16,23 @@ def condition_tables(
 
     The three tables are returned by name. All are empty unless there are several conditions.
     """
-    each = {
+    by_condition = {
         condition: summaries.with_chance(rows, methods, design)
         for condition, rows in windows.groupby("condition")
-        if len(rows) < len(windows)
+        if len(rows) < len(windows)  # a condition that has all windows is the only one
     }
-    if not each:
+    if not by_condition:
         return dict.fromkeys(
             ("conditions", "condition_listeners", "condition_tests"), pd.DataFrame()
         )
-    listeners = pd.concat(own.assign(condition=name) for name, own in each.items())
-    first = ["method", "subject", "condition"]
+    listeners = pd.concat(table.assign(condition=name) for name, table in by_condition.items())
+    keys = ["method", "subject", "condition"]
     return {
         "conditions": pd.concat(
-            summaries.summarise(own, methods).assign(condition=name) for name, own in each.items()
+            summaries.summarise(table, methods).assign(condition=name)
+            for name, table in by_condition.items()
         ),
-        "condition_listeners": listeners[[*first, *listeners.columns.drop(first)]],
+        "condition_listeners": listeners[[*keys, *listeners.columns.drop(keys)]],
         "condition_tests": compare_conditions(listeners),
     }
 
@@ -43,8 +44,8 @@ def compare_conditions(listeners: pd.DataFrame) -> pd.DataFrame:
     Holm's correction.
     """
     rows = []
-    for method, own in listeners[listeners["condition"] != ""].groupby("method", sort=False):
-        accuracy = own.pivot(index="subject", columns="condition", values="accuracy")
+    for method, table in listeners[listeners["condition"] != ""].groupby("method", sort=False):
+        accuracy = table.pivot(index="subject", columns="condition", values="accuracy")
         for baseline, condition in combinations(accuracy, 2):
             differences = (accuracy[condition] - accuracy[baseline]).dropna().to_numpy()
             if len(differences) > 1:

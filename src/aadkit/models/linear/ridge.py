@@ -44,7 +44,8 @@ def independent_share(frontend: FrontendSettings) -> float:
 def automatic_shrinkage(moments: Covariances, independent: float) -> float:
     """Estimate the ridge penalty by the oracle-approximating shrinkage of Chen et al. (2010).
 
-    Band-limited samples are not independent, so only the share ``independent`` of them counts.
+    Band-limited samples are correlated, so the effective sample size is the share ``independent``
+    of their number.
     """
     size, count = len(moments.eeg), moments.rows * independent
     squared_trace, squared_norm = np.trace(moments.eeg) ** 2, np.vdot(moments.eeg, moments.eeg)
@@ -63,9 +64,11 @@ def solve(
     moments
         The training covariances. Their ``eeg`` is overwritten.
     lags
-        The number of EEG samples in a row.
-    shrinkage, independent
-        The penalty or, if that is None, the share of independent samples from which to estimate it.
+        The number of time lags of the EEG, which is the length of each channel's filter.
+    shrinkage
+        The ridge penalty, or None to estimate it.
+    independent
+        The effective sample size as a share of the samples, for that estimate.
     """
     penalty = shrinkage or automatic_shrinkage(moments, independent)
     filters = solve_shrunk(moments.eeg, moments.cross, penalty)
