@@ -75,7 +75,7 @@ def device(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
                 tell=print,
                 show=show,
                 stopped=lambda: False,
-                hearing=AudioSettings(microphones=2, sound_rate=rate),
+                audio=AudioSettings(microphones=2, sound_rate=rate),
             )
             replay.terminate()
     wall, processor, _, dropouts = np.subtract(marks[-1], marks[1])

@@ -11,6 +11,7 @@ from aadkit import Decisions
 from aadkit.audio import head
 from aadkit.audio.convolution import PartitionedConvolver
 from aadkit.audio.gain import GainSettings
+from aadkit.audio.iir import IirFilter
 from aadkit.audio.limiter import CEILING, Limiter, TalkerLimiter
 from aadkit.audio.panning import BinauralPanner
 from aadkit.audio.renderer import Renderer
@@ -23,6 +24,16 @@ CUTS = st.lists(st.integers(0, 2000), max_size=8).map(sorted)
 
 def in_chunks(part, sound, cuts):
     return np.concatenate([part(chunk) for chunk in np.split(sound, cuts)])
+
+
+@given(st.lists(st.integers(0, 300), max_size=20).map(sorted), st.booleans())
+def test_an_iir_filter_is_sosfilt_in_short_chunks_and_long(cuts, from_rest):
+    sections = signal.butter(3, 0.1, output="sos")
+    sound = np.random.default_rng(1).standard_normal((300, 2)) + 5
+    state = signal.sosfilt_zi(sections)[..., None] * sound[0] * (not from_rest)
+    expected, _ = signal.sosfilt(sections, sound, 0, state)
+    found = in_chunks(IirFilter(sections, from_rest), sound, cuts)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
 @pytest.mark.slow

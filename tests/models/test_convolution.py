@@ -35,6 +35,7 @@ def assert_same(found, expected, inputs):
     kernel=st.sampled_from([1, 3, 4, 15, 32, 65, 161]),
     samples=st.integers(52, 520),
 )
+@pytest.mark.slow
 def test_every_route_equals_conv1d(kind, dilation, kernel, samples):
     torch.manual_seed(0)
     width, groups = {"dense": (12, 1), "depthwise": (3, 3), "one input": (1, 1)}[kind]
@@ -73,6 +74,7 @@ def test_dropout_keeps_the_mean_and_follows_torchs_seed():
         (lambda shape: attn_gru.AttnGru(shape, published(attn_gru, units=8)), 64),
     ],
 )
+@pytest.mark.slow
 def test_tuned_and_plain_networks_agree(build, samples):
     torch.manual_seed(0)
     tuned = build(Shape(64, samples)).eval()

@@ -34,6 +34,7 @@ def test_features_may_go_negative(change):
     assert accuracy(Decoder(tracker="window").fit(trials[:4]), trials[4:]) > 0.9
 
 
+@pytest.mark.slow
 def test_it_stands_blinks_and_gives_chance_on_unrelated_eeg():
     trials = planted_trials(8, gain=0.7)
     for trial in trials:
@@ -46,6 +47,7 @@ def test_it_stands_blinks_and_gives_chance_on_unrelated_eeg():
 
 
 @pytest.mark.parametrize("name", [name for name in READERS if name != "bids"])  # see test_bids.py
+@pytest.mark.slow
 def test_it_decodes_every_miniature(name, tmp_path):
     options = importlib.import_module(f"miniatures.{name.replace('-', '_')}").write(tmp_path)
     study = aadkit.load(tmp_path, **options)
@@ -63,6 +65,7 @@ def listeners(count, trials=2, **options):
 
 
 @pytest.mark.parametrize(("model", "gain"), [("default", 0.25), (SMALL["escnet"], 0.4)])
+@pytest.mark.slow
 def test_a_prior_helps_a_listener_with_seconds_of_data(model, gain, tmp_path):
     Decoder(model, epochs=10).fit(listeners(5, gain=gain, lag=0.05)).save(tmp_path / "prior.aad")
     own = [planted_trial(100, seconds=5, gain=gain, lag=0.05)]
@@ -74,6 +77,7 @@ def test_a_prior_helps_a_listener_with_seconds_of_data(model, gain, tmp_path):
         Decoder("cca").fit(own, prior=tmp_path / "prior.aad")
 
 
+@pytest.mark.slow
 def test_borrowing_keeps_out_what_the_protocol_separates(tmp_path):
     study = Study.of(listeners(3, trials=3, seconds=8)).select("S1")
     results = aadkit.evaluate(
@@ -89,6 +93,7 @@ def test_borrowing_keeps_out_what_the_protocol_separates(tmp_path):
         assert not any(set(borrowed[c]) & set(test[c]) for c in ("subject", "stimulus"))
 
 
+@pytest.mark.slow
 def test_adapting_learns_a_new_listener_without_labels_and_is_off_by_default():
     def newcomer(seed):
         trial = planted_trial(seed, seconds=60, gain=0.5)
@@ -124,6 +129,7 @@ def judged(tracker, evidence):
 
 @pytest.mark.parametrize("talkers", [2, 3])
 @pytest.mark.parametrize("rate", [0.003, 0.08])
+@pytest.mark.slow
 def test_the_tracker_comes_close_to_one_that_knows_the_truth(rate, talkers):
     evidence = [planted_evidence(seed, 1000, talkers, 0.1, rate) for seed in range(8)]
     best, _ = judged(make_tracker(f"hmm:rate={rate},scale={0.1 / 0.2**2 / 2}"), evidence[2:])
@@ -132,6 +138,7 @@ def test_the_tracker_comes_close_to_one_that_knows_the_truth(rate, talkers):
         assert right > best - slack and error < 0.05
 
 
+@pytest.mark.slow
 def test_overlapping_windows_are_not_counted_again():
     def overlapping(seed):
         fine = planted_evidence(seed, 3000, margin=0.05, rate=0.02, hop=0.2)

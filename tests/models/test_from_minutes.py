@@ -22,7 +22,7 @@ from aadkit.models.networks.objectives import pairwise_wins
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
 
-pytestmark = pytest.mark.heavy
+pytestmark = pytest.mark.slow
 QUICK = {"training": {"batch": 16, "updates": 5}}
 
 

@@ -24,6 +24,7 @@ def fitted(name):
 
 
 @pytest.mark.parametrize("name", READERS)
+@pytest.mark.slow
 def test_it_learns_a_planted_response(name):
     unseen = [planted_trial(seed, gain=4, lag=0.03) for seed in range(10, 15)]
     evidence = fitted(name).evidence(unseen[0])

@@ -118,6 +118,7 @@ def log_power(epochs):
         (make_pipeline(FunctionTransformer(log_power), LogisticRegression()), 3),
     ],
 )
+@pytest.mark.slow
 def test_a_classifier_reads_epochs_and_is_saved_as_data(classifier, talkers, tmp_path, capsys):
     trials = sided(9, talkers)
     decoder = Decoder(classifier, tracker="window").fit(trials[:6])
@@ -131,12 +132,14 @@ def test_a_classifier_reads_epochs_and_is_saved_as_data(classifier, talkers, tmp
         decoder.decode(planted_trial(0, talkers=4))
 
 
+@pytest.mark.slow
 def test_a_classifier_of_tables_gets_flat_windows():
     forest = RandomForestClassifier(30, min_samples_leaf=3)
     decoder = Decoder(forest, tracker="hmm", config={"holdout": "none"}).fit(sided(12)[:10])
     assert accuracy(decoder, sided(12)[10:]) > 0.8
 
 
+@pytest.mark.slow
 def test_a_classifier_gets_held_out_evidence_controls_and_a_report(tmp_path):
     classifier = make_pipeline(FunctionTransformer(log_power), LogisticRegression())
     trackers = ["default", "ema:search=true"]
@@ -191,6 +194,7 @@ def test_a_model_decodes_streams_and_is_saved(tmp_path):
         Decoder.load(path, model=Whole)
 
 
+@pytest.mark.slow
 def test_a_model_takes_protocols_and_borrows(tmp_path):
     trials = [replace(t, subject=f"S{n // 3}") for n, t in enumerate(planted_trials(6))]
     results = aadkit.evaluate(trials, tmp_path, model=[Echo, Echo(lag=40)], borrow=True, folds=2)

@@ -68,6 +68,7 @@ def test_a_prior_brings_the_network_that_an_objective_needs():
         Decoder(objective="crf").fit(trials)
 
 
+@pytest.mark.slow
 def test_early_stopping_gives_the_network_of_the_best_epoch(tmp_path):
     def run(**training):
         results = aadkit.evaluate(

@@ -102,6 +102,20 @@ def test_a_decoder_that_looks_ahead_without_bound_is_refused(options, remedy):
         Decoder(**options).fit([planted_trial(0)]).stream()
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"bads": ["Cz"]}, "bad channels.*Cz"),
+        ({"channels": [*"12345678", "8"]}, "argument channels.*8"),
+        ({"stream_rate": 64}, "waveform, not an envelope"),
+        ({"steer": True, "places": 60}, "places"),
+    ],
+)
+def test_a_format_that_a_trial_would_refuse_is_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        fitted("default", "hmm").stream(**arguments)
+
+
 def test_a_wrong_chunk_is_refused_and_nothing_is_lost():
     decoder, trial = fitted("default", "hmm"), recording(2)
     stream = decoder.stream()

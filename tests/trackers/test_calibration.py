@@ -41,6 +41,7 @@ def long_windows(seed, window, hop, rate):
 
 @pytest.mark.parametrize(("window", "hop"), [(2, 1), (6, 1), (10, 1), (10, 10)])
 @pytest.mark.parametrize("rate", [0, 0.005, 0.04])
+@pytest.mark.slow
 def test_it_is_no_worse_than_single_windows_however_long_they_are(window, hop, rate):
     evidence = [long_windows(seed, window, hop, rate) for seed in range(24 if rate else 70)]
     single, tracked = (accuracy(s, evidence[:8], evidence[8:]) for s in ("window", "default"))

@@ -76,6 +76,7 @@ def test_reordering_the_talkers_reorders_the_probabilities(name):
 
 
 @pytest.mark.parametrize("name", [*TRACKERS, *LAGGED])
+@pytest.mark.slow
 def test_it_survives_a_model_file(name, tmp_path):
     trials = planted_trials(3)
     decoder = Decoder("ridge", tracker=name, config={"trackers": QUICK}).fit(trials)
@@ -202,6 +203,7 @@ def test_the_trackers_reproduce_the_reference_figures(real, table):
         assert 100 * np.concatenate(right).mean() == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 def test_track_reproduces_a_reference_figure(cli, real, tmp_path):
     cli("track", real / "scores/cnn_300s_test.csv", "--tracker", "hmm", "--out", tmp_path / "o")
     found, expected = pd.read_csv(tmp_path / "o"), SCORE_TABLES["cnn_300s"][2]
