@@ -122,6 +122,9 @@ class BadChannelDetector(Stage):
 
     def _lasting(self, still: Array) -> Array:
         """Return (time, channel) where a channel has been ``still`` for long enough to be flat."""
+        if not np.count_nonzero(still):
+            self._still_for[:] = 0
+            return still
         index = np.arange(1, len(still) + 1)[:, None]
         run = index - np.maximum.accumulate(np.where(still, -self._still_for, index))
         self._still_for = run[-1]

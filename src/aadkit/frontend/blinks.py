@@ -37,11 +37,8 @@ class RemoveBlinks(Stage):
     def process(self, chunk: Chunk) -> Chunk:
         if self._precision is None or not len(chunk.samples):
             return chunk
-        precision, samples, valid = (
-            self._precision[0],
-            np.asarray(chunk.samples, float),
-            chunk.valid,
-        )
+        samples, valid = np.asarray(chunk.samples, float), chunk.valid
+        precision = self._precision[0]
         distance = np.sqrt(np.maximum(_dots(samples.dot(precision), samples), 0))
         usual = self._usual(distance, valid)
         weights = distance * (distance > _OUTLIER * usual)

@@ -181,12 +181,13 @@ class Rereference(Stage):
         super().__init__(rate)
         self._names = inputs.reference
         self._among = np.isin(inputs.channels, inputs.reference).astype(float)[:, None]
+        self._count = len(set(inputs.reference))
 
     def __call__(self, chunk: Array) -> Array:
         if not self._names:
             return chunk
         bands = chunk.reshape(-1, len(self._among))
-        referenced = bands - bands.dot(self._among) / len(set(self._names))
+        referenced = bands - bands.dot(self._among) / self._count
         # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
         referenced[np.abs(referenced) < 1e-9 * np.abs(bands)] = 0
         return np.asarray(referenced.reshape(chunk.shape))

@@ -252,9 +252,8 @@ class Engine:
             del chunks[: buffer.count]
         settings = self._scorer.settings
         seconds = min(self._format.duration, *(buffer.seconds for buffer in self._buffers))
-        if not len(
-            times := window_times(seconds, settings.window, settings.hop, self.windows_scored)
-        ):
+        times = window_times(seconds, settings.window, settings.hop, self.windows_scored)
+        if not len(times):
             return None
         for buffer in self._buffers:
             buffer.process()
@@ -281,10 +280,8 @@ class Engine:
         """Count these windows as scored, and drop the features that no later window needs."""
         needed = self._scorer.settings.samples + self._scorer.model.past
         unneeded = max(0, int(windows.ends[-1]) - needed)
-        self.windows_scored, self._origin = (
-            self.windows_scored + len(windows.ends),
-            self._origin + unneeded,
-        )
+        self.windows_scored += len(windows.ends)
+        self._origin += unneeded
         for buffer in self._buffers:
             buffer.drop(unneeded)
 

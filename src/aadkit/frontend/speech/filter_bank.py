@@ -59,7 +59,7 @@ class FilterGroup(NamedTuple):
         shape = (len(blocks), frames // _TOGETHER, len(self.weights))
         strides = (reduced.strides[0], _TOGETHER * reduced.strides[1], reduced.itemsize)
         rows = np.ndarray(shape, np.float32, reduced, 0, strides).copy()
-        outputs: Array = (rows @ self.weights).view(np.complex64)
+        outputs: Array = rows.reshape(-1, len(self.weights)).dot(self.weights).view(np.complex64)
         return np.abs(outputs).reshape(len(blocks), frames, -1)
 
 
