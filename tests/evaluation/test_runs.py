@@ -17,6 +17,7 @@ from aadkit.evaluation.folds import fold
 from aadkit.models.linear import moments
 from aadkit.models.networks import batches, training
 from aadkit.pipeline.feature_store import FeatureStore
+from aadkit.store.arrays import read_arrays, write_arrays
 
 pytestmark = pytest.mark.slow
 STUDY = {"model": SMALL["escnet"], "objective": "crf", "epochs": 10, "folds": 2, "tracker": "hmm"}
@@ -202,3 +203,15 @@ def test_damaged_records_and_features_are_computed_again(cli, manifest, tmp_path
     assert "Run the evaluation again" in cli("report", tmp_path, "--tracker=ema", status=1)
     assert "4 fits, of which 2 are already done" in cli(*evaluate)
     assert all(before[p] == p.read_bytes() for p in before if p.parent.name != "cache")
+
+
+def test_a_record_from_a_later_release_is_not_overwritten(tmp_path):
+    study = {"model": "ridge", "folds": 2, "controls": False, "out": tmp_path}
+    aadkit.evaluate(planted_trials(4), **study)
+    record = min(tmp_path.glob("records/*"))
+    arrays, header = read_arrays(record)
+    write_arrays(record, arrays, header | {"format_version": 99})
+    later = record.read_bytes()
+    with pytest.raises(aadkit.InputError, match="Upgrade aadkit"):
+        aadkit.evaluate(planted_trials(4), **study)
+    assert record.read_bytes() == later

@@ -105,9 +105,10 @@ def test_other_files_are_not_taken_for_models(decoder, tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match=r"model\.aad cannot be read"):
             Decoder.load(path)
-    write_arrays(path, arrays, header | {"format_version": 99})
-    with pytest.raises(InputError, match="Upgrade aadkit"):
-        Decoder.load(path)
+    for version, message in [(99, "Upgrade aadkit"), (None, "is damaged")]:
+        write_arrays(path, arrays, header | {"format_version": version})
+        with pytest.raises(InputError, match=message):
+            Decoder.load(path)
 
 
 @pytest.mark.parametrize(

@@ -161,16 +161,16 @@ def evaluate(
 
 
 def _dry_run(
-    recipe: "Recipe", studies: Sequence["Study"], narrowing: "RecipeChanges", workers: "Workers"
+    recipe: "Recipe", studies: Sequence["Study"], changes: "RecipeChanges", workers: "Workers"
 ) -> None:
     from aadkit.core.display import counted
     from aadkit.core.errors import InputError
     from aadkit.core.progress import rough_time
     from aadkit.workflows.reproduction import fit_costs, list_fits
 
-    fits = list_fits(recipe, studies, narrowing).drop(columns=[] if len(studies) > 1 else "data")
+    fits = list_fits(recipe, studies, changes).drop(columns=[] if len(studies) > 1 else "data")
     try:
-        costs = fit_costs(recipe, studies, narrowing)
+        costs = fit_costs(recipe, studies, changes)
     except InputError as reason:  # the list is of use even where this machine cannot run it
         estimate = f"There is no estimate of their time and disk space. {reason}"
     else:
@@ -236,7 +236,7 @@ def reproduce(
     from aadkit.workflows.recipes import RecipeChanges, read_recipe
 
     chosen = read_recipe(recipe)
-    changes = {
+    overrides = {
         "folds": folds,
         "controls": controls,
         "epochs": epochs,
@@ -244,17 +244,17 @@ def reproduce(
         "precision": precision,
         "frontend": {"speech": speech},
     }
-    settings = merge(read_toml(config) if config else {}, changes)
-    narrowing = RecipeChanges(model or (), window or (), protocol or (), settings, released)
+    settings = merge(read_toml(config) if config else {}, overrides)
+    changes = RecipeChanges(model or (), window or (), protocol or (), settings, released)
     studies = [flags.open_study(path, subject, reader) for path in data]
     output.print(chosen.title)
     workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     if dry_run:
-        _dry_run(chosen, studies, narrowing, workers)
+        _dry_run(chosen, studies, changes, workers)
         return
     if out is None:
         raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
-    _show(*reproduction.reproduce(chosen, studies, narrowing, out, workers, command_line()))
+    _show(*reproduction.reproduce(chosen, studies, changes, out, workers, command_line()))
 
 
 def report(

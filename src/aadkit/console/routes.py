@@ -34,7 +34,8 @@ _REPORT_POLICY = "style-src 'unsafe-inline'; img-src data:"
 def application(runner: Runner, token: str) -> Starlette:
     """Build the web application, which puts the ``token`` into the page's own addresses.
 
-    No request names a file: the page sends the content of those that the user chose.
+    ``guard.py`` checks that token. No request names a file: the page sends the content of those
+    that the user chose.
     """
     listening, files = runner.listening, resources.files(__package__) / "page"
     loader = jinja2.PackageLoader(__package__, "page")
@@ -66,7 +67,7 @@ def application(runner: Runner, token: str) -> Starlette:
     async def hand(request: Request) -> Response:
         """Receive an uploaded story or decoder."""
         name, size = request.query_params.get("name"), int(request.headers.get("content-length", 0))
-        remedy = f"Cut {name} shorter, or save it as FLAC."
+        remedy = "Choose a smaller file. Cut a story shorter, or save it as FLAC."
         limits.check("bytes", size, limits.HANDED_BYTES, remedy)
         with TemporaryDirectory(dir=listening.scratch) as scratch:
             with (path := Path(scratch, "handed")).open("wb") as file:

@@ -48,9 +48,12 @@ def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
 
 
 def is_intact(path: Path) -> bool:
-    """Tell whether the file of a record, or of its controls' draws, exists and is undamaged."""
+    """Tell whether the file of a record, or of its controls' draws, exists and is undamaged.
+
+    One from a later release is intact too, so that it is refused on loading and never overwritten.
+    """
     try:
-        return path.exists() and bool(read_arrays(path, _FORMAT))
+        return path.exists() and bool(read_arrays(path))
     except InputError:
         return False
 

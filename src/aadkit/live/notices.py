@@ -8,8 +8,9 @@ from aadkit.core.channels import fold_case
 from aadkit.core.evidence import Decisions
 from aadkit.pipeline.diagnostics import NOBODY, delay_of
 
-_LISTENING = 0.4  # the probability of following nobody, below which that is over
-_LASTING = 3.0  # seconds of following nobody before that is told
+_FOLLOWS_AGAIN = 0.4  # below this probability of nobody, the listener follows a talker again
+_NOBODY_SECONDS = 3.0  # for which the EEG must follow nobody before the user is told
+_SEPARATED_SECONDS, _UNSEPARATED_SECONDS = 1.0, 5.0  # for which each state lasts before it is told
 _RECOVERED = 5.0  # seconds without a fault, so that a loose electrode is not named again and again
 _MOVED = 0.02  # seconds by which the delay changes before it is told again
 
@@ -20,14 +21,17 @@ class Notices:
     def __init__(self, bads: Collection[str]) -> None:
         self._known, self._failed = fold_case(list(bads)), dict[str, float]()
         self._valid, self._delay, self.nobody = True, 0.0, False
-        self._heard = 0.0  # when the EEG last may have followed someone
-        self._separated, self._agreed = True, math.inf  # as last told, and when it last was so
+        self._followed_at = 0.0  # the last time at which the EEG may have followed a talker
+        self._told_separated = True
+        self._as_told_at = math.inf  # the last time at which the scene was as the user was told
 
     def on_scene(self, scene: Scene, now: float) -> Iterator[str]:
         """Tell when talkers are not separated for long, and when they are again."""
-        self._agreed = now if scene.separated == self._separated else min(now, self._agreed)
-        if now - self._agreed >= (_RECOVERED if self._separated else 1.0):
-            self._separated = scene.separated
+        is_as_told = scene.separated == self._told_separated
+        self._as_told_at = now if is_as_told else min(now, self._as_told_at)
+        wait = _SEPARATED_SECONDS if scene.separated else _UNSEPARATED_SECONDS
+        if now - self._as_told_at >= wait:
+            self._told_separated, self._as_told_at = scene.separated, now
             yield (
                 "The talkers are separated."
                 if scene.separated
@@ -35,8 +39,8 @@ class Notices:
                 "have been heard, from a direction of their own, by microphones that differ."
             )
 
-    def on(self, decisions: Decisions, faulty: Collection[str]) -> Iterator[str]:
-        """Yield lines on the next decisions, at least one, and the electrodes now ``faulty``."""
+    def on_decisions(self, decisions: Decisions, faulty: Collection[str]) -> Iterator[str]:
+        """Tell of changes in one or more new decisions, and in the ``faulty`` electrodes."""
         for n, time in enumerate(decisions.time):
             if decisions.valid[n] != self._valid:
                 self._valid = not self._valid
@@ -47,8 +51,10 @@ class Notices:
                     "drift to neutral."
                 )
             nobody = decisions.extras["nobody"][n] if "nobody" in decisions.extras else 0
-            self._heard = self._heard if nobody > NOBODY else float(time)
-            if nobody < _LISTENING if self.nobody else time - self._heard >= _LASTING:
+            self._followed_at = self._followed_at if nobody > NOBODY else float(time)
+            recovered = self.nobody and nobody < _FOLLOWS_AGAIN
+            lost = not self.nobody and time - self._followed_at >= _NOBODY_SECONDS
+            if recovered or lost:
                 self.nobody = not self.nobody
                 yield (
                     f"At {time:g} s the EEG follows nobody, so gains are neutral. Check that the "

@@ -175,7 +175,7 @@ class Session:
             return self.empty
         gains = self.renderer.set_targets(decisions, at_once=True)
         timestamps = self.aligner.timestamps(decisions.time)
-        for line in self.notices.on(decisions, self._stream.faulty):
+        for line in self.notices.on_decisions(decisions, self._stream.faulty):
             self._tell(line)
         self.history.extend((decisions.decoded + 1) * decisions.valid)
         self.time, self.delay = float(decisions.time[-1]), now - timestamps[-1]

@@ -12,7 +12,7 @@ from aadkit.frontend.settings import FrontendSettings
 
 CLOSED_FORM = "closed-form"
 _AFTER_WARM_UP = {"crf_weight", "ce_weight", "learn_rate", "crf_pace"}
-_AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # these count only through its length
+_AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # which act through ``warmup_epochs`` alone
 
 
 class TrainingSettings(Options):
@@ -29,15 +29,15 @@ class TrainingSettings(Options):
     crf_weight: float = Field(5.0, ge=0)
     ce_weight: float = Field(0.5, ge=0)
     switch_rate: float = Field(0.001, gt=0)
-    learn_rate: bool = True
+    learn_rate: bool = True  # whether the CRF learns its switch rate
     batch: int = Field(64, ge=0)
-    swap: bool = False
+    swap: bool = False  # whether the talkers' order is shuffled, as data augmentation
     patience: int = Field(3, ge=0)
-    updates: int = Field(10, ge=0)
-    negatives: bool = True
-    average: int = Field(20, ge=0)
+    updates: int = Field(10, ge=0)  # the fewest optimiser steps in an epoch
+    negatives: bool = True  # whether the loss is contrastive, with in-batch negatives
+    average: int = Field(20, ge=0)  # the steps over which the weights are averaged
     warmup_share: float = Field(0.8, ge=0, lt=1)
-    crf_pace: float = Field(0.03, gt=0)
+    crf_pace: float = Field(0.03, gt=0)  # the factor on the weights' learning rate under the CRF
     most_held_out: float = Field(0.34, gt=0, le=1)
 
     @property
@@ -77,7 +77,7 @@ class FitSettings(Options):
         """The number of samples in a window at the working rate."""
         return round(self.window * self.frontend.rate)
 
-    def in_warm_up(self) -> tuple[dict[str, Any], int]:
+    def warmup_key(self) -> tuple[dict[str, Any], int]:
         """Return the settings that decide a network's warm-up, and its number of epochs.
 
         Fits that agree in these share their warm-up.

@@ -28,8 +28,10 @@ from aadkit.trackers.base import Tracker
 
 def reasons_not_streamable(scorer: Scorer, tracker: Tracker) -> list[str]:
     """List what keeps these parts from deciding as samples arrive, each with its remedy."""
-    waits = ["its tracker waits for the end, so use hmm-lag"] * math.isinf(tracker.lookahead)
-    return [*scorer.why_not_streamable, *waits]
+    reasons = list(scorer.why_not_streamable)
+    if math.isinf(tracker.lookahead):
+        reasons.append("its tracker waits for the end, so use hmm-lag")
+    return reasons
 
 
 def check_takes_sound(inputs: Inputs) -> None:

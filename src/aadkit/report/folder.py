@@ -12,7 +12,7 @@ from aadkit.report.page import REPORT_FILES, write_report
 from aadkit.report.recognition import report_files
 from aadkit.store.arrays import read_header
 from aadkit.store.output import Layout, Output, claim
-from aadkit.store.stamps import own_index
+from aadkit.store.stamps import read_index_if_ours
 
 RESULT_FILES = (*stored.TABLE_FILES, *REPORT_FILES)
 
@@ -26,7 +26,7 @@ def claim_results(
 
 
 def _recognise(folder: Path) -> Iterator[str]:
-    return _files_of_run(folder, own_index(folder / stored.INDEX, stored.FORMAT))
+    return _files_of_run(folder, read_index_if_ours(folder / stored.INDEX, stored.FORMAT))
 
 
 def _files_of_run(folder: Path, index: dict[str, Any] | None) -> Iterator[str]:

@@ -67,11 +67,11 @@ def _shown(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[boo
 
 
 def _tables(found: Responses) -> dict[str, tuple[str, pd.DataFrame, list[bool]]]:
-    peaks, mean = found.peaks, found.peaks["subject"] == EVERYONE
+    peaks, of_group = found.peaks, found.peaks["subject"] == EVERYONE
     clusters = found.clusters[found.clusters["significant"]].drop(columns="significant")
     tables = {
-        "peaks": ("Peaks that are clear of the noise", peaks[mean].drop(columns="subject")),
-        "own_peaks": ("Each listener's peaks", peaks[~mean]),
+        "peaks": ("Peaks that are clear of the noise", peaks[of_group].drop(columns="subject")),
+        "own_peaks": ("Each listener's peaks", peaks[~of_group]),
         "clusters": ("Clusters in which the responses differ", clusters),
         "reconstruction": ("Each trial", found.reconstruction),
         "listeners": ("What each fit rests on", found.listeners),
@@ -103,12 +103,12 @@ def write_page(found: Responses, folder: Path) -> None:
         pictures=pictures,
         reasons=reasons,
         alpha=ALPHA,
-        peaked=((found.peaks["subject"] == EVERYONE) & (found.peaks["feature"] == feature)).any(),
+        has_peak=((found.peaks["subject"] == EVERYONE) & (found.peaks["feature"] == feature)).any(),
         permutations=PERMUTATIONS,
-        slowed=reconstruction.reconstruction_settings(
+        reconstruction_frontend=reconstruction.reconstruction_settings(
             FrontendSettings.parse(found.run["frontend"])
         ),
-        reach=_ms(reconstruction.MAX_LAG),
+        max_lag_ms=_ms(reconstruction.MAX_LAG),
         settings=json.dumps(settings, ensure_ascii=False),
     )
     write_text(folder / "report.html", html)

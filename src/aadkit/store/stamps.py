@@ -42,10 +42,13 @@ class Format:
         """Refuse another kind of file, or one from a later release."""
         if not self.stamped(header):
             raise InputError(f"{path} is not an aadkit {self.kind}. Give one that aadkit wrote.")
-        if header.get("format_version") not in range(1, self.version + 1):
+        version = header.get("format_version")
+        if not isinstance(version, int) or version < 1:
+            raise InputError(f"{path} is damaged: its format version is {version!r}. {self.remedy}")
+        if version > self.version:
             raise InputError(
-                f"{path} has format version {header.get('format_version')}, and this aadkit reads "
-                f"up to version {self.version}. Upgrade aadkit."
+                f"{path} has format version {version}, and this aadkit reads up to version "
+                f"{self.version}. Upgrade aadkit."
             )
 
 
@@ -57,7 +60,7 @@ def read_index(path: Path, kind: Format) -> dict[str, Any]:
     return index
 
 
-def own_index(path: Path, kind: Format) -> dict[str, Any] | None:
+def read_index_if_ours(path: Path, kind: Format) -> dict[str, Any] | None:
     """Read a JSON file if it is there and of this kind. One from a later release is refused."""
     try:
         index: dict[str, Any] = dict(json.loads(path.read_bytes()))

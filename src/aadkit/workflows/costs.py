@@ -154,7 +154,7 @@ class _Estimator:
             epoch = pace.training * _epoch_windows(settings, len(trained), duration)
             epochs, warm_up = settings.training.epochs, settings.training.warmup_epochs
             controls = min(controls, CONTROL_SHARE * epochs * epoch)
-            if warm_up and self._is_new(*settings.in_warm_up(), experiment.protocol, fold.name):
+            if warm_up and self._is_new(*settings.warmup_key(), experiment.protocol, fold.name):
                 stored += _CHECKPOINT_COPIES * pace.weights
             else:
                 epochs -= warm_up

@@ -19,7 +19,7 @@ from aadkit.plots import gains
 from aadkit.plots.drawing import figure_files, save, styled
 from aadkit.report.folder import RESULT_FILES, claim_results, write_results
 from aadkit.store.output import Layout, claim
-from aadkit.store.stamps import own_index
+from aadkit.store.stamps import read_index_if_ours
 from aadkit.workflows.costs import estimate
 from aadkit.workflows.recipes import Recipe, RecipeChanges, averages
 from aadkit.workflows.study import annotated
@@ -28,8 +28,11 @@ _JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
 
 
 def _recognise_joint(folder: Path) -> Sequence[str]:
-    """Return the files beside the studies' folders, if a recipe tested a second study there."""
-    indexes = (own_index(path, FORMAT) or {} for path in folder.glob(f"2-*/{INDEX}"))
+    """Recognise the joint files in a folder that has no list of its files.
+
+    They are aadkit's if a recipe tested a second study there, whose subfolder is ``2-<name>``.
+    """
+    indexes = (read_index_if_ours(path, FORMAT) or {} for path in folder.glob(f"2-*/{INDEX}"))
     tested = any(run.get("recipe") and "comparisons" in run.get("tables", ()) for run in indexes)
     return _JOINT_FILES if tested else ()
 
@@ -38,14 +41,14 @@ _SIDE_BY_SIDE = Layout("studies side by side", _JOINT_FILES, recognise=_recognis
 
 
 def _feasible_experiments(
-    recipe: Recipe, study: Study, first: bool, narrowing: RecipeChanges
+    recipe: Recipe, study: Study, is_first_study: bool, changes: RecipeChanges
 ) -> tuple[list[Experiment], tuple[str, ...]]:
     """Return the recipe's fits for a study, and a note for each optional one that it leaves out.
 
     One is left out if a fold has fewer than two training trials.
     """
     kept, notes = [], []
-    for experiment in recipe.experiments(study.dataset, first, narrowing):
+    for experiment in recipe.experiments(study.dataset, is_first_study, changes):
         if recipe.can_spare(experiment) and any(
             len(f.train) < 2 for f in folds_of(study, experiment)
         ):
@@ -55,11 +58,11 @@ def _feasible_experiments(
     return kept, tuple(notes)
 
 
-def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: RecipeChanges) -> pd.DataFrame:
+def list_fits(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) -> pd.DataFrame:
     """Tabulate what ``reproduce`` would fit, from metadata alone."""
     rows = []
     for n, study in enumerate(studies):
-        experiments = _feasible_experiments(recipe, study, n == 0, narrowing)[0]
+        experiments = _feasible_experiments(recipe, study, n == 0, changes)[0]
         check_plan(experiments)
         rows += [
             {
@@ -75,19 +78,19 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], narrowing: RecipeChanges
     return pd.DataFrame(rows)
 
 
-def fit_costs(recipe: Recipe, studies: Sequence[Study], narrowing: RecipeChanges) -> pd.DataFrame:
+def fit_costs(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) -> pd.DataFrame:
     """Estimate one job's ``seconds`` and the ``size`` in bytes, for each row of ``list_fits``."""
     return pd.DataFrame(
         cost
         for n, study in enumerate(studies)
-        for cost in estimate(study, _feasible_experiments(recipe, study, n == 0, narrowing)[0])
+        for cost in estimate(study, _feasible_experiments(recipe, study, n == 0, changes)[0])
     )
 
 
 def reproduce(
     recipe: Recipe,
     studies: Sequence[Study],
-    narrowing: RecipeChanges,
+    changes: RecipeChanges,
     folder: Path,
     workers: Workers,
     command: str = "",
@@ -96,7 +99,7 @@ def reproduce(
 
     Parameters
     ----------
-    recipe, narrowing
+    recipe, changes
         The recipe, and what the user changes in it.
     studies
         The data. Several studies get a subfolder each, and their tests are corrected as one family.
@@ -107,22 +110,23 @@ def reproduce(
     command
         The command line, for the report.
     """
-    list_fits(recipe, studies, narrowing)  # finds mistakes in the last study before the first runs
-    if narrowing.released and not any(override.released for override in recipe.overrides):
+    list_fits(recipe, studies, changes)  # finds mistakes in the last study before the first runs
+    if changes.released and not any(override.released for override in recipe.overrides):
         log.warning("This recipe has no released code to follow, so --released changes nothing.")
-        narrowing = replace(narrowing, released=False)
+        changes = replace(changes, released=False)
     notes = [f"Recipe: {recipe.title}."]
-    if narrowing.released:
+    if changes.released:
         notes.append(
             "Where the authors' released code differs from their text, this follows the code."
         )
     several = len(studies) > 1
-    names = [f"{n}-{study.dataset or 'data'}" * several for n, study in enumerate(studies, 1)]
+    numbered = [f"{n}-{study.dataset or 'data'}" for n, study in enumerate(studies, 1)]
+    names = numbered if several else [""]
     with ExitStack() as held:
         joint = held.enter_context(claim(folder, _SIDE_BY_SIDE)) if several else None
         outputs = [held.enter_context(claim_results(folder / name)) for name in names]
         runs = [
-            _run(recipe, study, n == 0, narrowing, outputs[n].folder, workers)
+            _run(recipe, study, n == 0, changes, outputs[n].folder, workers)
             for n, study in enumerate(studies)
         ]
         family = _holm_across_studies(recipe, runs)
@@ -142,13 +146,13 @@ def reproduce(
 def _run(
     recipe: Recipe,
     study: Study,
-    first: bool,
-    narrowing: RecipeChanges,
+    is_first_study: bool,
+    changes: RecipeChanges,
     folder: Path,
     workers: Workers,
 ) -> Results:
     """Run a recipe on one study, and add the recipe's own tables to the results."""
-    experiments, left_out = _feasible_experiments(recipe, study, first, narrowing)
+    experiments, left_out = _feasible_experiments(recipe, study, is_first_study, changes)
     results = with_design(run_study(study, experiments, folder, workers), notes=left_out)
     found = {"published": recipe.beside_published(study.dataset, results.summary)}
     found["averages"] = averages(results.summary)

@@ -23,7 +23,7 @@ from aadkit.report.responses import write_page
 from aadkit.store.cache import Cache
 from aadkit.store.files import write_text
 from aadkit.store.output import Layout, claim
-from aadkit.store.stamps import Format, own_index
+from aadkit.store.stamps import Format, read_index_if_ours
 
 _FORMAT = Format("responses folder", 2)
 _INDEX = "run.json"
@@ -105,7 +105,7 @@ def _analysed(study: Study, request: Request, scratch: Path, command: str) -> Re
 
 
 def _recognise(folder: Path) -> Iterable[str]:
-    if not (index := own_index(folder / _INDEX, _FORMAT)):
+    if not (index := read_index_if_ours(folder / _INDEX, _FORMAT)):
         return ()
     tables = (f"{name}.csv" for name in _upgrade(index)["tables"])
     return chain([_INDEX], tables, report_files(folder, figure_files(FIGURES)))

@@ -16,7 +16,8 @@ from aadkit.frontend.speech.own import choose_feature
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.pipeline.protocols import PROTOCOLS
 
-# What a decoder does to be causal and robust would shift latencies and lose the unit.
+# What a decoder does to be causal and robust would shift latencies, and rescale the EEG so that
+# weights lose their physical unit.
 UNDISTORTED = {"zero_phase": True, "scaling": "none", "clip": 0, "centre": 0, "subbands": False}
 _BAND = (1.0, 30.0)  # Hz; a narrower one lowers and widens the peaks
 _MAX_BAND_EDGE = 0.47  # of the rate
@@ -84,7 +85,7 @@ class Request:
         settings = Settings.parse(merge(values, {"protocol": chosen.protocol.lower()}))
         name, feature = choose_feature(chosen.frontend.get("speech", "envelope"))
         request = cls(settings, name, feature, {**chosen.frontend, "speech": name})
-        request._at(1024.0)  # a typo is refused before any file is read
+        request._frontend_settings(1024.0)  # a typo is refused before any file is read
         return request
 
     @property
@@ -92,12 +93,17 @@ class Request:
         """The ``[frontend]`` settings that were given and do not apply."""
         return [name for name, value in UNDISTORTED.items() if self.given.get(name, value) != value]
 
-    def frontend(self, trials: Sequence[TrialFacts], most: float) -> FrontendSettings:
-        """Return the front-end settings; by default the trials' rate, up to ``most`` Hz."""
-        return self._at(min(most, *(min(t.eeg_rate, t.stream_rate) for t in trials)))
+    def frontend(self, trials: Sequence[TrialFacts], max_rate: float) -> FrontendSettings:
+        """Return the front-end settings; by default the trials' rate, up to ``max_rate`` Hz."""
+        return self._frontend_settings(
+            min(max_rate, *(min(t.eeg_rate, t.stream_rate) for t in trials))
+        )
 
-    def _at(self, usual: float) -> FrontendSettings:
-        rate = FrontendSettings.parse({"rate": self.given.get("rate", usual), "band": (1, 2)}).rate
+    def _frontend_settings(self, default_rate: float) -> FrontendSettings:
+        # The real band depends on the rate, so the rate is first validated with a dummy band.
+        rate = FrontendSettings.parse(
+            {"rate": self.given.get("rate", default_rate), "band": (1, 2)}
+        ).rate
         band = (_BAND[0], min(_BAND[1], round(_MAX_BAND_EDGE * rate, 1)))
         defaults = {"rate": rate, "band": band, "reference": "none", "noisy": 0}
         return FrontendSettings.parse(merge(defaults, self.given, UNDISTORTED))

@@ -94,7 +94,7 @@ def draw_controls(
         A hexadecimal key, which seeds the draws.
     """
     rng, settings = np.random.default_rng(int(seed, 16)), scorer.settings
-    accuracy, shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
+    accuracy, scored_shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
     lenders = zip(lent, trials.take(lent.tolist()), strict=True)
     donors = {i: _components(scorer, signals)[:2] for i, signals in lenders}
@@ -108,7 +108,7 @@ def draw_controls(
         usable = usable[:: max(1, round(settings.window / settings.hop))]
         if not len(usable):
             continue
-        shares[n] = min(1.0, budget / len(usable))
+        scored_shares[n] = min(1.0, budget / len(usable))
         envelopes, eeg, speech = _components(scorer, signals)
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
@@ -126,7 +126,7 @@ def draw_controls(
             if len(own_shifts):
                 shifted = np.roll(speech, rng.choice(own_shifts), axis=0)
                 accuracy[n, 1, draw] = _accuracy(scorer, eeg, shifted, ends[rows], truth[rows])
-    return ControlDraws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), shares)
+    return ControlDraws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), scored_shares)
 
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
@@ -139,15 +139,16 @@ def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
     if not (fit.controls and done):
         return
     parts = [(fold, ControlDraws.load(controls_path(folder, fold.record))) for fold in done]
-    claimed = _fit_accuracy(folder, done)
+    real_accuracy = _fit_accuracy(folder, done)
     for control in dict.fromkeys(name for _, draws in parts for name in draws.accuracy):
         own = [(fold, draws) for fold, draws in parts if control in draws.accuracy]
         trials = pd.DataFrame(row for part in own for row in _trial_rows(design, fit, *part))
         band = chance_band(np.concatenate([draws.accuracy[control] for _, draws in own]), trials)
+        # Where a label goes with its recording, permuting can show a leak but cannot rule one out.
         confounded = control == PERMUTED and any(draws.confounded for _, draws in own)
-        if confounded and band.verdict(claimed) != FAILED:
+        if confounded and band.verdict(real_accuracy) != FAILED:
             band = band.uninformative
-        verdict = band.verdict(claimed)
+        verdict = band.verdict(real_accuracy)
         yield {"fit": fit.name, "control": control, **band._asdict(), "verdict": verdict}
 
 
@@ -167,7 +168,7 @@ def _trial_rows(
 
 
 def _fit_accuracy(folder: Path, folds: Sequence[FoldEntry]) -> float:
-    """Return a fit's accuracy on single windows, averaged as a control's; NaN without records."""
+    """Return a fit's single-window accuracy, averaged within listeners and then across them."""
     paths = (record_path(folder, fold.record) for fold in folds)
     tested = (evidence for path in paths if path.exists() for evidence in Record.load(path).test)
     rows = [(evidence.subject, window_accuracy(evidence)) for evidence in tested]

@@ -140,7 +140,7 @@ class Trainer:
     def _checkpoint_keys(self) -> tuple[str, str]:
         return (
             digest("checkpoint", self.key, self.settings.model_dump()),
-            digest("warm-up", self.key, *self.settings.in_warm_up()),
+            digest("warm-up", self.key, *self.settings.warmup_key()),
         )
 
     def _is_joint(self, epoch: int) -> bool:

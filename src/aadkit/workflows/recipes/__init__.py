@@ -137,7 +137,7 @@ class Recipe(Options):
     family: int = 0
     published: list[Published] = Field(default_factory=list)
 
-    def experiments(self, dataset: str, first: bool, narrowing: RecipeChanges) -> list[Experiment]:
+    def experiments(self, dataset: str, first: bool, changes: RecipeChanges) -> list[Experiment]:
         """Return the fits for one study. Of several, only the ``first`` can be dynamic."""
         role = "dynamic" if first and dataset not in _STATIC_DATASETS else "static"
         like = dataset
@@ -146,23 +146,21 @@ class Recipe(Options):
         found = []
         for table in self.fits:
             if table.role in (None, role):
-                base = merge(self.settings, table.settings, narrowing.settings)
+                base = merge(self.settings, table.settings, changes.settings)
                 config = Config.read(base | {"protocol": "loto"})
                 grid = product(
-                    narrowing.models or listed(config.model),
-                    narrowing.windows or listed(config.window),
-                    narrowing.protocols or listed(base.get("protocol", "loto")),
+                    changes.models or listed(config.model),
+                    changes.windows or listed(config.window),
+                    changes.protocols or listed(base.get("protocol", "loto")),
                 )
-                found += [
-                    self._experiment(table, (dataset, like), narrowing, *cell) for cell in grid
-                ]
+                found += [self._experiment(table, (dataset, like), changes, *cell) for cell in grid]
         return found
 
     def _experiment(
         self,
         table: FitTable,
         datasets: tuple[str, str],
-        narrowing: RecipeChanges,
+        changes: RecipeChanges,
         model: str,
         window: float,
         protocol: str,
@@ -178,13 +176,13 @@ class Recipe(Options):
             if override.model in (None, chosen.name)
             and (not override.datasets or datasets[override.released] in override.datasets)
             and override.objective in (None, base.get("objective"))
-            and (narrowing.released or not override.released)
+            and (changes.released or not override.released)
         ]
         hop = {"hop": window} if self.hop_is_window else {}
         values = merge({"published": True}, base, hop, *(override.settings for override in special))
         if any(override.rates_per_window for override in special):
             values = _per_second(values)
-        config = Config.read(merge(values, narrowing.settings), protocol=protocol)
+        config = Config.read(merge(values, changes.settings), protocol=protocol)
         learner = config.learner(replace(chosen, label=model), config.one("objective"), window)
         changes: dict[str, Any] = {"from_first_label": self.from_first_label}
         if table.only_warm_up:
