@@ -1,11 +1,19 @@
 """Recursive (IIR) filters that run on chunks, for sound and for the front end alike."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy import signal
 
 from aadkit.core.attention import Array
 
 _SHORT_CHUNK = 32  # samples
+
+
+@lru_cache(maxsize=64)
+def _step_state(coefficients: tuple[float, ...]) -> Array:
+    """Return the (section, 2) steady state for an input of 1. Every trial's chain asks for it."""
+    return np.asarray(signal.sosfilt_zi(np.reshape(coefficients, (-1, 6))))
 
 
 class IirFilter:
@@ -50,7 +58,7 @@ class IirFilter:
     def _first_state(self, sample: Array) -> Array:
         if self._from_rest:
             return np.zeros((2 * len(self._sections), len(sample)))
-        return np.outer(signal.sosfilt_zi(self._sections), sample)
+        return np.outer(_step_state(tuple(self._sections.flat)), sample)
 
     def _recursion(self, samples: Array, state: Array) -> tuple[Array, Array]:
         """Return the output and the final state, one section after the other."""

@@ -90,13 +90,15 @@ def _binned(samples: Signal, rate: float, count: int, measure: Callable[[Array],
 def _syllable_band(columns: Array) -> Array:
     """Band-pass each column to about 1 to 10 Hz, clip its spikes, and scale it to length 1."""
     fast, slow = (ndimage.uniform_filter1d(columns, size, axis=0) for size in (3, 45))
-    most = 3 * np.quantile(np.abs(fast - slow), 0.9, axis=0)
-    filtered = np.clip(fast - slow, -most, most)
+    band = fast - slow
+    most = 3 * np.quantile(np.abs(band), 0.9, axis=0)
+    filtered = np.clip(band, -most, most)
     return np.asarray(filtered / np.maximum(np.linalg.norm(filtered, axis=0), 1e-30))
 
 
 def _cross_correlation(channels: Array, talkers: Array) -> Array:
     """Return the (lag, channel) largest correlation of level or loudness with any talker."""
-    shifted = np.hstack([np.roll(talkers, lag, axis=0) for lag in _LAGS])
+    rolled = np.arange(len(talkers))[:, None] - _LAGS
+    shifted = talkers.take(rolled, axis=0, mode="wrap").reshape(len(talkers), -1)
     each = np.abs(shifted.T @ channels).reshape(len(_LAGS), 2 * talkers.shape[1], -1)
     return np.asarray(each.max(axis=1))

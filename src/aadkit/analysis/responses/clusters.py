@@ -1,6 +1,7 @@
 """A cluster-based permutation test of the attended TRF minus the ignored one."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "m
 ALPHA = 0.05
 PERMUTATIONS = 1024
 _MIN_POSITIONS = 8
+_BATCH_POINTS = 2**18  # of the draws whose clusters are found together
 
 
 def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
@@ -88,9 +90,9 @@ def cluster_permutation_test(
     )
     masses = np.array([abs(t[points].sum()) for points in clusters])
     scale, links = safe_divide(np.ones(1), _standard_error(flat)), sparse.csr_array(combined)
-    null_masses = np.array(
-        [_max_cluster_mass(draw.ravel() * scale, threshold, links) for draw in noise]
-    )
+    null_t, null_masses = (draw.ravel() * scale for draw in noise), np.zeros(0)
+    while batch := list(islice(null_t, _BATCH_POINTS // len(t) + 1)):
+        null_masses = np.append(null_masses, _max_cluster_masses(np.array(batch), threshold, links))
     p = np.maximum(p, max_statistic_p(masses, null_masses) if len(null_masses) else np.nan)
     order, labels = np.argsort(-masses), np.zeros(len(t), int)
     for number, n in enumerate(order, 1):
@@ -104,14 +106,24 @@ def _standard_error(differences: Array) -> Array:
     return np.asarray(differences.std(axis=0, ddof=1) / np.sqrt(len(differences)))
 
 
-def _max_cluster_mass(t: Array, threshold: float, links: Any) -> float:
-    """Return the largest mass of a cluster of either sign in (point,) t, for sparse ``links``."""
-    points = np.flatnonzero(np.abs(t) > threshold)
-    own, near = t[points], links[points][:, points].tocoo()
-    near.data = own[near.row] * own[near.col] > 0
-    near.eliminate_zeros()
-    labels = sparse.csgraph.connected_components(near, directed=False)[1]
-    return float(np.abs(np.bincount(labels, own)).max(initial=0))
+def _max_cluster_masses(t: Array, threshold: float, links: Any) -> Array:
+    """Return the (draw,) largest mass of a cluster of either sign in (draw, point) t values.
+
+    The points beyond the threshold are the nodes of one graph. It joins those of the same draw and
+    sign that are neighbours in the sparse (point, point) ``links``.
+    """
+    signs = (t > threshold).astype(np.int8) - (t < -threshold)
+    draws, points = np.nonzero(signs)
+    nodes = np.zeros(t.shape, np.int32)
+    nodes[draws, points] = np.arange(len(points))
+    node, neighbour = links[points].nonzero()
+    joined = signs[draws[node], neighbour] == signs[draws, points][node]
+    edges = node[joined], nodes[draws[node[joined]], neighbour[joined]]
+    graph = sparse.coo_array((np.ones(len(edges[0]), bool), edges), shape=(len(points),) * 2)
+    labels = sparse.csgraph.connected_components(graph, directed=False)[1]
+    largest = np.zeros(len(t))
+    np.maximum.at(largest, draws, np.abs(np.bincount(labels, t[draws, points]))[labels])
+    return largest
 
 
 def cluster_table(difference: pd.DataFrame, p: Array) -> pd.DataFrame:

@@ -23,12 +23,14 @@ def _read_npy(source: Source) -> Recording:
 def _read_with_mne(source: Source) -> Recording:
     import mne
 
-    if source.path.suffix.lower() in (".fif", ".gz") and mne.what(source.path) == "epochs":
-        return from_epochs(mne.read_epochs(source.path, verbose="error"))
     # Curry's reader sets up the root logger unless that has a handler, and all would be said twice.
     logging.root.addHandler(silent := logging.NullHandler())
     try:
         found = mne.io.read_raw(source.path, verbose="error")
+    except ValueError:
+        if source.path.suffix.lower() not in (".fif", ".gz") or mne.what(source.path) != "epochs":
+            raise
+        found = mne.read_epochs(source.path, verbose="error")
     finally:
         logging.root.removeHandler(silent)
     return from_epochs(found) if isinstance(found, mne.BaseEpochs) else from_raw(found)
