@@ -184,16 +184,16 @@ class Recipe(Options):
             values = _per_second(values)
         config = Config.read(merge(values, changes.settings), protocol=protocol)
         learner = config.learner(replace(chosen, label=model), config.one("objective"), window)
-        changes: dict[str, Any] = {"from_first_label": self.from_first_label}
+        fixed: dict[str, Any] = {"from_first_label": self.from_first_label}
         if table.only_warm_up:
             epochs = dict.fromkeys(
                 ["epochs", "warmup"], learner.settings.training.warmup_epochs or 1
             )
-            changes["training"] = learner.settings.training.model_copy(update=epochs)
+            fixed["training"] = learner.settings.training.model_copy(update=epochs)
         stem = self.name.format(model=model, window=f"{window:g}", protocol=protocol)
         return Experiment(
             name=f"{stem} {table.tag}",
-            learner=replace(learner, settings=learner.settings.model_copy(update=changes)),
+            learner=replace(learner, settings=learner.settings.model_copy(update=fixed)),
             protocol=protocol,
             folds=config.folds,
             methods=tuple(_method(stem, label, table, config) for label in table.methods),
