@@ -22,6 +22,12 @@ pytestmark = pytest.mark.slow
 QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
 
 
+@pytest.fixture(autouse=True)
+def _seeded_torch():
+    """A network that is given as an instance has weights from torch's global generator."""
+    torch.manual_seed(0)
+
+
 def run(trials, folder, model=None, **settings):
     """The tables, without the time that a report takes."""
     return run_study(Study.of(trials), plan(Config(**settings), model), folder, Workers())

@@ -71,7 +71,7 @@ def test_any_number_of_noisy_electrodes_is_named(caplog, count, gain):
     chunks = (np.array_split(x, 37) for x in (trial.eeg, *trial.streams))
     for eeg, *speech in zip(*chunks, strict=True):
         parts.append(stream.push(eeg, speech))
-        told += notices.on(parts[-1], stream.faulty) if len(parts[-1]) else []
+        told += notices.on_decisions(parts[-1], stream.faulty) if len(parts[-1]) else []
     assert named_in(" ".join(told)) == NAMES[:count]
     joined = Decisions.join(parts)
     np.testing.assert_allclose(joined.probabilities, decisions.probabilities, atol=1e-5)

@@ -76,7 +76,7 @@ def test_eeg_that_follows_nobody_gives_even_odds_and_neutral_gains(caplog):
     assert nobody[away].min() > 0.8 and nobody[10:40].max() < 0.5 and nobody[120:].max() < 0.5
     gains = GainControl(GainSettings(), 2, 1).step(found.probabilities, found.valid)
     assert not gains[away].any() and "follows nobody in" in caplog.text
-    lines = list(Notices(()).on(found, ()))
+    lines = list(Notices(()).on_decisions(found, ()))
     assert len(lines) == 2 and "follows nobody" in lines[0] and "a talker again" in lines[1]
 
 

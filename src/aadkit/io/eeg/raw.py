@@ -18,7 +18,7 @@ def samples_of(raw: Any) -> Recording:
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
         volts = raw.get_data(list(columns), first, stop, verbose="error")
-        return np.ascontiguousarray(volts.T * 1e6)
+        return np.asarray(np.multiply(volts.T, 1e6, order="C"))
 
     return _with_channel_info(
         Recording(raw.info["sfreq"], raw.n_times, tuple(raw.ch_names), fetch), raw
