@@ -15,6 +15,12 @@ def first_few(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def some(names: Sequence[object], most: int = 12) -> str:
+    """Join names with commas for a sentence, and end a long list with "and 3 more"."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
 def html_card(title: str, facts: Mapping[str, object]) -> str:
     """Return an HTML table of a few named facts, in which users' text is escaped."""
     cell = '<{0} style="text-align: left">{1}</{0}>'.format

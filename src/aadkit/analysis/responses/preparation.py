@@ -6,9 +6,10 @@ from dataclasses import replace
 from aadkit.analysis.inspection import by_subject, seconds_attended
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES, PreparedListener, by_role, valid_runs
-from aadkit.analysis.responses.remarks import Remarks, some
+from aadkit.analysis.responses.remarks import Remarks
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
+from aadkit.core.display import some
 from aadkit.core.errors import InputError
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Fold, Study

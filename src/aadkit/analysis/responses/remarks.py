@@ -7,12 +7,12 @@ import pandas as pd
 
 from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.core.channels import MICROVOLTS
+from aadkit.core.display import some
 from aadkit.core.study import Fold
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS, apart
 from aadkit.pipeline.sharing import sharing_of
 
-_MOST_NAMED = 12
 _MAX_SD_RATIO = 100.0  # times as large; heads and amplifiers differ by far less
 _PLAUSIBLE_SD = (0.05, 1000.0)  # µV; the standard deviation that band-passed EEG can have
 
@@ -23,12 +23,6 @@ class Remarks:
 
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def some(names: Sequence[object]) -> str:
-    """Join names with commas for a sentence, and cut the list short if it is long."""
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(str, names[:_MOST_NAMED])) + more
 
 
 def on_sharing(splits: Sequence[tuple[Sequence[TrialFacts], Sequence[Fold]]]) -> Iterator[str]:

@@ -8,8 +8,7 @@ import pandas as pd
 from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES
-from aadkit.analysis.responses.remarks import some
-from aadkit.core.display import html_card
+from aadkit.core.display import html_card, some
 from aadkit.core.errors import choose
 
 if TYPE_CHECKING:

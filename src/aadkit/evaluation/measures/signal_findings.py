@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from aadkit.core.display import some
 from aadkit.evaluation.design import Design
 from aadkit.frontend.data_warnings import separation_warnings
 from aadkit.frontend.delays import Delay
@@ -14,7 +15,6 @@ from aadkit.pipeline.diagnostics import NOBODY
 
 WARNING, NOTE = "warning", "note"
 _NOTABLE_SHARE = 0.1  # of the time, for which an electrode fails or a listener follows nobody
-_MOST_NAMED = 12
 
 
 class Finding(NamedTuple):
@@ -56,11 +56,6 @@ def _without_evidence(windows: pd.DataFrame) -> Iterator[Finding]:
         )
 
 
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
-
-
 def _bad_electrodes(design: Design) -> Iterator[Finding]:
     poor = [
         f"{channel} of {subject} ({share:.0%} usable)"
@@ -70,7 +65,7 @@ def _bad_electrodes(design: Design) -> Iterator[Finding]:
     ]
     if poor:
         said = "These electrodes were bad, flat or noisy, and were rebuilt or left out"
-        yield Finding(NOTE, "electrodes", f"{said}: {_some(poor)}.")
+        yield Finding(NOTE, "electrodes", f"{said}: {some(poor)}.")
 
 
 def _corrected_timing(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
@@ -94,7 +89,7 @@ def _test_delays(windows: pd.DataFrame) -> Iterator[Finding]:
     ]
     if named:
         said = "In these test trials the default decoder found the EEG late (+) or early (-)"
-        yield Finding(NOTE, "timing", f"{said}, and allowed for it: {_some(named)}.")
+        yield Finding(NOTE, "timing", f"{said}, and allowed for it: {some(named)}.")
 
 
 def _following_nobody(windows: pd.DataFrame) -> Iterator[Finding]:
@@ -103,4 +98,4 @@ def _following_nobody(windows: pd.DataFrame) -> Iterator[Finding]:
         f"{subject} ({share:.0%})" for subject, share in shares.items() if share > _NOTABLE_SHARE
     ]:
         said = "The default decoder found that the EEG follows nobody for this share of the time"
-        yield Finding(NOTE, "nobody", f"{said}: {_some(named)}.")
+        yield Finding(NOTE, "nobody", f"{said}: {some(named)}.")
