@@ -18,9 +18,9 @@ from real_recordings import show, spread
 import aadkit
 from aadkit.core.options import merge
 from aadkit.evaluation.measures import metrics, statistics
+from aadkit.recipes import read_recipe
 from aadkit.trackers.base import decide
 from aadkit.trackers.selection import make_tracker
-from aadkit.workflows.recipes import read_recipe
 
 MODEL = "escnet:published=true,eeg_kernel=33,first_kernel=17,second_kernel=33"
 SETTINGS = merge(read_recipe("crf-ablation").settings, {"frontend": {"rate": 64}})

@@ -20,7 +20,7 @@ import aadkit
 from aadkit.evaluation.measures import statistics, summaries
 from aadkit.evaluation.measures.metrics import calibration
 from aadkit.trackers.selection import make_tracker
-from aadkit.workflows.score_tables import track_table
+from aadkit.workflows.track import track_table
 
 TRACKERS = ["window", "persistence", "ema", "hmm", "sgad", "default"]
 PUBLISHED = "escnet:published=true"

@@ -11,8 +11,8 @@ import numpy as np
 from aadkit import Trial
 from aadkit.core.study import Entry, Study
 from aadkit.core.trial import TrialInfo
-from aadkit.workflows.recipes import RecipeChanges, read_recipe
-from aadkit.workflows.reproduction import fit_costs
+from aadkit.recipes import RecipeChanges, read_recipe
+from aadkit.workflows.reproduce import fit_costs
 
 # Each listener's number of trials, their seconds, and the rates of the EEG and of the streams.
 SIZES = {

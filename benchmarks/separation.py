@@ -19,7 +19,7 @@ from scipy import signal
 
 import aadkit
 from aadkit.audio.gain import GainSettings
-from aadkit.workflows.steering import steer
+from aadkit.workflows.steer import steer
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
 from scenes import gain, in_room, measured, noisy, read_speech

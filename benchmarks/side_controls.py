@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import run_study
-from aadkit.evaluation.folds.plan import plan
-from aadkit.evaluation.folds.workers import Workers
+from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))

@@ -20,7 +20,7 @@ from planted import planted_trial
 
 import aadkit
 from aadkit.cli import app
-from aadkit.evaluation.folds.plan import plan
+from aadkit.evaluation.runs.plan import plan
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import FEATURES
 from aadkit.models import MODELS

@@ -19,6 +19,7 @@ TOP_DOWN = [
     {"__init__", "__main__"},
     {"cli"},
     {"workflows"},
+    {"recipes"},
     {"console"},
     {"listening"},
     {"report"},

@@ -16,5 +16,5 @@ from .pipeline.decoder import Decoder as Decoder
 from .pipeline.stream import Stream as Stream
 from .simulation.simulator import simulate as simulate
 from .trackers.base import Tracker as Tracker
+from .workflows.evaluate import evaluate as evaluate
 from .workflows.responses import responses as responses
-from .workflows.study import evaluate as evaluate

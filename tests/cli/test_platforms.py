@@ -52,7 +52,7 @@ for words in json.loads(sys.argv[1]):
 """
 ORPHANS = """
 import os, pathlib, time
-from aadkit.evaluation.folds.workers import Workers
+from aadkit.evaluation.runs.workers import Workers
 
 def train(parent=os.getpid()):
     os.getppid = lambda: parent  # as on Windows
@@ -220,7 +220,7 @@ def test_a_lack_of_memory_or_disk_is_not_blamed_on_the_input(
         with reading("eeg.fif", "a recording"):
             raise error
 
-    for place in ("aadkit.evaluation.folds.fold.choose_and_fit", "aadkit.cli.flags.open_study"):
+    for place in ("aadkit.evaluation.runs.job.choose_and_fit", "aadkit.cli.flags.open_study"):
         monkeypatch.setattr(place, fail)
         printed = cli("evaluate", manifest, "--out", tmp_path, *QUICK, status=1)
         assert message in printed and "eeg.fif" not in printed and "Check the path" not in printed

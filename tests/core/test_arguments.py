@@ -11,7 +11,7 @@ from planted import planted_evidence, planted_trial, planted_trials
 import aadkit
 from aadkit import Decisions, Decoder, Evidence, InputError, Results, Trial
 from aadkit.core.study import Study
-from aadkit.workflows import study as workflow
+from aadkit.workflows import evaluate as workflow
 
 JUNK = [object(), None, 2.5, "text", [object()], {"a": object()}, [[1], [1, 2]], np.ones((2, 2))]
 TRIAL = planted_trial(0, seconds=3)

@@ -11,10 +11,10 @@ from planted import envelope, planted_trial, planted_trials
 import aadkit
 from aadkit.analysis import inspection
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import run_study
-from aadkit.evaluation.folds.plan import plan
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.controls import safe_shifts
+from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
 

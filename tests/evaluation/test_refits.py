@@ -10,12 +10,12 @@ from sided import recording, sided_trials, write_manifest
 
 import aadkit
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import run_study
-from aadkit.evaluation.folds.plan import plan
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.bands import ChanceBand
 from aadkit.evaluation.measures.recordings import Span, recordings
 from aadkit.evaluation.measures.refits import Refit, balance_classes
+from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
 

@@ -7,7 +7,7 @@ from planted import planted_trial, planted_trials
 
 import aadkit
 from aadkit import Decoder, Tracker
-from aadkit.workflows.score_tables import track_table
+from aadkit.workflows.track import track_table
 
 
 class Cheat(Tracker):

@@ -20,7 +20,7 @@ _CHANGES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
 _QUICKER = {  # what makes a command take well under a second
     "aadkit.report.page.FIGURES": {"listeners": Chart(lambda *_: Figure((1, 1)), bool)},
     "aadkit.report.responses.FIGURES": (),
-    "aadkit.workflows.reproduction.gains.boxes_of": lambda runs: Figure((1, 1)),
+    "aadkit.workflows.reproduce.gains.boxes_of": lambda runs: Figure((1, 1)),
     "aadkit.evaluation.measures.controls.DRAWS": 2,
     "aadkit.analysis.responses.shifts.DRAWS": 20,
     "aadkit.analysis.responses.noise.DRAWS": 20,

@@ -9,7 +9,7 @@ aadkit.analysis.responses.study aadkit.audio.separation.iva aadkit.cli aadkit.co
 aadkit.datasets.download aadkit.frontend.speech.gammatone aadkit.frontend.speech.onsets
 aadkit.live.display aadkit.models.linear.forward aadkit.models.linear.ridge aadkit.store.resumable
 aadkit.trackers.calibrated aadkit.trackers.hmm aadkit.trackers.rules aadkit.workflows.demo
-aadkit.workflows.reproduction aadkit.workflows.responses forking killing
+aadkit.workflows.reproduce aadkit.workflows.responses forking killing
 matplotlib.backends.backend_pdf matplotlib.backends.backend_svg mne.forward.forward mne_bids
 mne.channels.montage mne.minimum_norm.inverse mne.preprocessing.ica mne.time_frequency.tfr
 pandas.io.formats.style rich.progress rich.table

@@ -23,7 +23,7 @@ from aadkit.core.study import Study
 from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
-from aadkit.workflows import steering
+from aadkit.workflows import steer as steering
 
 FILE = Path(__file__).parents[1] / "fixtures" / "references.npz"
 EEG_RATE, SOUND_RATE, SECONDS, PLACES = 250, 8000, 16, (-60, 45)

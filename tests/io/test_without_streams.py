@@ -15,7 +15,7 @@ from aadkit.audio.gain import GainSettings
 from aadkit.frontend.examination import eyes_alone
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
-from aadkit.workflows.steering import claim_steering, steer
+from aadkit.workflows.steer import claim_steering, steer
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from marks import slow_but
 
 from aadkit.audio.gain import GainSettings
 from aadkit.core.study import Study
-from aadkit.workflows.steering import claim_steering, steer
+from aadkit.workflows.steer import claim_steering, steer
 
 QUICK = [name for name, settings in references.DECODERS.items() if "epochs" not in settings]
 QUICK += ["adapt", "separate", "live"]

@@ -8,8 +8,8 @@ from browser import chromium, watched
 from planted import SMALL, planted_trials
 
 import aadkit
-from aadkit.evaluation.folds import fold
 from aadkit.evaluation.results import Results
+from aadkit.evaluation.runs import job
 from aadkit.plots.catalogue import CHARTS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
@@ -89,7 +89,7 @@ def test_report_compares_runs_and_tries_trackers_without_training(cli, monkeypat
         "accuracy"
     ]
     aadkit.evaluate(trials, c, model="ridge", tracker="window", folds=2)
-    monkeypatch.delattr(fold, "fit_scorer")
+    monkeypatch.delattr(job, "fit_scorer")
     shutil.rmtree(a / "cache")
 
     cli("report", a, "--tracker", "ema")

@@ -11,13 +11,13 @@ from planted import SMALL, planted_trials
 import aadkit
 from aadkit import Results
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import folds_of, run_study
-from aadkit.evaluation.folds.plan import check_plan
-from aadkit.evaluation.folds.workers import Workers
+from aadkit.evaluation.runs import costs
+from aadkit.evaluation.runs.plan import check_plan
+from aadkit.evaluation.runs.runner import folds_of, run_study
+from aadkit.evaluation.runs.workers import Workers
+from aadkit.recipes import RecipeChanges, built_in, read_recipe
 from aadkit.report.columns import shown_tables
-from aadkit.workflows import costs
-from aadkit.workflows.recipes import RecipeChanges, built_in, read_recipe
-from aadkit.workflows.reproduction import fit_costs
+from aadkit.workflows.reproduce import fit_costs
 
 pytestmark = pytest.mark.usefixtures("few_draws")
 # Each recipe's methods for one backbone, over its windows or protocols.

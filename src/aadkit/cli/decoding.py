@@ -147,7 +147,7 @@ def track(
     from aadkit.pipeline.config import Config
     from aadkit.report.columns import SUMMARY, display
     from aadkit.trackers.selection import make_tracker
-    from aadkit.workflows.score_tables import track_table
+    from aadkit.workflows.track import track_table
 
     files.check_output(out, files.DECISIONS, scores, train, config)
     chosen = Config.read(config, tracker=tracker, seed=seed)

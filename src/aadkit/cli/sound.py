@@ -58,7 +58,7 @@ def steer(
 ) -> None:
     """Write the steered sound, beside the plain mixture."""
     from aadkit.audio.gain import GainSettings
-    from aadkit.workflows import steering
+    from aadkit.workflows import steer as steering
 
     settings = GainSettings.parse({"boost": boost, "ramp": ramp})
     decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
@@ -67,7 +67,7 @@ def steer(
         study = flags.open_study(data, subject, reader, separator, sound)
         table = steering.steer(decoder, study, folder, settings)
     output.print(steering.describe_benefit(table))
-    output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
+    output.print(f"Wrote {len(table)} pairs of WAV files and steer.csv to {out}")
 
 
 def devices() -> None:

@@ -12,9 +12,9 @@ from aadkit.cli.terminal import command_line, errors, output, show_table
 
 if TYPE_CHECKING:
     from aadkit.core.study import Study
-    from aadkit.evaluation.folds.workers import Workers
     from aadkit.evaluation.results import Results
-    from aadkit.workflows.recipes import Recipe, RecipeChanges
+    from aadkit.evaluation.runs.workers import Workers
+    from aadkit.recipes import Recipe, RecipeChanges
 
 _USUAL_JOBS = 4  # more would need the user's word on memory
 
@@ -22,7 +22,7 @@ _USUAL_JOBS = 4  # more would need the user's word on memory
 def _workers(jobs: int | None, device: str = "cpu", scheduler: str | None = None) -> "Workers":
     from joblib import cpu_count
 
-    from aadkit.evaluation.folds.workers import Workers
+    from aadkit.evaluation.runs.workers import Workers
 
     usual = min(_USUAL_JOBS, cpu_count()) if device == "cpu" else 1
     return Workers(usual if jobs is None else jobs, scheduler)
@@ -126,9 +126,9 @@ def evaluate(
 
     Run the same command again to resume.
     """
-    from aadkit.evaluation.folds.plan import plan
+    from aadkit.evaluation.runs.plan import plan
     from aadkit.pipeline.config import Config
-    from aadkit.workflows.study import compare, run_and_report
+    from aadkit.workflows.evaluate import compare, run_and_report
 
     chosen = Config.read(
         config,
@@ -166,7 +166,7 @@ def _dry_run(
     from aadkit.core.display import counted
     from aadkit.core.errors import InputError
     from aadkit.core.progress import rough_time
-    from aadkit.workflows.reproduction import fit_costs, list_fits
+    from aadkit.workflows.reproduce import fit_costs, list_fits
 
     fits = list_fits(recipe, studies, changes).drop(columns=[] if len(studies) > 1 else "data")
     try:
@@ -232,8 +232,8 @@ def reproduce(
     """Run one of the papers' experiments, on any dataset."""
     from aadkit.core.errors import InputError
     from aadkit.core.options import merge, read_toml
-    from aadkit.workflows import reproduction
-    from aadkit.workflows.recipes import RecipeChanges, read_recipe
+    from aadkit.recipes import RecipeChanges, read_recipe
+    from aadkit.workflows import reproduce as reproduction
 
     chosen = read_recipe(recipe)
     overrides = {
@@ -274,7 +274,7 @@ def report(
     Nothing is trained again. Runs to compare need the same folds.
     """
     from aadkit.pipeline.config import Config
-    from aadkit.workflows.rebuild import rebuild
+    from aadkit.workflows.make_report import rebuild
 
     if out is None and len(folders) > 1:
         out = Path("comparison")

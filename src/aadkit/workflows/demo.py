@@ -5,16 +5,16 @@ from pathlib import Path
 
 from aadkit.audio.gain import GainSettings
 from aadkit.datasets import load
-from aadkit.evaluation.folds.plan import plan
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.results import Results
+from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config
 from aadkit.pipeline.decoder import Decoder
 from aadkit.report.folder import claim_results
 from aadkit.simulation.simulator import simulate
 from aadkit.store.output import Output
-from aadkit.workflows import steering
-from aadkit.workflows.study import run_and_report_in
+from aadkit.workflows import steer as steering
+from aadkit.workflows.evaluate import run_and_report_in
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from aadkit.core.errors import InputError, choose
 from aadkit.core.options import Options, merge, read_toml
-from aadkit.evaluation.folds.plan import Experiment, Method
+from aadkit.evaluation.runs.plan import Experiment, Method
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config, listed
 from aadkit.trackers.selection import make_tracker

@@ -13,14 +13,14 @@ from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FoldEntry, TrialEntry
-from aadkit.evaluation.folds.fold import FoldFit, run_job
-from aadkit.evaluation.folds.plan import Experiment, check_plan
-from aadkit.evaluation.folds.refitting import Refitting, eye_entries, eye_frontend
-from aadkit.evaluation.folds.workers import Outcome, Workers
 from aadkit.evaluation.measures.recordings import permute_labels
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import Results, cache_of
+from aadkit.evaluation.runs.job import FoldFit, run_job
+from aadkit.evaluation.runs.plan import Experiment, check_plan
+from aadkit.evaluation.runs.refitting import Refitting, eye_entries, eye_frontend
+from aadkit.evaluation.runs.workers import Outcome, Workers
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.data_warnings import (
     left_out_warnings,

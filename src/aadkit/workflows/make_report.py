@@ -13,7 +13,6 @@ import pandas as pd
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
-from aadkit.evaluation.folds.plan import make_methods
 from aadkit.evaluation.measures.summaries import METHOD_COLUMNS
 from aadkit.evaluation.measures.tabulate import tabulate
 from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
@@ -26,6 +25,7 @@ from aadkit.evaluation.results import (
     read_run_index,
     record_path,
 )
+from aadkit.evaluation.runs.plan import make_methods
 from aadkit.pipeline.config import Config
 from aadkit.report.folder import claim_results, publish
 from aadkit.report.page import REPORT_FILES, write_report

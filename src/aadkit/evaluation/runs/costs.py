@@ -17,12 +17,12 @@ from aadkit.core.attention import Attention, window_times
 from aadkit.core.errors import InputError
 from aadkit.core.progress import quietly, with_progress
 from aadkit.core.study import Entry, Fold, Study
-from aadkit.evaluation.folds.cross_validation import folds_of
-from aadkit.evaluation.folds.fold import CONTROL_SHARE
-from aadkit.evaluation.folds.plan import Experiment
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.controls import DRAWS
 from aadkit.evaluation.record import CONTROLS
+from aadkit.evaluation.runs.job import CONTROL_SHARE
+from aadkit.evaluation.runs.plan import Experiment
+from aadkit.evaluation.runs.runner import folds_of
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts

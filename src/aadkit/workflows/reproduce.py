@@ -9,20 +9,20 @@ import pandas as pd
 
 from aadkit.core.progress import log
 from aadkit.core.study import Study
-from aadkit.evaluation.folds.cross_validation import folds_of, run_study
-from aadkit.evaluation.folds.plan import Experiment, check_plan
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.measures.statistics import compare, holm_corrected
 from aadkit.evaluation.results import FORMAT, INDEX, Results, with_design
+from aadkit.evaluation.runs.costs import estimate
+from aadkit.evaluation.runs.plan import Experiment, check_plan
+from aadkit.evaluation.runs.runner import folds_of, run_study
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.io.spreadsheet import write_csv
 from aadkit.plots import gains
 from aadkit.plots.drawing import figure_files, save, styled
+from aadkit.recipes import Recipe, RecipeChanges, averages
 from aadkit.report.folder import RESULT_FILES, claim_results, write_results
 from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import read_index_if_ours
-from aadkit.workflows.costs import estimate
-from aadkit.workflows.recipes import Recipe, RecipeChanges, averages
-from aadkit.workflows.study import annotated
+from aadkit.workflows.evaluate import annotated
 
 _JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
 

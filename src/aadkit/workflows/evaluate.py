@@ -11,14 +11,14 @@ from typing import Any
 from aadkit.core.arguments import as_path
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
-from aadkit.evaluation.folds.cross_validation import run_study
-from aadkit.evaluation.folds.plan import Experiment, plan
-from aadkit.evaluation.folds.workers import Workers
 from aadkit.evaluation.results import Results, with_design, write_tables
+from aadkit.evaluation.runs.plan import Experiment, plan
+from aadkit.evaluation.runs.runner import run_study
+from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
 from aadkit.store.output import Output
-from aadkit.workflows.rebuild import join
+from aadkit.workflows.make_report import join
 
 
 def evaluate(

@@ -11,14 +11,14 @@ from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.study import Fold
 from aadkit.core.version import __version__
-from aadkit.evaluation.folds.plan import Experiment, Method
-from aadkit.evaluation.folds.refitting import Refitting, eyes_of
-from aadkit.evaluation.folds.workers import Outcome, attempt
 from aadkit.evaluation.measures.controls import DRAWS, draw_controls
 from aadkit.evaluation.measures.metrics import count_correct_windows
 from aadkit.evaluation.measures.tracking import Tracked, track_fold
 from aadkit.evaluation.record import CONTROLS, ControlDraws, Record, is_intact
 from aadkit.evaluation.results import cache_of, controls_path, record_path
+from aadkit.evaluation.runs.plan import Experiment, Method
+from aadkit.evaluation.runs.refitting import Refitting, eyes_of
+from aadkit.evaluation.runs.workers import Outcome, attempt
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.base import Unsavable
