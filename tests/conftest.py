@@ -49,7 +49,7 @@ def _figures_where_they_are_looked_at(request, monkeypatch):
     if request.node.get_closest_marker("figures"):
         request.getfixturevalue("plain_fonts")
         from aadkit.analysis.responses.result import FIGURES
-        from aadkit.plots.catalogue import CHARTS
+        from aadkit.report.sections import CHARTS
 
         monkeypatch.setattr("aadkit.report.page.FIGURES", CHARTS)
         monkeypatch.setattr("aadkit.report.responses.FIGURES", FIGURES)

@@ -45,8 +45,7 @@ UPWARD = {
     "aadkit.pipeline.decoder": {"aadkit.plots.drawing", "aadkit.plots.decoder"},
     "aadkit.analysis.responses.result": {"aadkit.plots.drawing", "aadkit.plots.responses"},
     "aadkit.evaluation.results": {
-        *("aadkit.plots.drawing", "aadkit.plots.catalogue"),
-        *("aadkit.report.folder", "aadkit.report.page"),
+        *("aadkit.report.folder", "aadkit.report.page", "aadkit.report.sections.__init__"),
     },
 }
 

@@ -23,7 +23,7 @@ from planted import planted_trials, small_decoder
 import aadkit
 from aadkit.cli.terminal import show_table
 from aadkit.core.errors import reading
-from aadkit.plots.catalogue import Chart
+from aadkit.report.sections.base import Chart
 
 QUICK = ["--model", "ridge", "--subject", "S01", "--folds", 2, "--no-controls", "--jobs", 1]
 WITHOUT_TORCH = """
@@ -106,7 +106,9 @@ def test_a_file_that_is_open_leaves_the_old_results_whole(
         figure.suptitle(str(len(results.summary)))
         return figure
 
-    monkeypatch.setattr("aadkit.report.page.FIGURES", {"listeners": Chart(titled, bool)})
+    monkeypatch.setattr(
+        "aadkit.report.page.FIGURES", {"listeners": Chart("listeners", titled, bool)}
+    )
     evaluate = ["evaluate", manifest, "--out", tmp_path, *QUICK]
     cli(*evaluate, "--tracker", "window", "--tracker", "ema")
     before = visible(tmp_path)
@@ -220,7 +222,7 @@ def test_a_lack_of_memory_or_disk_is_not_blamed_on_the_input(
         with reading("eeg.fif", "a recording"):
             raise error
 
-    for place in ("aadkit.evaluation.runs.job.choose_and_fit", "aadkit.cli.flags.open_study"):
+    for place in ("aadkit.evaluation.runs.learners.choose_and_fit", "aadkit.cli.flags.open_study"):
         monkeypatch.setattr(place, fail)
         printed = cli("evaluate", manifest, "--out", tmp_path, *QUICK, status=1)
         assert message in printed and "eeg.fif" not in printed and "Check the path" not in printed

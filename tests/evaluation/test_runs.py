@@ -13,7 +13,7 @@ from forking import Forked, command
 from planted import SMALL, planted_trials
 
 import aadkit
-from aadkit.evaluation.runs import job
+from aadkit.evaluation.runs import learners
 from aadkit.models.linear import moments
 from aadkit.models.networks import batches, training
 from aadkit.pipeline.feature_store import FeatureStore
@@ -90,7 +90,7 @@ def test_a_run_killed_in_mid_fold_resumes_to_the_same_tables(
 def test_a_second_run_into_a_folder_waits_and_takes_what_parallel_workers_made(
     manifest, undisturbed, calls, caplog, tmp_path
 ):
-    first, fits = start(manifest, tmp_path, jobs=2), calls(job, "choose_and_fit")
+    first, fits = start(manifest, tmp_path, jobs=2), calls(learners, "choose_and_fit")
     wait_for((tmp_path / "cache").exists, first)
     aadkit.evaluate(aadkit.load(manifest), tmp_path, **STUDY)
     assert first.wait() == 0 and "Another run is writing" in caplog.text
@@ -134,7 +134,7 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, und
 
 def test_nothing_is_computed_twice(calls, tmp_path):
     features, sums = calls(FeatureStore, "prepare"), calls(moments, "span_moments")
-    epochs, fits = calls(training.Trainer, "_epoch"), calls(job, "choose_and_fit")
+    epochs, fits = calls(training.Trainer, "_epoch"), calls(learners, "choose_and_fit")
     study = {"model": ["ridge", SMALL["escnet"]], "objective": ["ce", "crf"], "epochs": 5}
     trials = planted_trials(3, seconds=6)
     both = aadkit.evaluate(trials, tmp_path / "a", **study, tracker="window")

@@ -50,6 +50,7 @@ def test_methods_are_paired_by_tracker_by_model_and_by_objective():
     methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto"})
     methods[["fit", "tracker"]] = methods["method"].str.split(" + ", regex=False, expand=True)
     methods["model"] = methods["fit"].str.split().str[0]
-    assert default_pairs(methods) == [
+    methods["objective"] = methods["fit"].str.split().str[-1]
+    assert default_pairs(methods, dict.fromkeys(methods["fit"], (0, 1))) == [
         (names[a], names[b]) for a, b in [(1, 0), (2, 0), (3, 0), (3, 2)]
     ]

@@ -14,11 +14,13 @@ from planted import simulating
 from sittings import SMALL
 
 import aadkit
-from aadkit.plots.catalogue import Chart
+from aadkit.report.sections.base import Chart
 
 _CHANGES = {"open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"}
 _QUICKER = {  # what makes a command take well under a second
-    "aadkit.report.page.FIGURES": {"listeners": Chart(lambda *_: Figure((1, 1)), bool)},
+    "aadkit.report.page.FIGURES": {
+        "listeners": Chart("listeners", lambda *_: Figure((1, 1)), bool)
+    },
     "aadkit.report.responses.FIGURES": (),
     "aadkit.workflows.reproduce.gains.boxes_of": lambda runs: Figure((1, 1)),
     "aadkit.evaluation.measures.controls.DRAWS": 2,

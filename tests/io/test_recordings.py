@@ -182,7 +182,10 @@ def test_a_slightly_wrong_rate_and_unused_columns_are_pointed_out(cli, tmp_path)
     printed = cli("inspect", manifest_of(tmp_path))
     assert "differ in length" not in printed and "not used" not in printed
     printed = cli("inspect", manifest_of(tmp_path, eeg_rate=62.5, start=0.5))
-    assert "EEG at 62.5 Hz and streams at 64 Hz differ" in printed and "not used: start" in printed
+    assert (
+        "EEG at 62.5 Hz and streams at 64 Hz differ" in printed
+        and "describe the trials: start" in printed
+    )
 
 
 HEAD = "subject,trial,eeg,eeg_rate,eeg_start,duration,stream_1,stream_2,stream_rate,attended"

@@ -11,8 +11,9 @@ from planted import planted_trial
 from scipy import stats
 
 import aadkit
-from aadkit.plots import electrodes, marks
-from aadkit.plots.catalogue import supported
+from aadkit.evaluation.measures import electrodes
+from aadkit.plots import marks
+from aadkit.report.sections import supported
 
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
 SUBJECTS, CONDITIONS = ["S1", "S2", r"_$\x$"], ["_quiet", r"$\y$"]
@@ -67,7 +68,7 @@ def test_the_models_share_a_panel_against_window_length(results):
     (ax,) = results.plot("window_length").axes
     for n, model in enumerate(["ridge", "cca"]):
         methods = results.summary.query("model == @model")
-        (mean,) = (line for line in ax.lines if line.get_label().strip().startswith(model))
+        (mean,) = (line for line in ax.lines if line.get_label().strip().lower().startswith(model))
         np.testing.assert_allclose(mean.get_ydata(), 100 * methods["accuracy"])
         own = rows_of(results, methods["method"].iloc[0])["accuracy"]
         interval = np.clip(stats.ttest_1samp(own, 0).confidence_interval(), 0, 1)
@@ -85,7 +86,7 @@ def test_conditions_are_joined_for_each_listener(results):
     drawn = [line.get_ydata() for line in labelled(ax, "a listener")]
     np.testing.assert_allclose(drawn, 100 * wide[order])
     (ax,) = results.plot("condition_differences").axes
-    dots = [line.get_xdata()[0] for line in labelled(ax, "not significant")]
+    dots = [line.get_xdata()[0] for line in labelled(ax, "mean over listeners")]
     np.testing.assert_allclose(dots, 100 * results.table("condition_tests")["difference"])
 
 
@@ -96,20 +97,21 @@ def test_chosen_electrodes_lie_where_they_are_on_the_head(results):
         for subject, fold, names in picks
         for name in names.split()
     )
-    planted = replace(results, tables=results.tables | {"electrodes": table})
+    shares = electrodes.shares(table, results.summary)
+    planted = replace(results, tables=results.tables | {"electrode_shares": shares})
     bars, head = planted.plot("electrodes").axes
     assert [bar.get_height() for bar in bars.patches] == pytest.approx([100, 200 / 3, 100 / 3])
     spots = {text.get_text(): text.xy for text in head.texts}
     assert spots["Fz"][1] > 0.3 and spots["Oz"][1] < -0.5 and spots["T7"][0] < -0.5
-    (chosen,) = electrodes.choices(planted).values()
-    assert electrodes.overlap(chosen) == {"electrodes": 2, "within": 2, "between": 1}
+    (stable,) = electrodes.stability(table, results.summary).itertuples()
+    assert (stable.electrodes, stable.within, stable.between) == (2, 2, 1)
 
 
 def test_the_electrode_curve_is_the_mean_over_listeners(results):
     (ax,) = results.plot("electrode_curve").axes
     for fit, own in results.table("electrode_curve").groupby("fit"):
         expected = 100 * own.groupby("electrodes")["accuracy"].mean()
-        np.testing.assert_allclose(labelled(ax, fit)[0].get_ydata(), expected)
+        np.testing.assert_allclose(labelled(ax, results.names(fit))[0].get_ydata(), expected)
 
 
 def test_nothing_is_coloured_before_the_first_decision(results):

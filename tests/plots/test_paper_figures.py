@@ -34,14 +34,14 @@ def test_every_fit_has_its_panel(results):
 def test_what_finds_no_room_is_named(results, monkeypatch):
     monkeypatch.setattr(drawing, "MOST_PANELS", 5)
     monkeypatch.setattr(gains, "MOST_GAINS", 2)
-    assert "ridge:shrinkage=3 2 s + ema." in said(tracking.delay(results))
-    assert "Not shown, for lack of room: ridge" in said(gains.by_listener(results))
+    assert "Ridge regression (shrinkage=3), 2 s windows, then EMA." in said(tracking.delay(results))
+    assert "Not shown, for lack of room: Ridge" in said(gains.by_listener(results))
 
 
 def test_delay_is_joined_across_windows(results):
     ema = tracking.delay_by_window(results).axes[1]
     own = results.summary.query("tracker == 'ema' and model == @MODELS[2]")
-    assert ema.get_title("left") == "ema" and len(ema.lines) == 3
+    assert ema.get_title("left") == "EMA" and len(ema.lines) == 3
     np.testing.assert_allclose(
         ema.lines[2].get_xydata(), own[["delay_from_switch", "accuracy_at_decision"]] * [1, 100]
     )

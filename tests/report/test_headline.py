@@ -46,7 +46,7 @@ def test_it_gives_both_accuracies_the_baseline_and_who_failed():
     text, results = said(listeners([1, 0, 1], switch=False), tracker=["window", "ema"])
     single, tracked = results.summary["accuracy"]
     assert results.summary["window_accuracy"].tolist() == pytest.approx([single] * 2)
-    assert text.startswith("Attention was decoded. The method ridge + ema is right")
+    assert text.startswith('Attention was decoded. The method "Ridge regression, then EMA" is')
     assert (
         f"{100 * tracked:.1f} % of the time" in text and f"{100 * single:.1f} % of single" in text
     )
@@ -68,8 +68,8 @@ def test_a_best_method_is_named_only_if_it_is_causal_and_clearly_ahead():
     text, results = said(trials, tracker=["window", "ema:alpha=0.95", "hmm-offline:scale=5"])
     assert results.summary["accuracy"].idxmax() == 2
     assert (
-        "ridge + ema:alpha=0.95 is right" in text
-        and "Of 2 methods, ridge + ema:alpha=0.95 is" in text
+        'then EMA (alpha=0.95)" is right' in text
+        and 'Of 2 methods, "Ridge regression, then EMA (alpha=0.95)" is' in text
     )
     assert "most accurate" not in said(trials, tracker=["ema:alpha=0.9", "ema:alpha=0.9001"])[0]
 

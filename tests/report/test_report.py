@@ -9,8 +9,8 @@ from planted import SMALL, planted_trials
 
 import aadkit
 from aadkit.evaluation.results import Results
-from aadkit.evaluation.runs import job
-from aadkit.plots.catalogue import CHARTS
+from aadkit.evaluation.runs import learners
+from aadkit.report.sections import CHARTS
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
@@ -89,15 +89,19 @@ def test_report_compares_runs_and_tries_trackers_without_training(cli, monkeypat
         "accuracy"
     ]
     aadkit.evaluate(trials, c, model="ridge", tracker="window", folds=2)
-    monkeypatch.delattr(job, "fit_scorer")
+    aadkit.evaluate(trials[:4], fewer := tmp_path / "fewer", model="ridge", controls=False)
+    monkeypatch.delattr(learners, "choose_and_fit")
     shutil.rmtree(a / "cache")
 
     cli("report", a, "--tracker", "ema")
     assert Results.load(a).summary["accuracy"].tolist() == pytest.approx(list(expected))
-    assert "b: ridge + ema" in cli("report", a, b, "--out", both)
+    assert "b: Ridge regression, then EMA" in cli("report", a, b, "--out", both)
     paired = Results.load(both).table("comparisons").set_index(["method", "baseline"])
     assert paired.loc[("b: ridge + ema", "a: ridge + ema"), "difference"] == 0
-    assert "different trials or folds" in cli("report", a, c, "--out", both, status=1)
+    cli("report", a, c, "--out", tmp_path / "other folds")
+    (paired, *_) = Results.load(tmp_path / "other folds").table("comparisons")[1:].itertuples()
+    assert (paired.method, paired.baseline) == ("c: ridge + window", "a: ridge + window")
+    assert "tested on different trials" in cli("report", a, fewer, "--out", both, status=1)
     assert "would be lost" in cli("report", a, "--out", c, status=1)
     assert "would be lost" in cli("report", a, b, "--out", b, status=1)
     assert Results.load(both).summary["accuracy_high"].max() > 1

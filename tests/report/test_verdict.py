@@ -45,4 +45,4 @@ def test_the_terminal_gives_the_verdict_and_leaves_long_tables_to_the_page(cli, 
     finding(OPEN).save(tmp_path)
     printed, page = cli("report", tmp_path), (tmp_path / "report.html").read_text(encoding="utf-8")
     assert all("Inconclusive" in text and "No leak" not in text for text in (printed, page))
-    assert "Summary" in printed and "worst first" in page and "worst first" not in printed
+    assert "Accuracy %" in printed and "worst first" in page and "worst first" not in printed

@@ -1,7 +1,6 @@
 import re
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
@@ -9,14 +8,15 @@ import pytest
 from planted import SMALL, planted_trials
 
 import aadkit
-from aadkit import Results
 from aadkit.core.study import Study
 from aadkit.evaluation.runs import costs
 from aadkit.evaluation.runs.plan import check_plan
-from aadkit.evaluation.runs.runner import folds_of, run_study
+from aadkit.evaluation.runs.runner import folds_of
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.recipes import RecipeChanges, built_in, read_recipe
-from aadkit.report.columns import shown_tables
+from aadkit.report.columns import show
+from aadkit.report.sections.overview import _published_rows
+from aadkit.workflows.evaluate import run_and_analyse
 from aadkit.workflows.reproduce import fit_costs
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -128,7 +128,7 @@ def test_every_published_figure_finds_its_method(name):
         metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
         found = recipe.beside_published(dataset, summary.assign(**dict.fromkeys(metrics, 0.5)))
         assert len(found) == sum(len(e.figures) for e in recipe.published if e.dataset == dataset)
-        _, shown = shown_tables(Results(Path(), None, {"published": found}))["published"]
+        shown = show(_published_rows(None, found), ["metric", "ours"]).cells
         assert set(shown.loc[shown["Metric"] == "Accuracy %", "Ours"]) == {"50.00"}
 
 
@@ -200,7 +200,7 @@ def test_sgads_windows_begin_at_the_first_key_press(tmp_path):
     changes = {"epochs": 1, "controls": False, "frontend": {"speech": "envelope"}}
     found = fits("sgad-main", models=[SMALL["multiband"]], protocols=["loto"], settings=changes)
     experiment = next(replace(fit, methods=fit.methods[:1]) for fit in found.values())
-    windows = run_study(Study.of(trials), [experiment], tmp_path, Workers()).windows
+    windows = run_and_analyse(Study.of(trials), [experiment], tmp_path, Workers()).windows
     assert windows["time"][:2].tolist() == [2.37, 2.57] and windows["attended"].notna().all()
 
 
@@ -209,3 +209,12 @@ def test_a_study_too_small_for_our_control_still_gets_the_papers_ablation(cli, t
     narrow = ["--subject", "S01", "--model", SMALL["escnet"], "--epochs", 1, "--folds", 2]
     printed = cli("reproduce", "crf-ablation", tiny, "--out", tmp_path, *narrow, "--jobs", 1)
     assert "ce calibrated is left out" in printed and "CRF no warm-up causal" in printed
+
+
+def test_a_protocol_may_be_in_capitals_and_a_recipe_may_borrow(tiny):
+    (plain, _), (borrowing, _) = (
+        fits("crf-static", models=["escnet"], protocols=["LOTO"], settings=changed).values()
+        for changed in ({}, {"borrow": True})
+    )
+    assert plain.entry().protocol == "loto" and len(folds_of(aadkit.load(tiny), plain)) == 6
+    assert borrowing.splitter.borrow and borrowing.name == "escnet 1 s borrowed ce"

@@ -12,6 +12,7 @@ from aadkit import Decisions, Trial
 from aadkit.audio.gain import GainControl, GainSettings
 from aadkit.audio.offline import benefit, render_trial
 from aadkit.audio.renderer import Renderer
+from aadkit.workflows import steer as steering
 
 
 def decided(first, valid=None, hop=1.0):
@@ -65,10 +66,10 @@ def test_steer_writes_pairs_and_keeps_names_inside_its_folder(cli, manifest, tmp
     table.to_csv(named := manifest.with_name("odd_names.csv"), index=False)
     assert "dB" in cli("steer", tmp_path / "m.aad", named, "--out", tmp_path / "out")
     assert [soundfile.info(p).duration for p in tmp_path.glob("out/*.wav")] == [20] * 4
-    assert (pd.read_csv(tmp_path / "out/steer.csv")["attended_gain_db"] > 3).all()
+    assert (pd.read_csv(tmp_path / "out/steering.csv")["attended_gain_db"] > 3).all()
     for _ in range(2):
         cli("steer", tmp_path / "m.aad", manifest, "--subject", "S02", "--out", tmp_path / "out")
-    subjects = pd.read_csv(tmp_path / "out/steer.csv")["subject"]
+    subjects = pd.read_csv(tmp_path / "out/steering.csv")["subject"]
     assert list(subjects) == ["../../x"] * 2 + ["S02"] * 6
 
 
@@ -79,15 +80,15 @@ def test_listeners_who_are_steered_at_once_or_again_each_keep_one_row(cli, manif
     decoder, study = aadkit.Decoder.load(tmp_path / "m.aad"), aadkit.load(named)
 
     def steer(trials):
-        with steer.claim_steering(tmp_path / "out") as output:
-            return steer.steer(decoder, trials, output, GainSettings())
+        with steering.claim_steering(tmp_path / "out") as output:
+            return steering.steer(decoder, trials, output, GainSettings())
 
     with ThreadPoolExecutor(2) as pool:
         alone = pd.concat(pool.map(steer, [study[:1], study[1:]]))
     assert len(list(tmp_path.glob("out/001_*.wav"))) == 4
-    assert len(pd.read_csv(tmp_path / "out/steer.csv")) == 2
+    assert len(pd.read_csv(tmp_path / "out/steering.csv")) == 2
     steer(study)
-    rows = pd.read_csv(tmp_path / "out/steer.csv")
+    rows = pd.read_csv(tmp_path / "out/steering.csv")
     assert list(rows["subject"]) == ["张伟", "李娜"]
     assert list(rows["benefit_db"]) == pytest.approx(list(alone["benefit_db"]))
     assert {p.name for p in tmp_path.glob("out/*.wav")} == {*rows["mixture"], *rows["steered"]}

@@ -94,9 +94,9 @@ def inspect(
 
     from aadkit.analysis import alignment as alignments
     from aadkit.analysis import inspection
-    from aadkit.frontend.data_warnings import separation_rows
+    from aadkit.frontend.data_warnings import SEPARATION_COLUMNS, by_talker, separation_rows
     from aadkit.pipeline.fitting import survey
-    from aadkit.report.columns import SEPARATION, by_talker, display
+    from aadkit.report.columns import show
 
     if data.is_file() and files.holds(data, files.MODEL):
         _show_model(data, model=model, tracker=tracker, speech=speech)
@@ -114,7 +114,7 @@ def inspect(
     for line in [*inspection.group_counts(facts), *inspection.electrode_lines(facts)]:
         output.print(line)
     if separation := separation_rows(facts):
-        show_table(display(by_talker(pd.DataFrame(separation)), SEPARATION))
+        show_table(show(by_talker(pd.DataFrame(separation)), SEPARATION_COLUMNS).cells)
     if not any(trial.features for trial in facts):
         output.print("There are no streams, so only a model of the EEG alone will do, such as csp")
     if balance := inspection.stream_balance(facts):

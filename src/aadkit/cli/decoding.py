@@ -145,7 +145,7 @@ def track(
     from aadkit.evaluation.measures import summaries
     from aadkit.io.spreadsheet import write_csv
     from aadkit.pipeline.config import Config
-    from aadkit.report.columns import SUMMARY, display
+    from aadkit.report.columns import METRICS, show
     from aadkit.trackers.selection import make_tracker
     from aadkit.workflows.track import track_table
 
@@ -158,7 +158,7 @@ def track(
         ordered = table.sort_values("time", kind="stable").assign(method=method["method"])
         means = summaries.by_listener(ordered, pd.DataFrame([method])).mean(numeric_only=True)
         row = {**method, **means, "lookahead": rule.lookahead}
-        show_table(display(pd.DataFrame([row]), [*SUMMARY, "calibration_error"]))
+        show_table(show(pd.DataFrame([row]), ["method", *METRICS, "calibration_error"]).cells)
     else:
         table = table.drop(columns="attended")
     write_csv(out, table)

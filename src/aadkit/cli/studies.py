@@ -38,12 +38,13 @@ def _show(*runs: "Results") -> None:
 
 def _print(results: "Results") -> None:
     from aadkit.evaluation.results import folder_of
-    from aadkit.report.columns import terminal_tables
+    from aadkit.report.sections import SHOWN_TABLES, shown_tables
     from aadkit.report.verdict import verdict_on
 
-    for title, table in terminal_tables(results).values():
-        output.print(title, style="bold")
-        show_table(table)
+    for name, table in shown_tables(results).items():
+        if not SHOWN_TABLES[name].folded:
+            output.print(table.title, style="bold")
+            show_table(table.cells)
     verdict = verdict_on(results)
     output.print(verdict.finding, style="bold")
     if verdict.result:
@@ -271,7 +272,7 @@ def report(
 ) -> None:
     """Rebuild a report, compare runs, or try other trackers.
 
-    Nothing is trained again. Runs to compare need the same folds.
+    Nothing is trained again. Runs to compare need the same test trials.
     """
     from aadkit.pipeline.config import Config
     from aadkit.workflows.make_report import rebuild

@@ -9,6 +9,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def capitalised(words: str) -> str:
+    """Begin with a capital, and leave the other letters as they are."""
+    return words[:1].upper() + words[1:]
+
+
 def first_few(names: Sequence[str], most: int = 8) -> str:
     """Join the first few names with commas, and say how many there are if that is more."""
     rest = f", … ({len(names)} in all)" if len(names) > most else ""

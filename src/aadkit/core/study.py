@@ -6,6 +6,8 @@ from functools import partial
 from numbers import Integral
 from typing import overload
 
+import pandas as pd
+
 from aadkit.core.arguments import as_list, as_names, expect
 from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError
@@ -67,6 +69,11 @@ class Study(Sequence[Trial]):
         return list(dict.fromkeys(entry.info.subject for entry in self.entries))
 
     @property
+    def table(self) -> pd.DataFrame:
+        """The table of trials: a row for each, with every column of its manifest, as text."""
+        return table_of(entry.info for entry in self.entries)
+
+    @property
     def is_simulated(self) -> bool:
         """Whether its manifest says that the trials are simulated."""
         return self.dataset == "simulated"
@@ -113,6 +120,11 @@ class Study(Sequence[Trial]):
     def _repr_html_(self) -> str:
         facts = {"Source": self.source, "Listeners": first_few(self.subjects)}
         return html_card(f"Study of {counted(len(self), 'trial')}", facts)
+
+
+def table_of(trials: Iterable[TrialInfo]) -> pd.DataFrame:
+    """Tabulate the trials' columns as text, with an empty cell where a trial lacks one."""
+    return pd.DataFrame([trial.cells for trial in trials]).fillna("")
 
 
 def _distinct(entries: Iterable[Entry]) -> tuple[Entry, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +13,7 @@ from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, expect, refuse
 from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
 from aadkit.core.channels import Position, numbered_names
+from aadkit.core.columns import IDENTITY, column_name
 from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import (
@@ -35,13 +36,22 @@ GIVE_STREAMS = (
 
 @dataclass(frozen=True)
 class TrialInfo:
-    """A trial's identity and groups. In a group, ``+`` joins members: ``story1+story2``."""
+    """A trial's identity, its groups, and the other ``columns`` of its manifest, all as text.
+
+    In a group, ``+`` joins members: ``story1+story2``.
+    """
 
     subject: str
     trial: str
     stimulus: str = ""
     speakers: str = ""
     condition: str = ""
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """Its row of the table of trials."""
+        return {**{name: getattr(self, name) for name in IDENTITY}, **self.columns}
 
     def __str__(self) -> str:
         return f"subject {self.subject}, trial {self.trial}"
@@ -78,6 +88,9 @@ class Trial:
         Whether the streams are waveforms. By default, one column at 4 kHz or more is.
     subject, trial, stimulus, speakers, condition
         The trial's identity and the groups that protocols keep apart, as text.
+    columns
+        Anything else that is known of it by name, such as a visit or the listener's age. Values are
+        kept as text. ``evaluate`` can split and compare by them.
     positions
         Where electrodes lie, by name, in metres to the right, the front and the top.
     left_out
@@ -119,6 +132,7 @@ class Trial:
     stimulus: str
     speakers: str
     condition: str
+    columns: Mapping[str, str]
     positions: Mapping[str, Position]
     left_out: Mapping[str, str]
     unit: str
@@ -145,6 +159,7 @@ class Trial:
         stimulus: str = "",
         speakers: str = "",
         condition: str = "",
+        columns: Mapping[str, object] = _EMPTY,
         positions: Mapping[str, Position] = _EMPTY,
         left_out: Mapping[str, str] = _EMPTY,
         unit: str = "",
@@ -160,6 +175,7 @@ class Trial:
         put = vars(self).update  # a frozen class refuses plain assignment
         put(subject=str(subject), trial=str(trial), stimulus=str(stimulus), speakers=str(speakers))
         put(condition=str(condition), unit=str(unit), recording=str(recording))
+        put(columns=_columns(columns))
         with error_context(self.info):
             put(eeg_rate=check_rate("eeg_rate", eeg_rate), attended=Attention.of(attended))
             given = eeg_source if eeg is _NOT_GIVEN else eeg
@@ -269,7 +285,7 @@ class Trial:
     @property
     def info(self) -> TrialInfo:
         """The trial's identity and groups, without its signals."""
-        return TrialInfo(self.subject, self.trial, self.stimulus, self.speakers, self.condition)
+        return TrialInfo(*(getattr(self, name) for name in (*IDENTITY, "columns")))
 
     @property
     def eeg(self) -> Array:
@@ -358,6 +374,14 @@ def check_places(places: Sequence[float], talkers: int) -> tuple[float, ...]:
             "degrees, from -90 (left) to 90 (right)."
         )
     return tuple(found.astype(float).tolist())
+
+
+def _columns(given: Mapping[str, object]) -> dict[str, str]:
+    expect("columns", given, Mapping, "a mapping from a column's name to this trial's value")
+    cells = {column_name(str(k)): "" if v is None else str(v) for k, v in given.items()}
+    if taken := set(cells) & set(IDENTITY):
+        raise InputError(f"columns has {min(taken)!r}. Give that as an argument of its own.")
+    return cells
 
 
 def _positions(given: Mapping[str, Position]) -> dict[str, Position]:

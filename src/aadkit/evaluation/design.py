@@ -1,4 +1,4 @@
-"""A run's design, as ``run.json`` holds it: the trials, the fits and their folds.
+"""A study's design, as ``run.json`` holds it: the trials, the fits, and each fit's runs.
 
 Result folders store these names, so a change to them needs a step in upgrade.py.
 """
@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from aadkit.core.attention import Attention
 from aadkit.core.channels import Position
+from aadkit.core.columns import IDENTITY
+from aadkit.core.trial import TrialInfo
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import FitSettings
 from aadkit.trackers.base import Tracker
@@ -29,6 +31,8 @@ class TrialEntry(_Stored):
     ----------
     subject, trial, stimulus, speakers, condition
         The trial's names, as in the manifest.
+    columns
+        Its other cells there.
     key
         A hash of its content.
     streams
@@ -52,6 +56,7 @@ class TrialEntry(_Stored):
     stimulus: str
     speakers: str
     condition: str
+    columns: dict[str, str] = {}
     key: str
     streams: tuple[str, ...]
     eeg_marks: tuple[int, ...] = ()
@@ -79,18 +84,23 @@ class TrialEntry(_Stored):
         )
 
     @property
+    def info(self) -> TrialInfo:
+        """The trial's row of the manifest."""
+        return TrialInfo(**self.model_dump(include={*IDENTITY, "columns"}))
+
+    @property
     def attention(self) -> Attention:
         """The trial's labels, with talkers counted from 0."""
         return Attention(self.onsets, tuple(k - 1 for k in self.attended))
 
 
 class FoldEntry(_Stored):
-    """One fold of a fit, which lists trials by their index in ``Design.trials``.
+    """One run: a fit on one split, which lists trials by their index in ``Design.trials``.
 
     Attributes
     ----------
-    name
-        The fold's name in the tables.
+    name, subject
+        The fold's name in the tables, and the listener whom it tests.
     record
         The key of its record in ``records/``.
     train, test
@@ -99,14 +109,18 @@ class FoldEntry(_Stored):
         The other listeners' trials on which the prior was fitted.
     heard
         The test trials that share a stimulus or audio with a training or a borrowed trial.
+    known_listener
+        Whether the model was trained on that listener.
     """
 
     name: str
+    subject: str
     record: str
     train: tuple[int, ...]
     test: tuple[int, ...]
     borrowed: tuple[int, ...]
     heard: tuple[int, ...]
+    known_listener: bool
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -121,6 +135,11 @@ class FitEntry(_Stored):
     ----------
     name, model, protocol
         The names of the fit, of its model and of its cross-validation protocol.
+    parts
+        The words of its name, by the factor that each stands for, such as ``window``. A name is
+        made from them, and is never taken apart.
+    tested_on
+        What its protocol tests on, in words.
     borrowed
         Whether each fold starts from a model of the other listeners.
     controls
@@ -138,6 +157,8 @@ class FitEntry(_Stored):
     name: str
     model: str
     protocol: str
+    parts: dict[str, str]
+    tested_on: str
     borrowed: bool
     controls: bool
     settings: FitSettings
@@ -146,20 +167,50 @@ class FitEntry(_Stored):
     lookahead: float | Literal["inf"]
     reads_speech: bool
 
-    def row(self, name: str, label: str, tracker: Tracker) -> "MethodRow":
-        """Describe the method ``name``, which runs the ``tracker`` called ``label`` on this fit."""
+    def name_without(self, *factors: str) -> str:
+        """Return the name that it shares with the fits that differ only in these factors."""
+        return " ".join(word for factor, word in self.parts.items() if factor not in factors)
+
+    @property
+    def tested(self) -> list[int]:
+        """The trials that it was tested on."""
+        return sorted({i for fold in self.folds for i in fold.test})
+
+    @property
+    def knows_listeners(self) -> bool:
+        """Whether any run was trained on the listener whom it tests."""
+        return any(fold.known_listener for fold in self.folds)
+
+    @property
+    def mutual_listeners(self) -> set[str]:
+        """The listeners whose test trials train each other's models, and so share their luck."""
+        tested = {(fold.subject, i) for fold in self.folds for i in fold.test}
+        return {f.subject for f in self.folds if any((f.subject, i) in tested for i in f.train)}
+
+    @property
+    def crosses_listeners(self) -> bool:
+        """Whether one listener's test trials train another's model."""
+        owners = {i: fold.subject for fold in self.folds for i in fold.test}
+        return any(owners.get(i, f.subject) != f.subject for f in self.folds for i in f.train)
+
+    def row(self, name: str, spec: str, label: str, tracker: Tracker) -> "MethodRow":
+        """Describe a method, which runs the ``tracker`` that was asked for as ``spec`` on this fit.
+
+        Its ``label`` tells it from the fit's other methods.
+        """
         return MethodRow(
             method=name,
             model=self.model,
             objective=self.settings.objective,
             window=self.settings.window,
-            tracker=label,
+            tracker=spec,
             hop=self.settings.hop,
             protocol=self.protocol,
             fit=self.name,
             borrowed=self.borrowed,
             lookahead=float(self.lookahead) + tracker.lookahead,
             probabilistic=tracker.probabilistic,
+            label=label,
         )
 
 
@@ -198,6 +249,8 @@ class Design(_Stored):
         The command line that made the run.
     recipe
         The title of the recipe that was run, if any.
+    pairs
+        The (method, baseline) names that a recipe compares, in place of the usual ones.
     joined
         The folders that this one was put together from, if any.
     """
@@ -219,6 +272,7 @@ class Design(_Stored):
     fits: tuple[FitEntry, ...]
     command: str = ""
     recipe: str = ""
+    pairs: tuple[tuple[str, str], ...] = ()
     joined: tuple[str, ...] = ()
 
     def as_data(self) -> dict[str, Any]:
@@ -228,8 +282,17 @@ class Design(_Stored):
 
     @property
     def chance(self) -> float:
-        """The accuracy of guessing, as a mean over the trials."""
-        return fmean(1 / trial.talkers for trial in self.trials)
+        """The accuracy of guessing, as a mean over the test trials."""
+        return fmean(1 / trial.talkers for trial in self.tested)
+
+    @property
+    def tested(self) -> list[TrialEntry]:
+        """The trials that any fit was tested on."""
+        return [self.trials[i] for i in sorted({i for fit in self.fits for i in fit.tested})]
+
+    def fit(self, name: str) -> FitEntry:
+        """Return the fit of this name."""
+        return next(fit for fit in self.fits if fit.name == name)
 
     def heard(self, fit: FitEntry) -> float:
         """Return the share of a fit's test trials whose stimulus or audio it heard in training."""
@@ -257,3 +320,4 @@ class MethodRow:
     borrowed: bool
     lookahead: float
     probabilistic: bool
+    label: str

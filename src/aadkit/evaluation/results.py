@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,8 @@ from aadkit.core.arguments import as_path
 from aadkit.core.display import counted
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
+from aadkit.evaluation.measures.summaries import trial_columns
+from aadkit.evaluation.naming import Names
 from aadkit.evaluation.record import is_intact
 from aadkit.evaluation.upgrade import upgrade
 from aadkit.io.spreadsheet import read_csv, write_csv
@@ -29,32 +33,6 @@ if TYPE_CHECKING:
 _REMEDY = "Delete that file and run the evaluation again, or evaluate into a new folder."
 FORMAT = Format("result folder", 2, _REMEDY)
 INDEX = "run.json"
-_TABLES = (
-    "summary",
-    "listeners",
-    "conditions",
-    "windows",
-    "findings",
-    "controls",
-    "baselines",
-    "comparisons",
-    "mesd",
-    "tradeoff",
-    "calibration",
-    "curves",
-    "patterns",
-    "published",
-    "training",
-    "averages",
-    "quality",
-    "offsets",
-    "condition_listeners",
-    "condition_tests",
-    "electrodes",
-    "electrode_curve",
-    "separation",
-)
-TABLE_FILES = (INDEX, *(f"{name}.csv" for name in _TABLES))
 WORKING_FILES = (  # as globs
     f"records/{HEX_DIGEST}.safetensors",
     f"records/{HEX_DIGEST}-controls.safetensors",
@@ -111,7 +89,14 @@ class Results:
         name
             The name of its CSV file without the suffix, such as "listeners" or "controls".
         """
-        return choose("table", name, dict.fromkeys(_TABLES, pd.DataFrame()) | self.tables)
+        from aadkit.report.sections import TABLES
+
+        return choose("table", name, dict.fromkeys(TABLES, pd.DataFrame()) | self.tables)
+
+    @cached_property
+    def names(self) -> Names:
+        """A function from the short name of a method or a fit to its name in words."""
+        return Names(self.design, self.summary)
 
     def plot(self, name: str = "accuracy", ax: "Axes | None" = None) -> "Figure":
         """Draw one of the report's figures, and return it.
@@ -124,10 +109,9 @@ class Results:
             Where to draw; by default in a new figure. A figure with several panels divides the
             place of ``ax`` among them.
         """
-        from aadkit.plots import catalogue
-        from aadkit.plots.drawing import in_style
+        from aadkit.report.sections import draw
 
-        return in_style(catalogue.by_name, self, name, ax=ax)
+        return draw(self, name, ax)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the results to ``folder``, with their report.
@@ -144,7 +128,10 @@ class Results:
         """Read a result folder."""
         root = as_path("folder", folder)
         run = read_run_index(root)
-        tables = {name: _read_table(root / f"{name}.csv") for name in run["tables"]}
+        text = {"windows": run.get("trial_columns", ())}
+        tables = {
+            name: _read_table(root / f"{name}.csv", text.get(name, ())) for name in run["tables"]
+        }
         with reading(root, "a result folder", "Evaluate into a new folder."):
             tables["windows"] = tables["windows"].astype({"attended": "Int64"})
             run, tables = upgrade(run, tables)
@@ -167,10 +154,10 @@ class Results:
         return excerpt(self)
 
 
-def _read_table(path: Path) -> pd.DataFrame:
+def _read_table(path: Path, text: Sequence[str]) -> pd.DataFrame:
     """Read a table, and refuse an empty one, since only tables with rows are ever written."""
     with reading(path, "a table of results", _REMEDY):
-        if (table := read_csv(path)).empty:
+        if (table := read_csv(path, text)).empty:
             raise InputError(f"{path} has no rows, so it was cut short. {_REMEDY}")
     return table
 
@@ -188,6 +175,7 @@ def write_tables(results: Results, folder: Path) -> None:
     for name, table in filled.items():
         write_csv(folder / f"{name}.csv", table)
     run = {**results.design.as_data(), **FORMAT.stamp, "tables": list(filled)}
+    run["trial_columns"] = list(trial_columns(results.design.trials))  # which are read as text
     write_text(folder / INDEX, json.dumps(run, indent=1))
 
 

@@ -6,10 +6,13 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from aadkit.frontend.amplitudes import too_large, too_large_for_eeg
 from aadkit.frontend.facts import TrialFacts, channels_with_stimulus_artifacts, picked_in
 from aadkit.io.eeg.channel_types import listed
+
+SEPARATION_COLUMNS = ["talker", "direction", "separated", "separation_db", "sir_gain_db"]
 
 
 def left_out_warnings(trials: Sequence[TrialFacts]) -> list[str]:
@@ -95,3 +98,9 @@ def separation_warnings(rows: Sequence[Mapping[str, Any]]) -> list[str]:
         "the clean streams are not in the order of the mixture. List them from left to right, as "
         "attended counts them, and check that the mixture's first channel is the left ear.",
     )
+
+
+def by_talker(separation: pd.DataFrame) -> pd.DataFrame:
+    """Average the table of ``separation_rows`` for each talker."""
+    metrics = separation.reindex(columns=SEPARATION_COLUMNS).astype(float)
+    return metrics.groupby("talker").mean().reset_index()

@@ -10,17 +10,20 @@ from pathlib import Path
 
 from pydantic import ConfigDict, PositiveFloat
 
+from aadkit.core.columns import column_name
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
 from aadkit.io.events import names_talker
-from aadkit.io.tables import Table, column_name, is_blank, read_table
+from aadkit.io.manifest import is_read
+from aadkit.io.tables import Table, is_blank, read_table
 from aadkit.io.triggers import likely_starts, matches_trigger
 
 Cells = dict[str, str]
 _RECORDING = re.compile(r"sub-.*_eeg\.(edf|bdf|vhdr|set|fif|xdf|cnt|cdt)", re.IGNORECASE)
 _ENTITIES = ("session", "task", "acquisition", "run")
+_PARTICIPANT = "participant_id"
 _GROUPS = ("stimulus", "speakers", "condition")
 _MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
 
@@ -82,7 +85,8 @@ def columns(paths: Sequence[Path]) -> list[str]:
 def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cells]:
     """Return a manifest row for each trial of these recordings.
 
-    A cell that neither the options nor the events' own columns give is left empty.
+    A cell that neither the options nor the events' own columns give is left empty. Each row also
+    has its recording's session, task and run, and its listener's columns of participants.tsv.
 
     Parameters
     ----------
@@ -102,12 +106,17 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
             raise InputError(f"There is no {key} {wanted}. Choose among: {', '.join(present)}.")
         named = {path: e for path, e in named.items() if not wanted or e[key] == wanted}
     differing = [key for key in _ENTITIES if len({e[key] for e in named.values()}) > 1]
-    found, without = [], []
+    found, without, participants = [], [], _participants(root_of(paths[0]))
     for path, entities in named.items():
         prefix = "".join(f"{entities[key]}-" for key in differing if entities[key])
         own = list(_trial_rows(path, {k: v for k, v in entities.items() if v}, options, folder))
         without += [] if own else [path]
-        found += [row | {"trial": prefix + row["trial"]} for row in own]
+        known = {key: entities[key] for key in _ENTITIES if entities[key]}
+        known |= participants.get(subject_of(path), {})
+        found += [
+            row | {"trial": prefix + row["trial"]} | {k: row.get(k) or v for k, v in known.items()}
+            for row in own
+        ]
     if options.trigger and not found:
         raise InputError(
             f"{root_of(paths[0])}: no events.tsv has {' or '.join(options.trigger)}. Give trigger "
@@ -115,6 +124,28 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
         )
     for path in without if found else ():
         log.warning("%s has none of the events that start a trial, and is left out.", path)
+    return found
+
+
+def _participants(root: Path) -> dict[str, Cells]:
+    """Return each listener's cells in participants.tsv, by their label.
+
+    A column that would mean something else in a manifest, such as the ``duration`` of an illness,
+    is renamed to ``participant_duration``.
+    """
+    if not (path := root / "participants.tsv").is_file():
+        return {}
+    table = read_table(path, [_PARTICIPANT], empty=True)
+    renamed = {
+        column: f"participant_{column}" if is_read(column) and column != "condition" else column
+        for column in table.columns
+        if column != _PARTICIPANT
+    }
+    found: dict[str, Cells] = {}
+    for number, row in table.rows.items():
+        cells = {new: "" if is_blank(row[old]) else row[old] for old, new in renamed.items()}
+        if found.setdefault(row[_PARTICIPANT].removeprefix("sub-"), cells) != cells:
+            raise InputError(f"{path}, row {number}: {row[_PARTICIPANT]} has two rows. Keep one.")
     return found
 
 

@@ -4,6 +4,7 @@ This module checks the table as a whole, and the rows against each other.
 """
 
 import difflib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -65,7 +66,8 @@ def read_manifest(
         limits.check("trials", len(table.rows), limits.TRIALS, "Split the study.")
     streams = _stream_columns(table)
     mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))
-    _log_unused_columns(table)
+    _log_own_columns(table)
+    table.numbered("place")
     problems: list[str] = []
     rows = [RowParser(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
@@ -120,9 +122,7 @@ def _stream_columns(table: Table) -> list[str]:
         # A draft's empty columns may stay, once its labels are filled in.
         return columns if cells(*columns) or not cells("attended", "mixture") else []
     meant = (
-        []
-        if "mixture" in table.columns
-        else list(filter(looks_like_stream, _unused_columns(table)))
+        [] if "mixture" in table.columns else list(filter(looks_like_stream, _own_columns(table)))
     )
     if columns or meant:
         found = f", but has {', '.join(meant)}" if meant else ""
@@ -134,16 +134,20 @@ def _stream_columns(table: Table) -> list[str]:
     return []
 
 
-def _unused_columns(table: Table) -> list[str]:
-    known = {*REQUIRED, *_OPTIONAL, *table.numbered("stream"), *table.numbered("place"), "origin"}
-    return [column for column in table.columns if column not in known]
+def is_read(column: str) -> bool:
+    """Tell whether a column tells the reader something. Any other is the user's own."""
+    numbered = re.fullmatch(r"(stream|place)_\d+", column)
+    return bool(numbered) or column in (*REQUIRED, *_OPTIONAL, "origin")
 
 
-def _log_unused_columns(table: Table) -> None:
-    ignored = _unused_columns(table)
-    if ignored:
-        log.info("%s: these columns are not used: %s.", table.path, ", ".join(ignored))
-    for column in ignored:
+def _own_columns(table: Table) -> list[str]:
+    return [column for column in table.columns if not is_read(column)]
+
+
+def _log_own_columns(table: Table) -> None:
+    if own := ", ".join(_own_columns(table)):
+        log.info("%s: these columns only describe the trials: %s.", table.path, own)
+    for column in _own_columns(table):
         if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
             log.warning("%s: for the column %r, did you mean %r?", table.path, column, meant[0])
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 from aadkit.core import limits
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Attention
+from aadkit.core.columns import IDENTITY
 from aadkit.core.errors import InputError, choose
 from aadkit.core.trial import TrialInfo
 from aadkit.io.events import read_events
@@ -82,9 +83,11 @@ class RowParser:
         attention, labels = self._parse_cell(
             "attended", partial(self._attention, talkers or limits.TALKERS), _NO_LABELS
         )
+        stimulus, speakers, condition = map(self._text, GROUPS)
+        others = {name: self._text(name) for name in self._table.columns if name not in IDENTITY}
         return Row(
             place=f"{self._table.path}, row {self._number}",
-            info=TrialInfo(subject, trial, *map(self._text, GROUPS)),
+            info=TrialInfo(subject, trial, stimulus, speakers, condition, others),
             eeg=eeg,
             eeg_rate=self._parse_cell("eeg_rate", partial(self._rate, [eeg]), None),
             eeg_stream=self._text("eeg_stream"),

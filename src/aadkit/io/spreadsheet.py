@@ -1,5 +1,7 @@
 """Writing and reading CSV files that are safe from formula injection in a spreadsheet."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -22,6 +24,10 @@ TEXT_COLUMNS = (
     "baseline",
     "feature",
     "role",
+    "label",
+    "column",
+    "level",
+    "option",
 )
 
 
@@ -35,7 +41,8 @@ def _replace_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.Dat
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Return a copy with an apostrophe before text that a spreadsheet would run as a formula."""
-    return _replace_text(table, f"^({_FORMULA})", r"'\1")
+    escaped = _replace_text(table, f"^({_FORMULA})", r"'\1")
+    return escaped.rename(columns=lambda name: re.sub(f"^({_FORMULA})", r"'\1", str(name)))
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
@@ -44,11 +51,11 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         as_text(table).to_csv(temporary, index=False, float_format="%.12g", lineterminator="\n")
 
 
-def read_csv(path: Path) -> pd.DataFrame:
-    """Read back what ``write_csv`` wrote."""
-    table = pd.read_csv(
-        path, dtype=dict.fromkeys(TEXT_COLUMNS, str), keep_default_na=False, na_values=[""]
-    )
-    for column in table.columns.intersection(TEXT_COLUMNS):
+def read_csv(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
+    """Read back what ``write_csv`` wrote. The ``text`` columns are not taken for numbers."""
+    text = [*TEXT_COLUMNS, *text]
+    table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+    table = table.rename(columns=lambda name: re.sub(f"^'({_FORMULA})", r"\1", name))
+    for column in table.columns.intersection(text):
         table[column] = table[column].fillna("")
     return _replace_text(table, f"^'({_FORMULA})", r"\1")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
+from aadkit.core.columns import IDENTITY, column_name
 from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.io.plain_text import split_cells
 
@@ -18,7 +19,6 @@ _MAX_HEADER_ROW = 100  # rows
 _BLANKS = {"", "n/a", "na", "nan", "none", "null", "#n/a", "unknown"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # 1,024 is a thousand, or about one
-_IDENTIFIERS = {"subject", "trial", "stimulus", "speakers", "condition"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Table:
             for row in self.rows.values()
             for column, cell in row.items()
             for mark in ".,"
-            if mark in cell and column not in _IDENTIFIERS
+            if mark in cell and column not in IDENTITY
             if _NUMBER.fullmatch(cell) and not _AMBIGUOUS_NUMBER.fullmatch(cell)
         }
 
@@ -104,12 +104,6 @@ def talker_index(cell: str, talkers: int) -> int | None:
             "leave the cell empty where attention is unknown."
         )
     return int(match[1]) - 1
-
-
-def column_name(cell: str) -> str:
-    """Normalise a header cell to lower case with underscores, as a Table has it."""
-    name = re.sub(r"[\s_-]+", "_", cell.strip().casefold())
-    return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
 
 
 def _candidate_splits(path: Path) -> Iterator[tuple[str, Iterator[Sequence[str]]]]:

@@ -82,6 +82,7 @@ class Config(Options):
     borrow: bool = False
     controls: bool = True
     published: bool = False
+    from_first_label: bool = False
     frontend: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
     models: Tables = Field(default_factory=dict)
@@ -94,6 +95,11 @@ class Config(Options):
         if len(folded) < len(tables):
             raise ValueError("two tables differ only in letter case, so join them")
         return folded
+
+    @field_validator("protocol")
+    @classmethod
+    def _in_lower_case(cls, name: str) -> str:
+        return name.lower()
 
     @classmethod
     def read(cls, source: ConfigSource, **arguments: Any) -> "Config":
@@ -188,7 +194,9 @@ class Config(Options):
     ) -> Learner:
         family, source = model.family, f"Model {model.label.partition(':')[0]}"
         parsed = family.options.parse({**defaults.get("options", {}), **options}, source)
-        own = self.model_dump(include={"hop", "seed", "holdout", "same_electrodes"})
+        own = self.model_dump(
+            include={"hop", "seed", "holdout", "same_electrodes", "from_first_label"}
+        )
         own["electrodes"] = self.one("electrodes")
         if family.takes_objective:
             own |= self.model_dump(include={"device", "precision"})

@@ -5,7 +5,6 @@ of a test trial.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -138,19 +137,6 @@ def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int =
             raise _nothing_left(trials, rule, others if rule.new_listener else own, test)
         result += [Fold(f"{subject}/{n}", *side) for n, side in enumerate(sides, 1)]
     return result
-
-
-def alternatives(trials: Sharing) -> dict[str, float]:
-    """Find the protocols that can split these trials, which alone are worth advising.
-
-    Each comes with the share of its test trials whose stimulus or audio is heard in training.
-    """
-    found = {}
-    for name, rule in PROTOCOLS.items():
-        with suppress(InputError):
-            heard = sum(len(trials.heard(fold.test, fold.train)) for fold in split(trials, rule))
-            found[name] = heard / len(trials.trials)
-    return found
 
 
 def _nothing_left(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Side) -> InputError:

@@ -13,10 +13,10 @@ _COLOURS = {"passed": BLUE, "failed": ORANGE, "inconclusive": GREY}
 def against_bands(results: Results, ax: Axes | None = None) -> Figure:
     """Plot each negative control's accuracy against its chance band, with its verdict."""
     table = results.table("controls")
-    labels = [f"{row.fit}: {row.control}" for row in table.itertuples()]
+    labels = [f"{results.names(row.fit)}: {row.control}" for row in table.itertuples()]
     sheet, panel = rows(ax, labels, "Accuracy of single windows (%)")
-    single = results.summary[results.summary["tracker"] == "window"]
-    intact = dict(zip(single["fit"], 100 * single["accuracy"], strict=True))
+    single = results.summary.dropna(subset="window_accuracy")
+    intact = dict(zip(single["fit"], 100 * single["window_accuracy"], strict=True))
     for y, row in enumerate(table.itertuples()):
         low, high = 100 * max(row.low, 0), 100 * min(row.high, 1)
         panel.barh(y, high - low, 0.6, low, color=PALE, label="chance band")

@@ -116,21 +116,12 @@ def jitter(count: int, most: float) -> Any:
 
 
 def wrap_label(name: str, width: int = 38) -> str:
-    """Wrap a user's label to at most two lines of ``width`` characters.
+    """Wrap a user's label to at most three lines of ``width`` characters.
 
     Methods' names differ at either end, so a long one loses its middle.
     """
     lines = textwrap.wrap(name, width)
-    return "\n".join(lines if len(lines) <= 2 else [f"{name[: width - 1]}…", name[-width:]])
-
-
-def difference_name(method: str, baseline: str) -> str:
-    """Return the label "method − baseline", with a prefix that both share given once."""
-    for joint in (": ", " + "):
-        stem, found, _ = method.rpartition(joint)
-        if found and baseline.startswith(stem + joint):
-            return f"{method} − {baseline.removeprefix(stem + joint)}"
-    return f"{method} − {baseline}"
+    return "\n".join(lines if len(lines) <= 3 else [lines[0], f"{lines[1]} …", name[-width:]])
 
 
 def split_shown(names: Iterable[str], most: int | None = None) -> tuple[list[str], list[str]]:

@@ -10,53 +10,28 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from aadkit.core.channels import Position
+from aadkit.evaluation.measures.electrodes import with_full_caps_joined
 from aadkit.evaluation.results import Results
 from aadkit.io.eeg.montages import locate
 from aadkit.plots import marks
-from aadkit.plots.drawing import BLUE, GREY, WIDTH, line_styles, split_shown, wrap_label
+from aadkit.plots.drawing import BLUE, GREY, WIDTH, split_shown, wrap_label
 from aadkit.plots.layout import cells, name_columns
+from aadkit.plots.readings import fit_styles
 
 _MOST_FITS, _MOST_BARS, _MOST_NAMED = 6, 20, 10
 
 
-def choices(results: Results) -> dict[str, pd.DataFrame]:
-    """Return for each fit a (listener and fold, channel) table of the selected channels."""
-    table = results.table("electrodes")
-    if table.empty:
-        return {}
-    fits = table.merge(results.summary[["method", "fit"]]).groupby("fit", sort=False)
-    return {
-        fit: pd.crosstab([own["subject"], own["fold"]], own["channel"]) > 0 for fit, own in fits
-    }
-
-
-def overlap(chosen: pd.DataFrame) -> dict[str, float]:
-    """Measure how stable a channel selection is.
-
-    Returns the mean number of ``electrodes`` in a fold, and the mean number that two folds have in
-    common, ``within`` a listener and ``between`` listeners. These are NaN where there is no such
-    pair of folds.
-    """
-    counts = chosen.to_numpy(float)
-    common, subjects = counts @ counts.T, chosen.index.get_level_values("subject").to_numpy()
-    same, other = subjects[:, None] == subjects, ~np.eye(len(counts), dtype=bool)
-    return {
-        "electrodes": counts.sum(axis=1).mean(),
-        "within": pd.Series(common[same & other]).mean(),
-        "between": pd.Series(common[~same]).mean(),
-    }
-
-
 def chosen(results: Results, ax: Axes | None = None) -> Figure:
     """Plot how often each electrode was selected, as bars and, given positions, on a head."""
-    tables = choices(results)
+    groups = results.table("electrode_shares").set_index("channel").groupby("fit", sort=False)
+    tables = {results.names(fit): own["share"] for fit, own in groups}
     fits, rest = split_shown(tables, _MOST_FITS)
     places = locate(results.design.cap)
-    mapped = all(name in places for fit in fits for name in tables[fit])
+    mapped = all(name in places for fit in fits for name in tables[fit].index)
     ratios = [1.7, 1] if mapped else [1]
     sheet = cells(ax, (WIDTH, 0.1 + 2.9 * len(fits)), len(fits), len(ratios), width_ratios=ratios)
     for n, fit in enumerate(fits):
-        shares = tables[fit].mean().sort_values(ascending=False, kind="stable")
+        shares = tables[fit]
         _bars(sheet.axes[n * sheet.across], fit, shares)
         if mapped:
             _head(sheet.axes[n * sheet.across + 1], shares, places)
@@ -97,21 +72,15 @@ def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
     ax.set_axis_off()
 
 
-def curve_points(results: Results) -> pd.DataFrame:
-    """Return accuracy by number of electrodes, with all listeners' full caps at one point."""
-    table = results.table("electrode_curve")
-    last = table["electrodes"] == table.groupby(["fit", "subject"])["electrodes"].transform("max")
-    most = table.groupby("fit")["electrodes"].transform("max")
-    return table.assign(electrodes=table["electrodes"].mask(last, most))
-
-
 def curve(results: Results, ax: Axes | None = None) -> Figure:
     """Plot the accuracy of single windows against the number of electrodes."""
-    table = curve_points(results)
+    means = results.table("electrode_means")
+    points = with_full_caps_joined(results.table("electrode_curve"))
     sheet = cells(ax, (6.5, 3.6))
     (panel,) = sheet.axes
-    marks.curves(panel, table, "electrodes", line_styles(table["fit"]))
+    marks.curves(panel, means, points, "electrodes", fit_styles(results, means["fit"]))
     panel.axhline(100 * results.design.chance, **marks.CHANCE)
+    marks.name_curves(panel, points, "electrodes")
     sheet.label_axes("Electrodes (the last point has all)", "Accuracy of single windows (%)")
     sheet.legend()
     return sheet.figure

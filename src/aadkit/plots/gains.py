@@ -13,12 +13,11 @@ from matplotlib.figure import Figure
 
 from aadkit.evaluation.measures.significance import ALPHA
 from aadkit.evaluation.measures.statistics import differences
-from aadkit.evaluation.measures.summaries import by_fold
 from aadkit.evaluation.results import Results, folder_of
-from aadkit.plots.drawing import BLUE, GREY, ORANGE, difference_name, jitter, split_shown
+from aadkit.plots.drawing import BLUE, GREY, ORANGE, jitter, split_shown
 from aadkit.plots.layout import beside_row, name_columns, panels, rows
 from aadkit.plots.marks import MEAN
-from aadkit.plots.readings import clip_intervals
+from aadkit.plots.readings import can_be_significant, clip_intervals, condition_family
 
 _GAIN = "Gain in accuracy (points)"
 MOST_GAINS, _MOST_ROWS = 24, 48
@@ -28,30 +27,33 @@ _STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
 def between_methods(results: Results, ax: Axes | None = None) -> Figure:
     """Plot each method's mean difference from its baseline, with its 95 % interval."""
     tests = results.table("comparisons")
-    labels = [difference_name(row.method, row.baseline) for row in tests.itertuples()]
-    return _intervals(ax, tests, labels)
+    labels = [results.names.difference(row.method, row.baseline) for row in tests.itertuples()]
+    return _intervals(ax, tests, labels, can_be_significant(tests, len(tests)))
 
 
 def between_conditions(results: Results, ax: Axes | None = None) -> Figure:
     """Plot each method's mean differences between conditions, with 95 % intervals."""
     tests = results.table("condition_tests")
     labels = [
-        f"{row.method}: {row.condition or 'none'} − {row.baseline or 'none'}"
+        f"{results.names(row.method)}: {row.condition or 'none'} − {row.baseline or 'none'}"
         for row in tests.itertuples()
     ]
-    return _intervals(ax, tests[:_MOST_ROWS], labels[:_MOST_ROWS], labels[_MOST_ROWS:])
+    return _intervals(ax, tests, labels, can_be_significant(tests, condition_family(tests)))
 
 
-def _intervals(
-    ax: Axes | None, tests: pd.DataFrame, labels: Sequence[str], rest: Sequence[str] = ()
-) -> Figure:
-    tests = clip_intervals(tests)
+def _intervals(ax: Axes | None, tests: pd.DataFrame, labels: Sequence[str], tested: bool) -> Figure:
+    tests, labels, rest = (
+        clip_intervals(tests[:_MOST_ROWS]),
+        labels[:_MOST_ROWS],
+        labels[_MOST_ROWS:],
+    )
     ranges = ", with its 95 % interval" if tests["low"].notna().any() else ""
     sheet, panel = rows(ax, labels, f"Difference in accuracy (points){ranges}")
     panel.axvline(0, color=GREY, linestyle=":")
     for y, row in enumerate(tests.itertuples()):
         clear = row.p_holm < ALPHA
         face, label = (BLUE, "corrected p < 0.05") if clear else ("white", "not significant")
+        face, label = (face, label) if tested else (GREY, "mean over listeners")
         panel.plot([100 * row.low, 100 * row.high], [y, y], color=BLUE)
         panel.plot(100 * row.difference, y, "o", color=BLUE, mfc=face, ms=6, label=label)
     sheet.leave_out(rest)
@@ -62,16 +64,17 @@ def _intervals(
 def by_listener(results: Results, ax: Axes | None = None) -> Figure:
     """Plot the gain over the baseline as a bar for each listener and a dot for each fold."""
     pairs = {
-        difference_name(row.method, row.baseline): (row.method, row.baseline)
+        results.names.difference(row.method, row.baseline): (row.method, row.baseline)
         for row in results.table("comparisons").itertuples()
     }
     titles, rest = split_shown(pairs, MOST_GAINS)
-    sheet = panels(ax, titles, 2.4)
-    folds = by_fold(results.windows)
+    sheet = panels(ax, titles, 2.6)
+    folds = results.table("fold_gains")
     for panel, (method, baseline) in zip(sheet.axes, pairs.values(), strict=False):
         gains = 100 * differences(results.table("listeners"), (method, baseline))
-        dots = 100 * (folds[method] - folds[baseline]).dropna()
-        places = gains.index.get_indexer(dots.index.get_level_values("subject"))
+        own = folds[(folds["method"] == method) & (folds["baseline"] == baseline)]
+        own = own.sort_values(["subject", "fold"])
+        dots, places = 100 * own["gain"].to_numpy(), gains.index.get_indexer(own["subject"])
         panel.bar(range(len(gains)), gains, color="#a9cce3", label="a listener")
         panel.plot(places + jitter(len(dots), 0.25), dots, ".", color=BLUE, ms=3, label="a fold")
         panel.axhline(0, color=GREY, lw=0.8)
@@ -102,10 +105,12 @@ def boxes_of(runs: Sequence[Results], ax: Axes | None = None) -> Figure:
     ]
     labels = [
         (f"{folder_of(run).name}, " if len(runs) > 1 else "")
-        + difference_name(test.method, test.baseline)
+        + run.names.difference(test.method, test.baseline)
         for run, test in tests
     ]
-    sheet, panel = rows(ax, labels, f"{_GAIN}. Corrected p: * < 0.05, ** < 0.01, *** < 0.001")
+    starred = any(test.p_holm < ALPHA for _, test in tests)
+    key = ". Corrected p: * < 0.05, ** < 0.01, *** < 0.001" if starred else ""
+    sheet, panel = rows(ax, labels, _GAIN + key)
     panel.axvline(0, color=GREY, linestyle=":")
     for y, (run, test) in enumerate(tests):
         gains = differences(run.table("listeners"), (test.method, test.baseline))

@@ -85,10 +85,11 @@ def rows(
     ax: Axes | None, labels: Sequence[str], xlabel: str, height: float = 0.27
 ) -> tuple[Sheet, Any]:
     """Return a sheet and its one panel, which has a row for each label from the top down."""
-    height = max(height, 0.36) if any(len(label) > 48 for label in labels) else height
+    wrapped = [wrap_label(label, 48) for label in labels]
+    height = max(height, *(0.06 + 0.15 * len(label.splitlines()) for label in wrapped))
     sheet = cells(ax, (WIDTH, 1 + height * len(labels)))
     (panel,) = sheet.axes
-    panel.set_yticks(range(len(labels)), [wrap_label(label, 48) for label in labels])
+    panel.set_yticks(range(len(labels)), wrapped)
     panel.set(ylim=(len(labels) - 0.4, -0.6), xlabel=xlabel)
     panel.grid(axis="y", color="#eeeeee")
     panel.set_axisbelow(True)

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
-from aadkit.evaluation.measures.summaries import correctness
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrap_label
 from aadkit.plots.layout import cells
@@ -27,10 +26,11 @@ def _best(results: Results) -> str:
     return str(ranked["method"].iloc[0])
 
 
-def _featured(summary: pd.DataFrame, best: str) -> list[str]:
-    """Return the best method, the best one with SGAD, and then each other fit's best."""
-    ranked = summary.sort_values("accuracy", ascending=False)
-    names = [best, *ranked[ranked["tracker"].str.startswith("sgad")]["method"][:1]]
+def _featured(results: Results, best: str) -> list[str]:
+    """Return the best method, the best one that has a gate, and then each other fit's best."""
+    ranked, windows = results.summary.sort_values("accuracy", ascending=False), results.windows
+    gated = set(windows.dropna(subset="gate")["method"]) if "gate" in windows else set()
+    names = [best, *ranked["method"][ranked["method"].isin(gated)][:1]]
     names += [*ranked.drop_duplicates("fit")["method"], *ranked["method"]]
     return list(dict.fromkeys(names))[:_MOST_METHODS]
 
@@ -41,14 +41,14 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
     If attention switches in any trial, the three are chosen among the trials with a switch.
     """
     windows, best = results.windows, _best(results)
-    own = windows[windows["method"] == best].dropna(subset="attended")
-    keys = [own["subject"], own["trial"]]
-    right = correctness(own).groupby(keys).mean()
-    if (switches := own["attended"].groupby(keys).nunique() > 1).any():
+    scores, keys = results.table("trial_scores"), ["subject", "trial"]
+    right = scores[scores["method"] == best].set_index(keys)["accuracy"].sort_index()
+    talkers = windows[windows["method"] == best].groupby(keys)["attended"].nunique()
+    if (switches := talkers[right.index] > 1).any():
         right = right[switches]
     ranked = list(right.sort_values(kind="stable").index)
     chosen = {ranked[len(ranked) // 2]: "median", ranked[0]: "worst", ranked[-1]: "best"}
-    trials, methods = sorted(chosen, key=ranked.index), _featured(results.summary, best)
+    trials, methods = sorted(chosen, key=ranked.index), _featured(results, best)
     size = (WIDTH, 1.1 + 0.85 * len(methods))
     sheet = cells(ax, size, len(methods), len(trials), sharex="col", sharey=True)
     for n, (subject, trial) in enumerate(trials):
@@ -60,8 +60,9 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
             _timeline(panel, rows[rows["method"] == method])
         column[-1].set(xlabel="Time (s)", xlim=(0, rows["time"].max()))
     for panel, method in zip(sheet.axes[:: sheet.across], methods, strict=True):
-        panel.set_ylabel(wrap_label(method, 20), rotation=0, ha="right", va="center")
-    sheet.leave_out([name for name in results.summary["method"] if name not in methods])
+        panel.set_ylabel(wrap_label(results.names(method), 24), rotation=0, ha="right", va="center")
+    others = [name for name in results.summary["method"] if name not in methods]
+    sheet.leave_out(list(map(results.names, others)))
     sheet.legend()
     return sheet.figure
 
@@ -105,7 +106,7 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
     figure.colorbar(shown, ax=panel, label="P(true talker)", aspect=12, pad=0.02)
     _name_listeners(panel, pd.Series([subject for (subject, _), _ in trials]), end)
     panel.set_xlabel("Time (s)")
-    panel.set_title(wrap_label(best, 90), loc="left")
+    panel.set_title(wrap_label(results.names(best), 90), loc="left")
     return figure
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.core.display import capitalised
+from aadkit.evaluation.naming import model_words
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import GREY, line_styles, split_shown
 from aadkit.plots.layout import Sheet, panels
@@ -25,11 +27,18 @@ def _by_fit(
     ``lacking`` says why the other methods of the results are not among ``methods``.
     """
     fits, _ = split_shown(methods["fit"])
-    sheet = panels(ax, fits, sharex=True, sharey=True)
+    sheet = panels(ax, list(map(results.names, fits)), sharex=True, sharey=True)
     shown, names = methods[methods["fit"].isin(fits)], results.summary["method"]
     why = lacking if len(shown) == len(methods) else f"{lacking} or for lack of room"
-    sheet.leave_out(list(names[~names.isin(shown["method"])]), why)
+    sheet.leave_out(list(names[~names.isin(shown["method"])].map(results.names)), why)
     return sheet, [(row, sheet.axes[fits.index(row.fit)]) for row in shown.itertuples()]
+
+
+def _tracker_styles(results: Results) -> dict[str, dict[str, Any]]:
+    """Return each method's colour, marker and label, which are those of its tracker."""
+    words = {name: results.names.tracker(name) for name in results.summary["method"]}
+    styles = line_styles(words.values())
+    return {name: styles[label] | {"label": label} for name, label in words.items()}
 
 
 def delay(results: Results, ax: Axes | None = None) -> Figure:
@@ -41,12 +50,12 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
     if true_time := has_several_windows(results) and timed.all():
         methods, sweeps = in_true_time(methods), in_true_time(sweeps)
     sheet, placed = _by_fit(results, ax, methods, "for lack of switches")
-    styles = line_styles(results.summary["tracker"])
+    styles = _tracker_styles(results)
     for row, panel in placed:
-        style, point = styles[row.tracker], (row.switch_delay, 100 * row.accuracy)
+        style, point = styles[row.method], (row.switch_delay, 100 * row.accuracy)
         if len(own := sweeps[sweeps["method"] == row.method]):
             panel.plot(own["switch_delay"], 100 * own["accuracy"], color=style["color"], lw=1.2)
-        panel.plot(*point, ls="", ms=7, mec="white", label=row.tracker, **style)
+        panel.plot(*point, ls="", ms=7, mec="white", **style)
     sheet.label_axes(*(_IN_TRUE_TIME if true_time else _BY_WINDOW))
     sheet.legend()
     return sheet.figure
@@ -55,11 +64,8 @@ def delay(results: Results, ax: Axes | None = None) -> Figure:
 def _by_kind(results: Results) -> pd.DataFrame:
     """Return the methods that met a switch, with ``kind``: the name less model and window."""
     methods = results.summary.dropna(subset="switch_delay")
-    kinds = [
-        row.method.replace(row.model, "", 1).replace(f" {row.window:g} s", "", 1).strip(" :+")
-        for row in methods.itertuples()
-    ]
-    return methods.assign(kind=kinds)
+    kinds = [results.names.method(name, "model", "window") for name in methods["method"]]
+    return methods.assign(kind=list(map(capitalised, kinds)))
 
 
 def has_delay_by_window(results: Results) -> bool:
@@ -80,7 +86,7 @@ def delay_by_window(results: Results, ax: Axes | None = None) -> Figure:
         for model, own in methods[methods["kind"] == kind].groupby("model", sort=False):
             own, colour = own.sort_values("window"), styles[model]["color"]
             points = own["switch_delay"], 100 * own["accuracy"]
-            panel.plot(*points, color=colour, lw=1, label=model)
+            panel.plot(*points, color=colour, lw=1, label=model_words(model))
             panel.scatter(*points, _bubbles(own["window"], lengths), colour, alpha=0.7, lw=0)
         panel.margins(0.12)
     for length, size in zip(lengths, _bubbles(lengths, lengths), strict=True):
@@ -100,13 +106,13 @@ def calibration(results: Results, ax: Axes | None = None) -> Figure:
     table, summary = results.table("calibration"), results.summary
     methods = summary[summary["probabilistic"]]
     sheet, placed = _by_fit(results, ax, methods, "for lack of real probabilities")
-    styles, ends = line_styles(summary["tracker"]), [100 * results.design.chance, 100]
+    styles, ends = _tracker_styles(results), [100 * results.design.chance, 100]
     for panel in sheet.axes:
         panel.plot(ends, ends, color=GREY, linestyle=":")
     for row, panel in placed:
         own = table[(table["method"] == row.method) & (table["windows"] >= 10)]
         points = 100 * own["confidence"], 100 * own["accuracy"]
-        panel.plot(*points, label=row.tracker, **styles[row.tracker])
+        panel.plot(*points, **styles[row.method])
     sheet.label_axes("Stated probability (%)", "Right (%)")
     sheet.legend()
     return sheet.figure

@@ -1,8 +1,10 @@
-"""Recipes: the papers' experiments, as TOML files in this folder."""
+"""Recipes: the papers' experiments, as TOML files in this folder that give the planner settings."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +14,9 @@ from pydantic import Field
 
 from aadkit.core.errors import InputError, choose
 from aadkit.core.options import Options, merge, read_toml
-from aadkit.evaluation.runs.plan import Experiment, Method
+from aadkit.evaluation.runs.plan import Experiment, Labels, plan
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config, listed
-from aadkit.trackers.selection import make_tracker
 
 _FOLDER = Path(__file__).parent
 _STATIC_DATASETS = ("kul", "ustc")
@@ -147,16 +148,17 @@ class Recipe(Options):
         for table in self.fits:
             if table.role in (None, role):
                 base = merge(self.settings, table.settings, changes.settings)
-                config = Config.read(base | {"protocol": "loto"})
+                config = Config.read(base | {"protocol": "loto"})  # a recipe may have several
                 grid = product(
                     changes.models or listed(config.model),
                     changes.windows or listed(config.window),
                     changes.protocols or listed(base.get("protocol", "loto")),
                 )
-                found += [self._experiment(table, (dataset, like), changes, *cell) for cell in grid]
+                for cell in grid:
+                    found += self._planned(table, (dataset, like), changes, *cell)
         return found
 
-    def _experiment(
+    def _planned(
         self,
         table: FitTable,
         datasets: tuple[str, str],
@@ -164,8 +166,8 @@ class Recipe(Options):
         model: str,
         window: float,
         protocol: str,
-    ) -> Experiment:
-        """Build the experiment for one model, window and protocol.
+    ) -> list[Experiment]:
+        """Resolve the settings for one model, window and protocol, and give them to the planner.
 
         ``datasets`` are the study's own, and the one whose released settings it gets.
         """
@@ -182,34 +184,26 @@ class Recipe(Options):
         values = merge({"published": True}, base, hop, *(override.settings for override in special))
         if any(override.rates_per_window for override in special):
             values = _per_second(values)
-        config = Config.read(merge(values, changes.settings), protocol=protocol)
-        learner = config.learner(replace(chosen, label=model), config.one("objective"), window)
-        fixed: dict[str, Any] = {"from_first_label": self.from_first_label}
-        if table.only_warm_up:
-            epochs = dict.fromkeys(
-                ["epochs", "warmup"], learner.settings.training.warmup_epochs or 1
-            )
-            fixed["training"] = learner.settings.training.model_copy(update=epochs)
-        stem = self.name.format(model=model, window=f"{window:g}", protocol=protocol)
-        return Experiment(
-            name=f"{stem} {table.tag}",
-            learner=replace(learner, settings=learner.settings.model_copy(update=fixed)),
-            protocol=protocol,
-            folds=config.folds,
-            methods=tuple(_method(stem, label, table, config) for label in table.methods),
-            controls=config.controls,
-        )
+        values = merge({"from_first_label": self.from_first_label}, values, changes.settings)
+        config = Config.read(values, protocol=protocol, window=window)
+        labels = Labels(self.name, table.tag, table.methods, table.rate_from)
+        planned = partial(plan, models=replace(chosen, label=model), labels=labels)
+        if not table.only_warm_up:
+            return planned(config)
+        epochs = planned(config)[0].settings.training.warmup_epochs or 1
+        return planned(Config.read(config.as_data(), epochs=epochs, training={"warmup": epochs}))
 
     def can_spare(self, experiment: Experiment) -> bool:
         """Tell whether an experiment comes from an optional table of fits."""
-        return any(t.optional and experiment.name.endswith(f" {t.tag}") for t in self.fits)
+        return any(table.optional and table.tag == experiment.parts["tag"] for table in self.fits)
 
     def pairs(self, experiments: Sequence[Experiment]) -> list[tuple[str, str]]:
         """Return the methods to compare, for each model, window and protocol that has both."""
-        names = [method.name for experiment in experiments for method in experiment.methods]
-        stems = dict.fromkeys(name.rpartition(": ")[0] for name in names)
-        pairs = [(f"{stem}: {a}", f"{stem}: {b}") for stem in stems for a, b in self.tests]
-        return [(a, b) for a, b in pairs if a in names and b in names]
+        cells: dict[str, dict[str, str]] = defaultdict(dict)
+        for experiment in experiments:
+            cell = cells[experiment.entry().name_without("tag")]
+            cell |= {method.label: method.name for method in experiment.methods}
+        return [(c[a], c[b]) for c in cells.values() for a, b in self.tests if a in c and b in c]
 
     def beside_published(self, dataset: str, summary: pd.DataFrame) -> pd.DataFrame:
         """Tabulate the paper's figures next to ours; empty unless this is the paper's dataset."""
@@ -234,18 +228,6 @@ class Recipe(Options):
         return pd.DataFrame(rows)
 
 
-def _method(stem: str, label: str, table: FitTable, config: Config) -> Method:
-    spec, source = table.methods[label], table.rate_from.get(label)
-    tables = config.trackers
-    if source:  # a rate in the settings would win over the learned one
-        tables = {
-            name: {k: v for k, v in own.items() if k != "rate"} for name, own in tables.items()
-        }
-    return Method(
-        f"{stem}: {label}", spec, make_tracker(spec, tables), source and f"{stem} {source}"
-    )
-
-
 def _per_second(values: dict[str, Any]) -> dict[str, Any]:
     """Convert the switch rates in these settings from per window to per second."""
     hop, trackers = values["hop"], values.get("trackers", {})
@@ -256,7 +238,7 @@ def _per_second(values: dict[str, Any]) -> dict[str, Any]:
 
 def averages(summary: pd.DataFrame) -> pd.DataFrame:
     """Average each method label over a recipe's models, windows and protocols, if several."""
-    labels = summary["method"].str.rpartition(": ")[2].rename("method")
+    labels = summary["label"].rename("method")
     metrics = ["accuracy", "steady_accuracy", "switch_delay", "switch_f1", "detection_latency"]
     groups = summary[[*metrics, "lookahead"]].groupby(labels, sort=False)
     return groups.mean().reset_index() if labels.duplicated().any() else pd.DataFrame()

@@ -1,292 +1,174 @@
-"""How each result column is headed and written, in the terminal and on the page."""
+"""How each result column is headed, written and defined, in the terminal and on the page."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from aadkit.evaluation.measures.statistics import confidence_interval
-from aadkit.evaluation.results import Results
-from aadkit.plots.electrodes import choices, curve_points, overlap
-from aadkit.plots.readings import clip_intervals, has_several_windows, has_switches, lookahead_mark
+from aadkit.plots.readings import is_testable, lookahead_mark
 
-# column: (heading, factor, decimals)
-_NUMBERS = {
-    "accuracy": ("Accuracy %", 100, 1),
-    "steady_accuracy": ("Steady %", 100, 1),
-    "switch_delay": ("Delay s", 1, 1),
-    "missed_switches": ("Missed %", 100, 0),
-    "false_switches_per_minute": ("False /min", 1, 1),
-    "switch_f1": ("F1 %", 100, 1),
-    "detection_latency": ("Latency s", 1, 2),
-}
-SUMMARY = ["method", *_NUMBERS]
-_NUMBERS |= {
-    "window_accuracy": ("Single windows %", 100, 1),
-    "accuracy_at_decision": ("At decision %", 100, 1),
-    "delay_from_switch": ("True delay s", 1, 1),
-    "chance_high": ("Chance line %", 100, 1),
-    "electrodes": ("Electrodes", 1, 0),
-    "within": ("Shared within a listener", 1, 1),
-    "between": ("Shared between listeners", 1, 1),
-    "log_loss": ("Log loss", 1, 3),
-    "calibration_error": ("Calibration error", 1, 3),
-    "mesd": ("MESD s", 1, 1),
-    "difference": ("Difference", 100, 1),
-    "dz": ("dz", 1, 2),
-    "p": ("p", 1, 4),
-    "p_holm": ("p (Holm)", 1, 4),
-    "kept_epoch": ("Kept epoch", 1, 1),
-    "updates": ("Updates", 1, 0),
-    "training_accuracy": ("Training %", 100, 1),
-    "test_accuracy": ("Test %", 100, 1),
-    "switch_rate": ("Switches /1000 s", 1000, 2),
-    "usable": ("Usable %", 100, 1),
-    "direction": ("Direction °", 1, 0),
-    "separated": ("Separated % of the time", 100, 0),
-    "separation_db": ("Own estimate dB", 1, 1),
-    "sir_gain_db": ("Gain in SIR dB", 1, 1),
-    "published": ("Published", 1, 2),
-    "ours": ("Ours", 1, 2),
-    "ours_steady": ("Ours, steady state", 1, 2),
-}
-_HEADINGS = {
-    "subject": "Listener",
-    "fit": "Model",
-    "interval": "95 % interval",
-    "range": "95 % interval",
-    "band": "Chance band",
-    "significant": "Above chance",
-    "frequent": "Most often chosen",
-}
-SEPARATION = ["talker", "direction", "separated", "separation_db", "sir_gain_db"]
-_TEST = ["baseline", "difference", "range", "dz", "p", "p_holm"]
-_TABLES = {  # name: (title, source table, columns)
-    "summary": (
-        "Summary",
-        "summary",
-        [*SUMMARY[:2], "interval", "significant", "window_accuracy", *SUMMARY[2:]],
+
+class Column(NamedTuple):
+    """A column's heading and what it means. Numbers are multiplied by ``factor``; text has none."""
+
+    heading: str
+    meaning: str = ""
+    factor: float | None = None
+    decimals: int = 1
+
+
+class Shown(NamedTuple):
+    """A table as a reader gets it.
+
+    Attributes
+    ----------
+    title, cells
+        Its title, and its text under the headings.
+    numeric
+        Whether each column holds numbers, and so aligns to the right.
+    terms
+        The (heading, meaning) of each column that needs explaining.
+    """
+
+    title: str
+    cells: pd.DataFrame
+    numeric: list[bool]
+    terms: Sequence[tuple[str, str]] = ()
+
+
+_INTERVAL = "the range in which the mean over all such listeners plausibly lies"
+_COLUMNS = {
+    "subject": Column("Listener"),
+    "fit": Column("Model"),
+    "accuracy": Column("Accuracy %", "the share of labelled windows that are decided rightly", 100),
+    "interval": Column("95 % interval", _INTERVAL, 1),
+    "range": Column("95 % interval", _INTERVAL, 1),
+    "significant": Column("Above chance", "the listeners whose own test gives p ≤ 0.05", 1),
+    "window_accuracy": Column("Single windows %", "the accuracy without the tracker", 100),
+    "steady_accuracy": Column(
+        "Steady %", "the accuracy without the time from each switch until it is detected", 100
     ),
-    "baselines": ("Baselines without EEG", "baselines", ["baseline", "protocol", *SUMMARY[1:]]),
-    "controls": (
-        "Controls, on single windows",
-        "controls",
-        ["fit", "control", "accuracy", "band", "verdict"],
+    "accuracy_at_decision": Column(
+        "At decision %",
+        "the accuracy against who is attended as each window ends, which does not favour long ones",
+        100,
     ),
-    "comparisons": (
-        "Paired differences in accuracy, in points",
-        "comparisons",
-        ["method", *_TEST],
+    "switch_delay": Column(
+        "Delay s",
+        "the time to the first right decision after a switch; a missed one counts with all the "
+        "time available",
+        1,
     ),
-    "steady_comparisons": (
-        "The same on steady-state accuracy",
-        "comparisons",
-        ["method", *_TEST],
+    "delay_from_switch": Column(
+        "True delay s",
+        "the time from the true moment of a switch to the first right decision; a missed one "
+        "counts with all the time available",
+        1,
     ),
-    "averages": ("Means over the recipe's models, windows and protocols", "averages", SUMMARY),
-    "training": (
-        "Networks: single windows against one competitor, as a mean over folds",
-        "training",
-        [
-            "fit",
-            "training",
-            "kept_epoch",
-            "updates",
-            "training_accuracy",
-            "test_accuracy",
-            "switch_rate",
-        ],
+    "missed_switches": Column("Missed %", "the switches that were never followed", 100, 0),
+    "false_switches_per_minute": Column("False /min", "changes of decision without a switch", 1),
+    "switch_f1": Column(
+        "F1 %", "how well changes of decision match switches within 5 s; 100 is one for one", 100
     ),
-    "mesd": ("Minimal expected switch duration (median)", "mesd", ["fit", "mesd"]),
-    "published": (
-        "The paper's figures beside ours",
-        "published",
-        ["method", "metric", "published", "ours", "ours_steady", "note"],
+    "detection_latency": Column("Latency s", "the delay of those matched switches alone", 1, 2),
+    "chance_high": Column("Chance line %", "what luck alone passes one time in twenty", 100),
+    "band": Column("Chance band", "where the control falls if nothing leaks", 1),
+    "electrodes": Column("Electrodes", "", 1, 0),
+    "within": Column("Shared within a listener", "electrodes that two of their folds share", 1),
+    "between": Column("Shared between listeners", "the same for two listeners' folds", 1),
+    "frequent": Column("Most often chosen"),
+    "log_loss": Column(
+        "Log loss", "the mean of −ln of the probability given to the attended talker", 1, 3
     ),
-    "probabilities": ("Calibration", "summary", ["method", "log_loss", "calibration_error"]),
-    "conditions": (
-        "Conditions",
-        "conditions",
-        ["method", "condition", "accuracy", "interval", *SUMMARY[3:6]],
+    "calibration_error": Column(
+        "Calibration error", "the mean gap between stated probability and accuracy", 1, 3
     ),
-    "condition_tests": (
-        "Paired differences between conditions, in points",
-        "condition_tests",
-        ["method", "condition", *_TEST],
+    "mesd": Column(
+        "MESD s", "the minimal expected switch duration of a steady gain control; less is better", 1
     ),
-    "condition_listeners": (
-        "Each listener in each condition",
-        "condition_listeners",
-        ["method", "subject", "condition", *SUMMARY[1:6]],
+    "difference": Column("Difference", "in points of accuracy, as a mean over listeners", 100),
+    "dz": Column("dz", "that mean, divided by its standard deviation over listeners", 1, 2),
+    "p": Column("p", "how often luck alone would give as much", 1, 4),
+    "p_holm": Column("p (Holm)", "the same, corrected for the number of tests", 1, 4),
+    "kept_epoch": Column("Kept epoch", "the pass over the data whose weights were used", 1),
+    "updates": Column("Updates", "the optimiser's steps until then", 1, 0),
+    "training_accuracy": Column("Training %", "single windows against one competitor", 100),
+    "test_accuracy": Column("Test %", "the same on the test trials", 100),
+    "switch_rate": Column("Switches /1000 s", "the rate that CRF training learned", 1000, 2),
+    "usable": Column("Usable %", "the time in which it was neither flat nor noisy", 100),
+    "direction": Column("Direction °", "negative to the left", 1, 0),
+    "separated": Column("Separated % of the time", "otherwise each is a share of the mix", 100, 0),
+    "separation_db": Column("Own estimate dB", "what the separator makes of its own work", 1),
+    "sir_gain_db": Column(
+        "Gain in SIR dB",
+        "how much more a talker stands out from the others than in the microphones; it needs the "
+        "clean streams",
+        1,
     ),
-    "electrodes": (
-        "Chosen electrodes, and how many of them two folds share",
-        "electrodes",
-        ["fit", "electrodes", "within", "between", "frequent"],
-    ),
-    "electrode_curve": (
-        "Accuracy of single windows by the number of electrodes",
-        "electrode_curve",
-        ["fit", "electrodes", "accuracy", "interval"],
-    ),
-    "separation": ("Separation, as a mean over trials", "separation", SEPARATION),
-    "quality": ("The least usable electrodes", "quality", ["subject", "channel", "usable"]),
-    "listeners": (
-        "Listeners, worst first",
-        "listeners",
-        ["method", "subject", "accuracy", "chance_high", "p", *SUMMARY[2:]],
+    "published": Column("Published", "", 1, 2),
+    "ours": Column("Ours", "", 1, 2),
+    "ours_steady": Column(
+        "Ours, steady state", "without the time until a switch is detected", 1, 2
     ),
 }
-# Too long for a terminal.
-_PAGE_ONLY = {"listeners", "conditions", "condition_listeners", "probabilities", "quality"}
-_OF_SWITCHES = ["steady_accuracy", "switch_f1"]  # without a switch: accuracy again, and zero
-# A window's own label changes half a window after a switch, which favours the longer ones.
-_IN_TRUE_TIME = {"steady_accuracy": "accuracy_at_decision", "switch_delay": "delay_from_switch"}
-_WORST, _FREQUENT = 40, 8  # electrodes that are listed
-TABLE_NAMES = tuple(_TABLES)
+METRICS = [
+    *("accuracy", "steady_accuracy", "switch_delay", "missed_switches"),
+    *("false_switches_per_minute", "switch_f1", "detection_latency"),
+]
+_NAMED = ("method", "fit", "baseline")
 
 
-def _between(table: pd.DataFrame, low: str, high: str) -> list[str | None]:
-    pairs = zip(100 * table[low], 100 * table[high], strict=True)
-    return [None if math.isnan(a) else f"{a:.1f} to {b:.1f}" for a, b in pairs]
+def column_of(name: str) -> Column:
+    """Return how a column is shown. One that is not listed is text under its own name."""
+    return _COLUMNS.get(name, Column(name.capitalize().replace("_", " ")))
 
 
-def by_talker(separation: pd.DataFrame) -> pd.DataFrame:
-    """Return the separation metrics, averaged for each talker."""
-    return (
-        separation.reindex(columns=SEPARATION).astype(float).groupby("talker").mean().reset_index()
+def show(
+    table: pd.DataFrame,
+    columns: Sequence[str],
+    title: str = "",
+    words: Callable[[str], str] = str,
+) -> Shown:
+    """Format these columns as text, and drop the empty ones. ``words`` names methods and fits."""
+    table = _derived(table.assign(**{c: table[c].map(words) for c in _NAMED if c in table}))
+    kept = {c: column_of(c) for c in columns if c in table and table[c].notna().any()}
+    return Shown(
+        title=title,
+        cells=pd.DataFrame({c.heading: [_cell(n, x) for x in table[n]] for n, c in kept.items()}),
+        numeric=[column.factor is not None for column in kept.values()],
+        terms=[(column.heading, column.meaning) for column in kept.values() if column.meaning],
     )
 
 
-def _steady(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    steady = table.filter(regex="^steady_").rename(columns=lambda c: c.removeprefix("steady_"))
-    # Without switches the two accuracies are one.
-    if "difference" not in steady or steady["difference"].equals(table["difference"]):
-        return table[:0]
-    return clip_intervals(table[["method", "baseline"]].join(steady))
-
-
-def _baselines(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    if not has_switches(results):  # the first label, which they are given, is then the answer
-        return table[:0]
-    return table.drop(columns="protocol") if table["protocol"].nunique() == 1 else table
-
-
-def _published(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    headings, factors, _ = zip(*(_NUMBERS.get(m, (m, 1, 0)) for m in table["metric"]), strict=True)
-    figures = table[["published", "ours", "ours_steady"]].astype(float).mul(list(factors), axis=0)
-    return table.assign(metric=headings, **{str(c): figures[c] for c in figures})
-
-
-def _stability(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for fit, chosen in choices(results).items():
-        shared = overlap(chosen)
-        frequent = chosen.mean().nlargest(min(_FREQUENT, round(shared["electrodes"]))).index
-        rows.append({"fit": fit, **shared, "frequent": ", ".join(frequent)})
-    return pd.DataFrame(rows)
-
-
-def _curve(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    points = curve_points(results).groupby(["fit", "electrodes"], sort=False)["accuracy"]
-    means = points.mean().reset_index()
-    means[["accuracy_low", "accuracy_high"]] = [
-        confidence_interval(own.to_numpy()) for _, own in points
-    ]
-    return means
-
-
-def _worst_first(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat(own.sort_values("accuracy") for _, own in table.groupby("method", sort=False))
-
-
-# The rows that a reader wants, where they are not simply those of the source table.
-_ROWS: dict[str, Callable[[Results, pd.DataFrame], pd.DataFrame]] = {
-    "baselines": _baselines,
-    "comparisons": lambda _, table: clip_intervals(table),
-    "steady_comparisons": _steady,
-    "mesd": lambda _, table: table.groupby("fit", sort=False)["mesd"].median().reset_index(),
-    "published": _published,
-    "probabilities": lambda _, table: table.dropna(subset="log_loss"),
-    "condition_tests": lambda _, table: clip_intervals(table),
-    "electrodes": _stability,
-    "electrode_curve": _curve,
-    "separation": lambda _, table: by_talker(table),
-    "quality": lambda _, table: table.nsmallest(_WORST, "usable"),
-    "listeners": _worst_first,
-}
+def _between(ends: pd.DataFrame) -> list[str | None]:
+    pairs = 100 * ends.to_numpy(float)
+    return [None if math.isnan(a) else f"{a:.1f} to {b:.1f}" for a, b in pairs]
 
 
 def _derived(table: pd.DataFrame) -> pd.DataFrame:
-    """Add the columns that join two numbers in one text, such as an interval."""
+    """Add the columns that join two values in one text, such as an interval."""
+    if "lookahead" in table:
+        table = table.assign(method=table["method"] + table["lookahead"].map(lookahead_mark))
     if "accuracy_low" in table:
-        possible = table[["accuracy_low", "accuracy_high"]].clip(0, 1)
-        table = table.assign(interval=_between(possible, "accuracy_low", "accuracy_high"))
+        table = table.assign(interval=_between(table[["accuracy_low", "accuracy_high"]].clip(0, 1)))
     if "low" in table:
-        band = _between(table[["low", "high"]].clip(0, 1), "low", "high")
-        table = table.assign(band=band, range=_between(table, "low", "high"))
+        ends = table[["low", "high"]]
+        table = table.assign(band=_between(ends.clip(0, 1)), range=_between(ends))
     if "significant_listeners" in table:
-        pairs = zip(table["significant_listeners"], table["listeners"], strict=True)
-        table = table.assign(
-            significant=[None if pd.isna(k) else f"{k:g} of {n}" for k, n in pairs]
+        rows = zip(
+            table["significant_listeners"], table["listeners"], is_testable(table), strict=True
         )
+        table = table.assign(significant=[f"{k:g} of {n}" if can else None for k, n, can in rows])
     return table
 
 
-def shown_tables(
-    results: Results, names: Iterable[str] = TABLE_NAMES
-) -> dict[str, tuple[str, pd.DataFrame]]:
-    """Return the title and formatted cells of each named table that the data support."""
-    shown = {}
-    for name in names:
-        title, source, columns = _TABLES[name]
-        if len(table := results.table(source)) and name in _ROWS:
-            table = _ROWS[name](results, table)
-        if "switch_delay" in table and not has_switches(results):
-            columns = [column for column in columns if column not in _OF_SWITCHES]
-        elif "delay_from_switch" in table and has_several_windows(results):
-            columns = [_IN_TRUE_TIME.get(c, c) for c in columns if c != "detection_latency"]
-        if len(table):
-            shown[name] = (title, display(_derived(table), columns))
-    return shown
-
-
-def terminal_tables(results: Results) -> dict[str, tuple[str, pd.DataFrame]]:
-    """Return the ``shown_tables``, without those that are for the page alone."""
-    return shown_tables(results, [name for name in TABLE_NAMES if name not in _PAGE_ONLY])
-
-
-def _cell(column: str, value: Any) -> str:
+def _cell(name: str, value: Any) -> str:
+    column = column_of(name)
     if pd.isna(value):
         return "–"
-    if column not in _NUMBERS:
+    if isinstance(value, str) or column.factor is None:
         return f"{value:g}" if isinstance(value, float) else str(value)
-    _, factor, decimals = _NUMBERS[column]
-    if column in ("p", "p_holm") and value < 1e-4:
+    if name in ("p", "p_holm") and value < 1e-4:
         return "<0.0001"
-    return "∞" if math.isinf(value) else f"{value * factor:.{decimals}f}"
-
-
-def display(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    """Format these columns as text under readable headings, and drop the empty ones."""
-    if "lookahead" in table:
-        marks = [lookahead_mark(seconds) for seconds in table["lookahead"]]
-        table = table.assign(method=table["method"] + marks)
-    shown = {}
-    for column in columns:
-        if column in table and table[column].notna().any():
-            heading = (
-                _NUMBERS[column][0]
-                if column in _NUMBERS
-                else _HEADINGS.get(column, column.capitalize())
-            )
-            shown[heading.replace("_", " ")] = [_cell(column, value) for value in table[column]]
-    return pd.DataFrame(shown)
-
-
-def is_numeric(shown: pd.DataFrame) -> list[bool]:
-    """Return which columns of a displayed table hold numbers, and so align to the right."""
-    headings = {heading for heading, _, _ in _NUMBERS.values()}
-    headings |= {_HEADINGS[column] for column in ("interval", "band", "significant")}
-    return [column in headings for column in shown.columns]
+    return "∞" if math.isinf(value) else f"{value * column.factor:.{column.decimals}f}"

@@ -10,11 +10,12 @@ from aadkit.evaluation import results as stored
 from aadkit.evaluation.results import Results
 from aadkit.report.page import REPORT_FILES, write_report
 from aadkit.report.recognition import report_files
+from aadkit.report.sections import TABLES
 from aadkit.store.arrays import read_header
 from aadkit.store.output import Layout, Output, claim
 from aadkit.store.stamps import read_index_if_ours
 
-RESULT_FILES = (*stored.TABLE_FILES, *REPORT_FILES)
+RESULT_FILES = (stored.INDEX, *(f"{name}.csv" for name in TABLES), *REPORT_FILES)
 
 
 def claim_results(

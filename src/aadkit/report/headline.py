@@ -13,9 +13,14 @@ from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.significance import ALPHA, fisher_combined_p
 from aadkit.evaluation.measures.statistics import differences, holm, paired_test
 from aadkit.evaluation.results import Results
-from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.pipeline.verdict import FINDING_LEVEL, usable_accuracy
-from aadkit.plots.readings import has_switches, listener_rows, lookahead_mark, method_rows
+from aadkit.plots.readings import (
+    has_switches,
+    is_testable,
+    listener_rows,
+    lookahead_mark,
+    method_rows,
+)
 
 _LATE = 0.03  # of accuracy, by which a window's own label flatters enough to be mentioned
 
@@ -25,7 +30,8 @@ def headline(results: Results) -> list[str]:
     methods, listeners = method_rows(results), listener_rows(results)
     if methods.empty:
         return []
-    p = np.array([_p(row.protocol, _own(listeners, row)["p"]) for row in methods.itertuples()])
+    design, names = results.design, results.names
+    p = np.array([_p(design.fit(m.fit), _own(listeners, m)["p"]) for m in methods.itertuples()])
     corrected = holm(np.nan_to_num(p, nan=1))
     above = methods[corrected <= FINDING_LEVEL]
     rivals = methods[methods["lookahead"] == 0] if (above["lookahead"] == 0).any() else methods
@@ -34,19 +40,19 @@ def headline(results: Results) -> list[str]:
     if leader not in set(candidates["method"]):
         leader = None
     shown = _shown(candidates, leader)
-    fit = next(fit for fit in results.design.fits if fit.name == shown.fit)
+    fit = design.fit(shown.fit)
     data = _on_data(results, fit)
     if len(above):
         first = f"Attention was decoded{data}."
-    elif corrected.min() <= ALPHA or _are_too_few(methods, results.design.chance):
+    elif corrected.min() <= ALPHA or _are_too_few(methods, design.chance):
         first = f"The data are too few to tell whether attention was decoded{data}."
     else:
         first = f"Attention was not decoded{data}: no method is above chance."
-    said = [first, _on_accuracy(shown, results.design.chance)]
+    said = [first, _on_accuracy(shown, names(shown.method), design.chance)]
     if len(above):
         said += [*_on_listeners(_own(listeners, shown)), *_on_baseline(results, fit, shown)]
     if leader:
-        said.append(f"Of {len(rivals)} methods, {leader} is clearly the most accurate.")
+        said.append(f'Of {len(rivals)} methods, "{names(leader)}" is clearly the most accurate.')
     elif len(rivals) > 1:
         metric = _fair_metric(rivals)
         low, high = (_percent(x) for x in rivals[metric].agg(["min", "max"]))
@@ -64,9 +70,9 @@ def _own(listeners: pd.DataFrame, method: Any) -> pd.DataFrame:
     return listeners[listeners["method"] == method.method]
 
 
-def _p(protocol: str, of_listeners: pd.Series) -> float:
+def _p(fit: FitEntry, of_listeners: pd.Series) -> float:
     known = of_listeners.dropna().to_numpy()
-    return fisher_combined_p(known, PROTOCOLS[protocol].new_listener) if len(known) else math.nan
+    return fisher_combined_p(known, fit.crosses_listeners) if len(known) else math.nan
 
 
 def _are_too_few(methods: pd.DataFrame, chance: float) -> bool:
@@ -110,8 +116,8 @@ def _on_data(results: Results, fit: FitEntry) -> str:
     return said
 
 
-def _on_accuracy(method: Any, chance: float) -> str:
-    name, single = method.method + lookahead_mark(method.lookahead), f"single {method.window:g} s"
+def _on_accuracy(method: Any, words: str, chance: float) -> str:
+    name, single = f'"{words}"{lookahead_mark(method.lookahead)}', f"single {method.window:g} s"
     if method.tracker == "window":
         said = f"{name} is right in {_percent(method.accuracy)} of {single} windows"
     else:
@@ -145,7 +151,7 @@ def _on_baseline(results: Results, fit: FitEntry, method: Any) -> Iterator[str]:
 
 
 def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
-    if len(own) < 2:
+    if len(own := own[is_testable(own)]) < 2:
         return
     rows = list(own.sort_values("accuracy").itertuples())
     named = [f"{row.subject} ({_percent(row.accuracy)})" for row in rows]

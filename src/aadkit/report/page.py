@@ -1,56 +1,45 @@
-"""Puts the verdict, figures and tables on one self-contained page."""
+"""Puts the verdict and the sections on one self-contained page."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import pandas as pd
-
 from aadkit.evaluation.results import Results
-from aadkit.plots.catalogue import CHARTS, supported
 from aadkit.plots.drawing import figure_files, save, styled
-from aadkit.plots.readings import has_several_windows, has_switches, listener_rows
-from aadkit.report.columns import TABLE_NAMES, is_numeric, shown_tables
+from aadkit.report.columns import Shown
 from aadkit.report.latex import to_latex
+from aadkit.report.sections import CHARTS, SECTIONS, SHOWN_TABLES, shown_tables, supported
+from aadkit.report.sections.base import Chart, Section, Table
+from aadkit.report.sections.overview import SUMMARY_TABLE
 from aadkit.report.templates import render
-from aadkit.report.verdict import notes_on, scope_of, verdict_on
+from aadkit.report.verdict import scope_of, verdict_on
 from aadkit.store.files import write_text
 
-REPORT_FILES = ("report.html", *figure_files(CHARTS), *(f"tables/{n}.tex" for n in TABLE_NAMES))
+REPORT_FILES = ("report.html", *figure_files(CHARTS), *(f"tables/{n}.tex" for n in SHOWN_TABLES))
 FIGURES = CHARTS  # those that a report draws, where its results support them
-_MEANINGS = {  # of a control that fails
-    "unrelated EEG": "a model reads the audio",
-    "shifted speech": "a model reads something other than speech tracking",
-    "permuted labels": "a model knows each recording by its fingerprint",
-    "eye channels": "the eyes give the label away",
-}
-_Tables = dict[str, tuple[str, pd.DataFrame, list[bool]]]
 
 
 def write_report(results: Results, folder: Path) -> None:
     """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
-    tables = _tables(results, TABLE_NAMES)
+    tables = shown_tables(results)
     pictures = _write_figures(results, folder / "figures")
-    for name, (_, table, numeric) in tables.items():
-        write_text(folder / "tables" / f"{name}.tex", to_latex(table, numeric))
+    for name, table in tables.items():
+        write_text(folder / "tables" / f"{name}.tex", to_latex(table.cells, table.numeric))
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits
     }
-    listeners, controls = listener_rows(results), set(results.table("controls").get("control", ()))
     html = render(
         "page.html",
         run=results.design,
         scope=scope_of(results),
         verdict=verdict_on(results),
-        notes=notes_on(results),
+        sections=[(s, list(_blocks(s, results, tables, pictures))) for s in SECTIONS],
         tables=tables,
         pictures=pictures,
         settings=settings,
-        listeners=listeners["subject"].nunique(),
-        switches=has_switches(results),
-        true_time=has_several_windows(results),
-        meanings={name: meaning for name, meaning in _MEANINGS.items() if name in controls},
+        words=results.names,
+        methods=list(results.summary["method"]),
     )
     write_text(folder / "report.html", html)
 
@@ -61,14 +50,22 @@ def excerpt(results: Results) -> str:
         "excerpt.html",
         scope=scope_of(results),
         verdict=verdict_on(results),
-        tables=_tables(results, ["summary"]),
+        tables={"summary": SUMMARY_TABLE.shown(results)},
         figures=supported(results),
     )
 
 
-def _tables(results: Results, names: Iterable[str]) -> _Tables:
-    shown = shown_tables(results, names)
-    return {name: (title, table, is_numeric(table)) for name, (title, table) in shown.items()}
+def _blocks(
+    section: Section, results: Results, tables: Mapping[str, Shown], pictures: Mapping[str, str]
+) -> Iterator[tuple[str, object]]:
+    """Yield the kind and the content of each block, or none if there is no figure or table."""
+    drawn = [x for x in section.content if isinstance(x, Chart) and x.name in pictures]
+    filled = [x for x in section.content if isinstance(x, Table) and x.name in tables]
+    for item in section.content if drawn or filled else ():
+        if not isinstance(item, Chart | Table):
+            yield from (("text", paragraph) for paragraph in item.say(results))
+        elif item in drawn or item in filled:
+            yield "figure" if item in drawn else "table", item
 
 
 def _write_figures(results: Results, folder: Path) -> dict[str, str]:

@@ -20,6 +20,7 @@ from aadkit.analysis.responses.result import (
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.plots.drawing import save, styled
 from aadkit.plots.responses import NotDrawn, figure
+from aadkit.report.columns import Shown
 from aadkit.report.templates import render
 from aadkit.store.files import write_text
 
@@ -56,17 +57,17 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str] | None]] = {
 }
 
 
-def _shown(title: str, table: pd.DataFrame) -> tuple[str, pd.DataFrame, list[bool]]:
+def _shown(title: str, table: pd.DataFrame) -> Shown:
     """Format a table for the page's macro: its title, its cells, and which columns are numeric."""
     columns = {name: _COLUMNS[name] for name in table}
     cells = {
         heading: table[name].map(write or str, na_action="ignore").astype(object).fillna("–")
         for name, (heading, write) in columns.items()
     }
-    return title, pd.DataFrame(cells), [bool(write) for _, write in columns.values()]
+    return Shown(title, pd.DataFrame(cells), [bool(write) for _, write in columns.values()])
 
 
-def _tables(found: Responses) -> dict[str, tuple[str, pd.DataFrame, list[bool]]]:
+def _tables(found: Responses) -> dict[str, Shown]:
     peaks, of_group = found.peaks, found.peaks["subject"] == EVERYONE
     clusters = found.clusters[found.clusters["significant"]].drop(columns="significant")
     tables = {

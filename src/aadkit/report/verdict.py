@@ -6,7 +6,6 @@ from typing import NamedTuple
 from aadkit.core.display import counted
 from aadkit.evaluation.design import Design
 from aadkit.evaluation.results import Results
-from aadkit.pipeline.protocols import PROTOCOLS
 from aadkit.report.headline import headline
 
 _MOST_FAILURES = 10
@@ -91,13 +90,12 @@ def notes_on(results: Results) -> list[str]:
 def scope_of(results: Results) -> str:
     """Say in a sentence what data were tested, and under which protocols."""
     design = results.design
-    indices = {i for fit in design.fits for fold in fit.folds for i in fold.test}
-    trials = [design.trials[i] for i in sorted(indices)]
+    trials = design.tested
     counts = {
         "listener": len({trial.subject for trial in trials}),
         "trial": len(trials),
         "minute": round(sum(trial.duration for trial in trials) / 60),
     }
     size = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
-    ways = (f"{PROTOCOLS[name].summary} ({name})" for name in results.summary["protocol"].unique())
+    ways = dict.fromkeys(f"{fit.tested_on} ({fit.protocol})" for fit in design.fits)
     return f"{design.source}: {size}. Tested on {'; '.join(ways)}."

@@ -17,6 +17,7 @@ from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
+from aadkit.report.sections import analyse
 from aadkit.store.output import Output
 from aadkit.workflows.make_report import join
 
@@ -65,8 +66,15 @@ def evaluate(
         return run_and_report(study, experiments, as_path("out", out), workers)
     # Features and records go to disk all the same: workers share them, and memory follows one fold.
     with TemporaryDirectory(prefix="aadkit-") as scratch:
-        results = run_study(study, experiments, Path(scratch), workers)
+        results = run_and_analyse(study, experiments, Path(scratch), workers)
     return annotated(replace(results, folder=None))
+
+
+def run_and_analyse(
+    study: Study, experiments: Sequence[Experiment], folder: Path, workers: Workers
+) -> Results:
+    """Run the experiments with their records in ``folder``, and compute the tables."""
+    return analyse(run_study(study, experiments, folder, workers))
 
 
 def run_and_report(
@@ -90,7 +98,7 @@ def run_and_report_in(
     notes: Sequence[str] = (),
 ) -> Results:
     """Run as ``run_and_report`` does in a folder that is already claimed, and add any ``notes``."""
-    results = annotated(run_study(study, experiments, output.folder, workers), command, notes)
+    results = annotated(run_and_analyse(study, experiments, output.folder, workers), command, notes)
     publish(results, output)
     return results
 
@@ -110,7 +118,7 @@ def compare(
         joint = claims.enter_context(claim_results(folder))
         outputs = {name: claims.enter_context(claim_results(folder / name)) for name in studies}
         for name, output in outputs.items():
-            results = run_study(studies[name], experiments, output.folder, workers)
+            results = run_and_analyse(studies[name], experiments, output.folder, workers)
             with output.staged(obsolete=RESULT_FILES) as staging:
                 write_tables(annotated(results, command), staging)
         return join([Results.load(folder / name) for name in studies], joint, (), Config())

@@ -14,8 +14,7 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
 from aadkit.evaluation.measures.summaries import METHOD_COLUMNS
-from aadkit.evaluation.measures.tabulate import tabulate
-from aadkit.evaluation.measures.tracking import Tracked, track_fold, tradeoff, with_remarks
+from aadkit.evaluation.measures.tracking import Scored, Tracked, track_fold, tradeoff, with_remarks
 from aadkit.evaluation.record import Record
 from aadkit.evaluation.results import (
     INDEX,
@@ -29,7 +28,9 @@ from aadkit.evaluation.runs.plan import make_methods
 from aadkit.pipeline.config import Config
 from aadkit.report.folder import claim_results, publish
 from aadkit.report.page import REPORT_FILES, write_report
+from aadkit.report.sections import analyse
 from aadkit.store.output import Output
+from aadkit.trackers.selection import fit_tracker
 
 _UNCHECKED = (
     "These runs come from releases that fingerprint EEG in different ways. Their trials were "
@@ -79,7 +80,7 @@ def join(
 ) -> Results:
     """Write the runs as one result folder, with any further trackers.
 
-    The runs must have the same trials and folds. ``output`` is the claimed folder, and the other
+    The runs must have the same test trials. ``output`` is the claimed folder, and the other
     arguments are those of ``rebuild``.
     """
     out, pieces = output.folder, _TableParts()
@@ -89,15 +90,16 @@ def join(
     )
     in_place = len(runs) == 1 and out.samefile(folder_of(runs[0]))
     joined = design.joined if in_place else tuple(str(results.folder) for results in runs)
-    results = tabulate(
+    scored = Scored(
         out,
         with_remarks(design.model_copy(update={"fits": fits, "joined": joined}), pieces.tracked),
         methods=pieces.methods,
         frames=[*pieces.frames, *(part.windows for part in pieces.tracked)],
         tradeoff=pd.concat([*pieces.curves, tradeoff([part.sweep for part in pieces.tracked])]),
     )
-    if len(runs) == 1:  # a recipe's own family of tests and its published figures stand
-        kept = ["published", "comparisons", "averages"] if design.recipe else ["published"]
+    results = analyse(scored)
+    if len(runs) == 1 and design.recipe:  # its own family of tests and its published figures stand
+        kept = ["published", "comparisons", "fold_gains", "averages"]
         results.tables.update({name: runs[0].table(name) for name in kept})
     publish(results, output)
     return results
@@ -116,11 +118,10 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
     trials = {trial.key: trial for design in designs for trial in design.trials}
     fits, failures = [], []
     for results, design, label in zip(runs, designs, labels, strict=True):
-        if _folds(design) != _folds(designs[0]):
+        if {t.key for t in design.tested} != {t.key for t in designs[0].tested}:
             raise InputError(
-                f"{runs[0].folder} and {results.folder} have different trials or folds, so they "
-                "cannot be paired. Run both with the same data, listeners, protocol, folds and "
-                "seed."
+                f"{runs[0].folder} and {results.folder} were tested on different trials, so they "
+                "cannot be paired. Run both with the same data and listeners."
             )
         prefix = f"{label}: " if len(set(names)) < len(names) else ""
         failures += [prefix + failure for failure in results.failures]
@@ -139,6 +140,7 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
         "trials": tuple(trials.values()),
         "fits": tuple(fits),
         "failures": tuple(failures),
+        "pairs": designs[0].pairs if len(designs) == 1 else (),
         "separation": next((design.separation for design in designs if design.separation), ()),
         "command": "\n".join(dict.fromkeys(design.command for design in designs)),
     }
@@ -166,7 +168,11 @@ def _reindexed(
         for fold in fit.folds
     )
     trackers = {prefix + name: values for name, values in fit.trackers.items()}
-    return fit.model_copy(update={"name": prefix + fit.name, "trackers": trackers, "folds": folds})
+    parts = dict(fit.parts)
+    if prefix:
+        parts = {"run": (prefix + parts.pop("run", "")).strip(), **parts}
+    changed = {"name": prefix + fit.name, "parts": parts, "trackers": trackers, "folds": folds}
+    return fit.model_copy(update=changed)
 
 
 def _with_trackers(
@@ -187,19 +193,20 @@ def _with_trackers(
                 f"{method.name} is already there, with other settings. Put the new ones in its "
                 "name, as in ema:alpha=0.9, so that both can be shown."
             )
-    new = [method for method in wanted if method.label not in {row.tracker for row in known}]
+    new = [method for method in wanted if method.spec not in {row.tracker for row in known}]
     if not new:
         return fit
     done = [fold for fold in fit.folds if record_path(folder, fold.record).exists()]
     if not done:
         raise InputError(f"The records of {fit.name} are gone. Run the evaluation again.")
-    rows = [fit.row(method.name, method.label, method.tracker) for method in new]
+    rows = [method.row(fit) for method in new]
     for fold in with_progress(done, f"Tracking the folds of {fit.name}"):
         record = Record.load(record_path(folder, fold.record))
         truth = [trials[i].attention for i in fold.test]
         for method, row in zip(new, rows, strict=True):
             with error_context(fit.name):
-                pieces.tracked.append(track_fold(method.tracker, row, fold.name, record, truth))
+                fitted = fit_tracker(method.tracker, record.held_out, record.settings.seed)
+                pieces.tracked.append(track_fold(fitted, row, {"fold": fold.name}, record, truth))
     pieces.methods += rows
     added = {method.name: method.tracker.as_data() for method in new}
     return fit.model_copy(update={"trackers": fit.trackers | added})
@@ -221,11 +228,3 @@ def _match_trials(first: Design, design: Design) -> Design:
     known = {identity(trial): trial for trial in first.trials}
     trials = tuple(known.get(identity(trial), trial) for trial in design.trials)
     return design.model_copy(update={"trials": trials})
-
-
-def _folds(design: Design) -> set[tuple[frozenset[str], ...]]:
-    return {
-        tuple(frozenset(design.trials[i].key for i in side) for side in (fold.train, fold.test))
-        for fit in design.fits
-        for fold in fit.folds
-    }

@@ -9,7 +9,7 @@ import pandas as pd
 
 from aadkit.core.progress import log
 from aadkit.core.study import Study
-from aadkit.evaluation.measures.statistics import compare, holm_corrected
+from aadkit.evaluation.measures.statistics import holm_corrected
 from aadkit.evaluation.results import FORMAT, INDEX, Results, with_design
 from aadkit.evaluation.runs.costs import estimate
 from aadkit.evaluation.runs.plan import Experiment, check_plan
@@ -20,6 +20,7 @@ from aadkit.plots import gains
 from aadkit.plots.drawing import figure_files, save, styled
 from aadkit.recipes import Recipe, RecipeChanges, averages
 from aadkit.report.folder import RESULT_FILES, claim_results, write_results
+from aadkit.report.sections import analyse
 from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import read_index_if_ours
 from aadkit.workflows.evaluate import annotated
@@ -68,7 +69,7 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) 
             {
                 "data": study.source,
                 "fit": experiment.name,
-                "protocol": experiment.protocol,
+                "protocol": experiment.splitter.name,
                 "folds": len(folds_of(study, experiment)),
                 "epochs": experiment.settings.training.epochs,
                 "methods": len(experiment.methods),
@@ -153,12 +154,11 @@ def _run(
 ) -> Results:
     """Run a recipe on one study, and add the recipe's own tables to the results."""
     experiments, left_out = _feasible_experiments(recipe, study, is_first_study, changes)
-    results = with_design(run_study(study, experiments, folder, workers), notes=left_out)
+    scored = run_study(study, experiments, folder, workers)
+    own = {"notes": (*scored.design.notes, *left_out), "pairs": tuple(recipe.pairs(experiments))}
+    results = analyse(scored._replace(design=scored.design.model_copy(update=own)))
     found = {"published": recipe.beside_published(study.dataset, results.summary)}
-    found["averages"] = averages(results.summary)
-    if recipe.tests:
-        found["comparisons"] = compare(results.tables["listeners"], recipe.pairs(experiments))
-    return replace(results, tables=results.tables | found)
+    return replace(results, tables=results.tables | found | {"averages": averages(results.summary)})
 
 
 def _holm_across_studies(recipe: Recipe, runs: Sequence[Results]) -> pd.DataFrame:

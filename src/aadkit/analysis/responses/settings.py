@@ -76,13 +76,13 @@ class Request:
         The arguments are those of ``aadkit.responses``, with the front end's in one dict.
         """
         chosen = Config.read(config, protocol=protocol, frontend=frontend)
-        if PROTOCOLS[chosen.protocol.lower()].new_listener:
+        if PROTOCOLS[chosen.protocol].new_listener:
             raise InputError(
                 f"Protocol {chosen.protocol} trains on other listeners, and responses are fitted "
                 "for each listener alone. Leave it out, or use loto, loao or lospo."
             )
         values = {"lags": lags, "ridge": ridge, "folds": chosen.folds, "seed": chosen.seed}
-        settings = Settings.parse(merge(values, {"protocol": chosen.protocol.lower()}))
+        settings = Settings.parse(merge(values, {"protocol": chosen.protocol}))
         name, feature = choose_feature(chosen.frontend.get("speech", "envelope"))
         request = cls(settings, name, feature, {**chosen.frontend, "speech": name})
         request._frontend_settings(1024.0)  # a typo is refused before any file is read

@@ -9,32 +9,26 @@ from aadkit.evaluation.measures import summaries
 from aadkit.evaluation.measures.statistics import holm, paired_test
 
 
-def condition_tables(
-    windows: pd.DataFrame, methods: pd.DataFrame, design: Design
-) -> dict[str, pd.DataFrame]:
-    """Tabulate the methods and the listeners for each condition, and test between conditions.
-
-    The three tables are returned by name. All are empty unless there are several conditions.
-    """
-    by_condition = {
-        condition: summaries.with_chance(rows, methods, design)
-        for condition, rows in windows.groupby("condition")
-        if len(rows) < len(windows)  # a condition that has all windows is the only one
-    }
-    if not by_condition:
-        return dict.fromkeys(
-            ("conditions", "condition_listeners", "condition_tests"), pd.DataFrame()
-        )
-    listeners = pd.concat(table.assign(condition=name) for name, table in by_condition.items())
+def by_condition(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Tabulate each method and listener in each condition; empty unless there are several."""
+    if windows["condition"].nunique() < 2:
+        return pd.DataFrame()
+    listeners = pd.concat(
+        summaries.with_chance(rows, methods, design).assign(condition=name)
+        for name, rows in windows.groupby("condition")
+    )
     keys = ["method", "subject", "condition"]
-    return {
-        "conditions": pd.concat(
-            summaries.summarise(table, methods).assign(condition=name)
-            for name, table in by_condition.items()
-        ),
-        "condition_listeners": listeners[[*keys, *listeners.columns.drop(keys)]],
-        "condition_tests": compare_conditions(listeners),
-    }
+    return listeners[[*keys, *listeners.columns.drop(keys)]]
+
+
+def summarise_conditions(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """Average the table of ``by_condition`` over listeners."""
+    if listeners.empty:
+        return listeners
+    return pd.concat(
+        summaries.summarise(rows.drop(columns="condition"), methods).assign(condition=name)
+        for name, rows in listeners.groupby("condition")
+    )
 
 
 def compare_conditions(listeners: pd.DataFrame) -> pd.DataFrame:
@@ -43,6 +37,8 @@ def compare_conditions(listeners: pd.DataFrame) -> pd.DataFrame:
     A pair is tested if two listeners or more have both. The tests of one method are a family for
     Holm's correction.
     """
+    if listeners.empty:
+        return listeners
     rows = []
     for method, table in listeners[listeners["condition"] != ""].groupby("method", sort=False):
         accuracy = table.pivot(index="subject", columns="condition", values="accuracy")

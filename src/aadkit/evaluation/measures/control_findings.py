@@ -8,6 +8,7 @@ import pandas as pd
 from aadkit.evaluation.measures.bands import FAILED, INCONCLUSIVE
 from aadkit.evaluation.measures.controls import EYES, PERMUTED, SHIFTED, UNRELATED
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding
+from aadkit.evaluation.naming import Names
 
 _MEANINGS = {
     UNRELATED: "so it reads the audio or the talkers' order; testing on new audio, with balanced "
@@ -33,7 +34,7 @@ _NEEDS = {
 }
 
 
-def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
+def on_controls(controls: pd.DataFrame, names: Names) -> Iterator[Finding]:
     """Yield a warning for each control that failed, and a note for each inconclusive one."""
     for row in controls.itertuples():
         if row.verdict == FAILED:
@@ -41,8 +42,9 @@ def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
                 level=WARNING,
                 kind=row.control,
                 finding=(
-                    f"With {row.control}, {row.fit} still gets {row.accuracy:.1%} of single "
-                    f"windows where chance reaches {row.high:.1%}, {_MEANINGS[row.control]}."
+                    f'With {row.control}, "{names(row.fit)}" still gets {row.accuracy:.1%} of '
+                    f"single windows where chance reaches {row.high:.1%}, "
+                    f"{_MEANINGS[row.control]}."
                 ),
             )
         elif row.verdict == INCONCLUSIVE:
@@ -52,5 +54,5 @@ def on_controls(controls: pd.DataFrame) -> Iterator[Finding]:
             )
             if math.isnan(row.accuracy) or (row.control, row.high) == (PERMUTED, 1):
                 why = _NEEDS.get(row.control, _TOO_SHORT)
-            said = f"The control with {row.control} is inconclusive for {row.fit}: {why}."
+            said = f'The control with {row.control} is inconclusive for "{names(row.fit)}": {why}.'
             yield Finding(NOTE, INCONCLUSIVE, said)

@@ -17,7 +17,7 @@ from aadkit.core.lazy import read_all
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
 from aadkit.evaluation.measures.bands import FAILED, chance_band
-from aadkit.evaluation.measures.refits import window_accuracy
+from aadkit.evaluation.measures.metrics import window_accuracy
 from aadkit.evaluation.record import CONTROLS, ControlDraws, Record
 from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import LazyList, Signals
@@ -171,6 +171,6 @@ def _fit_accuracy(folder: Path, folds: Sequence[FoldEntry]) -> float:
     """Return a fit's single-window accuracy, averaged within listeners and then across them."""
     paths = (record_path(folder, fold.record) for fold in folds)
     tested = (evidence for path in paths if path.exists() for evidence in Record.load(path).test)
-    rows = [(evidence.subject, window_accuracy(evidence)) for evidence in tested]
+    rows = [(evidence.subject, window_accuracy([evidence])) for evidence in tested]
     table = pd.DataFrame(rows, columns=["subject", "accuracy"]).astype({"accuracy": float})
     return float(table.groupby("subject")["accuracy"].mean().mean())

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from aadkit.core.display import some
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry, TrialEntry
 from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
+from aadkit.evaluation.naming import Names
 from aadkit.models.diagnosis import diagnose
-from aadkit.pipeline.protocols import AUTO, PROTOCOLS
+from aadkit.pipeline.protocols import AUTO
 from aadkit.pipeline.sharing import split_members
 
 _PREDICTABLE = 0.85
@@ -38,11 +40,13 @@ def findings(
     recorded
         The tables from the folds' records, of which "offsets" and "training" are read.
     """
-    found = [*on_controls(controls), *_fixed_switch_time(design.trials), *_looking_ahead(summary)]
+    names = Names(design, summary)
+    found = [*on_controls(controls, names), *_fixed_switch_time(design.trials)]
+    found += _looking_ahead(summary, names)
     found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
     found += [
-        *_networks(recorded["training"]),
+        *_networks(recorded["training"], names),
         *(Finding(NOTE, "tracker", said) for said in design.advice),
     ]
     for fit in design.fits:
@@ -55,17 +59,17 @@ def findings(
     return table.sort_values("level", ascending=False, kind="stable", ignore_index=True)
 
 
-def _networks(training: pd.DataFrame) -> Iterator[Finding]:
+def _networks(training: pd.DataFrame, names: Names) -> Iterator[Finding]:
     for row in training.itertuples():
         if fault := diagnose(row.training_accuracy, row.test_accuracy):
-            yield Finding(WARNING, "learning", f"{row.fit} {fault}")
-    if ours := [row.fit for row in training.itertuples() if row.training != "as published"]:
+            yield Finding(WARNING, "learning", f'"{names(row.fit)}" {fault}')
+    if ours := [names(row.fit) for row in training.itertuples() if row.training != "as published"]:
         yield Finding(
             level=NOTE,
             kind="training",
             finding=(
                 f"These were trained in aadkit's way for minutes of data, not as published: "
-                f"{', '.join(ours)}; --published gives the papers' sizes and training."
+                f"{'; '.join(ours)}. --published gives the papers' sizes and training."
             ),
         )
 
@@ -101,9 +105,9 @@ def _under(fit: FitEntry) -> str:
 
 def _for_new_audio(design: Design, fit: FitEntry) -> str:
     """Say which protocol would test a fit on new audio, if any would do better than its own."""
-    other = "losao" if PROTOCOLS[fit.protocol].new_listener else AUTO
-    if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
-        return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"
+    for other in (AUTO, "loao") if fit.knows_listeners else ("losao",):
+        if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
+            return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"
     return "no split of these trials avoids that, so a claim on new audio needs other recordings"
 
 
@@ -133,7 +137,7 @@ def _shared_audio(design: Design, fit: FitEntry) -> Iterator[Finding]:
 
 
 def _shared_speakers(design: Design, fit: FitEntry) -> Iterator[Finding]:
-    other = "losso" if PROTOCOLS[fit.protocol].new_listener else "lospo"
+    other = "lospo" if fit.knows_listeners else "losso"
     if share := _overlap(design.trials, fit.folds, lambda trial: split_members(trial.speakers)):
         said = f"{_under(fit)}, {share:.0%} of test trials have speakers who were heard in training"
         remedy = f"; protocol {other} tests new voices" if other in design.protocols else ""
@@ -141,7 +145,7 @@ def _shared_speakers(design: Design, fit: FitEntry) -> Iterator[Finding]:
 
 
 def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
-    if not PROTOCOLS[fit.protocol].new_listener:
+    if fit.knows_listeners:
         said = (
             f"{_under(fit)}, training and test share their listener, so the result is for someone "
             "who has been calibrated"
@@ -198,10 +202,9 @@ def _fixed_switch_time(trials: Sequence[TrialEntry]) -> Iterator[Finding]:
             )
 
 
-def _looking_ahead(methods: pd.DataFrame) -> Iterator[Finding]:
-    names = list(methods.loc[methods["lookahead"] > 0, "method"])
-    if names:
-        listed = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def _looking_ahead(methods: pd.DataFrame, names: Names) -> Iterator[Finding]:
+    if ahead := [f'"{names(name)}"' for name in methods.loc[methods["lookahead"] > 0, "method"]]:
+        listed = some(ahead, 3)
         yield Finding(
             level=WARNING,
             kind="look-ahead",

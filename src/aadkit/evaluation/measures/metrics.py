@@ -126,6 +126,12 @@ def count_correct_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
     return float(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
 
 
+def window_accuracy(trials: Sequence[Evidence]) -> float:
+    """Return the share of labelled windows in which the attended talker scores highest, or NaN."""
+    right, labelled = count_correct_windows(trials)
+    return right / labelled if labelled else math.nan
+
+
 def reliability(probabilities: Array, attended: Array) -> Array:
     """Compute a reliability diagram, with ten bins of confidence.
 

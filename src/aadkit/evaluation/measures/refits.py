@@ -14,8 +14,7 @@ import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.errors import InputError
-from aadkit.core.evidence import Evidence
-from aadkit.core.ties import hits
+from aadkit.evaluation.measures.metrics import window_accuracy
 from aadkit.evaluation.measures.recordings import PERMUTATIONS, PermutedSpan, Span, spans
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
@@ -29,13 +28,6 @@ from aadkit.store.cache import Cache
 
 _NETWORK_DRAWS = 3  # each is a whole training
 _KEPT_BYTES = 256 * 2**20  # of signals that stay in memory from one draw to the next
-
-
-def window_accuracy(evidence: Evidence) -> float:
-    """Return the accuracy of the windows that have evidence and a label; NaN if there are none."""
-    rows = evidence.valid & (evidence.attended != UNKNOWN)
-    found = hits(evidence.scores[rows], evidence.attended[rows])
-    return float(found.mean()) if len(found) else np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +78,7 @@ class Refit:
         )
         model = self.learner.model.family.fit(task).model
         tested = trials.take(range(len(self.train), len(trials)))
-        return np.array([window_accuracy(score_trial(model, settings, s)) for s in tested])
+        return np.array([window_accuracy([score_trial(model, settings, s)]) for s in tested])
 
     def _labelled(self, index: int, labels: Sequence[Span]) -> Signals:
         events = {s.stop: UNKNOWN for s in labels} | {s.start: s.talker for s in labels}

@@ -1,7 +1,7 @@
 """Paired comparisons of methods, with the listener as the unit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,21 @@ def confidence_interval(values: Array) -> tuple[float, float]:
     error = values.std(ddof=1) / math.sqrt(len(values))
     low, high = values.mean() + error * np.array(stats.t.interval(0.95, len(values) - 1))
     return float(low), float(high)
+
+
+def mean_accuracy(listeners: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Average ``accuracy`` over listeners in each group, with its 95 % confidence interval."""
+    groups = listeners.groupby(list(by), sort=False)["accuracy"]
+    means = groups.mean().reset_index()
+    means[["accuracy_low", "accuracy_high"]] = [
+        confidence_interval(x.to_numpy()) for _, x in groups
+    ]
+    return means
+
+
+def least_p(listeners: int, family: int = 1) -> float:
+    """Return the smallest Holm-corrected p-value that the signed-rank test can give."""
+    return family * 2.0 ** (1 - listeners)
 
 
 def paired_test(differences: Array) -> dict[str, float]:
@@ -72,16 +87,22 @@ def holm(p_values: Array, family: int = 0) -> Array:
     return found
 
 
-def default_pairs(methods: pd.DataFrame) -> list[Pair]:
+def default_pairs(methods: pd.DataFrame, tested: Mapping[str, Sequence[int]]) -> list[Pair]:
     """Return the (method, baseline) pairs that are compared by default.
 
-    Each method is paired with the first that differs from it only in tracker, only in fit, and only
-    in how the same model was trained.
+    Each method is paired with the first that differs from it only in tracker, only in fit, only in
+    how the same model was trained, and only in its split. Both must have the same test trials,
+    which ``tested`` gives by the name of each fit.
     """
-    pairs = []
-    conditions = ["tracker", "window", "protocol"]
-    for shared in (["fit"], conditions, ["model", *conditions]):
-        for _, group in methods.groupby(shared, sort=False):
+    pairs, table = [], methods.assign(tested=[hash(tuple(tested[fit])) for fit in methods["fit"]])
+    alike = ["tested", "tracker", "window"]
+    for shared in (
+        ["fit"],
+        [*alike, "protocol"],
+        [*alike, "protocol", "model"],
+        [*alike, "model", "objective"],
+    ):
+        for _, group in table.groupby(shared, sort=False, dropna=False):
             first, *rest = group["method"]
             pairs += [(method, first) for method in rest]
     return list(dict.fromkeys(pairs))

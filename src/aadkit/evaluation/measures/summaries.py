@@ -5,6 +5,7 @@ listener, and ``methods`` a ``MethodRow`` for each method.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
@@ -14,16 +15,21 @@ import pandas as pd
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
+from aadkit.core.study import table_of
 from aadkit.core.ties import hits
 from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import ALPHA, circular_shift_test
 from aadkit.evaluation.measures.statistics import confidence_interval
-from aadkit.pipeline.protocols import PROTOCOLS
+from aadkit.io.manifest import is_read
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
 METHOD_COLUMNS = [column.name for column in fields(MethodRow)]
+_RESERVED = re.compile(
+    r"time|decoded|(p|score)_\d+|method|model|objective|window|tracker|fold|repeat|minutes|valid|"
+    r"lookahead|nobody|delay|delay_error|gate|switch_probability"
+)
 Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
@@ -95,9 +101,10 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
     """Return the table of ``by_listener``, with each row's permutation test against chance."""
     trials = {(trial.subject, trial.trial): trial for trial in design.trials}
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
-    for (method, _), rows in windows.groupby(["method", "subject"], sort=False, observed=True):
+    mutual = {fit.name: fit.mutual_listeners for fit in design.fits}
+    for (method, subject), rows in windows.groupby(["method", "subject"], sort=False):
         units = _independent_units(rows, trials, fits[method].reads_speech)
-        tests.append(circular_shift_test(units, not PROTOCOLS[fits[method].protocol].new_listener))
+        tests.append(circular_shift_test(units, subject in mutual[fits[method].name]))
     truth = {name: trial.attention for name, trial in trials.items()}
     return by_listener(windows, methods, truth).join(pd.DataFrame(tests))
 
@@ -120,10 +127,28 @@ def _independent_units(
         yield values[own, :talkers], attended[own]
 
 
-def by_fold(windows: pd.DataFrame) -> pd.Series:
-    """Return the accuracy, indexed by method, listener and fold."""
-    keys = [windows[key] for key in ("method", "subject", "fold")]
-    return correctness(windows).groupby(keys).mean().dropna()
+def by_trial(windows: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate each method's ``accuracy`` on each trial, and its count of labelled ``windows``."""
+    scored = windows.assign(accuracy=correctness(windows)).dropna(subset="accuracy")
+    groups = scored.groupby(["method", "subject", "trial", "fold"], sort=False)
+    return groups.agg(windows=("time", "nunique"), accuracy=("accuracy", "mean")).reset_index()
+
+
+def pooled(trials: pd.DataFrame, by: Sequence[str], value: str = "accuracy") -> pd.Series:
+    """Pool a value of the table of ``by_trial`` over each group's windows."""
+    sums = trials.assign(total=trials[value] * trials["windows"]).groupby(list(by), sort=False)
+    return (sums["total"].sum() / sums["windows"].sum()).rename(value)
+
+
+def gains_by_fold(trials: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate each compared method's ``gain`` over its baseline, in each of its folds."""
+    if comparisons.empty:
+        return pd.DataFrame()
+    theirs = trials[["method", "subject", "trial", "accuracy"]]
+    theirs = theirs.rename(columns={"method": "baseline", "accuracy": "theirs"})
+    both = comparisons[["method", "baseline"]].merge(trials).merge(theirs)
+    gains = both.assign(gain=both["accuracy"] - both["theirs"])
+    return pooled(gains, ["method", "baseline", "subject", "fold"], "gain").reset_index()
 
 
 def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
@@ -142,15 +167,23 @@ def summarise(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
     return methods[IDENTITY].merge(means, on="method").merge(rest, on="method")
 
 
-def across_windows(methods: pd.DataFrame) -> pd.DataFrame:
-    """Take the window out of each fit's name, so that fits that differ only in it share a name."""
-    pairs = zip(methods["fit"], methods["window"], strict=True)
-    return methods.assign(fit=[fit.replace(f" {window:g} s", "") for fit, window in pairs])
+def along(factor: str, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Rename each method's fit, so that fits that differ only in this factor share a name."""
+    names = {fit.name: fit.name_without(factor) for fit in design.fits}
+    return methods.assign(fit=methods["fit"].map(names))
 
 
-def mesd_by_listener(listeners: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
-    """Return each listener's MESD, for models with the tracker ``window`` at several lengths."""
-    single = listeners.merge(across_windows(methods[methods["tracker"] == "window"]), on="method")
+def mesd_by_listener(
+    listeners: pd.DataFrame, methods: pd.DataFrame, design: Design
+) -> pd.DataFrame:
+    """Return each listener's MESD, for models with the tracker ``window`` at several lengths.
+
+    The metric is defined for two talkers, so the table is empty with more.
+    """
+    if any(trial.talkers != 2 for trial in design.tested):
+        return pd.DataFrame()
+    untracked = along("window", methods[methods["tracker"] == "window"], design)
+    single = listeners.merge(untracked, on="method")
     return pd.DataFrame(
         {"fit": fit, "subject": subject, "mesd": metrics.mesd(rows["window"], rows["accuracy"])}
         for (fit, subject), rows in single.dropna(subset="accuracy").groupby(
@@ -165,21 +198,33 @@ def join_windows(
 ) -> pd.DataFrame:
     """Concatenate the pieces of the table of windows, in the order of the named ``methods``.
 
-    The fixed columns come first, and each trial's condition is added.
+    The fixed columns come first, and the trials' own come last.
     """
     order = {name: place for place, name in enumerate(methods)}
     filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
-    table = with_conditions(pd.concat(filled, ignore_index=True), trials)
+    table = with_trial_columns(pd.concat(filled, ignore_index=True), trials)
     chances = list(table.filter(regex=r"^p_\d+$"))
     first = ["subject", "trial", "time", "decoded", *chances, *IDENTITY, "fold", "attended"]
     return table[first + [column for column in table if column not in first]]
 
 
-def with_conditions(windows: pd.DataFrame, trials: Sequence[TrialEntry]) -> pd.DataFrame:
-    """Add each trial's condition to the table of windows."""
-    conditions = {(trial.subject, trial.trial): trial.condition for trial in trials}
-    names = zip(windows["subject"], windows["trial"], strict=True)
-    return windows.assign(condition=[conditions[name] for name in names])
+def trial_columns(trials: Sequence[TrialEntry]) -> pd.DataFrame:
+    """Tabulate the columns of the manifest that describe the trials, and that windows get too.
+
+    One whose name the table of windows needs for itself gets ``manifest_`` in front.
+    """
+    table = table_of(trial.info for trial in trials)
+    groups = [name for name in ("stimulus", "speakers") if table[name].any()]
+    own = [name for name in table if not is_read(name)]
+    taken = {name: f"manifest_{name}" for name in own if _RESERVED.fullmatch(name)}
+    return table[["subject", "trial", "condition", *groups, *own]].rename(columns=taken)
+
+
+def with_trial_columns(windows: pd.DataFrame, trials: Sequence[TrialEntry]) -> pd.DataFrame:
+    """Add the ``trial_columns`` to the table of windows, in place of any that it has."""
+    columns, keys = trial_columns(trials), ["subject", "trial"]
+    bare = windows.drop(columns=columns.columns.drop(keys), errors="ignore")
+    return bare.merge(columns, how="left", on=keys)
 
 
 def reliability(windows: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """Runs trackers on a fold's record, and measures their trade-off of accuracy against delay."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,7 +14,7 @@ from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.summaries import IDENTITY, decision_table
 from aadkit.evaluation.record import Record
 from aadkit.trackers.base import Tracker, decide
-from aadkit.trackers.selection import advice, broken_promises, fit_tracker
+from aadkit.trackers.selection import advice, broken_promises
 
 
 class Tracked(NamedTuple):
@@ -38,23 +39,50 @@ class Tracked(NamedTuple):
     advice: list[str]
 
 
+class Scored(NamedTuple):
+    """All that a study's runs gave, from which its tables are computed.
+
+    Attributes
+    ----------
+    folder
+        The result folder, which holds the records.
+    design
+        The trials, fits and runs.
+    methods
+        The description of each method, in the order of the tables.
+    frames
+        The pieces of the table of windows.
+    tradeoff
+        The table of accuracy against delay.
+    """
+
+    folder: Path
+    design: Design
+    methods: Sequence[MethodRow]
+    frames: Sequence[pd.DataFrame]
+    tradeoff: pd.DataFrame
+
+
 def track_fold(
-    tracker: Tracker, method: MethodRow, fold: str, record: Record, truth: Sequence[Attention]
+    fitted: Tracker,
+    method: MethodRow,
+    run: Mapping[str, object],
+    record: Record,
+    truth: Sequence[Attention],
 ) -> Tracked:
-    """Fit a tracker on a record's held-out evidence, and decide the record's test trials.
+    """Decide a record's test trials.
 
     Parameters
     ----------
-    tracker
-        The tracker before fitting.
-    method, fold
-        The method's description and the fold's name, for the columns of the table.
+    fitted
+        The tracker, as it was fitted on the record's held-out evidence.
+    method, run
+        The method's description, and the columns that tell this run from its others.
     record
         The fold's record.
     truth
         The labels of each test trial.
     """
-    fitted = fit_tracker(tracker, record.held_out, record.settings.seed)
     columns = {name: getattr(method, name) for name in (*IDENTITY, "lookahead")}
     windows = pd.concat(decision_table(fitted, e).assign(**_scores(e)) for e in record.test)
     sweep = []
@@ -67,7 +95,7 @@ def track_fold(
         ]
     return Tracked(
         method=method.method,
-        windows=windows.assign(**columns, fold=fold),
+        windows=windows.assign(**columns, **run),
         sweep=pd.DataFrame(sweep),
         remarks=broken_promises(fitted, record.test[0]),
         advice=advice(fitted, record.held_out),

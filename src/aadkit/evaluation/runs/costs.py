@@ -143,7 +143,7 @@ class _Estimator:
         settings, duration = experiment.settings, self.like.duration
         apart = replace(self.like, recording="", eeg_hashes=(), audio_hashes=(), sounds=())
         trials = [replace(apart, info=self.study.entries[n].info) for n in fold.train]
-        inner = inner_folds(settings, trials, experiment.rule)
+        inner = inner_folds(settings, trials, experiment.splitter.rule)
         windows = len(window_times(duration, settings.window, settings.hop))
         tested = windows * len(fold.test)
         controls = len(CONTROLS) * DRAWS * tested * min(1, settings.hop / settings.window)
@@ -154,7 +154,9 @@ class _Estimator:
             epoch = pace.training * _epoch_windows(settings, len(trained), duration)
             epochs, warm_up = settings.training.epochs, settings.training.warmup_epochs
             controls = min(controls, CONTROL_SHARE * epochs * epoch)
-            if warm_up and self._is_new(*settings.warmup_key(), experiment.protocol, fold.name):
+            if warm_up and self._is_new(
+                *settings.warmup_key(), experiment.splitter.name, fold.name
+            ):
                 stored += _CHECKPOINT_COPIES * pace.weights
             else:
                 epochs -= warm_up

@@ -1,20 +1,26 @@
-"""The plan of a study: what it will fit, and which trackers will read each fit."""
+"""The one planner, which turns settings into experiments: learners, splitters and trackers."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
+from string import Formatter
 from typing import Any
 
-from aadkit.core.errors import InputError, choose
+from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
+from aadkit.evaluation.runs.learners import Learning, Training
+from aadkit.evaluation.runs.splits import Splitter
 from aadkit.models.selection import ChosenModel, choose_model
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Config, Learner, listed
-from aadkit.pipeline.protocols import PROTOCOLS, Protocol, choose_protocol
+from aadkit.pipeline.protocols import choose_protocol
 from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import make_tracker, tracker_label
+
+# The factors that are crossed, and how a value stands in a name.
+_WORDS = {"window": "{:g} s", "electrodes": "{} electrodes"}
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,10 @@ class Method:
 
     Attributes
     ----------
-    name, label
-        The method's full name, and the tracker as it was named.
+    name
+        The method's full name.
+    spec, label
+        The tracker as it was asked for, and what a recipe calls the method, or else the same.
     tracker
         The tracker before fitting.
     rate_from
@@ -32,58 +40,72 @@ class Method:
     """
 
     name: str
+    spec: str
     label: str
     tracker: Tracker
     rate_from: str | None = None
 
+    def row(self, fit: FitEntry) -> MethodRow:
+        """Describe it, on this fit, for the result tables."""
+        return fit.row(self.name, self.spec, self.label, self.tracker)
 
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    """One model, to be fitted on every fold of one protocol.
+
+@dataclass(frozen=True)
+class Labels:
+    """A recipe's own names for a fit and its methods, and their trackers.
 
     Attributes
     ----------
-    name
-        The fit's name in the tables.
-    learner
-        The model with its settings.
-    protocol, folds
-        The name of the cross-validation protocol, and the number of folds if one was asked for.
+    pattern, tag
+        The beginning of the fit's name, with any of {model}, {window} and {protocol}, and its end.
+    trackers
+        The tracker for each method's label.
+    rate_from
+        For a method's label, the ``tag`` of the fit whose learned switch rate it takes.
+    """
+
+    pattern: str
+    tag: str
+    trackers: Mapping[str, str]
+    rate_from: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """One learner, to be run on every split of one splitter.
+
+    Attributes
+    ----------
+    parts
+        The words of the fit's name, by factor.
+    learning, splitter
+        How each run comes by its scorer, and which trials it gets.
     methods
         The trackers that read its evidence.
-    borrow
-        Whether each fold starts from a model of the other listeners.
     controls
         Whether to run the controls for leaks.
     """
 
-    name: str
-    learner: Learner
-    protocol: str
-    folds: int | None
+    parts: Mapping[str, str]
+    learning: Learning
+    splitter: Splitter
     methods: tuple[Method, ...]
-    borrow: bool = False
     controls: bool = True
 
     @property
+    def name(self) -> str:
+        """The fit's name in the tables."""
+        return " ".join(self.parts.values())
+
+    @property
+    def learner(self) -> Learner:
+        """The model with its settings."""
+        return self.learning.learner
+
+    @property
     def settings(self) -> FitSettings:
-        """The settings of each fold's fit."""
+        """The settings of each run's fit."""
         return self.learner.settings
-
-    @property
-    def label(self) -> str:
-        """The model as it was named."""
-        return self.learner.model.label
-
-    @property
-    def rule(self) -> Protocol:
-        """The protocol, as it applies to a model that does or does not read speech."""
-        return choose_protocol(self.protocol, self.learner.model.family.reads_speech)
-
-    @property
-    def has_peers(self) -> bool:
-        """Whether other listeners have a say in a fold's electrodes, and are not trained on."""
-        return self.settings.same_electrodes and not self.rule.new_listener
 
     @property
     def may_refit(self) -> bool:
@@ -95,13 +117,15 @@ class Experiment:
         return not model.family.reads_speech or (model.own and model.family.takes_objective)
 
     def entry(self, folds: Sequence[FoldEntry] = ()) -> FitEntry:
-        """Describe the experiment with these folds, for ``run.json``."""
+        """Describe the experiment with these runs, for ``run.json``."""
         ahead = self.learner.lookahead
         return FitEntry(
             name=self.name,
-            model=self.label,
-            protocol=self.protocol,
-            borrowed=self.borrow,
+            model=self.learner.model.label,
+            protocol=self.splitter.name,
+            parts=dict(self.parts),
+            tested_on=self.splitter.tested_on,
+            borrowed=self.splitter.borrow,
             controls=self.controls,
             settings=self.settings,
             trackers={method.name: method.tracker.as_data() for method in self.methods},
@@ -110,60 +134,108 @@ class Experiment:
             reads_speech=self.learner.model.family.reads_speech,
         )
 
-    def row(self, method: Method) -> MethodRow:
-        """Describe one of its methods, for the result tables."""
-        return self.entry().row(method.name, method.label, method.tracker)
+
+def plan(
+    config: Config, models: Any = None, trackers: Any = None, labels: Labels | None = None
+) -> list[Experiment]:
+    """Cross the models, objectives, windows, numbers of electrodes and trackers into experiments.
+
+    Parameters
+    ----------
+    config
+        The settings. Objectives apply to networks alone.
+    models, trackers
+        Each is one or a list, and takes the place of those in the ``config``.
+    labels
+        A recipe's names and trackers. Without them, a name tells the factors in which fits differ.
+    """
+    chosen = _distinct(listed(config.model if models is None else models))
+    trackers = listed(config.tracker if trackers is None else trackers)
+    experiments = []
+    for learner, varied in _learners(config, chosen):
+        splitter = _splitter(config, learner)
+        parts = _name_parts(learner, splitter, varied, labels)
+        methods = (
+            _labelled_methods(parts, labels, config)
+            if labels
+            else make_methods(" ".join(parts.values()), trackers, config)
+        )
+        experiments.append(Experiment(parts, Training(learner), splitter, methods, config.controls))
+    return experiments
+
+
+def _learners(
+    config: Config, models: Sequence[ChosenModel]
+) -> Iterator[tuple[Learner, dict[str, str]]]:
+    """Yield each learner, with a word for each factor that has several values."""
+    levels = {name: list(dict.fromkeys(listed(getattr(config, name)))) for name in _WORDS}
+    any_objective = any(model.family.takes_objective for model in models)
+    for model in models:
+        exempt = any_objective and not model.family.takes_objective
+        objectives = [None] if exempt else dict.fromkeys(listed(config.objective))
+        for objective, *values in product(objectives, *levels.values()):
+            cell = dict(zip(levels, values, strict=True))
+            learner = config.choosing(cell["electrodes"]).learner(model, objective, cell["window"])
+            yield learner, {k: _WORDS[k].format(v) for k, v in cell.items() if len(levels[k]) > 1}
+
+
+def _splitter(config: Config, learner: Learner) -> Splitter:
+    model, settings = learner.model, learner.settings
+    rule = choose_protocol(config.protocol, model.family.reads_speech)
+    if rule.new_listener and config.borrow:
+        raise InputError(
+            f"Protocol {rule.name} already trains on the other listeners. Leave out borrow, or the "
+            "protocol."
+        )
+    borrow = config.borrow and model.family.takes_prior
+    if config.borrow and not borrow:
+        log.warning("%s takes no prior, and runs without borrowing.", model.label)
+    peers = settings.same_electrodes and not rule.new_listener
+    return Splitter(rule, config.folds, settings.seed, borrow, peers)
+
+
+def _name_parts(
+    learner: Learner, splitter: Splitter, varied: Mapping[str, str], labels: Labels | None
+) -> dict[str, str]:
+    model, settings = learner.model.label, learner.settings
+    borrowed = {"borrowed": "borrowed"} if splitter.borrow else {}
+    if labels:
+        values = {"model": model, "window": f"{settings.window:g}", "protocol": splitter.name}
+        return {**_filled(labels.pattern, values), **borrowed, **varied, "tag": labels.tag}
+    objective = {} if settings.objective == CLOSED_FORM else {"objective": settings.objective}
+    return {"model": model, **borrowed, **objective, **varied}
+
+
+def _filled(pattern: str, values: Mapping[str, str]) -> dict[str, str]:
+    """Fill in a pattern, and return its words by factor. Text goes with the field before it."""
+    parts, factor = {"title": ""}, "title"
+    for text, name, _, _ in Formatter().parse(pattern):
+        parts[factor] += text
+        if name:
+            parts[factor := name] = values[name]
+    return {factor: words.strip() for factor, words in parts.items() if words.strip()}
 
 
 def make_methods(fit: str, trackers: Sequence[Any], config: Config) -> tuple[Method, ...]:
     """Make one method for each distinct tracker, on the fit with this name."""
     built = {tracker_label(spec): make_tracker(spec, config.trackers) for spec in trackers}
-    return tuple(Method(f"{fit} + {label}", label, tracker) for label, tracker in built.items())
+    return tuple(Method(f"{fit} + {spec}", spec, spec, tracker) for spec, tracker in built.items())
 
 
-def plan(config: Config, models: Any = None, trackers: Any = None) -> list[Experiment]:
-    """Cross the models, objectives, windows, numbers of electrodes and trackers into experiments.
-
-    Objectives apply to networks alone. ``models`` and ``trackers`` are each one or a list, and take
-    the place of those in the ``config``.
-    """
-    models = listed(config.model if models is None else models)
-    trackers = listed(config.tracker if trackers is None else trackers)
-    windows, counts = (list(dict.fromkeys(listed(v))) for v in (config.window, config.electrodes))
-    if choose("protocol", config.protocol, PROTOCOLS).new_listener and config.borrow:
-        raise InputError(
-            f"Protocol {config.protocol} already trains on the other listeners. Leave out borrow, "
-            "or the protocol."
+def _labelled_methods(
+    parts: Mapping[str, str], labels: Labels, config: Config
+) -> tuple[Method, ...]:
+    stem = " ".join(word for factor, word in parts.items() if factor != "tag")
+    # A rate in the settings would win over the learned one.
+    rateless = {n: {k: v for k, v in t.items() if k != "rate"} for n, t in config.trackers.items()}
+    methods = []
+    for label, spec in labels.trackers.items():
+        source = labels.rate_from.get(label)
+        tracker = make_tracker(spec, rateless if source else config.trackers)
+        methods.append(
+            Method(f"{stem}: {label}", spec, label, tracker, source and f"{stem} {source}")
         )
-    chosen = _distinct(models)
-    any_objective = any(model.family.takes_objective for model in chosen)
-    experiments = []
-    for model in chosen:
-        borrow = config.borrow and model.family.takes_prior
-        if config.borrow and not borrow:
-            log.warning("%s takes no prior, and runs without borrowing.", model.label)
-        exempt = any_objective and not model.family.takes_objective
-        objectives = [None] if exempt else dict.fromkeys(listed(config.objective))
-        for objective, window, count in product(objectives, windows, counts):
-            learner = config.choosing(count).learner(model, objective, window)
-            words = [model.label, "borrowed"] if borrow else [model.label]
-            words += (
-                [learner.settings.objective] if learner.settings.objective != CLOSED_FORM else []
-            )
-            words += [f"{window:g} s"] if len(windows) > 1 else []
-            words += [f"{count} electrodes"] if len(counts) > 1 else []
-            name = " ".join(words)
-            experiment = Experiment(
-                name=name,
-                learner=learner,
-                protocol=config.protocol.lower(),
-                folds=config.folds,
-                methods=make_methods(name, trackers, config),
-                borrow=borrow,
-                controls=config.controls,
-            )
-            experiments.append(experiment)
-    return experiments
+    return tuple(methods)
 
 
 def _distinct(models: Sequence[Any]) -> list[ChosenModel]:
@@ -179,7 +251,10 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
     names = [method.name for experiment in experiments for method in experiment.methods]
     if not names:
         raise InputError("There is nothing to evaluate. Name at least one model and one tracker.")
-    if twice := {name for name in names if names.count(name) > 1}:
-        raise InputError(f"Two methods are both called {min(twice)!r}. Give them distinct names.")
+    for kind, own in {"methods": names, "fits": [e.name for e in experiments]}.items():
+        if twice := {name for name in own if own.count(name) > 1}:
+            raise InputError(
+                f"Two {kind} are both called {min(twice)!r}. Give them distinct names."
+            )
     for experiment in experiments:
         experiment.learner.model.family.check(experiment.settings)

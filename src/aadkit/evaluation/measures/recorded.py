@@ -1,4 +1,4 @@
-"""Builds all the result tables of a run from its windows and records."""
+"""Tables of what the runs' records hold: training, patterns, timing and chosen electrodes."""
 
 import math
 from collections.abc import Sequence
@@ -8,86 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.evaluation.design import Design, FitEntry, MethodRow
-from aadkit.evaluation.measures import summaries
-from aadkit.evaluation.measures.baselines import baselines
-from aadkit.evaluation.measures.conditions import condition_tables
-from aadkit.evaluation.measures.controls import control_table
-from aadkit.evaluation.measures.findings import findings
-from aadkit.evaluation.measures.statistics import compare, default_pairs
+from aadkit.evaluation.design import Design, FitEntry
 from aadkit.evaluation.record import Record
-from aadkit.evaluation.results import Results, record_path
+from aadkit.evaluation.results import record_path
 from aadkit.models.diagnosis import kept_epoch, pairwise_accuracy
 from aadkit.store.arrays import unnest
 
 
-def tabulate(
-    folder: Path,
-    design: Design,
-    *,
-    methods: Sequence[MethodRow],
-    frames: Sequence[pd.DataFrame],
-    tradeoff: pd.DataFrame,
-) -> Results:
-    """Compute every table of a run, without writing any.
-
-    Parameters
-    ----------
-    folder
-        The result folder, which holds the folds' records.
-    design
-        The trials, fits and folds.
-    methods
-        The description of each method, in the order of the tables.
-    frames
-        The pieces of the table of windows.
-    tradeoff
-        The table of accuracy against delay, which is taken as it is.
-    """
-    described = pd.DataFrame(methods)
-    windows = summaries.join_windows(frames, [row.method for row in methods], design.trials)
-    listeners = summaries.with_chance(windows, described, design)
-    controls = control_table(folder, design)
-    two_talkers = all(trial.talkers == 2 for trial in design.trials)
-    recorded = _from_records(folder, design)
-    networks = recorded["training"].reindex(columns=["fit", "training", "switch_rate"])
-    summary = summaries.summarise(listeners, described)
-    summary = summary.join(networks.set_index("fit"), on="fit") if len(networks) else summary
-    found = {
-        "summary": summary,
-        "listeners": listeners,
-        "windows": windows,
-        "comparisons": compare(listeners, default_pairs(_alike_by_folds(described, design))),
-        "mesd": summaries.mesd_by_listener(listeners, described) if two_talkers else pd.DataFrame(),
-        **condition_tables(windows, described, design),
-        "calibration": summaries.reliability(windows, described),
-        "tradeoff": tradeoff,
-        "controls": controls,
-        "baselines": baselines(design),
-        "quality": pd.DataFrame(
-            {"subject": subject, "channel": channel, "usable": share}
-            for subject, shares in design.usable.items()
-            for channel, share in shares.items()
-        ),
-        "separation": pd.DataFrame(list(design.separation)),
-        "findings": findings(design, summary, controls, windows, recorded),
-        **recorded,
-    }
-    return Results(folder, design, found)
-
-
-def _alike_by_folds(methods: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """Give one name to protocols that made the same folds, so that their methods are paired."""
-    firsts: dict[object, str] = {}
-    names = {
-        name: firsts.setdefault(frozenset((fold.train, fold.test) for fold in folds), name)
-        for name, folds in design.folds_by_protocol.items()
-    }
-    return methods.assign(protocol=methods["protocol"].map(names))
-
-
-def _from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
-    """Tabulate the training, the linear patterns, the corrected timing and the electrodes."""
+def from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
+    """Read each record once, and return the tables by name."""
     curves, outcomes, patterns, offsets, chosen, tried = [], [], [], [], [], []
     for fit in design.fits:
         own = []
@@ -131,8 +60,7 @@ def _electrode_rows(fit: FitEntry, fold: str, record: Record) -> list[dict[str, 
 def _electrode_counts(fit: FitEntry, record: Record) -> pd.DataFrame:
     """Tabulate a fold's counts, under a name shared by fits that differ only in electrodes."""
     counts = pd.DataFrame(list(record.by_electrodes), columns=["electrodes", "right", "all"])
-    name = fit.name.replace(f" {fit.settings.electrodes} electrodes", "")
-    return counts.assign(fit=name, subject=record.test[0].subject)
+    return counts.assign(fit=fit.name_without("electrodes"), subject=record.test[0].subject)
 
 
 def _electrode_curve(tried: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -1,0 +1,166 @@
+"""Learners, which turn the training side of a split into a scorer and its record."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+from aadkit.core.evidence import Evidence
+from aadkit.core.study import Fold
+from aadkit.evaluation.measures.metrics import count_correct_windows
+from aadkit.evaluation.record import Record
+from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.facts import TrialFacts
+from aadkit.models.base import Fit, Unsavable
+from aadkit.pipeline.config import Learner
+from aadkit.pipeline.electrodes import fewest, inputs_for, narrowed
+from aadkit.pipeline.feature_store import FeatureStore
+from aadkit.pipeline.fitting import choose_and_fit, fit_scorer, work_cache
+from aadkit.pipeline.scorer import Scorer
+from aadkit.store.arrays import Arrays
+from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """The examined trials of one split, whose features wait in the feature store.
+
+    Attributes
+    ----------
+    frontend
+        The front end that they were prepared for.
+    train, test, borrowed, peers
+        As in a ``Split``.
+    inner
+        The folds of a nested split of the training trials.
+    """
+
+    frontend: Frontend
+    train: tuple[TrialFacts, ...]
+    test: tuple[TrialFacts, ...]
+    borrowed: tuple[TrialFacts, ...]
+    peers: tuple[TrialFacts, ...]
+    inner: Sequence[Fold]
+
+    def evidence(self, scorer: Scorer, cache: Cache) -> list[Evidence]:
+        """Score the test trials."""
+        return list(map(scorer.evidence, FeatureStore(scorer.frontend, cache).each(self.test)))
+
+
+class Learning(Protocol):
+    """How a run comes by its scorer."""
+
+    @property
+    def learner(self) -> Learner:
+        """The model and the settings that describe it."""
+
+    @property
+    def key(self) -> object:
+        """All that its outcome depends on, besides the trials and the code."""
+
+    def frontend(self, montage: Sequence[TrialFacts]) -> Frontend:
+        """Return the front end for which the trials are to be prepared."""
+
+    def learn(self, sides: Sides, cache: Cache) -> tuple[Scorer, Record]:
+        """Return the scorer, and the record of its evidence."""
+
+    def restore(self, record: Record) -> Scorer:
+        """Return the scorer that left this record."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Fits a model on the training trials, as ``Decoder.fit`` does."""
+
+    learner: Learner
+
+    @property
+    def key(self) -> object:
+        """Its settings."""
+        return self.learner.settings.as_data()
+
+    def frontend(self, montage: Sequence[TrialFacts]) -> Frontend:
+        """Return the unfitted front end that suits these trials."""
+        return self.learner.frontend(inputs_for(self.learner, montage))
+
+    def learn(self, sides: Sides, cache: Cache) -> tuple[Scorer, Record]:
+        """Fit the model, and score the test trials."""
+        scorer, fitted = fit_on(self.learner, sides, cache)
+        return scorer, record_of(scorer, fitted, sides, cache)
+
+    def restore(self, record: Record) -> Scorer:
+        """Rebuild the scorer from its record's arrays."""
+        learner = replace(self.learner, settings=record.settings)
+        return Scorer.restore(learner, record.inputs, record.arrays)
+
+
+def fit_on(learner: Learner, sides: Sides, cache: Cache) -> tuple[Scorer, Fit]:
+    """Fit a learner on the training side, from a prior if there are borrowed trials."""
+    listeners = dict.fromkeys(trial.info.subject for trial in sides.peers)
+    return choose_and_fit(
+        learner,
+        sides.frontend,
+        sides.train,
+        inner=sides.inner,
+        cache=cache,
+        prior=partial(_population_prior, learner, sides.borrowed, cache),
+        peers=[[t for t in sides.peers if t.info.subject == subject] for subject in listeners],
+    )
+
+
+def record_of(scorer: Scorer, fitted: Fit, sides: Sides, cache: Cache) -> Record:
+    """Score the test trials, and gather all that a run leaves."""
+    test = sides.evidence(scorer, cache)
+    arrays: Arrays = {}
+    with suppress(Unsavable):  # the evidence is all that the results need
+        arrays = scorer.arrays()
+    return Record(
+        settings=scorer.settings,
+        inputs=scorer.inputs,
+        arrays=arrays,
+        curve=fitted.curve,
+        held_out=fitted.held_out,
+        offsets=fitted.offsets,
+        test=test,
+        by_electrodes=_by_electrodes(scorer, sides, test, cache)
+        if scorer.inputs.candidates
+        else (),
+    )
+
+
+def _by_electrodes(
+    scorer: Scorer, sides: Sides, test: Sequence[Evidence], cache: Cache
+) -> list[tuple[int, float, int]]:
+    """Count the correct and the labelled test windows for each number of electrodes.
+
+    A model that is quick to fit is also tried on the best 2, 4, 8 … electrodes, and on all.
+    """
+    learner, chosen = scorer.learner, replace(sides.frontend, inputs=scorer.inputs)
+    channels, tried = chosen.inputs.channels, {len(chosen.inputs.channels): test}
+    if not learner.model.family.takes_objective:
+        counts = [2**n for n in range(len(channels).bit_length()) if 2**n >= fewest(chosen.inputs)]
+        for frontend in [*(narrowed(chosen, channels[:n]) for n in counts), sides.frontend]:
+            if (count := len(frontend.inputs.channels)) not in tried:
+                prior = _population_prior(learner, sides.borrowed, cache, frontend)
+                other, _ = fit_scorer(
+                    learner, frontend, sides.train, inner=sides.inner, cache=cache, prior=prior
+                )
+                tried[count] = sides.evidence(other, cache)
+    return [(count, *count_correct_windows(own)) for count, own in sorted(tried.items())]
+
+
+def _population_prior(
+    learner: Learner, borrowed: Sequence[TrialFacts], cache: Cache, frontend: Frontend
+) -> Scorer | None:
+    """Fit the prior on the borrowed trials, if any. Runs that borrow the same ones share it."""
+    if not borrowed:
+        return None
+    learner = replace(learner, settings=learner.settings.model_copy(update={"holdout": "none"}))
+    kept, trials = work_cache(learner, cache), list(map(FeatureStore(frontend).key, borrowed))
+    if found := kept.get(key := digest("population", trials, learner.settings.as_data())):
+        return Scorer.restore(learner, frontend.inputs, found[0])
+    scorer, _ = fit_scorer(learner, frontend, borrowed, inner=(), cache=cache)
+    kept.put(key, scorer.arrays())
+    return scorer
