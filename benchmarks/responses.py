@@ -29,7 +29,7 @@ class Work:
     """One listener's filtered trials, as each library takes them. Fits are (lag, role, channel)."""
 
     def __init__(self, trials: list[aadkit.Trial]) -> None:
-        request, facts = Request.read(None, {}, None, None, None), list(map(TrialFacts.of, trials))
+        request, facts = Request.read(None, {}, {}), list(map(TrialFacts.of, trials))
         settings = request.frontend(facts, 128)
         frontend = Frontend(settings, resolve_inputs(facts, settings), request.feature)
         self.signals = [frontend.run(trial) for trial in trials]

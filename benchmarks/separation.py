@@ -18,8 +18,6 @@ from real_recordings import show, spread
 from scipy import signal
 
 import aadkit
-from aadkit.audio.gain import GainSettings
-from aadkit.workflows.steer import steer
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
 from scenes import gain, in_room, measured, noisy, read_speech
@@ -115,7 +113,7 @@ def listeners(data: Path, out: Path) -> None:
         for name in study.subjects:
             own = study.select(name)
             for train, test in [(own[:4], own[4:]), (own[2:], own[:2])]:
-                heard.append(steer(aadkit.Decoder().fit(train), test, out / "wav", GainSettings()))
+                heard.append(aadkit.steer(aadkit.Decoder().fit(train), test, out / "wav"))
         each = pd.concat(heard).groupby("subject")[["attended_gain_db", "benefit_db"]].mean()
         benefits[kind] = (each / 100).apply(spread)
     accuracy["difference"] = accuracy["mixture"] - accuracy["streams"]

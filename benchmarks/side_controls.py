@@ -12,9 +12,10 @@ import pandas as pd
 
 from aadkit.core.study import Study
 from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config
-from aadkit.workflows.evaluate import run_and_analyse
+from aadkit.report.sections import analyse
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
 from sided import sided_trials
@@ -35,7 +36,7 @@ def controls(seed, planted):
     study = Study.of(sided_trials(seed, labels, **planted))
     config = Config(tracker="window", holdout="none", protocol="loto", folds=4, seed=seed)
     with tempfile.TemporaryDirectory() as folder:
-        results = run_and_analyse(study, plan(config, "csp"), Path(folder), Workers())
+        results = analyse(run_study(study, plan(config, "csp"), Path(folder), Workers()))
     return results.table("controls").assign(own=results.summary["accuracy"].item())
 
 

@@ -41,6 +41,7 @@ def _reports_without_figures():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("aadkit.report.page.FIGURES", {})
         patch.setattr("aadkit.report.responses.FIGURES", ())
+        patch.setattr("aadkit.report.responses.JOINT_FIGURES", ())
         yield
 
 
@@ -48,11 +49,12 @@ def _reports_without_figures():
 def _figures_where_they_are_looked_at(request, monkeypatch):
     if request.node.get_closest_marker("figures"):
         request.getfixturevalue("plain_fonts")
-        from aadkit.analysis.responses.result import FIGURES
+        from aadkit.analysis.responses.result import FIGURES, JOINT_FIGURES
         from aadkit.report.sections import CHARTS
 
         monkeypatch.setattr("aadkit.report.page.FIGURES", CHARTS)
         monkeypatch.setattr("aadkit.report.responses.FIGURES", FIGURES)
+        monkeypatch.setattr("aadkit.report.responses.JOINT_FIGURES", JOINT_FIGURES)
 
 
 @pytest.fixture

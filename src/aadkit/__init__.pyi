@@ -4,6 +4,7 @@ from .audio.separation.files import separate as separate
 from .core.errors import InputError as InputError
 from .core.evidence import Decisions as Decisions
 from .core.evidence import Evidence as Evidence
+from .core.study import Study as Study
 from .core.trial import Trial as Trial
 from .core.version import __version__ as __version__
 from .datasets import load as load
@@ -14,7 +15,16 @@ from .listening.procedure import Listening as Listening
 from .models.own.model import Model as Model
 from .pipeline.decoder import Decoder as Decoder
 from .pipeline.stream import Stream as Stream
+from .pipeline.window_set import windows as windows
 from .simulation.simulator import simulate as simulate
 from .trackers.base import Tracker as Tracker
+from .workflows.decode import decode as decode
+from .workflows.demo import demo as demo
+from .workflows.download import download as download
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.inspect import inspect as inspect
+from .workflows.make_report import make_report as make_report
+from .workflows.reproduce import reproduce as reproduce
 from .workflows.responses import responses as responses
+from .workflows.steer import steer as steer
+from .workflows.track import track as track

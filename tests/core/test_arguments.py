@@ -27,6 +27,8 @@ def calls(manifest):
     parts = dict.fromkeys(["model", "tracker", "speech"])
     settings = dict.fromkeys(["objective", "window", "hop", "epochs", "seed", "device", "config"])
     run = dict.fromkeys(["protocol", "folds", "borrow", "scheduler", "frontend", "models"])
+    run |= dict.fromkeys(["test", "decoder", "subject", "reader", "split", "repeats", "minutes"])
+    run |= dict.fromkeys(["search", "compare", "adjust", "mismatch", "sound"])
     series = {"time": evidence.time, "valid": evidence.valid}
     return {
         "load": (lambda data, **k: aadkit.load(data, **k), {"data": manifest, "subjects": ()}),
@@ -41,6 +43,9 @@ def calls(manifest):
             aadkit.evaluate,
             {"trials": [TRIAL], "out": "out", "jobs": 1, **parts, **settings, **run},
         ),
+        "windows": (aadkit.windows, {"trials": [TRIAL], "window": 1, "hop": 1, "like": None}),
+        "aadkit.decode": (aadkit.decode, {"decoder": fitted, "trials": [TRIAL]}),
+        "inspect": (aadkit.inspect, {"trials": [TRIAL], "against": None}),
         "export_onnx": (aadkit.export_onnx, {"decoder": fitted, "path": "m.onnx"}),
         "Trial": (Trial, {"eeg": TRIAL.eeg, "eeg_rate": 64, "channels": (), **SIGNALS, **GROUPS}),
         "from_raw": (Trial.from_raw, {"raw": raw, "start": 0, "picks": None, **SIGNALS}),
@@ -71,7 +76,7 @@ def calls(manifest):
 @pytest.mark.slow
 def test_no_wrong_argument_ends_in_another_error(manifest, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(workflow, "run_and_report", lambda *arguments: None)
+    monkeypatch.setattr(workflow, "_run_in", lambda *arguments: None)
     bare, refused = [], set()
     for name, (function, arguments) in calls(manifest).items():
         with (

@@ -13,10 +13,11 @@ from aadkit.analysis import inspection
 from aadkit.core.study import Study
 from aadkit.evaluation.measures.controls import safe_shifts
 from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
-from aadkit.workflows.evaluate import run_and_analyse
+from aadkit.report.sections import analyse
 
 pytestmark = pytest.mark.slow
 QUICK = {"epochs": 6, "training": {"learning_rate": 0.1}, "tracker": "window", "folds": 2}
@@ -30,7 +31,7 @@ def _seeded_torch():
 
 def run(trials, folder, model=None, **settings):
     """The tables, without the time that a report takes."""
-    return run_and_analyse(Study.of(trials), plan(Config(**settings), model), folder, Workers())
+    return analyse(run_study(Study.of(trials), plan(Config(**settings), model), folder, Workers()))
 
 
 def warned(results):

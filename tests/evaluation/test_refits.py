@@ -14,17 +14,18 @@ from aadkit.evaluation.measures.bands import ChanceBand
 from aadkit.evaluation.measures.recordings import Span, recordings
 from aadkit.evaluation.measures.refits import Refit, balance_classes
 from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.config import Config
-from aadkit.workflows.evaluate import run_and_analyse
+from aadkit.report.sections import analyse
 
 MIXED = [0, 1] * 4
 
 
 def run(trials, folder, model="csp", **settings):
     config = Config(**{"tracker": "window", "holdout": "none", "folds": 4, **settings})
-    return run_and_analyse(Study.of(trials), plan(config, model), folder, Workers())
+    return analyse(run_study(Study.of(trials), plan(config, model), folder, Workers()))
 
 
 def verdicts(results):

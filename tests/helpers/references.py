@@ -119,7 +119,7 @@ def steered():
     found = {}
     for case, (name, given) in cases.items():
         with tempfile.TemporaryDirectory() as folder, steering.claim_steering(Path(folder)) as out:
-            row = steering.steer(decoder(name), Study.of(given), out, GainSettings()).iloc[0]
+            row = steering.steer_into(decoder(name), Study.of(given), out, GainSettings()).iloc[0]
             for kind in ("mixture", "steered"):
                 found[f"{case} {kind}"] = soundfile.read(Path(folder, row[kind]))[0][KEPT]
             found[f"{case} benefit"] = row[["attended_gain_db", "wrong_seconds"]].to_numpy(float)

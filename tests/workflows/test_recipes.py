@@ -11,12 +11,12 @@ import aadkit
 from aadkit.core.study import Study
 from aadkit.evaluation.runs import costs
 from aadkit.evaluation.runs.plan import check_plan
-from aadkit.evaluation.runs.runner import folds_of
+from aadkit.evaluation.runs.runner import folds_of, run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.recipes import RecipeChanges, built_in, read_recipe
 from aadkit.report.columns import show
+from aadkit.report.sections import analyse
 from aadkit.report.sections.overview import _published_rows
-from aadkit.workflows.evaluate import run_and_analyse
 from aadkit.workflows.reproduce import fit_costs
 
 pytestmark = pytest.mark.usefixtures("few_draws")
@@ -200,7 +200,7 @@ def test_sgads_windows_begin_at_the_first_key_press(tmp_path):
     changes = {"epochs": 1, "controls": False, "frontend": {"speech": "envelope"}}
     found = fits("sgad-main", models=[SMALL["multiband"]], protocols=["loto"], settings=changes)
     experiment = next(replace(fit, methods=fit.methods[:1]) for fit in found.values())
-    windows = run_and_analyse(Study.of(trials), [experiment], tmp_path, Workers()).windows
+    windows = analyse(run_study(Study.of(trials), [experiment], tmp_path, Workers())).windows
     assert windows["time"][:2].tolist() == [2.37, 2.57] and windows["attended"].notna().all()
 
 

@@ -81,7 +81,7 @@ def test_listeners_who_are_steered_at_once_or_again_each_keep_one_row(cli, manif
 
     def steer(trials):
         with steering.claim_steering(tmp_path / "out") as output:
-            return steering.steer(decoder, trials, output, GainSettings())
+            return steering.steer_into(decoder, trials, output, GainSettings())
 
     with ThreadPoolExecutor(2) as pool:
         alone = pd.concat(pool.map(steer, [study[:1], study[1:]]))

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
+from aadkit.core.study import table_of
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.data_warnings import noise_warnings, stimulus_artifact_warnings
 from aadkit.frontend.facts import TrialFacts, usable_shares
 from aadkit.frontend.settings import NOISY
+from aadkit.io.manifest import is_read
 from aadkit.pipeline.sharing import EEG, sharing_of
 
 _MAX_LABEL_SHARE = 0.8
@@ -64,10 +66,10 @@ def overview(facts: Sequence[TrialFacts]) -> pd.DataFrame:
 
 
 def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
-    """Return a line on the groups in each of the columns stimulus, speakers and condition."""
-    lines = []
-    for group in ("stimulus", "speakers", "condition"):
-        counts = Counter(getattr(trial.info, group) for trial in facts)
+    """Return a line on the groups in stimulus, speakers, condition and the user's own columns."""
+    lines, table = [], table_of(trial.info for trial in facts)
+    for group in ["stimulus", "speakers", "condition", *(c for c in table if not is_read(c))]:
+        counts = Counter(table[group])
         unnamed = counts.pop("", 0)
         line = f"{group}: {len(counts)} group(s)"
         line += f" of {_format_range(counts.values())} trials" if counts else ""
@@ -97,7 +99,7 @@ def stream_balance(facts: Sequence[TrialFacts]) -> list[float]:
     for trial in facts:
         seconds = seconds_attended(trial)
         for key, own in zip(trial.sounds, seconds, strict=False):
-            if seconds.sum():
+            if seconds.sum() and trial.talkers > 1:
                 plays[key].append(own / seconds.sum())
     return [float(np.mean(shares)) for shares in plays.values() if len(shares) > 1]
 
@@ -138,7 +140,8 @@ def warnings(facts: Sequence[TrialFacts]) -> list[str]:
             "Trials differ in their channels; a model uses those that half of its trials have, "
             "and rebuilds them in the rest."
         )
-    shares = _label_shares(facts)
+    competing = [trial for trial in facts if trial.talkers > 1]
+    shares = _label_shares(competing) if competing else np.zeros(1)
     if shares.max() > _MAX_LABEL_SHARE * shares.sum():
         found.append(
             f"Talker {shares.argmax() + 1} is attended {shares.max() / shares.sum():.0%} of the "

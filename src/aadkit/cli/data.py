@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import aadkit
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_decoder, show_table
 from aadkit.core.errors import InputError
@@ -90,49 +91,30 @@ def inspect(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Read everything, and show what it holds and what looks wrong."""
-    import pandas as pd
-
-    from aadkit.analysis import alignment as alignments
-    from aadkit.analysis import inspection
-    from aadkit.frontend.data_warnings import SEPARATION_COLUMNS, by_talker, separation_rows
-    from aadkit.pipeline.fitting import survey
+    from aadkit.frontend.data_warnings import SEPARATION_COLUMNS
     from aadkit.report.columns import show
 
+    own = {"model": model, "tracker": tracker, "speech": speech}
     if data.is_file() and files.holds(data, files.MODEL):
-        _show_model(data, model=model, tracker=tracker, speech=speech)
+        _show_model(data, **own)
         return
     if _is_unlisted(data, flags.reader_options(reader), out):
         return
     study = flags.open_study(data, subject, reader, separator, sound)
-    facts = survey(study)
-    minutes = sum(trial.duration for trial in facts) / 60
-    output.print(
-        f"{study.source}{f' ({study.dataset})' if study.dataset else ''}: {len(study.subjects)} "
-        f"listener(s), {len(facts)} trials, {minutes:.1f} minutes"
-    )
-    show_table(inspection.overview(facts))
-    for line in [*inspection.group_counts(facts), *inspection.electrode_lines(facts)]:
+    decoder = files.open_model(against, data, None, **own) if against else None
+    found = aadkit.inspect(study, alignment=alignment, against=decoder)
+    output.print(found.title)
+    show_table(found.listeners)
+    for line in found.remarks:
         output.print(line)
-    if separation := separation_rows(facts):
-        show_table(show(by_talker(pd.DataFrame(separation)), SEPARATION_COLUMNS).cells)
-    if not any(trial.features for trial in facts):
-        output.print("There are no streams, so only a model of the EEG alone will do, such as csp")
-    if balance := inspection.stream_balance(facts):
-        output.print(
-            f"{len(balance)} sounds recur, and are attended {min(balance):.0%} to "
-            f"{max(balance):.0%} of the time"
-        )
-    for warning in inspection.warnings(facts):
+    if len(found.separation):
+        show_table(show(found.separation, SEPARATION_COLUMNS).cells)
+    for warning in found.warnings:
         output.print(f"Warning: {warning}", style="yellow")
-    if alignment:
-        _show_sweep(alignments.sweep_lags(study, facts))
-        for line in alignments.relative_offsets(study, facts):
-            output.print(line)
-    if against:
-        decoder = files.open_model(against, data, model=model, tracker=tracker, speech=speech)
-        for name in study.subjects:
-            found = decoder.delay(study.select([name]))
-            output.print(f"{name}, against {against}: {found}.")
+    if found.sweep:
+        _show_sweep(found.sweep)
+    for line in found.timing:
+        output.print(line)
 
 
 def _show_model(path: Path, **own: Any) -> None:

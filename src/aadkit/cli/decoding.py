@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import aadkit
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, show_decoder, show_table, without_notices_of
-from aadkit.core.errors import InputError, error_context
-from aadkit.core.progress import log, with_progress
 
 
 def fit(
@@ -86,38 +85,17 @@ def decode(
     tracker: flags.OwnTracker = None,
     speech: flags.OwnSpeech = None,
 ) -> None:
-    """Decode trials with a saved decoder. They need no labels."""
-    from aadkit.core.evidence import stack_decisions
-    from aadkit.io.eeg.channel_types import listed
+    """Decode trials with a saved decoder. With labels, it gives the accuracy."""
     from aadkit.io.spreadsheet import write_csv
 
     files.check_output(out, files.DECISIONS, file, data)
     decoder = files.open_model(file, data, device, model=model, tracker=tracker, speech=speech)
     study = flags.open_study(data, subject, reader, separator, sound)
-    own = {name: decoder.adapting() if adapt else decoder for name in study.subjects}
-    frames, others = [], dict[str, str]()
-    for trial in with_progress(study, "Decoding trials"):
-        others |= trial.left_out
-        with error_context(f"{file} on {data}"):
-            frames.append(own[trial.subject].decode(trial).to_frame())
-    table = stack_decisions(frames)
-    if table.empty:
-        raise InputError(f"{data}: no trial is as long as one window. Check the sampling rates.")
-    write_csv(out, table)
-    if others:
-        log.warning("These channels are left out: %s.", listed(others))
-    if decoder.lookahead:
-        log.warning("This decoder looks ahead: its decisions are not causal.")
-    if faulty := int((table["valid"] == 0).sum()):
-        log.warning(
-            "%d windows had gaps or too few working electrodes, and gave no evidence.", faulty
-        )
-    if "delay" not in table and decoder.parts.scorer.model.separable:
-        for name in study.subjects:
-            if (delay := decoder.delay(study.select([name]))).clear:
-                said = "Subject %s: %s, against the decoder's training. Add %+.3f s to eeg_start."
-                log.warning(said, name, delay, delay.seconds)
-    output.print(f"Wrote {len(table)} decisions for {len(study)} trials to {out}")
+    decoded = aadkit.decode(decoder, study, adapt=adapt)
+    write_csv(out, decoded.decisions)
+    for remark in decoded.remarks:
+        output.print(remark)
+    output.print(f"Wrote {len(decoded.decisions)} decisions for {len(study)} trials to {out}")
 
 
 def track(
@@ -140,26 +118,14 @@ def track(
     config: flags.ConfigFile = None,
 ) -> None:
     """Run a tracker on the scores of your own decoder."""
-    import pandas as pd
-
-    from aadkit.evaluation.measures import summaries
     from aadkit.io.spreadsheet import write_csv
-    from aadkit.pipeline.config import Config
     from aadkit.report.columns import METRICS, show
-    from aadkit.trackers.selection import make_tracker
-    from aadkit.workflows.track import track_table
 
     files.check_output(out, files.DECISIONS, scores, train, config)
-    chosen = Config.read(config, tracker=tracker, seed=seed)
-    rule = make_tracker(chosen.one("tracker"), chosen.trackers)
-    table, hop = track_table(scores, rule, train, window, chosen.seed)
-    if table["attended"].notna().any():
-        method = {"method": chosen.one("tracker"), "hop": hop, "probabilistic": rule.probabilistic}
-        ordered = table.sort_values("time", kind="stable").assign(method=method["method"])
-        means = summaries.by_listener(ordered, pd.DataFrame([method])).mean(numeric_only=True)
-        row = {**method, **means, "lookahead": rule.lookahead}
-        show_table(show(pd.DataFrame([row]), ["method", *METRICS, "calibration_error"]).cells)
-    else:
-        table = table.drop(columns="attended")
-    write_csv(out, table)
-    output.print(f"Wrote {len(table)} decisions, {hop:g} s apart, to {out}")
+    decisions, summary, hop = aadkit.track(
+        scores, tracker=tracker, train=train, window=window, seed=seed, config=config
+    )
+    if len(summary):
+        show_table(show(summary, ["method", *METRICS, "calibration_error"]).cells)
+    write_csv(out, decisions)
+    output.print(f"Wrote {len(decisions)} decisions, {hop:g} s apart, to {out}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import aadkit
 from aadkit.cli.flags import Subjects
 from aadkit.cli.terminal import output
 from aadkit.core.shell import command
@@ -18,11 +19,7 @@ def download(
     ] = None,
 ) -> None:
     """Fetch a public dataset from Zenodo, verify it and unpack it."""
-    from aadkit.datasets import download as library
-
-    source = library.find_source(name)
-    folder = out or Path("data", source.name)
-    library.download(source, folder, subject or ())
+    folder = aadkit.download(name, out, subject=subject)
     data = f"./{folder}" if str(folder).startswith("-") else str(folder)  # or it reads as a flag
-    evaluate = command(["aadkit", "evaluate", data, "--out", f"results/{source.name}"])
+    evaluate = command(["aadkit", "evaluate", data, "--out", f"results/{folder.name}"])
     output.print(f"The dataset is in {folder}. Next, run:\n{evaluate}")

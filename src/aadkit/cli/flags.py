@@ -82,6 +82,13 @@ Controls = Annotated[
 ConfigFile = Annotated[
     Path | None, Option("--config", metavar="FILE.toml", help="Further settings; flags win.")
 ]
+Compare = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Test the effect of this column of the manifest. Repeatable."),
+]
+Adjust = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="A covariate for --compare. Repeatable.")
+]
 Jobs = Annotated[
     int | None, Option(help="Folds to run at once; -1 for all cores.  [default: up to 4]")
 ]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+import aadkit
 from aadkit.cli import flags
 from aadkit.cli.terminal import command_line, output
 
@@ -39,6 +40,12 @@ def responses(
             "  [default: auto, trials with all that shares their EEG or audio]",
         ),
     ] = None,
+    compare: flags.Compare = None,
+    adjust: flags.Adjust = None,
+    pool_conditions: Annotated[
+        bool,
+        Option("--pool-conditions", help="Fit one response for all of a listener's conditions."),
+    ] = False,
     subject: flags.Subjects = None,
     reader: flags.ReaderOptions = None,
     separator: flags.Separator = None,
@@ -51,13 +58,22 @@ def responses(
     correlations, and a report.
     """
     from aadkit.analysis.responses.result import headlines
-    from aadkit.analysis.responses.settings import Request
-    from aadkit.workflows.responses import run_and_report
 
-    frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
-    request = Request.read(config, frontend, lags, ridge, protocol)
-    found = run_and_report(
-        flags.open_study(data, subject, reader, separator, sound), request, out, command_line()
+    found = aadkit.responses(
+        flags.open_study(data, subject, reader, separator, sound),
+        out,
+        lags=lags,
+        band=band,
+        rate=rate,
+        ridge=ridge,
+        reference=reference,
+        speech=speech,
+        protocol=protocol,
+        compare=compare,
+        adjust=adjust,
+        pool_conditions=pool_conditions,
+        config=config,
+        command=command_line(),
     )
     for name, line in headlines(found).items():
         output.print(f"{name}: {line}.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import aadkit
 from aadkit.cli import files, flags
 from aadkit.cli.terminal import output, warn_if_useless
 from aadkit.core.progress import log
@@ -57,16 +58,13 @@ def steer(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Write the steered sound, beside the plain mixture."""
-    from aadkit.audio.gain import GainSettings
-    from aadkit.workflows import steer as steering
+    from aadkit.workflows.steer import describe_benefit
 
-    settings = GainSettings.parse({"boost": boost, "ramp": ramp})
     decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
     warn_if_useless(decoder)
-    with steering.claim_steering(out) as folder:
-        study = flags.open_study(data, subject, reader, separator, sound)
-        table = steering.steer(decoder, study, folder, settings)
-    output.print(steering.describe_benefit(table))
+    study = flags.open_study(data, subject, reader, separator, sound)
+    table = aadkit.steer(decoder, study, out, boost=boost, ramp=ramp)
+    output.print(describe_benefit(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steer.csv to {out}")
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich import filesize
 from typer import Argument, Exit, Option
 
+import aadkit
 from aadkit.cli import flags
 from aadkit.cli.terminal import command_line, errors, output, show_table
 
@@ -16,55 +17,54 @@ if TYPE_CHECKING:
     from aadkit.evaluation.runs.workers import Workers
     from aadkit.recipes import Recipe, RecipeChanges
 
-_USUAL_JOBS = 4  # more would need the user's word on memory
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Also print the other tables and notes.")]
+_BRIEF = ["method", "accuracy", "interval", "significant", "window_accuracy", "switch_delay"]
 
 
-def _workers(jobs: int | None, device: str = "cpu", scheduler: str | None = None) -> "Workers":
-    from joblib import cpu_count
-
-    from aadkit.evaluation.runs.workers import Workers
-
-    usual = min(_USUAL_JOBS, cpu_count()) if device == "cpu" else 1
-    return Workers(usual if jobs is None else jobs, scheduler)
-
-
-def _show(*runs: "Results") -> None:
+def _show(runs: Sequence["Results"], verbose: bool) -> None:
     for results in runs:
-        _print(results)
+        _print(results, verbose)
     if any(results.failures for results in runs):
         errors.print("The figures leave those out. Run again to retry only them.")
         raise Exit(1)
 
 
-def _print(results: "Results") -> None:
+def _print(results: "Results", verbose: bool) -> None:
+    """Print the verdict, a row for each method, the warnings and the report's path."""
+    from dataclasses import replace
+
     from aadkit.evaluation.results import folder_of
     from aadkit.report.sections import SHOWN_TABLES, shown_tables
-    from aadkit.report.verdict import verdict_on
+    from aadkit.report.sections.overview import SUMMARY_TABLE
+    from aadkit.report.verdict import inconclusive, notes_on, verdict_on
 
-    for name, table in shown_tables(results).items():
-        if not SHOWN_TABLES[name].folded:
-            output.print(table.title, style="bold")
-            show_table(table.cells)
     verdict = verdict_on(results)
     output.print(verdict.finding, style="bold")
     if verdict.result:
         output.print(verdict.result)
+    if verbose:
+        for name, table in shown_tables(results).items():
+            if not SHOWN_TABLES[name].folded:
+                output.print(table.title, style="bold")
+                show_table(table.cells)
+    elif brief := replace(SUMMARY_TABLE, columns=_BRIEF).shown(results):
+        show_table(brief.cells)
     output.print(verdict.trust, style="bold")
-    for row in results.table("findings").itertuples():
-        style = "yellow" if row.level == "warning" else None
-        output.print(f"{row.level.capitalize()}: {row.finding}", style=style)
-    for note in results.design.notes:
-        output.print(note)
+    for warning in results.warnings:
+        output.print(f"Warning: {warning}", style="yellow")
+    for note in [*inconclusive(results), *notes_on(results)] if verbose else ():
+        output.print(f"Note: {note}")
     output.print(f"Report: {folder_of(results) / 'report.html'}")
     for failure in results.failures:
         errors.print(f"Failed: {failure}", style="red")
 
 
-def demo(out: flags.OutFolder = Path("demo"), jobs: flags.Jobs = None) -> None:
+def demo(
+    out: flags.OutFolder = Path("demo"), jobs: flags.Jobs = None, verbose: Verbose = False
+) -> None:
     """Compare methods on a small simulated study, in a few minutes."""
-    from aadkit.workflows.demo import run_demo
-
-    _show(run_demo(out, _workers(jobs), command_line()))
+    _show([aadkit.demo(out, jobs=jobs, command=command_line())], verbose)
+    output.print(f"To hear one trial plain and steered, play the files in {out / 'audio'}")
 
 
 def evaluate(
@@ -90,6 +90,36 @@ def evaluate(
     ] = None,
     folds: Annotated[
         int | None, Option(help="Folds for each listener.  [default: one a trial or group]")
+    ] = None,
+    test: Annotated[
+        Path | None, Option(metavar="OTHER_DATA", help="Fit on DATA, and test on these trials.")
+    ] = None,
+    test_reader: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="As --reader, for --test. Repeatable.")
+    ] = None,
+    decoder: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Test a saved decoder. {subject} in the name is filled in."),
+    ] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Test each value in turn, trained on the listener's others."),
+    ] = None,
+    compare: flags.Compare = None,
+    adjust: flags.Adjust = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="Run the same folds with N seeds.")
+    ] = None,
+    minutes: Annotated[
+        list[float] | None, Option(metavar="M", help="Train on M minutes only. Repeatable.")
+    ] = None,
+    search: Annotated[
+        list[str] | None,
+        Option(metavar="OPTION=A,B", help="Choose a model's option inside each fold. Repeatable."),
+    ] = None,
+    mismatch: Annotated[
+        int | None,
+        Option(metavar="N", help="For one talker: N other passages compete.  [default: 1]"),
     ] = None,
     borrow: Annotated[
         bool, Option("--borrow", help="Start each fold from a model of the other listeners.")
@@ -122,19 +152,35 @@ def evaluate(
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
+    verbose: Verbose = False,
 ) -> None:
-    """Cross-validate methods, and write tables and a report.
+    """Test methods on a study, and write tables and a report.
 
     Run the same command again to resume.
     """
-    from aadkit.evaluation.runs.plan import plan
-    from aadkit.pipeline.config import Config
-    from aadkit.workflows.evaluate import compare, run_and_report
-
-    chosen = Config.read(
-        config,
+    results = aadkit.evaluate(
+        data,
+        out,
         model=model,
         tracker=tracker,
+        test=test,
+        decoder=decoder,
+        subject=subject,
+        reader=flags.reader_options(reader),
+        test_reader=flags.reader_options(test_reader),
+        separator=separator,
+        sound=sound,
+        config=config,
+        jobs=jobs,
+        scheduler=scheduler,
+        command=command_line(),
+        split=split,
+        compare=compare,
+        adjust=adjust,
+        repeats=repeats,
+        minutes=minutes,
+        search=search,
+        mismatch=mismatch,
         objective=objective,
         protocol=protocol,
         folds=folds,
@@ -152,13 +198,7 @@ def evaluate(
         device=device,
         precision=precision,
     )
-    kinds = [kind.lower() for kind in sound or ()]
-    studies = {kind: flags.open_study(data, subject, reader, separator, kind) for kind in kinds}
-    work = plan(chosen), out, _workers(jobs, chosen.device, scheduler), command_line()
-    if len(studies) > 1:
-        _show(compare(studies, *work))
-    else:
-        _show(run_and_report(flags.open_study(data, subject, reader, separator, *studies), *work))
+    _show([results], verbose)
 
 
 def _dry_run(
@@ -229,33 +269,45 @@ def reproduce(
     config: flags.ConfigFile = None,
     jobs: flags.Jobs = None,
     scheduler: flags.Scheduler = None,
+    verbose: Verbose = False,
 ) -> None:
     """Run one of the papers' experiments, on any dataset."""
     from aadkit.core.errors import InputError
-    from aadkit.core.options import merge, read_toml
+    from aadkit.evaluation.runs.workers import Workers
     from aadkit.recipes import RecipeChanges, read_recipe
-    from aadkit.workflows import reproduce as reproduction
 
     chosen = read_recipe(recipe)
-    overrides = {
+    settings: dict[str, Any] = {
         "folds": folds,
         "controls": controls,
         "epochs": epochs,
-        "device": device,
-        "precision": precision,
-        "frontend": {"speech": speech},
+        "speech": speech,
     }
-    settings = merge(read_toml(config) if config else {}, overrides)
-    changes = RecipeChanges(model or (), window or (), protocol or (), settings, released)
+    settings |= {"device": device, "precision": precision}
     studies = [flags.open_study(path, subject, reader) for path in data]
     output.print(chosen.title)
-    workers = _workers(jobs, settings.get("device", "cpu"), scheduler)
     if dry_run:
+        changes = RecipeChanges.read(model, window, protocol, released, config, settings)
+        workers = Workers.for_device(jobs, scheduler, changes.settings.get("device", "cpu"))
         _dry_run(chosen, studies, changes, workers)
         return
     if out is None:
         raise InputError("Give --out DIR for the results, or --dry-run to list the fits.")
-    _show(*reproduction.reproduce(chosen, studies, changes, out, workers, command_line()))
+    runs = aadkit.reproduce(
+        recipe,
+        studies,
+        out,
+        model=model,
+        window=window,
+        protocol=protocol,
+        released=released,
+        config=config,
+        jobs=jobs,
+        scheduler=scheduler,
+        command=command_line(),
+        **settings,
+    )
+    _show(runs, verbose)
 
 
 def report(
@@ -269,14 +321,10 @@ def report(
         Option(metavar="NAME", help="Also try this tracker on the stored evidence. Repeatable."),
     ] = None,
     config: flags.ConfigFile = None,
+    verbose: Verbose = False,
 ) -> None:
     """Rebuild a report, compare runs, or try other trackers.
 
     Nothing is trained again. Runs to compare need the same test trials.
     """
-    from aadkit.pipeline.config import Config
-    from aadkit.workflows.make_report import rebuild
-
-    if out is None and len(folders) > 1:
-        out = Path("comparison")
-    _print(rebuild(folders, out or folders[0], tracker or [], Config.read(config)))
+    _print(aadkit.make_report(folders, out, tracker=tracker, config=config), verbose)

@@ -1,6 +1,9 @@
 """The names of a table's columns, which are the same in any letter case and spacing."""
 
 import re
+from collections.abc import Iterable
+
+from aadkit.core.errors import InputError
 
 IDENTITY = ("subject", "trial", "stimulus", "speakers", "condition")  # that every trial has
 
@@ -9,3 +12,12 @@ def column_name(cell: str) -> str:
     """Normalise a header cell, or a name as it was typed, to lower case with underscores."""
     name = re.sub(r"[\s_-]+", "_", cell.strip().casefold())
     return re.sub(r"^(stream|score)(\d+)$", r"\1_\2", name)
+
+
+def check_column(name: str, known: Iterable[str]) -> None:
+    """Refuse a column that the trials do not have."""
+    if name not in (columns := dict.fromkeys(known)):
+        raise InputError(
+            f"The trials have no column {name!r}. Add it to the manifest, or choose one of: "
+            f"{', '.join(columns)}."
+        )

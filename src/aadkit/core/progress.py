@@ -9,7 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 log = logging.getLogger("aadkit")
-_QUIET_SECONDS = 5.0
+_QUIET_SECONDS, _MOST_QUIET = 5.0, 60.0
 _UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
 
 
@@ -35,14 +35,18 @@ def rough_time(seconds: float) -> str:
 
 
 def with_progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
-    """Yield the items, and report every few seconds how far the work has come."""
+    """Yield the items, and report how far the work has come: soon, and then ever more rarely."""
     if total is None and isinstance(items, Collection):
         total = len(items)
     start = reported = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
-        if total and done < total and now - reported >= _QUIET_SECONDS:
+        if (
+            total
+            and done < total
+            and now - reported >= min(_MOST_QUIET, max(_QUIET_SECONDS, reported - start))
+        ):
             reported = now
             left = rough_time((now - start) / done * (total - done))
             log.info("%s: %d of %d, about %s left", doing, done, total, left)

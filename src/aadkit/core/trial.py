@@ -77,7 +77,8 @@ class Trial:
         Their sampling rate in Hz.
     attended
         A talker's index from 0, or (onset in seconds, index) pairs in which an index of None
-        starts an unknown span. None if nothing is known.
+        starts an unknown span. None if nothing is known; a single talker is then attended
+        throughout.
     channels
         The channels' names, by default "1", "2" and so on.
     bads
@@ -107,6 +108,9 @@ class Trial:
         Each talker's azimuth in degrees, negative to the left, for steering in stereo.
     separated
         What ``aadkit.separate`` made of the microphones. Its ``streams`` are the default.
+    mismatched
+        Whether the streams that are not attended are other passages of the one talker, which
+        aadkit has put there to compete.
     eeg_source, stream_sources, eye_sources
         The signals as a trial holds them, which is how ``dataclasses.replace`` hands them on
         without reading them. Each counts only where ``eeg``, ``streams`` or ``eyes`` is not given.
@@ -141,6 +145,7 @@ class Trial:
     eeg_start: float
     places: Sequence[float]
     separated: Separated | None
+    mismatched: bool
 
     def __init__(
         self,
@@ -168,6 +173,7 @@ class Trial:
         eeg_start: float = 0.0,
         places: Sequence[float] = (),
         separated: Separated | None = None,
+        mismatched: bool = False,
         eeg_source: Signal | None = None,
         stream_sources: Sequence[Signal] = (),
         eye_sources: Mapping[str, Signal] = _EMPTY,
@@ -188,7 +194,9 @@ class Trial:
                 named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
                 streams = no_streams(max(2, len(streams), named), len(eeg))
                 stream_rate, audio = self.eeg_rate, False
-            put(eeg_source=eeg, stream_sources=streams, separated=separated)
+            if len(streams) == 1 and not self.attention.onsets:
+                put(attended=Attention.of(0))
+            put(eeg_source=eeg, stream_sources=streams, separated=separated, mismatched=mismatched)
             put(stream_rate=check_rate("stream_rate", stream_rate))
             put(places=check_places(places, self.talkers), positions=_positions(positions))
             put(eye_sources=_eyes(eye_sources if eyes is _NOT_GIVEN else eyes, len(eeg)))
@@ -203,8 +211,6 @@ class Trial:
             self._check()
 
     def _check(self) -> None:
-        if self.talkers < 2:
-            raise InputError(f"There is {self.talkers} stream. Give at least two talkers.")
         widths = [stream.shape[1] for stream in self.stream_sources]
         if len(set(widths)) > 1 or (self.audio and widths[0] > 1):
             raise InputError(

@@ -3,6 +3,7 @@
 Result folders store these names, so a change to them needs a step in upgrade.py.
 """
 
+import math
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, Literal
@@ -49,6 +50,8 @@ class TrialEntry(_Stored):
         The name of the first trial of its run, which has one label and lies in one recording.
     overlaps
         Whether an earlier trial has some of its EEG.
+    mismatched
+        Whether it has one talker, against whom other passages of the same sound competed.
     """
 
     subject: str
@@ -66,6 +69,7 @@ class TrialEntry(_Stored):
     attended: tuple[int, ...]
     stretch: str = ""
     overlaps: bool = False
+    mismatched: bool = False
 
     @classmethod
     def of(cls, trial: TrialFacts, stretch: str, overlaps: bool) -> "TrialEntry":
@@ -81,6 +85,7 @@ class TrialEntry(_Stored):
             attended=tuple(k + 1 for k in trial.attention.talkers),
             stretch=stretch,
             overlaps=overlaps,
+            mismatched=trial.mismatched,
         )
 
     @property
@@ -111,6 +116,10 @@ class FoldEntry(_Stored):
         The test trials that share a stimulus or audio with a training or a borrowed trial.
     known_listener
         Whether the model was trained on that listener.
+    minutes
+        The length of its labelled training trials.
+    repeat
+        Which of the fold's repeats it is, from 1.
     """
 
     name: str
@@ -121,6 +130,8 @@ class FoldEntry(_Stored):
     borrowed: tuple[int, ...]
     heard: tuple[int, ...]
     known_listener: bool
+    minutes: float
+    repeat: int = 1
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -140,6 +151,9 @@ class FitEntry(_Stored):
         made from them, and is never taken apart.
     tested_on
         What its protocol tests on, in words.
+    held_out
+        For a design that tests named sets and not folds: the column whose values they are, or ""
+        for one set. Otherwise None.
     borrowed
         Whether each fold starts from a model of the other listeners.
     controls
@@ -152,6 +166,14 @@ class FitEntry(_Stored):
         The seconds by which the scorer looks ahead, or "inf".
     reads_speech
         False for a model of the EEG alone.
+    references
+        The reference that its runs came to have: "average", "none", or channels joined by ``+``.
+    repeats, minutes
+        How many times each fold is run, and any limit on its training.
+    search
+        The values that each run chose among, by option.
+    saved, unchecked
+        The file of a decoder that was fitted before, and whether it fails to say what on.
     """
 
     name: str
@@ -159,6 +181,7 @@ class FitEntry(_Stored):
     protocol: str
     parts: dict[str, str]
     tested_on: str
+    held_out: str | None = None
     borrowed: bool
     controls: bool
     settings: FitSettings
@@ -166,6 +189,17 @@ class FitEntry(_Stored):
     folds: tuple[FoldEntry, ...]
     lookahead: float | Literal["inf"]
     reads_speech: bool
+    references: tuple[str, ...] = ()
+    repeats: int = 1
+    minutes: float | None = None
+    search: dict[str, list[str]] = {}
+    saved: str = ""
+    unchecked: bool = False
+
+    def columns(self, fold: str, repeat: int) -> dict[str, object]:
+        """Return the columns that tell one of its runs from others, in the table of windows."""
+        used = {"repeat": repeat if self.repeats > 1 else None, "minutes": self.minutes}
+        return {"fold": fold} | {name: value for name, value in used.items() if value is not None}
 
     def name_without(self, *factors: str) -> str:
         """Return the name that it shares with the fits that differ only in these factors."""
@@ -211,6 +245,7 @@ class FitEntry(_Stored):
             lookahead=float(self.lookahead) + tracker.lookahead,
             probabilistic=tracker.probabilistic,
             label=label,
+            minutes=math.nan if self.minutes is None else self.minutes,
         )
 
 
@@ -229,10 +264,17 @@ class Design(_Stored):
         Each fold that gave no result, with its cause.
     remarks, advice
         What was wrong with the trackers as they ran, and what would suit the data better.
+    cautions
+        Warnings of where the runs differ from what was asked for.
     leaks
         Warnings of a stimulus artifact in the channels.
     cap
         Every channel, with its position if a file gave one.
+    caps
+        How test trials of another cap were matched to a decoder, if any were: by "name" or by
+        "position".
+    streams
+        What the streams were, if that is known: "audio", one ready "feature" or several "features".
     usable
         For each listener and channel, the share of the time in which the electrode worked.
     separation
@@ -245,6 +287,8 @@ class Design(_Stored):
         one.
     trials, fits
         The trials, and the fits with their folds.
+    compare, adjust
+        The columns whose effects on accuracy are tested, and the covariates of those tests.
     command
         The command line that made the run.
     recipe
@@ -262,14 +306,19 @@ class Design(_Stored):
     failures: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
     leaks: tuple[str, ...] = ()
     cap: dict[str, Position | None] = {}
+    caps: tuple[str, ...] = ()
+    streams: str = ""
     usable: dict[str, dict[str, float]] = {}
     separation: tuple[dict[str, Any], ...] = ()
     protocols: dict[str, float] = {}
     hashing: str = "xxh3"
     trials: tuple[TrialEntry, ...]
     fits: tuple[FitEntry, ...]
+    compare: tuple[str, ...] = ()
+    adjust: tuple[str, ...] = ()
     command: str = ""
     recipe: str = ""
     pairs: tuple[tuple[str, str], ...] = ()
@@ -289,6 +338,11 @@ class Design(_Stored):
     def tested(self) -> list[TrialEntry]:
         """The trials that any fit was tested on."""
         return [self.trials[i] for i in sorted({i for fit in self.fits for i in fit.tested})]
+
+    @property
+    def one_talker(self) -> bool:
+        """Whether the task in every test trial was to tell match from mismatch."""
+        return all(trial.mismatched for trial in self.tested)
 
     def fit(self, name: str) -> FitEntry:
         """Return the fit of this name."""
@@ -321,3 +375,4 @@ class MethodRow:
     lookahead: float
     probabilistic: bool
     label: str
+    minutes: float

@@ -64,7 +64,8 @@ def _part_words(spec: str, known: dict[str, str]) -> str:
 def fit_words(fit: FitEntry, *without: str) -> str:
     """Return a fit in words, leaving out the named factors."""
     parts = {factor: word for factor, word in fit.parts.items() if factor not in without}
-    head = [parts.get("run", ""), "" if "model" in without else model_words(fit.model)]
+    model = f"Saved decoder ({model_words(fit.model)})" if fit.saved else model_words(fit.model)
+    head = [parts.get("run", ""), "" if "model" in without else model]
     if "objective" not in without:
         head.append(_OBJECTIVES.get(fit.settings.objective, ""))
     rest = [words.format(parts[factor]) for factor, words in _FACTORS.items() if factor in parts]

@@ -39,7 +39,7 @@ def upgrade(header: dict[str, Any]) -> dict[str, Any]:
     if "settings" not in header:
         return {"controls": CONTROLS, "shares": (), "recordings": (), "confounded": False} | header
     settings = upgrade_settings(header["settings"])
-    return {"offsets": (), "by_electrodes": ()} | header | {"settings": settings}
+    return {"offsets": (), "by_electrodes": (), "searched": ()} | header | {"settings": settings}
 
 
 def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
@@ -79,6 +79,9 @@ class Record:
     by_electrodes
         One row for each number of electrodes that was tried: that number, the count of correct test
         windows, and the count of labelled ones.
+    searched
+        For each candidate of a search: its ``options``, its held-out ``d_prime`` and ``accuracy``,
+        and whether it was ``chosen``.
     """
 
     settings: FitSettings
@@ -89,6 +92,7 @@ class Record:
     test: list[Evidence]
     offsets: Sequence[Offset] = ()
     by_electrodes: Sequence[Sequence[float]] = ()
+    searched: Sequence[Mapping[str, Any]] = ()
 
     def save(self, path: Path) -> None:
         """Write one safetensors file, leaving out the arrays that only adaptation needs."""
@@ -100,6 +104,7 @@ class Record:
             "curve": self.curve,
             "offsets": self.offsets,
             "by_electrodes": self.by_electrodes,
+            "searched": self.searched,
         }
         for part, trials in zip(_PARTS, (self.held_out, self.test), strict=True):
             header[part] = [{name: getattr(e, name) for name in _HEADER_FIELDS} for e in trials]
@@ -128,6 +133,7 @@ class Record:
             test=test,
             offsets=[Offset(*row) for row in header["offsets"]],
             by_electrodes=header["by_electrodes"],
+            searched=header["searched"],
         )
 
 

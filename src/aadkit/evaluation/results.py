@@ -128,7 +128,8 @@ class Results:
         """Read a result folder."""
         root = as_path("folder", folder)
         run = read_run_index(root)
-        text = {"windows": run.get("trial_columns", ())}
+        text = {"windows": run.get("trial_columns", ()), "search": ["value"]}
+        text["search_summary"] = ["value"]
         tables = {
             name: _read_table(root / f"{name}.csv", text.get(name, ())) for name in run["tables"]
         }

@@ -12,7 +12,8 @@ from aadkit.evaluation.measures import conditions, electrodes, summaries
 from aadkit.evaluation.measures.bands import FAILED, PASSED
 from aadkit.evaluation.measures.losses import loss_ranges
 from aadkit.evaluation.measures.statistics import compare
-from aadkit.evaluation.runs.splits import Pools, Splitter
+from aadkit.evaluation.runs.pools import Pools
+from aadkit.evaluation.runs.splits import Splitter
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS
 from aadkit.pipeline.sharing import Origin, Sharing, split_members
 from aadkit.pipeline.upgrade import upgrade_settings, upgrade_tracker
@@ -43,7 +44,8 @@ def _alternatives(trials: list[Data]) -> dict[str, float]:
         Origin(TrialInfo(**{name: t[name] for name in IDENTITY}), sounds=tuple(t["streams"]))
         for t in trials
     ]
-    return Splitter(PROTOCOLS[AUTO]).alternatives(Pools(Sharing(origins), range(len(trials))))
+    everything = range(len(trials))
+    return Splitter(PROTOCOLS[AUTO]).alternatives(Pools(Sharing(origins), everything, everything))
 
 
 def _name_parts(fit: Data) -> dict[str, str]:
@@ -71,7 +73,13 @@ def _fit(fit: Data, trials: list[Data]) -> Data:
         heard = [i for i in fold["test"] if not trained.isdisjoint(sounds[i])]
         subject = trials[fold["test"][0]]["subject"]
         known = any(trials[i]["subject"] == subject for i in fold["train"])
-        return {"heard": heard, "subject": subject, "known_listener": known} | fold
+        minutes = sum(trials[i]["duration"] for i in fold["train"]) / 60
+        return {
+            "heard": heard,
+            "subject": subject,
+            "known_listener": known,
+            "minutes": minutes,
+        } | fold
 
     frontend = fit["settings"]["frontend"]
     looks_ahead = frontend["zero_phase"] or frontend["speech"] == "wav2vec"  # all that 0.1.0 had

@@ -1,6 +1,6 @@
 """The whole front end: chains of stages for the EEG and for each talker, from Trial to Signals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aadkit.core.attention import Array, sample_count
+from aadkit.core.channels import Position
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import lazy_slice, map_rows, read_if_small
 from aadkit.core.trial import GIVE_STREAMS, Trial
@@ -64,7 +65,12 @@ class Frontend:
     learned: Arrays = field(default_factory=dict)
 
     def eeg_chains(
-        self, channels: Sequence[str], bads: Sequence[str], eeg_rate: float, stream_rate: float
+        self,
+        channels: Sequence[str],
+        bads: Sequence[str],
+        eeg_rate: float,
+        stream_rate: float,
+        positions: Mapping[str, Position] | None = None,
     ) -> EegChains:
         """Make fresh stages for one recording's EEG.
 
@@ -76,6 +82,8 @@ class Frontend:
             The names of the channels that are known to be bad.
         eeg_rate, stream_rate
             The recording's rates in Hz. Both set the delay that keeps EEG and speech aligned.
+        positions
+            Where its file says that its electrodes lie.
         """
         return eeg_chains(
             self.settings,
@@ -83,6 +91,7 @@ class Frontend:
             self.learned.get(_PRECISION),
             channels=channels,
             bads=bads,
+            positions=positions,
             rate=eeg_rate,
             delay=self.delay(eeg_rate, stream_rate),
         )
@@ -106,7 +115,7 @@ class Frontend:
         rates = trial.eeg_rate, trial.stream_rate
         with error_context(trial.info):
             self.check_streams(trial.audio, trial.features)
-            chains = self.eeg_chains(trial.channels, trial.bads, *rates)
+            chains = self.eeg_chains(trial.channels, trial.bads, *rates, trial.positions)
             eeg = chains.whole.run(MaskedSignal.of(trial.eeg_source))
             if speech_heads is None:
                 streams = map(MaskedSignal.of, trial.stream_sources if self.inputs.features else ())

@@ -1,15 +1,16 @@
 """The chains of stages that preprocess the EEG, in their order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.channels import are_unnamed, fold_case
+from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError
 from aadkit.frontend.bad_channels import BadChannelDetector
 from aadkit.frontend.blinks import RemoveBlinks
+from aadkit.frontend.caps import MapChannels, match_channels
 from aadkit.frontend.filters import BandPass, RemoveRunningMean, normalisation
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.inputs import Inputs
@@ -17,7 +18,6 @@ from aadkit.frontend.interpolation import InterpolateBads
 from aadkit.frontend.resample import Resample, common_delay
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.stage import Chain, Stage
-from aadkit.io.eeg.channel_types import not_eeg
 
 
 class QualityChain(NamedTuple):
@@ -69,7 +69,8 @@ class EegChains(NamedTuple):
     Attributes
     ----------
     resampling
-        Picks the channels, bridges gaps and resamples. No fold changes it.
+        Picks the channels, bridges gaps and resamples, and maps another cap's channels to the
+        model's. No fold changes it.
     filtering
         Detects bad channels, against their amplitudes in training, and band-passes.
     cleaning
@@ -97,6 +98,7 @@ def eeg_chains(
     *,
     channels: Sequence[str],
     bads: Sequence[str],
+    positions: Mapping[str, Position] | None,
     rate: float,
     delay: int,
 ) -> EegChains:
@@ -108,34 +110,38 @@ def eeg_chains(
         Those of the front end.
     precision : (band, channel, channel) or None
         The inverse covariance of the training EEG, if it has been fitted.
-    channels, bads
-        The name of each column of the recording, and those that are known to be bad.
+    channels, bads, positions
+        The name of each column of the recording, those that are known to be bad, and any positions
+        from its file.
     rate
         The recording's sampling rate in Hz.
     delay
         The resampler's delay in working samples.
     """
-    unnamed = are_unnamed(channels) and are_unnamed(inputs.recorded)
-    if unnamed and len(channels) > len(inputs.recorded):
-        raise InputError(
-            f"The EEG has {len(channels)} columns without names, and the model was fitted on "
-            f"{len(inputs.recorded)}, so nothing says which are the same channels. Give it the "
-            "same columns."
-        )
-    columns = _find_columns(channels, inputs.channels, inputs.optional)
+    match = match_channels(inputs, channels, bads, positions)
     top = max(high for _, high in inputs.bands)
     if rate < min(2 * top, inputs.eeg_rate):
         raise InputError(
             f"The EEG is at {rate:g} Hz, and the model uses frequencies up to {top:g} Hz. "
             "Check the rate, or fit a model on recordings at this rate."
         )
-    unused = fold_case([*bads, *inputs.ignored])
-    bad = np.array([name.casefold() in unused for name in inputs.channels]) | (columns < 0)
+    unused = fold_case([*(bads if match.matrix is None else ()), *inputs.ignored])
+    bad = np.array([name.casefold() in unused for name in inputs.channels]) | match.absent
     if bad.all():
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
     keep_offset = inputs.bands[0][0] == 0
     resampling, detector = quality_chain(settings, rate, bad, delay=delay, keep_offset=keep_offset)
     detector.nominal = np.transpose(inputs.sizes) if inputs.sizes else None
+    if match.matrix is None:
+        columns = np.where(bad, match.columns[bad.argmin()], match.columns)
+    else:  # a failing electrode is replaced first, since the splines would spread it over the cap
+        columns, sound = match.columns, np.zeros(len(match.columns), bool)
+        mapping = [
+            BadChannelDetector(settings.rate, sound, settings.noisy),
+            InterpolateBads(settings.rate, None),
+            MapChannels(settings.rate, match.matrix),
+        ]
+        resampling += Chain(mapping)
     removes_blinks = settings.noisy and len(inputs.bands) == 1
     cleaning = [
         InterpolateBads(settings.rate, precision),
@@ -145,7 +151,7 @@ def eeg_chains(
         *normalisation(settings, pooled=settings.scaling == "running"),
     ]
     return EegChains(
-        Chain([PickChannels(rate, np.where(bad, columns[bad.argmin()], columns))]) + resampling,
+        Chain([PickChannels(rate, columns)]) + resampling,
         Chain([detector, BandPass(settings, inputs.bands)]),
         Chain(cleaning),
         detector,
@@ -199,30 +205,3 @@ class Rereference(Stage):
             "every channel.",
             "channels": self._names,
         }
-
-
-def _find_columns(given: Sequence[str], wanted: Sequence[str], optional: Sequence[str]) -> Array:
-    """Return the column of each ``wanted`` channel, or −1 for an absent ``optional`` one."""
-    column = {name.casefold(): i for i, name in enumerate(given)}
-    absent = [name for name in wanted if name.casefold() not in column]
-    if len(absent) == len(wanted) or not set(absent) <= set(optional):
-        raise InputError(
-            f"The EEG lacks {len(absent)} of the model's {len(wanted)} channels "
-            f"({', '.join(absent[:8])}{', ...' if len(absent) > 8 else ''}). "
-            + _channel_remedy(given, wanted)
-        )
-    return np.array([column.get(name.casefold(), -1) for name in wanted])
-
-
-def _channel_remedy(given: Sequence[str], wanted: Sequence[str]) -> str:
-    naming = "in the manifest's column 'channels', or with channels= in Python"
-    if all(name.isdecimal() for name in given) and not wanted[0].isdecimal():
-        return f"Its columns have no names. Give them {naming}."
-    if all(name.isdecimal() for name in wanted) and not given[0].isdecimal():
-        return f"The model was fitted on columns without names. Name them {naming}, and fit again."
-    if others := set(not_eeg(wanted)) - set(given):
-        return f"{min(others)} is not taken for EEG. Fit again, or name all the channels {naming}."
-    return (
-        "Give a recording that has them, or fit a model on those it has, with frontend.channels "
-        "in a --config file."
-    )

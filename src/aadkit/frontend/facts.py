@@ -32,6 +32,8 @@ class TrialFacts:
         The fingerprints of its EEG and of all its streams.
     silent
         Whether any stream is constant.
+    is_cut
+        Whether only its first ``duration`` seconds are used.
     unusable
         The channels that are bad or flat from start to end.
     amplitudes
@@ -68,6 +70,8 @@ class TrialFacts:
     recording: str = ""
     eeg_start: float = 0.0
     picked: tuple[str, ...] = ()
+    mismatched: bool = False
+    is_cut: bool = False
     unusable: tuple[str, ...] = ()
     amplitudes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
     usable: tuple[float, ...] = ()
@@ -120,6 +124,7 @@ class TrialFacts:
             unit=trial.unit,
             recording=trial.recording,
             eeg_start=trial.eeg_start,
+            mismatched=trial.mismatched,
             stimulus_artifacts=stimulus_artifacts,
         )
 
@@ -127,6 +132,11 @@ class TrialFacts:
     def talkers(self) -> int:
         """The number of candidate talkers."""
         return len(self.stream_keys)
+
+    def first(self, seconds: float) -> "TrialFacts":
+        """Return the facts of its first seconds, whose features are those of the whole trial."""
+        eyes = self.eyes and self.eyes.first(seconds)
+        return replace(self, duration=seconds, is_cut=True, eyes=eyes)
 
     def without_streams(self, talkers: int) -> "TrialFacts":
         """Return the facts as if the trial had only labels, for so many ``talkers``."""

@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from aadkit.core.channels import are_unnamed, fold_case
+from aadkit.core.channels import Position, are_unnamed, fold_case
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.core.progress import log
@@ -31,8 +31,10 @@ class Inputs(Options):
         in the order of that choice.
     recorded
         All the columns of the training EEG.
+    places
+        The name and the position of each of those, where it is known.
     optional
-        The channels that a recording may lack, as one in the training did.
+        The channels that a training recording lacked too.
     ignored
         The channels that are always interpolated: a prior reads them, and for this listener they
         carry a stimulus artifact.
@@ -51,6 +53,7 @@ class Inputs(Options):
 
     channels: tuple[str, ...]
     recorded: tuple[str, ...] = ()
+    places: tuple[tuple[str, Position], ...] = ()
     candidates: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
@@ -114,6 +117,7 @@ def resolve_inputs(
     return Inputs(
         channels=channels,
         recorded=recorded,
+        places=tuple(montages.locate(cap_of(trials)).items()),
         optional=_optional(trials, channels),
         sizes=nominal_amplitudes_in(trials, channels, settings),
         reference=_reference(channels, settings.reference, cap_of(trials), electrodes),

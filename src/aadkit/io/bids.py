@@ -187,11 +187,11 @@ def _trial_rows(
 def _check_streams(table: Table, streams: Sequence[str]) -> None:
     plain = (name for name in streams if name and not re.search(r"[.{]", name))
     absent = [name for name in plain if column_name(name) not in table.columns]
-    if absent or len(streams) < 2:
-        found = f"it has no column {absent[0]}" if absent else f"{streams[0]} is one talker"
+    if absent:
         raise InputError(
-            f"{found}. Give streams a column or a file's pattern for each talker, as in "
-            f"streams=left_file+right_{{trial}}.wav. Its columns are {', '.join(table.columns)}."
+            f"it has no column {absent[0]}. Give streams a column or a file's pattern for each "
+            "talker, as in streams=left_file+right_{trial}.wav. Its columns are "
+            f"{', '.join(table.columns)}."
         )
 
 

@@ -103,9 +103,9 @@ def _lacks_talker_count(row: Row) -> bool:
 
 
 def _stream_columns(table: Table) -> list[str]:
-    """Return the stream columns, of which there are two or more, or none for EEG alone.
+    """Return the stream columns, of which there are none for EEG alone.
 
-    A misspelt column is refused, so that it cannot pass for a manifest of EEG alone.
+    A misspelt column is refused, so that it cannot pass for a manifest of one talker or none.
     """
 
     def cells(*columns: str) -> list[str]:
@@ -119,19 +119,21 @@ def _stream_columns(table: Table) -> list[str]:
 
     columns = table.numbered("stream")
     if len(columns) >= len(STREAMS):
-        # A draft's empty columns may stay, once its labels are filled in.
-        return columns if cells(*columns) or not cells("attended", "mixture") else []
+        # A draft's empty columns may stay, once its labels or its one talker are filled in.
+        if cells(*columns):
+            return columns if cells(*columns[1:], "mixture") else columns[:1]
+        return [] if cells("attended", "mixture") else columns
     meant = (
         [] if "mixture" in table.columns else list(filter(looks_like_stream, _own_columns(table)))
     )
-    if columns or meant:
+    if meant or (columns and "mixture" in table.columns):
         found = f", but has {', '.join(meant)}" if meant else ""
         raise InputError(
             f"{table.path} has no column {', '.join(STREAMS[len(columns) :])}{found}. Name the "
             "talkers' columns stream_1, stream_2 and so on, or that of the microphones mixture; to "
             "decode from the EEG alone, remove them all."
         )
-    return []
+    return columns
 
 
 def is_read(column: str) -> bool:

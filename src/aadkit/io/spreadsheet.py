@@ -28,6 +28,7 @@ TEXT_COLUMNS = (
     "column",
     "level",
     "option",
+    "adjusted_for",
 )
 
 

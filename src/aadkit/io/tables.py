@@ -93,12 +93,22 @@ def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
 
 
+def is_number(cell: str) -> bool:
+    """Tell whether a cell holds a number, with either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell.replace("−", "-")))
+
+
 def talker_index(cell: str, talkers: int) -> int | None:
     """Turn a talker's number in a file, from 1 to ``talkers``, into an index, or None if blank."""
     if is_blank(cell):
         return None
     match = re.fullmatch(r"\+?(\d{1,9})([.,]0*)?", cell)
     if not match or not 1 <= int(match[1]) <= talkers:
+        if talkers == 1:
+            raise InputError(
+                f"{cell!r} is not a talker: there is only stream_1. Give the other talkers' "
+                "streams, or write 1 or nothing."
+            )
         raise InputError(
             f"{cell!r} is not a talker. In files, talkers count from 1 to {talkers}, not from 0; "
             "leave the cell empty where attention is unknown."

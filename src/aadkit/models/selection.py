@@ -40,6 +40,8 @@ class ChosenModel:
         The options that came with it, which override a config's.
     own
         Whether its code is the user's. Such code may change unseen, so no fit of it is reused.
+    part, parameters
+        Any scikit-learn estimator that it was made from, and the names of that one's parameters.
     """
 
     name: str
@@ -47,6 +49,24 @@ class ChosenModel:
     family: Family
     options: Mapping[str, Any] = field(default_factory=dict)
     own: bool = True
+    part: Any = None
+    parameters: tuple[str, ...] = ()
+
+    @property
+    def known_options(self) -> list[str]:
+        """The names of all that can be set on it."""
+        return [
+            *(name for name in self.family.options.model_fields if name != "estimator"),
+            *self.parameters,
+        ]
+
+    def with_options(self, options: Mapping[str, str]) -> "ChosenModel":
+        """Return the same model with these options, as they were typed, in place of its own."""
+        merged = {**self.options, **options}
+        changed = (
+            _of_estimator(self.part, merged) if self.parameters else replace(self, options=merged)
+        )
+        return replace(changed, name=self.name, label=self.label, own=self.own)
 
 
 def choose_model(given: Any) -> ChosenModel:
@@ -137,7 +157,8 @@ def _of_estimator(part: Any, options: Mapping[str, Any]) -> ChosenModel:
         raise InputError(f"{label} is neither a regressor nor a classifier. End a pipeline in one.")
     name = "regressor" if is_regressor(estimator) else "classifier"
     rest = {key: value for key, value in options.items() if key not in parameters}
-    return ChosenModel(name, label, _own_family(name, estimator), {**rest, "estimator": label})
+    family, known = _own_family(name, estimator), tuple(estimator.get_params())
+    return ChosenModel(name, label, family, {**rest, "estimator": label}, True, estimator, known)
 
 
 def _literal(text: str) -> Any:

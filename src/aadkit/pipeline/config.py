@@ -8,9 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+import numpy as np
+from pydantic import Field, PositiveFloat, field_validator
 
+from aadkit.core import limits
 from aadkit.core.arguments import as_names, expect
+from aadkit.core.columns import column_name
 from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.core.progress import log
@@ -79,6 +82,13 @@ class Config(Options):
     holdout: str = "protocol"
     protocol: str = AUTO
     folds: int | None = None
+    split: str | None = None
+    repeats: int = Field(1, ge=1, le=limits.REPEATS)
+    minutes: PositiveFloat | list[PositiveFloat] | None = None
+    search: dict[str, list[str]] = Field(default_factory=dict)
+    compare: list[str] = Field(default_factory=list)
+    adjust: list[str] = Field(default_factory=list)
+    mismatch: int = Field(1, ge=1, lt=limits.TALKERS)
     borrow: bool = False
     controls: bool = True
     published: bool = False
@@ -101,6 +111,33 @@ class Config(Options):
     def _in_lower_case(cls, name: str) -> str:
         return name.lower()
 
+    @field_validator("split")
+    @classmethod
+    def _as_column(cls, name: str | None) -> str | None:
+        return name and column_name(name)
+
+    @field_validator("compare", "adjust", mode="before")
+    @classmethod
+    def _as_columns(cls, names: Any) -> Any:
+        return list(
+            dict.fromkeys(column_name(n) if isinstance(n, str) else n for n in listed(names))
+        )
+
+    @field_validator("search", mode="before")
+    @classmethod
+    def _as_grid(cls, given: Any) -> dict[str, list[str]]:
+        """Take a mapping from option to values, or texts such as ``max_lag=0.2,0.4``."""
+        typed = (str(text).partition("=") for text in listed(given))
+        pairs = given.items() if isinstance(given, Mapping) else ((k, v) for k, _, v in typed)
+        grid: dict[str, list[str]] = {}
+        for option, values in pairs:
+            each = values.split(",") if isinstance(values, str) else np.ravel(values).tolist()
+            own = grid.setdefault(str(option).strip().lower().replace("-", "_"), [])
+            own += filter(None, (str(value).strip() for value in each))
+        if not all(1 < len(set(values)) == len(values) for values in grid.values()):
+            raise ValueError("give each option two or more distinct values, as in max_lag=0.25,0.5")
+        return grid
+
     @classmethod
     def read(cls, source: ConfigSource, **arguments: Any) -> "Config":
         """Read a TOML file or a mapping, and lay the arguments that are not None over it.
@@ -108,11 +145,8 @@ class Config(Options):
         The arguments ``speech`` and ``candidates`` are short for ``frontend.speech`` and
         ``frontend.channels``.
         """
-        expect("config", source, str | PathLike | Mapping | None, "a TOML file's path, or a dict")
-        if source is None or isinstance(source, Mapping):
-            name, values = "Settings", source or {}
-        else:
-            name, values = str(source), read_toml(Path(source))
+        values = config_values(source)
+        name = "Settings" if source is None or isinstance(source, Mapping) else str(source)
         speech, candidates = (arguments.pop(short, None) for short in ("speech", "candidates"))
         frontend = merge({"speech": speech, "channels": _names(candidates)})
         config = cls.parse(merge(values, arguments, {"frontend": frontend or None}), name)
@@ -142,9 +176,9 @@ class Config(Options):
             raise InputError(f"A decoder has one {name}, and the settings give {len(values)}.")
         return values[0]
 
-    def choosing(self, electrodes: int | None) -> "Config":
-        """Return the config for one of its numbers of electrodes, with the same feature."""
-        twin = self.model_copy(update={"electrodes": electrodes})
+    def choosing(self, **values: Any) -> "Config":
+        """Return the config with these values in place of its own, and with the same feature."""
+        twin = self.model_copy(update=values)
         vars(twin)["_feature"] = self._feature
         return twin
 
@@ -215,6 +249,14 @@ class Config(Options):
     def _feature(self) -> tuple[str, Feature] | None:
         """The speech feature, chosen once so that all of a study's models share its output."""
         return choose_feature(self.frontend["speech"]) if "speech" in self.frontend else None
+
+
+def config_values(source: ConfigSource) -> Mapping[str, Any]:
+    """Return the content of a TOML file, or a mapping as it is, without checking any setting."""
+    expect("config", source, str | PathLike | Mapping | None, "a TOML file's path, or a dict")
+    return (
+        source or {} if source is None or isinstance(source, Mapping) else read_toml(Path(source))
+    )
 
 
 def _check(settings: FitSettings) -> None:

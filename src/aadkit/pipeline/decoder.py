@@ -16,9 +16,11 @@ from aadkit.core.attention import Array
 from aadkit.core.display import html_card
 from aadkit.core.errors import InputError, choose, error_context
 from aadkit.core.evidence import Decisions, Evidence
+from aadkit.core.mismatch import with_mismatches
 from aadkit.core.progress import log
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
+from aadkit.frontend.caps import match_channels
 from aadkit.frontend.delays import Delay
 from aadkit.frontend.fingerprints import fingerprint_eeg
 from aadkit.frontend.inputs import Inputs, describe_streams
@@ -149,8 +151,11 @@ class Decoder:
     def decode(self, trial: Trial) -> Decisions:
         """Give each talker's probability in each window of a trial, without using its labels.
 
-        The trial is fed to the same engine as a stream, unless some part looks ahead.
+        The trial is fed to the same engine as a stream, unless some part looks ahead. If it has
+        one talker, that is the first, and other passages of its sound compete as they did in the
+        fit.
         """
+        trial = self._with_rivals(trial)
         if self.lookahead or self.parts.scorer.why_not_streamable:
             decisions = decide(self.parts.tracker, self.evidence(trial))
         else:
@@ -158,12 +163,13 @@ class Decoder:
                 decisions = Decisions.join([*starmap(engine.push, chunks), engine.finish()])
         if not len(decisions):
             log.warning("%s is shorter than one window, and gets no decision.", trial.info)
-        _say(trial, diagnostics.decision_warnings(decisions))
+        for sentence in diagnostics.decision_warnings(decisions):
+            log.warning("%s: %s", trial.info, sentence)
         return replace(decisions, lookahead=self.lookahead)
 
     def evidence(self, trial: Trial) -> Evidence:
         """Give the model's score for each talker in each window of a trial, before tracking."""
-        scorer = self.parts.scorer
+        scorer, trial = self.parts.scorer, self._with_rivals(trial)
         if scorer.why_not_streamable:
             signals = self._whole_signals(trial)
             with error_context(trial.info):
@@ -172,25 +178,27 @@ class Decoder:
             evidence = Evidence.join(list(starmap(engine.score, chunks)))
         return replace(evidence, attended=trial.attention.dominant(evidence.time, evidence.window))
 
+    def _with_rivals(self, trial: Trial) -> Trial:
+        _expect_trial(trial)
+        return with_mismatches(trial, self.inputs.talkers - 1) if self.inputs.features else trial
+
     @contextmanager
     def _engine_for(
         self, trial: Trial, adaptation: Adaptation | None = None
     ) -> Iterator[tuple[Engine, Iterator[tuple[Array, list[Array]]]]]:
         """Yield a fresh engine and the trial's chunks, and then warn of bad electrodes."""
-        _expect_trial(trial)
         scorer, frontend = self.parts.scorer, self.parts.scorer.frontend
         with error_context(trial.info):
             frontend.check_streams(trial.audio, trial.features)
             signal_format = InputFormat.of(trial, frontend.talkers_in(trial))
             engine = Engine(scorer, self.parts.tracker, signal_format, adaptation)
             yield engine, trial_chunks(trial, with_speech=bool(scorer.inputs.features))
-        shares = engine.detector.interpolated_share
-        _say(trial, diagnostics.electrode_warnings(self.channels, shares))
+        diagnostics.warn_of_electrodes(self.inputs, trial, engine.detector.interpolated_share)
 
     def _whole_signals(self, trial: Trial) -> Signals:
         _expect_trial(trial)
         signals = preprocess(self.parts.scorer.frontend, trial)
-        _say(trial, diagnostics.electrode_warnings(self.channels, signals.interpolated))
+        diagnostics.warn_of_electrodes(self.inputs, trial, signals.interpolated)
         return signals
 
     def reconstruct(self, trial: Trial, feature: int = 0) -> pd.DataFrame:
@@ -230,7 +238,9 @@ class Decoder:
         """
         if not self.parts.scorer.model.reads_speech:
             raise InputError("This model reads no speech, so it cannot measure a delay.")
-        return diagnostics.measure_delay(self.parts.scorer, Study.of(trials))
+        return diagnostics.measure_delay(
+            self.parts.scorer, map(self._with_rivals, Study.of(trials))
+        )
 
     def stream(
         self,
@@ -268,6 +278,10 @@ class Decoder:
             The largest gain in dB, and the seconds that it takes to reach.
         """
         signal_format = input_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
+        if warning := match_channels(
+            self.inputs, signal_format.channels, signal_format.bads
+        ).warning:
+            log.warning("%s", warning)
         parts = self.parts.scorer, self.parts.tracker, signal_format, self._adaptation
         places = as_list("places", places, "a list with each talker's azimuth")
         if not (steer or microphones is not None or places):
@@ -464,8 +478,3 @@ class Decoder:
 
 def _expect_trial(trial: Trial) -> None:
     expect("trial", trial, Trial, "one Trial, such as aadkit.load(path)[0]")
-
-
-def _say(trial: Trial, sentences: Iterable[str]) -> None:
-    for sentence in sentences:
-        log.warning("%s: %s", trial.info, sentence)

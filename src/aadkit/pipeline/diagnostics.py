@@ -1,14 +1,17 @@
 """Diagnostics of a decoded trial: its delay, its electrodes, and whether it follows anyone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
+from aadkit.core.progress import log
 from aadkit.core.trial import Trial, first_seconds
+from aadkit.frontend.caps import match_channels
 from aadkit.frontend.delays import Delay
+from aadkit.frontend.inputs import Inputs
 from aadkit.models.windows import score_windows, whole_windows
 from aadkit.pipeline.feature_store import preprocess
 from aadkit.pipeline.scorer import Scorer
@@ -44,16 +47,22 @@ def decision_warnings(decisions: Decisions) -> list[str]:
     return found
 
 
-def electrode_warnings(channels: Sequence[str], rebuilt: Array) -> list[str]:
-    """Name the channels whose (channel,) share of interpolated time is notable."""
-    named = [
-        f"{n} ({share:.0%})" for n, share in zip(channels, rebuilt, strict=True) if share > _NAMED
-    ]
-    said = (
-        "bad, flat or noisy for this share of the time, and rebuilt from the other electrodes "
-        "while half of them work"
-    )
-    return [f"{said}: {', '.join(named)}."] if named else []
+def warn_of_electrodes(inputs: Inputs, trial: Trial, rebuilt: Array) -> None:
+    """Say if a trial is of another cap, and name the channels that were often interpolated.
+
+    ``rebuilt`` is the (channel,) share of the time for which each of the model's was.
+    """
+    match = match_channels(inputs, trial.channels, trial.bads, trial.positions)
+    if match.warning:
+        log.warning("%s", match.warning)
+        rebuilt = np.where(match.absent, 0, rebuilt)
+    pairs = zip(inputs.channels, rebuilt, strict=True)
+    if named := [f"{name} ({share:.0%})" for name, share in pairs if share > _NAMED]:
+        log.warning(
+            "%s: bad, flat or noisy for this share of the time, and rebuilt from the other "
+            "electrodes while half of them work: %s.",
+            *(trial.info, ", ".join(named)),
+        )
 
 
 def measure_delay(scorer: Scorer, trials: Iterable[Trial]) -> Delay:

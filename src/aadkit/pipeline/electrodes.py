@@ -45,6 +45,11 @@ def inputs_for(learner: Learner, trials: Sequence[TrialFacts]) -> Inputs:
 def _as_read(learner: Learner, trials: Sequence[TrialFacts]) -> Sequence[TrialFacts]:
     """Return the trials with the streams that the model needs, or without those that it ignores."""
     if not learner.model.family.reads_speech:
+        if single := [trial.info for trial in trials if trial.mismatched]:
+            raise InputError(
+                f"Model {learner.model.label} tells talkers apart from the EEG alone, and "
+                f"{single[0]} has only one. Choose a model that reads speech, such as default."
+            )
         return [trial.without_streams(trial.talkers) for trial in trials]
     if bare := [trial.info for trial in trials if not trial.features]:
         own = " If yours does so too, declare reads_speech = False." if learner.model.own else ""

@@ -5,7 +5,7 @@ until a window is complete. The model then scores that window, and the tracker d
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from aadkit.core import lazy
 from aadkit.core.attention import Array, Attention, window_times
+from aadkit.core.channels import Position
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial, TrialInfo
@@ -45,6 +46,8 @@ class InputFormat(NamedTuple):
         The names that the decisions carry.
     duration
         The seconds after which no window ends, if the end is known.
+    positions
+        Where a file says that the electrodes lie.
     """
 
     channels: Sequence[str]
@@ -54,12 +57,15 @@ class InputFormat(NamedTuple):
     talkers: int
     info: TrialInfo = TrialInfo("1", "1")
     duration: float = math.inf
+    positions: Mapping[str, Position] | None = None
 
     @classmethod
     def of(cls, trial: Trial, talkers: int) -> "InputFormat":
         """Describe a trial, which is to be decoded among so many ``talkers``."""
         rates = trial.eeg_rate, trial.stream_rate
-        return cls(trial.channels, trial.bads, *rates, talkers, trial.info, trial.duration)
+        return cls(
+            trial.channels, trial.bads, *rates, talkers, trial.info, trial.duration, trial.positions
+        )
 
 
 @dataclass
@@ -194,7 +200,9 @@ class Engine:
         adaptation: Adaptation | None = None,
     ) -> None:
         rates = signal_format.eeg_rate, signal_format.stream_rate
-        chains = scorer.frontend.eeg_chains(signal_format.channels, signal_format.bads, *rates)
+        chains = scorer.frontend.eeg_chains(
+            signal_format.channels, signal_format.bads, *rates, signal_format.positions
+        )
         eeg = _FeatureBuffer(chains.whole, signal_format.eeg_rate, len(signal_format.channels))
         self._buffers = [eeg, *_speech_buffers(scorer, signal_format)]
         self._scorer, self._tracker, self._format = scorer, tracker, signal_format

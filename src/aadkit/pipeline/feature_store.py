@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import compress
 
-from aadkit.core.attention import Array
+from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, error_context
-from aadkit.core.lazy import Signal, map_rows, read_all, read_blocks
+from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_all, read_blocks
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts, stream_key
@@ -45,7 +45,9 @@ class FeatureStore:
             self.frontend.check_streams(trial.audio, trial.features)
             if not self.cache.has(key := self._resampled_key(facts)):
                 rates = trial.eeg_rate, trial.stream_rate
-                chains = self.frontend.eeg_chains(trial.channels, trial.bads, *rates)
+                chains = self.frontend.eeg_chains(
+                    trial.channels, trial.bads, *rates, trial.positions
+                )
                 eeg = chains.resampling.run(MaskedSignal.of(trial.eeg_source))
                 self.cache.put(key, _entry_of(eeg, known_bad=chains.detector.known_bad))
             self._prepare_speech(trial, self._speech_keys(facts))
@@ -59,7 +61,7 @@ class FeatureStore:
         """Return the front end with all that it learns from these prepared trials."""
         store = replace(self, frontend=self.frontend.with_nominal_amplitudes(trials))
         streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
-        eeg = (_signal_of(store._filtered_eeg(trial)) for trial in trials)
+        eeg = map(store._training_eeg, trials)
         speech = (self._speech_head(key, streams[key]).samples for key in sorted(streams))
         return store.frontend.fit(
             (chunk for signal in eeg for chunk in signal.chunks()),
@@ -87,7 +89,8 @@ class FeatureStore:
 
     def key(self, facts: TrialFacts) -> str:
         """Return a key for a trial's content and for all the settings of its preprocessing."""
-        return digest(facts.key, self._settings_key, self._speech_keys(facts))
+        cut = [facts.duration] if facts.is_cut else []
+        return digest(facts.key, self._settings_key, self._speech_keys(facts), *cut)
 
     def _prepare_speech(self, trial: Trial, keys: Sequence[str]) -> None:
         for key, stream in zip(keys, trial.stream_sources, strict=False):
@@ -97,6 +100,15 @@ class FeatureStore:
 
     def _speech_head(self, key: str, trial: Trial | TrialFacts) -> MaskedSignal:
         return _signal_of(_open(self._speech_cache, key, trial))
+
+    def _training_eeg(self, facts: TrialFacts) -> MaskedSignal:
+        """Return the filtered EEG to learn from, which is only the first part of a cut trial."""
+        samples, valid, bad = eeg = _signal_of(self._filtered_eeg(facts))
+        if not facts.is_cut:
+            return eeg
+        stop = int(sample_count(facts.duration, self.frontend.settings.rate))
+        marks = None if bad is None else lazy_slice(bad, 0, stop)
+        return MaskedSignal(lazy_slice(samples, 0, stop), valid[:stop], marks)
 
     def _filtered_eeg(self, facts: TrialFacts) -> _Entry:
         """Return a prepared trial's EEG after the detection of bad channels and the band-pass."""
@@ -132,7 +144,8 @@ class FeatureStore:
         frontend, inputs = self.frontend, self.frontend.inputs
         used = (inputs.candidates or inputs.channels, inputs.ignored, inputs.bands)
         delay = frontend.delay(facts.eeg_rate, facts.stream_rate)
-        return digest("resampled", facts.key, frontend.settings.model_dump(), *used, delay)
+        places = dict(facts.positions)  # by which another cap would be mapped
+        return digest("resampled", facts.key, frontend.settings.model_dump(), *used, delay, places)
 
     def _speech_keys(self, facts: TrialFacts) -> list[str]:
         return self._feature_keys(facts, facts.stream_keys)

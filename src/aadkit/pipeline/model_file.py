@@ -25,7 +25,7 @@ from aadkit.trackers.base import Tracker
 from aadkit.trackers.selection import tracker_class, tracker_name
 
 FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
-_HASHES = "provenance/marks"
+_HASHES = {"eeg": "provenance/marks", "audio": "provenance/audio", "names": "provenance/names"}
 
 
 class _StoredTracker(BaseModel):
@@ -62,7 +62,7 @@ def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
     )
     with error_context(path):
         arrays = scorer.arrays() | nest("tracker", tracker.arrays())
-    arrays[_HASHES] = parts.provenance.hashes
+    arrays |= {key: getattr(parts.provenance, name) for name, key in _HASHES.items()}
     write_arrays(path, arrays, {**FORMAT.stamp, **header.model_dump(mode="json")})
 
 
@@ -84,12 +84,16 @@ class ModelFile:
 
     @property
     def provenance(self) -> Provenance:
-        """The fingerprint of the EEG that it was trained on."""
-        return Provenance(self.arrays[_HASHES], self.header.provenance_complete)
+        """The fingerprints of what it was trained on."""
+        with reading(self.path, "an aadkit model", "Fit it again."):
+            hashes = {name: self.arrays[key] for name, key in _HASHES.items()}
+        return Provenance(**hashes, complete=self.header.provenance_complete)
 
     def scorer(self, device: str, model: Any, speech: Any) -> Scorer:
         """Rebuild the front end and the model, with any ``model`` or ``speech`` of the user's."""
-        own = {k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", _HASHES))}
+        own = {
+            k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", "provenance/"))
+        }
         with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
             settings = FitSettings.parse({**self.header.settings.as_data(), "device": device})
             return Scorer.restore(Learner.stored(settings, model, speech), self.header.inputs, own)

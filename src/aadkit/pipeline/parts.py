@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
+from aadkit.core.mismatch import mismatched
 from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.frontend.data_warnings import stimulus_artifact_warnings
@@ -93,8 +94,11 @@ class UnfittedParts:
         start, provenance = prior or (None, Provenance())
         learner = self._learner(start)
         settings, cache = learner.settings, Cache.at(folder)
+        if unused := [name for name in ("search", "minutes") if getattr(self.config, name)]:
+            log.warning("The setting %s is for evaluate, and one fit does not use it.", unused[0])
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
+        study = mismatched(study, self.config.mismatch)
         facts = survey(study)
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:

@@ -106,11 +106,7 @@ def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int =
     infos = [trial.info for trial in trials.trials]
     if folds is not None and folds < 2:
         raise InputError(f"folds is {folds}. Give 2 or more.")
-    if bare := [info for info in infos if not members(info, rule.group)]:
-        raise InputError(
-            f"Protocol {rule.name} needs every trial's {rule.group}, and {bare[0]} has none. "
-            f"Fill in the column {rule.group!r}, or use another protocol."
-        )
+    check_grouped(infos, rule)
     result = []
     for subject in dict.fromkeys(info.subject for info in infos):
         own = [i for i, info in enumerate(infos) if info.subject == subject]
@@ -127,16 +123,25 @@ def split(trials: Sharing, rule: Protocol, folds: int | None = None, seed: int =
                 "with --subject, or use protocol loso."
             )
         if not rule.new_listener:
-            sides = _sides(trials, rule, own, own, folds, seed)
+            sides = grouped_sides(trials, rule, own, own, folds, seed)
         elif rule.group == TRIAL:
             pools = _listener_sides(infos, own, others, folds, seed)
             sides = [(apart(trials, rule, pool, test), test) for pool, test in pools]
         else:
-            sides = _sides(trials, rule, own, others, folds or _CONTENT_FOLDS, seed)
+            sides = grouped_sides(trials, rule, own, others, folds or _CONTENT_FOLDS, seed)
         for test in (test for train, test in sides if not train):
             raise _nothing_left(trials, rule, others if rule.new_listener else own, test)
         result += [Fold(f"{subject}/{n}", *side) for n, side in enumerate(sides, 1)]
     return result
+
+
+def check_grouped(infos: Sequence[TrialInfo], rule: Protocol) -> None:
+    """Refuse trials that lack the group which the protocol keeps apart."""
+    if bare := [info for info in infos if not members(info, rule.group)]:
+        raise InputError(
+            f"Protocol {rule.name} needs every trial's {rule.group}, and {bare[0]} has none. "
+            f"Fill in the column {rule.group!r}, or use another protocol."
+        )
 
 
 def _nothing_left(trials: Sharing, rule: Protocol, pool: Sequence[int], test: Side) -> InputError:
@@ -168,7 +173,7 @@ def _allowed(rule: Protocol, shares: Callable[[str], Array]) -> Array:
     return allowed
 
 
-def _sides(
+def grouped_sides(
     trials: Sharing,
     rule: Protocol,
     tested: Sequence[int],
@@ -186,7 +191,7 @@ def _sides(
     if rule.where_possible:  # trials that bar the same trials are a group
         firsts: dict[bytes, Members] = {}
         keys = [firsts.setdefault(row.tobytes(), k) for row, k in zip(allowed, keys, strict=True)]
-    parts = _partition(keys, count, seed)
+    parts = partition(keys, count, seed)
     if not rule.new_listener and len(parts) < len(set(keys)):
         links = ~allowed & ~shares(rule.group)
         if any(keys[a] != keys[b] for a, b in np.argwhere(links)):
@@ -202,7 +207,7 @@ def _sides(
     ]
 
 
-def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[list[int]]:
+def partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[list[int]]:
     """Deal positions into parts, keeping equal keys together. None gives each key its own."""
     distinct = sorted(set(keys), key=sorted)
     count = min(parts or len(distinct), len(distinct))
@@ -217,7 +222,7 @@ def _partition(keys: Sequence[Members], parts: int | None, seed: int) -> list[li
 
 
 def _neighbourhoods(links: Array, keys: Sequence[Members], parts: int) -> list[list[int]]:
-    """Deal as ``_partition`` does, and keep groups with (position, position) links together.
+    """Deal as ``partition`` does, and keep groups with (position, position) links together.
 
     Rows that each overlap the next, if dealt at random, would bar nearly all from training.
     """
@@ -245,7 +250,7 @@ def _listener_sides(
     """
     group = "speakers" if all(info.speakers for info in infos) else TRIAL
     keys = [members(info, group) for info in infos]
-    parts = [set(part) for part in _partition(keys, folds or 1, seed)]
+    parts = [set(part) for part in partition(keys, folds or 1, seed)]
     if len(parts) == 1:
         return [(tuple(others), tuple(own))]
     sides = [
@@ -255,17 +260,17 @@ def _listener_sides(
     return [(train, test) for train, test in sides if test]
 
 
-def of_others(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
+def of_others(trials: Sharing, among: Sequence[int], fold: Fold, rule: Protocol) -> Side:
     """Return other listeners' trials, less what the protocol keeps apart from the test trials."""
     infos = [trial.info for trial in trials.trials]
     subject = infos[fold.test[0]].subject
-    pool = [i for i, own in enumerate(infos) if own.subject != subject and members(own, rule.group)]
+    pool = [i for i in among if infos[i].subject != subject and members(infos[i], rule.group)]
     return apart(trials, rule, pool, fold.test)
 
 
-def borrowable(trials: Sharing, fold: Fold, rule: Protocol) -> Side:
+def borrowable(trials: Sharing, among: Sequence[int], fold: Fold, rule: Protocol) -> Side:
     """Return the other listeners' trials for a prior, and refuse a fold that has none."""
-    if not (found := of_others(trials, fold, rule)):
+    if not (found := of_others(trials, among, fold, rule)):
         other = "" if rule.group == TRIAL else f" with another {rule.group}"
         raise InputError(
             f"There is nothing to borrow for fold {fold.name}: it needs other listeners' trials"
@@ -286,7 +291,7 @@ def inner_split(trials: Sharing, rule: Protocol, seed: int = 0) -> list[Fold]:
     if rule.new_listener:
         sides = _inner_listener_sides(trials, rule, seed)
     else:
-        sides = _sides(trials, rule, everything, everything, _INNER_FOLDS, seed)
+        sides = grouped_sides(trials, rule, everything, everything, _INNER_FOLDS, seed)
     once = set(trials.without_overlaps(sorted(i for train, test in sides if train for i in test)))
     sides = [(train, tuple(i for i in test if i in once)) for train, test in sides]
     return [Fold(str(n), *side) for n, side in enumerate(sides, 1) if all(side)]
@@ -296,7 +301,7 @@ def _inner_listener_sides(trials: Sharing, rule: Protocol, seed: int) -> list[tu
     """Hold out a fifth of the listeners at a time, on a fifth of any group's content."""
     infos = [trial.info for trial in trials.trials]
     groups = ["subject"] if rule.group == TRIAL else ["subject", rule.group]
-    parts = [_partition([members(i, group) for i in infos], _INNER_FOLDS, seed) for group in groups]
+    parts = [partition([members(i, group) for i in infos], _INNER_FOLDS, seed) for group in groups]
     sides = []
     for n in range(max(map(len, parts))):
         if test := sorted(set.intersection(*(set(part[n % len(part)]) for part in parts))):

@@ -33,6 +33,8 @@ class Origin:
         The file that its EEG was cut from, and the seconds within that.
     talker
         Who is attended throughout, if one talker is.
+    labelled
+        Whether anyone is known to be attended at any time.
     eeg_hashes, audio_hashes
         The fingerprints of its EEG and of all its streams.
     sounds
@@ -47,6 +49,12 @@ class Origin:
     eeg_hashes: tuple[int, ...] = ()
     audio_hashes: tuple[int, ...] = ()
     sounds: tuple[str, ...] = ()
+    labelled: bool = True
+
+    @property
+    def duration(self) -> float:
+        """Its length in seconds."""
+        return self.stop - self.start
 
     @classmethod
     def of(cls, trial: TrialFacts) -> "Origin":
@@ -61,6 +69,7 @@ class Origin:
             eeg_hashes=trial.eeg_hashes,
             audio_hashes=trial.audio_hashes,
             sounds=() if trial.silent else trial.sounds,  # all silences open alike
+            labelled=len(attended) > 0,
         )
 
 

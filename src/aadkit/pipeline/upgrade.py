@@ -37,13 +37,13 @@ _RENAMED = {"separation": "d_prime", "separation_error": "d_prime_error"}  # of 
 def upgrade(arrays: Arrays, header: Data) -> tuple[Arrays, Data]:
     """Return a model file's content as version 3 would hold it, with the same decisions.
 
-    Version 1 has no verdict. Versions 1 and 2 have no fingerprint of the training EEG, and no
-    checksum.
+    Version 1 has no verdict. Versions 1 and 2 have no fingerprints of the training trials, and
+    no checksum.
     """
     if header["format_version"] >= 3:
         return arrays, header
     settings, tracker = upgrade_settings(header["settings"]), header["tracker"]
-    added = {"provenance/marks": np.zeros(0, np.int64)}
+    added = {f"provenance/{name}": np.zeros(0, np.int64) for name in ("marks", "audio", "names")}
     if settings["model"] == "default":
         added |= {"model/norm": np.array(_CORRELATION), "model/scatter": np.array(0.0)}
     if tracker["name"] == "default":

@@ -14,7 +14,9 @@ from aadkit.analysis.responses.curves import EVERYONE, global_field_power, wavef
 from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.result import Responses, strongest_features
 from aadkit.core.channels import Position
+from aadkit.core.display import capitalised
 from aadkit.core.errors import InputError
+from aadkit.evaluation.measures.effects import Effects
 from aadkit.plots.drawing import (
     GREY,
     WIDTH,
@@ -24,11 +26,14 @@ from aadkit.plots.drawing import (
     split_shown,
     wrap_label,
 )
+from aadkit.plots.effects import by_column
+from aadkit.plots.layout import panels
 from aadkit.plots.scalp import FEWEST_ELECTRODES, can_map, topomap
 
 _COLOURS = {role: look["color"] for role, look in line_styles(ROLES).items()}
 _LAG = "Lag (ms)"
 _MOST_LABELS = 22
+MOST_CONDITIONS = 7  # that are drawn, each in a colour of its own
 _ACROSS = 5
 _EVEN_MAPS = 4
 _THICK = 2.4
@@ -72,15 +77,15 @@ def figure(found: Responses, kind: str, subject: Any, feature: Any, ax: Any = No
     Without a ``subject`` it shows the grand average, and without a ``feature`` the strongest one.
     """
     for name, given in [("subject", subject), ("feature", feature)]:
-        if given is not None and str(given) not in (known := found.trf[name].cat.categories):
+        if given is not None and str(given) not in (known := list(found.trf[name].unique())):
             raise InputError(f"There is no {name} {given!r}. Choose among: {', '.join(known)}.")
     chosen = strongest_features(found)[0] if feature is None else str(feature)
     return _FIGURES[kind](_View(found, EVERYONE if subject is None else str(subject), chosen), ax)
 
 
 def _by_role(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return the (lag in ms, channel) waveforms of the attended and of the ignored talker."""
-    waves = {role: waveforms(rows[rows["role"] == role]) for role in ROLES}
+    """Return the (lag in ms, channel) waveforms of the attended talker, and of any ignored one."""
+    waves = {role: waveforms(own) for role, own in rows.groupby("role", observed=True)}
     return {role: own.set_axis(1000 * own.index) for role, own in waves.items()}
 
 
@@ -101,7 +106,7 @@ def _draw_butterfly(ax: Any, waves: pd.DataFrame, places: Mapping[str, Position]
 
 
 def _butterfly(view: _View, ax: Any) -> Figure:
-    drawn, axes = grid(ax, (WIDTH, 3), 1, len(ROLES), sharey=True)
+    drawn, axes = grid(ax, (WIDTH, 3), 1, len(view.found.roles), sharey=True)
     for panel, (role, waves) in zip(axes.flat, _by_role(view.rows).items(), strict=True):
         _draw_butterfly(panel, waves, view.places)
         panel.set_title(role.capitalize(), loc="left")
@@ -111,7 +116,7 @@ def _butterfly(view: _View, ax: Any) -> Figure:
 
 def _draw_gfp(ax: Any, view: _View) -> None:
     """Plot each role's global field power and its peaks. The line is thick where significant."""
-    curves = {role: view.of_curve(view.found.gfp, role) for role in ROLES}
+    curves = {role: view.of_curve(view.found.gfp, role) for role in view.found.roles}
     for role, own in curves.items():
         ax.plot(1000 * own["lag"], own["gfp"], color=_COLOURS[role], linewidth=0.9, label=role)
     for role, own in curves.items():
@@ -148,7 +153,9 @@ def _topomaps(view: _View, ax: Any) -> Figure:
     even = np.linspace(max(lags[0], 0), lags[-1], _EVEN_MAPS + 2)[1:-1]
     shown = lags[np.unique(lags.get_indexer(peaks if len(peaks) else even, method="nearest"))]
     most = max(own.loc[shown].abs().max().max() for own in waves.values())
-    drawn, axes = grid(ax, (min(WIDTH, 1.4 + 1.8 * len(shown)), 3.7), len(ROLES), len(shown))
+    drawn, axes = grid(
+        ax, (min(WIDTH, 1.4 + 1.8 * len(shown)), 0.3 + 1.7 * len(waves)), len(waves), len(shown)
+    )
     for row, (role, own) in zip(axes, waves.items(), strict=True):
         for panel, lag in zip(row, shown, strict=True):
             image = topomap(panel, own.loc[lag], view.places, most)
@@ -173,6 +180,8 @@ def _image(ax: Any, values: pd.DataFrame, **style: Any) -> Any:
 
 
 def _difference(view: _View, ax: Any) -> Figure:
+    if len(view.found.roles) < 2:
+        raise NotDrawn("There is one talker, so no ignored speech to compare with.")
     if view.subject:
         attended, ignored = _by_role(view.rows).values()
         waves = attended - ignored
@@ -226,12 +235,13 @@ def _listeners(view: _View, ax: Any) -> Figure:
 def _features(view: _View, ax: Any) -> Figure:
     groups = view.of_subject(view.found.trf).groupby("feature", observed=True)
     waves = {feature: _by_role(rows) for feature, rows in groups}
+    roles = view.found.roles
     powers = [
-        pd.DataFrame({f: global_field_power(w[role]) for f, w in waves.items()}) for role in ROLES
+        pd.DataFrame({f: global_field_power(w[role]) for f, w in waves.items()}) for role in roles
     ]
     most = max(power.max().max() for power in powers)
-    drawn, axes = grid(ax, (WIDTH, min(3.4, 1.6 + 0.15 * len(waves))), 1, len(ROLES), sharey=True)
-    for panel, role, power in zip(axes.flat, ROLES, powers, strict=True):
+    drawn, axes = grid(ax, (WIDTH, min(3.4, 1.6 + 0.15 * len(waves))), 1, len(roles), sharey=True)
+    for panel, role, power in zip(axes.flat, roles, powers, strict=True):
         mesh = _image(panel, power, vmin=0, vmax=most)
         panel.set_title(role.capitalize(), loc="left")
     drawn.colorbar(mesh, ax=axes, label=view.label("GFP"))
@@ -245,13 +255,14 @@ def _reconstruction(view: _View, ax: Any) -> Figure:
             "There are no reconstructions: they take two trials of a listener, of 2 s or more."
         )
     shown, rest = split_shown(table["subject"])
+    roles = [role for role in ROLES if role in set(table["role"])]
     drawn, ((panel,),) = grid(ax, (min(WIDTH, 3.5 + 0.6 * len(shown)), 3.2))
     for (subject, role), own in table[table["subject"].isin(shown)].groupby(["subject", "role"]):
-        place = shown.index(subject) + 0.4 * (ROLES.index(role) - 0.5)
+        place = shown.index(subject) + 0.4 * (roles.index(role) - (len(roles) - 1) / 2)
         first, colour = subject == shown[0], _COLOURS[role]
         x = place + 0.26 * ((np.arange(len(own)) + 0.5) / len(own) - 0.5)
         panel.plot(x, own["r"], "o", color=colour, markersize=3, label=role if first else None)
-        label = "shifted null, to its 95th percentile" if first and role == ROLES[-1] else None
+        label = "shifted null, to its 95th percentile" if first and role == roles[-1] else None
         band = own["null_mean"].mean(), own["null_95"].mean()
         sides = [place - 0.18, place + 0.18]
         panel.fill_between(sides, *band, color=GREY, alpha=0.3, linewidth=0, label=label)
@@ -264,6 +275,39 @@ def _reconstruction(view: _View, ax: Any) -> Figure:
     return drawn
 
 
+def _conditions(view: _View, ax: Any) -> Figure:
+    """Plot the global field power in each condition, in a panel for each role."""
+    found = view.found
+    if not found.conditions:
+        raise NotDrawn("There are no conditions to compare: they take a column 'condition'.")
+    shown, rest = split_shown(found.conditions, MOST_CONDITIONS)
+    sheet = panels(ax, [role.capitalize() for role in found.roles], sharey=True)
+    for panel, role in zip(sheet.axes, found.roles, strict=True):
+        curves = view.of_curve(found.gfp, role)
+        for name, look in line_styles(shown).items():
+            own, colour = curves[curves["condition"] == name], look["color"]
+            panel.plot(
+                1000 * own["lag"], own["gfp"], color=colour, lw=0.9, label=f" {name or 'none'}"
+            )
+            panel.plot(
+                1000 * own["lag"], own["gfp"].where(own["p"] < ALPHA), color=colour, lw=_THICK
+            )
+        _lag_axis(panel, pd.Index(1000 * np.unique(found.gfp["lag"])))
+    sheet.axes[0].set_ylim(bottom=0)
+    sheet.label_axes(_LAG, view.label("GFP"))
+    sheet.leave_out(rest)
+    sheet.legend()
+    return sheet.figure
+
+
+def _effects(view: _View, ax: Any) -> Figure:
+    found = view.found
+    if found.effects.empty:
+        raise NotDrawn("There are no effects: they take --compare, and reconstructions.")
+    tables = Effects(found.effects, found.effect_points, found.effect_means)
+    return by_column(tables, ax, "Correlation r", 1, capitalised)
+
+
 _FIGURES: dict[str, Callable[[_View, Any], Figure]] = {
     "butterfly": _butterfly,
     "gfp": _gfp,
@@ -272,4 +316,6 @@ _FIGURES: dict[str, Callable[[_View, Any], Figure]] = {
     "listeners": _listeners,
     "features": _features,
     "reconstruction": _reconstruction,
+    "conditions": _conditions,
+    "effects": _effects,
 }

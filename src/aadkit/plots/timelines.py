@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
+from aadkit.evaluation.measures.summaries import first_repeat
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrap_label
 from aadkit.plots.layout import cells
@@ -40,7 +41,7 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
 
     If attention switches in any trial, the three are chosen among the trials with a switch.
     """
-    windows, best = results.windows, _best(results)
+    windows, best = first_repeat(results.windows), _best(results)
     scores, keys = results.table("trial_scores"), ["subject", "trial"]
     right = scores[scores["method"] == best].set_index(keys)["accuracy"].sort_index()
     talkers = windows[windows["method"] == best].groupby(keys)["attended"].nunique()
@@ -86,7 +87,7 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
     Above ``_MOST_ROWS`` trials, only every n-th is drawn.
     """
     best = _best(results)
-    own = results.windows[results.windows["method"] == best]
+    own = first_repeat(results.windows[results.windows["method"] == best])
     hop = results.summary.set_index("method").loc[best, "hop"]
     truth = own["attended"].fillna(0).to_numpy(int)
     probabilities = np.column_stack([np.full(len(own), np.nan), own.filter(regex=r"^p_\d+$")])

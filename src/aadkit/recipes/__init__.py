@@ -1,7 +1,7 @@
 """Recipes: the papers' experiments, as TOML files in this folder that give the planner settings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -16,7 +16,7 @@ from aadkit.core.errors import InputError, choose
 from aadkit.core.options import Options, merge, read_toml
 from aadkit.evaluation.runs.plan import Experiment, Labels, plan
 from aadkit.models.selection import choose_model
-from aadkit.pipeline.config import Config, listed
+from aadkit.pipeline.config import Config, ConfigSource, config_values, listed
 
 _FOLDER = Path(__file__).parent
 _STATIC_DATASETS = ("kul", "ustc")
@@ -98,6 +98,24 @@ class RecipeChanges:
     protocols: Sequence[str] = ()
     settings: dict[str, Any] = field(default_factory=dict)
     released: bool = False
+
+    @classmethod
+    def read(
+        cls,
+        model: Any,
+        window: Any,
+        protocol: Any,
+        released: bool,
+        config: ConfigSource,
+        settings: Mapping[str, Any],
+    ) -> "RecipeChanges":
+        """Gather the arguments of ``reproduce``. The ``settings`` win over the ``config``."""
+        models, windows, protocols = (
+            [] if x is None else listed(x) for x in (model, window, protocol)
+        )
+        speech = {"frontend": {"speech": settings.get("speech")}}
+        rest = {name: value for name, value in settings.items() if name != "speech"}
+        return cls(models, windows, protocols, merge(config_values(config), rest, speech), released)
 
 
 class Recipe(Options):
@@ -192,6 +210,11 @@ class Recipe(Options):
             return planned(config)
         epochs = planned(config)[0].settings.training.warmup_epochs or 1
         return planned(Config.read(config.as_data(), epochs=epochs, training={"warmup": epochs}))
+
+    def for_the_study(self, changes: RecipeChanges) -> Config:
+        """Return the settings that hold for a whole study, and not for one fit."""
+        values = merge(self.settings, changes.settings)
+        return Config.read({name: values.get(name) for name in ("mismatch", "compare", "adjust")})
 
     def can_spare(self, experiment: Experiment) -> bool:
         """Tell whether an experiment comes from an optional table of fits."""

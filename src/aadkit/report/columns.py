@@ -106,6 +106,22 @@ _COLUMNS = {
         "clean streams",
         1,
     ),
+    "minutes": Column("Minutes", "of labelled trials that each model was trained on", 1),
+    "repeats": Column("Repeats", "", 1, 0),
+    "lowest": Column("Lowest %", "the mean over listeners in the worst repeat", 100),
+    "highest": Column("Highest %", "the same in the best", 100),
+    "repeat_sd": Column("SD", "that mean's standard deviation over repeats, in points", 100, 2),
+    "listener_sd": Column("SD of a listener", "the same for one listener, typically", 100, 2),
+    "share": Column("Chosen in %", "of the folds", 100, 0),
+    "held_out": Column(
+        "Held-out %", "single windows of the training trials that were set aside to choose by", 100
+    ),
+    "level": Column("Of"),
+    "effect": Column(
+        "Effect", "for levels, the difference between them; for a number, the change per unit", 1
+    ),
+    "effect_range": Column("95 % interval", "the range in which the true effect plausibly lies", 1),
+    "listeners": Column("Listeners", "", 1, 0),
     "published": Column("Published", "", 1, 2),
     "ours": Column("Ours", "", 1, 2),
     "ours_steady": Column(
@@ -115,6 +131,18 @@ _COLUMNS = {
 METRICS = [
     *("accuracy", "steady_accuracy", "switch_delay", "missed_switches"),
     *("false_switches_per_minute", "switch_f1", "detection_latency"),
+]
+EFFECTS = [
+    "method",
+    "column",
+    "level",
+    "effect",
+    "effect_range",
+    "p",
+    "p_holm",
+    "test",
+    "adjusted_for",
+    "listeners",
 ]
 _NAMED = ("method", "fit", "baseline")
 
@@ -138,6 +166,20 @@ def show(
         cells=pd.DataFrame({c.heading: [_cell(n, x) for x in table[n]] for n, c in kept.items()}),
         numeric=[column.factor is not None for column in kept.values()],
         terms=[(column.heading, column.meaning) for column in kept.values() if column.meaning],
+    )
+
+
+def effect_rows(tests: pd.DataFrame, factor: float) -> pd.DataFrame:
+    """Add the text of each effect and of its interval, multiplied by ``factor``, and its name."""
+    rows = list(tests.itertuples())
+    return tests.assign(
+        adjusted_for=tests["adjusted_for"].mask(tests["adjusted_for"] == ""),
+        level=[f"{r.level} − {r.baseline}" if r.level else "one unit more" for r in rows],
+        effect=[None if math.isnan(r.estimate) else f"{factor * r.estimate:+.3g}" for r in rows],
+        effect_range=[
+            None if math.isnan(r.low) else f"{factor * r.low:.3g} to {factor * r.high:.3g}"
+            for r in rows
+        ],
     )
 
 

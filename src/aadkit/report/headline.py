@@ -21,7 +21,9 @@ from aadkit.plots.readings import (
     lookahead_mark,
     method_rows,
 )
+from aadkit.report.columns import effect_rows
 
+_MOST_EFFECTS = 4
 _LATE = 0.03  # of accuracy, by which a window's own label flatters enough to be mentioned
 
 
@@ -42,15 +44,20 @@ def headline(results: Results) -> list[str]:
     shown = _shown(candidates, leader)
     fit = design.fit(shown.fit)
     data = _on_data(results, fit)
+    what = "the speech" if design.one_talker else "attention"
     if len(above):
-        first = f"Attention was decoded{data}."
+        first = f"{what.capitalize()} was decoded{data}."
     elif corrected.min() <= ALPHA or _are_too_few(methods, design.chance):
-        first = f"The data are too few to tell whether attention was decoded{data}."
+        first = f"The data are too few to tell whether {what} was decoded{data}."
     else:
-        first = f"Attention was not decoded{data}: no method is above chance."
+        first = f"{what.capitalize()} was not decoded{data}: no method is above chance."
     said = [first, _on_accuracy(shown, names(shown.method), design.chance)]
+    if design.one_talker:
+        said.append("There is one talker, so its task is to tell match from mismatch.")
     if len(above):
-        said += [*_on_listeners(_own(listeners, shown)), *_on_baseline(results, fit, shown)]
+        said += _on_listeners(_own(listeners, shown))
+        said += () if design.one_talker else _on_baseline(results, fit, shown)
+    said += _on_effects(results.table("effects"), shown)
     if leader:
         said.append(f'Of {len(rivals)} methods, "{names(leader)}" is clearly the most accurate.')
     elif len(rivals) > 1:
@@ -104,12 +111,19 @@ def _shown(methods: pd.DataFrame, leader: str | None) -> Any:
     Picking the most accurate one without a significant lead would be selection bias.
     """
     rows = list(methods.itertuples())
-    return min(rows, key=lambda m: (m.method != leader, m.lookahead > 0, m.tracker == "window"))
+    less = (methods["minutes"] < methods["minutes"].max()).to_dict()  # than the most training
+    return min(
+        rows,
+        key=lambda m: (m.method != leader, m.lookahead > 0, m.tracker == "window", less[m.Index]),
+    )
 
 
 def _on_data(results: Results, fit: FitEntry) -> str:
-    """Return a clause that says if the data are simulated, or the audio was heard in training."""
+    """Return a clause that says if the data are simulated, or what was new in the test."""
     said = " in simulated data" if results.design.dataset == "simulated" else ""
+    new = {fold.subject for fold in fit.folds if not fold.known_listener}
+    if new and fit.held_out is not None and not fit.unchecked:
+        said += f", with {counted(len(new), 'listener')} whom the model was not trained on"
     if fit.reads_speech and (heard := results.design.heard(fit)):
         share = "" if heard == 1 else f" for {heard:.0%} of the trials"
         said += f", with audio that was heard in training{share}"
@@ -162,3 +176,16 @@ def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
         if failed
         else f"{said}, and weakest for {named[0]}."
     )
+
+
+def _on_effects(tests: pd.DataFrame, method: Any) -> Iterator[str]:
+    """Yield a sentence on each effect that was tested for this method."""
+    rows = effect_rows(tests[tests["method"] == method.method], 100) if len(tests) else tests
+    for row in rows[:_MOST_EFFECTS].itertuples():
+        what = f"{row.column} ({row.level})"
+        if math.isnan(row.p):
+            yield f"The effect of {what} was not tested: {row.test.removeprefix('none: ')}."
+        else:
+            found = "Its accuracy differs with" if row.p_holm < ALPHA else "No effect was found of"
+            p = "p < 0.001" if row.p_holm < 0.001 else f"p = {row.p_holm:.3f}"
+            yield f"{found} {what}: {row.effect} points, {'corrected ' * (len(rows) > 1)}{p}."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import figure_files, save, styled
+from aadkit.report import methods
 from aadkit.report.columns import Shown
 from aadkit.report.latex import to_latex
 from aadkit.report.sections import CHARTS, SECTIONS, SHOWN_TABLES, shown_tables, supported
@@ -15,16 +16,22 @@ from aadkit.report.templates import render
 from aadkit.report.verdict import scope_of, verdict_on
 from aadkit.store.files import write_text
 
-REPORT_FILES = ("report.html", *figure_files(CHARTS), *(f"tables/{n}.tex" for n in SHOWN_TABLES))
+REPORT_FILES = (
+    "report.html",
+    *methods.FILES,
+    *figure_files(CHARTS),
+    *(f"tables/{n}.tex" for n in SHOWN_TABLES),
+)
 FIGURES = CHARTS  # those that a report draws, where its results support them
 
 
 def write_report(results: Results, folder: Path) -> None:
-    """Write ``report.html``, each figure as SVG and PDF, and each table as LaTeX."""
+    """Write ``report.html``, the figures as SVG and PDF, the tables as LaTeX, and the methods."""
     tables = shown_tables(results)
     pictures = _write_figures(results, folder / "figures")
     for name, table in tables.items():
         write_text(folder / "tables" / f"{name}.tex", to_latex(table.cells, table.numeric))
+    methods.write_methods(results, tables, folder)
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from aadkit.analysis.responses.clusters import ALPHA, PERMUTATIONS
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.result import (
     FIGURES,
+    JOINT_FIGURES,
     Responses,
     difference_tested,
     headlines,
@@ -19,8 +20,8 @@ from aadkit.analysis.responses.result import (
 )
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.plots.drawing import save, styled
-from aadkit.plots.responses import NotDrawn, figure
-from aadkit.report.columns import Shown
+from aadkit.plots.responses import MOST_CONDITIONS, NotDrawn, figure
+from aadkit.report.columns import EFFECTS, Shown, effect_rows, show
 from aadkit.report.templates import render
 from aadkit.store.files import write_text
 
@@ -80,31 +81,62 @@ def _tables(found: Responses) -> dict[str, Shown]:
     return {name: _shown(title, table) for name, (title, table) in tables.items() if len(table)}
 
 
+class _Part(NamedTuple):
+    """What the page shows of one condition, whose tables and figures end in ``suffix``."""
+
+    suffix: str
+    title: str
+    several: dict[str, bool]
+    tested: bool
+    has_peak: bool
+
+
+def figure_names() -> list[str]:
+    """Return every name that a figure's file can have. Conditions are numbered in theirs."""
+    suffixes = ["", *(f"-{n}" for n in range(1, MOST_CONDITIONS + 1))]
+    return [*JOINT_FIGURES, *(name + suffix for name in FIGURES for suffix in suffixes)]
+
+
 def write_page(found: Responses, folder: Path) -> None:
     """Write ``report.html``, and each figure as SVG and PDF."""
-    feature, pictures, reasons = strongest_features(found)[0], {}, {}
-    several = {"listeners": len(found.listeners) > 1, "features": len(found.run["features"]) > 1}
-    with styled():
-        for name in FIGURES:
-            stem = folder / "figures" / name
-            try:
-                if several.get(name, True):
-                    pictures[name] = save(figure(found, name, None, feature), stem)
-            except NotDrawn as reason:
-                reasons[name] = str(reason)
+    feature, pictures, reasons, parts = strongest_features(found)[0], {}, {}, []
+    tables: dict[str, Shown] = {}
+
+    def draw(shown: Responses, kind: str, suffix: str = "") -> None:
+        try:
+            with styled():
+                stem = folder / "figures" / (kind + suffix)
+                pictures[stem.name] = save(figure(shown, kind, None, feature), stem)
+        except NotDrawn as reason:
+            reasons[kind + suffix] = str(reason)
+
+    named = {f"-{n}": name for n, name in enumerate(found.conditions[:MOST_CONDITIONS], 1)}
+    for suffix, name in (named or {"": ""}).items():
+        own = found.of_condition(name) if named else found
+        several = {"listeners": len(own.listeners) > 1, "features": len(own.run["features"]) > 1}
+        for kind in (kind for kind in FIGURES if several.get(kind, True)):
+            draw(own, kind, suffix)
+        tables |= {table + suffix: shown for table, shown in _tables(own).items()}
+        peak = ((own.peaks["subject"] == EVERYONE) & (own.peaks["feature"] == feature)).any()
+        title = f", in {name or 'no condition'}" if named else ""
+        parts.append(_Part(suffix, title, several, difference_tested(own), peak))
+    for kind in JOINT_FIGURES:
+        draw(found, kind)
+    if len(found.effects):
+        rows = effect_rows(found.effects, 1).rename(columns={"method": "measure"})
+        tables["effects"] = show(rows, ["measure", *EFFECTS[1:]], "Effects on the correlation r")
     settings = {name: found.run[name] for name in ("settings", "frontend")}
     html = render(
         "responses.html",
         run=found.run,
         headlines=headlines(found),
         feature=feature,
-        several=several,
-        tested=difference_tested(found),
-        tables=_tables(found),
+        parts=parts,
+        undrawn=found.conditions[MOST_CONDITIONS:],
+        tables=tables,
         pictures=pictures,
         reasons=reasons,
         alpha=ALPHA,
-        has_peak=((found.peaks["subject"] == EVERYONE) & (found.peaks["feature"] == feature)).any(),
         permutations=PERMUTATIONS,
         reconstruction_frontend=reconstruction.reconstruction_settings(
             FrontendSettings.parse(found.run["frontend"])

@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
 def verdict_on(results: Results) -> Verdict:
     """Return the verdict. It says "No leak found" only if the controls could have found one."""
-    warnings, open_questions = results.warnings, _inconclusive(results)
+    warnings, open_questions = results.warnings, inconclusive(results)
     controlled = len(results.table("controls")) > 0
     said = []
     if warnings:
@@ -56,7 +56,8 @@ def verdict_on(results: Results) -> Verdict:
     return Verdict(tone, finding, " ".join(result), " ".join(said), reasons)
 
 
-def _inconclusive(results: Results) -> list[str]:
+def inconclusive(results: Results) -> list[str]:
+    """Return a sentence on each control that could hide a leak."""
     findings = results.table("findings").itertuples()
     return [row.finding for row in findings if row.kind == "inconclusive"]
 
@@ -82,7 +83,7 @@ def _on_leaks(design: Design, controlled: bool) -> str:
 
 def notes_on(results: Results) -> list[str]:
     """Return the findings that limit the claim which a result supports, but cast no doubt."""
-    given = {*results.warnings, *_inconclusive(results)}
+    given = {*results.warnings, *inconclusive(results)}
     findings = [row.finding for row in results.table("findings").itertuples()]
     return [*results.design.notes, *(finding for finding in findings if finding not in given)]
 

@@ -1,1 +1,1 @@
-"""Whole jobs, which read a study or its results from files and write a folder."""
+"""The public function behind each command, from a user's files to its output."""

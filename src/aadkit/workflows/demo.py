@@ -1,20 +1,24 @@
 """A small simulated study that shows the whole path in a few minutes."""
 
 from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
 
 from aadkit.audio.gain import GainSettings
+from aadkit.core.arguments import as_path
 from aadkit.datasets import load
 from aadkit.evaluation.results import Results
 from aadkit.evaluation.runs.plan import plan
+from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.pipeline.config import Config
 from aadkit.pipeline.decoder import Decoder
-from aadkit.report.folder import claim_results
+from aadkit.report.folder import claim_results, publish
+from aadkit.report.sections import analyse
 from aadkit.simulation.simulator import simulate
 from aadkit.store.output import Output
 from aadkit.workflows import steer as steering
-from aadkit.workflows.evaluate import run_and_report_in
+from aadkit.workflows.evaluate import annotated
 
 _STUDY = {"subjects": 3, "trials": 10, "duration": 60}
 _EPOCHS = 10
@@ -34,19 +38,23 @@ _NOTE = (
 _NO_NETWORKS = "ESCNet and SGAD are left out, because PyTorch is not installed."
 
 
-def run_demo(folder: Path, workers: Workers, command: str) -> Results:
-    """Simulate into ``folder/data``, and write the results and a steered trial to ``folder``."""
+def demo(out: str | PathLike[str] = "demo", *, jobs: int | None = 1, command: str = "") -> Results:
+    """Simulate a small study into ``out/data``, compare methods on it, and steer one trial.
+
+    ``jobs`` and ``command`` are as for ``evaluate``.
+    """
+    folder, workers = as_path("out", out), Workers.for_device(jobs, None, "cpu")
     with claim_results(folder) as results, steering.claim_steering(folder / "audio") as audio:
         audio.reserve(steering.sound_file_names(1, "S01", "01").values())
         manifest = simulate(folder / "data", **_STUDY, room=_ROOM)
         return _run(manifest, results, audio, workers, command)
 
 
-def _run(manifest: Path, results: Output, audio: Output, workers: Workers, command: str) -> Results:
+def _run(manifest: Path, output: Output, audio: Output, workers: Workers, command: str) -> Results:
     study = load(manifest, sound="streams")
     decoder = Decoder().fit(study.select(study.subjects[0])[1:])
     unseen = load(manifest, sound="mixture")[:1]
-    steered = steering.steer(decoder, unseen, audio, GainSettings())
+    steered = steering.steer_into(decoder, unseen, audio, GainSettings())
     heard = (
         "For headphones, the folder audio/ has one unseen trial twice: as two microphones got it "
         "in a room, and steered by the default decoder from those microphones alone. "
@@ -60,4 +68,6 @@ def _run(manifest: Path, results: Output, audio: Output, workers: Workers, comma
             Config(objective=objective, folds=2, epochs=_EPOCHS), model, trackers
         )
     ]
-    return run_and_report_in(results, study, experiments, workers, command, [note, heard])
+    results = analyse(run_study(study, experiments, output.folder, workers))
+    publish(results := annotated(results, command, [note, heard]), output)
+    return results

@@ -5,11 +5,13 @@ No model is trained again.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.evaluation.design import Design, FitEntry, MethodRow, TrialEntry
@@ -25,7 +27,7 @@ from aadkit.evaluation.results import (
     record_path,
 )
 from aadkit.evaluation.runs.plan import make_methods
-from aadkit.pipeline.config import Config
+from aadkit.pipeline.config import Config, ConfigSource, listed
 from aadkit.report.folder import claim_results, publish
 from aadkit.report.page import REPORT_FILES, write_report
 from aadkit.report.sections import analyse
@@ -48,20 +50,38 @@ class _TableParts:
     tracked: list[Tracked] = field(default_factory=list)
 
 
-def rebuild(folders: Sequence[Path], out: Path, trackers: Sequence[str], config: Config) -> Results:
+def make_report(
+    folders: str | PathLike[str] | Sequence[str | PathLike[str]],
+    out: str | PathLike[str] | None = None,
+    *,
+    tracker: Any = None,
+    config: ConfigSource = None,
+) -> Results:
     """Write a report again: of one run, of several together, or with further trackers.
 
     Parameters
     ----------
     folders
-        The result folders to read.
+        One result folder, or several that have the same test trials.
     out
-        The folder to write. It may be the only one of ``folders``, and must hold no other run.
-    trackers
-        The names of further trackers to run on the stored evidence.
+        The folder to write, which must hold no other run. By default it is the only one of
+        ``folders``, or ./comparison for several.
+    tracker
+        One or more further trackers to run on the stored evidence.
     config
         The settings of those trackers.
     """
+    paths = [as_path("folders", folder) for folder in listed(folders)]
+    usual = paths[0] if len(paths) == 1 else "comparison"
+    trackers = [] if tracker is None else listed(tracker)
+    return _rebuild(
+        paths, as_path("out", usual if out is None else out), trackers, Config.read(config)
+    )
+
+
+def _rebuild(
+    folders: Sequence[Path], out: Path, trackers: Sequence[Any], config: Config
+) -> Results:
     for folder in folders:
         read_run_index(folder)
     in_place = len(folders) == 1 and out.exists() and out.samefile(folders[0])
@@ -81,7 +101,7 @@ def join(
     """Write the runs as one result folder, with any further trackers.
 
     The runs must have the same test trials. ``output`` is the claimed folder, and the other
-    arguments are those of ``rebuild``.
+    arguments are as for ``make_report``.
     """
     out, pieces = output.folder, _TableParts()
     design = _merge_designs(runs, out, pieces)
@@ -144,7 +164,7 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
         "separation": next((design.separation for design in designs if design.separation), ()),
         "command": "\n".join(dict.fromkeys(design.command for design in designs)),
     }
-    for lines in ("notes", "remarks", "advice", "leaks"):
+    for lines in ("notes", "remarks", "advice", "leaks", "cautions", "caps", "compare", "adjust"):
         merged[lines] = tuple(
             dict.fromkeys(x for design in designs for x in getattr(design, lines))
         )
@@ -206,7 +226,9 @@ def _with_trackers(
         for method, row in zip(new, rows, strict=True):
             with error_context(fit.name):
                 fitted = fit_tracker(method.tracker, record.held_out, record.settings.seed)
-                pieces.tracked.append(track_fold(fitted, row, {"fold": fold.name}, record, truth))
+                pieces.tracked.append(
+                    track_fold(fitted, row, fit.columns(fold.name, fold.repeat), record, truth)
+                )
     pieces.methods += rows
     added = {method.name: method.tracker.as_data() for method in new}
     return fit.model_copy(update={"trackers": fit.trackers | added})

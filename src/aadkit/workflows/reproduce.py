@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from aadkit.core.arguments import as_path
 from aadkit.core.progress import log
 from aadkit.core.study import Study
+from aadkit.core.trial import Trial
 from aadkit.evaluation.measures.statistics import holm_corrected
 from aadkit.evaluation.results import FORMAT, INDEX, Results, with_design
 from aadkit.evaluation.runs.costs import estimate
@@ -16,14 +20,16 @@ from aadkit.evaluation.runs.plan import Experiment, check_plan
 from aadkit.evaluation.runs.runner import folds_of, run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.io.spreadsheet import write_csv
+from aadkit.pipeline.config import ConfigSource
 from aadkit.plots import gains
 from aadkit.plots.drawing import figure_files, save, styled
-from aadkit.recipes import Recipe, RecipeChanges, averages
+from aadkit.recipes import Recipe, RecipeChanges, averages, read_recipe
 from aadkit.report.folder import RESULT_FILES, claim_results, write_results
 from aadkit.report.sections import analyse
 from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import read_index_if_ours
 from aadkit.workflows.evaluate import annotated
+from aadkit.workflows.opening import Data, as_study
 
 _JOINT_FILES = ("comparisons.csv", *figure_files(["gain_boxes"]))
 
@@ -70,7 +76,7 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) 
                 "data": study.source,
                 "fit": experiment.name,
                 "protocol": experiment.splitter.name,
-                "folds": len(folds_of(study, experiment)),
+                "folds": len(folds_of(study, experiment)) * experiment.splitter.repeats,
                 "epochs": experiment.settings.training.epochs,
                 "methods": len(experiment.methods),
             }
@@ -89,28 +95,56 @@ def fit_costs(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) 
 
 
 def reproduce(
+    recipe: str | PathLike[str],
+    data: Data | Sequence[Data],
+    out: str | PathLike[str],
+    *,
+    model: str | Sequence[str] | None = None,
+    window: float | Sequence[float] | None = None,
+    protocol: str | Sequence[str] | None = None,
+    released: bool = False,
+    config: ConfigSource = None,
+    jobs: int | None = 1,
+    scheduler: str | None = None,
+    command: str = "",
+    **settings: Any,
+) -> list[Results]:
+    """Run one of the papers' experiments, and return the results of each study.
+
+    Parameters
+    ----------
+    recipe
+        The name of a recipe, or a TOML file.
+    data
+        A study or its path, or a list of such. Several get a subfolder each, and their tests are
+        corrected as one family.
+    out
+        The folder to write to.
+    model, window, protocol
+        Each is one or a list, and takes the place of the recipe's.
+    released
+        Whether to follow the authors' released code, where it differs from their text.
+    config, **settings
+        Settings that win over the recipe's, as for ``evaluate``.
+    jobs, scheduler, command
+        As for ``evaluate``.
+    """
+    changes = RecipeChanges.read(model, window, protocol, released, config, settings)
+    several = isinstance(data, list | tuple) and not any(isinstance(one, Trial) for one in data)
+    given: Any = data if several else [data]
+    workers = Workers.for_device(jobs, scheduler, changes.settings.get("device", "cpu"))
+    chosen, folder = read_recipe(str(as_path("recipe", recipe))), as_path("out", out)
+    return _reproduce(chosen, list(map(as_study, given)), changes, folder, workers, command)
+
+
+def _reproduce(
     recipe: Recipe,
     studies: Sequence[Study],
     changes: RecipeChanges,
     folder: Path,
     workers: Workers,
-    command: str = "",
+    command: str,
 ) -> list[Results]:
-    """Run a recipe, write its result folders, and return the results of each study.
-
-    Parameters
-    ----------
-    recipe, changes
-        The recipe, and what the user changes in it.
-    studies
-        The data. Several studies get a subfolder each, and their tests are corrected as one family.
-    folder
-        The folder to write to.
-    workers
-        Where the folds run.
-    command
-        The command line, for the report.
-    """
     list_fits(recipe, studies, changes)  # finds mistakes in the last study before the first runs
     if changes.released and not any(override.released for override in recipe.overrides):
         log.warning("This recipe has no released code to follow, so --released changes nothing.")
@@ -154,7 +188,7 @@ def _run(
 ) -> Results:
     """Run a recipe on one study, and add the recipe's own tables to the results."""
     experiments, left_out = _feasible_experiments(recipe, study, is_first_study, changes)
-    scored = run_study(study, experiments, folder, workers)
+    scored = run_study(study, experiments, folder, workers, config=recipe.for_the_study(changes))
     own = {"notes": (*scored.design.notes, *left_out), "pairs": tuple(recipe.pairs(experiments))}
     results = analyse(scored._replace(design=scored.design.model_copy(update=own)))
     found = {"published": recipe.beside_published(study.dataset, results.summary)}

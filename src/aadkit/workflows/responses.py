@@ -9,29 +9,30 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from aadkit.analysis.responses.result import FIGURES, TABLES, Responses
+from aadkit.analysis.responses.result import EFFECT_TABLES, TABLES, Responses
 from aadkit.analysis.responses.settings import Request
 from aadkit.analysis.responses.study import analyse
 from aadkit.core.arguments import as_path
 from aadkit.core.study import Study
-from aadkit.core.trial import Trial
 from aadkit.io.spreadsheet import write_csv
 from aadkit.pipeline.config import ConfigSource
 from aadkit.plots.drawing import figure_files
 from aadkit.report.recognition import report_files
-from aadkit.report.responses import write_page
+from aadkit.report.responses import figure_names, write_page
 from aadkit.store.cache import Cache
 from aadkit.store.files import write_text
 from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import Format, read_index_if_ours
+from aadkit.workflows.opening import Data, as_study
 
 _FORMAT = Format("responses folder", 2)
 _INDEX = "run.json"
-_FILES = (_INDEX, "report.html", *(f"{name}.csv" for name in TABLES), *figure_files(FIGURES))
+_TABLES, _FIGURES = TABLES + EFFECT_TABLES, figure_files(figure_names())
+_FILES = (_INDEX, "report.html", *(f"{name}.csv" for name in _TABLES), *_FIGURES)
 
 
 def responses(
-    trials: Iterable[Trial],
+    trials: Data,
     out: str | PathLike[str] | None = None,
     *,
     lags: tuple[float, float] | None = None,
@@ -41,7 +42,11 @@ def responses(
     reference: str | Sequence[str] | None = None,
     speech: Any = None,
     protocol: str | None = None,
+    compare: str | Sequence[str] | None = None,
+    adjust: str | Sequence[str] | None = None,
+    pool_conditions: bool = False,
     config: ConfigSource = None,
+    command: str = "",
 ) -> Responses:
     """Fit each listener's temporal response functions (TRFs) to attended and ignored speech.
 
@@ -52,7 +57,7 @@ def responses(
     Parameters
     ----------
     trials
-        Labelled trials with speech, such as ``aadkit.load`` returns.
+        Labelled trials with speech, such as ``aadkit.load`` returns, or what it takes.
     out
         A folder for the tables and the report. Without one, nothing is written.
     lags
@@ -69,8 +74,15 @@ def responses(
         The speech feature, as for ``Decoder``. By default the envelope.
     protocol
         What reconstruction leaves out: "auto" (the default), "loto", "loao" or "lospo".
+    compare, adjust
+        Columns of the manifest whose effects on the reconstruction are tested, and covariates.
+    pool_conditions
+        Whether a listener's conditions share one TRF. By default each has its own.
     config
-        A TOML file or a dict, for ``frontend``, ``protocol``, ``folds`` and ``seed``.
+        A TOML file or a dict, for ``frontend``, ``protocol``, ``folds``, ``seed``, ``compare`` and
+        ``adjust``.
+    command
+        A command line for the report to show.
 
     Returns
     -------
@@ -78,13 +90,12 @@ def responses(
         The TRFs, their peaks and their tests, as tables.
     """
     frontend = {"band": band, "rate": rate, "reference": reference, "speech": speech}
-    request = Request.read(config, frontend, lags, ridge, protocol)
-    return run_and_report(Study.of(trials), request, None if out is None else as_path("out", out))
+    own = {"lags": lags, "ridge": ridge, "pool_conditions": pool_conditions}
+    request = Request.read(config, frontend, own, protocol=protocol, compare=compare, adjust=adjust)
+    return _run(as_study(trials), request, None if out is None else as_path("out", out), command)
 
 
-def run_and_report(
-    study: Study, request: Request, folder: Path | None, command: str = ""
-) -> Responses:
+def _run(study: Study, request: Request, folder: Path | None, command: str) -> Responses:
     """Analyse a study, and replace what an earlier analysis left in ``folder``."""
     if folder is None:
         with TemporaryDirectory(prefix="aadkit-") as scratch:
@@ -92,10 +103,11 @@ def run_and_report(
     with claim(folder, Layout("responses", _FILES, [_INDEX], recognise=_recognise)) as output:
         found = _analysed(study, request, output.scratch, command)
         with output.staged(obsolete=_FILES) as staging:
-            for name in TABLES:
+            names = _TABLES if len(found.effects) else TABLES
+            for name in names:
                 write_csv(staging / f"{name}.csv", getattr(found, name))
             write_page(found, staging)
-            write_text(staging / _INDEX, json.dumps(found.run | {"tables": TABLES}, indent=1))
+            write_text(staging / _INDEX, json.dumps(found.run | {"tables": names}, indent=1))
     return found
 
 
@@ -108,7 +120,7 @@ def _recognise(folder: Path) -> Iterable[str]:
     if not (index := read_index_if_ours(folder / _INDEX, _FORMAT)):
         return ()
     tables = (f"{name}.csv" for name in _upgrade(index)["tables"])
-    return chain([_INDEX], tables, report_files(folder, figure_files(FIGURES)))
+    return chain([_INDEX], tables, report_files(folder, _FIGURES))
 
 
 def _upgrade(index: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.offline import benefit, render_trial
+from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Study
@@ -18,6 +20,7 @@ from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
 from aadkit.store.files import file_stem
 from aadkit.store.output import Layout, Output, claim
+from aadkit.workflows.opening import Data, as_decoder, as_study
 
 _TABLE, _SOUNDS = "steering.csv", ("mixture", "steered")
 _BENEFIT_COLUMNS = ("attended_gain_db", "benefit_db", "wrong_seconds")  # only on EEG that is new
@@ -25,7 +28,7 @@ _TRAINED_ON = {True: "yes", False: "no", None: "unchecked"}
 
 
 def claim_steering(folder: Path) -> AbstractContextManager[Output]:
-    """Claim a folder for ``steer``."""
+    """Claim a folder for ``steer_into``."""
     return claim(folder, Layout("steering", [_TABLE], recognise=_recognise))
 
 
@@ -37,7 +40,41 @@ def _recognise(folder: Path) -> list[str]:
     return [_TABLE, *(str(name) for kind in _SOUNDS for name in table[kind])]
 
 
-def steer(decoder: Decoder, study: Study, output: Output, settings: GainSettings) -> pd.DataFrame:
+def steer(
+    decoder: Decoder | str | PathLike[str],
+    trials: Data,
+    out: str | PathLike[str],
+    *,
+    boost: float = 9.0,
+    ramp: float = 1.0,
+) -> pd.DataFrame:
+    """Write what the listener would hear in each trial, beside the plain mixture.
+
+    Parameters
+    ----------
+    decoder
+        A fitted decoder, or its file.
+    trials
+        Trials whose streams are sound, or what ``aadkit.load`` takes.
+    out
+        The folder for the WAV files and ``steering.csv``.
+    boost, ramp
+        The largest gain in dB, and the seconds that it takes to reach.
+
+    Returns
+    -------
+    pandas.DataFrame
+        These trials' rows of ``steering.csv``.
+    """
+    settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+    fitted, study = as_decoder(decoder), as_study(trials)
+    with claim_steering(as_path("out", out)) as output:
+        return steer_into(fitted, study, output, settings)
+
+
+def steer_into(
+    decoder: Decoder, study: Study, output: Output, settings: GainSettings
+) -> pd.DataFrame:
     """Write each trial's plain and steered sound as WAV files, and their ``steering.csv``.
 
     A trial that was steered into the folder before is replaced, and any other keeps its files and
@@ -103,6 +140,11 @@ def _check_sound(source: str, trial: Trial) -> None:
         raise InputError(
             f"{source}, {trial.info}: there are no streams to steer. {GIVE_STREAMS}, or use "
             "`aadkit decode`."
+        )
+    if trial.talkers < 2:
+        raise InputError(
+            f"{source}, {trial.info}: there is one talker, so nobody can be raised over another. "
+            "Give the others' sound, or use `aadkit decode`."
         )
     if not trial.audio:
         raise InputError(

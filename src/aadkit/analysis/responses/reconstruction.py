@@ -114,7 +114,8 @@ def _test_trial(signals: Signals, filters: Array) -> Iterator[_Row]:
     # Where a shift leaves little of the two in common, chance would be far wider than for r.
     overlap = _circular_correlation(scored[:, None], scored[:, None])[shifts, 0]
     shifts = shifts[overlap >= scored.sum() / 2]
-    for role, r, null in zip(ROLES, by_shift[0], by_shift[shifts].T, strict=True):
+    roles = ROLES[: signals.speech.shape[1]]  # with one talker, nobody is ignored
+    for role, r, null in zip(roles, by_shift[0], by_shift[shifts].T, strict=False):
         chance = (np.nan,) * 3
         if len(null) >= _MIN_SHIFTS:
             chance = null.mean(), np.quantile(null, 0.95), (1 + (null >= r).sum()) / (1 + len(null))

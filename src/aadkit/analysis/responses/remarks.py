@@ -102,6 +102,15 @@ def on_noise(unknown: Sequence[str]) -> Iterator[str]:
         )
 
 
+def on_conditions(count: int) -> str:
+    """Say how several conditions were treated."""
+    return (
+        f"Each of the {count} conditions has responses of its own, whose p-values are multiplied "
+        f"by {count} (Bonferroni). The decoder that reconstructs the speech is trained on all of "
+        "them."
+    )
+
+
 def on_group(listeners: int, shared: int, channels: int, joined: bool) -> Iterator[str]:
     """Note what limits the cluster test.
 

@@ -38,6 +38,10 @@ class Settings(Options):
         How the trials are split for reconstruction.
     seed
         The seed of that split and of the permutation tests.
+    compare, adjust
+        The columns whose effects on the reconstruction are tested, and the covariates.
+    pool_conditions
+        Whether a listener's conditions share one TRF.
     """
 
     lags: tuple[float, float] = (-0.1, 0.5)
@@ -45,6 +49,9 @@ class Settings(Options):
     protocol: str
     folds: int = Field(_FOLDS, ge=2)
     seed: int = Field(ge=0)
+    compare: tuple[str, ...] = ()
+    adjust: tuple[str, ...] = ()
+    pool_conditions: bool = False
 
     @model_validator(mode="after")
     def _lags_rise(self) -> Self:
@@ -69,20 +76,21 @@ class Request:
 
     @classmethod
     def read(
-        cls, config: ConfigSource, frontend: dict[str, Any], lags: Any, ridge: Any, protocol: Any
+        cls, config: ConfigSource, frontend: dict[str, Any], own: dict[str, Any], **shared: Any
     ) -> "Request":
         """Lay the arguments that are not None over a config file, which may be ``evaluate``'s.
 
-        The arguments are those of ``aadkit.responses``, with the front end's in one dict.
+        The arguments are those of ``aadkit.responses``, in three groups: the front end's, this
+        analysis's ``own``, and those that it has in common with ``evaluate``.
         """
-        chosen = Config.read(config, protocol=protocol, frontend=frontend)
+        chosen = Config.read(config, frontend=frontend, **shared)
         if PROTOCOLS[chosen.protocol].new_listener:
             raise InputError(
                 f"Protocol {chosen.protocol} trains on other listeners, and responses are fitted "
                 "for each listener alone. Leave it out, or use loto, loao or lospo."
             )
-        values = {"lags": lags, "ridge": ridge, "folds": chosen.folds, "seed": chosen.seed}
-        settings = Settings.parse(merge(values, {"protocol": chosen.protocol}))
+        values = chosen.model_dump(include={"protocol", "folds", "seed", "compare", "adjust"})
+        settings = Settings.parse(merge(own, values))
         name, feature = choose_feature(chosen.frontend.get("speech", "envelope"))
         request = cls(settings, name, feature, {**chosen.frontend, "speech": name})
         request._frontend_settings(1024.0)  # a typo is refused before any file is read

@@ -1,13 +1,16 @@
 """Runs the whole analysis of TRFs on a study."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from itertools import chain
+from dataclasses import asdict, replace
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aadkit.analysis.responses import forward, reconstruction, remarks, shifts
+from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.listeners import ROLES, PreparedListener
 from aadkit.analysis.responses.noise import ShiftNull, Weights
 from aadkit.analysis.responses.preparation import choose_frontend, folds_of, prepare
@@ -20,6 +23,7 @@ from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Study
+from aadkit.evaluation.measures.effects import Effects, check_effects, effects
 from aadkit.frontend.data_warnings import left_out_warnings, stimulus_artifact_warnings
 from aadkit.frontend.facts import TrialFacts, cap_of
 from aadkit.frontend.inputs import channels_asked_for
@@ -30,53 +34,151 @@ from aadkit.store.cache import Cache
 # Noisy EEG is best predicted with far more, which only scales a response down and blurs it.
 _MAX_RIDGE = 1.0
 _HOPELESS_RIDGE = 100.0
+_BY_CONDITION = ("trf", "gfp", "peaks", "difference", "clusters", "listeners")
 
 
 def analyse(study: Study, request: Request, cache: Cache) -> Responses:
-    """Fit and test every listener's TRFs, and reconstruct the speech.
+    """Fit and test every listener's TRFs in each condition, and reconstruct the speech.
 
     One trial is held in memory at a time, and the filtered signals wait in the ``cache``.
     """
-    facts, settings = survey(study), request.settings
+    settings = request.settings
+    with error_context(study.source):
+        check_effects(study.table, settings.compare, settings.adjust)
+    facts = survey(study)
     said = Remarks(notes=left_out_warnings(facts))
     if study.is_simulated:
         said.notes.insert(0, "The data are simulated, not recordings of people.")
     spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}
+    places = {spelt[name.casefold()]: place for name, place in _electrode_positions(facts).items()}
     with error_context(study.source):
         frontend, features = choose_frontend(facts, request, said)
         lags = settings.lag_samples(frontend.rate)
         listeners = prepare(study, facts, request, frontend, cache, said)
-        ridge = settings.ridge or _best_ridge(listeners, lags, said)
-        seconds = np.array(lags) / frontend.rate
-        noise = ShiftNull(seconds, settings.seed)
-        fits = [
-            _fit(one, lags, ridge, spelt, noise, said)
-            for one in with_progress(listeners, "Fitting responses")
-        ]
+        conditions = _by_condition(listeners, settings.pool_conditions)
+        ridge = settings.ridge or _best_ridge(list(chain(*conditions.values())), lags, said)
+        shared = _Shared(
+            lags, frontend.rate, ridge, features, spelt, places, settings.seed, len(conditions)
+        )
+        parts = {name: _tables(own, shared, said) for name, own in conditions.items()}
         correlations = _reconstruct(listeners, settings, said)
-    table = pd.DataFrame(row for row, _ in fits)
-    weights = {one.subject: own for one, (_, own) in zip(listeners, fits, strict=True)}
-    trf = trf_table(weights, features, seconds)
-    power, peaks = peak_tables(trf, noise.p_values())
-    said.notes += remarks.on_noise(noise.unknown)
-    channels = list(trf["channel"].cat.categories)
-    places = {spelt[name.casefold()]: place for name, place in _electrode_positions(facts).items()}
-    difference, found = difference_tables(
-        weights, noise, features, seconds, places, settings.seed, said
-    )
-    said.warnings += remarks.on_sizes(facts, table)
+    tables = {name: _stacked({c: own[name] for c, own in parts.items()}) for name in _BY_CONDITION}
+    compared = _effects(correlations, study.table, settings)
+    if len(conditions) > 1:
+        correlations = correlations.merge(study.table[["subject", "trial", "condition"]])
+        said.notes.append(remarks.on_conditions(len(conditions)))
+    said.warnings += remarks.on_sizes(facts, tables["listeners"])
     said.warnings += stimulus_artifact_warnings(facts, asked=channels_asked_for(facts, frontend))
+    channels = dict.fromkeys(tables["trf"]["channel"].unique())
     run = {
         "source": study.source,
         "settings": settings.as_data(),
         "frontend": frontend.as_data(),
         "ridge": ridge,
-        "unit": remarks.shared_unit(facts, table),
+        "unit": remarks.shared_unit(facts, tables["listeners"]),
         "features": features,
         "positions": {name: places[name] for name in channels if name in places},
-        **asdict(said),
+        **{kind: list(dict.fromkeys(sentences)) for kind, sentences in asdict(said).items()},
     }
-    return Responses(trf, power, peaks, difference, found, correlations, table, run)
+    return Responses(
+        **tables,
+        reconstruction=correlations,
+        effects=compared.tests,
+        effect_points=compared.points,
+        effect_means=compared.means,
+        run=run,
+    )
+
+
+class _Shared(NamedTuple):
+    """What the TRFs of all conditions have in common, so that they can be compared.
+
+    Attributes
+    ----------
+    lags, rate, ridge
+        The lags in samples, their rate in Hz, and the penalty.
+    features
+        The names of the speech features.
+    spelt, places
+        Each channel's spelling by its name in lower case, and the known positions.
+    seed, family
+        The seed of the tests, and the number of conditions that their p-values are corrected for.
+    """
+
+    lags: range
+    rate: float
+    ridge: float
+    features: Sequence[str]
+    spelt: Mapping[str, str]
+    places: Mapping[str, Position]
+    seed: int
+    family: int
+
+
+def _by_condition(
+    listeners: Sequence[PreparedListener], pooled: bool
+) -> dict[str, list[PreparedListener]]:
+    """Give each condition its listeners, each with only that condition's trials."""
+    found: dict[str, list[PreparedListener]] = defaultdict(list)
+    for one in listeners:
+        names = ["" if pooled else trial.info.condition for trial in one.facts]
+        for name in dict.fromkeys(names):
+            found[name].append(
+                replace(one, facts=list(compress(one.facts, map(name.__eq__, names))))
+            )
+    return dict(sorted(found.items()))
+
+
+def _tables(
+    listeners: Sequence[PreparedListener], shared: _Shared, said: Remarks
+) -> dict[str, pd.DataFrame]:
+    """Fit and test one condition's TRFs, and return its tables by name."""
+    competing = {one.subject: any(t.talkers > 1 for t in one.facts) for one in listeners}
+    if len(set(competing.values())) > 1:
+        raise InputError(
+            f"Subject {min(competing, key=competing.__getitem__)} has one talker throughout, and "
+            "others have several, so their responses cannot be averaged. Give the two kinds of "
+            "trial their own names in the column 'condition'."
+        )
+    seconds, features = np.array(shared.lags) / shared.rate, shared.features
+    noise = ShiftNull(seconds, shared.seed)
+    fits = [_fit(one, shared, noise, said) for one in with_progress(listeners, "Fitting responses")]
+    weights = {one.subject: own for one, (_, own) in zip(listeners, fits, strict=True)}
+    trf = trf_table(weights, features, seconds)
+    if not (any_ignored := any(competing.values())):  # that role was fitted to silence
+        trf = trf[trf["role"] == ROLES[0]].reset_index(drop=True)
+    p = {name: np.minimum(1, shared.family * own) for name, own in noise.p_values().items()}
+    power, peaks = peak_tables(trf, p)
+    said.notes += remarks.on_noise(noise.unknown)
+    difference, found = difference_tables(
+        weights if any_ignored else {}, noise, features, seconds, shared.places, shared.seed, said
+    )
+    p_values = (shared.family * found["p"]).clip(upper=1)
+    found = found.assign(p=p_values, significant=p_values < ALPHA)
+    table = pd.DataFrame(row for row, _ in fits)
+    return dict(zip(_BY_CONDITION, (trf, power, peaks, difference, found, table), strict=True))
+
+
+def _stacked(parts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Join one table of each condition, with the column ``condition`` if there are several."""
+    first, *others = parts.values()
+    if not others:
+        return first
+    named = [part.assign(condition=name) for name, part in parts.items()]
+    table = pd.concat([part for part in named if len(part)] or named[:1], ignore_index=True)
+    for column in [*first.select_dtypes("category"), "condition"]:  # the TRFs have millions of rows
+        table[column] = pd.Categorical(table[column], list(table[column].unique()))
+    return table
+
+
+def _effects(correlations: pd.DataFrame, trials: pd.DataFrame, settings: Settings) -> Effects:
+    """Test the effects of columns on each role's held-out correlation."""
+    scores = correlations[["subject", "trial"]].assign(
+        method="reconstruction, " + correlations["role"].astype(str),
+        score=correlations["r"],
+        weight=correlations["seconds"],
+    )
+    return effects(scores, trials, settings.compare, settings.adjust)
 
 
 def _best_ridge(listeners: Sequence[PreparedListener], lags: range, said: Remarks) -> float:
@@ -98,15 +200,11 @@ def _best_ridge(listeners: Sequence[PreparedListener], lags: range, said: Remark
 
 
 def _fit(
-    listener: PreparedListener,
-    lags: range,
-    ridge: float,
-    spelt: Mapping[str, str],
-    noise: ShiftNull,
-    said: Remarks,
+    listener: PreparedListener, shared: _Shared, noise: ShiftNull, said: Remarks
 ) -> tuple[dict[str, object], Weights]:
     """Fit one listener's TRFs, add them to the null, and return their table row and weights."""
-    response, subject = forward.fit(listener.trials, lags, ridge), listener.subject
+    response = forward.fit(listener.trials, shared.lags, shared.ridge)
+    subject, spelt = listener.subject, shared.spelt
     if not response.rows.any():
         raise InputError(
             f"No channel of subject {subject} works through a trial. `aadkit inspect` lists the "

@@ -89,7 +89,7 @@ def difference_tables(
     Parameters
     ----------
     weights
-        Each listener's TRFs, by channel.
+        Each listener's TRFs, by channel. Without any, the tables are empty.
     noise
         Their null distribution from shifted speech.
     features, lags
@@ -117,7 +117,8 @@ def difference_tables(
             )
             table = table.assign(t=t.ravel(), cluster=labels.ravel())
             joined = adjacency.nnz > len(shared)
-    said.notes += remarks.on_group(len(weights), len(shared), len(channels), joined)
+    if weights:
+        said.notes += remarks.on_group(len(weights), len(shared), len(channels), joined)
     return table, clusters.cluster_table(table, p)
 
 

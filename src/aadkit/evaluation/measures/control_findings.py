@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from aadkit.evaluation.design import Design
 from aadkit.evaluation.measures.bands import FAILED, INCONCLUSIVE
 from aadkit.evaluation.measures.controls import EYES, PERMUTED, SHIFTED, UNRELATED
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding
@@ -34,7 +35,7 @@ _NEEDS = {
 }
 
 
-def on_controls(controls: pd.DataFrame, names: Names) -> Iterator[Finding]:
+def on_controls(design: Design, controls: pd.DataFrame, names: Names) -> Iterator[Finding]:
     """Yield a warning for each control that failed, and a note for each inconclusive one."""
     for row in controls.itertuples():
         if row.verdict == FAILED:
@@ -54,5 +55,7 @@ def on_controls(controls: pd.DataFrame, names: Names) -> Iterator[Finding]:
             )
             if math.isnan(row.accuracy) or (row.control, row.high) == (PERMUTED, 1):
                 why = _NEEDS.get(row.control, _TOO_SHORT)
+            if row.control in _NEEDS and design.fit(row.fit).saved:
+                why = "it fits the model again, and a saved decoder's training trials are not here"
             said = f'The control with {row.control} is inconclusive for "{names(row.fit)}": {why}.'
             yield Finding(NOTE, INCONCLUSIVE, said)

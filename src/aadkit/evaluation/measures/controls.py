@@ -119,7 +119,7 @@ def draw_controls(
         own_shifts = safe_shifts(envelopes, envelopes, signals.rate)
         for draw in range(DRAWS):
             rows = np.sort(rng.permutation(usable)[:budget])
-            other, shifts = others[draw % len(others)]
+            other, shifts = others[draw % len(others)] if others else (eeg, own_shifts[:0])
             if len(shifts):
                 unrelated = np.roll(other, rng.choice(shifts), axis=0)
                 accuracy[n, 0, draw] = _accuracy(scorer, unrelated, speech, ends[rows], truth[rows])
@@ -135,7 +135,7 @@ def control_table(folder: Path, design: Design) -> pd.DataFrame:
 
 
 def _control_rows(folder: Path, design: Design, fit: FitEntry) -> Iterator[Any]:
-    done = [f for f in fit.folds if controls_path(folder, f.record).exists()]
+    done = [f for f in fit.folds if f.repeat == 1 and controls_path(folder, f.record).exists()]
     if not (fit.controls and done):
         return
     parts = [(fold, ControlDraws.load(controls_path(folder, fold.record))) for fold in done]

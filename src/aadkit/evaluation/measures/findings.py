@@ -12,7 +12,7 @@ from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
 from aadkit.evaluation.naming import Names
 from aadkit.models.diagnosis import diagnose
-from aadkit.pipeline.protocols import AUTO
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS
 from aadkit.pipeline.sharing import split_members
 
 _PREDICTABLE = 0.85
@@ -41,9 +41,10 @@ def findings(
         The tables from the folds' records, of which "offsets" and "training" are read.
     """
     names = Names(design, summary)
-    found = [*on_controls(controls, names), *_fixed_switch_time(design.trials)]
+    found = [*on_controls(design, controls, names), *_fixed_switch_time(design.trials)]
     found += _looking_ahead(summary, names)
     found += [*on_signal(design, windows, recorded["offsets"]), *_at_chance(design, summary)]
+    found += [Finding(WARNING, "design", caution) for caution in design.cautions]
     found += [Finding(WARNING, "tracker", remark) for remark in design.remarks]
     found += [
         *_networks(recorded["training"], names),
@@ -100,11 +101,15 @@ def _overlap(
 
 
 def _under(fit: FitEntry) -> str:
-    return "In the default split" if fit.protocol == AUTO else f"Under {fit.protocol}"
+    if fit.protocol == AUTO:
+        return "In the default split"
+    return f"Under {fit.protocol}" if fit.protocol in PROTOCOLS else f"With the {fit.protocol}"
 
 
 def _for_new_audio(design: Design, fit: FitEntry) -> str:
     """Say which protocol would test a fit on new audio, if any would do better than its own."""
+    if fit.saved:
+        return "a claim on new audio needs recordings with other sound"
     for other in (AUTO, "loao") if fit.knows_listeners else ("losao",):
         if other != fit.protocol and design.protocols.get(other, 1.0) < design.heard(fit):
             return f"{'the default split' if other == AUTO else f'protocol {other}'} avoids that"
@@ -145,12 +150,20 @@ def _shared_speakers(design: Design, fit: FitEntry) -> Iterator[Finding]:
 
 
 def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
+    new = list(dict.fromkeys(fold.subject for fold in fit.folds if not fold.known_listener))
+    if new and fit.protocol not in PROTOCOLS and not fit.unchecked:
+        said = f"{_under(fit)}, the model was trained on other listeners than {some(new)}"
+        yield Finding(NOTE, "new listeners", f"{said}, so the result is for someone uncalibrated.")
     if fit.knows_listeners:
         said = (
             f"{_under(fit)}, training and test share their listener, so the result is for someone "
             "who has been calibrated"
         )
-        remedy = "; protocol loso tests new listeners" if "loso" in design.protocols else ""
+        remedy = (
+            "; protocol loso tests new listeners"
+            if "loso" in design.protocols and not fit.saved
+            else ""
+        )
         yield Finding(NOTE, "shared listeners", f"{said}{remedy}.")
 
 
@@ -160,7 +173,7 @@ def _fixed_roles(design: Design, fit: FitEntry) -> Iterator[Finding]:
     seconds = [t.attention.seconds(t.duration, t.talkers) for t in trials]
     shares = [own / own.sum() if own.any() else None for own in seconds]
     right, tested = [], 0
-    for fold in fit.folds:
+    for fold in (fold for fold in fit.folds if fold.repeat == 1):
         history = defaultdict(list)
         for i in fold.seen:
             if (share := shares[i]) is not None:

@@ -1,7 +1,7 @@
 """Tables of what the runs' records hold: training, patterns, timing and chosen electrodes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,20 +17,19 @@ from aadkit.store.arrays import unnest
 
 def from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
     """Read each record once, and return the tables by name."""
-    curves, outcomes, patterns, offsets, chosen, tried = [], [], [], [], [], []
+    curves, outcomes, patterns, offsets, chosen, tried, searched = [], [], [], [], [], [], []
     for fit in design.fits:
         own = []
         for fold in fit.folds:
             if (path := record_path(folder, fold.record)).exists():
-                record = Record.load(path)
-                curves += [{"fit": fit.name, "fold": fold.name, **row} for row in record.curve]
+                record, run = Record.load(path), fit.columns(fold.name, fold.repeat)
+                curves += [{"fit": fit.name, **run, **row} for row in record.curve]
+                searched += _search_rows(fit, run, record)
                 outcomes += [{"fit": fit.name, **_training_outcome(record)}] if record.curve else []
                 own += _pattern(record)
-                offsets += [
-                    {"fit": fit.name, "fold": fold.name, **o._asdict()} for o in record.offsets
-                ]
+                offsets += [{"fit": fit.name, **run, **o._asdict()} for o in record.offsets]
                 if record.inputs.candidates:
-                    chosen += _electrode_rows(fit, fold.name, record)
+                    chosen += _electrode_rows(fit, run, record)
                     tried.append(_electrode_counts(fit, record))
         if own:
             mean = pd.concat(own).groupby("lag").mean().reset_index()
@@ -44,14 +43,41 @@ def from_records(folder: Path, design: Design) -> dict[str, pd.DataFrame]:
         "offsets": pd.DataFrame(offsets),
         "patterns": pd.concat(patterns or [pd.DataFrame()]),
         "electrodes": pd.DataFrame(chosen),
+        "search": pd.DataFrame(searched),
         "electrode_curve": _electrode_curve(tried),
     }
 
 
-def _electrode_rows(fit: FitEntry, fold: str, record: Record) -> list[dict[str, Any]]:
+def _search_rows(fit: FitEntry, run: Mapping[str, object], record: Record) -> list[dict[str, Any]]:
+    """List each value of each option, with the best held-out figures of a candidate that had it."""
+    rows = []
+    for option, values in fit.search.items():
+        for value in values:
+            own = [row for row in record.searched if row["options"][option] == value]
+            best = max(own, key=lambda row: (row["chosen"], row["d_prime"]))
+            found = {name: best[name] for name in ("chosen", "d_prime", "accuracy")}
+            rows.append({**run, "option": option, "value": value, **found})
     subject = record.test[0].subject
     return [
-        {"method": method, "fold": fold, "rank": rank, "channel": channel, "subject": subject}
+        {"method": method, **row, "subject": subject} for method in fit.trackers for row in rows
+    ]
+
+
+def search_summary(search: pd.DataFrame, methods: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate the ``share`` of runs that chose each value, and its mean held-out accuracy."""
+    if search.empty:
+        return search
+    rows = search.merge(methods.drop_duplicates("fit")[["method", "fit"]])
+    groups = rows.groupby(["fit", "option", "value"], sort=False)
+    return groups.agg(share=("chosen", "mean"), held_out=("accuracy", "mean")).reset_index()
+
+
+def _electrode_rows(
+    fit: FitEntry, run: Mapping[str, object], record: Record
+) -> list[dict[str, Any]]:
+    subject = record.test[0].subject
+    return [
+        {"method": method, **run, "rank": rank, "channel": channel, "subject": subject}
         for method in fit.trackers
         for rank, channel in enumerate(record.inputs.channels, 1)
     ]

@@ -124,7 +124,7 @@ def with_permuted_labels(refit: Refit, permuted: Mapping[str, Sequence[PermutedS
     talkers, hop = range(refit.frontend.inputs.talkers), refit.learner.settings.hop
     draws = _NETWORK_DRAWS if refit.learner.model.family.takes_objective else PERMUTATIONS
     accuracy = np.full((len(refit.test), draws), np.nan)
-    for draw in range(draws):
+    for draw in range(draws if refit.train else 0):  # a saved decoder has no training trials here
         labels = [r.span._replace(talker=r.labels[draw]) for r in test]
         for true in talkers:
             own = [r.span._replace(talker=r.labels[draw]) for r in train if r.span.talker == true]

@@ -6,7 +6,7 @@ they are, and shifts them circularly as a whole, both in time and over the talke
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -40,13 +40,16 @@ def hits_by_shift(decoded: Array, attended: Array, talkers: int) -> Array:
     return np.asarray(np.fft.ifft2(decisions * truth.conj()).real.round(), dtype=int)
 
 
-def circular_shift_test(trials: Iterable[tuple[Array, Array]], mutual: bool) -> dict[str, float]:
+def circular_shift_test(
+    trials: Iterable[Sequence[tuple[Array, Array]]], mutual: bool
+) -> dict[str, float]:
     """Test a listener's accuracy against the exact null distribution of circular shifts.
 
     Parameters
     ----------
     trials
-        The (window, talker) probabilities and (window,) labels of each independent trial.
+        The (window, talker) probabilities and (window,) labels of each independent trial, in each
+        of its repeats. Those are shifted together, so that repeating adds no evidence.
     mutual
         Whether the listener's trials trained each other's models, which widens the null.
 
@@ -57,10 +60,13 @@ def circular_shift_test(trials: Iterable[tuple[Array, Array]], mutual: bool) -> 
         pass, and the one-sided ``p``. All are NaN without labels.
     """
     counts, windows, tied = [], 0, 0.0
-    for values, attended in trials:
-        counts.append(hits_by_shift(decoded := leaders(values), attended, values.shape[1]))
-        windows += int(np.count_nonzero(attended != UNKNOWN))
-        tied += hits(values, attended)[decoded == UNKNOWN].sum()
+    for repeats in trials:
+        each = []
+        for values, attended in repeats:
+            each.append(hits_by_shift(decoded := leaders(values), attended, values.shape[1]))
+            windows += int(np.count_nonzero(attended != UNKNOWN))
+            tied += hits(values, attended)[decoded == UNKNOWN].sum()
+        counts.append(np.sum(each, axis=0))
     if not windows:
         return dict.fromkeys(("chance", "chance_high", "p"), math.nan)
     null = reduce(np.convolve, (np.bincount(own.ravel()) / own.size for own in counts))

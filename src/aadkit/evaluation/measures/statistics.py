@@ -95,7 +95,7 @@ def default_pairs(methods: pd.DataFrame, tested: Mapping[str, Sequence[int]]) ->
     which ``tested`` gives by the name of each fit.
     """
     pairs, table = [], methods.assign(tested=[hash(tuple(tested[fit])) for fit in methods["fit"]])
-    alike = ["tested", "tracker", "window"]
+    alike = ["tested", "tracker", "window", "minutes"]
     for shared in (
         ["fit"],
         [*alike, "protocol"],

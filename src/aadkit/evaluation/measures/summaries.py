@@ -85,16 +85,70 @@ def score(
     return metrics.rates(tallies) | {"window_accuracy": single} | calibration
 
 
+def _repeats(windows: pd.DataFrame) -> pd.Series:
+    """Return which repeat each window belongs to, from 1."""
+    return windows.reindex(columns=["repeat"])["repeat"].fillna(1).astype(int)
+
+
+def first_repeat(windows: pd.DataFrame) -> pd.DataFrame:
+    """Keep one decision for each method and window."""
+    return windows[_repeats(windows) == 1]
+
+
 def by_listener(
     windows: pd.DataFrame, methods: pd.DataFrame, truth: Truth | None = None
 ) -> pd.DataFrame:
-    """Return a row of metrics for each method and listener."""
+    """Return a row of metrics for each method and listener, as a mean over any repeats."""
     about = methods.set_index("method")[["hop", "probabilistic"]].to_dict("index")
-    groups = windows.groupby(["method", "subject"], sort=False, observed=True)
-    return pd.DataFrame(
+    groups = windows.groupby(["method", "subject", _repeats(windows)], sort=False, observed=True)
+    runs = pd.DataFrame(
         {"method": method, "subject": subject, **score(rows, **about[method], truth=truth)}
-        for (method, subject), rows in groups
+        for (method, subject, _), rows in groups
     )
+    return runs.groupby(["method", "subject"], sort=False).mean().reset_index()
+
+
+def by_repeat(windows: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate each listener's accuracy in each repeat, for the methods that were repeated."""
+    if "repeat" not in windows:
+        return pd.DataFrame()
+    repeated = windows.dropna(subset="repeat").astype({"repeat": int})
+    scored = repeated.assign(accuracy=correctness(repeated)).dropna(subset="accuracy")
+    groups = scored.groupby(["method", "subject", "repeat"], sort=False)
+    return groups["accuracy"].mean().reset_index()
+
+
+def spread_of_repeats(repeats: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate how much each method's accuracy varies from one repeat to the next.
+
+    ``lowest``, ``highest`` and ``repeat_sd`` are of the mean over listeners. ``listener_sd`` is a
+    single listener's standard deviation, as a root mean square over them.
+    """
+    if repeats.empty:
+        return repeats
+    means = repeats.groupby(["method", "repeat"], sort=False)["accuracy"].mean()
+    table = means.groupby("method", sort=False).agg(
+        repeats="count", accuracy="mean", lowest="min", highest="max", repeat_sd="std"
+    )
+    variances = repeats.groupby(["method", "subject"])["accuracy"].var()
+    return table.assign(listener_sd=np.sqrt(variances.groupby("method").mean())).reset_index()
+
+
+def match_scores(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Tabulate each fit's mean ``score`` for the match and for the mismatches, by listener.
+
+    The table is empty unless every trial has one talker.
+    """
+    if not design.one_talker:
+        return pd.DataFrame()
+    firsts = methods.drop_duplicates("fit")[["method", "fit"]]
+    rows = windows[windows["valid"] == 1].dropna(subset="attended").merge(firsts, on="method")
+    scores = np.asarray(rows.filter(regex=r"^score_\d+$"), dtype=float)
+    match = scores[np.arange(len(rows)), labels(rows)]
+    others = (scores.sum(axis=1) - match) / (scores.shape[1] - 1)
+    both = rows[["fit", "subject"]].assign(mismatch=others, match=match)
+    means = both.groupby(["fit", "subject"], sort=False).mean().reset_index()
+    return means.melt(["fit", "subject"], var_name="level", value_name="score")
 
 
 def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
@@ -111,20 +165,24 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
 
 def _independent_units(
     windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
-) -> Iterator[tuple[Array, Array]]:
-    """Yield the probabilities and labels of each trial that repeats no earlier trial's EEG.
+) -> Iterator[list[tuple[Array, Array]]]:
+    """Yield each repeat's probabilities and labels, for each trial whose EEG is its own.
 
     A model of the EEG alone leans one way through a whole stretch of a recording, so there the
     stretch is the unit.
     """
     values, attended = probabilities(windows), labels(windows)
-    units: dict[tuple[str, int], list[int]] = defaultdict(list)
-    for name, rows in windows.groupby(["subject", "trial"], observed=True).indices.items():
-        if not (trial := trials[name]).overlaps:
+    units: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    groups = windows.groupby(["subject", "trial", _repeats(windows)], observed=True)
+    for (subject, name, repeat), rows in groups.indices.items():
+        if not (trial := trials[subject, name]).overlaps:
             unit = trial.trial if reads_speech else trial.stretch or trial.trial
-            units[unit, trial.talkers] += rows.tolist()
-    for (_, talkers), own in units.items():
-        yield values[own, :talkers], attended[own]
+            units[unit, trial.talkers][repeat] += rows.tolist()
+    for (_, talkers), repeats in units.items():
+        whole = max(map(len, repeats.values()))  # a repeat in which a fold failed has less
+        yield [
+            (values[own, :talkers], attended[own]) for own in repeats.values() if len(own) == whole
+        ]
 
 
 def by_trial(windows: pd.DataFrame) -> pd.DataFrame:
@@ -138,6 +196,23 @@ def pooled(trials: pd.DataFrame, by: Sequence[str], value: str = "accuracy") -> 
     """Pool a value of the table of ``by_trial`` over each group's windows."""
     sums = trials.assign(total=trials[value] * trials["windows"]).groupby(list(by), sort=False)
     return (sums["total"].sum() / sums["windows"].sum()).rename(value)
+
+
+def by_test_set(trials: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Tabulate each listener's ``score`` on each named test set, from the table of ``by_trial``.
+
+    The ``level`` is the set's value in the column that was split by, or says what else it is.
+    """
+    parts, known = [], table_of(trial.info for trial in design.tested)
+    for fit in (fit for fit in design.fits if fit.held_out is not None):
+        cells = known[fit.held_out or "subject"]
+        spelt = cells.groupby(cells.str.casefold()).transform("first")
+        sets = known[["subject", "trial"]].assign(
+            level=spelt if fit.held_out else "the test trials"
+        )
+        own = trials[trials["method"].isin(fit.trackers)].merge(sets)
+        parts.append(pooled(own, ["method", "level", "subject"]).rename("score").reset_index())
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def gains_by_fold(trials: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:

@@ -72,8 +72,8 @@ class _Pace(NamedTuple):
 def estimate(study: Study, experiments: Sequence[Experiment]) -> list[Cost]:
     """Estimate the cost of each experiment.
 
-    Work that several share counts for the first, and early stopping is taken to spare no epoch.
-    Features that all studies share (wav2vec) are left out.
+    Work that several share counts for the first, and early stopping is taken to spare no epoch,
+    nor a limit on minutes any trial. Features that all studies share (wav2vec) are left out.
     """
     (outcome,) = Workers().run([partial(_estimate, study, experiments)], "Estimating")
     if outcome.value is None:
@@ -121,7 +121,13 @@ class _Estimator:
                 self._paces[work] = _rehearse(learner, shape, self.like)
         features = self._features(frontend, shape)
         folds = folds_of(self.study, experiment)
-        return _total(features, *(self._fold(experiment, f, self._paces[work]) for f in folds))
+        fit, each = (
+            experiment.entry(),
+            [self._fold(experiment, f, self._paces[work]) for f in folds],
+        )
+        seconds, size = _total(*each)
+        candidates = math.prod(map(len, fit.search.values()))
+        return _total(features, Cost(seconds * fit.repeats * candidates, size * fit.repeats))
 
     def _is_new(self, *work: object) -> bool:
         new = (key := digest(*work)) not in self._counted

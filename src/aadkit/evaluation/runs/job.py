@@ -16,7 +16,6 @@ from aadkit.evaluation.runs.workers import Outcome, attempt
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.scorer import Scorer
 from aadkit.store.cache import Cache
-from aadkit.trackers.selection import fit_tracker
 
 CONTROL_SHARE = 0.08  # of the time of a network's training
 _LINEAR_WINDOWS = 120
@@ -46,9 +45,10 @@ def _track(run: Run, method: Method, records: dict[str, Record]) -> Tracked:
             raise InputError(f"It takes its switch rate from {method.rate_from}, which has none.")
         rate = records[method.rate_from].test[0].switch_rate
         record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
-    tracker = fit_tracker(method.tracker, record.held_out, record.settings.seed)
+    tracker = run.learning.tracker(method.spec, method.tracker, record.held_out)
     truth = [trial.attention for trial in run.sides.test]
-    return track_fold(tracker, method.row(run.fit), {"fold": run.split.name}, record, truth)
+    columns = run.fit.columns(run.split.name, run.split.repeat)
+    return track_fold(tracker, method.row(run.fit), columns, record, truth)
 
 
 def _ensure_record(folder: Path, run: Run) -> Record:

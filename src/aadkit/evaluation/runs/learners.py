@@ -1,10 +1,10 @@
 """Learners, which turn the training side of a split into a scorer and its record."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Self
 
 from aadkit.core.evidence import Evidence
 from aadkit.core.study import Fold
@@ -17,10 +17,13 @@ from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import fewest, inputs_for, narrowed
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import choose_and_fit, fit_scorer, work_cache
+from aadkit.pipeline.provenance import Provenance
 from aadkit.pipeline.scorer import Scorer
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
+from aadkit.trackers.base import Tracker
+from aadkit.trackers.selection import fit_tracker
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,29 +52,62 @@ class Sides:
         return list(map(scorer.evidence, FeatureStore(scorer.frontend, cache).each(self.test)))
 
 
-class Learning(Protocol):
-    """How a run comes by its scorer."""
+class Learning:
+    """How a run comes by its scorer and its trackers.
 
-    @property
-    def learner(self) -> Learner:
-        """The model and the settings that describe it."""
+    Attributes
+    ----------
+    learner
+        The model and the settings that describe it.
+    """
+
+    learner: Learner
 
     @property
     def key(self) -> object:
         """All that its outcome depends on, besides the trials and the code."""
+        raise NotImplementedError
+
+    @property
+    def provenance(self) -> Provenance:
+        """What it was trained on before the study began."""
+        return Provenance()
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """The fields of ``FitEntry`` that are particular to it."""
+        return {}
+
+    def for_run(self, subject: str, repeat: int) -> Self:
+        """Return what serves one listener in one repeat."""
+        raise NotImplementedError
 
     def frontend(self, montage: Sequence[TrialFacts]) -> Frontend:
         """Return the front end for which the trials are to be prepared."""
+        return self.learner.frontend(inputs_for(self.learner, montage))
+
+    @property
+    def frontend_kind(self) -> Hashable:
+        """All that its front end depends on, besides the trials."""
+        settings, family = self.learner.settings, self.learner.model.family
+        return settings.frontend, settings.electrodes, self.learner.feature, family.reads_speech
 
     def learn(self, sides: Sides, cache: Cache) -> tuple[Scorer, Record]:
         """Return the scorer, and the record of its evidence."""
+        raise NotImplementedError
 
     def restore(self, record: Record) -> Scorer:
         """Return the scorer that left this record."""
+        learner = replace(self.learner, settings=record.settings)
+        return Scorer.restore(learner, record.inputs, record.arrays)
+
+    def tracker(self, spec: str, unfitted: Tracker, held_out: Sequence[Evidence]) -> Tracker:
+        """Return the fitted form of the tracker that was asked for as ``spec``."""
+        return fit_tracker(unfitted, held_out, self.learner.settings.seed)
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Training(Learning):
     """Fits a model on the training trials, as ``Decoder.fit`` does."""
 
     learner: Learner
@@ -81,19 +117,20 @@ class Training:
         """Its settings."""
         return self.learner.settings.as_data()
 
-    def frontend(self, montage: Sequence[TrialFacts]) -> Frontend:
-        """Return the unfitted front end that suits these trials."""
-        return self.learner.frontend(inputs_for(self.learner, montage))
+    def for_run(self, subject: str, repeat: int) -> Self:
+        """Return the same with the seed of this repeat."""
+        return replace(self, learner=reseeded(self.learner, repeat))
 
     def learn(self, sides: Sides, cache: Cache) -> tuple[Scorer, Record]:
         """Fit the model, and score the test trials."""
         scorer, fitted = fit_on(self.learner, sides, cache)
         return scorer, record_of(scorer, fitted, sides, cache)
 
-    def restore(self, record: Record) -> Scorer:
-        """Rebuild the scorer from its record's arrays."""
-        learner = replace(self.learner, settings=record.settings)
-        return Scorer.restore(learner, record.inputs, record.arrays)
+
+def reseeded(learner: Learner, repeat: int) -> Learner:
+    """Return a learner for this repeat, from 1. The first has the user's seed."""
+    seed = (learner.settings.seed + repeat - 1) % 2**32
+    return replace(learner, settings=learner.settings.model_copy(update={"seed": seed}))
 
 
 def fit_on(learner: Learner, sides: Sides, cache: Cache) -> tuple[Scorer, Fit]:

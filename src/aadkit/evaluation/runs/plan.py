@@ -10,17 +10,19 @@ from typing import Any
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
-from aadkit.evaluation.runs.learners import Learning, Training
-from aadkit.evaluation.runs.splits import Splitter
+from aadkit.evaluation.runs.learners import Learning
+from aadkit.evaluation.runs.saved import Saved
+from aadkit.evaluation.runs.search import check_grid, learning_of
+from aadkit.evaluation.runs.splits import HeldOut, Splitter, Untrained
 from aadkit.models.selection import ChosenModel, choose_model
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Config, Learner, listed
-from aadkit.pipeline.protocols import choose_protocol
+from aadkit.pipeline.protocols import AUTO, PROTOCOLS, choose_protocol
 from aadkit.trackers.base import Tracker
-from aadkit.trackers.selection import make_tracker, tracker_label
+from aadkit.trackers.selection import make_tracker, tracker_label, tracker_name
 
 # The factors that are crossed, and how a value stands in a name.
-_WORDS = {"window": "{:g} s", "electrodes": "{} electrodes"}
+_WORDS = {"window": "{:g} s", "electrodes": "{} electrodes", "minutes": "{:g} min"}
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class Experiment:
             protocol=self.splitter.name,
             parts=dict(self.parts),
             tested_on=self.splitter.tested_on,
+            held_out=self.splitter.held_out,
             borrowed=self.splitter.borrow,
             controls=self.controls,
             settings=self.settings,
@@ -132,13 +135,21 @@ class Experiment:
             folds=tuple(folds),
             lookahead=ahead if math.isfinite(ahead) else "inf",  # JSON has no infinity
             reads_speech=self.learner.model.family.reads_speech,
+            repeats=self.splitter.repeats,
+            minutes=self.splitter.minutes,
+            **self.learning.described,
         )
 
 
 def plan(
-    config: Config, models: Any = None, trackers: Any = None, labels: Labels | None = None
+    config: Config,
+    models: Any = None,
+    trackers: Any = None,
+    *,
+    labels: Labels | None = None,
+    separate: bool = False,
 ) -> list[Experiment]:
-    """Cross the models, objectives, windows, numbers of electrodes and trackers into experiments.
+    """Cross the models, objectives, windows, electrodes, minutes and trackers into experiments.
 
     Parameters
     ----------
@@ -148,26 +159,40 @@ def plan(
         Each is one or a list, and takes the place of those in the ``config``.
     labels
         A recipe's names and trackers. Without them, a name tells the factors in which fits differ.
+    separate
+        Whether there is a separate test set.
     """
     chosen = _distinct(listed(config.model if models is None else models))
     trackers = listed(config.tracker if trackers is None else trackers)
+    check_grid(config.search, chosen)
     experiments = []
-    for learner, varied in _learners(config, chosen):
-        splitter = _splitter(config, learner)
-        parts = _name_parts(learner, splitter, varied, labels)
+    for model, objective, cell, varied in _cells(config, chosen):
+        learning = learning_of(cell, model, objective)
+        splitter = _splitter(cell, learning.learner, separate)
+        parts = _name_parts(learning.learner, splitter, varied, labels)
         methods = (
             _labelled_methods(parts, labels, config)
             if labels
             else make_methods(" ".join(parts.values()), trackers, config)
         )
-        experiments.append(Experiment(parts, Training(learner), splitter, methods, config.controls))
+        experiments.append(Experiment(parts, learning, splitter, methods, config.controls))
     return experiments
 
 
-def _learners(
+def plan_saved(config: Config, saved: Saved, trackers: Sequence[Any] = ()) -> Experiment:
+    """Plan the test of saved decoders, with their own tracker and any further ones."""
+    parts = {"saved": "saved", "model": saved.learner.model.label}
+    name, own = " ".join(parts.values()), tracker_name(saved.parts.tracker)
+    methods = [Method(f"{name} + {own}", own, own, saved.parts.tracker)]
+    methods += [method for method in make_methods(name, trackers, config) if method.spec != own]
+    splitter = Untrained(PROTOCOLS[AUTO], column=config.split or "")
+    return Experiment(parts, saved, splitter, tuple(methods), config.controls)
+
+
+def _cells(
     config: Config, models: Sequence[ChosenModel]
-) -> Iterator[tuple[Learner, dict[str, str]]]:
-    """Yield each learner, with a word for each factor that has several values."""
+) -> Iterator[tuple[ChosenModel, str | None, Config, dict[str, str]]]:
+    """Yield each model and objective, a config of single values, and words for any that vary."""
     levels = {name: list(dict.fromkeys(listed(getattr(config, name)))) for name in _WORDS}
     any_objective = any(model.family.takes_objective for model in models)
     for model in models:
@@ -175,23 +200,30 @@ def _learners(
         objectives = [None] if exempt else dict.fromkeys(listed(config.objective))
         for objective, *values in product(objectives, *levels.values()):
             cell = dict(zip(levels, values, strict=True))
-            learner = config.choosing(cell["electrodes"]).learner(model, objective, cell["window"])
-            yield learner, {k: _WORDS[k].format(v) for k, v in cell.items() if len(levels[k]) > 1}
+            varied = {k: _WORDS[k].format(v) for k, v in cell.items() if len(levels[k]) > 1}
+            yield model, objective, config.choosing(**cell), varied
 
 
-def _splitter(config: Config, learner: Learner) -> Splitter:
-    model, settings = learner.model, learner.settings
+def _splitter(config: Config, learner: Learner, separate: bool) -> Splitter:
+    model, settings, minutes = learner.model, learner.settings, config.one("minutes")
     rule = choose_protocol(config.protocol, model.family.reads_speech)
     if rule.new_listener and config.borrow:
         raise InputError(
             f"Protocol {rule.name} already trains on the other listeners. Leave out borrow, or the "
             "protocol."
         )
+    if minutes and 60 * minutes < settings.window:
+        raise InputError(
+            f"minutes is {minutes:g}, less than a window of {settings.window:g} s. Give more."
+        )
     borrow = config.borrow and model.family.takes_prior
     if config.borrow and not borrow:
         log.warning("%s takes no prior, and runs without borrowing.", model.label)
     peers = settings.same_electrodes and not rule.new_listener
-    return Splitter(rule, config.folds, settings.seed, borrow, peers)
+    shared = rule, config.folds, settings.seed, borrow, peers, config.repeats, minutes
+    if config.split or separate:
+        return HeldOut(*shared, column=config.split or "", separate=separate)
+    return Splitter(*shared)
 
 
 def _name_parts(

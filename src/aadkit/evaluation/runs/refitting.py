@@ -60,6 +60,12 @@ def _read_eyes(entry: Entry) -> Trial:
     return cast(Trial, eyes_alone(entry.read()))
 
 
+def _within(labels: Sequence[PermutedSpan], trial: TrialFacts) -> list[PermutedSpan]:
+    """Keep the labels that lie in a trial, which may have been cut short."""
+    inside = (label for label in labels if label.span.start < trial.duration)
+    return [replace(r, span=r.span._replace(stop=min(r.span.stop, trial.duration))) for r in inside]
+
+
 @dataclass(frozen=True, eq=False)
 class Refitting:
     """One fold's trials, their permuted ``labels`` by key, and any front end for the eyes."""
@@ -78,7 +84,7 @@ class Refitting:
         eyes: Frontend | None,
     ) -> "Refitting":
         """Keep only this fold's part of a study's labels, since it is sent to a worker."""
-        return cls(train, test, {t.key: labels[t.key] for t in [*train, *test]}, eyes)
+        return cls(train, test, {t.key: _within(labels[t.key], t) for t in [*train, *test]}, eyes)
 
     @property
     def key(self) -> str:

@@ -3,21 +3,25 @@
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from aadkit.core.errors import InputError, error_context, raise_all
+from aadkit.core.mismatch import mismatched
 from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
-from aadkit.evaluation.design import Design, TrialEntry
+from aadkit.evaluation.design import Design, FitEntry, TrialEntry
+from aadkit.evaluation.measures.effects import check_effects
 from aadkit.evaluation.measures.tracking import Scored, Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import cache_of
+from aadkit.evaluation.runs.cautions import on_minutes
 from aadkit.evaluation.runs.job import run_job
 from aadkit.evaluation.runs.plan import Experiment, check_plan
+from aadkit.evaluation.runs.pools import Pools, gather
 from aadkit.evaluation.runs.refitting import eye_entries
-from aadkit.evaluation.runs.splits import Pools
 from aadkit.evaluation.runs.table import Run, RunTable
 from aadkit.evaluation.runs.workers import Outcome, Workers
 from aadkit.frontend.assembly import Frontend
@@ -28,22 +32,27 @@ from aadkit.frontend.data_warnings import (
 )
 from aadkit.frontend.facts import TrialFacts, cap_of, usable_shares
 from aadkit.frontend.inputs import channels_asked_for
+from aadkit.pipeline.config import Config
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import check_trainable, prepare, survey
-from aadkit.pipeline.sharing import Origin, Sharing, sharing_of
+from aadkit.pipeline.sharing import sharing_of
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")
 
 
 def folds_of(study: Study, experiment: Experiment) -> list[Fold]:
     """Split a study as far as its table of trials tells, without reading any."""
-    trials = Sharing([Origin(entry.info) for entry in study.entries])
     with error_context(study.source):
-        return experiment.splitter.sides(Pools(trials, range(len(study))))
+        return experiment.splitter.sides(gather(study, None, with_others=False)[1])
 
 
 def run_study(
-    study: Study, experiments: Sequence[Experiment], folder: Path, workers: Workers
+    study: Study,
+    experiments: Sequence[Experiment],
+    folder: Path,
+    workers: Workers,
+    test: Study | None = None,
+    config: Config | None = None,
 ) -> Scored:
     """Do every run that has no record yet, and run the trackers.
 
@@ -55,16 +64,25 @@ def run_study(
         Where the features and the records are kept.
     workers
         Where the runs are done.
+    test
+        A separate test set, if the experiments were planned for one.
+    config
+        The settings that hold for the whole study: ``mismatch``, ``compare`` and ``adjust``.
     """
     check_plan(experiments)
-    for experiment in experiments:
-        folds_of(study, experiment)  # a protocol that does not suit is refused before the reading
-    tested = range(len(study))
-    if any(experiment.splitter.needs_others for experiment in experiments):
-        study = study.with_others()
-    facts = survey(study)
-    check_trainable(study.source, facts, max(e.settings.window for e in experiments))
-    table = RunTable(facts, Pools(sharing_of(facts), tested))
+    config = config or Config()
+    study, pools = gather(study, test, any(e.splitter.needs_others for e in experiments))
+    with error_context(study.source):  # what the table of trials rules out is refused unread
+        for experiment in experiments:
+            experiment.splitter.sides(pools)
+        check_effects(study[: len(pools.tested)].table, config.compare, config.adjust)
+    facts = survey(study := mismatched(study, config.mismatch))
+    if config.mismatch > 1 and not any(trial.mismatched for trial in facts):
+        raise InputError(f"{study.source}: mismatch is for trials with one talker. Leave it out.")
+    for pool in dict.fromkeys([pools.tested, pools.training]):
+        window = max(experiment.settings.window for experiment in experiments)
+        check_trainable(study.source, facts[pool.start : pool.stop], window)
+    table = RunTable(facts, replace(pools, trials=sharing_of(facts)))
     with error_context(study.source):
         splits = [experiment.splitter(table.pools) for experiment in experiments]
     runs = [run for pair in zip(experiments, splits, strict=True) for run in table.runs(*pair)]
@@ -74,7 +92,7 @@ def run_study(
     tracked, failures = _run_jobs(runs, folder, workers)
     return Scored(
         folder,
-        with_remarks(_design(study, table, experiments, runs, failures), tracked),
+        with_remarks(_design(study, table, experiments, runs, failures, config), tracked),
         methods=[method.row(e.entry()) for e in experiments for method in e.methods],
         frames=[part.windows for part in tracked],
         tradeoff=tradeoff([part.sweep for part in tracked]),
@@ -122,11 +140,16 @@ def _run_jobs(
         lost: Outcome[Tracked] = Outcome(error=outcome.error)
         for name, part in outcome.value or [(job[0].fit.model, lost)]:
             tracked += [part.value] if part.value else []
-            causes += [f"{name}, fold {job[0].split.name}: {part.error}"] if part.error else []
+            causes += [f"{name}, {_place(job[0])}: {part.error}"] if part.error else []
     if not any(len(part.windows) for part in tracked):
         cause = causes[0] if causes else "The test trials are shorter than a window."
         raise InputError(f"No fold gave a result. {cause}")
     return tracked, causes
+
+
+def _place(run: Run) -> str:
+    columns = run.fit.columns(run.split.name, run.split.repeat)
+    return ", ".join(f"{name} {value}" for name, value in columns.items() if name != "minutes")
 
 
 def _versions() -> dict[str, str]:
@@ -137,16 +160,30 @@ def _versions() -> dict[str, str]:
     return found
 
 
+def _entry(experiment: Experiment, runs: Sequence[Run], pools: Pools) -> FitEntry:
+    inputs = (run.sides.frontend.inputs for run in runs)
+    references = {"average" if x.averaged else "+".join(x.reference) or "none" for x in inputs}
+    entry = experiment.entry([run.entry(pools) for run in runs])
+    return entry.model_copy(update={"references": tuple(sorted(references))})
+
+
 def _design(
     study: Study,
     table: RunTable,
     experiments: Sequence[Experiment],
     runs: Sequence[Run],
     failures: Sequence[str],
+    config: Config,
 ) -> Design:
     facts, pools = table.facts, table.pools
     once, firsts = set(pools.trials.without_overlaps(range(len(facts)))), pools.trials.stretches()
     asked = set.union(*(channels_asked_for(facts, e.settings.frontend) for e in experiments))
+    fits = [_entry(e, [run for run in runs if run.fit.name == e.name], pools) for e in experiments]
+    cautions = [
+        *table.cautions,
+        *table.caps,
+        *(sentence for fit in fits for sentence in on_minutes(fit)),
+    ]
     return Design(
         source=study.source,
         dataset=study.dataset,
@@ -155,6 +192,8 @@ def _design(
         notes=tuple(left_out_warnings(facts)),
         leaks=tuple(stimulus_artifact_warnings(facts, asked=asked)),
         cap=cap_of(facts),
+        caps=tuple(sorted(set(table.caps.values()))),
+        streams="audio" if facts[0].audio else "features" if facts[0].features > 1 else "feature",
         separation=tuple(separation_rows(facts)),
         usable=usable_shares(facts),
         protocols=experiments[-1].splitter.alternatives(pools),
@@ -162,8 +201,8 @@ def _design(
             TrialEntry.of(trial, facts[firsts[n]].info.trial, n not in once)
             for n, trial in enumerate(facts)
         ),
-        fits=tuple(
-            e.entry([run.entry(pools) for run in runs if run.fit.name == e.name])
-            for e in experiments
-        ),
+        fits=tuple(fits),
+        cautions=tuple(dict.fromkeys(cautions)),
+        compare=tuple(config.compare),
+        adjust=tuple(config.adjust),
     )

@@ -1,9 +1,10 @@
 """The table of runs: every experiment's learner on each of its splits."""
 
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from aadkit.core.attention import UNKNOWN
@@ -13,17 +14,18 @@ from aadkit.evaluation.design import FitEntry, FoldEntry
 from aadkit.evaluation.measures.recordings import permute_labels
 from aadkit.evaluation.record import is_intact
 from aadkit.evaluation.results import controls_path, record_path
+from aadkit.evaluation.runs import cautions
 from aadkit.evaluation.runs.learners import Learning, Sides
 from aadkit.evaluation.runs.plan import Experiment, Method
+from aadkit.evaluation.runs.pools import Pools
 from aadkit.evaluation.runs.refitting import Refitting, eye_frontend, eyes_of
-from aadkit.evaluation.runs.splits import Pools, Split
+from aadkit.evaluation.runs.splits import Split, Splitter
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import inner_folds
 from aadkit.pipeline.sharing import RECORDING
 from aadkit.store.digests import digest
-from aadkit.trackers.selection import fit_tracker
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,9 @@ class Run:
 
     def entry(self, pools: Pools) -> FoldEntry:
         """Describe it for ``run.json``, with what its test trials share with its training."""
-        split = self.split
+        split, before = self.split, self.learning.provenance
+        heard = set(pools.trials.heard(split.test, split.train + split.borrowed))
+        heard |= set(compress(split.test, map(before.has_heard, self.sides.test)))
         return FoldEntry(
             name=split.name,
             subject=split.subject,
@@ -99,8 +103,11 @@ class Run:
             train=split.train,
             test=split.test,
             borrowed=split.borrowed,
-            heard=pools.trials.heard(split.test, split.train + split.borrowed),
-            known_listener=bool(pools.of_subject(split.subject, split.train)),
+            heard=tuple(sorted(heard)),
+            known_listener=bool(pools.of_subject(split.subject, split.train))
+            or before.knows(split.subject),
+            minutes=round(split.minutes(pools), 6),
+            repeat=split.repeat,
         )
 
 
@@ -109,60 +116,83 @@ class RunTable:
     """Lays experiments out as runs on a study's examined trials.
 
     Runs that read the same channels in the same way get the same front end, and share its features.
+
+    Attributes
+    ----------
+    facts, pools
+        The trials, and the part that each may play.
+    cautions
+        Sentences on where the runs so far differ from what was asked for.
+    caps
+        A sentence on each other cap among the test trials, with what it is matched by.
     """
 
     facts: Sequence[TrialFacts]
     pools: Pools
+    cautions: list[str] = field(default_factory=list)
+    caps: dict[str, str] = field(default_factory=dict)
     _frontends: dict[object, tuple[Frontend, Frontend | None]] = field(default_factory=dict)
 
-    def runs(self, experiment: Experiment, splits: Sequence[Split]) -> Iterator[Run]:
-        """Yield an experiment's run on each of its splits, or refuse one that cannot be learned."""
-        fit, settings, rule = experiment.entry(), experiment.settings, experiment.splitter.rule
-        labels = permute_labels(self.facts, settings.seed) if experiment.may_refit else None
+    def runs(self, experiment: Experiment, splits: Sequence[Split]) -> list[Run]:
+        """Return an experiment's run on each of its splits, or refuse one that cannot be done."""
+        fit, refits = experiment.entry(), experiment.may_refit
+        labels = permute_labels(self.facts, fit.settings.seed) if refits else None
+        runs, seen = [], []
         for split in splits:
-            learning = experiment.learning
-            train, test, borrowed, peers = (
-                tuple(self.facts[i] for i in side)
-                for side in (split.train, split.test, split.borrowed, split.peers)
-            )
-            inner = inner_folds(settings, train, rule)
-            if RECORDING in rule.where_possible:
-                _check_confounding(fit, train, test)
-            if not inner:
-                _check_trackers(fit, split, experiment.methods)
-            frontend, eyes = self._frontend(learning, split, experiment.may_refit)
-            yield Run(
+            learning = experiment.learning.for_run(split.subject, split.repeat)
+            old = [i for i in split.test if learning.provenance.includes(self.facts[i].eeg_hashes)]
+            seen += [self.facts[i].info for i in old]
+            if not (test := tuple(i for i in split.test if i not in old)):
+                continue
+            frontend, eyes = self._frontend(learning, split, refits)
+            sides = self._sides(replace(split, test=test), experiment.splitter, learning, frontend)
+            if not sides.inner:
+                _check_trackers(fit, split, learning, experiment.methods)
+            run = Run(
                 fit=fit,
                 methods=experiment.methods,
-                split=split,
-                sides=Sides(frontend, train, test, borrowed, peers, inner),
+                split=replace(split, test=test),
+                sides=sides,
                 learning=learning,
-                controls=experiment.controls,
-                refitting=Refitting.of(train, test, labels, eyes) if labels else None,
+                controls=experiment.controls and split.repeat == 1,
+                refitting=Refitting.of(sides.train, sides.test, labels, eyes) if labels else None,
             )
+            runs.append(run)
+        self.cautions += cautions.on_trained_on(fit, seen, bool(runs))
+        return runs
+
+    def _sides(
+        self, split: Split, splitter: Splitter, learning: Learning, frontend: Frontend
+    ) -> Sides:
+        cut = {i: self.facts[i].first(seconds) for i, seconds in split.cut}
+        train = tuple(cut.get(i) or self.facts[i] for i in split.train)
+        test, borrowed, peers = (
+            tuple(self.facts[i] for i in side) for side in (split.test, split.borrowed, split.peers)
+        )
+        if RECORDING in splitter.rule.where_possible:
+            _check_confounding(learning.learner.model.label, train, test)
+        self.caps |= dict(cautions.on_caps(frontend.inputs, test))
+        settings = learning.learner.settings
+        inner = inner_folds(settings, train, splitter.rule, judged=splitter.as_in_fit)
+        return Sides(frontend, train, test, borrowed, peers, inner)
 
     def _frontend(
         self, learning: Learning, split: Split, with_eyes: bool
     ) -> tuple[Frontend, Frontend | None]:
         """Return a run's front end, and any for its eye channels."""
-        learner = learning.learner
-        reading = (learner.feature, learner.model.family.reads_speech, with_eyes)
-        kind = (learner.settings.frontend, learner.settings.electrodes, *reading, split.montage)
-        if kind not in self._frontends:
+        if (kind := (learning.frontend_kind, with_eyes, split.montage)) not in self._frontends:
             trials = [self.facts[i] for i in split.montage]
             frontend = learning.frontend(trials)
             self._frontends[kind] = frontend, eye_frontend(frontend, trials) if with_eyes else None
         return self._frontends[kind]
 
 
-def _check_confounding(
-    fit: FitEntry, train: Sequence[TrialFacts], test: Sequence[TrialFacts]
-) -> None:
+def _check_confounding(model: str, train: Sequence[TrialFacts], test: Sequence[TrialFacts]) -> None:
     """Refuse a study in which the talker cannot be told from the recording."""
     talkers = {talker for trial in train for talker in trial.attention.talkers} - {UNKNOWN}
     if len(talkers) == 1:
         raise InputError(
-            f"Model {fit.model} reads the EEG alone, so it must be tested on recordings and "
+            f"Model {model} reads the EEG alone, so it must be tested on recordings and "
             f"stimuli that it did not train on. Apart from those of {test[0].info}, every trial of "
             f"that listener attends talker {min(talkers) + 1}, so the talker cannot be told from "
             "the recording. Each talker must be attended in two separate recordings or more: add "
@@ -170,8 +200,10 @@ def _check_confounding(
         )
 
 
-def _check_trackers(fit: FitEntry, split: Split, methods: Sequence[Method]) -> None:
+def _check_trackers(
+    fit: FitEntry, split: Split, learning: Learning, methods: Sequence[Method]
+) -> None:
     """Refuse at once a tracker that needs fitting, for a run that holds out no evidence."""
     with error_context(f"Fold {split.name} of protocol {fit.protocol}"):
         for method in methods:
-            fit_tracker(method.tracker, [])
+            learning.tracker(method.spec, method.tracker, [])

@@ -24,6 +24,7 @@ from aadkit.core.progress import log, with_progress
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 15
+_USUAL_JOBS = 4  # more would need the user's word on memory
 _ONE_AT_A_TIME = threading.Lock()
 
 
@@ -61,6 +62,12 @@ class Workers:
         if not isinstance(self.jobs, int | np.integer) or (self.jobs < 1 and self.jobs != -1):
             refuse("jobs", self.jobs, "1 or more, or -1 for all cores")
         expect("scheduler", self.scheduler, str | None, "a Dask scheduler's address, as text")
+
+    @classmethod
+    def for_device(cls, jobs: int | None, scheduler: str | None, device: str) -> "Workers":
+        """Take the number of jobs that was asked for, or else a few on a CPU and one on a GPU."""
+        usual = min(_USUAL_JOBS, cpu_count()) if device == "cpu" else 1
+        return cls(usual if jobs is None else jobs, scheduler)
 
     def at_once(self, calls: int) -> int:
         """Return how many of so many calls this machine would run at a time."""

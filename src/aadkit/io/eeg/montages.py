@@ -22,7 +22,7 @@ _NUMBERED = (
 )
 # The least share of a numbered cap that must be there, and of the channels that it explains.
 _MIN_MATCH = 0.85
-_HEAD_RADIUS = 0.095  # metres
+HEAD_RADIUS = 0.095  # metres
 _MASTOID_DISTANCE = 0.065  # metres; about as far as TP7 is from the mastoid
 _EAR_DISTANCE = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
 # In metres from the centroid. It is 0.04 for nine electrodes around FCz, and 0.09 for a whole cap.
@@ -39,7 +39,7 @@ def locate(cap: Cap) -> dict[str, Position]:
     if len(set(given.values())) >= max(2, _MIN_MATCH * len(cap)):
         radius = float(np.median(np.linalg.norm(list(given.values()), axis=1)))
         # The file's positions may be in any unit.
-        scale = 1.0 if 0.5 < radius / _HEAD_RADIUS < 2 else _HEAD_RADIUS / radius
+        scale = 1.0 if 0.5 < radius / HEAD_RADIUS < 2 else HEAD_RADIUS / radius
         return {name: (scale * x, scale * y, scale * z) for name, (x, y, z) in given.items()}
     known = _montage(name) if (name := recognise(cap)) else {}
     return {name: known[_normalised_name(name)] for name in cap if _normalised_name(name) in known}
@@ -54,6 +54,11 @@ def recognise(names: Collection[str]) -> str:
         return best
     standard = 2 * len(keys & set(_montage(_TEN_FIVE))) >= len(keys)
     return _TEN_FIVE if standard and not is_numbered(names) else ""
+
+
+def numbered_cap(names: Collection[str]) -> str:
+    """Return MNE's name for the cap with these channels if it counts them through, or else ""."""
+    return name if (name := recognise(names)) in _NUMBERED else ""
 
 
 def is_numbered(names: Collection[str]) -> bool:
@@ -95,7 +100,7 @@ def _distances(places: Mapping[str, Position], landmark: str) -> Array:
     """Return the (place,) metres from a point of the 10-5 system, with all put on one sphere."""
     points = np.array([_montage(_TEN_FIVE)[landmark], *places.values()])
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return np.asarray(_HEAD_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
+    return np.asarray(HEAD_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
 
 
 def _normalised_name(name: str) -> str:

@@ -9,13 +9,19 @@ from aadkit.evaluation.measures.tracking import Scored
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import in_style
 from aadkit.report.columns import Shown
-from aadkit.report.sections import contrasts, curves, insides, overview
+from aadkit.report.sections import contrasts, curves, designs, insides, overview
 from aadkit.report.sections.base import Chart, Table, Tables
 
 SECTIONS = (
     overview.SUMMARY,
     overview.CONTROLS,
     overview.LISTENERS,
+    designs.MATCH,
+    designs.HELD_OUT,
+    designs.EFFECTS_OF_COLUMNS,
+    designs.LEARNING_CURVE,
+    designs.REPEATS,
+    designs.SEARCH,
     contrasts.DIFFERENCES,
     curves.DELAY,
     curves.WINDOW_LENGTH,

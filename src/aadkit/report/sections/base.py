@@ -8,6 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.core.study import table_of
+from aadkit.evaluation.measures.effects import Effects, effects
 from aadkit.evaluation.measures.recorded import from_records
 from aadkit.evaluation.measures.tracking import Scored
 from aadkit.evaluation.results import Results
@@ -26,6 +28,17 @@ class Tables(dict[str, pd.DataFrame]):
     def __init__(self, scored: Scored, computes: Mapping[str, Compute]) -> None:
         self.scored, self.design, self._computes = scored, scored.design, computes
         self.methods = pd.DataFrame(scored.methods)
+
+    @cached_property
+    def effects(self) -> Effects:
+        """The effects of the columns that are compared, on accuracy."""
+        design, trials = self.design, self["trial_scores"]
+        scores = trials.rename(columns={"accuracy": "score", "windows": "weight"}).drop(
+            columns="fold"
+        )
+        return effects(
+            scores, table_of(t.info for t in design.tested), design.compare, design.adjust
+        )
 
     def __missing__(self, name: str) -> pd.DataFrame:
         self[name] = self._computes[name](self)
@@ -101,12 +114,15 @@ class Section:
         Its figures, tables and text, in their order. Each appears where the results support it.
     computes
         How each of its CSV files is computed, by name. A table without rows is not written.
+    method
+        It gives the sentences for ``methods.md``, if the section has any table.
     """
 
     name: str
     heading: str
     content: Sequence[Chart | Table | Text]
     computes: Mapping[str, Compute] = field(default_factory=dict)
+    method: Callable[[Results], Sequence[str]] = lambda results: ()
 
 
 def has(table: str) -> Callable[[Results], bool]:

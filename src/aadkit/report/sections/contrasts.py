@@ -48,6 +48,14 @@ def _on_tests(tests: pd.DataFrame, family: int) -> list[str]:
     ]
 
 
+def _method(what: str, tests: pd.DataFrame, family: int) -> list[str]:
+    said = (
+        f"{what} were compared by the exact Wilcoxon signed-rank test over listeners "
+        "[@wilcoxon1945], two-sided, with Holm's correction [@holm1979]."
+    )
+    return [said] if can_be_significant(tests, family) else []
+
+
 DIFFERENCES = Section(
     "differences",
     "Differences between methods",
@@ -91,6 +99,7 @@ DIFFERENCES = Section(
             "set of test trials, with the model that was trained without them.",
         ),
     ],
+    method=lambda r: _method("Methods", t := r.table("comparisons"), len(t)),
 )
 CONDITIONS = Section(
     "conditions",
@@ -135,4 +144,5 @@ CONDITIONS = Section(
             folded=True,
         ),
     ],
+    method=lambda r: _method("Conditions", t := r.table("condition_tests"), condition_family(t)),
 )

@@ -3,13 +3,30 @@
 from functools import partial
 
 from aadkit.evaluation.measures import electrodes, summaries
+from aadkit.evaluation.results import Results
 from aadkit.plots import accuracy, tracking
 from aadkit.plots import electrodes as electrode_plots
 from aadkit.plots.readings import along, has_switches
+from aadkit.report.prose import joined
 from aadkit.report.sections.base import Chart, Section, Table, has, recorded, text
 from aadkit.report.sections.overview import LUCK
 
 _MEANS = "Each model's mean and its 95 % interval, over a thin line for each listener."
+
+
+def _on_electrodes(results: Results) -> list[str]:
+    settings = [
+        fit.settings for fit in results.design.fits if fit.settings.electrodes and not fit.saved
+    ]
+    whose = (
+        "and those of the other listeners" if any(s.same_electrodes for s in settings) else "alone"
+    )
+    said = (
+        f"In each fold, {joined(str(s.electrodes) for s in settings)} electrodes were chosen by "
+        f"greedy forward selection, from the training trials {whose}."
+    )
+    return [said] if settings else []
+
 
 DELAY = Section(
     "delay",
@@ -50,6 +67,10 @@ WINDOW_LENGTH = Section(
             ["fit", "mesd"],
             rows=lambda _, table: table.groupby("fit", sort=False)["mesd"].median().reset_index(),
         ),
+    ],
+    method=lambda results: [
+        "The minimal expected switch duration [@geirnaert2020] was computed from the accuracy of "
+        "single windows at each length."
     ],
 )
 ELECTRODES = Section(
@@ -94,4 +115,5 @@ ELECTRODES = Section(
             source="electrode_means",
         ),
     ],
+    method=_on_electrodes,
 )

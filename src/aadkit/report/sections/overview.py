@@ -10,6 +10,7 @@ from aadkit.evaluation.results import Results
 from aadkit.plots import accuracy, controls
 from aadkit.plots.readings import has_switches, is_testable, listener_rows, method_rows
 from aadkit.report.columns import METRICS, column_of
+from aadkit.report.prose import joined
 from aadkit.report.sections.base import Chart, Section, Table, Tables, Text, has, recorded, text
 from aadkit.report.verdict import notes_on
 
@@ -21,6 +22,12 @@ _FAILURES = {  # what it means if a control fails
     "shifted speech": "a model reads something other than speech tracking",
     "permuted labels": "a model knows each recording by its fingerprint",
     "eye channels": "the eyes give the label away",
+}
+_CONTROLS = {
+    "unrelated EEG": "with the EEG of another trial",
+    "shifted speech": "with the speech shifted in time",
+    "permuted labels": "after training on labels that were permuted between recordings",
+    "eye channels": "from the eye channels alone",
 }
 
 
@@ -68,6 +75,36 @@ def _worst_first(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(own.sort_values("accuracy") for _, own in tested.groupby("method", sort=False))
 
 
+def _on_accuracy(results: Results) -> list[str]:
+    task = "matched speech" if results.design.one_talker else "attended talker"
+    said = [
+        f"Accuracy is the share of labelled windows in which the {task} was chosen, with a tie "
+        "counted as a guess. It was pooled within each listener, and then averaged over listeners."
+    ]
+    if has_switches(results):
+        said.append(
+            "A window was labelled by the talker who was attended for most of it. The switch delay "
+            "is the time until the first correct decision after a switch, and a missed switch "
+            "counted with all the time that was available."
+        )
+    return said
+
+
+def _on_control_method(results: Results) -> list[str]:
+    run = results.table("controls").dropna(subset="accuracy")["control"]
+    ways = joined(map(_CONTROLS.__getitem__, run))
+    return [f"As negative controls, accuracy was measured again {ways}."] if ways else []
+
+
+def _on_chance(results: Results) -> list[str]:
+    said = (
+        "Each listener's accuracy was tested against a null distribution in which each trial's "
+        "decisions were shifted circularly in time and over the talkers (one-sided, p ≤ 0.05, not "
+        "corrected for the number of listeners)."
+    )
+    return [said] if is_testable(listener_rows(results)).any() else []
+
+
 SUMMARY_TABLE = Table(
     "summary",
     "Each method, as a mean over listeners",
@@ -99,7 +136,13 @@ SUMMARY = Section(
             "Attention never switches within a test trial, so there is no delay to measure, and "
             "every change of decision is false. The baselines without EEG are left out: they are "
             "given each trial's first label, which here is the whole answer.",
-            lambda results: not has_switches(results),
+            lambda results: not (has_switches(results) or results.design.one_talker),
+        ),
+        text(
+            "Each trial has one talker, so the task is to tell the speech that was heard from "
+            "other passages of the same trial. A tracker gathers evidence through the whole trial, "
+            "so compare with other studies by the accuracy of single windows.",
+            lambda results: results.design.one_talker,
         ),
         Text(notes_on),
         Table(
@@ -126,6 +169,7 @@ SUMMARY = Section(
             rows=_published_rows,
         ),
     ],
+    method=_on_accuracy,
 )
 CONTROLS = Section(
     "controls",
@@ -146,6 +190,7 @@ CONTROLS = Section(
             ["fit", "control", "accuracy", "band", "verdict"],
         ),
     ],
+    method=_on_control_method,
 )
 LISTENERS = Section(
     "listeners",
@@ -167,4 +212,5 @@ LISTENERS = Section(
             folded=True,
         ),
     ],
+    method=_on_chance,
 )

@@ -1,0 +1,288 @@
+"""The effect of a column of the manifest on a score, with the listener as the unit.
+
+The test follows from the column. One that varies within listeners gives each listener a difference
+or a slope, and those are tested against zero. One that varies between them is a regressor for the
+listeners' scores.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from aadkit.core.columns import check_column
+from aadkit.core.display import some
+from aadkit.core.errors import InputError, error_context
+from aadkit.evaluation.measures.statistics import confidence_interval, holm
+from aadkit.io.tables import Table, is_blank, is_number
+
+COLUMNS = [
+    *("method", "column", "estimate", "low", "high", "p", "test"),
+    *("level", "baseline", "listeners", "adjusted_for", "p_holm"),
+]
+UNTESTED = "none: too few listeners"
+_MOST_LEVELS = 12
+_KEYS = ["subject", "trial"]
+
+
+class Effects(NamedTuple):
+    """The effects of some columns.
+
+    Attributes
+    ----------
+    tests
+        A row of ``COLUMNS`` for each method and each slope or pair of levels.
+    points
+        Each listener's ``score`` at each ``level``, or at each value ``x`` of a number.
+    means
+        Their mean at each level with its 95 % interval, or the centre of a number's points.
+    """
+
+    tests: pd.DataFrame
+    points: pd.DataFrame
+    means: pd.DataFrame
+
+
+def effects(
+    scores: pd.DataFrame, trials: pd.DataFrame, compare: Sequence[str], adjust: Sequence[str]
+) -> Effects:
+    """Test each column alone.
+
+    Parameters
+    ----------
+    scores
+        A row for each ``method``, ``subject`` and ``trial``, with its ``score`` and its ``weight``
+        among that listener's trials.
+    trials
+        The table of trials, as text.
+    compare, adjust
+        The columns to test, and the covariates. Trials that lack a value are left out.
+    """
+    tests, points = [], []
+    for column in compare if len(scores) else ():
+        others = [name for name in adjust if name != column]
+        values = read_column(trials, column)
+        known = pd.concat([values.rename("x"), *(_regressors(trials, n) for n in others)], axis=1)
+        known = pd.concat([trials[_KEYS], known], axis=1).dropna()
+        for method, own in scores.merge(known, on=_KEYS).groupby("method", sort=False):
+            about = {"method": method, "column": column}
+            with error_context(f"Column {column}"):
+                cells, rows = _test(own.drop(columns=["method", "trial"]))
+            tests += [about | row for row in rows]
+            place = "level" if isinstance(values.dtype, pd.CategoricalDtype) else "x"
+            shown = cells[["subject", "x", "score"]].rename(columns={"x": place})
+            points.append(shown.assign(method=method, column=column))
+    if not tests:
+        return Effects(pd.DataFrame(), pd.DataFrame(), pd.DataFrame())
+    table = pd.DataFrame(tests).reindex(columns=COLUMNS)
+    table = table.fillna(dict.fromkeys(["level", "baseline", "adjusted_for"], ""))
+    tested = table.dropna(subset="p").groupby("method")["p"]
+    table["p_holm"] = tested.transform(lambda p: holm(p.to_numpy()))
+    each = pd.concat(points).reindex(columns=["method", "column", "subject", "level", "x", "score"])
+    each = each.assign(level=each["level"].astype(object).fillna("")).reset_index(drop=True)
+    return Effects(table, each, mean_scores(each, ["method", "column", "level"]))
+
+
+def mean_scores(points: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Average ``score`` and any ``x`` in each group, with the score's 95 % confidence interval."""
+    if points.empty:
+        return points
+    groups = points.groupby(list(by), sort=False)
+    means = groups[list(points.columns.intersection(["x", "score"]))].mean().reset_index()
+    means[["low", "high"]] = [confidence_interval(x.to_numpy()) for _, x in groups["score"]]
+    return means
+
+
+def check_effects(trials: pd.DataFrame, compare: Sequence[str], adjust: Sequence[str]) -> None:
+    """Refuse, before any work, columns whose effects these trials cannot give."""
+    if adjust and not compare:
+        raise InputError(
+            "A covariate adjusts a comparison. Name the column to test with --compare."
+        )
+    if compare:
+        noise = np.random.default_rng(0).random(len(trials))
+        scores = trials[_KEYS].assign(method="", score=noise, weight=1.0)
+        tested = set(effects(scores, trials, compare, adjust).tests.get("column", ()))
+        for name in (name for name in compare if name not in tested):
+            raise InputError(f"No trial has both its {name} and every covariate. Fill them in.")
+
+
+def read_column(trials: pd.DataFrame, name: str) -> pd.Series:
+    """Read a column of text as numbers, or else as ordered levels. An empty cell is NaN.
+
+    Two distinct numbers are levels too. Levels are the same in any letter case.
+    """
+    check_column(name, trials.columns)
+    if name == "subject":
+        raise InputError("The listener is the unit of every test, so subject cannot be compared.")
+    cells = trials[name].mask(trials[name].map(is_blank))
+    distinct = list(cells.dropna().unique())
+    numbers = [cell for cell in distinct if is_number(cell)]
+    if len(numbers) == len(distinct):
+        table = Table(Path(), ("x",), {n: {"x": cell} for n, cell in enumerate(distinct)}, "")
+        with error_context(f"Column {name}"):
+            values = cells.map({cell: table.number(n, "x") for n, cell in enumerate(distinct)})
+        names = {value: f"{value:g}" for value in sorted(values.dropna().unique())}
+        if len(names) != 2:
+            return _checked(trials, name, values.astype(float))
+    elif len(numbers) > max(2, len(distinct) - len(numbers)):
+        texts = some([repr(cell) for cell in distinct if cell not in numbers])
+        raise InputError(
+            f"Column {name} has numbers, and also {texts}. Write each as a number, or leave its "
+            "cell empty."
+        )
+    else:
+        values = cells.str.casefold()
+        names = dict(sorted({cell.casefold(): cell for cell in reversed(distinct)}.items()))
+    if len(names) > _MOST_LEVELS:
+        raise InputError(
+            f"Column {name} has {len(names)} different texts, such as {distinct[0]!r}. Write "
+            f"numbers without a unit, or give at most {_MOST_LEVELS} groups."
+        )
+    levels = values.map(names).astype(pd.CategoricalDtype(list(names.values()), ordered=True))
+    return _checked(trials, name, levels)
+
+
+def _checked(trials: pd.DataFrame, name: str, values: pd.Series) -> pd.Series:
+    if values.nunique() < 2:
+        raise InputError(
+            f"Column {name} has under two different values. Fill it in, or leave it out."
+        )
+    own = values.groupby(trials["subject"], sort=False)
+    partly = (own.count() > 0) & (own.count() < own.size())
+    if own.nunique().max() == 1 and partly.any():
+        raise InputError(
+            f"Column {name} seems to describe the listener, and is empty in some rows of "
+            f"{partly.idxmax()}. Fill it in on every row of a listener, or on none."
+        )
+    return values
+
+
+def _regressors(trials: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Return a covariate as one column of numbers, or as an indicator for each level but one.
+
+    Their names begin with ``+``, which no other column of the cells does.
+    """
+    values = read_column(trials, name)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return values.to_frame(f"+{name}")
+    indicators = pd.get_dummies(values, f"+{name}", "\0", drop_first=True, dtype=float)
+    return indicators.mask(values.isna(), axis=0)
+
+
+def _pooled(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Take the weighted mean of every other column in each group."""
+    values = trials.drop(columns=[*by, "weight"]).mul(trials["weight"], axis=0)
+    sums = (
+        values.assign(weight=trials["weight"]).groupby([trials[k] for k in by], observed=True).sum()
+    )
+    return sums.drop(columns="weight").div(sums["weight"], axis=0).reset_index()
+
+
+def _test(trials: pd.DataFrame) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
+    """Return one method's cells by listener, and a row for the slope or each two levels."""
+    cells = _pooled(trials, ["subject", "x"]).sort_values("x", kind="stable")
+    if isinstance(cells["x"].dtype, pd.CategoricalDtype):
+        return cells, list(_between_levels(cells))
+    own = cells.groupby("subject")["x"]
+    within = (cells["x"] - own.transform("mean")).var()
+    # An age that passes a birthday between two visits still describes the listener.
+    if within > 0 and not within < own.transform("mean").var():
+        return cells, [_within_listeners(cells, "t-test of the listeners' slopes")]
+    cells = _pooled(trials, ["subject"])
+    return cells, [_regression(cells, "linear regression", "nonrobust")]
+
+
+def _between_levels(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for baseline, level in combinations(cells["x"].cat.categories, 2):
+        both = cells[cells["x"].isin([baseline, level])]
+        both = both.assign(x=(both["x"] == level).astype(float))
+        sides = both.groupby("subject")["x"].mean()
+        paired = sides.index[sides == 0.5]
+        if 0 < len(paired) < min((sides == 0).sum(), (sides == 1).sum()):
+            raise InputError(
+                f"most listeners have only {baseline!r} or only {level!r}, but "
+                f"{some(list(paired))} has both, so it is unclear whether to pair them. Correct "
+                "those rows, or choose the listeners with --subject."
+            )
+        if len(paired):
+            row = _within_listeners(both, "paired t-test")
+        elif _covariates(both):
+            row = _regression(both, "ANCOVA with HC3 errors", "HC3")
+        else:
+            row = _welch(both)
+        yield row | {"level": level, "baseline": baseline}
+
+
+def _covariates(cells: pd.DataFrame) -> list[str]:
+    return [name for name in cells if name.startswith("+") and cells[name].nunique() > 1]
+
+
+def _within_listeners(cells: pd.DataFrame, test: str) -> dict[str, Any]:
+    """Test the mean of the listeners' slopes on ``x``, less what the covariates' slopes explain.
+
+    For two levels, a slope is the difference. A covariate that is the same throughout a listener
+    has no slope, and drops out.
+    """
+    values = cells.set_index("subject")[["x", "score", *_covariates(cells)]]
+    centred = values - values.groupby("subject").transform("mean")
+    sums = centred.mul(centred["x"], axis=0).groupby("subject").sum()
+    slopes = sums[sums["x"] > 0].div(sums["x"], axis=0).dropna().round(12)
+    moving = [name for name in slopes if name.startswith("+") and slopes[name].any()]
+    return _coefficient(slopes["score"], slopes[["x", *moving]], test, "nonrobust")
+
+
+def _regression(cells: pd.DataFrame, test: str, errors: str) -> dict[str, Any]:
+    terms = cells[["x", *_covariates(cells)]].assign(constant=1.0)
+    if errors != "nonrobust" and cells["x"].value_counts().reindex([0, 1], fill_value=0).min() < 2:
+        return {"test": UNTESTED, "listeners": len(cells)}
+    return _coefficient(cells["score"], terms, test, errors)
+
+
+def _coefficient(scores: pd.Series, terms: pd.DataFrame, test: str, errors: str) -> dict[str, Any]:
+    """Fit ordinary least squares, and return the coefficient of ``x`` with its t test."""
+    from statsmodels.regression.linear_model import OLS
+
+    rank, others = (
+        np.linalg.matrix_rank(t) if t.size else 0 for t in (terms, terms.drop(columns="x"))
+    )
+    used = dict.fromkeys(name[1:].partition("\0")[0] for name in terms if name.startswith("+"))
+    row = {"test": UNTESTED, "listeners": len(scores), "adjusted_for": ", ".join(used)}
+    if len(scores) <= rank:
+        return row | ({"estimate": scores.mean()} if terms.shape[1] == 1 else {})
+    if rank == others:
+        raise InputError(
+            "it cannot be told from the covariates, or does not vary among the listeners who have "
+            "them. Leave a covariate out."
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        fitted = OLS(scores, terms).fit(cov_type=errors, use_t=True)
+        low, high = fitted.conf_int().loc["x"]
+        return row | _result(test, fitted.params["x"], low, high, fitted.pvalues["x"])
+
+
+def _welch(cells: pd.DataFrame) -> dict[str, Any]:
+    from statsmodels.stats.weightstats import CompareMeans
+
+    level, baseline = (cells.loc[cells["x"] == side, "score"] for side in (1, 0))
+    row = {"test": UNTESTED, "listeners": len(cells), "estimate": level.mean() - baseline.mean()}
+    if min(len(level), len(baseline)) < 2:
+        return row
+    groups = CompareMeans.from_data(level.to_numpy(), baseline.to_numpy())
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (low, high), p = (
+            groups.tconfint_diff(usevar="unequal"),
+            groups.ttest_ind(usevar="unequal")[1],
+        )
+    return row | _result("Welch's t-test", row["estimate"], low, high, p)
+
+
+def _result(test: str, estimate: Any, low: float, high: float, p: float) -> dict[str, Any]:
+    """Give no interval and no p where the scores have no spread, as when all are at 100 %."""
+    if not (math.isfinite(high - low) and high - low > 1e-12):
+        return {"test": "none: the scores do not vary", "estimate": estimate}
+    return {"test": test, "estimate": estimate, "low": low, "high": high, "p": p}
