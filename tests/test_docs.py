@@ -89,11 +89,24 @@ def recordings():
     return names | {"eeg": trial.eeg, "anna": anna, "ben": ben}
 
 
+def clinic():
+    """The manifest that docs/clinical-study.md speaks of, with just over 4 minutes in a visit."""
+    size = {"subjects": 4, "trials": 4, "duration": 122, "channels": 3, "rate": 64}
+    table = pd.read_csv(aadkit.simulate(".", **size), dtype=str)
+    rng, listener = np.random.default_rng(0), table.index // 4
+    for column in ("stream_1", "stream_2"):  # envelopes are quicker than sound
+        for name in table[column].unique():
+            np.save(f"{name}.npy", rng.random(122 * 64))
+        table[column] += ".npy"
+    own = {"visit": table.index % 4 // 2, "group": listener % 2, "age": 30 + listener**2}
+    table.assign(**own, stream_rate=64).to_csv("trials.csv", index=False)
+
+
 def check_that_it_takes_effect(config):
     """Every value of a config file reaches the fits that it is for."""
     reached = set()
     for experiment in plan(Config.read(config)):
-        settings = experiment.settings.as_data() | {"protocol": experiment.protocol}
+        settings = experiment.settings.as_data() | {"protocol": experiment.splitter.name}
         settings["models"] = {settings["model"]: settings["options"]}
         reached |= set(leaves(settings))
         for method in experiment.methods:
@@ -124,6 +137,8 @@ def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
     shutil.copytree(study, tmp_path, dirs_exist_ok=True)
     if page == "extending.md":  # CSP needs each talker in two recordings
         aadkit.simulate("study", **SIZE | {"trials": 4, "channels": 8})
+    if page == "clinical-study.md":
+        clinic()
     names = recordings() if page == "data.md" else {}
     for language, block in blocks(page):
         if language == "python":

@@ -134,3 +134,15 @@ def test_sidecars_serve_a_manifest_too_and_may_lie_above(tmp_path):
     (tmp_path / "task-a_channels.tsv").write_text("name\ttype\nEEG Oz\tEOG\n")
     with pytest.raises(InputError, match="lists EEG Oz, which the recording lacks"):
         aadkit.load(path)[0]
+
+
+def test_trials_get_their_session_and_their_participants_columns(tmp_path):
+    for subject, session in [("01", "pre"), ("01", "post"), ("02", "pre")]:
+        write(tmp_path, subject, session=session)
+    rows = ["participant_id\tAge\tduration", "sub-01\t61\t2", "sub-02\tn/a\t7"]
+    (tmp_path / "participants.tsv").write_text("\n".join(rows))
+    study = aadkit.load(tmp_path, **OPTIONS)
+    found = study.table[["subject", "session", "age", "participant_duration"]].drop_duplicates()
+    expected = [["01", "post", "61", "2"], ["01", "pre", "61", "2"], ["02", "pre", "", "7"]]
+    assert found.to_numpy().tolist() == expected
+    assert (study[0].duration, study[0].columns["age"]) == (12, "61")

@@ -161,7 +161,8 @@ def test_a_saved_decoder_is_not_scored_on_what_it_knows(tmp_path):
     assert decoded.accuracy == pytest.approx(aadkit.decode(file, trials[2:]).accuracy)
     assert "trained on 2 trials" in decoded.remarks[1] and "of B are another" in decoded.remarks[2]
     assert aadkit.decode(file, [replace(trials[3], attended=None)]).remarks == []
-    assert b"first" not in file.read_bytes()
+    Decoder("ridge").fit([replace(trial, subject="Anna") for trial in trials[:2]]).save(file)
+    assert b"anna" not in file.read_bytes().lower()
 
 
 def test_a_saved_decoder_is_paired_with_a_model_that_is_trained_beside_it():

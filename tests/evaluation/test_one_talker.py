@@ -72,7 +72,7 @@ def test_a_decoder_of_one_talker_decodes_one_or_two():
 @pytest.mark.slow
 @pytest.mark.figures
 def test_a_manifest_with_one_stream_works_in_every_command(cli, tmp_path):
-    size = {"subjects": 2, "trials": 4, "duration": 12, "channels": 6, "switch_every": 0}
+    size = {"subjects": 2, "trials": 6, "duration": 10, "channels": 6, "switch_every": 0}
     table = pd.read_csv(data := aadkit.simulate(tmp_path / "data", **size, strength=12), dtype=str)
     events = [
         pd.read_csv(data.parent / x)["attended"][0] if "." in x else x for x in table["attended"]
@@ -87,7 +87,7 @@ def test_a_manifest_with_one_stream_works_in_every_command(cli, tmp_path):
 
     table.drop(columns=["stream_2", "attended"]).to_csv(data, index=False)
     printed = cli("inspect", data, "--alignment")
-    assert "8 trials have one talker" in printed and "Warning" not in printed
+    assert "12 trials have one talker" in printed and "Warning" not in printed
     assert "usable" in cli("fit", data, "--subject=S01", "--out", model := tmp_path / "m.aad")
     assert "Accuracy: " in cli("decode", model, data, "--subject=S02", "--out", tmp_path / "d.csv")
     assert "nobody can be raised" in cli("steer", model, data, "--out", tmp_path / "s", status=1)

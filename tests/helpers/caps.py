@@ -8,7 +8,7 @@ from planted import planted_trial
 
 
 def on_cap(cap, seed, noise=1.0, seconds=20):
-    """A response and twelve background sources, each a smooth bump on the scalp, in sensor noise."""
+    """A response and twelve other sources, each a smooth bump on the scalp, in sensor noise."""
     montage = mne.channels.make_standard_montage(cap)
     places = np.array(list(montage.get_positions()["ch_pos"].values()))
     places /= np.linalg.norm(places, axis=1, keepdims=True)

@@ -36,9 +36,9 @@ def test_test_windows_take_the_training_windows_channels():
 def test_a_data_loader_batches_them_and_a_response_can_be_read():
     import torch
 
-    windows = aadkit.windows(planted_trials(4, gain=3, lag=0), window=2)
+    windows = aadkit.windows(planted_trials(4, gain=3, lag=0.125), window=2)
     (batch,) = torch.utils.data.DataLoader(windows, batch_size=len(windows), shuffle=True)
     assert batch["eeg"].shape == (40, 128, 8) and batch["speech"].shape[:3] == (40, 2, 128)
     assert (batch["eeg"].dtype, batch["attended"].dtype) == (torch.float32, torch.int64)
-    scores = torch.einsum("bt,bkt->bk", batch["eeg"][..., 0], batch["speech"][..., 0])
+    scores = torch.einsum("bt,bkt->bk", batch["eeg"][:, 8:, 0], batch["speech"][:, :, :-8, 0])
     assert (scores.argmax(1) == batch["attended"]).float().mean() > 0.9

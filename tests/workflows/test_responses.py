@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from responding import CAP, group, responding, weights
+from responding import CAP, PEAKS, group, responding, weights
+from scipy import stats
 
 import aadkit
 from aadkit.analysis.responses.result import FIGURES
@@ -136,3 +137,54 @@ def test_mistakes_are_refused_before_anything_is_written(tmp_path, change, optio
     with pytest.raises(aadkit.InputError, match=message):
         aadkit.responses([replace(responding(0, seconds=12), **change)], tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def two_conditions():
+    """In quiet the response is the usual one, and in noise it has the other sign."""
+    flipped = {role: [(at, -height) for at, height in peaks] for role, peaks in PEAKS.items()}
+    kinds = [("quiet", PEAKS, 1.0), ("noise", flipped, 4.0)] * 2
+    return [
+        responding(4 * s + n, 15, peaks=peaks, noise=noise, subject=f"S{s}", condition=name)
+        for s in range(3)
+        for n, (name, peaks, noise) in enumerate(kinds)
+    ]
+
+
+@pytest.mark.figures
+@pytest.mark.slow
+def test_conditions_are_kept_apart_and_can_be_compared(tmp_path):
+    trials = two_conditions()
+    found = aadkit.responses(trials, tmp_path, ridge=0.1, compare="condition")
+    alone = aadkit.responses([t for t in trials if t.condition == "quiet"], ridge=0.1)
+    quiet, noise = (weights(found, "attended", condition=name) for name in ("quiet", "noise"))
+    np.testing.assert_allclose(quiet, weights(alone, "attended"), atol=1e-4)
+    assert np.corrcoef(quiet.stack(), noise.stack())[0, 1] < -0.9
+    np.testing.assert_allclose(
+        found.of_condition("quiet").gfp["p"], (2 * alone.gfp["p"]).clip(0, 1)
+    )
+    pooled = aadkit.responses(trials, ridge=0.1, pool_conditions=True)
+    assert (
+        "condition" not in pooled.trf
+        and weights(pooled, "attended").std().max() < quiet.std().max() / 2
+    )
+
+    r = found.reconstruction.query("role == 'attended'").pivot_table("r", "subject", "condition")
+    effect = read_csv(tmp_path / "effects.csv").iloc[0]
+    assert effect["p"] == pytest.approx(stats.ttest_rel(r["quiet"], r["noise"]).pvalue)
+    drawn = {path.stem for path in tmp_path.glob("figures/*.svg")}
+    assert {"conditions", "effects", "butterfly-1", "butterfly-2"} <= drawn
+    assert (
+        found.plot("gfp", condition="quiet").axes
+        and "Peaks, attended, in noise" in found._repr_html_()
+    )
+
+
+def test_one_talker_has_the_planted_response_and_nobody_ignored():
+    trials = [responding(seed, talkers=1) for seed in range(3)]
+    found = aadkit.responses(trials, ridge=1e-3)
+    assert found.roles == ["attended"] and set(found.reconstruction["role"]) == {"attended"}
+    np.testing.assert_allclose(
+        found.peaks.query("subject == ''")["lag"], [0.0625, 0.1875], atol=0.01
+    )
+    with pytest.raises(aadkit.InputError, match="Subject 1 has one talker throughout"):
+        aadkit.responses([*trials, responding(5, subject="2")])

@@ -23,7 +23,8 @@ from aadkit.plots.readings import (
 )
 
 _MOST_ROWS, _MOST_PANELS, _MOST_CONDITIONS = 48, 9, 14
-_MOST_NAMED_ROWS, _LANES = 16, 4  # of the leading figure
+# In the leading figure: the rows whose listeners are named, and the lanes in one row and in all.
+_MOST_NAMED_ROWS, _LANES, _ALL_LANES = 16, 4, 24
 
 
 def methods(results: Results, ax: Axes | None = None) -> Figure:
@@ -31,7 +32,7 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
     shown, rest = most_accurate(results, _MOST_ROWS)
     labels = [results.names(m.method) + lookahead_mark(m.lookahead) for m in shown.itertuples()]
     table, chance = listener_rows(results), 100 * results.design.chance
-    lanes = min(_LANES, table["subject"].nunique())
+    lanes = min(max(_LANES, _ALL_LANES // len(shown)), marks.MOST_NAMED, table["subject"].nunique())
     height = 0.22 + 0.11 * lanes if len(shown) <= _MOST_NAMED_ROWS else 0.27
     sheet, panel = rows(ax, labels, marks.ACCURACY, height)
     for y, (_, method) in enumerate(shown.iterrows()):
@@ -113,7 +114,7 @@ def curve(results: Results, ax: Axes | None, factor: str, label: str) -> Figure:
     for panel, tracker in zip(sheet.axes, trackers, strict=True):
         means = table[table["panel"] == tracker]
         marks.curves(panel, means, points[points["panel"] == tracker], factor, styles)
-        if (band := 100 * means.groupby(factor)["chance_high"].max()).notna().any():
+        if (band := 100 * means.groupby(factor)["chance_high"].mean()).notna().any():
             look = {"color": PALE, "lw": 0, "zorder": 0, "label": marks.CHANCE_BAND}
             panel.fill_between(band.index, chance, band, **look)
         panel.axhline(chance, **marks.CHANCE)

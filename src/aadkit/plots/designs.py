@@ -42,9 +42,11 @@ def search(results: Results, ax: Axes | None = None) -> Figure:
     for panel, name in zip(sheet.axes, shown, strict=True):
         _, option, own = cells[name]
         bars = panel.bar(np.arange(len(own)), 100 * own["share"], 0.6, color=BLUE)
-        panel.bar_label(bars, [f"{100 * x:.1f} %" for x in own["held_out"]], size=7.5, padding=2)
+        panel.bar_label(
+            bars, [f"{100 * x:.1f} %\nright" for x in own["held_out"]], size=7.5, padding=2
+        )
         name_columns(panel, list(own["value"]))
-        panel.set(xlabel=wrap_label(option, 30), ylim=(0, 110), yticks=range(0, 101, 25))
+        panel.set(xlabel=wrap_label(option, 30), ylim=(0, 118), yticks=range(0, 101, 25))
     sheet.leave_out(rest)
     return sheet.figure
 

@@ -32,15 +32,12 @@ def by_column(
     words
         It gives a method's name in words.
     """
-    keys = ["method", "column"]
-    cells = {f"{words(m)}: {c}": (m, c) for m, c in found.tests[keys].itertuples(index=False)}
-    cells = dict(
-        sorted(cells.items(), key=lambda item: list(found.tests["method"]).index(item[1][0]))
-    )
+    pairs = [(m, c) for m, own in found.tests.groupby("method", sort=False) for c in own["column"]]
+    cells = {f"{words(method)}: {column}": (method, column) for method, column in pairs}
     shown, rest = split_shown(cells, _MOST_PANELS)
     sheet, names = panels(ax, [words(cells[name][0]) for name in shown], 3.0, sharey=True), []
-    for panel, name in zip(sheet.axes, shown, strict=True):
-        tests, points, means = (t[(t[keys] == cells[name]).all(axis=1)] for t in found)
+    for panel, (method, column) in zip(sheet.axes, cells.values(), strict=False):
+        tests, points, means = (t[(t["method"] == method) & (t["column"] == column)] for t in found)
         if points["x"].notna().any():
             _scatter(panel, points, tests["estimate"].item(), means.iloc[0], factor)
         else:

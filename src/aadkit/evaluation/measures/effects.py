@@ -25,6 +25,7 @@ COLUMNS = [
     *("level", "baseline", "listeners", "adjusted_for", "p_holm"),
 ]
 UNTESTED = "none: too few listeners"
+_NO_TEXT = dict.fromkeys(["level", "baseline", "adjusted_for"], "")
 _MOST_LEVELS = 12
 _KEYS = ["subject", "trial"]
 
@@ -72,14 +73,13 @@ def effects(
             about = {"method": method, "column": column}
             with error_context(f"Column {column}"):
                 cells, rows = _test(own.drop(columns=["method", "trial"]))
-            tests += [about | row for row in rows]
+            tests += [about | _NO_TEXT | row for row in rows]
             place = "level" if isinstance(values.dtype, pd.CategoricalDtype) else "x"
             shown = cells[["subject", "x", "score"]].rename(columns={"x": place})
             points.append(shown.assign(method=method, column=column))
     if not tests:
         return Effects(pd.DataFrame(), pd.DataFrame(), pd.DataFrame())
     table = pd.DataFrame(tests).reindex(columns=COLUMNS)
-    table = table.fillna(dict.fromkeys(["level", "baseline", "adjusted_for"], ""))
     tested = table.dropna(subset="p").groupby("method")["p"]
     table["p_holm"] = tested.transform(lambda p: holm(p.to_numpy()))
     each = pd.concat(points).reindex(columns=["method", "column", "subject", "level", "x", "score"])
