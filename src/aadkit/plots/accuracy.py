@@ -33,7 +33,7 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
     labels = [results.names(m.method) + lookahead_mark(m.lookahead) for m in shown.itertuples()]
     table, chance = listener_rows(results), 100 * results.design.chance
     lanes = min(max(_LANES, _ALL_LANES // len(shown)), marks.MOST_NAMED, table["subject"].nunique())
-    height = 0.22 + 0.11 * lanes if len(shown) <= _MOST_NAMED_ROWS else 0.27
+    height = 0.16 + 0.17 * lanes if len(shown) <= _MOST_NAMED_ROWS else 0.27
     sheet, panel = rows(ax, labels, marks.ACCURACY, height)
     for y, (_, method) in enumerate(shown.iterrows()):
         own = (

@@ -40,8 +40,9 @@ def name_listeners(ax: Any, x: float, heights: pd.Series) -> None:
     """
     named, (low, high) = to_name(heights), ax.get_ylim()
     steps = _LINE * (high - low) * np.arange(len(named))
+    margin = _LINE * (high - low) / 2
     places = isotonic_regression(named.to_numpy(float) - steps).x + steps if len(named) else steps
-    places = np.clip(places, low + steps, high - steps[::-1])
+    places = np.clip(places, low + margin + steps, high - margin - steps[::-1])
     beside = {"textcoords": offset_copy(ax.transData, ax.get_figure(root=True), 14, 0, "points")}
     line = {"arrowstyle": "-", "color": GREY, "lw": 0.4, "shrinkA": 1, "relpos": (0, 0.5)}
     for (name, y), place in zip(named.items(), places, strict=True):

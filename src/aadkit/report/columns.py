@@ -171,16 +171,23 @@ def show(
 
 def effect_rows(tests: pd.DataFrame, factor: float) -> pd.DataFrame:
     """Add the text of each effect and of its interval, multiplied by ``factor``, and its name."""
-    rows = list(tests.itertuples())
+    texts = [_effect(*row) for row in factor * tests[["estimate", "low", "high"]].to_numpy(float)]
     return tests.assign(
         adjusted_for=tests["adjusted_for"].mask(tests["adjusted_for"] == ""),
-        level=[f"{r.level} − {r.baseline}" if r.level else "one unit more" for r in rows],
-        effect=[None if math.isnan(r.estimate) else f"{factor * r.estimate:+.3g}" for r in rows],
-        effect_range=[
-            None if math.isnan(r.low) else f"{factor * r.low:.3g} to {factor * r.high:.3g}"
-            for r in rows
-        ],
+        level=(tests["level"] + " − " + tests["baseline"]).where(
+            tests["level"] != "", "one unit more"
+        ),
+        effect=[estimate for estimate, _ in texts],
+        effect_range=[interval for _, interval in texts],
     )
+
+
+def _effect(estimate: float, low: float, high: float) -> tuple[str | None, str | None]:
+    """Write an estimate and its interval, with as many decimals as the interval's width needs."""
+    if math.isnan(low):
+        return None if math.isnan(estimate) else f"{estimate:+z.2g}", None
+    decimals = max(1, 1 - math.floor(math.log10(high - low)))
+    return f"{estimate:+z.{decimals}f}", f"{low:z.{decimals}f} to {high:z.{decimals}f}"
 
 
 def _between(ends: pd.DataFrame) -> list[str | None]:
