@@ -27,7 +27,7 @@ def test_help_imports_neither_torch_nor_mne():
 def test_evaluate_writes_the_fixed_files(cli, manifest, tmp_path):
     methods = ["--model", "ridge", "--tracker", "window", "--tracker", "hmm-offline"]
     printed = cli("evaluate", manifest, "--out", tmp_path, *methods, "--folds", 3, "--jobs", 1)
-    assert "simulated" in printed and "hmm-offline (looks ahead)" in printed
+    assert "simulated" in printed and "offline HMM (looks ahead)" in printed
     windows = pd.read_csv(tmp_path / "windows.csv", dtype=TEXT)
     fixed = "subject trial time decoded p_1 p_2 method model objective window tracker fold attended"
     assert list(windows)[:13] == fixed.split()

@@ -56,7 +56,7 @@ def test_from_inspect_to_a_report(cli, tmp_path):
         write(tmp_path, subject)
     printed = cli("inspect", tmp_path)
     assert "2 listener(s)" in printed and "'left' ×2 from 2 s" in printed
-    assert "with 8 trial(s)" in printed and "events.tsv:right,2,,," in printed
+    assert "with 8 trial(s)" in printed and "events.tsv:right,2,listen,,," in printed
     flags = [word for key, value in OPTIONS.items() for word in ("--reader", f"{key}={value}")]
     assert "8 trials" in cli("inspect", tmp_path, *flags, "--out", tmp_path / "trials.csv")
     assert_planted(aadkit.load(tmp_path, subjects="02"))
@@ -109,7 +109,6 @@ def test_runs_and_sessions_name_the_trials(tmp_path):
         ({"streams": "{story}.wav+b.wav"}, "no column story"),
         ({"trigger": "up"}, "no events.tsv has up.*left, right, key"),
         ({"streams": "story+b.wav"}, "no column story"),
-        ({"streams": "mix.wav"}, "is one talker"),
         ({"task": "rest"}, "no task rest"),
     ],
 )

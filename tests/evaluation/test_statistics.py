@@ -47,7 +47,7 @@ def test_holm_equals_statsmodels():
 
 def test_methods_are_paired_by_tracker_by_model_and_by_objective():
     names = ["ridge + hmm", "ridge + ema", "net ce + hmm", "net crf + hmm"]
-    methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto"})
+    methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto", "minutes": np.nan})
     methods[["fit", "tracker"]] = methods["method"].str.split(" + ", regex=False, expand=True)
     methods["model"] = methods["fit"].str.split().str[0]
     methods["objective"] = methods["fit"].str.split().str[-1]

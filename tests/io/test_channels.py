@@ -155,8 +155,7 @@ def test_a_trial_with_few_channels_does_not_cost_the_others_theirs(tmp_path):
     assert decoder.channels == NAMES and accuracy(decoder, [trial_of(9)]) > 0.9
     marked = replace(trial_of(0), bads=NAMES[3:])
     np.testing.assert_allclose(*(decoder.evidence(t).scores for t in (trials[0], marked)))
-    with pytest.raises(InputError, match="lacks 1 of"):
-        decoder.decode(trial_of(9, slice(1, None)))
+    assert accuracy(decoder, [trial_of(9, slice(1, None))]) > 0.9
     quick = {"model": "ridge", "tracker": "window", "controls": False}
     windows = aadkit.evaluate(trials, tmp_path / "out", **quick).table("windows")
     right = (windows["decoded"] == windows["attended"]).groupby(windows["trial"]).mean()

@@ -11,11 +11,9 @@ from sided import sided_trials, write_manifest
 
 import aadkit
 from aadkit import InputError, Trial
-from aadkit.audio.gain import GainSettings
 from aadkit.frontend.examination import eyes_alone
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
-from aadkit.workflows.steer import claim_steering, steer
 
 
 @pytest.fixture
@@ -56,8 +54,8 @@ def test_what_needs_sound_refuses_them(rows, tmp_path):
     decoder = aadkit.Decoder("ridge").fit(planted_trials(2, seconds=5))
     with pytest.raises(InputError, match=r"no streams.*stream_1"):
         decoder.decode(study[0])
-    with pytest.raises(InputError, match="no streams to steer"), claim_steering(tmp_path) as output:
-        steer(decoder, study, output, GainSettings())
+    with pytest.raises(InputError, match="no streams to steer"):
+        aadkit.steer(decoder, study, tmp_path / "steered")
 
 
 def test_a_live_run_takes_the_eeg_alone(rows, tmp_path):
@@ -83,7 +81,7 @@ def test_the_whole_manifest_says_how_many_talkers_there_are(rows, tmp_path):
     [
         ({"steam_1": "a", "steam_2": "b"}, "no column stream_1, stream_2, but has steam_1"),
         ({"left": "a.wav", "right": "b.wav"}, "no column stream_1, stream_2, but has left, right"),
-        ({"stream_1": "0.npy"}, "no column stream_2"),
+        ({"stream_1": "0.npy"}, "there is only stream_1"),
         ({"duration": 30}, "only 10 s of EEG"),
         ({"eeg": "0.npy", "eeg_start": 2}, "column duration"),
     ],

@@ -159,7 +159,7 @@ def test_a_delay_and_a_listener_who_drifts_off_are_told(decoder):
 @pytest.mark.parametrize(
     ("sources", "message"),
     [
-        ([replace(EEG, labels=tuple("1234567x")), SPEECH], "lacks 1 of"),
+        ([replace(EEG, labels=tuple("123vwxyz")), SPEECH], "lacks 5 of"),
         ([replace(EEG, labels=(), width=9), SPEECH], "no labels"),
         ([replace(EEG, labels=tuple("12345677")), SPEECH], "several channels 7"),
         ([replace(EEG, rate=0), SPEECH], "its rate is 0"),

@@ -59,8 +59,8 @@ def test_channels_are_matched_by_name():
     np.testing.assert_allclose(
         fitted.decode(other).probabilities, fitted.decode(trial).probabilities
     )
-    with pytest.raises(InputError, match=r"lacks 1 of the model's 8 channels \(C4\)"):
-        fitted.decode(replace(trial, eeg=trial.eeg[:, :7], channels=NAMES[:7]))
+    with pytest.raises(InputError, match=r"lacks 5 of the model's 8 channels \(.*C4\)"):
+        fitted.decode(replace(trial, eeg=trial.eeg[:, :3], channels=NAMES[:3]))
 
 
 def test_other_streams_than_in_training_are_refused(decoder):
@@ -86,7 +86,7 @@ def test_an_mne_raw_gives_the_same_trial_as_arrays():
         ({"attended": 2}, "count from 0 to 1"),
         ({"attended": "left"}, "talker's index"),
         ({"eeg": np.ones((8, 1280))}, "transpose"),
-        ({"streams": [np.ones(99)]}, "at least two talkers"),
+        ({"streams": [np.ones(1280)], "attended": 1}, "count from 0 to 0"),
         ({"eeg_rate": 0}, "rate in Hz"),
     ],
 )

@@ -8,9 +8,7 @@ import references
 import soundfile
 from marks import slow_but
 
-from aadkit.audio.gain import GainSettings
-from aadkit.core.study import Study
-from aadkit.workflows.steer import claim_steering, steer
+from aadkit.workflows.steer import steer
 
 QUICK = [name for name, settings in references.DECODERS.items() if "epochs" not in settings]
 QUICK += ["adapt", "separate", "live"]
@@ -35,8 +33,7 @@ def test_steer_a_stream_and_a_live_run_give_the_same_gains(tmp_path):
     assert streamed[:, 0].max() == streamed[:, 1].max() == 9
 
     decoder, trial = references.decoder(), replace(references.trial(0), places=())
-    with claim_steering(tmp_path) as output:
-        row = steer(decoder, Study.of(trial), output, GainSettings()).iloc[0]
+    row = steer(decoder, [trial], tmp_path).iloc[0]
     plain, steered = (soundfile.read(tmp_path / row[kind])[0] for kind in ("mixture", "steered"))
     talkers, times = np.hstack(trial.streams), np.arange(len(plain)) / trial.stream_rate
     level = np.linalg.lstsq(talkers, plain)[0].mean()

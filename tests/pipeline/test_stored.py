@@ -140,6 +140,7 @@ def test_without_a_list_a_figure_or_table_is_aadkits_only_if_the_page_shows_it(c
         "figures/accuracy.pdf",
         "figures/accuracy.svg",
         "figures/training.pdf",
+        "methods.md",
         "tables/mesd.tex",
     ]
     for name in own[1:]:
@@ -167,7 +168,8 @@ def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tm
     split = {"model": "cca", "tracker": "window", "protocol": "loto", "folds": 2}
     aadkit.evaluate(trials, tmp_path / "new", **split)
     for order in (1, -1):
-        said = cli("report", *[stored / "results", tmp_path / "new"][::order], "--out", tmp_path)
+        both = [stored / "results", tmp_path / "new"][::order]
+        said = cli("report", *both, "--out", tmp_path, "--verbose")
         tests = Results.load(tmp_path).table("comparisons")
         pairs = set(map(frozenset, zip(tests["method"], tests["baseline"], strict=True)))
         assert any("cca + window" in pair for pair in pairs) and "EEG is the same is unch" in said

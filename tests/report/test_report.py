@@ -15,6 +15,7 @@ from aadkit.report.sections import CHARTS
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
+OF_DESIGNS = ["search", "learning_curve", "repeats", "held_out", "match_scores", "effects"]
 SECTIONS = """verdict summary controls listeners differences delay window_length conditions
 calibration timelines training patterns quality settings"""
 
@@ -44,7 +45,7 @@ def test_the_page_shows_everything_and_fetches_nothing(full):
         assert [url for url in page.requests if not url.startswith("data:")] == [page.url]
         assert not page.complaints
         drawn = {path.stem for path in full.folder.glob("figures/*.svg")}
-        assert set(CHARTS) - drawn == {"electrodes", "electrode_curve", "quality"}
+        assert set(CHARTS) - drawn == {"electrodes", "electrode_curve", "quality", *OF_DESIGNS}
         top = "[...document.querySelectorAll('#verdict, img, table')].map(e => e.tagName)"
         assert page.evaluate(top)[:3] == ["SECTION", "IMG", "TABLE"]
         assert page.eval_on_selector_all("section", "s => s.map(e => e.id)") == SECTIONS.split()

@@ -69,6 +69,6 @@ def test_the_papers_filter_says_when_its_scale_does_not_suit(factor, said):
 def test_the_advice_reaches_results_and_survives_a_new_report(cli, tmp_path):
     trackers = ["hmm", "hmm:calibrate=true"]
     aadkit.evaluate(planted_trials(6), tmp_path, tracker=trackers, controls=False, folds=2)
-    printed = cli("report", tmp_path, "--tracker", "ema")
-    assert "In default + hmm, switches come over 10 times" in printed
-    assert "In default + hmm:calibrate" not in printed
+    printed = cli("report", tmp_path, "--tracker", "ema", "--verbose")
+    assert 'In "Default model, then HMM", switches come over 10 times' in printed
+    assert 'In "Default model, then HMM (calibrate' not in printed

@@ -34,7 +34,7 @@ def edited(study, drop=(), rows=1, **cells):
 
 def test_evaluate_compares_both_kinds_of_sound_and_scores_the_separation(cli, study, tmp_path):
     both = ["--sound", "streams", "--sound", "mixture"]
-    assert "Gain in SIR" in cli("evaluate", study, *both, "--out", tmp_path, "--jobs", 1)
+    assert "Gain in SIR" in cli("evaluate", study, *both, "--out", tmp_path, "--jobs", 1, "-v")
     results = aadkit.Results.load(tmp_path)
     assert [name.split(":")[0] for name in results.summary["method"]] == ["streams", "mixture"]
     assert (results.summary["accuracy"] > 0.8).all()

@@ -65,7 +65,7 @@ def steer(
     study = flags.open_study(data, subject, reader, separator, sound)
     table = aadkit.steer(decoder, study, out, boost=boost, ramp=ramp)
     output.print(describe_benefit(table))
-    output.print(f"Wrote {len(table)} pairs of WAV files and steer.csv to {out}")
+    output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
 
 
 def devices() -> None:

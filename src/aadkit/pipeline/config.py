@@ -119,9 +119,9 @@ class Config(Options):
     @field_validator("compare", "adjust", mode="before")
     @classmethod
     def _as_columns(cls, names: Any) -> Any:
-        return list(
-            dict.fromkeys(column_name(n) if isinstance(n, str) else n for n in listed(names))
-        )
+        if not all(isinstance(name, str) for name in listed(names)):
+            raise ValueError("give the name of a column, or a list of them")
+        return list(dict.fromkeys(map(column_name, listed(names))))
 
     @field_validator("search", mode="before")
     @classmethod

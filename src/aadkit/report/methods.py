@@ -1,4 +1,4 @@
-"""Writes ``methods.md`` and ``references.bib``, which describe one run for a paper.
+"""Composes ``methods.md`` and ``references.bib``, which describe one run for a paper.
 
 Every sentence comes from the run's design or tables. Those on an analysis are declared by its
 section, and those on the data, the models and the splits are here.
@@ -8,7 +8,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
-from pathlib import Path
 
 from aadkit.core.display import counted
 from aadkit.evaluation.design import Design, FitEntry
@@ -20,7 +19,6 @@ from aadkit.report.columns import Shown
 from aadkit.report.prose import joined, plain
 from aadkit.report.sections import SECTIONS
 from aadkit.report.sections.base import Table
-from aadkit.store.files import write_text
 
 FILES = ("methods.md", "references.bib")
 _CRF = "[@yashengjiang2026]"
@@ -57,8 +55,8 @@ _SPEECH = {
 _REFERENCES = {"average": "re-referenced to the average", "none": "kept in its recorded reference"}
 
 
-def write_methods(results: Results, shown: Mapping[str, Shown], folder: Path) -> None:
-    """Write both files. ``shown`` are the tables that the results have, by name."""
+def texts(results: Results, shown: Mapping[str, Shown]) -> dict[str, str]:
+    """Return the text of both files by name. ``shown`` are the tables that the results have."""
     design, fits = results.design, results.design.fits
     analyses = (
         sentence
@@ -81,8 +79,7 @@ def write_methods(results: Results, shown: Mapping[str, Shown], folder: Path) ->
         for heading, sentences in paragraphs.items()
         if (said := list(dict.fromkeys(sentences)))
     )
-    write_text(folder / FILES[0], text)
-    write_text(folder / FILES[1], _bibliography(text, design.versions["aadkit"]))
+    return dict(zip(FILES, (text, _bibliography(text, design.versions["aadkit"])), strict=True))
 
 
 def _entries() -> dict[str, str]:

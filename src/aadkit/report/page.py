@@ -31,7 +31,8 @@ def write_report(results: Results, folder: Path) -> None:
     pictures = _write_figures(results, folder / "figures")
     for name, table in tables.items():
         write_text(folder / "tables" / f"{name}.tex", to_latex(table.cells, table.numeric))
-    methods.write_methods(results, tables, folder)
+    for name, text in (texts := methods.texts(results, tables)).items():
+        write_text(folder / name, text)
     settings = {
         fit.name: json.dumps(fit.model_dump(mode="json", exclude={"folds"}), ensure_ascii=False)
         for fit in results.design.fits
@@ -45,6 +46,7 @@ def write_report(results: Results, folder: Path) -> None:
         tables=tables,
         pictures=pictures,
         settings=settings,
+        texts=texts,
         words=results.names,
         methods=list(results.summary["method"]),
     )

@@ -1,5 +1,6 @@
 """Telling which files of a report are aadkit's, in a folder that has no list of them."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ PAGE = "report.html"
 def report_files(folder: Path, names: Iterable[str]) -> Iterator[str]:
     """Yield the page if it is aadkit's, and those of the ``names`` that it shows.
 
-    A page holds each of its figures byte for byte, and the numbers of each of its tables.
+    A page holds each of its figures and texts byte for byte, and the numbers of each of its tables.
     """
     page = _content(folder / PAGE).decode("utf-8", "replace")
     if "<title>aadkit " not in page:
@@ -23,6 +24,9 @@ def report_files(folder: Path, names: Iterable[str]) -> Iterator[str]:
             table = _content(path).decode("utf-8", "replace")
             numbers = set(re.findall(r"\d+\.\d+", table))
             shown = table.startswith(r"\begin{tabular}") and all(n in page for n in numbers)
+        elif path.suffix in (".md", ".bib"):
+            text = _content(path).decode("utf-8", "replace")
+            shown = f"<pre>{text}</pre>" in html.unescape(page)
         else:
             picture = _content(path.with_suffix(".svg"))
             shown = bool(picture) and data_url(picture) in page

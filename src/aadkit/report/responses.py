@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from aadkit.analysis.responses import reconstruction
+from aadkit.analysis.responses import reconstruction, result
 from aadkit.analysis.responses.clusters import ALPHA, PERMUTATIONS
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.result import (
@@ -94,7 +94,10 @@ class _Part(NamedTuple):
 def figure_names() -> list[str]:
     """Return every name that a figure's file can have. Conditions are numbered in theirs."""
     suffixes = ["", *(f"-{n}" for n in range(1, MOST_CONDITIONS + 1))]
-    return [*JOINT_FIGURES, *(name + suffix for name in FIGURES for suffix in suffixes)]
+    return [
+        *result.JOINT_FIGURES,
+        *(name + suffix for name in result.FIGURES for suffix in suffixes),
+    ]
 
 
 def write_page(found: Responses, folder: Path) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from aadkit.audio.gain import GainSettings
 from aadkit.core.arguments import as_path
+from aadkit.core.progress import log
 from aadkit.datasets import load
 from aadkit.evaluation.results import Results
 from aadkit.evaluation.runs.plan import plan
@@ -61,6 +62,8 @@ def _run(manifest: Path, output: Output, audio: Output, workers: Workers, comman
         + steering.describe_benefit(steered)
     )
     networks, note = (_NETWORKS, _NOTE) if find_spec("torch") else ([], _NO_NETWORKS)
+    if not networks:
+        log.warning(note)
     experiments = [
         experiment
         for model, objective, trackers in [*_LINEAR, *networks]

@@ -110,9 +110,10 @@ def join(
     )
     in_place = len(runs) == 1 and out.samefile(folder_of(runs[0]))
     joined = design.joined if in_place else tuple(str(results.folder) for results in runs)
+    design = design.model_copy(update={"fits": fits, "joined": joined})
     scored = Scored(
         out,
-        with_remarks(design.model_copy(update={"fits": fits, "joined": joined}), pieces.tracked),
+        with_remarks(design, pieces.methods, pieces.tracked),
         methods=pieces.methods,
         frames=[*pieces.frames, *(part.windows for part in pieces.tracked)],
         tradeoff=pd.concat([*pieces.curves, tradeoff([part.sweep for part in pieces.tracked])]),

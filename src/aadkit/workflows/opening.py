@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from aadkit.core.arguments import expect
+from aadkit.core.arguments import as_names, expect
 from aadkit.core.errors import InputError
 from aadkit.core.study import Study
 from aadkit.core.trial import Trial
@@ -33,7 +33,8 @@ def as_study(
             "reader, separator and sound say how files are read, and these trials are open "
             "already. Give them to aadkit.load, or give the path here."
         )
-    return Study.of(data).select(subject) if subject else Study.of(data)
+    chosen = as_names("subject", subject)
+    return Study.of(data).select(chosen) if chosen else Study.of(data)
 
 
 def as_decoder(decoder: Decoder | str | PathLike[str]) -> Decoder:

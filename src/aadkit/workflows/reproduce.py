@@ -188,6 +188,8 @@ def _run(
 ) -> Results:
     """Run a recipe on one study, and add the recipe's own tables to the results."""
     experiments, left_out = _feasible_experiments(recipe, study, is_first_study, changes)
+    for note in left_out:
+        log.warning("%s", note)
     scored = run_study(study, experiments, folder, workers, config=recipe.for_the_study(changes))
     own = {"notes": (*scored.design.notes, *left_out), "pairs": tuple(recipe.pairs(experiments))}
     results = analyse(scored._replace(design=scored.design.model_copy(update=own)))

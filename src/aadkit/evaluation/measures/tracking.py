@@ -12,6 +12,7 @@ from aadkit.core.evidence import Evidence
 from aadkit.evaluation.design import Design, MethodRow
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.summaries import IDENTITY, decision_table
+from aadkit.evaluation.naming import Names
 from aadkit.evaluation.record import Record
 from aadkit.trackers.base import Tracker, decide
 from aadkit.trackers.selection import advice, broken_promises
@@ -111,13 +112,18 @@ def _scores(evidence: Evidence) -> dict[str, Array]:
     return {f"score_{k}": column for k, column in enumerate(evidence.scores.T, 1)}
 
 
-def with_remarks(design: Design, tracked: Sequence[Tracked]) -> Design:
+def with_remarks(
+    design: Design, methods: Sequence[MethodRow], tracked: Sequence[Tracked]
+) -> Design:
     """Add each distinct remark to the design, and the advice that most of a method's folds gave."""
     remarks = [*design.remarks, *(remark for part in tracked for remark in part.remarks)]
     folds = Counter(part.method for part in tracked)
     given = Counter((part.method, sentence) for part in tracked for sentence in part.advice)
+    words = Names(design, pd.DataFrame(methods))
     usual = [
-        f"In {name}, {said}" for (name, said), count in given.items() if 2 * count > folds[name]
+        f'In "{words(name)}", {said}'
+        for (name, said), count in given.items()
+        if 2 * count > folds[name]
     ]
     found = {"remarks": tuple(dict.fromkeys(remarks)), "advice": (*design.advice, *usual)}
     return design.model_copy(update=found)

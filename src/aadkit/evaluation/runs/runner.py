@@ -90,10 +90,12 @@ def run_study(
     log.info("%d fits, of which %d are already done.", len(runs), len(runs) - len(pending))
     _compute_features(study, facts, pending, folder, Workers(workers.jobs))
     tracked, failures = _run_jobs(runs, folder, workers)
+    design = _design(study, table, experiments, runs, failures, config)
+    methods = [method.row(e.entry()) for e in experiments for method in e.methods]
     return Scored(
         folder,
-        with_remarks(_design(study, table, experiments, runs, failures, config), tracked),
-        methods=[method.row(e.entry()) for e in experiments for method in e.methods],
+        with_remarks(design, methods, tracked),
+        methods=methods,
         frames=[part.windows for part in tracked],
         tradeoff=tradeoff([part.sweep for part in tracked]),
     )
