@@ -21,10 +21,8 @@ def download(
     """Fetch a public dataset from Zenodo, verify it and unpack it."""
     from aadkit.datasets.download import find_source
 
-    folder, results = (
-        aadkit.download(name, out, subject=subject),
-        f"results/{find_source(name).name}",
-    )
+    folder = aadkit.download(name, out, subject=subject)
+    results = f"results/{find_source(name).name}"
     data = f"./{folder}" if str(folder).startswith("-") else str(folder)  # or it reads as a flag
     evaluate = command(["aadkit", "evaluate", data, "--out", results])
     output.print(f"The dataset is in {folder}. Next, run:\n{evaluate}")

@@ -11,7 +11,7 @@ from importlib.resources import files
 
 from aadkit.core.display import counted
 from aadkit.evaluation.design import Design, FitEntry
-from aadkit.evaluation.naming import model_words, tracker_words
+from aadkit.evaluation.naming import fit_words, model_words, tracker_words
 from aadkit.evaluation.results import Results
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.settings import CLOSED_FORM
@@ -182,8 +182,8 @@ def _on_model(fit: FitEntry) -> Iterator[str]:
     if settings.objective != CLOSED_FORM:
         loss = "cross-entropy"
         if settings.objective == "crf":
-            warm_up = counted(training.warmup_epochs, "epoch")
-            loss = f"the CRF sequence loss {_CRF}, after {warm_up} of {loss}"
+            warm_up = f", after {counted(training.warmup_epochs, 'epoch')} of {loss}"
+            loss = f"the CRF sequence loss {_CRF}{warm_up if training.warmup_epochs else ''}"
         rate = (
             ""
             if "learning_rate" in fit.search
@@ -193,7 +193,8 @@ def _on_model(fit: FitEntry) -> Iterator[str]:
             "" if "epochs" in fit.search else f" for at most {counted(training.epochs, 'epoch')}"
         )
         rivals = "All the speech in a batch competed for each window." if training.negatives else ""
-        yield f'"{_name(fit)}" was trained with AdamW{rate}{length}, on {loss}. {rivals}'.strip()
+        name = plain(fit_words(fit, "borrowed", "protocol", "window", "electrodes", "minutes"))
+        yield f'"{name}" was trained with AdamW{rate}{length}, on {loss}. {rivals}'.strip()
     if fit.borrowed:
         yield f'"{_name(fit)}" started in each fold from a model of the other listeners.'
 

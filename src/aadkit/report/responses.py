@@ -134,6 +134,7 @@ def write_page(found: Responses, folder: Path) -> None:
         run=found.run,
         headlines=headlines(found),
         feature=feature,
+        competing=len(found.roles) > 1,
         parts=parts,
         undrawn=found.conditions[MOST_CONDITIONS:],
         tables=tables,
