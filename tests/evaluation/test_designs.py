@@ -67,6 +67,9 @@ def test_a_test_set_never_trains_and_its_copies_are_kept_out():
     for fold in design.fits[0].folds:
         assert {design.trials[i].columns["visit"] for i in fold.train} == {"first"}
         assert min(fold.seen) >= len(second)
+    assert "has the EEG of 1 training trial" in results.warnings[0]
+    renamed = [replace(trial, subject="P") for trial in of(first, "A")]
+    assert "as with P and A" in " ".join(aadkit.evaluate(first, test=renamed, **QUICK).warnings)
     with pytest.raises(InputError, match="shares its EEG samples with the test trials"):
         aadkit.evaluate(first, test=first, **QUICK)
 
@@ -108,6 +111,7 @@ def test_a_split_tests_each_value_on_a_model_of_the_others():
         ({}, {"search": "max_lag=0,1,0,2"}, "two or more distinct values"),
         ({}, {"search": "max_lag=0.1,long"}, "max_lag = 'long'"),
         ({}, {"search": "max_lag=0.1,0.2", "holdout": "none"}, "trials that can be held out"),
+        ({}, {"search": "max_lag=0.1,0.2", "model": "ridge:max_lag=0.3"}, "fixed by the name"),
         ({}, {"repeats": 0}, "repeats"),
         ({}, {"mismatch": 2}, "for trials with one talker"),
     ],
@@ -115,7 +119,7 @@ def test_a_split_tests_each_value_on_a_model_of_the_others():
 def test_a_design_that_cannot_be_run_is_refused_with_its_cause(change, settings, cause):
     first, *rest = visit("first")
     with pytest.raises(InputError, match=f"(?i){cause}"):
-        aadkit.evaluate([replace(first, **change), *rest], **QUICK, **settings)
+        aadkit.evaluate([replace(first, **change), *rest], **QUICK | settings)
 
 
 @pytest.mark.parametrize(
@@ -173,6 +177,16 @@ def test_a_saved_decoder_is_paired_with_a_model_that_is_trained_beside_it():
     pairs = set(results.table("comparisons")[["method", "baseline"]].itertuples(False, None))
     assert ("ridge + ema", "saved ridge + ema") in pairs
     assert results.table("repeat_spread")["method"].tolist() == ["ridge + default", "ridge + ema"]
+
+
+def test_a_model_beside_a_saved_decoder_is_tested_on_the_same_trials():
+    trials = visit("first") + [replace(t, trial=f"b{t.trial}") for t in visit("second")]
+    saved = Decoder("ridge").fit(trials[:6])
+    results = aadkit.evaluate(trials, decoder=saved, split="visit", **QUICK)
+    assert results.windows["method"].nunique() == 2 and set(results.windows["visit"]) == {"second"}
+    assert len(results.table("comparisons"))
+    with pytest.raises(InputError, match="less the trials that the decoder was fitted on"):
+        aadkit.evaluate(trials, decoder=saved, compare="visit")
 
 
 def test_repeats_are_other_seeds_on_the_same_folds_and_add_no_evidence():

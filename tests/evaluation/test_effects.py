@@ -83,6 +83,31 @@ def test_slopes_and_covariates_equal_a_formula(column, adjust, formula, term, er
     same(row, peer.params[term], peer.conf_int().loc[term], peer.pvalues[term])
 
 
+def test_three_groups_are_contrasts_in_one_model():
+    listeners = pooled(table := study(), "subject", "site", "age").reset_index()
+    peer = ols("score ~ site + age", listeners).fit(cov_type="HC3", use_t=True)
+    contrasts = peer.t_test([[0, 1, 0, 0], [0, 0, 1, 0], [0, -1, 1, 0]])
+    for n, row in tested(table, "site", ["age"]).iterrows():
+        same(row, contrasts.effect[n], contrasts.conf_int()[n], contrasts.pvalue[n])
+
+
+@pytest.mark.parametrize(("baseline", "level"), [("aided", "None"), ("week 2", "week 10")])
+def test_none_is_a_level_and_numbers_in_names_are_in_order(baseline, level):
+    table = study().replace({"group": {"control": baseline, "patient": level}})
+    ((_, row),) = tested(table, "group").iterrows()
+    assert (row["baseline"], row["level"], row["listeners"]) == (baseline, level, 12)
+
+
+def test_numbers_stay_numbers_for_other_programs_and_missing_ones_are_named(tmp_path):
+    trials = [
+        planted_trial(n, seconds=5, channels=4, subject=f"S{n // 2}", columns={"snr": snr})
+        for n, snr in enumerate(["-3,5", "0", "−3,5", "6", "2", "NA"])
+    ]
+    results = aadkit.evaluate(trials, tmp_path, model="ridge", controls=False, compare="snr")
+    assert set(pd.read_csv(tmp_path / "windows.csv")["snr"].dropna()) == {-3.5, 0, 2, 6}
+    assert any("snr has no value in 1 trial of S2" in warning for warning in results.warnings)
+
+
 def test_a_number_within_listeners_gives_each_a_slope():
     table = study()
     slopes = [

@@ -38,6 +38,14 @@ def test_absent_electrodes_count_as_bad_ones_and_are_named_once(decoder, caplog)
         decoder.decode(without(whole, whole.channels[7:]))
 
 
+def test_names_as_an_edf_file_spells_them_are_the_same_electrodes(decoder, caplog):
+    plain = replace(on_cap("biosemi32", 9), bads=["Cz"])
+    spelt = [f"EEG {name.upper()}-REF" for name in plain.channels]
+    found = decoder.decode(replace(plain, channels=spelt, bads=["EEG CZ-REF"], positions={}))
+    np.testing.assert_array_equal(found.probabilities, decoder.decode(plain).probabilities)
+    assert "another cap" not in caplog.text
+
+
 def test_columns_without_names_are_never_guessed():
     trials = [replace(on_cap("biosemi32", seed), channels=()) for seed in range(2)]
     with pytest.raises(InputError, match="nothing says which are the same"):

@@ -25,11 +25,12 @@ def test_test_windows_take_the_training_windows_channels():
     names = list("abcdefgh")
     train = aadkit.windows(planted_trials(2, channels=8)[:1], config={"frontend": {"rate": 128}})
     assert train[0]["eeg"].shape == (128, 8)
-    train = aadkit.windows([replace(planted_trial(0), channels=names)])
+    train = aadkit.windows([replace(planted_trial(0), channels=names)], window=2)
     trial = replace(planted_trial(5), channels=names)
     backwards = replace(trial, eeg=trial.eeg[:, ::-1], channels=names[::-1])
     one, other = (aadkit.windows([own], like=train)[3]["eeg"] for own in (trial, backwards))
     np.testing.assert_array_equal(one, other)
+    assert one.shape == train[0]["eeg"].shape
 
 
 @pytest.mark.slow

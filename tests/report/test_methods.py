@@ -37,6 +37,17 @@ def test_a_plain_run_mentions_nothing_that_it_did_not_do(tmp_path):
     assert not re.search("control|Wilcoxon|Markov|switch delay|simulated|seeds|search|null", text)
 
 
+def test_what_holds_for_one_model_names_it(tmp_path):
+    trials, settings = planted_trials(5, seconds=8), {"controls": False, "tracker": "window"}
+    models = ["ridge", "cca:max_lag=0.2"]
+    aadkit.evaluate(
+        trials[:3], tmp_path, test=trials[3:], model=models, search="max_lag=0.1,0.3", **settings
+    )
+    text, _ = written(tmp_path)
+    assert 'For "Ridge regression", each fold chose max' in text
+    assert "tested on 2 trials" in text and "Training drew on 3 trials of 1 listener" in text
+
+
 @pytest.mark.slow
 def test_a_rich_run_names_its_methods_in_words_and_keeps_users_text_as_text(cli, tmp_path):
     column = "<b>@x*"

@@ -1,7 +1,13 @@
 """Short text and HTML summaries, with which values show themselves in a notebook."""
 
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
+
+
+def natural_order(text: str) -> str:
+    """Return a key that sorts "week 2" before "week 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), text)
 
 
 def counted(number: int, noun: str) -> str:

@@ -65,6 +65,8 @@ def fit_words(fit: FitEntry, *without: str) -> str:
     """Return a fit in words, leaving out the named factors."""
     parts = {factor: word for factor, word in fit.parts.items() if factor not in without}
     model = f"Saved decoder ({model_words(fit.model)})" if fit.saved else model_words(fit.model)
+    if fit.minutes and "minutes" not in without:  # also where all fits of its run have the same
+        parts["minutes"] = f"{fit.minutes:g} min"
     head = [parts.get("run", ""), "" if "model" in without else model]
     if "objective" not in without:
         head.append(_OBJECTIVES.get(fit.settings.objective, ""))

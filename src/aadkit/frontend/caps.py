@@ -76,8 +76,7 @@ def _match(
     positions: tuple[tuple[str, Position], ...],
 ) -> ChannelMatch:
     wanted, cap = inputs.channels, dict.fromkeys(channels) | dict(positions)
-    column = {name.casefold(): n for n, name in enumerate(channels)}
-    columns = np.array([column.get(name.casefold(), -1) for name in wanted])
+    columns = np.array([_column(name, channels) for name in wanted])
     absent = columns < 0
     lacking = [name for name in compress(wanted, absent) if name not in inputs.optional]
     unnamed = are_unnamed(channels) and are_unnamed(inputs.recorded)
@@ -101,6 +100,15 @@ def _match(
         f"({first_few(list(compress(wanted, absent)))}). It needs {fewest_electrodes(len(wanted))} "
         f"of them, or as many with known positions near them. {_channel_remedy(channels, wanted)}"
     )
+
+
+def _column(name: str, channels: Sequence[str]) -> int:
+    """Return a channel's column, or -1. It may be spelt as in an EDF file, like ``EEG Cz-REF``."""
+    is_a_place = not montages.plain_name(name).isdecimal()  # EEG 1 need not be the first column
+    for key in (str.casefold, montages.plain_name) if is_a_place else (str.casefold,):
+        if len(found := [n for n, given in enumerate(channels) if key(given) == key(name)]) == 1:
+            return found[0]
+    return -1
 
 
 def _places_of(inputs: Inputs) -> dict[str, Position]:

@@ -125,8 +125,9 @@ def eeg_chains(
             f"The EEG is at {rate:g} Hz, and the model uses frequencies up to {top:g} Hz. "
             "Check the rate, or fit a model on recordings at this rate."
         )
-    unused = fold_case([*(bads if match.matrix is None else ()), *inputs.ignored])
-    bad = np.array([name.casefold() in unused for name in inputs.channels]) | match.absent
+    bad = _among(inputs.channels, inputs.ignored) | match.absent
+    if match.matrix is None:
+        bad |= _among(channels, bads)[match.columns]
     if bad.all():
         raise InputError("Every EEG channel is marked bad. Check the file, and bad_channels.")
     keep_offset = inputs.bands[0][0] == 0
@@ -176,6 +177,12 @@ class PickChannels(Stage):
 
     def describe(self) -> None:
         """Describe nothing, since the export lists the channels itself."""
+
+
+def _among(names: Sequence[str], chosen: Sequence[str]) -> Array:
+    """Return a mask of the ``names`` that are chosen, in any letter case."""
+    folded = fold_case(chosen)
+    return np.array([name.casefold() in folded for name in names])
 
 
 class Rereference(Stage):

@@ -17,7 +17,7 @@ from aadkit.core.progress import log
 from aadkit.io.eeg import sidecars
 from aadkit.io.events import names_talker
 from aadkit.io.manifest import is_read
-from aadkit.io.tables import Table, is_blank, read_table
+from aadkit.io.tables import Table, is_blank, lacks_value, read_table
 from aadkit.io.triggers import likely_starts, matches_trigger
 
 Cells = dict[str, str]
@@ -143,7 +143,7 @@ def _participants(root: Path) -> dict[str, Cells]:
     }
     found: dict[str, Cells] = {}
     for number, row in table.rows.items():
-        cells = {new: "" if is_blank(row[old]) else row[old] for old, new in renamed.items()}
+        cells = {new: "" if lacks_value(row[old]) else row[old] for old, new in renamed.items()}
         if found.setdefault(row[_PARTICIPANT].removeprefix("sub-"), cells) != cells:
             raise InputError(f"{path}, row {number}: {row[_PARTICIPANT]} has two rows. Keep one.")
     return found

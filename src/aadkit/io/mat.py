@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.display import natural_order
 from aadkit.core.errors import InputError, error_context, reading
 
 
@@ -120,7 +121,7 @@ def any_holds(files: Sequence[Path], pattern: str, test: Callable[[set[str]], bo
 def named(files: Sequence[Path], pattern: str) -> list[Path]:
     """Select the files whose whole name matches in any letter case, sorted with S2 before S10."""
     found = [path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)]
-    return sorted(found, key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(9), path.name))
+    return sorted(found, key=lambda path: natural_order(path.name))
 
 
 def by_listener(paths: Iterable[Path], listener: Callable[[Path], str]) -> dict[str, Path]:

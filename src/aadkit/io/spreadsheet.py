@@ -11,6 +11,7 @@ from aadkit.store.files import atomic
 # A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops that.
 # Text that already starts with apostrophes before one gets another, so reading can undo it.
 _FORMULA = r"'*[=+\-@\t\r]"
+_NEGATIVE = r"^'(-\d+\.?\d*)$"  # a plain number needs none, and would be text to other programs
 TEXT_COLUMNS = (
     "subject",
     "trial",
@@ -43,6 +44,7 @@ def _replace_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.Dat
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Return a copy with an apostrophe before text that a spreadsheet would run as a formula."""
     escaped = _replace_text(table, f"^({_FORMULA})", r"'\1")
+    escaped = _replace_text(escaped, _NEGATIVE, r"\1")
     return escaped.rename(columns=lambda name: re.sub(f"^({_FORMULA})", r"'\1", str(name)))
 
 

@@ -93,6 +93,17 @@ def is_blank(cell: str) -> bool:
     return cell.casefold() in _BLANKS
 
 
+def lacks_value(cell: str) -> bool:
+    """Tell whether a cell that describes a trial is blank. "None" is a value, as of a device."""
+    return is_blank(cell) and cell.casefold() != "none"
+
+
+def read_numbers(cells: Sequence[str]) -> list[float | None]:
+    """Read the cells of one column, as ``Table.number`` does."""
+    table = Table(Path(), ("x",), {n: {"x": cell} for n, cell in enumerate(cells)}, "")
+    return [table.number(n, "x") for n in table.rows]
+
+
 def is_number(cell: str) -> bool:
     """Tell whether a cell holds a number, with either decimal mark."""
     return bool(_NUMBER.fullmatch(cell.replace("−", "-")))

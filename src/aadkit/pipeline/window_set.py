@@ -43,12 +43,13 @@ class WindowSet(Sequence[Window]):
     table
         A row for each window, with its trial's columns of the manifest. Split by it, and never
         between the windows of one trial.
-    frontend
-        The front end that made them.
+    frontend, window
+        The front end that made them, and their length in seconds.
     """
 
     table: pd.DataFrame
     frontend: Frontend
+    window: float
     _signals: Sequence[Signals]
     _places: Array  # (window, 3): the trial, the first sample, and the one past the last
     _labels: Array
@@ -114,11 +115,13 @@ def windows(
         The speech feature, as for ``Decoder``.
     like
         The training windows, if these are for a test. Their front end and channels are taken over,
-        so that nothing is learned from these trials.
+        so that nothing is learned from these trials, and so is their length unless one is given.
     config
         Further settings, such as the table ``frontend``, as a TOML file or a mapping.
     """
     expect("like", like, WindowSet | None, "what aadkit.windows returned for the training trials")
+    if like is not None and window is None:
+        window = like.window
     chosen = Config.read(config, window=window, hop=hop, speech=speech)
     if like is not None and chosen.frontend:
         raise InputError("like brings its own front end. Leave out speech and the table frontend.")
@@ -151,6 +154,5 @@ def _cut(signals: Sequence[Signals], settings: FitSettings, frontend: Frontend) 
     trials, ends, labels, times = map(np.concatenate, zip(*parts, strict=True))
     table = table_of(own.info for own in signals).iloc[trials].reset_index(drop=True)
     places = np.column_stack([trials, ends - settings.samples, ends])
-    return WindowSet(
-        table.assign(time=times, attended=labels), frontend, signals, places, labels, times
-    )
+    table = table.rename(columns={"time": "manifest_time"}).assign(time=times, attended=labels)
+    return WindowSet(table, frontend, settings.window, signals, places, labels, times)

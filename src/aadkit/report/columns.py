@@ -186,7 +186,7 @@ def _effect(estimate: float, low: float, high: float) -> tuple[str | None, str |
     """Write an estimate and its interval, with as many decimals as the interval's width needs."""
     if math.isnan(low):
         return None if math.isnan(estimate) else f"{estimate:+z.2g}", None
-    decimals = max(1, 1 - math.floor(math.log10(high - low)))
+    decimals = max(1, 1 - math.floor(math.log10((high - low) / 2)))
     return f"{estimate:+z.{decimals}f}", f"{low:z.{decimals}f} to {high:z.{decimals}f}"
 
 

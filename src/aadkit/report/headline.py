@@ -189,3 +189,5 @@ def _on_effects(tests: pd.DataFrame, method: Any) -> Iterator[str]:
             found = "Its accuracy differs with" if row.p_holm < ALPHA else "No effect was found of"
             p = "p < 0.001" if row.p_holm < 0.001 else f"p = {row.p_holm:.3f}"
             yield f"{found} {what}: {row.effect} points, {'corrected ' * (len(rows) > 1)}{p}."
+    if (more := len(rows) - _MOST_EFFECTS) > 0:
+        yield f"The report has {counted(more, 'more effect')}."

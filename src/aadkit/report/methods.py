@@ -13,10 +13,9 @@ from aadkit.core.display import counted
 from aadkit.evaluation.design import Design, FitEntry
 from aadkit.evaluation.naming import fit_words, model_words, tracker_words
 from aadkit.evaluation.results import Results
-from aadkit.frontend.settings import FrontendSettings
 from aadkit.models.settings import CLOSED_FORM
 from aadkit.report.columns import Shown
-from aadkit.report.prose import joined, plain
+from aadkit.report.prose import by_value, joined, of_fits, plain
 from aadkit.report.sections import SECTIONS
 from aadkit.report.sections.base import Table
 
@@ -45,9 +44,10 @@ _TRACKERS = {
     "viterbi": "the most probable path of a hidden Markov model",
     "sgad": "a state-guided adaptive average [@ding2026]",
 }
+_ONSETS = "the envelope in linear, logarithmic and adapted form, each also as onsets"
 _SPEECH = {
     "envelope": "its envelope",
-    "onsets": "its envelope and that envelope's onsets",
+    "onsets": f"{_ONSETS}, and by the onsets in three sub-bands",
     "gammatone": "the envelopes of a gammatone filter bank",
     "mel": "a mel spectrogram",
     "wav2vec": "the principal components of a layer of wav2vec 2.0",
@@ -66,10 +66,7 @@ def texts(results: Results, shown: Mapping[str, Shown]) -> dict[str, str]:
     )
     paragraphs = {
         "Data": _on_data(design),
-        "Preprocessing": [
-            *(s for fit in fits for s in _on_frontend(design, fit)),
-            *_on_caps(design),
-        ],
+        "Preprocessing": [*_on_frontends(design), *_on_caps(design)],
         "Decoding": [*(s for fit in fits for s in _on_model(fit)), *_on_trackers(results)],
         "Validation": (sentence for fit in fits for sentence in _on_split(design, fit)),
         "Analysis": analyses,
@@ -124,36 +121,46 @@ def _on_data(design: Design) -> Iterator[str]:
         switching = sum(bool(trial.attention.switches(trial.duration)) for trial in trials)
         which = {0: "none", len(trials): "all"}.get(switching, f"{switching} of them")
         yield f"Each had {talkers} talkers, and attention switched in {which}."
+    tested = {i for fit in design.fits for i in fit.tested}
+    used = {i for fit in design.fits for fold in fit.folds for i in fold.train}
+    if trained := [design.trials[i] for i in used - tested]:
+        single = [trial.talkers - 1 for trial in trained if trial.mismatched]
+        yield (
+            f"Training {'also ' * bool(used & tested)}drew on {counted(len(trained), 'trial')} of "
+            f"{counted(len({trial.subject for trial in trained}), 'listener')} that were not "
+            f"tested ({sum(trial.duration for trial in trained) / 60:.1f} min in all)."
+        )
+        if single and not design.one_talker:
+            yield (
+                f"Of those, {len(single)} had one talker, against whom "
+                f"{counted(single[0], 'circular shift')} of the same sound competed."
+            )
     if design.separation:
         yield "The talkers' sound was separated from recordings of their mixture."
     yield f"The analysis used aadkit {plain(design.versions['aadkit'])} [@aadkit]."
 
 
-def _on_frontend(design: Design, fit: FitEntry) -> Iterator[str]:
-    """Describe a front end, and name the models that have it unless all do."""
-    own: FrontendSettings = fit.settings.frontend
-    alike = [other for other in design.fits if other.settings.frontend == own]
-    whose = "T" if len(alike) == len(design.fits) else f"For {joined(map(_name, alike))}, t"
-    band = "into sub-bands" if own.subbands else f"from {own.band[0]:g} to {own.band[1]:g} Hz"
-    direction = "forwards and backwards" if own.zero_phase else "causally"
-    steps = [
-        f"brought to {own.rate:g} Hz",
-        f"filtered {direction} {band} (Butterworth, order {own.order})",
-    ]
-    used = dict.fromkeys(reference for other in alike for reference in other.references)
-    if ways := [_REFERENCES.get(r, f"re-referenced to {plain(r)}") for r in used]:
-        steps.append(" or ".join(ways))
-    steps += ["scaled by its running spread"] * (own.scaling != "none")
-    said = f"{whose}he EEG was {joined(steps)}."
-    reads_speech = any(other.reads_speech for other in alike) and design.streams
-    yield f"{said} {_on_speech(design.streams, own.speech)}" if reads_speech else said
+def _on_frontends(design: Design) -> Iterator[str]:
+    for (own, references), fits in by_value(design, lambda f: (f.settings.frontend, f.references)):
+        band = "into sub-bands" if own.subbands else f"from {own.band[0]:g} to {own.band[1]:g} Hz"
+        direction = "forwards and backwards" if own.zero_phase else "causally"
+        steps = [
+            f"brought to {own.rate:g} Hz",
+            f"filtered {direction} {band} (Butterworth, order {own.order})",
+        ]
+        if ways := [_REFERENCES.get(r, f"re-referenced to {plain(r)}") for r in references]:
+            steps.append(" or ".join(ways) + " (by fold)" * (len(ways) > 1))
+        steps += ["scaled by its running spread"] * (own.scaling != "none")
+        said = of_fits(design, fits, f"The EEG was {joined(steps)}.")
+        reads_speech = any(fit.reads_speech for fit in fits) and design.streams
+        yield f"{said} {_on_speech(design.streams, own.speech)}" if reads_speech else said
 
 
 def _on_speech(streams: str, feature: str) -> str:
     if streams == "audio" or feature not in _SPEECH:
         return f"Speech was represented by {_SPEECH.get(feature, plain(feature))}."
     if streams == "feature" and feature == "onsets":
-        return "Speech was given as one ready feature, to which its onsets were added."
+        return f"Speech was given as an envelope, and represented by {_ONSETS}."
     return "Speech was given as ready features."
 
 

@@ -23,7 +23,7 @@ from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Study
-from aadkit.evaluation.measures.effects import Effects, check_effects, effects
+from aadkit.evaluation.measures.effects import Effects, check_effects, effects, on_missing
 from aadkit.frontend.data_warnings import left_out_warnings, stimulus_artifact_warnings
 from aadkit.frontend.facts import TrialFacts, cap_of
 from aadkit.frontend.inputs import channels_asked_for
@@ -47,6 +47,7 @@ def analyse(study: Study, request: Request, cache: Cache) -> Responses:
         check_effects(study.table, settings.compare, settings.adjust)
     facts = survey(study)
     said = Remarks(notes=left_out_warnings(facts))
+    said.warnings += on_missing(study.table, settings.compare, settings.adjust)
     if study.is_simulated:
         said.notes.insert(0, "The data are simulated, not recordings of people.")
     spelt = {name.casefold(): name for trial in facts[::-1] for name in trial.channels}

@@ -8,17 +8,16 @@ listeners' scores.
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.columns import check_column
-from aadkit.core.display import some
+from aadkit.core.display import counted, natural_order, some
 from aadkit.core.errors import InputError, error_context
 from aadkit.evaluation.measures.statistics import confidence_interval, holm
-from aadkit.io.tables import Table, is_blank, is_number
+from aadkit.io.tables import is_number, lacks_value, read_numbers
 
 COLUMNS = [
     *("method", "column", "estimate", "low", "high", "p", "test"),
@@ -111,6 +110,18 @@ def check_effects(trials: pd.DataFrame, compare: Sequence[str], adjust: Sequence
             raise InputError(f"No trial has both its {name} and every covariate. Fill them in.")
 
 
+def on_missing(
+    trials: pd.DataFrame, compare: Sequence[str], adjust: Sequence[str]
+) -> Iterator[str]:
+    """Yield a sentence on each column that some trials have no value in."""
+    for name in dict.fromkeys([*compare, *adjust]):
+        if len(bare := trials.loc[trials[name].map(lacks_value), "subject"]):
+            yield (
+                f"Column {name} has no value in {counted(len(bare), 'trial')} of "
+                f"{some(list(bare.unique()))}, which the tests that use it leave out."
+            )
+
+
 def read_column(trials: pd.DataFrame, name: str) -> pd.Series:
     """Read a column of text as numbers, or else as ordered levels. An empty cell is NaN.
 
@@ -119,13 +130,12 @@ def read_column(trials: pd.DataFrame, name: str) -> pd.Series:
     check_column(name, trials.columns)
     if name == "subject":
         raise InputError("The listener is the unit of every test, so subject cannot be compared.")
-    cells = trials[name].mask(trials[name].map(is_blank))
+    cells = trials[name].mask(trials[name].map(lacks_value))
     distinct = list(cells.dropna().unique())
     numbers = [cell for cell in distinct if is_number(cell)]
     if len(numbers) == len(distinct):
-        table = Table(Path(), ("x",), {n: {"x": cell} for n, cell in enumerate(distinct)}, "")
         with error_context(f"Column {name}"):
-            values = cells.map({cell: table.number(n, "x") for n, cell in enumerate(distinct)})
+            values = cells.map(dict(zip(distinct, read_numbers(distinct), strict=True)))
         names = {value: f"{value:g}" for value in sorted(values.dropna().unique())}
         if len(names) != 2:
             return _checked(trials, name, values.astype(float))
@@ -137,7 +147,8 @@ def read_column(trials: pd.DataFrame, name: str) -> pd.Series:
         )
     else:
         values = cells.str.casefold()
-        names = dict(sorted({cell.casefold(): cell for cell in reversed(distinct)}.items()))
+        spelt = {cell.casefold(): cell for cell in reversed(distinct)}
+        names = {level: spelt[level] for level in sorted(spelt, key=natural_order)}
     if len(names) > _MOST_LEVELS:
         raise InputError(
             f"Column {name} has {len(names)} different texts, such as {distinct[0]!r}. Write "
@@ -212,10 +223,22 @@ def _between_levels(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
         if len(paired):
             row = _within_listeners(both, "paired t-test")
         elif _covariates(both):
-            row = _regression(both, "ANCOVA with HC3 errors", "HC3")
+            row = _regression(_with_other_groups(both, cells), "ANCOVA with HC3 errors", "HC3")
         else:
             row = _welch(both)
         yield row | {"level": level, "baseline": baseline}
+
+
+def _with_other_groups(both: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+    """Add the listeners of each other level, with an indicator whose name begins with "=".
+
+    Every pair is then a contrast in one model. A group of one would tell that model nothing.
+    """
+    others = cells.drop(both.index)[lambda rows: ~rows["subject"].isin(both["subject"])]
+    others = others.drop_duplicates("subject", keep=False)
+    others = others[others.duplicated("x", keep=False)]
+    indicators = pd.get_dummies(others["x"].astype(str), "=", dtype=float)
+    return pd.concat([both, others.assign(x=0.0).join(indicators)]).fillna(0.0)
 
 
 def _covariates(cells: pd.DataFrame) -> list[str]:
@@ -237,9 +260,11 @@ def _within_listeners(cells: pd.DataFrame, test: str) -> dict[str, Any]:
 
 
 def _regression(cells: pd.DataFrame, test: str, errors: str) -> dict[str, Any]:
-    terms = cells[["x", *_covariates(cells)]].assign(constant=1.0)
-    if errors != "nonrobust" and cells["x"].value_counts().reindex([0, 1], fill_value=0).min() < 2:
-        return {"test": UNTESTED, "listeners": len(cells)}
+    groups = [name for name in cells if name.startswith("=")]
+    terms = cells[["x", *groups, *_covariates(cells)]].assign(constant=1.0)
+    pair = cells.loc[~cells[groups].any(axis=1), "x"]
+    if errors != "nonrobust" and pair.value_counts().reindex([0, 1], fill_value=0).min() < 2:
+        return {"test": UNTESTED, "listeners": len(pair)}
     return _coefficient(cells["score"], terms, test, errors)
 
 

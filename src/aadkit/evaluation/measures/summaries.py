@@ -8,12 +8,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.study import table_of
 from aadkit.core.ties import hits
@@ -22,6 +24,7 @@ from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import ALPHA, circular_shift_test
 from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.io.manifest import is_read
+from aadkit.io.tables import read_numbers
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
@@ -292,6 +295,10 @@ def trial_columns(trials: Sequence[TrialEntry]) -> pd.DataFrame:
     groups = [name for name in ("stimulus", "speakers") if table[name].any()]
     own = [name for name in table if not is_read(name)]
     taken = {name: f"manifest_{name}" for name in own if _RESERVED.fullmatch(name)}
+    for name in own:
+        with suppress(InputError):  # numbers get the decimal point of the other columns
+            read_numbers(table[name].unique().tolist())
+            table[name] = table[name].str.replace(",", ".").str.replace("−", "-")
     return table[["subject", "trial", "condition", *groups, *own]].rename(columns=taken)
 
 

@@ -14,10 +14,10 @@ from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FitEntry, TrialEntry
-from aadkit.evaluation.measures.effects import check_effects
+from aadkit.evaluation.measures.effects import check_effects, on_missing
 from aadkit.evaluation.measures.tracking import Scored, Tracked, tradeoff, with_remarks
 from aadkit.evaluation.results import cache_of
-from aadkit.evaluation.runs.cautions import on_minutes
+from aadkit.evaluation.runs.cautions import on_both_sets, on_minutes
 from aadkit.evaluation.runs.job import run_job
 from aadkit.evaluation.runs.plan import Experiment, check_plan
 from aadkit.evaluation.runs.pools import Pools, gather
@@ -84,8 +84,10 @@ def run_study(
         check_trainable(study.source, facts[pool.start : pool.stop], window)
     table = RunTable(facts, replace(pools, trials=sharing_of(facts)))
     with error_context(study.source):
-        splits = [experiment.splitter(table.pools) for experiment in experiments]
-    runs = [run for pair in zip(experiments, splits, strict=True) for run in table.runs(*pair)]
+        splits = {experiment: experiment.splitter(table.pools) for experiment in experiments}
+    runs = table.runs(splits)
+    with error_context(f"{study.source}, less the trials that the decoder was fitted on"):
+        check_effects(table.tested, config.compare, config.adjust)
     pending = [run for run in runs if not run.is_done(folder)]
     log.info("%d fits, of which %d are already done.", len(runs), len(runs) - len(pending))
     _compute_features(study, facts, pending, folder, Workers(workers.jobs))
@@ -183,6 +185,8 @@ def _design(
     fits = [_entry(e, [run for run in runs if run.fit.name == e.name], pools) for e in experiments]
     cautions = [
         *table.cautions,
+        *on_both_sets(pools),
+        *on_missing(table.tested, config.compare, config.adjust),
         *table.caps,
         *(sentence for fit in fits for sentence in on_minutes(fit)),
     ]

@@ -76,15 +76,19 @@ def _points(grid: Grid) -> list[dict[str, str]]:
 
 
 def searchable(model: ChosenModel) -> list[str]:
-    """List what can be searched on a model: its options, and how a network is trained."""
+    """List what can be searched: the options that a model's name leaves open, and its training."""
     training = TrainingSettings.model_fields if model.family.takes_objective else ()
-    return [*model.known_options, *training]
+    return [*(name for name in model.known_options if name not in model.options), *training]
 
 
 def check_grid(grid: Grid, models: Sequence[ChosenModel]) -> None:
     """Refuse an option that none of the models has, or too large a grid."""
     known = dict.fromkeys(option for model in models for option in searchable(model))
     if unknown := [option for option in grid if option.casefold() not in map(str.casefold, known)]:
+        if named := [m.label for m in models if unknown[0] in map(str.casefold, m.options)]:
+            raise InputError(
+                f"{unknown[0]} is searched, and also fixed by the name {named[0]}. Leave out one."
+            )
         raise InputError(
             f"No model has an option {unknown[0]!r} to search. Choose among: {', '.join(known)}."
         )

@@ -260,7 +260,7 @@ class HeldOut(Splitter):
             cause = "no other listener has such trials. Add some, or leave out the protocol"
         else:
             cause = (
-                f"the listener has no trial with another {self.column}. Leave the listener out "
+                f"the listener has no trial with another {self.column}. Name the other listeners "
                 "with --subject, or train on the other listeners with protocol loso"
             )
         return InputError(f"Nothing is left to train on for fold {fold}: {cause}.")

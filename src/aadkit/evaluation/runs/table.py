@@ -1,14 +1,17 @@
 """The table of runs: every experiment's learner on each of its splits."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
+import pandas as pd
+
 from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, error_context
+from aadkit.core.study import table_of
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import FitEntry, FoldEntry
 from aadkit.evaluation.measures.recordings import permute_labels
@@ -121,6 +124,8 @@ class RunTable:
     ----------
     facts, pools
         The trials, and the part that each may play.
+    untested
+        The trials that a saved decoder was fitted on. No run tests them, so that all can be paired.
     cautions
         Sentences on where the runs so far differ from what was asked for.
     caps
@@ -129,26 +134,39 @@ class RunTable:
 
     facts: Sequence[TrialFacts]
     pools: Pools
+    untested: set[int] = field(default_factory=set)
     cautions: list[str] = field(default_factory=list)
     caps: dict[str, str] = field(default_factory=dict)
     _frontends: dict[object, tuple[Frontend, Frontend | None]] = field(default_factory=dict)
 
-    def runs(self, experiment: Experiment, splits: Sequence[Split]) -> list[Run]:
-        """Return an experiment's run on each of its splits, or refuse one that cannot be done."""
+    @property
+    def tested(self) -> pd.DataFrame:
+        """The rows of the table of trials that are tested."""
+        return table_of(self.facts[i].info for i in self.pools.tested if i not in self.untested)
+
+    def runs(self, splits: Mapping[Experiment, Sequence[Split]]) -> list[Run]:
+        """Return each experiment's run on each of its splits, or refuse one that cannot be done."""
+        tested = [self.facts[i] for i in self.pools.tested]
+        for experiment in splits:
+            before = [experiment.learning.for_run(t.info.subject, 1).provenance for t in tested]
+            old = [i for i, trial in enumerate(tested) if before[i].includes(trial.eeg_hashes)]
+            self.untested |= set(old)
+            infos = [tested[i].info for i in old]
+            self.cautions += cautions.on_trained_on(experiment.entry(), infos, len(tested))
+        return [run for pair in splits.items() for run in self._runs(*pair)]
+
+    def _runs(self, experiment: Experiment, splits: Sequence[Split]) -> Iterator[Run]:
         fit, refits = experiment.entry(), experiment.may_refit
         labels = permute_labels(self.facts, fit.settings.seed) if refits else None
-        runs, seen = [], []
         for split in splits:
             learning = experiment.learning.for_run(split.subject, split.repeat)
-            old = [i for i in split.test if learning.provenance.includes(self.facts[i].eeg_hashes)]
-            seen += [self.facts[i].info for i in old]
-            if not (test := tuple(i for i in split.test if i not in old)):
+            if not (test := tuple(i for i in split.test if i not in self.untested)):
                 continue
             frontend, eyes = self._frontend(learning, split, refits)
             sides = self._sides(replace(split, test=test), experiment.splitter, learning, frontend)
             if not sides.inner:
                 _check_trackers(fit, split, learning, experiment.methods)
-            run = Run(
+            yield Run(
                 fit=fit,
                 methods=experiment.methods,
                 split=replace(split, test=test),
@@ -157,9 +175,6 @@ class RunTable:
                 controls=experiment.controls and split.repeat == 1,
                 refitting=Refitting.of(sides.train, sides.test, labels, eyes) if labels else None,
             )
-            runs.append(run)
-        self.cautions += cautions.on_trained_on(fit, seen, bool(runs))
-        return runs
 
     def _sides(
         self, split: Split, splitter: Splitter, learning: Learning, frontend: Frontend

@@ -42,12 +42,12 @@ def locate(cap: Cap) -> dict[str, Position]:
         scale = 1.0 if 0.5 < radius / HEAD_RADIUS < 2 else HEAD_RADIUS / radius
         return {name: (scale * x, scale * y, scale * z) for name, (x, y, z) in given.items()}
     known = _montage(name) if (name := recognise(cap)) else {}
-    return {name: known[_normalised_name(name)] for name in cap if _normalised_name(name) in known}
+    return {name: known[plain_name(name)] for name in cap if plain_name(name) in known}
 
 
 def recognise(names: Collection[str]) -> str:
     """Return MNE's name for the standard montage with these channels, or "" if there is none."""
-    keys = set(map(_normalised_name, names))
+    keys = set(map(plain_name, names))
     jaccard = {n: len(keys & set(_montage(n))) / len(keys | set(_montage(n))) for n in _NUMBERED}
     best = max(jaccard, key=jaccard.__getitem__)
     if jaccard[best] >= _MIN_MATCH:
@@ -63,7 +63,7 @@ def numbered_cap(names: Collection[str]) -> str:
 
 def is_numbered(names: Collection[str]) -> bool:
     """Tell whether the electrodes are counted through, as A1, A2, A3, and not named by place."""
-    return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(_normalised_name, names))
+    return not {"a3", "a4", "b1", "b2", "c7"}.isdisjoint(map(plain_name, names))
 
 
 def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
@@ -103,7 +103,7 @@ def _distances(places: Mapping[str, Position], landmark: str) -> Array:
     return np.asarray(HEAD_RADIUS * np.linalg.norm(points[1:] - points[0], axis=1))
 
 
-def _normalised_name(name: str) -> str:
+def plain_name(name: str) -> str:
     """Strip a name's decorations, such as EDF's ``EEG Cz-REF`` and ``Cz..``, or ``1-A1``."""
     key = name.casefold().removeprefix("eeg").removeprefix("1-").removesuffix("-ref")
     return key.strip(" ._")
@@ -116,6 +116,6 @@ def _montage(name: str) -> dict[str, Position]:
     montage = mne.channels.make_standard_montage(name)
     info = mne.create_info(montage.ch_names, 1.0, "eeg").set_montage(montage, verbose="error")
     return {
-        _normalised_name(channel["ch_name"]): tuple(channel["loc"][:3].tolist())
+        plain_name(channel["ch_name"]): tuple(channel["loc"][:3].tolist())
         for channel in info["chs"]
     }

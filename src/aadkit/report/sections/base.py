@@ -1,6 +1,6 @@
 """What an analysis declares: the tables that it computes, and its figures and text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -122,7 +122,7 @@ class Section:
     heading: str
     content: Sequence[Chart | Table | Text]
     computes: Mapping[str, Compute] = field(default_factory=dict)
-    method: Callable[[Results], Sequence[str]] = lambda results: ()
+    method: Callable[[Results], Iterable[str]] = lambda results: ()
 
 
 def has(table: str) -> Callable[[Results], bool]:

@@ -1,5 +1,6 @@
 """The analyses that a design adds: test sets, effects, minutes, repeats, a search, one talker."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from aadkit.evaluation.results import Results
 from aadkit.plots import accuracy, designs, effects, marks
 from aadkit.plots.readings import along
 from aadkit.report.columns import EFFECTS, effect_rows
-from aadkit.report.prose import joined, on_effects, plain
+from aadkit.report.prose import by_value, joined, of_fits, on_effects, plain
 from aadkit.report.sections.base import Chart, Section, Table, Text, has, recorded
 from aadkit.report.sections.overview import LUCK
 
@@ -36,32 +37,34 @@ def _on_adjustment(results: Results) -> list[str]:
 
 
 def _on_minutes(results: Results) -> list[str]:
-    minutes = sorted({fit.minutes for fit in results.design.fits if fit.minutes})
+    fits = [fit for fit in results.design.fits if fit.minutes]
+    minutes = joined(f"{m:g}" for m in sorted(fit.minutes or 0 for fit in fits))
     said = (
-        f"Training was limited to {joined(f'{m:g}' for m in minutes)} min of labelled trials. They "
-        "were drawn at random from each fold's training trials, and the last was cut to fit."
+        f"Training was limited to {minutes} min of labelled trials. They were drawn at random from "
+        "each fold's training trials, and the last was cut to fit."
     )
-    return [said] if minutes else []
+    return [of_fits(results.design, fits, said)] if fits else []
 
 
-def _on_repeats(results: Results) -> list[str]:
-    fit = max(results.design.fits, key=lambda fit: fit.repeats)
-    first = fit.settings.seed
-    return [
-        f"Each fold was run {fit.repeats} times, with the seeds {first} to "
-        f"{first + fit.repeats - 1}, and the repeats were averaged within a listener before any "
-        "test."
-    ]
+def _on_repeats(results: Results) -> Iterator[str]:
+    for (repeats, first), fits in by_value(results.design, lambda f: (f.repeats, f.settings.seed)):
+        said = (
+            f"Each fold was run {repeats} times, with the seeds {first} to {first + repeats - 1}, "
+            "and the repeats were averaged within a listener before any test."
+        )
+        if repeats > 1:
+            yield of_fits(results.design, fits, said)
 
 
-def _on_search(results: Results) -> list[str]:
-    grids = {option: values for fit in results.design.fits for option, values in fit.search.items()}
-    named = joined(plain(f"{option} ({', '.join(values)})") for option, values in grids.items())
-    return [
-        f"Within each fold, {named} {'was' if len(grids) == 1 else 'were'} chosen by a grid "
-        "search, for the largest d′ of single windows on training trials that were held out. The "
-        "test trials had no part in that choice."
-    ]
+def _on_search(results: Results) -> Iterator[str]:
+    for grid, fits in by_value(results.design, lambda fit: fit.search):
+        named = joined(plain(f"{option} ({', '.join(values)})") for option, values in grid.items())
+        said = (
+            f"Each fold chose {named} by a grid search, for the largest d′ of single windows on "
+            "training trials that were held out."
+        )
+        yield of_fits(results.design, fits, said)
+    yield "The test trials had no part in that choice."
 
 
 HELD_OUT = Section(
