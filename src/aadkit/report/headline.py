@@ -171,11 +171,12 @@ def _on_listeners(own: pd.DataFrame) -> Iterator[str]:
     named = [f"{row.subject} ({_percent(row.accuracy)})" for row in rows]
     failed = [name for name, row in zip(named, rows, strict=True) if row.p > ALPHA]
     said = f"It is above chance for {len(own) - len(failed)} of {counted(len(own), 'listener')}"
-    yield (
-        f"{said}, and not for {first_few(failed)}."
-        if failed
-        else f"{said}, and weakest for {named[0]}."
-    )
+    if len(failed) == len(own):
+        yield f"{said} taken singly, and only for all of them together."
+    elif failed:
+        yield f"{said}, and not for {first_few(failed)}."
+    else:
+        yield f"{said}, and weakest for {named[0]}."
 
 
 def _on_effects(tests: pd.DataFrame, method: Any) -> Iterator[str]:

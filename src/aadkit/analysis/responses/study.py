@@ -23,7 +23,8 @@ from aadkit.core.channels import Position, fold_case
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Study
-from aadkit.evaluation.measures.effects import Effects, check_effects, effects, on_missing
+from aadkit.evaluation.measures.effects import Effects, check_effects, effects
+from aadkit.evaluation.measures.variables import on_missing
 from aadkit.frontend.data_warnings import left_out_warnings, stimulus_artifact_warnings
 from aadkit.frontend.facts import TrialFacts, cap_of
 from aadkit.frontend.inputs import channels_asked_for

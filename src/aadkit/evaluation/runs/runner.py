@@ -14,8 +14,9 @@ from aadkit.core.progress import log
 from aadkit.core.study import Fold, Study
 from aadkit.core.version import __version__
 from aadkit.evaluation.design import Design, FitEntry, TrialEntry
-from aadkit.evaluation.measures.effects import check_effects, on_missing
+from aadkit.evaluation.measures.effects import check_effects
 from aadkit.evaluation.measures.tracking import Scored, Tracked, tradeoff, with_remarks
+from aadkit.evaluation.measures.variables import on_missing
 from aadkit.evaluation.results import cache_of
 from aadkit.evaluation.runs.cautions import on_both_sets, on_minutes
 from aadkit.evaluation.runs.job import run_job
