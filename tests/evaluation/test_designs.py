@@ -189,6 +189,17 @@ def test_a_model_beside_a_saved_decoder_is_tested_on_the_same_trials():
         aadkit.evaluate(trials, decoder=saved, compare="visit")
 
 
+def test_runs_are_joined_with_the_columns_of_either_manifest(tmp_path):
+    trials = visit("first") + [replace(t, trial=f"b{t.trial}") for t in visit("second")]
+    one, other = tmp_path / "one", tmp_path / "other"
+    aadkit.evaluate(trials, one, split="visit", compare="visit", **QUICK)
+    aadkit.evaluate([replace(t, columns={}) for t in trials], other, folds=2, **QUICK)
+    assert len(aadkit.make_report([one, other], tmp_path / "both").table("effects")) == 2
+    aadkit.evaluate([replace(t, columns={"visit": 1}) for t in trials], other, folds=2, **QUICK)
+    with pytest.raises(InputError, match="different values of visit"):
+        aadkit.make_report([one, other], tmp_path / "both")
+
+
 def test_repeats_are_other_seeds_on_the_same_folds_and_add_no_evidence():
     trials, settings = visit("first", trials=8), QUICK | {"split": "half", "tracker": "window"}
     trials = [replace(t, columns={"half": int(t.trial) % 2}) for t in trials]

@@ -36,7 +36,8 @@ def test_a_mismatch_is_the_trials_own_sound_at_another_time(features):
 @pytest.mark.parametrize("count", [1, 3])
 def test_a_response_is_found_and_noise_is_at_chance(count):
     def run(gain):
-        trials = [alone(10 * s + n, gain, subject=s) for s in range(3) for n in range(8)]
+        own = {"columns": {"fit": "open"}}  # a word that the result tables have too
+        trials = [alone(10 * s + n, gain, subject=s, **own) for s in range(3) for n in range(8)]
         return aadkit.evaluate(trials, model="ridge", tracker="window", folds=2, mismatch=count)
 
     found, noise = run(0.6), run(0)

@@ -136,7 +136,7 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
     labels = [folder_of(results).resolve().name for results in runs]
     if len(set(labels)) < len(labels):
         labels = [f"run {number}" for number in range(1, len(runs) + 1)]
-    trials = {trial.key: trial for design in designs for trial in design.trials}
+    trials = _merge_trials(designs)
     fits, failures = [], []
     for results, design, label in zip(runs, designs, labels, strict=True):
         if {t.key for t in design.tested} != {t.key for t in designs[0].tested}:
@@ -172,6 +172,27 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
     if len({design.hashing for design in designs}) > 1:
         merged["notes"] = tuple(dict.fromkeys([*merged["notes"], _UNCHECKED]))
     return designs[0].model_copy(update=merged)
+
+
+def _merge_trials(designs: Sequence[Design]) -> dict[str, TrialEntry]:
+    """Return every trial by its key, with the columns that it has in any run's manifest."""
+    held_out = (fit.held_out for design in designs for fit in design.fits)
+    used = {*held_out, *(name for design in designs for name in design.compare + design.adjust)}
+    trials: dict[str, TrialEntry] = {}
+    for design in designs:
+        earlier = dict(trials)  # one run may hold a trial twice, in its training and its test set
+        for trial in design.trials:
+            before = earlier.get(trial.key, trial).columns
+            columns = before | trial.columns
+            if changed := [
+                name for name in before if name in used and before[name] != columns[name]
+            ]:
+                raise InputError(
+                    f"These runs give {trial.info} different values of {changed[0]}, which they "
+                    "analyse. Run both with the same manifest."
+                )
+            trials[trial.key] = trial.model_copy(update={"columns": columns})
+    return trials
 
 
 def _reindexed(
@@ -236,7 +257,7 @@ def _with_trackers(
 
 
 def _match_trials(first: Design, design: Design) -> Design:
-    """Replace each trial of ``design`` by the same trial of ``first``, where that has it.
+    """Replace each trial of ``design`` by the same trial of ``first``, but for its own columns.
 
     A trial with the same EEG and labels is the same trial, though its sound was taken from the
     microphones in one run and from the clean talkers in the other. Where the runs' hashes cannot be
@@ -249,5 +270,8 @@ def _match_trials(first: Design, design: Design) -> Design:
         return trial.subject, trial.trial, eeg, trial.onsets, trial.attended
 
     known = {identity(trial): trial for trial in first.trials}
-    trials = tuple(known.get(identity(trial), trial) for trial in design.trials)
+    trials = tuple(
+        known.get(identity(trial), trial).model_copy(update={"columns": trial.columns})
+        for trial in design.trials
+    )
     return design.model_copy(update={"trials": trials})

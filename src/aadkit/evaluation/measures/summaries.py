@@ -144,8 +144,9 @@ def match_scores(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -
     """
     if not design.one_talker:
         return pd.DataFrame()
-    firsts = methods.drop_duplicates("fit")[["method", "fit"]]
-    rows = windows[windows["valid"] == 1].dropna(subset="attended").merge(firsts, on="method")
+    firsts = methods.drop_duplicates("fit").set_index("method")["fit"]
+    rows = windows[windows["valid"] == 1].assign(fit=windows["method"].map(firsts))
+    rows = rows.dropna(subset=["attended", "fit"])
     scores = np.asarray(rows.filter(regex=r"^score_\d+$"), dtype=float)
     match = scores[np.arange(len(rows)), labels(rows)]
     others = (scores.sum(axis=1) - match) / (scores.shape[1] - 1)
