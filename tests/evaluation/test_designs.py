@@ -189,6 +189,7 @@ def test_a_model_beside_a_saved_decoder_is_tested_on_the_same_trials():
         aadkit.evaluate(trials, decoder=saved, compare="visit")
 
 
+@pytest.mark.slow
 def test_runs_are_joined_with_the_columns_of_either_manifest(tmp_path):
     trials = visit("first") + [replace(t, trial=f"b{t.trial}") for t in visit("second")]
     one, other = tmp_path / "one", tmp_path / "other"
@@ -200,6 +201,7 @@ def test_runs_are_joined_with_the_columns_of_either_manifest(tmp_path):
         aadkit.make_report([one, other], tmp_path / "both")
 
 
+@pytest.mark.slow
 def test_repeats_are_other_seeds_on_the_same_folds_and_add_no_evidence():
     trials, settings = visit("first", trials=8), QUICK | {"split": "half", "tracker": "window"}
     trials = [replace(t, columns={"half": int(t.trial) % 2}) for t in trials]
