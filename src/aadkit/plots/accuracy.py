@@ -11,7 +11,7 @@ from aadkit.core.display import capitalised
 from aadkit.evaluation.measures.significance import ALPHA
 from aadkit.evaluation.results import Results
 from aadkit.plots import marks
-from aadkit.plots.drawing import BLUE, GREY, PALE, split_shown, wrap_label
+from aadkit.plots.drawing import BLUE, GREY, PALE, split_shown
 from aadkit.plots.layout import beside_row, name_columns, panels, rows
 from aadkit.plots.readings import (
     along,
@@ -44,8 +44,7 @@ def methods(results: Results, ax: Axes | None = None) -> Figure:
         lane = pd.Series(y + 0.36 - 0.66 * (np.arange(len(own)) % lanes) / lanes, own.index)
         _dots(panel, x.to_numpy(), lane.to_numpy(), own)
         for name in marks.to_name(x).index if len(shown) <= _MOST_NAMED_ROWS else ():
-            beside = {"xytext": (4, 0), "textcoords": "offset points", **marks.NAME}
-            panel.annotate(wrap_label(name, 12), (x[name], lane[name]), **beside)
+            marks.name_point(panel, name, x[name], lane[name])
         if len(own) > 1:
             panel.plot(marks.interval(method), [y - 0.3] * 2, color="black", lw=1.4)
             panel.plot(

@@ -62,8 +62,7 @@ def _scatter(ax: Any, points: pd.DataFrame, slope: float, centre: pd.Series, fac
         ax.plot(own["x"].to_numpy(), factor * own["score"].to_numpy(), ".-", **look)
     last = points.sort_values("x").groupby("subject").last()
     for name, score in marks.to_name(last["score"]).items():
-        beside = {"xytext": (4, 0), "textcoords": "offset points", **marks.NAME}
-        ax.annotate(wrap_label(name, 12), (last.loc[name, "x"], factor * score), **beside)
+        marks.name_point(ax, name, last.loc[name, "x"], factor * score)
     ends = np.array([points["x"].min(), points["x"].max()])
     line = factor * (centre["score"] + slope * (ends - centre["x"]))
     ax.plot(ends, line, color="black", lw=1.4, label="the slope")

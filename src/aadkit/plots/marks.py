@@ -16,7 +16,7 @@ ACCURACY = "Accuracy (%)"
 MEAN = "mean, 95 % interval"
 CHANCE_BAND = "within chance for a listener"
 CHANCE: dict[str, Any] = {"color": GREY, "linestyle": ":", "label": "chance"}
-NAME: dict[str, Any] = {"size": 6.5, "color": "#444a53", "va": "center"}
+_NAME: dict[str, Any] = {"size": 6.5, "color": "#444a53", "va": "center"}
 MOST_NAMED = 12  # listeners; of more, only the lowest and the highest are named
 _DODGE = 0.14  # octaves over which the curves are set apart, so that no interval hides another
 _LINE = 0.055  # of a panel's height, for one name
@@ -33,6 +33,11 @@ def to_name(values: pd.Series) -> pd.Series:
     return ranked if len(ranked) <= MOST_NAMED else ranked.iloc[[0, 1, -2, -1]]
 
 
+def name_point(ax: Any, name: str, x: float, y: float) -> None:
+    """Write a listener's name just right of their point."""
+    ax.annotate(wrap_label(name, 12), (x, y), (4, 0), textcoords="offset points", **_NAME)
+
+
 def name_listeners(ax: Any, x: float, heights: pd.Series) -> None:
     """Write the listeners' names right of their points at ``x``, spread so that none overlap.
 
@@ -46,7 +51,7 @@ def name_listeners(ax: Any, x: float, heights: pd.Series) -> None:
     beside = {"textcoords": offset_copy(ax.transData, ax.get_figure(root=True), 14, 0, "points")}
     line = {"arrowstyle": "-", "color": GREY, "lw": 0.4, "shrinkA": 1, "relpos": (0, 0.5)}
     for (name, y), place in zip(named.items(), places, strict=True):
-        ax.annotate(wrap_label(name, 12), (x, y), (x, place), arrowprops=line, **beside, **NAME)
+        ax.annotate(wrap_label(name, 12), (x, y), (x, place), arrowprops=line, **beside, **_NAME)
 
 
 def curves(

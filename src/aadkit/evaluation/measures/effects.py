@@ -15,7 +15,7 @@ import pandas as pd
 
 from aadkit.core.display import some
 from aadkit.core.errors import InputError, error_context
-from aadkit.evaluation.measures.statistics import confidence_interval, holm
+from aadkit.evaluation.measures.statistics import holm, mean_scores
 from aadkit.evaluation.measures.variables import read_column, regressors
 
 COLUMNS = [
@@ -82,16 +82,6 @@ def effects(
     each = pd.concat(points).reindex(columns=["method", "column", "subject", "level", "x", "score"])
     each = each.assign(level=each["level"].astype(object).fillna("")).reset_index(drop=True)
     return Effects(table, each, mean_scores(each, ["method", "column", "level"]))
-
-
-def mean_scores(points: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Average ``score`` and any ``x`` in each group, with the score's 95 % confidence interval."""
-    if points.empty:
-        return points
-    groups = points.groupby(list(by), sort=False)
-    means = groups[list(points.columns.intersection(["x", "score"]))].mean().reset_index()
-    means[["low", "high"]] = [confidence_interval(x.to_numpy()) for _, x in groups["score"]]
-    return means
 
 
 def check_effects(trials: pd.DataFrame, compare: Sequence[str], adjust: Sequence[str]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from aadkit.evaluation.measures.statistics import mean_accuracy
+from aadkit.evaluation.measures.statistics import mean_scores
 
 _MOST_NAMED = 8
 
@@ -60,6 +60,7 @@ def with_full_caps_joined(curve: pd.DataFrame) -> pd.DataFrame:
 
 def means(curve: pd.DataFrame) -> pd.DataFrame:
     """Average the listeners' accuracies for each fit and number of electrodes."""
-    return (
-        mean_accuracy(with_full_caps_joined(curve), ["fit", "electrodes"]) if len(curve) else curve
-    )
+    if curve.empty:
+        return curve
+    table = mean_scores(with_full_caps_joined(curve), ["fit", "electrodes"], "accuracy")
+    return table.rename(columns={"low": "accuracy_low", "high": "accuracy_high"})

@@ -23,13 +23,13 @@ def confidence_interval(values: Array) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def mean_accuracy(listeners: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Average ``accuracy`` over listeners in each group, with its 95 % confidence interval."""
-    groups = listeners.groupby(list(by), sort=False)["accuracy"]
-    means = groups.mean().reset_index()
-    means[["accuracy_low", "accuracy_high"]] = [
-        confidence_interval(x.to_numpy()) for _, x in groups
-    ]
+def mean_scores(points: pd.DataFrame, by: Sequence[str], score: str = "score") -> pd.DataFrame:
+    """Average a score and any ``x`` in each group, with the score's 95 % confidence interval."""
+    if points.empty:
+        return points
+    groups = points.groupby(list(by), sort=False)
+    means = groups[list(points.columns.intersection(["x", score]))].mean().reset_index()
+    means[["low", "high"]] = [confidence_interval(x.to_numpy()) for _, x in groups[score]]
     return means
 
 

@@ -87,8 +87,9 @@ def run_study(
     with error_context(study.source):
         splits = {experiment: experiment.splitter(table.pools) for experiment in experiments}
     runs = table.runs(splits)
-    with error_context(f"{study.source}, less the trials that the decoder was fitted on"):
-        check_effects(table.tested, config.compare, config.adjust)
+    if table.untested:
+        with error_context(f"{study.source}, less the trials that the decoder was fitted on"):
+            check_effects(table.tested, config.compare, config.adjust)
     pending = [run for run in runs if not run.is_done(folder)]
     log.info("%d fits, of which %d are already done.", len(runs), len(runs) - len(pending))
     _compute_features(study, facts, pending, folder, Workers(workers.jobs))

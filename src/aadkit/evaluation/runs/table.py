@@ -147,9 +147,10 @@ class RunTable:
     def runs(self, splits: Mapping[Experiment, Sequence[Split]]) -> list[Run]:
         """Return each experiment's run on each of its splits, or refuse one that cannot be done."""
         tested = [self.facts[i] for i in self.pools.tested]
+        subjects = {trial.info.subject for trial in tested}
         for experiment in splits:
-            before = [experiment.learning.for_run(t.info.subject, 1).provenance for t in tested]
-            old = [i for i, trial in enumerate(tested) if before[i].includes(trial.eeg_hashes)]
+            before = {name: experiment.learning.for_run(name, 1).provenance for name in subjects}
+            old = [i for i, t in enumerate(tested) if before[t.info.subject].includes(t.eeg_hashes)]
             self.untested |= set(old)
             infos = [tested[i].info for i in old]
             self.cautions += cautions.on_trained_on(experiment.entry(), infos, len(tested))

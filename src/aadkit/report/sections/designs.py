@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.evaluation.measures import summaries
-from aadkit.evaluation.measures.effects import Effects, mean_scores
+from aadkit.evaluation.measures.effects import Effects
 from aadkit.evaluation.measures.recorded import search_summary
+from aadkit.evaluation.measures.statistics import mean_scores
 from aadkit.evaluation.results import Results
 from aadkit.plots import accuracy, designs, effects, marks
 from aadkit.plots.readings import along
