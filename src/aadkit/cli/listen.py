@@ -1,5 +1,6 @@
 """The command that calibrates a listener in a browser."""
 
+import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -77,8 +78,8 @@ def listen(
             steps.hand(kind, path)
         with serving(steps, port) as (address, run):
             print(f"Open this address in a browser. Ctrl-C here ends it.\n{address}", flush=True)
-            if not no_browser:
-                webbrowser.open(address)
+            if not no_browser:  # some values of $BROWSER make this wait until the browser ends
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
             run(stopped)
         last = steps.state()
     if last["taken"]:

@@ -1,15 +1,19 @@
 """Commands that run on Lab Streaming Layer."""
 
+import re
 from contextlib import closing
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from aadkit.cli import flags
 from aadkit.cli.terminal import interruptions, output, show_latency, warn_if_useless
 from aadkit.core.errors import InputError
+
+if TYPE_CHECKING:
+    from aadkit.live.identity import Wanted
 
 _EEG, _TALKERS = "aadkit-eeg", "aadkit-talkers"
 Eeg = Annotated[str, Option(metavar="NAME", help="The EEG stream.")]
@@ -23,15 +27,18 @@ Talkers = Annotated[
 ]
 
 
-def _source_ids(eeg: str, eeg_id: str | None, talkers: list[str], ids: list[str]) -> dict[str, str]:
-    """Return the LSL source_id that each named stream must have, where one was given."""
+def _wanted(eeg: str, eeg_id: str | None, talkers: list[str], ids: list[str]) -> list["Wanted"]:
+    """Return the streams to read, each with the LSL source_id that was given for it, if any."""
+    from aadkit.live.identity import Wanted
+
     if len(ids) not in (0, 1, len(talkers)):
         raise InputError(
             f"--talker-source-id is given {len(ids)} times, for {len(talkers)} stream(s) of "
             "talkers. Give it once for all, or once for each --talker."
         )
     chosen = dict(zip(talkers, cycle(ids)))
-    return chosen if eeg_id is None else chosen | {eeg: eeg_id}
+    speech = [Wanted(name, chosen.get(name), False, "--talker-source-id") for name in talkers]
+    return [Wanted(eeg, eeg_id, True, "--eeg-source-id"), *speech]
 
 
 def live(
@@ -72,6 +79,10 @@ def live(
         float | None, Option(metavar="DB", help="The volume, before any boost.  [default: -9]")
     ] = None,
     name: Annotated[str, Option(help="The stream to publish.")] = "aadkit-attention",
+    channels: Annotated[
+        str | None,
+        Option(metavar="A,B,...", help="Name the EEG's columns in order. The rest are not used."),
+    ] = None,
     bad_channel: Annotated[
         list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
     ] = None,
@@ -109,11 +120,12 @@ def live(
         raise InputError(
             "--talker names an LSL stream, which is not played. Give one or the other."
         )
-    sources = [eeg] if audio else [eeg, *(talker or [_TALKERS])]
-    source_ids = _source_ids(eeg, eeg_source_id, sources[1:], talker_source_id or [])
+    speech_names = [] if audio else talker or [_TALKERS]
+    sources = _wanted(eeg, eeg_source_id, speech_names, talker_source_id or [])
+    columns = [column.strip() for column in re.split("[,;]", channels)] if channels else []
     settings = LiveSettings.parse(
         {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
-        | {"source_ids": source_ids, **times}
+        | {"channels": columns, **times}
     )
     if out and out.exists():
         raise InputError(f"--out {out} exists, and a log is never overwritten. Choose a new name.")
@@ -126,7 +138,9 @@ def live(
     show_latency(decoder.latency())
     output.print(lsl.configure(network).words)
     with interruptions() as stopped, closing(Display(output)) as display:
-        output.print(f"Looking for {', '.join(sources)}, to publish {name}. Ctrl-C stops.")
+        output.print(
+            f"Looking for {', '.join(map(str, sources))}, to publish {name}. Ctrl-C stops."
+        )
         count = run(
             decoder,
             sources=sources,

@@ -76,6 +76,6 @@ def devices() -> None:
     from aadkit.live.devices import listed
 
     if found := listed():
-        show_table(pd.DataFrame(found).rename(columns=str.capitalize))
+        show_table(pd.DataFrame(found).drop(columns="twin").rename(columns=str.capitalize))
     else:
         output.print("There is no sound device. Plug one in.")

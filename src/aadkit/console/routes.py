@@ -24,8 +24,9 @@ from aadkit.core.errors import InputError, choose, explain
 _ACTIONS = (
     *("choices", "connect", "disconnect", "check", "calibrate", "pause", "discard"),
     *("listen", "test", "adjust", "stop", "simulate", "report"),
-    *("new_listener", "remove_decoder"),
+    *("new_listener", "remove_decoder", "choose_channels", "take_up", "refit"),
 )
+_TYPES = {".js": "text/javascript", ".css": "text/css"}
 _POLICY = "default-src 'none'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'; "
 _PAGE_POLICY = "script-src 'self' 'nonce-{}'; style-src 'self'; connect-src 'self'; img-src data:"
 _REPORT_POLICY = "style-src 'unsafe-inline'; img-src data:"
@@ -52,7 +53,9 @@ def application(runner: Runner, token: str) -> Starlette:
         return HTMLResponse(html, headers=_csp_header(_PAGE_POLICY.format(nonce)))
 
     def state(request: Request) -> Response:
-        return JSONResponse(runner.state("electrodes" in request.query_params))
+        return JSONResponse(
+            runner.call(listening.state, electrodes="electrodes" in request.query_params)
+        )
 
     async def act(request: Request) -> Response:
         method = choose("action", name := request.path_params["name"], actions)
@@ -98,10 +101,10 @@ def application(runner: Runner, token: str) -> Starlette:
 
 class _PageFiles(StaticFiles):
     def file_response(self, full_path: Any, *details: Any, **more: Any) -> Response:
-        """Serve a script as JavaScript, since Windows may call it text that no browser runs."""
+        """Give each file its type, since Windows' registry may name one that no browser takes."""
         response = super().file_response(full_path, *details, **more)
-        if str(full_path).endswith(".js"):
-            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+        if kind := _TYPES.get(Path(full_path).suffix):
+            response.headers["Content-Type"] = f"{kind}; charset=utf-8"
         return response
 
 

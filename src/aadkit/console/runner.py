@@ -17,21 +17,15 @@ class Runner:
     """
 
     def __init__(self, listening: Listening) -> None:
-        self.listening, self._lock, self._failure = listening, threading.Lock(), ""
+        self.listening, self._lock, self._logged = listening, threading.Lock(), ""
 
     def call(self, method: Callable[..., Any], **arguments: Any) -> Any:
-        """Call a method of the ``Listening`` under the lock, and forget the last failure."""
+        """Call a method of the ``Listening`` under the lock."""
         with self._lock:
-            self._failure = ""
             return method(**arguments)
 
-    def state(self, electrodes: bool) -> dict[str, Any]:
-        """Return ``Listening.state``, with the last error of a step as ``failure``."""
-        with self._lock:
-            return self.listening.state(electrodes) | {"failure": self._failure}
-
     def run(self, stopped: Callable[[], bool]) -> None:
-        """Take steps until ``stopped``. One that fails, as on a full disk, is told on the page."""
+        """Take steps until ``stopped``. One that fails is logged, and its state tells the page."""
         poll(self._step, lambda: max(self.listening.pace, 1e-3), stopped)
 
     def _step(self) -> None:
@@ -39,7 +33,7 @@ class Runner:
             try:
                 self.listening.step()
             except Exception as error:
-                if (failure := explain(error)) != self._failure:
+                if (failure := explain(error)) != self._logged:
                     expected = isinstance(error, InputError | OSError)
                     log.error("%s", failure, exc_info=not expected)
-                self._failure = failure
+                self._logged = failure

@@ -260,6 +260,8 @@ class Design(_Stored):
         The versions of aadkit, Python and the main libraries.
     notes
         Sentences for the report.
+    blind_tests
+        The outcomes of a sitting's blind tests in words, newest first, which lead its report.
     failures
         Each fold that gave no result, with its cause.
     remarks, advice
@@ -303,6 +305,7 @@ class Design(_Stored):
     dataset: str
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
+    blind_tests: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()

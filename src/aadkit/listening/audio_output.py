@@ -1,7 +1,7 @@
 """Plays what the listener hears, on a sound device or on none."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -11,7 +11,8 @@ from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core.attention import Array
 from aadkit.core.errors import on_failure
 from aadkit.live.audio_path import AudioPath, PlaybackBuffer
-from aadkit.live.devices import Device, Player
+from aadkit.live.devices import Device
+from aadkit.live.player import Player
 
 PLACES = (-60.0, 60.0)
 _FADE_SECONDS = 0.15
@@ -56,7 +57,8 @@ class AudioOutput:
         self.path = AudioPath(source, self.rate, 0.0, microphones=count, playback=silence)
         self._began, self._rendered = self._clock(), 0
         if self._device:
-            self._player = Player(self.path, self._device, microphones, self._clock)
+            patient = bool(self._player) and not microphones  # the headphones were there before
+            self._player = Player(self.path, self._device, microphones, self._clock, patient)
             self._open.enter_context(self._player)
 
     @property
@@ -92,14 +94,22 @@ class AudioOutput:
         """Fade out. Any thread may call this, at any time."""
         self._audible, self.playing, self.path.renderer.volume = False, None, 0.0
 
-    def play(self, talkers: Array, start: float) -> None:
-        """Play (time, side) talkers at their azimuths in a loop, from ``start`` seconds on."""
+    def rest(self) -> None:
+        """Fade out, and let go of any microphones."""
         self._fade_out()
         if not isinstance(self.path.source, BinauralPanner):
             self._use(BinauralPanner(PLACES, self.rate, 2))
+
+    def play(self, talkers: Array, start: float, ears: Sequence[float] = (1,)) -> None:
+        """Play (time, side) talkers at their azimuths in a loop, from ``start`` seconds on.
+
+        ``ears`` is a factor for each ear, or for both.
+        """
+        self.rest()
+        self.path.ears = np.array(ears)
         self._fade_in(PlaybackBuffer(talkers, round(start * self.rate), loop=True), talkers)
 
-    def separate(self, source: Device | tuple[Array, Array]) -> None:
+    def separate(self, source: Device | tuple[Array, Array], start: float) -> None:
         """Separate two talkers from microphones, and play them.
 
         Parameters
@@ -107,6 +117,8 @@ class AudioOutput:
         source
             An input device; or a (time, ear) mixture to loop, with the (time, side) clean talkers
             in it.
+        start
+            The second from which a mixture plays.
         """
         self._fade_out()
         separation = GuardedSeparator(choose_separator(), self.rate, 2, 2)
@@ -116,7 +128,7 @@ class AudioOutput:
             self._fade_in(None, None)
         else:
             self._use(separation)
-            self._fade_in(PlaybackBuffer(source[0], loop=True), source[1])
+            self._fade_in(PlaybackBuffer(source[0], round(start * self.rate), loop=True), source[1])
 
     def _fade_out(self) -> None:
         was_audible = self._audible

@@ -3,12 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from aadkit.core.attention import Array
 from aadkit.listening.folder import Folder
 from aadkit.listening.hardware import PATIENCE, Hardware
-from aadkit.listening.notes import Row
+from aadkit.listening.notes import Assessment, Row
 from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import SIDES
 from aadkit.live.timing import Aligner
@@ -40,6 +41,8 @@ class Block:
         The side to attend: 0 is left, and 1 is right.
     is_over
         Whether it is finished or closed.
+    failure
+        Why it does not count, if it came to its end without enough EEG.
     """
 
     name, step_name = "block", "Calibrate"
@@ -52,7 +55,7 @@ class Block:
             seconds,
         )
         self.cue, self._story = _COUNTERBALANCING[number % len(_COUNTERBALANCING)]
-        self._passage = hardware.stories.passage(number, seconds)
+        self._passage = number % hardware.stories.passages
         self._recording = RecordingWriter(
             folder.next_recording(), hardware.eeg, hardware.audio.rate
         )
@@ -61,6 +64,7 @@ class Block:
         self._due, self._playing, self._logged = math.inf, False, -math.inf
         self._aligner: Aligner | None = None
         self._before = 0.0  # seconds that were recorded before this aligner began
+        self._usable, self.failure = 0.0, ""  # seconds of EEG that were neither lost nor flat
 
     def step(self, eeg: tuple[Array, Array]) -> None:
         """Advance the block, given the new (time, channel) EEG and its (time,) timestamps."""
@@ -91,17 +95,29 @@ class Block:
             self.held, self._trouble = True, aligner.problem
             return
         self._recording.add(eeg, talkers, self._seconds)
+        if not self._hardware.monitor.is_flat:
+            self._usable += np.isfinite(eeg).any(axis=1).sum() / self._hardware.eeg.rate
         if (time := self._recording.seconds) > self._before and time >= self._logged + 1:
             self._logged, stamp = time, aligner.buffers[0].origin + time - self._before
             self._recording.log("timing", pd.DataFrame({"time": [time], "timestamp": [stamp]}))
         if time >= self._seconds:
-            blocks, key = self._folder.notes.blocks, self._folder.notes.stories_key
-            passage = f"passage-{key}-{self._passage + 1}"
-            row = Row(name=self._recording.name, condition="calibration", stimulus=passage)
-            self._folder.update_notes(
-                blocks=(*blocks[: self._number], row, *blocks[self._number + 1 :])
-            )
+            self._keep()
             self.close()
+
+    def _keep(self) -> None:
+        if self._usable < self._seconds / 2:
+            self.failure = (
+                f"Block {self._number + 1} does not count: for most of it the EEG was flat or "
+                "lost. Check the cap and the amplifier, and record it again."
+            )
+            return
+        notes, silent = self._folder.notes, self._hardware.is_dry_run
+        passage = f"passage-{notes.stories_key}-{self._passage + 1}"
+        row = Row(name=self._recording.name, condition="calibration", stimulus=passage)
+        blocks = notes.blocks_beside(silent)
+        assessment = notes.assessment if blocks else Assessment()
+        blocks = (*blocks[: self._number], row, *blocks[self._number + 1 :])
+        self._folder.update_notes(blocks=blocks, silent=silent, assessment=assessment)
 
     def hold(self, held: bool) -> None:
         """Pause the block, or let it go on."""

@@ -59,7 +59,8 @@ class HandedFiles:
 
     @property
     def _recorded(self) -> Sequence[str]:
-        return self._folder.notes.channels if self._folder.is_taken else ()
+        notes = self._folder.notes
+        return (notes.electrodes or notes.channels) if self._folder.is_taken else ()
 
     def _kept(self, kind: str) -> Path:
         return self._folder.path / HANDED / kind
@@ -130,19 +131,20 @@ class HandedFiles:
             (self._folder.scratch / kind).unlink(missing_ok=True)
         return bool(waiting)
 
-    def keep(self, channels: Sequence[str], **changes: Any) -> bool:
-        """Move the waiting files into the folder, and note its ``channels`` and these changes.
+    def keep(self, cap: Sequence[str], /, **changes: Any) -> bool:
+        """Move the waiting files into the folder, and note these changes.
 
-        It returns whether the saved decoder changed, which outdates the fit that started from it.
+        A decoder must suit the electrodes in ``cap``, if any are known. It returns whether the
+        saved decoder changed, which outdates the fit that started from it.
         """
         decoder, copies = self.decoder, self.copies
         if decoder:
-            _check_cap(decoder, copies["decoder"].name, channels)
+            _check_cap(decoder, copies["decoder"].name, cap)
         had = self._folder.notes.handed.get("decoder")
         if other := "decoder" in self._waiting and bool(decoder or had):
             changes["assessment"] = Assessment()
         new = {kind: self._path(kind) for kind, copy in self._waiting.items() if copy}
-        self._folder.update_notes(new, handed=copies, channels=tuple(channels), **changes)
+        self._folder.update_notes(new, handed=copies, **changes)
         self._faults, self._waiting = self.faults, {}
         self._decoders = {self._kept("decoder"): decoder} if decoder else {}
         for path in new.values():

@@ -1,29 +1,37 @@
 """An amplifier and headphones that are connected, on one clock."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aadkit.core import limits
-from aadkit.core.arguments import check_rate
+import numpy as np
+
 from aadkit.core.attention import Array
-from aadkit.core.channels import check_unique, numbered_names
-from aadkit.core.errors import InputError, error_context
-from aadkit.core.progress import log
+from aadkit.core.errors import InputError, on_failure
+from aadkit.listening.amplifier import Amplifier
 from aadkit.listening.audio_output import AudioOutput
+from aadkit.listening.channels import Channels
 from aadkit.listening.monitor import ElectrodeMonitor
 from aadkit.listening.settings import ListenSettings
 from aadkit.listening.simulated import SimulatedClock, SimulatedListener
 from aadkit.listening.stories import Stories
 from aadkit.live import devices
+from aadkit.live.identity import Wanted
 from aadkit.live.sources import StreamDescription
 
 SILENT = "none"  # the device that plays nothing
-PATIENCE = 1.0  # seconds without EEG, after which the amplifier is lost
+PATIENCE = 1.5  # seconds without EEG, after which the amplifier is lost
 _SILENT_RATES = {False: 8000, True: 16000}  # without and with stories of the user's
-_WAIT = 5.0
+_NO_SOUND = (
+    "No headphones are connected, so the listener hears nothing. Blocks are only a dry run, and "
+    "give way to the first one with sound."
+)
+_NO_ELECTRODES = (
+    "Nothing says which of the stream's channels are EEG. Choose them under Electrodes."
+)
+_FLAT = "Most electrodes are flat, so there is no EEG to use. Check the cap's cable."
 
 
 class Hardware:
@@ -33,68 +41,83 @@ class Hardware:
     ----------
     settings
         They say whether a simulated listener takes the amplifier's place.
-    eeg
-        The name of the amplifier's LSL stream, and any source_id that it must have.
+    wanted
+        The amplifier's LSL stream.
     device
         The headphones, or None for silence.
     stories
         The file of each story, or None for a simulated voice.
-    fallback
-        The channels' names, for a stream that gives none.
+    channels_of
+        It gives the channels for what the stream declares.
     sitting
         A number that keeps a simulation's noise apart from that of earlier sittings.
 
     Attributes
     ----------
+    amplifier, simulated
+        The source of the EEG, which is one or the other.
+    declared, channels
+        What the stream says about itself, and its channels as they are taken.
     eeg
-        The description of the EEG stream.
+        Its description with those channels, in which all but the electrodes are bad.
+    microphones
+        The input devices that can be opened together with a real listener's headphones.
     audio, monitor
         The sound output, and the monitor of the electrodes.
     clock
         It gives the time in seconds on the clock of the EEG's timestamps.
-    simulated
-        The simulated listener, if any.
     """
 
     def __init__(
         self,
         settings: ListenSettings,
-        eeg: tuple[str, str | None],
+        wanted: Wanted,
         device: devices.Device | None,
         stories: list[Path | None],
-        fallback: Sequence[str],
+        channels_of: Callable[[StreamDescription], Channels],
         sitting: int,
     ) -> None:
         rate = device.rate if device else _SILENT_RATES[any(stories)]
-        self.stories = Stories.of(stories, rate, settings.block, settings.seed)
-        self.device, self.simulated = device, None
-        self.clock: Callable[[], float]
-        if settings.simulate:
-            self.clock = time.monotonic if device else SimulatedClock(settings.speed)
+        self.stories, self.device = Stories.of(stories, rate, settings), device
+        self.amplifier = None if settings.simulate else Amplifier(wanted, settings.network)
+        self.simulated: SimulatedListener | None = None
+        self.clock: Callable[[], float] = time.monotonic
+        if self.amplifier or not device:
+            self.clock = self.amplifier.clock if self.amplifier else SimulatedClock(settings.speed)
+        with on_failure(self._leave_stream):
+            self.microphones = devices.microphones_for(device) if device and self.amplifier else []
             self.audio = AudioOutput(device, rate, self.clock)
-            self.simulated = SimulatedListener(
-                settings, self.audio, self.stories, sitting, self.clock()
-            )
-            self.eeg, self._pull = self.simulated.description, self.simulated.pull
-            self.monitor = ElectrodeMonitor(self.eeg)
-        else:
-            self._open(*eeg, fallback, settings.network)
-            self.audio = AudioOutput(device, rate, self.clock)
+        with on_failure(self.close):
+            self._source = self.amplifier or self._simulate(settings, sitting)
+            self.declared = self._source.description
+            self.use(channels_of(self.declared))
         self._last_received, self._delivered = self.clock(), False
 
-    def _open(
-        self, name: str, source_id: str | None, fallback: Sequence[str], network: bool
-    ) -> None:
-        from aadkit.live import lsl
+    def _simulate(self, settings: ListenSettings, sitting: int) -> SimulatedListener:
+        self.simulated = SimulatedListener(
+            settings, self.audio, self.stories, sitting, self.clock()
+        )
+        return self.simulated
 
-        lsl.configure(network)
-        sources = {name: source_id} if source_id else {}
-        inlets = lsl.Inlets([name], sources, _WAIT, lambda line: log.info("%s", line), bool)
-        with error_context(f"The stream {name}"):
-            self.eeg = _labelled(inlets.descriptions[0], fallback)
-            self.monitor = ElectrodeMonitor(self.eeg)
-        inlets.open()
-        self.clock, self._pull = lsl.clock, lambda now: inlets.pull()[0]
+    def use(self, channels: Channels) -> None:
+        """Take the stream's channels as these. Until any is an electrode, all are monitored."""
+        shown = channels.electrodes or channels.names
+        renamed = dict(zip(self.declared.labels, channels.names, strict=False))
+        bads = [renamed[label] for label in self.declared.bads if label in renamed]
+        bads += [name for name in channels.names if name not in shown and name not in bads]
+        self.channels = channels
+        self.eeg = replace(self.declared, labels=channels.names, bads=tuple(bads))
+        self.monitor = ElectrodeMonitor(self.eeg, shown)
+
+    def check_electrodes(self) -> None:
+        """Refuse to go on while no channel is known to be an electrode."""
+        if not self.channels.electrodes:
+            raise InputError(f"{_NO_ELECTRODES} In Python, call choose_channels.")
+
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether there is a real listener, who hears nothing."""
+        return not (self.device or self.simulated)
 
     def pull(self, cue: int | None) -> tuple[Array, Array]:
         """Return the new (time, channel) EEG and its timestamps, and show it to the monitor.
@@ -107,43 +130,90 @@ class Hardware:
         now = self.clock()
         if self.simulated:
             self.simulated.follow(cue, now)
-        samples, stamps = self._pull(now)
-        if len(stamps):
-            self._last_received, self._delivered = now, True
-        self.monitor.add(samples)
-        return samples, stamps
+        if not (pulled := self._source.pull(now)):
+            return np.zeros((0, self.eeg.width), np.float32), np.zeros(0)
+        self._last_received, self._delivered = now, True
+        self.monitor.add(pulled[0])
+        return pulled
+
+    @property
+    def delivers(self) -> bool:
+        """Whether EEG is coming."""
+        return self._delivered and self.clock() - self._last_received <= PATIENCE
 
     @property
     def problem(self) -> str:
         """Why nothing can be recorded now; empty if all is well."""
+        if self.amplifier and self.amplifier.refusal:
+            return self.amplifier.refusal
         if self.clock() - self._last_received <= PATIENCE:
             return self.audio.problem
+        if self.amplifier and self.amplifier.newcomers:
+            return (
+                f"The amplifier ({self.eeg.name}) has stopped, and a stream of that name has begun "
+                "under another source_id. Take it up only if it is this listener's amplifier."
+            )
         fault = "has stopped" if self._delivered else "sends no EEG yet"
-        return (
-            f"The amplifier ({self.eeg.name}) {fault}. Check its cable, its battery and its "
-            "program. A block, or listening, goes on by itself when it is back."
-        )
+        return f"The amplifier ({self.eeg.name}) {fault}. Check its cable, battery and program."
+
+    def notices(self) -> list[str]:
+        """Say what spoils a recording now, though it does not stop one."""
+        found = [
+            _NO_SOUND * self.is_dry_run,
+            _NO_ELECTRODES * (not self.channels.electrodes),
+            _FLAT * (self.delivers and self.monitor.is_flat and bool(self.channels.electrodes)),
+            self.amplifier.notice if self.amplifier and self.delivers else "",
+        ]
+        return list(filter(None, found))
 
     def state(self, electrodes: bool) -> dict[str, Any]:
-        """Return the equipment's state for the page; the long traces only with ``electrodes``."""
+        """Return the equipment's state for the page; the long lists only with ``electrodes``."""
+        newcomers = self.amplifier.newcomers if self.amplifier else []
         return {
             "about": f"{self.eeg.width} channels at {self.eeg.rate:g} Hz",
             "silent": self.device is None,
+            "dry_run": self.is_dry_run,
+            "alias": bool(self.device and self.device.is_alias),
+            "microphones": [{"label": d.label, "name": d.name} for d in self.microphones],
             "problem": self.problem,
-            "delivers": self._delivered and self.clock() - self._last_received <= PATIENCE,
+            "newcomers": [{"source_id": o.source_id, "about": o.origin} for o in newcomers],
+            "delivers": self.delivers,
             "dropouts": self.audio.dropouts,
             "load": self.audio.load,
-            "story_seconds": len(self.stories.samples) / self.stories.rate,
+            "passages": self.stories.passages,
             "faults": self.monitor.faults(),
-            "fix": self.monitor.advice(),
-            "left_out": self.monitor.left_out,
+            "fix": self.monitor.advice() if self.delivers else "",
+            "unchosen": self.channels.guessed or not self.channels.electrodes,
+            "unit": self.monitor.unit,
+            "channels": self._channel_rows() if electrodes else [],
             "electrodes": self.monitor.electrodes() if electrodes else [],
             "listener": self.simulated.state() if self.simulated else None,
         }
 
+    def _channel_rows(self) -> list[dict[str, Any]]:
+        """Give each channel's ``name``, whether it is ``used``, and what the stream says of it."""
+        said = [field for field in (self.declared.types, self.declared.units) if field]
+        return [
+            {
+                "name": name,
+                "used": name in self.channels.electrodes,
+                "about": ", ".join(field[n] for field in said if field[n]),
+            }
+            for n, name in enumerate(self.channels.names)
+        ]
+
+    def _leave_stream(self) -> None:
+        if self.amplifier:
+            self.amplifier.close()
+
+    def close(self) -> None:
+        """Release the headphones, and leave the amplifier's stream."""
+        self.audio.close()
+        self._leave_stream()
+
 
 def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Device | None:
-    """Find the output device with this name or number, or return None for silence.
+    """Find the output device with this label, name or number, or return None for silence.
 
     A simulation is silent if it runs fast, or if no device was named and there is none.
     """
@@ -155,17 +225,3 @@ def find_headphones(wanted: str | None, settings: ListenSettings) -> devices.Dev
         if wanted is None and settings.simulate:
             return None
         raise
-
-
-def _labelled(eeg: StreamDescription, fallback: Sequence[str]) -> StreamDescription:
-    """Check a stream's rate and width, and give every channel a name of its own."""
-    check_rate("its rate", eeg.rate)
-    limits.check("channels", eeg.width, limits.CHANNELS, "Choose the stream with the EEG.")
-    given = fallback if len(fallback) == eeg.width else ()
-    given = eeg.labels if len(eeg.labels) == eeg.width else given
-    labels = [" ".join(label.split()) for label in given or [""] * eeg.width]
-    labels = [
-        label or number for label, number in zip(labels, numbered_names(eeg.width), strict=True)
-    ]
-    check_unique(labels, labels)
-    return replace(eeg, labels=tuple(labels))

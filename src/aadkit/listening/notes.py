@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
+from scipy import stats
 
-from aadkit.core.errors import reading
+from aadkit.core.errors import InputError, reading
+from aadkit.io.eeg.channel_types import not_eeg
 from aadkit.io.spreadsheet import as_text
 from aadkit.store.digests import file_digest
 from aadkit.store.files import write_text
@@ -38,15 +41,23 @@ class Row(Stored):
 
 
 class Assessment(Stored):
-    """The cross-validation of the listener's decoder.
+    """The statement about the listener's decoder, by the rule of ``statement.py``.
 
     Attributes
     ----------
     blocks
         The names of the blocks that it was fitted on.
     accuracies
-        Each block's held-out accuracy, which is None if the prior was trained on it.
-    grade, heard, unchecked
+        Each block's held-out accuracy in single windows, or None if it could not be tested.
+    accuracy, low, high
+        The accuracy to expect of a blind test, and its 95 % interval. They take two tested blocks.
+    test_seconds
+        The length of that test. Where it is 0, the figures are of the blocks and predict none.
+    grade, ended
+        "usable", "weak" or "at chance", and whether calibration has come to its end.
+    seen
+        The number of blocks that the prior was trained on.
+    heard, unchecked
         The fields of the decoder's verdict.
     checksum
         The checksum of its model file.
@@ -54,7 +65,13 @@ class Assessment(Stored):
 
     blocks: tuple[str, ...] = ()
     accuracies: tuple[float | None, ...] = ()
+    accuracy: float | None = None
+    low: float | None = None
+    high: float | None = None
+    test_seconds: float = 0.0
     grade: str = ""
+    ended: bool = False
+    seen: int = 0
     heard: bool = False
     unchecked: bool = False
     checksum: str = ""
@@ -65,10 +82,14 @@ class Score(Stored):
 
     Attributes
     ----------
-    take
-        The name of its recording.
-    switches
-        The number of cued switches.
+    take, time
+        The name of its recording, and when it ended, in ISO 8601 with the local offset.
+    decoder, checksum
+        The decoder that was tested, in words, and the checksum of its file.
+    source
+        What the listener heard, in words.
+    switches, followed
+        The number of cued switches, and of those after which the decision moved to the cued side.
     accuracy, delay
         The share of correct windows, and the mean switch delay in seconds.
     chance, chance_delay
@@ -80,13 +101,40 @@ class Score(Stored):
     """
 
     take: str
+    time: str = ""
+    decoder: str = "a decoder that was not noted"
+    checksum: str = ""
+    source: str = "the stories"
     switches: int
+    followed: int | None = None
     accuracy: float
     chance: float
     chance_high: float
     p: float
     delay: float
     chance_delay: float
+
+    @property
+    def passed(self) -> bool:
+        """Whether it is better than chance."""
+        return self.p <= 0.05
+
+    def __str__(self) -> str:
+        when = f" at {datetime.fromisoformat(self.time):%H:%M on %Y-%m-%d}" if self.time else ""
+        finding = "better" if self.passed else "not clearly better"
+        right, chance, luck = (
+            round(100 * x) for x in (self.accuracy, self.chance, self.chance_high)
+        )
+        words = (
+            f"Blind test: {finding} than chance. Right {right} % of the time, where guessing gets "
+            f"{chance} %, and up to {luck} % with luck (p = {self.p:.3f})."
+        )
+        if self.passed and self.followed is not None:
+            words += (
+                f" It followed {self.followed} of the {self.switches} switches, and was on the new "
+                f"side {self.delay:.1f} s after a cue on average."
+            )
+        return f"{words} It tested {self.decoder}, with {self.source}{when}."
 
 
 class Copy(Stored):
@@ -105,8 +153,15 @@ class Notes(Stored):
         The listener's code, whether they are simulated, and the seed.
     block_seconds
         The length of a calibration block.
-    eeg, device, channels
-        The names of the last EEG stream, of the headphones, and of the channels.
+    eeg, source_id, labels
+        The last EEG stream's name, its LSL source_id, and the labels that it sent, if any.
+    channels, electrodes
+        The names under which its channels are recorded, and those of them that are EEG. Without
+        ``electrodes``, the names tell.
+    device
+        The label of the last headphones.
+    silent
+        Whether the blocks are a dry run, in which a real listener heard nothing.
     handed
         The files that the user gave, by their kind.
     stories_key
@@ -123,14 +178,28 @@ class Notes(Stored):
     seed: int = 0
     block_seconds: float = 0.0
     eeg: str = ""
-    device: str = ""
+    source_id: str = ""
+    labels: tuple[str, ...] = ()
     channels: tuple[str, ...] = ()
+    electrodes: tuple[str, ...] = ()
+    device: str = ""
+    silent: bool = False
     handed: dict[str, Copy] = {}
     stories_key: str = ""
     blocks: tuple[Row, ...] = ()
     assessment: Assessment = Assessment()
     listened: tuple[Row, ...] = ()
     scores: tuple[Score, ...] = ()
+
+    def blocks_beside(self, silent: bool) -> tuple[Row, ...]:
+        """Return the blocks that a new one joins, since a dry run and real blocks never mix."""
+        return self.blocks if silent == self.silent else ()
+
+    @property
+    def calibrated_seconds(self) -> float:
+        """The second of the stories up to which the blocks have played them."""
+        passages = (int(row.stimulus.rpartition("-")[2]) for row in self.blocks)
+        return max(passages, default=0) * self.block_seconds
 
     def manifests(self) -> dict[str, bytes]:
         """Return the content of each manifest that has a row, by its file's name."""
@@ -139,6 +208,8 @@ class Notes(Stored):
 
     def manifest(self, rows: Sequence[Row], takes: str = TAKES) -> bytes:
         """Return a manifest of these rows as CSV, with ``takes`` as the path to their files."""
+        by_name = tuple(name for name in self.channels if name not in not_eeg(self.channels))
+        picks = {} if self.electrodes in ((), by_name) else {"channels": ", ".join(self.electrodes)}
         table = pd.DataFrame(
             {
                 "subject": self.subject,
@@ -149,6 +220,7 @@ class Notes(Stored):
                 "attended": f"{takes}/{row.name}_cues.csv" * row.cued,
                 "stimulus": row.stimulus,
                 "condition": row.condition,
+                **picks,
                 **({"origin": "simulated"} if self.simulated else {}),
             }
             for row in rows
@@ -164,6 +236,19 @@ def read_notes(folder: Path) -> Notes | None:
         return Notes.model_validate(upgrade(read_index(path, _FORMAT), folder))
 
 
+def blind_tests_beside(manifest: Path) -> tuple[str, ...]:
+    """Tell of a listener's blind tests, newest first, if this is the manifest of their blocks."""
+    try:
+        notes = read_notes(manifest.parent) if manifest.name == CALIBRATION else None
+    except InputError as error:  # which must not cost the evaluation that it is told in
+        return (f"The blind tests are not known. {error}",)
+    if not notes:
+        return ()
+    other = " That is not the decoder from all the blocks below."
+    told = (f"{s}{other * (s.checksum != notes.assessment.checksum)}" for s in notes.scores[::-1])
+    return tuple(told) or ("No blind test has been taken yet.",)
+
+
 def write_notes(folder: Path, notes: Notes) -> None:
     """Write a folder's ``listening.json``."""
     write_text(folder / NOTES, json.dumps(_FORMAT.stamp | notes.model_dump(mode="json"), indent=1))
@@ -174,7 +259,8 @@ def upgrade(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     Version 1 kept no checksums, so the files count as they are. It derived the stories' key anew at
     each sitting, by another hash. It never checked what a prior was trained on, and tested on heard
-    audio only where all the blocks had one passage.
+    audio only where all the blocks had one passage. Its accuracy was the tracker's mean over the
+    blocks, here with Wilson's interval for a decision every 10 s.
     """
     if stored["format_version"] > 1:
         return stored
@@ -185,6 +271,11 @@ def upgrade(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         "unchecked": tested and "decoder" in stored["handed"],
         "checksum": checksum_of(folder / DECODER),
     }
+    if len(accuracies := assessment["accuracies"]) > 1:
+        count = max(len(accuracies), round(len(accuracies) * stored["block_seconds"] / 10))
+        mean = sum(accuracies) / len(accuracies)
+        low, high = stats.binomtest(round(mean * count), count).proportion_ci(method="wilson")
+        implied |= {"accuracy": mean, "low": min(low, mean), "high": max(high, mean)}
     return stored | {
         "handed": {
             kind: {"name": name, "checksum": checksum_of(folder / HANDED / kind)}

@@ -5,23 +5,28 @@ The page only calls what is here.
 
 import math
 import time
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from aadkit.core.arguments import as_path
+from aadkit.core.arguments import as_list, as_path
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, choose, explain, on_failure
 from aadkit.core.options import merge
+from aadkit.listening.blind_test import BlindTest
 from aadkit.listening.block import Block
 from aadkit.listening.choices import available_equipment
+from aadkit.listening.decoders import InUse
 from aadkit.listening.folder import KINDS, STORIES
 from aadkit.listening.hardware import Hardware
 from aadkit.listening.listener import Listener
 from aadkit.listening.settings import Controls, ListenSettings
 from aadkit.listening.sound_check import SoundCheck
-from aadkit.listening.steering import BlindTest, Steering
-from aadkit.live import devices
+from aadkit.listening.sounds import Sound, sound_from
+from aadkit.listening.steering import Steering
 from aadkit.live.polling import poll
 
 _PACE = 0.04  # seconds between steps; each competes with the sound callback
@@ -57,8 +62,10 @@ class Listening:
         self._set_listener(Listener(as_path("out", out), subject, self._given))
 
     def _set_listener(self, listener: Listener) -> None:
-        self._listener, self._controls, self._stopped_by = listener, Controls(), ""
+        self._listener, self._controls = listener, Controls()
         self._microphones: str | None = None
+        self._failure = ""  # why the last activity stopped, until another begins or it goes on
+        self._listened = 0.0  # seconds of the stories that free listening has played
 
     def new_listener(self, subject: str) -> None:
         """Disconnect, and begin the listener with the code ``subject`` on the same stories.
@@ -72,9 +79,7 @@ class Listening:
 
     def choices(self) -> dict[str, Any]:
         """List the EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
-        return available_equipment(
-            self._given, look_again=not (self._hardware and self._hardware.device)
-        )
+        return available_equipment(self._given, self._hardware.device if self._hardware else None)
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
         """Give a story or a saved decoder, which is copied into the folder once that is connected.
@@ -92,12 +97,13 @@ class Listening:
         kind, source = choose("file", kind, {own: own for own in KINDS}), as_path("path", path)
         if kind in STORIES:
             self._check_free()
-        channels = self._hardware.eeg.labels if self._hardware else ()
-        self._listener.handed.add(kind, source, name or source.name, channels)
+        known = self._hardware and not self._hardware.channels.guessed
+        electrodes = self._hardware.channels.electrodes if self._hardware and known else ()
+        self._listener.handed.add(kind, source, name or source.name, electrodes)
         if kind in STORIES:
             self.disconnect()
         elif self._hardware:
-            self._listener.keep(channels)
+            self._listener.keep(self._hardware.channels)
 
     def remove_decoder(self) -> None:
         """Do without the saved decoder.
@@ -106,7 +112,7 @@ class Listening:
         """
         self._listener.handed.remove_decoder()
         if self._hardware:
-            self._listener.keep(self._hardware.eeg.labels)
+            self._listener.keep(self._hardware.channels)
 
     def connect(
         self,
@@ -123,10 +129,11 @@ class Listening:
             The name of the LSL stream. By default it is the folder's last, and a simulation needs
             none.
         source_id
-            The LSL source_id that the stream must have, if any.
+            The LSL source_id that the stream must have. Once anything is recorded, it is by default
+            that of the recordings.
         device
-            The number or part of the name of the headphones, or "none" to play nothing. By default
-            they are the system's.
+            The headphones' label from ``choices``, their number or part of their name; or "none" to
+            play nothing. By default they are the system's.
         subject
             The listener's code. By default it stays as it is.
         """
@@ -140,7 +147,27 @@ class Listening:
         self._end()
         if hardware := self._hardware:
             self._hardware = None
-            hardware.audio.close()
+            hardware.close()
+
+    def choose_channels(self, names: Sequence[str]) -> None:
+        """Say which of the stream's channels are electrodes, before anything is recorded.
+
+        ``names`` has the name of each, in the stream's order. A channel whose name is empty, or
+        that comes after the last, is recorded but not decoded.
+        """
+        self._listener.choose_channels(
+            self._connected(), as_list("names", names, "a list of names")
+        )
+
+    def take_up(self, source_id: str) -> None:
+        """Go on with an amplifier whose program has restarted under this new source_id.
+
+        ``state()["rig"]["newcomers"]`` lists the streams that could be it.
+        """
+        if not (amplifier := self._connected().amplifier):
+            raise InputError("A simulated listener has no stream to take up.")
+        amplifier.take_up(source_id)
+        self._listener.folder.update_notes(source_id=source_id)
 
     def check(self, side: str) -> None:
         """Play a few seconds of the stories on the ``side`` "left", "right" or "both"."""
@@ -149,7 +176,14 @@ class Listening:
     def calibrate(self, repeat: int | None = None) -> None:
         """Begin the next calibration block, or ``repeat`` the one with this number, from 1."""
         folder, seconds = self._listener.folder, self._listener.settings.block
-        done = len(folder.notes.blocks)
+        hardware = self._connected()
+        if hardware.is_dry_run and folder.notes.blocks_beside(silent=False):
+            raise InputError(
+                "The listener would hear nothing, which would spoil their blocks. Connect again "
+                "with headphones."
+            )
+        hardware.check_electrodes()
+        done = len(folder.notes.blocks_beside(hardware.is_dry_run))
         if repeat is not None and repeat not in range(1, done + 1):
             raise InputError(f"There is no block {repeat} to repeat: {done} are finished.")
         self._activity = Block(
@@ -160,10 +194,17 @@ class Listening:
         """Hold the block or the blind test, or with ``paused=False`` let it go on."""
         if protected := self._protected:
             protected.hold(paused)
+            self._failure *= paused
 
     def discard(self) -> None:
         """Give up whatever is under way. A block that is not finished does not count."""
+        broken_off = isinstance(self._activity, BlindTest)
         self._end()
+        self._failure = "The blind test was broken off, and is not scored." * broken_off
+
+    def refit(self) -> None:
+        """Fit the decoder again, as after a fit that failed."""
+        self._listener.decoders.refit()
 
     def listen(self, microphones: str | None = None) -> None:
         """Begin to decode the EEG, and to play the steered sound.
@@ -174,33 +215,40 @@ class Listening:
             The input device whose two talkers are separated and steered. By default the stories
             play. A simulation has its own microphones, in a room, and takes any name.
         """
-        decoder, hardware = self._listener.decoders.best(), self._begin()
-        if microphones is None:
-            self._play_stories(hardware)
-        elif hardware.simulated:
-            hardware.audio.separate(hardware.simulated.in_room())
-        elif hardware.device:
-            hardware.audio.separate(devices.find(microphones, "input", 2))
-        else:
-            raise InputError("Microphones need headphones. Connect with a sound device.")
+        folder, hardware = self._listener.folder, self._connected()
+        start = folder.notes.calibrated_seconds + self._listened
+        used, sound = self._prepare(microphones, lambda: hardware.stories.samples)
+        with on_failure(hardware.audio.rest):
+            sound.play(start)
+            self._activity = Steering(hardware, folder, used, self._controls)
+
+    def test(self, microphones: str | None = None) -> None:
+        """Begin a blind test, whose score is appended to ``state()["scores"]`` when it ends.
+
+        ``microphones`` is as for ``listen``. Of the stories, it plays a part that no block has
+        used.
+        """
+        folder, hardware = self._listener.folder, self._connected()
+        notes, seconds = folder.notes, self._listener.settings.test
+        earlier = sum(row.cued for row in notes.listened)
+        part = partial(hardware.stories.for_test, notes.calibrated_seconds, seconds, earlier)
+        used, sound = self._prepare(microphones, part)
+        with on_failure(hardware.audio.rest):
+            sound.play(0)
+            self._activity = BlindTest(hardware, folder, used, self._controls, seconds, sound)
+
+    def _prepare(
+        self, microphones: str | None, stories: Callable[[], Array]
+    ) -> tuple[InUse, Sound]:
+        """Find the decoder and the sound, and only then end whatever is playing."""
+        self._check_free()
+        if not (used := self._listener.decoders.in_use):
+            raise InputError("There is no decoder yet. Calibrate, or hand in a saved one.")
+        self._connected().check_electrodes()
+        sound = sound_from(self._connected(), microphones, stories)
+        self._begin()
         self._microphones = microphones
-        with on_failure(self.mute):
-            self._activity = Steering(hardware, self._listener.folder, decoder, self._controls)
-
-    def test(self) -> None:
-        """Begin a blind test, whose score is appended to ``state()["scores"]`` when it ends."""
-        listener = self._listener
-        decoder, hardware = listener.decoders.best(), self._begin()
-        span = (listener.settings.test, self._play_stories(hardware))
-        with on_failure(self.mute):
-            self._activity = BlindTest(hardware, listener.folder, decoder, self._controls, *span)
-
-    def _play_stories(self, hardware: Hardware) -> float:
-        """Play the stories from about where earlier recordings left off, and return that second."""
-        notes, settings = self._listener.folder.notes, self._listener.settings
-        heard = len(notes.blocks) * settings.block + len(notes.listened) * settings.test
-        hardware.audio.play(hardware.stories.samples, heard)
-        return heard
+        return used, sound
 
     def adjust(self, **controls: Any) -> None:
         """Change the listener's controls, at any time.
@@ -211,22 +259,11 @@ class Listening:
             Any of ``volume`` and ``boost`` in dB; ``steered``, which is False for the plain sound;
             and ``responsiveness``, which is "quick", "usual" or "steady".
         """
-        old = self._controls
-        self._controls = Controls.parse(merge(old.model_dump(), controls), "Controls")
+        self._controls = Controls.parse(merge(self._controls.model_dump(), controls), "Controls")
         if self._hardware:
             self._hardware.audio.set_volume(self._controls.volume)
         if isinstance(self._activity, Steering):
             self._activity.adjust(self._controls)
-            if self._controls.responsiveness != old.responsiveness:
-                self._next_recording()
-
-    def _next_recording(self) -> None:
-        """Go on listening in a new recording, without a break in the sound."""
-        if self._hardware and type(self._activity) is Steering:
-            self._activity.close()
-            folder, decoder = self._listener.folder, self._listener.decoders.best()
-            with on_failure(self._end):
-                self._activity = Steering(self._hardware, folder, decoder, self._controls)
 
     def mute(self) -> None:
         """Fade the sound out at once."""
@@ -269,21 +306,26 @@ class Listening:
                 f"A {doing.name} is under way. Finish it, or discard it, under {doing.step_name}."
             )
 
-    def _begin(self) -> Hardware:
+    def _connected(self) -> Hardware:
         if not self._hardware:
             raise InputError("Nothing is connected. Connect first.")
+        return self._hardware
+
+    def _begin(self) -> Hardware:
+        hardware = self._connected()
         self._check_free()
         self._end()
-        self._stopped_by = ""
-        return self._hardware
+        self._failure = ""
+        return hardware
 
     def _end(self) -> None:
         activity, self._activity = self._activity, None
-        if isinstance(activity, BlindTest):
-            self._stopped_by = "The blind test was broken off, and is not scored. Start it again."
         if activity:
             self.mute()
             activity.close()
+            if type(activity) is Steering and self._microphones is None:
+                self._listened += activity.state()["seconds"]
+            self._connected().audio.rest()
 
     @property
     def pace(self) -> float:
@@ -300,20 +342,28 @@ class Listening:
         """
         try:
             if self._hardware:
-                with on_failure(self.stop):
-                    self._record(self._hardware)
+                self._record(self._hardware)
             self._listener.step()
         except OSError as error:
             raise InputError(f"{explain(error)} What was recorded is kept.") from None
 
     def _record(self, hardware: Hardware) -> None:
         activity = self._activity
-        eeg = hardware.pull(activity.cue if activity else None)
-        if activity:
-            activity.step(eeg)
-            self._activity = None if activity.is_over else activity
-            if isinstance(activity, Steering) and activity.is_full:
-                self._next_recording()
+        try:
+            eeg = hardware.pull(activity.cue if activity else None)
+            if activity:
+                activity.step(eeg)
+            if type(activity) is Steering and activity.is_full:  # it goes on in a new recording
+                activity.close()
+                folder = self._listener.folder
+                self._activity = Steering(hardware, folder, activity.used, self._controls)
+        except Exception as error:
+            self.stop()
+            self._failure = f"The recording has stopped. {explain(error)}"
+            raise
+        if self._activity and self._activity.is_over:
+            self._failure = self._activity.failure
+            self._end()
 
     def wait(self, seconds: float | None = None) -> None:
         """Call ``step`` in a loop while time passes.
@@ -348,14 +398,19 @@ class Listening:
         electrodes
             Whether to include each electrode's position and recent trace, which are many numbers.
         """
-        hardware = self._hardware
-        return {
-            **self._listener.state(),
+        hardware, listener, activity = self._hardware, self._listener, self._activity
+        used = activity.used if isinstance(activity, Steering) else listener.decoders.in_use
+        state = listener.state()
+        state["notices"] += [
+            *filter(None, [self._failure]),
+            *(hardware.notices() if hardware else ()),
+        ]
+        return state | {
             "controls": self._controls.model_dump(),
             "rig": hardware.state(electrodes) if hardware else None,
-            "doing": self._activity.state() if self._activity else None,
+            "doing": activity.state() if activity else None,
+            "decoder": listener.decoders.describe(used) if used else None,
             "microphones": self._microphones,
-            "stopped_by": self._stopped_by,
         }
 
     @property

@@ -52,7 +52,8 @@ class RecordingWriter:
         make_folder(stem.parent)
         with on_failure(self.close):
             header = _brainvision_header(stem.name, eeg).encode()
-            self._append({".vhdr": header, ".eeg": b"", ".wav": _wav_header(sound_rate, 0)})
+            texts = {".vhdr": header, ".vmrk": _brainvision_markers(stem.name).encode()}
+            self._append({**texts, ".eeg": b"", ".wav": _wav_header(sound_rate, 0)})
         self._clear_waiting()
 
     @property
@@ -153,7 +154,7 @@ def _wav_header(rate: float, size: int) -> bytes:
 
 
 def _brainvision_header(name: str, eeg: StreamDescription) -> str:
-    """Return the text of the ``.vhdr`` file, which assumes LSL's usual unit, microvolts.
+    """Return the text of the ``.vhdr`` file, for samples in microvolts.
 
     It gives no length, so the samples can be added as they come.
     """
@@ -163,6 +164,7 @@ def _brainvision_header(name: str, eeg: StreamDescription) -> str:
         "[Common Infos]",
         "Codepage=UTF-8",
         f"DataFile={name}.eeg",
+        f"MarkerFile={name}.vmrk",
         "DataFormat=BINARY",
         "DataOrientation=MULTIPLEXED",
         f"NumberOfChannels={eeg.width}",
@@ -173,3 +175,9 @@ def _brainvision_header(name: str, eeg: StreamDescription) -> str:
         *(f"Ch{n}={label},,1,µV" for n, label in enumerate(labels, 1)),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _brainvision_markers(name: str) -> str:
+    """Return the text of the ``.vmrk`` file, which BIDS and FieldTrip require. It marks nothing."""
+    lines = ["[Common Infos]", "Codepage=UTF-8", f"DataFile={name}.eeg", "[Marker Infos]"]
+    return "\n".join(["Brain Vision Data Exchange Marker File, Version 1.0", *lines]) + "\n"

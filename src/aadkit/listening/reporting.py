@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
 from aadkit.core.errors import InputError
@@ -52,7 +53,12 @@ class Reporter:
             lines = self._log.read_text("utf-8", "replace").splitlines()
             status, cause = "failed", " ".join(lines[-_LAST_LINES:])
         elif self.page.exists() and blocks.exists():
-            status = "ready" if self.page.stat().st_mtime >= blocks.stat().st_mtime else "none"
+            tests = (score.time for score in self._folder.notes.scores if score.time)
+            times = [
+                blocks.stat().st_mtime,
+                *(datetime.fromisoformat(t).timestamp() for t in tests),
+            ]
+            status = "ready" if self.page.stat().st_mtime >= max(times) else "none"
         return {"status": status, "command": command(self._words()), "cause": cause}
 
     def close(self) -> None:

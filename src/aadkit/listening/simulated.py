@@ -78,7 +78,7 @@ class SimulatedListener:
         now: float,
     ) -> None:
         names, smoothing = montage(settings.channels)
-        self.description = StreamDescription(NAME, _RATE, len(names), tuple(names))
+        self.description = StreamDescription(NAME, _RATE, len(names), tuple(names), kind="EEG")
         self._loose = len(names) // 4
         draws = (np.random.default_rng([settings.seed, *key]) for key in [(0,), (1, 0)])
         self._listener = listener = Listener.draw(_RATE, smoothing, *draws)
@@ -115,21 +115,24 @@ class SimulatedListener:
         if cue is not None and now >= self._reacts_at:
             self._side, self._reacts_at = cue, math.inf
 
-    def in_room(self) -> tuple[Array, Array]:
-        """Return a (time, ear) mixture of the stories' first minutes in a room, and those clean."""
+    def in_room(self, talkers: Array) -> tuple[Array, Array]:
+        """Put the first minutes of (time, side) talkers in a room.
+
+        It returns the (time, ear) mixture, and that part of the talkers.
+        """
         rate = self._stories.rate
-        talkers = self._stories.samples[: round(_ROOM_SECONDS * rate)]
+        talkers = talkers[: round(_ROOM_SECONDS * rate)]
         paths = rooms.responses(np.array(PLACES), _ROOM, AUDIO_RATE)
         waves = list(resampled(talkers, rate, AUDIO_RATE).T)
         mixture = rooms.record(waves, paths, _ROOM_NOISE, np.random.default_rng(self._key))
         return resampled(mixture.astype(np.float32), AUDIO_RATE, rate)[: len(talkers)], talkers
 
-    def pull(self, now: float) -> tuple[Array, Array]:
-        """Return the (time, channel) EEG in microvolts up to ``now``, and its timestamps."""
+    def pull(self, now: float) -> tuple[Array, Array] | None:
+        """Return any (time, channel) EEG in microvolts up to ``now``, and its timestamps."""
         first, self._sent = self._sent, int((now - self._began) * _RATE)
         stamps = self._began + np.arange(max(first, self._sent - 10 * _RATE), self._sent) / _RATE
         if self._faults["unplugged"] or not len(stamps):
-            return np.zeros((0, self.description.width), np.float32), np.zeros(0)
+            return None
         stimulus = np.concatenate([self._past, self._attended(stamps)])
         self._past = stimulus[len(stamps) :]
         response = self._listener.response(stimulus)[-len(stamps) :]

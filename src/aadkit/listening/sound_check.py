@@ -15,16 +15,17 @@ _SECONDS = 8.0
 class SoundCheck:
     """Plays the stories on the ``side`` "left", "right" or "both", for a few seconds.
 
-    It starts in their middle, since a sound file may open with silence.
+    One side is played to that ear alone. It starts in their middle, since a sound file may open
+    with silence.
     """
 
-    cue = None
+    cue, failure = None, ""
 
     def __init__(self, hardware: Hardware, side: str) -> None:
         gains, stories = np.array(choose("side", side, _SIDES), np.float32), hardware.stories
         self._hardware, self._side, self.is_over = hardware, side.lower(), False
         middle = stories.samples[len(stories.samples) // 2 :]
-        hardware.audio.play(middle[: round(2 * _SECONDS * stories.rate)] * gains, 0)
+        hardware.audio.play(middle[: round(2 * _SECONDS * stories.rate)] * gains, 0, gains.tolist())
         self._ends = hardware.clock() + _SECONDS
 
     def step(self, eeg: tuple[Array, Array]) -> None:

@@ -69,6 +69,11 @@ class AudioPath:
         The number of channels that the device gives as input, if any.
     playback
         The input in place of microphones. The attribute may be changed at any time.
+
+    Attributes
+    ----------
+    ears
+        A factor on the sound of each ear, or on both, for a check of left against right.
     """
 
     def __init__(
@@ -86,7 +91,7 @@ class AudioPath:
             microphones,
             playback,
         )
-        self.talkers = len(source.scene.directions)
+        self.talkers, self.ears = len(source.scene.directions), np.ones(1)
         self.renderer = Renderer(rate, self.talkers, volume)
         self.description = StreamDescription("sound", rate, self.talkers)
         self._played: deque[tuple[Array, Array, float]] = deque(maxlen=_HELD_BLOCKS)
@@ -114,7 +119,7 @@ class AudioPath:
             chunk = playback.read(len(microphones)) if playback else microphones.copy()
             talkers = self.source.filter(chunk)
             self._played.append((chunk, talkers, stamp))
-            return self.renderer.render(talkers)
+            return self.renderer.render(talkers * self.ears)
         except Exception as error:  # a user's separator may raise anything
             self._failure = error
             return np.zeros((len(microphones), 2))

@@ -18,6 +18,7 @@ from aadkit.core.trial import check_places
 from aadkit.io.files import read_audio, read_talkers, resampled
 from aadkit.live import devices
 from aadkit.live.audio_path import AudioPath, PlaybackBuffer
+from aadkit.live.player import Player
 
 _SPEECH_LEVEL = 0.05  # of full scale, RMS
 
@@ -59,7 +60,7 @@ def levelled(talker: Array) -> Array:
 
 def open_audio_path(
     settings: AudioSettings, talkers: int, clock: Callable[[], float]
-) -> tuple[AudioPath, devices.Player]:
+) -> tuple[AudioPath, Player]:
     """Find the devices and read any files. Nothing plays until the player is entered.
 
     Parameters
@@ -72,7 +73,7 @@ def open_audio_path(
         Gives the time in seconds on which the sound is stamped.
     """
     output, count = devices.find(settings.output_device, "output", 2), settings.microphones or 0
-    source = devices.find(settings.input_device, "input", count) if count else None
+    source = devices.find(settings.input_device, "input", count, output) if count else None
     rate, playback = settings.sound_rate or output.rate, None
     talker_source: GuardedSeparator | BinauralPanner
     if settings.talker_files:
@@ -94,4 +95,4 @@ def open_audio_path(
     sound = AudioPath(
         talker_source, rate, 10 ** (settings.volume / 20), microphones=count, playback=playback
     )
-    return sound, devices.Player(sound, output, source, clock)
+    return sound, Player(sound, output, source, clock)

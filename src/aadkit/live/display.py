@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from aadkit.live.devices import Player
+from aadkit.live.player import Player
 from aadkit.live.session import Session
 
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "red")

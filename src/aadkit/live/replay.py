@@ -60,14 +60,16 @@ class Replay:
         channels = tuple(trial.channels)
         unit = "microvolts" if trial.unit == MICROVOLTS else trial.unit or "unknown"
         head = StreamDescription(
-            eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads), unit
+            *(eeg, trial.eeg_rate, len(channels), channels, tuple(trial.bads)),
+            units=(unit,) * len(channels),
+            kind="EEG",
         )
         source = source_id or f"aadkit-replay-{socket.gethostname()}"
-        self._outlets = [lsl.Outlet(head, "EEG", trial.eeg.dtype == np.float64, source)]
+        self._outlets = [lsl.Outlet(head, trial.eeg.dtype == np.float64, source)]
         for name, samples in zip(talkers, speech, strict=True):
-            stream = StreamDescription(name, trial.stream_rate, samples.shape[1])
             kind = "Audio" if trial.audio else "Features"
-            self._outlets.append(lsl.Outlet(stream, kind, samples.dtype == np.float64, source))
+            stream = StreamDescription(name, trial.stream_rate, samples.shape[1], kind=kind)
+            self._outlets.append(lsl.Outlet(stream, samples.dtype == np.float64, source))
 
     def play(self, speed: float, stopped: Callable[[], bool]) -> float:
         """Wait until the streams are read, and play. Returns the seconds played.

@@ -1,14 +1,15 @@
 """A run of ``aadkit live``: it reads the LSL streams, decides, publishes and logs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from aadkit.live import lsl
 from aadkit.live.audio_settings import AudioSettings, open_audio_path
-from aadkit.live.devices import Player
+from aadkit.live.identity import Wanted
+from aadkit.live.player import Player
 from aadkit.live.polling import poll
 from aadkit.live.session import LiveSettings, Session, Update
 from aadkit.live.sources import StreamDescription
@@ -39,7 +40,7 @@ def _log(path: Path | None, empty: Update) -> Iterator[Callable[[Update], None]]
 
 def run(
     decoder: Decoder,
-    sources: Sequence[str],
+    sources: Sequence[Wanted],
     name: str,
     out: Path | None,
     settings: LiveSettings,
@@ -56,7 +57,7 @@ def run(
     decoder
         A fitted decoder that can stream.
     sources
-        The names of the streams, with the EEG first. Only that is read if the decoder reads no
+        The streams, with the EEG first. Only that is read if the decoder reads no
         speech, or if the talkers come from ``audio``.
     name
         The name of the stream that publishes the probabilities and the gains.
@@ -73,14 +74,15 @@ def run(
     if audio:
         path, player = open_audio_path(audio, decoder.inputs.talkers, lsl.clock)
     sources = sources if decoder.inputs.features and not path else sources[:1]
-    inlets = lsl.Inlets(sources, settings.source_ids, settings.wait, tell, stopped)
+    inlets = lsl.Inlets(sources, settings.wait, tell, stopped)
     session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), path)
     talkers = range(1, session.talkers + 1)
     labels = (*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid")
-    outlet = lsl.Outlet(StreamDescription(name, 1 / decoder.hop, len(labels), labels), "Attention")
+    published = StreamDescription(name, 1 / decoder.hop, len(labels), labels, kind="Attention")
+    outlet = lsl.Outlet(published)
     inlets.open()
     count, is_over = 0, False
-    with _log(out, session.empty) as write, player or nullcontext():
+    with closing(inlets), _log(out, session.empty) as write, player or nullcontext():
 
         def publish(update: Update) -> None:
             nonlocal count

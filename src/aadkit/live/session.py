@@ -32,7 +32,7 @@ class LiveSettings(GainSettings):
     duration: float | None = Field(None, gt=0)
     stop_after_silence: float | None = Field(None, gt=0)
     bad_channels: tuple[str, ...] = ()
-    source_ids: dict[str, str] = Field(default_factory=dict)  # by the stream's name
+    channels: tuple[str, ...] = ()
 
 
 class Update(NamedTuple):
@@ -78,6 +78,8 @@ class Session:
 
     Attributes
     ----------
+    stream
+        The decoder's stream.
     renderer
         That of the ``audio``. Without any, it only works out the gains.
     aligned
@@ -105,7 +107,7 @@ class Session:
         if audio:
             check_takes_sound(inputs)
             speech = [audio.description]
-        channels = eeg_channels(eeg, inputs, settings.bad_channels)
+        channels = eeg_channels(eeg, inputs, settings.bad_channels, settings.channels)
         marked = (name for name in eeg.bads if name.casefold() in fold_case(channels))
         bads = (*settings.bad_channels, *marked)
         if audio:
@@ -113,7 +115,7 @@ class Session:
         else:
             self.talkers = count_talkers(speech, inputs) if inputs.features else inputs.talkers
         with error_context(f"The stream {eeg.name}"):
-            self._stream = decoder.stream(
+            self.stream = decoder.stream(
                 eeg_rate=eeg.rate,
                 stream_rate=speech[0].rate if speech else None,
                 channels=channels,
@@ -130,7 +132,7 @@ class Session:
         self.history: deque[int] = deque(maxlen=HISTORY)
         self.time, self.delay, self.gains = 0.0, np.nan, np.zeros(self.talkers)
         self.probabilities = np.full(self.talkers, 1 / self.talkers)
-        nothing = self._stream.push(None, [None] * self.talkers)
+        nothing = self.stream.push(None, [None] * self.talkers)
         self.empty = Update(nothing, np.zeros((0, self.talkers)), np.zeros(0))
 
     def step(self, pulled: Sequence[tuple[Array, Array]], now: float) -> Update:
@@ -153,11 +155,11 @@ class Session:
             self._tell(self._problem or "All streams are delivering.")
         speech = speech if self._features else []
         talkers = [part for s in speech for part in np.hsplit(s, s.shape[1] // self._features)]
-        return self._steer(self._stream.push(eeg, talkers), now)
+        return self._steer(self.stream.push(eeg, talkers), now)
 
     def finish(self, now: float) -> Update:
         """End the run, and return the decisions that a tracker with a lag still holds."""
-        return self._steer(self._stream.finish(), now)
+        return self._steer(self.stream.finish(), now)
 
     def is_over(self, now: float) -> bool:
         """Tell whether the settings ask to stop here, or the sound has played to its end."""
@@ -175,7 +177,7 @@ class Session:
             return self.empty
         gains = self.renderer.set_targets(decisions, at_once=True)
         timestamps = self.aligner.timestamps(decisions.time)
-        for line in self.notices.on_decisions(decisions, self._stream.faulty):
+        for line in self.notices.on_decisions(decisions, self.stream.faulty):
             self._tell(line)
         self.history.extend((decisions.decoded + 1) * decisions.valid)
         self.time, self.delay = float(decisions.time[-1]), now - timestamps[-1]

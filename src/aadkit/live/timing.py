@@ -1,4 +1,4 @@
-"""Synchronising live streams by their timestamps, with dejittering and drift compensation.
+"""Synchronising live streams by the times of their samples, with drift compensation.
 
 The EEG sets the pace. Speech follows it by slipping single samples, and NaN stands for what was
 lost. When a source falls silent or its clock jumps, the alignment starts afresh. Nothing here
@@ -12,43 +12,44 @@ from collections.abc import Sequence
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.errors import InputError
+from aadkit.live.clock import SHORTEST_GAP, SampleClock
 from aadkit.live.sources import StreamDescription
 
 # All in seconds.
-_BLOCK = 0.1  # samples that are judged together
-_CLOCK_MEMORY, _JITTER_MEMORY = 3.0, 30.0
-_FIRST_JITTER, _MOST_JITTER = 0.01, 0.08
-_SHORTEST_GAP = 0.025  # a smaller step may be jitter, and is followed as drift
 _IN_STEP = 0.002  # streams this close are left alone
 _JUMP_BACK, _JUMP_AHEAD = 1.0, 10.0
 _SEAM = 0.25  # of NaN between two alignments, so that no window spans both
 _MOST_HELD = 60.0
+_MOST_LATE = 3.0  # of samples that are dropped after a silence, so that the grid keeps its time
+OTHER_CLOCK = 5.0  # by which stamps must differ to be on different clocks
 
 
 class JitterBuffer:
-    """Puts one source's timestamped samples on a regular grid at its nominal rate.
+    """Puts one source's samples on a regular grid at its nominal rate.
 
     Attributes
     ----------
+    clock
+        It turns the source's timestamps into the times that the other methods take.
     count, lost
         The number of samples on the grid, and how many of them stand for lost ones.
     origin
-        The timestamp of the grid's start, which follows the drift of the source's clock.
+        The time of the grid's start, which follows the drift of the source's clock.
     heard, last
-        The time at which samples last came, and the newest timestamp.
+        The moment at which samples last came, and the time of the newest that has one.
     held
-        The samples and timestamps that wait until every source delivers.
+        The samples and their times that wait until every source delivers.
     """
 
     def __init__(self, name: str, rate: float, width: int) -> None:
         self.name, self.rate, self.width = name, rate, width
+        self.clock = SampleClock(rate)
         self.count = self.lost = 0
         self.origin = 0.0
-        self.heard = -math.inf
-        self.last = math.nan  # the newest timestamp
+        self.heard, self.last = -math.inf, math.nan
         self.held: deque[tuple[Array, Array]] = deque()
-        self._held_count = self._blocks = 0
-        self._jitter = _FIRST_JITTER
+        self._held_count = 0
         self._ready: list[Array] = []
 
     @property
@@ -56,10 +57,10 @@ class JitterBuffer:
         """The length of the grid so far."""
         return self.count / self.rate
 
-    def hold(self, samples: Array, stamps: Array) -> None:
+    def hold(self, samples: Array, times: Array) -> None:
         """Keep the newest samples until the other sources have some too."""
-        self.held.append((samples, stamps))
-        self._held_count += len(stamps)
+        self.held.append((samples, times))
+        self._held_count += len(times)
         while self._held_count > _MOST_HELD * self.rate and len(self.held) > 1:
             self._held_count -= len(self.held.popleft()[1])
 
@@ -69,38 +70,29 @@ class JitterBuffer:
         self._held_count = 0
 
     def begin(self, start: float) -> tuple[Array, Array]:
-        """Put the timestamp ``start`` at the grid's end, and return what is held from there on."""
-        samples, stamps = (np.concatenate(part) for part in zip(*self.held, strict=True))
+        """Put the time ``start`` at the grid's end, and return what is held from there on."""
+        samples, times = (np.concatenate(part) for part in zip(*self.held, strict=True))
         self.forget()
-        self.origin, self._blocks = start - self.seconds, 0
-        first = int(np.argmax(stamps >= start - max(_IN_STEP, 0.5 / self.rate)))
-        return samples[first:], stamps[first:]
+        self.origin = start - self.seconds
+        first = int(np.argmax(times >= start - max(_IN_STEP, 0.5 / self.rate)))
+        return samples[first:], times[first:]
 
-    def place(self, samples: Array, stamps: Array, leader: "JitterBuffer") -> None:
-        """Put samples where their timestamps say, in step with ``leader``."""
-        block = math.ceil(_BLOCK * self.rate)
-        while len(stamps):
-            head = stamps[:block]
-            error = head - self.origin - (self.count + np.arange(len(head))) / self.rate
-            far = np.abs(error) > max(_SHORTEST_GAP, 6 * self._jitter, 0.75 / self.rate)
-            if not far[0]:
-                used = int(far.argmax()) if far.any() else len(head)
-                self._follow(error[:used])
-                self._emit(self._slip(samples[:used], leader))
-            elif error[0] > 0:
+    def place(self, samples: Array, times: Array, leader: "JitterBuffer") -> None:
+        """Put samples where their times say, in step with ``leader``."""
+        least = max(SHORTEST_GAP / 2, 0.7 / self.rate)
+        while len(times):
+            error = times - self.origin - (self.count + np.arange(len(times))) / self.rate
+            if error[0] > least:
                 used = 0
                 self.fill(self.seconds + error[0])
-            else:
-                # Samples cannot come early, so the timestamps are rougher than was thought.
+            elif error[0] < -least:  # the grid already has something in their place
                 used = round(-error[0] * self.rate)
-                self._jitter = max(self._jitter, min(-error[0] / 3, _MOST_JITTER))
-            samples, stamps = samples[used:], stamps[used:]
-
-    def _follow(self, error: Array) -> None:
-        span = len(error) / self.rate
-        self._blocks += 1
-        self.origin += max(span / _CLOCK_MEMORY, 1 / self._blocks) * float(error.mean())
-        self._jitter += span / _JITTER_MEMORY * (float(np.abs(error).mean()) - self._jitter)
+            else:
+                steps = np.abs(np.diff(error)) > least
+                used = int(steps.argmax()) + 1 if steps.any() else len(times)
+                self.origin += float(error[used - 1])
+                self._emit(self._slip(samples[:used], leader))
+            samples, times = samples[used:], times[used:]
 
     def _slip(self, samples: Array, leader: "JitterBuffer") -> Array:
         late = self.origin - leader.origin
@@ -136,8 +128,8 @@ class Aligner:
     sources
         The name, rate and width of each.
     patience
-        After so many seconds without progress it gives NaN at real speed, until every source
-        delivers again. The attribute ``problem`` then says why.
+        Once a source has been silent for so many seconds, it gives NaN at real speed until every
+        source delivers again. The attribute ``problem`` then says why.
     now
         The present time in seconds, on any clock that runs at real speed.
     """
@@ -147,6 +139,7 @@ class Aligner:
         self._patience = patience
         self.problem = ""
         self._aligned = self._started = False
+        self._apart_since = now  # from when every source has delivered, but none of the same time
         self._since, self._reached = now, 0.0  # when the signal last advanced, and how far
 
     @property
@@ -172,6 +165,11 @@ class Aligner:
         -------
         list of (time, width)
             Each source's next samples on the common grid, with NaN for any that were lost.
+
+        Raises
+        ------
+        InputError
+            If the sources are on different clocks from the start.
         """
         for buffer, (samples, stamps) in zip(self.buffers, pulled, strict=True):
             self._add(buffer, samples, stamps, now)
@@ -180,21 +178,24 @@ class Aligner:
     def _add(self, buffer: JitterBuffer, samples: Array, stamps: Array, now: float) -> None:
         """Take (time, width) samples and their (time,) timestamps."""
         known = np.isfinite(stamps)
-        samples, stamps = samples[known], stamps[known]
-        if not len(stamps):
+        if not known.any():
             return
-        steps = np.diff(stamps, prepend=buffer.last)
+        buffer.heard = now
+        samples, times = buffer.clock.push(samples[known], stamps[known])
+        if not len(times):
+            return
+        steps = np.diff(times, prepend=buffer.last)
         jumps = np.flatnonzero((steps < -_JUMP_BACK) | (steps > _JUMP_AHEAD))
-        buffer.heard, buffer.last = now, float(stamps[-1])
+        buffer.last = float(times[-1])
         if len(jumps):
             # What precedes the jump in this chunk has no partner in the other sources.
-            samples, stamps = samples[jumps[-1] :], stamps[jumps[-1] :]
+            samples, times = samples[jumps[-1] :], times[jumps[-1] :]
             buffer.forget()
             self._let_go(now)
         if self._aligned:
-            buffer.place(samples, stamps, self.buffers[0])
+            buffer.place(samples, times, self.buffers[0])
         else:
-            buffer.hold(samples, stamps)
+            buffer.hold(samples, times)
 
     def _take_all(self, now: float) -> list[Array]:
         """Return each source's new (time, width) samples, and handle any that is silent."""
@@ -202,21 +203,27 @@ class Aligner:
             if self.seconds > self._reached:
                 self._since, self._reached = now, self.seconds
             lead = max(buffer.seconds for buffer in self.buffers) - self.seconds
-            if now - self._since > self._patience or lead > _MOST_HELD:
+            silence = now - min(buffer.heard for buffer in self.buffers)
+            if min(silence, now - self._since) > self._patience or lead > _MOST_HELD:
                 self._let_go(now)
-                self.problem = self._explain(now)
         if not self._aligned and not self._restart(now):
-            if self._started:
-                self._since = max(self._since, now - _MOST_HELD)  # as after a suspension
-                self._fill(self._pass(now))
-            if self._started or now - self._since > self._patience:
-                self.problem = self._explain(now)
+            self._wait(now)
         return [buffer.take() for buffer in self.buffers]
 
-    def _pass(self, now: float) -> float:
-        """Move the signal's end on by the real time that has passed."""
-        self._since, self._reached = now, self._reached + now - self._since
-        return self._reached
+    def _wait(self, now: float) -> None:
+        """Explain why there is no alignment, and once there was one, give NaN at real speed."""
+        quiet = [buffer.name for buffer in self.buffers if now - buffer.heard > self._patience]
+        cause = f"No samples from {', '.join(quiet)}." if quiet else self._other_clocks()
+        if quiet or not cause:
+            self._apart_since = now
+        if self._started and cause:
+            self._reached += min(now - self._since, _MOST_HELD)  # as after a suspension
+            self._since, self.problem = now, cause
+            self._fill(self._reached)
+        elif now - self._apart_since > OTHER_CLOCK:
+            raise InputError(cause)
+        elif cause and now - self._since > self._patience:
+            self.problem = cause
 
     def _fill(self, until: float) -> None:
         for buffer in self.buffers:
@@ -234,29 +241,28 @@ class Aligner:
         if not all(buffer.held for buffer in self.buffers):
             return False
         start = max(float(buffer.held[0][1][0]) for buffer in self.buffers)
+        eeg, end = self.buffers[0], max(buffer.seconds for buffer in self.buffers)
+        if self._started and -_MOST_LATE < start - eeg.origin - end < _JUMP_AHEAD:
+            start, end = max(start, eeg.origin + end), max(end, start - eeg.origin)
         if any(buffer.last < start for buffer in self.buffers):
             return False
-        eeg = self.buffers[0]
-        end = max(buffer.seconds for buffer in self.buffers)
-        if self._started and end < start - eeg.origin < end + _JUMP_AHEAD:
-            end = start - eeg.origin
         self._fill(end)
         held = [buffer.begin(start + buffer.seconds - end) for buffer in self.buffers]
-        for buffer, (samples, stamps) in zip(self.buffers, held, strict=True):
-            buffer.place(samples, stamps, eeg)
+        for buffer, (samples, times) in zip(self.buffers, held, strict=True):
+            buffer.place(samples, times, eeg)
         self._aligned = self._started = True
         self._since, self._reached, self.problem = now, self.seconds, ""
         return True
 
-    def _explain(self, now: float) -> str:
-        quiet = [
-            buffer.name
-            for buffer in self.buffers
-            if not buffer.held and now - buffer.heard > self._patience / 2
-        ]
-        if quiet:
-            return f"No samples from {', '.join(quiet)}."
-        stamps = [buffer.last for buffer in self.buffers]
-        if all(buffer.held for buffer in self.buffers) and max(stamps) - min(stamps) > _JUMP_BACK:
-            return "The streams' timestamps do not overlap. Stamp each with LSL's own clock."
-        return self.problem or "The streams fell out of step."
+    def _other_clocks(self) -> str:
+        """Name two sources that deliver, and whose times are far apart."""
+        if not all(buffer.held for buffer in self.buffers):
+            return ""
+        behind, ahead = (end(self.buffers, key=lambda buffer: buffer.last) for end in (min, max))
+        if ahead.last - behind.last < OTHER_CLOCK:
+            return ""
+        return (
+            f"The timestamps of {ahead.name} and {behind.name} do not overlap: those of "
+            f"{ahead.name} are far ahead, so the two are on different clocks. Have each program "
+            "stamp its samples with LSL's own clock."
+        )

@@ -323,6 +323,12 @@ class Decoder:
         twin._unfitted = replace(self._unfitted, tracker=tracker)
         return twin
 
+    def with_verdict(self, verdict: Verdict) -> Self:
+        """Return a copy with another verdict, from a caller who has judged it on more."""
+        twin = copy.copy(self)
+        twin._parts, twin._adaptation = replace(self.parts, verdict=verdict), None
+        return twin
+
     @property
     def parts(self) -> FittedParts:
         """The fitted ``scorer`` and ``tracker`` as they stand, which nothing later changes."""

@@ -5,6 +5,7 @@ until a window is complete. The model then scores that window, and the tracker d
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from aadkit.pipeline.scorer import Scorer
 from aadkit.trackers.base import Tracker
 
 _NO_LABELS = Attention()
+_RECALLED_SECONDS = 60.0  # of evidence, from which another tracker begins
 _MAX_NOBODY = 0.95  # the probability of following nobody, above which EEG teaches nothing
 
 
@@ -213,6 +215,8 @@ class Engine:
         self._belief = np.full(signal_format.talkers, 1 / signal_format.talkers)
         self._no_evidence = self._score(scorer.model, self._signals(), _NO_WINDOWS)
         self._undecided = self._no_evidence
+        self._recalled = math.ceil((_RECALLED_SECONDS + tracker.lookahead) / scorer.settings.hop)
+        self._recent = deque([self._no_evidence], self._recalled)
 
     @property
     def seconds(self) -> float:
@@ -245,6 +249,12 @@ class Engine:
         evidence = self._score(self._scorer.model, self._signals(), windows)
         self._advance(windows)
         return evidence
+
+    def change_tracker(self, tracker: Tracker) -> None:
+        """Go on with another tracker that looks as far ahead, which first sees the last minute."""
+        self._tracker, self._step = tracker, tracker.start()
+        if len(recent := Evidence.join(self._recent)[-self._recalled :]):
+            self._step(recent, False)
 
     def finish(self) -> Decisions:
         """End the trial, and return the decisions that a tracker with a lag has held back."""
@@ -297,6 +307,7 @@ class Engine:
         """Give the tracker new evidence. One that looks ahead answers for older windows."""
         waiting = Evidence.join([self._undecided, evidence]) if len(self._undecided) else evidence
         if len(evidence) or (last and len(waiting)):
+            self._recent.append(evidence)
             output = self._step(evidence, last)
         else:
             output = np.zeros((0, evidence.talkers + len(self._tracker.reports(evidence))))

@@ -107,6 +107,10 @@ class Stream:
         eeg, width = self._checked_eeg(eeg), self._scorer.inputs.features
         return self._engine.push(eeg, self._checked_speech(speech, width) if width else [])
 
+    def change_tracker(self, tracker: Tracker) -> None:
+        """Go on with a variant of the tracker, whose belief comes from the last minute's scores."""
+        self._engine.change_tracker(tracker)
+
     def finish(self) -> Decisions:
         """End the trial, and return the decisions that a tracker with a lag has held back."""
         self._finished = True

@@ -87,6 +87,11 @@ def usable_accuracy(chance: float) -> float:
     return chance + _USABLE * (1 - chance)
 
 
+def cross_validated_error(measured: strength.Strength) -> float:
+    """Return the standard error of a d′ that was measured on folds that trained each other."""
+    return _MUTUAL * measured.d_prime_error / math.sqrt(measured.temper)
+
+
 def judge(
     fit: Callable[[Sequence[Evidence]], Tracker],
     held_out: Sequence[Evidence],
@@ -113,12 +118,7 @@ def judge(
     decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
     accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
     measured = strength.measure(align_delays(trials))
-    luck = (
-        stats.norm.isf(FINDING_LEVEL)
-        * _MUTUAL
-        * measured.d_prime_error
-        / math.sqrt(measured.temper)
-    )
+    luck = stats.norm.isf(FINDING_LEVEL) * cross_validated_error(measured)
     clear = measured.d_prime > luck and (not stretches or _leads_in_stretches(trials, stretches))
     good = accuracy.mean() >= usable_accuracy(chance)
     blind = luck > strength.USUAL_D_PRIME * math.sqrt(trials[0].window)

@@ -16,6 +16,7 @@ from aadkit.evaluation.results import Results, with_design, write_tables
 from aadkit.evaluation.runs.plan import plan
 from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
+from aadkit.listening.notes import blind_tests_beside
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.pipeline.decoder import Decoder
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
@@ -128,7 +129,9 @@ def _run_in(folder: Path, runs: Mapping[str, Callable[[Path], Scored]], command:
 
 
 def annotated(results: Results, command: str = "", notes: Sequence[str] = ()) -> Results:
-    """Return the results with the command that made them, and further notes for the report."""
+    """Return the results with the command that made them, further notes, and any blind tests."""
     if results.design.dataset == "simulated":
         notes = ["The data are simulated, not recordings of people.", *notes]
-    return with_design(results, command=command, notes=(*results.design.notes, *notes))
+    tests = blind_tests_beside(Path(results.design.source))
+    notes = (*results.design.notes, *notes)
+    return with_design(results, command=command, notes=notes, blind_tests=tests)

@@ -1,6 +1,7 @@
 import { act } from "api";
 import { showCue } from "cue";
 import { count, fill, make, one, percent, say, set, show } from "dom";
+import { agreed } from "question";
 
 const TONES = { "go on": "plain", stop: "good", "check the cap": "bad" };
 
@@ -20,49 +21,64 @@ function showBlock(block, rig) {
   showCue(one("#block"), block, title, block && wordsFor(block), block?.phase === "paused");
 }
 
+function interval({ low, high, predicts }) {
+  const range = `${percent(low)} to ${percent(high)} (95 % interval), where guessing gets 50 %.`;
+  return predicts ? `Expect a blind test to give ${range}` : `On the blocks, which flatters: ${range} Connect, and it is worked out anew.`;
+}
+
 function showResult(result) {
   const known = result.accuracy !== null && !result.fitting;
-  const meanwhile = result.fitting ? "The next block need not wait for this." : "";
-  const none = result.blocks ? "No figure yet" : "No blocks yet";
+  const none = result.failure ? "The fit has failed" : result.blocks ? "No figure yet" : "No blocks yet";
   say("#accuracy", result.fitting ? `Fitting… ${percent(result.progress)}` : known ? `${percent(result.accuracy)} right` : none);
-  const range = known && `${percent(result.low)} to ${percent(result.high)}`;
-  say("#interval", known ? `Probably ${range} (95 % interval), where guessing gets 50 %.` : meanwhile);
-  const advice = say("#advice", result.blocks && !result.fitting ? result.words : "");
-  set(advice, { "data-tone": TONES[result.advice] });
+  say("#interval", known ? interval(result) : result.fitting ? "The next block need not wait for this." : "");
+  const advice = say("#advice", result.blocks && !result.fitting && !result.failure ? result.words : "");
+  set(advice, { "data-tone": result.advice === "stop" && result.grade === "weak" ? "plain" : TONES[result.advice] });
+  show("#refit", result.failure);
   one("#gauge").classList.toggle("empty", !known);
   if (known) {
     set("#gauge-range", { x: 400 * result.low, width: 400 * (result.high - result.low) });
     set("#gauge-mean", { cx: 400 * result.accuracy });
   }
-  const each = Array.from({ length: result.blocks }, (_, n) => (known ? result.each[n] : null));
-  fill("#blocks", each, (accuracy, n) => {
-    const again = make("button", { "data-needs": "rig", "aria-label": `Repeat block ${n + 1}` }, "Repeat");
-    again.addEventListener("click", () => act("calibrate", { repeat: n + 1 }));
-    return make("li", {}, `Block ${n + 1}${accuracy === null ? "" : `: ${percent(accuracy)}`}`, again);
+}
+
+// The blocks show no score each: repeating the worst would flatter the figure.
+function showBlocks({ blocks }) {
+  show("#finished", blocks);
+  fill("#blocks", Array.from({ length: blocks }, (_, n) => n + 1), (repeat) => {
+    const again = make("button", { "data-needs": "rig", "aria-label": `Repeat block ${repeat}` }, `Block ${repeat}`);
+    again.addEventListener("click", () => act("calibrate", { repeat }));
+    return make("li", {}, again);
   });
 }
 
 function plan({ calibration, settings, rig }) {
-  const needed = calibration.prior ? "With the saved decoder, two to four" : "Four to eight";
-  const lasts = Math.floor(rig?.story_seconds / settings.block);
-  const short = lasts < 12 ? ` The stories last for ${count(lasts, "block")}, and then repeat.` : "";
-  return `Each block lasts ${settings.block} s. ${needed} minutes in all are usually enough.${short}`;
+  const minutes = (seconds) => Number((seconds / 60).toFixed(1));
+  const least = calibration.prior ? "one" : "two";
+  const soFar = calibration.blocks ? ` So far: ${minutes(calibration.seconds)}.` : "";
+  const short = rig?.passages * settings.block < calibration.most_seconds - settings.block;
+  const repeat = short ? ` The stories last for ${count(rig.passages, "block")}, and then repeat.` : "";
+  return `Each block lasts ${settings.block} s. It takes ${least} to eight minutes in all.${soFar}${repeat}`;
 }
 
 export function calibrate(state) {
   const { calibration: result, rig } = state;
   const block = state.doing?.kind === "block" ? state.doing : null;
+  const unchosen = rig?.unchosen && !state.taken;
   show("#between", !block);
   showBlock(block, rig);
   showResult(result);
+  showBlocks(result);
   say("#plan", plan(state));
-  say("#block-faults", rig?.fix ? `✕ ${rig.fix}` : "");
-  const done = result.advice === "stop" && !result.fitting;
-  const next = say("#next-block", `Start block ${result.blocks + 1}`);
-  next.disabled = !rig;
-  next.classList.toggle("primary", !done);
-  const skip = result.blocks ? "Listen now" : "Skip: use the saved decoder";
-  say("#to-listen", done ? "Next: listen" : result.uses ? skip : "").classList.toggle("primary", done);
+  say("#block-faults", unchosen ? "First choose the channels, at step 2." : rig?.fix ? `✕ ${rig.fix}` : "");
+  const afresh = state.dry_run && rig && !rig.dry_run;
+  const ended = result.advice !== "go on" && !afresh;
+  const next = say("#next-block", ended ? "Record another block anyway" : `Start block ${afresh ? 1 : result.blocks + 1}`);
+  next.disabled = !rig || unchosen;
+  next.classList.toggle("primary", !ended);
+  const done = ended && result.advice === "stop";
+  const early = state.decoder?.guesses ? "Listen anyway, to guesses" : result.blocks ? "Listen now" : "Skip: use the saved decoder";
+  say("#to-listen", done ? "Next: listen" : state.decoder ? early : "").classList.toggle("primary", done);
+  show("#give-up", ended && !done);
 }
 
-one("#next-block").addEventListener("click", () => act("calibrate"));
+one("#next-block").addEventListener("click", async () => (await agreed("calibrate")) && act("calibrate"));

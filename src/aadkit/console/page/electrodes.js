@@ -1,6 +1,8 @@
-import { count, fill, make, one, say, set, show } from "dom";
+import { showChannels } from "channels";
+import { count, fill, make, one, options, say, set, show } from "dom";
 
 const RIM = 128;
+const SCALES = [25, 50, 100, 500, 5000];
 
 function spot([name, [x, y]], size, reach) {
   const box = { x: -size, y: -size, width: 2 * size, height: 2 * size };
@@ -26,27 +28,37 @@ function trace(name) {
   return make("li", {}, make("span", { title: name }, name), make("svg", box, make("polyline")), make("b"));
 }
 
-function drawTraces(electrodes) {
+function drawTraces(electrodes, unit) {
+  const scale = Number(options("#scale", SCALES.map((size) => [size, `±${size} ${unit}`])).value);
+  const height = (value) => Math.round(Math.max(-100, Math.min(100, (-100 * value) / scale)));
   const rows = fill("#traces", electrodes.map(({ name }) => name), trace).children;
-  electrodes.forEach(({ status, trace }, n) => {
+  electrodes.forEach(({ status, trace, rms }, n) => {
     set(rows[n], { class: status });
-    set(one("polyline", rows[n]), { points: trace.map((value, t) => `${t},${-value}`).join(" ") });
-    say(rows[n].lastChild, status === "good" ? "" : `✕ ${status}`);
+    set(one("polyline", rows[n]), { points: trace.map((value, t) => `${t},${height(value)}`).join(" ") });
+    const size = `${Number(rms.toPrecision(2))} ${unit}`;
+    say(rows[n].lastChild, status === "good" ? size : status === "flat" ? "✕ flat" : `✕ ${size}`);
   });
 }
 
-export function electrodes({ rig }) {
+function verdict(rig, unchosen) {
+  if (!rig?.delivers) return ["No EEG is coming.", "bad"];
+  if (unchosen) return ["The stream does not say which of its channels are EEG. Choose them below.", "plain"];
+  if (!rig.fix) return [`✓ All ${count(rig.electrodes.length, "electrode")} work.`, "good"];
+  const spare = Object.keys(rig.faults).length <= rig.electrodes.length / 8;
+  return [`✕ ${rig.fix}${spare ? " If that does not help, go on: the others stand in." : ""}`, "bad"];
+}
+
+export function electrodes(state) {
+  const { rig } = state;
   const found = rig?.electrodes ?? [];
-  const works = rig?.delivers && !rig.fix;
-  const words = works ? `✓ All ${count(found.length, "electrode")} work.` : `✕ ${rig?.fix}`;
-  const spare = Object.keys(rig?.faults ?? {}).length <= found.length / 8;
-  const aside = !works && spare ? " If that does not help, go on: the others stand in." : "";
-  const advice = say("#electrode-advice", rig?.delivers ? words + aside : "No EEG is coming.");
-  set(advice, { "data-tone": works ? "good" : "bad" });
+  const unchosen = showChannels(state);
+  const [words, tone] = verdict(rig, unchosen);
+  set(say("#electrode-advice", words), { "data-tone": tone });
+  one("#to-calibrate").disabled ||= unchosen;
   show("#cap", found.length);
   one("#cap").classList.toggle("stale", !rig?.delivers);
-  const others = Object.keys(rig?.left_out ?? {});
+  const others = unchosen ? [] : (rig?.channels ?? []).filter(({ used }) => !used).map(({ name }) => name.replace("Not used ", ""));
   say("#left-out", others.length ? `Not EEG, and not used: ${others.join(", ")}.` : "");
   drawMap(found);
-  drawTraces(found);
+  drawTraces(found, rig?.unit ?? "µV");
 }

@@ -1,14 +1,27 @@
-import { count, one, percent, say, show } from "dom";
+import { count, fill, make, one, percent, say, show } from "dom";
+
+function calibrated({ blocks, fitting, accuracy, low, high, predicts }) {
+  if (!blocks) return "No block yet.";
+  const known = accuracy !== null && predicts && !fitting;
+  const figure = known ? ` They predict ${percent(accuracy)} right in a blind test (${percent(low)} to ${percent(high)}).` : "";
+  return `The calibration: ${count(blocks, "block")}.${figure}`;
+}
+
+function fitted({ fitted, fitting, grade }) {
+  if (!fitted) return fitting ? "It is being fitted." : "There is none.";
+  const about = `The decoder from ${count(fitted, "block")}`;
+  if (grade === "at chance") return `✕ ${about}. It has not been shown to work, so do not steer sound with it.`;
+  const limit = grade === "usable" ? "" : grade ? " It is weak." : " It is untested.";
+  return `${about}, for the commands live, decode and export.${limit}`;
+}
 
 export function keep({ folder, calibration, listened, scores, report }) {
-  const { blocks, accuracy } = calibration;
+  const { blocks } = calibration;
   say("#folder", folder);
-  const figure = accuracy === null ? "" : `, decoded ${percent(accuracy)} right when held out`;
-  say("#kept-blocks", blocks ? `The calibration: ${count(blocks, "block")}${figure}.` : "No block yet.");
-  say("#kept-decoder", blocks ? "The decoder, for the commands live, decode and export." : "Not fitted yet.");
-  const tests = scores.map((score) => percent(score.accuracy)).join(", ");
-  const tested = tests ? ` Blind tests: ${tests} right.` : "";
-  say("#kept-listening", listened ? `${count(listened, "recording")} of listening.${tested}` : "None yet.");
+  say("#kept-blocks", calibrated(calibration));
+  say("#kept-decoder", fitted(calibration));
+  say("#kept-listening", listened ? `${count(listened, "recording")} of listening.` : "None yet.");
+  fill("#kept-scores", scores.toReversed(), ({ words }) => make("li", {}, words));
   const words = {
     none: blocks < 2 ? "It needs two blocks or more." : "",
     running: "Making it. That takes about a minute…",

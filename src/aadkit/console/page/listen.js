@@ -1,7 +1,6 @@
 import { act } from "api";
-import { choices } from "connect";
 import { showCue } from "cue";
-import { count, fill, make, one, options, percent, say, set, show } from "dom";
+import { count, fill, make, one, options, say, set, show } from "dom";
 import { showStage } from "stage";
 
 const STORIES = "stories";
@@ -15,15 +14,9 @@ function delayIn({ delay }) {
   return `Delay of the EEG: ${ms < 15 ? "as in calibration" : how}.`;
 }
 
-function remarks({ doing, rig, calibration, microphones, handed }) {
-  const found = [];
-  if (calibration.uses === "brought") found.push(`Using the saved decoder ${handed.decoder}.`);
-  if (calibration.uses === "own" && calibration.fitting) {
-    const knows = `This decoder knows ${calibration.fitted} of the ${count(calibration.blocks, "block")}.`;
-    found.push(`${knows} The next is being fitted (${percent(calibration.progress)}): start again when this note is gone.`);
-  } else if (calibration.uses === "own" && !["usable", "weak"].includes(calibration.grade)) {
-    found.push("✕ This decoder has not been shown to work, so expect guesses. Calibrate further.");
-  }
+function remarks({ doing, rig, decoder, microphones }) {
+  const found = decoder ? [`Using ${decoder.name}.`] : [];
+  if (decoder?.outdated) found.push("A newer one is ready: stop and start again to use it.");
   if (rig?.fix) found.push(`✕ ${rig.fix}`);
   if (rig?.dropouts) found.push(`The sound has had ${count(rig.dropouts, "dropout")}.`);
   if (rig?.silent) found.push("Nothing is heard: this runs silently.");
@@ -36,23 +29,19 @@ function remarks({ doing, rig, calibration, microphones, handed }) {
   return [...found, delayIn(doing)];
 }
 
-function showScore({ scores, stopped_by }) {
-  const score = scores.at(-1);
-  if (stopped_by || !score) return set(say("#score", stopped_by), { "data-tone": "bad" });
-  const above = score.p <= 0.05;
-  const words =
-    `${above ? "✓ Blind test: better" : "✕ Blind test: not clearly better"} than chance (p = ${score.p.toFixed(3)}). ` +
-    `Right ${percent(score.accuracy)} of the time; chance is ${percent(score.chance)}, and up to ` +
-    `${percent(score.chance_high)} with luck. It followed ${score.switches} switches after ` +
-    `${score.delay.toFixed(1)} s on average; by chance, ${score.chance_delay.toFixed(1)} s.`;
-  set(say("#score", words), { "data-tone": above ? "good" : "bad" });
+// The last blind test stays on show with its time and its decoder, but only a current one has a colour.
+function showScore(target, { scores, doing }) {
+  const score = doing?.kind === "test" ? null : scores.at(-1);
+  const mark = !score?.current ? "Of another decoder than the present one." : score.passed ? "✓" : "✕";
+  const tone = !score?.current ? "plain" : score.passed ? "good" : "bad";
+  set(say(target, score ? `${mark} ${score.words}` : ""), { "data-tone": tone });
 }
 
-function showSources(state) {
-  const inputs = (choices(state)?.inputs ?? []).map(({ number, name }) => [number, `Microphones: ${name}`]);
+function showSources({ rig, simulated, microphones }) {
+  const inputs = (rig?.microphones ?? []).map(({ label, name }) => [label, `Microphones: ${name}`]);
   const room = [["room", "Microphones in a simulated room"]];
-  options("#source", [[STORIES, "The two stories"], ...(state.simulated ? room : inputs)]);
-  if (playing && !starting) one("#source").value = state.microphones ?? STORIES;
+  options("#source", [[STORIES, "The two stories"], ...(simulated ? room : inputs)]);
+  if (playing && !starting) one("#source").value = microphones ?? STORIES;
 }
 
 export function listen(state) {
@@ -60,27 +49,33 @@ export function listen(state) {
   playing = state.doing?.kind === "listening";
   show("#free", !test);
   const title = test && `Blind test · ${Math.ceil(test.length - test.seconds)} s left`;
-  const follow = `Follow the story on your ${test?.cue}. Switch when the arrow does.`;
+  const follow = `Follow the ${state.microphones === null ? "story" : "talker"} on your ${test?.cue}. Switch when the arrow does.`;
   showCue(one("#blind"), test, title, test?.held ? "Press Go on, and it goes on where it stopped." : follow, test?.held);
-  showStage(one("#free .stage"), state);
+  showStage(one("#free .stage"), state, "Press Start listening.");
   fill("#remarks", remarks(state), (words) => make("li", {}, words));
   showSources(state);
   say("#play", starting ? "Starting…" : playing ? "Stop" : "Start listening");
-  say("#test-about", `For ${state.settings.test} s an arrow switches sides at random. The sound stays plain, and the decisions hidden.`);
-  showScore(state);
+  say("#test-about", `For ${state.settings.test} s an arrow switches sides at random. The sound, chosen above, stays plain.`);
+  showScore("#score", state);
 }
 
 export function audience(state) {
-  showStage(one("[data-view=audience] .stage"), state);
+  showStage(one("[data-view=audience] .stage"), state, "It is started from the controls.");
+  showScore("#audience-score", state);
+}
+
+function chosen() {
+  const source = one("#source").value;
+  return { microphones: !source || source === STORIES ? null : source };
 }
 
 async function start() {
-  const source = one("#source").value;
   starting = true;
   say("#play", "Starting…");
-  await act("listen", { microphones: source === STORIES ? null : source });
+  await act("listen", chosen());
   starting = false;
 }
 
 one("#play").addEventListener("click", () => (playing ? act("stop") : starting || start()));
+one("#start-test").addEventListener("click", () => act("test", chosen()));
 one("#source").addEventListener("change", () => playing && start());

@@ -1,6 +1,6 @@
 // Chooses the view, keeps it fresh, and handles what all views share.
 import * as api from "api";
-import { all, fill, make, one, say, set, show } from "dom";
+import { all, one, say, set, show } from "dom";
 import { connect } from "connect";
 import { electrodes } from "electrodes";
 import { calibrate } from "calibrate";
@@ -8,6 +8,7 @@ import { audience, listen } from "listen";
 import { keep } from "keep";
 import { showListener } from "listener";
 import { keepQuestion } from "question";
+import { showStatus } from "status";
 
 const VIEWS = { connect, electrodes, calibrate, listen, audience, keep };
 const EVERY = 200; // ms
@@ -40,14 +41,12 @@ function render(state) {
   open(view);
   const speed = state.settings.speed;
   say("#simulation", state.simulated ? `Simulation${speed > 1 ? `, up to ${speed}× as fast` : ""}` : "");
-  const unconnected = !state.rig && !["connect", "keep"].includes(view);
-  const missing = unconnected ? "Nothing is connected yet. Begin at step 1, Connect." : "";
-  say("#problem", state.failure || state.rig?.problem || missing);
-  const has = { rig: state.rig, decoder: state.calibration.uses };
+  showStatus(state, view);
+  const has = { rig: state.rig, decoder: state.decoder };
   for (const part of all("[data-needs]")) {
     part.disabled = !part.dataset.needs.split(" ").every((need) => has[need]);
   }
-  fill("#notices", state.notices, (words) => make("p", { class: "note", "data-tone": "bad" }, words));
+  for (const caution of all(".caution")) say(caution, state.decoder?.caution ? `✕ ${state.decoder.caution}` : "");
   showListener(state);
   keepQuestion(state);
   showControls(state.controls);
@@ -75,6 +74,7 @@ function showPretence(listener) {
 }
 
 let asked = 0;
+const standing = ({ rig, doing, calibration }) => String([rig?.delivers, rig?.problem, doing?.kind, calibration.fitting]);
 
 async function refresh() {
   const turn = ++asked;
@@ -84,7 +84,10 @@ async function refresh() {
   if (turn !== asked) return;
   say("#offline", state ? "" : offline(latest?.folder));
   one("main").inert = !state;
-  if (state) render((latest = state));
+  if (!state) return;
+  // A refusal was about how things stood, so it goes when they change.
+  if (latest && standing(state) !== standing(latest) && !api.justRefused()) say("#error", "");
+  render((latest = state));
 }
 
 // The second half of a double click would repeat the action, or hit what has appeared meanwhile.

@@ -19,7 +19,7 @@ _NAMES = {
     ),
     TRIGGER: (
         r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din",
-        r"sync ?\d?|elements",
+        r"(ste ?)?sync ?\d?|elements",
     ),
     "counter": (
         r"counter|count|index|idx|timestamps?|time|elapsed|latency|packet|package|sequence",
@@ -28,7 +28,7 @@ _NAMES = {
     "label": (r"attended|labels?|condition", r"subject|trial|class|target"),
     "derived": (r"delta|theta|alpha|beta|gamma|pow", r"(pm|fe|mc) .+"),
     "device": (
-        r"batt\w*|validation|interpolated|impedance|quality|rssi|cq|eq|hsi|headbandon",
+        r"batt\w*|validation|interpolated?|impedance|quality|rssi|cq|eq|hsi|headbandon",
         r"bat|vbat",
     ),
     "motion": (
@@ -37,7 +37,7 @@ _NAMES = {
     ),
     "auxiliary": (
         r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
-        r"(exg|ana|bip|dc) ?\d*|(ex|ergo?) ?\d+|other( \d+)?|not used( \d+)?",
+        r"(exg|ana|aib|bip|dc) ?\d*|(ex|ergo?) ?\d+|other( \d+)?|not used( \d+)?",
     ),
 }
 _PATTERNS = {

@@ -1,7 +1,7 @@
 """Dejittering timestamps into an even time axis, with its true rate and its dropped samples.
 
-Timestamps jitter, and come late in bursts. A sample is never stamped before it was taken, so
-latency that is caught up again loses nothing, and only a lasting step means dropped samples.
+The model is that of ``latency.py``. A file shows both sides of each step, and the rate from end to
+end, so the answers are finer than a live stream's can be.
 """
 
 from bisect import bisect
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.io.eeg.latency import Level, prompt
 
 _RESET_SECONDS = 0.5  # a step back that is larger than any jitter
 _RATE_SPAN_SECONDS = 0.5  # over which the first guess of the rate is taken
@@ -89,7 +90,8 @@ def regularise(
         for block in np.array_split(run, max(1, round(len(run) * period / _DRIFT_SECONDS)))
     ]
     knots = np.array([np.median(stamps[block]) for block in blocks])
-    errors = np.array([np.median(numbers[block] / rate - stamps[block]) for block in blocks])
+    timely = (block[prompt(stamps[block], period)] for block in blocks)
+    errors = np.array([-Level.of(stamps[own] - numbers[own] / rate).usual for own in timely])
     order = np.argsort(knots)
     return TimeAxis(
         rate, dropped_from_counts(numbers), resets, knots[order], (knots + errors)[order]

@@ -22,7 +22,7 @@ def _quality(tables: Tables) -> pd.DataFrame:
 
 CALIBRATION = Section(
     "calibration",
-    "Calibration",
+    "Reliability of the probabilities",
     computes={"calibration": lambda t: summaries.reliability(t["windows"], t.methods)},
     content=[
         Chart(
