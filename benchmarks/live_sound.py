@@ -59,6 +59,7 @@ def device(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
     with Card(rate) as card:
         os.environ.update(card.environment)
         from aadkit.live.audio_settings import AudioSettings
+        from aadkit.live.identity import Wanted
         from aadkit.live.run import run
 
         marks = []
@@ -71,7 +72,7 @@ def device(folder: Path, decoder: aadkit.Decoder, rate: int) -> None:
 
         with subprocess.Popen([sys.executable, "-m", "aadkit", "replay", folder]) as replay:
             run(
-                *(decoder, ["aadkit-eeg"], "attention", None, LiveSettings(duration=73)),
+                *(decoder, [Wanted("aadkit-eeg")], "attention", None, LiveSettings(duration=73)),
                 tell=print,
                 show=show,
                 stopped=lambda: False,

@@ -114,3 +114,14 @@ def cli(monkeypatch, capsys):
 
     yield run
     logging.getLogger("aadkit").handlers.clear()
+
+
+@pytest.fixture(scope="session")
+def pylsl(tmp_path_factory):
+    """liblsl broadcasts unless it is told otherwise before it loads, so the setting stays."""
+    from loopback import LSL
+
+    config = tmp_path_factory.mktemp("lsl") / "loopback.cfg"
+    config.write_text(LSL)
+    os.environ["LSLAPICFG"] = str(config)
+    return pytest.importorskip("pylsl")

@@ -9,87 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from browser import chromium, watched
-from loopback import Card, programs, wait_for
+from loopback import Card, wait_for
 from scenes import voices
 from sittings import STORED, contents
+from users import expect
 
 import aadkit
 
 pytestmark = pytest.mark.slow
-expect = pytest.importorskip("playwright.sync_api").expect
 SIMULATED = ["--simulate", "--speed", 100, "--channels", 8, "--block", 20, "--test", 60]
-PATIENCE = 120_000  # ms
-
-
-class User:
-    def __init__(self, page, start, out):
-        self.page, self.start, self.out = page, start, out
-
-    def opens(self, *options, fresh=False):
-        words = ("listen", "--out", self.out, "--no-browser", *options)
-        self.program, self.log = self.start(*words, fresh=fresh)
-        found = wait_for(lambda: re.search(r"http://127.0.0.1:\d+/\S+", self.log.read_text()), 90)
-        self.address = found[0]
-        self.page.goto(self.address)
-
-    def presses(self, name):
-        """With the keyboard, so that all of it is known to work without a mouse."""
-        button = self.page.get_by_role("button", name=name)
-        expect(button).to_be_enabled()
-        button.press("Enter")
-
-    def sees(self, words, where="body"):
-        expect(self.page.locator(where)).to_contain_text(words, use_inner_text=True)
-
-    def connects(self):
-        expect(self.page.locator("#connect-now")).to_have_attribute("aria-disabled", "false")
-        self.presses(re.compile("^Connect"))
-        self.sees("Connected to")
-
-    def goes_to(self, step):
-        self.page.get_by_role("link", name=step).press("Enter")
-
-    def records(self, *blocks):
-        for number in blocks:
-            self.presses(f"Start block {number}")
-            self.sees(f"Block {number}", "#blocks")
-
-    def checks_the_fit(self):
-        """Nothing runs off a laptop or a tablet, and the stop button stays in view."""
-        for width, height in [(768, 1024), (1280, 720)]:
-            self.page.set_viewport_size({"width": width, "height": height})
-            self.page.evaluate("scrollTo(0, 1e4)")
-            assert self.page.evaluate("document.documentElement.scrollWidth") <= width
-            expect(self.page.locator("#stop")).to_be_in_viewport(ratio=1)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE)
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def card():
-    with Card() as card:
-        yield card
-
-
-@pytest.fixture
-def user(browser, request, tmp_path):
-    environment = (
-        request.getfixturevalue("card").environment if "card" in request.fixturenames else {}
-    )
-    page = watched(browser)
-    page.set_default_timeout(PATIENCE)
-    with programs(tmp_path, environment) as start:
-        yield (user := User(page, start, tmp_path / "out"))
-    page.context.close()
-    assert all(url.startswith("http://127.0.0.1:") for url in page.requests)
-    assert not [line for line in page.complaints if "Failed to load resource" not in line]
-    assert "Traceback" not in user.log.read_text()
 
 
 def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
@@ -131,36 +59,60 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     user.goes_to("Calibrate")
     user.records(4, 5, 6)
     user.sees("That is enough")
-    shown = int(page.inner_text("#accuracy").split()[0])
+    user.checks_the_fit("#to-listen", "#advice")
+    user.presses("Record another block anyway")  # an odd one, after which it is still enough
+    user.sees("Block 7", "#blocks")
+    user.sees("That is enough")
 
     user.presses("Next: listen")
     user.presses("Start listening")
     user.sees("Attending right", "#free")  # as in the last block
     user.presses("Switch talker")
     user.sees("Attending left", "#free")
-    user.checks_the_fit()
+    user.checks_the_fit("#play", "#start-test", "#free .history")
     page.goto(f"{user.address}#audience")
     page.reload()
     user.sees("The left talker is turned up", "[data-view=audience]")
     page.get_by_role("link", name="Back to the controls").press("Enter")
-    user.presses("Stop listening")
+    user.presses("Lose the amplifier")
+    user.sees("No signal", "#free")
+    user.no_longer_sees("%", "#free .stage")
+    user.goes_to("Connect")
+    user.sees("Listening is on", "#running")
+    user.no_longer_sees("Connected")
+    user.presses("Lose the amplifier")
+    user.sees("Connected to")
+    expect(page.locator(".alert:visible")).to_have_count(0)
+    user.goes_to("Listen")
+    user.presses("Drift off")
     user.sees("Follows nobody", "#free")
-    user.presses("Stop listening")
+    user.presses("Drift off")
     page.keyboard.press("Escape")
     user.sees("Not listening", "#free")
     user.presses("Start a blind test")
     user.sees("Blind test: better than chance", "#score")
+    user.sees(re.compile(r"followed \d of the \d .* decoder from 7 blocks, with the stories at \d"))
+    user.checks_the_fit("#score", "#play")
+    shown = page.inner_text("#score").removeprefix("✓ ")
+    page.goto(f"{user.address}#audience")
+    user.sees(shown, "[data-view=audience]")
+    user.no_longer_sees("Press Start")
+    page.get_by_role("link", name="Back to the controls").press("Enter")
 
     user.presses("Next: keep it")
     user.presses("Make the report")
     with page.expect_popup() as report:
         page.get_by_role("link", name="Open the report").click()
-    expect(report.value.locator("#verdict")).to_be_visible()
+    expect(report.value.locator("section").first).to_have_text(shown)
+    expect(report.value.get_by_role("heading", name="Calibration")).to_have_count(0)
     assert report.value.evaluate("[...document.images].every((image) => image.naturalWidth)")
     user.checks_the_fit()
-    results = aadkit.Results.load(user.out / "results")
-    assert 100 * results.summary["accuracy"].iloc[0] == pytest.approx(shown, abs=0.501)
-    assert not results.warnings
+    assert not aadkit.Results.load(user.out / "results").warnings
+
+    user.goes_to("Calibrate")
+    user.presses("Repeat block 7")
+    user.goes_to("Listen")
+    user.sees("Of another decoder than the present one", "#score")
     user.program.send_signal(signal.SIGINT)
     assert user.program.wait(30) == 0
 
@@ -207,6 +159,8 @@ def test_nothing_is_given_up_without_a_question(user):
     user.presses("Lose the amplifier")  # so that the block cannot end by itself
     user.presses("Start block 3")
     user.presses("Pause")
+    user.goes_to("Listen")
+    user.sees("Block 3 is paused", "#running")
     user.goes_to("Connect")
     page.get_by_label("Listener's code").press("Enter")
     user.sees("A block is under way", "#error")
@@ -230,9 +184,14 @@ def test_nothing_is_given_up_without_a_question(user):
     page.get_by_role("link", name="Back to the controls").press("Enter")
     user.presses("Go on")
     user.sees("Switch when the arrow does")
+    user.goes_to("Calibrate")
+    user.sees("A blind test is running", "#running")
+    user.presses("Start block 3")
+    user.sees("A blind test is under way", "#error")
+    user.goes_to("Listen")
     user.presses("End the test without a score")
     user.presses("End it")
-    user.sees("is not scored", "#score")
+    user.sees("is not scored", "#notices")
 
     user.goes_to("Connect")
     user.presses("Remove the saved decoder")
@@ -241,14 +200,71 @@ def test_nothing_is_given_up_without_a_question(user):
     assert not (folder / "handed").exists()
 
 
-def test_a_listener_with_no_response_is_told_so(user):
-    user.opens(*SIMULATED[:5], "--strength", 0, "--block", 10)
+def test_a_listener_with_no_response_is_told_to_give_up_and_the_decoder_is_marked(user):
+    user.opens(*SIMULATED[:5], "--strength", 0, "--block", 120, "--test", 60)
     user.connects()
     user.goes_to("Calibrate")
-    user.records(*range(1, 9))
-    user.sees("Check the cap: this EEG shows no response")
-    user.presses("Listen now")
+    user.records(1, 2)
+    user.sees("No response has shown yet. Check the electrodes")
+    user.records(3, 4)
+    user.sees("Give up for today")
+    user.no_longer_sees("Start block")
+    user.no_longer_sees("%", "#blocks")
+    figure, low = map(
+        int, re.findall(r"(\d+) %", user.page.inner_text("#between [role=status]"))[:2]
+    )
+    assert low < 50 <= figure + 1 < 58
+    user.presses("Listen anyway")
     user.sees("This decoder has not been shown to work")
+    user.presses("Start a blind test")
+    user.sees("not clearly better than chance", "#score")
+    user.no_longer_sees("followed", "#score")
+    user.presses("Start listening")
+    user.page.goto(f"{user.address}#audience")
+    user.sees("Only guessing")
+    user.sees("This decoder has not been shown to work")
+    user.page.goto(f"{user.address}#keep")
+    user.sees("It has not been shown to work", "#kept-decoder")
+    assert aadkit.Decoder.load(user.out / "listener.aad").verdict.grade == "at chance"
+
+
+def test_a_fit_that_fails_is_shown_until_one_succeeds(user):
+    eeg = shutil.copytree(STORED, user.out) / "takes/001.eeg"
+    (user.out / "listener.aad").unlink()
+    eeg.rename(aside := eeg.with_suffix(".aside"))
+    user.opens("--simulate", "--speed", 100, "--channels", 4)
+    user.connects()
+    user.sees_on_every_step("The decoder could not be fitted on 2 blocks")
+    user.goes_to("Keep it")
+    user.sees("There is none", "#kept-decoder")
+    user.goes_to("Calibrate")
+    user.presses("Lose an electrode")  # no click clears it
+    user.sees("The fit has failed")
+    user.no_longer_sees(re.compile("NaN|% right"))
+    aside.rename(eeg)
+    user.presses("Fit again")
+    user.sees("% right", "#accuracy")
+    user.no_longer_sees("could not be fitted")
+
+
+def test_a_blind_test_takes_the_chosen_source_and_a_new_response_keeps_the_last_minute(user):
+    user.opens(*SIMULATED[:2], 20, *SIMULATED[3:], "--strength", 5)
+    user.connects()
+    user.goes_to("Calibrate")
+    user.records(1, 2)
+    user.sees("% right", "#accuracy")
+    user.goes_to("Listen")
+    user.presses("Start listening")
+    line = user.page.locator("#free .history path")
+    wait_for(lambda: (line.get_attribute("d") or "").count("L") > 55, 90)
+    for response in ("Quick", "Steady"):
+        user.chooses("Response", response)
+        user.page.wait_for_timeout(300)
+        assert line.get_attribute("d").count("L") > 55
+    user.chooses("Sound from", "simulated room")
+    user.presses("Start a blind test")
+    user.sees("with microphones in a simulated room", "#score")
+    assert len(aadkit.load(user.out / "listening.csv")) <= 3
 
 
 @pytest.mark.skipif(not Card.installed, reason="PulseAudio is not installed")
@@ -260,6 +276,7 @@ def test_a_replay_over_lsl_with_a_sound_card(user, card, tmp_path):
     wait_for(said.read_text, 90)
     user.opens("--block", 5)
     user.sees("LSL follows your configuration")
+    user.chooses("EEG stream", name)
     user.presses("Connect")
     user.sees("Choose a sound file for each of the two stories")
     for n, wave in enumerate(voices(20).T, 1):
@@ -268,8 +285,6 @@ def test_a_replay_over_lsl_with_a_sound_card(user, card, tmp_path):
         )
         page.get_by_label(f"Story {n}").set_input_files(story)
         user.sees(story.name)
-    streams = page.get_by_label("EEG stream")
-    streams.select_option(label=streams.get_by_text(name, exact=False).first.inner_text())
     user.connects()
     user.sees(name, "#connection")
     assert page.locator("main img, #setup b").count() == 0
@@ -277,26 +292,26 @@ def test_a_replay_over_lsl_with_a_sound_card(user, card, tmp_path):
     user.presses("Play left")
     wait_for(lambda: np.count_nonzero(np.fromfile(audio, np.float32)) > 2 * 2 * card.rate)
     left, right = np.fromfile(audio, "2f4").std(axis=0)
-    assert 0.02 > left > 1.2 * right > 0
+    assert 0.02 > left > 100 * right
 
     user.presses("Next: check the electrodes")
     user.sees("All 8 electrodes work")
     user.presses("Next: calibrate")
     user.presses("Start block 1")
-    user.sees("4 s left")
+    user.sees(re.compile("[1-4] s left"))
     amplifier.kill()
     user.sees(f"The amplifier ({name}) has stopped")
     user.sees("Paused", "#block")
     user.start(*replay)
     user.sees("Block 1", "#blocks")
     user.presses("Start block 2")
-    user.sees("4 s left")
+    user.sees(re.compile("[1-4] s left"))
     card.unplug()
     user.sees("The sound device default has stopped")
     card.plug_in()
     user.sees("% right", "#accuracy")
 
-    user.presses("Listen now")
+    user.goes_to("Listen")
     user.presses("Start listening")
     wait_for((user.out / "listening.csv").exists)
     assert wait_for(lambda: pd.read_csv(user.out / "takes/003_decisions.csv")["valid"].any())

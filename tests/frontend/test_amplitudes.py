@@ -44,9 +44,8 @@ def out_of_use(decoder, trial):
 
 def monitor_of(trial, unit=""):
     count = len(trial.channels)
-    monitor = ElectrodeMonitor(
-        StreamDescription("EEG", trial.eeg_rate, count, trial.channels, unit=unit)
-    )
+    eeg = StreamDescription("EEG", trial.eeg_rate, count, trial.channels, units=(unit,) * count)
+    monitor = ElectrodeMonitor(eeg, trial.channels)
     for chunk in np.array_split(trial.eeg[: round(8 * trial.eeg_rate)], 32):
         monitor.add(chunk)
     return monitor

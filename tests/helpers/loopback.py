@@ -43,7 +43,7 @@ def programs(folder, environment):
     one has an interpreter of its own, which begins and shuts down as a user's does."""
     started = []
 
-    def start(*arguments, fresh=False):
+    def start(*arguments, fresh=False, patches=()):
         (log := folder / f"{len(started)}.txt").touch()
         if fresh:
             words = [sys.executable, "-u", "-m", "aadkit", *map(str, arguments)]
@@ -51,7 +51,7 @@ def programs(folder, environment):
                 options = {"stdout": file, "stderr": file, "env": os.environ | environment}
                 started.append(subprocess.Popen(words, **options))
         else:
-            started.append(Forked(command, arguments, log=log, environment=environment))
+            started.append(Forked(command, arguments, patches, log=log, environment=environment))
         return started[-1], log
 
     try:

@@ -17,8 +17,8 @@ def contents(folder):
 
 
 def write_stories(folder):
-    """Three sound files, of two passages each."""
-    first, second = voices(11).T
+    """Three sound files, of two passages each and a little for a blind test."""
+    first, second = voices(23).T
     for name, wave in zip("abc", (first, second, first[::-1]), strict=True):
         soundfile.write(folder / f"{name}.wav", 0.5 * wave / abs(wave).max(), 8000)
     return [folder / f"{name}.wav" for name in "abc"]

@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from aadkit import Decisions
+from aadkit.live.session import LiveSettings, Session
+from aadkit.live.sources import StreamDescription
+
 
 def stalled(true, every=7.0, length=0.4):
     """When each sample arrives, if none does for a while."""
@@ -49,3 +53,22 @@ PATTERNS = {
     ),
     "jittering samples": lambda true, rate, rng: true + rng.normal(0, 0.005, len(true)),
 }
+
+
+def decoded_live(decoder, trial, pattern, rng):
+    """The decisions of a live session in which the EEG is stamped, and arrives, by a pattern."""
+    rate, speech = trial.eeg_rate, np.hstack(trial.streams)
+    true, exact = np.arange(len(trial.eeg)) / rate, np.arange(len(speech)) / trial.stream_rate
+    stamps = pattern(true + 1e-6, rate, rng)
+    eeg = StreamDescription("eeg", rate, len(trial.channels), trial.channels)
+    sources = [eeg, StreamDescription("speech", trial.stream_rate, speech.shape[1])]
+    session, parts = Session(decoder, sources, LiveSettings(), bool, 0.0), []
+    signals = [(trial.eeg, stamps, np.maximum.accumulate(np.maximum(stamps, true)))]
+    signals += [(speech, exact, exact)]
+    for n in range(round(20 * trial.duration) + 10):
+        pulled = []
+        for samples, own, arrivals in signals:
+            rows = slice(*np.searchsorted(arrivals, [n / 20, (n + 1) / 20]))
+            pulled.append((samples[rows], 100 + own[rows]))
+        parts.append(session.step(pulled, (n + 1) / 20).decisions)
+    return Decisions.join(parts)

@@ -6,6 +6,7 @@ import json
 import os
 import random
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 import soundfile
 from forking import Forked
 from killing import sit
+from loopback import wait_for
 from sittings import SMALL, STORED, contents, record, recorded_folder, write_stories
 
 import aadkit
@@ -109,6 +111,22 @@ def test_a_manifest_that_the_user_edited_stays_and_costs_no_block(which, request
         assert len(aadkit.load(folder)) == 3 and not steps.state()["notices"]
 
 
+def test_a_manifest_that_a_spreadsheet_has_locked_is_named_and_costs_no_block(folder, monkeypatch):
+    def locked(source, target, replace=os.replace):
+        if Path(target) == folder / "trials.csv" or Path(source) == folder / "trials.csv":
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
+        replace(source, target)
+
+    with Listening(folder, **SMALL) as steps:
+        steps.connect()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", locked)
+            assert record(steps)["fitted"] == 3
+            assert "trials.csv is not kept up to date" in steps.state()["notices"][0]
+        wait_for(lambda: steps.step() or not steps.state()["notices"])
+    assert len(aadkit.load(folder)) == 3
+
+
 def test_a_users_file_with_any_name_that_listen_would_use_is_left_as_it_is(cli, recorded, tmp_path):
     names = [path.relative_to(recorded) for path in contents(recorded)]
     for n, name in enumerate([*names, "listening.csv", "results/report.html"]):
@@ -151,9 +169,10 @@ def test_a_full_disk_holds_the_block_which_goes_on_once_there_is_room(old, monke
         doing, sound = steps.state()["doing"], soundfile.info(old / "takes/003.wav")
         eeg = np.fromfile(old / "takes/003.eeg", "4f4")
         assert doing["held"] and 2 < doing["seconds"] == sound.duration == len(eeg) / 128
-        assert len(aadkit.load(old)) == 2
+        assert len(aadkit.load(old)) == 2 and "disk is full" in steps.state()["notices"][0]
         Filling.room = 10**9
         steps.pause(False)
+        assert not steps.state()["notices"]
         steps.wait()
     trial = aadkit.load(old)[2]
     assert trial.duration == 5 and np.isnan(trial.eeg[:, 0]).sum() == 32  # the seam
@@ -236,7 +255,7 @@ def test_a_killed_sitting_goes_on_and_leaves_nothing_astray(tmp_path, stories, o
     for name in takes:
         seconds = (folder / f"takes/{name}.eeg").stat().st_size / (4 * 4 * 128)
         assert soundfile.info(folder / f"takes/{name}.wav").duration == seconds
-    endings = (".vhdr", ".eeg", ".wav", "_cues.csv", "_timing.csv")
+    endings = (".vhdr", ".vmrk", ".eeg", ".wav", "_cues.csv", "_timing.csv")
     assert {p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file()} == {
         *("listening.json", "trials.csv", "listener.aad", "handed/story_1", "handed/story_2"),
         ".aadkit.json",

@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from scenes import voices
 from scipy import signal
 from sittings import STORED, contents, record
 
 import aadkit
 from aadkit import InputError, Listening
-from aadkit.listening import steering
-from aadkit.listening.calibration import assess, summary
+from aadkit.listening import cues
+from aadkit.listening.calibration import assess
 from aadkit.listening.notes import Notes
+from aadkit.listening.settings import ListenSettings
+from aadkit.listening.statement import advice
 from aadkit.listening.stories import Stories
 
 pytestmark = pytest.mark.slow
@@ -43,7 +46,8 @@ def test_evaluate_agrees_with_what_was_shown_and_does_not_warn(calibrated, caplo
     assert shown["advice"] == "stop" and 0.5 < shown["low"] < shown["accuracy"] <= shown["high"]
     caplog.clear()
     results = aadkit.evaluate(aadkit.load(folder), jobs=1)
-    assert results.summary["accuracy"].iloc[0] == pytest.approx(shown["accuracy"], abs=1e-9)
+    assert results.summary["window_accuracy"].iloc[0] == pytest.approx(np.mean(shown["each"]))
+    assert results.design.blind_tests == ("No blind test has been taken yet.",)
     assert not results.warnings
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
@@ -52,7 +56,7 @@ def test_neither_side_nor_story_tells_the_label(calibrated):
     trials = aadkit.load(calibrated[0])
     sides = [trial.attention.talkers[0] for trial in trials]
 
-    first = Stories.of([None, None], 8000, QUICK["block"], 0).samples[:, 0]
+    first = Stories.of([None, None], 8000, ListenSettings(**QUICK)).samples[:, 0]
 
     def likeness(wave):
         return signal.correlate(first, wave[:16000, 0]).max() / np.linalg.norm(wave[:16000])
@@ -73,17 +77,16 @@ def test_passages_that_come_round_again_are_held_out_together(calibrated, tmp_pa
         return fit(self, trials, **options)
 
     monkeypatch.setattr(aadkit.Decoder, "fit", noted)
-    assess(manifest, [], None, tmp_path / "cache", lambda: True)
+    assess(manifest, Notes(), None, 60, tmp_path / "cache", lambda: True)
     assert fits == ["bc", "aca", "aba", "abca"]
 
 
 def test_blocks_that_the_prior_was_trained_on_give_no_figure(calibrated, tmp_path):
     manifest = calibrated[0] / "trials.csv"
     prior = aadkit.Decoder().fit(aadkit.load(manifest)[:4])
-    _, assessment = assess(manifest, [], prior, tmp_path, lambda: True)
-    shown = summary(Notes(assessment=assessment, block_seconds=20), has_prior=True)
-    assert shown["each"][:4] == [None] * 4 and shown["accuracy"] == np.mean(shown["each"][4:])
-    assert "was trained on 4 of these blocks" in shown["words"]
+    _, assessment = assess(manifest, Notes(block_seconds=20), prior, 60, tmp_path, lambda: True)
+    assert [each is None for each in assessment.accuracies] == [True] * 4 + [False] * 2
+    assert "was trained on 4 of these blocks" in advice(assessment, 120)[1]
 
 
 def test_a_paused_block_goes_on_and_a_repeated_one_keeps_the_old_files(steps):
@@ -113,6 +116,8 @@ def test_the_gains_follow_the_listener_and_the_controls(steps):
 
     steps.listen()
     assert gains_after(10) == pytest.approx([9, 0], abs=1)
+    steps.adjust(responsiveness="steady")  # the belief is not begun afresh
+    assert gains_after(1.5) == pytest.approx([9, 0], abs=0.1)
     steps.simulate("switch")
     steps.adjust(boost=12, responsiveness="quick")
     assert gains_after(12) == pytest.approx([0, 12], abs=1.5)
@@ -123,9 +128,9 @@ def test_the_gains_follow_the_listener_and_the_controls(steps):
     assert gains_after(30) == [0, 0] and steps.state()["doing"]["nobody"]
     steps.stop()
     folder = Path(steps.state()["folder"])
-    trial, log = aadkit.load(folder / "listening.csv")[0], folder / "takes/007_decisions.csv"
+    (trial,), log = aadkit.load(folder / "listening.csv"), folder / "takes/007_decisions.csv"
     again = aadkit.Decoder.load(folder / "listener.aad").decode(trial).to_frame()
-    both = again.merge(pd.read_csv(log), on="time")
+    both = again.merge(pd.read_csv(log), on="time").query("time <= 10")
     assert len(both) >= 8 and np.allclose(both["p_1_x"], both["p_1_y"], atol=0.01)
 
 
@@ -155,6 +160,27 @@ def test_a_blind_test_that_is_stopped_or_loses_the_amplifier_goes_on_to_its_scor
     assert right == pytest.approx(score["accuracy"], abs=0.12)
 
 
+def test_a_blind_test_plays_what_no_block_did_however_long_one_has_listened(tmp_path):
+    def has(trial, piece):
+        likeness = (np.abs(signal.correlate(own[:, 0], piece)).max() for own in trial.streams)
+        return max(likeness) > 0.9 * (piece @ piece)
+
+    with Listening(tmp_path, **QUICK | {"block": 5, "test": 40}) as steps:
+        for n, wave in enumerate(voices(30).T, 1):
+            soundfile.write(story := tmp_path / f".{n}.wav", 0.5 * wave / abs(wave).max(), 8000)
+            steps.hand(f"story_{n}", story)
+        steps.connect()
+        record(steps, 6)  # the passages come round again
+        steps.listen()
+        steps.wait(17)
+        steps.test()
+        steps.wait()
+    blocks, (listened, test) = aadkit.load(tmp_path), aadkit.load(tmp_path / "listening.csv")
+    for trial, is_heard in [(test, False), (listened, True)]:
+        pieces = trial.streams[0][: 16000 * int(trial.duration), 0].reshape(-1, 16000)
+        assert any(has(block, piece) for block in blocks for piece in pieces) == is_heard
+
+
 def test_microphones_in_a_room_are_separated_and_decoded(steps):
     steps.listen("room")
     steps.wait(20)
@@ -177,11 +203,11 @@ def test_a_saved_decoder_skips_the_calibration_or_shortens_it(calibrated, tmp_pa
 
 
 def test_blind_tests_of_decisions_without_meaning_pass_at_the_stated_rate(monkeypatch):
-    monkeypatch.setattr(steering, "_DRAWS", 19)
+    monkeypatch.setattr(cues, "_DRAWS", 19)
     rng, time, found = np.random.default_rng(0), np.arange(1.0, 121), []
     for _ in range(150):
         sticky = np.eye(2)[np.cumsum(rng.random(120) < 0.06) % 2]
-        found.append(steering.score(time, sticky, 1, steering.draw_cues(120, rng), 120, rng)["p"])
+        found.append(cues.score(time, sticky, 1, cues.draw_cues(120, rng), 120, rng)["p"])
     assert np.mean(np.array(found) <= 0.05) < 0.1 and np.mean(found) == pytest.approx(
         0.52, abs=0.07
     )
@@ -207,12 +233,12 @@ def test_a_folder_of_someone_else_is_left_as_it_is(calibrated, tmp_path):
 def test_files_that_are_no_story_or_decoder_are_named_and_not_kept(tmp_path):
     (tmp_path / "text").write_text("no sound")
     wave = np.random.default_rng(0).normal(0, 0.1, 8000 * 45)
-    for name, samples in [("short", wave[:8000]), ("silent", 0 * wave), ("good", wave)]:
+    for name, samples in [("short", wave[:319_900]), ("silent", 0 * wave), ("good", wave)]:
         soundfile.write(tmp_path / name, samples, 8000, format="WAV")
     with Listening(tmp_path / "out", **QUICK) as steps:
         for kind, name, cause in [
             ("story_1", "text", "Give a sound file"),
-            ("story_1", "short", "lasts 1 s"),
+            ("story_1", "short", r"lasts 39\.9 s, and a story needs 40 s"),
             ("story_2", "silent", "is silent"),
             ("decoder", "text", "model"),
         ]:
@@ -231,7 +257,9 @@ def test_a_stored_folder_opens_and_a_newer_one_is_refused(tmp_path):
         state = steps.state()
         assert (state["subject"], state["settings"]["block"]) == ("S01", 5)
         assert state["calibration"]["each"] == [1, 0.8] and not state["calibration"]["fitting"]
+        assert state["calibration"]["accuracy"] == 0.9 and not state["calibration"]["predicts"]
         steps.connect()
+        assert record(steps, 0)["predicts"]
         assert record(steps, 1)["blocks"] == 3
     notes = json.loads((folder / "listening.json").read_text())
     (folder / "listening.json").write_text(json.dumps(notes | {"format_version": 99}))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from aadkit.core.errors import InputError
-from aadkit.live.identity import SourceTracker, StreamInfo, pick
+from aadkit.live.identity import SourceTracker, StreamInfo, Wanted, pick
 
 ANNA, BEN = StreamInfo("eeg", "amp-1", "booth-1", "a"), StreamInfo("eeg", "amp-2", "booth-2", "b")
 AGAIN = replace(ANNA, uid="c")
@@ -13,17 +13,17 @@ AGAIN = replace(ANNA, uid="c")
 
 def watching(offer=ANNA):
     told = []
-    return SourceTracker(offer, told.append, 0), told
+    return SourceTracker(offer, "--eeg-source-id", told.append, 0), told
 
 
 def test_a_name_that_two_streams_have_needs_a_source_id():
     with pytest.raises(InputError, match=r"(?s)amp-1, on booth-1.*amp-2, on booth-2.*--eeg-source"):
-        pick("eeg", None, [BEN, ANNA])
+        pick(Wanted("eeg", option="--eeg-source-id"), [BEN, ANNA])
     with pytest.raises(InputError, match="Stop or rename"):
-        pick("eeg", "amp-1", [ANNA, AGAIN, BEN])
-    assert pick("eeg", "amp-2", [ANNA, BEN]) == BEN
-    assert pick("eeg", "amp-2", [ANNA]) is None
-    assert pick("eeg", None, [ANNA, replace(BEN, name="sound")]) == ANNA
+        pick(Wanted("eeg", "amp-1"), [ANNA, AGAIN, BEN])
+    assert pick(Wanted("eeg", "amp-2"), [ANNA, BEN]) == BEN
+    assert pick(Wanted("eeg", "amp-2"), [ANNA]) is None
+    assert pick(Wanted("eeg"), [ANNA, replace(BEN, name="sound")]) == ANNA
 
 
 def test_another_source_is_named_once_and_never_taken():
@@ -70,3 +70,21 @@ def test_a_broken_connection_to_a_source_that_still_runs_is_made_again():
     assert watch.successor([ANNA], 16) == ANNA
     watch.follow(ANNA, 17)
     assert told[-1].startswith("Reconnected to eeg")
+
+
+def test_streams_of_one_name_and_source_are_told_apart_by_type():
+    eeg, pulse = replace(ANNA, kind="EEG"), replace(AGAIN, kind="PPG")
+    assert pick(Wanted("eeg"), [pulse, eeg]) == eeg
+    watch, told = watching(eeg)
+    assert watch.successor([pulse], 10) is None and not watch.newcomers and len(told) == 1
+
+
+def test_only_a_source_that_began_after_the_silence_is_offered_as_its_restart():
+    watch, _ = watching()
+    for now in (1, 2):
+        watch.hear(now)
+        watch.successor([ANNA, BEN], now)
+    renamed = replace(AGAIN, source_id="amp-3")
+    assert watch.successor([BEN, renamed], 10) is None and watch.newcomers == [renamed]
+    watch.follow(renamed, 11)
+    assert watch.successor([BEN, renamed], 11) is None and not watch.newcomers

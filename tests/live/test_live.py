@@ -9,78 +9,29 @@ import sys
 import time
 import uuid
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
+from amplifiers import Muse
 from forking import Forked, command_without_torch
+from loopback import wait_for
 from planted import planted_trial, planted_trials
 from rich.console import Console
+from stamping import PATTERNS, decoded_live
 
 import aadkit
 from aadkit.core.errors import InputError
 from aadkit.live.display import picture, status
-from aadkit.live.identity import pick
+from aadkit.live.identity import Wanted, pick
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
-from aadkit.live.timing import Aligner
 from aadkit.simulation import faults
 
 P, GAINS = ["p_1", "p_2"], ["gain_1", "gain_2"]
 EEG = StreamDescription("eeg", 64, 8, tuple("12345678"))
 SPEECH = StreamDescription("speech", 64, 2)
-
-
-def aligner_of(eeg_rate, audio_rate):
-    sources = [StreamDescription("eeg", eeg_rate, 1), StreamDescription("audio", audio_rate, 1)]
-    return Aligner(sources, 1.0, 0.0)
-
-
-def aligned(seconds, eeg_ppm=0, audio_ppm=0, jitter=0.0, step=0.1):
-    """Each sample's value is the true time at which it was taken."""
-    rng = np.random.default_rng(0)
-    aligner, kept = aligner_of(100, 4000), [[], []]
-    buffers = aligner.buffers
-    for now in np.arange(1, round(seconds / step)) * step:
-        pulled = []
-        for buffer, ppm in zip(buffers, [eeg_ppm, audio_ppm], strict=True):
-            rate = buffer.rate * (1 + ppm / 1e6)
-            true = np.arange(round((now - step) * rate), round(now * rate)) / rate
-            pulled.append((true[:, None], 1000 + true + rng.uniform(-jitter, jitter)))
-        eeg, audio = aligner.align(pulled, now)
-        kept[0].append(eeg[:, 0])
-        kept[1].append(audio[(len(audio) - buffers[1].count) % 40 :: 40, 0].copy())
-    eeg, audio = map(np.concatenate, kept)
-    count = min(len(eeg), len(audio))
-    return eeg[:count] - audio[:count], buffers
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("eeg_ppm", "audio_ppm"), [(0, 100), (100, -100)])
-def test_drifting_clocks_stay_aligned_for_an_hour(eeg_ppm, audio_ppm):
-    apart, buffers = aligned(3600, eeg_ppm, audio_ppm, step=1)
-    assert len(apart) > 359_000
-    assert np.abs(apart).max() < 0.004  # left alone, it would be 0.36 s or more
-    assert [buffer.lost for buffer in buffers] == [0, 0]
-
-
-def test_jitter_is_neither_a_gap_nor_a_shift():
-    apart, buffers = aligned(120, audio_ppm=100, jitter=0.02)
-    assert [buffer.lost for buffer in buffers] == [0, 0]
-    assert np.abs(apart[1000:]).max() < 0.01
-
-
-def test_a_silent_source_and_a_huge_jump_take_bounded_memory():
-    aligner, ones, second = aligner_of(100, 100), np.ones((100, 1)), np.arange(100) / 100
-    silent = ones[:0], second[:0]
-    for now in range(600):
-        aligner.align([(ones, now + second), silent if now else (ones, second)], now)
-    assert aligner.problem == "No samples from audio."
-    assert sum(len(stamps) for _, stamps in aligner.buffers[0].held) <= 6000
-    assert aligner.seconds == pytest.approx(600, abs=2)
-    assert list(map(len, aligner.align([(ones, 1e9 + second)] * 2, 599))) == [100, 100]
-    assert max(map(len, aligner.align([(ones, 2e9 + second), (ones, 1e9 + 1 + second)], 600))) < 200
-    assert "do not overlap" in aligner.problem
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +69,16 @@ def test_dropped_samples_decode_as_a_gap_in_the_file_does(decoder):
     console.print(picture(session))
     screen = console.export_text()
     assert "Talker 2" in screen and "?" in screen and "lost samples: eeg 48, speech 0" in screen
+
+
+@pytest.mark.parametrize("pattern", ["stalls", "even bursts", "random bursts"])
+def test_real_eeg_decodes_as_well_with_late_stamps_as_with_exact_ones(real, pattern):
+    trials = aadkit.load(real / "dtu/trials.csv", subjects="S03")
+    decoder, right = aadkit.Decoder().fit(trials[:5]), {"exact": [], pattern: []}
+    for trial, name in product(trials[5:], right):
+        decided = decoded_live(decoder, trial, PATTERNS[name], np.random.default_rng(0))
+        right[name] += list(decided.decoded == trial.attention.dominant(decided.time, 1))
+    assert np.mean(right[pattern]) > np.mean(right["exact"]) - 0.03 > 0.8
 
 
 @pytest.mark.slow
@@ -163,6 +124,7 @@ def test_a_delay_and_a_listener_who_drifts_off_are_told(decoder):
         ([replace(EEG, labels=(), width=9), SPEECH], "no labels"),
         ([replace(EEG, labels=tuple("12345677")), SPEECH], "several channels 7"),
         ([replace(EEG, rate=0), SPEECH], "its rate is 0"),
+        ([replace(EEG, kind="Audio"), SPEECH], "its type is Audio"),
         ([EEG, replace(SPEECH, rate=16000)], "fitted on arrays"),
         ([EEG, replace(SPEECH, width=1)], "one talker"),
         ([EEG, SPEECH, replace(SPEECH, rate=128)], "one rate"),
@@ -287,8 +249,8 @@ def test_dropped_samples_and_a_fast_audio_clock_over_lsl(pylsl, start, decoder, 
 
     trial, log = planted_trial(13, seconds=50), tmp_path / "log.csv"
     decoder.save(tmp_path / "model.aad")
-    eeg = lsl.Outlet(replace(EEG, name=f"eeg-{start.tag}"), "EEG", double=True)
-    speech = lsl.Outlet(StreamDescription(f"all-{start.tag}", 1000, 2), "Features", double=True)
+    eeg = lsl.Outlet(replace(EEG, name=f"eeg-{start.tag}"), double=True)
+    speech = lsl.Outlet(StreamDescription(f"all-{start.tag}", 1000, 2), double=True)
     options = ["--out", log, "--name", start.tag, "--patience", 600, "--duration", 49]
     live = start("live", tmp_path / "model.aad", "--wait", 120, *options)
     until(lambda: eeg.is_read and speech.is_read, live)
@@ -315,7 +277,7 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
     name, told, outlets = uuid.uuid4().hex, [], {}
 
     def switch_on(source):
-        outlets[source] = lsl.Outlet(StreamDescription(name, 10, 1), "EEG", source_id=source)
+        outlets[source] = lsl.Outlet(StreamDescription(name, 10, 1), source_id=source)
 
     def once_one_is_seen(*arguments):
         if (offer := pick(*arguments)) and "ben" not in outlets:
@@ -335,11 +297,11 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Several") as refusal:
         patch.setattr(lsl, "pick", once_one_is_seen)
         patch.setattr(lsl, "_SETTLE_SECONDS", 60)
-        lsl.Inlets([name], {}, 60, told.append, lambda: False)
+        lsl.Inlets([Wanted(name)], 60, told.append, lambda: False)
     for source in outlets:
         assert f"source_id {source}, on {socket.gethostname()}" in str(refusal.value)
 
-    inlets = lsl.Inlets([name], {name: "ben"}, 60, told.append, lambda: False)
+    inlets = lsl.Inlets([Wanted(name, "ben")], 60, told.append, lambda: False)
     inlets.open()
     outlets["ben"].push(np.ones((50, 1)), lsl.clock() + np.arange(50) / 10)
     time.sleep(0.5)
@@ -369,7 +331,7 @@ def test_mistakes_end_in_a_message(pylsl, cli, manifest, model, tmp_path):
     from aadkit.live import lsl
 
     name = uuid.uuid4().hex
-    outlet = lsl.Outlet(replace(EEG, name=name), "EEG")
+    outlet = lsl.Outlet(replace(EEG, name=name))
     sources = ["--eeg", name, "--eeg-source-id", "a", "--talker", "x", "--talker-source-id", "b"]
     printed = cli("live", model, *sources, "--wait", 1, status=1)
     assert f"no LSL stream named {name} with source_id a or x with source_id b" in printed
@@ -388,11 +350,44 @@ def test_it_stops_after_a_silence(decoder):
     assert not session.is_over(22.9) and session.is_over(23)
 
 
-@pytest.mark.parametrize("unit", ["", "volts"])
-def test_a_streams_unit_is_read_from_its_description(pylsl, unit):
+def test_columns_without_labels_can_be_named(decoder):
+    wide, trial = replace(EEG, labels=(), width=17), planted_trial(15)
+    with pytest.raises(InputError, match='--channels "1,2,3,4,5,6,7,8"'):
+        Session(decoder, [wide, SPEECH], LiveSettings(), print, 0.0)
+    session = Session(decoder, [wide, SPEECH], LiveSettings(channels=["", *"12345678"]), print, 0.0)
+    stamps = np.arange(len(trial.eeg)) / 64
+    pulled = [np.pad(trial.eeg, ((0, 0), (1, 8))), np.hstack(trial.streams)]
+    decided = session.step([(samples, stamps) for samples in pulled], 0.0).decisions
+    np.testing.assert_allclose(
+        decided.probabilities, decoder.decode(trial).probabilities, atol=1e-5
+    )
+
+
+def test_declared_types_and_units_are_read_and_voltages_become_microvolts(pylsl):
     from aadkit.live import lsl
 
-    sent = replace(EEG, name=f"eeg-{uuid.uuid4().hex}", unit=unit)
-    outlet = lsl.Outlet(sent, "EEG")
-    assert lsl.Inlets([sent.name], {}, 20, print, bool).descriptions == [sent]
-    assert not outlet.is_read
+    labels = ("Cz", "Pz", "Oz", "A7", "A8", "Interpolate", "STESync", "AIB12")
+    units, types = ("volts", "mV", "", "g", "", "", "", ""), ("EEG",) * 4 + ("Analog", "", "", "")
+    sent = StreamDescription(uuid.uuid4().hex, 64, 8, labels, ("Oz",), units, types, "EEG")
+    outlet, inlets = lsl.Outlet(sent), lsl.Inlets([Wanted(sent.name)], 20, print, bool)
+    assert inlets.descriptions == [sent] and list(sent.not_eeg(labels)) == [*labels[4:], "A7"]
+    inlets.open()
+    outlet.push(np.ones((1, 8)), np.array([lsl.clock()]))
+    assert wait_for(lambda: inlets.pull()[0][0].tolist()) == [[1e6, 1e3, 1, 1, 1, 1, 1, 1]]
+
+
+def test_unix_time_is_converted_on_this_machine_and_refused_from_another(pylsl, monkeypatch):
+    from aadkit.live import lsl
+
+    def newest():
+        return wait_for(lambda: inlets.pull()[0][1].tolist())[-1]
+
+    with Muse(pylsl) as muse:
+        inlets = lsl.Inlets([Wanted(muse.name)], 20, print, bool)
+        inlets.open()
+        assert inlets.descriptions[0].kind == "EEG" and abs(newest() - lsl.clock()) < 2
+        monkeypatch.setattr(socket, "gethostname", lambda: "another")
+        inlets = lsl.Inlets([Wanted(muse.name)], 20, print, bool)
+        inlets.open()
+        with pytest.raises(InputError, match=r"Unix time .* --lsltime"):
+            newest()

@@ -33,7 +33,7 @@ def liblsl(lsl, monkeypatch, tmp_path):
     library.reset_mock()
     monkeypatch.setattr(lsl, "pylsl", library)
     monkeypatch.setattr(lsl, "_scope", None)
-    monkeypatch.setattr("aadkit.listening.hardware._WAIT", 0)
+    monkeypatch.setattr("aadkit.listening.amplifier._WAIT", 0)
     monkeypatch.setattr("aadkit.listening.choices._devices", lambda look_again: {})
     monkeypatch.setattr(scope, "_FILES", [p.replace("/etc", f"{tmp_path}/etc") for p in OWN_PLACES])
     monkeypatch.delenv("LSLAPICFG", raising=False)
@@ -111,7 +111,7 @@ def test_a_use_that_asks_for_nothing_keeps_to_this_machine(lsl, liblsl, use, giv
 
 def test_a_stream_that_is_not_found_names_the_option(lsl, liblsl):
     with pytest.raises(InputError, match=r"Found no LSL stream named amp\..*--network"):
-        lsl.Inlets(["amp"], {}, 0, print, bool)
+        lsl.Inlets([lsl.Wanted("amp", option="--eeg-source-id")], 0, print, bool)
     assert calls(liblsl)[0] == "set_config_content"
 
 
@@ -139,9 +139,9 @@ import json, psutil
 from aadkit.live import lsl
 from aadkit.live.sources import StreamDescription
 assert lsl.configure().network is False
-outlets = [lsl.Outlet(StreamDescription(name, 10, 1), "EEG") for name in ("one", "two")]
+outlets = [lsl.Outlet(StreamDescription(name, 10, 1)) for name in ("one", "two")]
 shared = [c.laddr.ip for c in psutil.Process().net_connections("udp") if c.laddr.port == 16571]
-found = lsl.Inlets(["one", "two"], {}, 60, bool, bool).descriptions
+found = lsl.Inlets([lsl.Wanted("one"), lsl.Wanted("two")], 60, bool, bool).descriptions
 print(json.dumps([shared, [stream.name for stream in found]]))
 """
 

@@ -49,7 +49,9 @@ def assess(
         def fit(some: Sequence[int]) -> Decoder:
             if not wanted():
                 raise CancelledError
-            return Decoder().fit([trials[n] for n in some], prior=prior, cache=cache)
+            # A fold gives only scores, so it needs no evidence of its own for a tracker.
+            config = {} if len(some) == len(trials) else {"holdout": "none"}
+            return Decoder(config=config).fit([trials[n] for n in some], prior=prior, cache=cache)
 
         unseen = [n for n, trial in enumerate(trials) if not (prior and prior.trained_on(trial))]
         held_out = _held_out(trials, unseen, fit)

@@ -24,7 +24,7 @@ _MARGIN = 0.15  # by which the interval must clear chance at first; at the end, 
 _FOUND, _WITHDRAWN = 0.05, 0.25
 _D_PRIMES = np.geomspace(0.02, 12, 600)
 _DRAWS = 2000
-_REACTION = 1.0  # seconds from a cue until the EEG follows it
+_REACTION = 1.25  # seconds from a cue until the scores follow it
 _SWITCH_RATE = 1 / 40  # per second, as the default tracker believes it during a blind test
 _CHECKS = (
     "the electrodes, that the headphones are the right way round, and that the listener follows "

@@ -12,8 +12,8 @@ SHORTEST_GAP = 0.025  # a smaller step may be jitter, and is followed as drift
 _LASTING = 1.0  # for which a step in the latency must last to be one
 _LONGEST_WAIT = 10.0  # of samples whose stamps stand still
 _MEMORY, _REFIT, _POINT = 20.0, 0.5, 0.1  # of latencies: how many, how often, and how far apart
+_ROUNDING = 2e-4  # which even exact stamps may have
 _FIRST_JITTER, _FIRST_WEIGHT = 0.025, 5  # the jitter that is assumed, as so many measurements
-_DRIFT = 2e-3  # seconds a second, by which a source's rate may well differ from its nominal one
 
 
 class SampleClock:
@@ -116,18 +116,20 @@ class SampleClock:
         if not (count := points.shape[1]):
             return
         ages = points[0] - self._next
-        slope = _slope(ages, points[1]) if count > 3 else 0.0
-        points[1] -= slope * ages
-        self._period *= 1 + slope
+        if count > 3:
+            drift = self._period * self._rate - 1
+            change = _drift(ages, points[1] + drift * ages) - drift
+            points[1] -= change * ages
+            self._period += change / self._rate
         self._owed, jitter = Level.of(points[1])
         jitter += (_FIRST_JITTER - jitter) * _FIRST_WEIGHT / (_FIRST_WEIGHT + count)
         self._tolerance = max(self._least, 4 * jitter)
 
 
-def _slope(times: Array, latencies: Array) -> float:
-    """Return the drift between the two halves of these points, shrunk by its uncertainty."""
+def _drift(times: Array, latencies: Array) -> float:
+    """Return the seconds a second by which latencies grow, or nearly 0 where that is not clear."""
     half = len(times) // 2
     slopes = (latencies[-half:] - latencies[:half]) / (times[-half:] - times[:half])
     slope, span = float(np.median(slopes)), times[-1] - times[0]
-    error = 4 * Level.of(latencies - slope * times).jitter / math.sqrt(half) / span
-    return float(slope * _DRIFT**2 / (_DRIFT**2 + error**2))
+    error = 4 * float(np.median(np.abs(slopes - slope))) / math.sqrt(half) + _ROUNDING / span
+    return slope**3 / (slope**2 + error**2)

@@ -8,11 +8,14 @@ usual latency cannot be known, and counts as none.
 ``timestamps.py`` applies this to a whole file, and ``live/clock.py`` to samples as they come.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
+
+_DEVIATIONS = 1.28  # from the median of a normal distribution to its first decile
 
 
 def prompt(stamps: Array, period: float) -> Array:
@@ -36,11 +39,10 @@ class Level(NamedTuple):
         """Estimate the mode of (sample,) latencies, and their standard deviation below the median.
 
         Pearson's rule gives the middle of jitter that goes both ways, and the lower edge of delays
-        that go one way.
+        that go one way. Skew that chance could explain is left out of it.
         """
-        ordered = np.sort(latencies)
-        least, low, median, high = ordered[
-            (np.array([0.02, 0.1, 0.5, 0.9]) * len(ordered)).astype(int)
-        ]
-        usual = min(max(3 * median - low - high, least), median)
-        return cls(float(usual), float(median - low) / 1.28)
+        ranks = np.array([0.02, 0.1, 0.5, 0.9]) * len(latencies)
+        least, low, median, high = np.sort(latencies)[ranks.astype(int)].tolist()
+        jitter = (median - low) / _DEVIATIONS
+        skew = (high - median) - (median - low) - 8 * jitter / math.sqrt(len(latencies))
+        return cls(max(median - max(skew, 0), least), jitter)
