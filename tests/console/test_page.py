@@ -91,7 +91,9 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     user.sees("Not listening", "#free")
     user.presses("Start a blind test")
     user.sees("Blind test: better than chance", "#score")
-    user.sees(re.compile(r"followed \d of the \d .* decoder from 7 blocks, with the stories at \d"))
+    user.sees(
+        re.compile(r"followed \d of the \d .* decoder from 7 blocks, with the stories, at \d")
+    )
     user.checks_the_fit("#score", "#play")
     shown = page.inner_text("#score").removeprefix("✓ ")
     page.goto(f"{user.address}#audience")
@@ -103,7 +105,7 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     user.presses("Make the report")
     with page.expect_popup() as report:
         page.get_by_role("link", name="Open the report").click()
-    expect(report.value.locator("section").first).to_have_text(shown)
+    expect(report.value.locator("section p").first).to_have_text(shown)
     expect(report.value.get_by_role("heading", name="Calibration")).to_have_count(0)
     assert report.value.evaluate("[...document.images].every((image) => image.naturalWidth)")
     user.checks_the_fit()

@@ -48,6 +48,9 @@ PATTERNS = {
         in_bursts(true, rng), rate, round(rate / 25)
     ),
     "late chunks": lambda true, rate, rng: by_chunk(true, rate, rng.exponential(0.03, len(true))),
+    "evenly late chunks": lambda true, rate, rng: by_chunk(
+        true, rate, rng.uniform(0, 0.1, len(true))
+    ),
     "jittering chunks": lambda true, rate, rng: by_chunk(
         true, rate, rng.normal(0, 0.02, len(true))
     ),

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -112,15 +111,15 @@ def test_a_manifest_that_the_user_edited_stays_and_costs_no_block(which, request
 
 
 def test_a_manifest_that_a_spreadsheet_has_locked_is_named_and_costs_no_block(folder, monkeypatch):
-    def locked(source, target, replace=os.replace):
-        if Path(target) == folder / "trials.csv" or Path(source) == folder / "trials.csv":
+    def locked(source, target, copy, move=shutil.move):
+        if folder / "trials.csv" in (source, target):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
-        replace(source, target)
+        move(source, target, copy)
 
     with Listening(folder, **SMALL) as steps:
         steps.connect()
         with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", locked)
+            patch.setattr(shutil, "move", locked)
             assert record(steps)["fitted"] == 3
             assert "trials.csv is not kept up to date" in steps.state()["notices"][0]
         wait_for(lambda: steps.step() or not steps.state()["notices"])

@@ -47,7 +47,8 @@ def test_evaluate_agrees_with_what_was_shown_and_does_not_warn(calibrated, caplo
     caplog.clear()
     results = aadkit.evaluate(aadkit.load(folder), jobs=1)
     assert results.summary["window_accuracy"].iloc[0] == pytest.approx(np.mean(shown["each"]))
-    assert results.design.blind_tests == ("No blind test has been taken yet.",)
+    untested, predicted = results.design.sitting
+    assert "No blind test" in untested and f"predicts {100 * shown['accuracy']:.0f} %" in predicted
     assert not results.warnings
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 

@@ -260,8 +260,8 @@ class Design(_Stored):
         The versions of aadkit, Python and the main libraries.
     notes
         Sentences for the report.
-    blind_tests
-        The outcomes of a sitting's blind tests in words, newest first, which lead its report.
+    sitting
+        For the blocks of `aadkit listen`, paragraphs on its blind tests, which lead the report.
     failures
         Each fold that gave no result, with its cause.
     remarks, advice
@@ -305,7 +305,7 @@ class Design(_Stored):
     dataset: str
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
-    blind_tests: tuple[str, ...] = ()
+    sitting: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     advice: tuple[str, ...] = ()

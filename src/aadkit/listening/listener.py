@@ -140,12 +140,12 @@ class Listener:
 
     def successor(self, subject: str, given: ListenSettings) -> "Listener":
         """Open a new listener with the same stories, in a new folder beside this one."""
+        path = self.folder.path.resolve().parent / file_stem(listener_code(subject))
         if self.is_busy:
             raise InputError(
                 f"The decoder or the report of {self._subject} is still being made. Begin the new "
                 "listener when that is done."
             )
-        path = self.folder.path.resolve().parent / file_stem(listener_code(subject))
         if path.exists():
             raise InputError(
                 f"{path} exists, and a new listener needs a new folder. Choose another code. To go "

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 from scipy import stats
 
-from aadkit.core.errors import InputError, reading
+from aadkit.core.errors import reading
 from aadkit.io.eeg.channel_types import not_eeg
 from aadkit.io.spreadsheet import as_text
 from aadkit.store.digests import file_digest
@@ -120,7 +120,7 @@ class Score(Stored):
         return self.p <= 0.05
 
     def __str__(self) -> str:
-        when = f" at {datetime.fromisoformat(self.time):%H:%M on %Y-%m-%d}" if self.time else ""
+        when = f", at {datetime.fromisoformat(self.time):%H:%M on %Y-%m-%d}" if self.time else ""
         finding = "better" if self.passed else "not clearly better"
         right, chance, luck = (
             round(100 * x) for x in (self.accuracy, self.chance, self.chance_high)
@@ -234,19 +234,6 @@ def read_notes(folder: Path) -> Notes | None:
         return None
     with reading(path, "a listener's notes", _FORMAT.remedy):
         return Notes.model_validate(upgrade(read_index(path, _FORMAT), folder))
-
-
-def blind_tests_beside(manifest: Path) -> tuple[str, ...]:
-    """Tell of a listener's blind tests, newest first, if this is the manifest of their blocks."""
-    try:
-        notes = read_notes(manifest.parent) if manifest.name == CALIBRATION else None
-    except InputError as error:  # which must not cost the evaluation that it is told in
-        return (f"The blind tests are not known. {error}",)
-    if not notes:
-        return ()
-    other = " That is not the decoder from all the blocks below."
-    told = (f"{s}{other * (s.checksum != notes.assessment.checksum)}" for s in notes.scores[::-1])
-    return tuple(told) or ("No blind test has been taken yet.",)
 
 
 def write_notes(folder: Path, notes: Notes) -> None:

@@ -8,8 +8,29 @@ from pathlib import Path
 from aadkit.core.errors import InputError
 from aadkit.core.shell import command
 from aadkit.listening.folder import Folder
+from aadkit.listening.notes import CALIBRATION, read_notes
+from aadkit.listening.statement import prediction
 
 _LAST_LINES = 5  # of what a failed run printed
+
+
+def sitting_of(manifest: Path) -> tuple[str, ...]:
+    """Return the paragraphs that lead the report, if this is the manifest of a listener's blocks.
+
+    They tell of the blind tests, newest first, and then of what the calibration predicted.
+    """
+    try:
+        notes = read_notes(manifest.parent) if manifest.name == CALIBRATION else None
+    except InputError as error:  # which must not cost the evaluation that it is told in
+        return (f"The blind tests are not known. {error}",)
+    if not notes:
+        return ()
+    other = " That is not the decoder from all the blocks."
+    tests = [
+        f"{'Earlier: ' * bool(n)}{score}{other * (score.checksum != notes.assessment.checksum)}"
+        for n, score in enumerate(reversed(notes.scores))
+    ]
+    return (*(tests or ["No blind test has been taken yet."]), *prediction(notes.assessment))
 
 
 class Reporter:

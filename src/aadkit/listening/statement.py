@@ -119,6 +119,18 @@ def _blind_tests(d_primes: Array, seconds: float, rng: np.random.Generator) -> A
     return right / len(middles)
 
 
+def prediction(assessment: Assessment) -> list[str]:
+    """Return the statement as a paragraph for a report, if there is one."""
+    if assessment.accuracy is None or not assessment.test_seconds:
+        return []
+    figures = assessment.accuracy, assessment.low or 0, assessment.high or 0
+    accuracy, low, high = (round(100 * figure) for figure in figures)
+    return [
+        f"The calibration grades the decoder as {assessment.grade}. It predicts {accuracy} % right "
+        f"in a blind test, with a 95 % interval of {low} to {high} %."
+    ]
+
+
 def advice(assessment: Assessment, recorded: float) -> tuple[str, str]:
     """Return "go on", "stop" or "check the cap", and the same in words, after so many seconds."""
     if assessment.accuracy is None:

@@ -96,7 +96,7 @@ class JitterBuffer:
 
     def _slip(self, samples: Array, leader: "JitterBuffer") -> Array:
         late = self.origin - leader.origin
-        if abs(late) <= max(_IN_STEP, 0.75 / self.rate):
+        if abs(late) <= max(_IN_STEP, 0.6 / self.rate):
             return samples
         most = max(1, len(samples) // 100)
         extra = int(np.clip(round(late * self.rate), -most, most))

@@ -253,7 +253,7 @@ class Engine:
     def change_tracker(self, tracker: Tracker) -> None:
         """Go on with another tracker that looks as far ahead, which first sees the last minute."""
         self._tracker, self._step = tracker, tracker.start()
-        if len(recent := Evidence.join(self._recent)[-self._recalled :]):
+        if len(recent := Evidence.join(list(self._recent))[-self._recalled :]):
             self._step(recent, False)
 
     def finish(self) -> Decisions:

@@ -16,7 +16,7 @@ from aadkit.evaluation.results import Results, with_design, write_tables
 from aadkit.evaluation.runs.plan import plan
 from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
-from aadkit.listening.notes import blind_tests_beside
+from aadkit.listening.reporting import sitting_of
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.pipeline.decoder import Decoder
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
@@ -129,9 +129,9 @@ def _run_in(folder: Path, runs: Mapping[str, Callable[[Path], Scored]], command:
 
 
 def annotated(results: Results, command: str = "", notes: Sequence[str] = ()) -> Results:
-    """Return the results with the command that made them, further notes, and any blind tests."""
+    """Return the results with the command that made them, further notes, and any lead."""
     if results.design.dataset == "simulated":
         notes = ["The data are simulated, not recordings of people.", *notes]
-    tests = blind_tests_beside(Path(results.design.source))
+    sitting = sitting_of(Path(results.design.source))
     notes = (*results.design.notes, *notes)
-    return with_design(results, command=command, notes=notes, blind_tests=tests)
+    return with_design(results, command=command, notes=notes, sitting=sitting)

@@ -165,7 +165,7 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
         "separation": next((design.separation for design in designs if design.separation), ()),
         "command": "\n".join(dict.fromkeys(design.command for design in designs)),
     }
-    sentences = ("notes", "blind_tests", "remarks", "advice", "leaks", "cautions")
+    sentences = ("notes", "sitting", "remarks", "advice", "leaks", "cautions")
     for lines in (*sentences, "caps", "compare", "adjust"):
         merged[lines] = tuple(
             dict.fromkeys(x for design in designs for x in getattr(design, lines))

@@ -52,9 +52,8 @@ function showBlocks({ blocks }) {
 }
 
 function plan({ calibration, settings, rig }) {
-  const minutes = (seconds) => Number((seconds / 60).toFixed(1));
   const least = calibration.prior ? "one" : "two";
-  const soFar = calibration.blocks ? ` So far: ${minutes(calibration.seconds)}.` : "";
+  const soFar = calibration.blocks ? ` Recorded so far: ${calibration.seconds} s.` : "";
   const short = rig?.passages * settings.block < calibration.most_seconds - settings.block;
   const repeat = short ? ` The stories last for ${count(rig.passages, "block")}, and then repeat.` : "";
   return `Each block lasts ${settings.block} s. It takes ${least} to eight minutes in all.${soFar}${repeat}`;

@@ -35,7 +35,7 @@ function drawTraces(electrodes, unit) {
   electrodes.forEach(({ status, trace, rms }, n) => {
     set(rows[n], { class: status });
     set(one("polyline", rows[n]), { points: trace.map((value, t) => `${t},${height(value)}`).join(" ") });
-    const size = `${Number(rms.toPrecision(2))} ${unit}`;
+    const size = `${rms < 0.1 ? "<0.1" : Number(rms.toPrecision(2))} ${unit}`;
     say(rows[n].lastChild, status === "good" ? size : status === "flat" ? "✕ flat" : `✕ ${size}`);
   });
 }

@@ -3,7 +3,7 @@ import { all, one, percent, say, set } from "dom";
 
 const SIDES = ["left", "right"];
 const SURE = 0.6; // below this, no talker is raised
-const DOUBT = 0.3; // the probability of following nobody, from which nobody is called attended
+const DOUBT = 0.15; // the probability of following nobody, from which nobody is called attended
 
 function headline({ doing, decoder, controls, rig }, howToStart) {
   if (doing?.kind === "test") {

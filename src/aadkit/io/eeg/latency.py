@@ -8,13 +8,13 @@ usual latency cannot be known, and counts as none.
 ``timestamps.py`` applies this to a whole file, and ``live/clock.py`` to samples as they come.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
 
+_NOISE = 0.004  # seconds by which any stamp may be early
 _DEVIATIONS = 1.28  # from the median of a normal distribution to its first decile
 
 
@@ -36,13 +36,13 @@ class Level(NamedTuple):
 
     @classmethod
     def of(cls, latencies: Array) -> "Level":
-        """Estimate the mode of (sample,) latencies, and their standard deviation below the median.
+        """Estimate the lower edge of (sample,) latencies, and their deviation below the median.
 
-        Pearson's rule gives the middle of jitter that goes both ways, and the lower edge of delays
-        that go one way. Skew that chance could explain is left out of it.
+        Delays go one way, and have a sharp edge. A tail below it is noise in the stamps themselves,
+        which goes both ways, so the estimate then moves towards the median.
         """
-        ranks = np.array([0.02, 0.1, 0.5, 0.9]) * len(latencies)
-        least, low, median, high = np.sort(latencies)[ranks.astype(int)].tolist()
-        jitter = (median - low) / _DEVIATIONS
-        skew = (high - median) - (median - low) - 8 * jitter / math.sqrt(len(latencies))
-        return cls(max(median - max(skew, 0), least), jitter)
+        ranks = np.array([0.02, 0.1, 0.5]) * len(latencies)
+        edge, low, median = np.sort(latencies)[ranks.astype(int)].tolist()
+        tail = 4 * (low - edge) ** 2 / (median - low + _NOISE)  # near the median if they are normal
+        usual = min(edge + max(_NOISE, tail), median)
+        return cls(usual, (median - low) / _DEVIATIONS)
