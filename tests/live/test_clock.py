@@ -55,6 +55,18 @@ def test_what_is_lost_is_a_gap_of_its_own_length(pattern):
     assert np.quantile(np.abs(errors), 0.97) < 0.03
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_no_stamps_are_so_wild_that_good_ones_are_not_aligned_after_them(seed):
+    rng, aligner, tenth = np.random.default_rng(seed), aligner_of(100, 100), np.arange(10) / 100
+    for now in np.arange(500) / 10:
+        true, is_wild = now + tenth, 2 < now < 20
+        wild = rng.choice([0, 0.05, 3, 1e9, np.nan]) * rng.normal(size=rng.choice([1, 10]))
+        pulled = [(true[:, None], true + (wild if is_wild else 0)), (true[:, None], true)]
+        eeg, audio = aligner.align(pulled, now)
+    np.testing.assert_allclose(eeg[-1], audio[-1], atol=0.021)
+    assert abs(aligner.buffers[0].count - aligner.buffers[1].count) <= 2
+
+
 def test_streams_on_different_clocks_are_refused():
     aligner, ones, second = aligner_of(100, 100), np.ones((100, 1)), np.arange(100) / 100
     with pytest.raises(InputError, match="those of audio are far ahead"):

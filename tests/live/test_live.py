@@ -272,6 +272,7 @@ def test_dropped_samples_and_a_fast_audio_clock_over_lsl(pylsl, start, decoder, 
 
 
 def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
+    from aadkit.live import inlets as reading
     from aadkit.live import lsl
 
     name, told, outlets = uuid.uuid4().hex, [], {}
@@ -295,13 +296,13 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
 
     switch_on("anna")
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Several") as refusal:
-        patch.setattr(lsl, "pick", once_one_is_seen)
-        patch.setattr(lsl, "_SETTLE_SECONDS", 60)
-        lsl.Inlets([Wanted(name)], 60, told.append, lambda: False)
+        patch.setattr(reading, "pick", once_one_is_seen)
+        patch.setattr(reading, "_SETTLE_SECONDS", 60)
+        reading.Inlets([Wanted(name)], 60, told.append, lambda: False)
     for source in outlets:
         assert f"source_id {source}, on {socket.gethostname()}" in str(refusal.value)
 
-    inlets = lsl.Inlets([Wanted(name, "ben")], 60, told.append, lambda: False)
+    inlets = reading.Inlets([Wanted(name, "ben")], 60, told.append, lambda: False)
     inlets.open()
     outlets["ben"].push(np.ones((50, 1)), lsl.clock() + np.arange(50) / 10)
     time.sleep(0.5)
@@ -364,12 +365,13 @@ def test_columns_without_labels_can_be_named(decoder):
 
 
 def test_declared_types_and_units_are_read_and_voltages_become_microvolts(pylsl):
+    from aadkit.live import inlets as reading
     from aadkit.live import lsl
 
     labels = ("Cz", "Pz", "Oz", "A7", "A8", "Interpolate", "STESync", "AIB12")
     units, types = ("volts", "mV", "", "g", "", "", "", ""), ("EEG",) * 4 + ("Analog", "", "", "")
     sent = StreamDescription(uuid.uuid4().hex, 64, 8, labels, ("Oz",), units, types, "EEG")
-    outlet, inlets = lsl.Outlet(sent), lsl.Inlets([Wanted(sent.name)], 20, print, bool)
+    outlet, inlets = lsl.Outlet(sent), reading.Inlets([Wanted(sent.name)], 20, print, bool)
     assert inlets.descriptions == [sent] and list(sent.not_eeg(labels)) == [*labels[4:], "A7"]
     inlets.open()
     outlet.push(np.ones((1, 8)), np.array([lsl.clock()]))
@@ -377,17 +379,18 @@ def test_declared_types_and_units_are_read_and_voltages_become_microvolts(pylsl)
 
 
 def test_unix_time_is_converted_on_this_machine_and_refused_from_another(pylsl, monkeypatch):
+    from aadkit.live import inlets as reading
     from aadkit.live import lsl
 
     def newest():
         return wait_for(lambda: inlets.pull()[0][1].tolist())[-1]
 
     with Muse(pylsl) as muse:
-        inlets = lsl.Inlets([Wanted(muse.name)], 20, print, bool)
+        inlets = reading.Inlets([Wanted(muse.name)], 20, print, bool)
         inlets.open()
         assert inlets.descriptions[0].kind == "EEG" and abs(newest() - lsl.clock()) < 2
         monkeypatch.setattr(socket, "gethostname", lambda: "another")
-        inlets = lsl.Inlets([Wanted(muse.name)], 20, print, bool)
+        inlets = reading.Inlets([Wanted(muse.name)], 20, print, bool)
         inlets.open()
         with pytest.raises(InputError, match=r"Unix time .* --lsltime"):
             newest()

@@ -14,6 +14,7 @@ from loopback import LSL
 import aadkit
 from aadkit import InputError
 from aadkit.live import scope
+from aadkit.live.identity import Wanted
 from aadkit.live.sources import StreamDescription
 
 OWN_PLACES = scope._FILES
@@ -110,8 +111,10 @@ def test_a_use_that_asks_for_nothing_keeps_to_this_machine(lsl, liblsl, use, giv
 
 
 def test_a_stream_that_is_not_found_names_the_option(lsl, liblsl):
+    from aadkit.live.inlets import Inlets
+
     with pytest.raises(InputError, match=r"Found no LSL stream named amp\..*--network"):
-        lsl.Inlets([lsl.Wanted("amp", option="--eeg-source-id")], 0, print, bool)
+        Inlets([Wanted("amp", option="--eeg-source-id")], 0, print, bool)
     assert calls(liblsl)[0] == "set_config_content"
 
 
@@ -137,11 +140,13 @@ def test_what_would_fall_back_on_the_network_is_refused(lsl, liblsl, monkeypatch
 OUTLETS = """
 import json, psutil
 from aadkit.live import lsl
+from aadkit.live.identity import Wanted
+from aadkit.live.inlets import Inlets
 from aadkit.live.sources import StreamDescription
 assert lsl.configure().network is False
 outlets = [lsl.Outlet(StreamDescription(name, 10, 1)) for name in ("one", "two")]
 shared = [c.laddr.ip for c in psutil.Process().net_connections("udp") if c.laddr.port == 16571]
-found = lsl.Inlets([lsl.Wanted("one"), lsl.Wanted("two")], 60, bool, bool).descriptions
+found = Inlets([Wanted("one"), Wanted("two")], 60, bool, bool).descriptions
 print(json.dumps([shared, [stream.name for stream in found]]))
 """
 

@@ -32,9 +32,10 @@ class Amplifier:
 
     def __init__(self, wanted: Wanted, network: bool) -> None:
         from aadkit.live import lsl
+        from aadkit.live.inlets import Inlets
 
         lsl.configure(network)
-        self._inlets = lsl.Inlets([wanted], _WAIT, lambda line: log.info("%s", line), bool)
+        self._inlets = Inlets([wanted], _WAIT, lambda line: log.info("%s", line), bool)
         (self.description,), (self._tracker,) = self._inlets.descriptions, self._inlets.trackers
         with on_failure(self.close), error_context(f"The stream {wanted.name}"):
             check_eeg(self.description)

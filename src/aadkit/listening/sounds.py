@@ -31,7 +31,9 @@ def sound_from(hardware: Hardware, microphones: str | None, stories: Callable[[]
     """
     audio = hardware.audio
     if microphones is None:
-        return Sound("the stories", partial(audio.play, stories()))
+        return Sound(
+            "no sound" if hardware.is_dry_run else "the stories", partial(audio.play, stories())
+        )
     if hardware.simulated:
         room = hardware.simulated.in_room(stories())
         return Sound("microphones in a simulated room", partial(audio.separate, room))

@@ -14,6 +14,7 @@ _LONGEST_WAIT = 10.0  # of samples whose stamps stand still
 _MEMORY, _REFIT, _POINT = 20.0, 0.5, 0.1  # of latencies: how many, how often, and how far apart
 _ROUNDING = 2e-4  # which even exact stamps may have
 _FIRST_JITTER, _FIRST_WEIGHT = 0.025, 5  # the jitter that is assumed, as so many measurements
+_MOST_DRIFT = 0.05  # seconds a second; beyond it, the nominal rate is simply wrong
 
 
 class SampleClock:
@@ -130,6 +131,6 @@ def _drift(times: Array, latencies: Array) -> float:
     """Return the seconds a second by which latencies grow, or nearly 0 where that is not clear."""
     half = len(times) // 2
     slopes = (latencies[-half:] - latencies[:half]) / (times[-half:] - times[:half])
-    slope, span = float(np.median(slopes)), times[-1] - times[0]
+    slope, span = float(np.median(slopes)), float(times[-1] - times[0])
     error = 4 * float(np.median(np.abs(slopes - slope))) / math.sqrt(half) + _ROUNDING / span
-    return slope**3 / (slope**2 + error**2)
+    return min(max(slope**3 / (slope**2 + error**2), -_MOST_DRIFT), _MOST_DRIFT)

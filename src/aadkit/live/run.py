@@ -9,6 +9,7 @@ import numpy as np
 from aadkit.live import lsl
 from aadkit.live.audio_settings import AudioSettings, open_audio_path
 from aadkit.live.identity import Wanted
+from aadkit.live.inlets import Inlets
 from aadkit.live.player import Player
 from aadkit.live.polling import poll
 from aadkit.live.session import LiveSettings, Session, Update
@@ -74,7 +75,7 @@ def run(
     if audio:
         path, player = open_audio_path(audio, decoder.inputs.talkers, lsl.clock)
     sources = sources if decoder.inputs.features and not path else sources[:1]
-    inlets = lsl.Inlets(sources, settings.wait, tell, stopped)
+    inlets = Inlets(sources, settings.wait, tell, stopped)
     session = Session(decoder, inlets.descriptions, settings, tell, lsl.clock(), path)
     talkers = range(1, session.talkers + 1)
     labels = (*(f"p_{k}" for k in talkers), *(f"gain_{k}" for k in talkers), "valid")
