@@ -115,6 +115,15 @@ def test_of_two_namesakes_the_listeners_own_is_kept_and_a_restart_takes_one_clic
             user.sees("Block 2", "#blocks")
             expect(page.locator(".alert:visible")).to_have_count(0)
             assert not other.is_read
+            user.sees("% right", "#accuracy")
+            user.goes_to("Keep it")
+            user.presses("Begin a new listener")
+            page.get_by_label("New code").fill("s01")
+            page.get_by_label("New code").press("Enter")
+            user.sees("is this listener's code", "#newcomer")
+            page.get_by_label("New code").fill("Ben")
+            page.get_by_label("New code").press("Enter")
+            user.sees(again.source_id, "#stream option:checked")
     assert json.loads((user.out / "listening.json").read_text())["source_id"] == again.source_id
 
 
@@ -141,6 +150,13 @@ def test_headphones_that_were_plugged_in_again_never_become_the_loudspeakers(
         (desk.folder / "next-stall").write_text("0.06")
         (desk.folder / "next-stall").replace(desk.folder / "stall")
         user.sees("dropout", "#remarks")
+        desk.plug("Loudspeakers", "Headphones")
+        user.sees("has stopped")
+        user.presses(re.compile("^Stop$"))
+        user.no_longer_sees("has stopped")
+        desk.plug("Ear Mic", "Loudspeakers", "Headphones")
+        user.presses("Start listening")
+        user.sees("The talkers are", "#remarks")
 
         user.goes_to("Connect")
         user.presses("Disconnect")
@@ -164,6 +180,7 @@ def test_a_block_without_sound_or_without_eeg_is_never_kept_unnoticed(pylsl, des
         user.goes_to("Connect")
         connects(user, amplifier)
         user.no_longer_sees("hears nothing")
+        user.sees("The finished blocks are a dry run")
 
         amplifier.flat = True
         user.sees_on_every_step("Most electrodes are flat")

@@ -114,7 +114,7 @@ def test_all_five_steps_with_faults_a_reload_and_a_kill(user):
     user.goes_to("Calibrate")
     user.presses("Repeat block 7")
     user.goes_to("Listen")
-    user.sees("Of another decoder than the present one", "#score")
+    user.sees("This score is not of the present decoder", "#score")
     user.program.send_signal(signal.SIGINT)
     assert user.program.wait(30) == 0
 

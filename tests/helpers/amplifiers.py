@@ -4,6 +4,7 @@ The first electrode carries a slow wave of the true time on LSL's clock, so that
 how well the stamps were recovered.
 """
 
+import itertools
 import threading
 import time
 import uuid
@@ -13,6 +14,7 @@ import pandas as pd
 from stamping import in_bursts, stalled
 
 _LONGEST = 900  # seconds
+_SEEDS = itertools.count()  # so that a restart repeats no samples
 _WAVE = 0.5  # Hz
 
 
@@ -24,7 +26,7 @@ class Amplifier:
     others = 0  # channels after the electrodes
 
     def __init__(self, pylsl, name=None, source_id=None):
-        self._pylsl, self._rng, self.flat = pylsl, np.random.default_rng(0), False
+        self._pylsl, self._rng, self.flat = pylsl, np.random.default_rng(next(_SEEDS)), False
         self.name = name or f"{type(self).__name__}-{uuid.uuid4().hex[:8]}"
         self.source_id = source_id or uuid.uuid4().hex[:8]
         self._ending, self._thread = threading.Event(), threading.Thread(target=self._run)

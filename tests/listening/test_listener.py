@@ -103,8 +103,11 @@ def test_a_new_listener_gets_a_new_folder_with_the_stories_and_no_decoder(ada):
             steps.new_listener("Ben")
         steps.wait()
         before = contents(ada)
-        with pytest.raises(InputError, match="needs a new folder"):
-            steps.new_listener("Ada")
+        ada.with_name("Cy").mkdir()
+        for code, cause in [("ADA", "this listener's code"), ("Cy", "needs a new folder")]:
+            with pytest.raises(InputError, match=cause):
+                steps.new_listener(code)
+        assert steps.state()["rig"]
         steps.adjust(volume=0)
         steps.new_listener("Ben")
         state = steps.state()

@@ -177,6 +177,7 @@ def test_a_blind_test_plays_what_no_block_did_however_long_one_has_listened(tmp_
         steps.test()
         steps.wait()
     blocks, (listened, test) = aadkit.load(tmp_path), aadkit.load(tmp_path / "listening.csv")
+    assert [trial.columns["scored"] for trial in (listened, test)] == ["0", "1"]
     for trial, is_heard in [(test, False), (listened, True)]:
         pieces = trial.streams[0][: 16000 * int(trial.duration), 0].reshape(-1, 16000)
         assert any(has(block, piece) for block in blocks for piece in pieces) == is_heard
@@ -201,6 +202,16 @@ def test_a_saved_decoder_skips_the_calibration_or_shortens_it(calibrated, tmp_pa
         (score,) = steps.state()["scores"]
         assert score["accuracy"] > score["chance_high"] and score["delay"] < score["chance_delay"]
         assert record(steps, 4)["advice"] == "stop"
+
+
+def test_a_saved_decoder_is_marked_once_the_listener_shows_no_response(calibrated, tmp_path):
+    with Listening(tmp_path, **QUICK | {"strength": 0, "block": 120, "seed": 3}) as steps:
+        steps.hand("decoder", calibrated[0] / "listener.aad")
+        steps.connect()
+        assert not steps.state()["decoder"]["caution"]
+        assert record(steps, 4)["advice"] == "check the cap"
+        shown = steps.state()["decoder"]
+        assert shown["guesses"] and "whose blocks show no response" in shown["caution"]
 
 
 def test_blind_tests_of_decisions_without_meaning_pass_at_the_stated_rate(monkeypatch):

@@ -10,6 +10,7 @@ from aadkit.audio.panning import BinauralPanner
 from aadkit.audio.separation.guarded import GuardedSeparator, choose_separator
 from aadkit.core.attention import Array
 from aadkit.core.errors import on_failure
+from aadkit.live import devices
 from aadkit.live.audio_path import AudioPath, PlaybackBuffer
 from aadkit.live.devices import Device
 from aadkit.live.player import Player
@@ -99,6 +100,13 @@ class AudioOutput:
         self._fade_out()
         if not isinstance(self.path.source, BinauralPanner):
             self._use(BinauralPanner(PLACES, self.rate, 2))
+
+    def restart(self) -> None:
+        """Restart PortAudio, so that it finds the devices that there are now, and stay silent."""
+        self._fade_out()
+        self._open.close()
+        devices.listed(look_again=True)
+        self._use(BinauralPanner(PLACES, self.rate, 2))
 
     def play(self, talkers: Array, start: float, ears: Sequence[float] = (1,)) -> None:
         """Play (time, side) talkers at their azimuths in a loop, from ``start`` seconds on.

@@ -27,12 +27,10 @@ class BlindTest(Steering):
 
     Parameters
     ----------
-    hardware, folder, used, controls
-        These are as for ``Steering``.
+    hardware, folder, used, sound, controls
+        These are as for ``Steering``. The sound is playing from its start.
     seconds
         The length of the test.
-    sound
-        What the listener hears, which is playing from its start.
 
     Attributes
     ----------
@@ -48,15 +46,15 @@ class BlindTest(Steering):
         hardware: Hardware,
         folder: Folder,
         used: InUse,
+        sound: Sound,
         controls: Controls,
         seconds: float,
-        sound: Sound,
     ) -> None:
         self._controls = controls.model_copy(update={"steered": False})
-        super().__init__(hardware, folder, used, controls)
+        super().__init__(hardware, folder, used, sound, controls)
         # A real listener must not be able to know the cues from an earlier sitting.
         seed = [folder.notes.seed, int(self._recording.name)] if hardware.simulated else None
-        self._rng, self._seconds, self._sound = np.random.default_rng(seed), seconds, sound
+        self._rng, self._seconds = np.random.default_rng(seed), seconds
         self._cues, self._decided = draw_cues(seconds, self._rng), list[Decisions]()
         self.held, self._playing, self._shown = False, True, -1
         self._show_cue()
@@ -78,7 +76,7 @@ class BlindTest(Steering):
         elif not self._playing:
             self._recording.mark_discontinuity()
             self._before = self._recording.seconds
-            self._sound.play(self._before)
+            self.sound.play(self._before)
             self._begin(self._controls)
             self._playing = True
         else:
@@ -106,7 +104,7 @@ class BlindTest(Steering):
                 time=datetime.now().astimezone().isoformat(timespec="seconds"),
                 decoder=used.name,
                 checksum=used.checksum,
-                source=self._sound.name,
+                source=self.sound.name,
                 **score(*series, used.decoder.hop, self._cues, self._seconds, self._rng),
             )
             self._folder.update_notes(scores=(*self._folder.notes.scores, found))

@@ -113,7 +113,8 @@ class Block:
             return
         notes, silent = self._folder.notes, self._hardware.is_dry_run
         passage = f"passage-{notes.stories_key}-{self._passage + 1}"
-        row = Row(name=self._recording.name, condition="calibration", stimulus=passage)
+        condition = "dry run" if silent else "calibration"
+        row = Row(name=self._recording.name, condition=condition, stimulus=passage)
         blocks = notes.blocks_beside(silent)
         assessment = notes.assessment if blocks else Assessment()
         blocks = (*blocks[: self._number], row, *blocks[self._number + 1 :])

@@ -14,7 +14,7 @@ def available_equipment(settings: ListenSettings, headphones: Device | None) -> 
     """Return the ``streams`` on LSL that may be EEG, and the stereo ``outputs`` and ``inputs``.
 
     ``lacks`` says why a kind cannot be listed, and ``scope`` where streams were sought. A
-    simulation does without LSL. While ``headphones`` are open, no new device can be found, and the
+    simulation does without LSL. While ``headphones`` are open, PortAudio is not restarted, and the
     inputs are those that open together with them.
     """
     found: dict[str, Any] = {"streams": [], "scope": "", "outputs": [], "inputs": [], "lacks": []}

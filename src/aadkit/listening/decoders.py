@@ -100,6 +100,11 @@ class Decoders:
         """Whether a fit is running or due."""
         return bool(self._fit) or self._asked != self._names
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the folder lacks a decoder from all its blocks."""
+        return not self._own or self._folder.notes.assessment.blocks != self._names
+
     def step(self) -> None:
         """Begin a fit that is due, or take one that has ended. One that failed raises its error."""
         try:
@@ -157,19 +162,27 @@ class Decoders:
         newer one has made it ``outdated``.
         """
         tests = [score for score in self._folder.notes.scores if score.checksum == used.checksum]
-        passed, caution = bool(tests and tests[-1].passed), ""
-        if used.grade == "at chance":
-            beside = ", though its last blind test passed" if passed else ", so expect guesses"
-            caution = f"This decoder has not been shown to work in calibration{beside}."
+        passed = bool(tests and tests[-1].passed)
+        doubt, is_grave = self._doubt(used)
+        guesses, caution = is_grave and not passed, ""
+        if doubt:
+            beside = "Its last blind test passed." if passed else "Expect guesses." * guesses
+            caution = f"This decoder has not been shown to work {doubt}. {beside}".strip()
         elif tests and not passed:
             caution = "This decoder was not clearly better than chance in its last blind test."
-        elif not used.grade and not passed:
-            caution = "This decoder has not been shown to work: it is untested."
         elif used.grade == "weak":
             caution = "This decoder is weak, so it will often be unsure or wrong."
-        guesses = used.grade == "at chance" and not passed
         outdated = (newest := self.in_use) is not None and newest.checksum != used.checksum
         return {"name": used.name, "caution": caution, "guesses": guesses, "outdated": outdated}
+
+    def _doubt(self, used: InUse) -> tuple[str, bool]:
+        """Say where a decoder has not been shown to work, if so, and whether it then guesses."""
+        own, is_brought = self._folder.notes.assessment, used.decoder is self.brought
+        if used.grade == "at chance" or not (used.grade or is_brought):
+            return "in calibration", True
+        if is_brought and own.grade == "at chance":
+            return "for this listener, whose blocks show no response", own.ended
+        return "in calibration" * (not used.grade), False
 
     def state(self) -> dict[str, Any]:
         """Return the statement about the listener and the progress of any fit, for the page."""

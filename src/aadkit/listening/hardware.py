@@ -99,6 +99,12 @@ class Hardware:
         )
         return self.simulated
 
+    def look_again(self) -> None:
+        """Look for microphones anew, for which the headphones are closed for a moment."""
+        if self.device and self.amplifier:
+            self.audio.restart()
+            self.microphones = devices.microphones_for(self.device)
+
     def use(self, channels: Channels) -> None:
         """Take the stream's channels as these. Until any is an electrode, all are monitored."""
         shown = channels.electrodes or channels.names

@@ -18,6 +18,8 @@ from aadkit.listening.settings import ListenSettings
 from aadkit.live.identity import Wanted
 from aadkit.store.files import file_stem
 
+_DRY_RUN = "The finished blocks are a dry run without sound. The next block replaces them."
+
 
 class Listener:
     """A listener's folder with their files, decoders and report.
@@ -141,7 +143,9 @@ class Listener:
     def successor(self, subject: str, given: ListenSettings) -> "Listener":
         """Open a new listener with the same stories, in a new folder beside this one."""
         path = self.folder.path.resolve().parent / file_stem(listener_code(subject))
-        if self.is_busy:
+        if listener_code(subject).casefold() == self._subject.casefold():
+            raise InputError(f"{subject} is this listener's code. Give the new one another.")
+        if self.reporter.is_running or (self.decoders.is_fitting and self.decoders.is_behind):
             raise InputError(
                 f"The decoder or the report of {self._subject} is still being made. Begin the new "
                 "listener when that is done."
@@ -179,6 +183,7 @@ class Listener:
             for score in notes.scores
         ]
         faults = [*self.handed.faults.values(), *folder.stale_files.values(), self.decoders.failure]
+        faults += [_DRY_RUN] * (notes.silent and notes.device != SILENT)
         return {
             **self._last.model_dump(include={"eeg", "source_id", "device"}),
             "subject": self._subject,

@@ -31,13 +31,14 @@ class Stored(BaseModel):
 class Row(Stored):
     """A recording in a manifest. Its files in ``takes/`` begin with its ``name``.
 
-    If it is ``cued``, a table of cues gives its labels.
+    If it is ``cued``, a table of cues gives its labels. The ``source`` of a listening is in words.
     """
 
     name: str
     condition: str
     stimulus: str = ""
     cued: bool = True
+    source: str = ""
 
 
 class Assessment(Stored):
@@ -210,6 +211,7 @@ class Notes(Stored):
         """Return a manifest of these rows as CSV, with ``takes`` as the path to their files."""
         by_name = tuple(name for name in self.channels if name not in not_eeg(self.channels))
         picks = {} if self.electrodes in ((), by_name) else {"channels": ", ".join(self.electrodes)}
+        scored, has_sources = {score.take for score in self.scores}, any(row.source for row in rows)
         table = pd.DataFrame(
             {
                 "subject": self.subject,
@@ -221,6 +223,9 @@ class Notes(Stored):
                 "stimulus": row.stimulus,
                 "condition": row.condition,
                 **picks,
+                **(
+                    {"source": row.source, "scored": int(row.name in scored)} if has_sources else {}
+                ),
                 **({"origin": "simulated"} if self.simulated else {}),
             }
             for row in rows

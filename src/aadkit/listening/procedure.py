@@ -72,13 +72,17 @@ class Listening:
 
         Their folder is new, lies beside this one, and is named after their code.
         """
-        self.disconnect()
-        last = self._listener
-        self._set_listener(last.successor(subject, self._given))
+        self._check_free()
+        last, successor = self._listener, self._listener.successor(subject, self._given)
+        with on_failure(successor.close):
+            self.disconnect()
+        self._set_listener(successor)
         last.close()
 
     def choices(self) -> dict[str, Any]:
         """List the EEG ``streams`` on LSL, and the sound ``outputs`` and ``inputs``."""
+        if self._hardware and not self._activity:
+            self._hardware.look_again()
         return available_equipment(self._given, self._hardware.device if self._hardware else None)
 
     def hand(self, kind: str, path: str | PathLike[str], name: str | None = None) -> None:
@@ -220,13 +224,12 @@ class Listening:
         used, sound = self._prepare(microphones, lambda: hardware.stories.samples)
         with on_failure(hardware.audio.rest):
             sound.play(start)
-            self._activity = Steering(hardware, folder, used, self._controls)
+            self._activity = Steering(hardware, folder, used, sound, self._controls)
 
     def test(self, microphones: str | None = None) -> None:
         """Begin a blind test, whose score is appended to ``state()["scores"]`` when it ends.
 
-        ``microphones`` is as for ``listen``. Of the stories, it plays a part that no block has
-        used.
+        ``microphones`` is as for ``listen``. Of the stories, it plays a part that no block used.
         """
         folder, hardware = self._listener.folder, self._connected()
         notes, seconds = folder.notes, self._listener.settings.test
@@ -235,16 +238,18 @@ class Listening:
         used, sound = self._prepare(microphones, part)
         with on_failure(hardware.audio.rest):
             sound.play(0)
-            self._activity = BlindTest(hardware, folder, used, self._controls, seconds, sound)
+            self._activity = BlindTest(hardware, folder, used, sound, self._controls, seconds)
 
     def _prepare(
         self, microphones: str | None, stories: Callable[[], Array]
     ) -> tuple[InUse, Sound]:
-        """Find the decoder and the sound, and only then end whatever is playing."""
+        """Find the decoder and the sound, and end whatever is playing."""
         self._check_free()
         if not (used := self._listener.decoders.in_use):
             raise InputError("There is no decoder yet. Calibrate, or hand in a saved one.")
         self._connected().check_electrodes()
+        if microphones is not None:  # they may have been plugged in since PortAudio last looked
+            self._begin().look_again()
         sound = sound_from(self._connected(), microphones, stories)
         self._begin()
         self._microphones = microphones
@@ -355,8 +360,8 @@ class Listening:
                 activity.step(eeg)
             if type(activity) is Steering and activity.is_full:  # it goes on in a new recording
                 activity.close()
-                folder = self._listener.folder
-                self._activity = Steering(hardware, folder, activity.used, self._controls)
+                given = self._listener.folder, activity.used, activity.sound, self._controls
+                self._activity = Steering(hardware, *given)
         except Exception as error:
             self.stop()
             self._failure = f"The recording has stopped. {explain(error)}"

@@ -16,6 +16,7 @@ from aadkit.listening.hardware import PATIENCE, Hardware
 from aadkit.listening.notes import Row
 from aadkit.listening.recording import RecordingWriter
 from aadkit.listening.settings import Controls
+from aadkit.listening.sounds import Sound
 from aadkit.live.session import LiveSettings, Session
 from aadkit.pipeline.diagnostics import delay_of
 from aadkit.trackers.base import Tracker
@@ -43,6 +44,8 @@ class Steering:
         The connected equipment, and the listener's folder.
     used
         The decoder, which can stream. The attribute stays, whatever is fitted later.
+    sound
+        What the listener hears, which is playing.
     controls
         The boost, the responsiveness, and whether the sound is steered.
     """
@@ -51,8 +54,11 @@ class Steering:
     failure = ""
     _condition = "listening"
 
-    def __init__(self, hardware: Hardware, folder: Folder, used: InUse, controls: Controls) -> None:
-        self._hardware, self._folder, self.used, self.is_over = hardware, folder, used, False
+    def __init__(
+        self, hardware: Hardware, folder: Folder, used: InUse, sound: Sound, controls: Controls
+    ) -> None:
+        self._hardware, self._folder, self.used, self.sound = hardware, folder, used, sound
+        self.is_over = False
         self._history = deque[tuple[float, float, bool]](maxlen=int(_SHOWN / used.decoder.hop) + 1)
         self._delay: float | None = None
         self._nobody, self._decided_at = 0.0, math.inf
@@ -105,7 +111,10 @@ class Steering:
             self._note(decisions)
         if not self._listed and self._recording.seconds >= _MIN_LISTED_SECONDS:
             row = Row(
-                name=self._recording.name, condition=self._condition, cued=self.cue is not None
+                name=self._recording.name,
+                condition=self._condition,
+                cued=self.cue is not None,
+                source=self.sound.name,
             )
             self._folder.update_notes(listened=(*self._folder.notes.listened, row))
             self._listed = True

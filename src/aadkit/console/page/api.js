@@ -13,10 +13,6 @@ async function ask(path, query = {}, options = {}) {
 export const state = (electrodes) => ask("state", electrodes ? { electrodes } : {});
 
 export let acting = 0;
-let refused = -Infinity;
-
-// A refusal is shown for long enough to be read, whatever changes meanwhile.
-export const justRefused = () => performance.now() - refused < 3000;
 
 // Gives false if it was refused, and then shows why.
 async function attempt(request) {
@@ -26,7 +22,6 @@ async function attempt(request) {
     return (await request) ?? true;
   } catch (error) {
     say("#error", error instanceof TypeError ? "" : error.message);
-    refused = performance.now();
     return false;
   } finally {
     acting -= 1;

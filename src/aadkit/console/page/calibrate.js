@@ -13,11 +13,9 @@ function wordsFor(block) {
   return block.held ? "The block goes on where it stopped." : "Waiting for the equipment.";
 }
 
-function showBlock(block, rig) {
-  const faulty = Object.keys(rig?.faults ?? {});
-  const fault = faulty.length ? ` · ✕ Not working: ${faulty.slice(0, 8).join(", ")}` : "";
+function showBlock(block) {
   const left = block && `${Math.ceil(block.length - block.seconds)} s left`;
-  const title = block && `Block ${block.number} · ${left}${fault}`;
+  const title = block && `Block ${block.number} · ${left}`;
   showCue(one("#block"), block, title, block && wordsFor(block), block?.phase === "paused");
 }
 
@@ -51,7 +49,7 @@ function showBlocks({ blocks }) {
   });
 }
 
-function plan({ calibration, settings, rig }) {
+function plan({ settings, rig }, calibration) {
   const least = calibration.prior ? "one" : "two";
   const soFar = calibration.blocks ? ` Recorded so far: ${calibration.seconds} s.` : "";
   const short = rig?.passages * settings.block < calibration.most_seconds - settings.block;
@@ -60,22 +58,23 @@ function plan({ calibration, settings, rig }) {
 }
 
 export function calibrate(state) {
-  const { calibration: result, rig } = state;
+  const { rig } = state;
+  const afresh = state.dry_run && rig && !rig.dry_run;
+  const result = afresh ? { ...state.calibration, blocks: 0, accuracy: null, advice: "go on" } : state.calibration;
   const block = state.doing?.kind === "block" ? state.doing : null;
   const unchosen = rig?.unchosen && !state.taken;
   show("#between", !block);
-  showBlock(block, rig);
+  showBlock(block);
   showResult(result);
   showBlocks(result);
-  say("#plan", plan(state));
-  say("#block-faults", unchosen ? "First choose the channels, at step 2." : rig?.fix ? `✕ ${rig.fix}` : "");
-  const afresh = state.dry_run && rig && !rig.dry_run;
-  const ended = result.advice !== "go on" && !afresh;
-  const next = say("#next-block", ended ? "Record another block anyway" : `Start block ${afresh ? 1 : result.blocks + 1}`);
+  say("#plan", plan(state, result));
+  say("#block-faults", unchosen ? "First choose the channels, at step 2." : "");
+  const ended = result.advice !== "go on";
+  const next = say("#next-block", ended ? "Record another block anyway" : `Start block ${result.blocks + 1}`);
   next.disabled = !rig || unchosen;
   next.classList.toggle("primary", !ended);
   const done = ended && result.advice === "stop";
-  const early = state.decoder?.guesses ? "Listen anyway, to guesses" : result.blocks ? "Listen now" : "Skip: use the saved decoder";
+  const early = state.decoder?.guesses ? "Listen anyway, to guesses" : result.uses === "own" ? "Listen now" : "Listen with the saved decoder";
   say("#to-listen", done ? "Next: listen" : state.decoder ? early : "").classList.toggle("primary", done);
   show("#give-up", ended && !done);
 }

@@ -4,7 +4,7 @@ import { agreed } from "question";
 
 const SILENT = ["none", "None: run silently"];
 let offered = null;
-let looking = null;
+let lookedFor = null;
 let connecting = false;
 
 // Offers the pairs with the one that was used last. If that is gone, nothing takes its place unasked.
@@ -49,7 +49,9 @@ function connection({ rig, subject, eeg, device, doing, settings }) {
 }
 
 export function connect(state) {
-  looking ??= look(state);
+  // The list is out of date for another listener, and once a restarted amplifier was taken up.
+  const isListed = !state.source_id || offered?.streams.some(({ source_id }) => source_id === state.source_id);
+  if (state.folder !== lookedFor?.folder || (state.source_id !== lookedFor.source_id && !isListed)) look((lookedFor = state));
   const { blocks } = state.calibration;
   const holds = `This folder holds listener ${state.subject}, with ${count(blocks, "finished block")}.`;
   say("#whose", `${holds}${state.rig ? "" : " Connect only to go on with them."}`);
@@ -78,7 +80,7 @@ export function connect(state) {
   }
 }
 
-one("#look").addEventListener("click", () => (looking = null));
+one("#look").addEventListener("click", () => (lookedFor = null));
 one("#setup").addEventListener("submit", async (event) => {
   event.preventDefault();
   if (connecting || !offered) return;

@@ -59,6 +59,9 @@ export function electrodes(state) {
   one("#cap").classList.toggle("stale", !rig?.delivers);
   const others = unchosen ? [] : (rig?.channels ?? []).filter(({ used }) => !used).map(({ name }) => name.replace("Not used ", ""));
   say("#left-out", others.length ? `Not EEG, and not used: ${others.join(", ")}.` : "");
+  const unplaced = found.filter(({ place }) => !place).map(({ name }) => name);
+  const odd = unplaced.length && unplaced.length < found.length;
+  say("#unplaced", odd ? `Not on the map, since no electrode is known by the name: ${unplaced.join(", ")}. Check the spelling.` : "");
   drawMap(found);
   drawTraces(found, rig?.unit ?? "µV");
 }

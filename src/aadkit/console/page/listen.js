@@ -6,6 +6,7 @@ import { showStage } from "stage";
 const STORIES = "stories";
 let playing = false;
 let starting = false;
+let lastFolder;
 
 function delayIn({ delay }) {
   if (delay === null) return "Delay of the EEG: not known yet.";
@@ -17,13 +18,12 @@ function delayIn({ delay }) {
 function remarks({ doing, rig, decoder, microphones }) {
   const found = decoder ? [`Using ${decoder.name}.`] : [];
   if (decoder?.outdated) found.push("A newer one is ready: stop and start again to use it.");
-  if (rig?.fix) found.push(`✕ ${rig.fix}`);
   if (rig?.dropouts) found.push(`The sound has had ${count(rig.dropouts, "dropout")}.`);
   if (rig?.silent) found.push("Nothing is heard: this runs silently.");
   if (doing?.kind !== "listening") return found;
   if (microphones !== null) {
     const places = doing.directions.map((d) => `${Math.abs(d)}° ${d < 0 ? "left" : "right"}`);
-    const waiting = "The talkers are not separated yet, so the microphones pass through.";
+    const waiting = "The talkers are not separated yet. Each must be heard, from a direction of their own.";
     found.push(doing.separated ? `The talkers are separated, at ${places.join(" and ")}.` : waiting);
   }
   return [...found, delayIn(doing)];
@@ -32,16 +32,17 @@ function remarks({ doing, rig, decoder, microphones }) {
 // The last blind test stays on show with its time and its decoder, but only a current one has a colour.
 function showScore(target, { scores, doing }) {
   const score = doing?.kind === "test" ? null : scores.at(-1);
-  const mark = !score?.current ? "Of another decoder than the present one." : score.passed ? "✓" : "✕";
+  const mark = !score?.current ? "This score is not of the present decoder." : score.passed ? "✓" : "✕";
   const tone = !score?.current ? "plain" : score.passed ? "good" : "bad";
   set(say(target, score ? `${mark} ${score.words}` : ""), { "data-tone": tone });
 }
 
-function showSources({ rig, simulated, microphones }) {
+function showSources({ rig, simulated, microphones, folder }) {
   const inputs = (rig?.microphones ?? []).map(({ label, name }) => [label, `Microphones: ${name}`]);
   const room = [["room", "Microphones in a simulated room"]];
   options("#source", [[STORIES, "The two stories"], ...(simulated ? room : inputs)]);
-  if (playing && !starting) one("#source").value = microphones ?? STORIES;
+  if ((playing && !starting) || folder !== lastFolder) one("#source").value = microphones ?? STORIES;
+  lastFolder = folder;
 }
 
 export function listen(state) {
@@ -50,7 +51,9 @@ export function listen(state) {
   show("#free", !test);
   const title = test && `Blind test · ${Math.ceil(test.length - test.seconds)} s left`;
   const follow = `Follow the ${state.microphones === null ? "story" : "talker"} on your ${test?.cue}. Switch when the arrow does.`;
-  showCue(one("#blind"), test, title, test?.held ? "Press Go on, and it goes on where it stopped." : follow, test?.held);
+  const paused = state.rig?.problem ? "Waiting for the equipment. Then press Go on." : "Press Go on, and it goes on where it stopped.";
+  showCue(one("#blind"), test, title, test?.held ? paused : follow, test?.held);
+  one("#blind [data-pause]").disabled = Boolean(state.rig?.problem);
   showStage(one("#free .stage"), state, "Press Start listening.");
   fill("#remarks", remarks(state), (words) => make("li", {}, words));
   showSources(state);

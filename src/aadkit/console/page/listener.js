@@ -21,12 +21,17 @@ for (const button of all("[data-newcomer]")) {
   button.addEventListener("click", () => {
     const typed = one("#subject").value;
     one("#new-subject").value = typed === known.subject ? "" : typed;
+    say("#newcomer-refusal", "");
     dialog.showModal();
   });
 }
 one("#newcomer-no").addEventListener("click", () => dialog.close());
 one("form", dialog).addEventListener("submit", async (event) => {
   event.preventDefault();
-  dialog.close();
-  if (await act("new_listener", { subject: one("#new-subject").value })) location.hash = "connect";
+  if (await act("new_listener", { subject: one("#new-subject").value })) {
+    dialog.close();
+    location.hash = "connect";
+  }
+  say("#newcomer-refusal", one("#error").textContent);
+  say("#error", "");
 });

@@ -74,7 +74,6 @@ function showPretence(listener) {
 }
 
 let asked = 0;
-const standing = ({ rig, doing, calibration }) => String([rig?.delivers, rig?.problem, doing?.kind, calibration.fitting]);
 
 async function refresh() {
   const turn = ++asked;
@@ -84,10 +83,7 @@ async function refresh() {
   if (turn !== asked) return;
   say("#offline", state ? "" : offline(latest?.folder));
   one("main").inert = !state;
-  if (!state) return;
-  // A refusal was about how things stood, so it goes when they change.
-  if (latest && standing(state) !== standing(latest) && !api.justRefused()) say("#error", "");
-  render((latest = state));
+  if (state) render((latest = state));
 }
 
 // The second half of a double click would repeat the action, or hit what has appeared meanwhile.

@@ -13,6 +13,7 @@ function headline({ doing, decoder, controls, rig }, howToStart) {
   if (doing?.kind === "block") return ["Calibrating", `Block ${doing.number} is under way.`];
   if (doing?.kind !== "listening") return ["Not listening", decoder ? howToStart : "There is no decoder yet: calibrate first."];
   if (rig.problem) return ["No signal", "The sound is left plain."];
+  if (!doing.separated) return ["Waiting for two talkers", "The microphones pass through."];
   if (doing.valid === null) return ["Starting…", "Follow one of the two talkers."];
   if (!doing.valid) return ["No usable EEG", "The sound is left plain."];
   const raised = doing.gains.findIndex((gain) => Math.round(gain));
@@ -37,7 +38,7 @@ function line(history) {
 export function showStage(stage, state, howToStart) {
   const doing = state.doing?.kind === "listening" ? state.doing : null;
   const [title, words, side = "none"] = headline(state, howToStart);
-  const decides = doing?.valid && !state.rig.problem;
+  const decides = doing?.valid && doing.separated && !state.rig.problem;
   set(stage, { "data-side": side });
   say(one(".attending", stage), title);
   say(one(".sureness", stage), words);
