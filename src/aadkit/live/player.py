@@ -23,6 +23,7 @@ _LOST_SECONDS = 1.5  # without a callback
 _SWITCH_SECONDS = 2e-4  # for which another thread may keep the callback waiting; Python's is 5 ms
 _TIMED = 6000  # callbacks whose duration is kept
 _CLOSING_SECONDS = 3.0
+_DROPOUT = 0.018  # seconds, under two blocks; the latency that PulseAudio reports wanders by one
 
 
 class Player:
@@ -61,7 +62,7 @@ class Player:
         self._closing, self._called = threading.Event(), time.monotonic()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._durations, self._calls = np.zeros(_TIMED), 0
-        self._stamps, self._blocks = deque[float](), SampleClock(path.rate / self._block, 0)
+        self._stamps, self._blocks = deque[float](), SampleClock(path.rate / self._block, _DROPOUT)
         self._flagged, self.latency, self._output_latency = 0, 0.0, 0.0
 
     def __enter__(self) -> Self:
