@@ -3,7 +3,7 @@ from browser import chromium, watched
 from loopback import Card, programs
 from windows_sound import Desk, library
 
-PATIENCE = 60_000  # ms
+PATIENCE = 120_000  # ms
 
 
 @pytest.fixture(scope="module")

@@ -57,6 +57,14 @@ def test_a_request_needs_the_token_this_host_and_no_other_origin(served, ask, pa
         assert ask(path, method, "{}", **wrong)[0] == 403
 
 
+@pytest.mark.parametrize(("name", "kind"), [("style.css", "css"), ("main.js", "javascript")])
+def test_a_files_type_does_not_depend_on_the_system(served, monkeypatch, name, kind):
+    monkeypatch.setattr("starlette.responses.guess_type", lambda _: ("text/plain", None))
+    connection = http.client.HTTPConnection("127.0.0.1", served[1].port, timeout=30)
+    connection.request("GET", f"/page/{name}?{served[1].query}")
+    assert connection.getresponse().headers.get_content_type() == f"text/{kind}"
+
+
 def test_no_request_reads_a_file_by_its_name(served, ask):
     named = json.dumps({"kind": "story_1", "path": __file__})
     assert ask("/do/hand", "POST", named)[0] == ask("/do/close", "POST", "{}")[0] == 400

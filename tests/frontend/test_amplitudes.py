@@ -12,6 +12,7 @@ from planted import accuracy, planted_trial
 import aadkit
 from aadkit import Decisions, Decoder
 from aadkit.analysis.inspection import warnings
+from aadkit.core.channels import microvolts_in
 from aadkit.frontend.examination import examine
 from aadkit.listening.monitor import ElectrodeMonitor
 from aadkit.live.notices import Notices
@@ -47,7 +48,7 @@ def monitor_of(trial, unit=""):
     eeg = StreamDescription("EEG", trial.eeg_rate, count, trial.channels, units=(unit,) * count)
     monitor = ElectrodeMonitor(eeg, trial.channels)
     for chunk in np.array_split(trial.eeg[: round(8 * trial.eeg_rate)], 32):
-        monitor.add(chunk)
+        monitor.add(chunk * np.nan_to_num(microvolts_in(unit), nan=1))  # as an inlet gives it
     return monitor
 
 

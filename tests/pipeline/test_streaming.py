@@ -90,6 +90,23 @@ def test_memory_stays_flat(adapt):
     assert max(held[4:]) < max(held[:4]) + 65_000
 
 
+@pytest.mark.parametrize("lag", [0, 2])
+def test_another_tracker_goes_on_as_if_it_had_been_there_from_the_start(lag):
+    decoder = Decoder(tracker=f"default:lag={lag}").fit([planted_trial(n) for n in range(3)])
+    trial, steady = planted_trial(5), list(decoder.parts.tracker.sweep().values())[-1]
+    stream, parts = decoder.stream(), []
+    for rows in (slice(0, 640), slice(640, None)):
+        parts.append(stream.push(trial.eeg[rows], [own[rows] for own in trial.streams]))
+        stream.change_tracker(steady)
+    after, expected = (
+        Decisions.join([parts[1], stream.finish()]),
+        decoder.with_tracker(steady).decode(trial),
+    )
+    np.testing.assert_allclose(
+        after.probabilities, expected.probabilities[len(parts[0]) :], atol=1e-5
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [

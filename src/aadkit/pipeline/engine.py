@@ -215,8 +215,7 @@ class Engine:
         self._belief = np.full(signal_format.talkers, 1 / signal_format.talkers)
         self._no_evidence = self._score(scorer.model, self._signals(), _NO_WINDOWS)
         self._undecided = self._no_evidence
-        self._recalled = math.ceil((_RECALLED_SECONDS + tracker.lookahead) / scorer.settings.hop)
-        self._recent = deque([self._no_evidence], self._recalled)
+        self._recent = deque[Evidence]()  # the parts that reach into the last minute
 
     @property
     def seconds(self) -> float:
@@ -253,8 +252,8 @@ class Engine:
     def change_tracker(self, tracker: Tracker) -> None:
         """Go on with another tracker that looks as far ahead, which first sees the last minute."""
         self._tracker, self._step = tracker, tracker.start()
-        if len(recent := Evidence.join(list(self._recent))[-self._recalled :]):
-            self._step(recent, False)
+        if self._recent:
+            self._step(Evidence.join(list(self._recent)), False)
 
     def finish(self) -> Decisions:
         """End the trial, and return the decisions that a tracker with a lag has held back."""
@@ -307,7 +306,7 @@ class Engine:
         """Give the tracker new evidence. One that looks ahead answers for older windows."""
         waiting = Evidence.join([self._undecided, evidence]) if len(self._undecided) else evidence
         if len(evidence) or (last and len(waiting)):
-            self._recent.append(evidence)
+            self._remember(evidence)
             output = self._step(evidence, last)
         else:
             output = np.zeros((0, evidence.talkers + len(self._tracker.reports(evidence))))
@@ -315,6 +314,14 @@ class Engine:
         if self._tracker.lookahead and not last:
             waiting, self._undecided = waiting[: len(output)], waiting[len(output) :]
         return self._tracker.decisions(waiting, output)
+
+    def _remember(self, evidence: Evidence) -> None:
+        """Keep enough evidence for ``change_tracker``."""
+        if len(evidence):
+            self._recent.append(evidence)
+            oldest = evidence.time[-1] - _RECALLED_SECONDS - self._tracker.lookahead
+            while self._recent[0].time[-1] < oldest:
+                self._recent.popleft()
 
     def _adapt(self, adapter: Adapter, signals: Signals, windows: _Windows) -> Decisions:
         """Decide window by window, because each may change the model that scores the next."""

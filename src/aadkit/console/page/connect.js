@@ -15,7 +15,8 @@ function offer(select, pairs, last, gone) {
 function lastStream(streams, { eeg, source_id }) {
   const named = streams.filter(({ name }) => name === eeg);
   const same = named.find((stream) => stream.source_id === source_id) ?? (named.length === 1 && named[0]);
-  return eeg ? streams.indexOf(same) : streams.length - 1 && -1;
+  if (eeg) return streams.indexOf(same);
+  return streams.length === 1 ? 0 : -1;
 }
 
 function lastDevice(outputs, { device }) {
