@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from aadkit.core.channels import check_unique, numbered_names
 from aadkit.core.errors import InputError, error_context
-from aadkit.io.eeg.channel_types import not_eeg, unique_names
+from aadkit.io.eeg.channel_types import unique_names
 from aadkit.listening.notes import Notes
 from aadkit.live.sources import StreamDescription, column_names
 
@@ -46,8 +46,7 @@ def channels_of(eeg: StreamDescription, last: Notes, decoder: Sequence[str]) -> 
     names = tuple(unique_names(given)) or numbered_names(eeg.width)
     is_same = (eeg.name, eeg.labels, eeg.width) == (last.eeg, last.labels, len(last.channels))
     if (last.electrodes or last.blocks) and (is_same or names == last.channels):
-        by_name = tuple(name for name in last.channels if name not in not_eeg(last.channels))
-        return Channels(last.channels, last.electrodes or by_name)
+        return Channels(last.channels, last.electrodes or last.eeg_by_name)
     with error_context(f"The stream {eeg.name}"):
         check_unique(names, names)
     others, guessed = eeg.not_eeg(names), not (given or eeg.types)

@@ -192,6 +192,12 @@ class Notes(Stored):
     listened: tuple[Row, ...] = ()
     scores: tuple[Score, ...] = ()
 
+    @property
+    def eeg_by_name(self) -> tuple[str, ...]:
+        """The channels that a reader of the recordings takes for EEG, by their names alone."""
+        others = not_eeg(self.channels)
+        return tuple(name for name in self.channels if name not in others)
+
     def blocks_beside(self, silent: bool) -> tuple[Row, ...]:
         """Return the blocks that a new one joins, since a dry run and real blocks never mix."""
         return self.blocks if silent == self.silent else ()
@@ -209,8 +215,8 @@ class Notes(Stored):
 
     def manifest(self, rows: Sequence[Row], takes: str = TAKES) -> bytes:
         """Return a manifest of these rows as CSV, with ``takes`` as the path to their files."""
-        by_name = tuple(name for name in self.channels if name not in not_eeg(self.channels))
-        picks = {} if self.electrodes in ((), by_name) else {"channels": ", ".join(self.electrodes)}
+        names_tell = self.electrodes in ((), self.eeg_by_name)
+        picks = {} if names_tell else {"channels": ", ".join(self.electrodes)}
         scored, has_sources = {score.take for score in self.scores}, any(row.source for row in rows)
         table = pd.DataFrame(
             {
