@@ -144,7 +144,7 @@ def test_an_unsafe_member_stops_the_unpacking(cli, site, out, tmp_path, member):
 def test_a_damaged_member_leaves_none_unpacked(cli, site, out):
     archive = zipped({"S1_data_preproc.mat": "first", "S2_data_preproc.mat": "second"})
     dtu(site, archive.replace(b"second", b"SECOND"))
-    assert "it is damaged" in cli("download", "dtu", "--out", out, status=1)
+    assert "cannot be read" in cli("download", "dtu", "--out", out, status=1)
     assert contents(out) == {"DATA_preproc.zip"}
 
 

@@ -115,7 +115,7 @@ def test_kul_raw(tmp_path, version):
         assert (trial.condition, trial.channels) == (condition, tuple(kul.CHANNELS))
     assert_decodes(study)
     everything = aadkit.load(tmp_path, repetitions="true")
-    assert everything[4].stimulus == everything[0].stimulus == "part1_track1+part1_track2"
+    assert everything[4].stimulus == everything[0].stimulus == "story1+story2"
 
 
 @both_versions

@@ -16,7 +16,7 @@ from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.eeg.timestamps import regularise
 from aadkit.io.eeg.trigger_codes import find_pauses
 from aadkit.io.lengths import check_lengths
-from aadkit.io.triggers import trigger_times
+from aadkit.io.triggers import occurrences
 
 TIMED = ["s.edf", "s.bdf", "s.vhdr", "s.set", "s.xdf", "s.csv", "s.txt", "s.mat"]
 CUT = Session(cuts=((5 * RATE, 5 * RATE + 96), (13 * RATE, 14 * RATE), (26 * RATE, 27 * RATE + 64)))
@@ -43,7 +43,7 @@ def test_markers_keep_their_times_whatever_is_cut(name, tmp_path_factory, seed):
     session = replace(session, markers=tuple((int(n), "7") for n in marked))
     folder = tmp_path_factory.mktemp("cut")
     recording = open_eeg(folder / saved(folder, name, with_markers(name, session)))
-    found = np.array(trigger_times(recording, "7")) * recording.rate
+    found = np.array([e.time for e in occurrences(recording.all_events, "7")]) * recording.rate
     np.testing.assert_allclose(found, marked, atol=0.5)
     eeg = [channel for channel in recording.channels if channel not in recording.non_eeg]
     samples = recording.read(eeg, 0, recording.duration)

@@ -9,7 +9,7 @@ from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, st
 import aadkit
 from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.eeg.trigger_codes import find_triggers
-from aadkit.io.triggers import likely_starts, trigger_times
+from aadkit.io.triggers import likely_starts, occurrences
 
 A, B = STARTS
 REAL = [(A, 6, 7), (B, 6, 7)]
@@ -36,17 +36,22 @@ CHANNELS = {
 
 def starts_of(path, trigger="7"):
     recording = open_eeg(path)
-    return [round(time * recording.rate) for time in trigger_times(recording, trigger)]
+    found = occurrences(recording.all_events, trigger)
+    assert not any(event.doubt for event in found)
+    return [round(event.time * recording.rate) for event in found]
 
 
 @pytest.mark.parametrize("kind", CHANNELS)
 def test_only_real_codes_count(kind):
-    assert [start for start, codes in find_triggers(CHANNELS[kind]) if 7 in codes] == [A, B]
+    assert [(t.sample, t.doubt) for t in find_triggers(CHANNELS[kind], RATE) if "7" in t.names] == [
+        (A, ""),
+        (B, ""),
+    ]
 
 
 def test_codes_above_255_are_found_too():
-    found = find_triggers(levels((10, 6, 263), (30, 6, 256), (50, 6, 1000), rest=0x4000))
-    assert [(start, codes[0]) for start, codes in found] == [(10, 263), (30, 256), (50, 1000)]
+    found = find_triggers(levels((10, 6, 263), (30, 6, 256), (50, 6, 1000), rest=0x4000), RATE)
+    assert [(t.sample, t.names[0]) for t in found] == [(10, "263"), (30, "256"), (50, "1000")]
 
 
 @pytest.mark.parametrize("name", sorted(set(labs.WRITERS) - {"s.txt"}))

@@ -152,24 +152,39 @@ def test_a_lack_of_memory_or_space_is_not_the_files_fault(monkeypatch, shortage,
     monkeypatch.setattr("mne.io.read_raw_cnt", parse)
     with pytest.raises(type(shortage)):
         open_eeg(tmp_path / saved(tmp_path, "s.cnt", Session()))
-    with pytest.raises(InputError, match="damaged"), reading("file", "EEG"):
+    with pytest.raises(InputError, match="cannot be read as EEG"), reading("file", "EEG"):
         raise AssertionError
 
 
-REFUSED = {"biosemi_paused": "a pause", "cnd_unequal": "40 s of EEG", "npy_fewer": "7 columns"}
+REFUSED = {
+    "biosemi_paused": "a pause",
+    "cnd_unequal_lengths": "40 s of EEG",
+    "npy_fewer_columns": "7 columns",
+    "bids_duration_in_ms": "duration 15.625 s, and its stream lasts 40 s",
+    "wrong_stream_rate": "20 s, and trigger '8' .* 40 s.* stream_rate",
+    "xdf_stamps_leap": "timestamps jump",
+    "xdf_two_clocks": "different clocks",
+}
+OPTIONS = {
+    "cnd": {"streams": "A+B", "labels": "condIdxs"},
+    "bids_d": {"trigger": "speech", "streams": "a_{trial}.npy+b_{trial}.npy", "stream_rate": 64},
+}
+NOT_EEG = {"AUD", "Mic", "IO1", "StimTrak", "Ergo-Left", "Ergo-Right", "DIG DTRIG", "SaO2 X9"}
 
 
+@pytest.mark.slow
 def test_the_reported_quirks_have_their_outcomes(real):
-    folders = sorted((real / "quirks").iterdir())
+    folders = sorted(real.glob("quirks*/*"))
     for folder in folders:
-        options = {"streams": "A+B", "labels": "condIdxs"} if "cnd" in folder.name else {}
+        options = next((own for name, own in OPTIONS.items() if folder.name.startswith(name)), {})
         decoder = aadkit.Decoder("ridge", tracker="window")
-        if cause := next((c for name, c in REFUSED.items() if name in folder.name), None):
+        if cause := REFUSED.get(folder.name):
             with pytest.raises(InputError, match=cause):
                 decoder.fit(aadkit.load(folder, **options))
             continue
         study = aadkit.load(folder, **options)
         decisions, trial = decoder.fit(study[:3]).decode(study[3]), study[3]
         right = decisions.decoded == trial.attention.dominant(decisions.time, 1)
-        assert right.mean() > 0.9 and {"AUD", "Mic", "IO1"}.isdisjoint(decoder.channels), folder
-    assert len(folders) >= 18
+        assert right.mean() > 0.9 and NOT_EEG.isdisjoint(decoder.channels), folder
+        assert trial.duration > 39.9, folder
+    assert len(folders) >= 35

@@ -136,7 +136,8 @@ def _is_unlisted(data: Path, options: dict[str, str], out: Path | None) -> bool:
     if out and out.exists():
         raise InputError(f"--out {out} exists, and may hold your edits. Choose a new name.")
     suffix = data.suffix.lower()
-    if data.is_file() and (suffix not in {*TABLE_SUFFIXES, ".wav", ".flac"} or holds_samples(data)):
+    is_one = data.is_file() or suffix == ".mff"  # EGI's recordings are folders
+    if is_one and (suffix not in {*TABLE_SUFFIXES, ".wav", ".flac"} or holds_samples(data)):
         recordings.show_recording(data, options, out)
         return True
     if data.is_dir() and (options or not (data / "trials.csv").is_file()):

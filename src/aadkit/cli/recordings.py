@@ -11,6 +11,7 @@ from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.shell import command
 from aadkit.io import bids, draft
+from aadkit.io.bids_events import BidsOptions
 from aadkit.io.eeg import montages
 from aadkit.io.eeg.channel_types import listed, pick_channels
 from aadkit.io.eeg.formats import open_eeg
@@ -47,7 +48,7 @@ def show_bids(
 
     If it names no talkers, the first recording is described, and the manifest is shown for editing.
     """
-    chosen = bids.BidsOptions.parse(options, "Reader bids")
+    chosen = BidsOptions.parse(options, "Reader bids")
     rows = bids.rows(paths, chosen, out.parent if out else root)
     table = draft.tidy(rows or [{"subject": bids.subject_of(paths[0]), "trial": "1"}])
     if table["stream_1"].any():

@@ -17,6 +17,7 @@ _FAULTS = {
     UnicodeDecodeError: "its text is not UTF-8",
     PermissionError: "access is denied",
     IsADirectoryError: "it is a folder",
+    NotImplementedError: "it is in a variant of that format that is not supported",
 }
 
 
@@ -45,7 +46,7 @@ def on_failure(undo: Callable[[], object]) -> Iterator[None]:
 
 @contextmanager
 def reading(source: object, kind: str, remedy: str = "Export or copy it again.") -> Iterator[None]:
-    """Turn whatever a third-party parser raises on a damaged file into an InputError.
+    """Turn whatever a third-party parser raises on a file into an InputError.
 
     A parser's own words are for its developers, and stay in the error's ``__cause__``. A lack of
     memory, disk space or a package is not the file's fault.
@@ -91,7 +92,9 @@ def _fault(error: Exception) -> str:
     if isinstance(error, TOMLDecodeError):
         return str(error)  # it gives the line, in plain words
     known = (said for kind, said in _FAULTS.items() if isinstance(error, kind))
-    return next(known, "it is damaged, cut short or of another kind")
+    return next(
+        known, "its content is not understood, as when a file is cut short or of another kind"
+    )
 
 
 def shortage_message(error: BaseException) -> str:

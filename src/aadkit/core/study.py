@@ -9,6 +9,7 @@ from typing import overload
 import pandas as pd
 
 from aadkit.core.arguments import as_list, as_names, expect
+from aadkit.core.columns import composed
 from aadkit.core.display import counted, first_few, html_card
 from aadkit.core.errors import InputError
 from aadkit.core.trial import Trial, TrialInfo
@@ -80,7 +81,8 @@ class Study(Sequence[Trial]):
 
     def select(self, subjects: Iterable[str] | str | None) -> "Study":
         """Keep only these listeners' trials, or everyone's if none is named."""
-        wanted = set(as_names("subjects", subjects))
+        spelt = {composed(subject): subject for subject in self.subjects}
+        wanted = {spelt.get(composed(name), name) for name in as_names("subjects", subjects)}
         if absent := wanted - set(self.subjects):
             raise InputError(
                 f"{self.source} has no subject {', '.join(sorted(absent))}. "

@@ -148,6 +148,11 @@ def _load_record(source: Source, output: Output, chosen: set[int]) -> zenodo.Rec
         if all((folder / file.key).is_file() for file in _needed_files(source, record, chosen)):
             return record
     record = zenodo.fetch_record(source.record)
+    if record.metadata.access_right != "open" and not record.files:
+        raise InputError(
+            f"Zenodo record {source.record} is {record.metadata.access_right}, so its files cannot "
+            f"be fetched. Ask for access at https://doi.org/{record.doi}, and download them there."
+        )
     with output.staged() as staging:
         write_text(staging / _SAVED_RECORD, record.model_dump_json(indent=1))
     return record
@@ -186,6 +191,12 @@ def _download_into(source: Source, output: Output, chosen: set[int]) -> None:
     log.info("Size: %s in %d file(s), %s to fetch", total, len(files), filesize.decimal(left))
     log.info("Licence: %s", record.metadata.license.id)
     log.info("Cite: %s", record.citation)
+    if record.is_superseded:
+        log.warning(
+            "%s has a newer version than this one (%s), which is the one that the reader was built "
+            "for. It may mend faults in the data: see the versions at https://doi.org/%s.",
+            *(source.name, record.metadata.version or f"record {record.id}", record.doi),
+        )
     if chosen and source.eeg_archive:
         log.info("All listeners come in one archive. Only the chosen ones are unpacked.")
     check_space(folder, left, f"Downloading {source.name}")

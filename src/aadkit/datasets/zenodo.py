@@ -43,11 +43,22 @@ class _Licence(BaseModel):
     id: str = "not stated in the record"
 
 
+class _Version(BaseModel):
+    is_last: bool = True
+
+
+class _Relations(BaseModel):
+    version: list[_Version] = []
+
+
 class _Metadata(BaseModel):
     title: str
     creators: list[_Creator]
     publication_date: str
     license: _Licence = _Licence()
+    version: str | None = None
+    access_right: str = "open"
+    relations: _Relations = _Relations()
 
 
 class Record(BaseModel):
@@ -56,7 +67,12 @@ class Record(BaseModel):
     id: int
     doi: str
     metadata: _Metadata
-    files: list[File]
+    files: list[File] = []  # a record that is not open lists none
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether the dataset had a newer version when this record was fetched."""
+        return not all(version.is_last for version in self.metadata.relations.version)
 
     @property
     def citation(self) -> str:

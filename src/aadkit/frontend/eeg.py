@@ -186,7 +186,10 @@ def _among(names: Sequence[str], chosen: Sequence[str]) -> Array:
 
 
 class Rereference(Stage):
-    """Subtracts, in each band, the mean of the reference channels from every channel."""
+    """Subtracts, in each band, the mean of the reference channels from every channel.
+
+    A channel that is among one of the inputs' ``sides`` gets the mean of that side's alone.
+    """
 
     lookahead = 0.0
 
@@ -195,12 +198,17 @@ class Rereference(Stage):
         self._names = inputs.reference
         self._among = np.isin(inputs.channels, inputs.reference).astype(float)[:, None]
         self._count = len(set(inputs.reference))
+        self._sides = inputs.sides
+        self._own = [np.isin(inputs.channels, side) for side in inputs.sides]
 
     def __call__(self, chunk: Array) -> Array:
         if not self._names:
             return chunk
         bands = chunk.reshape(-1, len(self._among))
         referenced = bands - bands.dot(self._among) / self._count
+        for own in self._own:
+            among = self._among * own[:, None]
+            referenced[:, own] = bands[:, own] - bands.dot(among) / among.sum()
         # Rounding must not leave a trace in an emptied channel, for scaling would amplify it.
         referenced[np.abs(referenced) < 1e-9 * np.abs(bands)] = 0
         return np.asarray(referenced.reshape(chunk.shape))
@@ -209,6 +217,7 @@ class Rereference(Stage):
         return {
             "stage": "reference",
             "rule": "In each band, subtract the mean of these channels, if there are any, from "
-            "every channel.",
+            "every channel. For a channel in one of the sides, take only those of the same side.",
             "channels": self._names,
+            "sides": self._sides,
         }

@@ -42,6 +42,8 @@ class Inputs(Options):
         For each channel, the nominal line length and amplitude against which it is judged.
     reference
         The channels whose mean is subtracted from all.
+    sides
+        The left and the right channels, if each side subtracts only its own reference channels.
     bands
         The edges of each pass band in Hz.
     eeg_rate, stream_rate
@@ -59,6 +61,7 @@ class Inputs(Options):
     ignored: tuple[str, ...] = ()
     sizes: tuple[tuple[float, float], ...] = ()
     reference: tuple[str, ...]
+    sides: tuple[tuple[str, ...], ...] = ()
     bands: tuple[tuple[float, float], ...]
     eeg_rate: float
     stream_rate: float
@@ -114,13 +117,20 @@ def resolve_inputs(
     check_columns(trials)
     recorded = _recorded(trials)
     channels = _usable_channels(trials, recorded, settings)
+    asked = "average" if settings.each_side and settings.reference == "auto" else settings.reference
+    reference = _reference(channels, asked, cap_of(trials), electrodes)
+    if settings.each_side and electrodes:
+        raise InputError(
+            "electrodes cannot be chosen with frontend.each_side. Name them in frontend.channels."
+        )
     return Inputs(
         channels=channels,
         recorded=recorded,
         places=tuple(montages.locate(cap_of(trials)).items()),
         optional=_optional(trials, channels),
         sizes=nominal_amplitudes_in(trials, channels, settings),
-        reference=_reference(channels, settings.reference, cap_of(trials), electrodes),
+        reference=reference,
+        sides=_sides(channels, reference, cap_of(trials)) if settings.each_side else (),
         bands=_bands(settings, min(settings.rate, *(trial.eeg_rate for trial in trials))),
         eeg_rate=first.eeg_rate,
         stream_rate=first.stream_rate,
@@ -265,6 +275,28 @@ def _reference(
         log.warning("No channels at or near the mastoids: the reference is the average.")
     # Subtracting the average from one or two channels would erase most of the signal.
     return () if reference == "none" or len(channels) < 3 else channels
+
+
+def _sides(
+    channels: Sequence[str], reference: Sequence[str], cap: Cap
+) -> tuple[tuple[str, ...], ...]:
+    """Return the left and the right channels, if each side that has any has a reference."""
+    known = montages.sides(cap)
+    found = {
+        s: tuple(n for n in channels if known.get(n) == s) for s in (montages.LEFT, montages.RIGHT)
+    }
+    if not any(found.values()):
+        raise InputError(
+            "frontend.each_side needs to know the electrodes' sides. Give them positions, or names "
+            "such as ELA and ERA, L1 and R1, or T7 and T8."
+        )
+    for side, names in found.items():
+        if names and (len(names) < 2 or set(names).isdisjoint(reference)):
+            raise InputError(
+                f"frontend.each_side needs a reference and another electrode on the {side}, among "
+                f"{' '.join(names)}. Change frontend.reference or frontend.channels."
+            )
+    return tuple(filter(None, found.values()))
 
 
 def _mastoids(named: Mapping[str, str], cap: Cap) -> tuple[str, ...]:

@@ -30,6 +30,9 @@ class FrontendSettings(Options):
         Whether the EEG is split into the five ``SUBBANDS`` instead.
     reference
         The EEG's reference, by name or as the channels whose mean is subtracted.
+    each_side
+        Whether the left and the right electrodes each get only their own side's part of that
+        reference, as for two earpieces. With "auto" it is each side's average.
     scaling, clip
         Whether the EEG is divided by one "running" spread, by one for each "channel", or by "none",
         and the standard deviations at which it is then clipped. With 0 nothing is clipped.
@@ -53,6 +56,7 @@ class FrontendSettings(Options):
     order: int = Field(2, ge=1, le=8)
     subbands: bool = False
     reference: Literal["auto", "average", "mastoids", "none"] | tuple[str, ...] = "auto"
+    each_side: bool = False
     scaling: Literal["running", "channel", "none"] = "running"
     clip: float = Field(5.0, ge=0)
     noisy: float = Field(NOISY, ge=0)

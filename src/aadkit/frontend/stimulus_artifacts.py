@@ -1,20 +1,16 @@
 """Detecting stimulus artifacts: channels that carry the sound, which gives the answer away."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from aadkit.core.attention import Array
-from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial
 from aadkit.frontend.gaps import GapBridge
 from aadkit.frontend.stage import Chunk
+from aadkit.io.envelopes import RATE, binned, syllable_band, talker_envelopes
 
-_RATE = 64.0
 _SECONDS = 120.0  # looked at in each trial
-_AT_ONCE = 256  # bins
 _LAGS = np.arange(-16, 26)  # samples
 _PROMPT = 2  # samples; the cortex is never early, and is late by over 31 ms
 _STRONG = 0.3  # one channel of real EEG seldom reaches a third of this
@@ -34,14 +30,14 @@ def stimulus_artifact_channels(trial: Trial) -> tuple[str, ...]:
     A copy has one lag. Where channels follow closely at several, the response itself is that
     strong, as in a simulation, and only a channel that stands out from it counts.
     """
-    count = int(min(trial.duration, _SECONDS) * _RATE)
-    if count < 2 * _RATE or min(trial.eeg_rate, trial.stream_rate) < _RATE / 4:
+    count = int(min(trial.duration, _SECONDS) * RATE)
+    if count < 2 * RATE or min(trial.eeg_rate, trial.stream_rate) < RATE / 4:
         return ()
     both = partial(_level_and_loudness, GapBridge(trial.eeg_rate, keep_offset=False))
-    channels = _syllable_band(_binned(trial.eeg_source, trial.eeg_rate, count, both))
-    level: Callable[[Array], Array] = np.abs if trial.audio else _mean_feature
-    heard = [_binned(stream, trial.stream_rate, count, level) for stream in trial.stream_sources]
-    talkers = _syllable_band(np.nan_to_num(np.hstack(heard), posinf=0, neginf=0))
+    channels = syllable_band(binned(trial.eeg_source, trial.eeg_rate, count, both))
+    talkers = syllable_band(
+        talker_envelopes(trial.stream_sources, trial.stream_rate, count, trial.audio)
+    )
     correlation = _cross_correlation(channels, talkers)
     best, peaks = correlation.max(axis=0), correlation.argmax(axis=0)
     strong = best > max(_STRONG, 12 / np.sqrt(count))
@@ -62,10 +58,6 @@ def _stands_out(values: Array, n: int) -> bool:
     return len(values) > 1 and bool(values[n] > _APART * np.median(np.delete(values, n)))
 
 
-def _mean_feature(chunk: Array) -> Array:
-    return np.asarray(chunk.mean(axis=1, keepdims=True))
-
-
 def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
     """Return every channel's samples, and then the magnitudes of their differences.
 
@@ -73,27 +65,6 @@ def _level_and_loudness(bridge: GapBridge, chunk: Array) -> Array:
     """
     eeg = bridge.process(Chunk.of(chunk)).samples
     return np.hstack([eeg, np.abs(np.diff(eeg, axis=0, prepend=eeg[:1]))])
-
-
-def _binned(samples: Signal, rate: float, count: int, measure: Callable[[Array], Array]) -> Array:
-    """Return a measure's (bin, column) means at 64 Hz. A bin without a sample takes the next."""
-    edges = np.minimum(np.arange(count + 1) * rate // _RATE, len(samples) - 1).astype(int)
-    found = []
-    for first in range(0, count, _AT_ONCE):
-        own = edges[first : first + _AT_ONCE + 1]
-        values = measure(samples[own[0] : own[-1] + 1])
-        sums = np.add.reduceat(values, own - own[0], axis=0)[:-1]
-        found.append(sums / np.maximum(np.diff(own), 1)[:, None])
-    return np.concatenate(found)
-
-
-def _syllable_band(columns: Array) -> Array:
-    """Band-pass each column to about 1 to 10 Hz, clip its spikes, and scale it to length 1."""
-    fast, slow = (ndimage.uniform_filter1d(columns, size, axis=0) for size in (3, 45))
-    band = fast - slow
-    most = 3 * np.quantile(np.abs(band), 0.9, axis=0)
-    filtered = np.clip(band, -most, most)
-    return np.asarray(filtered / np.maximum(np.linalg.norm(filtered, axis=0), 1e-30))
 
 
 def _cross_correlation(channels: Array, talkers: Array) -> Array:

@@ -1,52 +1,25 @@
 """Turning a BIDS folder into the rows of a manifest.
 
-BIDS has no field for talkers or attention, so options say where they are.
+``bids_events.py`` finds the trials in each recording.
 """
 
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import ConfigDict, PositiveFloat
-
-from aadkit.core.columns import column_name
 from aadkit.core.errors import InputError, error_context
-from aadkit.core.options import Joined, Options
 from aadkit.core.progress import log
+from aadkit.io.bids_events import BidsOptions, Cells, listed_events, trial_cells
 from aadkit.io.eeg import sidecars
-from aadkit.io.events import names_talker
+from aadkit.io.eeg.events_tsv import EVENTS
+from aadkit.io.eeg.inheritance import root_of
 from aadkit.io.manifest import is_read
-from aadkit.io.tables import Table, is_blank, lacks_value, read_table
-from aadkit.io.triggers import likely_starts, matches_trigger
+from aadkit.io.paths import relative
+from aadkit.io.tables import Table, is_missing, read_table
 
-Cells = dict[str, str]
-_RECORDING = re.compile(r"sub-.*_eeg\.(edf|bdf|vhdr|set|fif|xdf|cnt|cdt)", re.IGNORECASE)
+_RECORDING = re.compile(r"sub-.*_eeg\.(edf|bdf|vhdr|set|fif|xdf|cnt|cdt)(\.gz)?", re.IGNORECASE)
 _ENTITIES = ("session", "task", "acquisition", "run")
 _PARTICIPANT = "participant_id"
-_GROUPS = ("stimulus", "speakers", "condition")
-_MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
-
-
-class BidsOptions(Options):
-    """The options of the BIDS reader, which docs/data.md describes.
-
-    Most take a column of events.tsv, or a pattern in which ``{column}`` stands for one.
-    """
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    trigger: Joined[str] = ()
-    streams: Joined[str] = ()
-    attended: str = ""
-    codes: Joined[str] = ()
-    stream_rate: PositiveFloat | None = None
-    eeg_start: float | None = None
-    task: str = ""
-    session: str = ""
-    stimulus: str = "stimulus"
-    speakers: str = "speakers"
-    condition: str = "condition"
 
 
 def recordings(files: Sequence[Path]) -> list[Path]:
@@ -55,26 +28,14 @@ def recordings(files: Sequence[Path]) -> list[Path]:
     return [f for f in found if {"derivatives", "sourcedata"}.isdisjoint(f.parts[-5:])] or found
 
 
-def root_of(recording: Path) -> Path:
-    """Return the folder that holds the listeners' folders, given one recording in it."""
-    return next(
-        (p.parent for p in recording.parents if p.name.startswith("sub-")), recording.parent
-    )
-
-
 def subject_of(path: Path) -> str:
     """Return the listener's label in a file's name, without ``sub-``."""
     return path.name.partition("_")[0].removeprefix("sub-")
 
 
 def _event_tables(paths: Sequence[Path]) -> list[Table]:
-    files = filter(None, (sidecars.find(path).get(sidecars.EVENTS) for path in paths))
+    files = filter(None, (sidecars.find(path).get(EVENTS) for path in paths))
     return [read_table(file, ["onset"], empty=True) for file in files]
-
-
-def _listed_events(tables: Sequence[Table]) -> str:
-    """List the events' names for a message."""
-    return ", ".join(dict.fromkeys(_event_names(t, n)[0] for t in tables for n in t.rows))[:300]
 
 
 def columns(paths: Sequence[Path]) -> list[str]:
@@ -109,7 +70,11 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
     found, without, participants = [], [], _participants(root_of(paths[0]))
     for path, entities in named.items():
         prefix = "".join(f"{entities[key]}-" for key in differing if entities[key])
-        own = list(_trial_rows(path, {k: v for k, v in entities.items() if v}, options, folder))
+        own, fields = [], {key: value for key, value in entities.items() if value}
+        for table in _event_tables([path]):
+            eeg = {"subject": subject_of(path), "trial": "", "eeg": relative(path, folder)}
+            with error_context(table.path):
+                own = [eeg | cells for cells in trial_cells(path, table, fields, options, folder)]
         without += [] if own else [path]
         known = {key: entities[key] for key in _ENTITIES if entities[key]}
         known |= participants.get(subject_of(path), {})
@@ -120,11 +85,23 @@ def rows(paths: Sequence[Path], options: BidsOptions, folder: Path) -> list[Cell
     if options.trigger and not found:
         raise InputError(
             f"{root_of(paths[0])}: no events.tsv has {' or '.join(options.trigger)}. Give trigger "
-            f"one of: {_listed_events(_event_tables(without)) or 'none, for they have no events'}."
+            f"one of: {listed_events(_event_tables(without)) or 'none, for they have no events'}."
         )
     for path in without if found else ():
         log.warning("%s has none of the events that start a trial, and is left out.", path)
-    return found
+    return _with_competing_talkers(found)
+
+
+def _with_competing_talkers(found: list[Cells]) -> list[Cells]:
+    """Leave out the trials in which no talkers compete, if they do in others."""
+    counts = [sum(bool(re.fullmatch(r"stream_\d+", c) and row[c]) for c in row) for row in found]
+    fewest = min(2, max(counts, default=0))
+    if lone := [row for row, count in zip(found, counts, strict=True) if count < fewest]:
+        log.warning(
+            "%d trial(s) have fewer than %d streams, and are left out, as trial %s of %s is.",
+            *(len(lone), fewest, lone[0]["trial"], lone[0]["eeg"]),
+        )
+    return [row for row, count in zip(found, counts, strict=True) if count >= fewest]
 
 
 def _participants(root: Path) -> dict[str, Cells]:
@@ -143,154 +120,7 @@ def _participants(root: Path) -> dict[str, Cells]:
     }
     found: dict[str, Cells] = {}
     for number, row in table.rows.items():
-        cells = {new: "" if lacks_value(row[old]) else row[old] for old, new in renamed.items()}
+        cells = {new: "" if is_missing(row[old]) else row[old] for old, new in renamed.items()}
         if found.setdefault(row[_PARTICIPANT].removeprefix("sub-"), cells) != cells:
             raise InputError(f"{path}, row {number}: {row[_PARTICIPANT]} has two rows. Keep one.")
     return found
-
-
-def _trial_rows(
-    path: Path, entities: Mapping[str, str], options: BidsOptions, folder: Path
-) -> Iterator[Cells]:
-    if not (tables := _event_tables([path])):
-        return
-    table = tables[0]
-    with error_context(table.path):
-        events = sidecars.timed_rows(table)
-        for place, (number, trigger) in enumerate(_trial_starts(table, events, options), 1):
-            # pandas writes whole numbers as 1.0 in a column that has an n/a.
-            row = {c: re.sub(r"^(\d+)\.0$", r"\1", cell) for c, cell in table.rows[number].items()}
-            fields = {"trial": str(place), **row, **entities}
-            alike = {events[n] for n in events if matches_trigger(_event_names(table, n), trigger)}
-            streams = options.streams or table.numbered("stream") or ("", "")
-            _check_streams(table, streams)
-            sounds = [
-                _sound_path(root_of(path), _fill_pattern(pattern, fields), folder)
-                for pattern in streams
-            ]
-            lasts = table.number(number, "duration") or 0
-            yield {
-                "subject": subject_of(path),
-                "trial": str(place),
-                "eeg": relative(path, folder),
-                "trigger": f"{sidecars.EVENTS}:{trigger}",
-                "occurrence": str(sum(onset <= events[number] for onset in alike)),
-                "eeg_start": _format_number(options.eeg_start),
-                "duration": _format_number(lasts if lasts >= _MIN_TRIAL_SECONDS else None),
-                **{f"stream_{k}": sound for k, sound in enumerate(sounds, 1)},
-                "stream_rate": _format_number(options.stream_rate),
-                **_label_cells(table, fields, options, folder),
-                **{g: _fill_pattern(getattr(options, g), fields, optional=g) for g in _GROUPS},
-            }
-
-
-def _check_streams(table: Table, streams: Sequence[str]) -> None:
-    plain = (name for name in streams if name and not re.search(r"[.{]", name))
-    absent = [name for name in plain if column_name(name) not in table.columns]
-    if absent:
-        raise InputError(
-            f"it has no column {absent[0]}. Give streams a column or a file's pattern for each "
-            "talker, as in streams=left_file+right_{trial}.wav. Its columns are "
-            f"{', '.join(table.columns)}."
-        )
-
-
-def _event_names(table: Table, number: int) -> tuple[str, ...]:
-    return sidecars.event_names(table.rows[number])
-
-
-def _trial_starts(
-    table: Table, onsets: Mapping[int, float], options: BidsOptions
-) -> list[tuple[int, str]]:
-    """Return the number of each row that starts a trial, with the trigger that finds it."""
-    names = {n: _event_names(table, n)[0] for n in onsets}
-    if options.trigger:
-        asked = (
-            (n, t)
-            for n in onsets
-            for t in options.trigger
-            if matches_trigger(_event_names(table, n), t)
-        )
-        return list(dict(asked).items())
-    streams = map(column_name, options.streams or table.numbered("stream"))
-    columns = [column for column in streams if column in table.columns]
-    if columns:
-        return [(n, names[n]) for n in onsets if not is_blank(table.rows[n][columns[0]])]
-    if options.streams:
-        raise InputError(
-            "say which of its events start a trial, as in --reader trigger=A+B. It has: "
-            f"{_listed_events([table])}."
-        )
-    likely = likely_starts([(onsets[n], names[n]) for n in onsets])
-    return [(n, names[n]) for n in onsets if names[n] in likely]
-
-
-def _fill_pattern(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
-    """Return a column's cell, or a pattern with its fields filled in.
-
-    The column named by ``optional`` may be absent.
-    """
-    if column_name(pattern) in fields or pattern == optional:
-        cell = fields.get(column_name(pattern), "")
-        return "" if is_blank(cell) else cell
-
-    def field(match: re.Match[str]) -> str:
-        if column_name(match[1]) not in fields:
-            raise InputError(
-                f"it has no column {match[1]} for {pattern!r}. Use: {', '.join(fields)}."
-            )
-        return fields[column_name(match[1])].zfill(int(match[2] or 0))
-
-    return re.sub(r"\{([\w -]+)(?::0(\d))?\}", field, pattern)
-
-
-def _sound_path(root: Path, name: str, folder: Path) -> str:
-    """Return a sound's path from ``folder``. BIDS names it relative to the folder stimuli."""
-    file = name.partition("#")[0]
-    places = (place for place in (root / "stimuli", root, Path()) if (place / file).is_file())
-    return name and relative(next(places, root / "stimuli") / name, folder)
-
-
-def _label_cells(
-    table: Table, fields: Mapping[str, str], options: BidsOptions, folder: Path
-) -> Cells:
-    """Return a trial's cells for attention.
-
-    The events' own labels may switch within a trial. Any other column holds for all of it.
-    """
-    if (
-        options.attended.casefold() in ("", "attended")
-        and not options.codes
-        and names_talker(table)
-    ):
-        return {"attended": relative(table.path, folder), "onsets_from": "recording"}
-    label = _fill_pattern(options.attended or "attended", fields, optional="attended")
-    if label and options.codes:
-        fitting = [k for k, code in enumerate(options.codes, 1) if _is_code(label, code)]
-        if len(fitting) != 1:
-            raise InputError(
-                f"the label {label!r} is not one of the codes {'+'.join(options.codes)}. Give the "
-                "label of each stream, in their order."
-            )
-        return {"attended": str(fitting[0])}
-    if label and not re.fullmatch(r"[1-9]\d?(\.0*)?|.+\.[a-zA-Z]\w*", label):
-        raise InputError(
-            f"attended gives {label!r}, which is no talker's number from 1. Name one of its "
-            f"columns ({', '.join(table.columns)}), and say which label stands for each stream, "
-            "as in --reader codes=left+right."
-        )
-    return {"attended": label}
-
-
-def _is_code(label: str, code: str) -> bool:
-    return matches_trigger([label, *label.split("/")], code)
-
-
-def _format_number(number: float | None) -> str:
-    return "" if number is None else f"{number:.6f}".rstrip("0").rstrip(".")
-
-
-def relative(path: Path, folder: Path) -> str:
-    """Return a path relative to ``folder``, or an absolute one if it is on another drive."""
-    same_drive = path.absolute().anchor == folder.absolute().anchor
-    return Path(os.path.relpath(path, folder) if same_drive else path.absolute()).as_posix()

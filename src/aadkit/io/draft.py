@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.io import bids
+from aadkit.io.eeg import unpacking
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.manifest import REQUIRED, STREAMS
-from aadkit.io.triggers import display_name, likely_starts, trigger_times
+from aadkit.io.paths import relative
+from aadkit.io.triggers import display_name, likely_starts, occurrences, unambiguous
 
 # A channel with more codes than this counts something, and marks no trials.
 _MAX_TRIGGER_NAMES = 200
@@ -34,19 +36,20 @@ def of_recording(
     ]
     if triggers or len(positions) < 2:
         starts = sorted(
-            (time, name, n)
+            (event.time, name, n)
             for name in triggers or _guess_triggers(recording)
-            for n, time in enumerate(trigger_times(recording, name), 1)
+            for n, event in enumerate(occurrences(recording.all_events, name), 1)
         )
         positions = [{"trigger": name, "occurrence": str(n)} for _, name, n in starts] or [{}]
-    eeg = {"subject": bids.subject_of(Path(path.stem)), "eeg": bids.relative(path, folder)}
+    eeg = {"subject": bids.subject_of(Path(unpacking.stem(path))), "eeg": relative(path, folder)}
     return tidy([eeg | {"trial": str(n)} | cells for n, cells in enumerate(positions, 1)])
 
 
 def _guess_triggers(recording: Recording) -> list[str]:
     """Guess the triggers that start trials, from the first source that has likely ones.
 
-    Several sources may hold the same events, so the one with the most is tried first.
+    Several sources may hold the same events, so the one with the most is tried first. It is named
+    with the trigger if that would count otherwise in all of them.
     """
     counts = Counter(event.source for event in recording.all_events)
     for source, _ in counts.most_common():
@@ -54,7 +57,7 @@ def _guess_triggers(recording: Recording) -> list[str]:
         if len({name for _, name in events}) <= _MAX_TRIGGER_NAMES and (
             found := likely_starts(events)
         ):
-            return sorted(found)
+            return [unambiguous(recording.all_events, source, name) for name in sorted(found)]
     return []
 
 

@@ -10,6 +10,7 @@ from aadkit.io.tables import Table, is_blank, read_table, talker_index
 _TALKER_IN_TRIAL_TYPE = re.compile(
     r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+)", re.IGNORECASE
 )
+_MOMENT = 0.1  # seconds
 
 
 def read_events(path: Path, talkers: int) -> Attention:
@@ -17,12 +18,12 @@ def read_events(path: Path, talkers: int) -> Attention:
 
     The columns are ``onset`` in seconds, ``attended`` (a talker, from 1) and any ``duration``. A
     BIDS table may name the talker in ``trial_type``, as in ``attend_2``, and may hold events of
-    other types, which are skipped.
+    other types, which are skipped. A duration as brief as a trigger's pulse ends nothing.
     """
     table = read_table(path, ["onset"])
     starts: dict[float, int | None] = {}
     ends: dict[float, float] = {}
-    for number, cell in _attention_cells(table).items():
+    for number, cell in attention_cells(table).items():
         with error_context(f"{path}, row {number}"):
             onset, duration = table.number(number, "onset"), table.number(number, "duration")
             if onset is None or (duration or 0) < 0:
@@ -30,7 +31,7 @@ def read_events(path: Path, talkers: int) -> Attention:
             talker = talker_index(cell, talkers)
             if starts.setdefault(onset, talker) != talker:
                 raise InputError(f"two talkers are attended at {onset:g} s. Remove one row.")
-            if duration:
+            if duration and duration > _MOMENT:
                 ends[onset] = onset + duration
     onsets = sorted(starts)
     for onset, following in zip(onsets, [*onsets[1:], float("inf")], strict=True):
@@ -45,7 +46,7 @@ def names_talker(table: Table) -> bool:
     return "attended" in table.columns or any(map(_TALKER_IN_TRIAL_TYPE.fullmatch, kinds))
 
 
-def _attention_cells(table: Table) -> dict[int, str]:
+def attention_cells(table: Table) -> dict[int, str]:
     """Return the talker's cell in each row that is about attention, by the row's number."""
     kinds = {number: row.get("trial_type", "") for number, row in table.rows.items()}
     if "attended" in table.columns:

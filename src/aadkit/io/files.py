@@ -1,5 +1,6 @@
 """Reading sound files and NumPy arrays, whole or lazily."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,13 +18,18 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.lazy import LazyArray, Signal, concatenate_spilling, map_rows, read_all
 from aadkit.core.progress import log
+from aadkit.io import mp3
+from aadkit.io.paths import check_content
 
 S = TypeVar("S", bound=Signal, covariant=True)
 AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".mp3", ".aiff", ".aif"}
+_NOT_DECODED = (".m4a", ".mp4", ".aac", ".wma", ".webm", ".mov", ".mkv", ".avi")
 _GIVE_SOUND = "Give a sound file, such as WAV or FLAC."
 _GIVE_STREAM = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
 _SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE")  # how the subtypes begin; FLAC's are PCM
 _DECODE_SAMPLES = 2**18  # samples at a time
+_PROBES, _PROBE_SAMPLES = 16, 2**14  # the places at which a file's channels are compared
+_CANCELLED = 0.25  # of the channels' power; the mean of two unrelated ones keeps half
 _FILTER_HALF_LENGTH = 10  # SciPy's, in samples of the lower rate
 
 
@@ -76,9 +82,16 @@ def open_array(path: Path, rate: float, column: str) -> Series[LazyArray]:
 @contextmanager
 def open_audio(path: Path, remedy: str = _GIVE_SOUND) -> Iterator[Any]:
     """Yield an open ``soundfile.SoundFile`` that is not empty. ``remedy`` ends any read error."""
+    if path.suffix.lower() in _NOT_DECODED:
+        raise InputError(f"{path} is in a format that is not read. Convert it to WAV or FLAC.")
     with ExitStack() as opened:
         with reading(path, "audio", remedy):
+            check_content(path)
             file = opened.enter_context(soundfile.SoundFile(opened.enter_context(path.open("rb"))))
+            if file.format == "MP3" and (
+                whole := mp3.with_true_length(path.read_bytes(), file.samplerate, file.frames)
+            ):
+                file = opened.enter_context(soundfile.SoundFile(io.BytesIO(whole)))
         if not file.frames:
             raise InputError(f"{path} holds no sound. Export it again.")
         yield file
@@ -168,8 +181,9 @@ def open_talkers(
     Parameters
     ----------
     sources
-        Each talker's file, and its channel from 1 or None. With None the channels are averaged,
-        unless one file stands for all the talkers and has one of them on each channel, in order.
+        Each talker's file, and its channel from 1 or None. With None they are joined by
+        ``as_mono``, unless one file stands for all the talkers and has one on each channel, in
+        order.
     rate
         The rate in Hz to resample to. By default it is the highest among the files.
     """
@@ -189,13 +203,29 @@ def open_talkers(
                 f"talker a file, or a channel as in {path.name}#1."
             )
         if channel is None and count > 1:
-            log.warning("Averaging the channels of multichannel audio. To pick one, write file#1.")
-        wave = map_rows(partial(_mono, channel=channel), samples)
+            log.warning("Joining the channels of multichannel audio. To pick one, write file#1.")
+        wave = as_mono(samples) if channel is None else _channel(samples, channel - 1)
         talkers.append(Series(_lazy_resampled(wave, files[path].rate, rate), rate))
     return talkers
 
 
-def _mono(sound: Array, channel: int | None) -> Array:
-    if channel is None and sound.shape[1] > 1:
-        return np.asarray(sound.mean(axis=1, keepdims=True))
-    return np.ascontiguousarray(sound[:, (channel or 1) - 1 : channel])
+def as_mono(sound: Signal) -> LazyArray:
+    """Join one talker's (time, channel) sound into (time, 1), without reading all of it.
+
+    The channels are averaged. If they cancel anywhere, as when one ear is inverted, the loudest is
+    taken instead.
+    """
+    if sound.shape[1] == 1:
+        return _channel(sound, 0)
+    firsts = np.linspace(0, len(sound), _PROBES, endpoint=False).astype(int)
+    probes = [sound[first : first + _PROBE_SAMPLES] for first in firsts]
+    powers = np.array([probe.var(axis=0) for probe in probes])
+    kept = np.array([probe.mean(axis=1).var() for probe in probes])
+    audible = powers.sum(axis=1) > 0.01 * powers.sum(axis=1).max()
+    if (audible & (kept < _CANCELLED * 2 * powers.mean(axis=1) / sound.shape[1])).any():
+        return _channel(sound, int(powers.sum(axis=0).argmax()))
+    return map_rows(lambda rows: np.asarray(rows.mean(axis=1, keepdims=True)), sound)
+
+
+def _channel(sound: Signal, index: int) -> LazyArray:
+    return map_rows(lambda rows: np.ascontiguousarray(rows[:, index : index + 1]), sound)

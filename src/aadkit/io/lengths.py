@@ -32,6 +32,42 @@ def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: floa
     )
 
 
+def rate_errors(stream_rate: float | None, eeg_rate: float | None) -> Array:
+    """Return the factors by which a trial would outlast its streams, were a rate wrong.
+
+    The rates are those that the user gave, in Hz. A sound file states its own, but may have been
+    played at the other of the two usual ones.
+    """
+    streams = stream_rate / _COMMON_RATES if stream_rate else [48000 / 44100, 44100 / 48000]
+    return np.concatenate([streams, _COMMON_RATES / eeg_rate if eeg_rate else []])
+
+
+def stretch_of(ends: Array, seconds: Array, factors: Array, rate: float) -> float:
+    """Return the factor by which every trial outlasts its streams, or 0 if none fits.
+
+    Parameters
+    ----------
+    ends, seconds : (trial,)
+        The seconds from each trial's start to a trigger, and the length of its streams.
+    factors
+        Those that are likely, besides 1. If the trials differ in length, any other shows too.
+    rate
+        The sampling rate of the triggers, in Hz.
+    """
+    if np.abs(ends - seconds).max() <= _MIN_DIFFERENCE:
+        return 1.0
+    if len(ends) > 2 and np.ptp(seconds) > 0.1 * seconds.max():
+        factors = np.r_[factors, np.median(ends / seconds)]
+    for factor in factors.tolist():
+        late, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
+        # An end trigger may be sent a little late, but then only a gross error is told from chance.
+        latest = min(SLACK, 0.05 * seconds.min()) if gross and len(ends) > 1 else 0
+        exact = max(2 / rate, 0.02)
+        if (gross or len(ends) > 1) and -exact <= late.min() and late.max() <= exact + latest:
+            return float(factor)
+    return 0.0
+
+
 def usual_tail(seconds: Array | float) -> Array:
     """Return the seconds for which EEG or sound may run on after a trial of so many ``seconds``.
 

@@ -16,11 +16,13 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError, choose, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
-from aadkit.io.files import AUDIO_SUFFIXES, open_array, open_sound
+from aadkit.io.files import AUDIO_SUFFIXES
 from aadkit.io.lengths import SLACK
 from aadkit.io.manifest_cells import GROUPS, RowParser
 from aadkit.io.manifest_row import Separating, read_row
 from aadkit.io.placement import Row
+from aadkit.io.row_streams import file_seconds
+from aadkit.io.schedule import Schedule
 from aadkit.io.tables import Table, is_blank
 
 REQUIRED = ("subject", "trial", "eeg")
@@ -68,6 +70,7 @@ def read_manifest(
     mixed = separating is not None and _takes_mixtures(table, sound, bool(streams))
     _log_own_columns(table)
     table.numbered("place")
+    _check_own_starts(table, len(streams))
     problems: list[str] = []
     rows = [RowParser(table, number, problems).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
@@ -77,12 +80,25 @@ def read_manifest(
     talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
     rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
     rows = [
-        replace(row, streams=row.streams * talkers) if _lacks_talker_count(row) else row
+        replace(row, streams=row.streams * talkers, starts=row.starts * talkers)
+        if _lacks_talker_count(row)
+        else row
         for row in rows
     ]
+    sessions = defaultdict(list)
+    for row in rows:
+        sessions[_session(row)].append(row)
+    schedules = {session: Schedule(tuple(own)) for session, own in sessions.items()}
     simulated = all(row.get("origin") == "simulated" for row in table.rows.values())
-    entries = tuple(Entry(row.info, partial(read_row, row, separating)) for row in rows)
+    entries = tuple(
+        Entry(row.info, partial(read_row, row, schedules[_session(row)], separating))
+        for row in rows
+    )
     return Study(entries, str(path), "simulated" if simulated else "")
+
+
+def _session(row: Row) -> object:
+    return row.info.subject, row.eeg, row.eeg_stream
 
 
 def _takes_mixtures(table: Table, sound: str | None, has_streams: bool) -> bool:
@@ -136,9 +152,18 @@ def _stream_columns(table: Table) -> list[str]:
     return columns
 
 
+def _check_own_starts(table: Table, talkers: int) -> None:
+    allowed = {f"stream_start_{k}" for k in range(1, talkers + 1)}
+    for column in table.columns:
+        if column.startswith("stream_start_") and is_read(column) and column not in allowed:
+            raise InputError(
+                f"{table.path} has the column {column}, and no such stream. Talkers count from 1."
+            )
+
+
 def is_read(column: str) -> bool:
     """Tell whether a column tells the reader something. Any other is the user's own."""
-    numbered = re.fullmatch(r"(stream|place)_\d+", column)
+    numbered = re.fullmatch(r"(stream|stream_start|place)_\d+", column)
     return bool(numbered) or column in (*REQUIRED, *_OPTIONAL, "origin")
 
 
@@ -197,7 +222,7 @@ def _missing_stream_starts(rows: Mapping[int, Row]) -> list[str]:
     for number, row in sorted(rows.items(), key=lambda item: item[1].start or 0):
         anchor = (row.eeg, row.eeg_stream, row.trigger, row.occurrence or 1, row.epoch)
         groups[row.info.subject, anchor, frozenset(row.streams)].append(number)
-    length = cache(_stream_seconds)
+    length = cache(file_seconds)
     pairs = (pair for numbers in groups.values() for pair in pairwise(numbers))
     return [
         f"row {later}, column stream_start: it is empty, and this row and row {earlier} look like "
@@ -211,20 +236,14 @@ def _missing_stream_starts(rows: Mapping[int, Row]) -> list[str]:
 
 def _continues(earlier: Row, later: Row, length: _Length) -> bool:
     step = (later.start or 0) - (earlier.start or 0)
-    if later.stream_start is not None or not (later.streams and later.duration and step):
+    if (
+        later.stream_start is not None
+        or any(later.starts)
+        or not (later.streams and later.duration and step)
+    ):
         return False
     stream_seconds = min(length(path, later.stream_rate) for path, _ in later.streams)
     slack = min(SLACK, 0.1 * later.duration)
     # The sound may have been paused in a gap between the rows.
     end = min(step, earlier.duration or stream_seconds) + later.duration
     return later.duration + slack < stream_seconds and end <= stream_seconds + slack
-
-
-def _stream_seconds(path: Path, rate: float | None) -> float:
-    """Return the seconds in a stream's file, or 0 if it is damaged, which reading will report."""
-    try:
-        if path.suffix.lower() == ".npy":
-            return open_array(path, rate or 0, "feature").duration
-        return open_sound(path).duration
-    except InputError:
-        return 0.0

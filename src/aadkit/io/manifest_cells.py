@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import TypeVar
 
 from aadkit.core import limits
@@ -13,30 +13,14 @@ from aadkit.core.columns import IDENTITY
 from aadkit.core.errors import InputError, choose
 from aadkit.core.trial import TrialInfo
 from aadkit.io.events import read_events
+from aadkit.io.paths import find_file
 from aadkit.io.placement import Row
-from aadkit.io.tables import Table, is_blank, talker_index
+from aadkit.io.tables import Table, is_blank, is_missing, talker_index
 
 T = TypeVar("T")
 GROUPS = ("stimulus", "speakers", "condition")
 _NO_STREAM: tuple[Path, int | None] = (Path(), None)
 _NO_LABELS: tuple[Attention, Path | None] = (Attention(), None)
-
-
-def find_file(folder: Path, cell: str) -> Path:
-    """Find the file that a cell names within a folder, with either slash and in any letter case."""
-    if not cell:
-        raise InputError("it is empty. Give a file's path, relative to the manifest.")
-    path = folder / cell.replace("\\", "/")
-    if path.exists():
-        return path
-    found = folder
-    for part in PureWindowsPath(cell).parts:
-        siblings = found.iterdir() if found.is_dir() else ()
-        alike = [p for p in siblings if p.name.casefold() == part.casefold()]
-        found = alike[0] if len(alike) == 1 else found / part
-    if not found.exists():
-        raise InputError(f"{path} does not exist. Give its path relative to the manifest.")
-    return found
 
 
 class RowParser:
@@ -85,6 +69,11 @@ class RowParser:
         )
         stimulus, speakers, condition = map(self._text, GROUPS)
         others = {name: self._text(name) for name in self._table.columns if name not in IDENTITY}
+        common = self._parse_cell("stream_start", self._not_negative, None)
+        own = [
+            self._parse_cell(f"stream_start_{k}", partial(self._own_start, mixed), None)
+            for k in range(1, len(streams) + 1)
+        ]
         return Row(
             place=f"{self._table.path}, row {self._number}",
             info=TrialInfo(subject, trial, stimulus, speakers, condition, others),
@@ -102,7 +91,8 @@ class RowParser:
             stream_rate=self._parse_cell(
                 "stream_rate", partial(self._rate, [p for p, _ in streams]), None
             ),
-            stream_start=self._parse_cell("stream_start", self._not_negative, None),
+            stream_start=common,
+            starts=tuple((common or 0.0) if start is None else start for start in own),
             attention=attention,
             labels=labels,
             onsets_from=self._parse_cell("onsets_from", self._onset_origin, ""),
@@ -139,7 +129,7 @@ class RowParser:
 
     def _text(self, column: str) -> str:
         cell = self._cells.get(column, "")
-        return "" if cell.casefold() in ("n/a", "nan") else cell
+        return "" if is_missing(cell) else cell
 
     def _names(self, column: str) -> tuple[str, ...]:
         text = self._text(column)
@@ -165,7 +155,16 @@ class RowParser:
     def _not_negative(self, column: str) -> float | None:
         value = self._table.number(self._number, column)
         if value is not None and value < 0:
-            raise InputError(f"it is {value:g}. Give seconds from the start of the stream's file.")
+            raise InputError(
+                f"it is {value:g}. Give seconds from the start of the stream's file. A talker who "
+                "starts late gets a negative one of their own, as in the column stream_start_2."
+            )
+        return value
+
+    def _own_start(self, mixed: bool, column: str) -> float | None:
+        value = self._table.number(self._number, column)
+        if value is not None and mixed:
+            raise InputError("the talkers in a mixture start together. Give stream_start alone.")
         return value
 
     def _whole_number(self, column: str) -> int | None:

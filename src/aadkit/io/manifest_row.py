@@ -9,6 +9,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.channels import are_unnamed
+from aadkit.core.columns import folded
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.lazy import (
     LazyArray,
@@ -21,29 +22,34 @@ from aadkit.core.progress import log
 from aadkit.core.separated import Separated
 from aadkit.core.trial import Trial, no_streams
 from aadkit.io import placement
+from aadkit.io.eeg import unpacking
 from aadkit.io.eeg.channel_types import not_eeg
 from aadkit.io.eeg.excerpts import channel_details, eye_channels
 from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.eeg.recording import Recording
-from aadkit.io.files import Series, open_array, open_talkers
+from aadkit.io.files import Series, open_talkers
 from aadkit.io.placement import Row
+from aadkit.io.row_streams import from_starts, open_streams
+from aadkit.io.schedule import Schedule
+from aadkit.io.sound_copy import sound_delay
 
 Separating = Callable[[Path, int], Separated]  # from a mixture's file and the number of talkers
 _MAX_REVERBERATION_TAIL = 1.0  # seconds; a mixture may go on while the room rings out
 
 
-def read_row(row: Row, separating: Separating | None = None) -> Trial:
+def read_row(row: Row, schedule: Schedule, separating: Separating | None = None) -> Trial:
     """Read the part of the EEG that a row names, with any streams, as a trial.
 
-    ``separating`` turns the row's mixture into talkers, if it has one.
+    The trial is checked against the others in its recording's ``schedule``. ``separating`` turns
+    the row's mixture into talkers, if it has one.
     """
     whole: Sequence[Series[Signal]]
     with error_context(_sound_location(row)):
         if separated := _open_mixture(row, separating) if row.mixed and separating else None:
-            whole, audio = [Series(s, separated.rate) for s in separated.stream_sources], True
+            whole = [Series(s, separated.rate) for s in separated.stream_sources]
         else:
-            whole, audio = _open_streams(row) if row.streams else ([], False)
-        streams = [_skip_to(stream, row.stream_start or 0) for stream in whole]
+            whole = open_streams(row) if row.streams else []
+        streams = from_starts(row, whole)
     with error_context(f"{row.place}, column eeg"):
         opened = open_eeg(row.eeg, row.eeg_stream, row.eeg_rate)
         with reading(row.eeg, "EEG"), error_context(row.eeg):
@@ -55,9 +61,16 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
             timed = opened if recording.channels == opened.channels else recording
             stream_seconds = max((stream.duration for stream in streams), default=0.0)
             anchor, start = placement.start(row, timed, stream_seconds)
+            rate = streams[0].rate if streams else recording.rate
+            delay = sound_delay(timed, start, [s.samples for s in streams], rate, row.audio)
     with error_context(row.place), reading(row.eeg, "EEG"):
-        duration = placement.duration(row, opened, anchor, start, streams)
-        rate = streams[0].rate if streams else recording.rate
+        timetable = schedule.on(timed)
+        duration = placement.duration(row, opened, anchor, start, streams, delay)
+        timetable.check(row, start, duration)
+        start += delay
+        attention = placement.attention(row, opened, start, duration)
+        if row.onsets_from == "recording":
+            attention = timetable.without_earlier_labels(row, attention, start)
         eeg = recording.lazy_read(details["channels"], start, duration)
         eyes = eye_channels(recording, details["channels"], start, duration)
     sounds = [lazy_slice(stream.samples, 0, round(duration * rate)) for stream in streams]
@@ -66,8 +79,8 @@ def read_row(row: Row, separating: Separating | None = None) -> Trial:
         return Trial(
             eeg_rate=recording.rate,
             stream_rate=rate,
-            attended=placement.attention(row, opened, start, duration),
-            audio=audio or None,
+            attended=attention,
+            audio=row.audio or None,
             recording=str(row.eeg.resolve()),
             eeg_start=start,
             places=row.places,
@@ -145,15 +158,17 @@ def _apply_channel_cells(row: Row, recording: Recording) -> tuple[Recording, tup
     elif not picks and are_unnamed(recording.channels) and recording.non_eeg:
         message = "%s names no columns, and more of them may not be EEG. Name each in 'channels'."
         log.warning(message, row.eeg)
-    known = {name.casefold(): name for name in recording.channels}
-    if absent := ", ".join(name for name in marked if name.casefold() not in known):
+    known = {folded(name): name for name in recording.channels}
+    if absent := ", ".join(name for name in marked if folded(name) not in known):
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")
-    bads = (*recording.bads, *(known[name.casefold()] for name in marked))
+    bads = (*recording.bads, *(known[folded(name)] for name in marked))
     return replace(recording, bads=bads), picks
 
 
 def _gives_names(row: Row, recording: Recording) -> bool:
-    return row.eeg.suffix.lower() == ".npy" or not set(row.channels) <= set(recording.channels)
+    return unpacking.extension(row.eeg) == ".npy" or not set(row.channels) <= set(
+        recording.channels
+    )
 
 
 def _open_mixture(row: Row, separating: Separating) -> Separated:
@@ -176,40 +191,3 @@ def _open_mixture(row: Row, separating: Separating) -> Separated:
         return np.hstack([np.pad(p, ((0, stop - first - len(p)), (0, 0))) for p in pieces])
 
     return replace(separated, references=LazyArray((length, len(clean)), np.dtype("f4"), fetch))
-
-
-def _open_streams(row: Row) -> tuple[Sequence[Series[Signal]], bool]:
-    arrays = [path for path, _ in row.streams if path.suffix.lower() == ".npy"]
-    if not arrays:
-        talkers = open_talkers(row.streams)
-        with error_context(row.streams[0][0]):
-            rate = talkers[0].rate
-            if row.stream_rate and abs(row.stream_rate - rate) > 0.01 * rate:
-                raise InputError(
-                    f"it is at {rate:g} Hz, and stream_rate says {row.stream_rate:g}. Empty that "
-                    "cell."
-                )
-        return talkers, True
-    if len(set(arrays)) < len(row.streams) or any(channel for _, channel in row.streams):
-        raise InputError(
-            f"with {arrays[0].name}, every talker needs a .npy file of their own. Do not repeat "
-            "one, or mix arrays with other files."
-        )
-    streams = [open_array(path, row.stream_rate or 0, "feature") for path in arrays]
-    if len({stream.samples.shape[1] for stream in streams}) > 1:
-        shapes = ", ".join(
-            f"{p.name} {s.samples.shape}" for p, s in zip(arrays, streams, strict=True)
-        )
-        raise InputError(
-            f"the shapes differ: {shapes}. Give every talker the same features, and check that "
-            "the eeg and stream columns are not swapped."
-        )
-    return streams, False
-
-
-def _skip_to(stream: Series[Signal], start: float) -> Series[Signal]:
-    if start >= stream.duration:
-        raise InputError(
-            f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."
-        )
-    return Series(lazy_slice(stream.samples, round(start * stream.rate)), stream.rate)

@@ -4,8 +4,10 @@ Times are seconds on the recording's time axis, which has room for the samples t
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from aadkit.core import limits
 from aadkit.core.attention import Attention
@@ -13,13 +15,15 @@ from aadkit.core.errors import InputError
 from aadkit.core.lazy import Signal
 from aadkit.core.progress import log
 from aadkit.core.trial import TrialInfo
-from aadkit.io.eeg import sidecars
+from aadkit.io.eeg import events_tsv, sidecars
 from aadkit.io.eeg.recording import Discontinuity, Recording
 from aadkit.io.files import Series
 from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
+from aadkit.io.tables import read_table
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
+_MOST_LOST = 0.5  # of a trial
 _SUSPECT_RATIO = 1.2  # a ratio of lengths that a tail seldom gives to the sample
 
 
@@ -35,6 +39,8 @@ class Row:
         The column eeg_start.
     streams
         Each talker's file and, for audio, any channel from 1.
+    starts
+        The seconds into each of those files at which the trial starts. They may be negative.
     labels
         The table that ``attention`` comes from, if any.
     alone
@@ -62,6 +68,7 @@ class Row:
     streams: tuple[tuple[Path, int | None], ...]
     stream_rate: float | None
     stream_start: float | None
+    starts: tuple[float, ...]
     attention: Attention
     labels: Path | None
     onsets_from: str
@@ -70,6 +77,12 @@ class Row:
     mixed: bool = False
     references: tuple[tuple[Path, int | None], ...] = ()
     places: tuple[float, ...] = ()
+
+    @property
+    def audio(self) -> bool:
+        """Whether its streams are sound files, and not arrays."""
+        suffixes = {path.suffix.lower() for path, _ in self.streams}
+        return bool(suffixes) and ".npy" not in suffixes
 
     @property
     def anchored(self) -> bool:
@@ -132,20 +145,44 @@ def _unanchored_start(row: Row, recording: Recording, stream_seconds: float) -> 
 
 
 def duration(
-    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Signal]]
+    row: Row,
+    recording: Recording,
+    anchor: float,
+    start: float,
+    streams: Sequence[Series[Signal]],
+    delay: float,
 ) -> float:
     """Return the seconds that a row's trial lasts, given the ``anchor`` and ``start`` found for it.
 
     Lengths that disagree usually mean a wrong rate or file, so they are refused and not cut. So is
-    a trial that crosses a break of unknown length.
+    a trial that crosses a break of unknown length, or that is mostly gap. The ``delay`` is the
+    seconds after ``start`` at which the recording's copy of the sound begins.
     """
     if not -recording.missing_before - 0.5 / recording.rate <= start < recording.duration:
         raise InputError(
             f"the trial starts at {start:g} s, outside the {recording.duration:g} s of "
             f"{row.eeg.name}. Give eeg_start in seconds, and check that the file is whole."
         )
-    if not streams:
-        return _eeg_only_duration(row, recording, anchor, start)
+    if delay:  # the copy says where the trial lies, as eeg_start would
+        row, start = replace(row, start=(row.start or 0) + delay), start + delay
+    if streams:
+        seconds = _duration_with_streams(row, recording, anchor, start, streams)
+    else:
+        seconds = _eeg_only_duration(row, recording, anchor, start)
+    inside = [(min(at + n, start + seconds) - max(at, start), at, n) for at, n in recording.gaps]
+    if (lost := sum(max(own, 0) for own, *_ in inside)) > _MOST_LOST * seconds:
+        _, at, length = max(inside)
+        raise InputError(
+            f"{lost:.6g} s of the trial's {seconds:.6g} s have no EEG: the times in {row.eeg.name} "
+            f"jump by {length:.6g} s at {at:.3f} s. If samples were lost there, remove this row or "
+            "shorten its duration. If not, the file's clock or timestamps are wrong."
+        )
+    return seconds
+
+
+def _duration_with_streams(
+    row: Row, recording: Recording, anchor: float, start: float, streams: Sequence[Series[Signal]]
+) -> float:
     available, stream_seconds = recording.duration - start, [stream.duration for stream in streams]
     wanted = row.duration or max(stream_seconds)
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rates, or split the trial.")
@@ -244,9 +281,10 @@ def attention(row: Row, recording: Recording, start: float, duration: float) -> 
     """
     onsets = row.attention.onsets
     if row.onsets_from == "recording" and row.labels:
-        own = sidecars.find(row.eeg).get(sidecars.EVENTS)
-        if own and own.samefile(row.labels):  # its onsets are timed as the recording's events are
-            onsets = tuple(map(recording.event_time, onsets))
+        own = sidecars.find(row.eeg).get(events_tsv.EVENTS)
+        if onsets and own and own.samefile(row.labels):  # they are timed as its events are
+            table = read_table(own, ["onset"])
+            onsets = tuple(events_tsv.true_times(table, recording, np.array(onsets)).tolist())
     if row.labels and row.onsets_from in ("recording", "streams"):
         origin = start if row.onsets_from == "recording" else row.stream_start or 0
         return Attention(tuple(onset - origin for onset in onsets), row.attention.talkers)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import chain
@@ -9,6 +10,14 @@ from itertools import chain
 import chardet
 
 _ENCODINGS = ("utf-8", "cp1252")  # among more, a detector mistakes a short text for another
+# A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops that.
+# Text that already starts with apostrophes before one gets another, so reading can undo it.
+FORMULA = r"'*[=+\-@\t\r]"
+
+
+def unescaped(cell: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell."""
+    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell
 
 
 @lru_cache  # a recording has the same few annotations thousands of times

@@ -1,5 +1,6 @@
 """Reading a score table, in which a user's own decoder scores each talker in each window."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,13 +52,27 @@ def read_scores(path: Path, window: float | None = None) -> list[ScoredTrial]:
             trials.setdefault((cells["subject"], cells["trial"]), []).append(row)
         except InputError as error:
             problems.append(f"row {number}, {error}")
-    raise_all(path, problems)
+    raise_all(path, problems + _two_spellings(trials))
     ordered = {name: np.array(sorted(rows, key=lambda r: r[1])) for name, rows in trials.items()}
     overall_hop = _usual_step(
         np.concatenate([np.diff(rows[:, 1]) for rows in ordered.values()]), 1.0
     )
     with error_context(path):
         return [_on_grid(*name, rows, overall_hop, window) for name, rows in ordered.items()]
+
+
+def _two_spellings(trials: Mapping[tuple[str, str], list[list[float]]]) -> list[str]:
+    """Return a problem for each listener or trial whose name is written in two letter cases."""
+    problems, spelling = {}, dict[tuple[str, ...], str]()
+    for (subject, trial), rows in trials.items():
+        for column, *names in (("subject", subject), ("trial", subject, trial)):
+            other = spelling.setdefault(tuple(map(str.casefold, names)), names[-1])
+            if other != names[-1] and tuple(names) not in problems:
+                problems[tuple(names)] = (
+                    f"row {rows[0][0]}, column {column}: {names[-1]!r} and {other!r} differ only "
+                    "in letter case. Write one name one way."
+                )
+    return list(problems.values())
 
 
 def _parse(table: Table, number: int, columns: list[str]) -> list[float]:

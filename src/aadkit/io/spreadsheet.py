@@ -6,11 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from aadkit.io.plain_text import FORMULA, unescaped
 from aadkit.store.files import atomic
 
-# A spreadsheet runs a cell that starts with one of these. An apostrophe in front stops that.
-# Text that already starts with apostrophes before one gets another, so reading can undo it.
-_FORMULA = r"'*[=+\-@\t\r]"
 _NEGATIVE = r"^'(-\d+\.?\d*)$"  # a plain number needs none, and would be text to other programs
 TEXT_COLUMNS = (
     "subject",
@@ -43,9 +41,9 @@ def _replace_text(table: pd.DataFrame, pattern: str, replacement: str) -> pd.Dat
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Return a copy with an apostrophe before text that a spreadsheet would run as a formula."""
-    escaped = _replace_text(table, f"^({_FORMULA})", r"'\1")
+    escaped = _replace_text(table, f"^({FORMULA})", r"'\1")
     escaped = _replace_text(escaped, _NEGATIVE, r"\1")
-    return escaped.rename(columns=lambda name: re.sub(f"^({_FORMULA})", r"'\1", str(name)))
+    return escaped.rename(columns=lambda name: re.sub(f"^({FORMULA})", r"'\1", str(name)))
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
@@ -58,7 +56,7 @@ def read_csv(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
     """Read back what ``write_csv`` wrote. The ``text`` columns are not taken for numbers."""
     text = [*TEXT_COLUMNS, *text]
     table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
-    table = table.rename(columns=lambda name: re.sub(f"^'({_FORMULA})", r"\1", name))
+    table = table.rename(columns=unescaped)
     for column in table.columns.intersection(text):
         table[column] = table[column].fillna("")
-    return _replace_text(table, f"^'({_FORMULA})", r"\1")
+    return _replace_text(table, f"^'({FORMULA})", r"\1")

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
-from aadkit.core.columns import IDENTITY, column_name
+from aadkit.core.columns import IDENTITY, column_name, composed
 from aadkit.core.errors import InputError, error_context, raise_all, reading
-from aadkit.io.plain_text import split_cells
+from aadkit.io.plain_text import split_cells, unescaped
 
 _MAX_HEADER_ROW = 100  # rows
 _BLANKS = {"", "n/a", "na", "nan", "none", "null", "#n/a", "unknown"}
@@ -43,10 +43,10 @@ class Table:
     separator: str
 
     @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """The decimal marks that this table uses in numbers that can be read only one way."""
+    def _decimal_marks(self) -> set[tuple[str, str]]:
+        """Each column with each decimal mark that it has in a number that reads only one way."""
         return {
-            mark
+            (column, mark)
             for row in self.rows.values()
             for column, cell in row.items()
             for mark in ".,"
@@ -57,7 +57,8 @@ class Table:
     def number(self, row: int, column: str) -> float | None:
         """Return a cell's number, or None if the cell is blank or the column is absent.
 
-        A cell such as 1,024 is refused unless the table shows that its mark is a decimal one.
+        A cell such as 1,024 is refused unless its column, or else the table, shows that its mark is
+        a decimal one. In a .tsv file, as in BIDS, other columns do not count against the dot.
         """
         cell = self.rows[row].get(column, "").replace("−", "-")
         if is_blank(cell):
@@ -66,7 +67,11 @@ class Table:
             raise InputError(f"{cell!r} is not a number. Write digits alone, as in 1024 or 0.5.")
         if _AMBIGUOUS_NUMBER.fullmatch(cell):
             mark = "," if "," in cell else "."
-            usual = self._decimal_marks or ({"."} if self.separator != ";" else set())
+            own = {used for name, used in self._decimal_marks if name == column}
+            others = {used for _, used in self._decimal_marks}
+            if mark == "." and self.path.suffix.lower() == ".tsv":
+                others = {mark}
+            usual = own or others or ({"."} if self.separator != ";" else set())
             if usual != {mark}:
                 raise InputError(
                     f"{cell!r} could be {value:g} or {value * 1000:g}. Write it without a "
@@ -91,6 +96,11 @@ class Table:
 def is_blank(cell: str) -> bool:
     """Tell whether a cell is empty or says that there is no value, as n/a does."""
     return cell.casefold() in _BLANKS
+
+
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell of free text is empty, or n/a as in BIDS, or NaN as pandas writes."""
+    return cell.casefold() in ("", "n/a", "nan")
 
 
 def lacks_value(cell: str) -> bool:
@@ -162,6 +172,8 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
     empty
         Whether a table without rows is accepted.
     """
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise InputError(f"{path} is in a format that is not read. Save it as xlsx or CSV.")
     with reading(path, "a table", "Save it as CSV in UTF-8, or as xlsx."):
         with error_context(path):
             limits.check("bytes", path.stat().st_size, limits.TABLE_BYTES, "Split the table.")
@@ -169,7 +181,7 @@ def read_table(path: Path, required: Collection[str], empty: bool = False) -> Ta
         found = []
         for separator, rows in _candidate_splits(path):
             for number, cells in enumerate(islice(rows, _MAX_HEADER_ROW), 1):
-                names = [column_name(cell) for cell in cells]
+                names = [column_name(unescaped(cell)) for cell in cells]
                 if set(required) <= set(names):
                     found.append(_build_table(path, names, enumerate(rows, number + 1), separator))
                     break
@@ -221,7 +233,7 @@ def _build_table(
     width = max(i for i, name in enumerate(names, 1) if name)
     kept, problems = {}, []
     for number, raw in rows:
-        cells = [cell.strip() for cell in raw]
+        cells = [unescaped(composed(cell.strip())) for cell in raw]
         if not any(cells) or (cells[0][:1].isalpha() and list(map(column_name, cells)) == names):
             continue
         # An unquoted decimal comma shifts the later cells, even if only an empty one falls off.

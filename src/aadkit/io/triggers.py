@@ -1,27 +1,38 @@
-"""Finding a trigger among a recording's codes, annotations, markers and events."""
+"""Finding a trigger among a recording's codes, annotations, markers and events.
+
+Each channel, stream or column that holds events is a source. The sources that have a trigger are
+compared, and an occurrence that they disagree on is in doubt, as is the count from there on.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain, pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from aadkit.core.attention import Array
+from aadkit.core.columns import folded
+from aadkit.core.display import some
 from aadkit.core.errors import InputError
-from aadkit.core.progress import log
-from aadkit.io.eeg.recording import Event, Recording
-from aadkit.io.eeg.sidecars import EVENTS
+from aadkit.core.progress import log, quietly
+from aadkit.io.eeg.events_tsv import EVENTS
+from aadkit.io.eeg.recording import Event, Recording, is_response
 
 _MERGE_SECONDS = 0.5  # seconds within which two sources mean one trigger
 _WARN_SECONDS = 0.02  # seconds by which they may differ without remark
 _MIN_TRIAL_SECONDS = 8.0  # seconds, at the least
 _MAX_LISTED = 20
+_NO_STARTS = ("bad", "edge", "boundary", "glitch")
+_FOUND = WeakKeyDictionary[Recording, dict[str, list[Event]]]()  # many rows seek the same trigger
 
 
+@lru_cache(maxsize=4096)
 def _normalised(text: str) -> str:
     """Normalise a trigger's name, so that case and spaces do not count, and 7, 07 and 7.0 agree."""
-    bare = re.sub(r"\s+", "", text).casefold()
-    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", bare)
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", re.sub(r"\s+", "", folded(text)))
 
 
 def matches_trigger(names: Sequence[str], trigger: str) -> bool:
@@ -42,55 +53,96 @@ def _by_source(events: Sequence[Event]) -> dict[str, list[Event]]:
     with the EEG.
     """
     sources = defaultdict(list)
-    for event in sorted(events, key=lambda event: event.source != EVENTS):
+    for event in sorted(events, key=lambda event: not event.source.startswith(EVENTS)):
         sources[event.source].append(event)
     return sources
 
 
-def trigger_times(recording: Recording, trigger: str) -> list[float]:
-    """Return the seconds at which a code or an annotation occurs, in order.
+def matching(events: Sequence[Event], trigger: str) -> dict[str, list[Event]]:
+    """Return the events that a trigger names, by their source.
 
-    A trigger of the form ``SOURCE:code`` is sought in one source only. Otherwise all sources count,
-    and of two events that nearly coincide, the better timed one is kept.
+    A trigger of the form ``SOURCE:code`` is sought in that source only. A response counts only
+    where nothing else matches, and BrainVision's other types only where no stimulus does.
     """
     source, colon, code = trigger.partition(":")
-    found = [event for event in recording.all_events if matches_trigger(event.names, trigger)] or [
+    found = [event for event in events if matches_trigger(event.names, trigger)] or [
         event
-        for event in recording.all_events
+        for event in events
         if colon
-        and _normalised(event.source) == _normalised(source)
+        and _normalised(source) in map(_normalised, (event.source, *event.source.split("/")))
         and matches_trigger(event.names, code)
     ]
-    times, sources = np.zeros(0), _by_source(found)
-    for events in sources.values():
-        own = np.unique([round(event.time, 6) for event in events])
-        distances = np.abs(own[:, None] - times).min(axis=1, initial=np.inf)
-        if len(times) and (len(own) != len(times) or distances.max() > _WARN_SECONDS):
-            counts = " and ".join(f"{len(e)} time(s) in {name}" for name, e in sources.items())
+    kinds = {event: _normalised(event.names[0]).rpartition("/")[0] for event in found}
+    if "stimulus" in kinds.values():
+        found = [event for event in found if kinds[event] in ("", "stimulus")]
+    sent = [event for event in found if not is_response(f"{kinds[event]} {event.source}")]
+    return _by_source(sent or found)
+
+
+def occurrences(events: Sequence[Event], trigger: str) -> list[Event]:
+    """Return a trigger's occurrences in order. Of sources that agree, the best timed counts."""
+    sources, merged = matching(events, trigger), list[Event]()
+    for own in sources.values():
+        distinct = list({round(event.time, 6): event for event in own}.values())
+        distances = _distances(distinct, merged)
+        if distances[distances <= _MERGE_SECONDS].max(initial=0) > _WARN_SECONDS:
             log.warning(
-                "Trigger %r occurs %s, and not at the same times. All count, and where two nearly "
-                "coincide, the first named. To use one alone, write it as %r.",
-                *(trigger, counts, f"{events[0].source}:{trigger}"),
+                "Trigger %r is not at quite the same times in %s. The first named counts. To use "
+                "another, write it as %r.",
+                *(trigger, " and ".join(sources), f"{own[0].source}:{own[0].names[0]}"),
             )
-        times = np.sort(np.r_[times, own[distances > _MERGE_SECONDS]])
-    return [float(time) for time in times]
+        merged += [e for e, far in zip(distinct, distances > _MERGE_SECONDS, strict=True) if far]
+    for name, own in sources.items():
+        for n in np.flatnonzero(_distances(merged, own) > _MERGE_SECONDS):
+            event, code = merged[n], display_name(own[0])
+            merged[n] = event._replace(
+                doubt=f"{event.source} has it and {name} does not. To count in one of them alone, "
+                f"write the trigger as in '{name}:{code}'"
+            )
+    return sorted(merged)
+
+
+def unambiguous(events: Sequence[Event], source: str, name: str) -> str:
+    """Return the trigger for one source's events of a name: that alone, if others agree."""
+    with quietly():
+        anywhere, here = occurrences(events, name), occurrences(events, f"{source}:{name}")
+    alike = [event.doubt for event in anywhere] == [event.doubt for event in here]
+    return name if alike else f"{source}:{name}"
+
+
+def _distances(events: Sequence[Event], others: Sequence[Event]) -> Array:
+    """Return the (event,) seconds to the nearest of the others."""
+    times, near = [e.time for e in events], np.sort([-np.inf, np.inf, *(e.time for e in others)])
+    after = np.searchsorted(near, times)
+    return np.asarray(np.minimum(near[after] - times, times - near[after - 1]))
 
 
 def trigger_time(recording: Recording, trigger: str, occurrence: int | None) -> float:
     """Return the seconds from the recording's start to one occurrence of a trigger.
 
-    ``occurrence`` counts from 1, and may be None if the trigger occurs only once.
+    ``occurrence`` counts from 1, and may be None if the trigger occurs only once. It is refused if
+    that occurrence or an earlier one is in doubt.
     """
-    times = trigger_times(recording, trigger)
-    if not times:
-        found = "; ".join(describe_triggers(recording)) or "none"
-        raise InputError(f"there is no trigger {trigger!r}. Choose among: {found}.")
-    if (occurrence is None and len(times) > 1) or (occurrence or 1) > len(times):
+    known = _FOUND.setdefault(recording, {})
+    if not (found := known.get(trigger)):
+        found = known[trigger] = occurrences(recording.all_events, trigger)
+    if not found:
+        listed = "; ".join(describe_triggers(recording)) or "none"
+        raise InputError(f"there is no trigger {trigger!r}. Choose among: {listed}.")
+    if doubtful := next((event for event in found[:occurrence] if event.doubt), None):
+        sampled = doubtful.source in recording.channels  # then only the count is in doubt
+        times = f" It was found at {some([f'{e.time:.3f}' for e in found], 100)} s." * sampled
         raise InputError(
-            f"trigger {trigger!r} occurs {len(times)} time(s). "
-            f"Say which in the column 'occurrence', from 1 to {len(times)}."
+            f"trigger {trigger!r} is in doubt at {doubtful.time:.3f} s, and so is its occurrence "
+            f"from there on: {doubtful.doubt}. If you know the trial's start, give it in "
+            f"eeg_start, without a trigger.{times}"
         )
-    return times[(occurrence or 1) - 1]
+    if (occurrence is None and len(found) > 1) or (occurrence or 1) > len(found):
+        raise InputError(
+            f"trigger {trigger!r} occurs {len(found)} time(s). Say which in the column "
+            f"'occurrence', from 1 to {len(found)}. `aadkit inspect` lists a recording's triggers."
+        )
+    return found[(occurrence or 1) - 1].time
 
 
 def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
@@ -107,7 +159,7 @@ def likely_starts(events: Sequence[tuple[float, str]]) -> set[str]:
     min_spacing = _MIN_TRIAL_SECONDS
     for name in sorted(times, key=lambda name: (-len(times[name]), -np.median(quiet[name]))):
         spacing = min(np.diff(sorted(chain(times[name], *taken.values()))), default=np.inf)
-        if spacing >= min_spacing and not name.casefold().startswith(("bad", "edge", "boundary")):
+        if spacing >= min_spacing and not name.casefold().startswith(_NO_STARTS):
             min_spacing = min_spacing if taken else max(min_spacing, np.median(quiet[name]) / 2)
             taken[name] = times[name]
     return set(taken)
@@ -119,7 +171,7 @@ def display_name(event: Event) -> str:
 
 
 def describe_triggers(recording: Recording) -> list[str]:
-    """Return a line for each source, with its codes or texts, their counts and first times."""
+    """Return a line for each source, with its codes, their counts, first times and doubts."""
     lines = []
     for source, events in _by_source(recording.all_events).items():
         counts = Counter(map(display_name, events))
@@ -128,4 +180,10 @@ def describe_triggers(recording: Recording) -> list[str]:
         more = f" and {len(counts) - _MAX_LISTED} more" if len(counts) > _MAX_LISTED else ""
         place = f"channel {source}" if source in recording.channels else source
         lines.append(f"{', '.join(listed)}{more} in {place}")
+        if doubtful := [event for event in events if event.doubt]:
+            first = min(doubtful)
+            lines[-1] += (
+                f". Of these, {len(doubtful)} in doubt, the first being {display_name(first)!r} at "
+                f"{first.time:.6g} s: {first.doubt}"
+            )
     return lines

@@ -9,7 +9,8 @@ from scipy import signal
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.io.files import open_audio, read_samples, resampled
+from aadkit.core.lazy import read_all
+from aadkit.io.files import as_mono, open_audio, read_samples, resampled
 from aadkit.listening.settings import ListenSettings
 from aadkit.live.audio_settings import levelled
 from aadkit.simulation.voices import AUDIO_RATE, Voice, speak
@@ -103,7 +104,8 @@ def read(path: Path, block: float) -> tuple[Array, float]:
     """
     with open_audio(path, "Give a sound file, such as WAV, FLAC or MP3.") as file:
         rate = file.samplerate
-        wave = np.nan_to_num(read_samples(path, file, _LONGEST * rate).mean(axis=1), posinf=0)
+        sound = np.nan_to_num(read_samples(path, file, _LONGEST * rate), posinf=0, neginf=0)
+    wave = read_all(as_mono(sound))[:, 0]
     if len(wave) < _FEWEST_BLOCKS * block * rate:
         seconds = math.floor(10 * len(wave) / rate) / 10
         raise InputError(

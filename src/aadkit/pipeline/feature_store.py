@@ -136,7 +136,7 @@ class FeatureStore:
 
     @cached_property
     def _settings_key(self) -> str:
-        used = {"channels", "candidates", "ignored", "sizes", "reference", "bands"}
+        used = {"channels", "candidates", "ignored", "sizes", "reference", "sides", "bands"}
         inputs = self.frontend.inputs.model_dump(include=used)
         return digest(self.frontend.settings.model_dump(), inputs)
 

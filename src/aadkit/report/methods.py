@@ -150,6 +150,7 @@ def _on_frontends(design: Design) -> Iterator[str]:
         ]
         if ways := [_REFERENCES.get(r, f"re-referenced to {plain(r)}") for r in references]:
             steps.append(" or ".join(ways) + " (by fold)" * (len(ways) > 1))
+            steps[-1] += " on each side of the head" * own.each_side
         steps += ["scaled by its running spread"] * (own.scaling != "none")
         said = of_fits(design, fits, f"The EEG was {joined(steps)}.")
         reads_speech = any(fit.reads_speech for fit in fits) and design.streams

@@ -12,24 +12,30 @@ from aadkit.analysis.responses.shifts import max_statistic_p
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
 from aadkit.frontend.filters import safe_divide
+from aadkit.io.eeg.montages import named_ear
 
 COLUMNS = ["cluster", "feature", "sign", "first_lag", "last_lag", "channels", "mass", "p"]
 ALPHA = 0.05
 PERMUTATIONS = 1024
 _MIN_POSITIONS = 8
+_FARTHEST = 0.1  # metres; the 10-20 system's neighbours are nearer, and the two ears are not
 _BATCH_POINTS = 2**18  # of the draws whose clusters are found together
 
 
 def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -> Any:
     """Return the sparse (channel, channel) adjacency matrix, by MNE's Delaunay triangulation.
 
-    A channel without a position in ``places`` has no neighbour, and none has if too few are placed.
+    Electrodes that lie far apart are no neighbours, so that no cluster joins the two ears. Those
+    without a position in ``places``, or all if too few are placed, have only the others in their
+    ear.
     """
     import mne
 
     placed = list({places[name]: n for n, name in enumerate(channels) if name in places}.values())
-    adjacency = np.eye(len(channels), dtype=bool)
-    if len(placed) >= _MIN_POSITIONS:
+    triangulated = set(placed) if len(placed) >= _MIN_POSITIONS else set()
+    ears = np.array(["" if n in triangulated else named_ear(c) for n, c in enumerate(channels)])
+    adjacency = np.eye(len(channels), dtype=bool) | ((ears[:, None] == ears) & (ears != ""))
+    if triangulated:
         positions = {str(n): np.array(places[channels[n]]) for n in placed}
         montage = mne.channels.make_dig_montage(positions, coord_frame="head")
         with mne.use_log_level("error"):
@@ -38,7 +44,8 @@ def channel_adjacency(channels: Sequence[str], places: Mapping[str, Position]) -
                 found = mne.channels.find_ch_adjacency(info, "eeg")[0]
             except (spatial.QhullError, ValueError):  # they lie on a line, or on top of each other
                 return sparse.coo_array(adjacency)
-        adjacency[np.ix_(placed, placed)] |= found.toarray().astype(bool)
+        near = spatial.distance_matrix(*[list(positions.values())] * 2) <= _FARTHEST
+        adjacency[np.ix_(placed, placed)] |= found.toarray().astype(bool) & near
     return sparse.coo_array(adjacency)
 
 

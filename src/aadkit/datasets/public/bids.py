@@ -7,13 +7,15 @@ from aadkit.core.errors import InputError
 from aadkit.core.study import Entry
 from aadkit.datasets.public.reader import Reader
 from aadkit.io import bids
+from aadkit.io.bids_events import BidsOptions
+from aadkit.io.eeg.inheritance import root_of
 from aadkit.io.manifest import REQUIRED, read_manifest
 from aadkit.io.tables import as_table
 
 
-def _entries(files: Sequence[Path], options: bids.BidsOptions) -> list[Entry]:
+def _entries(files: Sequence[Path], options: BidsOptions) -> list[Entry]:
     paths = bids.recordings(files)
-    root = bids.root_of(paths[0])
+    root = root_of(paths[0])
     rows = bids.rows(paths, options, root)
     if not any(row["stream_1"] for row in rows):
         raise InputError(
@@ -25,9 +27,9 @@ def _entries(files: Sequence[Path], options: bids.BidsOptions) -> list[Entry]:
 
 
 READER = Reader(
-    bids.BidsOptions,
+    BidsOptions,
     lambda files: bool(bids.recordings(files)),
     _entries,
-    r"sub-.*_eeg\.\w+",
+    r"sub-.*_eeg\.[\w.]+",
     bids.subject_of,
 )

@@ -24,7 +24,7 @@ from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import signals
 from aadkit.datasets.public.reader import Reader
 from aadkit.io import mat
-from aadkit.io.lengths import check_lengths
+from aadkit.io.lengths import SLACK, check_lengths
 
 _FILES = r"(pre_)?data(?:Sub|Participant)_?(.+)\.mat"
 
@@ -44,6 +44,7 @@ class CndOptions(Options):
     ignored: str = ""
     modality: str = ""
     tail: NonNegativeFloat | None = None
+    padding: NonNegativeFloat | None = None
     form: Literal["raw", "preprocessed"] | None = None
 
     @model_validator(mode="after")
@@ -91,10 +92,15 @@ class _Stimuli:
 
 @dataclass(frozen=True)
 class _Listener:
-    """Where a listener's trials are. Each stream is a stimulus file and a feature's row in it."""
+    """Where a listener's trials are.
+
+    Each stream is a stimulus file and a feature's row in it. The ``padding`` is the number of
+    samples in each trial before its sound starts.
+    """
 
     neural: Path
     modality: str
+    padding: tuple[int, ...]
     trials: int
     streams: tuple[tuple[Path, int], ...]
 
@@ -146,11 +152,14 @@ def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) ->
                 raise ValueError(f"its rate is not the {stimuli.rate:g} Hz of {source.name}")
             streams.append((other, ignored.row(options.streams[0]) if ignored.data[1:] else 0))
     with mat.layout_errors(path, "CND"):
+        padding = _padding(neural, len(present), options.padding)
         for file, row in streams if any(present) else ():
-            _check_lengths(neural, _stimuli(file, len(present)), row, present, options.tail)
+            _check_lengths(neural, padding, _stimuli(file, len(present)), row, present, options)
     if not all(present):
         log.warning("%s: %d empty trial(s) are left out.", path, present.count(False))
-    listener = _Listener(path, options.modality, len(present), tuple(streams))
+    listener = _Listener(
+        path, options.modality, tuple(padding.tolist()), len(present), tuple(streams)
+    )
     # A label that never changes could be learned from the order of the streams alone.
     constant = len({k for one in attention for k in one.talkers} - {UNKNOWN}) == 1
     groups = zip(stimuli.per_trial("stimIdxs"), stimuli.conditions(), strict=True)
@@ -163,20 +172,47 @@ def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) ->
     return entries
 
 
-def _eeg(neural: Mapping[str, Any], index: int) -> Array:
-    """Return a view of a trial's (time, channel) samples, from the start of the sound."""
-    padding = int(np.sum(neural.get("paddingStartSample", 0)))
-    return np.atleast_1d(mat.cells(neural["data"])[index])[max(padding, 0) :]
+def _padding(neural: Mapping[str, Any], trials: int, seconds: float | None) -> Array:
+    """Return the (trial,) samples before the sound: so many ``seconds``, or as the file says.
+
+    The CNSP scripts leave ``paddingStartSample`` as it was when they cut the padding off, and only
+    add that step to the ``processingPipeline``.
+    """
+    stated = np.ravel(neural.get("paddingStartSample", []))
+    steps = " ".join(mat.texts(neural.get("processingPipeline", [])))
+    if seconds is not None:
+        stated = np.array([round(seconds * mat.number(neural["fs"]))])
+    elif not stated.size or re.search(r"padding.?remov|remov\w*.?padding", steps, re.IGNORECASE):
+        stated = np.zeros(1)
+    return np.broadcast_to(np.maximum(stated, 0).astype(int), trials)
 
 
 def _check_lengths(
-    neural: Mapping[str, Any], stimuli: _Stimuli, row: int, present: list[bool], tail: float | None
+    neural: Mapping[str, Any],
+    padding: Array,
+    stimuli: _Stimuli,
+    row: int,
+    present: list[bool],
+    options: CndOptions,
 ) -> None:
+    """Refuse a rate, or a padding, that the lengths of the EEG and of one feature contradict."""
     rate, places = check_rate("fs", mat.number(neural["fs"])), np.flatnonzero(present).tolist()
-    eeg = [len(_eeg(neural, k)) / rate for k in places]
-    sound = [len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places]
+    cut = padding[places] / rate
+    eeg = np.array([len(np.atleast_1d(mat.cells(neural["data"])[k])) / rate for k in places])
+    sound = np.array([len(np.atleast_1d(stimuli.data[row][k])) / stimuli.rate for k in places])
+    rounding = 2 / min(rate, stimuli.rate)
+    is_gone = (eeg > sound - rounding) & (eeg - cut < sound - np.clip(cut / 2, rounding, SLACK))
+    if options.padding is None and is_gone.mean() > 0.5:
+        n = int(is_gone.argmax())
+        raise InputError(
+            f"paddingStartSample says that the sound starts {cut[n]:g} s into the EEG, but a trial "
+            f"has only {eeg[n]:g} s of EEG for {sound[n]:g} s of streams. The padding may have "
+            "been cut off, or the EEG resampled. Give its length with --reader padding=SECONDS."
+        )
     remedy = "They are the fields fs. If both are right, allow it with --reader tail=SECONDS."
-    check_lengths(eeg, sound, rate, stimuli.rate, tail=tail, remedy=remedy)
+    check_lengths(
+        (eeg - cut).tolist(), sound.tolist(), rate, stimuli.rate, tail=options.tail, remedy=remedy
+    )
 
 
 def _single_file(found: Sequence[Path], neural: Path, name: str) -> Path:
@@ -286,7 +322,9 @@ def _read(
         count = len(streams)
         streams = [streams[(k - rotation) % count] for k in range(count)]
         talkers = tuple(k if k == UNKNOWN else (k + rotation) % count for k in attention.talkers)
-        eeg = mat.columns(_eeg(neural, index))
+        eeg = mat.columns(
+            np.atleast_1d(mat.cells(neural["data"])[index])[listener.padding[index] :]
+        )
         labels = _channels(neural.get("chanlocs")) or numbered_names(eeg.shape[1])
         eeg, channels = signals.scalp_channels(eeg, labels)
         details = {**channels, **asdict(info)}

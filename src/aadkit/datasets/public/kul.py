@@ -73,11 +73,12 @@ def _listener_entries(
             replayed = mat.number(trial.get("repetition", 0)) or names[0].startswith("rep_")
             if replayed and not repetitions:
                 continue
-            stories = (re.sub(r"^rep_|_dry|_hrtf|\.wav$", "", name) for name in names)
+            stories = sorted(map(_story, names))
             info = TrialInfo(
                 path.stem.upper(),
                 mat.text(trial.get("TrialID", index + 1)),
-                stimulus="+".join(sorted(stories)),
+                stimulus="+".join(stories),
+                speakers="+".join(story.replace("story", "narrator") for story in stories),
                 condition=mat.text(trial.get("condition")),
             )
             ear = _attended_ear(trial, names, info)
@@ -86,6 +87,16 @@ def _listener_entries(
         if not entries:
             raise InputError("It has only repeated trials. Add --reader repetitions=true.")
     return entries
+
+
+def _story(name: str) -> str:
+    """Name the story in a sound file. Each of the four has its own narrator, and two parts.
+
+    A track goes on from part 1 to part 2, and with another story from part 3 to part 4.
+    """
+    if not (match := re.search(r"part([1-4])_track([12])", name)):
+        raise ValueError(f"the stimulus {name} has no part and track")
+    return f"story{2 * (int(match[1]) > 2) + int(match[2])}"
 
 
 def _attended_ear(trial: Mapping[str, Any], names: Sequence[str], info: TrialInfo) -> int:

@@ -28,7 +28,14 @@ from aadkit.store.digests import digest
 
 # With so few channels, a reference, a running scale or the removal of blinks would take out the
 # very thing that is looked for.
-_FOR_EYES = {"channels": (), "exclude": (), "reference": "none", "scaling": "none", "noisy": 0.0}
+_FOR_EYES = {
+    "channels": (),
+    "exclude": (),
+    "reference": "none",
+    "each_side": False,
+    "scaling": "none",
+    "noisy": 0.0,
+}
 
 
 def eye_frontend(frontend: Frontend, trials: Sequence[TrialFacts]) -> Frontend | None:

@@ -11,6 +11,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.io.eeg.raw import events_of, samples_of
 from aadkit.io.eeg.recording import Recording, Source
+from aadkit.io.paths import spelt_path
 from aadkit.io.plain_text import decoded
 
 _SEGMENT = re.compile(rb"^Mk\d+=New Segment,[^,\n]*,(\d+)(?:,\d*,\d*,(\d*))?", re.MULTILINE)
@@ -24,24 +25,36 @@ def read(source: Source) -> Recording:
     markers = _companion_file(source.path, "MarkerFile", ".vmrk")
     if data is None:
         raise InputError(
-            f"{source.path} has no data file beside it. Copy its .eeg and .vmrk files there too."
+            f"{source.origin} has no data file beside it. Copy its .eeg and .vmrk files there too."
         )
-    if markers is None and _named_file(source.path, "MarkerFile"):
-        log.warning("%s lacks its .vmrk file, so no trigger or pause in it is known.", source.path)
+    if markers is None and _field(source.path, "MarkerFile"):
+        log.warning(
+            "%s lacks its .vmrk file, so no trigger or pause in it is known.", source.origin
+        )
     files = {
         "data_fname": data.absolute(),
         "marker_fname": markers.absolute() if markers else False,
     }
     raw = mne.io.read_raw_brainvision(source.path, overrides=files, verbose="error")
     recording = samples_of(raw)
+    stated = int(_field(source.path, "DataPoints") or recording.length)
+    # With one channel after the other, a wrong length mixes them up. Otherwise it cuts the end.
+    if (
+        stated != recording.length
+        and _field(source.path, "DataOrientation").upper() == "VECTORIZED"
+    ):
+        raise InputError(
+            f"{source.origin} says {stated} DataPoints, and {data.name} holds {recording.length}. "
+            "Export or copy it again."
+        )
     dropped_samples = _dropped_samples(markers.read_bytes(), recording) if markers else {}
     events = events_of(raw.annotations, end=(recording.length - 1) / recording.rate)
     return replace(recording, dropped_samples=dropped_samples).with_events(events)
 
 
-def _named_file(header: Path, field: str) -> Path | None:
+def _field(header: Path, field: str) -> str:
     match = re.search(rf"^{field} *= *(\S.*)".encode(), header.read_bytes(), re.MULTILINE | re.I)
-    return header.parent / decoded(match[1]).strip() if match else None
+    return decoded(match[1]).strip() if match else ""
 
 
 def _companion_file(header: Path, field: str, *suffixes: str) -> Path | None:
@@ -49,7 +62,7 @@ def _companion_file(header: Path, field: str, *suffixes: str) -> Path | None:
 
     A renamed copy names the original's files, which may well lie beside it.
     """
-    named = _named_file(header, field)
+    named = spelt_path(header.parent, name) if (name := _field(header, field)) else None
     endings = [named.suffix, *suffixes] if named else suffixes
     found = next(filter(Path.is_file, map(header.with_suffix, endings)), None)
     if not (named and named.is_file()):

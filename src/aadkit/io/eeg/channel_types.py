@@ -4,21 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from aadkit.core.columns import folded
 from aadkit.core.errors import InputError
 
-TRIGGER, SOUND, EYES = "trigger", "sound", "eyes"
+TRIGGER, SOUND, EYES, AUXILIARY = "trigger", "sound", "eyes", "auxiliary"
 # For each kind: words that may stand anywhere in a name, and names that must be whole.
 _NAMES = {
-    EYES: (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|loc|roc"),
-    "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"pulse|s[ap]o2|hr"),
-    "muscle": (r"\w*emg\w*", r"chin ?\d?"),
+    EYES: (r"\w*eog\w*|[hv]eo.?|eyes?|gaze|pupil", r"(io|lo|so) ?\d?|[lr]oc( .+)?"),
+    "heart": (r"\w*(ecg|ekg)\w*|ppg|pleth?|heart\w*", r"(pulse|s[ap]o2|hr|mcg)( .+)?"),
+    "muscle": (r"\w*emg\w*", r"chin ?\d?( .+)?"),
     SOUND: (
         r"audio\w*|aud|sound|snd|mic|microphone|speech|voice|envelope|env|stim ?trac?k|talker"
         r"|speaker|spk|(head|ear)phones?|line ?in",
         r"wav ?\d?",
     ),
     TRIGGER: (
-        r"trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|din",
+        r"d?trig\w*|trg|sti|stim|stimulus|status|markers?|events?|ttl|digital|dig|din",
         r"(ste ?)?sync ?\d?|elements",
     ),
     "counter": (
@@ -35,9 +36,10 @@ _NAMES = {
         r"acc|accel\w*|gyro\w*|gyr|mag|magnet\w*|quat\w*|imu|mot|motion",
         r"[xyz]( dir)?|q[0-3]|roll|pitch|yaw",
     ),
-    "auxiliary": (
+    AUXILIARY: (
         r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
-        r"(exg|ana|aib|bip|dc) ?\d*|(ex|ergo?) ?\d+|other( \d+)?|not used( \d+)?",
+        r"(exg|ana|aib|bip|dc) ?\d*|(ex|erg) ?\d+|ergo ?(\d*|l|r|left|right)|(erg|pol|bio) .+"
+        r"|other( \d+)?|not used( \d+)?",
     ),
 }
 _PATTERNS = {
@@ -53,8 +55,13 @@ def words(name: str) -> str:
 
 
 def named_kind(name: str) -> str:
-    """Return the kind of non-EEG channel that a name or a type suggests, or "" for none."""
-    forms = (re.sub(r"[\W_]+", " ", name.casefold()).strip(), words(name))
+    """Return the kind of non-EEG channel that a name or a type suggests, or "" for none.
+
+    EDF puts a channel's type before its name, as in ``SaO2 X9``. Some writers call all of them EEG,
+    as in ``EEG EXG1``.
+    """
+    forms = [re.sub(r"[\W_]+", " ", name.casefold()).strip(), words(name)]
+    forms += [forms[0].removeprefix("eeg ")] if len(forms[0]) > len("eeg x") else []
     return next(
         (kind for kind, pattern in _PATTERNS.items() if any(map(pattern.search, forms))), ""
     )
@@ -85,12 +92,12 @@ def pick_channels(
         The channels that were asked for, in any letter case. By default all EEG channels are used.
     """
     if picks:
-        known = {name.casefold(): name for name in names}
-        if absent := [name for name in picks if name.casefold() not in known]:
+        known = {folded(name): name for name in names}
+        if absent := [name for name in picks if folded(name) not in known]:
             raise InputError(
                 f"there is no channel {', '.join(absent)}. Choose among {' '.join(names)}."
             )
-        return [known[name.casefold()] for name in picks]
+        return [known[folded(name)] for name in picks]
     if len(others) == len(names):
         raise InputError(
             "no channel is EEG. Name the ones to use in the manifest's column 'channels' "

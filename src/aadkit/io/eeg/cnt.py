@@ -18,6 +18,8 @@ from aadkit.io.eeg.recording import Recording, Source
 _HEADER_BYTES, _CHANNEL_BYTES = 900, 75  # bytes
 _OVERFLOW_BYTES = 2e9  # bytes; past this, the header's pointer to the event table overflows
 _PROBE_BYTES = 2**22  # bytes
+_COMPARED = 128  # samples on each side of the header's count
+_UNLIKE = 4.0  # the factor by which the steps from sample to sample differ in other bytes
 
 
 def read(source: Source) -> Recording:
@@ -34,7 +36,8 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
     """Open a Neuroscan file as an MNE ``Raw``, with no samples loaded.
 
     The width of a sample is the one that agrees with the header's count, or else ``bits``, or else
-    a guess from the samples.
+    a guess from the samples. Where there is room for more samples than the header counts, those are
+    kept only if they go on as the EEG did, since a clipped file has other bytes there.
     """
     from mne.io import read_raw_cnt
 
@@ -52,12 +55,25 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
             _PROBE_BYTES if size >= _OVERFLOW_BYTES else min(_PROBE_BYTES, end - start)
         )
     stated = next((b for b in (16, 32) if 8 * (end - start) == b * channels * count), None)
-    return read_raw_cnt(
+    counted = words[: 2 * channels * count] if count >= _COMPARED else words
+    raw = read_raw_cnt(
         path,
-        data_format=f"int{stated or bits or _guess_sample_bits(words)}",
+        data_format=f"int{stated or bits or _guess_sample_bits(counted)}",
         recompute_n_samples=size < _OVERFLOW_BYTES,
         verbose="error",
     )
+    if _COMPARED <= count < raw.n_times and not _goes_on(raw, count):
+        raw.crop(tmax=raw.times[count - 1], verbose="error")
+    return raw
+
+
+def _goes_on(raw: Any, count: int) -> bool:
+    """Tell whether the samples after the first ``count`` join on to those, and vary as much."""
+    samples = raw.get_data(start=count - _COMPARED, stop=count + _COMPARED, verbose="error")
+    steps = np.median(np.abs(np.diff(samples)), axis=0)
+    before, join, after = np.split(steps, [_COMPARED - 1, _COMPARED])
+    usual, later = np.median(before), np.median(after if len(after) else join)
+    return bool(max(join[0], later) <= _UNLIKE * usual and usual <= _UNLIKE * later)
 
 
 def _guess_sample_bits(content: bytes) -> int:

@@ -1,9 +1,9 @@
 """Reading EDF and BDF files.
 
-MNE opens them, but reads the data records of a discontinuous file as if they followed each other.
+MNE gives the samples, but reads the data records as if they followed each other. So their own
+times, and the annotations that count by those, are read in ``edf_times.py``.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import read_blocks
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind
-from aadkit.io.eeg.raw import events_of, samples_of
-from aadkit.io.eeg.recording import Event, Recording, Source, dropped_samples_from
+from aadkit.io.eeg.edf_times import with_times
+from aadkit.io.eeg.raw import samples_of
+from aadkit.io.eeg.recording import Recording, Source
 from aadkit.io.eeg.trigger_codes import are_integers
-from aadkit.io.plain_text import decoded
 
 _HEADER_BLOCK = 256  # bytes of header for the file, and again for each signal
 _ANY_BYTES = "latin-1"  # MNE refuses a whole file for one annotation that is not UTF-8
@@ -83,38 +83,18 @@ class _Header:
 
 def read(source: Source) -> Recording:
     """Read a recording, and put its data records at their own start times."""
-    import mne
-
     header = _Header.of(source.path)
-    raw = _open(source.path, header)
-    recording = _with_whole_only(samples_of(raw), header)
+    if (header.sample_bytes == 3) != (source.path.suffix == ".bdf"):
+        kind = "bdf" if header.sample_bytes == 3 else "edf"
+        raise InputError(f"{source.origin} has the header of {kind.upper()}. Rename it to .{kind}.")
+    recording = _with_whole_only(samples_of(_open(source.path, header)), header)
     for name in set(header.slower()) & set(recording.channels):
         if named_kind(name) == TRIGGER:
             recording = _with_zero_order_hold(
                 recording, samples_of(_open(source.path, header, include=[name]))
             )
-    if not header.discontinuous:
-        return recording.with_events(_events(raw.annotations, (raw.n_times - 1) / recording.rate))
-    starts = _record_starts(source.path, header)
-    firsts = range(0, recording.length, recording.length // len(starts))
-    dropped = {
-        n: count
-        for n, count in dropped_samples_from(firsts, starts, recording.rate).items()
-        if count
-    }
-    if overlaps := [n for n, count in dropped.items() if count < 0]:
-        raise InputError(
-            f"{source.path} has a record, {overlaps[0] / recording.rate:g} s into its samples, "
-            "that starts before the last has ended. Export it again."
-        )
-    # The Raw's own annotations end with its samples, before the recording does.
-    events = _events(mne.read_annotations(source.path, encoding=_ANY_BYTES), np.inf)
-    return replace(recording, dropped_samples=dropped, events_on_axis=True).with_events(events)
-
-
-def _events(annotations: Any, end: float) -> Iterator[Event]:
-    for event in events_of(annotations, end=end):
-        yield event._replace(names=(decoded(event.names[0].encode(_ANY_BYTES)),))
+    with error_context(source.origin):
+        return with_times(recording, _annotation_bytes(source.path, header), header.discontinuous)
 
 
 def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
@@ -125,7 +105,7 @@ def _open(path: Path, header: _Header, include: list[str] | None = None) -> Any:
     """
     import mne
 
-    reader = mne.io.read_raw_bdf if path.suffix.lower() == ".bdf" else mne.io.read_raw_edf
+    reader = mne.io.read_raw_bdf if header.sample_bytes == 3 else mne.io.read_raw_edf
     opened = partial(reader, path, encoding=_ANY_BYTES, verbose="error")
     if scaled := [name for name in header.scaled_triggers() if not include or name in include]:
         own = samples_of(opened(include=scaled, stim_channel=None))
@@ -159,14 +139,16 @@ def _with_zero_order_hold(recording: Recording, slower: Recording) -> Recording:
     return replace(recording, fetch=fetch)
 
 
-def _record_starts(path: Path, header: _Header) -> list[float]:
-    """Read each data record's start in seconds, from its first annotation signal."""
+def _annotation_bytes(path: Path, header: _Header) -> Iterator[bytes]:
+    """Yield the bytes of each data record's annotation signals, if the file has any."""
     edges, skip = [header.sample_bytes * edge for edge in header.edges], len(header.content)
-    signal = [label[1:] for label in header.field(0, 16)].index("DF Annotations")
-    starts = []
-    with path.open("rb") as file:
-        for record in range(skip, path.stat().st_size - edges[-1] + 1, edges[-1]):
-            file.seek(record + edges[signal])
-            notes = file.read(edges[signal + 1] - edges[signal])
-            starts.append(float(re.split(rb"[\x14\x15]", notes, maxsplit=1)[0]))
-    return starts
+    signals = [n for n, label in enumerate(header.field(0, 16)) if label[1:] == "DF Annotations"]
+    with path.open("rb", buffering=0) as file:
+        for record in (
+            range(skip, path.stat().st_size - edges[-1] + 1, edges[-1]) if signals else ()
+        ):
+            parts = []
+            for signal in signals:
+                file.seek(record + edges[signal])
+                parts.append(file.read(edges[signal + 1] - edges[signal]).rstrip(b"\0"))
+            yield b"\0".join(parts)

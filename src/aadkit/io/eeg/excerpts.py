@@ -13,11 +13,12 @@ from aadkit.core.attention import Array, Attended, Attention
 from aadkit.core.channels import MICROVOLTS
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import Signal, lazy_column, read_all
-from aadkit.core.trial import Trial, check_streams
+from aadkit.core.trial import AUDIO_RATE, Trial, check_streams
 from aadkit.io.eeg.channel_types import EYES, pick_channels
 from aadkit.io.eeg.raw import from_epochs, from_raw
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.lengths import SLACK, check_lengths
+from aadkit.io.sound_copy import sound_delay
 
 _KEYWORDS = {p.name for p in signature(Trial).parameters.values() if p.kind is p.KEYWORD_ONLY}
 
@@ -73,13 +74,21 @@ def trial_of_raw(
         raise InputError(f"A Trial has no {', '.join(unknown)}. See help(aadkit.Trial).")
     if "channels" in details:
         raise InputError("The channels come from the Raw. Choose among them with picks.")
-    streams = check_streams(streams)
-    stream_seconds = None
+    streams, stream_seconds = check_streams(streams), None
+    recording, zero = _recording_of(raw)
     if streams:
         stream_seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
+        audio = details.get("audio", stream_rate >= AUDIO_RATE and streams[0].shape[1] == 1)
+        with error_context("The recording"):
+            delay = sound_delay(recording, zero + start, streams, stream_rate, audio)
+        recording = replace(recording, missing_before=max(recording.missing_before, -delay))
+        start += delay
     attended = Attention.of(attended)
     timed = bool(streams) or len(attended.onsets) > 1
-    found = _excerpt(raw, as_names("picks", picks), start, stream_seconds, timed) | dict(details)
+    found = _excerpt(recording, zero, as_names("picks", picks), start, stream_seconds, timed)
+    found["recording"] = next(iter(getattr(raw, "filenames", ())), None) or ""
+    found["eeg_start"] = getattr(raw, "first_time", 0.0) + start
+    found |= details
     return Trial(streams=streams, stream_rate=stream_rate, attended=attended, **found)
 
 
@@ -115,14 +124,18 @@ def trials_of_epochs(
 
 
 def _excerpt(
-    raw: Any, picks: Sequence[str], start: float, seconds: float | None, timed: bool
+    recording: Recording,
+    zero: float,
+    picks: Sequence[str],
+    start: float,
+    seconds: float | None,
+    timed: bool,
 ) -> dict[str, Any]:
     """Return a Trial's keywords for a part of a ``Raw`` or of a single epoch.
 
-    The part lasts so many ``seconds`` from ``start``, or to the end. If it is ``timed``, sound or
-    labels have to line up with it, so it may cross no break.
+    The part lasts so many ``seconds`` from ``start``, which counts from ``zero``, or to the end. If
+    it is ``timed``, sound or labels have to line up with it, so it may cross no break.
     """
-    recording, zero = _recording_of(raw)
     with error_context("The recording"):
         details = channel_details(recording, picks)
     if not -recording.missing_before <= zero + start < recording.duration:
@@ -136,8 +149,6 @@ def _excerpt(
         "eeg": recording.read(details["channels"], *span),
         "eeg_rate": recording.rate,
         "eyes": {name: read_all(samples) for name, samples in eyes.items()},
-        "recording": next(iter(getattr(raw, "filenames", ())), None) or "",
-        "eeg_start": getattr(raw, "first_time", 0.0) + start,
     }
 
 

@@ -23,7 +23,7 @@ def read(source: Source) -> Recording:
     variables = mat.read_mat(source.path)  # saved with -struct, they are the fields
     structs = [value for value in (variables, *variables.values()) if isinstance(value, dict)]
     found = [struct for struct in structs if {"trial", "label"} <= set(struct)]
-    with error_context(source.path):
+    with error_context(source.origin):
         if len(found) != 1:
             raise InputError(
                 "this is not one FieldTrip recording. For a public dataset or CND, give its whole "

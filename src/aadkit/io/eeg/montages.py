@@ -4,6 +4,7 @@ A name alone does not give a position, since A1 may be an ear or BioSemi's verte
 recognised from all the names together.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from itertools import compress
@@ -27,6 +28,13 @@ _MASTOID_DISTANCE = 0.065  # metres; about as far as TP7 is from the mastoid
 _EAR_DISTANCE = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
 # In metres from the centroid. It is 0.04 for nine electrodes around FCz, and 0.09 for a whole cap.
 _CLUSTER_RADIUS = 0.05
+_MIDLINE = 0.01  # metres to either side, within which an electrode belongs to neither
+# In the ear as ELA or ER1, around it as cEEGrid's L4 or R04b, or with the words in the name.
+_EAR_NAMES = (
+    r"e(?P<side>[lr])([a-z]\d?|\d\d?)|(?P<side2>[lr])e?[ _-]?\d\d?[ab]?"
+    r"|(?=.*ear)((in.?)?ear.?)?(?P<side3>[lr])(eft|ight)?(?![a-z]).*|(?P<side4>[lr])(eft|ight)?.?ear.*"
+)
+LEFT, RIGHT = "left", "right"
 
 
 def locate(cap: Cap) -> dict[str, Position]:
@@ -81,15 +89,36 @@ def near_mastoids(cap: Cap, among: Collection[str]) -> tuple[str, ...]:
 
 def around_ears(cap: Cap) -> list[str]:
     """Return the electrodes that lie around either ear, and refuse a cap that has none."""
+    if not (found := _at_ears(cap)):
+        raise InputError("No electrode is known to lie around the ears. Give their names.")
+    return found
+
+
+def _at_ears(cap: Cap) -> list[str]:
     places = locate(cap)
     near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _EAR_DISTANCE
-    if not near.any():
-        raise InputError("No electrode is known to lie around the ears. Give their names.")
-    return list(compress(places, near))
+    return [*compress(places, near), *(n for n in cap if n not in places and named_ear(n))]
+
+
+def named_ear(name: str) -> str:
+    """Return ``LEFT`` or ``RIGHT`` for a name that ear-EEG gives an electrode, and otherwise ""."""
+    match = re.fullmatch(_EAR_NAMES, plain_name(name))
+    letter = next(filter(None, match.groupdict().values())) if match else ""
+    return {"l": LEFT, "r": RIGHT}.get(letter, "")
+
+
+def sides(cap: Cap) -> dict[str, str]:
+    """Return ``LEFT`` or ``RIGHT`` for each electrode whose name or position shows its side."""
+    lateral = {name: x for name, (x, _, _) in locate(cap).items() if abs(x) > _MIDLINE}
+    named = {name: side for name in cap if (side := named_ear(name))}
+    return {name: LEFT if x < 0 else RIGHT for name, x in lateral.items()} | named
 
 
 def are_close(cap: Cap, names: Collection[str]) -> bool:
-    """Tell whether these electrodes are known to lie together on one part of the head."""
+    """Tell whether these electrodes are known to be ear-EEG, or to lie together on the scalp."""
+    by_name = sum(bool(named_ear(name)) for name in names) >= _MIN_MATCH * len(names)
+    if by_name or len(_at_ears(cap)) >= _MIN_MATCH * len(cap):
+        return True
     places = np.array([place for name, place in locate(cap).items() if name in names])
     return len(places) >= _MIN_MATCH * len(names) and bool(
         places.var(axis=0).sum() < _CLUSTER_RADIUS**2

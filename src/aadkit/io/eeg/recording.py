@@ -24,12 +24,22 @@ from aadkit.io.eeg.channel_types import TRIGGER, not_eeg
 
 _TRIGGER_BLOCK = 2**15  # samples at a time; to give one channel, a reader may pass over all
 _DISCONTINUITY = re.compile(r"((bad|edge)[ _])?boundary|new segment(/.*)?")
+_RESPONSE = re.compile(r"(?<![a-z])(resp(onses?)?|button|key(s|board|pad|press)?)(?![a-z])")
 
 
 class Source(NamedTuple):
-    """What a format's reader is given: a file, and any ``stream`` and ``rate`` (Hz) for it."""
+    """What a format's reader is given.
+
+    Attributes
+    ----------
+    path, origin
+        The file to read, and the user's file, which messages name. They differ if it was unpacked.
+    stream, rate
+        Any stream's name and any sampling rate in Hz that the user gave.
+    """
 
     path: Path
+    origin: Path
     stream: str = ""
     rate: float | None = None
 
@@ -44,13 +54,16 @@ class Event(NamedTuple):
     names
         The names that it can be found by. The first is shown.
     source
-        The channel, stream or table that holds it.
+        The channel, stream or table that holds it, with a slash before any column of that.
+    doubt
+        Why it may be at another time, or no event at all, if the file gives a reason.
     """
 
     time: float
     names: tuple[str, ...]
     source: str
     duration: float = 0.0
+    doubt: str = ""
 
     @property
     def text(self) -> str:
@@ -66,6 +79,11 @@ class Event(NamedTuple):
     def is_bad(self) -> bool:
         """Whether it marks a span that is not to be used."""
         return self.duration > 0 and self.text.startswith("bad")
+
+
+def is_response(kind: str) -> bool:
+    """Tell whether an event's type or source says that the listener caused it."""
+    return bool(_RESPONSE.search(kind.casefold()))
 
 
 class Discontinuity(NamedTuple):
@@ -220,9 +238,9 @@ class Recording:
     def all_events(self) -> list[Event]:
         """The codes in the trigger channels and then the events, with times on the axis."""
         coded = [
-            Event(self.on_axis(sample / self.rate), tuple(map(str, values)), name)
-            for name, codes in self._trigger_runs.items()
-            for sample, values in trigger_codes.find_triggers(*codes)
+            Event(self.on_axis(sample / self.rate), names, channel, doubt=doubt)
+            for channel, (codes, lengths) in self._trigger_runs.items()
+            for sample, names, doubt in trigger_codes.find_triggers(codes, self.rate, lengths)
         ]
         return coded + [event._replace(time=self.event_time(event.time)) for event in self.events]
 

@@ -46,7 +46,7 @@ class _Counter(NamedTuple):
 
 def read(source: Source) -> Recording:
     """Read a table whose rate is in a line above it, follows from its times, or is given."""
-    with error_context(source.path):
+    with error_context(source.origin):
         layout = find_layout(source.path)
         limits.check("columns", len(layout.names), 2 * limits.CHANNELS, "Give a row a sample.")
         table, bare = layout.cells()
@@ -83,7 +83,7 @@ def _lost_rows(source: Source, bare: Array) -> Array:
         log.warning(
             "%s has empty rows among its samples. Runs of over %d count as missing samples, and "
             "shorter ones are skipped. To be sure, write NaN for a sample that is missing.",
-            *(source.path, _MAX_BLANK_ROWS),
+            *(source.origin, _MAX_BLANK_ROWS),
         )
     return lost
 

@@ -4,7 +4,8 @@ A parallel port's lines switch one by one, and other devices share the port, so 
 level is a code.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,33 @@ from aadkit.core.attention import Array
 _PORT_MASK = 0xFFFF  # BioSemi keeps the amplifier's status above the sixteen inputs
 _LOW_BYTE = 0xFF
 _NEW_EPOCH_BIT = 16  # BioSemi's bit that is raised after a pause
-_MIN_PULSE_SAMPLES = 3  # samples; a pulse of one to two samples' length is caught once or twice
+_SETTLING_SECONDS = 0.001  # within which a port's lines have all switched
+# A brief pulse is a code if the others of that code are up to twice as long, and a glitch if they
+# are five times as long. In between it is in doubt.
+_DOUBT_RATIO, _GLITCH_RATIO = 2, 5
+_PULSE_SECONDS = 1.0  # for which another line may be on without ending a code
+_TOGETHER_SECONDS = 0.1  # for which it may be on if it rose together with the code
 _NOISE_SHARE = 0.25  # the share of samples above which changes are a signal, and not codes
 # A line that changes at more than this share of the samples carries no codes.
 _TOGGLING_SHARE = 0.05
+
+
+class Trigger(NamedTuple):
+    """The start of a code in a channel.
+
+    Attributes
+    ----------
+    sample
+        Its first sample.
+    names
+        The codes that it may stand for, the likeliest first. A glitch has that word before it.
+    doubt
+        Why it may not be what the experimenter sent, if there is a reason.
+    """
+
+    sample: int
+    names: tuple[str, ...]
+    doubt: str = ""
 
 
 def are_integers(values: Array) -> bool:
@@ -73,43 +97,47 @@ def find_pauses(codes: Array, lengths: Array | None = None) -> Array:
     return np.asarray(_run_edges(codes, lengths)[1:-1][(np.diff(raised) > 0) & (not only_sign)])
 
 
-def find_triggers(codes: Array, lengths: Array | None = None) -> list[tuple[int, tuple[int, ...]]]:
-    """Find the trigger edges in a channel, without its glitches and its toggling lines.
+def find_triggers(codes: Array, rate: float, lengths: Array | None = None) -> list[Trigger]:
+    """Find where codes start in a channel, without its toggling lines.
 
     Parameters
     ----------
     codes : (run,)
         The channel's integer levels.
+    rate
+        Its sampling rate in Hz.
     lengths : (run,)
         How many samples each level lasts. By default each is one sample.
-
-    Returns
-    -------
-    list
-        The first sample of each trigger, with the codes that it may stand for, the likeliest first.
     """
     edges = _run_edges(codes, lengths)
-    samples = int(edges[-1])
+    samples, brief = int(edges[-1]), max(1, int(_SETTLING_SECONDS * rate))
     codes = codes & _PORT_MASK & ~_toggling_bits(codes, samples)
     if is_noise(codes, samples):
         return []
     starts, levels = _merge_repeats(edges[:-1], codes)
-    starts, levels = _merge_repeats(starts, _deglitch(levels, np.diff(starts, append=samples)))
+    starts, levels = _merge_repeats(
+        starts, _settled(levels, np.diff(starts, append=samples), brief)
+    )
+    shortness = _shortness(starts, levels, samples, brief)
+    glitch, doubtful = shortness >= _GLITCH_RATIO, set(starts[shortness > _DOUBT_RATIO].tolist())
+    found = [
+        Trigger(int(starts[n]), (f"glitch {levels[n] & _LOW_BYTE or levels[n]}",))
+        for n in np.flatnonzero(glitch)
+    ]
+    starts, levels = _merge_repeats(starts, levels[_next_kept(~glitch)])
     stuck = int(np.bitwise_and.reduce(levels))
     foreign = _other_device_bits(levels)
     own, others = levels & ~foreign, foreign & ~stuck
-    found = []
-    for n in _trigger_edges(starts, own):
-        readings = (
-            own[n],
-            own[n] | others[n],
-            levels[n],
-            own[n] & ~stuck,
-            _pulse_above_baseline(levels, n),
-        )
-        found.append((int(starts[n]), tuple(dict.fromkeys(int(r) for r in readings if r))))
+    places, lines = _merge_repeats(np.arange(len(own)), own & ~stuck)
+    for run, parts, doubt in _code_starts(lines, np.r_[starts[places], samples], rate):
+        n = places[run]
+        readings = (own[n], own[n] | others[n], levels[n], lines[run], *parts)
+        doubt = "it is much briefer than the others" if starts[n] in doubtful else doubt
+        if own[n]:
+            names = tuple(dict.fromkeys(str(code) for code in readings if code))
+            found.append(Trigger(int(starts[n]), names, doubt))
     raised = others & ~np.r_[0, others[:-1]]
-    found += [(int(starts[n]), (int(raised[n]),)) for n in np.flatnonzero(raised)]
+    found += [Trigger(int(starts[n]), (str(raised[n]),)) for n in np.flatnonzero(raised)]
     return sorted(found)
 
 
@@ -125,15 +153,59 @@ def _toggling_bits(codes: Array, samples: int) -> int:
     return sum(1 << bit for bit in range(8, 16) if np.count_nonzero(flips >> bit & 1) > most)
 
 
-def _trigger_edges(starts: Array, levels: Array) -> list[int]:
-    """Return the indices of the levels that begin a code.
+def _code_starts(
+    levels: Array, edges: Array, rate: float
+) -> Iterator[tuple[int, tuple[int, ...], str]]:
+    """Yield each run that starts a code, with any codes that it is the sum of, and any doubt.
 
-    A code that goes on after one sample of another level does not begin again.
+    A code whose lines have stayed high does not start again when another line falls. That does not
+    hold for a port that keeps each code until the next, and so never rests at 0.
+
+    Parameters
+    ----------
+    levels : (run,)
+        The levels, of which each differs from the last.
+    edges : (run + 1,)
+        The first sample of each, and the end of the last.
+    rate
+        The sampling rate in Hz.
     """
-    places, codes = _merge_repeats(np.arange(len(levels)), levels)
-    lengths, new = np.diff(starts[places]), codes != 0
-    new[2:] &= (codes[2:] != codes[:-2]) | (lengths[1:] > 1) | (lengths[:-1] == 1)
-    return list(map(int, places[new]))
+    lengths, rests, known = np.diff(edges), 0 in levels[1:-1], set(levels.tolist())
+    commonest = np.bincount(levels, lengths).argmax()
+    high_rest = commonest if commonest == np.bitwise_or.reduce(levels) and not rests else 0
+    parts = _overlaid_codes(levels, lengths / rate, rests)
+    held: dict[int, int] = {}  # the codes whose lines are still high, and when each was last seen
+    for n, level in enumerate(levels.tolist()):
+        if level in (0, high_rest):
+            held = {}
+            yield n, (), ""
+            continue
+        if not lengths[n] == 1 < lengths[n - 1]:  # one sample of another level ends no code
+            held = {code: seen for code, seen in held.items() if code & level == code}
+        away = (edges[n] - held.get(level, -np.inf)) / rate
+        if away == np.inf or (away >= _PULSE_SECONDS and not rests):
+            yield n, parts[n], ""
+        elif away >= _PULSE_SECONDS and levels[n - 1] & ~level not in known:
+            yield n, (), f"its lines had stayed high under another code for {away:.3g} s"
+        held |= dict.fromkeys((level, *parts[n]), edges[n + 1])
+
+
+def _overlaid_codes(levels: Array, seconds: Array, rests: bool) -> list[tuple[int, ...]]:
+    """Return, for each run, the codes that start in it while they share the port with another.
+
+    The port shows that a level is such a sum when one of the two parts goes on alone after it.
+    """
+    before, after = np.r_[0, levels[:-1]], np.r_[levels[1:], 0]
+    rose, fell = levels & ~before, levels & ~after
+    on_top = (before != 0) & (before & levels == before) & ((after == before) | (after == rose))
+    on_top &= rests | (seconds < _PULSE_SECONDS)
+    briefly = (seconds < _TOGETHER_SECONDS) & (2 * seconds < np.r_[seconds[1:], 0])
+    together = (rose == levels) & (after != 0) & (after & levels == after)
+    together &= briefly | np.isin(fell, rose[on_top])
+    return [
+        (int(rose[n]),) if on_top[n] else (int(after[n]), int(fell[n])) if together[n] else ()
+        for n in range(len(levels))
+    ]
 
 
 def _merge_repeats(starts: Array, levels: Array) -> tuple[Array, Array]:
@@ -141,19 +213,36 @@ def _merge_repeats(starts: Array, levels: Array) -> tuple[Array, Array]:
     return starts[changed], levels[changed]
 
 
-def _deglitch(levels: Array, lengths: Array) -> Array:
-    """Give each one-sample glitch the level that follows it. True one-sample codes stay."""
-    places, brief = np.arange(len(levels)), lengths == 1
+def _settled(levels: Array, lengths: Array, most: int) -> Array:
+    """Give the following level to each brief one that lies between two others, or is a dip.
+
+    A brief level lasts at ``most`` so many samples.
+    """
+    places, brief = np.arange(len(levels)), lengths <= most
     before = levels[np.maximum.accumulate(np.where(brief, 0, places))]
     after = levels[_next_kept(~brief)]
     between = (before & after & ~levels == 0) & (levels & ~(before | after) == 0)
     transitional = between & (before != after) & (levels != before) & (levels != after)
-    code = np.where(levels & _LOW_BYTE, levels & _LOW_BYTE, levels)
-    spike = np.isin(code, code[lengths >= _MIN_PULSE_SAMPLES]) & (code != 0)
     baseline = np.bincount(levels, lengths).argmax()  # a port may rest high, and codes pull it down
     dip = (before == after) & (levels & ~before == 0) & (levels != before)
     dip &= (before != baseline) | (levels & _LOW_BYTE == 0)
-    return np.asarray(levels[_next_kept(~(brief & (transitional | spike | dip)))])
+    return np.asarray(levels[_next_kept(~(brief & (transitional | dip)))])
+
+
+def _shortness(starts: Array, levels: Array, samples: int, most: int) -> Array:
+    """Return for each brief run how many times as long its code usually lasts, and 0 for others.
+
+    A brief one has at ``most`` so many samples. The runs have these (run,) ``starts`` among so many
+    ``samples``.
+    """
+    own = np.where(levels & _LOW_BYTE, levels & _LOW_BYTE, levels)
+    firsts, codes = _merge_repeats(starts, own)  # another device's lines do not cut a pulse
+    lengths, ratios = np.diff(firsts, append=samples), np.zeros(len(codes))
+    brief = (lengths <= most) & (codes != 0)
+    for code in np.intersect1d(codes[brief], codes[~brief]):
+        usual = np.quantile(lengths[~brief & (codes == code)], 0.25, method="lower")
+        ratios = np.where(brief & (codes == code), usual / lengths, ratios)
+    return np.asarray(ratios[np.searchsorted(firsts, starts, "right") - 1])
 
 
 def _next_kept(kept: Array) -> Array:
@@ -172,12 +261,3 @@ def _other_device_bits(levels: Array) -> Array:
             if fall - rise == len(levels) or not (moved[rise] and moved[fall]):
                 foreign[rise:fall] |= 1 << bit
     return foreign
-
-
-def _pulse_above_baseline(levels: Array, n: int) -> int:
-    """Return pulse ``n`` without the higher bits that are held before and after it, or 0."""
-    if not 0 < n < len(levels) - 1 or levels[n - 1] != levels[n + 1]:
-        return 0
-    baseline = int(levels[n - 1])
-    pulse = int(levels[n]) - baseline
-    return pulse if 0 < pulse < baseline & -baseline else 0

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,18 +19,18 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg, unique_names
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source
-from aadkit.io.eeg.timestamps import TimeAxis, regularise
-from aadkit.io.eeg.trigger_codes import are_integers, find_triggers, is_noise
+from aadkit.io.eeg.timestamps import regularise
+from aadkit.io.eeg.trigger_codes import Trigger, are_integers, find_triggers, is_noise
+from aadkit.io.eeg.xdf_clocks import EegClock
 
 Stream = Mapping[str, Any]
-Rows = list[tuple[int, tuple[str, ...]]]  # samples that are markers, each with its names
 _DENSE_PERIOD = 0.1  # seconds between samples, below which a stream may hold levels
 
 
 def read(source: Source) -> Recording:
     """Read the EEG at its measured rate, with its dropouts as gaps and the markers as events."""
-    streams = _load(source.path)
-    with error_context(source.path):
+    streams = _load(source)
+    with error_context(source.origin):
         parts = _eeg_streams(streams, source.stream)
         eeg = _joined(parts)
         nominal = float(_text(eeg["info"], "nominal_srate"))
@@ -41,7 +40,7 @@ def read(source: Source) -> Recording:
         limits.check("seconds", seconds, 2 * limits.TRIAL_SECONDS, "Split the file.")
     if nominal and abs(axis.rate - nominal) > 0.01 * nominal:
         message = "%s says %g Hz, but its timestamps show %g Hz, which is used."
-        log.warning(message, source.path, nominal, axis.rate)
+        log.warning(message, source.origin, nominal, axis.rate)
     names, types = _channels(eeg)
     recording = replace(
         Recording.of(eeg["time_series"], axis.rate, names),
@@ -54,11 +53,12 @@ def read(source: Source) -> Recording:
         Discontinuity(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets
     )
     others = (stream for stream in streams if not any(stream is part for part in parts))
-    events = (event for stream in others for event in _markers(stream, axis))
+    clock = EegClock(eeg["time_stamps"], axis, _recorder_times(streams))
+    events = (event for stream in others for event in _markers(stream, clock))
     return replace(recording, discontinuities=tuple(discontinuities), events=tuple(events))
 
 
-def _load(path: Path) -> list[Stream]:
+def _load(source: Source) -> list[Stream]:
     """Load the streams that have samples, and hide pyxdf's log, which is meant for developers."""
     import pyxdf
 
@@ -70,13 +70,19 @@ def _load(path: Path) -> list[Stream]:
 
     logger.addFilter(withhold)
     try:
-        loaded, _ = pyxdf.load_xdf(path, dejitter_timestamps=False, verbose=False)
+        loaded, _ = pyxdf.load_xdf(source.path, dejitter_timestamps=False, verbose=False)
     finally:
         logger.removeFilter(withhold)
     streams = [stream for stream in loaded if len(stream["time_stamps"])]
     if streams and any(record.levelno >= logging.ERROR for record in records):
-        log.warning("%s is damaged or cut short. The parts that are whole are read.", path)
+        log.warning("%s is damaged or cut short. The parts that are whole are read.", source.origin)
     return streams
+
+
+def _recorder_times(streams: list[Stream]) -> Array:
+    """Return the times, by the recorder's own clock, at which it measured the clock offsets."""
+    each = (np.add(stream["clock_times"], stream["clock_values"]) for stream in streams)
+    return np.concatenate(list(each))
 
 
 def _child(node: Any, *path: str) -> Any:
@@ -141,7 +147,7 @@ def _positions(stream: Stream, names: list[str]) -> dict[str, Position]:
     return found
 
 
-def _markers(stream: Stream, axis: TimeAxis) -> Iterator[Event]:
+def _markers(stream: Stream, clock: EegClock) -> Iterator[Event]:
     """Yield a stream's events.
 
     Whatever rate the stream declares, its timestamps and values tell markers from sampled levels.
@@ -156,27 +162,33 @@ def _markers(stream: Stream, axis: TimeAxis) -> Iterator[Event]:
         is_marker = named or is_text or kinds.get(name) == TRIGGER
         resting = len(stamps) > 1 / _DENSE_PERIOD and np.mean(_at_rest(column)) > 0.5
         if resting and (is_marker or len(names) == 1) and rate:
-            rows, even = _trigger_edges(column), True
+            rows, even = _trigger_edges(column, stamps), True
         elif is_marker and dense and not is_noise(column):
-            rows, even = _trigger_edges(column), bool(rate)
+            rows, even = _trigger_edges(column, stamps), bool(rate)
         elif not dense or (is_marker and (is_text or are_integers(column))):
-            rows, even = [(n, (str(value),)) for n, value in enumerate(column)], False
+            rows, even = [Trigger(n, (str(value),)) for n, value in enumerate(column)], False
         else:
             continue
         # Sampled levels are evenly spaced, and their stamps jitter as the EEG's do.
         times = regularise(stamps, rate).dejitter(stamps) if even and dense and rows else stamps
-        pairs = zip(axis.to_axis(times[[n for n, _ in rows]]).tolist(), rows, strict=True)
-        yield from (Event(time, codes, source) for time, (_, codes) in pairs if codes[0].strip())
+        times, place = (
+            times[[row.sample for row in rows]],
+            f"{source}/{name}" if names[1:] else source,
+        )
+        placed = zip(clock.axis.to_axis(times).tolist(), clock.doubts(times), rows, strict=True)
+        for time, doubt, row in placed:
+            if row.names[0].strip():
+                yield Event(time, row.names, place, doubt=doubt or row.doubt)
 
 
 def _at_rest(levels: Array) -> Array:
     return np.nan_to_num(levels) == 0 if levels.dtype.kind in "fiu" else np.isin(levels, ["", "0"])
 
 
-def _trigger_edges(levels: Array) -> Rows:
+def _trigger_edges(levels: Array, stamps: Array) -> list[Trigger]:
     if levels.dtype.kind not in "fiu":
         changed = np.r_[True, levels[1:] != levels[:-1]] & ~_at_rest(levels)
-        return [(int(n), (str(levels[n]),)) for n in np.flatnonzero(changed)]
+        return [Trigger(int(n), (str(levels[n]),)) for n in np.flatnonzero(changed)]
     levels = np.nan_to_num(levels)
-    found = find_triggers(np.rint(levels).astype(np.int64)) if are_integers(levels) else []
-    return [(n, tuple(map(str, codes))) for n, codes in found]
+    rate = len(stamps) / max(np.ptp(stamps), _DENSE_PERIOD)
+    return find_triggers(np.rint(levels).astype(np.int64), rate) if are_integers(levels) else []

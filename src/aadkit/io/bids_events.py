@@ -1,0 +1,303 @@
+"""Turning the events.tsv of one BIDS recording into trials, as the cells of a manifest.
+
+BIDS has no field for talkers or attention, so options say where they are.
+"""
+
+import re
+from bisect import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import ConfigDict, PositiveFloat
+
+from aadkit.core.attention import Array
+from aadkit.core.columns import column_name
+from aadkit.core.errors import InputError
+from aadkit.core.options import Joined, Options
+from aadkit.io import bids_labels
+from aadkit.io.eeg.events_tsv import EVENTS, row_events, timed_rows
+from aadkit.io.eeg.formats import open_eeg
+from aadkit.io.eeg.inheritance import root_of
+from aadkit.io.eeg.recording import Event
+from aadkit.io.files import AUDIO_SUFFIXES
+from aadkit.io.lengths import SLACK, rate_errors, stretch_of, usual_tail
+from aadkit.io.paths import relative, spelt_path
+from aadkit.io.row_streams import file_seconds
+from aadkit.io.tables import Table, is_blank, is_missing
+from aadkit.io.triggers import likely_starts, matches_trigger, matching, occurrences, unambiguous
+
+Cells = dict[str, str]
+_GROUPS = ("stimulus", "speakers", "condition")
+_STIM_FILE = "stim_file"
+_MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
+_LATEST_TALKER = 10.0  # seconds after the first, at which a talker's row still joins that trial
+_ONSET_RATE = 100.0  # Hz, for the precision of a table's times
+
+
+class BidsOptions(Options):
+    """The options of the BIDS reader, which docs/data.md describes.
+
+    Most take a column of events.tsv, or a pattern in which ``{column}`` stands for one.
+    """
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    trigger: Joined[str] = ()
+    streams: Joined[str] = ()
+    attended: str = ""
+    codes: Joined[str] = ()
+    stream_rate: PositiveFloat | None = None
+    eeg_start: float | None = None
+    duration: Literal["events", "streams"] | None = None
+    task: str = ""
+    session: str = ""
+    stimulus: str = "stimulus"
+    speakers: str = "speakers"
+    condition: str = "condition"
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The ``rows`` of one trial with their ``onsets``, and the trigger that finds the first.
+
+    There are several rows if each names one talker.
+    """
+
+    rows: list[int]
+    onsets: list[float]
+    trigger: str
+    occurrence: int
+
+
+def listed_events(tables: Sequence[Table]) -> str:
+    """List the events' names for a message."""
+    names = (row_events(table, n, 0)[0].names[0] for table in tables for n in table.rows)
+    return ", ".join(dict.fromkeys(names))[:300]
+
+
+def trial_cells(
+    path: Path, table: Table, entities: Mapping[str, str], options: BidsOptions, folder: Path
+) -> list[Cells]:
+    """Return the cells of each trial in a recording.
+
+    Parameters
+    ----------
+    path, table, entities
+        The recording, its events, and the entities in its name.
+    options
+        They say which events start a trial, and where its talkers and labels are.
+    folder
+        The folder that the cells' paths are relative to.
+    """
+    onsets = timed_rows(table)
+    patterns = options.streams or table.numbered("stream") or _stim_file(table, onsets)
+    _check_streams(table, patterns)
+    trials = _trials(table, onsets, patterns, options)
+    ends = [*(trial.onsets[0] for trial in trials[1:]), np.inf]
+    sounding = {n for n in onsets if _names_sound(table, n, patterns)}
+    found = []
+    for place, (trial, end) in enumerate(zip(trials, ends, strict=False), 1):
+        rows = [_fields(table, n, place, entities) for n in trial.rows]
+        names = [_fill(pattern, row) for row in rows for pattern in patterns or ("", "")]
+        sounds = (
+            "" if is_blank(name) else _sound_path(root_of(path), name, folder) for name in names
+        )
+        late = (_number(trial.onsets[0] - onset or None) for onset in trial.onsets[1:])
+        labels = [_fill(options.attended or "attended", row, "attended") for row in rows]
+        if options.attended.casefold() in ("", "attended") and not options.codes:
+            label = bids_labels.from_events(table, onsets, trial.rows, end, sounding)
+        else:
+            label = bids_labels.from_cells(table, labels, options.codes)
+        events = {"attended": relative(table.path, folder), "onsets_from": "recording"}
+        found.append(
+            {
+                "trial": str(place),
+                "trigger": trial.trigger,
+                "occurrence": str(trial.occurrence),
+                "eeg_start": _number(options.eeg_start),
+                "duration": "",
+                **{f"stream_{k}": sound for k, sound in enumerate(sounds, 1)},
+                **{f"stream_start_{k}": start for k, start in enumerate(late, 2) if start},
+                "stream_rate": _number(options.stream_rate),
+                **(events if label is None else {"attended": label}),
+                **{group: _group(getattr(options, group), rows, group) for group in _GROUPS},
+            }
+        )
+    heard = cache(lambda name: file_seconds(folder / name.partition("#")[0], options.stream_rate))
+    lengths = [heard(cells["stream_1"]) if cells["stream_1"] else 0 for cells in found]
+    durations = _durations(path, table, trials, lengths, options)
+    return [cells | {"duration": _number(d)} for cells, d in zip(found, durations, strict=True)]
+
+
+def _fields(table: Table, number: int, place: int, entities: Mapping[str, str]) -> Cells:
+    """Return what a pattern may name in one row of the trial at this ``place``."""
+    # pandas writes whole numbers as 1.0 in a column that has an n/a.
+    row = {c: re.sub(r"^(\d+)\.0$", r"\1", cell) for c, cell in table.rows[number].items()}
+    return {"trial": str(place), **row, **entities}
+
+
+def _group(pattern: str, rows: Sequence[Cells], name: str) -> str:
+    return "+".join(dict.fromkeys(filter(None, (_fill(pattern, row, name) for row in rows))))
+
+
+def _is_sound(name: str) -> bool:
+    return Path(name.partition("#")[0]).suffix.lower() in {".npy", *AUDIO_SUFFIXES}
+
+
+def _stim_file(table: Table, onsets: Mapping[int, float]) -> list[str]:
+    """Return the column stim_file if some sounds in it start together, and so are talkers."""
+    starts = [onsets[n] for n in onsets if _is_sound(table.rows[n].get(_STIM_FILE, ""))]
+    return [_STIM_FILE] if len(set(starts)) < len(starts) else []
+
+
+def _names_sound(table: Table, number: int, patterns: Sequence[str]) -> bool:
+    """Tell whether a row has a cell in a column of streams. A stim_file may also be a picture."""
+    cells = {name: table.rows[number].get(column_name(name), "") for name in patterns}
+    return any(_is_sound(c) if name == _STIM_FILE else not is_blank(c) for name, c in cells.items())
+
+
+def _check_streams(table: Table, streams: Sequence[str]) -> None:
+    plain = (name for name in streams if name and not re.search(r"[.{]", name))
+    absent = [name for name in plain if column_name(name) not in table.columns]
+    if absent:
+        raise InputError(
+            f"it has no column {absent[0]}. Give streams a column or a file's pattern for each "
+            "talker, as in streams=left_file+right_{trial}.wav. Its columns are "
+            f"{', '.join(table.columns)}."
+        )
+
+
+def _trials(
+    table: Table, onsets: Mapping[int, float], patterns: Sequence[str], options: BidsOptions
+) -> list[_Trial]:
+    """Find the rows that start trials. With one pattern, rows that sound together are one trial."""
+    named = {n: row_events(table, n, onset) for n, onset in onsets.items()}
+    events = [event for own in named.values() for event in own]
+    times = cache(lambda trigger: [event.time for event in occurrences(events, trigger)])
+    trials: list[_Trial] = []
+    for number, name in _starts(table, named, patterns, options).items():
+        onset = onsets[number]
+        if trials and len(patterns) == 1 and _joins(table, trials[-1], onset):
+            trials[-1].rows.append(number)
+            trials[-1].onsets.append(onset)
+        else:
+            is_plain = any(matches_trigger(event.names, name) for event in named[number])
+            trigger = f"{EVENTS}:{name}" if is_plain else name
+            trials.append(_Trial([number], [onset], trigger, bisect(times(trigger), onset)))
+    return trials
+
+
+def _joins(table: Table, trial: _Trial, onset: float) -> bool:
+    lasts = table.number(trial.rows[0], "duration") or 0
+    return onset - trial.onsets[0] <= min(_LATEST_TALKER, lasts / 2) + 1 / _ONSET_RATE
+
+
+def _starts(
+    table: Table, named: Mapping[int, list[Event]], patterns: Sequence[str], options: BidsOptions
+) -> dict[int, str]:
+    """Return the number of each row that starts a trial, with the trigger that finds it."""
+    events = [event for own in named.values() for event in own]
+    if options.trigger:
+        asked = {
+            event: trigger
+            for trigger in options.trigger
+            for own in matching(events, trigger).values()
+            for event in own
+        }
+        return {n: asked[event] for n, own in named.items() for event in own if event in asked}
+    if any(column_name(pattern) in table.columns for pattern in patterns):
+        rows = [n for n in named if _names_sound(table, n, patterns)]
+    elif options.streams:
+        raise InputError(
+            "say which of its events start a trial, as in --reader trigger=A+B. It has: "
+            f"{listed_events([table])}."
+        )
+    else:
+        likely = likely_starts([(own[0].time, own[0].names[0]) for own in named.values()])
+        rows = [n for n in named if named[n][0].names[0] in likely]
+    trigger = cache(lambda source, name: unambiguous(events, source, name))
+    return {n: trigger(named[n][0].source, named[n][0].names[0]) for n in rows}
+
+
+def _durations(
+    path: Path, table: Table, trials: Sequence[_Trial], lengths: list[float], options: BidsOptions
+) -> list[float | None]:
+    """Return each trial's duration, or None for that of its streams, whose ``lengths`` these are.
+
+    The events' own durations count if they agree with the streams, or if the sound was stopped.
+    """
+    given = [table.number(trial.rows[0], "duration") or 0 for trial in trials]
+    stated = [
+        0
+        if d < _MIN_TRIAL_SECONDS or options.duration == "streams" or abs(d / 1000 - own) < 0.1
+        else d
+        for d, own in zip(given, lengths, strict=True)
+    ]
+    if (both := np.flatnonzero(np.multiply(stated, lengths))).size and not options.duration:
+        starts, events, streams = np.array([[t.onsets[0] for t in trials], stated, lengths])[
+            :, both
+        ]
+        errors = rate_errors(options.stream_rate, None)
+        other_rate = stretch_of(events, streams, errors, _ONSET_RATE) not in (0, 1)
+        wrong = other_rate | (events > streams + SLACK)
+        if (short := events < streams - usual_tail(events)).any() and not wrong.any():
+            wrong = short & (not _was_stopped(path, table, starts, events, streams))
+        if wrong.any():
+            n = int(wrong.argmax())
+            raise InputError(
+                f"row {trials[both[n]].rows[0]} has the duration {events[n]:g} s, and its stream "
+                f"lasts {streams[n]:.6g} s. Check the unit of that column, and any stream_rate. "
+                "Then say which of them counts, with --reader duration=events or duration=streams."
+            )
+    return [duration or None for duration in stated]
+
+
+def _was_stopped(path: Path, table: Table, starts: Array, events: Array, streams: Array) -> bool:
+    """Tell whether events end these trials early, or there is no room for their whole streams.
+
+    The (trial,) ``starts``, the ``events``' durations and the ``streams``' lengths are in seconds.
+    """
+    onsets = np.array(list(timed_rows(table).values()))
+    ended = (np.abs(onsets - (starts + events)[:, None]) < SLACK / 4).any(axis=1).all()
+    if ended or ((starts + streams)[:-1] > starts[1:] + SLACK).any():
+        return True
+    return bool(starts[-1] + streams[-1] > open_eeg(path).duration + SLACK)
+
+
+def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:
+    """Return a column's cell, or a pattern with its fields filled in.
+
+    The column named by ``optional`` may be absent. A pattern with a field of n/a gives nothing.
+    """
+    if column_name(pattern) in fields or pattern == optional:
+        cell = fields.get(column_name(pattern), "")
+        return "" if is_missing(cell) else cell
+    used = []
+
+    def field(match: re.Match[str]) -> str:
+        if column_name(match[1]) not in fields:
+            raise InputError(
+                f"it has no column {match[1]} for {pattern!r}. Use: {', '.join(fields)}."
+            )
+        used.append(fields[column_name(match[1])])
+        return used[-1].zfill(int(match[2] or 0))
+
+    filled = re.sub(r"\{([\w -]+)(?::0(\d))?\}", field, pattern)
+    return "" if any(map(is_missing, used)) else filled
+
+
+def _sound_path(root: Path, name: str, folder: Path) -> str:
+    """Return a sound's path from ``folder``. BIDS names it relative to the folder stimuli."""
+    file, mark, channel = name.partition("#")
+    places = [spelt_path(place, file) for place in (root / "stimuli", root, Path())]
+    return relative(next(filter(Path.is_file, places), places[0]), folder) + mark + channel
+
+
+def _number(number: float | None) -> str:
+    """Write a number for a manifest, never with three decimals, which might be thousands."""
+    digits = "" if number is None else f"{number:.6f}".rstrip("0").rstrip(".")
+    return re.sub(r"(\.\d{3})$", r"\g<1>0", digits)
