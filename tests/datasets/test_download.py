@@ -212,3 +212,16 @@ def test_a_running_download_is_left_alone(cli, site, out):
 def test_mistakes_are_explained(cli, site, arguments, message):
     assert message in cli("download", *arguments, status=1)
     assert site.asked == []
+
+
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_newer_version_is_named(cli, is_last, site, out):
+    site.metadata = {"version": "2.0", "relations": {"version": [{"index": 1, "is_last": is_last}]}}
+    for _ in range(2):  # the second time from the saved record
+        printed = cli("download", "avgc", "--subject", "3", "--out", out)
+        assert ("newer version than this one (2.0)" in printed) != is_last
+
+
+def test_a_record_that_is_not_open_says_so(cli, site, out):
+    site.metadata, site.files = {"access_right": "restricted"}, {}
+    assert "is restricted" in cli("download", "avgc", "--out", out, status=1)

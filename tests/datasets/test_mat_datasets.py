@@ -116,6 +116,9 @@ def test_kul_raw(tmp_path, version):
     assert_decodes(study)
     everything = aadkit.load(tmp_path, repetitions="true")
     assert everything[4].stimulus == everything[0].stimulus == "story1+story2"
+    assert [trial.speakers for trial in study] == 2 * ["narrator1+narrator2"] + 2 * [
+        "narrator3+narrator4"
+    ]
 
 
 @both_versions
@@ -241,3 +244,23 @@ def test_two_copies_of_a_listener_are_refused(tmp_path):
     dtu.write(tmp_path / "b", trials=1)
     with pytest.raises(InputError, match="same listener"):
         aadkit.load(tmp_path)
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("padded", "fields", "seconds"),
+    [
+        (0, {"processingPipeline": ["LPF", "PaddingRemoval"]}, None),
+        (cnd.PADDING, {"processingPipeline": ["LPF", "HPF"]}, None),
+        (cnd.PADDING, {"paddingStartSample": np.full(4, cnd.PADDING)}, None),
+        (0, {}, 0),
+        (cnd.PADDING, {"paddingStartSample": 4 * cnd.PADDING}, 0.5),
+    ],
+)
+def test_cnd_padding_is_cut_once_or_refused(tmp_path, version, padded, fields, seconds):
+    options = cnd.write(tmp_path, version, padded=padded, **fields)
+    if seconds is not None:
+        with pytest.raises(InputError, match=r"paddingStartSample .* padding=SECONDS"):
+            aadkit.load(tmp_path, **options)
+    trial = aadkit.load(tmp_path, **options, padding=seconds)[1]
+    np.testing.assert_array_equal(trial.eeg, cnd.truth(1)[0])

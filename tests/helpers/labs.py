@@ -1,5 +1,6 @@
 """One planted session, and writers that save it as labs' programs do, with its faults."""
 
+import struct
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
@@ -81,11 +82,11 @@ def manifest(folder, eeg, *rows, **cells):
     return folder / "trials.csv"
 
 
-def edf(path, session):
+def edf(path, session, **quirks):
     """Without cuts, a plain file with no annotations. With them, EDF+D or BDF+D."""
     bdf = path.suffix == ".bdf"
     if session.cuts or session.markers:
-        return _annotated(path, session, 3 if bdf else 2)
+        return _annotated(path, session, 3 if bdf else 2, **quirks)
     top, signal = (2**23, BdfSignal) if bdf else (2**15, EdfSignal)
     ranges = {"physical_range": (-top, top - 1), "physical_dimension": "uV"}
     pairs = zip(session.eeg.T, session.names, strict=True)
@@ -93,7 +94,9 @@ def edf(path, session):
     return (Bdf if bdf else Edf)(signals).write(path)
 
 
-def _annotated(path, session, width):
+def _annotated(path, session, width, form=None, clock=None, notes_clock=None, closed=True):
+    """``form`` is C or D. The clocks turn a sample into the time of a record or an annotation."""
+    clock = clock or (lambda sample: sample / RATE)
     kind, top, count = "BDF" if width == 3 else "EDF", 2 ** (8 * width - 1), len(session.names) + 1
     records = session.stored.astype("<i4").reshape(-1, RECORD, count - 1)
     head = [
@@ -102,7 +105,7 @@ def _annotated(path, session, width):
         ("Startdate 02-JAN-2024 X X X", 80),
         ("02.01.2410.00.00", 16),
         (256 * (count + 1), 8),
-        (f"{kind}+{'D' if session.cuts else 'C'}", 44),
+        (f"{kind}+{form or ('D' if session.cuts else 'C')}", 44),
         (len(records), 8),
         (RECORD / RATE, 8),
         (count, 4),
@@ -113,8 +116,11 @@ def _annotated(path, session, width):
     head += [*[(RECORD, 8)] * (count - 1), (60, 8), *[("", 32)] * count]
     content = "".join(str(value).ljust(size) for value, size in head).encode("latin-1")
     for record, first in zip(records, session.kept[::RECORD], strict=True):
-        own = [(first, ""), *((n, t) for n, t in session.markers if first <= n < first + RECORD)]
-        notes = "".join(f"+{n / RATE}\x14{text}\x14\0" for n, text in own)
+        own = (
+            ((notes_clock or clock)(n), t) for n, t in session.markers if 0 <= n - first < RECORD
+        )
+        lists = (f"+{time}\x14{text}\x14" for time, text in [(clock(first), ""), *own])
+        notes = ("\0" if closed else "").join(lists) + "\0"
         content += record.T.copy().view(np.uint8).reshape(-1, 4)[:, :width].tobytes()
         content += notes.encode().ljust(60 * width, b"\0")
     path.write_bytes(content)
@@ -148,7 +154,7 @@ def _structs(rows, *fields):
     return np.array([tuple(row) for row in rows], [(name, object) for name in fields])
 
 
-def eeglab(path, session, numeric=False, epochs=(), lead=0, types=()):
+def eeglab(path, session, numeric=False, epochs=(), lead=0, types=(), srate=RATE):
     """``epochs`` are the (first, stop) samples of each, with time 0 after ``lead`` samples."""
     data, boundary = session.stored.T, -99.0 if numeric else "boundary"
     events = [(float(t) if numeric else t, session.place(n) + 1.0, 0.0) for n, t in session.markers]
@@ -163,7 +169,7 @@ def eeglab(path, session, numeric=False, epochs=(), lead=0, types=()):
         "nbchan": float(len(data)),
         "pnts": float(data.shape[1]),
         "trials": float(len(epochs) or 1),
-        "srate": float(RATE),
+        "srate": float(srate),
         "xmin": -lead / RATE,
         "xmax": (data.shape[1] - lead - 1) / RATE,
         "chanlocs": _structs(places, "labels", "type"),
@@ -205,11 +211,12 @@ def text(path, session):
     table.to_csv(path, index=False)
 
 
-def openbci(path, session):
+def openbci(path, session, error=0):
     """Its counter starts over at 256, and its timestamps are those of half-second bursts."""
     table = pd.DataFrame(session.stored, columns=[f"EXG Channel {n}" for n in range(len(NAMES))])
     table.insert(0, "Sample Index", session.kept % 256)
     table["Accel Channel 0"], table["Timestamp"] = 0.98, 1.7e9 + (session.kept // 64 + 1) / 2
+    table["Timestamp"] += error
     table["Marker Channel"] = levels(*((n, 1, int(t)) for n, t in session.markers))[session.kept]
     table["Timestamp (Formatted)"] = "2024-01-02 10:00:00.000"
     head = f"%OpenBCI Raw EXG Data\n%Number of channels = 8\n%Sample Rate = {RATE} Hz\n"
@@ -248,6 +255,15 @@ def curry(path, session):
     if session.markers:
         path.with_suffix(".cdt.ceo").write_text(block("NUMBER_LIST", rows) + remarks)
     session.stored.astype("<f4").tofile(path)
+
+
+def egi(path, session):
+    """Simple binary, version 4, with the markers as the event DIN1."""
+    count, events = len(session.names), levels(*((n, 1, 1) for n, _ in session.markers))
+    head = struct.pack(
+        ">i6hi5hih4s", 4, 2024, 1, 2, 10, 0, 0, 0, RATE, count, 1, 0, 0, len(EEG), 1, b"DIN1"
+    )
+    path.write_bytes(head + np.c_[session.eeg, events].astype(">f4").tobytes())
 
 
 def fif(path, session):

@@ -7,7 +7,8 @@ import numpy as np
 
 
 class Stream(NamedTuple):
-    """``values`` are (time, channel) numbers, or a list of texts."""
+    """``values`` are (time, channel) numbers, or a list of texts. The recorder measured a clock
+    offset of 0 at the times ``checked``."""
 
     name: str
     rate: float
@@ -16,6 +17,7 @@ class Stream(NamedTuple):
     labels: tuple = ()
     types: tuple = ()
     source_id: str = ""
+    checked: tuple = ()
 
 
 def _chunk(tag, content):
@@ -44,8 +46,9 @@ def _stream(number, stream):
     body = b"".join(
         struct.pack("<Bd", 8, t) + row for t, row in zip(stream.times, rows, strict=True)
     )
+    offsets = b"".join(_chunk(4, struct.pack("<Idd", number, t, 0)) for t in stream.checked)
     samples = struct.pack("<IBI", number, 4, len(stream.times)) + body
-    return _chunk(2, struct.pack("<I", number) + xml.encode()) + _chunk(3, samples)
+    return _chunk(2, struct.pack("<I", number) + xml.encode()) + _chunk(3, samples) + offsets
 
 
 def write_xdf(path, *streams):

@@ -61,7 +61,7 @@ class Site(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.number, self.files = 11058711, {AVGC(1): EEG, AVGC(3): b"three", "README.txt": b"hi"}
         self.instead, self.asked, self.cut, self.ranges = {}, [], None, True
-        self.refusals = iter(())
+        self.refusals, self.metadata = iter(()), {}
 
     def record(self):
         files = [
@@ -75,7 +75,12 @@ class Site(HTTPServer):
             "license": {"id": "cc-by-4.0"},
         }
         return json.dumps(
-            {"id": self.number, "doi": "10.1/x", "metadata": metadata, "files": files}
+            {
+                "id": self.number,
+                "doi": "10.1/x",
+                "metadata": metadata | self.metadata,
+                "files": files,
+            }
         )
 
     def stop(self):

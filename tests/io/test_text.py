@@ -63,7 +63,7 @@ def test_only_the_eeg_is_read_and_at_its_true_times(form, tmp_path):
 
 def test_a_counter_that_is_reset_is_a_break(tmp_path):
     table = TABLE.assign(Counter=np.r_[: 5 * RATE, : len(KEPT) - 5 * RATE])
-    with pytest.raises(InputError, match=r"at 5\.000 s \(its column Counter steps back"):
+    with pytest.raises(InputError, match=r"at 5\.000 s \(its column Counter jumps"):
         loaded(tmp_path, stating_the_rate(table))
 
 

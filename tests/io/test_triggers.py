@@ -2,11 +2,13 @@
 
 import labs
 import numpy as np
+import pandas as pd
 import pytest
 from edfio import Bdf, BdfSignal, Edf, EdfSignal
 from labs import EEG, RATE, STARTS, Session, Stream, levels, manifest, saved, stamps
 
 import aadkit
+from aadkit import InputError
 from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.eeg.trigger_codes import find_triggers
 from aadkit.io.triggers import likely_starts, occurrences
@@ -30,6 +32,15 @@ CHANNELS = {
     "a spike within it": levels(*REAL, (A + 3, 1, 15)),
     "a clock on input 10": levels(*REAL) | np.arange(len(EEG)) // 3 % 2 << 9,
     "one sample long, from a high rest": np.where(levels((A, 1, 7), (B, 1, 7)), 7, 255),
+    "another line pulses within it": levels(
+        (A, 64, 7), (A + 4, 6, 23), (B, 64, 7), (B + 9, 6, 23), (B + 30, 6, 23)
+    ),
+    "another line is on before it": levels((A - 9, 12, 16), (B - 9, 40, 16)) | levels(*REAL),
+    "another line rises with it": levels((A, 64, 7), (A, 6, 23), (B, 64, 7)),
+    "another line outlasts it": levels(*REAL) | levels((A + 2, 40, 16), (B, 40, 16)),
+    "a key is held while it is": levels((A, 900, 7), (B, 900, 7))
+    | levels((500, 200, 8), (1500, 30, 8)),
+    "a port that never rests": levels((A, 9999, 7), (A + 900, 9999, 15), (B, 9999, 7)),
     "a real code of nine bits": levels(*REAL, (900, 6, 263)),
 }
 
@@ -164,3 +175,72 @@ def test_a_trigger_in_two_places_counts_once(caplog, tmp_path):
 )
 def test_the_guess_at_what_starts_a_trial(events, starts):
     assert likely_starts(events) == starts
+
+
+def pulses(*lengths):
+    return levels(*((400 * n, length, 7) for n, length in enumerate(lengths, 1)))
+
+
+def test_a_real_pulse_of_one_sample_is_kept():
+    found = find_triggers(pulses(3, 2, 1, 2, 3, 2), RATE)
+    assert found == [(400 * n, ("7",), "") for n in range(1, 7)]
+
+
+def test_a_glitch_lasts_longer_at_a_higher_rate():
+    channel = levels((A, 40, 7), (B, 40, 7), (900, 40, 15), (900, 2, 7), (1200, 2, 7))
+    found = [(t.sample, *t.names) for t in find_triggers(channel, 2048)]
+    assert found == [(A, "7"), (900, "15"), (1200, "glitch 7"), (B, "7")]
+
+
+@pytest.mark.parametrize(
+    ("channel", "cause"),
+    [
+        (pulses(4, 1, 4), "much briefer"),
+        (levels((400, 600, 7), (600, 200, 15), (B, 600, 7)), "stayed high"),
+    ],
+)
+def test_a_count_that_is_in_doubt_is_shown_and_refused(cli, channel, cause, tmp_path):
+    name = saved(tmp_path, "s.bdf", Session(markers=()).adding("Status", channel))
+    assert "1 in doubt, the first being '7' at 6.25 s" in cli("inspect", tmp_path / name)
+    study = aadkit.load(manifest(tmp_path, name, duration=2))
+    assert study[0].eeg_start == 400 / RATE
+    with pytest.raises(InputError, match=rf"in doubt at 6\.250 s.*{cause}.* found at 3\.125"):
+        study[1]
+
+
+def test_sources_that_disagree_are_refused_until_one_is_named(cli, tmp_path):
+    session = Session(markers=((B, "7"),)).adding("Trigger", CHANNELS["plain"])
+    name = saved(tmp_path, "s.vhdr", session)
+    with pytest.raises(InputError, match="Trigger has it and annotations does not"):
+        aadkit.load(manifest(tmp_path, name))[1]
+    assert aadkit.load(manifest(tmp_path, name, trigger="Trigger:7"))[1].eeg_start == B / RATE
+    assert "Trigger:7,2" in cli("inspect", tmp_path / name)
+
+
+@pytest.mark.parametrize("other", ["Response,  7", "Response,R  7", "Comment,7"])
+def test_a_response_is_no_stimulus_of_the_same_number(other, tmp_path):
+    path = tmp_path / saved(tmp_path, "s.vhdr", Session())
+    markers = path.with_suffix(".vmrk")
+    markers.write_text(markers.read_text().replace("S  7", "  7") + f"Mk9={other},101,1,0\n")
+    assert starts_of(path) == [A, B] and starts_of(path, other.replace(",", "/")) == [100]
+
+
+def test_a_response_in_a_table_or_in_a_stream_of_its_own_is_none_either(tmp_path):
+    labs.xdf(tmp_path / "x.xdf", Session(), Stream("Keyboard", 0, stamps([100]), ["7"]))
+    assert starts_of(tmp_path / "x.xdf") == [A, B]
+    table = {"onset": [1, 2, 15], "trial_type": ["response", "sound", "sound"], "value": 7}
+    pd.DataFrame(table).to_csv(tmp_path / "s_events.tsv", sep="\t", index=False)
+    assert starts_of(tmp_path / saved(tmp_path, "s.edf", Session(markers=()))) == [A, B]
+
+
+def test_one_columns_value_is_not_anothers(tmp_path):
+    table = {"onset": [1, 2, 15], "trial_type": [3, 7, 7], "value": [7, 1, 1]}
+    pd.DataFrame(table).to_csv(tmp_path / "s_events.tsv", sep="\t", index=False)
+    saved(tmp_path, "s.edf", Session(markers=()))
+    codes = np.array([[3.0, 7], [7, 1], [7, 1]])
+    columns = Stream("Markers", 0, stamps([RATE, A, B]), codes, ("trial_type", "value"))
+    labs.xdf(tmp_path / "x.xdf", Session(markers=()), columns)
+    for name in ("s.edf", "x.xdf"):
+        with pytest.raises(InputError, match=r"value has it and .*trial_type does not"):
+            aadkit.load(manifest(tmp_path, name))[0]
+        assert starts_of(tmp_path / name, "trial_type:7") == [A, B]

@@ -35,7 +35,7 @@ _GROUPS = ("stimulus", "speakers", "condition")
 _STIM_FILE = "stim_file"
 _MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
 _LATEST_TALKER = 10.0  # seconds after the first, at which a talker's row still joins that trial
-_ONSET_RATE = 100.0  # Hz, for the precision of a table's times
+_PRECISION = 0.02  # seconds, of a table's times
 
 
 class BidsOptions(Options):
@@ -193,7 +193,7 @@ def _trials(
 
 def _joins(table: Table, trial: _Trial, onset: float) -> bool:
     lasts = table.number(trial.rows[0], "duration") or 0
-    return onset - trial.onsets[0] <= min(_LATEST_TALKER, lasts / 2) + 1 / _ONSET_RATE
+    return onset - trial.onsets[0] <= min(_LATEST_TALKER, lasts / 2) + _PRECISION
 
 
 def _starts(
@@ -242,7 +242,7 @@ def _durations(
             :, both
         ]
         errors = rate_errors(options.stream_rate, None)
-        other_rate = stretch_of(events, streams, errors, _ONSET_RATE) not in (0, 1)
+        other_rate = stretch_of(events, streams, errors, _PRECISION, 0) not in (0, 1)
         wrong = other_rate | (events > streams + SLACK)
         if (short := events < streams - usual_tail(events)).any() and not wrong.any():
             wrong = short & (not _was_stopped(path, table, starts, events, streams))

@@ -15,6 +15,7 @@ _COMMON_RATES = np.array(
     [*(base * 2**n for base in (16, 25, 125) for n in range(8)), 11025, 22050, 24000, 44100, 48000]
 )
 _TAIL_SECONDS, _TAIL_SHARE = 10.0, 0.25
+_LEAST_STRETCH = 0.45  # what comes earlier in the streams than about halfway is no end
 _MIN_DIFFERENCE = 0.25  # seconds; a smaller difference may be padding
 
 
@@ -42,7 +43,7 @@ def rate_errors(stream_rate: float | None, eeg_rate: float | None) -> Array:
     return np.concatenate([streams, _COMMON_RATES / eeg_rate if eeg_rate else []])
 
 
-def stretch_of(ends: Array, seconds: Array, factors: Array, rate: float) -> float:
+def stretch_of(ends: Array, seconds: Array, factors: Array, early: float, late: float) -> float:
     """Return the factor by which every trial outlasts its streams, or 0 if none fits.
 
     Parameters
@@ -51,19 +52,18 @@ def stretch_of(ends: Array, seconds: Array, factors: Array, rate: float) -> floa
         The seconds from each trial's start to a trigger, and the length of its streams.
     factors
         Those that are likely, besides 1. If the trials differ in length, any other shows too.
-    rate
-        The sampling rate of the triggers, in Hz.
+    early, late
+        The seconds by which an end may be off. It may be as ``late`` only if the factor is far from
+        1, since otherwise many an unrelated trigger would fit.
     """
     if np.abs(ends - seconds).max() <= _MIN_DIFFERENCE:
         return 1.0
     if len(ends) > 2 and np.ptp(seconds) > 0.1 * seconds.max():
         factors = np.r_[factors, np.median(ends / seconds)]
-    for factor in factors.tolist():
-        late, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
-        # An end trigger may be sent a little late, but then only a gross error is told from chance.
-        latest = min(SLACK, 0.05 * seconds.min()) if gross and len(ends) > 1 else 0
-        exact = max(2 / rate, 0.02)
-        if (gross or len(ends) > 1) and -exact <= late.min() and late.max() <= exact + latest:
+    for factor in factors[factors > _LEAST_STRETCH].tolist():
+        errors, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
+        latest = max(early, late if gross and len(ends) > 1 else 0)
+        if (gross or len(ends) > 1) and -early <= errors.min() and errors.max() <= latest:
             return float(factor)
     return 0.0
 

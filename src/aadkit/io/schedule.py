@@ -96,17 +96,18 @@ class Timetable:
         starts, row = np.array([slot.start for slot in slots]), slots[0].row
         seconds = np.array([self._seconds(slot.row) for slot in slots])
         errors = rate_errors(None if row.audio else row.stream_rate, row.eeg_rate)
-        # A trigger well within the streams may be a cue. It is one if the labels change, or if the
-        # next trial follows soon after the streams' end.
+        # A trigger halfway through the streams is a cue if the labels change, or if the next trial
+        # follows soon after the streams' end.
         pauses = np.diff(starts) - seconds[:-1]
         cued = any(slot.row.attention.switches(np.inf) for slot in slots)
         cued |= bool(len(pauses) and -SLACK < np.median(pauses) < usual_tail(np.median(seconds)))
+        early, late = max(2 / self._recording.rate, 0.02), min(SLACK, 0.05 * seconds.min())
         found: dict[float, tuple[str, float, float]] = {}
         for name, ends in self._marks(starts).items():
             if (known := ~np.isnan(ends)).mean() >= _MOST_ROWS:
-                stretch = stretch_of(ends[known], seconds[known], errors, self._recording.rate)
+                stretch = stretch_of(ends[known], seconds[known], errors, early, late)
                 found.setdefault(stretch, (name, ends[known][0], seconds[known][0]))
-        wrong = [stretch for stretch in found if stretch > (0.8 if cued else 0.45)]
+        wrong = [stretch for stretch in found if stretch > (0.55 if cued else 0)]
         if not wrong or 1 in found:
             return ""
         name, end, length = found[wrong[0]]

@@ -18,18 +18,18 @@ def truth(k):
     return listening(k, SECONDS, len(CHANNELS))
 
 
-def write(folder, version="5", kind="labels", trials=4, first_code=1):
+def write(folder, version="5", kind="labels", trials=4, first_code=1, padded=PADDING, **fields):
     """The stimuli have half the EEG's rate, and the EEG starts with padding."""
     eeg, target, masker = zip(*map(truth, range(trials)), strict=True)
     target, masker = np.array(target)[:, ::2], np.array(masker)[:, ::2]
     neural = {
-        "data": [np.vstack([np.zeros((PADDING, len(CHANNELS))), x]) for x in eeg],
+        "data": [np.vstack([np.zeros((padded, len(CHANNELS))), x]) for x in eeg],
         "fs": 64,
         "chanlocs": struct_array([{"labels": name, "X": 0} for name in CHANNELS]),
         "origTrialPosition": np.arange(trials, 0.0, -1),
         "paddingStartSample": PADDING,
     }
-    write_mat(folder / "dataCND" / "dataSub3.mat", {"neural": neural}, version)
+    write_mat(folder / "dataCND" / "dataSub3.mat", {"neural": neural | fields}, version)
     if kind == "labels":
         labels = (np.arange(trials)[:, None] + (np.arange(SECONDS * 32) >= SWITCH * 32)) % 2
         features = {

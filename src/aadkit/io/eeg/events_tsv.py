@@ -53,8 +53,8 @@ def true_times(table: Table, recording: Recording, onsets: Array) -> Array:
 def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     """Return each timed row's seconds, and any doubt about them.
 
-    Where onset and sample disagree, the sample counts if the onset is only rounded. Otherwise the
-    recording has to settle it.
+    Where onset and sample disagree, the sample counts if the onset is only rounded to tenths.
+    Otherwise the recording has to settle it.
     """
     onsets, rate = timed_rows(table), recording.rate
     samples = {n: sample / rate for n in onsets if (sample := _sample(table, n)) is not None}
@@ -66,8 +66,8 @@ def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     times = {n: (onset, "") for n, onset in onsets.items()}
     if not differing:
         return times
-    digits = next((d for d in (0, 1) if all(t == round(t, d) for t in onsets.values())), 9)
-    rounded = all(abs(t - onsets[n]) <= 10.0**-digits / 2 + margin for n, t in samples.items())
+    rounded = all(onset == round(onset, 1) for onset in onsets.values())
+    rounded &= all(abs(time - onsets[n]) <= 0.05 + margin for n, time in differing.items())
     right = (
         differing
         if rounded

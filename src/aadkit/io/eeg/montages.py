@@ -26,6 +26,7 @@ _MIN_MATCH = 0.85
 HEAD_RADIUS = 0.095  # metres
 _MASTOID_DISTANCE = 0.065  # metres; about as far as TP7 is from the mastoid
 _EAR_DISTANCE = 0.075  # metres from the earlobe, which takes in FT7, T7, TP7 and P9
+_EAR_ARRAY_DISTANCE = 0.09  # for a recording that has no others, which takes in P7 too
 # In metres from the centroid. It is 0.04 for nine electrodes around FCz, and 0.09 for a whole cap.
 _CLUSTER_RADIUS = 0.05
 _MIDLINE = 0.01  # metres to either side, within which an electrode belongs to neither
@@ -94,9 +95,9 @@ def around_ears(cap: Cap) -> list[str]:
     return found
 
 
-def _at_ears(cap: Cap) -> list[str]:
+def _at_ears(cap: Cap, distance: float = _EAR_DISTANCE) -> list[str]:
     places = locate(cap)
-    near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < _EAR_DISTANCE
+    near = np.minimum(_distances(places, "a1"), _distances(places, "a2")) < distance
     return [*compress(places, near), *(n for n in cap if n not in places and named_ear(n))]
 
 
@@ -117,7 +118,7 @@ def sides(cap: Cap) -> dict[str, str]:
 def are_close(cap: Cap, names: Collection[str]) -> bool:
     """Tell whether these electrodes are known to be ear-EEG, or to lie together on the scalp."""
     by_name = sum(bool(named_ear(name)) for name in names) >= _MIN_MATCH * len(names)
-    if by_name or len(_at_ears(cap)) >= _MIN_MATCH * len(cap):
+    if by_name or len(_at_ears(cap, _EAR_ARRAY_DISTANCE)) >= _MIN_MATCH * len(cap):
         return True
     places = np.array([place for name, place in locate(cap).items() if name in names])
     return len(places) >= _MIN_MATCH * len(names) and bool(

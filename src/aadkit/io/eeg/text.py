@@ -123,9 +123,7 @@ def _timed_recording(
     starts = clock[1][[0, *resets]].tolist() if clock else [np.inf]
     if max(starts) <= 0:  # each piece has its own time 0
         return epoched(recording, [0, *resets], starts)
-    discontinuities = tuple(
-        Discontinuity(n / rate, f"its column {name} steps back") for n in resets
-    )
+    discontinuities = tuple(Discontinuity(n / rate, f"its column {name} jumps") for n in resets)
     return epoched(replace(recording, discontinuities=discontinuities), [0], [min(starts[0], 0.0)])
 
 

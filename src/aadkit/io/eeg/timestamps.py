@@ -13,6 +13,7 @@ from aadkit.core.attention import Array
 from aadkit.io.eeg.latency import Level, prompt
 
 _RESET_SECONDS = 0.5  # a step back that is larger than any jitter
+_LEAP_SECONDS = 0.1  # by which a step may differ from what a counter allows
 _RATE_SPAN_SECONDS = 0.5  # over which the first guess of the rate is taken
 _STEP_SECONDS = 2.0  # on each side of a step, from which its size is measured
 _STEP_CHUNKS = 60  # or as many chunks as this, up to ten times as long
@@ -30,7 +31,7 @@ class TimeAxis:
     dropped_samples
         How many samples are missing before each of these stored ones.
     resets
-        The samples at which the clock stepped back.
+        The samples at which the clock stepped back, or leapt as no counter allows.
     knots, times : (knot,)
         Timestamps, and the seconds on the axis that they belong to. They follow the clock's drift.
     """
@@ -78,8 +79,14 @@ def regularise(
     period, lost = _initial_period(times, numbers, nominal), np.zeros(len(times), int)
     for _ in range(2):
         latency = _Latency.of(times - numbers * period, period)
-        lost = modulus * np.rint(latency.steps() / period / modulus).astype(int)
-        period = _regress_period(times, numbers, np.cumsum(lost), latency.unstalled) or period
+        steps = latency.steps()
+        lost = modulus * np.rint(steps / period / modulus).astype(int)
+        leaps = np.abs(steps - lost * period) > max(_LEAP_SECONDS, period, 8 * latency.jitter)
+        runs = np.cumsum((lost > 0) | leaps)
+        period = _regress_period(times, numbers, runs, latency.unstalled) or period
+    # Where the counter contradicts the clock, it counts, unless it may have wrapped unseen.
+    resets = sorted({*resets, *np.flatnonzero(leaps & (lost > 0)).tolist()})
+    times, lost = times - np.cumsum(steps * leaps), lost * ~leaps
     numbers, runs = numbers + np.cumsum(lost), np.searchsorted(resets, range(len(times)), "right")
     period = _regress_period(times, numbers, runs, latency.unstalled) or period
     drift = abs(period * nominal - 1) * times[-1]

@@ -11,7 +11,8 @@ import numpy as np
 from aadkit.core.attention import Array
 from aadkit.io.eeg.timestamps import TimeAxis
 
-_MARGIN = 10.0  # seconds; LabRecorder measures the offsets every five
+_INTERVAL = 6.0  # seconds; LabRecorder measures the offsets every five
+_MARGIN = 2 * _INTERVAL
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ class EegClock:
 
     def _leaps(self) -> list[int]:
         """Return the samples before which the EEG's clock gained time that the recorder did not."""
-        gained = self.stamps[-1] - self.recorder.max() if len(self.recorder) > 1 else 0
-        lost = {n: count / self.axis.rate for n, count in self.axis.dropped_samples.items()}
-        if gained <= _MARGIN or sum(lost.values()) < gained - _MARGIN:
+        if len(self.recorder) < 2:
             return []
-        return [n for n, seconds in lost.items() if seconds >= min(_MARGIN, max(lost.values()))]
+        gained = self.stamps[-1] - self.recorder.max() - _INTERVAL
+        lost = {n: count / self.axis.rate for n, count in self.axis.dropped_samples.items()}
+        if not 0 < gained <= sum(lost.values()):
+            return []
+        return [n for n, seconds in lost.items() if seconds >= min(gained, max(lost.values()))]
