@@ -153,3 +153,25 @@ def test_a_duration_is_compared_with_the_streams(root, duration, options, second
 
 def test_a_sound_that_had_no_room_was_stopped(root):
     assert load(root, TWO | {"onset": [2, 9], "duration": 5.25})[0].duration == 5.25
+
+
+def test_a_beep_is_no_talker_and_bad_snr_no_bad_span(root):
+    np.save(root / "beep.npy", np.ones(RATE))
+    files = ["a.npy", "b.npy", "beep.npy", "face.png"]
+    (trial,) = load(
+        root,
+        {
+            "onset": [2, 2.5, 3, 3],
+            "stim_file": files,
+            "trial_type": "bad_snr",
+            "duration": [10, 10, 0, 0],
+        },
+    )
+    assert trial.talkers == 2 and np.isfinite(trial.eeg).all()
+
+
+def test_rows_that_end_trials_start_none(root):
+    events = TWO | {"onset": [2, 12], "trial_type": ["start", "end"]}
+    with pytest.raises(InputError, match="Say which events start a trial"):
+        load(root, events)
+    assert len(load(root, events, trigger="start")) == 1

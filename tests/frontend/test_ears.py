@@ -24,7 +24,15 @@ def shared_response(seed, names):
 
 def test_names_give_the_ear():
     names = {"ELA": "left", "ER1": "right", "L04a": "left", "Ear_R1": "right", "LeftEar2": "left"}
-    names |= {"EEG R5": "right", "E12": "", "Cz": "", "EarlyBird": "", "Left": ""}
+    names |= {
+        "EEG R5": "right",
+        "E12": "",
+        "Cz": "",
+        "EarlyBird": "",
+        "Left": "",
+        "cEEGrid_R1": "right",
+        "ELA-ELB": "left",
+    }
     assert {name: montages.named_ear(name) for name in names} == names
 
 

@@ -64,7 +64,7 @@ def sound_after_trigger(folder, name, rng):
     copy = np.zeros(len(EEG))
     for start in STARTS:
         copy[start : start + LENGTH] = np.rint(100 * sum(TRIAL.streams)[:, 0])
-    markers = tuple((n + round(signed(rng, 0.03, 1.4) * RATE), "7") for n in STARTS)
+    markers = tuple((n + round(signed(rng, 0.07, 1.4) * RATE), "7") for n in STARTS)
     return manifest(folder, written(folder, name, Session(markers=markers).adding("Audio", copy)))
 
 
@@ -87,7 +87,7 @@ def eeg_clock_is_off(folder, name, rng):
 
 def clock_against_counter(folder, name, rng):
     # Whole turns of the counter, which are 2 s, would contradict nothing.
-    jump = rng.choice([-4, 0, 2, 600]) + rng.uniform(0.9, 1.1)
+    jump = rng.choice([-4, 0, 2, 20]) + rng.uniform(0.9, 1.1)
     return manifest(
         folder, saved(folder, name, Session(), error=jump * (64 * rng.integers(8, 48) <= SAMPLES))
     )
@@ -118,7 +118,7 @@ CASES = [
 
 
 def is_true(trial, start, within=0):
-    """Whether it is the EEG from ``start``, to so many samples. A break may take its last second."""
+    """Whether it is the EEG from ``start``, to so many samples. A break may take its end."""
     count = min(len(trial.eeg), LENGTH - 2)
     return (
         trial.stream_rate == RATE
@@ -162,6 +162,7 @@ def test_what_is_said_twice_alike_is_read(name, tmp_path):
         ((2, 15), (A * 8, B * 8), (), ""),
         ((3.5, 16.5), STARTS, STARTS, ""),
         ((2, 15), (A + 99, B + 99), STARTS, ""),
+        ((2.25, 15.25), STARTS, STARTS, "onset 2.25 s"),
         ((2, 16.5), STARTS, (), "onset 16.5 s, and its sample lies at 15 s"),
     ],
 )
@@ -173,12 +174,14 @@ def test_the_recording_settles_onset_against_sample(onsets, samples, markers, me
     name = saved(tmp_path, "s.vhdr", Session(markers=tuple((n, "1") for n in markers)))
     labels = {"attended": "s_events.tsv", "onsets_from": "recording"}
     study = aadkit.load(manifest(tmp_path, name, trigger="go", **labels))
-    assert is_true(study[0], A)
     if message:
         with pytest.raises(InputError, match=message):
             study[1]
     else:
-        assert is_true(study[1], B) and study[1].attention.at(np.arange(10)).tolist() == [1] * 10
+        assert (
+            all(map(is_true, study, STARTS))
+            and study[1].attention.at(np.arange(10)).tolist() == [1] * 10
+        )
 
 
 @pytest.mark.parametrize("name", ["s.edf", "s.bdf"])
@@ -255,3 +258,37 @@ def test_a_vectorized_file_that_is_cut_short_is_refused(tmp_path):
     path.with_suffix(".eeg").write_bytes(content[:-3200])
     with pytest.raises(InputError, match=f"{len(EEG)} DataPoints, and s.eeg holds"):
         aadkit.load(manifest(tmp_path, path.name))[0]
+
+
+@pytest.mark.parametrize(
+    ("markers", "message"),
+    [
+        (
+            ((1, "7"), (5, "8"), (14, "7"), (24, "8"), (27, "7"), (37, "8")),
+            "marks the end of other",
+        ),
+        (((1, "7"), (14, "7"), (27, "7"), (5, "7")), "starts other trials, comes after 4 s"),
+    ],
+)
+def test_a_trial_that_was_broken_off_is_refused(markers, message, tmp_path):
+    session = Session(np.vstack([EEG, EEG]), markers=tuple((t * RATE, code) for t, code in markers))
+    rows = ({"eeg_start": start} for start in (1, 14, 27))
+    study = aadkit.load(manifest(tmp_path, saved(tmp_path, "s.vhdr", session), *rows))
+    assert is_true(study[1], 14 * RATE)
+    with pytest.raises(InputError, match=message):
+        study[0]
+
+
+def test_one_occurrence_has_one_sound(tmp_path):
+    np.save(tmp_path / "c.npy", TRIAL.streams[0][::-1])
+    np.save(tmp_path / "d.npy", TRIAL.streams[1][::-1])
+    rows = [{}, {"stream_1": "c.npy", "stream_2": "d.npy"}]
+    path = manifest(tmp_path, saved(tmp_path, "s.vhdr", Session()), *rows, trigger=7, occurrence=1)
+    with pytest.raises(InputError, match="starts 0 s after it"):
+        aadkit.load(path)[0]
+
+
+def test_one_wild_timestamp_is_no_jump(tmp_path):
+    eeg = Stream("EEG", RATE, labs.stamps(SAMPLES) * (SAMPLES != 999), EEG)
+    labs.write_xdf(tmp_path / "s.xdf", eeg, Stream("Markers", 0, labs.stamps(STARTS), ["7", "7"]))
+    assert all(map(is_true, aadkit.load(manifest(tmp_path, "s.xdf")), STARTS))

@@ -148,3 +148,9 @@ def test_a_drafted_manifest_reads_back(cli, text, tmp_path):
     )
     assert_second_trial(draft)
     assert aadkit.load(draft).subjects == ["-s"]
+
+
+def test_a_long_name_in_a_cnt_marks_no_bad_channel(tmp_path):
+    assert not open_eeg(
+        tmp_path / saved(tmp_path, "s.cnt", Session(names=("FCC3h", *NAMES[1:])))
+    ).bads

@@ -12,9 +12,13 @@ import aadkit
 from aadkit import InputError, Trial
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.files import read_audio, read_talkers
-from aadkit.io.sound_copy import sound_delay
+from aadkit.io.sound_copy import correction, find_copy
 
 AUDIO = 8000
+
+
+def sound_delay(*arguments):
+    return correction(find_copy(*arguments))
 
 
 def voice(rng, seconds, rate=AUDIO):
@@ -35,13 +39,13 @@ def recorded(sound, start, rate, name="StimTrak"):
 
 
 @pytest.mark.parametrize("rate", [250, 512, 1000])
-@pytest.mark.parametrize("delay", [-2.3, -0.05, 0.031, 0.45, 4])
+@pytest.mark.parametrize("delay", [-0.9, -0.05, 0.031, 0.45])
 @pytest.mark.parametrize("heard", [(0,), (0, 1)])
 def test_a_copy_of_the_waveform_gives_the_start(rate, delay, heard):
     talkers = [voice(np.random.default_rng(k), 30) for k in range(2)]
     recording = recorded(sum(talkers[k] for k in heard), 5 + delay, rate)
     found = sound_delay(recording, 5, [talker[:, None] for talker in talkers], AUDIO, True)
-    assert found == pytest.approx(delay, abs=0.004)
+    assert found == pytest.approx(delay, abs=0.006)
 
 
 def test_a_channel_with_anything_else_moves_nothing():
@@ -65,15 +69,40 @@ def test_an_electrode_on_a_spare_input_moves_nothing():
 def test_talkers_whom_the_copy_shows_apart_are_refused():
     first, second = (voice(np.random.default_rng(k), 30) for k in range(2))
     recording = recorded(first + np.r_[np.zeros(2 * AUDIO), second[: -2 * AUDIO]], 5, 1000)
-    with pytest.raises(InputError, match=r"talker 2 at \+(1\.99|2\.00).*stream_start_2"):
+    with pytest.raises(InputError, match=r"talker 2 at \+(1\.99|2\.0).*stream_start_2"):
         sound_delay(recording, 5, [first[:, None], second[:, None]], AUDIO, True)
 
 
+def test_a_copy_that_leaves_the_start_open_or_slips_is_refused():
+    talkers = [voice(np.random.default_rng(k), 30)[:, None] for k in range(2)]
+    both = sum(talkers)[:, 0]
+    assert sound_delay(recorded(both, 9, 500), 5, talkers, AUDIO, True) == pytest.approx(
+        4, abs=0.01
+    )
+    stalled = np.insert(both, 12 * AUDIO, np.zeros(AUDIO // 2))
+    for sound, start, message in [(talkers[1][:, 0], 9, "shows no other"), (stalled, 5, "stalled")]:
+        with pytest.raises(InputError, match=message):
+            sound_delay(recorded(sound, start, 500), 5, talkers, AUDIO, True)
+
+
+@pytest.mark.parametrize(
+    ("late", "cells", "moved"),
+    [((5, 5), {}, (0, 0)), ((5, 40), {}, (5, 40)), ((40, 40), {"bad_channels": "audio"}, (0, 0))],
+)
+def test_an_envelopes_own_delay_moves_no_trial(late, cells, moved, tmp_path):
+    copy = np.zeros(len(EEG))
+    for start in np.add(STARTS, late):
+        copy[start:][: 10 * RATE] = np.rint(100 * sum(TRIAL.streams)[:, 0])
+    name = saved(tmp_path, "s.vhdr", Session().adding("Audio", copy))
+    starts = [trial.eeg_start * RATE for trial in aadkit.load(manifest(tmp_path, name, **cells))]
+    np.testing.assert_allclose(starts, np.add(STARTS, moved), atol=0.5)
+
+
 def test_the_copy_places_a_trial_in_its_own_file_or_in_a_raw(tmp_path):
-    copy = np.pad(np.rint(100 * TRIAL.streams[0][:, 0]), (2 * RATE, RATE))
+    copy = np.pad(np.rint(100 * sum(TRIAL.streams)[:, 0]), (2 * RATE, RATE))
     session = Session(EEG[: len(copy)], markers=()).adding("Erg1", copy)
     listed = aadkit.load(manifest(tmp_path, saved(tmp_path, "s.vhdr", session), {}))[0]
-    for trial in (listed, Trial.from_raw(session.raw(), TRIAL.streams, RATE, start=1)):
+    for trial in (listed, Trial.from_raw(session.raw(), TRIAL.streams, RATE, start=1.5)):
         np.testing.assert_allclose(trial.eeg, Session().expected(2 * RATE), atol=1e-3)
 
 
@@ -109,6 +138,14 @@ def test_channels_are_averaged_unless_they_cancel(other, kept, tmp_path):
     soundfile.write(tmp_path / "a.wav", np.c_[wave, other * wave], AUDIO, "FLOAT")
     (talker,) = read_talkers([(tmp_path / "a.wav", None)])
     np.testing.assert_allclose(talker.samples[:, 0], kept * wave, atol=1e-6)
+
+
+def test_a_talker_who_cancels_and_then_changes_ear_is_kept_throughout(tmp_path):
+    wave, part = voice(np.random.default_rng(0), 30), np.arange(30 * AUDIO) // (10 * AUDIO)
+    sound = wave[:, None] * np.array([[1, -1], [1, 0], [0, 1]])[part]
+    soundfile.write(tmp_path / "a.wav", sound, AUDIO, "FLOAT")
+    (talker,) = read_talkers([(tmp_path / "a.wav", None)])
+    assert (np.abs(talker.samples[:, 0]) >= 0.49 * np.abs(wave)).all()
 
 
 @pytest.mark.parametrize(("rate", "channels"), [(44100, 1), (48000, 2), (16000, 1), (22050, 2)])

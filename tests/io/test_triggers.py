@@ -40,6 +40,7 @@ CHANNELS = {
     "another line outlasts it": levels(*REAL) | levels((A + 2, 40, 16), (B, 40, 16)),
     "a key is held while it is": levels((A, 900, 7), (B, 900, 7))
     | levels((500, 200, 8), (1500, 30, 8)),
+    "after a code that has its lines": levels(*REAL, (A - 6, 6, 55), (A, 64, 7)),
     "a port that never rests": levels((A, 9999, 7), (A + 900, 9999, 15), (B, 9999, 7)),
     "a real code of nine bits": levels(*REAL, (900, 6, 263)),
 }
@@ -181,8 +182,9 @@ def pulses(*lengths):
     return levels(*((400 * n, length, 7) for n, length in enumerate(lengths, 1)))
 
 
-def test_a_real_pulse_of_one_sample_is_kept():
-    found = find_triggers(pulses(3, 2, 1, 2, 3, 2), RATE)
+@pytest.mark.parametrize("lengths", [(3, 2, 1, 2, 3, 2), (1, 1, 1, 20, 1, 1)])
+def test_a_real_pulse_of_one_sample_is_kept(lengths):
+    found = find_triggers(pulses(*lengths), RATE)
     assert found == [(400 * n, ("7",), "") for n in range(1, 7)]
 
 

@@ -94,18 +94,27 @@ def trial_cells(
         The folder that the cells' paths are relative to.
     """
     onsets = timed_rows(table)
-    patterns = options.streams or table.numbered("stream") or _stim_file(table, onsets)
+    heard = cache(lambda name: file_seconds(folder / name.partition("#")[0], options.stream_rate))
+
+    def sound(pattern: str, fields: Cells) -> str:
+        name = _fill(pattern, fields)
+        return "" if is_blank(name) else _sound_path(root_of(path), name, folder)
+
+    named = options.streams or table.numbered("stream")
+    patterns = named or [_STIM_FILE] * (_STIM_FILE in table.columns)
     _check_streams(table, patterns)
-    trials = _trials(table, onsets, patterns, options)
+    talking = {}  # where each row may be one talker: the seconds of its sound
+    if len(patterns) == 1 and column_name(patterns[0]) in table.columns:
+        talking = {n: heard(sound(patterns[0], table.rows[n])) for n in onsets}
+    trials = _trials(table, onsets, patterns, talking, options)
+    if not named and all(len(trial.rows) == 1 for trial in trials):  # it may be the mixture
+        patterns, trials = [], _trials(table, onsets, [], {}, options)
     ends = [*(trial.onsets[0] for trial in trials[1:]), np.inf]
     sounding = {n for n in onsets if _names_sound(table, n, patterns)}
     found = []
     for place, (trial, end) in enumerate(zip(trials, ends, strict=False), 1):
         rows = [_fields(table, n, place, entities) for n in trial.rows]
-        names = [_fill(pattern, row) for row in rows for pattern in patterns or ("", "")]
-        sounds = (
-            "" if is_blank(name) else _sound_path(root_of(path), name, folder) for name in names
-        )
+        sounds = [sound(pattern, row) for row in rows for pattern in patterns or ("", "")]
         late = (_number(trial.onsets[0] - onset or None) for onset in trial.onsets[1:])
         labels = [_fill(options.attended or "attended", row, "attended") for row in rows]
         if options.attended.casefold() in ("", "attended") and not options.codes:
@@ -120,15 +129,16 @@ def trial_cells(
                 "occurrence": str(trial.occurrence),
                 "eeg_start": _number(options.eeg_start),
                 "duration": "",
-                **{f"stream_{k}": sound for k, sound in enumerate(sounds, 1)},
+                **{f"stream_{k}": name for k, name in enumerate(sounds, 1)},
                 **{f"stream_start_{k}": start for k, start in enumerate(late, 2) if start},
                 "stream_rate": _number(options.stream_rate),
                 **(events if label is None else {"attended": label}),
                 **{group: _group(getattr(options, group), rows, group) for group in _GROUPS},
             }
         )
-    heard = cache(lambda name: file_seconds(folder / name.partition("#")[0], options.stream_rate))
-    lengths = [heard(cells["stream_1"]) if cells["stream_1"] else 0 for cells in found]
+    lengths = [heard(cells["stream_1"]) for cells in found]
+    if not options.trigger:
+        _check_no_ends(trials, found, lengths)
     durations = _durations(path, table, trials, lengths, options)
     return [cells | {"duration": _number(d)} for cells, d in zip(found, durations, strict=True)]
 
@@ -148,10 +158,19 @@ def _is_sound(name: str) -> bool:
     return Path(name.partition("#")[0]).suffix.lower() in {".npy", *AUDIO_SUFFIXES}
 
 
-def _stim_file(table: Table, onsets: Mapping[int, float]) -> list[str]:
-    """Return the column stim_file if some sounds in it start together, and so are talkers."""
-    starts = [onsets[n] for n in onsets if _is_sound(table.rows[n].get(_STIM_FILE, ""))]
-    return [_STIM_FILE] if len(set(starts)) < len(starts) else []
+def _check_no_ends(trials: Sequence[_Trial], found: Sequence[Cells], lengths: list[float]) -> None:
+    """Refuse rows of which every second one lies at the end of the last, and names its sound."""
+    pairs = range(0, len(trials) - 1, 2)
+    if pairs and all(
+        trials[n].trigger != trials[n + 1].trigger
+        and found[n]["stream_1"] == found[n + 1]["stream_1"]
+        and abs(trials[n + 1].onsets[0] - trials[n].onsets[0] - lengths[n]) < SLACK
+        for n in pairs
+    ):
+        raise InputError(
+            f"row {trials[1].rows[0]} names the sound of row {trials[0].rows[0]} where that ends. "
+            "Say which events start a trial, as in --reader trigger=A+B."
+        )
 
 
 def _names_sound(table: Table, number: int, patterns: Sequence[str]) -> bool:
@@ -172,16 +191,29 @@ def _check_streams(table: Table, streams: Sequence[str]) -> None:
 
 
 def _trials(
-    table: Table, onsets: Mapping[int, float], patterns: Sequence[str], options: BidsOptions
+    table: Table,
+    onsets: Mapping[int, float],
+    patterns: Sequence[str],
+    talking: Mapping[int, float],
+    options: BidsOptions,
 ) -> list[_Trial]:
-    """Find the rows that start trials. With one pattern, rows that sound together are one trial."""
+    """Find the rows that start trials.
+
+    Where each row names one talker, ``talking`` has the seconds of their sound, or 0 if that is
+    unknown. Rows that sound together are then one trial, and a brief sound, such as a beep, is
+    none.
+    """
     named = {n: row_events(table, n, onset) for n, onset in onsets.items()}
     events = [event for own in named.values() for event in own]
     times = cache(lambda trigger: [event.time for event in occurrences(events, trigger)])
-    trials: list[_Trial] = []
+    trials, longest = list[_Trial](), max(talking.values(), default=0)
     for number, name in _starts(table, named, patterns, options).items():
         onset = onsets[number]
-        if trials and len(patterns) == 1 and _joins(table, trials[-1], onset):
+        if 0 < talking.get(number, 0) < _MIN_TRIAL_SECONDS <= longest:
+            continue
+        lasts = talking.get(trials[-1].rows[0], 0) if trials else 0
+        reach = min(_LATEST_TALKER, lasts / 2) + _PRECISION
+        if trials and len(patterns) == 1 and onset - trials[-1].onsets[0] <= reach:
             trials[-1].rows.append(number)
             trials[-1].onsets.append(onset)
         else:
@@ -189,11 +221,6 @@ def _trials(
             trigger = f"{EVENTS}:{name}" if is_plain else name
             trials.append(_Trial([number], [onset], trigger, bisect(times(trigger), onset)))
     return trials
-
-
-def _joins(table: Table, trial: _Trial, onset: float) -> bool:
-    lasts = table.number(trial.rows[0], "duration") or 0
-    return onset - trial.onsets[0] <= min(_LATEST_TALKER, lasts / 2) + _PRECISION
 
 
 def _starts(
@@ -242,10 +269,10 @@ def _durations(
             :, both
         ]
         errors = rate_errors(options.stream_rate, None)
-        other_rate = stretch_of(events, streams, errors, _PRECISION, 0) not in (0, 1)
+        other_rate = stretch_of(events, streams, errors, _PRECISION, may_lag=False) not in (0, 1)
         wrong = other_rate | (events > streams + SLACK)
         if (short := events < streams - usual_tail(events)).any() and not wrong.any():
-            wrong = short & (not _was_stopped(path, table, starts, events, streams))
+            wrong = short & ~_were_stopped(path, table, starts, events, streams)
         if wrong.any():
             n = int(wrong.argmax())
             raise InputError(
@@ -256,16 +283,15 @@ def _durations(
     return [duration or None for duration in stated]
 
 
-def _was_stopped(path: Path, table: Table, starts: Array, events: Array, streams: Array) -> bool:
-    """Tell whether events end these trials early, or there is no room for their whole streams.
+def _were_stopped(path: Path, table: Table, starts: Array, events: Array, streams: Array) -> Array:
+    """Tell for each trial whether an event ends it, or there is no room for whole streams.
 
     The (trial,) ``starts``, the ``events``' durations and the ``streams``' lengths are in seconds.
     """
     onsets = np.array(list(timed_rows(table).values()))
-    ended = (np.abs(onsets - (starts + events)[:, None]) < SLACK / 4).any(axis=1).all()
-    if ended or ((starts + streams)[:-1] > starts[1:] + SLACK).any():
-        return True
-    return bool(starts[-1] + streams[-1] > open_eeg(path).duration + SLACK)
+    ended: Array = (np.abs(onsets - (starts + events)[:, None]) < SLACK / 4).any(axis=1)
+    nexts = np.r_[starts[1:], open_eeg(path).duration]
+    return np.asarray(ended | (starts + streams > nexts + SLACK).any())
 
 
 def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:

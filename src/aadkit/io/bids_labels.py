@@ -33,11 +33,17 @@ def from_events(
     """
     cells = attention_cells(table) if names_talker(table) else {}
     others = [n for n in onsets if n in cells and n not in rows and onsets[n] < end]
-    if others and onsets[others[-1]] >= onsets[rows[0]] and others[-1] not in sounding:
+    is_flagged = any(_NO.fullmatch(cells.get(n, "")) for n in rows)  # flags cannot switch
+    if (
+        not is_flagged
+        and others
+        and onsets[others[-1]] >= onsets[rows[0]]
+        and others[-1] not in sounding
+    ):
         return None
     label = from_cells(table, [cells.get(n, "") for n in rows], ())
     earlier = [n for n in others if onsets[n] < onsets[rows[0]]]
-    return None if not label and earlier and earlier[-1] not in sounding else label
+    return None if not (label or is_flagged) and earlier and earlier[-1] not in sounding else label
 
 
 def from_cells(table: Table, labels: Sequence[str], codes: Sequence[str]) -> str:
@@ -47,6 +53,8 @@ def from_cells(table: Table, labels: Sequence[str], codes: Sequence[str]) -> str
     """
     known = [label for label in labels if not is_blank(label) or _fitting(label, codes)]
     yes = [k for k, label in enumerate(labels, 1) if _YES.fullmatch(label)]
+    if len(labels) > 1 and not codes and all(map(_NO.fullmatch, known)):
+        return ""
     if len(labels) > 1 and len(yes) == 1 and not codes:
         # Beside blanks, a 1 may also be a talker's number. That is the same only in the first row.
         is_flag = len(known) > 1 or yes == [1] or not known[0].startswith("1")

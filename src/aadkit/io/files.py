@@ -29,7 +29,7 @@ _GIVE_STREAM = "A stream is a sound file, such as WAV or FLAC, or a .npy array."
 _SEEKS_EXACTLY = ("PCM", "FLOAT", "DOUBLE")  # how the subtypes begin; FLAC's are PCM
 _DECODE_SAMPLES = 2**18  # samples at a time
 _PROBES, _PROBE_SAMPLES = 16, 2**14  # the places at which a file's channels are compared
-_CANCELLED = 0.25  # of the channels' power; the mean of two unrelated ones keeps half
+_CANCELLED = 0.5  # of the power that the mean of unrelated channels has
 _FILTER_HALF_LENGTH = 10  # SciPy's, in samples of the lower rate
 
 
@@ -212,19 +212,23 @@ def open_talkers(
 def as_mono(sound: Signal) -> LazyArray:
     """Join one talker's (time, channel) sound into (time, 1), without reading all of it.
 
-    The channels are averaged. If they cancel anywhere, as when one ear is inverted, the loudest is
-    taken instead.
+    The channels are averaged. If they cancel anywhere, as when one ear is inverted, the mix is
+    taken that loses least: one channel alone, or half the difference of the first two.
     """
-    if sound.shape[1] == 1:
+    if (count := sound.shape[1]) == 1:
         return _channel(sound, 0)
     firsts = np.linspace(0, len(sound), _PROBES, endpoint=False).astype(int)
     probes = [sound[first : first + _PROBE_SAMPLES] for first in firsts]
-    powers = np.array([probe.var(axis=0) for probe in probes])
-    kept = np.array([probe.mean(axis=1).var() for probe in probes])
-    audible = powers.sum(axis=1) > 0.01 * powers.sum(axis=1).max()
-    if (audible & (kept < _CANCELLED * 2 * powers.mean(axis=1) / sound.shape[1])).any():
-        return _channel(sound, int(powers.sum(axis=0).argmax()))
-    return map_rows(lambda rows: np.asarray(rows.mean(axis=1, keepdims=True)), sound)
+    alone = np.eye(count, dtype=sound.dtype)
+    mixes = np.c_[alone.mean(axis=1), alone, (alone[0] - alone[1]) / 2]
+    powers = np.array([(probe @ mixes).var(axis=0) for probe in probes])
+    total = powers[:, 1:-1].sum(axis=1)
+    audible = total > 0.01 * total.max()
+    # Unrelated channels keep all of this share in their mean, and equal ones more.
+    kept = (powers[audible] * count**2 / total[audible, None]).min(axis=0, initial=np.inf)
+    if kept[0] >= _CANCELLED:
+        return map_rows(lambda rows: np.asarray(rows.mean(axis=1, keepdims=True)), sound)
+    return map_rows(lambda rows: np.asarray(rows @ mixes[:, [kept.argmax()]]), sound)
 
 
 def _channel(sound: Signal, index: int) -> LazyArray:

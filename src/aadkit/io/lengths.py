@@ -16,6 +16,7 @@ _COMMON_RATES = np.array(
 )
 _TAIL_SECONDS, _TAIL_SHARE = 10.0, 0.25
 _LEAST_STRETCH = 0.45  # what comes earlier in the streams than about halfway is no end
+_LAG_SHARE = 0.03
 _MIN_DIFFERENCE = 0.25  # seconds; a smaller difference may be padding
 
 
@@ -43,7 +44,9 @@ def rate_errors(stream_rate: float | None, eeg_rate: float | None) -> Array:
     return np.concatenate([streams, _COMMON_RATES / eeg_rate if eeg_rate else []])
 
 
-def stretch_of(ends: Array, seconds: Array, factors: Array, early: float, late: float) -> float:
+def stretch_of(
+    ends: Array, seconds: Array, factors: Array, precision: float, may_lag: bool
+) -> float:
     """Return the factor by which every trial outlasts its streams, or 0 if none fits.
 
     Parameters
@@ -52,9 +55,8 @@ def stretch_of(ends: Array, seconds: Array, factors: Array, early: float, late: 
         The seconds from each trial's start to a trigger, and the length of its streams.
     factors
         Those that are likely, besides 1. If the trials differ in length, any other shows too.
-    early, late
-        The seconds by which an end may be off. It may be as ``late`` only if the factor is far from
-        1, since otherwise many an unrelated trigger would fit.
+    precision, may_lag
+        The seconds by which an end may be off, and whether it may also be sent a little late.
     """
     if np.abs(ends - seconds).max() <= _MIN_DIFFERENCE:
         return 1.0
@@ -62,8 +64,11 @@ def stretch_of(ends: Array, seconds: Array, factors: Array, early: float, late: 
         factors = np.r_[factors, np.median(ends / seconds)]
     for factor in factors[factors > _LEAST_STRETCH].tolist():
         errors, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
-        latest = max(early, late if gross and len(ends) > 1 else 0)
-        if (gross or len(ends) > 1) and -early <= errors.min() and errors.max() <= latest:
+        # The nearer a factor is to 1, the more unrelated triggers would fit it if they might lag.
+        lag = min(SLACK, _LAG_SHARE * abs(factor - 1) * seconds.min()) * (may_lag and len(ends) > 1)
+        if (gross or len(ends) > 1) and -precision <= errors.min() <= errors.max() <= max(
+            precision, lag
+        ):
             return float(factor)
     return 0.0
 

@@ -31,7 +31,7 @@ from aadkit.io.files import Series, open_talkers
 from aadkit.io.placement import Row
 from aadkit.io.row_streams import from_starts, open_streams
 from aadkit.io.schedule import Schedule
-from aadkit.io.sound_copy import sound_delay
+from aadkit.io.triggers import matching
 
 Separating = Callable[[Path, int], Separated]  # from a mixture's file and the number of talkers
 _MAX_REVERBERATION_TAIL = 1.0  # seconds; a mixture may go on while the room rings out
@@ -61,16 +61,16 @@ def read_row(row: Row, schedule: Schedule, separating: Separating | None = None)
             timed = opened if recording.channels == opened.channels else recording
             stream_seconds = max((stream.duration for stream in streams), default=0.0)
             anchor, start = placement.start(row, timed, stream_seconds)
-            rate = streams[0].rate if streams else recording.rate
-            delay = sound_delay(timed, start, [s.samples for s in streams], rate, row.audio)
+            timetable = schedule.on(timed)
+            delay = timetable.delay(row, start)
     with error_context(row.place), reading(row.eeg, "EEG"):
-        timetable = schedule.on(timed)
         duration = placement.duration(row, opened, anchor, start, streams, delay)
         timetable.check(row, start, duration)
         start += delay
         attention = placement.attention(row, opened, start, duration)
         if row.onsets_from == "recording":
             attention = timetable.without_earlier_labels(row, attention, start)
+        rate = streams[0].rate if streams else recording.rate
         eeg = recording.lazy_read(details["channels"], start, duration)
         eyes = eye_channels(recording, details["channels"], start, duration)
     sounds = [lazy_slice(stream.samples, 0, round(duration * rate)) for stream in streams]
@@ -162,7 +162,9 @@ def _apply_channel_cells(row: Row, recording: Recording) -> tuple[Recording, tup
     if absent := ", ".join(name for name in marked if folded(name) not in known):
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")
     bads = (*recording.bads, *(known[folded(name)] for name in marked))
-    return replace(recording, bads=bads), picks
+    # A trial's own event marks no bad span, even if it is called bad_snr.
+    events = (e for e in recording.events if not (e.is_bad and matching([e], row.trigger)))
+    return replace(recording, bads=bads, events=tuple(events)), picks
 
 
 def _gives_names(row: Row, recording: Recording) -> bool:

@@ -1,11 +1,11 @@
-"""Checking a trial against the others in its recording, and against the triggers at their ends.
+"""Checking a trial against the others in its recording.
 
 A row alone does not show that its streams are too long or too short. The next trial's start does,
 and so does a trigger that ends every trial.
 """
 
-from bisect import bisect
-from collections import defaultdict
+from bisect import bisect, bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
@@ -13,25 +13,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.attention import UNKNOWN, Attention
+from aadkit.core.channels import fold_case
 from aadkit.core.errors import InputError
+from aadkit.core.lazy import Signal, lazy_slice
 from aadkit.core.progress import quietly
-from aadkit.io import placement
+from aadkit.io import end_triggers, placement, sound_copy
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.envelopes import RATE, talker_envelopes
-from aadkit.io.lengths import SLACK, rate_errors, stretch_of, usual_tail
+from aadkit.io.files import Series, as_mono, open_sound
+from aadkit.io.lengths import SLACK, rate_errors
 from aadkit.io.placement import Row
 from aadkit.io.row_streams import file_seconds, from_starts, open_streams
-from aadkit.io.triggers import display_name
 
-_AT_START = 0.5  # seconds from a trial's start within which an event belongs to that
+_AT_ONCE = 0.02  # seconds within which two things happen together
 _COMPARED_SECONDS, _SAME_SOUND = 5.0, 0.9  # the correlation at which two envelopes are one
-_MOST_ROWS = 0.8  # the share of the trials that an end trigger must follow
+_COMPARED_COPIES = 4  # trials whose delays show whether those vary
 
 
 class _Slot(NamedTuple):
     start: float
     row: Row
+
+    @property
+    def anchor(self) -> float:
+        """The time of the trigger, or whatever else the row counts from."""
+        return self.start - (self.row.start or 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +62,13 @@ def _timetable(schedule: Schedule, recording: Recording) -> "Timetable":
 
 
 class Timetable:
-    """The trials of a recording, as ``slots`` in the order of their starts."""
+    """The trials of a recording, as ``slots`` in the order of their stated starts."""
 
     def __init__(self, recording: Recording, slots: list[_Slot]) -> None:
         self._recording, self._slots = recording, slots
         self._starts = [slot.start for slot in slots]
         self._file_seconds = cache(file_seconds)
+        self._copies: dict[str, sound_copy.Copy | None] = {}
 
     def _seconds(self, row: Row) -> float:
         """Return how long a row's trial is said to last."""
@@ -68,111 +76,135 @@ class Timetable:
         left = (self._file_seconds(path, row.stream_rate) - start for (path, _), start in pairs)
         return row.duration or min(left, default=0.0)
 
+    def delay(self, row: Row, start: float) -> float:
+        """Return the seconds after ``start`` at which the recorded copy of a row's sound begins.
+
+        A row in which no copy is found goes with another that was cut from the same playback.
+        """
+        inputs = fold_case(sound_copy.inputs_of(self._recording))
+        if not (row.streams and inputs) or inputs & fold_case(row.bads):
+            return 0.0
+        own = _Slot(start, row)
+        alike = (slot for slot in self._slots if _is_one_playback(own, slot))
+        copy = self._copy(own) or next(filter(None, map(self._copy_of_other, alike)), None)
+        others = [self._copy_of_other(slot) for slot in self._slots[:_COMPARED_COPIES] if copy]
+        return sound_copy.correction(copy, others)
+
+    def _copy(self, slot: _Slot) -> sound_copy.Copy | None:
+        start, row = slot
+        if row.place not in self._copies:
+            streams = _heard(row)
+            count = round(self._seconds(row) * streams[0].rate)
+            cut = [lazy_slice(stream.samples, 0, count) for stream in streams]
+            found = sound_copy.find_copy(self._recording, start, cut, streams[0].rate, row.audio)
+            self._copies[row.place] = found
+        return self._copies[row.place]
+
+    def _copy_of_other(self, slot: _Slot) -> sound_copy.Copy | None:
+        with suppress(InputError), quietly():
+            return self._copy(slot) if slot.row.streams else None
+        return None
+
     def check(self, row: Row, start: float, seconds: float) -> None:
         """Refuse a trial of so many ``seconds`` from ``start`` that the recording contradicts."""
         if not (row.streams and row.placed):
             return
-        if not row.duration and self._wrong_rate:
-            raise InputError(self._wrong_rate)
-        following = self._slots[bisect(self._starts, start + 1e-6) :][:1]
-        for begins, other in following:
-            overlap = start + seconds - begins
-            triggered = row.trigger and other.trigger and _anchor(row) != _anchor(other)
-            if overlap <= min(SLACK, 0.1 * seconds) or (row.duration and not triggered):
-                continue
-            if (triggered and begins - start < SLACK) or not _plays_on(row, other, begins - start):
+        if message := self._contradicted.get(row.place):
+            raise InputError(message)
+        first = bisect_left(self._starts, start - 1e-6)
+        last = bisect(self._starts, start + seconds - min(SLACK, 0.1 * seconds))
+        others = [slot for slot in self._slots[first:last] if slot.row.place != row.place]
+        for begins, other in others[:2]:
+            triggered, after = bool(row.trigger and other.trigger), begins - start
+            apart = triggered and _trigger(row) != _trigger(other)
+            # Rows that say where they lie in seconds may be meant to overlap.
+            is_meant = (row.duration and not apart) or (after < _AT_ONCE and not triggered)
+            if not is_meant and ((apart and after < SLACK) or not _plays_on(row, other, after)):
                 raise InputError(
                     f"the trial lasts {seconds:.6g} s, and overlaps trial {other.info.trial}, "
-                    f"which starts {begins - start:.6g} s after it. Check occurrence, eeg_start "
-                    "and stream_rate. If the sound was stopped early, give that duration."
+                    f"which starts {max(after, 0):.6g} s after it. Check occurrence, eeg_start and "
+                    "stream_rate. If the sound was stopped early, give that duration."
                 )
 
     @cached_property
-    def _wrong_rate(self) -> str:
-        """A message if the trials' end triggers agree with the streams only at another rate."""
-        slots = [s for s in self._slots if not s.row.duration and self._seconds(s.row) > 0]
-        if not slots:
-            return ""
-        starts, row = np.array([slot.start for slot in slots]), slots[0].row
-        seconds = np.array([self._seconds(slot.row) for slot in slots])
-        errors = rate_errors(None if row.audio else row.stream_rate, row.eeg_rate)
-        # A trigger halfway through the streams is a cue if the labels change, or if the next trial
-        # follows soon after the streams' end.
-        pauses = np.diff(starts) - seconds[:-1]
-        cued = any(slot.row.attention.switches(np.inf) for slot in slots)
-        cued |= bool(len(pauses) and -SLACK < np.median(pauses) < usual_tail(np.median(seconds)))
-        early, late = max(2 / self._recording.rate, 0.02), min(SLACK, 0.05 * seconds.min())
-        found: dict[float, tuple[str, float, float]] = {}
-        for name, ends in self._marks(starts).items():
-            if (known := ~np.isnan(ends)).mean() >= _MOST_ROWS:
-                stretch = stretch_of(ends[known], seconds[known], errors, early, late)
-                found.setdefault(stretch, (name, ends[known][0], seconds[known][0]))
-        wrong = [stretch for stretch in found if stretch > (0.55 if cued else 0)]
-        if not wrong or 1 in found:
-            return ""
-        name, end, length = found[wrong[0]]
-        return (
-            f"the streams last {length:.6g} s, and {name} ends the trial after {end:.6g} s, or "
-            f"{wrong[0]:.4g} times as long. That suggests a wrong sampling rate: check stream_rate "
-            "and eeg_rate. If they are right, give the trial's seconds in the column duration."
+    def _contradicted(self) -> dict[str, str]:
+        """What end triggers say against each row that has no duration, by the row's place."""
+        slots = [slot for slot in self._slots if not slot.row.duration and self._seconds(slot.row)]
+        if not (rows := [slot.row for slot in slots]):
+            return {}
+        messages = end_triggers.contradictions(
+            self._recording,
+            np.array([slot.start for slot in slots]),
+            np.array(list(map(self._seconds, rows))),
+            rate_errors(None if rows[0].audio else rows[0].stream_rate, rows[0].eeg_rate),
+            switching=any(row.attention.switches(np.inf) for row in rows),
         )
-
-    def _marks(self, starts: Array) -> dict[str, Array]:
-        """Return, for each thing that may end a trial, its (trial,) seconds from the ``starts``."""
-        times, lengths = defaultdict(list), np.full(len(starts), np.nan)
-        for event in self._recording.all_events:
-            if event.is_bad or event.doubt:
-                continue
-            if (near := np.abs(starts - event.time) < _AT_START).any():
-                lengths[near] = event.duration if event.duration > SLACK else lengths[near]
-            else:
-                times[f"trigger {display_name(event)!r}"].append(event.time)
-                times["the next trigger"].append(event.time)
-        marks, nexts = {"its event's duration": lengths}, np.r_[starts[1:] + _AT_START, np.inf]
-        for name, own in times.items():
-            ordered = np.sort([*own, np.inf])
-            first = ordered[np.searchsorted(ordered, starts)]
-            marks[name] = np.where(first < nexts, first - starts, np.nan)
-        return marks
+        return {row.place: message for row, message in zip(rows, messages, strict=True)}
 
     def without_earlier_labels(self, row: Row, attention: Attention, start: float) -> Attention:
         """Return a row's labels, which count from ``start``, without one from an earlier trial.
 
-        A label that was given during a trial with another trigger ends with that trial. A cue
-        between trials holds.
+        A label ends with the trial in which it was given, if the next has a trigger of its own. A
+        cue between trials holds, unless other trials are labelled at their very start.
         """
         in_force = bisect(attention.onsets, 0) - 1
         if in_force < 0 or not row.trigger:
             return attention
         given = start + attention.onsets[in_force]
-        latest = bisect(self._starts, given + max(0, row.start or 0) + _AT_START)
-        for begins, other in self._slots[:latest][-1:]:
-            if _anchor(other) != _anchor(row) and given < begins + self._seconds(other) - _AT_START:
-                talkers = list(attention.talkers)
-                talkers[in_force] = UNKNOWN
-                return Attention(attention.onsets, tuple(talkers))
-        return attention
+        earlier = [slot for slot in self._slots if slot.anchor < given + _AT_ONCE][-1:]
+        if not earlier or _trigger(earlier[0].row) == _trigger(row):
+            return attention
+        is_cue = given > earlier[0].start + self._seconds(earlier[0].row) + SLACK / 4
+        if is_cue and not self._is_labelled_at_starts:
+            return attention
+        talkers = list(attention.talkers)
+        talkers[in_force] = UNKNOWN
+        return Attention(attention.onsets, tuple(talkers))
+
+    @cached_property
+    def _is_labelled_at_starts(self) -> bool:
+        def has_own(slot: _Slot) -> bool:
+            onsets = np.array(slot.row.attention.onsets)
+            return bool((np.abs(onsets - slot.anchor * bool(slot.row.labels)) < _AT_ONCE).any())
+
+        return any(map(has_own, self._slots))
 
 
-def _anchor(row: Row) -> tuple[str, int]:
+def _trigger(row: Row) -> tuple[str, int]:
     return row.trigger, row.occurrence or 1
 
 
+def _is_one_playback(one: _Slot, other: _Slot) -> bool:
+    """Tell whether two rows have the same files, whose beginnings they put at the same time."""
+    if one.row.streams != other.row.streams:
+        return False
+    return abs(one.start - one.row.starts[0] - other.start + other.row.starts[0]) < _AT_ONCE
+
+
+def _heard(row: Row) -> Sequence[Series[Signal]]:
+    """Open a row's streams from its start on, or its mixture without separating it."""
+    if not row.mixed:
+        return from_starts(row, open_streams(row))
+    sound = open_sound(row.streams[0][0])
+    return from_starts(row, [Series(as_mono(sound.samples), sound.rate)] * len(row.starts))[:1]
+
+
 def _plays_on(row: Row, other: Row, seconds: float) -> bool:
-    """Tell whether the ``other`` row's sound is that of the first from so many ``seconds`` on."""
+    """Tell whether the ``other`` row may have the first one's sound from ``seconds`` on."""
     envelopes = []
-    with suppress(InputError), quietly():
-        for own, skipped in ((row, seconds), (other, 0.0)):
-            streams = from_starts(own, open_streams(own)) if own.streams else []
-            if not streams:
-                return True
-            rate = streams[0].rate
-            first, count = round(skipped * rate), int(_COMPARED_SECONDS * rate)
-            pieces = [stream.samples[first : first + count] for stream in streams]
-            bins = max(2, int(min(map(len, pieces)) / rate * RATE))
-            envelopes.append(talker_envelopes(pieces, rate, bins, own.audio))
-        bins = min(map(len, envelopes))
-        with np.errstate(all="ignore"):
-            both = np.corrcoef(envelopes[0][:bins].T, envelopes[1][:bins].T)
-        return bool((both[: envelopes[0].shape[1], envelopes[0].shape[1] :] > _SAME_SOUND).any())
-    return True
+    for own, skipped in ((row, max(seconds, 0)), (other, 0.0)):
+        try:
+            streams = _heard(own) if own.streams else []
+        except InputError:  # that row is refused when it is read
+            return True
+        if not streams:
+            return True
+        rate = streams[0].rate
+        first, count = round(skipped * rate), int(_COMPARED_SECONDS * rate)
+        pieces = [stream.samples[first : first + count] for stream in streams]
+        bins = max(2, int(min(map(len, pieces)) / rate * RATE))
+        envelopes.append(talker_envelopes(pieces, rate, bins, own.audio))
+    ours, theirs = (own[: min(map(len, envelopes))].T for own in envelopes)
+    with np.errstate(all="ignore"):  # silence has no correlation, and settles nothing
+        correlations = np.corrcoef(ours, theirs)[: len(ours), len(ours) :]
+    return bool(np.isnan(correlations).all() or (correlations > _SAME_SOUND).any())

@@ -23,7 +23,9 @@ def _entries(files: Sequence[Path], options: BidsOptions) -> list[Entry]:
             "events start one and where its sound is, as in --reader trigger=speech --reader "
             "streams=left_file+right_file; or let `aadkit inspect` draft a manifest (docs/data.md)."
         )
-    return list(read_manifest(as_table(root / "events", rows, REQUIRED)).entries)
+    return list(
+        read_manifest(as_table(root / "(the manifest from its events)", rows, REQUIRED)).entries
+    )
 
 
 READER = Reader(

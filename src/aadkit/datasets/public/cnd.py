@@ -178,7 +178,7 @@ def _padding(neural: Mapping[str, Any], trials: int, seconds: float | None) -> A
     The CNSP scripts leave ``paddingStartSample`` as it was when they cut the padding off, and only
     add that step to the ``processingPipeline``.
     """
-    stated = np.ravel(neural.get("paddingStartSample", []))
+    stated = np.nan_to_num(np.ravel(neural.get("paddingStartSample", [])))
     steps = " ".join(mat.texts(neural.get("processingPipeline", [])))
     if seconds is not None:
         stated = np.array([round(seconds * mat.number(neural["fs"]))])

@@ -48,7 +48,8 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
             struct.unpack_from(form, header, at)
             for form, at in (("<H", 370), ("<i", 864), ("<I", 886))
         )
-        start = file.seek(_HEADER_BYTES + _CHANNEL_BYTES * channels)
+        labels = [file.read(_CHANNEL_BYTES)[:5] for _ in range(channels)]
+        start = _HEADER_BYTES + _CHANNEL_BYTES * channels
         if size < _OVERFLOW_BYTES and not start < end <= size:
             raise InputError(f"{path} is cut short, or is no CNT file. Copy or unpack it again.")
         words = file.read(
@@ -60,6 +61,8 @@ def open_neuroscan(path: Path, bits: int | None = None) -> Any:
         path,
         data_format=f"int{stated or bits or _guess_sample_bits(counted)}",
         recompute_n_samples=size < _OVERFLOW_BYTES,
+        # Old files mark a bad channel in the fifth byte of its label, where others have a letter.
+        header="new" if any(map(all, labels)) else "auto",
         verbose="error",
     )
     if _COMPARED <= count < raw.n_times and not _goes_on(raw, count):

@@ -13,6 +13,8 @@ from aadkit.io.tables import Table, is_missing
 EVENTS = "events.tsv"
 _NAMING = ("trial_type", "value", "trigger", "event_type", "type")  # the columns that name events
 _AGREE_SECONDS, _AGREE_SAMPLES = 0.02, 1.5  # samples count from 0 in some tables, and 1 in others
+_ROUNDING = 0.05  # seconds, in onsets that are given to a tenth
+_LATENCY = 0.5  # seconds for which a lab may have corrected its onsets
 _DRIFT = 2e-4  # between a rate that timestamps show and the nominal one
 
 
@@ -57,7 +59,7 @@ def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     Otherwise the recording has to settle it.
     """
     onsets, rate = timed_rows(table), recording.rate
-    samples = {n: sample / rate for n in onsets if (sample := _sample(table, n)) is not None}
+    samples = {n: sample / rate for n in onsets if (sample := _sample(table, n)) > 0}
     margin = max(_AGREE_SECONDS, _AGREE_SAMPLES / rate)
     for n, stored in samples.items() if recording.events_on_axis else ():
         counted = abs(stored - onsets[n]) <= margin + _DRIFT * stored  # the gaps count as samples
@@ -66,13 +68,16 @@ def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     times = {n: (onset, "") for n, onset in onsets.items()}
     if not differing:
         return times
-    rounded = all(onset == round(onset, 1) for onset in onsets.values())
-    rounded &= all(abs(time - onsets[n]) <= 0.05 + margin for n, time in differing.items())
-    right = (
-        differing
-        if rounded
-        else _supported({n: onsets[n] for n in differing}, differing, recording)
-    )
+    errors = np.array([time - onsets[n] for n, time in differing.items()])
+    largest = np.abs(errors).max()
+    right: Mapping[int, float] | None
+    if len(differing) == len(samples) > 1 and np.ptp(errors) < margin and largest < _LATENCY:
+        # All onsets were moved alike, as for a known latency, so the triggers cannot settle it.
+        right = onsets if largest <= _ROUNDING else None
+    elif all(t == round(t, 1) for t in onsets.values()) and largest <= _ROUNDING + margin:
+        right = differing
+    else:
+        right = _supported({n: onsets[n] for n in differing}, differing, recording)
     for n, time in differing.items():
         doubt = (
             f"row {n} of {table.path.name} has the onset {onsets[n]:g} s, and its sample lies at "
@@ -82,10 +87,11 @@ def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     return times
 
 
-def _sample(table: Table, number: int) -> float | None:
+def _sample(table: Table, number: int) -> float:
+    """Return a row's sample, or 0, which tables also write for none."""
     with suppress(InputError):  # a column of that name may hold something else
-        return table.number(number, "sample")
-    return None
+        return table.number(number, "sample") or 0
+    return 0
 
 
 def _supported(

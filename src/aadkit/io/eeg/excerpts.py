@@ -18,7 +18,7 @@ from aadkit.io.eeg.channel_types import EYES, pick_channels
 from aadkit.io.eeg.raw import from_epochs, from_raw
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.lengths import SLACK, check_lengths
-from aadkit.io.sound_copy import sound_delay
+from aadkit.io.sound_copy import correction, find_copy
 
 _KEYWORDS = {p.name for p in signature(Trial).parameters.values() if p.kind is p.KEYWORD_ONLY}
 
@@ -80,7 +80,7 @@ def trial_of_raw(
         stream_seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
         audio = details.get("audio", stream_rate >= AUDIO_RATE and streams[0].shape[1] == 1)
         with error_context("The recording"):
-            delay = sound_delay(recording, zero + start, streams, stream_rate, audio)
+            delay = correction(find_copy(recording, zero + start, streams, stream_rate, audio))
         recording = replace(recording, missing_before=max(recording.missing_before, -delay))
         start += delay
     attended = Attention.of(attended)

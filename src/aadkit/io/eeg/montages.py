@@ -30,10 +30,11 @@ _EAR_ARRAY_DISTANCE = 0.09  # for a recording that has no others, which takes in
 # In metres from the centroid. It is 0.04 for nine electrodes around FCz, and 0.09 for a whole cap.
 _CLUSTER_RADIUS = 0.05
 _MIDLINE = 0.01  # metres to either side, within which an electrode belongs to neither
-# In the ear as ELA or ER1, around it as cEEGrid's L4 or R04b, or with the words in the name.
 _EAR_NAMES = (
-    r"e(?P<side>[lr])([a-z]\d?|\d\d?)|(?P<side2>[lr])e?[ _-]?\d\d?[ab]?"
-    r"|(?=.*ear)((in.?)?ear.?)?(?P<side3>[lr])(eft|ight)?(?![a-z]).*|(?P<side4>[lr])(eft|ight)?.?ear.*"
+    r"(?:ex?|ceegrid.?)?([lr])(?:e|eft|ight)?[ _-]?\d\d?[ab]?",  # L4, R04b, ER1, Left1
+    r"e([lr])[a-z]\d?(?:-e\1[a-z]\d?)?",  # in the ear: ELA, or the pair ELA-ELB
+    r"(?:in.?)?ear.?([lr])(?:eft|ight)?(?![a-z]).*",
+    r"([lr])(?:eft|ight)?.?ear.*",
 )
 LEFT, RIGHT = "left", "right"
 
@@ -103,9 +104,8 @@ def _at_ears(cap: Cap, distance: float = _EAR_DISTANCE) -> list[str]:
 
 def named_ear(name: str) -> str:
     """Return ``LEFT`` or ``RIGHT`` for a name that ear-EEG gives an electrode, and otherwise ""."""
-    match = re.fullmatch(_EAR_NAMES, plain_name(name))
-    letter = next(filter(None, match.groupdict().values())) if match else ""
-    return {"l": LEFT, "r": RIGHT}.get(letter, "")
+    matches = filter(None, (re.fullmatch(pattern, plain_name(name)) for pattern in _EAR_NAMES))
+    return next((LEFT if match[1] == "l" else RIGHT for match in matches), "")
 
 
 def sides(cap: Cap) -> dict[str, str]:

@@ -70,6 +70,7 @@ def regularise(
         The number of samples after which that counter wraps. It can miss only whole multiples.
     """
     numbers = np.arange(len(stamps)) if counted is None else counted - counted[0]
+    stamps = without_outliers(stamps)
     steps = np.diff(stamps)
     resets = (np.flatnonzero(steps < -_RESET_SECONDS) + 1).tolist()
     # A clock that was set back is continued from where it was, so that only this step is disturbed.
@@ -103,6 +104,13 @@ def regularise(
     return TimeAxis(
         rate, dropped_from_counts(numbers), resets, knots[order], (knots + errors)[order]
     )
+
+
+def without_outliers(stamps: Array) -> Array:
+    """Mend each (sample,) timestamp that lies far from both of its neighbours, which agree."""
+    inner, middle = stamps[1:-1], (stamps[:-2] + stamps[2:]) / 2
+    odd = np.abs(inner - middle) > np.abs(stamps[2:] - stamps[:-2]) + _RESET_SECONDS
+    return np.r_[stamps[:1], np.where(odd, middle, inner), stamps[-1:]] if odd.any() else stamps
 
 
 def dropped_from_counts(numbers: Array) -> dict[int, int]:

@@ -200,6 +200,7 @@ def _overlaid_codes(levels: Array, seconds: Array, rests: bool) -> list[tuple[in
     on_top = (before != 0) & (before & levels == before) & ((after == before) | (after == rose))
     on_top &= rests | (seconds < _PULSE_SECONDS)
     briefly = (seconds < _TOGETHER_SECONDS) & (2 * seconds < np.r_[seconds[1:], 0])
+    briefly &= np.bitwise_count(np.maximum(fell, after)) == 1  # a detector has one high line
     together = (rose == levels) & (after != 0) & (after & levels == after)
     together &= briefly | np.isin(fell, rose[on_top])
     return [
@@ -235,13 +236,14 @@ def _shortness(starts: Array, levels: Array, samples: int, most: int) -> Array:
     A brief one has at ``most`` so many samples. The runs have these (run,) ``starts`` among so many
     ``samples``.
     """
-    own = np.where(levels & _LOW_BYTE, levels & _LOW_BYTE, levels)
-    firsts, codes = _merge_repeats(starts, own)  # another device's lines do not cut a pulse
+    low = np.where(levels & _LOW_BYTE, levels & _LOW_BYTE, levels)
+    firsts, codes = _merge_repeats(starts, low)  # another device's lines do not cut a pulse
     lengths, ratios = np.diff(firsts, append=samples), np.zeros(len(codes))
     brief = (lengths <= most) & (codes != 0)
     for code in np.intersect1d(codes[brief], codes[~brief]):
-        usual = np.quantile(lengths[~brief & (codes == code)], 0.25, method="lower")
-        ratios = np.where(brief & (codes == code), usual / lengths, ratios)
+        own, others = brief & (codes == code), lengths[~brief & (codes == code)]
+        if len(others) > 1 or np.count_nonzero(own) == 1:  # one long pulse outvotes no two others
+            ratios = np.where(own, np.quantile(others, 0.25, method="lower") / lengths, ratios)
     return np.asarray(ratios[np.searchsorted(firsts, starts, "right") - 1])
 
 

@@ -42,7 +42,10 @@ def extension(path: Path) -> str:
 
 def beside(path: Path, wanted: str) -> Path | None:
     """Find the file of the same name with the ``wanted`` extension, in any case or compression."""
-    cases, packings = (wanted, wanted.upper(), wanted.title()), ("", *_OPENERS)
+    cases, packings = (
+        (wanted, wanted.upper(), wanted.title()),
+        ("", *_OPENERS, *map(str.upper, _OPENERS)),
+    )
     names = (stem(path) + case + packing for packing, case in product(packings, cases))
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 

@@ -19,7 +19,7 @@ from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, not_eeg, unique_names
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source
-from aadkit.io.eeg.timestamps import regularise
+from aadkit.io.eeg.timestamps import regularise, without_outliers
 from aadkit.io.eeg.trigger_codes import Trigger, are_integers, find_triggers, is_noise
 from aadkit.io.eeg.xdf_clocks import EegClock
 
@@ -53,7 +53,7 @@ def read(source: Source) -> Recording:
         Discontinuity(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets
     )
     others = (stream for stream in streams if not any(stream is part for part in parts))
-    clock = EegClock(eeg["time_stamps"], axis, _recorder_times(streams))
+    clock = EegClock(without_outliers(eeg["time_stamps"]), axis, _recorder_times(streams))
     events = (event for stream in others for event in _markers(stream, clock))
     return replace(recording, discontinuities=tuple(discontinuities), events=tuple(events))
 
