@@ -203,6 +203,13 @@ def test_an_edf_whose_records_are_at_another_rate_is_refused(tmp_path):
     assert is_true(aadkit.load(manifest(tmp_path, name))[1], B)
 
 
+def test_a_raw_that_is_mostly_gap_is_refused():
+    raw = Session().raw()
+    raw.annotations.append(3, 8, "boundary")
+    with pytest.raises(InputError, match="8 s of the trial's 10 s have no EEG"):
+        aadkit.Trial.from_raw(raw, TRIAL.streams, RATE, start=2)
+
+
 def test_a_real_dropout_is_no_leap_but_may_swallow_a_trial(tmp_path):
     kept = np.setdiff1d(SAMPLES, np.arange(3 * RATE, 14 * RATE))
     eeg = Stream("EEG", RATE, labs.stamps(kept), EEG[kept], checked=tuple(range(5000, 5028, 5)))

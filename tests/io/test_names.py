@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from labs import NAMES, RATE, STARTS, Session, manifest, saved
+from scipy.io import loadmat, savemat
 
 import aadkit
 from aadkit import InputError
@@ -39,6 +40,16 @@ def test_an_extension_in_upper_case_or_a_compressed_file(name, change, tmp_path)
             file.with_name(f"{file.name}.gz").write_bytes(gzip.compress(file.read_bytes()))
             file.unlink()
     assert_second_trial(manifest(tmp_path, name + ".gz" * (change == "gz"), {"eeg_start": 15}))
+
+
+@pytest.mark.parametrize("named", ["S.FDT", "S.fdt"])
+def test_an_eeglab_set_with_its_data_file_in_upper_case(named, tmp_path):
+    fields = loadmat(tmp_path / saved(tmp_path, "s.set", Session()), appendmat=False)
+    fields["data"].T.tofile(tmp_path / "S.FDT")
+    fields = {key: value for key, value in fields.items() if not key.startswith("_")}
+    (tmp_path / "s.set").unlink()
+    savemat(tmp_path / "S.SET", fields | {"data": named}, appendmat=False)
+    assert_second_trial(manifest(tmp_path, "S.SET", {"trigger": 7, "occurrence": 2}))
 
 
 @pytest.mark.parametrize("module", [bz2, lzma])
@@ -125,6 +136,7 @@ def test_a_type_before_a_name():
     ]
     eeg = ["EEG Fpz-Cz", "EEG T3-REF", "EEG 001", "EXG Channel 1", "ERG", "ELA", "T 7"]
     assert list(not_eeg([*others, *eeg])) == others
+    assert list(not_eeg(["EEG Cz", "EEG Fz", "Pz", "Flow nasal"])) == ["Flow nasal"]
 
 
 @pytest.mark.parametrize("column", ["subject", "trial"])

@@ -216,7 +216,8 @@ def test_sources_that_disagree_are_refused_until_one_is_named(cli, tmp_path):
     with pytest.raises(InputError, match="Trigger has it and annotations does not"):
         aadkit.load(manifest(tmp_path, name))[1]
     assert aadkit.load(manifest(tmp_path, name, trigger="Trigger:7"))[1].eeg_start == B / RATE
-    assert "Trigger:7,2" in cli("inspect", tmp_path / name)
+    printed = cli("inspect", tmp_path / name)
+    assert "Trigger:7,2" in printed and "in doubt, since their sources disagree" in printed
 
 
 @pytest.mark.parametrize("other", ["Response,  7", "Response,R  7", "Comment,7"])

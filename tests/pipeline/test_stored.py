@@ -82,7 +82,9 @@ def test_a_damaged_model_file_is_refused(tmp_path):
     whole = path.read_bytes()
     for start in range(0, len(whole) - 4096, len(whole) // 40):
         path.write_bytes(whole[:start] + bytes(4096) + whole[start + 4096 :])
-        with pytest.raises(InputError, match=r"model\.aad.* damaged.*fit it again"):
+        with pytest.raises(
+            InputError, match=r"model\.aad.* (damaged|cannot be read).*fit it again"
+        ):
             Decoder.load(path)
 
 

@@ -14,17 +14,16 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict, PositiveFloat
 
-from aadkit.core.attention import Array
 from aadkit.core.columns import column_name
 from aadkit.core.errors import InputError
 from aadkit.core.options import Joined, Options
 from aadkit.io import bids_labels
+from aadkit.io.bids_durations import MIN_TRIAL_SECONDS, PRECISION, durations
 from aadkit.io.eeg.events_tsv import EVENTS, row_events, timed_rows
-from aadkit.io.eeg.formats import open_eeg
 from aadkit.io.eeg.inheritance import root_of
 from aadkit.io.eeg.recording import Event
 from aadkit.io.files import AUDIO_SUFFIXES
-from aadkit.io.lengths import SLACK, rate_errors, stretch_of, usual_tail
+from aadkit.io.lengths import SLACK
 from aadkit.io.paths import relative, spelt_path
 from aadkit.io.row_streams import file_seconds
 from aadkit.io.tables import Table, is_blank, is_missing
@@ -33,9 +32,7 @@ from aadkit.io.triggers import likely_starts, matches_trigger, matching, occurre
 Cells = dict[str, str]
 _GROUPS = ("stimulus", "speakers", "condition")
 _STIM_FILE = "stim_file"
-_MIN_TRIAL_SECONDS = 5.0  # seconds; an event that lasts less marks a moment, and not a whole trial
 _LATEST_TALKER = 10.0  # seconds after the first, at which a talker's row still joins that trial
-_PRECISION = 0.02  # seconds, of a table's times
 
 
 class BidsOptions(Options):
@@ -139,8 +136,11 @@ def trial_cells(
     lengths = [heard(cells["stream_1"]) for cells in found]
     if not options.trigger:
         _check_no_ends(trials, found, lengths)
-    durations = _durations(path, table, trials, lengths, options)
-    return [cells | {"duration": _number(d)} for cells, d in zip(found, durations, strict=True)]
+    firsts = [trial.rows[0] for trial in trials]
+    seconds = durations(
+        path, table, firsts, np.array(lengths), options.duration, options.stream_rate
+    )
+    return [own | {"duration": _number(d or None)} for own, d in zip(found, seconds, strict=True)]
 
 
 def _fields(table: Table, number: int, place: int, entities: Mapping[str, str]) -> Cells:
@@ -200,8 +200,7 @@ def _trials(
     """Find the rows that start trials.
 
     Where each row names one talker, ``talking`` has the seconds of their sound, or 0 if that is
-    unknown. Rows that sound together are then one trial, and a brief sound, such as a beep, is
-    none.
+    unknown. Rows that sound together are then one trial, and a beep is none.
     """
     named = {n: row_events(table, n, onset) for n, onset in onsets.items()}
     events = [event for own in named.values() for event in own]
@@ -209,10 +208,10 @@ def _trials(
     trials, longest = list[_Trial](), max(talking.values(), default=0)
     for number, name in _starts(table, named, patterns, options).items():
         onset = onsets[number]
-        if 0 < talking.get(number, 0) < _MIN_TRIAL_SECONDS <= longest:
+        if 0 < talking.get(number, 0) < MIN_TRIAL_SECONDS <= longest:
             continue
         lasts = talking.get(trials[-1].rows[0], 0) if trials else 0
-        reach = min(_LATEST_TALKER, lasts / 2) + _PRECISION
+        reach = min(_LATEST_TALKER, lasts / 2) + PRECISION
         if trials and len(patterns) == 1 and onset - trials[-1].onsets[0] <= reach:
             trials[-1].rows.append(number)
             trials[-1].onsets.append(onset)
@@ -248,50 +247,6 @@ def _starts(
         rows = [n for n in named if named[n][0].names[0] in likely]
     trigger = cache(lambda source, name: unambiguous(events, source, name))
     return {n: trigger(named[n][0].source, named[n][0].names[0]) for n in rows}
-
-
-def _durations(
-    path: Path, table: Table, trials: Sequence[_Trial], lengths: list[float], options: BidsOptions
-) -> list[float | None]:
-    """Return each trial's duration, or None for that of its streams, whose ``lengths`` these are.
-
-    The events' own durations count if they agree with the streams, or if the sound was stopped.
-    """
-    given = [table.number(trial.rows[0], "duration") or 0 for trial in trials]
-    stated = [
-        0
-        if d < _MIN_TRIAL_SECONDS or options.duration == "streams" or abs(d / 1000 - own) < 0.1
-        else d
-        for d, own in zip(given, lengths, strict=True)
-    ]
-    if (both := np.flatnonzero(np.multiply(stated, lengths))).size and not options.duration:
-        starts, events, streams = np.array([[t.onsets[0] for t in trials], stated, lengths])[
-            :, both
-        ]
-        errors = rate_errors(options.stream_rate, None)
-        other_rate = stretch_of(events, streams, errors, _PRECISION, may_lag=False) not in (0, 1)
-        wrong = other_rate | (events > streams + SLACK)
-        if (short := events < streams - usual_tail(events)).any() and not wrong.any():
-            wrong = short & ~_were_stopped(path, table, starts, events, streams)
-        if wrong.any():
-            n = int(wrong.argmax())
-            raise InputError(
-                f"row {trials[both[n]].rows[0]} has the duration {events[n]:g} s, and its stream "
-                f"lasts {streams[n]:.6g} s. Check the unit of that column, and any stream_rate. "
-                "Then say which of them counts, with --reader duration=events or duration=streams."
-            )
-    return [duration or None for duration in stated]
-
-
-def _were_stopped(path: Path, table: Table, starts: Array, events: Array, streams: Array) -> Array:
-    """Tell for each trial whether an event ends it, or there is no room for whole streams.
-
-    The (trial,) ``starts``, the ``events``' durations and the ``streams``' lengths are in seconds.
-    """
-    onsets = np.array(list(timed_rows(table).values()))
-    ended: Array = (np.abs(onsets - (starts + events)[:, None]) < SLACK / 4).any(axis=1)
-    nexts = np.r_[starts[1:], open_eeg(path).duration]
-    return np.asarray(ended | (starts + streams > nexts + SLACK).any())
 
 
 def _fill(pattern: str, fields: Mapping[str, str], optional: str = "") -> str:

@@ -163,7 +163,9 @@ def _apply_channel_cells(row: Row, recording: Recording) -> tuple[Recording, tup
         raise InputError(f"bad_channels names {absent}, which it lacks. Correct that cell.")
     bads = (*recording.bads, *(known[folded(name)] for name in marked))
     # A trial's own event marks no bad span, even if it is called bad_snr.
-    events = (e for e in recording.events if not (e.is_bad and matching([e], row.trigger)))
+    events = (
+        e for e in recording.events if not (e.is_bad and row.trigger and matching([e], row.trigger))
+    )
     return replace(recording, bads=bads, events=tuple(events)), picks
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from aadkit.core import limits
 from aadkit.core.attention import Attention
-from aadkit.core.errors import InputError
+from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import Signal
 from aadkit.core.progress import log
 from aadkit.core.trial import TrialInfo
@@ -23,7 +23,6 @@ from aadkit.io.tables import read_table
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
-_MOST_LOST = 0.5  # of a trial
 _SUSPECT_RATIO = 1.2  # a ratio of lengths that a tail seldom gives to the sample
 
 
@@ -169,14 +168,8 @@ def duration(
         seconds = _duration_with_streams(row, recording, anchor, start, streams)
     else:
         seconds = _eeg_only_duration(row, recording, anchor, start)
-    inside = [(min(at + n, start + seconds) - max(at, start), at, n) for at, n in recording.gaps]
-    if (lost := sum(max(own, 0) for own, *_ in inside)) > _MOST_LOST * seconds:
-        _, at, length = max(inside)
-        raise InputError(
-            f"{lost:.6g} s of the trial's {seconds:.6g} s have no EEG: the times in {row.eeg.name} "
-            f"jump by {length:.6g} s at {at:.3f} s. If samples were lost there, remove this row or "
-            "shorten its duration. If not, the file's clock or timestamps are wrong."
-        )
+    with error_context(row.eeg.name):
+        recording.check_gaps(start, seconds)
     return seconds
 
 

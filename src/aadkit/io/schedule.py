@@ -7,8 +7,8 @@ and so does a trigger that ends every trial.
 from bisect import bisect, bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,15 @@ class Schedule:
     """The ``rows`` of one listener in one recording."""
 
     rows: tuple[Row, ...]
+    _lengths: dict[str, float] = field(default_factory=dict)
+
+    def seconds(self, row: Row) -> float:
+        """Return how long a row's trial is said to last, or 0 if nothing says."""
+        if not row.duration and row.place not in self._lengths:
+            pairs = zip(row.streams, row.starts, strict=True)
+            left = (file_seconds(path, row.stream_rate) - start for (path, _), start in pairs)
+            self._lengths[row.place] = max(0.0, min(left, default=0.0))
+        return row.duration or self._lengths[row.place]
 
     def on(self, recording: Recording) -> "Timetable":
         """Place the rows in the opened recording."""
@@ -58,23 +67,17 @@ def _timetable(schedule: Schedule, recording: Recording) -> "Timetable":
     for row in schedule.rows:
         with suppress(InputError), quietly():  # such a row is refused when it is read
             slots += [_Slot(placement.start(row, recording, 0)[1], row)] if row.placed else []
-    return Timetable(recording, sorted(slots, key=lambda slot: slot.start))
+    return Timetable(schedule, recording, sorted(slots, key=lambda slot: slot.start))
 
 
 class Timetable:
     """The trials of a recording, as ``slots`` in the order of their stated starts."""
 
-    def __init__(self, recording: Recording, slots: list[_Slot]) -> None:
+    def __init__(self, schedule: Schedule, recording: Recording, slots: list[_Slot]) -> None:
         self._recording, self._slots = recording, slots
         self._starts = [slot.start for slot in slots]
-        self._file_seconds = cache(file_seconds)
+        self._seconds = schedule.seconds
         self._copies: dict[str, sound_copy.Copy | None] = {}
-
-    def _seconds(self, row: Row) -> float:
-        """Return how long a row's trial is said to last."""
-        pairs = zip(row.streams, row.starts, strict=True)
-        left = (self._file_seconds(path, row.stream_rate) - start for (path, _), start in pairs)
-        return row.duration or min(left, default=0.0)
 
     def delay(self, row: Row, start: float) -> float:
         """Return the seconds after ``start`` at which the recorded copy of a row's sound begins.

@@ -172,8 +172,8 @@ def display_name(event: Event) -> str:
 
 def describe_triggers(recording: Recording) -> list[str]:
     """Return a line for each source, with its codes, their counts, first times and doubts."""
-    lines = []
-    for source, events in _by_source(recording.all_events).items():
+    lines, sources = [], _by_source(recording.all_events)
+    for source, events in sources.items():
         counts = Counter(map(display_name, events))
         firsts = {display_name(event): event.time for event in sorted(events, reverse=True)}
         listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MAX_LISTED)]
@@ -186,4 +186,16 @@ def describe_triggers(recording: Recording) -> list[str]:
                 f". Of these, {len(doubtful)} in doubt, the first being {display_name(first)!r} at "
                 f"{first.time:.6g} s: {first.doubt}"
             )
+    holders = Counter(name for own in sources.values() for name in set(map(display_name, own)))
+    with quietly():
+        shared = {
+            n: occurrences(recording.all_events, n)
+            for n, k in holders.most_common(_MAX_LISTED)
+            if k > 1
+        }
+    stated = {event.doubt for event in recording.all_events}
+    if odd := [repr(name) for name, found in shared.items() if {e.doubt for e in found} - stated]:
+        lines.append(
+            f"{', '.join(odd)} in doubt, since their sources disagree: name one, as in SOURCE:CODE"
+        )
     return lines

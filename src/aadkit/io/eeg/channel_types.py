@@ -69,10 +69,14 @@ def named_kind(name: str) -> str:
 
 def not_eeg(names: Sequence[str], types: Sequence[str] = ()) -> dict[str, str]:
     """Map each channel that is not EEG to its kind, from its name and any type in the file."""
+    # Where most names begin with the type EEG, one that begins with another word is not EEG.
+    prefixes = {name: name.partition(" ")[0].casefold() for name in names if " " in name}
+    typed = 2 * list(prefixes.values()).count("eeg") >= len(names)
     found = {}
     for name, given in zip(names, types or [""] * len(names), strict=True):
         stated = "" if given.casefold() in ("", "eeg") else named_kind(given) or given.casefold()
-        if kind := (stated == TRIGGER and stated) or named_kind(name) or stated:
+        other = AUXILIARY if typed and prefixes.get(name, "eeg") != "eeg" else ""
+        if kind := (stated == TRIGGER and stated) or named_kind(name) or stated or other:
             found[name] = kind
     return found
 

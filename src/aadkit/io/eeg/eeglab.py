@@ -6,13 +6,14 @@ MNE drops their time axis and cuts their boundary events short, so those are rea
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from aadkit.core.errors import InputError
 from aadkit.io import mat
-from aadkit.io.eeg.channel_types import named_kind
+from aadkit.io.eeg.channel_types import named_kind, unique_names
 from aadkit.io.eeg.raw import epochs_of, samples_of
 from aadkit.io.eeg.recording import Event, Recording, Source, epoched, is_response
 
@@ -30,7 +31,7 @@ def read(source: Source) -> Recording:
         events = np.c_[np.arange(count), np.zeros(count, int), np.ones(count, int)]
         recording = epochs_of(mne.read_epochs_eeglab(source.path, events, {"": 1}, verbose="error"))
     else:
-        recording = samples_of(mne.io.read_raw_eeglab(source.path, verbose="error"))
+        recording = _continuous(source.path)
         recording = epoched(recording, [0], [mat.number(fields.get("xmin", 0))])
     _check_rate(source, recording, fields, count)
     if stated := [
@@ -40,6 +41,23 @@ def read(source: Source) -> Recording:
         pairs = zip(stated, recording.types, strict=True)
         recording = replace(recording, types=tuple(a if named_kind(a) else b for a, b in pairs))
     return recording.with_events(_events(fields, recording.rate))
+
+
+def _continuous(path: Path) -> Recording:
+    """Open a continuous set. MNE refuses one that names its data file with .FDT in upper case."""
+    import mne
+
+    try:
+        return samples_of(mne.io.read_raw_eeglab(path, verbose="error"))
+    except ValueError as error:
+        if "'.fdt' instead" not in str(error).casefold():
+            raise
+    fields = (found := mat.read_mat(path)).get("EEG", found)
+    labels = [mat.text(item["labels"]) for item in _struct_array(fields, "chanlocs", "labels")]
+    names = unique_names(labels or [""] * int(mat.number(fields["nbchan"])))
+    samples = np.fromfile(path.with_suffix(".fdt"), "<f4").reshape(-1, len(names))
+    recording = Recording.of(samples, mat.number(fields["srate"]), names)
+    return replace(recording, types=("",) * len(names), resolutions=dict.fromkeys(names, 1.0))
 
 
 def _check_rate(

@@ -143,6 +143,8 @@ def _excerpt(
     seconds = recording.duration - zero - start if seconds is None else seconds
     if timed:
         seconds = _until_discontinuity(recording, zero, zero + start, seconds)
+    with error_context("The recording"):
+        recording.check_gaps(zero + start, seconds)
     span = zero + start, math.ceil(seconds * recording.rate - 1e-6) / recording.rate
     eyes = eye_channels(recording, details["channels"], *span)
     return details | {

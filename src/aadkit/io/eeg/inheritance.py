@@ -56,5 +56,12 @@ def _candidates(recording: Path, kind: str) -> list[dict[Path, Entities]]:
     """Return, for each folder from the recording's up to the root, its files of a kind."""
     recording, name = recording.absolute(), re.compile(rf"(?:([^.].*)_)?{re.escape(kind)}", re.I)
     folders = recording.parents[: recording.parents.index(root_of(recording)) + 1]
-    matches = ({file: name.fullmatch(file.name) for file in sorted(f.iterdir())} for f in folders)
-    return [{file: entities(m[1] or "") for file, m in level.items() if m} for level in matches]
+    matches = {folder: filter(None, map(name.fullmatch, _names(folder))) for folder in folders}
+    return [
+        {folder / match[0]: entities(match[1] or "") for match in sorted(own, key=lambda m: m[0])}
+        for folder, own in matches.items()
+    ]
+
+
+def _names(folder: Path) -> list[str]:
+    return [file.name for file in folder.iterdir()]

@@ -221,6 +221,17 @@ class Recording:
         )
         return [(self.on_axis(time) - length, length) for time, length in lengths]
 
+    def check_gaps(self, start: float, seconds: float) -> None:
+        """Refuse a trial of so many ``seconds`` from ``start`` that is mostly gap."""
+        inside = [(min(at + n, start + seconds) - max(at, start), at, n) for at, n in self.gaps]
+        if (lost := sum(max(own, 0) for own, *_ in inside)) > seconds / 2:
+            _, at, length = max(inside)
+            raise InputError(
+                f"{lost:.6g} s of the trial's {seconds:.6g} s have no EEG, since the file's times "
+                f"jump by {length:.6g} s at {at:.3f} s. If samples were lost there, leave this "
+                "trial out or shorten it. If not, the file's clock or timestamps are wrong."
+            )
+
     @cached_property
     def _trigger_runs(self) -> dict[str, tuple[Array, Array]]:
         """Each trigger channel's run-length encoded codes."""

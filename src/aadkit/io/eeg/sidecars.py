@@ -26,7 +26,7 @@ _SYSTEMS = ("captrak", "eeglab", "eeglab-hj", "ctf")  # the coordinate systems w
 
 def find(path: Path) -> dict[str, Path]:
     """Return a recording's sidecars by kind. In BIDS they may be inherited from a folder above."""
-    if not path.name.startswith("sub-"):
+    if not (path.name.startswith("sub-") and path.absolute().parent.name == "eeg"):
         stem = unpacking.stem(path).removesuffix("_eeg")
         own = {kind: path.with_name(f"{stem}_{kind}") for kind in _KINDS}
         return {
