@@ -12,6 +12,9 @@ from labs import EEG, RATE, SECONDS, STARTS, TRIAL, Session, Stream, levels, man
 
 import aadkit
 from aadkit import InputError
+from aadkit.io.eeg.recording import Event, Recording
+from aadkit.io.end_triggers import contradictions
+from aadkit.io.lengths import rate_errors
 
 A, B = STARTS
 LENGTH = SECONDS * RATE
@@ -299,3 +302,27 @@ def test_one_wild_timestamp_is_no_jump(tmp_path):
     eeg = Stream("EEG", RATE, labs.stamps(SAMPLES) * (SAMPLES != 999), EEG)
     labs.write_xdf(tmp_path / "s.xdf", eeg, Stream("Markers", 0, labs.stamps(STARTS), ["7", "7"]))
     assert all(map(is_true, aadkit.load(manifest(tmp_path, "s.xdf")), STARTS))
+
+
+def false_refusals(studies, trials, fixed):
+    """Count the studies in which three unrelated triggers of each trial pass for a contradiction.
+    They come at random times, or at one ``fixed`` random time in every trial."""
+    rng, refused = np.random.default_rng(trials), 0
+    for _ in range(studies):
+        starts, delays = 120.0 * np.arange(trials), rng.uniform(1, 119, (1 if fixed else trials, 3))
+        events = [
+            Event(t, (str(k),), "x") for own in starts[:, None] + delays for k, t in enumerate(own)
+        ]
+        recording = Recording(RATE, 120 * trials * RATE, (), None, events=tuple(events))
+        found = contradictions(
+            recording, starts, np.full(trials, 60.0), rate_errors(64, None), False
+        )
+        refused += any(found)
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("trials", "fixed", "most"), [(1, False, 2), (2, False, 6), (8, False, 0), (8, True, 20)]
+)
+def test_unrelated_triggers_seldom_refuse_a_study(trials, fixed, most):
+    assert false_refusals(200, trials, fixed) <= most

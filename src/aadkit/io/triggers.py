@@ -172,8 +172,8 @@ def display_name(event: Event) -> str:
 
 def describe_triggers(recording: Recording) -> list[str]:
     """Return a line for each source, with its codes, their counts, first times and doubts."""
-    lines, sources = [], _by_source(recording.all_events)
-    for source, events in sources.items():
+    lines = []
+    for source, events in _by_source(recording.all_events).items():
         counts = Counter(map(display_name, events))
         firsts = {display_name(event): event.time for event in sorted(events, reverse=True)}
         listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MAX_LISTED)]
@@ -186,16 +186,10 @@ def describe_triggers(recording: Recording) -> list[str]:
                 f". Of these, {len(doubtful)} in doubt, the first being {display_name(first)!r} at "
                 f"{first.time:.6g} s: {first.doubt}"
             )
-    holders = Counter(name for own in sources.values() for name in set(map(display_name, own)))
-    with quietly():
-        shared = {
-            n: occurrences(recording.all_events, n)
-            for n, k in holders.most_common(_MAX_LISTED)
-            if k > 1
-        }
+    commonest = Counter(map(display_name, recording.all_events)).most_common(_MAX_LISTED)
     stated = {event.doubt for event in recording.all_events}
-    if odd := [repr(name) for name, found in shared.items() if {e.doubt for e in found} - stated]:
-        lines.append(
-            f"{', '.join(odd)} in doubt, since their sources disagree: name one, as in SOURCE:CODE"
-        )
+    with quietly():
+        found = {name: occurrences(recording.all_events, name) for name, _ in commonest}
+    if odd := [repr(name) for name, own in found.items() if {e.doubt for e in own} - stated]:
+        lines.append(f"{', '.join(odd)} in doubt, since their sources disagree. Write SOURCE:CODE")
     return lines
