@@ -68,7 +68,7 @@ def test_blinks_are_taken_out_unless_the_training_held_their_pattern(in_training
     past, clean = (rng.standard_normal((3000, 21)) @ np.vstack([MIXING, np.eye(16)]) for _ in "ab")
     blinks = np.outer(40 * np.exp(-0.5 * ((np.arange(3000) % 190 - 95) / 4.5) ** 2), pattern)
     held = np.outer(8 * rng.standard_normal(3000), pattern)
-    stage = RemoveBlinks(64, fit_precision([Chunk.of(past + in_training * held)], 16))
+    stage = RemoveBlinks(64, fit_precision([Chunk.of(past + in_training * held)], np.zeros(16)))
     added = stage.process(Chunk.of(clean + blinks)).samples - clean
     left = np.linalg.norm(added[500:]) / np.linalg.norm(blinks[500:])
     assert left > 0.9 if in_training else left < 0.3
@@ -105,7 +105,9 @@ def test_interpolation_is_the_regression_on_the_others_under_any_reference():
     np.testing.assert_allclose(interpolated(samples, None)[:, 2], samples[:, ~bad[0]].mean(axis=1))
     common = 50 * rng.standard_normal((9000, 1))
     error = (
-        interpolated(samples + common, fit_precision([Chunk.of(samples)], 16)) - common - samples
+        interpolated(samples + common, fit_precision([Chunk.of(samples)], np.zeros(16)))
+        - common
+        - samples
     )
     assert error.std(axis=0).max() < 0.2 * samples[:, [2, 9]].std(axis=0).min()
 

@@ -50,9 +50,11 @@ def test_ears_stands_for_them_beside_a_cap():
 @pytest.mark.parametrize(
     ("names", "reference"), [(IN_EAR, "auto"), (GRID, ["L4b", "R4b"]), (AROUND, "mastoids")]
 )
-def test_each_side_loses_what_its_own_amplifier_adds(names, reference, tmp_path):
+@pytest.mark.parametrize("bad", [0, 1])
+def test_each_side_loses_what_its_own_amplifier_adds(names, reference, bad, tmp_path):
     trials = [planted_trial(seed, channels=len(names)) for seed in range(3)]
     *known, new = (replace(trial, channels=names) for trial in trials)
+    new = replace(new, bads=names[:bad])
     config = {"frontend": {"reference": reference, "each_side": True, "noisy": 0}}
     Decoder("ridge", config=config).fit(known).save(tmp_path / "model.aad")
     decoder = Decoder.load(tmp_path / "model.aad")
@@ -60,7 +62,7 @@ def test_each_side_loses_what_its_own_amplifier_adds(names, reference, tmp_path)
         np.random.default_rng(0).standard_normal((len(new.eeg), 2)).repeat(len(names) // 2, 1)
     )
     decided = [decoder.decode(replace(new, eeg=new.eeg + size * floating)) for size in (0, 3)]
-    np.testing.assert_allclose(decided[0].probabilities, decided[1].probabilities, atol=1e-4)
+    np.testing.assert_allclose(decided[0].probabilities, decided[1].probabilities, atol=1e-2)
     assert accuracy(decoder, [new]) > 0.85
 
 

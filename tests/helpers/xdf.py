@@ -8,7 +8,7 @@ import numpy as np
 
 class Stream(NamedTuple):
     """``values`` are (time, channel) numbers, or a list of texts. The recorder measured a clock
-    offset of 0 at the times ``checked``."""
+    offset at the times ``checked``, which grows by ``drift``."""
 
     name: str
     rate: float
@@ -18,6 +18,7 @@ class Stream(NamedTuple):
     types: tuple = ()
     source_id: str = ""
     checked: tuple = ()
+    drift: float = 0.0
 
 
 def _chunk(tag, content):
@@ -46,7 +47,9 @@ def _stream(number, stream):
     body = b"".join(
         struct.pack("<Bd", 8, t) + row for t, row in zip(stream.times, rows, strict=True)
     )
-    offsets = b"".join(_chunk(4, struct.pack("<Idd", number, t, 0)) for t in stream.checked)
+    offsets = b"".join(
+        _chunk(4, struct.pack("<Idd", number, t, stream.drift * t)) for t in stream.checked
+    )
     samples = struct.pack("<IBI", number, 4, len(stream.times)) + body
     return _chunk(2, struct.pack("<I", number) + xml.encode()) + _chunk(3, samples) + offsets
 

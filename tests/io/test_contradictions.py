@@ -79,7 +79,7 @@ def record_times_jump(folder, name, rng):
 
 
 def eeg_clock_is_off(folder, name, rng):
-    jump = rng.choice([-1e5, -20, -3, 15, 600, 2e5])
+    jump = rng.choice([-1e5, -20, -3, 30, 600, 2e5])
     error = jump * (rng.integers(1, 27) * RATE <= SAMPLES) if rng.integers(3) else 50 * jump
     checked = tuple(5000 + np.arange(0, 28, 5.0))
     eeg = Stream("EEG", RATE, labs.stamps(SAMPLES) + error, EEG, checked=checked)
@@ -195,7 +195,12 @@ def test_annotations_follow_the_records_that_hold_them(name, form, stored, tmp_p
     quirks = {"clock": lambda n: 0.5 + n / RATE + 3 * (n >= 13 * RATE), "closed": False}
     quirks |= {"notes_clock": lambda n: 0.5 + n / RATE} if stored else {}
     study = aadkit.load(manifest(tmp_path, saved(tmp_path, name, session, form=form, **quirks)))
-    assert is_true(study[0], A + 5) and is_true(study[1], B + 5)
+    assert is_true(study[0], A + 5)
+    if form == "D" and stored:  # the specification says otherwise, so that settles nothing
+        with pytest.raises(InputError, match="seem to count the stored samples"):
+            study[1]
+    else:
+        assert is_true(study[1], B + 5)
 
 
 def test_an_edf_whose_records_are_at_another_rate_is_refused(tmp_path):
@@ -282,7 +287,8 @@ def test_a_vectorized_file_that_is_cut_short_is_refused(tmp_path):
 )
 def test_a_trial_that_was_broken_off_is_refused(markers, message, tmp_path):
     session = Session(np.vstack([EEG, EEG]), markers=tuple((t * RATE, code) for t, code in markers))
-    rows = ({"eeg_start": start} for start in (1, 14, 27))
+    sent = sorted(time for time, code in markers if code == "7")
+    rows = ({"trigger": 7, "occurrence": sent.index(start) + 1} for start in (1, 14, 27))
     study = aadkit.load(manifest(tmp_path, saved(tmp_path, "s.vhdr", session), *rows))
     assert is_true(study[1], 14 * RATE)
     with pytest.raises(InputError, match=message):
@@ -315,14 +321,28 @@ def false_refusals(studies, trials, fixed):
         ]
         recording = Recording(RATE, 120 * trials * RATE, (), None, events=tuple(events))
         found = contradictions(
-            recording, starts, np.full(trials, 60.0), rate_errors(64, None), False
+            recording, starts, np.full(trials, 60.0), rate_errors(64, None), (), False
         )
         refused += any(found)
     return refused
 
 
 @pytest.mark.parametrize(
-    ("trials", "fixed", "most"), [(1, False, 2), (2, False, 6), (8, False, 0), (8, True, 20)]
+    ("trials", "fixed", "most"), [(1, False, 2), (2, False, 1), (8, False, 0), (8, True, 20)]
 )
 def test_unrelated_triggers_seldom_refuse_a_study(trials, fixed, most):
     assert false_refusals(200, trials, fixed) <= most
+
+
+def test_an_edfs_annotations_outside_its_samples_or_with_signed_texts(tmp_path):
+    session = Session(markers=((5, "7"), (A, "+3\x147"), (B, "7")))
+    name = saved(tmp_path, "s.edf", session, notes_clock=lambda n: -12 if n == 5 else n / RATE)
+    assert all(map(is_true, aadkit.load(manifest(tmp_path, name)), STARTS))
+
+
+def test_offsets_of_another_clock_are_not_extrapolated_to_unix_time(tmp_path):
+    checked = tuple(range(5000, 5028, 5))
+    eeg = Stream("EEG", RATE, labs.stamps(SAMPLES) + 1.7e9, EEG, checked=checked, drift=1e-8)
+    markers = Stream("Markers", 0, labs.stamps(STARTS) + 1.7e9, ["7", "7"], checked=checked)
+    labs.write_xdf(tmp_path / "s.xdf", eeg, markers)
+    assert all(map(is_true, aadkit.load(manifest(tmp_path, "s.xdf")), STARTS))

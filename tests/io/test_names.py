@@ -134,7 +134,7 @@ def test_a_type_before_a_name():
         "EEG EXG1",
         "LOC-A2",
     ]
-    eeg = ["EEG Fpz-Cz", "EEG T3-REF", "EEG 001", "EXG Channel 1", "ERG", "ELA", "T 7"]
+    eeg = ["EEG Fpz-Cz", "EEG T3-REF", "EEG 001", "EXG Channel 1", "ERG", "ERG-ERA", "ELA", "T 7"]
     assert list(not_eeg([*others, *eeg])) == others
     assert list(not_eeg(["EEG Cz", "EEG Fz", "Pz", "Flow nasal"])) == ["Flow nasal"]
 
@@ -166,3 +166,12 @@ def test_a_long_name_in_a_cnt_marks_no_bad_channel(tmp_path):
     assert not open_eeg(
         tmp_path / saved(tmp_path, "s.cnt", Session(names=("FCC3h", *NAMES[1:])))
     ).bads
+
+
+def test_a_format_of_mnes_is_read_beside_its_own_files(monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setattr("mne.io.read_raw", lambda path, **_: asked.append(path) or Session().raw())
+    for name in ("S.EEG", "s_eeg.fif.gz"):  # Nihon Kohden's events and a FIF's parts lie there
+        (tmp_path / name).write_bytes(b"x")
+        open_eeg(tmp_path / name)
+        assert asked.pop() == tmp_path / name

@@ -125,7 +125,11 @@ def test_each_talker_has_their_own_start(cells, first, second, tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [({"stream_start_3": 1}, "no such stream"), ({"stream_start_2": -3000}, "Give seconds")],
+    [
+        ({"stream_start_3": 1}, "no such stream"),
+        ({"stream_start_2": -500}, "Give seconds"),
+        ({"stream_start_2": 9.999}, "Give seconds"),
+    ],
 )
 def test_a_start_that_cannot_be_is_refused(cells, message, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -164,3 +168,13 @@ def test_an_mp3_is_read_to_its_end(rate, channels, fault, tmp_path):
     assert sound.duration == pytest.approx(6 if fault in forms else 12, abs=0.2)
     lags = signal.correlate(sound.samples[5 * rate :][: 2 * rate, 0], whole[5 * rate :, 0], "full")
     assert lags.max() > 0.9 * np.square(whole[5 * rate :, 0]).sum()
+
+
+def test_events_count_from_the_streams_only_if_those_start_together(tmp_path):
+    (tmp_path / "labels.csv").write_text("onset,attended\n0,1\n5,2\n")
+    cells = {"attended": "labels.csv", "onsets_from": "streams", "stream_start_1": 3}
+    name = saved(tmp_path, "s.vhdr", Session())
+    trial = aadkit.load(manifest(tmp_path, name, stream_start_2=3, **cells))[0]
+    assert trial.attention.switches(7) == [2]
+    with pytest.raises(InputError, match="different starts"):
+        aadkit.load(manifest(tmp_path, name, **cells))[0]

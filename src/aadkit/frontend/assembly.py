@@ -181,7 +181,10 @@ class Frontend:
             The output of the ``head`` for each distinct training stream, in (time, feature)
             blocks. It is read only by a feature that learns.
         """
-        learned = {_PRECISION: fit_precision(eeg, len(self.inputs.channels))}
+        groups = np.zeros(len(self.inputs.channels))
+        for number, side in enumerate(self.inputs.sides, 1):
+            groups[np.isin(self.inputs.channels, side)] = number
+        learned = {_PRECISION: fit_precision(eeg, groups)}
         if learn := self.used_feature.learn:
             learned |= nest(_SPEECH, learn(self.settings, speech))
         return replace(self, learned=learned)

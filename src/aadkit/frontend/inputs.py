@@ -117,7 +117,11 @@ def resolve_inputs(
     check_columns(trials)
     recorded = _recorded(trials)
     channels = _usable_channels(trials, recorded, settings)
-    asked = "average" if settings.each_side and settings.reference == "auto" else settings.reference
+    asked = (
+        "average"
+        if settings.each_side and settings.reference in ("auto", "none")
+        else settings.reference
+    )
     reference = _reference(channels, asked, cap_of(trials), electrodes)
     if settings.each_side and electrodes:
         raise InputError(

@@ -13,7 +13,7 @@ from aadkit.frontend.stage import Chunk, Stage
 _SHRINKAGE = 0.01
 
 
-def fit_precision(chunks: Iterable[Chunk], channels: int) -> Array:
+def fit_precision(chunks: Iterable[Chunk], groups: Array) -> Array:
     """Estimate the inverse of the EEG's spatial covariance in each band.
 
     Every sample is scaled to unit length first, so that artifacts count no more than the rest.
@@ -22,23 +22,24 @@ def fit_precision(chunks: Iterable[Chunk], channels: int) -> Array:
     ----------
     chunks
         The band-passed training EEG, with its mask of bad channels.
-    channels
-        The number of channels in each band.
+    groups : (channel,)
+        A number for each channel of a band, which is the same for those that share a reference.
 
     Returns
     -------
     (band, channel, channel)
         The precision matrices.
     """
+    channels, shared = len(groups), groups[:, None] == groups
     total = np.zeros((1, channels, channels))
     for chunk in chunks:
         bands = _by_band(_interpolate(chunk, None), channels)
-        bands = bands - bands.mean(axis=2, keepdims=True)
+        bands = bands - bands @ (shared / shared.sum(axis=0))
         bands = safe_divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
         total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
     scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / channels
     # A large variance in common makes the prediction the same under any reference.
-    return np.linalg.inv(safe_divide(total, scale) + _SHRINKAGE * np.eye(channels) + 1e4)
+    return np.linalg.inv(safe_divide(total, scale) + _SHRINKAGE * np.eye(channels) + 1e4 * shared)
 
 
 def _by_band(samples: Array, channels: int) -> Array:

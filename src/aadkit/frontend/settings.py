@@ -32,7 +32,7 @@ class FrontendSettings(Options):
         The EEG's reference, by name or as the channels whose mean is subtracted.
     each_side
         Whether the left and the right electrodes each get only their own side's part of that
-        reference, as for two earpieces. With "auto" it is each side's average.
+        reference, as for two earpieces. With "auto" or "none" it is each side's average.
     scaling, clip
         Whether the EEG is divided by one "running" spread, by one for each "channel", or by "none",
         and the standard deviations at which it is then clipped. With 0 nothing is clipped.

@@ -5,23 +5,30 @@ the streams' length.
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.io.eeg.recording import Event, Recording, is_response
 from aadkit.io.lengths import SLACK, stretch_of, usual_tail
-from aadkit.io.triggers import display_name
+from aadkit.io.triggers import display_name, occurrences
 
 _AT_START = 0.5  # seconds from a trial's start within which an event belongs to that
 _AT_END = 0.25  # seconds from the streams' end within which a trigger marks that
+_JITTER = 0.06  # seconds
 _MOST_TRIALS = 0.8  # the share of the trials that an end trigger must follow
 _HALFWAY = 0.55  # of the streams, before which a trigger may be a cue
 _NEXT = "the next trigger"
 
 
 def contradictions(
-    recording: Recording, starts: Array, seconds: Array, factors: Array, switching: bool
+    recording: Recording,
+    starts: Array,
+    seconds: Array,
+    factors: Array,
+    triggers: Collection[str],
+    switching: bool,
 ) -> list[str]:
     """Say for each trial how its end trigger contradicts its streams, or give "".
 
@@ -33,18 +40,22 @@ def contradictions(
         The trials' starts on its axis, in order, and the lengths of their streams.
     factors
         Those by which the trials would outlast their streams if a rate were wrong.
+    triggers
+        Those that start the trials.
     switching
         Whether the labels change within trials, so that there may be cues.
     """
     marks = _marks(recording, starts)
     for name, ends in marks.items():
         agreeing = np.abs(ends - seconds) <= _AT_END
-        if agreeing.all() or (name != _NEXT and len(starts) > 1 and agreeing.mean() >= 0.5):
+        # A program sends its trigger at the same time after every end, and a listener does not.
+        is_usual = agreeing.sum() >= max(2, len(starts) / 2) and name != _NEXT
+        if agreeing.all() or (is_usual and np.ptp((ends - seconds)[agreeing]) < _JITTER):
             return _odd_ones(
                 name, ends, seconds, np.abs(ends - seconds) > SLACK, "marks the end of"
             )
-    beginning = (e for e in recording.all_events if np.abs(starts - e.time).min() < _AT_START)
-    for name in sorted(marks.keys() & set(map(_name, beginning))):
+    own = (e for trigger in triggers for e in occurrences(recording.all_events, trigger))
+    for name in sorted(marks.keys() & set(map(_name, own))) if not switching else ():
         if 0 < (again := marks[name] < seconds - SLACK).mean() < 0.5:
             return _odd_ones(name, marks[name], seconds, again, "starts")
     # A trigger halfway through the streams is a cue if anything follows soon after their end.

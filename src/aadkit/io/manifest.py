@@ -16,6 +16,7 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError, choose, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
+from aadkit.io.events import read_events
 from aadkit.io.files import AUDIO_SUFFIXES
 from aadkit.io.lengths import SLACK
 from aadkit.io.manifest_cells import GROUPS, RowParser
@@ -71,8 +72,8 @@ def read_manifest(
     _log_own_columns(table)
     table.numbered("place")
     _check_own_starts(table, len(streams))
-    problems: list[str] = []
-    rows = [RowParser(table, number, problems).row(streams, mixed) for number in table.rows]
+    problems, events = list[str](), cache(read_events)
+    rows = [RowParser(table, number, problems, events).row(streams, mixed) for number in table.rows]
     numbered = dict(zip(table.rows, rows, strict=True))
     raise_all(path, problems + _duplicate_names(numbered) + _missing_eeg_starts(table, numbered))
     raise_all(path, _missing_stream_starts(numbered))

@@ -12,7 +12,6 @@ from aadkit.core.attention import Attention
 from aadkit.core.columns import IDENTITY
 from aadkit.core.errors import InputError, choose
 from aadkit.core.trial import TrialInfo
-from aadkit.io.events import read_events
 from aadkit.io.paths import find_file
 from aadkit.io.placement import Row
 from aadkit.io.tables import Table, is_blank, is_missing, talker_index
@@ -32,9 +31,18 @@ class RowParser:
         The manifest, and the number of the row.
     problems
         The list to which a sentence is added for each bad cell.
+    read_events
+        The reader of an events table. It may remember them, since many rows can name the same.
     """
 
-    def __init__(self, table: Table, number: int, problems: list[str]) -> None:
+    def __init__(
+        self,
+        table: Table,
+        number: int,
+        problems: list[str],
+        read_events: Callable[[Path, int], Attention],
+    ) -> None:
+        self._read_events = read_events
         self._table, self._number, self._problems = table, number, problems
         self._cells, self._folder = table.rows[number], table.path.parent
 
@@ -189,4 +197,4 @@ class RowParser:
         if is_blank(cell) or not re.search(r"\.[a-zA-Z]|[/\\]", cell):
             return Attention.of(talker_index(cell, talkers)), None
         path = find_file(self._folder, cell)
-        return read_events(path, talkers), path
+        return self._read_events(path, talkers), path

@@ -19,7 +19,6 @@ from aadkit.io.eeg import events_tsv, sidecars
 from aadkit.io.eeg.recording import Discontinuity, Recording
 from aadkit.io.files import Series
 from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
-from aadkit.io.tables import read_table
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
@@ -276,13 +275,19 @@ def attention(row: Row, recording: Recording, start: float, duration: float) -> 
     if row.onsets_from == "recording" and row.labels:
         own = sidecars.find(row.eeg).get(events_tsv.EVENTS)
         if onsets and own and own.samefile(row.labels):  # they are timed as its events are
-            table = read_table(own, ["onset"])
-            onsets = tuple(events_tsv.true_times(table, recording, np.array(onsets)).tolist())
+            onsets = tuple(events_tsv.true_times(own, recording, np.array(onsets)).tolist())
     if row.labels and row.onsets_from in ("recording", "streams"):
-        origin = start if row.onsets_from == "recording" else row.stream_start or 0
+        if row.onsets_from == "streams" and len(set(row.starts)) > 1:
+            raise InputError(
+                "its talkers have different starts, so events cannot count from the 'streams'. "
+                "Let onsets_from be the 'trial' or the 'recording'."
+            )
+        origin = (
+            start if row.onsets_from == "recording" else (*row.starts, row.stream_start or 0)[0]
+        )
         return Attention(tuple(onset - origin for onset in onsets), row.attention.talkers)
     if onsets and row.labels and not row.onsets_from:
-        if row.stream_start and any(onsets):
+        if (row.stream_start or min(row.starts, default=0) > 0) and any(onsets):
             raise InputError(
                 "the streams are cut at stream_start, so say whether the events count from the "
                 "start of the 'trial', the 'streams' or the 'recording' in the column onsets_from."

@@ -8,8 +8,6 @@ from aadkit.core.lazy import LazyArray, Signal, lazy_slice, read_padded
 from aadkit.io.files import Series, open_array, open_audio, open_talkers
 from aadkit.io.placement import Row
 
-_MOST_SILENCE = 600.0  # seconds before a stream that is shorter; more are milliseconds
-
 
 def open_streams(row: Row) -> Sequence[Series[Signal]]:
     """Open each talker's whole (time, feature) stream without reading it."""
@@ -48,15 +46,19 @@ def from_starts(row: Row, whole: Sequence[Series[Signal]]) -> list[Series[Signal
     if len(set(row.starts)) < 2:
         return streams
     length = min(len(stream.samples) for stream in streams)
+    if -min(row.starts) * streams[0].rate >= length:
+        raise InputError(
+            f"a talker starts {-min(row.starts):g} s late, when another has ended. Give seconds."
+        )
     return [Series(lazy_slice(stream.samples, 0, length), stream.rate) for stream in streams]
 
 
 def _from(stream: Series[Signal], start: float) -> Series[Signal]:
-    if abs(start) >= stream.duration and (start > 0 or -start > _MOST_SILENCE):
+    samples, first = stream.samples, round(start * stream.rate)
+    if first >= len(samples):
         raise InputError(
             f"stream_start is {start:g} s, and a stream lasts {stream.duration:g} s. Give seconds."
         )
-    samples, first = stream.samples, round(start * stream.rate)
     if first >= 0:
         return Series(lazy_slice(samples, first), stream.rate)
     shape = (len(samples) - first, *samples.shape[1:])

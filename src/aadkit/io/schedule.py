@@ -140,6 +140,7 @@ class Timetable:
             np.array([slot.start for slot in slots]),
             np.array(list(map(self._seconds, rows))),
             rate_errors(None if rows[0].audio else rows[0].stream_rate, rows[0].eeg_rate),
+            triggers={row.trigger for row in rows if row.trigger},
             switching=any(row.attention.switches(np.inf) for row in rows),
         )
         return {row.place: message for row, message in zip(rows, messages, strict=True)}

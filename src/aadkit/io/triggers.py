@@ -94,10 +94,10 @@ def occurrences(events: Sequence[Event], trigger: str) -> list[Event]:
         merged += [e for e, far in zip(distinct, distances > _MERGE_SECONDS, strict=True) if far]
     for name, own in sources.items():
         for n in np.flatnonzero(_distances(merged, own) > _MERGE_SECONDS):
-            event, code = merged[n], display_name(own[0])
+            event, code = merged[n], trigger.rpartition(":")[2]
             merged[n] = event._replace(
                 doubt=f"{event.source} has it and {name} does not. To count in one of them alone, "
-                f"write the trigger as in '{name}:{code}'"
+                f"write the trigger as '{event.source}:{code}' or '{name}:{code}'"
             )
     return sorted(merged)
 

@@ -38,7 +38,7 @@ _NAMES = {
     ),
     AUXILIARY: (
         r"aux|analog|gsr|eda|resp|respiration|temp|temperature|photo\w*|diode|light|misc",
-        r"(exg|ana|aib|bip|dc) ?\d*|(ex|erg) ?\d+|ergo ?(\d*|l|r|left|right)|(erg|pol|bio) .+"
+        r"(exg|ana|aib|bip|dc) ?\d*|(ex|erg) ?\d+|ergo ?(\d*|l|r|left|right)|(pol|bio) .+"
         r"|other( \d+)?|not used( \d+)?",
     ),
 }

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context
 from aadkit.io.eeg.recording import Event, Recording, is_response
-from aadkit.io.tables import Table, is_missing
+from aadkit.io.tables import Table, is_missing, read_table
 
 EVENTS = "events.tsv"
 _NAMING = ("trial_type", "value", "trigger", "event_type", "type")  # the columns that name events
@@ -45,11 +47,18 @@ def events(table: Table, recording: Recording) -> Iterator[Event]:
             yield from row_events(table, number, time, doubt)
 
 
-def true_times(table: Table, recording: Recording, onsets: Array) -> Array:
-    """Convert times that count as the column ``onset`` does to times on the recording's axis."""
+def true_times(path: Path, recording: Recording, onsets: Array) -> Array:
+    """Convert times that count as this table's column ``onset`` does to the recording's axis."""
+    errors = np.interp(onsets, *_onset_errors(path, recording))
+    return np.array([recording.event_time(time) for time in onsets + errors])
+
+
+@lru_cache(maxsize=1)  # a recording is opened again when its table changes
+def _onset_errors(path: Path, recording: Recording) -> tuple[Array, Array]:
+    """Return the (row,) onsets, and the seconds by which each is to be corrected."""
+    table = read_table(path, ["onset"])
     stated = np.array(list(timed_rows(table).values()))
-    errors = np.array([time for time, _ in _times(table, recording).values()]) - stated
-    return np.array([recording.event_time(t) for t in onsets + np.interp(onsets, stated, errors)])
+    return stated, np.array([time for time, _ in _times(table, recording).values()]) - stated
 
 
 def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:

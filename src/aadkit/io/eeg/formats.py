@@ -41,7 +41,7 @@ def _read_with_mne(source: Source) -> Recording:
                 f"{source.origin} does not have the extension of a known EEG format. Give it that "
                 f"of its format ({' '.join(_FORMATS)}), or export it as EDF or BrainVision."
             ) from error
-        if source.path.suffix != ".fif" or mne.what(source.path) != "epochs":
+        if unpacking.extension(source.path) != ".fif" or mne.what(source.path) != "epochs":
             raise
         found = mne.read_epochs(source.path, verbose="error")
     finally:
@@ -118,7 +118,9 @@ def _open_cached(
     read: _Reader, source: Source, sidecar_files: tuple[tuple[str, Path], ...], versions: object
 ) -> Recording:
     files = unpacking.files_of(source.path)
-    if unpacking.are_plain(files):
+    # MNE's other formats have companion files that are not known here, and FIF may be split.
+    is_other = source.path.suffix.lower() in files.keys() - _FORMATS.keys()
+    if is_other or source.path.name.endswith(".fif.gz") or unpacking.are_plain(files):
         recording = read(source)
     else:
         folder = Path(tempfile.mkdtemp(prefix="aadkit-"))

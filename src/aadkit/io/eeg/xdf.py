@@ -6,6 +6,7 @@ The dejittering of pyxdf hides short dropouts, so ``regularise`` is used in its 
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +25,7 @@ from aadkit.io.eeg.trigger_codes import Trigger, are_integers, find_triggers, is
 from aadkit.io.eeg.xdf_clocks import EegClock
 
 Stream = Mapping[str, Any]
+_FAR = 1e6  # seconds
 _DENSE_PERIOD = 0.1  # seconds between samples, below which a stream may hold levels
 
 
@@ -70,13 +72,25 @@ def _load(source: Source) -> list[Stream]:
 
     logger.addFilter(withhold)
     try:
-        loaded, _ = pyxdf.load_xdf(source.path, dejitter_timestamps=False, verbose=False)
+        load = partial(pyxdf.load_xdf, source.path, dejitter_timestamps=False, verbose=False)
+        if any(foreign := list(map(_has_own_clock, loaded := load()[0]))):
+            both = zip(loaded, load(synchronize_clocks=False)[0], foreign, strict=True)
+            loaded = [stamped if is_foreign else synced for synced, stamped, is_foreign in both]
     finally:
         logger.removeFilter(withhold)
     streams = [stream for stream in loaded if len(stream["time_stamps"])]
     if streams and any(record.levelno >= logging.ERROR for record in records):
         log.warning("%s is damaged or cut short. The parts that are whole are read.", source.origin)
     return streams
+
+
+def _has_own_clock(stream: Stream) -> bool:
+    """Tell whether a stream is stamped far from the times of its clock offsets, as in Unix time.
+
+    Those offsets are then of another clock, and their drift must not be extrapolated to it.
+    """
+    stamps, checked = stream["time_stamps"], _recorder_times([stream])
+    return bool(len(stamps) and len(checked) and np.abs(stamps - checked[0]).min() > _FAR)
 
 
 def _recorder_times(streams: list[Stream]) -> Array:

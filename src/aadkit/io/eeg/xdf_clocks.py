@@ -60,7 +60,7 @@ class EegClock:
         if len(self.recorder) < 2:
             return False
         begin, end = self.recorder.min() - _MARGIN, self.recorder.max() + _MARGIN
-        inside = 2 * _MARGIN
+        inside = _MARGIN + _INTERVAL
         shifted = (first < begin and last < end - inside) or (last > end and first > begin + inside)
         return bool(shifted and begin <= markers.min() and markers.max() <= end)
 
@@ -68,8 +68,10 @@ class EegClock:
         """Return the samples before which the EEG's clock gained time that the recorder did not."""
         if len(self.recorder) < 2:
             return []
-        gained = self.stamps[-1] - self.recorder.max() - _INTERVAL
+        gained = self.stamps[-1] - self.recorder.max()
         lost = {n: count / self.axis.rate for n, count in self.axis.dropped_samples.items()}
-        if not 0 < gained <= sum(lost.values()):
+        largest = max(lost.values(), default=0)
+        # Without the leap, the EEG would end within an interval of the last measurement, or before.
+        if gained <= _MARGIN or sum(lost.values()) < gained - _INTERVAL:
             return []
-        return [n for n, seconds in lost.items() if seconds >= min(gained, max(lost.values()))]
+        return [n for n, seconds in lost.items() if seconds >= min(_MARGIN, largest)]
