@@ -6,7 +6,7 @@ import labs
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from labs import EEG, RATE, SECONDS, STARTS, TRIAL, Session, Stream, levels, manifest, saved
 
@@ -14,7 +14,7 @@ import aadkit
 from aadkit import InputError
 from aadkit.io.eeg.recording import Event, Recording
 from aadkit.io.end_triggers import contradictions
-from aadkit.io.lengths import rate_errors
+from aadkit.io.lengths import rate_errors, stretch_of
 
 A, B = STARTS
 LENGTH = SECONDS * RATE
@@ -137,6 +137,7 @@ def is_true(trial, start, within=0):
 @pytest.mark.parametrize(("plant", "name"), CASES, ids=lambda x: getattr(x, "__name__", x))
 @settings(max_examples=10)
 @given(st.integers(0, 10**6))
+@example(977)
 def test_one_contradiction_misplaces_no_trial(plant, name, tmp_path_factory, seed):
     study = aadkit.load(plant(tmp_path_factory.mktemp("odd"), name, np.random.default_rng(seed)))
     try:
@@ -346,3 +347,9 @@ def test_offsets_of_another_clock_are_not_extrapolated_to_unix_time(tmp_path):
     markers = Stream("Markers", 0, labs.stamps(STARTS) + 1.7e9, ["7", "7"], checked=checked)
     labs.write_xdf(tmp_path / "s.xdf", eeg, markers)
     assert all(map(is_true, aadkit.load(manifest(tmp_path, "s.xdf")), STARTS))
+
+
+def test_trials_of_different_lengths_tell_any_rate_from_a_steady_lag():
+    seconds, known = np.array([55.0, 58, 61.5]), np.zeros(0)
+    assert stretch_of(seconds * 70 / 60, seconds, known, 0.02, True) == pytest.approx(70 / 60)
+    assert not any(stretch_of(seconds + lag, seconds, known, 0.02, True) for lag in (0.3, 1, 3, 9))

@@ -60,8 +60,9 @@ def stretch_of(
     """
     if np.abs(ends - seconds).max() <= _MIN_DIFFERENCE:
         return 1.0
-    if len(ends) > 2 and np.ptp(seconds) > 0.1 * seconds.max():
-        factors = np.r_[factors, np.median(ends / seconds)]
+    measured = np.median(ends / seconds)  # near 1, a steady lag would pass for such a factor
+    if len(ends) > 2 and np.ptp(seconds) > 0.1 * seconds.max() and abs(measured - 1) > 0.02:
+        factors = np.r_[factors, measured]
     for factor in factors[factors > _LEAST_STRETCH].tolist():
         errors, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
         # The nearer a factor is to 1, the more unrelated triggers would fit it if they might lag.

@@ -95,6 +95,8 @@ def regularise(
     blocks = [
         block
         for run in np.split(np.arange(len(times)), resets)
+        # Times that the clock shows twice belong to the first run, which a later must not bend.
+        if not run[0] or stamps[run].max() < stamps[: run[0]].min()
         for block in np.array_split(run, max(1, round(len(run) * period / _DRIFT_SECONDS)))
     ]
     knots = np.array([np.median(stamps[block]) for block in blocks])

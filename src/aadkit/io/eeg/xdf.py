@@ -43,19 +43,21 @@ def read(source: Source) -> Recording:
     if nominal and abs(axis.rate - nominal) > 0.01 * nominal:
         message = "%s says %g Hz, but its timestamps show %g Hz, which is used."
         log.warning(message, source.origin, nominal, axis.rate)
+    clock = EegClock(without_outliers(eeg["time_stamps"]), axis, _recorder_times(streams))
     names, types = _channels(eeg)
     recording = replace(
         Recording.of(eeg["time_series"], axis.rate, names),
         types=types,
         positions=_positions(eeg, names),
-        dropped_samples=axis.dropped_samples,
+        dropped_samples={
+            n: lost for n, lost in axis.dropped_samples.items() if n not in clock.leaps
+        },
         events_on_axis=True,
     )
-    discontinuities = (
-        Discontinuity(recording.on_axis(n / axis.rate), "its clock steps back") for n in axis.resets
-    )
+    causes = dict.fromkeys(axis.resets, "its clock steps back")
+    causes |= dict.fromkeys(clock.leaps, "its timestamps jump, and the recorder's clock does not")
+    discontinuities = (Discontinuity(recording.on_axis(n / axis.rate), causes[n]) for n in causes)
     others = (stream for stream in streams if not any(stream is part for part in parts))
-    clock = EegClock(without_outliers(eeg["time_stamps"]), axis, _recorder_times(streams))
     events = (event for stream in others for event in _markers(stream, clock))
     return replace(recording, discontinuities=tuple(discontinuities), events=tuple(events))
 

@@ -5,6 +5,7 @@ a clock offset, and so gives a second account of when the recording began and en
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,9 +44,10 @@ class EegClock:
             )
             return [doubt] * len(markers)
         found = np.full(len(markers), "", object)
-        for n in sorted([*self.axis.resets, *self._leaps()], reverse=True):
+        for n in sorted([*self.axis.resets, *self.leaps], reverse=True):
             before, after = self.stamps[n - 1 : n + 1]
-            twice = (markers >= max(after, self.stamps[0])) & (markers <= self.stamps[n:].max())
+            twice = (markers >= after) & (markers <= self.stamps[n:].max())
+            twice &= self.stamps[n:].max() >= self.stamps[:n].min()
             found[(markers > before) | twice] = (
                 f"the EEG's timestamps jump by {after - before:+.6g} s after "
                 f"{n / self.axis.rate:.6g} s of samples, and the markers' clock may not"
@@ -64,8 +66,9 @@ class EegClock:
         shifted = (first < begin and last < end - inside) or (last > end and first > begin + inside)
         return bool(shifted and begin <= markers.min() and markers.max() <= end)
 
-    def _leaps(self) -> list[int]:
-        """Return the samples before which the EEG's clock gained time that the recorder did not."""
+    @cached_property
+    def leaps(self) -> list[int]:
+        """The samples before which the EEG's clock gained time that the recorder did not."""
         if len(self.recorder) < 2:
             return []
         gained = self.stamps[-1] - self.recorder.max()
