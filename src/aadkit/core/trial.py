@@ -204,9 +204,7 @@ class Trial:
             put(bads=as_names("bads", bads), picked=as_names("picked", picked))
             expect("eeg_start", eeg_start, Real, "seconds, as a number")
             expect("left_out", left_out, Mapping, "a mapping from channel to what it is")
-            expect("audio", audio, int | np.bool_ | None, "True, False or None")
-            is_waveform = self.stream_rate >= AUDIO_RATE and self.features == 1
-            put(audio=is_waveform if audio is None else bool(audio))
+            put(audio=are_waveforms(streams, self.stream_rate, audio))
             put(eeg_start=eeg_start, left_out=dict(left_out))
             self._check()
 
@@ -360,6 +358,12 @@ class Trial:
 def no_streams(talkers: int, samples: int = 0) -> tuple[Array, ...]:
     """Return a (samples, 0) stream for each talker, so that talkers without sound still count."""
     return (np.zeros((samples, 0)),) * talkers
+
+
+def are_waveforms(streams: Sequence[Signal], rate: float, audio: bool | None) -> bool:
+    """Tell whether (time, feature) streams at ``rate`` Hz are waveforms, unless ``audio`` says."""
+    expect("audio", audio, int | np.bool_ | None, "True, False or None")
+    return bool(rate >= AUDIO_RATE and streams[0].shape[1] == 1 if audio is None else audio)
 
 
 def first_seconds(trial: Trial, seconds: float) -> Trial:

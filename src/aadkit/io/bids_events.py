@@ -22,15 +22,16 @@ from aadkit.io.bids_durations import MIN_TRIAL_SECONDS, PRECISION, durations
 from aadkit.io.eeg.events_tsv import EVENTS, row_events, timed_rows
 from aadkit.io.eeg.inheritance import root_of
 from aadkit.io.eeg.recording import Event
-from aadkit.io.files import AUDIO_SUFFIXES
+from aadkit.io.events import attention_cells, names_talker
+from aadkit.io.files import names_stream
 from aadkit.io.lengths import SLACK
+from aadkit.io.manifest_cells import GROUPS
 from aadkit.io.paths import relative, spelt_path
 from aadkit.io.row_streams import file_seconds
 from aadkit.io.tables import Table, is_blank, is_missing
 from aadkit.io.triggers import likely_starts, matches_trigger, matching, occurrences, unambiguous
 
 Cells = dict[str, str]
-_GROUPS = ("stimulus", "speakers", "condition")
 _STIM_FILE = "stim_file"
 _LATEST_TALKER = 10.0  # seconds after the first, at which a talker's row still joins that trial
 
@@ -108,15 +109,16 @@ def trial_cells(
         patterns, trials = [], _trials(table, onsets, [], {}, options)
     ends = [*(trial.onsets[0] for trial in trials[1:]), np.inf]
     sounding = {n for n in onsets if _names_sound(table, n, patterns)}
+    attended = attention_cells(table) if names_talker(table) else {}
     found = []
     for place, (trial, end) in enumerate(zip(trials, ends, strict=False), 1):
         rows = [_fields(table, n, place, entities) for n in trial.rows]
         sounds = [sound(pattern, row) for row in rows for pattern in patterns or ("", "")]
         late = (_number(trial.onsets[0] - onset or None) for onset in trial.onsets[1:])
-        labels = [_fill(options.attended or "attended", row, "attended") for row in rows]
         if options.attended.casefold() in ("", "attended") and not options.codes:
-            label = bids_labels.from_events(table, onsets, trial.rows, end, sounding)
+            label = bids_labels.from_events(table, attended, onsets, trial.rows, end, sounding)
         else:
+            labels = [_fill(options.attended or "attended", row, "attended") for row in rows]
             label = bids_labels.from_cells(table, labels, options.codes)
         events = {"attended": relative(table.path, folder), "onsets_from": "recording"}
         found.append(
@@ -130,7 +132,7 @@ def trial_cells(
                 **{f"stream_start_{k}": start for k, start in enumerate(late, 2) if start},
                 "stream_rate": _number(options.stream_rate),
                 **(events if label is None else {"attended": label}),
-                **{group: _group(getattr(options, group), rows, group) for group in _GROUPS},
+                **{group: _group(getattr(options, group), rows, group) for group in GROUPS},
             }
         )
     lengths = [heard(cells["stream_1"]) for cells in found]
@@ -154,10 +156,6 @@ def _group(pattern: str, rows: Sequence[Cells], name: str) -> str:
     return "+".join(dict.fromkeys(filter(None, (_fill(pattern, row, name) for row in rows))))
 
 
-def _is_sound(name: str) -> bool:
-    return Path(name.partition("#")[0]).suffix.lower() in {".npy", *AUDIO_SUFFIXES}
-
-
 def _check_no_ends(trials: Sequence[_Trial], found: Sequence[Cells], lengths: list[float]) -> None:
     """Refuse rows of which every second one lies at the end of the last, and names its sound."""
     pairs = range(0, len(trials) - 1, 2)
@@ -176,7 +174,9 @@ def _check_no_ends(trials: Sequence[_Trial], found: Sequence[Cells], lengths: li
 def _names_sound(table: Table, number: int, patterns: Sequence[str]) -> bool:
     """Tell whether a row has a cell in a column of streams. A stim_file may also be a picture."""
     cells = {name: table.rows[number].get(column_name(name), "") for name in patterns}
-    return any(_is_sound(c) if name == _STIM_FILE else not is_blank(c) for name, c in cells.items())
+    return any(
+        names_stream(c) if name == _STIM_FILE else not is_blank(c) for name, c in cells.items()
+    )
 
 
 def _check_streams(table: Table, streams: Sequence[str]) -> None:
@@ -206,7 +206,7 @@ def _trials(
     events = [event for own in named.values() for event in own]
     times = cache(lambda trigger: [event.time for event in occurrences(events, trigger)])
     trials, longest = list[_Trial](), max(talking.values(), default=0)
-    for number, name in _starts(table, named, patterns, options).items():
+    for number, name in _starts(table, named, events, patterns, options).items():
         onset = onsets[number]
         if 0 < talking.get(number, 0) < MIN_TRIAL_SECONDS <= longest:
             continue
@@ -223,10 +223,16 @@ def _trials(
 
 
 def _starts(
-    table: Table, named: Mapping[int, list[Event]], patterns: Sequence[str], options: BidsOptions
+    table: Table,
+    named: Mapping[int, list[Event]],
+    events: Sequence[Event],
+    patterns: Sequence[str],
+    options: BidsOptions,
 ) -> dict[int, str]:
-    """Return the number of each row that starts a trial, with the trigger that finds it."""
-    events = [event for own in named.values() for event in own]
+    """Return the number of each row that starts a trial, with the trigger that finds it.
+
+    ``named`` has each row's events, and ``events`` all of them.
+    """
     if options.trigger:
         asked = {
             event: trigger

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from aadkit.core.errors import InputError
-from aadkit.io.events import attention_cells, names_talker
 from aadkit.io.tables import Table, is_blank
 from aadkit.io.triggers import matches_trigger
 
@@ -15,6 +14,7 @@ _NO = re.compile(r"0(\.0*)?|false|no|unattended|ignored?|masker|distract[eo]r", 
 
 def from_events(
     table: Table,
+    cells: Mapping[int, str],
     onsets: Mapping[int, float],
     rows: Sequence[int],
     end: float,
@@ -24,14 +24,14 @@ def from_events(
 
     Parameters
     ----------
-    table, onsets
-        The events, and the seconds of each row in order of time.
+    table, cells, onsets
+        The events, the label in each row that is about attention, and the seconds of each row in
+        order of time.
     rows, end
         The trial's own rows, and the seconds at which the next trial starts.
     sounding
         The rows that name a sound. Their labels are theirs alone, while a cue's holds on.
     """
-    cells = attention_cells(table) if names_talker(table) else {}
     others = [n for n in onsets if n in cells and n not in rows and onsets[n] < end]
     is_flagged = any(_NO.fullmatch(cells.get(n, "")) for n in rows)  # flags cannot switch
     if (

@@ -5,7 +5,7 @@ the streams' length.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from aadkit.io.triggers import display_name, occurrences
 
 _AT_START = 0.5  # seconds from a trial's start within which an event belongs to that
 _AT_END = 0.25  # seconds from the streams' end within which a trigger marks that
-_JITTER = 0.06  # seconds
+_JITTER = 0.06  # seconds by which a program's triggers differ from trial to trial
 _MOST_TRIALS = 0.8  # the share of the trials that an end trigger must follow
 _HALFWAY = 0.55  # of the streams, before which a trigger may be a cue
 _NEXT = "the next trigger"
@@ -58,22 +58,37 @@ def contradictions(
     for name in sorted(marks.keys() & set(map(_name, own))) if not switching else ():
         if 0 < (again := marks[name] < seconds - SLACK).mean() < 0.5:
             return _odd_ones(name, marks[name], seconds, again, "starts")
+    return [_wrong_rate(recording, marks, starts, seconds, factors, switching)] * len(starts)
+
+
+def _wrong_rate(
+    recording: Recording,
+    marks: Mapping[str, Array],
+    starts: Array,
+    seconds: Array,
+    factors: Array,
+    switching: bool,
+) -> str:
+    """Word a message if one of the ``marks`` ends all trials as at another rate, or give "".
+
+    The other arguments are as for ``contradictions``.
+    """
     # A trigger halfway through the streams is a cue if anything follows soon after their end.
     followers = [*marks.values(), np.diff(starts, append=recording.duration)]
     soon = ((ends > seconds - SLACK) & (ends < seconds + usual_tail(seconds)) for ends in followers)
     cued = switching or len(starts) < 2 or any(own.mean() >= 0.5 for own in soon)
+    precision = max(2 / recording.rate, 0.02)
     for name, ends in marks.items():
         if (known := ~np.isnan(ends)).mean() >= _MOST_TRIALS:
-            precision = max(2 / recording.rate, 0.02)
             stretch = stretch_of(ends[known], seconds[known], factors, precision, may_lag=True)
             if stretch != 1 and stretch > (_HALFWAY if cued else 0):
-                return len(starts) * [
+                return (
                     f"the streams last {seconds[known][0]:.6g} s, and {name} ends the trial after "
                     f"{ends[known][0]:.6g} s, or {stretch:.4g} times as long. That suggests a "
                     "wrong sampling rate: check stream_rate and eeg_rate. If they are right, give "
                     "the trial's seconds in the column duration."
-                ]
-    return [""] * len(starts)
+                )
+    return ""
 
 
 def _odd_ones(name: str, times: Array, seconds: Array, odd: Array, role: str) -> list[str]:
@@ -81,7 +96,9 @@ def _odd_ones(name: str, times: Array, seconds: Array, odd: Array, role: str) ->
     return [
         f"the streams last {length:.6g} s, and {name}, which {role} other trials, comes after "
         f"{time:.6g} s. If the sound was stopped or paused, give the seconds that are right in the "
-        "column duration." * bool(is_odd)
+        "column duration."
+        if is_odd
+        else ""
         for time, length, is_odd in zip(times, seconds, odd, strict=True)
     ]
 

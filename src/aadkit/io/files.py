@@ -46,6 +46,11 @@ class Series(Generic[S]):
         return len(self.samples) / self.rate
 
 
+def names_stream(cell: str) -> bool:
+    """Tell whether a table's cell names a sound file or an array, with or without a channel."""
+    return Path(cell.partition("#")[0]).suffix.lower() in {".npy", *AUDIO_SUFFIXES}
+
+
 def open_array(path: Path, rate: float, column: str) -> Series[LazyArray]:
     """Open a ``.npy`` file of (time, column) without reading it.
 

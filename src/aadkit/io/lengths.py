@@ -16,8 +16,13 @@ _COMMON_RATES = np.array(
 )
 _TAIL_SECONDS, _TAIL_SHARE = 10.0, 0.25
 _LEAST_STRETCH = 0.45  # what comes earlier in the streams than about halfway is no end
-_LAG_SHARE = 0.03
+_LAG_SHARE = 0.03  # of the difference that a wrong rate makes, by which an end trigger may lag
 _MIN_DIFFERENCE = 0.25  # seconds; a smaller difference may be padding
+
+
+def slack_for(seconds: float) -> float:
+    """Return the ``SLACK`` for a trial of so many seconds, which is less for a short one."""
+    return min(SLACK, 0.1 * seconds)
 
 
 def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: float) -> bool:
@@ -26,7 +31,7 @@ def fits_another_rate(eeg: Sequence[float], sound: Sequence[float], *rates: floa
     They must agree to two samples in every trial. The arguments are as for ``check_lengths``.
     """
     eeg_seconds, sound_seconds = np.asarray(eeg), np.asarray(sound)
-    factors = np.r_[rates[0] / _COMMON_RATES, _COMMON_RATES / rates[1]]
+    factors = 1 / rate_errors(rates[1], rates[0])
     errors = np.abs(np.outer(factors, eeg_seconds) - sound_seconds).max(axis=1)
     return bool(
         np.abs(eeg_seconds - sound_seconds).max() > _MIN_DIFFERENCE
@@ -67,9 +72,8 @@ def stretch_of(
         errors, gross = ends - factor * seconds, abs(np.log2(factor)) > 0.5
         # The nearer a factor is to 1, the more unrelated triggers would fit it if they might lag.
         lag = min(SLACK, _LAG_SHARE * abs(factor - 1) * seconds.min()) * (may_lag and len(ends) > 1)
-        if (gross or len(ends) > 1) and -precision <= errors.min() <= errors.max() <= max(
-            precision, lag
-        ):
+        fits = -precision <= errors.min() and errors.max() <= max(precision, lag)
+        if fits and (gross or len(ends) > 1):
             return float(factor)
     return 0.0
 

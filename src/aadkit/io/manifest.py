@@ -17,8 +17,8 @@ from aadkit.core.errors import InputError, choose, error_context, raise_all
 from aadkit.core.progress import log
 from aadkit.core.study import Entry, Study
 from aadkit.io.events import read_events
-from aadkit.io.files import AUDIO_SUFFIXES
-from aadkit.io.lengths import SLACK
+from aadkit.io.files import names_stream
+from aadkit.io.lengths import slack_for
 from aadkit.io.manifest_cells import GROUPS, RowParser
 from aadkit.io.manifest_row import Separating, read_row
 from aadkit.io.placement import Row
@@ -130,9 +130,8 @@ def _stream_columns(table: Table) -> list[str]:
         return [cell for cell in given if not is_blank(cell)]
 
     def looks_like_stream(column: str) -> bool:
-        sounds = (Path(cell.partition("#")[0]).suffix.lower() for cell in cells(column))
         alike = difflib.get_close_matches(column, STREAMS, 1, 0.75)
-        return bool(alike) or not {".npy", *AUDIO_SUFFIXES}.isdisjoint(sounds)
+        return bool(alike) or any(map(names_stream, cells(column)))
 
     columns = table.numbered("stream")
     if len(columns) >= len(STREAMS):
@@ -244,7 +243,7 @@ def _continues(earlier: Row, later: Row, length: _Length) -> bool:
     ):
         return False
     stream_seconds = min(length(path, later.stream_rate) for path, _ in later.streams)
-    slack = min(SLACK, 0.1 * later.duration)
+    slack = slack_for(later.duration)
     # The sound may have been paused in a gap between the rows.
     end = min(step, earlier.duration or stream_seconds) + later.duration
     return later.duration + slack < stream_seconds and end <= stream_seconds + slack

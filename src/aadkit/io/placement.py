@@ -18,7 +18,7 @@ from aadkit.core.trial import TrialInfo
 from aadkit.io.eeg import events_tsv, sidecars
 from aadkit.io.eeg.recording import Discontinuity, Recording
 from aadkit.io.files import Series
-from aadkit.io.lengths import SLACK, fits_another_rate, usual_tail
+from aadkit.io.lengths import SLACK, fits_another_rate, slack_for, usual_tail
 from aadkit.io.triggers import trigger_time
 
 _RATE_TOLERANCE = 0.01  # 500 Hz for 512, the usual slip, is twice this
@@ -178,7 +178,7 @@ def _duration_with_streams(
     available, stream_seconds = recording.duration - start, [stream.duration for stream in streams]
     wanted = row.duration or max(stream_seconds)
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rates, or split the trial.")
-    slack = min(SLACK, 0.1 * wanted)
+    slack = slack_for(wanted)
     if break_ := recording.next_break(min(anchor, start)):
         if break_.time < max(anchor + 0.5 / recording.rate, start + wanted - slack):
             raise InputError(_discontinuity_message(row, recording, break_, start))
@@ -226,7 +226,7 @@ def _eeg_only_duration(row: Row, recording: Recording, anchor: float, start: flo
     available = (break_.time if break_ and recording.epochs else recording.duration) - start
     wanted = row.duration or available
     limits.check("seconds", wanted, limits.TRIAL_SECONDS, "Check the rate, or split the trial.")
-    slack = min(SLACK, 0.1 * wanted)
+    slack = slack_for(wanted)
     if available <= 0 or available + recording.missing_after < wanted - slack:
         raise InputError(
             f"{row.eeg.name} has only {max(available, 0):.6g} s of EEG from the trial's start. "

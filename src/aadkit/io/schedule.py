@@ -22,7 +22,7 @@ from aadkit.io import end_triggers, placement, sound_copy
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.envelopes import RATE, talker_envelopes
 from aadkit.io.files import Series, as_mono, open_sound
-from aadkit.io.lengths import SLACK, rate_errors
+from aadkit.io.lengths import SLACK, rate_errors, slack_for
 from aadkit.io.placement import Row
 from aadkit.io.row_streams import file_seconds, from_starts, open_streams
 
@@ -115,7 +115,7 @@ class Timetable:
         if message := self._contradicted.get(row.place):
             raise InputError(message)
         first = bisect_left(self._starts, start - 1e-6)
-        last = bisect(self._starts, start + seconds - min(SLACK, 0.1 * seconds))
+        last = bisect(self._starts, start + seconds - slack_for(seconds))
         others = [slot for slot in self._slots[first:last] if slot.row.place != row.place]
         for begins, other in others[:2]:
             triggered, after = bool(row.trigger and other.trigger), begins - start

@@ -101,7 +101,6 @@ class _Listener:
     neural: Path
     modality: str
     padding: tuple[int, ...]
-    trials: int
     streams: tuple[tuple[Path, int], ...]
 
 
@@ -157,9 +156,7 @@ def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) ->
             _check_lengths(neural, padding, _stimuli(file, len(present)), row, present, options)
     if not all(present):
         log.warning("%s: %d empty trial(s) are left out.", path, present.count(False))
-    listener = _Listener(
-        path, options.modality, tuple(padding.tolist()), len(present), tuple(streams)
-    )
+    listener = _Listener(path, options.modality, tuple(padding.tolist()), tuple(streams))
     # A label that never changes could be learned from the order of the streams alone.
     constant = len({k for one in attention for k in one.talkers} - {UNKNOWN}) == 1
     groups = zip(stimuli.per_trial("stimIdxs"), stimuli.conditions(), strict=True)
@@ -314,7 +311,7 @@ def _read(
     listener: _Listener, index: int, info: TrialInfo, attention: Attention, rotation: int
 ) -> Trial:
     neural = _neural_struct(listener.neural, listener.modality)
-    sources = [(_stimuli(path, listener.trials), row) for path, row in listener.streams]
+    sources = [(_stimuli(path, len(listener.padding)), row) for path, row in listener.streams]
     with mat.layout_errors(listener.neural, "CND"):
         streams = [mat.columns(stimuli.data[row][index]) for stimuli, row in sources]
         if np.array_equal(streams[0], streams[1]):

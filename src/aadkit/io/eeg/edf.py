@@ -143,10 +143,10 @@ def _annotation_bytes(path: Path, header: _Header) -> Iterator[bytes]:
     """Yield the bytes of each data record's annotation signals, if the file has any."""
     edges, skip = [header.sample_bytes * edge for edge in header.edges], len(header.content)
     signals = [n for n, label in enumerate(header.field(0, 16)) if label[1:] == "DF Annotations"]
+    if not signals:
+        return
     with path.open("rb", buffering=0) as file:
-        for record in (
-            range(skip, path.stat().st_size - edges[-1] + 1, edges[-1]) if signals else ()
-        ):
+        for record in range(skip, path.stat().st_size - edges[-1] + 1, edges[-1]):
             parts = []
             for signal in signals:
                 file.seek(record + edges[signal])

@@ -86,7 +86,7 @@ def _times(table: Table, recording: Recording) -> dict[int, tuple[float, str]]:
     elif all(t == round(t, 1) for t in onsets.values()) and largest <= _ROUNDING + margin:
         right = differing
     else:
-        right = _supported({n: onsets[n] for n in differing}, differing, recording)
+        right = _supported({n: onsets[n] for n in differing}, differing, recording, margin)
     for n, time in differing.items():
         doubt = (
             f"row {n} of {table.path.name} has the onset {onsets[n]:g} s, and its sample lies at "
@@ -104,14 +104,13 @@ def _sample(table: Table, number: int) -> float:
 
 
 def _supported(
-    first: Mapping[int, float], second: Mapping[int, float], recording: Recording
+    first: Mapping[int, float], second: Mapping[int, float], recording: Recording, margin: float
 ) -> Mapping[int, float] | None:
     """Return the one of two sets of times that the recording bears out, if only one is.
 
-    Times must lie within the recording, and should coincide with its own triggers.
+    Times must lie within the recording, and should be within ``margin`` seconds of its triggers.
     """
     own = np.array([e.time for e in recording.all_events if not e.source.startswith(EVENTS)])
-    margin = max(_AGREE_SECONDS, _AGREE_SAMPLES / recording.rate)
 
     def support(times: Mapping[int, float]) -> int:
         placed = [recording.event_time(time) for time in times.values()]

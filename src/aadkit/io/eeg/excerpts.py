@@ -13,7 +13,7 @@ from aadkit.core.attention import Array, Attended, Attention
 from aadkit.core.channels import MICROVOLTS
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import Signal, lazy_column, read_all
-from aadkit.core.trial import AUDIO_RATE, Trial, check_streams
+from aadkit.core.trial import Trial, are_waveforms, check_streams
 from aadkit.io.eeg.channel_types import EYES, pick_channels
 from aadkit.io.eeg.raw import from_epochs, from_raw
 from aadkit.io.eeg.recording import Recording
@@ -78,7 +78,7 @@ def trial_of_raw(
     recording, zero = _recording_of(raw)
     if streams:
         stream_seconds = max(map(len, streams)) / check_rate("stream_rate", stream_rate)
-        audio = details.get("audio", stream_rate >= AUDIO_RATE and streams[0].shape[1] == 1)
+        audio = are_waveforms(streams, stream_rate, details.get("audio"))
         with error_context("The recording"):
             delay = correction(find_copy(recording, zero + start, streams, stream_rate, audio))
         recording = replace(recording, missing_before=max(recording.missing_before, -delay))

@@ -5,6 +5,7 @@ and has no entity that the recording lacks. Of several, the one in the lowest fo
 """
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from aadkit.core.columns import folded
@@ -26,42 +27,33 @@ def entities(stem: str) -> Entities:
     return frozenset((k, v.lstrip("0") if k == "run" else v) for k, _, v in pairs)
 
 
-def applicable(recording: Path, kind: str, space: str = "") -> list[Path]:
-    """List the sidecars of a ``kind``, such as "events.tsv", with the one that counts first.
+def applicable(recording: Path, kind: str, space: str = "") -> Path | None:
+    """Return the sidecar of a ``kind``, such as "events.tsv", that counts for a recording.
 
     The recording counts as having the entity ``space``, if one is given.
     """
     own = entities(unpacking.stem(recording)) | {("space", space)}
-    found: list[Path] = []
     for level in _candidates(recording, kind):
-        fitting = sorted((f for f in level if level[f] <= own), key=lambda f: -len(level[f]))
-        if not found and (rivals := [f for f in fitting[1:] if not level[f] < level[fitting[0]]]):
-            raise InputError(
-                f"{fitting[0]} and {rivals[0].name} both apply to {recording.name}. BIDS allows "
-                "one in each folder: remove or rename the other."
-            )
-        found += fitting
-    return found
+        if fitting := [file for file in level if level[file] <= own]:
+            best = max(fitting, key=lambda file: len(level[file]))
+            if rivals := [f for f in fitting if f != best and not level[f] < level[best]]:
+                raise InputError(
+                    f"{best} and {rivals[0].name} both apply to {recording.name}. BIDS allows one "
+                    "in each folder: remove or rename the other."
+                )
+            return best
+    return None
 
 
 def spaces(recording: Path, kind: str) -> list[str]:
     """List the values of ``space`` among the sidecars of a kind, with "" for those without one."""
-    levels = _candidates(recording, kind)
-    return list(
-        dict.fromkeys(dict(own).get("space", "") for level in levels for own in level.values())
-    )
+    found = (own for level in _candidates(recording, kind) for own in level.values())
+    return list(dict.fromkeys(dict(own).get("space", "") for own in found))
 
 
-def _candidates(recording: Path, kind: str) -> list[dict[Path, Entities]]:
-    """Return, for each folder from the recording's up to the root, its files of a kind."""
+def _candidates(recording: Path, kind: str) -> Iterator[dict[Path, Entities]]:
+    """Yield, for each folder from the recording's up to the root, its files of a kind."""
     recording, name = recording.absolute(), re.compile(rf"(?:([^.].*)_)?{re.escape(kind)}", re.I)
-    folders = recording.parents[: recording.parents.index(root_of(recording)) + 1]
-    matches = {folder: filter(None, map(name.fullmatch, _names(folder))) for folder in folders}
-    return [
-        {folder / match[0]: entities(match[1] or "") for match in sorted(own, key=lambda m: m[0])}
-        for folder, own in matches.items()
-    ]
-
-
-def _names(folder: Path) -> list[str]:
-    return [file.name for file in folder.iterdir()]
+    for folder in recording.parents[: recording.parents.index(root_of(recording)) + 1]:
+        stems = {f: match[1] or "" for f in folder.iterdir() if (match := name.fullmatch(f.name))}
+        yield {file: entities(stems[file]) for file in sorted(stems)}

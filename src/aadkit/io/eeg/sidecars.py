@@ -34,10 +34,10 @@ def find(path: Path) -> dict[str, Path]:
         }
     found = {kind: inheritance.applicable(path, kind) for kind in (_CHANNELS, EVENTS)}
     for space in inheritance.spaces(path, _ELECTRODES):
-        pair = {kind: inheritance.applicable(path, kind, space) for kind in (_ELECTRODES, _FRAME)}
-        if all(pair.values()) and _frame(pair[_FRAME][0])[0] in _SYSTEMS:
-            found = pair | found
-    return {kind: files[0] for kind, files in found.items() if files}
+        table, frame = (inheritance.applicable(path, kind, space) for kind in (_ELECTRODES, _FRAME))
+        if table and frame and _frame(frame)[0] in _SYSTEMS:
+            found = {_ELECTRODES: table, _FRAME: frame} | found
+    return {kind: file for kind, file in found.items() if file}
 
 
 def _has_columns(file: Path, kind: str) -> bool:

@@ -83,7 +83,8 @@ def _decompress(opener: Callable[[Path], Any], file: Path, target: Path) -> None
     most = max(limits.TABLE_BYTES, limits.COMPRESSION * file.stat().st_size)
     with opener(file) as packed, target.open("wb") as plain:
         while block := packed.read(BLOCK_BYTES):
-            if plain.write(block) and plain.tell() > most:
+            plain.write(block)
+            if plain.tell() > most:
                 raise InputError(
                     f"{file} unpacks to over {limits.COMPRESSION} times its size, which is the "
                     "limit. Unpack it yourself if it is a recording."

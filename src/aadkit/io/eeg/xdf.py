@@ -25,7 +25,7 @@ from aadkit.io.eeg.trigger_codes import Trigger, are_integers, find_triggers, is
 from aadkit.io.eeg.xdf_clocks import EegClock
 
 Stream = Mapping[str, Any]
-_FAR = 1e6  # seconds
+_FAR = 1e6  # seconds between a stream's stamps and its offsets, past which the clocks differ
 _DENSE_PERIOD = 0.1  # seconds between samples, below which a stream may hold levels
 
 
@@ -75,7 +75,8 @@ def _load(source: Source) -> list[Stream]:
     logger.addFilter(withhold)
     try:
         load = partial(pyxdf.load_xdf, source.path, dejitter_timestamps=False, verbose=False)
-        if any(foreign := list(map(_has_own_clock, loaded := load()[0]))):
+        loaded = load()[0]
+        if any(foreign := list(map(_has_own_clock, loaded))):
             both = zip(loaded, load(synchronize_clocks=False)[0], foreign, strict=True)
             loaded = [stamped if is_foreign else synced for synced, stamped, is_foreign in both]
     finally:
