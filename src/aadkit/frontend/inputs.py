@@ -117,12 +117,7 @@ def resolve_inputs(
     check_columns(trials)
     recorded = _recorded(trials)
     channels = _usable_channels(trials, recorded, settings)
-    asked = (
-        "average"
-        if settings.each_side and settings.reference in ("auto", "none")
-        else settings.reference
-    )
-    reference = _reference(channels, asked, cap_of(trials), electrodes)
+    reference = _reference(channels, settings.asked_reference, cap_of(trials), electrodes)
     if settings.each_side and electrodes:
         raise InputError(
             "electrodes cannot be chosen with frontend.each_side. Name them in frontend.channels."

@@ -69,6 +69,12 @@ class FrontendSettings(Options):
     channels: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
+    @property
+    def asked_reference(self) -> str | tuple[str, ...]:
+        """The ``reference``, or the average where ``each_side`` needs one and none is named."""
+        is_open = self.each_side and self.reference in ("auto", "none")
+        return "average" if is_open else self.reference
+
     @model_validator(mode="after")
     def _band_fits(self) -> Self:
         if not 0 <= self.band[0] < self.band[1] < self.rate / 2:

@@ -129,6 +129,7 @@ def write_page(found: Responses, folder: Path) -> None:
         rows = effect_rows(found.effects, 1).rename(columns={"method": "measure"})
         tables["effects"] = show(rows, ["measure", *EFFECTS[1:]], "Effects on the correlation r")
     settings = {name: found.run[name] for name in ("settings", "frontend")}
+    frontend = FrontendSettings.parse(found.run["frontend"])
     html = render(
         "responses.html",
         run=found.run,
@@ -142,9 +143,8 @@ def write_page(found: Responses, folder: Path) -> None:
         reasons=reasons,
         alpha=ALPHA,
         permutations=PERMUTATIONS,
-        reconstruction_frontend=reconstruction.reconstruction_settings(
-            FrontendSettings.parse(found.run["frontend"])
-        ),
+        reference=frontend.asked_reference,
+        reconstruction_frontend=reconstruction.reconstruction_settings(frontend),
         max_lag_ms=_ms(reconstruction.MAX_LAG),
         settings=json.dumps(settings, ensure_ascii=False),
     )
