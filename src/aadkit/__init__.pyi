@@ -1,3 +1,4 @@
+from .audio.gain_rules import GainRule as GainRule
 from .audio.separation.base import Scene as Scene
 from .audio.separation.base import Separator as Separator
 from .audio.separation.files import separate as separate

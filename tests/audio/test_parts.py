@@ -98,7 +98,7 @@ def test_talkers_who_are_too_loud_keep_their_sum():
 
 def test_the_renderer_starts_softly_never_jumps_and_returns_to_neutral_when_left_alone():
     renderer, second = Renderer(1000, 2), np.full((1000, 2, 1), 0.1)
-    renderer.start_control(GainSettings(), hop=0.2)
+    renderer.start_control(GainSettings(constant_loudness=False), hop=0.2)
     heard = [renderer.render(second)]
     first = np.repeat([1.0, 0, 1], 5)  # decisions that come in a burst, and late
     renderer.set_targets(Decisions(np.arange(15) / 15, np.c_[first, 1 - first], first >= 0))

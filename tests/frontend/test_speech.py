@@ -73,7 +73,7 @@ def test_gammatone_has_a_band_for_each_filter():
 
 
 def test_onsets_answer_a_step_as_their_description_says():
-    stage, rate = Onsets(64), 64
+    stage, rate = Onsets(64, active_level=False), 64
     envelope = np.repeat([5.0, 15.0], [600 * rate, 60 * rate])[:, None]
     found, told = stage.process(Chunk.of(envelope)).samples, stage.describe()
     before, at, after = found[600 * rate - 1], found[600 * rate], found[600 * rate :]

@@ -65,3 +65,27 @@ def gain(talkers, mixture, images, rate, start, stop=None, delay=0.005):
     rows = slice(round(start * rate), (round(stop * rate) if stop else len(mixture)) - late)
     plain = si_sdr(mixture[rows, None, :2], images[rows])
     return float(np.mean(si_sdr(talkers[late:][rows], images[rows]) - plain))
+
+
+def during(seconds, start, stop, rate=16000):
+    """(time,) factors that fade to 1 between two times."""
+    time = np.arange(seconds * rate) / rate
+    return np.clip(np.minimum(time - start, stop - time) / 0.05, 0, 1)
+
+
+def panned(speech, angles):
+    """Images from a mixing desk, with each talker from 0 (left) to 90 degrees (right)."""
+    angles = np.radians(angles)
+    return speech[..., None] * np.column_stack([np.cos(angles), np.sin(angles)]).round(12)
+
+
+def on_wrong_output(talkers, images, rate, start, stop):
+    """For each second in which a talker speaks, whether another output has more of them."""
+    late, found = int(0.005 * rate), []
+    usual = np.square(images).sum(axis=2).max(axis=1).mean()
+    for second in range(start, stop):
+        own = images[second * rate - late : (second + 1) * rate - late]
+        shares = np.einsum("toe,tke->ko", talkers[second * rate : (second + 1) * rate], own)
+        speaks = np.square(own).sum(axis=2).mean(axis=0) > 0.05 * usual
+        found += (shares.argmax(axis=1) != np.arange(len(shares)))[speaks].tolist()
+    return found

@@ -33,7 +33,7 @@ def test_steer_a_stream_and_a_live_run_give_the_same_gains(tmp_path):
     assert streamed[:, 0].max() == streamed[:, 1].max() == 9
 
     decoder, trial = references.decoder(), replace(references.trial(0), places=())
-    row = steer(decoder, [trial], tmp_path).iloc[0]
+    row = steer(decoder, [trial], tmp_path, constant_loudness=False).iloc[0]
     plain, steered = (soundfile.read(tmp_path / row[kind])[0] for kind in ("mixture", "steered"))
     talkers, times = np.hstack(trial.streams), np.arange(len(plain)) / trial.stream_rate
     level = np.linalg.lstsq(talkers, plain)[0].mean()

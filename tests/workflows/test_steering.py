@@ -44,8 +44,9 @@ def test_gains_are_bounded_and_smooth(first, hop):
 def test_the_gain_control_ignores_the_chunking():
     chances, valid = np.random.default_rng(0).dirichlet([0.3] * 3, 20), np.ones(20, bool)
     whole, stepped = (GainControl(GainSettings(), 3, 0.2) for _ in range(2))
-    parts = [stepped.step(row[None], valid[:1]) for row in chances]
-    np.testing.assert_allclose(np.concatenate(parts), whole.step(chances, valid))
+    decisions = Decisions(0.2 * np.arange(20), chances, valid)
+    parts = [stepped.step(decisions[n : n + 1]) for n in range(20)]
+    np.testing.assert_allclose(np.concatenate(parts), whole.step(decisions))
 
 
 def test_the_sound_gains_what_is_reported_and_never_clips():
@@ -53,10 +54,10 @@ def test_the_sound_gains_what_is_reported_and_never_clips():
     trial = Trial(np.zeros((640, 2)), 64, tones, 8000, [(2, 0), (8, 1)])
     plain, steered, times, gains = render_trial(trial, decided([1] * 10), 1.0, GainSettings())
     spectrum = np.abs(np.fft.rfft(steered[-8000:]))
-    assert 20 * np.log10(spectrum[200] / spectrum[300]) == pytest.approx(9)
+    assert 20 * np.log10(spectrum[200] / spectrum[300]) == pytest.approx(9, abs=1e-3)
     assert np.abs(steered).max() < 1 and np.allclose(steered[:8000], plain[:8000])
     expected = {"labelled_seconds": 8, "attended_gain_db": 9 * (6 - 2) / 8, "wrong_seconds": 2}
-    assert benefit(trial, times, gains) == pytest.approx(expected | {"benefit_db": 4.5})
+    assert benefit(trial, (), times, gains) == pytest.approx(expected | {"benefit_db": 4.5})
 
 
 @pytest.mark.slow

@@ -1,24 +1,25 @@
 """Rendering a recorded trial, and measuring what the steering does for the listener."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from aadkit.audio.benefit import steering_metrics, tally_gains
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.limiter import CEILING, Limiter
 from aadkit.audio.panning import BinauralPanner
 from aadkit.audio.renderer import Renderer, available_at
 from aadkit.audio.separation.crosstalk import Crosstalk
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
+from aadkit.core.pauses import Pause, speaking_at
 from aadkit.core.trial import Trial
 
 GAIN_STEP = 0.01  # seconds between the times at which the gains are noted
 _BLOCK_SECONDS = 10
 _MAX_CREST = 30  # the most by which speech peaks above its loudest hundredth
-_AUDIBLE = 1.0  # dB by which a wrong talker must lead to count as raised
 
 
 class Rendering(NamedTuple):
@@ -55,7 +56,7 @@ def render_trial(
     decisions
         All of its decisions, which are ``hop`` seconds apart.
     settings
-        The boost and the ramp.
+        Those of the gain control.
     """
     rate, renderer = trial.stream_rate, Renderer(trial.stream_rate, trial.talkers)
     renderer.start_control(settings, hop)
@@ -91,41 +92,34 @@ def _robust_peak(sound: Array) -> float:
     return float(min(levels.max(), _MAX_CREST * np.quantile(levels[::16], 0.99)))
 
 
-def benefit(trial: Trial, times: Array, gains: Array) -> dict[str, float]:
-    """Measure, over a trial's labelled time, how well the gains served the attended talker.
+def benefit(trial: Trial, pauses: Sequence[Pause], times: Array, gains: Array) -> dict[str, float]:
+    """Measure how well the gains served the attended talker, while another competed.
 
     Parameters
     ----------
-    trial
-        The trial, with its labels.
+    trial, pauses
+        The trial with its labels, and its talkers' pauses.
     times, gains
         As in a ``Rendering``.
 
     Returns
     -------
     dict
-        The ``labelled_seconds``. The attended talker's mean gain above the other talkers' mean in
+        Those ``labelled_seconds``. The attended talker's mean gain above the other talkers' mean in
         dB, as it was asked for (``attended_gain_db``) and as it was heard (``benefit_db``), which
         for separated talkers is unknown without references. And the ``wrong_seconds`` for which
         another talker was raised above them.
     """
-    attended = trial.attention.at(times)
-    times, gains, attended = (values[attended != UNKNOWN] for values in (times, gains, attended))
     heard = gains
     if trial.separated:
         crosstalk = Crosstalk.of(trial.separated)
         heard = crosstalk.effective_gains(times, gains) if crosstalk else gains * np.nan
-    wrong = np.count_nonzero(gains.max(axis=1) > gains[np.arange(len(times)), attended] + _AUDIBLE)
+    members = trial.attention.members(times, 0, trial.talkers)
+    speaking = speaking_at(pauses, times, trial.talkers)
+    asked, got = (tally_gains(own, members, speaking, GAIN_STEP) for own in (gains, heard))
     return {
-        "labelled_seconds": len(times) * GAIN_STEP,
-        "attended_gain_db": _advantage(gains, attended),
-        "benefit_db": _advantage(heard, attended),
-        "wrong_seconds": wrong * GAIN_STEP if len(times) else math.nan,
+        "labelled_seconds": asked["seconds"],
+        "attended_gain_db": steering_metrics(asked)["mean_gain_db"],
+        "benefit_db": steering_metrics(got)["mean_gain_db"],
+        "wrong_seconds": asked["wrong"] if asked["seconds"] else math.nan,
     }
-
-
-def _advantage(gains: Array, attended: Array) -> float:
-    """Return the mean dB by which the attended talker's gain exceeds the mean of the others'."""
-    own = gains[np.arange(len(gains)), attended]
-    advantage = own - (gains.sum(axis=1) - own) / (gains.shape[1] - 1)
-    return float(advantage.mean()) if len(advantage) else math.nan

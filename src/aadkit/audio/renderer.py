@@ -9,18 +9,24 @@ import math
 import numpy as np
 
 from aadkit.audio.gain import GainControl, GainCurve, GainSettings
-from aadkit.audio.limiter import Limiter
+from aadkit.audio.iir import IirFilter
+from aadkit.audio.limiter import Limiter, sanitise
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
 
 SOFT_START = 1.0  # seconds over which the sound fades in
 _VOLUME_SECONDS = 0.1  # from silence to full volume
+_LOUDNESS_SECONDS = 3.0  # over which a talker's power is averaged, so that pauses do not pump
+_SILENT = 1e-20
 _NEPERS_PER_DB = math.log(10) / 20
 _HISTORY_SECONDS = 1.0  # of the gain curve that is kept, for a callback that is still under way
 
 
 class Renderer:
     """Mixes the talkers at gains that follow the decisions, and limits the result.
+
+    With ``constant_loudness`` all of the mix is turned down by as much as the gains would make it
+    louder, which follows from each talker's recent power.
 
     Its clock is the sound that it has rendered. One thread may call ``render`` while another calls
     the other methods: each of those hands its result over in one assignment.
@@ -46,6 +52,8 @@ class Renderer:
         self._rate, self._talkers, self._rendered = rate, talkers, 0
         self._curve = GainCurve.neutral(talkers)
         self.volume = self._level = volume
+        keep = math.exp(-1 / (_LOUDNESS_SECONDS * rate))
+        self._powers = IirFilter(np.array([[1, 0, 0, 1, -keep, 0]]), from_rest=True, exact=True)
         self.start_control(GainSettings(), hop=1.0)
         self.fade_in()
 
@@ -82,7 +90,7 @@ class Renderer:
             The gains in dB.
         """
         control, now = self.control, self.time
-        targets = control.step(decisions.probabilities, decisions.valid)
+        targets = control.step(decisions)
         starts = np.full(len(decisions), now) if at_once else available_at(decisions)
         curve = self._curve.since(now - _HISTORY_SECONDS)
         for start, gains in zip(starts, targets * (not self.bypassed), strict=True):
@@ -103,6 +111,9 @@ class Renderer:
         times = (self._rendered + np.arange(len(talkers))) / self._rate
         self._rendered += len(talkers)
         factors = np.exp(_NEPERS_PER_DB * self._curve.at(times))
+        if self.control.settings.constant_loudness and talkers.size:
+            powers = self._powers(np.square(sanitise(talkers)).sum(axis=2) + _SILENT)
+            factors *= np.sqrt(powers.sum(axis=1) / np.vecdot(powers, factors**2))[:, None]
         total = np.zeros((len(talkers), talkers.shape[2]))
         for k in range(talkers.shape[1]):
             total += talkers[:, k] * factors[:, k, None]

@@ -41,6 +41,17 @@ def simulate(
     speech: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Your own speech, once for each talker.")
     ] = None,
+    conversation: Annotated[
+        list[str] | None, Option(metavar="1+3", help="Talkers who take turns. Repeatable.")
+    ] = None,
+    turn: Annotated[float, Option(metavar="S", help="Mean seconds of a turn.")] = 5,
+    pause: Annotated[
+        float, Option(metavar="S", help="One talker or conversation pauses so long in each trial.")
+    ] = 0,
+    third_voice: Annotated[
+        float | None,
+        Option(metavar="DEGREES", help="In a room, someone else briefly speaks from there."),
+    ] = None,
 ) -> None:
     """Write a simulated study: audio, EEG, events and DIR/trials.csv."""
     from aadkit.simulation import simulator
@@ -62,6 +73,10 @@ def simulate(
         places=place or (),
         noise=noise,
         speech=speech or (),
+        conversations=conversation or (),
+        turn=turn,
+        pause=pause,
+        third_voice=third_voice,
     )
     output.print(f"Simulated {subjects * trials} trials. The manifest is {manifest}")
 

@@ -72,6 +72,11 @@ OutputDevice = Annotated[str | None, Option(metavar="DEVICE", help=f"The headpho
 SOUND_HELP = "Where a manifest has both: mixture (the default) or streams."
 Sound = Annotated[str | None, Option(metavar="KIND", help=SOUND_HELP)]
 Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
+GainRule = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Who is raised: default, by how sure; hold; or module:Name."),
+]
+ConstantLoudness = Annotated[bool, Option(help="Keep the scene as loud when a talker is raised.")]
 Ramp = Annotated[float, Option(help="Seconds from neutral to the full boost.")]
 Network = Annotated[
     bool, Option("--network", help="Let LSL reach other machines, where anyone can read it.")

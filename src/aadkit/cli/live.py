@@ -75,9 +75,7 @@ def live(
     sound_rate: Annotated[
         int | None, Option(metavar="HZ", help="The sound's rate.  [default: the device's]")
     ] = None,
-    volume: Annotated[
-        float | None, Option(metavar="DB", help="The volume, before any boost.  [default: -9]")
-    ] = None,
+    volume: Annotated[float | None, Option(metavar="DB", help="The volume.  [default: -9]")] = None,
     name: Annotated[str, Option(help="The stream to publish.")] = "aadkit-attention",
     channels: Annotated[
         str | None,
@@ -88,6 +86,8 @@ def live(
     ] = None,
     boost: flags.Boost = 9.0,
     ramp: flags.Ramp = 1.0,
+    gain_rule: flags.GainRule = None,
+    constant_loudness: flags.ConstantLoudness = True,
     adapt: flags.Adapt = False,
     wait: Annotated[float, Option(help="Seconds to look for the streams.")] = 30.0,
     patience: Annotated[float, Option(help="Seconds until a silent source is a fault.")] = 1.0,
@@ -101,6 +101,7 @@ def live(
     speech: flags.OwnSpeech = None,
 ) -> None:
     """Decode LSL streams, publish probabilities and gains, and play the steered sound."""
+    from aadkit.audio.gain import GainSettings
     from aadkit.core.options import merge
     from aadkit.live import lsl
     from aadkit.live.audio_settings import AudioSettings
@@ -124,8 +125,8 @@ def live(
     sources = _wanted(eeg, eeg_source_id, speech_names, talker_source_id or [])
     columns = [column.strip() for column in re.split("[,;]", channels)] if channels else []
     settings = LiveSettings.parse(
-        {"boost": boost, "ramp": ramp, "duration": duration, "bad_channels": bad_channel or ()}
-        | {"channels": columns, **times}
+        dict(GainSettings.of(boost, ramp, gain_rule, constant_loudness))
+        | {"duration": duration, "bad_channels": bad_channel or (), "channels": columns, **times}
     )
     if out and out.exists():
         raise InputError(f"--out {out} exists, and a log is never overwritten. Choose a new name.")

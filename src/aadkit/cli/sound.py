@@ -53,6 +53,8 @@ def steer(
     sound: flags.Sound = None,
     boost: flags.Boost = 9.0,
     ramp: flags.Ramp = 1.0,
+    gain_rule: flags.GainRule = None,
+    constant_loudness: flags.ConstantLoudness = True,
     model: flags.OwnModel = None,
     tracker: flags.OwnTracker = None,
     speech: flags.OwnSpeech = None,
@@ -63,7 +65,15 @@ def steer(
     decoder = files.open_model(file, data, model=model, tracker=tracker, speech=speech)
     warn_if_useless(decoder)
     study = flags.open_study(data, subject, reader, separator, sound)
-    table = aadkit.steer(decoder, study, out, boost=boost, ramp=ramp)
+    table = aadkit.steer(
+        decoder,
+        study,
+        out,
+        boost=boost,
+        ramp=ramp,
+        gain_rule=gain_rule,
+        constant_loudness=constant_loudness,
+    )
     output.print(describe_benefit(table))
     output.print(f"Wrote {len(table)} pairs of WAV files and steering.csv to {out}")
 

@@ -76,6 +76,10 @@ def evaluate(
     tracker: Annotated[
         list[str] | None, Option(metavar="NAME", help=f"{flags.TRACKER_HELP} Repeatable.")
     ] = None,
+    gain_rule: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Also judge this gain rule or setting. Repeatable."),
+    ] = None,
     objective: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="For networks: ce (default) or crf. Repeatable."),
@@ -163,6 +167,7 @@ def evaluate(
         out,
         model=model,
         tracker=tracker,
+        gain_rule=gain_rule,
         test=test,
         decoder=decoder,
         subject=subject,

@@ -1,7 +1,7 @@
 """The labels that say who is attended when, and the grid of windows on which that is judged."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from aadkit.core.errors import InputError
 
 Array = NDArray[Any]
+Label = int | tuple[int, ...]  # one talker, or the talkers of one conversation in rising order
 UNKNOWN = -1
 _SLACK = 1e-6  # times such as 3 × 0.2 s are not exact in floating point
 
@@ -24,29 +25,43 @@ class Attention:
     onsets
         The seconds at which attention changes, in rising order.
     talkers
-        The talker who is attended from each onset on, counted from 0, or ``UNKNOWN``.
+        The talker who is attended from each onset on, counted from 0, or ``UNKNOWN``. A
+        conversation is a tuple of talkers. Where one index must stand for it, that is the first.
     """
 
     onsets: tuple[float, ...] = ()
-    talkers: tuple[int, ...] = ()
+    talkers: tuple[Label, ...] = ()
 
     @classmethod
     def of(cls, attended: "Attended") -> "Attention":
-        """Build from None, one talker's index, or (onset, index or None) pairs."""
+        """Build from None, an index, a set of indices, or (onset, any of those) pairs."""
         if isinstance(attended, Attention):
             return attended
         if attended is None:
             return cls()
         try:
-            pairs = list(attended) if isinstance(attended, Iterable) else [(0.0, attended)]
-            events = sorted((float(t), UNKNOWN if k is None else k) for t, k in pairs)
-            if not all(math.isfinite(t) and k == int(k) for t, k in events):
+            is_series = isinstance(attended, Iterable) and not _is_conversation(attended)
+            pairs: Any = attended if is_series else [(0.0, attended)]
+            events = [(float(t), _label(k)) for t, k in pairs]
+            if not all(math.isfinite(t) for t, _ in events):
                 raise ValueError
         except (TypeError, ValueError, OverflowError):
             raise InputError(
-                "attended must be a talker's index, or a list of (onset in seconds, index) pairs."
+                "attended must be a talker's index, a set of indices for a conversation, or a list "
+                "of (onset in seconds, index or set) pairs."
             ) from None
-        return cls(tuple(t for t, _ in events), tuple(int(k) for _, k in events))
+        events.sort(key=lambda event: (event[0], members_of(event[1])))
+        return cls(tuple(t for t, _ in events), tuple(k for _, k in events))
+
+    @property
+    def named(self) -> set[int]:
+        """The talkers who are attended at any time, alone or in a conversation."""
+        return {k for label in self.talkers for k in members_of(label)}
+
+    @property
+    def has_conversations(self) -> bool:
+        """Whether any label names several talkers."""
+        return any(isinstance(label, tuple) for label in self.talkers)
 
     @property
     def first_known(self) -> float:
@@ -54,36 +69,90 @@ class Attention:
         known = (t for t, k in zip(self.onsets, self.talkers, strict=True) if k != UNKNOWN)
         return max(0.0, next(known, 0.0))
 
+    def renumbered(self, number: Callable[[int], int]) -> "Attention":
+        """Return the same labels with another index for each talker."""
+        labels = (k if k == UNKNOWN else _label(map(number, members_of(k))) for k in self.talkers)
+        return Attention(self.onsets, tuple(labels))
+
     def at(self, times: Array) -> Array:
         """Return the attended talker at each of these times in seconds."""
-        return np.array((UNKNOWN, *self.talkers))[np.searchsorted(self.onsets, times, "right")]
+        return self.dominant(times, 0)
 
     def dominant(self, times: Array, window: float) -> Array:
         """Return the label that fills most of each (time − window, time]. Ties go to the later."""
-        if not self.onsets:
-            return np.full(len(times), UNKNOWN)
-        edges = np.array((-np.inf, *self.onsets, np.inf))
-        labels = np.array((UNKNOWN, *self.talkers))
-        shares = np.zeros((len(times), labels.max() + 2))
-        for start, stop, label in zip(edges[:-1], edges[1:], labels, strict=True):
+        firsts = [min(members_of(label), default=UNKNOWN) for label in (UNKNOWN, *self.talkers)]
+        return np.asarray(np.array(firsts)[self._spans(times, window)])
+
+    def members(self, times: Array, window: float, talkers: int) -> Array:
+        """Tell as (time, talker) who belongs to each ``dominant`` label. A window may be 0."""
+        return membership((UNKNOWN, *self.talkers), talkers)[self._spans(times, window)]
+
+    def _spans(self, times: Array, window: float) -> Array:
+        """Return, for each window, the index of a span with its dominant label.
+
+        Span 0 lies before the first onset.
+        """
+        if not (window and self.onsets):
+            return np.searchsorted(self.onsets, times, "right")
+        edges, labels = (-np.inf, *self.onsets, np.inf), (UNKNOWN, *self.talkers)
+        distinct = sorted(set(labels), key=members_of)
+        columns = np.array([distinct.index(label) for label in labels])
+        shares = np.zeros((len(times), len(distinct)))
+        for start, stop, column in zip(edges[:-1], edges[1:], columns, strict=True):
             overlap = np.minimum(times, stop) - np.maximum(times - window, start)
-            shares[:, label + 1] += np.maximum(overlap, 0)
-        shares[np.arange(len(times)), self.at(times - _SLACK) + 1] += _SLACK
-        return np.asarray(shares.argmax(axis=1) - 1)
+            shares[:, column] += np.maximum(overlap, 0)
+        shares[np.arange(len(times)), columns[self._spans(times - _SLACK, 0)]] += _SLACK
+        return np.asarray(np.array(list(map(labels.index, distinct)))[shares.argmax(axis=1)])
 
     def seconds(self, duration: float, talkers: int) -> Array:
-        """Return the (talker,) seconds for which each is attended within ``duration``."""
+        """Return the (talker,) seconds for which each is attended within ``duration``.
+
+        The talkers of a conversation share its time evenly.
+        """
         lengths = np.diff(np.clip([*self.onsets, np.inf], 0, duration))
-        return np.bincount(np.array(self.talkers, int) + 1, lengths, talkers + 1)[1:]
+        members = membership(self.talkers, talkers)
+        return np.asarray(lengths / np.maximum(members.sum(axis=1), 1) @ members)
 
     def switches(self, duration: float) -> list[float]:
-        """List the seconds, before ``duration``, at which one known talker follows another."""
-        known = [(t, k) for t, k in zip(self.onsets, self.talkers, strict=True) if k != UNKNOWN]
+        """List the seconds, before ``duration``, at which attention moves to other talkers."""
+        labels = zip(self.onsets, map(members_of, self.talkers), strict=True)
+        known = [(t, set(members)) for t, members in labels if members]
         pairs = zip(known[1:], known, strict=False)
-        return [t for (t, k), (_, before) in pairs if k != before and 0 < t < duration]
+        return [t for (t, now), (_, before) in pairs if not now & before and 0 < t < duration]
 
 
-Attended = int | Iterable[tuple[float, int | None]] | Attention | None
+_Attended = int | Set[int] | tuple[int, ...] | None
+Attended = int | Set[int] | Iterable[tuple[float, _Attended]] | Attention | None
+
+
+def members_of(label: Label) -> tuple[int, ...]:
+    """Return the talkers that a label names, of whom ``UNKNOWN`` has none."""
+    return label if isinstance(label, tuple) else (label,) * (label != UNKNOWN)
+
+
+def membership(labels: Iterable[Label], talkers: int) -> Array:
+    """Tell as (label, talker) which talkers each label names."""
+    rows = [[k in members for k in range(talkers)] for members in map(members_of, labels)]
+    return np.array(rows, bool).reshape(-1, talkers)
+
+
+def written(talkers: Iterable[int]) -> str:
+    """Write talkers' indices as files name them: counted from 1, and joined by ``+``."""
+    return "+".join(str(k + 1) for k in talkers)
+
+
+def _is_conversation(given: Any) -> bool:
+    return isinstance(given, Set) and not any(isinstance(item, Iterable) for item in given)
+
+
+def _label(given: Any) -> Label:
+    """Make a label of None, an index or several, or raise a ValueError or a TypeError."""
+    if given is None:
+        return UNKNOWN
+    talkers = sorted(set(given)) if isinstance(given, Iterable) else [given]
+    if not talkers or any(k != int(k) for k in talkers) or (talkers[1:] and talkers[0] < 0):
+        raise ValueError
+    return tuple(map(int, talkers)) if talkers[1:] else int(talkers[0])
 
 
 def window_times(duration: float, window: float, hop: float, first: int = 0) -> Array:

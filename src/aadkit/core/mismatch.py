@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import LazyArray, Signal, read_if_small
 from aadkit.core.study import Entry, Study
@@ -36,12 +36,10 @@ def with_mismatches(trial: Trial, count: int, place: int = 0) -> Trial:
     (stream,), rate, place = trial.stream_sources, trial.stream_rate, place % (count + 1)
     length = min(len(stream), round(trial.duration * rate))
     shifts = np.roll([round(n * step * rate) for n in range(count + 1)], place).tolist()
-    labels = trial.attention
-    talkers = tuple(UNKNOWN if k == UNKNOWN else place for k in labels.talkers)
     return replace(
         trial,
         stream_sources=[_shifted(stream, length, shift) if shift else stream for shift in shifts],
-        attended=Attention(labels.onsets, talkers),
+        attended=trial.attention.renumbered(lambda _: place),
         places=(),
         mismatched=True,
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from aadkit.core import limits
 from aadkit.core.arguments import as_list, as_names, as_numbers, check_rate, expect, refuse
-from aadkit.core.attention import UNKNOWN, Array, Attended, Attention
+from aadkit.core.attention import Array, Attended, Attention
 from aadkit.core.channels import Position, numbered_names
 from aadkit.core.columns import IDENTITY, column_name
 from aadkit.core.display import counted, first_few, html_card
@@ -77,8 +77,8 @@ class Trial:
         Their sampling rate in Hz.
     attended
         A talker's index from 0, or (onset in seconds, index) pairs in which an index of None
-        starts an unknown span. None if nothing is known; a single talker is then attended
-        throughout.
+        starts an unknown span. A set such as ``{0, 2}`` in place of an index names a conversation.
+        None if nothing is known; a single talker is then attended throughout.
     channels
         The channels' names, by default "1", "2" and so on.
     bads
@@ -191,7 +191,7 @@ class Trial:
             if separated and not streams:
                 streams, stream_rate = check_streams(separated.stream_sources), separated.rate
             if not any(stream.shape[1] for stream in streams):
-                named = min(max(self.attention.talkers, default=0) + 1, limits.TALKERS)
+                named = min(max(self.attention.named, default=0) + 1, limits.TALKERS)
                 streams = no_streams(max(2, len(streams), named), len(eeg))
                 stream_rate, audio = self.eeg_rate, False
             if len(streams) == 1 and not self.attention.onsets:
@@ -223,7 +223,7 @@ class Trial:
             )
         if strangers := set(self.bads) - set(self.channels):
             raise InputError(f"The bad channels {sorted(strangers)} are not in the EEG.")
-        if wrong := [k for k in self.attention.talkers if not UNKNOWN <= k < self.talkers]:
+        if wrong := [k for k in sorted(self.attention.named) if not 0 <= k < self.talkers]:
             raise InputError(
                 f"attended is {wrong[0]}, but in Python talkers count from 0 to {self.talkers - 1}."
             )

@@ -4,15 +4,17 @@ Result folders store these names, so a change to them needs a step in upgrade.py
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from aadkit.core.attention import Attention
+from aadkit.core.attention import Attention, Label
 from aadkit.core.channels import Position
 from aadkit.core.columns import IDENTITY
+from aadkit.core.pauses import Pause, chance_level
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import FitSettings
@@ -45,7 +47,10 @@ class TrialEntry(_Stored):
     talkers
         The number of talkers.
     onsets, attended
-        The second at which each label begins, and its talker, from 1. A 0 is unknown.
+        The second at which each label begins, and its talker, from 1. A 0 is unknown, and several
+        talkers are a conversation.
+    pauses
+        Each span in which a talker, from 0, is silent. Older folders list none.
     stretch
         The name of the first trial of its run, which has one label and lies in one recording.
     overlaps
@@ -66,7 +71,8 @@ class TrialEntry(_Stored):
     duration: float
     talkers: int
     onsets: tuple[float, ...]
-    attended: tuple[int, ...]
+    attended: tuple[int | tuple[int, ...], ...]
+    pauses: tuple[Pause, ...] = ()
     stretch: str = ""
     overlaps: bool = False
     mismatched: bool = False
@@ -82,7 +88,8 @@ class TrialEntry(_Stored):
             duration=trial.duration,
             talkers=trial.talkers,
             onsets=trial.attention.onsets,
-            attended=tuple(k + 1 for k in trial.attention.talkers),
+            attended=_shifted(trial.attention.talkers, 1),
+            pauses=trial.pauses,
             stretch=stretch,
             overlaps=overlaps,
             mismatched=trial.mismatched,
@@ -96,7 +103,16 @@ class TrialEntry(_Stored):
     @property
     def attention(self) -> Attention:
         """The trial's labels, with talkers counted from 0."""
-        return Attention(self.onsets, tuple(k - 1 for k in self.attended))
+        return Attention(self.onsets, _shifted(self.attended, -1))
+
+    @property
+    def chance(self) -> float:
+        """The accuracy of guessing among those who speak."""
+        return chance_level(self.attention, self.pauses, self.duration, self.talkers)
+
+
+def _shifted(labels: Iterable[Label], by: int) -> tuple[Label, ...]:
+    return tuple(tuple(k + by for k in x) if isinstance(x, tuple) else x + by for x in labels)
 
 
 class FoldEntry(_Stored):
@@ -334,8 +350,8 @@ class Design(_Stored):
 
     @property
     def chance(self) -> float:
-        """The accuracy of guessing, as a mean over the test trials."""
-        return fmean(1 / trial.talkers for trial in self.tested)
+        """The accuracy of guessing among those who speak, as a mean over the test trials."""
+        return fmean(trial.chance for trial in self.tested)
 
     @property
     def tested(self) -> list[TrialEntry]:

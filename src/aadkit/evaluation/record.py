@@ -12,7 +12,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
-from aadkit.core.evidence import Evidence
+from aadkit.core.evidence import SERIES, Evidence
 from aadkit.frontend.inputs import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import FitSettings
@@ -24,8 +24,7 @@ CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
 _DRAWS_FIELDS = ("shares", "recordings", "confounded")
 _FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
-# What is stored of each Evidence: as arrays, and in the header.
-_ARRAY_FIELDS = ("time", "scores", "valid", "attended", "embedding", "shifted")
+# What the header holds of each Evidence. Its series are stored as arrays.
 _HEADER_FIELDS = (
     *("window", "hop", "scores_are_logits", "switch_rate", "subject", "trial"),
     *("delay_step", "delay_scatter"),
@@ -109,7 +108,7 @@ class Record:
         for part, trials in zip(_PARTS, (self.held_out, self.test), strict=True):
             header[part] = [{name: getattr(e, name) for name in _HEADER_FIELDS} for e in trials]
             for n, evidence in enumerate(trials):
-                series = {name: getattr(evidence, name) for name in _ARRAY_FIELDS}
+                series = {name: getattr(evidence, name) for name in SERIES}
                 arrays |= nest(f"{part}/{n}", {k: v for k, v in series.items() if v is not None})
         write_arrays(path, arrays, header)
 

@@ -16,7 +16,7 @@ from aadkit.core.arguments import as_path
 from aadkit.core.display import counted
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
-from aadkit.evaluation.measures.summaries import trial_columns
+from aadkit.evaluation.measures.summaries import trial_columns, with_labels
 from aadkit.evaluation.naming import Names
 from aadkit.evaluation.record import is_intact
 from aadkit.evaluation.upgrade import upgrade
@@ -128,13 +128,13 @@ class Results:
         """Read a result folder."""
         root = as_path("folder", folder)
         run = read_run_index(root)
-        text = {"windows": run.get("trial_columns", ()), "search": ["value"]}
+        text = {"windows": ["attended", *run.get("trial_columns", ())], "search": ["value"]}
         text["search_summary"] = ["value"]
         tables = {
             name: _read_table(root / f"{name}.csv", text.get(name, ())) for name in run["tables"]
         }
         with reading(root, "a result folder", "Evaluate into a new folder."):
-            tables["windows"] = tables["windows"].astype({"attended": "Int64"})
+            tables["windows"] = with_labels(tables["windows"])
             run, tables = upgrade(run, tables)
             return cls(root, Design.model_validate(run), tables)
 

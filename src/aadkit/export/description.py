@@ -7,6 +7,7 @@ from typing import Any
 
 from aadkit.audio.gain import GainSettings
 from aadkit.export import schema
+from aadkit.frontend.speech.conversations import turns_chain
 from aadkit.pipeline import latency
 from aadkit.pipeline.parts import FittedParts
 from aadkit.pipeline.scorer import Scorer
@@ -38,6 +39,7 @@ def describe(parts: FittedParts, scorer_facts: dict[str, Any]) -> dict[str, Any]
         ),
         gain=schema.Gain(boost=gain.boost, ramp=gain.ramp),
         frontend=_frontend(scorer),
+        turns=_turns(scorer),
         tracker=schema.Tracker(
             name=tracker_name(tracker),
             defined_in=[type(tracker).__module__, *tracker.also_defined_in],
@@ -63,6 +65,14 @@ def _frontend(scorer: Scorer) -> schema.Frontend:
         eeg=frontend.eeg_chains(inputs.channels, (), *rates).whole.describe(),
         speech=frontend.speech_chains(*rates).whole.describe(),
     )
+
+
+def _turns(scorer: Scorer) -> schema.Turns | None:
+    inputs = scorer.inputs
+    if not (scorer.settings.conversations and inputs.features):
+        return None
+    chain = turns_chain(inputs.stream_rate, inputs.audio, inputs.talkers)
+    return schema.Turns(scores_add=scorer.model.scores_add, stages=chain.describe())
 
 
 def as_json(described: dict[str, Any]) -> str:

@@ -82,6 +82,20 @@ class Frontend(_Section):
     speech: list[dict[str, Any]]
 
 
+class Turns(_Section):
+    """The stages that find who speaks and with whom, from the raw streams of all the talkers."""
+
+    rule: str = (
+        "A window takes the groups of the last frame that has ended, and each talker's share of "
+        "speaking in the last max(1, round(window * frame rate)) frames. The talkers of a group "
+        "all get one score: the sum over those whose share is above 0 if scores_add, and else the "
+        "mean weighted by the shares; in a silence, that of the one who has the turn. Their share "
+        "is the sum of theirs, at most 1. The tracker takes those, and the groups."
+    )
+    scores_add: bool
+    stages: list[dict[str, Any]]
+
+
 class Tracker(_Section):
     """The fitted tracker. ``defined_in`` names the modules that hold its update rule."""
 
@@ -104,4 +118,5 @@ class Description(_Section):
     latency: Latency
     gain: Gain
     frontend: Frontend
+    turns: Turns | None
     tracker: Tracker

@@ -19,6 +19,7 @@ from aadkit.frontend.interpolation import fit_precision
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.signals import Signals, stack_talkers
+from aadkit.frontend.speech.conversations import find_turns
 from aadkit.frontend.speech.feature import NO_SPEECH, PASS_THROUGH, Feature, StreamFormat
 from aadkit.frontend.stage import Chain, Chunk, MaskedSignal
 from aadkit.store.arrays import Arrays, nest, unnest
@@ -163,6 +164,7 @@ class Frontend:
             attention=trial.attention,
             info=trial.info,
             interpolated=interpolated,
+            turns=find_turns(trial) if isinstance(trial, Trial) else trial.turns,
         )
 
     def with_nominal_amplitudes(self, trials: Sequence[TrialFacts]) -> "Frontend":

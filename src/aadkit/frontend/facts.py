@@ -9,8 +9,11 @@ import numpy as np
 from aadkit.core.attention import Array, Attention
 from aadkit.core.channels import Position
 from aadkit.core.lazy import Signal, read_blocks
+from aadkit.core.pauses import Pause, chance_level, pauses_in
 from aadkit.core.trial import Trial, TrialInfo
+from aadkit.core.turns import Turns
 from aadkit.frontend.fingerprints import Fingerprint, is_constant, opening_digest
+from aadkit.frontend.speech.conversations import find_turns
 from aadkit.store.digests import SignalDigest
 
 
@@ -32,6 +35,8 @@ class TrialFacts:
         The fingerprints of its EEG and of all its streams.
     silent
         Whether any stream is constant.
+    turns
+        Who speaks when, and with whom. There are none without streams.
     is_cut
         Whether only its first ``duration`` seconds are used.
     unusable
@@ -71,6 +76,7 @@ class TrialFacts:
     eeg_start: float = 0.0
     picked: tuple[str, ...] = ()
     mismatched: bool = False
+    turns: Turns | None = field(default=None, compare=False)
     is_cut: bool = False
     unusable: tuple[str, ...] = ()
     amplitudes: Mapping[str, tuple[float, float]] = field(default_factory=dict, hash=False)
@@ -82,7 +88,7 @@ class TrialFacts:
 
     @classmethod
     def of(cls, trial: Trial, stimulus_artifacts: tuple[str, ...] = ()) -> "TrialFacts":
-        """Hash and fingerprint a trial, in one pass over each of its signals.
+        """Hash and fingerprint a trial, and find its turns.
 
         Parameters
         ----------
@@ -126,12 +132,23 @@ class TrialFacts:
             eeg_start=trial.eeg_start,
             mismatched=trial.mismatched,
             stimulus_artifacts=stimulus_artifacts,
+            turns=find_turns(trial),
         )
 
     @property
     def talkers(self) -> int:
         """The number of candidate talkers."""
         return len(self.stream_keys)
+
+    @property
+    def pauses(self) -> tuple[Pause, ...]:
+        """The spans in which a talker is silent; none among passages of one, who all share them."""
+        return () if self.mismatched else pauses_in(self.turns)
+
+    @property
+    def chance(self) -> float:
+        """The accuracy of guessing among those who speak."""
+        return chance_level(self.attention, self.pauses, self.duration, self.talkers)
 
     def first(self, seconds: float) -> "TrialFacts":
         """Return the facts of its first seconds, whose features are those of the whole trial."""
@@ -148,6 +165,7 @@ class TrialFacts:
             stream_rate=self.eeg_rate,
             audio=False,
             features=0,
+            turns=None,
         )
 
     def amplitudes_of(self, channels: Sequence[str]) -> Array:

@@ -45,15 +45,16 @@ class RunningMean:
     def __call__(self, chunk: Array, valid: Array) -> Array:
         """Return the mean so far at each of the next (time, ..., column) samples.
 
-        Only those count for which (time, ...) ``valid`` is true. Before the first, the mean is 0.
+        Only those count for which (time, ...) ``valid`` is true, or by their weight if it holds
+        numbers. Before the first, the mean is 0.
         """
         if not len(chunk):
             return chunk
         terms = np.empty((*valid.shape, chunk.shape[-1] + 1))
         terms[..., :-1], terms[..., -1] = chunk, 1
         if has_gaps := np.count_nonzero(valid) < valid.size:
-            terms[~valid] = 0
-        sums = self._sum(terms)
+            terms[valid == 0] = 0
+        sums = self._sum(terms if valid.dtype == bool else terms * valid[..., None])
         total, weight = sums[..., :-1], sums[..., -1:]
         return safe_divide(total, weight) if has_gaps else total / weight
 

@@ -45,6 +45,8 @@ class FrontendSettings(Options):
         Whether the filters run forward and backward, which looks ahead.
     speech
         The name of the speech feature.
+    active_level
+        For onsets: whether a talker's level is taken from while they speak, and not from all times.
     checkpoint, layer, components
         For wav2vec: the network, the layer that is read, and the number of principal components.
     channels, exclude
@@ -63,6 +65,7 @@ class FrontendSettings(Options):
     centre: float = Field(0.0, ge=0)
     zero_phase: bool = False
     speech: str = "envelope"
+    active_level: bool = True
     checkpoint: str = "facebook/wav2vec2-large-robust-ft-libri-960h"
     layer: int = Field(14, ge=0)
     components: int = Field(64, ge=1)

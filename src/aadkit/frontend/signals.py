@@ -8,7 +8,9 @@ import numpy as np
 
 from aadkit.core.attention import Array, Attention
 from aadkit.core.lazy import Signal
+from aadkit.core.ties import leaders
 from aadkit.core.trial import TrialInfo
+from aadkit.core.turns import Turns
 
 T = TypeVar("T")
 
@@ -33,6 +35,8 @@ class Signals:
         The trial's labels and its identity.
     interpolated : (channel,)
         The share of the trial for which each channel was interpolated.
+    turns
+        Who speaks when, and with whom, if that is known.
     """
 
     eeg: Signal
@@ -43,16 +47,30 @@ class Signals:
     attention: Attention
     info: TrialInfo
     interpolated: Array = field(default_factory=lambda: np.zeros(0))
+    turns: Turns | None = None
 
     def between(self, start: int, stop: int) -> "Signals":
-        """Read some of the samples. Times in ``attention`` still count from the trial's start."""
+        """Read some of the samples. Labels and turns keep the times of the whole trial."""
         rows = slice(start, stop)
         return replace(self, eeg=self.eeg[rows], speech=self.speech[rows], valid=self.valid[rows])
 
     @property
     def labels(self) -> Array:
         """The (time,) attended talker at each sample, or −1 where that is unknown."""
-        return self.attention.at(np.arange(len(self.valid)) / self.rate)
+        return self.attended(np.arange(len(self.valid)) / self.rate, 0)
+
+    def attended(self, times: Array, window: float) -> Array:
+        """Return the talker that a model is to learn from, in windows that end at these seconds.
+
+        Of an attended conversation that is the one who speaks most. If that is open the result is
+        −1, as where attention is unknown.
+        """
+        firsts = self.attention.dominant(times, window)
+        if not (self.turns and self.attention.has_conversations):
+            return firsts
+        members = self.attention.members(times, window, self.speech.shape[1])
+        speaking = np.where(members, self.turns.in_windows(times, window)[0], np.nan)
+        return np.where(members.sum(axis=1) > 1, leaders(speaking), firsts)
 
 
 def stack_talkers(features: Sequence[Array], count: int, talkers: int) -> Array:

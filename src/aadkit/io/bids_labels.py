@@ -73,7 +73,7 @@ def from_cells(table: Table, labels: Sequence[str], codes: Sequence[str]) -> str
             f"the label {known[0]!r} is not one of the codes {'+'.join(codes)}. Give the label of "
             "each stream, in their order."
         )
-    if not codes and not re.fullmatch(r"[1-9]\d?(\.0*)?|.+\.[a-zA-Z]\w*", known[0]):
+    if not codes and not re.fullmatch(r"[1-9]\d?(\.0*|(\s*\+\s*\d+)+)?|.+\.[a-zA-Z]\w*", known[0]):
         raise InputError(
             f"attended gives {known[0]!r}, which is no talker's number from 1. Name one of its "
             f"columns ({', '.join(table.columns)}), and say which label stands for each stream, "

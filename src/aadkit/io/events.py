@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from aadkit.core.attention import Attention
+from aadkit.core.attention import UNKNOWN, Attention, Label
 from aadkit.core.errors import InputError, error_context
-from aadkit.io.tables import Table, is_blank, read_table, talker_index
+from aadkit.io.tables import Table, attended_label, is_blank, read_table
 
 _TALKER_IN_TRIAL_TYPE = re.compile(
-    r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+)", re.IGNORECASE
+    r"(?:attend(?:ed)?|talker|speaker|stream|[\s_/-])+(\d+(?:\s*\+\s*\d+)*)", re.IGNORECASE
 )
 _MOMENT = 0.1  # seconds
 
@@ -16,27 +16,31 @@ _MOMENT = 0.1  # seconds
 def read_events(path: Path, talkers: int) -> Attention:
     """Read the attention in a table of events, for a trial with so many ``talkers``.
 
-    The columns are ``onset`` in seconds, ``attended`` (a talker, from 1) and any ``duration``. A
-    BIDS table may name the talker in ``trial_type``, as in ``attend_2``, and may hold events of
-    other types, which are skipped. A duration as brief as a trigger's pulse ends nothing.
+    The columns are ``onset`` in seconds, ``attended`` (a talker from 1, or several as ``1+3``) and
+    any ``duration``. A BIDS table may name the talker in ``trial_type``, as in ``attend_2``, and
+    may hold events of other types, which are skipped. A duration as brief as a trigger's pulse ends
+    nothing.
     """
     table = read_table(path, ["onset"])
-    starts: dict[float, int | None] = {}
+    starts: dict[float, Label] = {}
     ends: dict[float, float] = {}
     for number, cell in attention_cells(table).items():
         with error_context(f"{path}, row {number}"):
             onset, duration = table.number(number, "onset"), table.number(number, "duration")
             if onset is None or (duration or 0) < 0:
                 raise InputError("give onset, and any duration, in seconds.")
-            talker = talker_index(cell, talkers)
+            talker = attended_label(cell, talkers)
             if starts.setdefault(onset, talker) != talker:
-                raise InputError(f"two talkers are attended at {onset:g} s. Remove one row.")
+                raise InputError(
+                    f"two talkers are attended at {onset:g} s. Remove one row, or name a "
+                    "conversation in one, as in 1+2."
+                )
             if duration and duration > _MOMENT:
                 ends[onset] = onset + duration
     onsets = sorted(starts)
     for onset, following in zip(onsets, [*onsets[1:], float("inf")], strict=True):
         if ends.get(onset, following) < following - 0.01:
-            starts[ends[onset]] = None
+            starts[ends[onset]] = UNKNOWN
     return Attention.of(starts.items())
 
 

@@ -78,7 +78,7 @@ def read_manifest(
     raise_all(path, problems + _duplicate_names(numbered) + _missing_eeg_starts(table, numbered))
     raise_all(path, _missing_stream_starts(numbered))
     uses = Counter(row.eeg for row in rows)
-    talkers = 1 + max(k for row in rows for k in (1, *row.attention.talkers))
+    talkers = 1 + max(k for row in rows for k in (1, *row.attention.named))
     rows = [replace(row, alone=uses[row.eeg] == 1, talkers=talkers) for row in rows]
     rows = [
         replace(row, streams=row.streams * talkers, starts=row.starts * talkers)

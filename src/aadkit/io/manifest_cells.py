@@ -14,7 +14,7 @@ from aadkit.core.errors import InputError, choose
 from aadkit.core.trial import TrialInfo
 from aadkit.io.paths import find_file
 from aadkit.io.placement import Row
-from aadkit.io.tables import Table, is_blank, is_missing, talker_index
+from aadkit.io.tables import Table, attended_label, is_blank, is_missing
 
 T = TypeVar("T")
 GROUPS = ("stimulus", "speakers", "condition")
@@ -195,6 +195,8 @@ class RowParser:
     def _attention(self, talkers: int, column: str) -> tuple[Attention, Path | None]:
         cell = self._cells.get(column, "")
         if is_blank(cell) or not re.search(r"\.[a-zA-Z]|[/\\]", cell):
-            return Attention.of(talker_index(cell, talkers)), None
+            return Attention.of(
+                None if is_blank(cell) else [(0, attended_label(cell, talkers))]
+            ), None
         path = find_file(self._folder, cell)
         return self._read_events(path, talkers), path

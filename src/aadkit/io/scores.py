@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import UNKNOWN, Array, members_of
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
-from aadkit.io.tables import Table, read_table, talker_index
+from aadkit.io.tables import Table, attended_label, read_table
 
 _MAX_WINDOWS = 20_000_000  # in one trial, once its gaps are filled
 
@@ -76,7 +76,7 @@ def _two_spellings(trials: Mapping[tuple[str, str], list[list[float]]]) -> list[
 
 
 def _parse(table: Table, number: int, columns: list[str]) -> list[float]:
-    """Return a row's time, label and scores. An empty score is NaN."""
+    """Return a row's time, its label with a bit for each talker, and its scores or NaN."""
     cells, column, values = table.rows[number], "", []
     try:
         for column in ("subject", "trial"):
@@ -88,10 +88,10 @@ def _parse(table: Table, number: int, columns: list[str]) -> list[float]:
                 raise InputError("it is empty. Give the window's end in seconds.")
             values.append(np.nan if value is None else value)
         column = "attended"
-        talker = talker_index(cells.get(column, ""), len(columns))
+        label = attended_label(cells.get(column, ""), len(columns))
     except InputError as error:
         raise InputError(f"column {column}: {error}") from None
-    return [values[0], UNKNOWN if talker is None else talker, *values[1:]]
+    return [values[0], sum(2**k for k in members_of(label)), *values[1:]]
 
 
 def _usual_step(steps: Array, fallback: float) -> float:
@@ -121,11 +121,14 @@ def _on_grid(
     grid = np.full((slots[-1] + 1, rows.shape[1] - 2), np.nan)
     grid[slots] = rows[:, 2:]
     valid = ~np.isnan(grid[:, 1:].sum(axis=1))
+    bits = np.nan_to_num(grid[:, :1]).astype(int) >> np.arange(grid.shape[1] - 1)
+    members = bits % 2 == 1
     evidence = Evidence(
         time=np.interp(np.arange(len(grid)), slots, time),
         scores=np.where(valid[:, None], grid[:, 1:], 0),
         valid=valid,
-        attended=np.nan_to_num(grid[:, 0], nan=UNKNOWN).astype(int),
+        attended=np.where(members.any(axis=1), members.argmax(axis=1), UNKNOWN),
+        members=members if (members.sum(axis=1) > 1).any() else None,
         window=window or hop,
         hop=hop,
         subject=subject,

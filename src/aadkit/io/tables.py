@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
+from aadkit.core.attention import UNKNOWN, Label
 from aadkit.core.columns import IDENTITY, column_name, composed
 from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.io.plain_text import split_cells, unescaped
@@ -119,10 +120,21 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.replace("−", "-")))
 
 
-def talker_index(cell: str, talkers: int) -> int | None:
-    """Turn a talker's number in a file, from 1 to ``talkers``, into an index, or None if blank."""
+def attended_label(cell: str, talkers: int) -> Label:
+    """Read a cell that names a talker from 1 to ``talkers``, or a conversation such as ``1+3``.
+
+    The label counts from 0, and is ``UNKNOWN`` if the cell is blank.
+    """
     if is_blank(cell):
-        return None
+        return UNKNOWN
+    numbers = re.split(r"(?<=\d)\s*\+\s*", cell)
+    named = sorted({_talker_index(number, talkers) for number in numbers})
+    if len(named) < len(numbers):
+        raise InputError(f"{cell!r} names a talker twice. Name each of a conversation once.")
+    return tuple(named) if named[1:] else named[0]
+
+
+def _talker_index(cell: str, talkers: int) -> int:
     match = re.fullmatch(r"\+?(\d{1,9})([.,]0*)?", cell)
     if not match or not 1 <= int(match[1]) <= talkers:
         if talkers == 1:
@@ -132,7 +144,7 @@ def talker_index(cell: str, talkers: int) -> int | None:
             )
         raise InputError(
             f"{cell!r} is not a talker. In files, talkers count from 1 to {talkers}, not from 0; "
-            "leave the cell empty where attention is unknown."
+            "write a conversation as 1+2, and leave the cell empty where attention is unknown."
         )
     return int(match[1]) - 1
 

@@ -118,9 +118,10 @@ class BlindTest(Steering):
         now = self._before + max(buffer.seconds for buffer in self._session.aligner.buffers)
         index = int(np.searchsorted(self._cues.onsets, now, "right")) - 1
         if index > self._shown:
-            cue = {"onset": [self._cues.onsets[index]], "attended": [self._cues.talkers[index] + 1]}
+            side = int(self._cues.at(np.array(now)))
+            cue = {"onset": [self._cues.onsets[index]], "attended": [side + 1]}
             self._recording.log("cues", pd.DataFrame(cue))
-            self.cue, self._shown = self._cues.talkers[index], index
+            self.cue, self._shown = side, index
 
     def state(self) -> dict[str, Any]:
         """Return the cue and the progress for the page, and nothing of the decisions."""

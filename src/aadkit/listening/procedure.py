@@ -262,7 +262,8 @@ class Listening:
         ----------
         **controls
             Any of ``volume`` and ``boost`` in dB; ``steered``, which is False for the plain sound;
-            and ``responsiveness``, which is "quick", "usual" or "steady".
+            ``responsiveness``, which is "quick", "usual" or "steady"; and ``gain_rule``, which is
+            "default" or "hold".
         """
         self._controls = Controls.parse(merge(self._controls.model_dump(), controls), "Controls")
         if self._hardware:

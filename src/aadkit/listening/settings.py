@@ -54,6 +54,8 @@ class Controls(Options):
         The overall level, and the most that a talker is raised, in dB.
     responsiveness
         How readily the tracker follows a switch.
+    gain_rule
+        The name of the gain rule: "default" follows how sure the decoder is, and "hold" holds.
     steered
         False for the plain sound.
     """
@@ -61,4 +63,5 @@ class Controls(Options):
     volume: float = Field(-18.0, ge=-50, le=6)
     boost: float = Field(9.0, ge=1, le=18)
     responsiveness: Literal["quick", "usual", "steady"] = "usual"
+    gain_rule: Literal["default", "hold"] = "default"
     steered: bool = True

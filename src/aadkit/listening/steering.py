@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from aadkit.audio.gain import GainSettings
+from aadkit.audio.gain_rules import make_gain_rule
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
 from aadkit.core.progress import log
@@ -47,7 +48,7 @@ class Steering:
     sound
         What the listener hears, which is playing.
     controls
-        The boost, the responsiveness, and whether the sound is steered.
+        The boost, the gain rule, the responsiveness, and whether the sound is steered.
     """
 
     cue: int | None = None
@@ -89,8 +90,9 @@ class Steering:
         return self._recording.is_full
 
     def adjust(self, controls: Controls) -> None:
-        """Take a new boost or responsiveness, or change between plain and steered."""
-        self._session.renderer.control.settings = GainSettings(boost=controls.boost)
+        """Take a new boost, gain rule or responsiveness, or change between plain and steered."""
+        rule, self._gain_rule = make_gain_rule(controls.gain_rule), controls.gain_rule
+        self._session.renderer.control.settings = GainSettings(boost=controls.boost, gain_rule=rule)
         self._session.renderer.bypassed = not controls.steered
         if controls.responsiveness != self._responsiveness:
             self._responsiveness = controls.responsiveness
@@ -106,7 +108,9 @@ class Steering:
             decisions = replace(update.decisions, time=update.decisions.time + self._before)
             rows = update._replace(decisions=decisions).to_frame()
             steered = int(not session.renderer.bypassed)
-            rows = rows.assign(steered=steered, responsiveness=self._responsiveness)
+            rows = rows.assign(
+                steered=steered, responsiveness=self._responsiveness, gain_rule=self._gain_rule
+            )
             self._recording.log("decisions", rows)
             self._note(decisions)
         if not self._listed and self._recording.seconds >= _MIN_LISTED_SECONDS:
@@ -145,6 +149,8 @@ class Steering:
             "doubt": self._nobody,
             "delay": self._delay,
             "history": [[round(t - now, 2), round(p, 3), v] for t, p, v in self._history],
+            "conversations": session.conversations,
+            "dead_microphones": scene.dead,
             "separated": bool(scene.separated),
             "directions": [None if math.isnan(d) else round(d) for d in scene.directions],
         }

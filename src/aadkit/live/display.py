@@ -9,6 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from aadkit.core.attention import written
 from aadkit.live.player import Player
 from aadkit.live.session import Session
 
@@ -23,7 +24,9 @@ def status(session: Session) -> str:
     delay = f"delay {1000 * session.delay:.0f} ms" if session.delay > -0.1 else "ahead of the clock"
     lost = ", ".join(f"{buffer.name} {buffer.lost}" for buffer in session.aligner.buffers)
     nobody = "; the EEG follows nobody" if session.notices.nobody else ""
-    return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}"
+    joined = ", ".join(written(group) for group in session.conversations if group[1:])
+    turns = f"; taking turns: {joined}" if joined else ""
+    return f"{session.time:g} s; {delay}; lost samples: {lost}{nobody}{turns}"
 
 
 def audio_status(session: Session, player: Player | None) -> str:

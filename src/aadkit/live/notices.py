@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 
-from aadkit.audio.separation.base import Scene
+from aadkit.audio.separation.base import Scene, on_dead_microphones
 from aadkit.core.channels import fold_case
 from aadkit.core.evidence import Decisions
 from aadkit.pipeline.diagnostics import NOBODY, delay_of
@@ -23,10 +23,20 @@ class Notices:
         self._valid, self._delay, self.nobody = True, 0.0, False
         self._followed_at = 0.0  # the last time at which the EEG may have followed a talker
         self._told_separated = True
+        self._dead: tuple[int, ...] = ()
         self._as_told_at = math.inf  # the last time at which the scene was as the user was told
 
     def on_scene(self, scene: Scene, now: float) -> Iterator[str]:
-        """Tell when talkers are not separated for long, and when they are again."""
+        """Tell when talkers are not separated for long, and when they are again.
+
+        A microphone that dies or comes back is told at once.
+        """
+        if scene.dead != self._dead:
+            self._dead = scene.dead
+            yield on_dead_microphones(scene.dead) if scene.dead else "All microphones work again."
+        if scene.dead:
+            self._as_told_at = math.inf
+            return
         is_as_told = scene.separated == self._told_separated
         self._as_told_at = now if is_as_told else min(now, self._as_told_at)
         wait = _SEPARATED_SECONDS if scene.separated else _UNSEPARATED_SECONDS
@@ -57,7 +67,7 @@ class Notices:
             if recovered or lost:
                 self.nobody = not self.nobody
                 yield (
-                    f"At {time:g} s the EEG follows nobody, so gains are neutral. Check that the "
+                    f"At {time:g} s the EEG follows nobody. Check that the "
                     "listener attends, the cap is on, and these are the talkers that they hear."
                     if self.nobody
                     else f"At {time:g} s the EEG follows a talker again."

@@ -65,7 +65,7 @@ def run(
     out
         A new CSV file for the log, or None.
     settings
-        The boost, the ramp, and the times to wait and to stop.
+        Those of the gain control, and the times to wait and to stop.
     tell, show, stopped
         They are called with each line for the user, after each step, and to ask whether to stop.
     audio

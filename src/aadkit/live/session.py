@@ -68,7 +68,7 @@ class Session:
     sources
         The EEG, and then any streams of talkers.
     settings
-        The boost, the ramp, and when to stop.
+        Those of the gain control, and when to stop.
     tell
         It is called with a line for the user at each fault.
     now
@@ -86,6 +86,8 @@ class Session:
         Each source's (time, channel) samples that the last step decoded.
     time, probabilities, gains
         Those of the last decision, in seconds, for each talker, and in dB.
+    conversations
+        The talkers of each conversation at that decision, without those who are absent.
     delay
         The seconds from the end of the last window to its decision.
     history
@@ -132,6 +134,7 @@ class Session:
         self.history: deque[int] = deque(maxlen=HISTORY)
         self.time, self.delay, self.gains = 0.0, np.nan, np.zeros(self.talkers)
         self.probabilities = np.full(self.talkers, 1 / self.talkers)
+        self.conversations: list[tuple[int, ...]] = [(k,) for k in range(self.talkers)]
         nothing = self.stream.push(None, [None] * self.talkers)
         self.empty = Update(nothing, np.zeros((0, self.talkers)), np.zeros(0))
 
@@ -182,4 +185,5 @@ class Session:
         self.history.extend((decisions.decoded + 1) * decisions.valid)
         self.time, self.delay = float(decisions.time[-1]), now - timestamps[-1]
         self.probabilities, self.gains = decisions.probabilities[-1], gains[-1]
+        self.conversations = decisions.conversations()
         return Update(decisions, gains, timestamps)

@@ -109,6 +109,8 @@ class FittedModel:
         The switches per second, where training learned that.
     scores_are_logits
         False for correlations and the like.
+    scores_add
+        Whether the score of talkers who take turns is the sum of their scores.
     separable
         Whether ``components`` does most of its work, so that ``shifted`` is cheap.
     needs_whole_trial
@@ -123,6 +125,7 @@ class FittedModel:
     scatter = 0.0
     switch_rate: float | None = None
     scores_are_logits = False
+    scores_add = False
     separable = False
     needs_whole_trial = False
     reads_speech = True

@@ -247,7 +247,7 @@ def _labelled_bands(
 ) -> Iterator[tuple[list[Array], Array]]:
     """Yield the bands and the (window,) labels of the valid, labelled windows, block by block."""
     times, ends = whole_windows(signals, settings)
-    attended = signals.attention.dominant(times, settings.window)
+    attended = signals.attended(times, settings.window)
     kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
     return (
         (bands, attended[kept][block]) for block, bands in bank(read_all(signals.eeg), ends[kept])

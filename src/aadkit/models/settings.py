@@ -68,6 +68,7 @@ class FitSettings(Options):
     holdout: Literal["protocol", "trial", "none"] = "protocol"
     electrodes: int | None = Field(None, ge=1)
     same_electrodes: bool = False
+    conversations: bool = True  # whether silence and turn-taking are allowed for
     from_first_label: bool = False  # where windows begin; only a recipe sets it
     frontend: FrontendSettings = FrontendSettings()
     training: TrainingSettings = TrainingSettings()

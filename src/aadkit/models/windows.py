@@ -1,11 +1,14 @@
 """Cutting signals into windows, and turning a model's scores for them into Evidence."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from aadkit.core.attention import Array, sample_count
+from aadkit.core import turns
+from aadkit.core.attention import UNKNOWN, Array, sample_count
 from aadkit.core.evidence import Evidence
+from aadkit.frontend.filters import safe_divide
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import FittedModel
 from aadkit.models.settings import FitSettings
@@ -109,11 +112,11 @@ def score_windows(
         for series in (scores, shifted, embedding):
             if series is not None:
                 series[~valid] = 0
-    return Evidence(
+    evidence = Evidence(
         time=times,
         scores=scores.astype(np.float64),
         valid=valid,
-        attended=signals.attention.dominant(times, settings.window),
+        attended=np.full(len(times), UNKNOWN),
         window=settings.window,
         hop=settings.hop,
         scores_are_logits=model.scores_are_logits,
@@ -124,6 +127,34 @@ def score_windows(
         shifted=shifted,
         delay_step=1 / signals.rate,
         delay_scatter=model.scatter,
+    )
+    return by_conversation(evidence, model, settings, signals).labelled(signals.attention)
+
+
+def by_conversation(
+    evidence: Evidence, model: FittedModel, settings: FitSettings, signals: Signals
+) -> Evidence:
+    """Add who speaks to the evidence, and give talkers who take turns one score.
+
+    That is the sum over those who speak if the model's scores add, and else their mean, weighted by
+    how long each speaks. The arguments are as for ``score_windows``.
+    """
+    if not (signals.turns and settings.conversations and model.reads_speech):
+        return evidence
+    speaking, groups = signals.turns.in_windows(evidence.time, evidence.window)
+    if turns.has_turn(groups).all():
+        return replace(evidence, speaking=speaking, groups=groups)
+    total = turns.summed(speaking, groups)
+    weights = np.sign(speaking) if model.scores_add else safe_divide(speaking, total)
+    # In a silence, the score is that of whoever spoke last.
+    weights = np.where(total > 0, weights, turns.has_turn(groups) | (groups == turns.ABSENT))
+    pooling = turns.together(groups) * weights[:, :, None]  # (window, from, to)
+    return replace(
+        evidence,
+        scores=(evidence.scores[:, None] @ pooling)[:, 0],
+        shifted=None if evidence.shifted is None else evidence.shifted @ pooling,
+        speaking=np.minimum(total, 1),
+        groups=groups,
     )
 
 

@@ -92,6 +92,7 @@ class Config(Options):
     borrow: bool = False
     controls: bool = True
     published: bool = False
+    conversations: bool = True
     from_first_label: bool = False
     frontend: dict[str, Any] = Field(default_factory=dict)
     training: dict[str, Any] = Field(default_factory=dict)
@@ -229,7 +230,14 @@ class Config(Options):
         family, source = model.family, f"Model {model.label.partition(':')[0]}"
         parsed = family.options.parse({**defaults.get("options", {}), **options}, source)
         own = self.model_dump(
-            include={"hop", "seed", "holdout", "same_electrodes", "from_first_label"}
+            include={
+                "hop",
+                "seed",
+                "holdout",
+                "same_electrodes",
+                "conversations",
+                "from_first_label",
+            }
         )
         own["electrodes"] = self.one("electrodes")
         if family.takes_objective:

@@ -176,7 +176,7 @@ class Decoder:
                 return scorer.evidence(signals)
         with self._engine_for(trial) as (engine, chunks):
             evidence = Evidence.join(list(starmap(engine.score, chunks)))
-        return replace(evidence, attended=trial.attention.dominant(evidence.time, evidence.window))
+        return evidence.labelled(trial.attention)
 
     def _with_rivals(self, trial: Trial) -> Trial:
         _expect_trial(trial)
@@ -256,6 +256,8 @@ class Decoder:
         places: Sequence[float] = (),
         boost: float = 9.0,
         ramp: float = 1.0,
+        gain_rule: Any = None,
+        constant_loudness: bool = True,
     ) -> Stream:
         """Begin a trial whose samples arrive in chunks. It decides exactly as ``decode`` does.
 
@@ -276,6 +278,10 @@ class Decoder:
             The azimuths of clean talkers in degrees, negative to the left.
         boost, ramp
             The largest gain in dB, and the seconds that it takes to reach.
+        gain_rule
+            A name such as ``"hold"``, or a ``GainRule``.
+        constant_loudness
+            Whether the ``sound`` is kept as loud as it was. The ``gains`` are the same either way.
         """
         signal_format = input_format(self.inputs, channels, bads, eeg_rate, stream_rate, talkers)
         if warning := match_channels(
@@ -286,7 +292,7 @@ class Decoder:
         places = as_list("places", places, "a list with each talker's azimuth")
         if not (steer or microphones is not None or places):
             return Stream(*parts)
-        settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+        settings = GainSettings.of(boost, ramp, gain_rule, constant_loudness)
         return SteeredStream(
             *parts, settings=settings, microphones=microphones, separator=separator, places=places
         )

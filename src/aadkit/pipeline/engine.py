@@ -18,7 +18,10 @@ from aadkit.core.channels import Position
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial, TrialInfo
+from aadkit.core.turns import Turns
+from aadkit.frontend.inputs import Inputs
 from aadkit.frontend.signals import Signals
+from aadkit.frontend.speech.conversations import turns_chain, turns_of
 from aadkit.frontend.stage import Chain, Chunk
 from aadkit.models.base import Adapter, FittedModel
 from aadkit.models.windows import score_windows, window_ends
@@ -158,6 +161,26 @@ def _speech_buffers(scorer: Scorer, signal_format: InputFormat) -> list[_Feature
     return [_FeatureBuffer(chain, rate, width) for chain in chains]
 
 
+class _TurnBuffer(_FeatureBuffer):
+    """Finds the turns of all the talkers, and holds the frames of the last ``window`` seconds."""
+
+    def __init__(self, inputs: Inputs, signal_format: InputFormat, window: float) -> None:
+        rate, talkers = signal_format.stream_rate, signal_format.talkers
+        super().__init__(turns_chain(rate, inputs.audio, talkers), rate, inputs.features, talkers)
+        self._window, self._dropped = window, 0
+
+    @property
+    def turns(self) -> Turns:
+        """The frames that it holds."""
+        return turns_of(self._chain, self.features, self._dropped)
+
+    def pass_to(self, time: float) -> None:
+        """Forget the frames that no window after ``time`` seconds needs."""
+        unneeded = math.floor((time - self._window) * self._chain.stages[-1].rate_out) - 2
+        self.drop(count := max(0, unneeded - self._dropped))
+        self._dropped += count
+
+
 class _Windows(NamedTuple):
     """Windows that are complete: the end of each in seconds, and as an index into the buffers."""
 
@@ -207,6 +230,9 @@ class Engine:
         )
         eeg = _FeatureBuffer(chains.whole, signal_format.eeg_rate, len(signal_format.channels))
         self._buffers = [eeg, *_speech_buffers(scorer, signal_format)]
+        self._turns = None
+        if scorer.settings.conversations and scorer.inputs.features:
+            self._turns = _TurnBuffer(scorer.inputs, signal_format, scorer.settings.window)
         self._scorer, self._tracker, self._format = scorer, tracker, signal_format
         self._adaptation, self._step = adaptation, tracker.start()
         self.detector, self.windows_scored = chains.detector, 0
@@ -267,12 +293,14 @@ class Engine:
         for buffer in self._buffers:
             buffer.add(chunks[: buffer.count])
             del chunks[: buffer.count]
+        if self._turns:
+            self._turns.add(speech)
         settings = self._scorer.settings
         seconds = min(self._format.duration, *(buffer.seconds for buffer in self._buffers))
         times = window_times(seconds, settings.window, settings.hop, self.windows_scored)
         if not len(times):
             return None
-        for buffer in self._buffers:
+        for buffer in filter(None, [*self._buffers, self._turns]):
             buffer.process()
         ends = window_ends(times, settings) - self._origin
         count = ends.searchsorted(min(len(buffer.valid) for buffer in self._buffers), "right")
@@ -288,7 +316,8 @@ class Engine:
         if talkers:
             speech = np.concatenate([buffer.features[:count] for buffer in talkers], axis=1)
         rate, info = self._scorer.settings.frontend.rate, self._format.info
-        return Signals(eeg.features[:count, 0], speech, valid, rate, count / rate, _NO_LABELS, info)
+        samples, turns = eeg.features[:count, 0], self._turns.turns if self._turns else None
+        return Signals(samples, speech, valid, rate, count / rate, _NO_LABELS, info, turns=turns)
 
     def _score(self, model: FittedModel, signals: Signals, windows: _Windows) -> Evidence:
         return score_windows(model, self._scorer.settings, signals, *windows)
@@ -301,6 +330,8 @@ class Engine:
         self._origin += unneeded
         for buffer in self._buffers:
             buffer.drop(unneeded)
+        if self._turns:
+            self._turns.pass_to(windows.times[-1])
 
     def _track(self, evidence: Evidence, last: bool = False) -> Decisions:
         """Give the tracker new evidence. One that looks ahead answers for older windows."""
@@ -331,7 +362,7 @@ class Engine:
             parts.append(self._track(self._score(adapter.model, signals, window)))
             rows = np.arange(self._observed - self._origin, end)
             adapter.observe(*_compensate_delay(signals, rows, parts[-1]), self._belief)
-            self._observed, self._belief = end + self._origin, parts[-1].probabilities[0]
+            self._observed, self._belief = end + self._origin, parts[-1].group_probabilities[0]
         return Decisions.join(parts)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, with_progress
@@ -50,12 +49,11 @@ def survey(study: Study) -> list[TrialFacts]:
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:
     """Refuse trials from which nothing can be learned."""
-    if all(k == UNKNOWN for trial in facts for k in trial.attention.talkers):
+    if not (named := {k for trial in facts for k in trial.attention.named}):
         raise InputError(
             f"{source}: no trial says who is attended. Fill in the column 'attended' with a "
             "talker's number or the path of an events table."
         )
-    named = {k for trial in facts for k in trial.attention.talkers}
     skipped = set(range(max(named))) - named
     if skipped and max(named) > 1 and not any(trial.features for trial in facts):
         raise InputError(
@@ -103,7 +101,7 @@ def inner_folds(
     usable = [
         i
         for i, trial in enumerate(facts)
-        if trial.duration >= settings.window and set(trial.attention.talkers) - {UNKNOWN}
+        if trial.duration >= settings.window and trial.attention.named
     ]
     trials, by_trial = sharing_of([facts[i] for i in usable]), PROTOCOLS["loto"]
     folds = inner_split(trials, rule if settings.holdout == "protocol" else by_trial, settings.seed)

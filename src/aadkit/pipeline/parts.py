@@ -29,7 +29,7 @@ from aadkit.pipeline.scorer import Scorer
 from aadkit.pipeline.sharing import sharing_of
 from aadkit.pipeline.verdict import Verdict, judge
 from aadkit.store.cache import Cache
-from aadkit.trackers.base import Tracker
+from aadkit.trackers.base import Tracker, labelled
 from aadkit.trackers.selection import fit_tracker, warn_of_tracker
 
 
@@ -199,9 +199,14 @@ def _verdict(
 ) -> Verdict | None:
     """Judge the held-out evidence, and note how much of its audio was heard in training."""
     trials, names = sharing_of(facts), [(t.info.subject, t.info.trial) for t in facts]
+    of_trial = dict(zip(names, facts, strict=True))
+    chances = [of_trial[e.subject, e.trial].chance for e in labelled(fit.held_out)]
+    chance = fmean(chances or [math.nan])
     if not fit.model.reads_speech:
-        return judge(fitted, fit.held_out, dict(zip(names, trials.stretches(), strict=True)))
-    if not (verdict := judge(fitted, fit.held_out)):
+        return judge(
+            fitted, fit.held_out, chance, dict(zip(names, trials.stretches(), strict=True))
+        )
+    if not (verdict := judge(fitted, fit.held_out, chance)):
         return None
     heard = {names[i] for fold in inner for i in trials.heard(fold.test, fold.train)}
     share = fmean((evidence.subject, evidence.trial) in heard for evidence in fit.held_out)

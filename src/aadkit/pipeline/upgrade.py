@@ -12,8 +12,13 @@ from aadkit.store.arrays import Arrays
 Data = dict[str, Any]
 
 # Settings that 0.1.0 did not have, with the values that do what it did.
-_GENERAL = {"electrodes": None, "same_electrodes": False, "from_first_label": False}
-_FRONTEND = {"noisy": 0.0, "centre": 0.0}
+_GENERAL = {
+    "electrodes": None,
+    "same_electrodes": False,
+    "conversations": False,
+    "from_first_label": False,
+}
+_FRONTEND = {"noisy": 0.0, "centre": 0.0, "active_level": False}
 _TRAINING = {
     "updates": 0,
     "negatives": False,

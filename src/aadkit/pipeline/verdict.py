@@ -11,7 +11,6 @@ from scipy import stats
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
-from aadkit.core.ties import hits
 from aadkit.trackers import strength
 from aadkit.trackers.base import Tracker, decide, labelled
 from aadkit.trackers.strength import align_delays
@@ -95,6 +94,7 @@ def cross_validated_error(measured: strength.Strength) -> float:
 def judge(
     fit: Callable[[Sequence[Evidence]], Tracker],
     held_out: Sequence[Evidence],
+    chance: float,
     stretches: Mapping[tuple[str, str], int] | None = None,
 ) -> Verdict | None:
     """Test held-out evidence against chance and grade it, or return None if it has no labels.
@@ -108,6 +108,8 @@ def judge(
         Gives the tracker for some evidence. Each half is decided by the other half's tracker.
     held_out
         The evidence of each held-out trial.
+    chance
+        The accuracy of guessing in those trials.
     stretches
         For a model of the EEG alone, each trial's stretch, by listener and trial.
     """
@@ -116,7 +118,7 @@ def judge(
     first, second = _halves(trials)
     trackers = [(fit(second or first), first), (fit(first), second)]
     decided = [_known(decide(t, e).probabilities, e) for t, half in trackers for e in half]
-    accuracy, chance = np.concatenate(decided), float(np.mean([1 / e.talkers for e in trials]))
+    accuracy = np.concatenate(decided)
     measured = strength.measure(align_delays(trials))
     luck = stats.norm.isf(FINDING_LEVEL) * cross_validated_error(measured)
     clear = measured.d_prime > luck and (not stretches or _leads_in_stretches(trials, stretches))
@@ -125,7 +127,7 @@ def judge(
     return Verdict(
         grade="at chance" if not clear else "usable" if good else "weak",
         accuracy=accuracy.mean(),
-        window_accuracy=np.concatenate([_known(e.scores, e) for e in trials]).mean(),
+        window_accuracy=np.concatenate([_known(e.contending, e) for e in trials]).mean(),
         chance=chance,
         windows=len(accuracy),
         too_few=bool(not clear and (good or blind)),
@@ -163,4 +165,4 @@ def _leads_in_stretches(
 
 def _known(values: Array, evidence: Evidence) -> Array:
     """Tell for each labelled window whether the attended talker leads."""
-    return np.asarray(hits(values, evidence.attended)[evidence.attended != UNKNOWN])
+    return np.asarray(evidence.hits(values)[evidence.attended != UNKNOWN])

@@ -148,7 +148,7 @@ def _cut(signals: Sequence[Signals], settings: FitSettings, frontend: Frontend) 
     parts = []
     for n, own in enumerate(signals):
         times, ends = whole_windows(own, settings)
-        labels = own.attention.dominant(times, settings.window)
+        labels = own.attended(times, settings.window)
         kept = (labels != UNKNOWN) & mostly_valid(own.valid, ends, settings.samples)
         parts.append((np.full(kept.sum(), n), ends[kept], labels[kept], times[kept]))
     trials, ends, labels, times = map(np.concatenate, zip(*parts, strict=True))

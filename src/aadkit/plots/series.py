@@ -20,7 +20,9 @@ def evidence(windows: Evidence, ax: Axes | None = None) -> Figure:
     sheet, colours = _talkers(ax, windows, scores, "Score")
     (panel,) = sheet.axes
     for k, colour in enumerate(colours):
-        attended = np.asarray(windows.attended) == k
+        attended = (
+            np.asarray(windows.attended) == k if windows.members is None else windows.members[:, k]
+        )
         _shade(panel, windows.time, attended, _STRIP, color=colour, label=f"{k + 1} is attended")
     panel.margins(y=0.12)
     sheet.legend()

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
-from aadkit.evaluation.measures.summaries import first_repeat
+from aadkit.core.turns import summed
+from aadkit.evaluation.measures.summaries import by_talker, first_repeat, found_groups, members
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrap_label
 from aadkit.plots.layout import cells
@@ -70,14 +71,16 @@ def examples(results: Results, ax: Axes | None = None) -> Figure:
 
 def _timeline(ax: Any, rows: pd.DataFrame) -> None:
     rows = rows.iloc[:: max(1, len(rows) // _MOST_POINTS)]
-    time, truth = rows["time"].to_numpy(), rows["attended"].fillna(0).to_numpy(int)
-    ax.fill_between(time, truth == 1, step="pre", color="#dce9f3", lw=0, label="talker 1 attended")
-    if (truth == 0).any():
-        ax.fill_between(time, truth == 0, step="pre", color="#eeeeee", lw=0, label="unknown")
+    time, truth = rows["time"].to_numpy(), members(rows)
+    ax.fill_between(time, truth[:, 0], step="pre", color="#dce9f3", lw=0, label="talker 1 attended")
+    if (unknown := ~truth.any(axis=1)).any():
+        ax.fill_between(time, unknown, step="pre", color="#eeeeee", lw=0, label="unknown")
     if "gate" in rows and rows["gate"].notna().any():
         ax.plot(time, rows["gate"], color=GREY, lw=0.9, label="SGAD's gate")
         ax.plot(time, rows["switch_probability"], color=ORANGE, lw=0.9, label="SGAD's P(switch)")
-    ax.plot(time, rows["p_1"], color=BLUE, lw=1.2, label="P(talker 1)")
+    first, groups = by_talker(rows, "p", 0), found_groups(rows)
+    first = first if groups is None else summed(first, groups)  # with those who take turns with 1
+    ax.plot(time, first[:, 0], color=BLUE, lw=1.2, label="P(talker 1)")
     ax.set(ylim=(-0.04, 1.04), yticks=[0, 1])
 
 
@@ -89,9 +92,8 @@ def overview(results: Results, ax: Axes | None = None) -> Figure:
     best = _best(results)
     own = first_repeat(results.windows[results.windows["method"] == best])
     hop = results.summary.set_index("method").loc[best, "hop"]
-    truth = own["attended"].fillna(0).to_numpy(int)
-    probabilities = np.column_stack([np.full(len(own), np.nan), own.filter(regex=r"^p_\d+$")])
-    right, time = probabilities[np.arange(len(own)), truth], own["time"].to_numpy()
+    truth, time = members(own), own["time"].to_numpy()
+    right = np.where(truth.any(axis=1), np.vecdot(by_talker(own, "p", 0), truth), np.nan)
     trials = list(own.groupby(["subject", "trial"], sort=False).indices.items())
     trials = trials[:: -(-len(trials) // _MOST_ROWS)]
     end = time.max() + hop

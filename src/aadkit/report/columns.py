@@ -72,6 +72,12 @@ _COLUMNS = {
         "F1 %", "how well changes of decision match switches within 5 s; 100 is one for one", 100
     ),
     "detection_latency": Column("Latency s", "the delay of those matched switches alone", 1, 2),
+    "mean_gain_db": Column("Gain dB", "the attended talker's mean gain over the others", 1),
+    "time_at_3_db": Column("≥ 3 dB %", "the time for which they lead all others by that", 100, 0),
+    "time_at_6_db": Column("≥ 6 dB %", "the same for 6 dB", 100, 0),
+    "time_wrong": Column("Wrong %", "the time for which another leads by over 1 dB", 100, 0),
+    "db_moved_per_minute": Column("Moved dB/min", "how far all the gains travel", 1, 0),
+    "grouped": Column("Windows %", "of all the test windows", 100, 0),
     "chance_high": Column("Chance line %", "what luck alone passes one time in twenty", 100),
     "band": Column("Chance band", "where the control falls if nothing leaks", 1),
     "electrodes": Column("Electrodes", "", 1, 0),
@@ -131,6 +137,9 @@ _COLUMNS = {
 METRICS = [
     *("accuracy", "steady_accuracy", "switch_delay", "missed_switches"),
     *("false_switches_per_minute", "switch_f1", "detection_latency"),
+]
+STEERING_METRICS = [
+    *("mean_gain_db", "time_at_3_db", "time_at_6_db", "time_wrong", "db_moved_per_minute")
 ]
 EFFECTS = [
     "method",

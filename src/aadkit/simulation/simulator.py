@@ -3,19 +3,16 @@
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 from scipy import signal
 
 from aadkit.audio.limiter import sanitise
-from aadkit.core import limits
 from aadkit.core.arguments import as_path
-from aadkit.core.attention import Array, Attention
+from aadkit.core.attention import Array, Attention, written
 from aadkit.core.errors import InputError
-from aadkit.core.options import Options
 from aadkit.core.progress import with_progress
 from aadkit.io.files import read_talkers
 from aadkit.io.sound_output import write_sound
@@ -29,49 +26,14 @@ from aadkit.simulation.listeners import (
     Listener,
     montage,
 )
+from aadkit.simulation.script import draw_gates
+from aadkit.simulation.settings import Simulation
 from aadkit.simulation.voices import AUDIO_RATE, LEVEL, Voice, amplitude, speak
 from aadkit.store.files import make_folder
 from aadkit.store.output import Layout, claim
 
 _MANIFEST = "trials.csv"
 _SPEAKER_GROUPS = 3
-
-
-class Simulation(Options):
-    """The options of ``simulate``, which describes them."""
-
-    subjects: int = Field(4, ge=1, le=1000)
-    trials: int = Field(6, ge=1, le=1000)
-    duration: float = Field(60.0, ge=2, le=limits.TRIAL_SECONDS)
-    channels: int = Field(64, ge=1, le=limits.CHANNELS)
-    rate: float = Field(128.0, ge=32, le=8192)
-    talkers: int = Field(2, ge=2, le=limits.TALKERS)
-    seed: int = Field(0, ge=0)
-    switch_every: float = Field(30.0, ge=0)
-    switch_at: float | None = Field(None, gt=0)
-    strength: float = Field(1.0, ge=0)
-    switch_trace: float = Field(0.0, ge=0)
-    room: float | None = Field(None, ge=0, le=2)
-    places: tuple[Annotated[float, Field(ge=-90, le=90)], ...] = ()
-    noise: float = Field(-15.0, ge=-120, le=20)
-    speech: tuple[Path, ...] = ()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _default_talkers(cls, given: dict[str, Any]) -> dict[str, Any]:
-        listed = [given.get(name) for name in ("speech", "places")]
-        count = max((len(items) for items in listed if isinstance(items, list | tuple)), default=0)
-        return {**given, "talkers": count or 2} if given.get("talkers") is None else given
-
-    @model_validator(mode="after")
-    def _one_for_each(self) -> "Simulation":
-        if not {len(self.speech), len(self.places)} <= {0, self.talkers}:
-            raise ValueError(f"give speech and places for all {self.talkers} talkers, or for none")
-        if self.room is not None and list(self.places) != sorted(self.places):
-            raise ValueError("in a room talkers count from the left, so give rising places")
-        if self.room is not None and self.talkers > 2:
-            raise ValueError("the room has two microphones, which can separate only two talkers")
-        return self
 
 
 def simulate(folder: str | PathLike[str], **options: Any) -> Path:
@@ -106,6 +68,16 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
         ear.
     noise
         The noise in that mixture, in dB against the speech.
+    conversations
+        The talkers of each conversation, from 1, as in ``["1+3"]``. They take turns, and are
+        attended together. In a room there must be two sides, and each side is one stream.
+    turn
+        The mean seconds of a turn.
+    pause
+        The seconds for which one talker or conversation falls silent, once in each trial.
+    third_voice
+        In a room, the azimuth of someone who speaks for 5 s, during any pause. They are in the
+        mixture and in no stream.
     """
     design, root = Simulation.parse(options, "simulate"), as_path("folder", folder)
     layout = Layout("simulated study", list(_files(design)), recognise=_recognise)
@@ -120,7 +92,7 @@ def simulate(folder: str | PathLike[str], **options: Any) -> Path:
 def _sound_files(design: Simulation, trial: int) -> dict[str, str]:
     """Name a trial's sound files, by their column in the manifest. Trials count from 0."""
     story = f"audio/story{trial + 1:02}"
-    streams = {f"stream_{k}": f"{story}_talker{k}.wav" for k in range(1, design.talkers + 1)}
+    streams = {f"stream_{k}": f"{story}_talker{k}.wav" for k in range(1, len(design.streams) + 1)}
     return streams | ({} if design.room is None else {"mixture": f"{story}_microphones.wav"})
 
 
@@ -165,31 +137,40 @@ def _write_study(design: Simulation, root: Path) -> None:
         for s in range(design.subjects)
     ]
     rows, (own, rate) = {}, _own_speech(design)
-    places = np.array(design.places or (-45.0, 45.0))
-    impulse_responses = None if design.room is None else rooms.responses(places, design.room, rate)
+    third = [] if design.third_voice is None else [design.third_voice]
+    room = None
+    if design.room is not None:
+        room = rooms.responses(np.array([*design.azimuths, *third]), design.room, rate)
+    heard = [*design.parties, *[(design.voices,)] * len(third)]
+    labels = [
+        written(k for k, stream in enumerate(design.streams) if stream[0] in party)
+        for party in design.parties
+    ]
+    places = [np.take(design.places, stream).mean() for stream in design.streams if design.places]
     for t in with_progress(range(design.trials), "Simulating trials"):
-        group, drives, waves = 0 if own else t % _SPEAKER_GROUPS, [], []
-        for k in range(design.talkers):
-            if own:
-                wave = own[k][t]
-                contour = amplitude(wave, rate)
+        group, voices = 0 if own else t % _SPEAKER_GROUPS, []
+        for k in range(design.voices + len(third)):
+            if k < len(own):
+                voices.append((own[k][t], amplitude(own[k][t], rate)))
             else:
                 voice = Voice.draw(generator(2, group, k), high=bool(k % 2))
-                wave, contour = speak(voice, design.duration, generator(3, t, k))
-            waves.append(wave)
-            drives.append(_drive(contour, design))
-        if impulse_responses is not None:
-            waves.append(rooms.record(waves, impulse_responses, design.noise, generator(5, t)))
+                voices.append(speak(voice, design.duration, generator(3, t, k), rate))
+        gates = draw_gates(design, np.arange(len(voices[0][0])) / rate, generator(6, t))
+        spoken, contours = (np.array(series) * gates for series in zip(*voices, strict=True))
+        drives = [_drive(contours[list(party)].sum(axis=0), design) for party in heard]
+        waves = [spoken[list(stream)].sum(axis=0) for stream in design.streams]
+        if room is not None:
+            waves.append(rooms.record(list(spoken), room, design.noise, generator(5, t)))
         sounds = _sound_files(design, t)
         for name, wave in zip(sounds.values(), waves, strict=True):
             write_sound(root / name, wave, rate)
-        columns = {**sounds, **{f"place_{k}": place for k, place in enumerate(design.places, 1)}}
+        columns = {**sounds, **{f"place_{k}": place for k, place in enumerate(places, 1)}}
         for s, listener in enumerate(listeners):
             rng, (eeg_file, events_file) = generator(4, s, t), _listener_files(s, t)
             attention = _draw_attention(design, rng)
             eeg = _simulate_eeg(design, listener, drives, attention, rng)
             _write_eeg(root / eeg_file, eeg, design.rate, names)
-            events = {"onset": attention.onsets, "attended": np.add(attention.talkers, 1)}
+            events = {"onset": attention.onsets, "attended": np.take(labels, attention.talkers)}
             write_csv(root / events_file, pd.DataFrame(events))
             rows[s, t] = {
                 "subject": f"S{s + 1:02}",
@@ -228,16 +209,20 @@ def _drive(contour: Array, design: Simulation) -> Array:
 
 
 def _draw_attention(design: Simulation, rng: np.random.Generator) -> Attention:
-    """Draw switches at least a tenth of the mean interval apart, or the one at ``switch_at``."""
-    events = [(0.0, int(rng.integers(design.talkers)))]
+    """Draw switches at least a tenth of the mean interval apart, or the one at ``switch_at``.
+
+    The labels count the design's ``parties``.
+    """
+    count = len(design.parties)
+    events = [(0.0, int(rng.integers(count)))]
     if design.switch_at:
-        return Attention.of([*events, (design.switch_at, (events[0][1] + 1) % design.talkers)])
+        return Attention.of([*events, (design.switch_at, (events[0][1] + 1) % count)])
     while design.switch_every:
         onset, talker = events[-1]
         onset += max(0.1, design.switch_every * (0.1 + rng.exponential(0.9)))
         if onset >= design.duration:
             break
-        talker = (talker + int(rng.integers(1, design.talkers))) % design.talkers
+        talker = (talker + int(rng.integers(1, count))) % count
         events.append((round(onset, 2), talker))
     return Attention.of(events)
 
@@ -249,7 +234,7 @@ def _simulate_eeg(
     attention: Attention,
     rng: np.random.Generator,
 ) -> Array:
-    """Return one trial's (time, channel) EEG in microvolts."""
+    """Return one trial's (time, channel) EEG in microvolts, from each party's drive."""
     time = np.arange(len(drives[0])) / design.rate
     attended = attention.at(time)
     weighted = sum(np.where(attended == k, 1, IGNORED_GAIN) * d for k, d in enumerate(drives))

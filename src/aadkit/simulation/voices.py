@@ -27,8 +27,13 @@ class Voice:
         return cls(pitch, rng.uniform(3.5, 5.0), rng.uniform(0.95, 1.05) * (1.15 if high else 1))
 
 
-def speak(voice: Voice, seconds: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return a (time,) waveform of so many ``seconds`` and its amplitude contour, at AUDIO_RATE."""
+def speak(
+    voice: Voice, seconds: float, rng: np.random.Generator, rate: float = AUDIO_RATE
+) -> tuple[Array, Array]:
+    """Return so many ``seconds`` of a (time,) waveform and its amplitude contour at ``rate`` Hz."""
+    if rate != AUDIO_RATE:
+        wave = signal.resample(speak(voice, seconds, rng)[0], round(seconds * rate))
+        return wave, amplitude(wave, rate)
     count = round(seconds * AUDIO_RATE)
     wave, contour = np.zeros(count), np.zeros(count)
     at = int(rng.uniform(0, 0.2) * AUDIO_RATE)

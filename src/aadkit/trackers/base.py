@@ -12,8 +12,9 @@ from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.options import Options
-from aadkit.core.ties import hits
+from aadkit.core.turns import to_turns
 from aadkit.store.arrays import Arrays
+from aadkit.trackers.strength import instructive
 
 Step = Callable[[Evidence, bool], Array]
 
@@ -34,7 +35,8 @@ class Tracker(Options):
         The function that is returned takes the next windows, and whether they are the last. It
         returns (n, talker) for the oldest n undecided windows, with any columns that it ``reports``
         after the talkers'. They are as many as it was given, unless it looks ahead. It may be given
-        one window at a time, or a whole trial.
+        one window at a time, or a whole trial. The talkers of a conversation have one score, and
+        ``decisions`` moves their mean probability to the one who has the turn.
         """
         raise NotImplementedError
 
@@ -95,20 +97,22 @@ class Tracker(Options):
         if (output := np.asarray(output)).shape != expected:
             raise InputError(f"{type(self).__name__} returned {output.shape}, not {expected}.")
         extras = dict(zip(names, output[:, evidence.talkers :].T, strict=True))
+        beliefs, groups = output[:, : evidence.talkers], evidence.groups
         return Decisions(
             time=evidence.time,
-            probabilities=output[:, : evidence.talkers],
+            probabilities=beliefs if groups is None else to_turns(beliefs, groups),
             valid=evidence.valid,
             lookahead=self.lookahead,
             extras=extras,
             subject=evidence.subject,
             trial=evidence.trial,
+            groups=groups,
         )
 
 
 def unlabelled(evidence: Evidence) -> Evidence:
     """Return a copy of the evidence in which no attended talker is known."""
-    return replace(copied(evidence), attended=np.full(len(evidence), UNKNOWN))
+    return replace(copied(evidence), attended=np.full(len(evidence), UNKNOWN), members=None)
 
 
 def copied(evidence: Evidence) -> Evidence:
@@ -127,12 +131,12 @@ TrackerT = TypeVar("TrackerT", bound=Tracker)
 def most_accurate(candidates: Sequence[TrackerT], held_out: Sequence[Evidence]) -> TrackerT:
     """Return the tracker that decodes most labelled windows; the first of equals."""
     right = [
-        sum(hits(tracker.track(e).probabilities, e.attended).sum() for e in held_out)
+        sum(e.hits(tracker.track(e).probabilities).sum() for e in held_out)
         for tracker in candidates
     ]
     return candidates[int(np.argmax(right))]
 
 
 def labelled(held_out: Sequence[Evidence]) -> list[Evidence]:
-    """Return the trials that have any window with both evidence and a label."""
-    return [e for e in held_out if (e.valid & (e.attended != UNKNOWN)).any()]
+    """Return the trials that have any window that a tracker can learn from."""
+    return [e for e in held_out if instructive(e).any()]

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -16,10 +17,11 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
+from aadkit.core.turns import ABSENT, together
 from aadkit.frontend.delays import likeliest_delay
 from aadkit.trackers import likelihood, strength
 from aadkit.trackers.base import Step, Tracker
-from aadkit.trackers.chain import FORGET_SECONDS, Chain, floored_exp
+from aadkit.trackers.chain import CASTS, FORGET_SECONDS, Cast, Chain, Observation, floored_exp
 from aadkit.trackers.likelihood import Contrast, Scale, Shifted
 from aadkit.trackers.strength import D_PRIMES
 
@@ -187,10 +189,12 @@ class _Trial:
         prior = rate_prior[:, None, None] * fit.prior
         self._chain = Chain(tracker.stages, rates, prior, fit.transitions, like)
         self._likelihood, self._delays, self._talkers = fit, like.delays, like.talkers
-        self._marginals = _marginals(self._chain.prior.shape[1:], fit.listening)
+        self._marginals = lru_cache(CASTS)(
+            partial(_marginals, self._chain.prior.shape[1:], fit.listening)
+        )
         self._reports = len(tracker.reports(like))
         self._lag = tracker.lookahead / like.hop + 1e-9  # windows
-        self._waiting: deque[Array] = deque()
+        self._waiting: deque[Observation] = deque()
         apart = math.ceil(like.window / like.hop - 1e-9)  # hops to a window that shares no sample
         self._beliefs = deque([self._chain.prior], maxlen=apart + 1)
         carry, spread = tracker.carry, like.talkers / (like.talkers - 1)
@@ -204,8 +208,10 @@ class _Trial:
     def decide(self, evidence: Evidence, last: bool) -> Array:
         """Take the next windows, and return the output rows of those that are due."""
         decided = []
-        for found in self._likelihood.windows(evidence):
-            self._waiting.append(found - np.maximum.reduce(found, axis=None))
+        groups, speaks = strength.groups_of(evidence), strength.speech_shares(evidence) > 0
+        casts = map(Cast, map(tuple, groups.tolist()), map(tuple, speaks.tolist()))
+        for found, who in zip(self._likelihood.windows(evidence), casts, strict=True):
+            self._waiting.append(Observation(found - np.maximum.reduce(found, axis=None), who))
             if len(self._waiting) > self._lag:
                 later = list(self._waiting)[1:]
                 decided.append(self._next(next(self._chain.messages(later)) if later else None))
@@ -222,34 +228,36 @@ class _Trial:
         own = self._waiting.popleft()
         self._beliefs.append(belief := self._chain.forward(self._beliefs[-1], own))
         posterior = belief if message is None else belief * message
-        marginals: Array = self._marginals.dot(np.add.reduce(posterior).ravel())
-        marginals /= np.add.reduce(marginals[: self._talkers])
+        marginals: Array = self._marginals(own.cast.groups).dot(np.add.reduce(posterior).ravel())
+        marginals /= np.add.reduce(marginals[self._talkers + 1 :])
         chances, nobody = marginals[: self._talkers], marginals[self._talkers]
         if self._chain_share < 1:
             chances = chances**self._chain_share * self._direct(own) ** (1 - self._chain_share)
-            chances /= np.add.reduce(chances)
+        chances /= np.add.reduce(chances)
         if not self._reports:
             return chances
         delay = likeliest_delay(self._delays, marginals[self._talkers + 1 :])
         return np.array([*chances.tolist(), nobody, *delay])
 
-    def _direct(self, log_likelihood: Array) -> Array:
+    def _direct(self, window: Observation) -> Array:
         """Weigh the belief from before a window began by its whole likelihood, for each talker."""
         before = self._beliefs[0]
         parts = self._shares.dot(before.reshape(len(before), -1)).reshape(2, *before.shape[1:])
         states = parts[0] + np.add.reduce(parts[1], axis=1, keepdims=True)
-        states *= floored_exp(log_likelihood)
-        weights: Array = self._marginals[: self._talkers].dot(states.ravel())
+        states *= floored_exp(window.log_likelihood)
+        weights: Array = self._marginals(window.cast.groups)[: self._talkers].dot(states.ravel())
         return weights
 
 
-def _marginals(shape: tuple[int, ...], listening: Array) -> Array:
+def _marginals(shape: tuple[int, ...], listening: Array, groups: tuple[int, ...]) -> Array:
     """Return the matrix that sums the (dwell stage, talker, delay, d′) states into marginals.
 
-    Its rows give each talker, then following nobody, then each delay. ``listening`` is 0 for a d′
-    that follows nobody, which counts for all talkers alike.
+    Its rows give each talker's conversation, then following nobody, then each delay. ``listening``
+    is 0 for a d′ that follows nobody, which counts for all conversations alike. The states of an
+    absent talker are left out; they only wait for that talker to speak.
     """
     _, talker, delay, d_prime = np.indices(shape).reshape(4, -1)
-    nobody = 1 - listening[d_prime]
-    talkers = np.eye(shape[1])[:, talker] * listening[d_prime] + nobody / shape[1]
-    return np.vstack([talkers, nobody, np.eye(shape[2])[:, delay]])
+    same = together(np.array(groups))
+    once, follows = (np.array(groups) != ABSENT) / same.sum(axis=0), listening[d_prime]
+    talkers = same[:, talker] * follows + (1 - follows) / once.sum()
+    return np.asarray(np.vstack([talkers, 1 - follows, np.eye(shape[2])[:, delay]]) * once[talker])

@@ -1,23 +1,42 @@
 """The default tracker's Markov chain, with the forward and backward steps of its filter."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
+from aadkit.core.turns import has_turn, together
 from aadkit.trackers import strength
 from aadkit.trackers.hmm import switch_probability
 
 FORGET_SECONDS = 7200.0
+CASTS = 32  # for which matrices are kept
 _HELD, _FEWEST = 2**21, 32  # numbers in the backward messages that are held at once; windows
+
+
+class Cast(NamedTuple):
+    """Who is there in one window: the ``groups`` as ``Decisions`` has them, and who ``speaks``."""
+
+    groups: tuple[int, ...]
+    speaks: tuple[bool, ...]
+
+
+class Observation(NamedTuple):
+    """One window's (talker, delay, d′) ``log_likelihood``, and its ``cast``."""
+
+    log_likelihood: Array
+    cast: Cast
 
 
 class Chain:
     """A Markov chain whose states are (switch rate, dwell stage, talker, delay, d′).
 
     A dwell time passes through its stages in order, and the last one ends in a switch to any other
-    talker alike.
+    conversation that speaks. So a belief outlasts a silence. Each talker of a conversation holds
+    the belief in all of it: talkers who join get the mean of theirs, and those who part keep it.
 
     Parameters
     ----------
@@ -42,7 +61,7 @@ class Chain:
         like: Evidence,
     ) -> None:
         leave = np.array([switch_probability(stages * rate, like.hop) for rate in rates])
-        self._switching = _switching_matrices(leave, stages, like.talkers)
+        self._switching = lru_cache(CASTS)(partial(_switching_matrices, leave, stages))
         self._transitions = transitions
         self._forget = min(0.5, like.hop / FORGET_SECONDS)
         self._weight = strength.fresh_share(like)  # overlapping windows count once together
@@ -52,23 +71,23 @@ class Chain:
         self._returning = self._forget / (1 - self._forget) * self.prior
         self._block = max(_FEWEST, _HELD // self.prior.size)
 
-    def forward(self, belief: Array, log_likelihood: Array) -> Array:
+    def forward(self, belief: Array, window: Observation) -> Array:
         """Take one step of the forward algorithm: predict, weigh by the likelihood, normalise."""
-        belief = _apply(belief, self._switching, self._transitions)
+        belief = _apply(belief, self._switching(window.cast), self._transitions)
         belief += self._returning
-        likelihood = floored_exp(self._weight * log_likelihood)
+        likelihood = floored_exp(self._weight * window.log_likelihood)
         belief *= likelihood / np.vdot(np.add.reduce(belief, axis=(0, 1)), likelihood)
         return belief
 
-    def backward(self, message: Array, log_likelihood: Array) -> Array:
+    def backward(self, message: Array, window: Observation) -> Array:
         """Take one step of the backward algorithm, to the message for the window before."""
-        seen = message * floored_exp(self._weight * log_likelihood)
+        seen = message * floored_exp(self._weight * window.log_likelihood)
         seen += self._forget * (np.vdot(self.prior, seen) - seen)
         back = self._transitions and (self._transitions[0].T, self._transitions[1].T)
-        seen = _apply(seen, self._switching.swapaxes(1, 2), back)
+        seen = _apply(seen, self._switching(window.cast, backward=True), back)
         return np.asarray(seen / seen.max())
 
-    def messages(self, later: Sequence[Array]) -> Iterator[Array]:
+    def messages(self, later: Sequence[Observation]) -> Iterator[Array]:
         """Yield the backward message from ``later[n:]`` for each n, in bounded memory."""
         ends = [np.ones_like(self.prior)]
         starts = range(0, len(later), self._block)
@@ -78,22 +97,30 @@ class Chain:
             yield from self._back(ends.pop(), later[start : start + self._block])[:-1]
         yield np.ones_like(self.prior)
 
-    def _back(self, message: Array, block: Sequence[Array]) -> list[Array]:
+    def _back(self, message: Array, block: Sequence[Observation]) -> list[Array]:
         found = [message]
-        for log_likelihood in reversed(block):
-            found.append(self.backward(found[-1], log_likelihood))
+        for window in reversed(block):
+            found.append(self.backward(found[-1], window))
         return found[::-1]
 
 
-def _switching_matrices(leave: Array, stages: int, talkers: int) -> Array:
+def _switching_matrices(leave: Array, stages: int, cast: Cast, backward: bool = False) -> Array:
     """Return the (rate, to, from) transitions among the states (dwell stage, talker) in one hop.
 
-    ``leave`` is the (rate,) probability that a stage ends.
+    ``leave`` is the (rate,) probability that a stage ends. For the ``backward`` step they are
+    (rate, from, to).
     """
-    onward = np.kron(np.eye(stages, k=-1), np.eye(talkers))
-    onward[:talkers, -talkers:] += (1 - np.eye(talkers)) / (talkers - 1)
-    stay = np.eye(stages * talkers)
-    return np.asarray(stay + leave[:, None, None] * (onward - stay))
+    groups, talkers = np.array(cast.groups), len(cast.groups)
+    same, turn = together(groups), has_turn(groups).astype(float)
+    switch = np.array(cast.speaks)[:, None] * ~same / np.maximum(turn @ ~same, 1)
+    onward = np.kron(np.eye(stages, k=-1), same)
+    onward[:talkers, -talkers:] += switch
+    onward[-talkers:, -talkers:] += same * (1 - turn @ switch)
+    stay = np.kron(np.eye(stages), same)
+    moves = stay + leave[:, None, None] * (onward - stay)
+    # Those entries are between conversations. Dividing makes each the mean over its talkers.
+    sizes = np.tile(same.sum(axis=0), stages)
+    return np.asarray((moves.swapaxes(1, 2) if backward else moves) / sizes)
 
 
 def _apply(states: Array, switching: Array, transitions: tuple[Array, Array] | None) -> Array:

@@ -13,6 +13,7 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
+from aadkit.core.turns import has_turn
 from aadkit.trackers import strength
 from aadkit.trackers.strength import D_PRIMES
 
@@ -43,10 +44,14 @@ class _Power:
         self._count = POWER_PRIOR_SECONDS / hop if usual else 0.0
         self._total = self._count * (usual or 0.0)
 
-    def factor(self, power: float) -> float:
-        """Take a window's power. Returns what brings its scores to a usual power of 1."""
-        most = WILDEST**2 * self._total / self._count if self._count > 4 else math.inf
-        self._count = self._keep * self._count + 1
+    def factor(self, power: float, filled: float = 1.0) -> float:
+        """Take a window's power, and return what brings its scores to a usual power of 1.
+
+        A window counts by the share of it that is ``filled`` with speech, so a pause leaves the
+        usual power as it is.
+        """
+        most = WILDEST**2 * filled * self._total / self._count if self._count > 4 else math.inf
+        self._count = self._keep * self._count + filled
         self._total = self._keep * self._total + min(power, most)
         return math.sqrt(min(1, most / power) * self._count / self._total)
 
@@ -55,7 +60,8 @@ class Contrast:
     """The Gaussian emissions for evidence in which only differences between talkers count.
 
     Scores are divided by their running spread. For each d′ they are then Gaussian, with the
-    attended talker's lifted and a total variance of 1.
+    attended talker's lifted and a total variance of 1. Only those who speak are compared, and if
+    the attended talker is silent, no score is lifted.
 
     Attributes
     ----------
@@ -70,23 +76,27 @@ class Contrast:
     transitions: tuple[Array, Array] | None = None
 
     def __init__(self, scale: Scale, belief: Array, like: Evidence) -> None:
-        talkers, free = like.talkers, like.talkers - 1
-        precision = 1 + D_PRIMES**2 / talkers
+        counts = np.maximum(np.arange(like.talkers + 1), 1)[:, None]  # of those who speak
+        free, precision = counts - 1, 1 + D_PRIMES**2 / counts
         self._gain = scale.temper * D_PRIMES * np.sqrt(precision)
         self._per_power = -0.5 * scale.temper * free * precision
-        self._constant = 0.5 * scale.temper * free * (np.log(precision) - D_PRIMES**2 / talkers)
+        self._constant = 0.5 * scale.temper * free * np.log(precision)
+        self._of_speech = -0.5 * scale.temper * free * D_PRIMES**2 / counts
         self._power = _Power(scale.power, like.hop)
         self.prior, self.listening = belief[None], np.ones(len(belief))
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
         """Yield each window's (talker, delay, d′) log-likelihood."""
-        for scores, power, valid in zip(*strength.centred(evidence), evidence.valid, strict=True):
+        counts, speaks = strength.contenders(evidence).sum(axis=1), strength.speech_shares(evidence)
+        rows = zip(*strength.centred(evidence), evidence.valid, counts, speaks > 0, strict=True)
+        for scores, power, valid, n, speaking in rows:
             if not (valid and power > 0):
                 yield np.zeros((evidence.talkers, *self.prior.shape))
                 continue
             factor = self._power.factor(power)
-            found = self._gain * (factor * scores[:, None, None])
-            yield found + (self._per_power * factor**2 * power + self._constant)
+            found = self._gain[n] * (factor * scores[:, None, None])
+            found += self._of_speech[n] * speaking[:, None, None]
+            yield found + (self._per_power[n] * factor**2 * power + self._constant[n])
 
 
 class Shifted:
@@ -94,7 +104,8 @@ class Shifted:
 
     Its attributes are those of ``Contrast``, and its first d′ is 0: the EEG follows nobody. At the
     true delay the attended talker's score stands out, and the talkers' mean rises. That mean is
-    what tells following nobody from not knowing whom.
+    what tells following nobody from not knowing whom. A talker's score is expected to stand out by
+    as much as they speak, so a silent one's says nothing for or against them.
     """
 
     def __init__(
@@ -113,24 +124,40 @@ class Shifted:
             _delay_transitions(usual, like.hop),
             _lapse_transitions(attentive, nobody, like.hop),
         )
-        even = 1 / like.talkers
-        common, noise = scale.common or even, scale.common_noise or even
-        self._gain = scale.temper * d_primes
-        # A talker's score counts together with so much of the talkers' mean.
-        self._lift = np.eye(like.talkers) + (common / noise - 1) * even
-        self._constant = -0.5 * scale.temper * d_primes**2 * (1 - even + common**2 / noise)
+        self._scale, self._gain = scale, scale.temper * d_primes
+        self._cost = -0.5 * scale.temper * d_primes**2
         self._power = _Power(scale.power, like.hop)
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
         """Yield each window's (talker, delay, d′) log-likelihood, against following nobody."""
-        shifted = strength.shifted(evidence)
-        lifted, powers = (shifted @ self._lift).swapaxes(1, 2), strength.shifted_power(evidence)
-        for scores, power, valid in zip(lifted, powers.tolist(), evidence.valid, strict=True):
+        powers, filled = (series.tolist() for series in strength.shifted_power(evidence))
+        rows = zip(*self._statistics(evidence), powers, filled, evidence.valid, strict=True)
+        for scores, energies, power, share, valid in rows:
             if valid and power > 0:
-                gain = self._power.factor(power) * self._gain
-                yield scores[:, :, None] * gain + self._constant
+                gain = self._power.factor(power, share) * self._gain
+                yield scores[:, :, None] * gain + energies[:, None, None] * self._cost
             else:
                 yield np.zeros((evidence.talkers, *self.prior.shape))
+
+    def _statistics(self, evidence: Evidence) -> tuple[Array, Array]:
+        """Return both terms of a matched filter for the pattern of scores that each talker gives.
+
+        Returns
+        -------
+        matches : (window, talker, delay)
+            The talker's score, together with a share of all the scores.
+        energies : (window, talker)
+            The pattern's squared length.
+        """
+        said, counted = strength.speech_shares(evidence), strength.contenders(evidence)
+        present = has_turn(strength.groups_of(evidence)).sum(axis=1, keepdims=True)
+        even = 1 / np.maximum(present, 2)
+        common, noise = self._scale.common or even, self._scale.common_noise or even
+        share = (common / noise - 1) * even
+        scores = strength.shifted(evidence).swapaxes(1, 2) * (said > 0)[:, :, None]
+        matches = scores + share[:, None] * (counted[:, None] @ scores)
+        others = np.vecdot(said, counted)[:, None] - said / even
+        return matches, (1 - even + common**2 / noise) * said + share**2 * others
 
 
 def delay_prior(like: Evidence) -> Array:

@@ -1,14 +1,17 @@
 """Building, naming, fitting and checking the tracker that a user asks for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from aadkit.core.arguments import refuse
+from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
+from aadkit.core.turns import has_turn, together
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker, copied, decide, labelled, unlabelled
 
@@ -72,7 +75,7 @@ def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -
             '--train), set holdout = "trial" in a config file, or choose a tracker that needs no '
             "fitting, such as default."
         )
-    fitted = tracker.fit(list(map(copied, usable)), seed) if usable else tracker
+    fitted = tracker.fit(list(map(_for_fitting, usable)), seed) if usable else tracker
     if not isinstance(fitted, Tracker):
         raise InputError(
             f"{tracker_name(tracker)}.fit returned {type(fitted).__name__}. Return the fitted "
@@ -81,10 +84,24 @@ def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -
     return fitted
 
 
+def _for_fitting(evidence: Evidence) -> Evidence:
+    """Copy evidence, with each label widened to the conversation that it was found to be in.
+
+    Labels that follow the turns of a conversation would otherwise seem to switch at each.
+    """
+    if evidence.groups is None or has_turn(evidence.groups).all():
+        return copied(evidence)
+    known = evidence.attended != UNKNOWN
+    members = together(evidence.groups)[np.arange(len(evidence)), evidence.attended]
+    members = members & known[:, None] | (False if evidence.members is None else evidence.members)
+    attended = np.where(known, members.argmax(axis=1), UNKNOWN)
+    return replace(copied(evidence), attended=attended, members=members)
+
+
 def advice(tracker: Tracker, held_out: Sequence[Evidence]) -> list[str]:
     """Return a fitted tracker's remarks on its own settings, given the held-out trials."""
     usable = labelled(held_out)
-    return tracker.remarks(list(map(copied, usable))) if usable else []
+    return tracker.remarks(list(map(_for_fitting, usable))) if usable else []
 
 
 def warn_of_tracker(tracker: Tracker, held_out: Sequence[Evidence], like: Evidence) -> None:

@@ -1,7 +1,7 @@
 """Statistics of labelled, held-out evidence: its d′, its noise, and how the listener switches.
 
 The trackers set their priors and scales from these. Each trial that is given must have a window
-with both evidence and a label.
+that is ``instructive``. Talkers who take turns count once, and those who are silent not at all.
 """
 
 import math
@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special, stats
 
+from aadkit.core import turns
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
 from aadkit.frontend.delays import response_log_odds
@@ -59,18 +60,43 @@ class Strength:
     common_noise: float | None = None
 
 
+def groups_of(evidence: Evidence) -> Array:
+    """Return the (window, talker) groups, in which all are alone if none were looked for."""
+    return turns.apart(*evidence.scores.shape) if evidence.groups is None else evidence.groups
+
+
+def speech_shares(evidence: Evidence) -> Array:
+    """Return the (window, talker) share of each window in which a talker's conversation speaks."""
+    return np.ones(evidence.scores.shape) if evidence.speaking is None else evidence.speaking
+
+
+def contenders(evidence: Evidence) -> Array:
+    """Mark, as (window, talker), one talker of each conversation that speaks."""
+    return np.asarray(turns.has_turn(groups_of(evidence)) & (speech_shares(evidence) > 0))
+
+
+def instructive(evidence: Evidence) -> Array:
+    """Tell for each window whether it has evidence on an attended talker who has a competitor."""
+    own = speech_shares(evidence)[np.arange(len(evidence)), evidence.attended]
+    contested = (own > 0) & (contenders(evidence).sum(axis=1) > 1)
+    return np.asarray(evidence.valid & (evidence.attended != UNKNOWN) & contested)
+
+
 def centred(evidence: Evidence) -> tuple[Array, Array]:
-    """Subtract the mean over the talkers from each window's scores.
+    """Subtract the mean over those who speak from each window's scores.
 
     Returns
     -------
     scores : (window, talker)
-        The centred scores.
+        The centred scores, and 0 for those who are silent.
     power : (window,)
-        Their sum of squares, divided by the degrees of freedom.
+        Their sum of squares, divided by the degrees of freedom. It is 0 unless two compete.
     """
-    scores = evidence.scores - evidence.scores.mean(axis=1, keepdims=True)
-    return scores, np.square(scores).sum(axis=1) / (evidence.talkers - 1)
+    counted = contenders(evidence)
+    count = counted.sum(axis=1)
+    mean = (evidence.scores * counted).sum(axis=1) / np.maximum(count, 1)
+    scores = (evidence.scores - mean[:, None]) * (speech_shares(evidence) > 0)
+    return scores, np.square(scores * counted).sum(axis=1) / np.maximum(count - 1, 1)
 
 
 def shifted(evidence: Evidence) -> Array:
@@ -78,28 +104,50 @@ def shifted(evidence: Evidence) -> Array:
     return evidence.scores[:, None] if evidence.shifted is None else evidence.shifted
 
 
-def shifted_power(evidence: Evidence) -> Array:
-    """Return the (window,) variance of the scores over the talkers, averaged over the delays.
+def shifted_power(evidence: Evidence) -> tuple[Array, Array]:
+    """Measure the variance of the scores over the conversations, averaged over the delays.
 
-    Most delays are wrong, so this is nearly the power of the noise.
+    Most delays are wrong, so this is nearly the power of the noise. A silent conversation scores 0,
+    and one that is alone is compared with silence.
+
+    Returns
+    -------
+    power : (window,)
+        The variance.
+    filled : (window,)
+        The share of the window in which a conversation speaks, on average. The power grows with it.
     """
-    windows, delays, talkers = (scores := shifted(evidence)).shape
-    deviations = scores - scores @ np.full((talkers, 1), 1 / talkers)
-    flat = deviations.reshape(windows, delays * talkers)
-    power: Array = np.vecdot(flat, flat) / (delays * (talkers - 1))
-    return power
+    scores, counted = shifted(evidence), contenders(evidence)
+    count = np.maximum(turns.has_turn(groups_of(evidence)).sum(axis=1), 2)
+    mean = np.vecdot(scores, counted[:, None]) / count[:, None]
+    spoken = np.vecdot(np.square(scores - mean[:, :, None]), counted[:, None])
+    silent = (count - counted.sum(axis=1))[:, None] * np.square(mean)
+    filled = np.vecdot(speech_shares(evidence), counted) / count
+    return (spoken + silent).mean(axis=1) / (count - 1), filled
 
 
 def measure_shifted(held_out: Sequence[Evidence]) -> Strength:
     """Estimate the ``Strength`` of shifted evidence, with the noise taken from all its delays."""
-    unshifted, even = measure(held_out), 1 / held_out[0].talkers
-    parts = []
+    unshifted, parts = measure(held_out), []
     for evidence in held_out:
-        mean = shifted(evidence).mean(axis=2)
-        lift = centred(evidence)[0][np.arange(len(evidence)), evidence.attended] / (1 - even)
-        series = [lift, evidence.scores.mean(axis=1), shifted_power(evidence), (mean**2).mean(1)]
-        parts.append(np.array(series)[:, evidence.valid & (evidence.attended != UNKNOWN)])
-    lift, level, power, level_power = np.hstack(parts).mean(axis=1)
+        rows, counted = np.flatnonzero(instructive(evidence)), contenders(evidence)
+        count, said = counted.sum(axis=1)[rows], speech_shares(evidence)[rows]
+        weights = counted[rows] / count[:, None]
+        means = np.vecdot(shifted(evidence)[rows], weights[:, None])
+        series = [
+            _leads(evidence, rows),
+            np.vecdot(evidence.scores[rows], weights),
+            (means**2).mean(axis=1),
+            said[np.arange(len(rows)), evidence.attended[rows]],
+            np.vecdot(said, weights),
+            *(own[rows] for own in shifted_power(evidence)),
+            1 / count,
+        ]
+        parts.append(np.array(series))
+    lift, level, level_power, own_share, share, power, filled, even = np.hstack(parts).mean(axis=1)
+    # Scores and their power grow with the speech in a window. These are for a window that is full.
+    lift, level = lift / own_share, level / share
+    level_power, power = level_power / share, power / filled
     d_prime = lift / math.sqrt(power := max(power, 1e-300))
     trust = d_prime**2 / (d_prime**2 + (3 * unshifted.d_prime_error) ** 2) if lift > 0 else 0.0
     common = even + trust * (level / (lift or 1) - even)
@@ -119,18 +167,17 @@ def fresh_share(evidence: Evidence) -> float:
 
 def measure(held_out: Sequence[Evidence]) -> Strength:
     """Estimate the ``Strength`` of the evidence from its unshifted scores."""
-    lifts, powers, independent, seconds, switches = [], [], 0.0, 0.0, 0
+    lifts, powers, evens, independent, seconds, switches = [], [], [], 0.0, 0.0, 0
     for evidence in held_out:
-        known = evidence.attended != UNKNOWN
-        scores, power = centred(evidence)
-        used = np.flatnonzero(known & evidence.valid)
-        lifts.append(scores[used, evidence.attended[used]] / (1 - 1 / evidence.talkers))
-        powers.append(power[used])
-        independent += len(used) * fresh_share(evidence) * (1 - 1 / evidence.talkers)
+        known, used = evidence.attended != UNKNOWN, np.flatnonzero(instructive(evidence))
+        lifts.append(_leads(evidence, used))
+        powers.append(centred(evidence)[1][used])
+        evens.append(1 / contenders(evidence)[used].sum(axis=1))
+        independent += (1 - evens[-1]).sum() * fresh_share(evidence)
         seconds += known.sum() * evidence.hop
         switches += int(np.count_nonzero(np.diff(evidence.attended[known])))
-    lift, power = np.concatenate(lifts).mean(), np.concatenate(powers).mean()
-    noise = max(power - lift**2 / held_out[0].talkers, 1e-3 * power, 1e-300)
+    lift, power, even = (np.concatenate(series).mean() for series in (lifts, powers, evens))
+    noise = max(power - lift**2 * even, 1e-3 * power, 1e-300)
     return Strength(
         power=float(power),
         d_prime=float(lift / math.sqrt(noise)),
@@ -139,6 +186,12 @@ def measure(held_out: Sequence[Evidence]) -> Strength:
         seconds=float(seconds),
         temper=_temper(held_out, lift),
     )
+
+
+def _leads(evidence: Evidence, rows: Array) -> Array:
+    """Return the attended talker's lead over the mean of the others, in ``instructive`` rows."""
+    count = contenders(evidence)[rows].sum(axis=1)
+    return np.asarray(centred(evidence)[0][rows, evidence.attended[rows]] / (1 - 1 / count))
 
 
 def d_prime_belief(window: float, measured: float | None, error: float) -> Array:
@@ -206,9 +259,10 @@ def _temper(held_out: Sequence[Evidence], lift: float) -> float:
     max_lag = math.ceil(MEMORY_WINDOWS / non_overlap)
     autocovariance, count = np.zeros(max_lag + 1), 0
     for evidence in held_out:
-        used = evidence.valid & (evidence.attended != UNKNOWN)
-        expected = np.eye(evidence.talkers)[evidence.attended] - 1 / evidence.talkers
-        noise = (centred(evidence)[0] - lift * expected) * used[:, None]
+        used, counted = instructive(evidence), contenders(evidence)
+        attended = turns.together(groups_of(evidence))[np.arange(len(used)), evidence.attended]
+        expected = attended - 1 / np.maximum(counted.sum(axis=1, keepdims=True), 1)
+        noise = (centred(evidence)[0] - lift * expected) * counted * used[:, None]
         autocovariance += [
             np.vdot(noise[lag:], noise[: max(0, len(noise) - lag)]) for lag in range(max_lag + 1)
         ]
@@ -268,8 +322,8 @@ def align_delays(held_out: Sequence[Evidence]) -> list[Evidence]:
 
 def _delay_z_scores(evidence: Evidence) -> Array:
     """Return the (delay,) sum of the attended talker's scores, in standard deviations of noise."""
-    rows = np.flatnonzero(evidence.valid & (evidence.attended != UNKNOWN))
-    scores = shifted(evidence)
-    power = np.square(scores[rows]).mean() * len(rows) / fresh_share(evidence)
+    rows, scores = np.flatnonzero(instructive(evidence)), shifted(evidence)
+    power = np.square(scores[rows].swapaxes(1, 2)[contenders(evidence)[rows]]).mean()
+    power *= len(rows) / fresh_share(evidence)
     total = scores[rows, :, evidence.attended[rows]].sum(axis=0)
     return np.asarray(total / math.sqrt(max(power, 1e-300)))

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN
 from aadkit.core.display import counted, some
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.evidence import Decisions, stack_decisions
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Study
-from aadkit.core.ties import hits
+from aadkit.core.ties import credit
 from aadkit.core.trial import Trial
 from aadkit.frontend.facts import TrialFacts
 from aadkit.io.eeg.channel_types import listed
@@ -73,15 +72,16 @@ def decode(decoder: Decoder | str | PathLike[str], trials: Data, *, adapt: bool 
 
 def _score(decoder: Decoder, trial: Trial, decisions: Decisions) -> list[dict[str, object]]:
     """Return a list of one row with a trial's counts, which is empty if it has no labels."""
-    truth = trial.attention.dominant(decisions.time, decoder.parts.scorer.settings.window)
-    if not (labelled := int((truth != UNKNOWN).sum())):
+    window, talkers = decoder.parts.scorer.settings.window, decisions.probabilities.shape[1]
+    members = trial.attention.members(decisions.time, window, talkers)
+    if not (labelled := int(members.any(axis=1).sum())):
         return []
     facts, before = TrialFacts.of(trial), decoder.parts.provenance
     row = {
         "subject": trial.subject,
-        "right": hits(decisions.probabilities, truth).sum(),
+        "right": credit(decisions.probabilities)[members].sum(),
         "windows": labelled,
-        "chance": 1 / decisions.probabilities.shape[1],
+        "chance": facts.chance if facts.talkers == talkers else 1 / talkers,
         "trained_on": before.includes(facts.eeg_hashes),
         "heard": bool(decoder.inputs.features) and before.has_heard(facts),
     }

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from aadkit.audio.gain_rules import make_gain_rule
 from aadkit.core.arguments import as_names, as_path
 from aadkit.core.errors import InputError
 from aadkit.evaluation.measures.tracking import Scored
@@ -17,7 +18,7 @@ from aadkit.evaluation.runs.plan import plan
 from aadkit.evaluation.runs.runner import run_study
 from aadkit.evaluation.runs.workers import Workers
 from aadkit.listening.reporting import sitting_of
-from aadkit.pipeline.config import Config, ConfigSource
+from aadkit.pipeline.config import Config, ConfigSource, listed
 from aadkit.pipeline.decoder import Decoder
 from aadkit.report.folder import RESULT_FILES, claim_results, publish
 from aadkit.report.sections import analyse
@@ -32,6 +33,7 @@ def evaluate(
     *,
     model: Any = None,
     tracker: Any = None,
+    gain_rule: Any = None,
     test: Data | None = None,
     decoder: Decoder | str | PathLike[str] | None = None,
     subject: Subjects = None,
@@ -57,6 +59,8 @@ def evaluate(
         ``plot``, and ``save`` themselves to a folder.
     model, tracker
         Each is as for ``Decoder``, or a list of such.
+    gain_rule
+        One or more gain rules to judge besides the built-in ones, each as for ``steer``.
     test
         Other trials to test on. Each of their listeners gets a model of their own ``trials``, or of
         everyone's if they have none there.
@@ -86,6 +90,7 @@ def evaluate(
         The tables. A fold that fails is listed in their ``failures``.
     """
     chosen, separate = Config.read(config, **settings), test is not None
+    rules = [make_gain_rule(given) for given in ([] if gain_rule is None else listed(gain_rule))]
     workers = Workers.for_device(jobs, scheduler, chosen.device)
     folder = None if out is None else as_path("out", out)
     if test_reader and not separate:
@@ -101,7 +106,9 @@ def evaluate(
             raise InputError(f"{tested.source}: there are no trials. Give at least one.")
         if decoder is not None:
             planned = plan_with_saved(decoder, tested.subjects, chosen, model, tracker, separate)
-        runs[kind] = partial(run_study, study, planned, workers=workers, test=other, config=chosen)
+        runs[kind] = partial(
+            run_study, study, planned, workers=workers, test=other, config=chosen, gain_rules=rules
+        )
     if folder:
         return _run_in(folder, runs, command)
     if len(runs) > 1:

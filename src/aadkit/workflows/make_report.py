@@ -47,6 +47,7 @@ class _TableParts:
     methods: list[MethodRow] = field(default_factory=list)
     frames: list[pd.DataFrame] = field(default_factory=list)
     curves: list[pd.DataFrame] = field(default_factory=list)
+    steering: list[pd.DataFrame] = field(default_factory=list)
     tracked: list[Tracked] = field(default_factory=list)
 
 
@@ -117,6 +118,7 @@ def join(
         methods=pieces.methods,
         frames=[*pieces.frames, *(part.windows for part in pieces.tracked)],
         tradeoff=pd.concat([*pieces.curves, tradeoff([part.sweep for part in pieces.tracked])]),
+        steered=pieces.steering,
     )
     results = analyse(scored)
     if len(runs) == 1 and design.recipe:  # its own family of tests and its published figures stand
@@ -149,14 +151,17 @@ def _merge_designs(runs: Sequence[Results], folder: Path, pieces: _TableParts) -
         for fit in results.design.fits:
             fits.append(_reindexed(fit, prefix, design.trials, list(trials)))
             copy_records(folder_of(results), folder, fit)
-        summary, windows, curves = (
+        summary, windows, curves, steering = (
             table.assign(**{c: prefix + table[c] for c in ("method", "fit") if c in table})
-            for table in map(results.table, ("summary", "windows", "tradeoff"))
+            for table in map(
+                results.table, ("summary", "windows", "tradeoff", "steering_listeners")
+            )
         )
         rows = summary[METHOD_COLUMNS].to_dict("records")
         pieces.methods += [MethodRow(**row) for row in rows]
         pieces.frames += [rows for _, rows in windows.groupby("method", sort=False)]
         pieces.curves.append(curves)
+        pieces.steering.append(steering)
     merged: dict[str, Any] = {
         "trials": tuple(trials.values()),
         "fits": tuple(fits),

@@ -12,9 +12,11 @@ from aadkit.audio.gain import GainSettings
 from aadkit.audio.offline import benefit, render_trial
 from aadkit.core.arguments import as_path
 from aadkit.core.errors import InputError
+from aadkit.core.pauses import pauses_in
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Study
 from aadkit.core.trial import GIVE_STREAMS, Trial
+from aadkit.frontend.speech.conversations import find_turns
 from aadkit.io.sound_output import write_sound
 from aadkit.io.spreadsheet import read_csv, write_csv
 from aadkit.pipeline.decoder import Decoder
@@ -47,6 +49,8 @@ def steer(
     *,
     boost: float = 9.0,
     ramp: float = 1.0,
+    gain_rule: Any = None,
+    constant_loudness: bool = True,
 ) -> pd.DataFrame:
     """Write what the listener would hear in each trial, beside the plain mixture.
 
@@ -60,13 +64,17 @@ def steer(
         The folder for the WAV files and ``steering.csv``.
     boost, ramp
         The largest gain in dB, and the seconds that it takes to reach.
+    gain_rule
+        A name such as ``"hold"``, or a ``GainRule``.
+    constant_loudness
+        Whether the scene is kept as loud as it was. If not, a raised talker makes it louder.
 
     Returns
     -------
     pandas.DataFrame
         These trials' rows of ``steering.csv``.
     """
-    settings = GainSettings.parse({"boost": boost, "ramp": ramp})
+    settings = GainSettings.of(boost, ramp, gain_rule, constant_loudness)
     fitted, study = as_decoder(decoder), as_study(trials)
     with claim_steering(as_path("out", out)) as output:
         return steer_into(fitted, study, output, settings)
@@ -89,7 +97,7 @@ def steer_into(
     output
         The folder, from ``claim_steering``.
     settings
-        The boost and the ramp.
+        Those of the gain control.
     """
     trials = [(entry.info.subject, entry.info.trial) for entry in study.entries]
     files = [sound_file_names(n, *trial) for n, trial in enumerate(trials, 1)]
@@ -114,7 +122,8 @@ def steer_into(
             )
             for name, wave in zip(own.values(), (plain, steered), strict=True):
                 write_sound(staging / name, wave, trial.stream_rate)
-            figures, seen = benefit(trial, times, gains), decoder.trained_on(trial)
+            pauses = pauses_in(find_turns(trial))
+            figures, seen = benefit(trial, pauses, times, gains), decoder.trained_on(trial)
             figures |= dict.fromkeys(_BENEFIT_COLUMNS if seen else (), math.nan)
             names = {"subject": trial.subject, "trial": trial.trial}
             rows.append({**names, **figures, **own, "trained_on": _TRAINED_ON[seen]})
@@ -174,7 +183,7 @@ def describe_benefit(table: pd.DataFrame) -> str:
 def _on_benefit(table: pd.DataFrame) -> str:
     seconds = table["labelled_seconds"].sum()
     if not seconds:
-        return "Attention is unknown in these trials, so the benefit cannot be measured."
+        return "Attention is unknown, or nobody competes, so the benefit cannot be measured."
     gain = (table["attended_gain_db"] * table["labelled_seconds"]).sum() / seconds
     labelled = table[table["labelled_seconds"] > 0]
     heard = (labelled["benefit_db"] * labelled["labelled_seconds"]).sum(skipna=False) / seconds

@@ -1,5 +1,6 @@
 """The base class of source separators, and what one reports of the acoustic scene."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aadkit.core.attention import Array
@@ -18,11 +19,21 @@ class Scene:
     separated
         Whether it separates at all. If not, each talker's output is an equal share of the
         microphones.
+    dead
+        The indices of any microphones that have fallen silent while the others hear sound.
     """
 
     directions: tuple[float, ...]
     separation: float
     separated: bool
+    dead: tuple[int, ...] = ()
+
+
+def on_dead_microphones(dead: Sequence[int]) -> str:
+    """Tell the user in a sentence that the microphones with these indices are dead."""
+    which = " and ".join(str(index + 1) for index in dead)
+    are = f"Microphones {which} are" if dead[1:] else f"Microphone {which} is"
+    return f"{are} silent, so the sound passes through. Check the cable and the battery."
 
 
 class Separator:

@@ -1,14 +1,14 @@
-"""Direction of arrival by GCC-PHAT, for each frame and from that for each talker.
+"""Direction of arrival by GCC-PHAT, for each frame.
 
 Speech is sparse, so one talker dominates most frames. The frame's interaural time difference (ITD)
 then names that talker, whatever the filters are doing. This solves the permutation problem, and
-keeps the outputs in their order.
+keeps the outputs in their order. A mixing desk pans by level alone, so where frames have no ITD
+they are placed by their level difference, on the same grid.
 """
 
 from collections import deque
 
 import numpy as np
-from scipy import signal
 
 from aadkit.core.attention import Array
 
@@ -17,12 +17,12 @@ ITD_GRID = np.arange(-40, 41) * _ITD_STEP  # seconds by which the right ear may 
 _BAND = (200.0, 5000.0)  # Hz
 _MIN_COHERENCE = 0.1  # of full agreement among the frequencies; noise gives half as much
 _FLOOR_FRAMES, _ABOVE_FLOOR = 40, 2.0
-_MIN_MOVE, _MIN_SPACING = 3, 4  # steps of LEADS, each about 2.3° straight ahead
-_MIN_FRAMES_PER_SOURCE = 2  # frames that make a talker
-_MIN_MOVED_FRAMES = 4  # frames that make a turn of the head
-_SMOOTHING = np.exp(
-    -0.5 * np.square((np.arange(len(ITD_GRID))[:, None] - np.arange(len(ITD_GRID))) / 1.5)
-)
+_STEPS = np.arange(len(ITD_GRID))
+SMOOTHING = np.exp(-0.5 * np.square((_STEPS[:, None] - _STEPS) / 1.5))
+_IN_PHASE = 0.2  # radians, about
+_MIN_PANNED = 0.15  # of a frame's magnitude, that must be panned to one place
+_HARD = 0.8  # of the way to one side
+_ITD_FRAMES, _FEW = 240, 0.05  # a room shows in more than this share of so many frames
 
 
 class GccPhat:
@@ -41,6 +41,7 @@ class GccPhat:
         steering = np.exp(2j * np.pi * ITD_GRID[:, None] * frequencies) * used / used.sum()
         parts = steering.astype(np.complex64).view(np.float32).reshape(len(ITD_GRID), bands, -1)
         self._steering, self._bands = parts.swapaxes(0, 1).copy(), bands
+        self._used, self._had_itd = used, deque[bool](maxlen=_ITD_FRAMES)
         self._powers: deque[Array] = deque(maxlen=_FLOOR_FRAMES)
 
     def __call__(self, spectrum: Array) -> Array | None:
@@ -57,48 +58,31 @@ class GccPhat:
         correlation: Array = (self._steering @ phases.view(np.float32).reshape(self._bands, -1, 1))[
             ..., 0
         ]
-        return correlation if correlation.sum(axis=0).max() > _MIN_COHERENCE else None
+        total, middle = correlation.sum(axis=0), len(ITD_GRID) // 2
+        if is_coherent := total.max() > _MIN_COHERENCE:
+            self._had_itd.append(abs(total.argmax() - middle) > 1)
+        if heard.any() and sum(self._had_itd) <= _FEW * len(self._had_itd):
+            by_level = self._by_level(spectrum, np.flatnonzero(self._used & heard))
+            place, share = by_level.sum(axis=0).argmax(), by_level.sum(axis=0).max()
+            # Of a talker who is panned hard, the other channel has nothing to cohere with.
+            if share > _MIN_PANNED and (is_coherent or abs(place - middle) > _HARD * middle):
+                return by_level
+        return correlation if is_coherent else None
 
+    def _by_level(self, spectrum: Array, bins: Array) -> Array:
+        """Return the (band, ITD) share of these bins' magnitude that is panned to each place.
 
-def source_itds(votes: Array, talkers: int) -> Array:
-    """Find the peaks in the histogram of (frame,) ``votes``, as indices into ``ITD_GRID``.
-
-    They run from left to right. There are fewer than ``talkers`` until each has been heard.
-    """
-    support = np.pad(_SMOOTHING[votes].sum(axis=0), 1)
-    peaks, _ = signal.find_peaks(
-        support, height=0.8 * _MIN_FRAMES_PER_SOURCE, distance=_MIN_SPACING
-    )
-    return np.sort(peaks[np.argsort(-support[peaks], kind="stable")[:talkers]] - 1)
-
-
-def nearest_source(votes: Array, found: Array) -> Array:
-    """Return, for each of the (frame,) ``votes``, which of the ``found`` ITDs is nearest."""
-    if not len(found):
-        return np.zeros(len(votes), int)
-    return np.asarray(np.abs(votes[:, None] - found).argmin(axis=1))
-
-
-def moved_at(correlations: Array, times: Array, found: Array) -> int | None:
-    """Detect that the head has turned or a talker has moved, and return the frame's number.
-
-    That is so once several frames agree on a new ITD while one of the known ITDs has gone silent.
-
-    Parameters
-    ----------
-    correlations : (frame, ITD)
-        What ``GccPhat`` gave, summed over the bands.
-    times : (frame,)
-        Each frame's number in the recording.
-    found : (talker,)
-        The known ITDs, as indices into ``ITD_GRID``.
-    """
-    votes, strengths = correlations.argmax(axis=1), correlations.max(axis=1)
-    distances = np.abs(votes[:, None] - found)
-    last_heard = np.where(distances <= 1, times[:, None], 0).max(axis=0).min()
-    outliers = (times > last_heard) & (distances.min(axis=1) >= _MIN_MOVE)
-    outliers &= strengths > 0.7 * np.median(strengths)
-    neighbours = np.count_nonzero(np.abs(votes[outliers, None] - votes[outliers]) <= 1, axis=1)
-    if np.count_nonzero(neighbours > 1) < _MIN_MOVED_FRAMES:
-        return None
-    return int(times[outliers][neighbours > 1].min())
+        The grid's ends stand for hard left and hard right. A bin counts as far as its two channels
+        are in phase, or as one of them is empty.
+        """
+        left, right = spectrum[:2, bins]
+        own = np.square(np.abs([left, right]))
+        power, steps = own.sum(axis=0) + 1e-30, len(ITD_GRID)
+        cross = 2 * right * left.conj() / power
+        angle = np.arctan2((own[1] - own[0]) / power, np.maximum(cross.real, 0))
+        error = np.square(cross.imag) + np.square(np.minimum(cross.real, 0))
+        weights = np.exp(-0.5 * error / _IN_PHASE**2) * np.sqrt(power) / np.sqrt(power).sum()
+        cells = bins // (spectrum.shape[1] // self._bands) * steps
+        cells += np.rint((angle / np.pi + 0.5) * (steps - 1)).astype(int)
+        counts = np.bincount(cells, weights, self._bands * steps).reshape(self._bands, steps)
+        return np.asarray(counts @ SMOOTHING)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from aadkit.audio.limiter import TalkerLimiter, sanitise
+from aadkit.audio.separation.base import on_dead_microphones
 from aadkit.audio.separation.guarded import GuardedSeparator, SeparatorFactory, choose_separator
 from aadkit.core import limits
 from aadkit.core.arguments import as_numbers, check_rate
@@ -44,6 +45,8 @@ class FileSeparator:
         The recording's (time, microphone) shape, and its sampling rate in Hz.
     talkers
         The number of talkers.
+    name
+        What a warning calls the recording.
     """
 
     def __init__(
@@ -53,7 +56,9 @@ class FileSeparator:
         shape: tuple[int, int],
         rate: float,
         talkers: int,
+        name: str = "",
     ) -> None:
+        self._name = name and f"{name}: "
         self._separation = GuardedSeparator(make, rate, shape[1], talkers)
         self._read, self._rate, self._talkers = read, rate, talkers
         self.samples, self._microphones = shape
@@ -69,6 +74,7 @@ class FileSeparator:
         The channels are checked on all of the sound, since it may begin with anything.
         """
         separation, products, done = self._separation, np.zeros((self._microphones,) * 2), 0
+        died: dict[int, float] = {}
         for n in with_progress(range(len(self._rows)), "Separating pieces of sound"):
             sound, before = sanitise(self._read(self._piece)), separation.separated
             yield sound, separation(sound)
@@ -76,7 +82,10 @@ class FileSeparator:
             done += len(sound)
             scene, mostly = separation.scene, separation.separated - before > len(sound) / 2
             self._rows[n] = done / self._rate, *scene.directions, scene.separation, mostly
+            died = dict.fromkeys(scene.dead, done / self._rate) | died
         _check_channels(products)
+        for microphone, time in died.items():
+            log.warning("%sAt %g s: %s", self._name, time, on_dead_microphones([microphone]))
 
     def packed(self) -> Iterator[Array]:
         """Yield the pieces as (time, column): the ears, the gated talkers, the talkers."""
@@ -137,7 +146,7 @@ def _check_channels(products: Array) -> None:
 def _of_file(make: SeparatorFactory, path: Path, file: Any, talkers: int) -> FileSeparator:
     shape = (file.frames, file.channels)
     return FileSeparator(
-        make, lambda n: read_samples(path, file, n), shape, file.samplerate, talkers
+        make, lambda n: read_samples(path, file, n), shape, file.samplerate, talkers, str(path)
     )
 
 

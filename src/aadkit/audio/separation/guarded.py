@@ -1,7 +1,9 @@
 """Choosing a separator, and running any safely, for files and live sound alike."""
 
 import inspect
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -12,6 +14,7 @@ from aadkit.audio.limiter import PeakFollower, TalkerLimiter, peak_level, saniti
 from aadkit.audio.separation import SEPARATORS
 from aadkit.audio.separation.base import Scene, Separator
 from aadkit.audio.separation.gate import NoiseGate
+from aadkit.audio.separation.microphones import MicrophoneMonitor
 from aadkit.core import limits
 from aadkit.core.arguments import as_numbers, refuse
 from aadkit.core.attention import Array
@@ -67,7 +70,9 @@ class GuardedSeparator:
     """Runs a separator so that it sees no NaN, and gives out nothing that could hurt.
 
     No talker leaves it with NaN, or much louder than the microphones just were. Talkers who add up
-    to the microphones still do after that.
+    to the microphones still do after that. While a microphone is dead, each talker is an equal
+    share of their sum, and the separator learns nothing, so it goes on as before when the fault
+    ends.
 
     Calling it filters and learns in turn, at fixed samples, so that the size of the chunks does not
     matter. Live, one thread calls ``filter`` and another ``learn``.
@@ -86,12 +91,14 @@ class GuardedSeparator:
         self._shape, self._adaptation_block = (talkers, 2), round(_ADAPTATION_BLOCK_SECONDS * rate)
         self._peak, self._limiter = PeakFollower(rate, release=20), TalkerLimiter(rate)
         self._waiting, self._gate = np.zeros((0, microphones)), NoiseGate(rate, talkers)
+        self._monitor, self._passing = MicrophoneMonitor(microphones), 0  # samples of the fade
         self.separated = 0  # samples so far that were not passed through
 
     @property
     def scene(self) -> Scene:
         """The scene as the separator last estimated it."""
-        return self.separator.scene
+        scene, dead = self.separator.scene, self._monitor.dead
+        return replace(scene, separation=math.nan, separated=False, dead=dead) if dead else scene
 
     def __call__(self, chunk: Array) -> Array:
         """Separate the next (time, microphone) sound into (time, talker, ear)."""
@@ -118,7 +125,17 @@ class GuardedSeparator:
                 f"The separator {type(self.separator).__name__} returned the shape {talkers.shape}."
                 f" Return (time, talker, ear), which here is {(len(chunk), *self._shape)}."
             )
-        return self._limiter(talkers, ceiling[:, None, None])
+        return self._limiter(self._passed_through(talkers), ceiling[:, None, None])
+
+    def _passed_through(self, talkers: Array) -> Array:
+        """Fade the (time, talker, ear) talkers to equal shares, or back, over one block."""
+        direction, fade = 1 if self._monitor.dead else -1, self._adaptation_block
+        if direction < 0 and not self._passing:
+            return talkers
+        steps = np.clip(self._passing + direction * np.arange(1, len(talkers) + 1), 0, fade)
+        self._passing, talkers = int(steps[-1]), sanitise(talkers)
+        shares = talkers.mean(axis=1, keepdims=True)
+        return np.asarray(talkers + (steps / fade)[:, None, None] * (shares - talkers))
 
     def learn(self, chunk: Array) -> None:
         """Adapt the separator to the next (time, microphone) sound, 50 ms at a time."""
@@ -128,4 +145,5 @@ class GuardedSeparator:
                 self._waiting[: self._adaptation_block],
                 self._waiting[self._adaptation_block :],
             )
-            self.separator.learn(block)
+            if self._monitor.trusts(block):
+                self.separator.learn(block)

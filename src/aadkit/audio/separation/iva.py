@@ -17,6 +17,7 @@ from aadkit.audio.separation import doa, matrices
 from aadkit.audio.separation.base import Scene, Separator
 from aadkit.audio.separation.causal_filters import nearest_causal
 from aadkit.audio.separation.memory import FrameMemory
+from aadkit.audio.separation.places import Places, nearest_talker
 from aadkit.core.attention import Array
 
 DELAY = 0.005  # seconds
@@ -48,7 +49,7 @@ class Iva(Separator):
         self._memory = FrameMemory(_FRAMES, microphones, _BANDS, self._bins)
         self._waiting = [np.zeros((hop, microphones))]
         self._time = self._new_frames = 0  # frames
-        self._itds = np.zeros(0, int)
+        self._places = Places(talkers)
         self._delay = int(DELAY * rate)
         self._share = np.tile(np.eye(2, microphones), (talkers, 1)) / talkers
         self._taps = np.zeros((2 * talkers, microphones, hop), np.float32)  # beside that share
@@ -69,11 +70,9 @@ class Iva(Separator):
         memory, self._time = self._memory, self._time + 1
         if (correlation := self._gcc_phat(spectrum)) is None:
             return
-        memory.add(self._time, spectrum, correlation, self._itds)
+        memory.add(self._time, spectrum, correlation, self._places.known)
         self._new_frames += 1
-        # Until all have been heard, a new place is more likely a new talker than a turn.
-        settled = len(self._itds) == self.talkers
-        if settled and (time := doa.moved_at(memory.correlations, memory.times, self._itds)):
+        if time := self._places.follow_move(memory.correlations, memory.times):
             memory.forget_before(time)
             self._new_frames = _FRAMES
         if self._new_frames >= max(_MIN_NEW_FRAMES, _UPDATE_FRACTION * memory.count):
@@ -82,12 +81,12 @@ class Iva(Separator):
 
     def _update(self) -> None:
         memory, was_separated = self._memory, self.scene.separated
-        self._itds = doa.source_itds(memory.votes, self.talkers)
+        self._places.update(memory.votes)
         directions, separation = np.full(self.talkers, np.nan), math.nan
-        if len(self._itds) == self.talkers:
-            directions = head.azimuth_of_itd(doa.ITD_GRID[self._itds])
+        if self._places.are_complete:
+            directions = head.azimuth_of_itd(doa.ITD_GRID[self._places.known])
             covariance = _mean_covariance(memory)
-            filters, separation = _fit_demixing(memory, covariance, self._itds)
+            filters, separation = _fit_demixing(memory, covariance, self._places.known)
         if separated := separation > _MIN_SEPARATION:
             wanted = filters[:, :2].reshape(*self._share.shape, -1) - self._share[..., None]
             self._taps = nearest_causal(wanted, covariance, self._taps, 2 * self._hop, self._delay)
@@ -122,7 +121,7 @@ def _fit_demixing(memory: FrameMemory, covariance: Array, itds: Array) -> tuple[
     for _ in range(_ITERATIONS):
         filters = _update_demixing(memory, covariance, powers)
         powers = _powers(memory, covariance, filters)
-    return filters, _separation(powers.sum(axis=0), doa.nearest_source(memory.votes, itds))
+    return filters, _separation(powers.sum(axis=0), nearest_talker(memory.votes, itds))
 
 
 def _powers(memory: FrameMemory, covariance: Array, filters: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aadkit.audio.separation import doa, matrices
+from aadkit.audio.separation import doa, matrices, places
 from aadkit.core.attention import Array
 
 _LOUDEST = 4.0  # times the median power
@@ -48,7 +48,7 @@ class FrameMemory:
         if self.count < len(self._times):
             slot, self.count = self.count, self.count + 1
         else:
-            talkers = doa.nearest_source(self.votes, itds)
+            talkers = places.nearest_talker(self.votes, itds)
             slot = int(
                 np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
             )

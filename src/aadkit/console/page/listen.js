@@ -21,7 +21,7 @@ function remarks({ doing, rig, decoder, microphones }) {
   if (rig?.dropouts) found.push(`The sound has had ${count(rig.dropouts, "dropout")}.`);
   if (rig?.silent) found.push("Nothing is heard: this runs silently.");
   if (doing?.kind !== "listening") return found;
-  if (microphones !== null) {
+  if (microphones !== null && !doing.dead_microphones.length) {
     const places = doing.directions.map((d) => `${Math.abs(d)}° ${d < 0 ? "left" : "right"}`);
     const waiting = "The talkers are not separated yet. Each must be heard, from a direction of their own.";
     found.push(doing.separated ? `The talkers are separated, at ${places.join(" and ")}.` : waiting);

@@ -2,7 +2,7 @@
 import { all, one, percent, say, set } from "dom";
 
 const SIDES = ["left", "right"];
-const SURE = 0.6; // below this, no talker is raised
+const SURE = 0.6; // below this, the default gain rule raises no talker
 const DOUBT = 0.15; // the probability of following nobody, from which nobody is called attended
 
 function headline({ doing, decoder, controls, rig }, howToStart) {
@@ -13,12 +13,17 @@ function headline({ doing, decoder, controls, rig }, howToStart) {
   if (doing?.kind === "block") return ["Calibrating", `Block ${doing.number} is under way.`];
   if (doing?.kind !== "listening") return ["Not listening", decoder ? howToStart : "There is no decoder yet: calibrate first."];
   if (rig.problem) return ["No signal", "The sound is left plain."];
+  if (doing.dead_microphones.length) return ["A microphone is silent", "The sound passes through. Check its cable and battery."];
   if (!doing.separated) return ["Waiting for two talkers", "The microphones pass through."];
   if (doing.valid === null) return ["Starting…", "Follow one of the two talkers."];
-  if (!doing.valid) return ["No usable EEG", "The sound is left plain."];
   const raised = doing.gains.findIndex((gain) => Math.round(gain));
   const plain = controls.steered ? "The sound is left plain." : "The sound is set to plain.";
   const effect = raised < 0 ? plain : `The ${SIDES[raised]} talker is turned up.`;
+  if (!doing.valid) return ["No usable EEG", effect];
+  if (doing.conversations.length === 1) {
+    if (doing.conversations[0].length === 1) return ["Only one talker speaks", plain];
+    return ["One conversation", `The two take turns, so neither is in the other's way. ${plain}`];
+  }
   if (decoder.guesses) return ["Only guessing", effect];
   if (doing.nobody) return ["Follows nobody", `The EEG matches neither talker. ${effect}`];
   if (doing.doubt > DOUBT) return ["Not sure", `The listener may have drifted off. ${effect}`];
@@ -38,7 +43,7 @@ function line(history) {
 export function showStage(stage, state, howToStart) {
   const doing = state.doing?.kind === "listening" ? state.doing : null;
   const [title, words, side = "none"] = headline(state, howToStart);
-  const decides = doing?.valid && doing.separated && !state.rig.problem;
+  const decides = doing?.valid && doing.separated && doing.conversations.length > 1 && !state.rig.problem;
   set(stage, { "data-side": side });
   say(one(".attending", stage), title);
   say(one(".sureness", stage), words);
@@ -46,8 +51,8 @@ export function showStage(stage, state, howToStart) {
     const chance = decides ? Math.min(0.99, Math.max(0.01, doing.probabilities[k])) : 0;
     say(one("strong", box), decides ? percent(chance) : "–");
     one(".meter div", box).style.width = `${100 * chance}%`;
-    const gain = decides ? Math.round(doing.gains[k]) : 0;
-    say(one(".gain", box), gain ? `${gain} dB louder` : "Not raised");
+    const gain = doing?.separated && !state.rig.problem ? Math.round(doing.gains[k]) : 0;
+    say(one(".gain", box), gain ? `Raised by ${gain} dB` : "Not raised");
   });
   set(one("path", stage), { d: line(doing?.history ?? []) });
 }

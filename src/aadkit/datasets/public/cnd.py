@@ -158,7 +158,7 @@ def _listener_entries(path: Path, files: Sequence[Path], options: CndOptions) ->
         log.warning("%s: %d empty trial(s) are left out.", path, present.count(False))
     listener = _Listener(path, options.modality, tuple(padding.tolist()), tuple(streams))
     # A label that never changes could be learned from the order of the streams alone.
-    constant = len({k for one in attention for k in one.talkers} - {UNKNOWN}) == 1
+    constant = len({k for one in attention for k in one.named}) == 1
     groups = zip(stimuli.per_trial("stimIdxs"), stimuli.conditions(), strict=True)
     entries: list[Entry] = []
     for k, (stimulus, condition) in enumerate(groups):
@@ -318,14 +318,13 @@ def _read(
             raise InputError(f"Trial {info.trial} has two equal streams. Name different talkers.")
         count = len(streams)
         streams = [streams[(k - rotation) % count] for k in range(count)]
-        talkers = tuple(k if k == UNKNOWN else (k + rotation) % count for k in attention.talkers)
         eeg = mat.columns(
             np.atleast_1d(mat.cells(neural["data"])[index])[listener.padding[index] :]
         )
         labels = _channels(neural.get("chanlocs")) or numbered_names(eeg.shape[1])
         eeg, channels = signals.scalp_channels(eeg, labels)
         details = {**channels, **asdict(info)}
-        attention = Attention(attention.onsets, talkers)
+        attention = attention.renumbered(lambda k: (k + rotation) % count)
         return Trial(
             eeg, mat.number(neural["fs"]), streams, sources[0][0].rate, attention, **details
         )

@@ -82,14 +82,14 @@ def chance_band(accuracy: Array, trials: pd.DataFrame) -> ChanceBand:
     accuracy : (trial, draw)
         The accuracy of single windows, with NaN where there is none.
     trials
-        A row for each trial, with its ``subject``, ``talkers``, ``cluster``, number of ``windows``,
+        A row for each trial, with its ``subject``, ``chance``, ``cluster``, number of ``windows``,
         and the ``share`` of those that a draw scored.
     """
     drawn = pd.DataFrame(accuracy, index=trials.index).dropna(how="all").dropna(how="all", axis=1)
     if drawn.empty:
-        return ChanceBand(math.nan, (1 / trials["talkers"]).mean(), 0.0, 1.0)
+        return ChanceBand(math.nan, trials["chance"].mean(), 0.0, 1.0)
     trials = trials.loc[drawn.index]
-    chance, means = (1 / trials["talkers"]).mean(), drawn.mean(axis=1)
+    chance, means = trials["chance"].mean(), drawn.mean(axis=1)
     margin = max(
         _cluster_robust_margin(means, trials.index),
         _cluster_robust_margin(means, trials["cluster"]),

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN
-from aadkit.evaluation.design import Design
+from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.pauses import speaking_at
+from aadkit.core.turns import as_one
+from aadkit.evaluation.design import Design, TrialEntry
 from aadkit.evaluation.measures import metrics
 
 
@@ -29,9 +31,11 @@ def baselines(design: Design) -> pd.DataFrame:
                 time = settings.times(trial.duration, trial.attention)
                 truth = trial.attention.dominant(time, settings.window)
                 first = next(iter(truth[truth != UNKNOWN]), 0)
+                members = trial.attention.members(time, settings.window, trial.talkers)
+                second = _next_talker(trial, members[truth == first][:1].any(axis=0), first, time)
                 for name, when in [("never switches", np.inf), ("switches by the clock", clock)]:
-                    decoded = (first + (time - settings.window / 2 >= when)) % trial.talkers
-                    values = np.eye(trial.talkers)[decoded]
+                    decoded = np.where(time - settings.window / 2 >= when, second, first)
+                    values = as_one(np.eye(trial.talkers)[decoded], members)
                     tallies[name][trial.subject] += [
                         metrics.tally(time, values, truth, settings.hop),
                         metrics.tally_in_time(time, values, trial.attention, settings.hop),
@@ -40,3 +44,9 @@ def baselines(design: Design) -> pd.DataFrame:
             means = pd.DataFrame(map(metrics.rates, listeners.values())).mean()
             rows.append({"baseline": f"first label, {name}", "protocol": protocol, **means})
     return pd.DataFrame(rows)
+
+
+def _next_talker(trial: TrialEntry, attended: Array, first: int, time: Array) -> int:
+    """Return the talker after ``first`` who ever speaks, and is not among the ``attended``."""
+    others = speaking_at(trial.pauses, time, trial.talkers).any(axis=0) & ~attended
+    return int(first + 1 + np.roll(others, -first - 1).argmax()) % trial.talkers

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage, stats
 
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import Array
 from aadkit.core.lazy import read_all
-from aadkit.core.ties import hits
+from aadkit.core.pauses import pauses_in, speaking_at
+from aadkit.core.ties import credit
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry
 from aadkit.evaluation.measures.bands import FAILED, chance_band
 from aadkit.evaluation.measures.metrics import window_accuracy
@@ -62,9 +63,17 @@ def safe_shifts(own: Array, other: Array, rate: float) -> Array:
     return np.flatnonzero(~ndimage.maximum_filter1d(lined_up, reach, mode="wrap"))
 
 
-def _accuracy(scorer: Scorer, eeg: Array, speech: Array, ends: Array, truth: Array) -> float:
-    scores = scorer.model.compare(eeg, speech, ends, scorer.settings.samples)
-    return float(hits(scores, truth).mean())
+def _accuracy(
+    scorer: Scorer, eeg: Array, speech: Array, speaking: Array, ends: Array, members: Array
+) -> float:
+    """Return the share of windows in which an attended talker leads among those who speak.
+
+    ``speaking`` is (time, talker) like the speech, and ``members`` has a row for each of the ends.
+    """
+    samples = scorer.settings.samples
+    scores = scorer.model.compare(eeg, speech, ends, samples)
+    shares = credit(np.where(speaking[ends - 1 - samples // 2], scores, np.nan))
+    return float(np.vecdot(shares, members).mean())
 
 
 def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
@@ -101,15 +110,20 @@ def draw_controls(
     for n in range(tested):
         signals = trials[n]
         times, ends = whole_windows(signals, settings)
-        truth = signals.attention.dominant(times, settings.window)
+        truth = signals.attention.members(
+            times, settings.window, talkers := signals.speech.shape[1]
+        )
         usable = np.flatnonzero(
-            (truth != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
+            truth.any(axis=1) & mostly_valid(signals.valid, ends, settings.samples)
         )
         usable = usable[:: max(1, round(settings.window / settings.hop))]
         if not len(usable):
             continue
         scored_shares[n] = min(1.0, budget / len(usable))
         envelopes, eeg, speech = _components(scorer, signals)
+        speaking = speaking_at(
+            pauses_in(signals.turns), np.arange(len(eeg)) / signals.rate, talkers
+        )
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
             rows = np.arange(len(eeg)) % len(their_eeg)
@@ -119,13 +133,15 @@ def draw_controls(
         own_shifts = safe_shifts(envelopes, envelopes, signals.rate)
         for draw in range(DRAWS):
             rows = np.sort(rng.permutation(usable)[:budget])
+            windows = ends[rows], truth[rows]
             other, shifts = others[draw % len(others)] if others else (eeg, own_shifts[:0])
             if len(shifts):
                 unrelated = np.roll(other, rng.choice(shifts), axis=0)
-                accuracy[n, 0, draw] = _accuracy(scorer, unrelated, speech, ends[rows], truth[rows])
+                accuracy[n, 0, draw] = _accuracy(scorer, unrelated, speech, speaking, *windows)
             if len(own_shifts):
-                shifted = np.roll(speech, rng.choice(own_shifts), axis=0)
-                accuracy[n, 1, draw] = _accuracy(scorer, eeg, shifted, ends[rows], truth[rows])
+                shift = rng.choice(own_shifts)
+                shifted = np.roll(speech, shift, axis=0), np.roll(speaking, shift, axis=0)
+                accuracy[n, 1, draw] = _accuracy(scorer, eeg, *shifted, *windows)
     return ControlDraws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), scored_shares)
 
 
@@ -160,7 +176,7 @@ def _trial_rows(
         labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()
         yield {
             "subject": trial.subject,
-            "talkers": trial.talkers,
+            "chance": trial.chance if fit.reads_speech else 1 / trial.talkers,
             "cluster": draws.recordings[n] if draws.recordings else " ".join(sorted(trial.streams)),
             "windows": max(1, labelled / max(fit.settings.window, fit.settings.hop)),
             "share": draws.shares[n] if draws.shares else 1.0,

@@ -122,7 +122,7 @@ def rates(tallies: Iterable[Mapping[str, float]]) -> dict[str, float]:
 
 def count_correct_windows(trials: Sequence[Evidence]) -> tuple[float, int]:
     """Count the windows in which the attended talker scores highest, and those with a label."""
-    right = sum(hits(e.scores, e.attended).sum() for e in trials)
+    right = sum(e.hits().sum() for e in trials)
     return float(right), int(sum(np.count_nonzero(e.attended != UNKNOWN) for e in trials))
 
 

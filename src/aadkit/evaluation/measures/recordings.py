@@ -56,7 +56,12 @@ class PermutedSpan:
 def spans(trial: TrialFacts) -> list[Span]:
     """Return the spans of a trial in which attention is known."""
     edges = np.clip([*trial.attention.onsets, np.inf], 0, trial.duration).tolist()
-    rows = zip(edges, edges[1:], trial.attention.talkers, strict=False)
+    rows = zip(
+        edges,
+        edges[1:],
+        trial.attention.at(np.array(trial.attention.onsets)).tolist(),
+        strict=False,
+    )
     return [Span(trial.key, *row) for row in rows if row[1] > row[0] and row[2] != UNKNOWN]
 
 

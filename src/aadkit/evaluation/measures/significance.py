@@ -2,7 +2,7 @@
 
 Neighbouring windows share a tracker's memory, and all of a trial's may share a lean to one talker,
 so a binomial test rejects far too often. This null distribution keeps each trial's decisions as
-they are, and shifts them circularly as a whole, both in time and over the talkers.
+they are, and shifts them circularly as a whole, both in time and over the talkers who speak.
 """
 
 import math
@@ -40,16 +40,39 @@ def hits_by_shift(decoded: Array, attended: Array, talkers: int) -> Array:
     return np.asarray(np.fft.ifft2(decisions * truth.conj()).real.round(), dtype=int)
 
 
+def _contested(attended: Array, speaking: Array) -> Array:
+    """Mark the windows in which the usual number of talkers compete, the attended one included."""
+    counts = speaking.sum(axis=1)
+    usable = (counts > 1) & (speaking[np.arange(len(counts)), attended] | (attended == UNKNOWN))
+    return np.asarray(usable & (counts == np.bincount(counts[usable], minlength=1).argmax()))
+
+
+def _lanes(speaking: Array) -> Array:
+    """Give a number from 0 to those who speak in each window, who are always as many.
+
+    A talker who begins takes the number of one who stops, so a lean to one conversation stays a
+    lean to one number. The result is (window, talker + 1), with −1 for the silent and at the end.
+    """
+    lanes = np.full((len(speaking), speaking.shape[1] + 1), UNKNOWN)
+    now = np.full(speaking.shape[1], UNKNOWN)
+    for row in np.flatnonzero(np.diff(speaking, axis=0, prepend=False).any(axis=1)):
+        now[~speaking[row]] = UNKNOWN
+        now[speaking[row] & (now == UNKNOWN)] = np.setdiff1d(range(speaking[row].sum()), now)
+        lanes[row:, :-1] = now
+    return lanes
+
+
 def circular_shift_test(
-    trials: Iterable[Sequence[tuple[Array, Array]]], mutual: bool
+    trials: Iterable[Sequence[tuple[Array, Array, Array]]], mutual: bool
 ) -> dict[str, float]:
     """Test a listener's accuracy against the exact null distribution of circular shifts.
 
     Parameters
     ----------
     trials
-        The (window, talker) probabilities and (window,) labels of each independent trial, in each
-        of its repeats. Those are shifted together, so that repeating adds no evidence.
+        The (window, talker) probabilities, (window,) labels and (window, talker) mask of those who
+        speak, for each independent trial in each of its repeats. Those are shifted together, so
+        that repeating adds no evidence.
     mutual
         Whether the listener's trials trained each other's models, which widens the null.
 
@@ -59,13 +82,20 @@ def circular_shift_test(
         The null's mean accuracy ``chance``, the accuracy ``chance_high`` that the listener must
         pass, and the one-sided ``p``. All are NaN without labels.
     """
-    counts, windows, tied = [], 0, 0.0
+    counts, windows, fixed = [], 0, 0.0
     for repeats in trials:
         each = []
-        for values, attended in repeats:
-            each.append(hits_by_shift(decoded := leaders(values), attended, values.shape[1]))
+        for values, attended, speaking in repeats:
+            tested, decoded = _contested(attended, speaking), leaders(values)
+            lanes, rows = _lanes(speaking[tested]), np.arange(np.count_nonzero(tested))
+            chosen, true = (lanes[rows, talker[tested]] for talker in (decoded, attended))
+            found = (
+                hits_by_shift(chosen, true, lanes.max() + 1) if len(rows) else np.zeros((1, 1), int)
+            )
+            each.append(found)
             windows += int(np.count_nonzero(attended != UNKNOWN))
-            tied += hits(values, attended)[decoded == UNKNOWN].sum()
+            # What no shift could change counts for the null as it did for the decoder.
+            fixed += hits(values, attended)[(decoded == UNKNOWN) | ~tested].sum()
         counts.append(np.sum(each, axis=0))
     if not windows:
         return dict.fromkeys(("chance", "chance_high", "p"), math.nan)
@@ -74,8 +104,8 @@ def circular_shift_test(
     outcomes = mean + (np.arange(len(null)) - mean) * (_SD_INFLATION if mutual else 1)
     upper_tail = np.cumsum(null[::-1])[::-1]
     return {
-        "chance": (mean + tied) / windows,
-        "chance_high": min(1.0, (outcomes[upper_tail > ALPHA][-1] + tied) / windows),
+        "chance": (mean + fixed) / windows,
+        "chance_high": min(1.0, (outcomes[upper_tail > ALPHA][-1] + fixed) / windows),
         "p": min(1.0, null[outcomes > right - 1e-6].sum()),
     }
 

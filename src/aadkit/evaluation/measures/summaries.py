@@ -14,42 +14,88 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN, Array, Attention
+from aadkit.core.attention import UNKNOWN, Array, Attention, membership
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
+from aadkit.core.pauses import speaking_at
 from aadkit.core.study import table_of
 from aadkit.core.ties import hits
+from aadkit.core.turns import as_one, has_turn
 from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import ALPHA, circular_shift_test
 from aadkit.evaluation.measures.statistics import confidence_interval
 from aadkit.io.manifest import is_read
-from aadkit.io.tables import read_numbers
+from aadkit.io.tables import attended_label, read_numbers
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
 METHOD_COLUMNS = [column.name for column in fields(MethodRow)]
+EXTRAS = ("nobody", "delay", "delay_error", "gate", "switch_probability")  # of built-in trackers
 _RESERVED = re.compile(
-    r"time|decoded|(p|score)_\d+|method|model|objective|window|tracker|fold|repeat|minutes|valid|"
-    r"lookahead|nobody|delay|delay_error|gate|switch_probability"
+    r"time|decoded|(p|score|group)_\d+|method|model|objective|window|tracker|fold|repeat|minutes|valid|"
+    f"lookahead|{'|'.join(EXTRAS)}"
 )
 Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
 
 def decision_table(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
     """Run a tracker on one trial, and return its decisions with the column ``attended``."""
-    attended = pd.Series(evidence.attended + 1, dtype="Int64").replace(0, pd.NA)
-    return decide(tracker, evidence).to_frame().assign(attended=attended)
+    return decide(tracker, evidence).to_frame().assign(attended=evidence.labels())
+
+
+def with_labels(windows: pd.DataFrame) -> pd.DataFrame:
+    """Give the column ``attended`` one type: numbers, or text if any label is such as ``1+3``."""
+    codes, names = pd.factorize(windows["attended"])
+    texts = pd.Series([str(name) or None for name in names], dtype=object)
+    typed = texts if texts.str.contains("+", regex=False).any() else texts.astype("Int64")
+    return windows.assign(attended=typed.reindex(codes).array)
+
+
+def members(windows: pd.DataFrame) -> Array:
+    """Return the column ``attended`` as (window, talker), true for each talker that it names."""
+    codes, names = pd.factorize(windows["attended"])
+    talkers = windows.filter(regex=r"^p_\d+$").shape[1]
+    named = [attended_label(str(name), talkers) for name in names]
+    return np.asarray(membership([*named, UNKNOWN], talkers)[codes])
 
 
 def labels(windows: pd.DataFrame) -> Array:
-    """Return the column ``attended`` as (window,) indices from 0, with −1 where it is empty."""
-    return np.asarray(windows["attended"].fillna(0) - 1, dtype=int)
+    """Return the column ``attended`` as (window,) indices from 0, with −1 where it is empty.
+
+    A conversation has the index of its first talker, as in ``probabilities``.
+    """
+    named = members(windows)
+    return np.where(named.any(axis=1), named.argmax(axis=1), UNKNOWN)
 
 
 def probabilities(windows: pd.DataFrame) -> Array:
-    """Return the (window, talker) probabilities, with 0 for talkers that a trial lacks."""
-    return np.asarray(windows.filter(regex=r"^p_\d+$").fillna(0), dtype=float)
+    """Return the (window, talker) probabilities, to be compared with the ``labels``.
+
+    They are 0 for talkers that a trial lacks. A labelled conversation counts as its first talker.
+    """
+    return as_one(by_talker(windows, "p", 0), members(windows))
+
+
+def by_talker(windows: pd.DataFrame, name: str, lacking: float = math.nan) -> Array:
+    """Return the columns ``name_1``, ``name_2`` and so on as (window, talker)."""
+    return np.asarray(windows.filter(regex=rf"^{name}_\d+$").fillna(lacking), dtype=float)
+
+
+def found_groups(windows: pd.DataFrame) -> Array | None:
+    """Return the groups as ``Decisions`` holds them, or None if no conversations were sought."""
+    if "group_1" not in windows or windows["group_1"].isna().all():
+        return None
+    return np.asarray(by_talker(windows, "group", 0).astype(int) - 1)
+
+
+def _contending(windows: pd.DataFrame) -> Array:
+    """Return the scores as ``Evidence.contending`` does, to be compared with the ``labels``."""
+    scores, found = by_talker(windows, "score"), found_groups(windows)
+    if not scores.size:
+        return scores
+    scores = scores if found is None else np.where(has_turn(found), scores, np.nan)
+    return as_one(scores, members(windows), np.nan)
 
 
 def correctness(windows: pd.DataFrame) -> pd.Series:
@@ -80,7 +126,7 @@ def score(
         tallies.append(metrics.tally(time[rows], values[rows], attended[rows], hop))
         if truth:
             tallies.append(metrics.tally_in_time(time[rows], values[rows], truth[name], hop))
-    scores = np.asarray(windows.filter(regex=r"^score_\d+$"), dtype=float)
+    scores = _contending(windows)
     scored = (attended != UNKNOWN) & ~np.isnan(scores).all(axis=1)
     single = hits(scores[scored], attended[scored]).mean() if scored.any() else math.nan
     calibration = metrics.calibration(values, attended)
@@ -88,14 +134,14 @@ def score(
     return metrics.rates(tallies) | {"window_accuracy": single} | calibration
 
 
-def _repeats(windows: pd.DataFrame) -> pd.Series:
+def repeat_numbers(windows: pd.DataFrame) -> pd.Series:
     """Return which repeat each window belongs to, from 1."""
     return windows.reindex(columns=["repeat"])["repeat"].fillna(1).astype(int)
 
 
 def first_repeat(windows: pd.DataFrame) -> pd.DataFrame:
     """Keep one decision for each method and window."""
-    return windows[_repeats(windows) == 1]
+    return windows[repeat_numbers(windows) == 1]
 
 
 def by_listener(
@@ -103,7 +149,9 @@ def by_listener(
 ) -> pd.DataFrame:
     """Return a row of metrics for each method and listener, as a mean over any repeats."""
     about = methods.set_index("method")[["hop", "probabilistic"]].to_dict("index")
-    groups = windows.groupby(["method", "subject", _repeats(windows)], sort=False, observed=True)
+    groups = windows.groupby(
+        ["method", "subject", repeat_numbers(windows)], sort=False, observed=True
+    )
     runs = pd.DataFrame(
         {"method": method, "subject": subject, **score(rows, **about[method], truth=truth)}
         for (method, subject, _), rows in groups
@@ -147,7 +195,7 @@ def match_scores(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -
     firsts = methods.drop_duplicates("fit").set_index("method")["fit"]
     rows = windows[windows["valid"] == 1].assign(fit=windows["method"].map(firsts))
     rows = rows.dropna(subset=["attended", "fit"])
-    scores = np.asarray(rows.filter(regex=r"^score_\d+$"), dtype=float)
+    scores = by_talker(rows, "score")
     match = scores[np.arange(len(rows)), labels(rows)]
     others = (scores.sum(axis=1) - match) / (scores.shape[1] - 1)
     both = rows[["fit", "subject"]].assign(mismatch=others, match=match)
@@ -169,23 +217,30 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
 
 def _independent_units(
     windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
-) -> Iterator[list[tuple[Array, Array]]]:
-    """Yield each repeat's probabilities and labels, for each trial whose EEG is its own.
+) -> Iterator[list[tuple[Array, Array, Array]]]:
+    """Yield each repeat's probabilities, labels and who speaks, for each trial of its own EEG.
 
     A model of the EEG alone leans one way through a whole stretch of a recording, so there the
     stretch is the unit.
     """
     values, attended = probabilities(windows), labels(windows)
+    heard, middles = np.zeros(values.shape), windows["time"] - windows["window"] / 2
     units: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    groups = windows.groupby(["subject", "trial", _repeats(windows)], observed=True)
+    groups = windows.groupby(["subject", "trial", repeat_numbers(windows)], observed=True)
     for (subject, name, repeat), rows in groups.indices.items():
         if not (trial := trials[subject, name]).overlaps:
+            heard[rows, : trial.talkers] = speaking_at(
+                trial.pauses, middles.to_numpy()[rows], trial.talkers
+            )
             unit = trial.trial if reads_speech else trial.stretch or trial.trial
             units[unit, trial.talkers][repeat] += rows.tolist()
+    speaking = as_one(heard, members(windows)) > 0
     for (_, talkers), repeats in units.items():
         whole = max(map(len, repeats.values()))  # a repeat in which a fold failed has less
         yield [
-            (values[own, :talkers], attended[own]) for own in repeats.values() if len(own) == whole
+            (values[own, :talkers], attended[own], speaking[own, :talkers])
+            for own in repeats.values()
+            if len(own) == whole
         ]
 
 
@@ -281,7 +336,7 @@ def join_windows(
     """
     order = {name: place for place, name in enumerate(methods)}
     filled = sorted((f for f in frames if len(f)), key=lambda f: order[f["method"].iloc[0]])
-    table = with_trial_columns(pd.concat(filled, ignore_index=True), trials)
+    table = with_trial_columns(with_labels(pd.concat(filled, ignore_index=True)), trials)
     chances = list(table.filter(regex=r"^p_\d+$"))
     first = ["subject", "trial", "time", "decoded", *chances, *IDENTITY, "fold", "attended"]
     return table[first + [column for column in table if column not in first]]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from aadkit.audio.gain_rules import GainRule
 from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.evidence import Evidence
 from aadkit.evaluation.design import Design, MethodRow
@@ -55,6 +56,10 @@ class Scored(NamedTuple):
         The pieces of the table of windows.
     tradeoff
         The table of accuracy against delay.
+    gain_rules
+        Any gain rules to judge besides the built-in ones.
+    steered
+        Earlier runs' tables of steering, whose further rules are not at hand to be run again.
     """
 
     folder: Path
@@ -62,6 +67,8 @@ class Scored(NamedTuple):
     methods: Sequence[MethodRow]
     frames: Sequence[pd.DataFrame]
     tradeoff: pd.DataFrame
+    gain_rules: Sequence[GainRule] = ()
+    steered: Sequence[pd.DataFrame] = ()
 
 
 def track_fold(
@@ -104,6 +111,7 @@ def track_fold(
 
 
 def _counts(values: Array, evidence: Evidence, truth: Attention) -> dict[str, float]:
+    values = evidence.as_one(values)
     counts = metrics.tally(evidence.time, values, evidence.attended, evidence.hop)
     return counts | metrics.tally_in_time(evidence.time, values, truth, evidence.hop)
 

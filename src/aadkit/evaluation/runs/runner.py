@@ -8,6 +8,7 @@ from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from aadkit.audio.gain_rules import GainRule
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.mismatch import mismatched
 from aadkit.core.progress import log
@@ -54,6 +55,7 @@ def run_study(
     workers: Workers,
     test: Study | None = None,
     config: Config | None = None,
+    gain_rules: Sequence[GainRule] = (),
 ) -> Scored:
     """Do every run that has no record yet, and run the trackers.
 
@@ -69,6 +71,8 @@ def run_study(
         A separate test set, if the experiments were planned for one.
     config
         The settings that hold for the whole study: ``mismatch``, ``compare`` and ``adjust``.
+    gain_rules
+        Any gain rules to judge besides the built-in ones.
     """
     check_plan(experiments)
     config = config or Config()
@@ -102,6 +106,7 @@ def run_study(
         methods=methods,
         frames=[part.windows for part in tracked],
         tradeoff=tradeoff([part.sweep for part in tracked]),
+        gain_rules=gain_rules,
     )
 
 

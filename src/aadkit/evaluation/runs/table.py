@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.study import table_of
 from aadkit.core.version import __version__
@@ -205,7 +204,7 @@ class RunTable:
 
 def _check_confounding(model: str, train: Sequence[TrialFacts], test: Sequence[TrialFacts]) -> None:
     """Refuse a study in which the talker cannot be told from the recording."""
-    talkers = {talker for trial in train for talker in trial.attention.talkers} - {UNKNOWN}
+    talkers = {talker for trial in train for talker in trial.attention.named}
     if len(talkers) == 1:
         raise InputError(
             f"Model {model} reads the EEG alone, so it must be tested on recordings and "

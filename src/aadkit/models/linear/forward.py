@@ -113,7 +113,7 @@ class ForwardModel(LinearModel):
     norm: Norm = _USUAL_POWER
     reach: int | None = None
     scatter: float = 0.0
-    adapts = True
+    adapts = scores_add = True
 
     @property
     def context(self) -> int:

@@ -118,7 +118,7 @@ class WindowStore:
             ends = np.arange(settings.samples, len(signals.eeg) + 1)
             times = ends / signals.rate
         valid = mostly_valid(signals.valid, ends, settings.samples)
-        labels = np.where(valid, signals.attention.dominant(times, settings.window), UNKNOWN)
+        labels = np.where(valid, signals.attended(times, settings.window), UNKNOWN)
         if self._every_sample:  # they form no sequence, so only the labelled ones are needed
             ends, valid, labels = (series[labels != UNKNOWN] for series in (ends, valid, labels))
         eeg, speech = read_all(signals.eeg), read_all(signals.speech)

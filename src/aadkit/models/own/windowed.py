@@ -85,7 +85,7 @@ class WindowCutter:
         parts, labels, size = [], [], 0
         for signals in trials:
             times, ends = whole_windows(signals, settings)
-            attended = signals.attention.dominant(times, settings.window)
+            attended = signals.attended(times, settings.window)
             kept = mostly_valid(signals.valid, ends, settings.samples)
             if (kept := kept & (attended != UNKNOWN)).any():
                 parts.append(self(read_all(signals.eeg), read_all(signals.speech), ends[kept]))

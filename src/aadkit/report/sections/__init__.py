@@ -9,7 +9,7 @@ from aadkit.evaluation.measures.tracking import Scored
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import in_style
 from aadkit.report.columns import Shown
-from aadkit.report.sections import contrasts, curves, designs, insides, overview
+from aadkit.report.sections import contrasts, curves, designs, insides, overview, steering
 from aadkit.report.sections.base import Chart, Table, Tables
 
 SECTIONS = (
@@ -24,6 +24,7 @@ SECTIONS = (
     designs.SEARCH,
     contrasts.DIFFERENCES,
     curves.DELAY,
+    steering.STEERING,
     curves.WINDOW_LENGTH,
     contrasts.CONDITIONS,
     curves.ELECTRODES,

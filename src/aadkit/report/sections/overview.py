@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from aadkit.evaluation.measures import summaries
+from aadkit.evaluation.measures import steering, summaries
 from aadkit.evaluation.measures.baselines import baselines
 from aadkit.evaluation.measures.controls import control_table
 from aadkit.evaluation.measures.findings import findings
@@ -39,6 +39,11 @@ def is_labelled(results: Results) -> bool:
 def _windows(tables: Tables) -> pd.DataFrame:
     names = list(tables.methods["method"])
     return summaries.join_windows(tables.scored.frames, names, tables.design.trials)
+
+
+def _listeners(tables: Tables) -> pd.DataFrame:
+    tested = summaries.with_chance(tables["windows"], tables.methods, tables.design)
+    return steering.with_default_rule(tested, tables["steering_listeners"])
 
 
 def _summary(tables: Tables) -> pd.DataFrame:
@@ -81,6 +86,10 @@ def _on_accuracy(results: Results) -> list[str]:
         f"Accuracy is the share of labelled windows in which the {task} was chosen, with a tie "
         "counted as a guess. It was pooled within each listener, and then averaged over listeners."
     ]
+    if any(trial.attention.has_conversations for trial in results.design.tested):
+        said.append("Where a conversation was attended, choosing any of its talkers was right.")
+    if any(trial.pauses for trial in results.design.tested):
+        said.append("Chance is the accuracy of guessing among the talkers who spoke.")
     if has_switches(results):
         said.append(
             "A window was labelled by the talker who was attended for most of it. The switch delay "
@@ -99,8 +108,8 @@ def _on_control_method(results: Results) -> list[str]:
 def _on_chance(results: Results) -> list[str]:
     said = (
         "Each listener's accuracy was tested against a null distribution in which each trial's "
-        "decisions were shifted circularly in time and over the talkers (one-sided, p ≤ 0.05, not "
-        "corrected for the number of listeners)."
+        "decisions were shifted circularly in time and over the talkers who spoke (one-sided, "
+        "p ≤ 0.05, not corrected for the number of listeners)."
     )
     return [said] if is_testable(listener_rows(results)).any() else []
 
@@ -195,7 +204,7 @@ CONTROLS = Section(
 LISTENERS = Section(
     "listeners",
     "Listeners",
-    computes={"listeners": lambda t: summaries.with_chance(t["windows"], t.methods, t.design)},
+    computes={"listeners": _listeners},
     content=[
         Chart(
             "listeners",

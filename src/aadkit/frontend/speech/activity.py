@@ -1,0 +1,136 @@
+"""Voice activity detection (VAD) by minimum statistics, for talkers who may leak into each other.
+
+No threshold depends on a stream's scale. Where it cannot tell, it errs toward speech, since a
+talker who counts as speaking is only treated as if there were no detector.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from aadkit.core.attention import Array
+from aadkit.frontend.speech.gammatone import EXPONENT
+from aadkit.frontend.stage import Stage
+
+_FRAME_RATE = 8.0  # Hz; syllables still show, and steady noise hardly varies
+_FLOOR_SECONDS, _PEAK_SECONDS, _LEAK_SECONDS = 5.0, 10.0, 20.0
+_CLICK_SECONDS = 0.25  # a sound as brief as this sets no peak
+_ABOVE_FLOOR = 0.25  # of the floor; about 3 dB
+_OF_RANGE = 0.1  # of the way from the floor to the peak; about 33 dB below a clean peak
+_ABOVE_LEAK = 1.5  # times the level that leakage explains; about 6 dB
+_HANGOVER_SECONDS = 0.375
+_LOUDEST = 1e15  # so that no ratio of levels overflows
+
+
+class SlidingExtreme:
+    """The least or the greatest of the last ``count`` rows, for a signal that comes in chunks."""
+
+    def __init__(self, count: int, greatest: bool = False) -> None:
+        self._count = max(1, count)
+        self._past: Array | None = None
+        self._filter = ndimage.maximum_filter1d if greatest else ndimage.minimum_filter1d
+
+    def __call__(self, chunk: Array) -> Array:
+        """Return the extreme up to each of the next (time, ...) rows."""
+        rows = chunk if self._past is None else np.concatenate([self._past, chunk])
+        self._past = rows[-self._count :]
+        found = self._filter(rows, self._count, 0, mode="nearest", origin=(self._count - 1) // 2)
+        return np.asarray(found[len(rows) - len(chunk) :])
+
+
+class FrameLevels(Stage):
+    """Reduces (time, talker, column) streams to one level for each talker in each frame.
+
+    For audio that is the compressed amplitude, as in an envelope. For features it is their mean.
+    """
+
+    lookahead, takes_batches = 0.0, True
+
+    def __init__(self, rate: float, audio: bool) -> None:
+        self._step, self._audio = max(1, round(rate / _FRAME_RATE)), audio
+        self.rate, self.rate_out = rate, rate / self._step
+        self._waiting: Array | None = None
+
+    def __call__(self, chunk: Array) -> Array:
+        samples = chunk.swapaxes(0, 1)
+        if self._waiting is not None:
+            samples = np.concatenate([self._waiting, samples], axis=1)
+        talkers, rows, columns = samples.shape
+        count = rows // self._step
+        self._waiting = samples[:, count * self._step :].copy()
+        frames = np.array(samples[:, : count * self._step], float, order="C")
+        frames = frames.reshape(talkers, count, self._step * columns)
+        frames[~(np.abs(frames) < _LOUDEST)] = 0
+        levels = frames.std(axis=2) ** EXPONENT if self._audio else frames.mean(axis=2)
+        return np.asarray(levels.T[:, :, None])
+
+    def columns(self, given: int) -> int:
+        return 1
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "stage": "frame levels",
+            "rule": "For each talker, cut the stream into frames of step samples, with 0 for any "
+            "that is missing or beyond loudest. A frame's level is its standard deviation to the "
+            "exponent if audio, and else the mean of all its values.",
+            "step": self._step,
+            "audio": self._audio,
+            "exponent": EXPONENT,
+            "loudest": _LOUDEST,
+        }
+
+
+class VoiceActivity(Stage):
+    """Maps (frame, talker, 1) levels to 1 where a talker speaks, and otherwise 0.
+
+    A talker speaks where their level is clear of two things. One is their noise floor, the least
+    level of the last seconds. The other is leakage, as a separator leaves it: the least recent
+    ratio of their level to another talker's tells how much of that talker their stream holds.
+    """
+
+    lookahead, takes_batches = 0.0, True
+
+    def __init__(self, rate: float) -> None:
+        super().__init__(rate)
+        self._floor = SlidingExtreme(self._frames(_FLOOR_SECONDS))
+        self._lasting = SlidingExtreme(self._frames(_CLICK_SECONDS) + 1)
+        self._peak = SlidingExtreme(self._frames(_PEAK_SECONDS), greatest=True)
+        self._leak = SlidingExtreme(self._frames(_LEAK_SECONDS))
+        self._hangover = SlidingExtreme(self._frames(_HANGOVER_SECONDS) + 1, greatest=True)
+
+    def _frames(self, seconds: float) -> int:
+        return round(seconds * self.rate)
+
+    def __call__(self, chunk: Array) -> Array:
+        if not len(chunk):
+            return chunk
+        floor, peak = self._floor(chunk), self._peak(self._lasting(chunk))
+        margin = np.maximum(_ABOVE_FLOOR * np.abs(floor), _OF_RANGE * (peak - floor))
+        own = chunk - np.minimum(floor, 0)  # a standardised envelope goes negative
+        others = own.swapaxes(1, 2) * (1 - np.eye(own.shape[1]))
+        ratios = np.divide(own, others, np.full(others.shape, math.inf), where=others > 0)
+        shares = self._leak(np.minimum(ratios, _LOUDEST))
+        leakage = (shares * others).max(axis=2, keepdims=True)
+        speech = (chunk - floor > margin) & (own > _ABOVE_LEAK * leakage)
+        return self._hangover(speech.astype(float))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "stage": "voice activity",
+            "rule": "For each talker's level x, floor is the least of the last floor_frames, and "
+            "peak the greatest, over the last peak_frames, of the least of lasting_frames. With "
+            "y = x - min(floor, 0), leakage is the greatest, over the other talkers j, of y_j "
+            "times the least y / y_j in the last leak_frames where y_j > 0. A frame has speech if "
+            "x - floor > max(above_floor * |floor|, of_range * (peak - floor)) and y > above_leak "
+            "* leakage. The talker speaks if any of the last hangover_frames has speech.",
+            "floor_frames": self._frames(_FLOOR_SECONDS),
+            "peak_frames": self._frames(_PEAK_SECONDS),
+            "lasting_frames": self._frames(_CLICK_SECONDS) + 1,
+            "leak_frames": self._frames(_LEAK_SECONDS),
+            "hangover_frames": self._frames(_HANGOVER_SECONDS) + 1,
+            "above_floor": _ABOVE_FLOOR,
+            "of_range": _OF_RANGE,
+            "above_leak": _ABOVE_LEAK,
+        }
