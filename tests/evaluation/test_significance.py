@@ -29,7 +29,8 @@ def test_the_null_equals_an_enumeration_of_every_move():
     totals = np.array([sum(choice) for choice in product(*each)])
     known = sum(np.sum(truth >= 0) for _, truth, _ in trials)
     found = circular_shift_test(
-        [[(np.eye(k)[said], truth, np.ones((len(said), k), bool))] for said, truth, k in trials], mutual=False
+        [[(np.eye(k)[said], truth, np.ones((len(said), k), bool))] for said, truth, k in trials],
+        mutual=False,
     )
     assert found["p"] == pytest.approx(np.mean(totals >= totals[0]))
     assert found["chance"] == pytest.approx(totals.mean() / known)
@@ -45,7 +46,9 @@ def test_decisions_with_a_long_memory_are_rejected_at_the_stated_rate():
         truth = (
             rng.integers(2, size=(10, 1)) + (np.arange(40) > rng.integers(60, size=(10, 1)))
         ) % 2
-        found = circular_shift_test([[(np.eye(2)[a], b, both)] for a, b in zip(said, truth, strict=True)], False)
+        found = circular_shift_test(
+            [[(np.eye(2)[a], b, both)] for a, b in zip(said, truth, strict=True)], False
+        )
         assert (found["p"] <= 0.05) == (np.mean(said == truth) > found["chance_high"] + 1e-9)
         ours.append(found["p"] <= 0.05)
         binomial.append(stats.binom.sf(np.sum(said == truth) - 1, 400, 0.5) <= 0.05)

@@ -1,7 +1,5 @@
 """Notices tell of a change once it has lasted."""
 
-from types import SimpleNamespace
-
 from aadkit import Scene
 from aadkit.live.notices import Notices
 

@@ -15,6 +15,7 @@ ABSENT = -1
 # What a talker who is absent, or who does not have the turn, keeps of a probability. It is not 0,
 # so that a label which names them costs a finite log loss.
 WITHOUT_TURN = 1e-3
+ECHO_SECONDS = 0.375  # for which the EEG still answers to speech that has ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +39,26 @@ class Turns:
     groups: Array
     first: int = 0
 
-    def in_windows(self, times: Array, window: float) -> tuple[Array, Array]:
+    def in_windows(
+        self, times: Array, window: float, echo: float = ECHO_SECONDS
+    ) -> tuple[Array, Array]:
         """Describe the windows that end at these (window,) seconds, by the frames that have ended.
 
         Returns
         -------
         speaking : (window, talker)
-            The share of each window in which each talker speaks. Before the first frame all do.
+            The share of each window in which each talker speaks, or has spoken within
+            the last ``echo`` seconds. Before the first frame all do.
         groups : (window, talker)
             The conversations at its end.
         """
         talkers, length = self.speaking.shape[1], max(1, round(window * self.rate))
         ends = np.minimum(sample_count(times, self.rate) - self.first, len(self.speaking)) + 1
         starts = np.maximum(ends - length, ends > 1)
-        so_far = np.vstack([np.zeros(talkers), np.ones(talkers), self.speaking]).cumsum(axis=0)
+        heard = self.speaking.copy()
+        for lag in range(1, round(echo * self.rate) + 1):
+            heard[lag:] |= self.speaking[:-lag]
+        so_far = np.vstack([np.zeros(talkers), np.ones(talkers), heard]).cumsum(axis=0)
         speaking = (so_far[ends] - so_far[starts]) / (ends - starts)[:, None]
         return speaking, np.vstack([np.arange(talkers, dtype=np.int8), self.groups])[ends - 1]
 

@@ -69,7 +69,7 @@ class Signals:
         if not (self.turns and self.attention.has_conversations):
             return firsts
         members = self.attention.members(times, window, self.speech.shape[1])
-        speaking = np.where(members, self.turns.in_windows(times, window)[0], np.nan)
+        speaking = np.where(members, self.turns.in_windows(times, window, echo=0)[0], np.nan)
         return np.where(members.sum(axis=1) > 1, leaders(speaking), firsts)
 
 

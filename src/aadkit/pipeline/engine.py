@@ -18,7 +18,7 @@ from aadkit.core.channels import Position
 from aadkit.core.evidence import Decisions, Evidence
 from aadkit.core.lazy import Signal
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.core.turns import Turns
+from aadkit.core.turns import ECHO_SECONDS, Turns
 from aadkit.frontend.inputs import Inputs
 from aadkit.frontend.signals import Signals
 from aadkit.frontend.speech.conversations import turns_chain, turns_of
@@ -176,7 +176,9 @@ class _TurnBuffer(_FeatureBuffer):
 
     def pass_to(self, time: float) -> None:
         """Forget the frames that no window after ``time`` seconds needs."""
-        unneeded = math.floor((time - self._window) * self._chain.stages[-1].rate_out) - 2
+        unneeded = (
+            math.floor((time - self._window - ECHO_SECONDS) * self._chain.stages[-1].rate_out) - 3
+        )
         self.drop(count := max(0, unneeded - self._dropped))
         self._dropped += count
 

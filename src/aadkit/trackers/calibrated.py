@@ -117,6 +117,8 @@ class Calibrated(Tracker):
             "forget_seconds": FORGET_SECONDS,
             "power_seconds": likelihood.POWER_SECONDS,
             "power_prior_seconds": likelihood.POWER_PRIOR_SECONDS,
+            "balance_seconds": likelihood.BALANCE_SECONDS,
+            "most_imbalance": likelihood.MOST_IMBALANCE,
             "wildest": likelihood.WILDEST,
             "on_time": likelihood.ON_TIME,
             "delay_width": likelihood.DELAY_WIDTH,

@@ -6,6 +6,7 @@ out as (talker, delay, d′).
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from scipy import special
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
-from aadkit.core.turns import has_turn
+from aadkit.core.turns import has_turn, together
+from aadkit.frontend.filters import safe_divide
 from aadkit.trackers import strength
+from aadkit.trackers.rules import MovingAverage
 from aadkit.trackers.strength import D_PRIMES
 
 POWER_SECONDS, POWER_PRIOR_SECONDS = 300.0, 20.0
@@ -23,6 +26,7 @@ ON_TIME, DELAY_WIDTH = 0.6, 0.4  # the prior of no delay, and the seconds over w
 WANDER_SECONDS, JUMP_SECONDS = 120.0, 1200.0  # until a delay moves by one step, or to any other
 ANOTHER_DELAY = 0.03  # the chance that a delay does not carry over from one trial to the next
 LAPSE_SECONDS = 150.0  # for which the EEG follows nobody
+BALANCE_SECONDS, MOST_IMBALANCE = 15.0, 4.0  # the memory of a conversation's power; its ratio
 WEAKER = 0.05  # the prior that the evidence is weaker than it was measured to be
 _NEGLIGIBLE = 0.015  # of the likeliest d′
 
@@ -54,6 +58,30 @@ class _Power:
         self._count = self._keep * self._count + filled
         self._total = self._keep * self._total + min(power, most)
         return math.sqrt(min(1, most / power) * self._count / self._total)
+
+
+class _Balance:
+    """Brings the shifted scores of all conversations to one running power, once any has formed.
+
+    A stream's features are scaled by its level, which leakage in its silences makes seem lower. So
+    a pair's scores are larger than one talker's, and would win more often even on unrelated EEG.
+    """
+
+    def __init__(self, hop: float) -> None:
+        self._average = MovingAverage(math.exp(-hop / BALANCE_SECONDS))
+
+    def __call__(self, evidence: Evidence) -> Evidence:
+        if evidence.groups is None or evidence.talkers < 3:
+            return evidence
+        scores, said = strength.shifted(evidence), strength.speech_shares(evidence)
+        terms = [np.square(scores).mean(axis=1) * (said > 0), said * evidence.valid[:, None]]
+        powers = safe_divide(*np.hsplit(self._average(np.hstack(terms)), 2))
+        counted = has_turn(evidence.groups) & (powers > 0)
+        usual = safe_divide(np.vecdot(powers, counted), counted.sum(axis=1))[:, None]
+        factors = np.sqrt(np.clip(safe_divide(usual, powers), 1 / MOST_IMBALANCE, MOST_IMBALANCE))
+        is_grouped = together(evidence.groups).sum(axis=(1, 2)) > evidence.talkers
+        factors = np.where(is_grouped[:, None], factors, 1)
+        return replace(evidence, shifted=scores * factors[:, None])
 
 
 class Contrast:
@@ -126,10 +154,11 @@ class Shifted:
         )
         self._scale, self._gain = scale, scale.temper * d_primes
         self._cost = -0.5 * scale.temper * d_primes**2
-        self._power = _Power(scale.power, like.hop)
+        self._power, self._balance = _Power(scale.power, like.hop), _Balance(like.hop)
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
         """Yield each window's (talker, delay, d′) log-likelihood, against following nobody."""
+        evidence = self._balance(evidence)
         powers, filled = (series.tolist() for series in strength.shifted_power(evidence))
         rows = zip(*self._statistics(evidence), powers, filled, evidence.valid, strict=True)
         for scores, energies, power, share, valid in rows:

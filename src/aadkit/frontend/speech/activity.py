@@ -17,9 +17,10 @@ from aadkit.frontend.stage import Stage
 _FRAME_RATE = 8.0  # Hz; syllables still show, and steady noise hardly varies
 _FLOOR_SECONDS, _PEAK_SECONDS, _LEAK_SECONDS = 5.0, 10.0, 20.0
 _CLICK_SECONDS = 0.25  # a sound as brief as this sets no peak
-_ABOVE_FLOOR = 0.25  # of the floor; about 3 dB
+_DEPTH = 0.15  # of the floor; steady noise varies by less
 _OF_RANGE = 0.1  # of the way from the floor to the peak; about 33 dB below a clean peak
-_ABOVE_LEAK = 1.5  # times the level that leakage explains; about 6 dB
+_ABOVE_LEAK = 1.8  # times the rise above the floor that leakage explains
+_APART = 0.42  # the product of two talkers' leakage into each other, at about 6 dB of separation
 _HANGOVER_SECONDS = 0.375
 _LOUDEST = 1e15  # so that no ratio of levels overflows
 
@@ -86,8 +87,10 @@ class VoiceActivity(Stage):
     """Maps (frame, talker, 1) levels to 1 where a talker speaks, and otherwise 0.
 
     A talker speaks where their level is clear of two things. One is their noise floor, the least
-    level of the last seconds. The other is leakage, as a separator leaves it: the least recent
-    ratio of their level to another talker's tells how much of that talker their stream holds.
+    level of the last seconds; a stream that hardly leaves it is steady noise. The other is leakage,
+    as a separator leaves it: the least recent ratio of their level to another talker's tells how
+    much of that talker their stream holds. Two streams that are nearly the same explain nothing of
+    each other, or their talkers would seem to take turns.
     """
 
     lookahead, takes_batches = 0.0, True
@@ -107,30 +110,37 @@ class VoiceActivity(Stage):
         if not len(chunk):
             return chunk
         floor, peak = self._floor(chunk), self._peak(self._lasting(chunk))
-        margin = np.maximum(_ABOVE_FLOOR * np.abs(floor), _OF_RANGE * (peak - floor))
-        own = chunk - np.minimum(floor, 0)  # a standardised envelope goes negative
-        others = own.swapaxes(1, 2) * (1 - np.eye(own.shape[1]))
-        ratios = np.divide(own, others, np.full(others.shape, math.inf), where=others > 0)
+        is_modulated = np.maximum(peak - floor, (chunk - floor) / 2) > _DEPTH * np.abs(floor)
+        zero = np.minimum(floor, 0)  # a standardised envelope goes negative
+        leakage = self._leakage(chunk - zero) + zero
+        margin = np.maximum(_OF_RANGE * (peak - floor), _ABOVE_LEAK * (leakage - floor))
+        return self._hangover((is_modulated & (chunk - floor > margin)).astype(float))
+
+    def _leakage(self, levels: Array) -> Array:
+        """Return how much of each (frame, talker, 1) level another talker could explain."""
+        others = levels.swapaxes(1, 2) * (1 - np.eye(levels.shape[1]))
+        ratios = np.divide(levels, others, np.full(others.shape, math.inf), where=others > 0)
         shares = self._leak(np.minimum(ratios, _LOUDEST))
-        leakage = (shares * others).max(axis=2, keepdims=True)
-        speech = (chunk - floor > margin) & (own > _ABOVE_LEAK * leakage)
-        return self._hangover(speech.astype(float))
+        are_apart = shares * shares.swapaxes(1, 2) < _APART
+        return np.asarray((shares * others * are_apart).max(axis=2, keepdims=True))
 
     def describe(self) -> dict[str, Any]:
         return {
             "stage": "voice activity",
             "rule": "For each talker's level x, floor is the least of the last floor_frames, and "
             "peak the greatest, over the last peak_frames, of the least of lasting_frames. With "
-            "y = x - min(floor, 0), leakage is the greatest, over the other talkers j, of y_j "
-            "times the least y / y_j in the last leak_frames where y_j > 0. A frame has speech if "
-            "x - floor > max(above_floor * |floor|, of_range * (peak - floor)) and y > above_leak "
-            "* leakage. The talker speaks if any of the last hangover_frames has speech.",
+            "y = x - min(floor, 0), let c_kj be the least y_k / y_j in the last leak_frames where "
+            "y_j > 0. Talker k's leakage is the greatest c_kj * y_j of any other j for which c_kj "
+            "* c_jk < apart. A frame has speech if max(peak - floor, (x - floor) / 2) > depth * "
+            "|floor|, and x - floor > max(of_range * (peak - floor), above_leak * (leakage - "
+            "max(floor, 0))). The talker speaks if any of the last hangover_frames did.",
             "floor_frames": self._frames(_FLOOR_SECONDS),
             "peak_frames": self._frames(_PEAK_SECONDS),
             "lasting_frames": self._frames(_CLICK_SECONDS) + 1,
             "leak_frames": self._frames(_LEAK_SECONDS),
             "hangover_frames": self._frames(_HANGOVER_SECONDS) + 1,
-            "above_floor": _ABOVE_FLOOR,
+            "depth": _DEPTH,
             "of_range": _OF_RANGE,
             "above_leak": _ABOVE_LEAK,
+            "apart": _APART,
         }
