@@ -1,6 +1,6 @@
 """Separation of real speech in measured rooms, and decoding from it. The EEG is simulated.
 
-Run: python benchmarks/separation.py DATA_DIR OUT_DIR [scenes] [listeners]
+Run: python benchmarks/separation.py DATA_DIR OUT_DIR [scenes] [events] [listeners]
 DATA_DIR holds sound/, with three readers and the impulse responses of a dummy head.
 """
 
@@ -20,7 +20,8 @@ from scipy import signal
 import aadkit
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/helpers"))
-from scenes import gain, in_room, measured, noisy, read_speech
+from scenes import during, gain, in_room, measured, noisy, on_wrong_output, panned, read_speech
+from talking import turns_of
 
 RATE, SECONDS, FROM = 16000, 40, 10
 PAIRS = list(permutations(range(3), 2))
@@ -88,6 +89,50 @@ def scenes(data: Path, _: Path) -> None:
     show("SI-SDR gain in dB, and STOI", pd.DataFrame(rows).T.round(2))
 
 
+def with_third_voice(data: Path, order: tuple, start: int, place: int, after: float, pause: float):
+    """The left of two talkers at ±30° pauses at 15 s, and the third speaks for 8 s."""
+    speech = read_speech(data, order, SECONDS, start)
+    speech[:, 0] *= 1 - during(SECONDS, 15, 15 + pause)
+    speech[:, 2] *= during(SECONDS, 15 + after, 23 + after)
+    return measured(data, speech, (-30, 30, place))
+
+
+def with_pairs(data: Path, order: tuple, start: int) -> np.ndarray:
+    rng, time = np.random.default_rng(start), np.arange(SECONDS * RATE) / RATE
+    speech = np.hstack(
+        [read_speech(data, order[n : n + 2], SECONDS, start + 38 * n) for n in (0, 1)]
+    )
+    speech *= np.vstack([turns_of(2, time, rng) for _ in range(2)]).T
+    return measured(data, speech, (-60, -25, 25, 60)).reshape(-1, 2, 2, 2).sum(axis=2)
+
+
+def events(data: Path, _: Path) -> None:
+    """What happens in real rooms. A third voice counts as noise."""
+
+    def two(order: tuple, start: int) -> np.ndarray:
+        return read_speech(data, order[:2], SECONDS, start)
+
+    third = partial(with_third_voice, data)
+    cases = {
+        "a third voice at 70°, 5 s into a pause": partial(third, place=70, after=5, pause=14),
+        "the same, 0.5 s into it": partial(third, place=70, after=0.5, pause=14),
+        "a third voice at 0°, while both speak": partial(third, place=0, after=2, pause=0),
+        "the head turns 60° at 20 s": lambda *own: measured(data, two(*own), (-30, 30), turn=60),
+        "a pair on each side": partial(with_pairs, data),
+        "panned by level, 9 dB to each side": lambda *own: panned(two(*own), (20, 70)),
+    }
+    rows = {}
+    for name, make in cases.items():
+        wrong, gains = [], []
+        for n, order in enumerate(permutations(range(3))):
+            mixture = noisy(images := make(order, 7 + 5 * n))
+            talkers = aadkit.separate(mixture, RATE).talkers
+            wrong += on_wrong_output(talkers, images[:, :2], RATE, 20, SECONDS - 1)
+            gains.append(gain(talkers, mixture, images[:, :2], RATE, 30))
+        rows[name] = {"wrong output %": 100 * np.mean(wrong), "gain from 30 s": np.mean(gains)}
+    show("From 20 s on", pd.DataFrame(rows).T.round(1))
+
+
 def listeners(data: Path, out: Path) -> None:
     """Six trials of a minute, one for each order of two readers, in the measured office."""
     speech = np.concatenate([read_speech(data, p, 60, 9 * n) for n, p in enumerate(PAIRS)])
@@ -122,5 +167,7 @@ def listeners(data: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[3:] or ["scenes", "listeners"]:
-        {"scenes": scenes, "listeners": listeners}[part](Path(sys.argv[1]), Path(sys.argv[2]))
+    for part in sys.argv[3:] or ["scenes", "events", "listeners"]:
+        {"scenes": scenes, "events": events, "listeners": listeners}[part](
+            Path(sys.argv[1]), Path(sys.argv[2])
+        )

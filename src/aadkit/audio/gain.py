@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from aadkit.audio.gain_rules import GainRule, Proportional, make_gain_rule
-from aadkit.core.arguments import as_numbers
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Decisions
@@ -74,11 +73,14 @@ class GainControl:
 
     def _shares(self, decisions: Decisions) -> Array:
         """Ask the rule, and make its answer safe for an ear."""
-        shares = as_numbers("A gain rule's output", self._step(decisions))
-        if shares.shape != (expected := decisions.probabilities.shape):
+        shares = np.asarray(self._step(decisions))
+        if (
+            shares.shape != (expected := decisions.probabilities.shape)
+            or shares.dtype.kind not in "biuf"
+        ):
             raise InputError(
-                f"The gain rule {type(self._rule).__name__} returned the shape {shares.shape}. "
-                f"Return (decision, talker), which here is {expected}."
+                f"The gain rule {type(self._rule).__name__} gave {shares.dtype} {shares.shape}. "
+                f"Return numbers as (decision, talker), which here is {expected}."
             )
         shares = np.where(shares > 0, np.minimum(shares, 1.0), 0.0)
         if decisions.groups is None:

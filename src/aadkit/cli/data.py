@@ -21,7 +21,9 @@ def simulate(
     duration: Annotated[float, Option(help="Seconds in a trial.")] = 60,
     channels: Annotated[int, Option(help="EEG channels.")] = 64,
     rate: Annotated[float, Option(help="The EEG's sampling rate in Hz.")] = 128,
-    talkers: Annotated[int | None, Option(help="Competing talkers.  [default: 2]")] = None,
+    talkers: Annotated[
+        int | None, Option(help="Competing talkers.  [default: 2, or as the others need]")
+    ] = None,
     seed: Annotated[int, Option(help="The same seed gives the same study.")] = 0,
     switch_every: Annotated[float, Option(help="Mean seconds between switches; 0: none.")] = 30,
     switch_at: Annotated[float | None, Option(help="Switch once, at this time, instead.")] = None,

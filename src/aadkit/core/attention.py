@@ -41,9 +41,12 @@ class Attention:
             return cls()
         try:
             is_series = isinstance(attended, Iterable) and not _is_conversation(attended)
-            pairs: Any = attended if is_series else [(0.0, attended)]
+            given: Any = attended if is_series else [(0.0, attended)]
+            pairs = list(given)
             events = [(float(t), _label(k)) for t, k in pairs]
-            if not all(math.isfinite(t) for t, _ in events):
+            if any(isinstance(p, Set) for p in pairs) or not all(
+                math.isfinite(t) for t, _ in events
+            ):
                 raise ValueError
         except (TypeError, ValueError, OverflowError):
             raise InputError(

@@ -9,6 +9,7 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.turns import Turns
 
 _SHORTEST = 1.5  # seconds without voice activity; running speech has shorter gaps
+_UNEVEN = 0.03  # of the time
 _STEP = 0.1  # seconds between the times at which chance is worked out
 
 
@@ -30,6 +31,13 @@ def pauses_in(turns: Turns | None) -> tuple[Pause, ...]:
         for start, stop in _runs(~speaking, turns.rate)
         if stop - start >= _SHORTEST
     )
+
+
+def is_uneven(turns: Turns | None) -> bool:
+    """Tell whether a decoder takes some talker of a whole trial to speak less than another."""
+    if turns is None or not (seconds := len(turns.speaking) / turns.rate):
+        return False
+    return bool(np.ptp(turns.in_windows(np.array([seconds]), seconds)[0]) > _UNEVEN)
 
 
 def _runs(marked: Array, rate: float) -> list[list[float]]:

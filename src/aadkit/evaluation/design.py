@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from aadkit.core.attention import Attention, Label
 from aadkit.core.channels import Position
 from aadkit.core.columns import IDENTITY
-from aadkit.core.pauses import Pause, chance_level
+from aadkit.core.pauses import Pause, chance_level, is_uneven
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.facts import TrialFacts
 from aadkit.models.settings import FitSettings
@@ -51,6 +51,8 @@ class TrialEntry(_Stored):
         talkers are a conversation.
     pauses
         Each span in which a talker, from 0, is silent. Older folders list none.
+    uneven
+        Whether some talker speaks clearly less than another, if only by more and shorter gaps.
     stretch
         The name of the first trial of its run, which has one label and lies in one recording.
     overlaps
@@ -73,6 +75,7 @@ class TrialEntry(_Stored):
     onsets: tuple[float, ...]
     attended: tuple[int | tuple[int, ...], ...]
     pauses: tuple[Pause, ...] = ()
+    uneven: bool = False
     stretch: str = ""
     overlaps: bool = False
     mismatched: bool = False
@@ -90,6 +93,7 @@ class TrialEntry(_Stored):
             onsets=trial.attention.onsets,
             attended=_shifted(trial.attention.talkers, 1),
             pauses=trial.pauses,
+            uneven=bool(trial.pauses) or is_uneven(trial.turns),
             stretch=stretch,
             overlaps=overlaps,
             mismatched=trial.mismatched,

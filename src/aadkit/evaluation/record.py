@@ -21,7 +21,7 @@ from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
-_DRAWS_FIELDS = ("shares", "recordings", "confounded")
+_DRAWS_FIELDS = ("shares", "recordings", "confounded", "chances")
 _FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
 # What the header holds of each Evidence. Its series are stored as arrays.
@@ -36,7 +36,7 @@ def upgrade(header: dict[str, Any]) -> dict[str, Any]:
     if header["format_version"] >= 2:
         return header
     if "settings" not in header:
-        return {"controls": CONTROLS, "shares": (), "recordings": (), "confounded": False} | header
+        return {"controls": CONTROLS} | header
     settings = upgrade_settings(header["settings"])
     return {"offsets": (), "by_electrodes": (), "searched": ()} | header | {"settings": settings}
 
@@ -150,12 +150,15 @@ class ControlDraws:
         Each trial's recording, where recordings and not sounds are the independent units.
     confounded
         Whether a listener's only recording of a talker is on both sides of the fold.
+    chances
+        The accuracy of guessing in each trial. Without it, or at 0, that is one in its talkers.
     """
 
     accuracy: Mapping[str, Array]
     shares: Sequence[float] = ()
     recordings: Sequence[str] = ()
     confounded: bool = False
+    chances: Sequence[float] = ()
 
     def save(self, path: Path) -> None:
         """Write one safetensors file, with one (trial, control, draw) array padded with NaN."""
@@ -171,4 +174,4 @@ class ControlDraws:
         """Read the file that ``save`` wrote."""
         arrays, header = _read(path)
         pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)
-        return cls(dict(pairs), **{name: header[name] for name in _DRAWS_FIELDS})
+        return cls(dict(pairs), **{k: header[k] for k in _DRAWS_FIELDS if k in header})

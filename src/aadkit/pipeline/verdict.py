@@ -19,6 +19,7 @@ from aadkit.trackers.strength import align_delays
 # shares its luck, which makes chance √2 times as wide.
 FINDING_LEVEL, _MUTUAL = 0.02, math.sqrt(2)
 _USABLE = 0.4  # of the way from chance to certainty: 70 % for two talkers
+_NO_CONTEST = 0.85  # a chance level at which the sound alone gives the answer
 _ADVICE = {
     "usable": "This decoder is usable.",
     "weak": "This decoder is above chance, but too weak to steer sound. Give it more data, or a "
@@ -74,10 +75,15 @@ class Verdict(BaseModel):
             " Whether the prior was trained on these trials is unchecked, since its file does not "
             "say. If it was, this figure is too high."
         )
+        advice = _TOO_FEW if self.too_few else _ADVICE[self.grade]
+        if self.grade == "at chance" and self.chance > _NO_CONTEST:
+            advice = (
+                "The talkers hardly compete, so this shows nothing. Give trials in which they do."
+            )
         return (
             f"Held-out accuracy{data}: {self.accuracy:.0%} of {self.windows} windows "
             f"({self.window_accuracy:.0%} without the tracker), where chance is {self.chance:.0%}. "
-            f"{_TOO_FEW if self.too_few else _ADVICE[self.grade]}{unchecked * self.unchecked}"
+            f"{advice}{unchecked * self.unchecked}"
         )
 
 

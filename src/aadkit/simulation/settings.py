@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from aadkit.core import limits
 from aadkit.core.options import Joined, Options
@@ -30,7 +30,7 @@ class Simulation(Options):
     places: tuple[Azimuth, ...] = ()
     noise: float = Field(-15.0, ge=-120, le=20)
     speech: tuple[Path, ...] = ()
-    conversations: tuple[Joined[PositiveInt], ...] = ()
+    conversations: tuple[Joined[int], ...] = ()
     turn: float = Field(5.0, ge=0.5)
     pause: float = Field(0.0, ge=0)
     third_voice: Azimuth | None = None
@@ -38,12 +38,14 @@ class Simulation(Options):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         named = [k for conversation in self.conversations for k in conversation]
-        if len(set(named)) < len(named) or max(named, default=0) > min(self.voices, limits.TALKERS):
-            raise ValueError(f"name each of the {self.voices} talkers in at most one conversation")
+        if not set(named) <= set(range(1, (most := min(self.voices, limits.TALKERS)) + 1)):
+            raise ValueError(f"in a conversation, talkers count from 1 to {most}")
+        if len(set(named)) < len(named):
+            raise ValueError("name each talker in at most one conversation")
         if not {len(self.speech), len(self.places)} <= {0, self.voices}:
             raise ValueError(f"give speech and places for all {self.voices} talkers, or for none")
-        if not all(self.conversations) or len(self.parties) < 2:
-            raise ValueError("a conversation needs talkers, and another talker to compete with")
+        if any(len(talkers) < 2 for talkers in self.conversations) or len(self.parties) < 2:
+            raise ValueError("a conversation needs two talkers, as 1+3, and another to compete")
         if self.pause > self.duration / 2:
             raise ValueError("a pause may last at most half of the duration")
         if self.room is None and self.third_voice is not None:

@@ -210,8 +210,8 @@ class _Trial:
     def decide(self, evidence: Evidence, last: bool) -> Array:
         """Take the next windows, and return the output rows of those that are due."""
         decided = []
-        groups, speaks = strength.groups_of(evidence), strength.speech_shares(evidence) > 0
-        casts = map(Cast, map(tuple, groups.tolist()), map(tuple, speaks.tolist()))
+        groups, speech = strength.groups_of(evidence), strength.speech_shares(evidence).sum(axis=1)
+        casts = map(Cast, map(tuple, groups.tolist()), (speech == 0).tolist())
         for found, who in zip(self._likelihood.windows(evidence), casts, strict=True):
             self._waiting.append(Observation(found - np.maximum.reduce(found, axis=None), who))
             if len(self._waiting) > self._lag:

@@ -8,7 +8,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
-from aadkit.core.turns import has_turn, together
+from aadkit.core.turns import ABSENT, has_turn, together
 from aadkit.trackers import strength
 from aadkit.trackers.hmm import switch_probability
 
@@ -18,10 +18,10 @@ _HELD, _FEWEST = 2**21, 32  # numbers in the backward messages that are held at 
 
 
 class Cast(NamedTuple):
-    """Who is there in one window: the ``groups`` as ``Decisions`` has them, and who ``speaks``."""
+    """Who is there in one window: the ``groups`` as in ``Decisions``, and if all ``are_silent``."""
 
     groups: tuple[int, ...]
-    speaks: tuple[bool, ...]
+    are_silent: bool
 
 
 class Observation(NamedTuple):
@@ -35,8 +35,9 @@ class Chain:
     """A Markov chain whose states are (switch rate, dwell stage, talker, delay, d′).
 
     A dwell time passes through its stages in order, and the last one ends in a switch to any other
-    conversation that speaks. So a belief outlasts a silence. Each talker of a conversation holds
-    the belief in all of it: talkers who join get the mean of theirs, and those who part keep it.
+    conversation that is present. Nobody switches while all are silent, so a belief outlasts that.
+    Each talker of a conversation holds the belief in all of it: talkers who join get the mean of
+    theirs, and those who part keep it.
 
     Parameters
     ----------
@@ -112,7 +113,8 @@ def _switching_matrices(leave: Array, stages: int, cast: Cast, backward: bool = 
     """
     groups, talkers = np.array(cast.groups), len(cast.groups)
     same, turn = together(groups), has_turn(groups).astype(float)
-    switch = np.array(cast.speaks)[:, None] * ~same / np.maximum(turn @ ~same, 1)
+    open_to = (groups != ABSENT) & (not cast.are_silent)
+    switch = np.outer(open_to, open_to) * ~same / np.maximum(turn @ ~same, 1)
     onward = np.kron(np.eye(stages, k=-1), same)
     onward[:talkers, -talkers:] += switch
     onward[-talkers:, -talkers:] += same * (1 - turn @ switch)

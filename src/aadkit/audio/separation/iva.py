@@ -17,7 +17,7 @@ from aadkit.audio.separation import doa, matrices
 from aadkit.audio.separation.base import Scene, Separator
 from aadkit.audio.separation.causal_filters import nearest_causal
 from aadkit.audio.separation.memory import FrameMemory
-from aadkit.audio.separation.places import Places, nearest_talker
+from aadkit.audio.separation.places import Places, nearest_place
 from aadkit.core.attention import Array
 
 DELAY = 0.005  # seconds
@@ -81,12 +81,14 @@ class Iva(Separator):
 
     def _update(self) -> None:
         memory, was_separated = self._memory, self.scene.separated
-        self._places.update(memory.votes)
+        self._places.update(memory.votes, memory.times)
         directions, separation = np.full(self.talkers, np.nan), math.nan
         if self._places.are_complete:
-            directions = head.azimuth_of_itd(doa.ITD_GRID[self._places.known])
+            places, owners = self._places.known, self._places.owners
+            azimuths = head.azimuth_of_itd(doa.ITD_GRID[places])
+            directions = np.bincount(owners, azimuths) / np.bincount(owners)
             covariance = _mean_covariance(memory)
-            filters, separation = _fit_demixing(memory, covariance, self._places.known)
+            filters, separation = _fit_demixing(memory, covariance, self._places)
         if separated := separation > _MIN_SEPARATION:
             wanted = filters[:, :2].reshape(*self._share.shape, -1) - self._share[..., None]
             self._taps = nearest_causal(wanted, covariance, self._taps, 2 * self._hop, self._delay)
@@ -107,13 +109,13 @@ def _mean_covariance(memory: FrameMemory) -> Array:
     return np.asarray(mean + 1e-7 * matrices.trace(mean).mean() * matrices.identity(len(mean)))
 
 
-def _fit_demixing(memory: FrameMemory, covariance: Array, itds: Array) -> tuple[Array, float]:
+def _fit_demixing(memory: FrameMemory, covariance: Array, places: Places) -> tuple[Array, float]:
     """Return (talker, microphone, microphone, bin) filters, and their separation in dB.
 
     Each fit starts from the talkers' ITDs. Starting from the last filters would be quicker, but
     they feed on their own errors, and nothing would hold them to their side.
     """
-    own = memory.correlations_at(itds)
+    own = memory.correlations_at(places.of_frames(memory.correlations))
     fits = _SHARPNESS * (own.sum(axis=0) + _BANDS * own)  # a band counts as much as its frame
     shares = np.exp(fits - fits.max(axis=1, keepdims=True))
     whitening = matrices.identity(len(covariance)) / matrices.trace(covariance)
@@ -121,7 +123,8 @@ def _fit_demixing(memory: FrameMemory, covariance: Array, itds: Array) -> tuple[
     for _ in range(_ITERATIONS):
         filters = _update_demixing(memory, covariance, powers)
         powers = _powers(memory, covariance, filters)
-    return filters, _separation(powers.sum(axis=0), nearest_talker(memory.votes, itds))
+    dominant = places.owners[nearest_place(memory.votes, places.known)]
+    return filters, _separation(powers.sum(axis=0), dominant)
 
 
 def _powers(memory: FrameMemory, covariance: Array, filters: Array) -> Array:

@@ -11,7 +11,7 @@ _LOUDEST = 4.0  # times the median power
 class FrameMemory:
     """Holds up to ``size`` frames, as the outer products of their microphones in each bin.
 
-    A new frame replaces the oldest of the talker who has most. So a talker who falls silent keeps
+    A new frame replaces the oldest of the place that has most. So a talker who falls silent keeps
     their share for any length of time. A frame counts as no louder than a few times the usual, so
     that a slammed door does not outweigh the rest.
     """
@@ -30,8 +30,8 @@ class FrameMemory:
         return self._correlations[: self.count]
 
     def correlations_at(self, itds: Array) -> Array:
-        """Return the (band, talker, frame) GCC-PHAT at these indices of ITDs."""
-        return np.asarray(self._in_bands[: self.count, :, itds]).transpose(1, 2, 0)
+        """Return the (band, talker, frame) GCC-PHAT at these (talker, frame) indices of ITDs."""
+        return np.asarray(self._in_bands[np.arange(self.count), :, itds]).transpose(2, 0, 1)
 
     @property
     def votes(self) -> Array:
@@ -44,11 +44,11 @@ class FrameMemory:
         return self._times[: self.count]
 
     def add(self, time: int, spectrum: Array, correlation: Array, itds: Array) -> None:
-        """Keep a (microphone, bin) frame with its (band, ITD) GCC-PHAT, given the talkers' ITDs."""
+        """Keep a (microphone, bin) frame with its (band, ITD) GCC-PHAT, given the known ITDs."""
         if self.count < len(self._times):
             slot, self.count = self.count, self.count + 1
         else:
-            talkers = places.nearest_talker(self.votes, itds)
+            talkers = places.nearest_place(self.votes, itds)
             slot = int(
                 np.where(talkers == np.bincount(talkers).argmax(), self.times, time).argmin()
             )

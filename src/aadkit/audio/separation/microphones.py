@@ -8,6 +8,8 @@ from aadkit.core.attention import Array
 
 _DROP = 5e-3  # of a microphone's usual share of the power; a head's shadow gives about a tenth
 _FIRST_SHARE, _PACE = 1e-2, 0.05  # that usual share at the start, and how far a block moves it
+_FALL = 0.1  # of its own usual power; otherwise it is another microphone that has become loud
+_COHERENT = 0.9  # of its power, which the loudest channel explains
 _RISE = 10.0  # times its power after a drop, at which a microphone hears something again
 _SILENT = 1e-12  # a power at which no microphone hears anything
 _DEAD_BLOCKS = 10  # in which others hear sound and it does not
@@ -29,6 +31,7 @@ class MicrophoneMonitor:
 
     def __init__(self, microphones: int) -> None:
         self._usual = np.full(microphones, _FIRST_SHARE)
+        self._level = np.zeros(microphones)  # its usual power
         self._missed = np.zeros(microphones, int)  # blocks of sound since each one's drop
         self._hiss = np.zeros(microphones)  # its power in the last of those
         self._drops: deque[bool] = deque(maxlen=_HISTORY)
@@ -40,7 +43,12 @@ class MicrophoneMonitor:
         if powers.max() < _SILENT:
             return not self.dead
         shares, was_dead = powers / powers.max(), np.isin(np.arange(len(powers)), self.dead)
-        misses = shares < _DROP * self._usual
+        has_fallen = (powers < _FALL * self._level) | (shares < _DROP * _FIRST_SHARE)
+        misses = has_fallen & (shares < _DROP * self._usual)
+        if misses.any():  # a faint copy of the loudest channel is crosstalk, and no fault
+            centred = block - block.mean(axis=0)
+            shared = np.square(centred[:, powers.argmax()] @ centred / len(block))
+            misses &= shared <= _COHERENT * powers * powers.max()
         rises = ~misses & (self._missed > 0) & (powers > _RISE * self._hiss)
         self._drops.append(bool((rises & ~was_dead).any()))
         self._missed, self._hiss = (
@@ -48,6 +56,7 @@ class MicrophoneMonitor:
             np.where(misses, powers, self._hiss),
         )
         self._usual += _PACE * (shares - self._usual) * (self._missed == 0)
+        self._level += _PACE * (powers - self._level) * (self._missed == 0)
         is_panned = sum(self._drops) >= _BRIEF_DROPS
         is_dead = (self._missed >= _DEAD_BLOCKS) & (was_dead | (not is_panned))
         self.dead = tuple(np.flatnonzero(is_dead).tolist())

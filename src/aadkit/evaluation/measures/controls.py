@@ -6,7 +6,7 @@ The table here holds both kinds.
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from aadkit.evaluation.measures.metrics import window_accuracy
 from aadkit.evaluation.record import CONTROLS, ControlDraws, Record
 from aadkit.evaluation.results import controls_path, record_path
 from aadkit.frontend.signals import LazyList, Signals
+from aadkit.models.settings import FitSettings
 from aadkit.models.windows import mostly_valid, whole_windows
 from aadkit.pipeline.scorer import Scorer
 
@@ -32,6 +33,39 @@ _DONORS = 3  # other trials that lend their EEG to one test trial
 _MARGIN = 0.75  # seconds around a shift that lines two streams up; responses are over by then
 # Robust deviations of correlation at which two streams count as lined up.
 _ALIGNMENT_THRESHOLD = 4.5
+
+
+class _Windows(NamedTuple):
+    """The (window,) indices at which windows end, and two (window, talker) masks.
+
+    The ``members`` are attended. The ``candidates`` are those who speak, and always hold a member.
+    """
+
+    ends: Array
+    members: Array
+    candidates: Array
+
+    @classmethod
+    def of(cls, signals: Signals, settings: FitSettings) -> "_Windows":
+        """List a trial's windows that have a label and evidence, and that do not overlap."""
+        (times, ends), talkers = whole_windows(signals, settings), signals.speech.shape[1]
+        members = signals.attention.members(times, settings.window, talkers)
+        speaking = speaking_at(pauses_in(signals.turns), times - settings.window / 2, talkers)
+        is_silent = ~(members & speaking).any(axis=1, keepdims=True)
+        first = members & (members.cumsum(axis=1) == 1)
+        usable = members.any(axis=1) & mostly_valid(signals.valid, ends, settings.samples)
+        rows = np.flatnonzero(usable)[:: max(1, round(settings.window / settings.hop))]
+        return cls(ends, members, speaking | first & is_silent).take(rows)
+
+    def take(self, rows: Array) -> "_Windows":
+        """Select some of the windows."""
+        return _Windows(*(series[rows] for series in self))
+
+    @property
+    def chance(self) -> float:
+        """The accuracy of guessing among the candidates."""
+        right = (self.members & self.candidates).sum(axis=1)
+        return float(np.mean(right / self.candidates.sum(axis=1)))
 
 
 def safe_shifts(own: Array, other: Array, rate: float) -> Array:
@@ -63,17 +97,11 @@ def safe_shifts(own: Array, other: Array, rate: float) -> Array:
     return np.flatnonzero(~ndimage.maximum_filter1d(lined_up, reach, mode="wrap"))
 
 
-def _accuracy(
-    scorer: Scorer, eeg: Array, speech: Array, speaking: Array, ends: Array, members: Array
-) -> float:
-    """Return the share of windows in which an attended talker leads among those who speak.
-
-    ``speaking`` is (time, talker) like the speech, and ``members`` has a row for each of the ends.
-    """
-    samples = scorer.settings.samples
-    scores = scorer.model.compare(eeg, speech, ends, samples)
-    shares = credit(np.where(speaking[ends - 1 - samples // 2], scores, np.nan))
-    return float(np.vecdot(shares, members).mean())
+def _accuracy(scorer: Scorer, eeg: Array, speech: Array, windows: _Windows) -> float:
+    """Return the share of windows in which an attended talker leads among the candidates."""
+    scores = scorer.model.compare(eeg, speech, windows.ends, scorer.settings.samples)
+    shares = credit(np.where(windows.candidates, scores, np.nan))
+    return float(np.vecdot(shares, windows.members).mean())
 
 
 def _components(scorer: Scorer, signals: Signals) -> tuple[Array, Array, Array]:
@@ -104,26 +132,17 @@ def draw_controls(
     """
     rng, settings = np.random.default_rng(int(seed, 16)), scorer.settings
     accuracy, scored_shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
+    chances = [0.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
     lenders = zip(lent, trials.take(lent.tolist()), strict=True)
     donors = {i: _components(scorer, signals)[:2] for i, signals in lenders}
     for n in range(tested):
         signals = trials[n]
-        times, ends = whole_windows(signals, settings)
-        truth = signals.attention.members(
-            times, settings.window, talkers := signals.speech.shape[1]
-        )
-        usable = np.flatnonzero(
-            truth.any(axis=1) & mostly_valid(signals.valid, ends, settings.samples)
-        )
-        usable = usable[:: max(1, round(settings.window / settings.hop))]
-        if not len(usable):
+        usable = _Windows.of(signals, settings)
+        if not (count := len(usable.ends)):
             continue
-        scored_shares[n] = min(1.0, budget / len(usable))
+        scored_shares[n], chances[n] = min(1.0, budget / count), usable.chance
         envelopes, eeg, speech = _components(scorer, signals)
-        speaking = speaking_at(
-            pauses_in(signals.turns), np.arange(len(eeg)) / signals.rate, talkers
-        )
         others = []
         for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
             rows = np.arange(len(eeg)) % len(their_eeg)
@@ -132,17 +151,17 @@ def draw_controls(
             )
         own_shifts = safe_shifts(envelopes, envelopes, signals.rate)
         for draw in range(DRAWS):
-            rows = np.sort(rng.permutation(usable)[:budget])
-            windows = ends[rows], truth[rows]
+            windows = usable.take(np.sort(rng.permutation(count)[:budget]))
             other, shifts = others[draw % len(others)] if others else (eeg, own_shifts[:0])
             if len(shifts):
                 unrelated = np.roll(other, rng.choice(shifts), axis=0)
-                accuracy[n, 0, draw] = _accuracy(scorer, unrelated, speech, speaking, *windows)
+                accuracy[n, 0, draw] = _accuracy(scorer, unrelated, speech, windows)
             if len(own_shifts):
-                shift = rng.choice(own_shifts)
-                shifted = np.roll(speech, shift, axis=0), np.roll(speaking, shift, axis=0)
-                accuracy[n, 1, draw] = _accuracy(scorer, eeg, *shifted, *windows)
-    return ControlDraws(dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), scored_shares)
+                shifted = np.roll(speech, rng.choice(own_shifts), axis=0)
+                accuracy[n, 1, draw] = _accuracy(scorer, eeg, shifted, windows)
+    return ControlDraws(
+        dict(zip(CONTROLS, accuracy.swapaxes(0, 1), strict=True)), scored_shares, chances=chances
+    )
 
 
 def control_table(folder: Path, design: Design) -> pd.DataFrame:
@@ -176,7 +195,7 @@ def _trial_rows(
         labelled = trial.attention.seconds(trial.duration, trial.talkers).sum()
         yield {
             "subject": trial.subject,
-            "chance": trial.chance if fit.reads_speech else 1 / trial.talkers,
+            "chance": (draws.chances[n] if draws.chances else 0) or 1 / trial.talkers,
             "cluster": draws.recordings[n] if draws.recordings else " ".join(sorted(trial.streams)),
             "windows": max(1, labelled / max(fit.settings.window, fit.settings.hop)),
             "share": draws.shares[n] if draws.shares else 1.0,

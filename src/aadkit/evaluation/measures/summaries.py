@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -204,26 +205,40 @@ def match_scores(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -
 
 
 def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """Return the table of ``by_listener``, with each row's permutation test against chance."""
+    """Return the table of ``by_listener``, with each row's permutation test against chance.
+
+    Where talkers speak for unequal times, a tracker that allows for silence leans to the quieter
+    one even on meaningless EEG. Single windows do not, so ``p`` is then no less than theirs.
+    """
     trials = {(trial.subject, trial.trial): trial for trial in design.trials}
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
     mutual = {fit.name: fit.mutual_listeners for fit in design.fits}
     for (method, subject), rows in windows.groupby(["method", "subject"], sort=False):
-        units = _independent_units(rows, trials, fits[method].reads_speech)
-        tests.append(circular_shift_test(units, subject in mutual[fits[method].name]))
+        fit = fits[method]
+        units = partial(_independent_units, rows, trials, fit.reads_speech)
+        test = circular_shift_test(units(probabilities(rows)), subject in mutual[fit.name])
+        if fit.settings.conversations and any(
+            trials[subject, t].uneven for t in set(rows["trial"])
+        ):
+            single = circular_shift_test(units(_contending(rows)), subject in mutual[fit.name])
+            test["p"] = max(test["p"], single["p"])
+        tests.append(test)
     truth = {name: trial.attention for name, trial in trials.items()}
     return by_listener(windows, methods, truth).join(pd.DataFrame(tests))
 
 
 def _independent_units(
-    windows: pd.DataFrame, trials: Mapping[tuple[str, str], TrialEntry], reads_speech: bool
+    windows: pd.DataFrame,
+    trials: Mapping[tuple[str, str], TrialEntry],
+    reads_speech: bool,
+    values: Array,
 ) -> Iterator[list[tuple[Array, Array, Array]]]:
-    """Yield each repeat's probabilities, labels and who speaks, for each trial of its own EEG.
+    """Yield each repeat's ``values``, labels and who speaks, for each trial of its own EEG.
 
     A model of the EEG alone leans one way through a whole stretch of a recording, so there the
     stretch is the unit.
     """
-    values, attended = probabilities(windows), labels(windows)
+    attended = labels(windows)
     heard, middles = np.zeros(values.shape), windows["time"] - windows["window"] / 2
     units: dict[tuple[str, int], dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     groups = windows.groupby(["subject", "trial", repeat_numbers(windows)], observed=True)
