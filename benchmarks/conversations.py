@@ -99,7 +99,7 @@ def heard_benefit(sound: np.ndarray, sides: np.ndarray, attended: np.ndarray, la
 
 
 def ears(data: Path, out: Path) -> None:
-    """A pair on each side in the measured office. A listener trains on five minutes, steers three."""
+    """A pair on each side in the measured office, with five minutes to train and three to test."""
     rng, time = np.random.default_rng(0), np.arange(SECONDS * RATE) / RATE
     voices = []
     for n in range(TRIALS):

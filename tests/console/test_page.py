@@ -263,6 +263,9 @@ def test_a_blind_test_takes_the_chosen_source_and_a_new_response_keeps_the_last_
         user.chooses("Response", response)
         user.page.wait_for_timeout(300)
         assert line.get_attribute("d").count("L") > 55
+    user.chooses("Raise", "Fully, and hold on")
+    wait_for(lambda: "hold" in next(user.out.glob("*/*_decisions.csv")).read_text(), 30)
+    user.sees("Raised by 9 dB", "#free")
     user.chooses("Sound from", "simulated room")
     user.presses("Start a blind test")
     user.sees("with microphones in a simulated room", "#score")

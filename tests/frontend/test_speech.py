@@ -178,3 +178,9 @@ def test_a_feature_that_does_not_do_what_it_says_is_refused(feature, message):
 def test_a_function_that_says_it_is_causal_is_not_marked():
     decoder = Decoder("ridge", speech=claimed(lambda x, rate: np.abs(x))).fit([audio_trial(0)])
     assert decoder.decode(audio_trial(1)).lookahead == 0
+
+
+def test_silences_do_not_make_a_talker_seem_louder():
+    envelope = np.tile(np.repeat([1.0, 0], 5 * 64), 12)[:, None]
+    plain, active = (Onsets(64, on).process(Chunk.of(envelope)).samples for on in (False, True))
+    assert plain[-400, 0] == pytest.approx(2, rel=0.1) and active[-400, 0] < 1.6

@@ -40,7 +40,7 @@ def conversation(voices, rng, noise=-30, leak=-np.inf):
 
 
 def table(groups, seconds, rng):
-    """(talker, time) voices, of whom those in each of the ``groups`` take turns. Others are silent."""
+    """(talker, time) voices, who take turns within each of the ``groups``. Others are silent."""
     voices = np.zeros((1 + max(map(max, groups)), seconds * RATE))
     for group in groups:
         gates = turns_of(len(group), np.arange(seconds * RATE) / RATE, rng)

@@ -3,6 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from aadkit.evaluation.measures.steering import DEFAULT
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import WIDTH, line_styles, wrap_label
 from aadkit.plots.layout import cells
@@ -32,15 +33,16 @@ def choice(results: Results, ax: Axes | None = None) -> Figure:
         row[0].set_ylabel("Time at 6 dB or more (%)")
         row[1].sharey(row[0])
         for rule, own in table[table["method"] == method].groupby("rule", sort=False):
-            own = own.sort_values("time_at_6_db")
+            own, side = own.sort_values("time_at_6_db"), "right" if rule == DEFAULT else "left"
             for panel, (cost, (_, factor)) in zip(row, _COSTS.items(), strict=True):
                 x, y = factor * own[cost], 100 * own["time_at_6_db"]
                 panel.plot(x, y, lw=1.2, label=f"gain rule {rule}", **styles[rule])
                 usual = own["setting"] == ""
                 panel.plot(x[usual], y[usual], ls="", ms=8, mec="white", **styles[rule])
                 for text, *point in zip(own["setting"], x, y, strict=True):
-                    look = {"size": 7, "color": styles[rule]["color"], "va": "top"}
-                    panel.annotate(text, point, (4, -2), textcoords="offset points", **look)
+                    look = {"size": 7, "color": styles[rule]["color"], "va": "center", "ha": side}
+                    offset = (-5 if side == "right" else 5, 0)
+                    panel.annotate(text, point, offset, textcoords="offset points", **look)
                 panel.margins(0.15)
     for panel, (label, _) in zip(sheet.axes[-sheet.across :], _COSTS.values(), strict=True):
         panel.set(xlabel=label, xlim=(0, None))

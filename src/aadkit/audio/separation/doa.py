@@ -59,15 +59,18 @@ class GccPhat:
             ..., 0
         ]
         total, middle = correlation.sum(axis=0), len(ITD_GRID) // 2
-        if is_coherent := total.max() > _MIN_COHERENCE:
-            self._had_itd.append(abs(total.argmax() - middle) > 1)
+        is_coherent = total.max() > _MIN_COHERENCE
+        has_itd, found = abs(total.argmax() - middle) > 1, correlation if is_coherent else None
         if heard.any() and sum(self._had_itd) <= _FEW * len(self._had_itd):
             by_level = self._by_level(spectrum, np.flatnonzero(self._used & heard))
             place, share = by_level.sum(axis=0).argmax(), by_level.sum(axis=0).max()
             # Of a talker who is panned hard, the other channel has nothing to cohere with.
-            if share > _MIN_PANNED and (is_coherent or abs(place - middle) > _HARD * middle):
-                return by_level
-        return correlation if is_coherent else None
+            is_hard = abs(place - middle) > _HARD * middle
+            if share > _MIN_PANNED and (is_hard or (is_coherent and not has_itd)):
+                has_itd, found = False, by_level
+        if found is not None:
+            self._had_itd.append(has_itd)
+        return found
 
     def _by_level(self, spectrum: Array, bins: Array) -> Array:
         """Return the (band, ITD) share of these bins' magnitude that is panned to each place.

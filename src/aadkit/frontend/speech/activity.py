@@ -18,8 +18,9 @@ _FRAME_RATE = 8.0  # Hz; syllables still show, and steady noise hardly varies
 _FLOOR_SECONDS, _PEAK_SECONDS, _LEAK_SECONDS = 5.0, 10.0, 20.0
 _CLICK_SECONDS = 0.25  # a sound as brief as this sets no peak
 _DEPTH = 0.15  # of the floor; steady noise varies by less
+_CLEAR, _CLEAR_SECONDS = 1.0, 60.0  # of the floor, about 10 dB; how lately some talker rose by that
 _OF_RANGE = 0.1  # of the way from the floor to the peak; about 33 dB below a clean peak
-_ABOVE_LEAK = 1.8  # times the rise above the floor that leakage explains
+_ABOVE_LEAK = 1.55  # times the level that leakage explains; about 6 dB
 _APART = 0.42  # the product of two talkers' leakage into each other, at about 6 dB of separation
 _HANGOVER_SECONDS = 0.375
 _LOUDEST = 1e15  # so that no ratio of levels overflows
@@ -90,7 +91,8 @@ class VoiceActivity(Stage):
     level of the last seconds; a stream that hardly leaves it is steady noise. The other is leakage,
     as a separator leaves it: the least recent ratio of their level to another talker's tells how
     much of that talker their stream holds. Two streams that are nearly the same explain nothing of
-    each other, or their talkers would seem to take turns.
+    each other, or their talkers would seem to take turns. Where all streams are too noisy to tell,
+    nobody is found to speak, and the next stage takes that for not knowing.
     """
 
     lookahead, takes_batches = 0.0, True
@@ -101,6 +103,7 @@ class VoiceActivity(Stage):
         self._lasting = SlidingExtreme(self._frames(_CLICK_SECONDS) + 1)
         self._peak = SlidingExtreme(self._frames(_PEAK_SECONDS), greatest=True)
         self._leak = SlidingExtreme(self._frames(_LEAK_SECONDS))
+        self._clear = SlidingExtreme(self._frames(_CLEAR_SECONDS), greatest=True)
         self._hangover = SlidingExtreme(self._frames(_HANGOVER_SECONDS) + 1, greatest=True)
 
     def _frames(self, seconds: float) -> int:
@@ -110,11 +113,12 @@ class VoiceActivity(Stage):
         if not len(chunk):
             return chunk
         floor, peak = self._floor(chunk), self._peak(self._lasting(chunk))
-        is_modulated = np.maximum(peak - floor, (chunk - floor) / 2) > _DEPTH * np.abs(floor)
-        zero = np.minimum(floor, 0)  # a standardised envelope goes negative
-        leakage = self._leakage(chunk - zero) + zero
-        margin = np.maximum(_OF_RANGE * (peak - floor), _ABOVE_LEAK * (leakage - floor))
-        return self._hangover((is_modulated & (chunk - floor > margin)).astype(float))
+        rise, size = np.maximum(peak - floor, (chunk - floor) / 2), np.abs(floor)
+        is_clear = self._clear((rise > _CLEAR * size).any(axis=1, keepdims=True).astype(float)) > 0
+        is_modulated = is_clear & (rise > _DEPTH * size)
+        speech = is_modulated & (chunk - floor > _OF_RANGE * (peak - floor))
+        own = chunk - np.minimum(floor, 0)  # a standardised envelope goes negative
+        return self._hangover((speech & (own > _ABOVE_LEAK * self._leakage(own))).astype(float))
 
     def _leakage(self, levels: Array) -> Array:
         """Return how much of each (frame, talker, 1) level another talker could explain."""
@@ -131,15 +135,18 @@ class VoiceActivity(Stage):
             "peak the greatest, over the last peak_frames, of the least of lasting_frames. With "
             "y = x - min(floor, 0), let c_kj be the least y_k / y_j in the last leak_frames where "
             "y_j > 0. Talker k's leakage is the greatest c_kj * y_j of any other j for which c_kj "
-            "* c_jk < apart. A frame has speech if max(peak - floor, (x - floor) / 2) > depth * "
-            "|floor|, and x - floor > max(of_range * (peak - floor), above_leak * (leakage - "
-            "max(floor, 0))). The talker speaks if any of the last hangover_frames did.",
+            "* c_jk < apart. With rise = max(peak - floor, (x - floor) / 2), a frame has speech if "
+            "any talker had rise > clear * |floor| in the last clear_frames, rise > depth * "
+            "|floor|, x - floor > of_range * (peak - floor), and y > above_leak * leakage. The "
+            "talker speaks if any of the last hangover_frames has speech.",
             "floor_frames": self._frames(_FLOOR_SECONDS),
             "peak_frames": self._frames(_PEAK_SECONDS),
             "lasting_frames": self._frames(_CLICK_SECONDS) + 1,
             "leak_frames": self._frames(_LEAK_SECONDS),
             "hangover_frames": self._frames(_HANGOVER_SECONDS) + 1,
             "depth": _DEPTH,
+            "clear": _CLEAR,
+            "clear_frames": self._frames(_CLEAR_SECONDS),
             "of_range": _OF_RANGE,
             "above_leak": _ABOVE_LEAK,
             "apart": _APART,

@@ -17,7 +17,7 @@ _TURN_SECONDS = 0.8  # over which a talker's share of speech is averaged
 _HOLDS_FLOOR = 0.62  # of that share; an interjection stays below it
 _MEMORY_SECONDS, _RECENT_SECONDS = 60.0, 5.0
 _OF_CHANCE = 0.6  # the overlap, as a share of independent talkers', that parts two talkers
-_CLEARLY = 0.2  # seconds of overlap, by which that must be missed or passed
+_CLEARLY = 0.25  # seconds of overlap, by which that must be missed or passed
 _COMPETING = 3.0  # seconds of recent overlap that part them whatever came before
 _ABSENT_SECONDS, _ABSENT_AT_FIRST = 60.0, 1.5  # of silence, after any speech and from the start
 

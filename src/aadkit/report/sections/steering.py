@@ -36,8 +36,9 @@ STEERING = Section(
             "steering",
             steering_plots.choice,
             has("steering"),
-            "Each line is a gain rule, from a cautious setting to an eager one, and a larger dot "
-            "is its default. Up and left is better. People notice about 3 dB, and prefer a device "
+            "Each line is a gain rule, from a cautious setting to an eager one. The larger dot is "
+            "its default, and the others have their settings beside them. "
+            "Up and left is better. People notice about 3 dB, and prefer a device "
             "from about 6 dB. These are the gains that are asked for, which a separator's leakage "
             "would lessen. A setting that is picked here needs new data to confirm it.",
         ),
