@@ -16,7 +16,8 @@ from aadkit.core.arguments import as_path
 from aadkit.core.display import counted
 from aadkit.core.errors import InputError, choose, reading
 from aadkit.evaluation.design import Design, FitEntry
-from aadkit.evaluation.measures.summaries import trial_columns, with_labels
+from aadkit.evaluation.measures.summaries import trial_columns
+from aadkit.evaluation.measures.window_table import with_labels
 from aadkit.evaluation.naming import Names
 from aadkit.evaluation.record import is_intact
 from aadkit.evaluation.upgrade import upgrade

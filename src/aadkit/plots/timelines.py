@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from aadkit.core.attention import Array
 from aadkit.core.turns import summed
-from aadkit.evaluation.measures.summaries import by_talker, first_repeat, found_groups, members
+from aadkit.evaluation.measures.summaries import first_repeat
+from aadkit.evaluation.measures.window_table import by_talker, found_groups, members
 from aadkit.evaluation.results import Results
 from aadkit.plots.drawing import BLUE, GREY, ORANGE, WIDTH, grid, wrap_label
 from aadkit.plots.layout import cells

@@ -18,8 +18,9 @@ from aadkit.core.attention import Array, written
 from aadkit.core.evidence import Decisions
 from aadkit.core.pauses import speaking_at
 from aadkit.core.turns import has_turn, together
-from aadkit.evaluation.measures.summaries import EXTRAS, by_talker, found_groups, repeat_numbers
+from aadkit.evaluation.measures.summaries import EXTRAS, repeat_numbers
 from aadkit.evaluation.measures.tracking import Scored
+from aadkit.evaluation.measures.window_table import by_talker, found_groups
 
 DEFAULT = "default"
 _STEP = 0.05  # seconds between the times at which the gains are judged

@@ -15,27 +15,35 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from aadkit.core.attention import UNKNOWN, Array, Attention, membership
+from aadkit.core.attention import UNKNOWN, Array, Attention
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.pauses import speaking_at
 from aadkit.core.study import table_of
 from aadkit.core.ties import hits
-from aadkit.core.turns import as_one, has_turn
+from aadkit.core.turns import as_one
 from aadkit.evaluation.design import Design, MethodRow, TrialEntry
 from aadkit.evaluation.measures import metrics
 from aadkit.evaluation.measures.significance import ALPHA, circular_shift_test
 from aadkit.evaluation.measures.statistics import confidence_interval
+from aadkit.evaluation.measures.window_table import (
+    by_talker,
+    contending,
+    labels,
+    members,
+    probabilities,
+    with_labels,
+)
 from aadkit.io.manifest import is_read
-from aadkit.io.tables import attended_label, read_numbers
+from aadkit.io.tables import read_numbers
 from aadkit.trackers.base import Tracker, decide
 
 IDENTITY = ["method", "model", "objective", "window", "tracker"]
 METHOD_COLUMNS = [column.name for column in fields(MethodRow)]
 EXTRAS = ("nobody", "delay", "delay_error", "gate", "switch_probability")  # of built-in trackers
 _RESERVED = re.compile(
-    r"time|decoded|(p|score|group)_\d+|method|model|objective|window|tracker|fold|repeat|minutes|valid|"
-    f"lookahead|{'|'.join(EXTRAS)}"
+    r"time|decoded|(p|score|group)_\d+|method|model|objective|window|tracker|fold|repeat|minutes|"
+    f"valid|lookahead|{'|'.join(EXTRAS)}"
 )
 Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 
@@ -43,60 +51,6 @@ Truth = Mapping[tuple[str, str], Attention]  # by listener and trial
 def decision_table(tracker: Tracker, evidence: Evidence) -> pd.DataFrame:
     """Run a tracker on one trial, and return its decisions with the column ``attended``."""
     return decide(tracker, evidence).to_frame().assign(attended=evidence.labels())
-
-
-def with_labels(windows: pd.DataFrame) -> pd.DataFrame:
-    """Give the column ``attended`` one type: numbers, or text if any label is such as ``1+3``."""
-    codes, names = pd.factorize(windows["attended"])
-    texts = pd.Series([str(name) or None for name in names], dtype=object)
-    typed = texts if texts.str.contains("+", regex=False).any() else texts.astype("Int64")
-    return windows.assign(attended=typed.reindex(codes).array)
-
-
-def members(windows: pd.DataFrame) -> Array:
-    """Return the column ``attended`` as (window, talker), true for each talker that it names."""
-    codes, names = pd.factorize(windows["attended"])
-    talkers = windows.filter(regex=r"^p_\d+$").shape[1]
-    named = [attended_label(str(name), talkers) for name in names]
-    return np.asarray(membership([*named, UNKNOWN], talkers)[codes])
-
-
-def labels(windows: pd.DataFrame) -> Array:
-    """Return the column ``attended`` as (window,) indices from 0, with −1 where it is empty.
-
-    A conversation has the index of its first talker, as in ``probabilities``.
-    """
-    named = members(windows)
-    return np.where(named.any(axis=1), named.argmax(axis=1), UNKNOWN)
-
-
-def probabilities(windows: pd.DataFrame) -> Array:
-    """Return the (window, talker) probabilities, to be compared with the ``labels``.
-
-    They are 0 for talkers that a trial lacks. A labelled conversation counts as its first talker.
-    """
-    return as_one(by_talker(windows, "p", 0), members(windows))
-
-
-def by_talker(windows: pd.DataFrame, name: str, lacking: float = math.nan) -> Array:
-    """Return the columns ``name_1``, ``name_2`` and so on as (window, talker)."""
-    return np.asarray(windows.filter(regex=rf"^{name}_\d+$").fillna(lacking), dtype=float)
-
-
-def found_groups(windows: pd.DataFrame) -> Array | None:
-    """Return the groups as ``Decisions`` holds them, or None if no conversations were sought."""
-    if "group_1" not in windows or windows["group_1"].isna().all():
-        return None
-    return np.asarray(by_talker(windows, "group", 0).astype(int) - 1)
-
-
-def _contending(windows: pd.DataFrame) -> Array:
-    """Return the scores as ``Evidence.contending`` does, to be compared with the ``labels``."""
-    scores, found = by_talker(windows, "score"), found_groups(windows)
-    if not scores.size:
-        return scores
-    scores = scores if found is None else np.where(has_turn(found), scores, np.nan)
-    return as_one(scores, members(windows), np.nan)
 
 
 def correctness(windows: pd.DataFrame) -> pd.Series:
@@ -127,7 +81,7 @@ def score(
         tallies.append(metrics.tally(time[rows], values[rows], attended[rows], hop))
         if truth:
             tallies.append(metrics.tally_in_time(time[rows], values[rows], truth[name], hop))
-    scores = _contending(windows)
+    scores = contending(windows)
     scored = (attended != UNKNOWN) & ~np.isnan(scores).all(axis=1)
     single = hits(scores[scored], attended[scored]).mean() if scored.any() else math.nan
     calibration = metrics.calibration(values, attended)
@@ -207,8 +161,8 @@ def match_scores(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -
 def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) -> pd.DataFrame:
     """Return the table of ``by_listener``, with each row's permutation test against chance.
 
-    Where talkers speak for unequal times, a tracker that allows for silence leans to the quieter
-    one even on meaningless EEG. Single windows do not, so ``p`` is then no less than theirs.
+    Where talkers speak for unequal times, a tracker that allows for silence leans to one of them
+    even on meaningless EEG. Single windows do not, so ``p`` is then no less than theirs.
     """
     trials = {(trial.subject, trial.trial): trial for trial in design.trials}
     fits, tests = {method: fit for fit in design.fits for method in fit.trackers}, []
@@ -217,10 +171,9 @@ def with_chance(windows: pd.DataFrame, methods: pd.DataFrame, design: Design) ->
         fit = fits[method]
         units = partial(_independent_units, rows, trials, fit.reads_speech)
         test = circular_shift_test(units(probabilities(rows)), subject in mutual[fit.name])
-        if fit.settings.conversations and any(
-            trials[subject, t].uneven for t in set(rows["trial"])
-        ):
-            single = circular_shift_test(units(_contending(rows)), subject in mutual[fit.name])
+        is_uneven = any(trials[subject, name].uneven for name in set(rows["trial"]))
+        if fit.settings.conversations and is_uneven:
+            single = circular_shift_test(units(contending(rows)), subject in mutual[fit.name])
             test["p"] = max(test["p"], single["p"])
         tests.append(test)
     truth = {name: trial.attention for name, trial in trials.items()}
