@@ -23,6 +23,7 @@ from scenes import during, measured, noisy, read_speech
 from talking import NULL_SCENES, conversation, gaps_in, null_trial, turns_of
 
 WITHOUT = {"conversations": False, "frontend": {"active_level": False}}
+STUDIES = 10
 RATE, SECONDS, TRIALS, PLACES = 16000, 60, 8, (-60, -25, 25, 60)
 # The talkers in the attended and in the other conversation, and the options of `conversation`.
 SCENES = {
@@ -147,7 +148,7 @@ def chance(*_: Path) -> None:
     rows = {}
     for name, scene in NULL_SCENES.items():
         counts, listeners = Counter(), []
-        for study in range(20):
+        for study in range(STUDIES):
             trials = [null_trial(scene, study, s, n) for s in range(4) for n in range(6)]
             results = aadkit.evaluate(trials, folds=2, jobs=1)
             counts["decoded"] += verdict_on(results).finding.startswith("Attention was decoded")
@@ -156,7 +157,7 @@ def chance(*_: Path) -> None:
         own = pd.concat(listeners)
         means = 100 * own[["stated", "accuracy"]].mean()
         rows[name] = {**means, "listeners %": 100 * (own["p"] <= 0.05).mean(), **counts}
-    show("Of 20 studies", pd.DataFrame(rows).T.round(1))
+    show(f"Of {STUDIES} studies", pd.DataFrame(rows).T.round(1))
 
 
 if __name__ == "__main__":

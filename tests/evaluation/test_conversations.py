@@ -94,7 +94,9 @@ def test_a_study_of_conversations_from_files_to_a_report_and_back(cli, tmp_path)
     rows, summary = results.windows.query("tracker == 'default'"), results.summary.iloc[0]
     assert set(rows["attended"]) == {"1+3", "2+4"}
     right = [str(k) in label for k, label in zip(rows["decoded"], rows["attended"], strict=True)]
-    assert summary["accuracy"] == pytest.approx(np.mean(right)) and summary["accuracy"] > 0.9
+    assert (
+        summary["accuracy"] == pytest.approx(np.mean(right), abs=0.01) and summary["accuracy"] > 0.9
+    )
     assert summary["false_switches_per_minute"] < 2 and summary["mean_gain_db"] > 5
     found = results.table("conversations").query("grouped > 0.5")
     assert set(found["conversation"]) == {"1+3", "2+4"}

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_draws")]
 HOSTILE = ["=1+1", "<script>alert(1)</script>", r"../\input{x} $_&"]
 NAMES = ["Fz", "Cz", "Pz", "Oz", "T7", "T8", "C3", "C4"]
 OF_DESIGNS = ["search", "learning_curve", "repeats", "held_out", "match_scores", "effects"]
-SECTIONS = """verdict summary controls listeners differences delay window_length conditions
+SECTIONS = """verdict summary controls listeners differences delay steering window_length conditions
 calibration timelines training patterns quality settings"""
 
 
@@ -73,7 +73,7 @@ def test_a_figure_appears_only_where_the_data_support_it(full, tmp_path):
     still = planted_trials(2, switch=False)
     aadkit.evaluate(still, tmp_path / "out", tracker="window", controls=False)
     figures = {path.stem for path in tmp_path.glob("out/figures/*")}
-    assert figures == {"accuracy", "timelines", "overview", "patterns"}
+    assert figures == {"accuracy", "steering", "timelines", "overview", "patterns"}
     assert not (tmp_path / "out/comparisons.csv").exists()
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert "controls were not run" in page

@@ -27,7 +27,8 @@ def test_the_demos_figures_follow_from_the_events_that_it_simulated(cli, monkeyp
     assert summary.to_dict() == pytest.approx(expected.to_dict()) and len(summary) == 10
     assert expected["default + default"] > 0.8 and "simulated" in printed
     plain, steered = (soundfile.read(path)[0] for path in sorted(tmp_path.glob("audio/*.wav")))
-    assert steered.std() > 1.3 * plain.std()  # one of two talkers is up to 9 dB louder
+    assert steered.std() == pytest.approx(plain.std(), rel=0.1)
+    assert (steered - plain).std() > 0.25 * plain.std()  # one talker is up to 9 dB above the other
 
 
 def test_without_torch_it_compares_the_linear_models(cli, monkeypatch, tmp_path):

@@ -49,9 +49,12 @@ def test_a_decoder_of_clean_talkers_steers_microphones_alone_in_stereo(cli, stud
     assert "unknown without the clean" in cli("steer", model, alone, "--out", tmp_path)
     row = pd.read_csv(tmp_path / "steering.csv").iloc[0]
     plain, steered = (soundfile.read(tmp_path / row[kind])[0] for kind in ("mixture", "steered"))
-    assert plain.shape == steered.shape == (160000, 2) and steered.std() > 1.3 * plain.std()
+    assert (
+        plain.shape == steered.shape == (160000, 2) and (steered - plain).std() > 0.2 * plain.std()
+    )
+    assert steered.std() == pytest.approx(plain.std(), rel=0.1)
     decoder, clean = aadkit.Decoder.load(model), aadkit.load(study, sound="streams")[0]
-    best = benefit(clean, *render_trial(clean, decoder.decode(clean), 1.0, GainSettings())[2:])
+    best = benefit(clean, (), *render_trial(clean, decoder.decode(clean), 1.0, GainSettings())[2:])
     assert row["attended_gain_db"] > 0.7 * best["benefit_db"] > 3 and np.isnan(row["benefit_db"])
 
 
@@ -65,7 +68,7 @@ def test_the_benefit_is_what_the_talkers_own_sound_gained():
     found = replace(found, gated=leaky[..., 0])
     trial, factor = aadkit.Trial(np.zeros((1024, 2)), 64, attended=0, separated=found), 10**0.45
     expected = 20 * np.log10((0.8 * factor + 0.2) / (0.3 * factor + 0.7))
-    measured = benefit(trial, times, np.tile([9.0, 0], (len(times), 1)))
+    measured = benefit(trial, (), times, np.tile([9.0, 0], (len(times), 1)))
     assert measured["benefit_db"] == pytest.approx(expected, abs=0.3)
     gains = [row["sir_gain_db"] for row in separation_summary(found)]
     assert gains == pytest.approx(20 * np.log10([0.8 / 0.3, 0.7 / 0.2]), abs=0.5)

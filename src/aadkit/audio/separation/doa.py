@@ -16,6 +16,7 @@ _ITD_STEP = 2e-5
 ITD_GRID = np.arange(-40, 41) * _ITD_STEP  # seconds by which the right ear may hear it first
 _BAND = (200.0, 5000.0)  # Hz
 _MIN_COHERENCE = 0.1  # of full agreement among the frequencies; noise gives half as much
+_USUAL_COHERENCE = 0.35  # of a talker in a room
 _FLOOR_FRAMES, _ABOVE_FLOOR = 40, 2.0
 _STEPS = np.arange(len(ITD_GRID))
 SMOOTHING = np.exp(-0.5 * np.square((_STEPS[:, None] - _STEPS) / 1.5))
@@ -67,7 +68,8 @@ class GccPhat:
             # Of a talker who is panned hard, the other channel has nothing to cohere with.
             is_hard = abs(place - middle) > _HARD * middle
             if share > _MIN_PANNED and (is_hard or (is_coherent and not has_itd)):
-                has_itd, found = False, by_level
+                # It counts as no clearer than a frame from a room, which may yet follow.
+                has_itd, found = False, by_level * min(1, _USUAL_COHERENCE / share)
         if found is not None:
             self._had_itd.append(has_itd)
         return found

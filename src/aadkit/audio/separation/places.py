@@ -16,6 +16,7 @@ from aadkit.core.attention import Array
 _MIN_MOVE, _MIN_SPACING = 3, 4  # steps of the grid, each about 2.3° straight ahead
 _MIN_FRAMES_PER_SOURCE = 2  # frames that make a talker
 _ESTABLISHED = 8  # frames at each place, from which the talkers are not given up for another voice
+_CONTESTS = 2.5  # alternations with another talker, which that also takes
 _MIN_MOVED_FRAMES = 4  # frames that make a new place
 _AT_ONCE = 24  # frames between a talker's last at one place and their first at another
 _BREATH, _CONFIRMED = 8, 20  # frames of silence that mean nothing; those that confirm a move
@@ -94,20 +95,28 @@ class Places:
 
         Their votes alternate within a second, and those of people who take turns once a turn.
         """
-        near = _agree(np.arange(len(SMOOTHING)), self.known)
-        rivalry = np.sqrt(near.T @ (self._steps + self._steps.T) @ near)
-        every = np.arange(len(self.known))
+        rivalry, every = np.sqrt(self._alternations()), np.arange(len(self.known))
         cuts = combinations(every[1:], self._talkers - 1)
         choices = [np.searchsorted(firsts, every, "right") for firsts in cuts]
         self.owners = max(choices, key=lambda owners: rivalry[owners[:, None] != owners].sum())
+
+    def _alternations(self) -> Array:
+        """Count as (place, place) how often the votes have lately stepped between each two."""
+        near = _agree(np.arange(len(SMOOTHING)), self.known)
+        return np.asarray(near.T @ (self._steps + self._steps.T) @ near)
 
     def _by_talker(self, values: Array, combine: np.ufunc) -> Array:
         """Combine the (place,) values of each talker's places."""
         return np.asarray(combine.reduceat(values, self.owners.searchsorted(range(self._talkers))))
 
     def _are_established(self, votes: Array) -> bool:
+        """Tell whether each talker has been heard for a while, and against the others."""
+        if not self.are_complete:
+            return False
         counts = np.count_nonzero(_agree(votes, self.known), axis=0)
-        return self.are_complete and self._by_talker(counts, np.add).min() >= _ESTABLISHED
+        contests = (self._alternations() * (self.owners[:, None] != self.owners)).sum(axis=1)
+        is_known = self._by_talker(counts, np.add) >= _ESTABLISHED
+        return bool((is_known & (self._by_talker(contests, np.add) >= _CONTESTS)).all())
 
     def follow_move(self, correlations: Array, times: Array) -> int | None:
         """Give up the places if the head has turned or a talker has moved, and return since when.
