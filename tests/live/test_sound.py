@@ -43,7 +43,8 @@ def test_the_attended_talker_is_raised_and_a_stall_leaves_the_sound_neutral(stud
     for second, boost in [(9, 9), (14, 0)]:
         rows = slice(8000 * second, 8000 * (second + 1))
         gains = 20 * np.log10(np.linalg.lstsq(speech[rows], heard[rows])[0] / 0.25)
-        assert gains == pytest.approx(boost * (np.arange(2) == attended), abs=0.1)
+        assert gains[attended] - gains[1 - attended] == pytest.approx(boost, abs=0.1)
+        assert 10 * np.log10(np.mean(10 ** (gains / 10))) == pytest.approx(0, abs=0.5)
 
 
 @pytest.fixture

@@ -74,7 +74,7 @@ def test_eeg_that_follows_nobody_gives_even_odds_and_neutral_gains(caplog):
     found = fitted().decode(faults.unrelated(planted_trial(20, seconds=150, gain=0.4), 40, 100))
     nobody, away = found.extras["nobody"], (found.time > 70) & (found.time <= 100)
     assert nobody[away].min() > 0.8 and nobody[10:40].max() < 0.5 and nobody[120:].max() < 0.5
-    gains = GainControl(GainSettings(), 2, 1).step(found.probabilities, found.valid)
+    gains = GainControl(GainSettings(), 2, 1).step(found)
     assert not gains[away].any() and "follows nobody in" in caplog.text
     lines = list(Notices(()).on_decisions(found, ()))
     assert len(lines) == 2 and "follows nobody" in lines[0] and "a talker again" in lines[1]

@@ -9,6 +9,7 @@ from aadkit.core.attention import Array, Attention
 from aadkit.core.turns import Turns
 
 _SHORTEST = 1.5  # seconds without voice activity; running speech has shorter gaps
+_UNHEARD = 0.5  # seconds at a trial's start, in which all may only be taken to speak
 _UNEVEN = 0.03  # of the time
 _STEP = 0.1  # seconds between the times at which chance is worked out
 
@@ -26,7 +27,7 @@ def pauses_in(turns: Turns | None) -> tuple[Pause, ...]:
     if turns is None:
         return ()
     return tuple(
-        Pause(talker, start, stop)
+        Pause(talker, start if start > _UNHEARD else 0.0, stop)
         for talker, speaking in enumerate(turns.speaking.T)
         for start, stop in _runs(~speaking, turns.rate)
         if stop - start >= _SHORTEST
