@@ -86,3 +86,11 @@ def test_chunks_change_nothing_and_hostile_samples_do_no_lasting_harm():
     found = np.concatenate([chain.process(Chunk.of(piece)).samples for piece in pieces])
     np.testing.assert_array_equal(found, expected)
     assert (together(expected[-80:, :, 1]) == planted([(0, 2), (1, 3)])).all()
+
+
+def test_one_loud_moment_in_noisy_streams_silences_nobody():
+    rng = np.random.default_rng(3)
+    streams = 1 + 0.6 * syllables(2, 150, rng)
+    streams[0, 10 * RATE : 10 * RATE + 16] = 5
+    turns = turns_in(streams)
+    assert (turns.groups == np.arange(2)).all() and turns.speaking[8 * 71 :].all()

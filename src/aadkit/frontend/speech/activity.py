@@ -14,6 +14,7 @@ from aadkit.core.attention import Array
 from aadkit.frontend.speech.gammatone import EXPONENT
 from aadkit.frontend.stage import Stage
 
+CANNOT_TELL = -1
 _FRAME_RATE = 8.0  # Hz; syllables still show, and steady noise hardly varies
 _FLOOR_SECONDS, _PEAK_SECONDS, _LEAK_SECONDS = 5.0, 10.0, 20.0
 _CLICK_SECONDS = 0.25  # a sound as brief as this sets no peak
@@ -85,14 +86,14 @@ class FrameLevels(Stage):
 
 
 class VoiceActivity(Stage):
-    """Maps (frame, talker, 1) levels to 1 where a talker speaks, and otherwise 0.
+    """Maps (frame, talker, 1) levels to 1 where a talker speaks, 0 where not, or ``CANNOT_TELL``.
 
     A talker speaks where their level is clear of two things. One is their noise floor, the least
     level of the last seconds; a stream that hardly leaves it is steady noise. The other is leakage,
     as a separator leaves it: the least recent ratio of their level to another talker's tells how
     much of that talker their stream holds. Two streams that are nearly the same explain nothing of
-    each other, or their talkers would seem to take turns. Where all streams are too noisy to tell,
-    nobody is found to speak, and the next stage takes that for not knowing.
+    each other, or their talkers would seem to take turns. It cannot tell where all streams
+    have long been noisy or silent.
     """
 
     lookahead, takes_batches = 0.0, True
@@ -118,7 +119,8 @@ class VoiceActivity(Stage):
         is_modulated = is_clear & (rise > _DEPTH * size)
         speech = is_modulated & (chunk - floor > _OF_RANGE * (peak - floor))
         own = chunk - np.minimum(floor, 0)  # a standardised envelope goes negative
-        return self._hangover((speech & (own > _ABOVE_LEAK * self._leakage(own))).astype(float))
+        speech &= own > _ABOVE_LEAK * self._leakage(own)
+        return np.where(is_clear, self._hangover(speech.astype(float)), CANNOT_TELL)
 
     def _leakage(self, levels: Array) -> Array:
         """Return how much of each (frame, talker, 1) level another talker could explain."""
@@ -138,7 +140,8 @@ class VoiceActivity(Stage):
             "* c_jk < apart. With rise = max(peak - floor, (x - floor) / 2), a frame has speech if "
             "any talker had rise > clear * |floor| in the last clear_frames, rise > depth * "
             "|floor|, x - floor > of_range * (peak - floor), and y > above_leak * leakage. The "
-            "talker speaks if any of the last hangover_frames has speech.",
+            "talker speaks if any of the last hangover_frames has speech. Where no talker had "
+            "that clear rise, the output is -1.",
             "floor_frames": self._frames(_FLOOR_SECONDS),
             "peak_frames": self._frames(_PEAK_SECONDS),
             "lasting_frames": self._frames(_CLICK_SECONDS) + 1,

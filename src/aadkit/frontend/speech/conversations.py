@@ -10,7 +10,7 @@ from aadkit.core import lazy
 from aadkit.core.attention import Array
 from aadkit.core.trial import Trial
 from aadkit.core.turns import ABSENT, Turns
-from aadkit.frontend.speech.activity import FrameLevels, SlidingExtreme, VoiceActivity
+from aadkit.frontend.speech.activity import CANNOT_TELL, FrameLevels, SlidingExtreme, VoiceActivity
 from aadkit.frontend.stage import Chain, Chunk, Stage
 
 _TURN_SECONDS = 0.8  # over which a talker's share of speech is averaged
@@ -19,7 +19,10 @@ _MEMORY_SECONDS, _RECENT_SECONDS = 60.0, 5.0
 _OF_CHANCE = 0.6  # the overlap, as a share of independent talkers', that parts two talkers
 _CLEARLY = 0.25  # seconds of overlap, by which that must be missed or passed
 _COMPETING = 3.0  # seconds of recent overlap that part them whatever came before
-_ABSENT_SECONDS, _ABSENT_AT_FIRST = 60.0, 1.5  # of silence, after any speech and from the start
+_ABSENT_SECONDS, _ABSENT_AT_FIRST = (
+    60.0,
+    1.5,
+)  # of silence, after any speech and from the first voice
 
 
 def _leaky_sum(seconds: float, rate: float, per_frame: float) -> IirFilter:
@@ -44,21 +47,21 @@ class Conversations(Stage):
         self._seconds = _leaky_sum(_MEMORY_SECONDS, rate, 1 / rate)
         self._recent = _leaky_sum(_RECENT_SECONDS, rate, 1 / rate)
         self._heard = SlidingExtreme(round(_ABSENT_SECONDS * rate), greatest=True)
-        self._frames, self._relations = 0, np.zeros((talkers, talkers))
+        self._lately_unheard = SlidingExtreme(round(_ABSENT_AT_FIRST * rate), greatest=True)
+        self._relations = np.zeros((talkers, talkers))
         self._together = np.eye(talkers, dtype=bool)
 
     def __call__(self, chunk: Array) -> Array:
         if not len(chunk):
             return np.zeros((*chunk.shape[:2], 2))
-        speaking, talkers = chunk[:, :, 0], np.arange(chunk.shape[1])
+        speaking, talkers = np.maximum(chunk[:, :, 0], 0), np.arange(chunk.shape[1])
         share, heard = self._share(speaking), self._heard(speaking) > 0
         together = self._grouped(*self._compare(share > _HOLDS_FLOOR))
         # Without any voice to go by, all talkers are taken to speak.
-        unheard = ~heard.any(axis=1, keepdims=True)
-        early = self._frames + np.arange(len(chunk)) < _ABSENT_AT_FIRST * self.rate
-        present = (together & heard[:, None]).any(axis=2) | unheard | early[:, None]
+        unheard = ~heard.any(axis=1, keepdims=True) | (chunk[:, 0] == CANNOT_TELL)
+        early = self._lately_unheard(unheard.astype(float)) > 0
+        present = (together & heard[:, None]).any(axis=2) | early
         turns = np.where(together, share[:, None], -1).argmax(axis=2)
-        self._frames += len(chunk)
         groups = np.where(present, np.where(unheard, talkers, turns), ABSENT)
         return np.stack([np.maximum(speaking, unheard), groups], axis=2)
 
@@ -104,9 +107,9 @@ class Conversations(Stage):
             "turns if spared > clearly. Whenever that changes for any pair, start from single "
             "talkers, and go through the pairs that were together and then those that take turns, "
             "each by falling spared: join their groups unless any two talkers in them compete. "
-            "The talker with the greatest share has a group's turn. After absent_at_first seconds, "
-            "a group that has not spoken in the last absent_seconds is absent. If nobody has, all "
-            "are present, alone and speaking.",
+            "The talker with the greatest share has a group's turn. A group that has not spoken "
+            "in the last absent_seconds is absent. If nobody has, or the input is -1, which counts "
+            "as 0 above, all are alone and speaking, and none is absent for absent_at_first.",
             "turn_seconds": _TURN_SECONDS,
             "holds_floor": _HOLDS_FLOOR,
             "memory_seconds": _MEMORY_SECONDS,
