@@ -10,7 +10,8 @@ from .core.trial import Trial as Trial
 from .core.version import __version__ as __version__
 from .datasets import load as load
 from .evaluation.results import Results as Results
-from .export import export_onnx as export_onnx
+from .export.c import export_c as export_c
+from .export.onnx import export_onnx as export_onnx
 from .frontend.stage import Stage as Stage
 from .listening.procedure import Listening as Listening
 from .models.own.model import Model as Model

@@ -11,9 +11,8 @@ from planted import planted_trial, planted_trials, small_decoder
 from scipy import signal
 
 import aadkit
-from aadkit import Decoder, Trial
+from aadkit import Decoder, Trial, export_onnx
 from aadkit.core.errors import InputError
-from aadkit.export import export_onnx
 from aadkit.models import MODELS
 
 LINEAR = ("default", "ridge", "cca")

@@ -46,7 +46,7 @@ def confidence(decisions: Decisions) -> Array:
     return np.asarray(lead * (decisions.chance < 1)[:, None])
 
 
-def _confidence_at(probability: float) -> float:
+def confidence_at(probability: float) -> float:
     """Return the ``confidence`` that this probability has between two talkers."""
     return 2 * probability - 1
 
@@ -71,7 +71,7 @@ class Proportional(GainRule):
         return self
 
     def start(self) -> Step:
-        low, high = _confidence_at(self.unsure), _confidence_at(self.sure)
+        low, high = confidence_at(self.unsure), confidence_at(self.sure)
         return lambda new: (confidence(new) - low) / (high - low) * new.valid[:, None]
 
     def sweep(self) -> list[Self]:
@@ -101,7 +101,7 @@ class Hold(GainRule):
         def step(new: Decisions) -> Array:
             nonlocal held, last_valid
             sureness = confidence(new)
-            takes_over = new.valid & (sureness.max(axis=1) >= _confidence_at(self.threshold))
+            takes_over = new.valid & (sureness.max(axis=1) >= confidence_at(self.threshold))
             valid_at = np.maximum.accumulate(np.where(new.valid, new.time, last_valid))
             # The talker who has the turn is the one to stay with, should a conversation part.
             chosen = np.r_[held, np.where(takes_over, new.decoded, -1)]

@@ -1,5 +1,6 @@
 """Options that several commands share. None leaves the choice to the config file or default."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -71,6 +72,9 @@ InputDevice = Annotated[str | None, Option(metavar="DEVICE", help=f"The micropho
 OutputDevice = Annotated[str | None, Option(metavar="DEVICE", help=f"The headphones. {_DEVICE}")]
 SOUND_HELP = "Where a manifest has both: mixture (the default) or streams."
 Sound = Annotated[str | None, Option(metavar="KIND", help=SOUND_HELP)]
+BadChannels = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
+]
 Boost = Annotated[float, Option(help="The most that a talker is raised, in dB.")]
 GainRule = Annotated[
     str | None,
@@ -124,3 +128,8 @@ def open_study(
 
     options = {"separator": separator, "sound": sound, **reader_options(reader)}
     return load(data, subjects=subjects or (), **options)
+
+
+def listed(names: str | None) -> list[str]:
+    """Split an option such as ``Cz, Pz`` at its commas or semicolons."""
+    return [name.strip() for name in re.split("[,;]", names)] if names else []

@@ -1,6 +1,5 @@
 """Commands that run on Lab Streaming Layer."""
 
-import re
 from contextlib import closing
 from itertools import cycle
 from pathlib import Path
@@ -81,9 +80,7 @@ def live(
         str | None,
         Option(metavar="A,B,...", help="Name the EEG's columns in order. The rest are not used."),
     ] = None,
-    bad_channel: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Decode without this channel. Repeatable.")
-    ] = None,
+    bad_channel: flags.BadChannels = None,
     boost: flags.Boost = 9.0,
     ramp: flags.Ramp = 1.0,
     gain_rule: flags.GainRule = None,
@@ -123,7 +120,7 @@ def live(
         )
     speech_names = [] if audio else talker or [_TALKERS]
     sources = _wanted(eeg, eeg_source_id, speech_names, talker_source_id or [])
-    columns = [column.strip() for column in re.split("[,;]", channels)] if channels else []
+    columns = flags.listed(channels)
     settings = LiveSettings.parse(
         dict(GainSettings.of(boost, ramp, gain_rule, constant_loudness))
         | {"duration": duration, "bad_channels": bad_channel or (), "channels": columns, **times}

@@ -13,7 +13,7 @@ from aadkit.core.errors import InputError
 Array = NDArray[Any]
 Label = int | tuple[int, ...]  # one talker, or the talkers of one conversation in rising order
 UNKNOWN = -1
-_SLACK = 1e-6  # times such as 3 × 0.2 s are not exact in floating point
+SLACK = 1e-6  # times such as 3 × 0.2 s are not exact in floating point
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Attention:
         for start, stop, column in zip(edges[:-1], edges[1:], columns, strict=True):
             overlap = np.minimum(times, stop) - np.maximum(times - window, start)
             shares[:, column] += np.maximum(overlap, 0)
-        shares[np.arange(len(times)), columns[self._spans(times - _SLACK, 0)]] += _SLACK
+        shares[np.arange(len(times)), columns[self._spans(times - SLACK, 0)]] += SLACK
         return np.asarray(np.array(list(map(labels.index, distinct)))[shares.argmax(axis=1)])
 
     def seconds(self, duration: float, talkers: int) -> Array:
@@ -164,10 +164,10 @@ def window_times(duration: float, window: float, hop: float, first: int = 0) -> 
     They lie at ``window``, ``window + hop`` and so on, and begin with the one whose index is
     ``first``.
     """
-    count = math.floor((duration - window + _SLACK) / hop) + 1
+    count = math.floor((duration - window + SLACK) / hop) + 1
     return (window + hop * np.arange(first, count)).round(9)
 
 
 def sample_count(seconds: Array | float, rate: float) -> Array:
     """Count the samples at ``rate`` Hz that lie wholly before each time in seconds."""
-    return np.asarray(np.floor(seconds * rate + _SLACK), dtype=np.int64)
+    return np.asarray(np.floor(seconds * rate + SLACK), dtype=np.int64)

@@ -13,7 +13,7 @@ from aadkit.core.arguments import as_list, expect
 from aadkit.core.attention import UNKNOWN, Array, Attention, written
 from aadkit.core.display import counted, html_card
 from aadkit.core.errors import InputError
-from aadkit.core.ties import hits
+from aadkit.core.ties import credit, hits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -250,7 +250,7 @@ class Decisions:
     @property
     def decoded(self) -> Array:
         """The (window,) most probable talker, counted from 0; of several that tie, the first."""
-        return np.asarray(self.probabilities.argmax(axis=1))
+        return np.asarray(credit(self.probabilities).argmax(axis=1))
 
     @property
     def group_probabilities(self) -> Array:

@@ -160,20 +160,20 @@ def eeg_chains(
 
 
 class PickChannels(Stage):
-    """Selects the model's channels, given the (channel,) column of each."""
+    """Selects the model's channels, given the (channel,) ``indices`` of their columns."""
 
     lookahead = 0.0
 
     def __init__(self, rate: float, columns: Array) -> None:
         super().__init__(rate)
         in_order = np.array_equal(columns, np.arange(len(columns)))
-        self._count, self._columns = len(columns), slice(len(columns)) if in_order else columns
+        self.indices, self._columns = columns, slice(len(columns)) if in_order else columns
 
     def __call__(self, chunk: Array) -> Array:
         return np.ascontiguousarray(chunk[:, self._columns], np.float64)
 
     def columns(self, given: int) -> int:
-        return self._count
+        return len(self.indices)
 
     def describe(self) -> None:
         """Describe nothing, since the export lists the channels itself."""

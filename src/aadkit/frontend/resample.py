@@ -16,6 +16,7 @@ from aadkit.frontend.stage import Chunk, Stage
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
+_MOST_MISSING = 0.5  # of a kernel's weight
 
 
 def common_delay(rates_in: Iterable[float], rate_out: float) -> int:
@@ -137,7 +138,7 @@ class Resample(Stage):
         output = self._resample(flat, ~valid.reshape(len(valid), flags))
         return Chunk(
             output[:, :-flags].reshape(len(output), *samples.shape[1:]),
-            output[:, -flags:].reshape(len(output), *valid.shape[1:]) < 0.5,
+            output[:, -flags:].reshape(len(output), *valid.shape[1:]) < _MOST_MISSING,
         )
 
     def describe(self) -> dict[str, Any]:
@@ -152,7 +153,9 @@ class Resample(Stage):
             "rule": "For output n, (newest, phase) = divmod(round(n * rate_in / rate_out * "
             "phases), phases). Multiply the inputs that end at index newest by kernels[phase], "
             "oldest first. Before the start the input rests at its first value. Drop the first "
-            "skip outputs.",
+            "skip outputs. Missing inputs count as 0, and an output is not valid where they have "
+            "most_missing of the weight or more.",
+            "most_missing": _MOST_MISSING,
             "rate_in": self.rate,
             "rate_out": self.rate_out,
             "delay_samples": self._delay,

@@ -56,6 +56,7 @@ def upgrade(arrays: Arrays, header: Data) -> tuple[Arrays, Data]:
         # 0.1.0 decided by the chain alone. 0.2.0 saved such a tracker again with two nulls.
         plain = fitted.get("carry") is None
         fitted |= {"carry": 1.0, "nobody": 0.0, "chain_only": True} if plain else {}
+        fitted |= {"faintest": 0.0}
         tracker = tracker | {"fitted": fitted, "unfitted": unfitted}
     changed = {"settings": settings, "tracker": tracker, "provenance_complete": False}
     return added | arrays, {"verdict": None} | header | changed

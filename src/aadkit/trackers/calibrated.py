@@ -46,6 +46,9 @@ class Calibrated(Tracker):
         Any belief about the delay that is carried over from earlier trials.
     chain_only
         Whether the chain's belief alone decides a window, however much windows overlap.
+    faintest
+        The power of shifted scores up to which a window is no evidence. Speech gives about 0.01,
+        and digital silence only what the filters leave of their rounding.
     power, d_prime, d_prime_error, switches, seconds, temper, common, common_noise
         What ``fit`` measures, as ``strength.Strength`` explains. Without them it has wide priors.
     stages, carry
@@ -72,6 +75,7 @@ class Calibrated(Tracker):
     common_noise: float | None = Field(None, gt=0)
     delays: tuple[float, ...] = ()
     chain_only: bool = False
+    faintest: float = Field(1e-8, ge=0)
 
     @field_validator("lag", mode="before")
     @classmethod
@@ -136,7 +140,7 @@ class Calibrated(Tracker):
         return like.shifted is not None
 
     def _likelihood(self, like: Evidence) -> Contrast | Shifted:
-        scale = Scale(self.power, self.temper, self.common, self.common_noise)
+        scale = Scale(self.power, self.temper, self.common, self.common_noise, self.faintest)
         belief = strength.d_prime_belief(like.window, self.d_prime, self.d_prime_error)
         if not self._is_shifted(like):
             return Contrast(scale, belief, like)
@@ -154,6 +158,12 @@ class Calibrated(Tracker):
 
     def start(self) -> Step:
         return _Steps(lambda like: _Trial(self, self._likelihood(like), *self._rates(), like))
+
+    def describe(self, like: Evidence) -> dict[str, Any]:
+        """Return all the numbers that it runs on for such shifted evidence, for the C runtime."""
+        fit = self._likelihood(like)
+        assert isinstance(fit, Shifted)
+        return fit.describe() | _Trial(self, fit, *self._rates(), like).describe()
 
     def carried(self, step: Step) -> Self:
         known = step.trial.delays() if isinstance(step, _Steps) and step.trial else ()
@@ -197,15 +207,19 @@ class _Trial:
         self._reports = len(tracker.reports(like))
         self._lag = tracker.lookahead / like.hop + 1e-9  # windows
         self._waiting: deque[Observation] = deque()
-        apart = math.ceil(like.window / like.hop - 1e-9)  # hops to a window that shares no sample
-        self._beliefs = deque([self._chain.prior], maxlen=apart + 1)
+        self._apart = math.ceil(like.window / like.hop - 1e-9)  # hops to a window without overlap
+        self._beliefs = deque([self._chain.prior], maxlen=self._apart + 1)
         carry, spread = tracker.carry, like.talkers / (like.talkers - 1)
-        self._chain_share = 1.0
-        if not tracker.chain_only and (apart > 1 or carry < 1):
-            kept = carry * np.exp(-spread * rates * _BELIEF_AGE * like.window)
-            # What is not kept of the belief from before is spread evenly over the talkers.
-            self._shares = np.array([kept, (1 - kept) / like.talkers])
+        kept = carry * np.exp(-spread * rates * _BELIEF_AGE * like.window)
+        # What is not kept of the belief from before is spread evenly over the talkers.
+        self._shares, self._chain_share = np.array([kept, (1 - kept) / like.talkers]), 1.0
+        if not tracker.chain_only and (self._apart > 1 or carry < 1):
             self._chain_share = min(1, tracker.lookahead / like.window) * carry
+
+    def describe(self) -> dict[str, Any]:
+        """Return the chain's numbers, and those by which a window is decided from it."""
+        own = {"kept": self._shares[0], "chain_share": self._chain_share, "apart": self._apart}
+        return self._chain.describe() | own
 
     def decide(self, evidence: Evidence, last: bool) -> Array:
         """Take the next windows, and return the output rows of those that are due."""

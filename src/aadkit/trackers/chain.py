@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ class Chain:
     ) -> None:
         leave = np.array([switch_probability(stages * rate, like.hop) for rate in rates])
         self._switching = lru_cache(CASTS)(partial(_switching_matrices, leave, stages))
-        self._transitions = transitions
+        self._leave, self._transitions = leave, transitions
         self._forget = min(0.5, like.hop / FORGET_SECONDS)
         self._weight = strength.fresh_share(like)  # overlapping windows count once together
         shares = np.full((stages, like.talkers, 1, 1), 1 / like.talkers / stages)
@@ -71,6 +71,16 @@ class Chain:
         # Forgetting adds this much of the prior, given that a belief is normalised afterwards.
         self._returning = self._forget / (1 - self._forget) * self.prior
         self._block = max(_FEWEST, _HELD // self.prior.size)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the numbers that its forward step runs on."""
+        return {
+            "prior": self.prior,
+            "leave": self._leave,
+            "transitions": self._transitions,
+            "forget": self._forget,
+            "fresh_share": self._weight,
+        }
 
     def forward(self, belief: Array, window: Observation) -> Array:
         """Take one step of the forward algorithm: predict, weigh by the likelihood, normalise."""

@@ -7,7 +7,7 @@ out as (talker, delay, d′).
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -29,15 +29,17 @@ LAPSE_SECONDS = 150.0  # for which the EEG follows nobody
 BALANCE_SECONDS, MOST_IMBALANCE = 15.0, 4.0  # the memory of a conversation's power; its ratio
 WEAKER = 0.05  # the prior that the evidence is weaker than it was measured to be
 _NEGLIGIBLE = 0.015  # of the likeliest d′
+_SETTLED = 4.0  # windows, after which the usual power is known
 
 
 class Scale(NamedTuple):
-    """The fitted numbers that a likelihood needs; see ``strength.Strength``."""
+    """The numbers that a likelihood needs; see ``Calibrated`` and ``strength.Strength``."""
 
     power: float | None
     temper: float
     common: float | None
     common_noise: float | None
+    faintest: float
 
 
 class _Power:
@@ -54,10 +56,21 @@ class _Power:
         A window counts by the share of it that is ``filled`` with speech, so a pause leaves the
         usual power as it is.
         """
-        most = WILDEST**2 * filled * self._total / self._count if self._count > 4 else math.inf
+        most = (
+            WILDEST**2 * filled * self._total / self._count if self._count > _SETTLED else math.inf
+        )
         self._count = self._keep * self._count + filled
         self._total = self._keep * self._total + min(power, most)
         return math.sqrt(min(1, most / power) * self._count / self._total)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "wildest": WILDEST**2,
+            "settled": _SETTLED,
+            "prior_windows": self._count,
+            "prior_power": self._total / (self._count or 1),
+            "power_keep": self._keep,
+        }
 
 
 class _Balance:
@@ -68,7 +81,8 @@ class _Balance:
     """
 
     def __init__(self, hop: float) -> None:
-        self._average = MovingAverage(math.exp(-hop / BALANCE_SECONDS))
+        self.keep = math.exp(-hop / BALANCE_SECONDS)
+        self._average = MovingAverage(self.keep)
 
     def __call__(self, evidence: Evidence) -> Evidence:
         if evidence.groups is None or evidence.talkers < 3:
@@ -162,11 +176,23 @@ class Shifted:
         powers, filled = (series.tolist() for series in strength.shifted_power(evidence))
         rows = zip(*self._statistics(evidence), powers, filled, evidence.valid, strict=True)
         for scores, energies, power, share, valid in rows:
-            if valid and power > 0:
+            if valid and power > self._scale.faintest:
                 gain = self._power.factor(power, share) * self._gain
                 yield scores[:, :, None] * gain + energies[:, None, None] * self._cost
             else:
                 yield np.zeros((evidence.talkers, *self.prior.shape))
+
+    def describe(self) -> dict[str, Any]:
+        """Return the numbers that it runs on, before its first window."""
+        return self._power.describe() | {
+            "gains": self._gain,
+            "costs": self._cost,
+            "common": self._scale.common,
+            "common_noise": self._scale.common_noise,
+            "faintest": self._scale.faintest,
+            "most_imbalance": MOST_IMBALANCE,
+            "balance_keep": self._balance.keep,
+        }
 
     def _statistics(self, evidence: Evidence) -> tuple[Array, Array]:
         """Return both terms of a matched filter for the pattern of scores that each talker gives.

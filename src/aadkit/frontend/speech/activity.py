@@ -136,8 +136,9 @@ class VoiceActivity(Stage):
             "rule": "For each talker's level x, floor is the least of the last floor_frames, and "
             "peak the greatest, over the last peak_frames, of the least of lasting_frames. With "
             "y = x - min(floor, 0), let c_kj be the least y_k / y_j in the last leak_frames where "
-            "y_j > 0. Talker k's leakage is the greatest c_kj * y_j of any other j for which c_kj "
-            "* c_jk < apart. With rise = max(peak - floor, (x - floor) / 2), a frame has speech if "
+            "y_j > 0, and at most most_ratio. Talker k's leakage is the greatest c_kj * y_j of any "
+            "other j for which c_kj * c_jk < apart. "
+            "With rise = max(peak - floor, (x - floor) / 2), a frame has speech if "
             "any talker had rise > clear * |floor| in the last clear_frames, rise > depth * "
             "|floor|, x - floor > of_range * (peak - floor), and y > above_leak * leakage. The "
             "talker speaks if any of the last hangover_frames has speech. Where no talker had "
@@ -153,4 +154,5 @@ class VoiceActivity(Stage):
             "of_range": _OF_RANGE,
             "above_leak": _ABOVE_LEAK,
             "apart": _APART,
+            "most_ratio": _LOUDEST,
         }

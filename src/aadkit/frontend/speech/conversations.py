@@ -19,10 +19,8 @@ _MEMORY_SECONDS, _RECENT_SECONDS = 60.0, 5.0
 _OF_CHANCE = 0.6  # the overlap, as a share of independent talkers', that parts two talkers
 _CLEARLY = 0.25  # seconds of overlap, by which that must be missed or passed
 _COMPETING = 3.0  # seconds of recent overlap that part them whatever came before
-_ABSENT_SECONDS, _ABSENT_AT_FIRST = (
-    60.0,
-    1.5,
-)  # of silence, after any speech and from the first voice
+_ABSENT_SECONDS = 60.0  # of silence after any speech
+_ABSENT_AT_FIRST = 1.5  # seconds of silence from the first voice on
 
 
 def _leaky_sum(seconds: float, rate: float, per_frame: float) -> IirFilter:

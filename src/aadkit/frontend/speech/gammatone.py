@@ -28,14 +28,27 @@ def centre_frequencies() -> Array:
 BAND_COUNT = len(centre_frequencies())
 
 
+def _decays() -> Array:
+    """Return the (band,) rates per second at which the responses die away: 1.019 ERB × 2π."""
+    return 2 * np.pi * 1.019 * (24.7 + centre_frequencies() / 9.265)
+
+
+def _shapes(rate: float) -> tuple[Array, Array]:
+    """Return the (tap, band) magnitudes n³ exp(−decay n / rate) by age n, and the (band,) gains.
+
+    Those gains give each band a response of 1 at its centre, or of 0 past half of the rate.
+    """
+    ages = np.arange(math.ceil(_RESPONSE_SECONDS * rate), dtype=float)[:, None]
+    shapes = ages**3 * np.exp(-_decays() * ages / rate)
+    return shapes, 2 / shapes.sum(axis=0) * (centre_frequencies() < rate / 2)
+
+
 @lru_cache(maxsize=4)
 def _taps(rate: float) -> Array:
     """Return (tap, 2 × band) impulse responses, oldest tap first: real parts, then imaginary."""
-    centres = centre_frequencies()
-    age = np.arange(math.ceil(_RESPONSE_SECONDS * rate))[::-1, None] / rate
-    decay = age**3 * np.exp(-2 * np.pi * 1.019 * (24.7 + centres / 9.265) * age)
-    responses = 2 * decay / decay.sum(axis=0) * np.exp(2j * np.pi * centres * age)
-    responses[:, centres >= rate / 2] = 0
+    shapes, gains = _shapes(rate)
+    cycles = np.outer(np.arange(len(shapes)) / rate, centre_frequencies())
+    responses = (gains * shapes * np.exp(2j * np.pi * cycles))[::-1]
     taps = np.hstack([responses.real, responses.imag])
     return np.where(np.abs(taps) < _NEGLIGIBLE, 0, taps).astype(np.float32)
 
@@ -86,8 +99,12 @@ class Gammatone(Stage):
             "stage": "gammatone",
             "rule": "At sample 0 and every step-th after it, multiply the newest samples "
             "(silence before the start) by taps (tap, 2 x band): oldest first, real parts "
-            "then imaginary. Raise the magnitudes to exponent; multiply by sums (band, out).",
+            "then imaginary. Raise the magnitudes to exponent; multiply by sums (band, out). "
+            "The tap of age n is gain * n^3 * exp((2 pi i centre - decay) * n / rate).",
+            "rate": self.rate,
             "centres": centre_frequencies(),
+            "decays": _decays(),
+            "gains": _shapes(self.rate)[1],
             "exponent": EXPONENT,
             "step": self._step,
             "sums": self._sums,

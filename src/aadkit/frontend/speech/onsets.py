@@ -26,6 +26,8 @@ _ACTIVITY_SECONDS, _SETTLING_SECONDS = 0.5, 2.0
 _OF_ACTIVE = 0.68  # of the active level; the mean of unbroken speech lies just above this
 _ADAPTATION_SECONDS = 0.15
 _LOUDEST = 10.0  # times the mean level
+_LIFT = 3.0  # times the mean dip below 0
+_ADAPTATION_FLOOR, _LOG_FLOOR = 0.3, 0.1  # of the mean level
 
 
 class _ActiveLevel:
@@ -77,11 +79,11 @@ class Onsets(Stage):
         if self._active:
             means = np.maximum(means, self._active(both, valid))
         # A band-passed envelope has lost its floor. Its dips show about where that was.
-        mean, lift = means[..., :width], 3 * means[..., width:]
+        mean, lift = means[..., :width], _LIFT * means[..., width:]
         level = clip_magnitude(safe_divide(envelopes + lift, mean + lift), _LOUDEST)
         positive = np.maximum(level, 0)
-        adapted = positive[..., :1] / (0.3 + self._recent(positive[..., :1]))
-        forms = np.concatenate([level[..., :1], adapted, np.log(positive + 0.1)], axis=-1)
+        adapted = positive[..., :1] / (_ADAPTATION_FLOOR + self._recent(positive[..., :1]))
+        forms = np.concatenate([level[..., :1], adapted, np.log(positive + _LOG_FLOOR)], axis=-1)
         before = np.concatenate([forms[:1] if self._last is None else self._last, forms[:-1]])
         self._last = forms[-1:]
         return Chunk(np.concatenate([forms[..., :3], np.maximum(forms - before, 0)], -1), valid)
@@ -92,16 +94,19 @@ class Onsets(Stage):
     def describe(self) -> dict[str, Any]:
         return {
             "stage": "onsets",
-            "rule": "For each column x, lift = 3 * the running mean of max(-x, 0); level = (x + "
-            "lift) / (running mean of x + lift), 0 where the divisor is not positive, limited to "
-            "+-loudest; p = max(level, 0). For the first column, r[n] = k * r[n-1] + (1 - k) * "
-            "p[n-1] with r[0] = p[0] and k = exp(-1 / (adaptation_seconds * rate)). The forms are "
-            "level and p / (0.3 + r) of the first column, then ln(p + 0.1) of every column. The "
-            "output is the first three forms, then every form's rise max(f[n] - f[n-1], 0), which "
-            "is 0 at n = 0. If active_level, then after settling_seconds each of those two running "
-            "means is at least of_active times the same mean with further weights: the square of "
-            "the running mean of the first column's |x| over activity_seconds. "
+            "rule": "For each column x, u = lift * the running mean of max(-x, 0); level = (x + u) "
+            "/ (running mean of x + u), 0 where the divisor is not positive, limited to +-loudest; "
+            "p = max(level, 0). For the first column, r[n] = k * r[n-1] + (1 - k) * p[n-1] with "
+            "r[0] = p[0] and k = exp(-1 / (adaptation_seconds * rate)). The forms are level and p "
+            "/ (adaptation_floor + r) of the first column, then ln(p + log_floor) of every column. "
+            "The output is the first three forms, then every form's rise max(f[n] - f[n-1], 0), "
+            "which is 0 at n = 0. If active_level, then after settling_seconds each of those two "
+            "running means is at least of_active times the same mean with further weights: the "
+            "square of the running mean of the first column's |x| over activity_seconds. "
             f"{RUNNING_MEAN_RULE}",
+            "lift": _LIFT,
+            "adaptation_floor": _ADAPTATION_FLOOR,
+            "log_floor": _LOG_FLOOR,
             "seconds": _LEVEL_SECONDS,
             "adaptation_seconds": _ADAPTATION_SECONDS,
             "loudest": _LOUDEST,

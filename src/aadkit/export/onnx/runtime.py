@@ -16,8 +16,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 COUNTED = (
     "Two operations for each multiply-add in the graph's convolutions, matrix products and "
-    "recurrent layers, for one window a hop. Element-wise steps, the front end and the tracker "
-    "are not counted."
+    "recurrent layers, for one window a hop at each delay that the model considers. "
+    "Element-wise steps, the front end and the tracker are not counted."
 )
 _TOLERANCE = 1e-4  # of the largest output, or of 1 if that is smaller; float32 rounding is below it
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "RNN")

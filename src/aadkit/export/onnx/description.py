@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from aadkit.audio.gain import GainSettings
-from aadkit.export import schema
+from aadkit.export.onnx import schema
 from aadkit.frontend.speech.conversations import turns_chain
 from aadkit.pipeline import latency
 from aadkit.pipeline.parts import FittedParts
