@@ -134,6 +134,8 @@ if __name__ == "__main__":
             given = (*listener(Path(name) / "study", *case), Path(name) / "export")
             results.append(on_the_board(*given) | on_the_host(*given))
         print("{} channels at {} Hz, a hop of {} s, conversations {}:".format(*case))
-        print("".join(f"  {what}: {value:.4g}\n" for what, value in results[-1].items()), flush=True)
+        print(
+            "".join(f"  {what}: {value:.4g}\n" for what, value in results[-1].items()), flush=True
+        )
     if missed := [what for what, limit in LIMITS.items() if results[0][what] > limit]:
         sys.exit(f"Over the limit: {'; '.join(missed)}")

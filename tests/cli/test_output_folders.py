@@ -37,11 +37,15 @@ FILLING = {
     "responses": (["{data}", "--out=out"], ["{data}", "--out=out", "--ridge=0.5"]),
     "reproduce": (["{recipe}", "{data}", "{data}", "--out=out", "--jobs=1"], None),
     "demo": (["--out=out", "--jobs=1"], None),
+    "export": (
+        ["{default}", "--format=c", "--out=out"],
+        ["{default}", "--format=c", "--out=out", "--talkers=3"],
+    ),
     "download": (["dtu", "--out=out"], None),
     "fit": (["{data}", "--out=out/model.aad", "--model=ridge"], None),  # for its cache folder
 }
 TESTED_WITH_THE_PAGE = {"listen"}  # it never ends by itself; see tests/listening
-ONE_FILE_OR_NONE = {"decode", "track", "export", "inspect", "live", "replay", "devices"}
+ONE_FILE_OR_NONE = {"decode", "track", "inspect", "live", "replay", "devices"}
 RECIPE = """
 title = "Two trackers"
 tests = [["ema", "window"]]
@@ -56,6 +60,7 @@ def given(tmp_path_factory):
     size = {"subjects": 2, "trials": 2, "duration": 6, "channels": 4, "switch_every": 3}
     data = aadkit.simulate(folder / "data", **size, strength=12)
     aadkit.Decoder("ridge").fit(aadkit.load(data, subjects=["S01"])).save(folder / "model.aad")
+    aadkit.Decoder().fit(aadkit.load(data, subjects=["S01"])).save(folder / "default.aad")
     aadkit.evaluate(aadkit.load(data), folder / "results", model="ridge", folds=2, controls=False)
     for name in ("sound", "other_sound"):
         soundfile.write(folder / f"{name}.wav", 0.1 * rng.standard_normal((8000, 3)), 8000)

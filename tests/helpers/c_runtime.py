@@ -2,7 +2,9 @@
 
 import io
 import subprocess
+import tempfile
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -47,20 +49,38 @@ def run(program, *words):
     return pd.read_csv(io.StringIO(done.stdout))
 
 
-def both(program, decoder, trial, **gain):
-    """The C runtime's table of decisions and gains for a trial, and the package's."""
-    trial, settings, folder = in_float32(trial), GainSettings(**gain), program.parent
-    tables = tables_of(decoder.parts, InputFormat.of(trial, trial.talkers), settings)
-    (folder / "other.bin").write_bytes(tables.blob())
-    found = run(program, "--gains", "--tables", folder / "other.bin", *write_raw(trial, folder))
-    decisions = decoder.decode(trial)
-    gains = GainControl(settings, trial.talkers, decoder.hop).step(decisions)
-    expected = decisions.to_frame().assign(**{f"gain_{k}": g for k, g in enumerate(gains.T, 1)})
-    assert list(found) == list(expected) and len(found) == len(expected)
-    return found, expected
+def tables_for(decoder, trial, **gain):
+    return tables_of(decoder.parts, InputFormat.of(trial, trial.talkers), GainSettings(**gain))
+
+
+def in_c(program, decoder, trial, **gain):
+    """The runtime's table of decisions and gains for a trial."""
+    (blob := program.with_name("other.bin")).write_bytes(tables_for(decoder, trial, **gain).blob())
+    return run(program, "--gains", "--tables", blob, *write_raw(trial, program.parent))
+
+
+def in_python(decoder, trial, **gain):
+    decisions = decoder.decode(in_float32(trial))
+    gains = GainControl(GainSettings(**gain), trial.talkers, decoder.hop).step(decisions)
+    return decisions.to_frame().assign(**{f"gain_{k}": own for k, own in enumerate(gains.T, 1)})
 
 
 def differences(found, expected):
     """For each decision, the largest difference in every kind of column."""
+    assert list(found) == list(expected) and len(found) == len(expected)
     gaps = (found.iloc[:, 2:] - expected.iloc[:, 2:]).abs().fillna(np.inf)
     return gaps.T.groupby(lambda name: name.rstrip("_0123456789")).max().T
+
+
+@cache
+def study(*conversations, duration=30, trials=3, **more):
+    """Simulated trials of one listener, with eight channels at 250 Hz and sound at 8 kHz."""
+    size = {"duration": duration, "trials": trials, "channels": 8, "rate": 250, "strength": 2}
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = aadkit.simulate(folder, subjects=1, conversations=conversations, **size, **more)
+        return [in_float32(trial) for trial in aadkit.load(manifest)]
+
+
+@cache
+def usual_decoder():
+    return aadkit.Decoder(hop=0.25).fit(study())

@@ -14,6 +14,8 @@ FILES = 100_000
 LINEAR_WEIGHTS = 16_384  # a covariance matrix of 2 GiB
 TRAINING_VALUES = 2**30  # that a user's own model gets in one array: 4 GiB
 HANDED_BYTES = 2**30  # of a file that the page of `aadkit listen` sends
+FIRMWARE_VALUES = 2**21  # in a second of the signals that a decoder in C is fed
+FIRMWARE_BYTES = 2**28  # of its state
 TABLE_BYTES = 256 * 2**20
 COMPRESSION = 200  # times its size to which a recording unpacks, if that is over TABLE_BYTES
 

@@ -6,8 +6,8 @@ from typing import Self
 from aadkit.export.c.tables import WORD_BYTES, Tables
 
 # For a Cortex-M33 with gcc -O2 and newlib's libm. benchmarks/firmware.py fails if either is more.
-CODE_BYTES, STACK_BYTES = 30_000, 4_000
-_STATE_BASE_BYTES = 1152 + 160 * 4  # AAD_STATE_BASE_BYTES, with pointers of 32 bits
+CODE_BYTES, STACK_BYTES = 26_000, 2_500
+STATE_BASE_BYTES = 1152 + 160 * 4  # AAD_STATE_BASE_BYTES, with pointers of 32 bits
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Cost:
     @classmethod
     def of(cls, tables: Tables) -> Self:
         """Add up the cost of all the stages."""
-        state_bytes = _STATE_BASE_BYTES + array_bytes(tables)
+        state_bytes = STATE_BASE_BYTES + array_bytes(tables)
         operations = sum(section.operations for section in tables.values())
         return cls(len(tables.blob()), state_bytes, round(operations))
 

@@ -124,7 +124,7 @@ def _add_gaps(section: Section, stage: GapBridge, columns: Array) -> None:
     own = described(stage)
     section.ints(channels=len(columns), columns=columns)
     section.ints(short_samples=own["short_samples"], starts_at_zero=own["starts_at_zero"])
-    section.state_words += 4 * len(columns)
+    section.state_words += 6 * len(columns)
     section.operations += 2 * len(columns) * stage.rate
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from aadkit.audio.gain import GainSettings
+from aadkit.core import limits
 from aadkit.core.errors import InputError
 from aadkit.export.c import decisions, frontend
+from aadkit.export.c.cost import array_bytes
 from aadkit.export.c.tables import Tables
 from aadkit.frontend.caps import match_channels
 from aadkit.frontend.speech.conversations import turns_chain
@@ -59,6 +61,9 @@ def tables_of(parts: FittedParts, device: InputFormat, gain: GainSettings) -> Ta
     scorer, talkers, rates = parts.scorer, device.talkers, (device.eeg_rate, device.stream_rate)
     settings, inputs, tables = scorer.settings, scorer.inputs, Tables()
 
+    values = len(device.channels) * device.eeg_rate + talkers * inputs.features * device.stream_rate
+    limits.check("values a second", values, limits.FIRMWARE_VALUES, "Give the device lower rates.")
+
     section = tables.add("format")
     section.ints(channels=len(device.channels), talkers=talkers, features=inputs.features)
     section.fractions(eeg_rate=device.eeg_rate, speech_rate=device.stream_rate)
@@ -75,4 +80,6 @@ def tables_of(parts: FittedParts, device: InputFormat, gain: GainSettings) -> Ta
     like = Engine(scorer, tracker, device).score(*nothing)
     decisions.add_tracker(tables, tracker.describe(like), like)
     decisions.add_gains(tables.add("gains"), gain, settings.hop, talkers)
+    remedy = "Fit it with a longer hop or a shorter window."
+    limits.check("bytes of state", array_bytes(tables), limits.FIRMWARE_BYTES, remedy)
     return tables

@@ -180,8 +180,9 @@ static size_t feed(source *s, aad_state *state, size_t chunk)
         s->unread -= s->held;
         for (size_t k = 0; k < s->count; k++) {
             read_bytes(s->files[k], s->paths[k], s->one, s->held * sample_bytes);
-            for (size_t n = 0; n < s->held; n++)
-                memcpy(s->all + n * stride + k * s->width, s->one + n * s->width, sample_bytes);
+            for (size_t c = 0; c < s->width; c++)
+                for (size_t n = 0; n < s->held; n++)
+                    s->all[n * stride + k * s->width + c] = s->one[n * s->width + c];
         }
     }
     size_t taken;

@@ -93,6 +93,11 @@ aad_status aad_init(aad_state **state, const aad_model *model, void *memory, siz
     return AAD_OK;
 }
 
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
 static aad_status report(aad_status status, size_t done, size_t *taken)
 {
     if (taken)
@@ -116,11 +121,15 @@ aad_status aad_push_speech(aad_state *state, const float *samples, size_t count,
 {
     if (!state || (count && !samples))
         return report(AAD_BAD_ARGUMENT, 0, taken);
-    for (size_t n = 0; n < count; n++, samples += state->speech_width) {
-        if (!aad_speech_has_room(&state->speech) || !aad_turns_has_room(&state->turns))
+    for (size_t n = 0; n < count;) {
+        const int room = least(aad_speech_room(&state->speech), aad_turns_room(&state->turns));
+        const int run = count - n < (size_t)room ? (int)(count - n) : room;
+        if (run == 0)
             return report(AAD_FULL, n, taken);
-        aad_speech_push(&state->speech, samples);
-        aad_turns_push(&state->turns, samples);
+        aad_speech_push(&state->speech, samples, run);
+        aad_turns_push(&state->turns, samples, run);
+        samples += run * state->speech_width;
+        n += (size_t)run;
     }
     return report(AAD_OK, count, taken);
 }

@@ -30,7 +30,8 @@ typedef struct {
 
 void aad_activity_init(aad_activity *a, aad_setup *s, int talkers);
 
-/* Takes a frame's levels, and sets who speaks. If it cannot tell, it returns false and none does. */
+/* Takes a frame's levels, and sets who speaks. If it cannot tell, it returns false and none does.
+ */
 bool aad_activity_run(aad_activity *a, const float *levels, bool *speaking);
 
 #endif

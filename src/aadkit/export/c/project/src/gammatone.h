@@ -14,34 +14,42 @@
 #include "setup.h"
 
 typedef struct {
-    int talkers, bands, width;
+    int talkers, width;
+    int pairs;             /* Bands are filtered in twos, each as [2 bands][re, im]: a "pair". */
     int step;              /* samples in a frame */
     int length;            /* samples in the impulse response */
-    const float *weights;  /* [bands][step][re, im], oldest sample first */
-    const float *poles;    /* [bands][re, im], to the power of step */
-    int cut_bands;         /* The number of low bands whose tail is cancelled. */
+    const float *weights;  /* [pairs][step] pairs, oldest sample first */
+    const float *poles;    /* [pairs] pairs, to the power of step */
+    int cut_pairs;         /* The number of low pairs whose tail is cancelled. */
     int cut_frames;        /* The whole frames in the length. */
     const float *cut_mix;  /* [4], the weight of each state in the tail */
-    const float *cut_gain; /* [cut_bands][re, im], the pole to the power of those frames' samples */
+    const float *cut_gain; /* [cut_pairs] pairs, the poles to the power of those frames' samples */
     const float *octaves;  /* [256], the power law at each exponent of a float */
     const float *curve;    /* The polynomial that gives it between 1 and 2, around 1.5. */
-    const float *sums;     /* [bands][width] */
+    const float *sums;     /* [width][bands] */
 
     int filled;             /* samples in the frame so far */
     int oldest_tail;        /* among the cut_frames */
     float *frames;          /* [talkers][step] */
-    float *states;          /* [talkers][bands][4][re, im] */
-    float *tails;           /* [talkers][cut_frames][cut_bands][re, im] */
+    float *states;          /* [talkers][pairs][4] pairs */
+    float *tails;           /* [talkers][cut_frames][cut_pairs] pairs */
     int32_t *sounds, *gaps; /* [talkers], the samples for which each is still in the response */
+    float *levels;          /* [bands] */
     float *output;          /* [talkers][width] */
 } aad_gammatone;
 
 void aad_gammatone_init(aad_gammatone *g, aad_setup *s, int talkers);
 
-/* Takes a sample of each talker. At the end of a frame it returns `output`, and otherwise null.
+static inline int aad_gammatone_left_in_frame(const aad_gammatone *g)
+{
+    return g->step - g->filled;
+}
+
+/* Takes [count][talkers] samples, from 1 to as many as are left in the frame.
  *
- * A talker's output is NaN while a missing sample lies under the response.
+ * If they end the frame it returns `output`, and otherwise null. A talker's output is NaN while a
+ * missing sample lies under the response.
  */
-const float *aad_gammatone_run(aad_gammatone *g, const float *sample);
+const float *aad_gammatone_run(aad_gammatone *g, const float *samples, int count);
 
 #endif

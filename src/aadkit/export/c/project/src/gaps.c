@@ -11,7 +11,24 @@ void aad_gaps_init(aad_gaps *g, aad_setup *s, int channels, int given_channels)
     g->held = aad_reserve_floats(s, 1, channels);
     g->anchors = aad_reserve_floats(s, 1, channels);
     g->bases = aad_reserve_floats(s, 1, channels);
+    g->inputs = aad_reserve_floats(s, 1, channels);
     g->ages = aad_reserve_ints(s, 1, channels);
+    g->swallowed = aad_reserve_ints(s, 1, channels);
+}
+
+/* Passes a sample on. A wild anchor or base would round a channel away for good, so one that has
+ * stopped answering to its input starts from zero again. */
+static void follow(aad_gaps *g, int c, float x)
+{
+    const float output = (x - g->anchors[c]) + g->bases[c];
+    g->swallowed[c] = output == g->held[c] ? g->swallowed[c] + (x != g->inputs[c]) : 0;
+    g->inputs[c] = x;
+    g->held[c] = output;
+    if (g->swallowed[c] > g->short_samples) {
+        g->anchors[c] = x;
+        g->bases[c] = g->held[c] = 0.0f;
+        g->swallowed[c] = 0;
+    }
 }
 
 bool aad_gaps_run(aad_gaps *g, const float *sample)
@@ -32,7 +49,7 @@ bool aad_gaps_run(aad_gaps *g, const float *sample)
             g->bases[c] = g->held[c];
         }
         g->ages[c] = 0;
-        g->held[c] = (x - g->anchors[c]) + g->bases[c];
+        follow(g, c, x);
     }
     g->started = true;
     return 2 * missing <= g->channels;

@@ -15,7 +15,9 @@ typedef struct {
     bool starts_at_zero, started;
     float *held;            /* [channels], the output */
     float *anchors, *bases; /* [channels]; an input of `anchor` gives an output of `base` */
+    float *inputs;          /* [channels], the last that was not missing */
     int32_t *ages;          /* [channels], the samples for which each has been missing */
+    int32_t *swallowed;     /* [channels], the changes of the input since the output last moved */
 } aad_gaps;
 
 void aad_gaps_init(aad_gaps *g, aad_setup *s, int channels, int given_channels);

@@ -23,19 +23,34 @@ static float level(const aad_levels *l, int talker)
     return variance > 0.0f ? expf(0.5f * l->exponent * logf(variance)) : 0.0f;
 }
 
-bool aad_levels_run(aad_levels *l, const float *sample, float *levels)
+/* Adds every `stride`th value to a talker's sums. */
+static void add(aad_levels *l, int talker, const float *values, int count, int stride)
+{
+    const float first = l->firsts[talker];
+    float sum = l->sums[talker], squares = l->squares[talker];
+    for (int n = 0; n < count; n++) {
+        const float away = aad_or_zero(values[n * stride]) - first;
+        sum += away;
+        squares += away * away;
+    }
+    l->sums[talker] = sum;
+    l->squares[talker] = squares;
+}
+
+bool aad_levels_run(aad_levels *l, const float *samples, int count, float *levels)
 {
     for (int k = 0; k < l->talkers; k++) {
-        for (int f = 0; f < l->features; f++, sample++) {
-            const float x = aad_is_missing(*sample) ? 0.0f : *sample;
-            if (l->filled == 0 && f == 0)
-                l->firsts[k] = x;
-            const float away = x - l->firsts[k];
-            l->sums[k] += away;
-            l->squares[k] += away * away;
-        }
+        const float *own = samples + k * l->features;
+        if (l->filled == 0)
+            l->firsts[k] = aad_or_zero(own[0]);
+        if (l->features == 1)
+            add(l, k, own, count, l->talkers);
+        else /* The order of the sum must not depend on the chunks. */
+            for (int n = 0; n < count; n++)
+                add(l, k, own + n * l->talkers * l->features, l->features, 1);
     }
-    if (++l->filled < l->step)
+    l->filled += count;
+    if (l->filled < l->step)
         return false;
     for (int k = 0; k < l->talkers; k++) {
         levels[k] = level(l, k);

@@ -19,7 +19,15 @@ typedef struct {
 
 void aad_levels_init(aad_levels *l, aad_setup *s, int talkers, int features);
 
-/* Takes a [talkers][features] sample. If that ends a frame, it sets `levels` and returns true. */
-bool aad_levels_run(aad_levels *l, const float *sample, float *levels);
+static inline int aad_levels_left_in_frame(const aad_levels *l)
+{
+    return l->step - l->filled;
+}
+
+/* Takes [count][talkers][features] samples, from 1 to as many as are left in the frame.
+ *
+ * If they end the frame, it sets the [talkers] `levels` and returns true.
+ */
+bool aad_levels_run(aad_levels *l, const float *samples, int count, float *levels);
 
 #endif

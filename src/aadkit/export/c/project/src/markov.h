@@ -35,7 +35,8 @@ void aad_markov_init(aad_markov *m, aad_setup *s, int talkers, int strengths, in
 /* Predicts one hop ahead, and weighs the belief by a window's [talkers][plane] likelihood. */
 void aad_markov_forward(aad_markov *m, const float *likelihood, const aad_cast *cast);
 
-/* Sums the belief into [talkers][plane]. The rates count by their `weights`, unless that is null. */
+/* Sums the belief into [talkers][plane]. The rates count by their `weights`, unless that is null.
+ */
 void aad_markov_sum(const aad_markov *m, const float *weights, float *sums);
 
 #endif

@@ -37,6 +37,11 @@ static inline bool aad_is_missing(float sample)
     return !(fabsf(sample) <= AAD_LARGEST_SAMPLE);
 }
 
+static inline float aad_or_zero(float sample)
+{
+    return aad_is_missing(sample) ? 0.0f : sample;
+}
+
 /* A retriggerable hold. Tells whether `event` was true in any of the last `count` calls. */
 static inline bool aad_held(int32_t *left, bool event, int count)
 {
@@ -44,54 +49,14 @@ static inline bool aad_held(int32_t *left, bool event, int count)
     return *left > 0;
 }
 
-static inline void aad_fill(float *x, float value, int count)
-{
-    for (int i = 0; i < count; i++)
-        x[i] = value;
-}
-
-static inline void aad_copy(float *to, const float *from, int count)
-{
-    for (int i = 0; i < count; i++)
-        to[i] = from[i];
-}
-
-static inline void aad_scale(float *x, float factor, int count)
-{
-    for (int i = 0; i < count; i++)
-        x[i] *= factor;
-}
-
-static inline void aad_add_scaled(float *sum, float factor, const float *x, int count)
-{
-    for (int i = 0; i < count; i++)
-        sum[i] += factor * x[i];
-}
-
-static inline float aad_sum(const float *x, int count)
-{
-    float sum = 0.0f;
-    for (int i = 0; i < count; i++)
-        sum += x[i];
-    return sum;
-}
-
-static inline float aad_dot(const float *x, const float *y, int count)
-{
-    float sum = 0.0f;
-    for (int i = 0; i < count; i++)
-        sum += x[i] * y[i];
-    return sum;
-}
+void aad_fill(float *x, float value, int count);
+void aad_copy(float *to, const float *from, int count);
+void aad_scale(float *x, float factor, int count);
+void aad_add_scaled(float *sum, float factor, const float *x, int count);
+float aad_sum(const float *x, int count);
+float aad_dot(const float *x, const float *y, int count);
 
 /* Returns the index of the greatest value, and of several equal ones the first. */
-static inline int aad_argmax(const float *x, int count)
-{
-    int best = 0;
-    for (int i = 1; i < count; i++)
-        if (x[i] > x[best])
-            best = i;
-    return best;
-}
+int aad_argmax(const float *x, int count);
 
 #endif

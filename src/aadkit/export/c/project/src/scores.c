@@ -10,15 +10,15 @@ void aad_scores_init(aad_scores *m, aad_setup *s, int channels, int talkers, int
     m->components = aad_read_int(s, 1, AAD_MOST_CHANNELS);
     m->reach = aad_read_int(s, 0, AAD_MOST_COLUMNS);
     m->delays = 2 * m->reach + 1;
-    const int eeg_lags = aad_read_int(s, 1, AAD_MOST_COLUMNS);
-    const int speech_lags = aad_read_int(s, 1, AAD_MOST_COLUMNS);
-    m->eeg_filters = aad_read_floats(s, m->components, eeg_lags * channels);
-    m->speech_filters = aad_read_floats(s, m->components, speech_lags * features);
+    m->eeg_taps = aad_read_int(s, 1, AAD_MOST_COLUMNS) * channels;
+    m->speech_taps = aad_read_int(s, 1, AAD_MOST_COLUMNS) * features;
+    m->eeg_filters = aad_read_floats(s, m->components, m->eeg_taps);
+    m->speech_filters = aad_read_floats(s, m->components, m->speech_taps);
     m->usual_power = aad_read_float(s);
 
     const int term_count = talkers * m->delays + m->reach + 2;
-    aad_history_init(&m->eeg, s, eeg_lags, channels);
-    aad_history_init(&m->speech, s, speech_lags, talkers * features);
+    m->eeg = aad_reserve_floats(s, 1, m->eeg_taps);
+    m->speech = aad_reserve_floats(s, talkers, m->speech_taps);
     aad_history_init(&m->response, s, m->reach + 1, m->components);
     aad_history_init(&m->sound, s, m->reach + 1, talkers * m->components);
     m->input = aad_reserve_floats(s, 1, channels + 1 + talkers * features + 1);
@@ -28,16 +28,19 @@ void aad_scores_init(aad_scores *m, aad_setup *s, int channels, int talkers, int
     m->output = aad_reserve_floats(s, talkers, m->delays);
 }
 
-/* Applies each component's filter to `width` columns of a history, from the column `first` on. */
-static void filter(const aad_scores *m, const float *filters, const aad_history *past, int first,
-                   int width, float *components)
+/* The past stays in one piece, newest row first, so that a filter is a single dot product. */
+static void shift_in(float *past, int taps, const float *row, int width)
 {
-    for (int c = 0; c < m->components; c++) {
-        float sum = 0.0f;
-        for (int lag = 0; lag < past->rows; lag++, filters += width)
-            sum += aad_dot(filters, aad_history_at(past, lag) + first, width);
-        components[c] = sum;
-    }
+    for (int i = taps - 1; i >= width; i--)
+        past[i] = past[i - width];
+    aad_copy(past, row, width);
+}
+
+static void filter(const aad_scores *m, const float *filters, const float *past, int taps,
+                   float *components)
+{
+    for (int c = 0; c < m->components; c++)
+        components[c] = aad_dot(filters + c * taps, past, taps);
 }
 
 /* The side that is early is held back: the EEG for the first delays, and then the sound. */
@@ -54,13 +57,14 @@ static int sound_age(const aad_scores *m, int delay)
 void aad_scores_add(aad_scores *m)
 {
     const float *eeg = m->input, *speech = m->input + m->channels + 1;
-    aad_history_push(&m->eeg, eeg);
-    filter(m, m->eeg_filters, &m->eeg, 0, m->channels, m->scratch);
+    shift_in(m->eeg, m->eeg_taps, eeg, m->channels);
+    filter(m, m->eeg_filters, m->eeg, m->eeg_taps, m->scratch);
     aad_history_push(&m->response, m->scratch);
-    aad_history_push(&m->speech, speech);
-    for (int k = 0; k < m->talkers; k++)
-        filter(m, m->speech_filters, &m->speech, k * m->features, m->features,
-               m->scratch + k * m->components);
+    for (int k = 0; k < m->talkers; k++) {
+        float *past = m->speech + k * m->speech_taps;
+        shift_in(past, m->speech_taps, speech + k * m->features, m->features);
+        filter(m, m->speech_filters, past, m->speech_taps, m->scratch + k * m->components);
+    }
     aad_history_push(&m->sound, m->scratch);
 
     float *term = m->terms;

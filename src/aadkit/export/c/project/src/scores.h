@@ -13,11 +13,13 @@
 
 typedef struct {
     int channels, talkers, features, components, reach, delays;
+    int eeg_taps, speech_taps;   /* of one filter: its lags times its columns */
     const float *eeg_filters;    /* [components][lags][channels], newest lag first */
     const float *speech_filters; /* [components][lags][features], newest lag first */
     float usual_power;           /* of a talker's components in a window */
 
-    aad_history eeg, speech;
+    float *eeg;           /* [lags][channels], the filters' input */
+    float *speech;        /* [talkers][lags][features] */
     aad_history response; /* The EEG's components. */
     aad_history sound;    /* [talkers][components] */
     float *input;         /* A row of the EEG's front end, and then one of the talkers'. */

@@ -44,9 +44,17 @@ static void finish(aad_speech *p, const float *resampled)
     aad_fifo_put(&p->output, p->row);
 }
 
-void aad_speech_push(aad_speech *p, const float *sample)
+int aad_speech_room(const aad_speech *p)
 {
-    const float *envelopes = p->has_gammatone ? aad_gammatone_run(&p->gammatone, sample) : sample;
+    if (aad_fifo_room(&p->output) < p->resample.most_outputs)
+        return 0;
+    return p->has_gammatone ? aad_gammatone_left_in_frame(&p->gammatone) : 1;
+}
+
+void aad_speech_push(aad_speech *p, const float *samples, int count)
+{
+    const float *envelopes =
+        p->has_gammatone ? aad_gammatone_run(&p->gammatone, samples, count) : samples;
     if (!envelopes)
         return;
     aad_resample_push(&p->resample, envelopes, true);

@@ -23,11 +23,9 @@ typedef struct {
 
 void aad_speech_init(aad_speech *p, aad_setup *s, int talkers, int given_features);
 
-static inline bool aad_speech_has_room(const aad_speech *p)
-{
-    return aad_fifo_room(&p->output) >= p->resample.most_outputs;
-}
+/* Returns how many samples aad_speech_push can take now. */
+int aad_speech_room(const aad_speech *p);
 
-void aad_speech_push(aad_speech *p, const float *sample);
+void aad_speech_push(aad_speech *p, const float *samples, int count);
 
 #endif

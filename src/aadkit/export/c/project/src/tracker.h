@@ -12,15 +12,15 @@
 typedef struct {
     aad_likelihood likelihood;
     aad_markov markov;
-    float fresh_share;   /* of a window, which the one before did not hold */
-    float delay_step;    /* seconds */
-    float without_turn;  /* What a talker who does not have the turn keeps of a probability. */
-    float *states;       /* [talkers][plane], for a likelihood and then for the belief */
+    float fresh_share;  /* of a window, which the one before did not hold */
+    float delay_step;   /* seconds */
+    float without_turn; /* What a talker who does not have the turn keeps of a probability. */
+    float *states;      /* [talkers][plane], for a likelihood and then for the belief */
 
-    bool is_direct;      /* Whether windows are decided from an earlier belief. */
-    const float *stale;  /* [rates], the share of a belief that is lost over a window */
-    int hops, oldest;    /* to a window that shares no sample; the place of that one */
-    float *earlier;      /* [hops][talkers][plane], what each recent belief expects by then */
+    bool is_direct;     /* Whether windows are decided from an earlier belief. */
+    const float *stale; /* [rates], the share of a belief that is lost over a window */
+    int hops, oldest;   /* to a window that shares no sample; the place of that one */
+    float *earlier;     /* [hops][talkers][plane], what each recent belief expects by then */
 } aad_tracker;
 
 void aad_tracker_init(aad_tracker *t, aad_setup *s, int talkers, int delays);

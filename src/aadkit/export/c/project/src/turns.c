@@ -1,5 +1,7 @@
 #include "turns.h"
 
+#include <limits.h>
+
 #include "numeric.h"
 
 void aad_turns_init(aad_turns *t, aad_setup *s, int talkers, int features)
@@ -23,12 +25,19 @@ void aad_turns_init(aad_turns *t, aad_setup *s, int talkers, int features)
     aad_history_init(&t->heard, s, aad_read_int(s, 1, AAD_MOST_ROWS), talkers);
 }
 
-void aad_turns_push(aad_turns *t, const float *sample)
+int aad_turns_room(const aad_turns *t)
+{
+    if (!t->enabled)
+        return INT_MAX;
+    return aad_fifo_room(&t->frames) > 0 ? aad_levels_left_in_frame(&t->levels) : 0;
+}
+
+void aad_turns_push(aad_turns *t, const float *samples, int count)
 {
     float levels[AAD_MOST_TALKERS], frame[2 * AAD_MOST_TALKERS];
     bool speaking[AAD_MOST_TALKERS];
     int groups[AAD_MOST_TALKERS];
-    if (!t->enabled || !aad_levels_run(&t->levels, sample, levels))
+    if (!t->enabled || !aad_levels_run(&t->levels, samples, count, levels))
         return;
     const bool can_tell = aad_activity_run(&t->activity, levels, speaking);
     aad_conversations_run(&t->conversations, can_tell, speaking, groups);

@@ -30,12 +30,10 @@ typedef struct {
 
 void aad_turns_init(aad_turns *t, aad_setup *s, int talkers, int features);
 
-static inline bool aad_turns_has_room(const aad_turns *t)
-{
-    return !t->enabled || aad_fifo_room(&t->frames) > 0;
-}
+/* Returns how many samples aad_turns_push can take now. */
+int aad_turns_room(const aad_turns *t);
 
-void aad_turns_push(aad_turns *t, const float *sample);
+void aad_turns_push(aad_turns *t, const float *samples, int count);
 
 /* Takes in the frames that end within the next window, and tells whether they have all come. */
 bool aad_turns_catch_up(aad_turns *t);
