@@ -216,6 +216,12 @@ def test_in_a_conversation_of_sound_with_dwell_stages(agree):
     assert expected["group_1"].iloc[-1] == expected["group_3"].iloc[-1]
 
 
+def test_a_newcomer_whose_first_score_is_only_rounding(agree):
+    trial = study("1+3", "2+4", duration=90, trials=5, pause=8, seed=5)[4]
+    assert np.flatnonzero(trial.streams[3])[0] / 8000 == pytest.approx(6.984, abs=1e-3)
+    agree(usual_decoder(), trial)
+
+
 def test_a_tracker_that_was_never_fitted_and_one_that_has_adapted(agree):
     decoder = usual_decoder()
     agree(decoder.with_tracker(type(decoder.parts.tracker)()), troubled(unseen()))

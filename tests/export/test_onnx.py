@@ -195,6 +195,14 @@ def test_the_command_counts_the_filters_and_survives_an_endless_latency(model_fi
     assert "without bound" in printed
 
 
+def test_the_default_model_is_counted_at_each_of_its_delays(tmp_path):
+    costs = [
+        export_onnx(Decoder(model).fit(planted_trials(2)), tmp_path / "a.onnx")["scorer"]
+        for model in ("default", "default:max_delay=0")
+    ]
+    assert costs[0]["operations_per_second"] == 33 * costs[1]["operations_per_second"]
+
+
 def test_nothing_is_written_on_a_mistake(model_file, cli, monkeypatch):
     assert "also an input" in cli("export", model_file, "--out", model_file, status=1)
     assert "end in .onnx" in cli("export", model_file, "--out", f"{model_file}.txt", status=1)

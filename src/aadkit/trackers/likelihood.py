@@ -80,8 +80,8 @@ class _Balance:
     a pair's scores are larger than one talker's, and would win more often even on unrelated EEG.
     """
 
-    def __init__(self, hop: float) -> None:
-        self.keep = math.exp(-hop / BALANCE_SECONDS)
+    def __init__(self, hop: float, faintest: float) -> None:
+        self.keep, self._faintest = math.exp(-hop / BALANCE_SECONDS), faintest
         self._average = MovingAverage(self.keep)
 
     def __call__(self, evidence: Evidence) -> Evidence:
@@ -90,7 +90,7 @@ class _Balance:
         scores, said = strength.shifted(evidence), strength.speech_shares(evidence)
         terms = [np.square(scores).mean(axis=1) * (said > 0), said * evidence.valid[:, None]]
         powers = safe_divide(*np.hsplit(self._average(np.hstack(terms)), 2))
-        counted = has_turn(evidence.groups) & (powers > 0)
+        counted = has_turn(evidence.groups) & (powers > self._faintest)
         usual = safe_divide(np.vecdot(powers, counted), counted.sum(axis=1))[:, None]
         factors = np.sqrt(np.clip(safe_divide(usual, powers), 1 / MOST_IMBALANCE, MOST_IMBALANCE))
         is_grouped = together(evidence.groups).sum(axis=(1, 2)) > evidence.talkers
@@ -168,7 +168,8 @@ class Shifted:
         )
         self._scale, self._gain = scale, scale.temper * d_primes
         self._cost = -0.5 * scale.temper * d_primes**2
-        self._power, self._balance = _Power(scale.power, like.hop), _Balance(like.hop)
+        self._power = _Power(scale.power, like.hop)
+        self._balance = _Balance(like.hop, scale.faintest)
 
     def windows(self, evidence: Evidence) -> Iterator[Array]:
         """Yield each window's (talker, delay, d′) log-likelihood, against following nobody."""

@@ -39,7 +39,7 @@ static void balance(aad_likelihood *l, float *scores, bool valid, const aad_cast
         const float *own = scores + k * l->delays, said = aad_group_speaking(cast, k);
         const float now = aad_ratio(aad_dot(own, own, l->delays), said * (float)l->delays);
         const float power = *aad_mean_update(&l->balance, k, &now, valid ? said : 0.0f);
-        if (aad_has_turn(cast, k) && power > 0.0f) {
+        if (aad_has_turn(cast, k) && power > l->faintest) {
             total += power;
             counted += 1.0f;
         }
