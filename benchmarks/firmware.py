@@ -35,6 +35,13 @@ QEMU = (
 SOUND_RATE, BLOCK_SECONDS, SYSTICK_RATE, SECONDS = 16000, 0.01, 20e6, 60
 # Each is the EEG's channels and rate, the hop, and any conversations. The limits are the first's.
 CASES = [(8, 250, 0.25, []), (8, 250, 1.0, []), (8, 250, 0.25, ["1+3"]), (64, 500, 0.25, [])]
+CALIBRATIONS = [
+    {"trials": 6},
+    {"trials": 6, "switch_every": 0},
+    {"trials": 10, "switch_every": 10},
+    {"trials": 6, "strength": 0},
+    {"trials": 2, "duration": 20},
+]
 LIMITS = {"million instructions a second": 25, "RAM, kB": 96, "flash, kB": 64}
 
 
@@ -126,6 +133,15 @@ def on_the_host(decoder: aadkit.Decoder, trial: aadkit.Trial, folder: Path) -> d
     }
 
 
+def show_ram_among_listeners() -> None:
+    for design in CALIBRATIONS:
+        with tempfile.TemporaryDirectory() as name:
+            study = aadkit.load(aadkit.simulate(name, subjects=4, channels=8, rate=250, **design))
+            fits = [aadkit.Decoder(hop=0.25).fit(study.select([own])) for own in study.subjects]
+            costs = [aadkit.export_c(fit, Path(name) / "c", stream_rate=SOUND_RATE) for fit in fits]
+        print(f"RAM in kB, calibrated on {design}:", [round(c.ram_bytes / 1000) for c in costs])
+
+
 if __name__ == "__main__":
     logging.getLogger("aadkit").setLevel(logging.ERROR)
     results = []
@@ -137,5 +153,6 @@ if __name__ == "__main__":
         print(
             "".join(f"  {what}: {value:.4g}\n" for what, value in results[-1].items()), flush=True
         )
+    show_ram_among_listeners()
     if missed := [what for what, limit in LIMITS.items() if results[0][what] > limit]:
         sys.exit(f"Over the limit: {'; '.join(missed)}")

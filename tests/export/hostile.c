@@ -164,7 +164,7 @@ static void try_signals(const aad_model *model)
 static void try_arguments(const aad_model *model)
 {
     aad_model other = {0};
-    aad_state *state;
+    aad_state *state = NULL;
     aad_decision decision;
     size_t taken = 1;
     char *memory = malloc(model->state_bytes + 1);
@@ -174,10 +174,10 @@ static void try_arguments(const aad_model *model)
     assert(aad_init(&state, &other, memory, model->state_bytes) == AAD_BAD_ARGUMENT);
     assert(aad_init(NULL, model, memory, model->state_bytes) == AAD_BAD_ARGUMENT);
     assert(aad_init(&state, model, memory + 1, model->state_bytes) == AAD_BAD_ARGUMENT);
-    assert(aad_init(&state, model, memory, model->state_bytes - 1) == AAD_TOO_SMALL && !state);
     assert(aad_push_eeg(state, NULL, 0, &taken) == AAD_BAD_ARGUMENT && !taken);
     assert(aad_decide(state, &decision) == AAD_BAD_ARGUMENT);
     assert(aad_init(&state, model, memory, model->state_bytes) == AAD_OK);
+    assert(aad_init(&state, model, memory, model->state_bytes - 1) == AAD_TOO_SMALL && state);
     assert(aad_push_speech(state, NULL, 1, NULL) == AAD_BAD_ARGUMENT);
     assert(aad_decide(state, NULL) == AAD_BAD_ARGUMENT && aad_decide(state, &decision) == AAD_WAIT);
     free(memory);
@@ -248,7 +248,7 @@ int main(int count, char **words)
     fclose(file);
     seed = 2654435761u * (uint32_t)atoi(words[2]);
     aad_model model;
-    assert(aad_load(&model, tables, sizeof tables) == AAD_OK);
+    assert(aad_load(&model, tables, sizeof tables) == AAD_OK && model.table_bytes == bytes);
     printf("array_bytes %zu\n", model.state_bytes - AAD_STATE_BASE_BYTES);
     try_arguments(&model);
     try_signals(&model);

@@ -303,7 +303,7 @@ def test_the_runtime_follows_every_constant(agree, guest, monkeypatch, factor):
     assert len(constants()) > 60
     change_constants(monkeypatch, constants(), factor)
     for case, earlier in zip(cases, before, strict=True):
-        assert disagreements(agree(*case), earlier)["p"] > 0.01
+        assert disagreements(agree(*case), earlier)["p"] > 10 * TOLERANCES["p"]
 
 
 def test_a_small_change_of_logic_is_noticed(program, monkeypatch):

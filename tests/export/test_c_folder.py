@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from c_runtime import WARNINGS, build, make, run, study, usual_decoder, write_raw
+from c_runtime import WARNINGS, build, make, run, study, tables_for, usual_decoder, write_raw
 from places import ROOT
 from planted import planted_trials
 
@@ -70,7 +70,11 @@ def test_the_vectors_are_simulated_and_can_fail(program):
     assert np.isin(eeg, np.concatenate([t.eeg for t in study()])).mean() < 0.01
     expected = pd.read_csv(path := folder / "vectors/expected.csv")
     assert expected["p_1"].max() > 0.9 > 0.1 > expected["p_1"].min() and not expected["valid"].all()
-    for wrong, cause in [(expected.eval("p_2 = p_2 + 0.002"), "p_2 is"), (expected[:-1], "shape")]:
+    for wrong, cause in [
+        (expected.eval("p_2 = p_2 + 0.002"), "p_2 is"),
+        (expected.eval("decoded = 3 - decoded"), "decoded is"),
+        (expected[:-1], "shape"),
+    ]:
         wrong.to_csv(path, index=False)
         with pytest.raises(AssertionError, match=f"FAILED.*{cause}"):
             make(folder, "test")
@@ -127,7 +131,10 @@ def test_the_host_program_names_each_mistake(program, tmp_path):
     blob = program.with_name("listener.bin").read_bytes()
     (cut := tmp_path / "cut").write_bytes(blob[:-4])
     (later := tmp_path / "later").write_bytes(blob[:4] + b"\x09" + blob[5:])
+    backward = replace(trial, channels=trial.channels[::-1])
+    (other := tmp_path / "other").write_bytes(tables_for(usual_decoder(), backward).blob())
     for words, status, said in [
+        (["--tables", other, eeg, *talkers], 0, "takes other channels"),
         ([eeg, talkers[0]], 1, "Give the EEG and 2 talkers"),
         ([narrow, *talkers], 1, "no whole samples of 8 float32"),
         ([slow, *talkers], 0, "Warning: The EEG lasts 15 s, as 8 channels at 250 Hz"),
@@ -170,6 +177,13 @@ def test_what_the_runtime_cannot_do_is_refused(reason, tmp_path):
     with pytest.raises(InputError, match=reason):
         aadkit.export_c(REFUSED[reason](), tmp_path / "c")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_it_warns_of_a_useless_decoder_and_of_a_costly_rate(cli, tmp_path):
+    fitted(trials=planted_trials(6, seconds=60, gain=0)).save(model := tmp_path / "a.aad")
+    printed = cli("export", model, "--format=c", "--eeg-rate=250.03")
+    assert "not usable" in printed and "from 250.03 to 64 Hz takes 83 kB" in printed
 
 
 def test_mistakes_in_the_options_are_refused(cli, tmp_path):

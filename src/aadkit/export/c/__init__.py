@@ -1,6 +1,7 @@
 """Exports the default decoder as C. The folder ``project`` is copied, and the tables are added."""
 
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -74,20 +75,31 @@ def export_c(
 
     vectors = simulate_vectors(parts, device, gain)
     paths = (path for path in _PROJECT.rglob("*") if path.is_file())
-    files = {path.relative_to(_PROJECT).as_posix(): path.read_bytes() for path in paths}
-    files |= {
+    runtime = {path.relative_to(_PROJECT).as_posix(): path.read_bytes() for path in paths}
+    files = runtime | {
         "listener.h": sources.header(tables, inputs, device).encode(),
         "listener.c": sources.source(tables).encode(),
         "listener.bin": tables.blob(),
         "vectors/eeg.f32": vectors.eeg.tobytes(),
         **{f"vectors/talker_{k:02}.f32": own.tobytes() for k, own in enumerate(vectors.talkers, 1)},
     }
-    with (
-        claim(root, Layout("C export", [*files, _EXPECTED])) as output,
-        output.staged(obsolete=output.files) as staging,
-    ):
+    layout = Layout("C export", [*files, _EXPECTED], recognise=partial(_recognise, runtime))
+    with claim(root, layout) as output, output.staged(obsolete=output.files) as staging:
         for name, content in files.items():
             make_folder((staging / name).parent)
             (staging / name).write_bytes(content)
         write_csv(staging / _EXPECTED, vectors.expected)
     return Cost.of(tables)
+
+
+def _recognise(runtime: dict[str, bytes], folder: Path) -> list[str]:
+    """Return what was generated in a folder without its list, and the unchanged ``runtime``."""
+
+    def content(name: str) -> bytes:
+        return (folder / name).read_bytes() if (folder / name).is_file() else b""
+
+    if not content("listener.h").startswith(sources.MARK.encode()):
+        return []
+    talkers = [f"vectors/{path.name}" for path in folder.glob("vectors/talker_[0-9][0-9].f32")]
+    generated = ["listener.h", "listener.c", "listener.bin", "vectors/eeg.f32", _EXPECTED, *talkers]
+    return generated + [name for name, own in runtime.items() if content(name) == own]

@@ -11,8 +11,9 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
+from aadkit.core.progress import log
 from aadkit.export.c.gammatone import add_gammatone
-from aadkit.export.c.tables import Section, Tables, as_fraction
+from aadkit.export.c.tables import WORD_BYTES, Section, Tables, as_fraction
 from aadkit.frontend.bad_channels import BadChannelDetector
 from aadkit.frontend.blinks import RemoveBlinks
 from aadkit.frontend.eeg import PickChannels, Rereference
@@ -24,6 +25,7 @@ from aadkit.frontend.speech.gammatone import Gammatone
 from aadkit.frontend.speech.onsets import Onsets
 from aadkit.frontend.stage import Chain, Stage
 
+_MANY_WEIGHTS = 12_000  # in a resampler's kernels
 _BACKLOG_SECONDS = 0.5  # by which a push may run ahead of the decisions
 
 StageT = TypeVar("StageT", bound=Stage)
@@ -137,6 +139,12 @@ def _add_resample(section: Section, stage: Resample, signals: int, width: int) -
     phases, spacing = int(own["phases"]) // stride, spacing / stride
     taps = len(unused := np.zeros_like(own["kernels"]["0"]))
     kernels = np.array([own["kernels"].get(str(n * stride), unused)[::-1] for n in range(phases)])
+    if kernels.size > _MANY_WEIGHTS:
+        log.warning(
+            "Resampling from %g to %g Hz takes %d kB of tables. A device with a rounder rate, such "
+            "as 250 Hz for EEG and 16 kHz for sound, needs a few kB.",
+            *(stage.rate, stage.rate_out, kernels.size * WORD_BYTES // 1000),
+        )
     section.ints(phases=phases)
     section.clock("spacing", spacing, phase=0.5)  # positions are rounded to the nearest phase
     section.ints(taps=taps, centre=kernels[0].argmax())

@@ -7,7 +7,7 @@ from aadkit.core import limits
 from aadkit.core.errors import InputError
 from aadkit.export.c import decisions, frontend
 from aadkit.export.c.cost import array_bytes
-from aadkit.export.c.tables import Tables
+from aadkit.export.c.tables import Tables, channel_crc
 from aadkit.frontend.caps import match_channels
 from aadkit.frontend.speech.conversations import turns_chain
 from aadkit.models.linear.forward import ForwardModel
@@ -65,7 +65,8 @@ def tables_of(parts: FittedParts, device: InputFormat, gain: GainSettings) -> Ta
     limits.check("values a second", values, limits.FIRMWARE_VALUES, "Give the device lower rates.")
 
     section = tables.add("format")
-    section.ints(channels=len(device.channels), talkers=talkers, features=inputs.features)
+    section.ints(channels=len(device.channels), channel_crc=channel_crc(device.channels))
+    section.ints(talkers=talkers, features=inputs.features)
     section.fractions(eeg_rate=device.eeg_rate, speech_rate=device.stream_rate)
     section.fractions(window=settings.window, hop=settings.hop)
     frontend.add_eeg(tables, scorer.frontend.eeg_chains(device.channels, device.bads, *rates).whole)

@@ -7,7 +7,7 @@ order of its stage's init function. A section also adds up that stage's memory a
 import math
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -27,6 +27,11 @@ _C_TYPES = {"i": "int32_t", "u": "uint32_t", "f": "float"}
 def as_fraction(value: float) -> Fraction:
     """Return the fraction that a rate or a time stands for, such as 1/5 for 0.2."""
     return Fraction(value).limit_denominator(_MAX_TERM // math.ceil(value))
+
+
+def channel_crc(names: Sequence[str]) -> int:
+    """Return a CRC-32 of channels' names in their order, in any letter case."""
+    return zlib.crc32("\0".join(names).casefold().encode())
 
 
 @dataclass

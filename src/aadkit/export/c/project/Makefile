@@ -10,16 +10,20 @@ HEADERS := listener.h $(wildcard include/*.h src/*.h)
 LIBRARY := listener.c $(wildcard src/*.c)
 VECTORS := vectors/eeg.f32 $(sort $(wildcard vectors/talker_*.f32))
 
-.PHONY: test clean libaad.a
+.PHONY: test clean libaad.a always
 
-aad_decode: host/decode.c $(LIBRARY) $(HEADERS)
+aad_decode: host/decode.c $(LIBRARY) $(HEADERS) build/flags
 	$(CC) $(NEEDED) $(CFLAGS) $(LDFLAGS) -o $@ host/decode.c $(LIBRARY) -lm
 
 aad_compare: host/compare.c
 	$(CC) $(NEEDED) $(CFLAGS) $(LDFLAGS) -o $@ $< -lm
 
-test: aad_decode aad_compare
+# This file changes with the compiler or its flags, so that no stale program is tested.
+build/flags: always
 	@mkdir -p build
+	@echo '$(CC) $(CFLAGS) $(LDFLAGS)' | cmp -s - $@ || echo '$(CC) $(CFLAGS) $(LDFLAGS)' > $@
+
+test: aad_decode aad_compare
 	./aad_decode --gains $(VECTORS) > build/found.csv
 	./aad_decode --gains --chunk 1 $(VECTORS) | cmp - build/found.csv
 	./aad_decode --gains --chunk 100000 --tables listener.bin $(VECTORS) | cmp - build/found.csv

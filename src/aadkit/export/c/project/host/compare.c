@@ -26,11 +26,11 @@ static bool starts_with(const char *text, const char *start)
     return !strncmp(text, start, strlen(start));
 }
 
-static double tolerance(const char *column)
+/* Tells whether aadkit gave both talkers, counted from 1, the same probability within tolerance. */
+static bool are_tied(const char **probabilities, int count, int one, int other)
 {
-    if (!strcmp(column, "decoded"))
-        return HUGE_VAL; /* It follows from the probabilities, and rounding decides their ties. */
-    return starts_with(column, "gain_") ? GAIN_TOLERANCE : TOLERANCE;
+    return one >= 1 && one <= count && other >= 1 && other <= count &&
+           fabs(atof(probabilities[one - 1]) - atof(probabilities[other - 1])) <= 2 * TOLERANCE;
 }
 
 int main(int count, char **words)
@@ -48,12 +48,15 @@ int main(int count, char **words)
     bool fits = read_row(ours, found_line, found) == columns;
     int rows = 0;
     double largest = 0;
-    while (fits && read_row(theirs, expected_line, expected) == columns && columns) {
-        fits = read_row(ours, found_line, found) == columns;
+    for (int cells; fits && (cells = read_row(theirs, expected_line, expected)) > 0;) {
+        fits = cells == columns && read_row(ours, found_line, found) == columns;
         rows++;
         for (int c = 0; c < columns && fits; c++) {
             const double difference = fabs(atof(found[c]) - atof(expected[c]));
-            if (!(difference <= tolerance(names[c]))) {
+            if (!strcmp(names[c], "decoded") && /* The probabilities follow that column. */
+                are_tied(expected + c + 1, columns - c - 1, atoi(found[c]), atoi(expected[c])))
+                continue;
+            if (!(difference <= (starts_with(names[c], "gain_") ? GAIN_TOLERANCE : TOLERANCE))) {
                 fprintf(stderr, "FAILED: in decision %d, %s is %s, and aadkit gave %s.\n", rows,
                         names[c], found[c], expected[c]);
                 return EXIT_FAILURE;

@@ -85,7 +85,7 @@ static options parse(int count, char **words)
         } else if (strncmp(words[i], "--", 2) && o.path_count <= AAD_MOST_TALKERS) {
             o.paths[o.path_count++] = words[i];
         } else {
-            fail("%s is not understood.\n\n%s", words[i], USAGE);
+            fail("%s is not understood, or lacks its value.\n\n%s", words[i], USAGE);
         }
     }
     return o;
@@ -122,10 +122,16 @@ static void *load(aad_model *model, const char *path)
         fclose(file);
     }
     const aad_status status = aad_load(model, path ? tables : aad_listener, bytes);
+    if (status == AAD_BAD_BUILD)
+        fail("This build cannot tell NaN from a number. Leave out the flags for fast maths.");
     if (status != AAD_OK)
         fail("%s %s. Export the listener again.", path ? path : "listener.c",
              status == AAD_WRONG_VERSION ? "is for another version of the runtime"
                                          : "is damaged, or does not hold a listener's tables");
+    if (model->channel_crc != AAD_LISTENER_CHANNEL_CRC)
+        fprintf(stderr,
+                "Warning: %s takes other channels than listener.h lists, or another order.\n",
+                path);
     return tables;
 }
 

@@ -34,7 +34,8 @@ typedef enum {
     AAD_BAD_ARGUMENT = -1,  /* A pointer is null or is not aligned. */
     AAD_BAD_TABLES = -2,    /* The tables are cut short, are damaged, or are something else. */
     AAD_WRONG_VERSION = -3, /* The tables are for another version of this runtime. */
-    AAD_TOO_SMALL = -4      /* The memory is smaller than the model's state_bytes. */
+    AAD_TOO_SMALL = -4,     /* The memory is smaller than the model's state_bytes. */
+    AAD_BAD_BUILD = -5      /* The compiler was told that NaN does not occur. */
 } aad_status;
 
 typedef struct {
@@ -44,9 +45,10 @@ typedef struct {
 /* One listener's decoder. It never changes, so any number of states can share it. */
 typedef struct {
     const void *tables;
-    size_t table_bytes;
+    size_t table_bytes;       /* What they take, without any that follow them. */
     size_t state_bytes;       /* The memory that aad_init needs. */
     int channels;             /* The values in one sample of EEG. */
+    uint32_t channel_crc;     /* Of the channels' names in their order; see listener.h. */
     int talkers, features;    /* A sample of speech has talkers * features values. */
     aad_fraction eeg_rate;    /* Hz */
     aad_fraction speech_rate; /* Hz */
@@ -80,7 +82,8 @@ aad_status aad_load(aad_model *model, const void *tables, size_t bytes);
 
 /* Starts a decoder at time 0 in `memory`, which must be aligned for a pointer.
  *
- * Call it again to start afresh. There is nothing to free.
+ * Call it again to start afresh. If the model does not fit, `state` and the memory stay as they
+ * were. There is nothing to free.
  */
 aad_status aad_init(aad_state **state, const aad_model *model, void *memory, size_t bytes);
 

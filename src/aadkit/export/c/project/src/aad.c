@@ -10,6 +10,7 @@
 
 #include "eeg.h"
 #include "gains.h"
+#include "numeric.h"
 #include "scores.h"
 #include "speech.h"
 #include "tracker.h"
@@ -33,6 +34,7 @@ typedef char words_have_four_bytes[sizeof(int) == 4 && sizeof(float) == 4 ? 1 : 
 static void set_up(aad_state *state, aad_setup *s, aad_model *model)
 {
     model->channels = aad_read_int(s, 1, AAD_MOST_COLUMNS);
+    model->channel_crc = (uint32_t)aad_read_int(s, INT32_MIN, INT32_MAX);
     model->talkers = aad_read_int(s, 2, AAD_MOST_TALKERS);
     model->features = aad_read_int(s, 1, AAD_MOST_COLUMNS);
     model->eeg_rate = aad_read_fraction(s);
@@ -61,11 +63,16 @@ aad_status aad_load(aad_model *model, const void *tables, size_t bytes)
     const aad_status status = model ? aad_open_tables(&setup, tables, bytes) : AAD_BAD_ARGUMENT;
     if (status != AAD_OK)
         return status;
+    const volatile float missing = NAN;
+    if (!aad_is_missing(missing) || isfinite(missing))
+        return AAD_BAD_BUILD;
+
     aad_state measured = {0};
-    aad_model found = {.tables = tables, .table_bytes = bytes};
+    aad_model found = {.tables = tables};
     set_up(&measured, &setup, &found);
     if (setup.failed)
         return AAD_BAD_TABLES;
+    found.table_bytes = (size_t)(setup.next - (const unsigned char *)tables);
     *model = found;
     return AAD_OK;
 }
@@ -74,7 +81,6 @@ aad_status aad_init(aad_state **state, const aad_model *model, void *memory, siz
 {
     if (!state || !model || !memory || (uintptr_t)memory % sizeof(void *))
         return AAD_BAD_ARGUMENT;
-    *state = NULL;
     aad_setup setup;
     const aad_status status = aad_open_tables(&setup, model->tables, model->table_bytes);
     if (status != AAD_OK)
@@ -87,10 +93,8 @@ aad_status aad_init(aad_state **state, const aad_model *model, void *memory, siz
     setup.memory = (unsigned char *)memory + AAD_STATE_BASE_BYTES;
     setup.capacity = (model->state_bytes - AAD_STATE_BASE_BYTES) / sizeof(float);
     set_up(memory, &setup, &found);
-    if (setup.failed)
-        return AAD_BAD_TABLES;
-    *state = memory;
-    return AAD_OK;
+    *state = setup.failed ? NULL : memory; /* It fails if the tables have changed since aad_load. */
+    return setup.failed ? AAD_BAD_TABLES : AAD_OK;
 }
 
 static int least(int a, int b)
