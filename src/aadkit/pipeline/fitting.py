@@ -14,7 +14,7 @@ from aadkit.frontend.data_warnings import left_out_warnings, separation_rows, se
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.inputs import check_columns
-from aadkit.models.base import Fit, FitTask, NothingToLearn
+from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import choose_electrodes
@@ -174,8 +174,12 @@ def fit_scorer(
     inner: Sequence[Fold],
     cache: Cache,
     prior: Scorer | None = None,
+    tuned: FittedModel | None = None,
 ) -> tuple[Scorer, Fit]:
-    """Fit the front end, or take the prior's, and then the model, as ``choose_and_fit`` does."""
+    """Fit the front end, or take the prior's, and then the model.
+
+    The arguments are as for ``choose_and_fit``, and ``tuned`` is as in a ``FitTask``.
+    """
     learned = prior.model.arrays() if prior else {}
     if prior:
         frontend = replace(frontend.with_nominal_amplitudes(facts), learned=prior.frontend.learned)
@@ -192,6 +196,7 @@ def fit_scorer(
         key=digest(trials.keys, splits, *learned.values()),
         infos=[trial.info for trial in facts],
         prior=learned,
+        tuned=tuned,
     )
     fit = learner.model.family.fit(task)
     return Scorer(learner, frontend, fit.model), fit

@@ -1,9 +1,9 @@
 """A cache of results that can be computed again, by key. A damaged entry counts as absent."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,6 +16,8 @@ from aadkit.store.digests import HEX_DIGEST, digest, file_digest
 from aadkit.store.files import atomic
 
 CACHE_FILES = (f"{HEX_DIGEST}.safetensors", f"{HEX_DIGEST}-*.npy")  # as globs
+_RECENT = 8  # objects that ``remember`` keeps
+T = TypeVar("T")
 _Entry = tuple[Mapping[str, Signal], dict[str, Any]]
 
 
@@ -29,6 +31,7 @@ class Cache:
 
     folder: Path | None = None
     memory: dict[str, _Entry] | None = None
+    _recent: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def at(cls, folder: Path | None) -> "Cache":
@@ -78,6 +81,14 @@ class Cache:
         arrays = compute()
         self.put(key, arrays)
         return arrays
+
+    def remember(self, key: str, compute: Callable[[], T]) -> T:
+        """Return any object that this instance has lately computed under a key, or compute it."""
+        value: T = self._recent.pop(key) if key in self._recent else compute()
+        self._recent[key] = value
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+        return value
 
 
 def _long_path(entry: Path, number: int) -> Path:

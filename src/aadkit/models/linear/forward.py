@@ -302,11 +302,13 @@ def fit(task: FitTask) -> Fit:
     reach, counts = round(options.max_delay * rate), [len(task.trials)]
     counts += [len(fold.train) for fold in task.inner]
     found: list[list[Offset]] = [[] for _ in counts]
-    if options.aligned and reach:
+    if options.aligned and reach and not task.tuned:
         found = offsets.find(task.trials, task.infos, lags, reach, task.inner)
     pools = Pools(task, lags, found)
     shrinkages = [options.shrinkage] if options.shrinkage else _SPATIAL_SHRINKAGES
     tunings = [Tuning(rate, options.components, value) for value in shrinkages]
+    if isinstance(task.tuned, ForwardModel):
+        tunings = [task.tuned.tuning]
     unseen = cache(pools.covariances)
 
     @cache
@@ -338,4 +340,5 @@ FAMILY = Family(
     restore,
     {"frontend": FRONTEND},
     takes_prior=True,
+    takes_tuning=True,
 )
