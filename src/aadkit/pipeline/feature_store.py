@@ -8,8 +8,10 @@ from itertools import compress
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_all, read_blocks
+from aadkit.core.threads import on_threads
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.examination import take_resampled
 from aadkit.frontend.facts import TrialFacts, stream_key
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.stage import MaskedSignal
@@ -49,8 +51,9 @@ class FeatureStore:
                 chains = self.frontend.eeg_chains(
                     trial.channels, trial.bads, *rates, trial.positions
                 )
-                eeg = chains.resampling.run(MaskedSignal.of(trial.eeg_source))
-                self.cache.put(key, _entry_of(eeg, known_bad=chains.detector.known_bad))
+                with take_resampled(facts, chains.resampling, self.cache) as examined:
+                    eeg = examined or chains.resampling.run(MaskedSignal.of(trial.eeg_source))
+                    self.cache.put(key, _entry_of(eeg, known_bad=chains.detector.known_bad))
             self._prepare_speech(trial, self._speech_keys(facts))
 
     def is_prepared(self, facts: TrialFacts) -> bool:
@@ -68,7 +71,7 @@ class FeatureStore:
             blocks = (block for head in heads for block in read_blocks(head))
             key = digest("learned", sorted(streams), frontend.settings.model_dump())
             learned = self.cache.memo(key, lambda: learn(frontend.settings, blocks))
-        return frontend.fitted(map(store._spatial_sums, trials), learned)
+        return frontend.fitted(on_threads(partial(store._spatial_sums, t) for t in trials), learned)
 
     def _spatial_sums(self, facts: TrialFacts) -> Array:
         """Return a trial's part in the covariance of the channels. Folds add the same parts up."""
@@ -176,9 +179,17 @@ class FeatureStore:
 
     def _feature_keys(self, trial: Trial | TrialFacts, stream_keys: Sequence[str]) -> list[str]:
         """Return a key for the features of each stream; none for a model that reads no speech."""
-        stream = self.frontend.stream_format(trial.eeg_rate, trial.stream_rate)
-        stages = digest(*self.frontend.used_feature.depends_on(stream))
-        return [f"{key} {stages}" for key in stream_keys if self.frontend.inputs.features]
+        if (rates := (trial.eeg_rate, trial.stream_rate)) not in self._stages:
+            stream = self.frontend.stream_format(*rates)
+            self._stages[rates] = digest(*self.frontend.used_feature.depends_on(stream))
+        return [
+            f"{key} {self._stages[rates]}" for key in stream_keys if self.frontend.inputs.features
+        ]
+
+    @cached_property
+    def _stages(self) -> dict[tuple[float, float], str]:
+        """The key of the speech's stages, for each pair of rates so far."""
+        return {}
 
 
 def preprocess(frontend: Frontend, trial: Trial) -> Signals:

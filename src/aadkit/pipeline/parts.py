@@ -102,7 +102,7 @@ class UnfittedParts:
         if learner.uses_device or self.tracker.uses_device:
             check_device(settings.device)
         study = mismatched(study, self.config.mismatch)
-        facts = survey(study)
+        facts = survey(study, cache)
         if facts[0].audio:
             settings = (learner := learner.pinned()).settings
         check_trainable(study.source, facts, settings.window)

@@ -31,9 +31,11 @@ def run_job(folder: Path, runs: Sequence[Run]) -> list[list[tuple[str, Outcome[T
     """
     cache, outcomes = cache_of(folder), []
     attempts = {run: attempt(partial(_ensure_record, folder, run, cache)) for run in runs}
-    paths = {(run.fit.name, run.split): done.value for run, done in attempts.items() if done.value}
+    records = {
+        (run.fit.name, run.split): done.value for run, done in attempts.items() if done.value
+    }
     for run, done in attempts.items():
-        track = partial(_track, run, paths, cache)
+        track = partial(_track, run, records, cache)
         outcomes.append(
             [(method.name, attempt(partial(track, method))) for method in run.methods]
             if done.value
@@ -42,12 +44,14 @@ def run_job(folder: Path, runs: Sequence[Run]) -> list[list[tuple[str, Outcome[T
     return outcomes
 
 
-def _track(run: Run, paths: dict[tuple[str, Split], Path], cache: Cache, method: Method) -> Tracked:
-    record = Record.load(paths[run.fit.name, run.split])
+def _track(
+    run: Run, records: dict[tuple[str, Split], Record], cache: Cache, method: Method
+) -> Tracked:
+    record = records[run.fit.name, run.split]
     if method.rate_from:
-        if not (source := paths.get((method.rate_from, run.split))):
+        if not (source := records.get((method.rate_from, run.split))):
             raise InputError(f"It takes its switch rate from {method.rate_from}, which has none.")
-        rate = Record.load(source).test[0].switch_rate
+        rate = source.test[0].switch_rate
         record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
     fit = partial(run.learning.tracker, method.spec, method.tracker, record.held_out)
     if record.held_out:  # runs that share their evidence share the tracker
@@ -59,7 +63,7 @@ def _track(run: Run, paths: dict[tuple[str, Split], Path], cache: Cache, method:
     return track_fold(fit(), method.row(run.fit), columns, record, truth)
 
 
-def _ensure_record(folder: Path, run: Run, cache: Cache) -> Path:
+def _ensure_record(folder: Path, run: Run, cache: Cache) -> Record:
     path, scorer = record_path(folder, run.key), None
     if not is_intact(path):
         scorer, record = run.learning.learn(run.sides, cache)
@@ -68,7 +72,7 @@ def _ensure_record(folder: Path, run: Run, cache: Cache) -> Path:
     if not run.has_controls(folder):
         scorer = scorer or run.learning.restore(record)
         _run_controls(run, scorer, record, cache).save(controls_path(folder, run.key))
-    return path
+    return record
 
 
 def _run_controls(run: Run, scorer: Scorer, record: Record, cache: Cache) -> ControlDraws:

@@ -80,11 +80,11 @@ def run_study(
     config = config or Config()
     study, pools = gather(study, test, any(e.splitter.needs_others for e in experiments))
     with error_context(study.source):  # what the table of trials rules out is refused unread
-        for experiment in experiments:
-            experiment.splitter.sides(pools)
+        folds = [fold for experiment in experiments for fold in experiment.splitter.sides(pools)]
         check_effects(study[: len(pools.tested)].table, config.compare, config.adjust)
     if not (workers.scheduler or last_saved(folder)):  # finished folds would need no device
         _check_devices(experiments)
+    workers.prepare(len(folds), run_job)
     facts = survey(study := mismatched(study, config.mismatch))
     if facts[0].audio:
         experiments = [experiment.pinned() for experiment in experiments]

@@ -138,6 +138,7 @@ class RunTable:
     untested: set[int] = field(default_factory=set)
     cautions: list[str] = field(default_factory=list)
     caps: dict[str, str] = field(default_factory=dict)
+    _common: dict[object, Sides] = field(default_factory=dict)
     _frontends: dict[object, tuple[Frontend, Frontend | None]] = field(default_factory=dict)
 
     @property
@@ -194,7 +195,11 @@ class RunTable:
         )
         common = None
         if shared := tuple(self.facts[i] for i in split.common):
-            common = Sides(frontend, shared, (), (), (), nested(shared))
+            if (
+                kind := (digest(learning.key), frontend, splitter, split.common)
+            ) not in self._common:
+                self._common[kind] = Sides(frontend, shared, (), (), (), nested(shared))
+            common = self._common[kind]
         return Sides(frontend, train, test, borrowed, peers, nested(train), common)
 
     def _frontend(

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -93,6 +94,11 @@ class Workers:
     def at_once(self, calls: int) -> int:
         """Return how many of so many calls this machine would run at a time."""
         return min(calls, cpu_count() if self.jobs == -1 else self.jobs)
+
+    def prepare(self, calls: int, function: Callable[..., object]) -> None:
+        """Start the processes for so many calls, which meanwhile import this function."""
+        if not self.scheduler and (count := self.at_once(calls)) > 1:
+            _idle.extend([_submit(partial(id, function), devices.Seat())[0] for _ in range(count)])
 
     def run(
         self,
