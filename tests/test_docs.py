@@ -35,7 +35,6 @@ ELSEWHERE = {
     "live",
     "replay",
     "devices",
-    "probe",
     "listen",
     "download",
     "demo",

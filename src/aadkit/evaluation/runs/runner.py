@@ -1,7 +1,6 @@
 """Does a study's runs, and gathers what they gave."""
 
 import platform
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,6 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from aadkit.audio.gain_rules import GainRule
-from aadkit.core import devices
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.mismatch import mismatched
 from aadkit.core.progress import log
@@ -20,7 +18,7 @@ from aadkit.evaluation.design import Design, FitEntry, TrialEntry
 from aadkit.evaluation.measures.effects import check_effects
 from aadkit.evaluation.measures.tracking import Scored, Tracked, tradeoff, with_remarks
 from aadkit.evaluation.measures.variables import on_missing
-from aadkit.evaluation.results import cache_of, last_saved
+from aadkit.evaluation.results import cache_of
 from aadkit.evaluation.runs.cautions import on_both_sets, on_minutes
 from aadkit.evaluation.runs.job import run_job
 from aadkit.evaluation.runs.plan import Experiment, check_plan
@@ -80,14 +78,10 @@ def run_study(
     config = config or Config()
     study, pools = gather(study, test, any(e.splitter.needs_others for e in experiments))
     with error_context(study.source):  # what the table of trials rules out is refused unread
-        folds = [fold for experiment in experiments for fold in experiment.splitter.sides(pools)]
+        for experiment in experiments:
+            experiment.splitter.sides(pools)
         check_effects(study[: len(pools.tested)].table, config.compare, config.adjust)
-    if not (workers.scheduler or last_saved(folder)):  # finished folds would need no device
-        _check_devices(experiments)
-    workers.prepare(len(folds), run_job)
     facts = survey(study := mismatched(study, config.mismatch))
-    if facts[0].audio:
-        experiments = [experiment.pinned() for experiment in experiments]
     if config.mismatch > 1 and not any(trial.mismatched for trial in facts):
         raise InputError(f"{study.source}: mismatch is for trials with one talker. Leave it out.")
     for pool in dict.fromkeys([pools.tested, pools.training]):
@@ -102,9 +96,7 @@ def run_study(
             check_effects(table.tested, config.compare, config.adjust)
     pending = [run for run in runs if not run.is_done(folder)]
     log.info("%d fits, of which %d are already done.", len(runs), len(runs) - len(pending))
-    if pending and not workers.scheduler:
-        _check_devices(experiments)
-    _compute_features(study, facts, pending, folder, workers)
+    _compute_features(study, facts, pending, folder, Workers(workers.jobs))
     tracked, failures = _run_jobs(runs, folder, workers)
     design = _design(study, table, experiments, runs, failures, config)
     methods = [method.row(e.entry()) for e in experiments for method in e.methods]
@@ -116,11 +108,6 @@ def run_study(
         tradeoff=tradeoff([part.sweep for part in tracked]),
         gain_rules=gain_rules,
     )
-
-
-def _check_devices(experiments: Sequence[Experiment]) -> None:
-    for name in {e.settings.device for e in experiments if e.uses_device}:
-        devices.check_device(name)
 
 
 def _compute_features(
@@ -142,41 +129,29 @@ def _compute_features(
     for frontend, used in (need for run in runs for need in run.needs()):
         for trial in used:
             needs.setdefault((frontend, trial.info.subject), {})[trial.key] = trial
-    calls, cards = [], 0
+    calls = []
     for (frontend, _), trials in needs.items():
-        if frontend.used_feature.uses_device:  # which may be only on a cluster's workers
-            cards = len(devices.cards(frontend.device))
-        store = FeatureStore(frontend if cards else replace(frontend, device=devices.CPU), cache)
+        store = FeatureStore(frontend, cache)
         if absent := [trial for trial in trials.values() if not store.is_prepared(trial)]:
             sources = [entries[trial.key] for trial in absent]
             calls.append(partial(prepare, store, sources, absent))
-    local = workers.for_features(cards)
-    outcomes = local.run(calls, "Computing listeners' features", partial(last_saved, folder))
+    outcomes = workers.run(calls, "Computing listeners' features")
     raise_all(study.source, list(dict.fromkeys(o.error for o in outcomes if o.error)))
 
 
 def _run_jobs(
     runs: Sequence[Run], folder: Path, workers: Workers
 ) -> tuple[list[Tracked], list[str]]:
-    jobs = defaultdict(list)
+    jobs: dict[object, list[Run]] = {}
     for run in runs:
-        jobs[run.job].append(run)
+        jobs.setdefault((run.fit.model, run.fit.settings.window, run.split), []).append(run)
     calls = [partial(run_job, folder.resolve(), job) for job in jobs.values()]
-    is_grouped = any(len({run.split.test for run in job}) > 1 for job in jobs.values())
-    doing = "Groups of folds" if is_grouped else "Folds"
-    outcomes = workers.run(calls, doing, partial(last_saved, folder))
-    found: dict[Run, list[tuple[str, Outcome[Tracked]]]] = {}
-    for job, outcome in zip(jobs.values(), outcomes, strict=True):
-        lost = [[(run.fit.name, Outcome[Tracked](error=outcome.error))] for run in job]
-        found |= dict(zip(job, outcome.value or lost, strict=True))
-    folds = defaultdict(
-        list
-    )  # the tables list each fold's methods together, whichever job ran them
-    for run in runs:
-        folds[run.fit.model, run.fit.settings.window, replace(run.split, common=())].append(run)
-    parts = [(run, k, part) for fold in folds.values() for run in fold for k, part in found[run]]
-    tracked = [part.value for _, _, part in parts if part.value]
-    causes = [f"{name}, {_place(run)}: {part.error}" for run, name, part in parts if part.error]
+    tracked, causes = [], []
+    for job, outcome in zip(jobs.values(), workers.run(calls, "Folds"), strict=True):
+        lost: Outcome[Tracked] = Outcome(error=outcome.error)
+        for name, part in outcome.value or [(job[0].fit.model, lost)]:
+            tracked += [part.value] if part.value else []
+            causes += [f"{name}, {_place(job[0])}: {part.error}"] if part.error else []
     if not any(len(part.windows) for part in tracked):
         cause = causes[0] if causes else "The test trials are shorter than a window."
         raise InputError(f"No fold gave a result. {cause}")
