@@ -1,5 +1,6 @@
 """Recursive (IIR) filters that run on chunks, for sound and for the front end alike."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -69,3 +70,17 @@ class IirFilter:
             taps = numerator[: order + 1], denominator[: order + 1]
             samples, own[:] = signal.lfilter(*taps, samples, 0, own)
         return samples, state
+
+
+def forgetting(seconds: float, rate: float) -> float:
+    """Return the share that a running mean with this time constant loses in one sample."""
+    return -math.expm1(-1 / (seconds * rate))
+
+
+def leaky_sum(seconds: float, rate: float, gain: float = 1.0, exact: bool = False) -> IirFilter:
+    """Return a leaky integrator of its input times ``gain``, which starts from rest.
+
+    Its time constant is ``seconds``, for samples at ``rate`` Hz. ``IirFilter`` explains ``exact``.
+    """
+    keep = math.exp(-1 / (seconds * rate))
+    return IirFilter(np.array([[gain, 0, 0, 1, -keep, 0]]), from_rest=True, exact=exact)

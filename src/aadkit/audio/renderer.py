@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from aadkit.audio.gain import GainControl, GainCurve, GainSettings
-from aadkit.audio.iir import IirFilter
+from aadkit.audio.iir import leaky_sum
 from aadkit.audio.limiter import Limiter, sanitise
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
@@ -52,8 +52,7 @@ class Renderer:
         self._rate, self._talkers, self._rendered = rate, talkers, 0
         self._curve = GainCurve.neutral(talkers)
         self.volume = self._level = volume
-        keep = math.exp(-1 / (_LOUDNESS_SECONDS * rate))
-        self._powers = IirFilter(np.array([[1, 0, 0, 1, -keep, 0]]), from_rest=True, exact=True)
+        self._powers = leaky_sum(_LOUDNESS_SECONDS, rate, exact=True)
         self.start_control(GainSettings(), hop=1.0)
         self.fade_in()
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from aadkit.audio.iir import IirFilter
+from aadkit.audio.iir import IirFilter, leaky_sum
 from aadkit.core.attention import Array
 from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
 from aadkit.frontend.stage import Chunk, Stage
@@ -39,8 +39,7 @@ class RunningMean:
     """
 
     def __init__(self, seconds: float, rate: float) -> None:
-        keep = math.exp(-1 / (seconds * rate))
-        self._sum = IirFilter(np.array([[1, 0, 0, 1, -keep, 0]]), from_rest=True)
+        self._sum = leaky_sum(seconds, rate)
 
     def __call__(self, chunk: Array, valid: Array) -> Array:
         """Return the mean so far at each of the next (time, ..., column) samples.

@@ -81,8 +81,11 @@ class _Balance:
     """
 
     def __init__(self, hop: float, faintest: float) -> None:
-        self.keep, self._faintest = math.exp(-hop / BALANCE_SECONDS), faintest
-        self._average = MovingAverage(self.keep)
+        self._keep, self._faintest = math.exp(-hop / BALANCE_SECONDS), faintest
+        self._average = MovingAverage(self._keep)
+
+    def describe(self) -> dict[str, Any]:
+        return {"most_imbalance": MOST_IMBALANCE, "balance_keep": self._keep}
 
     def __call__(self, evidence: Evidence) -> Evidence:
         if evidence.groups is None or evidence.talkers < 3:
@@ -185,14 +188,14 @@ class Shifted:
 
     def describe(self) -> dict[str, Any]:
         """Return the numbers that it runs on, before its first window."""
-        return self._power.describe() | {
+        return {
+            **self._power.describe(),
+            **self._balance.describe(),
             "gains": self._gain,
             "costs": self._cost,
             "common": self._scale.common,
             "common_noise": self._scale.common_noise,
             "faintest": self._scale.faintest,
-            "most_imbalance": MOST_IMBALANCE,
-            "balance_keep": self._balance.keep,
         }
 
     def _statistics(self, evidence: Evidence) -> tuple[Array, Array]:

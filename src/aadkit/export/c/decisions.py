@@ -10,11 +10,12 @@ import numpy as np
 
 from aadkit.audio.gain import GainSettings
 from aadkit.audio.gain_rules import Hold, Proportional, confidence_at, gain_rule_label
+from aadkit.audio.iir import forgetting
 from aadkit.core import turns
 from aadkit.core.attention import SLACK, Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
-from aadkit.export.c.frontend import Stages, add_fifo, described, forgetting
+from aadkit.export.c.frontend import Stages, add_fifo, described
 from aadkit.export.c.tables import Section, Tables, as_fraction
 from aadkit.frontend.speech.activity import FrameLevels, VoiceActivity
 from aadkit.frontend.speech.conversations import Conversations
@@ -97,10 +98,8 @@ def add_scores(section: Section, model: ForwardModel, settings: FitSettings, tal
     overlapping = samples / (settings.hop * rate)
     section.ints(slots=(slots := math.ceil(overlapping + 1 / (settings.hop * rate)) + 1))
 
-    scores, lagged = (
-        talkers * (2 * reach + 1),
-        eeg_lags * channels + speech_lags * talkers * features,
-    )
+    scores = talkers * (2 * reach + 1)
+    lagged = eeg_lags * channels + speech_lags * talkers * features
     terms = scores + reach + 2
     section.state_words += lagged + (reach + 1) * (1 + talkers) * components
     section.state_words += channels + 2 + talkers * (features + components)

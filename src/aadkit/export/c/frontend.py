@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from aadkit.audio.iir import forgetting
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
@@ -68,11 +69,6 @@ def described(stage: Stage) -> dict[str, Any]:
     return stage.describe() or {}
 
 
-def forgetting(seconds: float, rate: float) -> float:
-    """Return the share that a running mean with this time constant loses in one sample."""
-    return -math.expm1(-1 / (seconds * rate))
-
-
 def add_fifo(section: Section, rate: float, columns: int, at_once: int = 1) -> None:
     """Add a queue (fifo.c) for rows at ``rate`` Hz, of which one sample gives up to ``at_once``."""
     section.ints(queue_slots=(slots := math.ceil(_BACKLOG_SECONDS * rate) + at_once + 2))
@@ -86,10 +82,7 @@ def add_eeg(tables: Tables, chain: Chain) -> None:
     channels = len(columns)
     _add_gaps(tables.add("gaps"), stages.required(GapBridge), columns)
     resample = stages.required(Resample)
-    rate, at_once = (
-        resample.rate_out,
-        _add_resample(tables.add("eeg_resample"), resample, 1, channels),
-    )
+    at_once = _add_resample(tables.add("eeg_resample"), resample, 1, channels)
     _add_bad_channels(tables.add("bad_channels"), stages.required(BadChannelDetector))
     _add_band_pass(tables.add("eeg_band_pass"), stages.required(BandPass), channels)
     _add_interpolation(tables.add("interpolate"), stages.required(InterpolateBads), channels)
@@ -98,7 +91,7 @@ def add_eeg(tables: Tables, chain: Chain) -> None:
     _add_centre(tables.add("centre"), stages.optional(RemoveRunningMean), channels)
     _add_normalise(tables.add("eeg_normalise"), stages.optional(Normalise), 1, channels)
     stages.finish()
-    add_fifo(tables.add("eeg_output"), rate, channels + 1, at_once)
+    add_fifo(tables.add("eeg_output"), resample.rate_out, channels + 1, at_once)
 
 
 def add_speech(tables: Tables, chain: Chain, talkers: int, width: int) -> None:
@@ -116,10 +109,9 @@ def add_speech(tables: Tables, chain: Chain, talkers: int, width: int) -> None:
     _add_band_pass(tables.add("speech_band_pass"), stages.required(BandPass), talkers * width)
     _add_normalise(tables.add("speech_normalise"), stages.optional(Normalise), talkers, width)
     stages.finish()
-    add_fifo(
-        section := tables.add("speech_output"), resample.rate_out, talkers * width + 1, at_once
-    )
-    section.state_words += talkers * width + 1
+    section, columns = tables.add("speech_output"), talkers * width + 1
+    add_fifo(section, resample.rate_out, columns, at_once)
+    section.state_words += columns
 
 
 def _add_gaps(section: Section, stage: GapBridge, columns: Array) -> None:

@@ -22,7 +22,8 @@ def _string_literal(text: str) -> str:
 def header(tables: Tables, inputs: Inputs, device: InputFormat) -> str:
     """Return the text of listener.h."""
     names = "".join(f" \\\n    {_string_literal(name)}," for name in device.channels)
-    cost = str(Cost.of(tables)).replace("\n", "\n * ")
+    cost = Cost.of(tables)
+    summary = str(cost).replace("\n", "\n * ")
     swings = [swing for _, swing in inputs.sizes]
     size = f" In training its mean size was about {np.median(swings):.1g}." if swings else ""
     streams = describe_streams(inputs.audio, inputs.features)
@@ -36,9 +37,9 @@ def header(tables: Tables, inputs: Inputs, device: InputFormat) -> str:
 extern "C" {{
 #endif
 
-/* {cost}
+/* {summary}
  */
-#define AAD_LISTENER_BYTES {len(tables.blob())}
+#define AAD_LISTENER_BYTES {cost.table_bytes}
 #define AAD_LISTENER_STATE_BYTES (AAD_STATE_BASE_BYTES + {array_bytes(tables)})
 
 /* The tables for aad_load. listener.bin holds the same bytes. */

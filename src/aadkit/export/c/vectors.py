@@ -71,11 +71,8 @@ def _scene(talkers: int, seconds: float, rng: np.random.Generator) -> tuple[Arra
 
 def _eeg(scorer: Scorer, device: InputFormat, heard: Array, rng: np.random.Generator) -> Array:
     """Return (time, channel) noise, with the model's pattern as a response to this envelope."""
-    inputs, rate, weights = (
-        scorer.inputs,
-        scorer.settings.frontend.rate,
-        scorer.model.linear_weights,
-    )
+    inputs, rate = scorer.inputs, scorer.settings.frontend.rate
+    weights = scorer.model.linear_weights
     assert weights is not None
     drive = resample_centred(heard[:, None] - heard.mean(), voices.AUDIO_RATE, rate)
     response = signal.fftconvolve(drive, weights.pattern.values[:, :, 0], axes=0)[: len(drive)]

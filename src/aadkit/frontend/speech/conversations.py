@@ -1,11 +1,10 @@
 """Finding conversations without labels: talkers who take turns seldom hold the floor together."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from aadkit.audio.iir import IirFilter
+from aadkit.audio.iir import forgetting, leaky_sum
 from aadkit.core import lazy
 from aadkit.core.attention import Array
 from aadkit.core.trial import Trial
@@ -23,11 +22,6 @@ _ABSENT_SECONDS = 60.0  # of silence after any speech
 _ABSENT_AT_FIRST = 1.5  # seconds of silence from the first voice on
 
 
-def _leaky_sum(seconds: float, rate: float, per_frame: float) -> IirFilter:
-    keep = math.exp(-1 / (seconds * rate))
-    return IirFilter(np.array([[per_frame, 0, 0, 1, -keep, 0]]), from_rest=True, exact=True)
-
-
 class Conversations(Stage):
     """Maps (frame, talker, 1) voice activity to (frame, talker, 2): the same, and the groups.
 
@@ -41,9 +35,9 @@ class Conversations(Stage):
 
     def __init__(self, rate: float, talkers: int) -> None:
         super().__init__(rate)
-        self._share = _leaky_sum(_TURN_SECONDS, rate, -math.expm1(-1 / (_TURN_SECONDS * rate)))
-        self._seconds = _leaky_sum(_MEMORY_SECONDS, rate, 1 / rate)
-        self._recent = _leaky_sum(_RECENT_SECONDS, rate, 1 / rate)
+        self._share = leaky_sum(_TURN_SECONDS, rate, forgetting(_TURN_SECONDS, rate), exact=True)
+        self._seconds = leaky_sum(_MEMORY_SECONDS, rate, 1 / rate, exact=True)
+        self._recent = leaky_sum(_RECENT_SECONDS, rate, 1 / rate, exact=True)
         self._heard = SlidingExtreme(round(_ABSENT_SECONDS * rate), greatest=True)
         self._lately_unheard = SlidingExtreme(round(_ABSENT_AT_FIRST * rate), greatest=True)
         self._relations = np.zeros((talkers, talkers))
