@@ -1,8 +1,11 @@
 """What `reproduce --dry-run` estimates for each recipe, on noise of its datasets' sizes.
 
 Run: python benchmarks/recipe_costs.py [RECIPE]...
+
+The variable DEVICE names another device than one core, such as cuda.
 """
 
+import os
 import sys
 from functools import partial
 
@@ -49,7 +52,9 @@ def study(dataset: str) -> Study:
 
 
 if __name__ == "__main__":
+    device = os.environ.get("DEVICE", "cpu")
+    changes = RecipeChanges.read(None, None, None, False, None, {"device": device})
     for name in sys.argv[1:] or DATA:
-        costs = fit_costs(read_recipe(name), list(map(study, DATA[name])), RecipeChanges())
+        costs = fit_costs(read_recipe(name), list(map(study, DATA[name])), changes).fits
         hours, size = costs["seconds"].sum() / 3600, costs["size"].sum() / 1e9
-        print(f"{name}: {hours:.0f} h on one core, {size:.1f} GB", flush=True)
+        print(f"{name}: {hours:.0f} h as one job on {device}, {size:.1f} GB", flush=True)

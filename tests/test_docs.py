@@ -35,6 +35,7 @@ ELSEWHERE = {
     "live",
     "replay",
     "devices",
+    "probe",
     "listen",
     "download",
     "demo",

@@ -26,6 +26,7 @@ from .workflows.download import download as download
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.inspect import inspect as inspect
 from .workflows.make_report import make_report as make_report
+from .workflows.probe import probe as probe
 from .workflows.reproduce import reproduce as reproduce
 from .workflows.responses import responses as responses
 from .workflows.steer import steer as steer

@@ -45,7 +45,7 @@ FILLING = {
     "fit": (["{data}", "--out=out/model.aad", "--model=ridge"], None),  # for its cache folder
 }
 TESTED_WITH_THE_PAGE = {"listen"}  # it never ends by itself; see tests/listening
-ONE_FILE_OR_NONE = {"decode", "track", "inspect", "live", "replay", "devices"}
+ONE_FILE_OR_NONE = {"decode", "track", "inspect", "live", "replay", "devices", "probe"}
 RECIPE = """
 title = "Two trackers"
 tests = [["ema", "window"]]

@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pandas as pd
@@ -13,10 +12,13 @@ from forking import Forked, command
 from planted import SMALL, planted_trials
 
 import aadkit
-from aadkit.evaluation.runs import learners
-from aadkit.models.linear import moments
+from aadkit.evaluation.record import Record
+from aadkit.evaluation.results import record_path
+from aadkit.evaluation.runs import learners, splits
+from aadkit.models.linear import moments, offsets
 from aadkit.models.networks import batches, training
 from aadkit.pipeline.feature_store import FeatureStore
+from aadkit.simulation import faults
 from aadkit.store.arrays import read_arrays, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -95,41 +97,6 @@ def test_a_second_run_into_a_folder_waits_and_takes_what_parallel_workers_made(
     aadkit.evaluate(aadkit.load(manifest), tmp_path, **STUDY)
     assert first.wait() == 0 and "Another run is writing" in caplog.text
     assert not fits and tables(tmp_path) == undisturbed
-
-
-def test_dask_gives_the_same_tables_though_a_worker_is_killed(cli, manifest, undisturbed, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=0,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-    ) as cluster:
-        address = cluster.scheduler_address
-        words = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-        words += ["--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard"]
-        words += ["--dashboard-address", "127.0.0.1:0", "--name"]
-        workers = {
-            name: subprocess.Popen([*words, name], stderr=subprocess.DEVNULL) for name in "ab"
-        }
-
-        def kill_one_at_work():
-            (known,) = (w for w in list(cluster.scheduler.workers.values()) if w.name == "a")
-            wait_for(lambda: known.processing, workers["a"])
-            workers["a"].kill()
-
-        with ThreadPoolExecutor(1) as beside:
-            try:
-                wait_for(lambda: len(cluster.scheduler.workers) == 2, workers["a"])
-                killing = beside.submit(kill_one_at_work)
-                options = [*FLAGS, "--scheduler", address, "--jobs", 1]
-                cli("evaluate", manifest, "--out", tmp_path, *options)
-                killing.result(0)
-            finally:
-                for process in workers.values():
-                    process.kill()
-                    process.wait()
-    assert tables(tmp_path) == undisturbed
 
 
 def test_nothing_is_computed_twice(calls, tmp_path):
@@ -215,3 +182,84 @@ def test_a_record_from_a_later_release_is_not_overwritten(tmp_path):
     with pytest.raises(aadkit.InputError, match="Upgrade aadkit"):
         aadkit.evaluate(planted_trials(4), **study)
     assert record.read_bytes() == later
+
+
+def test_batches_draw_on_all_trials_also_from_disk(small_blocks, monkeypatch):
+    def scores():
+        decoder = aadkit.Decoder(SMALL["escnet"], epochs=1, config={"training": {"batch": 32}})
+        return decoder.fit(trials).evidence(trials[0]).scores
+
+    trials, read, spans = planted_trials(20, seconds=16), batches.WindowStore.read, []
+    resident = scores()
+    monkeypatch.setattr(batches, "_RESIDENT_BYTES", 0)
+    monkeypatch.setattr(
+        batches.WindowStore,
+        "read",
+        lambda self, batch: spans.append(set(batch.rows[0] // (16 * 128))) or read(self, batch),
+    )
+    assert (scores() == resident).all()
+    assert min(map(len, spans[:8])) >= 12  # of the 16 that train
+
+
+def test_protocols_that_train_on_the_same_trials_share_their_networks(calls, tmp_path):
+    trials = [
+        replace(trial, subject=str(n % 3), speakers=f"pair {n // 3}")
+        for n, trial in enumerate(planted_trials(9, seconds=4))
+    ]
+    study = {"model": SMALL["escnet"], "epochs": 3, "folds": 3, "holdout": "trial"}
+    study |= {"tracker": "window", "controls": False}
+    steps = calls(training.Trainer, "step")
+    aadkit.evaluate(trials, tmp_path / "a", **study, protocol="loso")
+    first = len(steps)
+    shared = aadkit.evaluate(trials, tmp_path / "a", **study, protocol="losso")
+    assert len(steps) == first > 0
+    alone = aadkit.evaluate(trials, tmp_path / "b", **study, protocol="losso")
+    pd.testing.assert_frame_equal(shared.windows, alone.windows)
+
+
+@pytest.fixture(scope="module")
+def many():
+    return planted_trials(18, seconds=25, channels=4, gain=0.15)
+
+
+def held_out_of(results):
+    folds = results.design.fits[0].folds
+    return [Record.load(record_path(results.folder, fold.record)).held_out for fold in folds]
+
+
+@pytest.mark.parametrize("model", ["default", "ridge"])
+def test_many_folds_share_their_tuning_and_lose_nothing(model, many, calls, monkeypatch, tmp_path):
+    study, searches = {"model": model, "controls": False}, calls(offsets, "find")
+    shared = aadkit.evaluate(many, tmp_path / "a", **study)
+    assert len(searches) == 6 * (model == "default")
+    for fold, held_out in zip(shared.design.fits[0].folds, held_out_of(shared), strict=True):
+        names = {evidence.trial for evidence in held_out}
+        assert len(fold.train) == 17 and len(names) == 15 and str(fold.test[0]) not in names
+    monkeypatch.setattr(splits, "_MANY_FOLDS", 100)
+    alone = aadkit.evaluate(many, tmp_path / "b", **study)
+    assert shared.windows["trial"].equals(alone.windows["trial"])
+    for column, most in [("score_1", 0.02), ("p_1", 0.03)]:
+        assert (shared.windows[column] - alone.windows[column]).abs().mean() < most
+
+
+def test_a_test_trial_has_no_say_in_a_shared_tuning(many, tmp_path):
+    spoilt = replace(many[4], eeg=30 * many[4].eeg[::-1], attended=[(0, 1), (3, 0), (6, 1)])
+    runs = [
+        aadkit.evaluate([*many[:4], own, *many[5:]], tmp_path / str(n), controls=False)
+        for n, own in enumerate([many[4], spoilt])
+    ]
+    (fold,) = (n for n, fold in enumerate(runs[0].design.fits[0].folds) if fold.test == (4,))
+    first, second = (
+        Record.load(record_path(run.folder, run.design.fits[0].folds[fold].record)) for run in runs
+    )
+    assert all((first.arrays[name] == second.arrays[name]).all() for name in first.arrays)
+    assert all(
+        (a.scores == b.scores).all() for a, b in zip(first.held_out, second.held_out, strict=True)
+    )
+
+
+def test_folds_with_mistimed_trials_do_their_own_tuning(tmp_path):
+    trials = planted_trials(14, seconds=30, channels=4, gain=0.5)
+    trials[:4] = [faults.late(trial, 0.15) for trial in trials[:4]]
+    results = aadkit.evaluate(trials, tmp_path, controls=False)
+    assert {len(held_out) for held_out in held_out_of(results)} == {13}

@@ -12,11 +12,16 @@ from aadkit import Decisions, Decoder
 from aadkit.frontend.blinks import RemoveBlinks
 from aadkit.frontend.examination import examine
 from aadkit.frontend.gaps import GapBridge
-from aadkit.frontend.interpolation import InterpolateBads, fit_precision
+from aadkit.frontend.interpolation import InterpolateBads, fit_precision, spatial_sums
 from aadkit.frontend.stage import Chunk
 from aadkit.simulation import faults
 
 MIXING = np.random.default_rng(0).standard_normal((5, 16))
+
+
+def precision_of(samples):
+    groups = np.zeros(samples.shape[1])
+    return fit_precision([spatial_sums([Chunk.of(samples)], groups)], groups)
 
 
 def trial_of(seed, rate=128):
@@ -68,7 +73,7 @@ def test_blinks_are_taken_out_unless_the_training_held_their_pattern(in_training
     past, clean = (rng.standard_normal((3000, 21)) @ np.vstack([MIXING, np.eye(16)]) for _ in "ab")
     blinks = np.outer(40 * np.exp(-0.5 * ((np.arange(3000) % 190 - 95) / 4.5) ** 2), pattern)
     held = np.outer(8 * rng.standard_normal(3000), pattern)
-    stage = RemoveBlinks(64, fit_precision([Chunk.of(past + in_training * held)], np.zeros(16)))
+    stage = RemoveBlinks(64, precision_of(past + in_training * held))
     added = stage.process(Chunk.of(clean + blinks)).samples - clean
     left = np.linalg.norm(added[500:]) / np.linalg.norm(blinks[500:])
     assert left > 0.9 if in_training else left < 0.3
@@ -104,11 +109,7 @@ def test_interpolation_is_the_regression_on_the_others_under_any_reference():
 
     np.testing.assert_allclose(interpolated(samples, None)[:, 2], samples[:, ~bad[0]].mean(axis=1))
     common = 50 * rng.standard_normal((9000, 1))
-    error = (
-        interpolated(samples + common, fit_precision([Chunk.of(samples)], np.zeros(16)))
-        - common
-        - samples
-    )
+    error = interpolated(samples + common, precision_of(samples)) - common - samples
     assert error.std(axis=0).max() < 0.2 * samples[:, [2, 9]].std(axis=0).min()
 
 

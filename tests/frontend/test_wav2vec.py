@@ -49,17 +49,14 @@ def test_features_equal_the_librarys_and_pieces_line_up(frontend, manifest, monk
         )
     np.testing.assert_allclose(wav2vec.extract(sound, 16000, settings), expected, atol=2e-3)
 
-    monkeypatch.setattr(wav2vec, "_PIECE", 70)
+    monkeypatch.setattr(wav2vec, "_PIECE_SECONDS", 1.4)
     pieces = wav2vec.extract(sound, 16000, settings)
     assert pieces.shape == expected.shape
     errors = [np.abs(np.roll(pieces, shift, 0) - expected).mean() for shift in (-1, 0, 1)]
     assert errors[1] < 0.5 * min(errors[0], errors[2])
 
 
-def test_a_decoder_learns_its_pca_from_training_audio_alone(
-    frontend, manifest, cache, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(wav2vec, "_BATCH", 500)  # so that it learns in several steps
+def test_a_decoder_learns_its_pca_from_training_audio_alone(frontend, manifest, cache, tmp_path):
     study = aadkit.load(manifest)
     short = [replace(study[i], streams=[s[:32000] for s in study[i].streams]) for i in (0, 1, 6, 2)]
     decoder = aadkit.Decoder("cca", tracker="window", config={"frontend": frontend}).fit(short[:3])

@@ -58,7 +58,7 @@ def test_random_windows_start_anywhere_but_in_gaps_and_unknown_spans():
     store = WindowStore(
         LazyList([lambda: signals]), setup_of("escnet").settings, torch.device("cpu"), True
     )
-    batches = list(store.random_batches(64, 200, np.random.default_rng(0)))
+    batches = list(map(store.read, store.random_batches(64, 200, np.random.default_rng(0))))
     starts = torch.cat([batch.cut()[0][:, 0, 0] for batch in batches]).int().tolist()
     labels = torch.cat([batch.labels for batch in batches]).tolist()
     expected = {(n, 0) for n in range(160)} | {(n, 1) for n in [*range(288, 429), *range(488, 577)]}
@@ -95,7 +95,7 @@ def test_the_best_validation_epoch_is_kept_and_results_name_the_training(tmp_pat
     assert "--published" in " ".join(results.table("findings")["finding"])
 
 
-@pytest.mark.parametrize(("warmup", "cut_at", "lost"), [(4, 13, 3), (2, 15, 2)])
+@pytest.mark.parametrize(("warmup", "cut_at", "lost"), [(4, 13, 1), (2, 12, 1), (2, 15, 1)])
 def test_it_resumes_to_the_same_network_in_the_warm_up_and_after_it(
     warmup, cut_at, lost, monkeypatch, tmp_path
 ):

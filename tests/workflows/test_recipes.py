@@ -102,20 +102,21 @@ def test_a_dry_run_estimates_time_and_disk_space(cli, tiny, name):
     narrow = ("--model", SMALL["escnet"], "--protocol", "loto", "--jobs", 1)
     printed = cli("reproduce", name, tiny, "--dry-run", *narrow)
     assert re.search(
-        r"With 1 job on this machine they take about [\d.]+ \w+ and [\d.]+ .B", printed
+        r"With 1 job on this machine's cpu they take about [\d.]+ \w+ and [\d.]+ .B", printed
     )
 
 
 def test_an_estimate_counts_every_epoch_and_a_shared_warm_up_once(tiny, monkeypatch):
-    """On a clock by which all that is timed takes a second, as does an epoch of one trial."""
+    """On a clock by which all that is timed takes a second, as does training on one window."""
+    monkeypatch.setattr(costs, "_rehearse", lambda *_: costs._Pace(1, 0, 0, 0))
     monkeypatch.setattr(costs, "time", SimpleNamespace(process_time=count().__next__))
     study = aadkit.load(tiny)
 
     def seconds(epochs):
         narrowing = RecipeChanges(["escnet"], [1], settings={"controls": False, "epochs": epochs})
-        return fit_costs(read_recipe("crf-dynamic"), [study], narrowing)["seconds"]
+        return fit_costs(read_recipe("crf-dynamic"), [study], narrowing).fits["seconds"]
 
-    trained = 2 * len(study)  # each trial trains in two of three folds
+    trained = 2 * len(study) * int(study[0].duration)  # each trial trains in two of three folds
     assert list(seconds(20) - seconds(10)) == pytest.approx([10 * trained, 8 * trained])
 
 
@@ -218,3 +219,15 @@ def test_a_protocol_may_be_in_capitals_and_a_recipe_may_borrow(tiny):
     )
     assert plain.entry().protocol == "loto" and len(folds_of(aadkit.load(tiny), plain)) == 6
     assert borrowing.splitter.borrow and borrowing.name == "escnet 1 s borrowed ce"
+
+
+def test_a_dry_run_counts_a_shared_fit_once_and_says_what_to_narrow(cli, tiny, monkeypatch):
+    monkeypatch.setattr(costs, "_rehearse", lambda *_: costs._Pace(1, 0, 0, 0))
+    changes = RecipeChanges(["cnnt"], [1], ["loso", "losso"])
+    fits, narrowed = fit_costs(read_recipe("sgad-main"), [aadkit.load(tiny)], changes)
+    assert fits["seconds"][0] > 1000 and fits["seconds"][1] == pytest.approx(0, abs=1e-6)
+    assert narrowed == {
+        "protocol": pytest.approx(dict.fromkeys(["loso", "losso"], fits["seconds"][0]))
+    }
+    printed = cli("reproduce", "sgad-main", tiny, "--dry-run")
+    assert re.search(r"--model: cnnt [\d.]+ \w+, multiband .*\n  --protocol: loto ", printed)

@@ -9,6 +9,7 @@ from scipy import signal
 from aadkit.core.attention import Array
 
 _SHORT_CHUNK = 32  # samples
+_WIDE = 32  # columns
 
 
 @lru_cache(maxsize=64)
@@ -21,7 +22,8 @@ class IirFilter:
     """A causal recursive filter along time, which keeps its state from one chunk to the next.
 
     A short chunk is filtered by one product with the filter's state-space matrix for that length,
-    which is several times as fast as ``lfilter`` on it and differs only in rounding.
+    which is several times as fast as ``lfilter`` on it and differs only in rounding. A wide signal
+    is cut into such chunks.
 
     Parameters
     ----------
@@ -46,15 +48,23 @@ class IirFilter:
         columns = chunk.reshape(count, -1)
         if self._state is None:
             self._state = self._first_state(columns[0])
-        if count > self._longest:
+        if count <= self._longest:
+            output, self._state = self._product(columns, self._state)
+        elif self._longest and columns.shape[1] >= _WIDE:
+            output = np.empty(columns.shape)
+            for rows in (slice(n, n + self._longest) for n in range(0, count, self._longest)):
+                output[rows], self._state = self._product(columns[rows], self._state)
+        else:
             output, self._state = self._recursion(columns, self._state)
-            return output.reshape(chunk.shape)
-        if count not in self._matrices:
-            impulses = np.eye(count + len(self._state))
+        return output.reshape(chunk.shape)
+
+    def _product(self, samples: Array, state: Array) -> tuple[Array, Array]:
+        """Return what ``_recursion`` does for a short chunk, by its state-space matrix."""
+        if (count := len(samples)) not in self._matrices:
+            impulses = np.eye(count + len(state))
             self._matrices[count] = np.vstack(self._recursion(impulses[:count], impulses[count:]))
-        both: Array = self._matrices[count].dot(np.concatenate([columns, self._state]))
-        self._state = both[count:]
-        return both[:count].reshape(chunk.shape)
+        both: Array = self._matrices[count].dot(np.concatenate([samples, state]))
+        return both[:count], both[count:]
 
     def _first_state(self, sample: Array) -> Array:
         if self._from_rest:

@@ -10,14 +10,25 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from aadkit.cli import data, decoding, download, export, listen, live, responses, sound, studies
+from aadkit.cli import (
+    data,
+    decoding,
+    download,
+    export,
+    listen,
+    live,
+    probe,
+    responses,
+    sound,
+    studies,
+)
 from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError, explain
 from aadkit.core.version import __version__
 
 _JOBS: dict[str, list[Callable[..., None]]] = {
     "Try it": [studies.demo, data.simulate],
-    "Reproduce a paper": [download.download, studies.reproduce],
+    "Reproduce a paper": [download.download, probe.probe, studies.reproduce],
     "Analyse recordings": [data.inspect, studies.evaluate, responses.responses, studies.report],
     "Make and use a decoder": [decoding.fit, decoding.decode, decoding.track, export.export],
     "Work on sound files": [sound.separate, sound.steer],

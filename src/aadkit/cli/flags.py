@@ -53,7 +53,10 @@ Candidates = Annotated[
 ]
 Hop = Annotated[float | None, Option(help="Seconds from one window to the next.  [default: 1]")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same result.  [default: 0]")]
-Device = Annotated[str | None, Option(help="For networks: cpu, cuda or auto.  [default: cpu]")]
+Device = Annotated[
+    str | None,
+    Option(help="For networks, SGAD and wav2vec: auto, cuda, mps and so on.  [default: cpu]"),
+]
 Precision = Annotated[
     str | None, Option(help="For training networks: float32 (default), or the faster bfloat16.")
 ]
@@ -99,7 +102,8 @@ Adjust = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A covariate for --compare. Repeatable.")
 ]
 Jobs = Annotated[
-    int | None, Option(help="Folds to run at once; -1 for all cores.  [default: up to 4]")
+    int | None,
+    Option(help="Folds to run at once; -1 for all cores.  [default: up to 4, or one a card]"),
 ]
 
 

@@ -209,6 +209,7 @@ def evaluate(
 def _dry_run(
     recipe: "Recipe", studies: Sequence["Study"], changes: "RecipeChanges", workers: "Workers"
 ) -> None:
+    from aadkit.core.devices import CPU, cards
     from aadkit.core.display import counted
     from aadkit.core.errors import InputError
     from aadkit.core.progress import rough_time
@@ -216,18 +217,23 @@ def _dry_run(
 
     fits = list_fits(recipe, studies, changes).drop(columns=[] if len(studies) > 1 else "data")
     try:
-        costs = fit_costs(recipe, studies, changes)
+        costs, narrowed = fit_costs(recipe, studies, changes)
     except InputError as reason:  # the list is of use even where this machine cannot run it
         estimate = f"There is no estimate of their time and disk space. {reason}"
     else:
         jobs = workers.at_once(fits["folds"].max())
         seconds, sizes = costs["seconds"] / jobs, costs["size"]
         fits = fits.assign(time=seconds.map(rough_time), disk=sizes.map(filesize.decimal))
+        device = next((card.type for card in cards(changes.settings.get("device", CPU))), CPU)
         estimate = (
-            f"With {counted(jobs, 'job')} on this machine they take about "
+            f"With {counted(jobs, 'job')} on this machine's {device} they take about "
             f"{rough_time(seconds.sum())} and {filesize.decimal(sizes.sum())}. That counts "
-            "every epoch, and leaves out the report and any wav2vec features."
+            "every epoch, and leaves out the trackers, the report and any wav2vec features.\n"
+            "To narrow it, give --subject or fewer --epochs" + ", or one of these:" * bool(narrowed)
         )
+        for option, each in narrowed.items():
+            times = (f"{value} {rough_time(own / jobs)}" for value, own in each.items())
+            estimate += f"\n  --{option}: {', '.join(times)}"
     show_table(fits)
     output.print(f"{fits['folds'].sum()} fits in all. Nothing was run.")
     output.print(estimate)

@@ -4,8 +4,10 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -222,3 +224,12 @@ def copy_records(source: Path, target: Path, fit: FitEntry) -> None:
 def cache_of(folder: Path) -> Cache:
     """Return a result folder's cache, which can be deleted once the run is over."""
     return Cache(folder / "cache")
+
+
+def last_saved(folder: Path) -> int:
+    """Return when a record or a cache entry was last written whole, in nanoseconds, or else 0."""
+    times = [0]
+    for path in chain(folder.glob("records/[!.]*"), folder.glob("cache/[!.]*")):
+        with suppress(FileNotFoundError):  # a checkpoint goes when its fit ends
+            times.append(path.stat().st_mtime_ns)
+    return max(times)

@@ -15,7 +15,7 @@ from aadkit.core.trial import GIVE_STREAMS, Trial
 from aadkit.frontend.eeg import EegChains, eeg_chains
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.inputs import Inputs, describe_streams, nominal_amplitudes_in
-from aadkit.frontend.interpolation import fit_precision
+from aadkit.frontend.interpolation import fit_precision, spatial_sums
 from aadkit.frontend.resample import common_delay
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.signals import Signals, stack_talkers
@@ -57,13 +57,16 @@ class Frontend:
     feature
         The speech feature that was asked for.
     learned
-        The arrays that ``fit`` has estimated from training trials.
+        The arrays that were estimated from training trials.
+    device
+        The torch device for a feature that has a network. No output depends on it.
     """
 
     settings: FrontendSettings
     inputs: Inputs
     feature: Feature
     learned: Arrays = field(default_factory=dict)
+    device: str = "cpu"
 
     def eeg_chains(
         self,
@@ -172,24 +175,29 @@ class Frontend:
         nominal = nominal_amplitudes_in(trials, self.inputs.channels, self.settings)
         return replace(self, inputs=self.inputs.model_copy(update={"sizes": nominal}))
 
-    def fit(self, eeg: Iterable[Chunk], speech: Iterable[Array]) -> "Frontend":
-        """Learn the interpolation of bad channels, and any projection of the speech features.
+    def spatial_sums(self, eeg: Iterable[Chunk]) -> Array:
+        """Return one trial's part of what ``fitted`` takes, given its filtered EEG in chunks."""
+        return spatial_sums(eeg, self._reference_groups)
+
+    def fitted(self, sums: Iterable[Array], speech: Arrays) -> "Frontend":
+        """Return the front end that has learned from training trials.
 
         Parameters
         ----------
-        eeg
-            The training EEG as the chain ``filtering`` gives it, in chunks.
+        sums
+            The ``spatial_sums`` of each trial, from which bad channels are interpolated.
         speech
-            The output of the ``head`` for each distinct training stream, in (time, feature)
-            blocks. It is read only by a feature that learns.
+            What the speech feature's ``learn`` gave, if it has one.
         """
+        precision = fit_precision(sums, self._reference_groups)
+        return replace(self, learned={_PRECISION: precision} | nest(_SPEECH, speech))
+
+    @property
+    def _reference_groups(self) -> Array:
         groups = np.zeros(len(self.inputs.channels))
         for number, side in enumerate(self.inputs.sides, 1):
             groups[np.isin(self.inputs.channels, side)] = number
-        learned = {_PRECISION: fit_precision(eeg, groups)}
-        if learn := self.used_feature.learn:
-            learned |= nest(_SPEECH, learn(self.settings, speech))
-        return replace(self, learned=learned)
+        return groups
 
     @property
     def for_training(self) -> "Frontend":
@@ -217,7 +225,8 @@ class Frontend:
         return replace(self._undelayed(stream_rate), delay=self.delay(eeg_rate, stream_rate))
 
     def _undelayed(self, stream_rate: float) -> StreamFormat:
-        return StreamFormat(self.settings, stream_rate, self.inputs.features, self.inputs.audio)
+        kind = self.inputs.features, self.inputs.audio
+        return StreamFormat(self.settings, stream_rate, *kind, device=self.device)
 
     def delay(self, eeg_rate: float, stream_rate: float) -> int:
         """Return the delay that resampling gives EEG and speech alike, in working samples."""

@@ -71,7 +71,7 @@ class BadChannelDetector(Stage):
         self._judged = ~known_bad if known_bad.any() else slice(None)  # a slice copies nothing
         self._flat_after = max(8, round(_FLAT_SECONDS * rate))
         self._measure, self._means = InstantAmplitudes(rate), RunningMean(_MEMORY_SECONDS, rate)
-        self._still_for = np.zeros(np.count_nonzero(~known_bad), int)  # samples
+        self._was_still = np.zeros((self._flat_after - 1, np.count_nonzero(~known_bad)), bool)
         self._moving_for = 0  # valid samples since every channel last stood still
         self.faulty = known_bad.copy()
         self.seen = self.lost = 0
@@ -122,13 +122,13 @@ class BadChannelDetector(Stage):
 
     def _lasting(self, still: Array) -> Array:
         """Return (time, channel) where a channel has been ``still`` for long enough to be flat."""
+        lasting, span = np.concatenate([self._was_still, still]), 1
+        self._was_still = lasting[len(still) :]
         if not np.count_nonzero(still):
-            self._still_for[:] = 0
             return still
-        index = np.arange(1, len(still) + 1)[:, None]
-        run = index - np.maximum.accumulate(np.where(still, -self._still_for, index))
-        self._still_for = run[-1]
-        lasting: Array = run >= self._flat_after
+        while span < self._flat_after:  # each round doubles the span that a row stands for
+            more = min(span, self._flat_after - span)
+            lasting, span = lasting[more:] & lasting[:-more], span + more
         return lasting
 
     def _gain(self, ratios: Array, moving: Array, valid: Array) -> Array:

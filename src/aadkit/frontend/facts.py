@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from aadkit.core.pauses import Pause, chance_level, pauses_in
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.core.turns import Turns
 from aadkit.frontend.fingerprints import Fingerprint, is_constant, opening_digest
-from aadkit.frontend.speech.conversations import find_turns
+from aadkit.frontend.speech.conversations import TurnFinder
 from aadkit.store.digests import SignalDigest
 
 
@@ -87,7 +88,12 @@ class TrialFacts:
     separation: tuple[dict[str, float], ...] = field(default=(), hash=False)
 
     @classmethod
-    def of(cls, trial: Trial, stimulus_artifacts: tuple[str, ...] = ()) -> "TrialFacts":
+    def of(
+        cls,
+        trial: Trial,
+        stimulus_artifacts: tuple[str, ...] = (),
+        *on_eeg: Callable[[Array], None],
+    ) -> "TrialFacts":
         """Hash and fingerprint a trial, and find its turns.
 
         Parameters
@@ -97,17 +103,20 @@ class TrialFacts:
         stimulus_artifacts
             The channels that carry the sound. They are the same whenever that sound is played, so
             they are no part of the EEG's fingerprint.
+        *on_eeg
+            Functions that are shown each block of the EEG, which spares reading it again.
         """
         streams = trial.stream_sources if trial.has_streams else ()
         voices = [Fingerprint(trial.stream_rate) for _ in streams]
+        finder = TurnFinder(trial)
         stream_keys = tuple(
-            stream_key(trial, stream, voice.add)
-            for stream, voice in zip(streams, voices, strict=True)
+            stream_key(trial, stream, voice.add, partial(finder.add, talker))
+            for talker, (stream, voice) in enumerate(zip(streams, voices, strict=True))
         )
         fingerprint, attention = Fingerprint.for_eeg(trial, stimulus_artifacts), trial.attention
         recorded = [trial.eeg_rate, trial.channels, trial.bads]
         labels = [attention.onsets, attention.talkers]
-        eeg = _hash_blocks(trial.eeg_source, fingerprint.add)
+        eeg = _hash_blocks(trial.eeg_source, fingerprint.add, *on_eeg)
         return cls(
             info=trial.info,
             key=eeg.finish(*recorded, stream_keys, *labels, trial.subject, trial.trial),
@@ -132,7 +141,7 @@ class TrialFacts:
             eeg_start=trial.eeg_start,
             mismatched=trial.mismatched,
             stimulus_artifacts=stimulus_artifacts,
-            turns=find_turns(trial),
+            turns=finder.turns(),
         )
 
     @property

@@ -13,8 +13,8 @@ from aadkit.frontend.stage import Chunk, Stage
 _SHRINKAGE = 0.01
 
 
-def fit_precision(chunks: Iterable[Chunk], groups: Array) -> Array:
-    """Estimate the inverse of the EEG's spatial covariance in each band.
+def spatial_sums(chunks: Iterable[Chunk], groups: Array) -> Array:
+    """Sum the products of the EEG's channels in each band. Trials' sums add up.
 
     Every sample is scaled to unit length first, so that artifacts count no more than the rest.
 
@@ -28,7 +28,7 @@ def fit_precision(chunks: Iterable[Chunk], groups: Array) -> Array:
     Returns
     -------
     (band, channel, channel)
-        The precision matrices.
+        The sums.
     """
     channels, shared = len(groups), groups[:, None] == groups
     total = np.zeros((1, channels, channels))
@@ -37,6 +37,13 @@ def fit_precision(chunks: Iterable[Chunk], groups: Array) -> Array:
         bands = bands - bands @ (shared / shared.sum(axis=0))
         bands = safe_divide(bands, np.linalg.norm(bands, axis=2, keepdims=True))
         total = total + bands.transpose(1, 2, 0) @ bands.transpose(1, 0, 2)
+    return total
+
+
+def fit_precision(sums: Iterable[Array], groups: Array) -> Array:
+    """Estimate the (band, channel, channel) inverse covariance from trials' ``spatial_sums``."""
+    channels, shared = len(groups), groups[:, None] == groups
+    total = sum(sums, np.zeros((1, channels, channels)))
     scale = np.trace(total, axis1=1, axis2=2)[:, None, None] / channels
     # A large variance in common makes the prediction the same under any reference.
     return np.linalg.inv(safe_divide(total, scale) + _SHRINKAGE * np.eye(channels) + 1e4 * shared)

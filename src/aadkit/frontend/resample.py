@@ -16,6 +16,7 @@ from aadkit.frontend.stage import Chunk, Stage
 _HALF_WIDTH = 5  # samples of the lower rate on each side of the kernel's centre
 _KAISER_BETA = 7.0  # about 70 dB in the stop band
 _PHASES = 512
+_GATHERED = 2**16  # inputs that are copied for one call, which stay in the processor's cache
 _MOST_MISSING = 0.5  # of a kernel's weight
 
 
@@ -68,11 +69,8 @@ class Resampler:
         self._history = samples[-taps:].copy()
 
         if self._step.is_integer():  # one phase, so a single product over a view does it all
-            shape, strides = (len(samples) - taps + 1, taps, columns), samples.strides
-            spans = np.ndarray(shape, float, samples, 0, (strides[0], *strides))
-            output = (
-                self._kernels[0] @ spans[self._sent * int(self._step) - oldest :: int(self._step)]
-            )
+            step = int(self._step)
+            output = self._kernels[0] @ _spans(samples, taps)[self._sent * step - oldest :: step]
         else:
             output = self._polyphase(samples, oldest)
         self._sent += len(output)
@@ -87,11 +85,19 @@ class Resampler:
         stop = math.ceil(self._received / self._step) + 1
         while round((stop - 1) * phases) // _PHASES >= self._received:
             stop -= 1
-        output = np.empty((stop - self._sent, samples.shape[1]))
-        for n, row in enumerate(output, self._sent):
-            newest, phase = divmod(round(n * phases), _PHASES)
-            kernels[phase].dot(samples[newest - oldest : newest - oldest + taps], row)
-        return output
+        positions = np.rint(np.arange(self._sent, stop) * phases).astype(np.int64)
+        newest, phase = np.divmod(positions, _PHASES)
+        output = np.empty((len(positions), 1, samples.shape[1]))
+        spans, at_once = _spans(samples, taps), max(1, _GATHERED // (taps * samples.shape[1]))
+        for rows in (slice(n, n + at_once) for n in range(0, len(output), at_once)):
+            np.matmul(kernels[phase[rows], None], spans[newest[rows] - oldest], output[rows])
+        return output[:, 0]
+
+
+def _spans(samples: Array, taps: int) -> Array:
+    """Return a (start, tap, column) view of every run of so many (time, column) samples."""
+    shape = (len(samples) - taps + 1, taps, samples.shape[1])
+    return np.ndarray(shape, float, samples, 0, (samples.strides[0], *samples.strides))
 
 
 def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:

@@ -49,6 +49,9 @@ class FrontendSettings(Options):
         For onsets: whether a talker's level is taken from while they speak, and not from all times.
     checkpoint, layer, components
         For wav2vec: the network, the layer that is read, and the number of principal components.
+    revision, frame_step, frame_length
+        For wav2vec: the hub's commit or a folder's checksum, and the samples at 16 kHz between two
+        of its frames and in one. A fit reads them from the checkpoint; a revision may be given.
     channels, exclude
         The channels to use, by default all, and those to leave out.
     """
@@ -67,6 +70,9 @@ class FrontendSettings(Options):
     speech: str = "envelope"
     active_level: bool = True
     checkpoint: str = "facebook/wav2vec2-large-robust-ft-libri-960h"
+    revision: str = ""
+    frame_step: int = Field(320, ge=1)
+    frame_length: int = Field(400, ge=1)
     layer: int = Field(14, ge=0)
     components: int = Field(64, ge=1)
     channels: tuple[str, ...] = ()

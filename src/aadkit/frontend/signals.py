@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
 from aadkit.core.lazy import Signal
+from aadkit.core.threads import on_threads
 from aadkit.core.ties import leaders
 from aadkit.core.trial import TrialInfo
 from aadkit.core.turns import Turns
 
 T = TypeVar("T")
+ResultT = TypeVar("ResultT")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +113,14 @@ class LazyList(Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return (load() for load in self.loaders)
+
+    def map(self, function: Callable[[T], ResultT]) -> Iterator[ResultT]:
+        """Yield a function of each item, for which a few are loaded and worked on at once."""
+
+        def apply(load: Callable[[], T]) -> ResultT:
+            return function(load())
+
+        return on_threads(partial(apply, load) for load in self.loaders)
 
     def key(self, index: int) -> str | None:
         """Return the key of an item, or None if the items have no keys."""

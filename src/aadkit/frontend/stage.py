@@ -65,20 +65,38 @@ class MaskedSignal(NamedTuple):
     @classmethod
     def collect(cls, chunks: Iterable[Chunk]) -> "MaskedSignal":
         """Concatenate one or more chunks as float32, and spill them to disk if they are long."""
-        samples, valid, bad = SpillBuffer(), list[Array](), None
+        collector = Collector()
         for chunk in chunks:
-            samples.add(chunk.samples.astype(np.float32, copy=False))
-            valid.append(chunk.valid)
-            if chunk.bad is not None:
-                bad = bad or SpillBuffer()
-                bad.add(chunk.bad)
-        return cls(samples.signal, np.concatenate(valid), bad.signal if bad else None)
+            collector.add(chunk)
+        return collector.signal
 
     def chunks(self) -> Iterator[Chunk]:
         """Read the signal a block at a time."""
         for rows in block_slices(self.samples):
             bad = None if self.bad is None else self.bad[rows]
             yield Chunk(self.samples[rows], self.valid[rows], bad)
+
+
+class Collector:
+    """Gathers the chunks of a ``MaskedSignal`` as they come."""
+
+    def __init__(self) -> None:
+        self._samples, self._valid = SpillBuffer(), list[Array]()
+        self._bad: SpillBuffer | None = None
+
+    def add(self, chunk: Chunk) -> None:
+        """Append the next chunk."""
+        self._samples.add(chunk.samples.astype(np.float32, copy=False))
+        self._valid.append(chunk.valid)
+        if chunk.bad is not None:
+            self._bad = self._bad or SpillBuffer()
+            self._bad.add(chunk.bad)
+
+    @property
+    def signal(self) -> MaskedSignal:
+        """All the chunks so far, of which there must be one."""
+        bad = self._bad.signal if self._bad else None
+        return MaskedSignal(self._samples.signal, np.concatenate(self._valid), bad)
 
 
 class Stage:

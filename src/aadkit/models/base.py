@@ -168,7 +168,7 @@ class FittedModel:
         raise NotImplementedError
 
     def recomputes(self, windows: int, samples: int) -> bool:
-        """Tell whether training on a batch of this size scores it twice, to save memory."""
+        """Tell whether training on the host scores a batch of this size twice, to save memory."""
         return False
 
     def arrays(self) -> Arrays:
@@ -245,6 +245,9 @@ class FitTask:
         Where the model may keep work to share or resume, and a key for the trials and their split.
     prior
         The arrays of a model to start from, if any.
+    tuned
+        A model that was fitted on most of these trials, and found none of them mistimed. If it is
+        given, its hyperparameters are taken over, and nothing is searched for.
     """
 
     settings: FitSettings
@@ -255,6 +258,7 @@ class FitTask:
     key: str = ""
     infos: Sequence[TrialInfo] = ()
     prior: Arrays = field(default_factory=dict)
+    tuned: FittedModel | None = None
 
 
 class Offset(NamedTuple):
@@ -330,8 +334,8 @@ class Family:
     reads_speech
         False if it decides from the EEG alone. It then needs no streams, is given speech of no
         features, and gets the controls for such models.
-    check
-        Refuses, before any work, settings that this machine cannot run.
+    takes_tuning
+        Whether it can do without inner folds, given a ``FitTask.tuned`` fit on most of its trials.
     """
 
     options: type[Options]
@@ -343,7 +347,7 @@ class Family:
     takes_prior: bool = False
     streams: bool = True
     reads_speech: bool = True
-    check: Callable[[FitSettings], None] = lambda settings: None
+    takes_tuning: bool = False
 
 
 def check_talker_count(fitted: int, given: int) -> None:

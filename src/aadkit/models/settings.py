@@ -55,7 +55,7 @@ class TrainingSettings(Options):
 
 
 class FitSettings(Options):
-    """Everything that decides the result of fitting one model, apart from the data."""
+    """Everything that a fit of one model needs to know, apart from the data."""
 
     model: str
     options: dict[str, Any] = Field(default_factory=dict)
@@ -78,12 +78,19 @@ class FitSettings(Options):
         """The number of samples in a window at the working rate."""
         return round(self.window * self.frontend.rate)
 
+    @property
+    def key(self) -> dict[str, Any]:
+        """The settings that decide a fit's result, as JSON values. The device is none of them."""
+        return self.model_dump(mode="json", exclude={"device"})
+
     def warmup_key(self) -> tuple[dict[str, Any], int]:
         """Return the settings that decide a network's warm-up, and its number of epochs.
 
         Fits that agree in these share their warm-up.
         """
-        own = self.model_dump(exclude={"objective": True, "training": _AFTER_WARM_UP})
+        own = self.model_dump(
+            exclude={"device": True, "objective": True, "training": _AFTER_WARM_UP}
+        )
         return own, self.training.warmup_epochs
 
     def times(self, duration: float, attention: Attention) -> Array:

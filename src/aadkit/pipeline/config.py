@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -56,13 +56,29 @@ class Learner:
             return math.inf
         return self.feature.lookahead if family.reads_speech else 0.0
 
+    @property
+    def uses_device(self) -> bool:
+        """Whether its model or its speech feature computes on ``settings.device``."""
+        family = self.model.family
+        return family.takes_objective or (family.reads_speech and self.feature.uses_device)
+
+    def pinned(self) -> "Learner":
+        """Return it with the settings that its speech feature reads from the outside filled in.
+
+        From then on, nothing but the settings is needed to know what the features depend on.
+        """
+        if not (self.feature.pin and self.model.family.reads_speech):
+            return self
+        frontend = self.feature.pin(self.settings.frontend)
+        return replace(self, settings=self.settings.model_copy(update={"frontend": frontend}))
+
     def frontend(self, inputs: Inputs) -> Frontend:
         """Return the front end for such recordings, before it has learned anything."""
         settings = self.settings.frontend
         if inputs.features and self.feature.needs_audio and not inputs.audio:
             remark = "%s needs audio. The streams are features, and are used as they are."
             log.warning(remark, settings.speech)
-        return Frontend(settings, inputs, self.feature)
+        return Frontend(settings, inputs, self.feature, device=self.settings.device)
 
 
 class Config(Options):
@@ -233,6 +249,7 @@ class Config(Options):
             include={
                 "hop",
                 "seed",
+                "device",
                 "holdout",
                 "same_electrodes",
                 "conversations",
@@ -241,7 +258,7 @@ class Config(Options):
         )
         own["electrodes"] = self.one("electrodes")
         if family.takes_objective:
-            own |= self.model_dump(include={"device", "precision"})
+            own["precision"] = self.precision
             own["training"] = merge(self.training, {"epochs": self.epochs})
         own |= {"model": model.name, "objective": objective, "window": window}
         usual = defaults.get("frontend", {}).get("speech", FrontendSettings().speech)

@@ -8,11 +8,14 @@ from itertools import compress
 from aadkit.core.attention import Array, sample_count
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_all, read_blocks
+from aadkit.core.threads import on_threads
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
+from aadkit.frontend.examination import take_resampled
 from aadkit.frontend.facts import TrialFacts, stream_key
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.frontend.stage import MaskedSignal
+from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
@@ -48,8 +51,9 @@ class FeatureStore:
                 chains = self.frontend.eeg_chains(
                     trial.channels, trial.bads, *rates, trial.positions
                 )
-                eeg = chains.resampling.run(MaskedSignal.of(trial.eeg_source))
-                self.cache.put(key, _entry_of(eeg, known_bad=chains.detector.known_bad))
+                with take_resampled(facts, chains.resampling, self.cache) as examined:
+                    eeg = examined or chains.resampling.run(MaskedSignal.of(trial.eeg_source))
+                    self.cache.put(key, _entry_of(eeg, known_bad=chains.detector.known_bad))
             self._prepare_speech(trial, self._speech_keys(facts))
 
     def is_prepared(self, facts: TrialFacts) -> bool:
@@ -60,13 +64,25 @@ class FeatureStore:
     def fit(self, trials: Sequence[TrialFacts]) -> Frontend:
         """Return the front end with all that it learns from these prepared trials."""
         store = replace(self, frontend=self.frontend.with_nominal_amplitudes(trials))
-        streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
-        eeg = map(store._training_eeg, trials)
-        speech = (self._speech_head(key, streams[key]).samples for key in sorted(streams))
-        return store.frontend.fit(
-            (chunk for signal in eeg for chunk in signal.chunks()),
-            (block for signal in speech for block in read_blocks(signal)),
-        )
+        frontend, learned = store.frontend, Arrays()
+        if learn := frontend.used_feature.learn:
+            streams = {key: trial for trial in trials for key in self._speech_keys(trial)}
+            heads = (self._speech_head(key, streams[key]).samples for key in sorted(streams))
+            blocks = (block for head in heads for block in read_blocks(head))
+            key = digest("learned", sorted(streams), frontend.settings.model_dump())
+            learned = self.cache.memo(key, lambda: learn(frontend.settings, blocks))
+        return frontend.fitted(on_threads(partial(store._spatial_sums, t) for t in trials), learned)
+
+    def _spatial_sums(self, facts: TrialFacts) -> Array:
+        """Return a trial's part in the covariance of the channels. Folds add the same parts up."""
+        inputs = self.frontend.inputs
+        is_shared = inputs.channels == (inputs.candidates or inputs.channels)
+
+        def compute() -> Arrays:
+            return {"sums": self.frontend.spatial_sums(self._training_eeg(facts).chunks())}
+
+        key = digest("spatial sums", self.key(facts))
+        return (self.cache.memo(key, compute) if is_shared else compute())["sums"]
 
     def signals(self, facts: TrialFacts) -> Signals:
         """Read a prepared trial, and run the learned stages on it."""
@@ -94,9 +110,13 @@ class FeatureStore:
 
     def _prepare_speech(self, trial: Trial, keys: Sequence[str]) -> None:
         for key, stream in zip(keys, trial.stream_sources, strict=False):
-            if not self._speech_cache.has(key):
+            if self._speech_cache.has(key):
+                continue
+            if not (entry := self._lasting_cache.open(key)):
                 head = self.frontend.speech_chains(trial.eeg_rate, trial.stream_rate).head
-                self._speech_cache.put(key, _entry_of(head.run(MaskedSignal.of(stream))))
+                self._lasting_cache.put(key, entry := _entry_of(head.run(MaskedSignal.of(stream))))
+            if self._speech_cache is not self._lasting_cache:
+                self._speech_cache.put(key, entry)
 
     def _speech_head(self, key: str, trial: Trial | TrialFacts) -> MaskedSignal:
         return _signal_of(_open(self._speech_cache, key, trial))
@@ -130,9 +150,16 @@ class FeatureStore:
         return entry
 
     @cached_property
-    def _speech_cache(self) -> Cache:
+    def _lasting_cache(self) -> Cache:
+        """Where a costly feature is kept for all of a user's studies; for any other, nowhere."""
         folder = self.frontend.used_feature.cache_folder
-        return Cache(folder()) if folder else self.cache
+        return Cache(folder() if folder else None)
+
+    @cached_property
+    def _speech_cache(self) -> Cache:
+        """Where the features are read. A folder gets its own copy, so workers need no other."""
+        is_costly = self.frontend.used_feature.cache_folder
+        return self._lasting_cache if is_costly and not self.cache.folder else self.cache
 
     @cached_property
     def _settings_key(self) -> str:
@@ -152,9 +179,17 @@ class FeatureStore:
 
     def _feature_keys(self, trial: Trial | TrialFacts, stream_keys: Sequence[str]) -> list[str]:
         """Return a key for the features of each stream; none for a model that reads no speech."""
-        stream = self.frontend.stream_format(trial.eeg_rate, trial.stream_rate)
-        stages = digest(*self.frontend.used_feature.depends_on(stream))
-        return [f"{key} {stages}" for key in stream_keys if self.frontend.inputs.features]
+        if (rates := (trial.eeg_rate, trial.stream_rate)) not in self._stages:
+            stream = self.frontend.stream_format(*rates)
+            self._stages[rates] = digest(*self.frontend.used_feature.depends_on(stream))
+        return [
+            f"{key} {self._stages[rates]}" for key in stream_keys if self.frontend.inputs.features
+        ]
+
+    @cached_property
+    def _stages(self) -> dict[tuple[float, float], str]:
+        """The key of the speech's stages, for each pair of rates so far."""
+        return {}
 
 
 def preprocess(frontend: Frontend, trial: Trial) -> Signals:

@@ -4,17 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry, Fold, Study
+from aadkit.core.threads import on_threads
+from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.data_warnings import left_out_warnings, separation_rows, separation_warnings
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts
 from aadkit.frontend.inputs import check_columns
-from aadkit.models.base import Fit, FitTask, NothingToLearn
+from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Learner
 from aadkit.pipeline.electrodes import choose_electrodes
@@ -25,15 +29,23 @@ from aadkit.pipeline.sharing import sharing_of
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
+T = TypeVar("T")
 
-def survey(study: Study) -> list[TrialFacts]:
-    """Examine every trial, so that all that is wrong is reported before any training."""
-    facts, problems = [], []
-    for entry in with_progress(study.entries, "Reading trials"):
-        try:
-            facts.append(examine(entry.read()))
-        except InputError as error:
-            problems.append(str(error).removeprefix(f"{study.source}, "))
+
+def survey(study: Study, cache: Cache | None = None) -> list[TrialFacts]:
+    """Examine every trial, so that all that is wrong is reported before any training.
+
+    With a ``cache``, ``prepare`` need not read and resample a long trial's EEG again.
+    """
+
+    def examined(trial: Trial | InputError) -> TrialFacts | InputError:
+        return trial if isinstance(trial, InputError) else _or_error(partial(examine, trial, cache))
+
+    calls = (partial(examined, _or_error(entry.read)) for entry in study.entries)
+    found = list(with_progress(on_threads(calls), "Reading trials", len(study)))
+    facts = [trial for trial in found if isinstance(trial, TrialFacts)]
+    errors = (str(error) for error in found if isinstance(error, InputError))
+    problems = [error.removeprefix(f"{study.source}, ") for error in errors]
     raise_all(study.source, problems)
     if not facts:
         raise InputError(f"{study.source}: there are no trials. Give at least one.")
@@ -45,6 +57,13 @@ def survey(study: Study) -> list[TrialFacts]:
     # Without streams, it takes all the trials' labels to tell how many talkers there are.
     talkers = max((trial.talkers for trial in facts if not trial.features), default=0)
     return [trial if trial.features else trial.without_streams(talkers) for trial in facts]
+
+
+def _or_error(call: Callable[[], T]) -> T | InputError:
+    try:
+        return call()
+    except InputError as error:
+        return error.with_traceback(None)  # which would keep the trial in memory
 
 
 def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> None:
@@ -71,9 +90,13 @@ def check_trainable(source: str, facts: Sequence[TrialFacts], window: float) -> 
 
 def prepare(store: FeatureStore, entries: Sequence[Entry], facts: Sequence[TrialFacts]) -> None:
     """Read and preprocess the trials that the feature store lacks."""
-    for entry, trial in with_progress(list(zip(entries, facts, strict=True)), "Computing features"):
-        if not store.is_prepared(trial):
-            store.prepare(entry.read(), trial)
+    absent = (pair for pair in zip(entries, facts, strict=True) if not store.is_prepared(pair[1]))
+    calls = (partial(store.prepare, entry.read(), trial) for entry, trial in absent)
+    # A user's feature need not be safe on threads, and a network has threads of its own.
+    feature = store.frontend.used_feature
+    done = (call() for call in calls) if feature.name or feature.uses_device else on_threads(calls)
+    for _ in with_progress(done, "Computing features", len(facts)):
+        pass
 
 
 def inner_folds(
@@ -174,8 +197,12 @@ def fit_scorer(
     inner: Sequence[Fold],
     cache: Cache,
     prior: Scorer | None = None,
+    tuned: FittedModel | None = None,
 ) -> tuple[Scorer, Fit]:
-    """Fit the front end, or take the prior's, and then the model, as ``choose_and_fit`` does."""
+    """Fit the front end, or take the prior's, and then the model.
+
+    The arguments are as for ``choose_and_fit``, and ``tuned`` is as in a ``FitTask``.
+    """
     learned = prior.model.arrays() if prior else {}
     if prior:
         frontend = replace(frontend.with_nominal_amplitudes(facts), learned=prior.frontend.learned)
@@ -192,6 +219,7 @@ def fit_scorer(
         key=digest(trials.keys, splits, *learned.values()),
         infos=[trial.info for trial in facts],
         prior=learned,
+        tuned=tuned,
     )
     fit = learner.model.family.fit(task)
     return Scorer(learner, frontend, fit.model), fit

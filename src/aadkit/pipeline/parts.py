@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from aadkit.core.devices import check_device
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.mismatch import mismatched
@@ -98,8 +99,12 @@ class UnfittedParts:
             log.warning("The setting %s is for evaluate, and one fit does not use it.", unused[0])
         if settings.holdout == "none":
             fit_tracker(self.tracker, [])  # refuses now what it would refuse after training
+        if learner.uses_device or self.tracker.uses_device:
+            check_device(settings.device)
         study = mismatched(study, self.config.mismatch)
-        facts = survey(study)
+        facts = survey(study, cache)
+        if facts[0].audio:
+            settings = (learner := learner.pinned()).settings
         check_trainable(study.source, facts, settings.window)
         if len(study.subjects) > 1:
             log.warning("Pooling %d listeners into one decoder.", len(study.subjects))
@@ -117,7 +122,7 @@ class UnfittedParts:
         scorer, fit = choose_and_fit(
             learner, frontend, facts, inner=inner, cache=cache, prior=lambda _: start
         )
-        fitted = partial(fit_tracker, self.tracker, seed=settings.seed)
+        fitted = partial(fit_tracker, self.tracker, seed=settings.seed, device=settings.device)
         tracker = fitted(fit.held_out)
         _warn_of(learner, fit, tracker)
         if verdict := _verdict(fitted, fit, facts, inner):

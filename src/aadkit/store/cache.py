@@ -1,9 +1,9 @@
 """A cache of results that can be computed again, by key. A damaged entry counts as absent."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
@@ -16,6 +16,9 @@ from aadkit.store.digests import HEX_DIGEST, digest, file_digest
 from aadkit.store.files import atomic
 
 CACHE_FILES = (f"{HEX_DIGEST}.safetensors", f"{HEX_DIGEST}-*.npy")  # as globs
+_MEMO_BYTES = 128 * 2**20
+_RECENT = 8  # objects that ``remember`` keeps
+T = TypeVar("T")
 _Entry = tuple[Mapping[str, Signal], dict[str, Any]]
 
 
@@ -29,6 +32,8 @@ class Cache:
 
     folder: Path | None = None
     memory: dict[str, _Entry] | None = None
+    _memos: dict[str, Arrays] = field(default_factory=dict)
+    _recent: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def at(cls, folder: Path | None) -> "Cache":
@@ -38,23 +43,24 @@ class Cache:
     def _path(self, key: str) -> Path | None:
         return self.folder and self.folder / f"{digest(key, __version__)}.safetensors"
 
-    def _entry(self, key: str) -> _Entry | None:
+    def entry(self, key: str) -> _Entry | None:
+        """Return the stored arrays and header, if any. Long signals stay on disk."""
         path = self._path(key)
         return _read_entry(path) if path else (self.memory or {}).get(key)
 
     def has(self, key: str) -> bool:
         """Tell whether an entry is there and whole."""
-        return self._entry(key) is not None
+        return self.entry(key) is not None
 
     def get(self, key: str) -> tuple[Arrays, dict[str, Any]] | None:
         """Return the stored arrays and header, if any."""
-        if found := self._entry(key):
+        if found := self.entry(key):
             return {name: read_all(array) for name, array in found[0].items()}, found[1]
         return None
 
     def open(self, key: str) -> Mapping[str, Signal] | None:
         """Return the stored arrays, if any. Long signals stay on disk."""
-        return found[0] if (found := self._entry(key)) else None
+        return found[0] if (found := self.entry(key)) else None
 
     def put(
         self, key: str, arrays: Mapping[str, Signal], header: Mapping[str, Any] | None = None
@@ -66,18 +72,33 @@ class Cache:
             self.memory[key] = arrays, dict(header or {})
 
     def drop(self, key: str) -> None:
-        """Delete an entry from the folder."""
+        """Delete an entry."""
+        (self.memory or {}).pop(key, None)
         if path := self._path(key):
             for part in [path, *path.parent.glob(f"{path.stem}-*.npy")]:
                 part.unlink(missing_ok=True)
 
     def memo(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        """Return the stored arrays, computing them the first time."""
+        """Return the stored arrays, computing them the first time. They must not be altered.
+
+        The folds of one job ask for the same ones again and again, so the first few stay in memory.
+        """
+        if key in self._memos:
+            return self._memos[key]
         if found := self.get(key):
+            held = sum(array.nbytes for own in [*self._memos.values()] for array in own.values())
+            self._memos.update({key: found[0]} if held < _MEMO_BYTES else {})
             return found[0]
-        arrays = compute()
-        self.put(key, arrays)
+        self.put(key, arrays := compute())
         return arrays
+
+    def remember(self, key: str, compute: Callable[[], T]) -> T:
+        """Return any object that this instance has lately computed under a key, or compute it."""
+        value: T = self._recent.pop(key) if key in self._recent else compute()
+        self._recent[key] = value
+        if len(self._recent) > _RECENT:
+            del self._recent[next(iter(self._recent))]
+        return value
 
 
 def _long_path(entry: Path, number: int) -> Path:

@@ -27,6 +27,9 @@ class Tracker(Options):
     """
 
     probabilistic: ClassVar[bool] = False
+    uses_device: ClassVar[bool] = (
+        False  # whether ``fit_on`` computes on the device that it is given
+    )
     also_defined_in: ClassVar[tuple[str, ...]] = ()  # further modules with its rule, for the export
 
     def start(self) -> Step:
@@ -61,6 +64,10 @@ class Tracker(Options):
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         """Return a tracker that has learned from evidence that the model did not train on."""
         return self
+
+    def fit_on(self, device: str, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        """Do as ``fit`` does, on the torch device of this name if it has any use for one."""
+        return self.fit(held_out, seed)
 
     def sweep(self) -> dict[str, Self]:
         """Return labelled copies from quick to steady, for the curve of accuracy against delay."""

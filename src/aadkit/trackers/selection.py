@@ -8,6 +8,7 @@ import numpy as np
 
 from aadkit.core.arguments import refuse
 from aadkit.core.attention import UNKNOWN
+from aadkit.core.devices import CPU
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import log
@@ -62,7 +63,9 @@ def tracker_label(given: Any) -> str:
     return tracker_name(tracker) + (f":{options}" if options else "")
 
 
-def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -> Tracker:
+def fit_tracker(
+    tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0, device: str = CPU
+) -> Tracker:
     """Fit a tracker on those held-out trials that have labels, and return the fitted one.
 
     Without such trials it is returned as it is, or refused if it needs fitting.
@@ -75,7 +78,7 @@ def fit_tracker(tracker: Tracker, held_out: Sequence[Evidence], seed: int = 0) -
             '--train), set holdout = "trial" in a config file, or choose a tracker that needs no '
             "fitting, such as default."
         )
-    fitted = tracker.fit(list(map(_for_fitting, usable)), seed) if usable else tracker
+    fitted = tracker.fit_on(device, list(map(_for_fitting, usable)), seed) if usable else tracker
     if not isinstance(fitted, Tracker):
         raise InputError(
             f"{tracker_name(tracker)}.fit returned {type(fitted).__name__}. Return the fitted "

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from aadkit.core.attention import Array
+from aadkit.core.devices import CPU, find_device
 from aadkit.core.errors import InputError, require_torch
 from aadkit.core.evidence import Evidence
 from aadkit.store.arrays import Arrays
@@ -26,10 +27,12 @@ _CHUNK_WINDOWS = 1024  # that the network takes at once, which bounds its memory
 class Sgad(sgad_network.SgadOptions, Tracker):
     """State-guided adaptive decisions, trained on the evidence of a frozen model.
 
-    ``SgadOptions`` describes its settings.
+    ``SgadOptions`` describes its settings. It trains on any device in float32. It decides on the
+    host in float64, where a stream and a whole trial agree, and one window costs no round trip.
     """
 
     probabilistic: ClassVar[bool] = True
+    uses_device: ClassVar[bool] = True
     also_defined_in: ClassVar[tuple[str, ...]] = ("aadkit.trackers.sgad_network",)
     _weights: Arrays = PrivateAttr(default_factory=dict)
 
@@ -38,12 +41,16 @@ class Sgad(sgad_network.SgadOptions, Tracker):
         return True
 
     def fit(self, held_out: Sequence[Evidence], seed: int = 0) -> Self:
+        return self.fit_on(CPU, held_out, seed)
+
+    def fit_on(self, device: str, held_out: Sequence[Evidence], seed: int = 0) -> Self:
         reads = self.reads if all(e.embedding is not None for e in held_out) else "scores"
         training, validation = split_sequences(held_out, seed)
         fitted = []
         for context in _SEARCHED_CONTEXTS if self.search else [self.context]:
             tracker = self.model_copy(update={"context": context, "reads": reads})
-            fitted.append(tracker.with_arrays(train(tracker, training, validation, seed)))
+            weights = train(tracker, training, validation, seed, find_device(device))
+            fitted.append(tracker.with_arrays(weights))
         return most_accurate(fitted, validation or training) if self.search else fitted[0]
 
     def arrays(self) -> Arrays:

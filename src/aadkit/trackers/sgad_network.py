@@ -155,7 +155,7 @@ class SgadNetwork(nn.Module):
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("spread", torch.ones(inputs))
         with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)
             self.embed = nn.Identity() if inputs == WIDTH else nn.Linear(inputs, WIDTH)
             self.positions = nn.Parameter(0.1 * torch.randn(options.context, WIDTH))
             self.query = nn.Linear(WIDTH, WIDTH)
@@ -207,8 +207,8 @@ class SgadNetwork(nn.Module):
         state.keys_values = cache[max(0, len(cache) - self.context + 1) :].detach()
 
         # The (window, position) rows of the cache. Those below 0 lie before the trial.
-        own_rows = torch.arange(len(cache) - len(x), len(cache))
-        rows = own_rows[:, None] + torch.arange(1 - self.context, 1)
+        own_rows = torch.arange(len(cache) - len(x), len(cache), device=x.device)
+        rows = own_rows[:, None] + torch.arange(1 - self.context, 1, device=x.device)
         recent = cache.index_select(0, rows.clamp(min=0).flatten()).view(*rows.shape, -1)
         recent = recent + self.key_value(self.positions)
         key, value = recent.view(*rows.shape, 2, HEADS, -1).transpose(1, 3).unbind(2)

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
+from aadkit.core import devices
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.evidence import Evidence
 from aadkit.core.progress import with_progress
@@ -78,8 +79,10 @@ def switch_targets(attended: Array, radius: float) -> Array:
     return np.asarray(np.maximum(0, 1 - distance / radius))
 
 
-def batches(evidence: Evidence, options: SgadOptions, size: int) -> list[Batch]:
-    """Cut one labelled sequence into batches of ``size`` windows."""
+def batches(
+    evidence: Evidence, options: SgadOptions, size: int, device: torch.device
+) -> list[Batch]:
+    """Cut one labelled sequence into batches of ``size`` windows on a device."""
     counted = evidence.valid & (evidence.attended != UNKNOWN)
     counted[: options.burn_in] = False
     series = (
@@ -89,7 +92,7 @@ def batches(evidence: Evidence, options: SgadOptions, size: int) -> list[Batch]:
         switch_targets(evidence.attended, options.radius).astype(np.float32),
         counted,
     )
-    parts = (torch.from_numpy(values).split(size) for values in series)
+    parts = (torch.from_numpy(values).to(device).split(size) for values in series)
     return list(map(Batch._make, zip(*parts, strict=True)))
 
 
@@ -120,11 +123,15 @@ def _initial_network(training: Sequence[Evidence], options: SgadOptions, seed: i
 
 
 def _weights(network: SgadNetwork) -> Arrays:
-    return {name: value.numpy().copy() for name, value in network.state_dict().items()}
+    return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
 
 
 def train(
-    options: SgadOptions, training: Sequence[Evidence], validation: Sequence[Evidence], seed: int
+    options: SgadOptions,
+    training: Sequence[Evidence],
+    validation: Sequence[Evidence],
+    seed: int,
+    device: torch.device,
 ) -> Arrays:
     """Train the network with AdamW and early stopping, and return the best epoch's weights.
 
@@ -136,37 +143,48 @@ def train(
         The sequences from ``split_sequences``. Without validation, the last epoch is kept.
     seed
         The seed of the initial weights and of the order of the sequences.
+    device
+        Where it computes.
     """
-    network = _initial_network(training, options, seed)
-    sequences = [batches(e, options, options.batch or _MAX_SEQUENCE) for e in training]
-    validating = [batch for e in validation for batch in batches(e, options, _MAX_SEQUENCE)]
+    # With matrices this small, threads would only wait for each other.
+    with threadpool_limits(1), torch.enable_grad(), devices.computing(device):
+        network = _initial_network(training, options, seed).to(device)
+        size = options.batch or _MAX_SEQUENCE
+        sequences = [batches(e, options, size, device) for e in training]
+        validating = [b for e in validation for b in batches(e, options, _MAX_SEQUENCE, device)]
+        return _best_weights(network, options, sequences, validating, np.random.default_rng(seed))
+
+
+def _best_weights(
+    network: SgadNetwork,
+    options: SgadOptions,
+    sequences: Sequence[Sequence[Batch]],
+    validating: Sequence[Batch],
+    rng: np.random.Generator,
+) -> Arrays:
     scalar_rate = _SCALAR_RATE_FACTOR * options.learning_rate
     groups: list[dict[str, Any]] = [
         {"params": [p for p in network.parameters() if p.ndim]},
         {"params": [p for p in network.parameters() if not p.ndim], "lr": scalar_rate},
     ]
-    optimiser = torch.optim.AdamW(
-        groups, options.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
-    )
+    rates = {"lr": options.learning_rate, "weight_decay": _WEIGHT_DECAY}
+    optimiser = devices.adamw(groups, network.centre.device, **rates)
 
     def loss(batch: Batch, state: SgadState) -> Tensor:
         return sgad_loss(network(batch.inputs, batch.logits, state), batch, options)
 
-    rng = np.random.default_rng(seed)
     best, best_loss, best_epoch = _weights(network), math.inf, 0
-    # With matrices this small, threads would only wait for each other.
-    with threadpool_limits(1), torch.enable_grad():
-        for epoch in with_progress(range(options.epochs), "Training SGAD epochs"):
-            for i in rng.permutation(len(sequences)):
-                state = SgadState()
-                for batch in sequences[i]:
-                    optimiser.zero_grad()
-                    loss(batch, state).backward()
-                    optimiser.step()
-            with torch.no_grad():
-                validation_loss = sum(loss(batch, SgadState()).item() for batch in validating)
-            if validation_loss <= best_loss:
-                best, best_loss, best_epoch = _weights(network), validation_loss, epoch
-            elif epoch - best_epoch >= options.patience:
-                break
+    for epoch in with_progress(range(options.epochs), "Training SGAD epochs"):
+        for i in rng.permutation(len(sequences)):
+            state = SgadState()
+            for batch in sequences[i]:
+                optimiser.zero_grad()
+                loss(batch, state).backward()
+                optimiser.step()
+        with torch.no_grad():
+            validation_loss = float(sum(loss(batch, SgadState()) for batch in validating))
+        if validation_loss <= best_loss:
+            best, best_loss, best_epoch = _weights(network), validation_loss, epoch
+        elif epoch - best_epoch >= options.patience:
+            break
     return best

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from aadkit.core.arguments import as_path
@@ -15,7 +17,7 @@ from aadkit.core.study import Study
 from aadkit.core.trial import Trial
 from aadkit.evaluation.measures.statistics import holm_corrected
 from aadkit.evaluation.results import FORMAT, INDEX, Results, with_design
-from aadkit.evaluation.runs.costs import estimate
+from aadkit.evaluation.runs.costs import Work, estimate, total
 from aadkit.evaluation.runs.plan import Experiment, check_plan
 from aadkit.evaluation.runs.runner import folds_of, run_study
 from aadkit.evaluation.runs.workers import Workers
@@ -85,13 +87,42 @@ def list_fits(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) 
     return pd.DataFrame(rows)
 
 
-def fit_costs(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) -> pd.DataFrame:
-    """Estimate one job's ``seconds`` and the ``size`` in bytes, for each row of ``list_fits``."""
-    return pd.DataFrame(
-        cost
-        for n, study in enumerate(studies)
-        for cost in estimate(study, _feasible_experiments(recipe, study, n == 0, changes)[0])
-    )
+class Estimate(NamedTuple):
+    """What a recipe would cost as one job.
+
+    Attributes
+    ----------
+    fits
+        The ``seconds`` and the ``size`` in bytes for each row of ``list_fits``. Work that several
+        share counts for the first.
+    narrowed
+        The seconds with only one of its models, protocols or windows, by that option and value.
+    """
+
+    fits: pd.DataFrame
+    narrowed: dict[str, dict[str, float]]
+
+
+def fit_costs(recipe: Recipe, studies: Sequence[Study], changes: RecipeChanges) -> Estimate:
+    """Estimate a recipe's cost on the device that the ``changes`` name."""
+    experiments, work = list[Experiment](), list[Work]()
+    for n, study in enumerate(studies):
+        experiments += (own := _feasible_experiments(recipe, study, n == 0, changes)[0])
+        work += estimate(study, own)
+    so_far = pd.DataFrame(total(work[:n]) for n in range(len(work) + 1))
+    factors = {
+        "model": [e.learner.model.name for e in experiments],
+        "protocol": [e.splitter.name for e in experiments],
+        "window": [f"{e.settings.window:g}" for e in experiments],
+    }
+    narrowed = {
+        option: {
+            v: total(compress(work, np.equal(values, v))).seconds for v in dict.fromkeys(values)
+        }
+        for option, values in factors.items()
+        if len(set(values)) > 1
+    }
+    return Estimate(so_far.diff().iloc[1:].reset_index(drop=True), narrowed)
 
 
 def reproduce(

@@ -11,48 +11,60 @@ from aadkit.evaluation.measures.tracking import Tracked, track_fold
 from aadkit.evaluation.record import CONTROLS, ControlDraws, Record, is_intact
 from aadkit.evaluation.results import cache_of, controls_path, record_path
 from aadkit.evaluation.runs.plan import Method
+from aadkit.evaluation.runs.splits import Split
 from aadkit.evaluation.runs.table import Run
 from aadkit.evaluation.runs.workers import Outcome, attempt
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.scorer import Scorer
 from aadkit.store.cache import Cache
+from aadkit.store.digests import digest
 
 CONTROL_SHARE = 0.08  # of the time of a network's training
 _LINEAR_WINDOWS = 120
 
 
-def run_job(folder: Path, runs: Sequence[Run]) -> list[tuple[str, Outcome[Tracked]]]:
+def run_job(folder: Path, runs: Sequence[Run]) -> list[list[tuple[str, Outcome[Tracked]]]]:
     """Do the runs that have no record yet, and run every method's tracker.
 
-    Runs that can share a warm-up or a switch rate come in one job. Each outcome comes with the
-    name of its fit or method, and a failure costs only what depends on it.
+    Runs that can share a fit, its tuning, a warm-up or a switch rate come in one job. Each run gets
+    its outcomes, with the name of their fit or method. A failure costs only what depends on it.
     """
-    attempts = {run.fit.name: attempt(partial(_ensure_record, folder, run)) for run in runs}
-    records = {name: done.value for name, done in attempts.items() if done.value}
-    outcomes: list[tuple[str, Outcome[Tracked]]] = [
-        (name, Outcome(error=done.error)) for name, done in attempts.items() if done.error
-    ]
-    for run in (run for run in runs if run.fit.name in records):
-        for method in run.methods:
-            outcomes.append((method.name, attempt(partial(_track, run, method, records))))
+    cache, outcomes = cache_of(folder), []
+    attempts = {run: attempt(partial(_ensure_record, folder, run, cache)) for run in runs}
+    records = {
+        (run.fit.name, run.split): done.value for run, done in attempts.items() if done.value
+    }
+    for run, done in attempts.items():
+        track = partial(_track, run, records, cache)
+        outcomes.append(
+            [(method.name, attempt(partial(track, method))) for method in run.methods]
+            if done.value
+            else [(run.fit.name, Outcome[Tracked](error=done.error))]
+        )
     return outcomes
 
 
-def _track(run: Run, method: Method, records: dict[str, Record]) -> Tracked:
-    record = records[run.fit.name]
+def _track(
+    run: Run, records: dict[tuple[str, Split], Record], cache: Cache, method: Method
+) -> Tracked:
+    record = records[run.fit.name, run.split]
     if method.rate_from:
-        if method.rate_from not in records:
+        if not (source := records.get((method.rate_from, run.split))):
             raise InputError(f"It takes its switch rate from {method.rate_from}, which has none.")
-        rate = records[method.rate_from].test[0].switch_rate
+        rate = source.test[0].switch_rate
         record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
-    tracker = run.learning.tracker(method.spec, method.tracker, record.held_out)
+    fit = partial(run.learning.tracker, method.spec, method.tracker, record.held_out)
+    if record.held_out:  # runs that share their evidence share the tracker
+        learned = (run.sides.common or run.sides).key, *(e.scores for e in record.held_out)
+        key = digest(method.spec, method.tracker.as_data(), run.learning.key, *learned)
+        fit = partial(cache.remember, key, fit)
     truth = [trial.attention for trial in run.sides.test]
     columns = run.fit.columns(run.split.name, run.split.repeat)
-    return track_fold(tracker, method.row(run.fit), columns, record, truth)
+    return track_fold(fit(), method.row(run.fit), columns, record, truth)
 
 
-def _ensure_record(folder: Path, run: Run) -> Record:
-    path, cache, scorer = record_path(folder, run.key), cache_of(folder), None
+def _ensure_record(folder: Path, run: Run, cache: Cache) -> Record:
+    path, scorer = record_path(folder, run.key), None
     if not is_intact(path):
         scorer, record = run.learning.learn(run.sides, cache)
         record.save(path)

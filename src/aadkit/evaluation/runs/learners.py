@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from aadkit.core.evidence import Evidence
@@ -38,6 +38,8 @@ class Sides:
         As in a ``Split``.
     inner
         The folds of a nested split of the training trials.
+    common
+        If it shares its tuning with other folds, the sides of a fit on their common trials.
     """
 
     frontend: Frontend
@@ -46,6 +48,14 @@ class Sides:
     borrowed: tuple[TrialFacts, ...]
     peers: tuple[TrialFacts, ...]
     inner: Sequence[Fold]
+    common: "Sides | None" = None
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that a fit learns from, in which the test trials have no part."""
+        store, inner = FeatureStore(self.frontend), [(fold.train, fold.test) for fold in self.inner]
+        trials = [list(map(store.key, side)) for side in (self.train, self.borrowed, self.peers)]
+        return digest(trials, inner, self.common and self.common.key)
 
     def evidence(self, scorer: Scorer, cache: Cache) -> list[Evidence]:
         """Score the test trials."""
@@ -78,6 +88,10 @@ class Learning:
         """The fields of ``FitEntry`` that are particular to it."""
         return {}
 
+    def pinned(self) -> Self:
+        """Return the same with each learner ``pinned``, where that is still to be done."""
+        return self
+
     def for_run(self, subject: str, repeat: int) -> Self:
         """Return what serves one listener in one repeat."""
         raise NotImplementedError
@@ -98,12 +112,14 @@ class Learning:
 
     def restore(self, record: Record) -> Scorer:
         """Return the scorer that left this record."""
-        learner = replace(self.learner, settings=record.settings)
+        settings = record.settings.model_copy(update={"device": self.learner.settings.device})
+        learner = replace(self.learner, settings=settings)
         return Scorer.restore(learner, record.inputs, record.arrays)
 
     def tracker(self, spec: str, unfitted: Tracker, held_out: Sequence[Evidence]) -> Tracker:
         """Return the fitted form of the tracker that was asked for as ``spec``."""
-        return fit_tracker(unfitted, held_out, self.learner.settings.seed)
+        settings = self.learner.settings
+        return fit_tracker(unfitted, held_out, settings.seed, settings.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +131,10 @@ class Training(Learning):
     @property
     def key(self) -> object:
         """Its settings."""
-        return self.learner.settings.as_data()
+        return self.learner.settings.key
+
+    def pinned(self) -> Self:
+        return replace(self, learner=self.learner.pinned())
 
     def for_run(self, subject: str, repeat: int) -> Self:
         """Return the same with the seed of this repeat."""
@@ -134,7 +153,27 @@ def reseeded(learner: Learner, repeat: int) -> Learner:
 
 
 def fit_on(learner: Learner, sides: Sides, cache: Cache) -> tuple[Scorer, Fit]:
-    """Fit a learner on the training side, from a prior if there are borrowed trials."""
+    """Fit a learner on the training side, from a prior if there are borrowed trials.
+
+    The runs of a job that learn from the same trials in the same way get the same fit.
+    """
+    if learner.model.own:  # its settings do not tell it from another
+        return _fit_on(learner, sides, cache)
+    key = digest(sides.key, learner.settings.key)
+    return cache.remember(key, partial(_fit_on, learner, sides, cache))
+
+
+def _fit_on(learner: Learner, sides: Sides, cache: Cache) -> tuple[Scorer, Fit]:
+    """Take the tuning and the held-out evidence from a fit on any common trials.
+
+    Those hold no test trial of any fold that shares them. Where that fit corrects offsets, the
+    other training trials may have some too, so the fold does all its own work.
+    """
+    if sides.common and not (tuned := fit_on(learner, sides.common, cache)[1]).offsets:
+        scorer, fitted = fit_scorer(
+            learner, sides.frontend, sides.train, inner=(), cache=cache, tuned=tuned.model
+        )
+        return scorer, replace(fitted, held_out=tuned.held_out)
     listeners = dict.fromkeys(trial.info.subject for trial in sides.peers)
     return choose_and_fit(
         learner,
@@ -196,7 +235,7 @@ def _population_prior(
         return None
     learner = replace(learner, settings=learner.settings.model_copy(update={"holdout": "none"}))
     kept, trials = work_cache(learner, cache), list(map(FeatureStore(frontend).key, borrowed))
-    if found := kept.get(key := digest("population", trials, learner.settings.as_data())):
+    if found := kept.get(key := digest("population", trials, learner.settings.key)):
         return Scorer.restore(learner, frontend.inputs, found[0])
     scorer, _ = fit_scorer(learner, frontend, borrowed, inner=(), cache=cache)
     kept.put(key, scorer.arrays())

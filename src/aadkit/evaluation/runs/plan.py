@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from string import Formatter
 from typing import Any
 
+from aadkit.core import devices
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log
 from aadkit.evaluation.design import FitEntry, FoldEntry, MethodRow
@@ -108,6 +109,22 @@ class Experiment:
     def settings(self) -> FitSettings:
         """The settings of each run's fit."""
         return self.learner.settings
+
+    @property
+    def uses_device(self) -> bool:
+        """Whether any of its parts computes on ``settings.device``."""
+        return self.learner.uses_device or any(m.tracker.uses_device for m in self.methods)
+
+    @property
+    def shares_tuning(self) -> bool:
+        """Whether folds may take their tuning from a fit on the trials that they have in common."""
+        settings, splitter = self.settings, self.splitter
+        is_plain = not (settings.electrodes or splitter.borrow or splitter.minutes)
+        return self.learner.model.family.takes_tuning and is_plain
+
+    def pinned(self) -> "Experiment":
+        """Return the same with its learners ``pinned``."""
+        return replace(self, learning=self.learning.pinned())
 
     @property
     def may_refit(self) -> bool:
@@ -288,5 +305,5 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
             raise InputError(
                 f"Two {kind} are both called {min(twice)!r}. Give them distinct names."
             )
-    for experiment in experiments:
-        experiment.learner.model.family.check(experiment.settings)
+    for name in {e.settings.device for e in experiments if e.uses_device} - {devices.CPU}:
+        devices.parse_device(name)  # a worker may have a device that this machine lacks

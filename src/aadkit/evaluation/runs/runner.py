@@ -1,6 +1,7 @@
 """Does a study's runs, and gathers what they gave."""
 
 import platform
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from aadkit.audio.gain_rules import GainRule
+from aadkit.core import devices
 from aadkit.core.errors import InputError, error_context, raise_all
 from aadkit.core.mismatch import mismatched
 from aadkit.core.progress import log
@@ -18,7 +20,7 @@ from aadkit.evaluation.design import Design, FitEntry, TrialEntry
 from aadkit.evaluation.measures.effects import check_effects
 from aadkit.evaluation.measures.tracking import Scored, Tracked, tradeoff, with_remarks
 from aadkit.evaluation.measures.variables import on_missing
-from aadkit.evaluation.results import cache_of
+from aadkit.evaluation.results import cache_of, last_saved
 from aadkit.evaluation.runs.cautions import on_both_sets, on_minutes
 from aadkit.evaluation.runs.job import run_job
 from aadkit.evaluation.runs.plan import Experiment, check_plan
@@ -78,10 +80,14 @@ def run_study(
     config = config or Config()
     study, pools = gather(study, test, any(e.splitter.needs_others for e in experiments))
     with error_context(study.source):  # what the table of trials rules out is refused unread
-        for experiment in experiments:
-            experiment.splitter.sides(pools)
+        folds = [fold for experiment in experiments for fold in experiment.splitter.sides(pools)]
         check_effects(study[: len(pools.tested)].table, config.compare, config.adjust)
+    if not (workers.scheduler or last_saved(folder)):  # finished folds would need no device
+        _check_devices(experiments)
+    workers.prepare(len(folds), run_job)
     facts = survey(study := mismatched(study, config.mismatch))
+    if facts[0].audio:
+        experiments = [experiment.pinned() for experiment in experiments]
     if config.mismatch > 1 and not any(trial.mismatched for trial in facts):
         raise InputError(f"{study.source}: mismatch is for trials with one talker. Leave it out.")
     for pool in dict.fromkeys([pools.tested, pools.training]):
@@ -96,7 +102,9 @@ def run_study(
             check_effects(table.tested, config.compare, config.adjust)
     pending = [run for run in runs if not run.is_done(folder)]
     log.info("%d fits, of which %d are already done.", len(runs), len(runs) - len(pending))
-    _compute_features(study, facts, pending, folder, Workers(workers.jobs))
+    if pending and not workers.scheduler:
+        _check_devices(experiments)
+    _compute_features(study, facts, pending, folder, workers)
     tracked, failures = _run_jobs(runs, folder, workers)
     design = _design(study, table, experiments, runs, failures, config)
     methods = [method.row(e.entry()) for e in experiments for method in e.methods]
@@ -108,6 +116,11 @@ def run_study(
         tradeoff=tradeoff([part.sweep for part in tracked]),
         gain_rules=gain_rules,
     )
+
+
+def _check_devices(experiments: Sequence[Experiment]) -> None:
+    for name in {e.settings.device for e in experiments if e.uses_device}:
+        devices.check_device(name)
 
 
 def _compute_features(
@@ -129,29 +142,41 @@ def _compute_features(
     for frontend, used in (need for run in runs for need in run.needs()):
         for trial in used:
             needs.setdefault((frontend, trial.info.subject), {})[trial.key] = trial
-    calls = []
+    calls, cards = [], 0
     for (frontend, _), trials in needs.items():
-        store = FeatureStore(frontend, cache)
+        if frontend.used_feature.uses_device:  # which may be only on a cluster's workers
+            cards = len(devices.cards(frontend.device))
+        store = FeatureStore(frontend if cards else replace(frontend, device=devices.CPU), cache)
         if absent := [trial for trial in trials.values() if not store.is_prepared(trial)]:
             sources = [entries[trial.key] for trial in absent]
             calls.append(partial(prepare, store, sources, absent))
-    outcomes = workers.run(calls, "Computing listeners' features")
+    local = workers.for_features(cards)
+    outcomes = local.run(calls, "Computing listeners' features", partial(last_saved, folder))
     raise_all(study.source, list(dict.fromkeys(o.error for o in outcomes if o.error)))
 
 
 def _run_jobs(
     runs: Sequence[Run], folder: Path, workers: Workers
 ) -> tuple[list[Tracked], list[str]]:
-    jobs: dict[object, list[Run]] = {}
+    jobs = defaultdict(list)
     for run in runs:
-        jobs.setdefault((run.fit.model, run.fit.settings.window, run.split), []).append(run)
+        jobs[run.job].append(run)
     calls = [partial(run_job, folder.resolve(), job) for job in jobs.values()]
-    tracked, causes = [], []
-    for job, outcome in zip(jobs.values(), workers.run(calls, "Folds"), strict=True):
-        lost: Outcome[Tracked] = Outcome(error=outcome.error)
-        for name, part in outcome.value or [(job[0].fit.model, lost)]:
-            tracked += [part.value] if part.value else []
-            causes += [f"{name}, {_place(job[0])}: {part.error}"] if part.error else []
+    is_grouped = any(len({run.split.test for run in job}) > 1 for job in jobs.values())
+    doing = "Groups of folds" if is_grouped else "Folds"
+    outcomes = workers.run(calls, doing, partial(last_saved, folder))
+    found: dict[Run, list[tuple[str, Outcome[Tracked]]]] = {}
+    for job, outcome in zip(jobs.values(), outcomes, strict=True):
+        lost = [[(run.fit.name, Outcome[Tracked](error=outcome.error))] for run in job]
+        found |= dict(zip(job, outcome.value or lost, strict=True))
+    folds = defaultdict(
+        list
+    )  # the tables list each fold's methods together, whichever job ran them
+    for run in runs:
+        folds[run.fit.model, run.fit.settings.window, replace(run.split, common=())].append(run)
+    parts = [(run, k, part) for fold in folds.values() for run in fold for k, part in found[run]]
+    tracked = [part.value for _, _, part in parts if part.value]
+    causes = [f"{name}, {_place(run)}: {part.error}" for run, name, part in parts if part.error]
     if not any(len(part.windows) for part in tracked):
         cause = causes[0] if causes else "The test trials are shorter than a window."
         raise InputError(f"No fold gave a result. {cause}")

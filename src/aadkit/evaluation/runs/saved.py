@@ -62,7 +62,7 @@ class Saved(Learning):
     def key(self) -> object:
         """Its settings, its channels and its weights."""
         scorer = self.parts.scorer
-        return scorer.settings.as_data(), scorer.inputs.as_data(), digest(*self._arrays().values())
+        return scorer.settings.key, scorer.inputs.as_data(), digest(*self._arrays().values())
 
     @property
     def provenance(self) -> Provenance:

@@ -38,12 +38,16 @@ class Search(Learning):
     @property
     def key(self) -> object:
         """The grid, and the settings of every candidate."""
-        return dict(self.grid), [candidate.settings.as_data() for candidate in self.candidates]
+        return dict(self.grid), [candidate.settings.key for candidate in self.candidates]
 
     @property
     def described(self) -> dict[str, Any]:
         """The grid."""
         return {"search": dict(self.grid)}
+
+    def pinned(self) -> Self:
+        candidates = tuple(candidate.pinned() for candidate in self.candidates)
+        return replace(self, learner=candidates[0], candidates=candidates)
 
     def for_run(self, subject: str, repeat: int) -> Self:
         """Return the same with the seed of this repeat."""

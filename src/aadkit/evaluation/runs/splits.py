@@ -1,7 +1,7 @@
 """Splitters, which turn the table of trials into training and test sets."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import zip_longest
@@ -18,6 +18,8 @@ from aadkit.pipeline.sharing import AUDIO, STIMULUS, TRIAL, split_members
 from aadkit.store.digests import digest
 
 _SHORTEST_PART = 1.0  # seconds of a trial that are worth training on
+_MANY_FOLDS, _TUNINGS = 12, 6  # of one listener; the groups into which more than that are dealt
+_COMMON_SHARE, _COMMON_MINUTES = 0.75, 5.0  # of a fold's training, that its group must have
 _NEARLY = 0.99  # of the minutes that were asked for, since trials' ends are rounded
 
 
@@ -41,6 +43,8 @@ class Split:
         Which of the fold's repeats it is, from 1.
     cut
         Any training trial of which only the first part is used, with that part's seconds.
+    common
+        The training trials of all the folds with which it shares its tuning, if it does.
     """
 
     name: str
@@ -52,6 +56,7 @@ class Split:
     peers: Side = ()
     repeat: int = 1
     cut: tuple[tuple[int, float], ...] = ()
+    common: Side = ()
 
     def minutes(self, pools: Pools) -> float:
         """Return the length of its labelled training trials."""
@@ -294,6 +299,25 @@ class Untrained(HeldOut):
 
     def _montage(self, pools: Pools, fold: Fold, others: Side) -> Side:
         return fold.test
+
+
+def with_common_trials(splits: Sequence[Split], pools: Pools) -> list[Split]:
+    """Deal a listener's folds into a few groups, if they are many, and note each group's trials.
+
+    Nested cross-validation in every fold of leave-one-out takes time with the square of the trials.
+    Done once for a group, on the trials that all of its folds train on, it sees nearly as much.
+    """
+    listeners, common = defaultdict(list), dict[Split, Side]()
+    for split in splits:
+        listeners[split.subject, split.repeat].append(split)
+    for folds in (own for own in listeners.values() if len(own) > _MANY_FOLDS):
+        for group in (folds[n::_TUNINGS] for n in range(_TUNINGS)):
+            shared = tuple(sorted(set.intersection(*(set(split.train) for split in group))))
+            most = max(split.minutes(pools) for split in group)
+            minutes = replace(group[0], train=shared).minutes(pools)
+            if minutes >= max(_COMMON_SHARE * most, _COMMON_MINUTES):
+                common |= dict.fromkeys(group, shared)
+    return [replace(split, common=common.get(split, ())) for split in splits]
 
 
 def falls_short(minutes: float, asked: float) -> bool:

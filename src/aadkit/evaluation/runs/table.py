@@ -1,9 +1,9 @@
 """The table of runs: every experiment's learner on each of its splits."""
 
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from aadkit.evaluation.runs.learners import Learning, Sides
 from aadkit.evaluation.runs.plan import Experiment, Method
 from aadkit.evaluation.runs.pools import Pools
 from aadkit.evaluation.runs.refitting import Refitting, eye_frontend, eyes_of
-from aadkit.evaluation.runs.splits import Split, Splitter
+from aadkit.evaluation.runs.splits import Split, Splitter, with_common_trials
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.feature_store import FeatureStore
@@ -62,15 +62,17 @@ class Run:
 
         It is random for a user's own model, whose record is therefore never reused.
         """
-        sides, store = self.sides, FeatureStore(self.sides.frontend)
-        trials = [
-            [store.key(trial) for trial in side]
-            for side in (sides.train, sides.test, sides.borrowed, sides.peers)
-        ]
-        inner = [(fold.train, fold.test) for fold in sides.inner]
+        test = list(map(FeatureStore(self.sides.frontend).key, self.sides.test))
         code = uuid.uuid4().hex if self.learning.learner.model.own else __version__
         more = [self.refitting.key] if self.refitting else []
-        return digest(trials, inner, self.learning.key, self.fit.protocol, code, *more)
+        return digest(self.sides.key, test, self.learning.key, code, *more)
+
+    @property
+    def job(self) -> Hashable:
+        """What it has in common with the runs with which it may share work, such as a whole fit."""
+        split = self.split
+        trials = split.common or split.train or split.test
+        return self.fit.model, self.fit.settings.window, split.repeat, trials
 
     @property
     def seed(self) -> str:
@@ -136,6 +138,7 @@ class RunTable:
     untested: set[int] = field(default_factory=set)
     cautions: list[str] = field(default_factory=list)
     caps: dict[str, str] = field(default_factory=dict)
+    _common: dict[object, Sides] = field(default_factory=dict)
     _frontends: dict[object, tuple[Frontend, Frontend | None]] = field(default_factory=dict)
 
     @property
@@ -158,7 +161,7 @@ class RunTable:
     def _runs(self, experiment: Experiment, splits: Sequence[Split]) -> Iterator[Run]:
         fit, refits = experiment.entry(), experiment.may_refit
         labels = permute_labels(self.facts, fit.settings.seed) if refits else None
-        for split in splits:
+        for split in with_common_trials(splits, self.pools) if experiment.shares_tuning else splits:
             learning = experiment.learning.for_run(split.subject, split.repeat)
             if not (test := tuple(i for i in split.test if i not in self.untested)):
                 continue
@@ -187,9 +190,17 @@ class RunTable:
         if RECORDING in splitter.rule.where_possible:
             _check_confounding(learning.learner.model.label, train, test)
         self.caps |= dict(cautions.on_caps(frontend.inputs, test))
-        settings = learning.learner.settings
-        inner = inner_folds(settings, train, splitter.rule, judged=splitter.as_in_fit)
-        return Sides(frontend, train, test, borrowed, peers, inner)
+        nested = partial(
+            inner_folds, learning.learner.settings, rule=splitter.rule, judged=splitter.as_in_fit
+        )
+        common = None
+        if shared := tuple(self.facts[i] for i in split.common):
+            if (
+                kind := (digest(learning.key), frontend, splitter, split.common)
+            ) not in self._common:
+                self._common[kind] = Sides(frontend, shared, (), (), (), nested(shared))
+            common = self._common[kind]
+        return Sides(frontend, train, test, borrowed, peers, nested(train), common)
 
     def _frontend(
         self, learning: Learning, split: Split, with_eyes: bool

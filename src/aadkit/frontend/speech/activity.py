@@ -63,10 +63,14 @@ class FrameLevels(Stage):
         talkers, rows, columns = samples.shape
         count = rows // self._step
         self._waiting = samples[:, count * self._step :].copy()
-        frames = np.array(samples[:, : count * self._step], float, order="C")
-        frames = frames.reshape(talkers, count, self._step * columns)
-        frames[~(np.abs(frames) < _LOUDEST)] = 0
-        levels = frames.std(axis=2) ** EXPONENT if self._audio else frames.mean(axis=2)
+        whole = samples[:, : count * self._step]
+        frames = np.array(whole, float, order="C").reshape(talkers, count, self._step * columns)
+        if not -_LOUDEST < whole.min(initial=0) <= whole.max(initial=0) < _LOUDEST:
+            frames[~(np.abs(frames) < _LOUDEST)] = 0
+        levels = frames.mean(axis=2)
+        if self._audio:
+            frames -= levels[:, :, None]
+            levels = (np.vecdot(frames, frames) / self._step) ** (EXPONENT / 2)
         return np.asarray(levels.T[:, :, None])
 
     def columns(self, given: int) -> int:

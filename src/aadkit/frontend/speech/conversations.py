@@ -12,6 +12,7 @@ from aadkit.core.turns import ABSENT, Turns
 from aadkit.frontend.speech.activity import CANNOT_TELL, FrameLevels, SlidingExtreme, VoiceActivity
 from aadkit.frontend.stage import Chain, Chunk, Stage
 
+_FRAMES_AT_ONCE = 2048
 _TURN_SECONDS = 0.8  # over which a talker's share of speech is averaged
 _HOLDS_FLOOR = 0.62  # of that share; an interjection stays below it
 _MEMORY_SECONDS, _RECENT_SECONDS = 60.0, 5.0
@@ -141,16 +142,34 @@ def turns_of(chain: Chain, frames: Array, first: int = 0) -> Turns:
     return Turns(chain.stages[-1].rate_out, speaking, groups, first)
 
 
+class TurnFinder:
+    """Finds the turns in a whole trial as an engine would, from one talker's stream at a time."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._chain = turns_chain(trial.stream_rate, trial.audio, trial.talkers)
+        streams = trial.stream_sources if trial.has_streams else ()
+        self._meters = [FrameLevels(trial.stream_rate, trial.audio) for _ in streams]
+        self._levels: list[list[Array]] = [[] for _ in streams]
+
+    def add(self, talker: int, block: Array) -> None:
+        """Take one talker's next (time, column) samples."""
+        self._levels[talker].append(self._meters[talker](block[:, None]))
+
+    def turns(self) -> Turns | None:
+        """Return the turns in all that was added. There are none without streams."""
+        if not self._levels:
+            return None
+        each = list(map(np.concatenate, self._levels))
+        levels = np.hstack([own[: min(map(len, each))] for own in each])
+        chain, blocks = Chain(self._chain.stages[1:]), range(0, len(levels) or 1, _FRAMES_AT_ONCE)
+        chunks = (chain.process(Chunk.of(levels[n : n + _FRAMES_AT_ONCE])) for n in blocks)
+        return turns_of(chain, np.concatenate([chunk.samples.astype(np.int8) for chunk in chunks]))
+
+
 def find_turns(trial: Trial) -> Turns | None:
-    """Find the turns in a whole trial, as an engine would. There are none without streams."""
-    if not trial.has_streams:
-        return None
-    chain, streams = (
-        turns_chain(trial.stream_rate, trial.audio, trial.talkers),
-        trial.stream_sources,
-    )
-    count, step = min(map(len, streams)), lazy.rows_per_block(streams[0])
-    spans = (slice(first, min(first + step, count)) for first in range(0, count, step))
-    blocks = (np.array([stream[rows] for stream in streams]).swapaxes(0, 1) for rows in spans)
-    frames = [chain.process(Chunk.of(block)).samples.astype(np.int8) for block in blocks]
-    return turns_of(chain, np.concatenate(frames))
+    """Read a whole trial's streams, and find their turns."""
+    finder = TurnFinder(trial)
+    for talker, stream in enumerate(trial.stream_sources if trial.has_streams else ()):
+        for block in lazy.read_blocks(stream):
+            finder.add(talker, block)
+    return finder.turns()

@@ -24,6 +24,8 @@ class StreamFormat:
         The stream's sampling rate in Hz, its width, and whether it is a waveform.
     delay
         The delay that resampling gives it and the EEG alike, in samples of the working rate.
+    device
+        The torch device for a feature that has a network.
     """
 
     settings: FrontendSettings
@@ -31,6 +33,7 @@ class StreamFormat:
     columns: int
     audio: bool
     delay: int = 0
+    device: str = "cpu"
 
 
 def all_settings(source: StreamFormat) -> tuple[object, ...]:
@@ -57,6 +60,10 @@ class Feature:
         Lists, as JSON values, all that the output of ``stages`` depends on besides the stream.
     cache_folder
         Gives the folder for that output, if it is to outlast the run.
+    pin
+        Fills in the settings that come from outside, such as a checkpoint's revision, for a fit.
+    uses_device
+        Whether it computes on a torch device.
     lowest_rate
         Gives the lowest sampling rate on the way in Hz, which the resampler's delay must suit.
     name
@@ -70,6 +77,8 @@ class Feature:
     tail: Callable[[StreamFormat, Arrays], list[Stage]] | None = None
     depends_on: Callable[[StreamFormat], tuple[object, ...]] = all_settings
     cache_folder: Callable[[], Path] | None = None
+    pin: Callable[[FrontendSettings], FrontendSettings] | None = None
+    uses_device: bool = False
     lowest_rate: Callable[[StreamFormat], float] = lambda source: source.rate
     name: str = ""
 

@@ -5,9 +5,8 @@ The model hears many seconds at once, in both directions, so these features look
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fractions import Fraction
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,16 @@ import numpy as np
 from scipy import signal
 
 from aadkit.core.attention import Array
-from aadkit.core.errors import InputError, needs_extra, reading, require_torch
+from aadkit.core.devices import CPU, computing
+from aadkit.core.errors import InputError
 from aadkit.frontend.settings import FrontendSettings
+from aadkit.frontend.speech import checkpoint
 from aadkit.frontend.speech.feature import Feature, StreamFormat
 from aadkit.frontend.stage import Stage
 from aadkit.store.arrays import Arrays
 
-_RATE, _STRIDE, _FRAME = 16000, 320, 400  # Hz; samples between frames; samples in one
-_PIECE, _MARGIN = 1000, 100  # frames computed at once (20 s), and of context on each side
-_BATCH = 8192  # frames for each update of the PCA
+_RATE = 16000  # Hz
+_PIECE_SECONDS, _MARGIN_SECONDS = 20.0, 2.0  # computed at once, and of context on each side
 
 
 def _cache_folder() -> Path:
@@ -33,56 +33,38 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("AADKIT_CACHE") or os_cache("aadkit")) / "wav2vec"
 
 
-def _network_identity(settings: FrontendSettings) -> tuple[object, ...]:
-    """Return the checkpoint and the layer, with the size and time of any local files."""
-    folder = Path(settings.checkpoint)
-    files = sorted(folder.glob("*.*")) if folder.is_dir() else []
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return settings.checkpoint, tuple(stamps), settings.layer
+def _identity(settings: FrontendSettings) -> tuple[object, ...]:
+    """Return all that the network's output depends on. Only an old model file has no revision."""
+    revision = settings.revision or checkpoint.revision_of(settings.checkpoint)
+    return revision, settings.layer, settings.frame_step, settings.frame_length
 
 
-@lru_cache(maxsize=1)
-def _network(checkpoint: str, layer: int, identity: object) -> Any:
-    with needs_extra("transformers", "wav2vec"):
-        import transformers
-    transformers.logging.set_verbosity_error()  # it lists the unused speech-recognition head
-    remedy = (
-        "Set frontend.checkpoint to a hub name or a folder with safetensors weights, "
-        "or use the envelope (frontend.speech)."
-    )
-    with reading(checkpoint, "a wav2vec 2.0 checkpoint", remedy):
-        network = transformers.Wav2Vec2Model.from_pretrained(checkpoint, use_safetensors=True)
-    if layer > network.config.num_hidden_layers:
-        raise InputError(
-            f"{checkpoint} has {network.config.num_hidden_layers} layers, and frontend.layer is "
-            f"{layer}. Choose a lower layer or a larger checkpoint."
-        )
-    # One layer more than is needed: large checkpoints normalise the output of their last.
-    network.encoder.layers = network.encoder.layers[: layer + 1]
-    return network.eval()
-
-
-def extract(waveform: Array, rate: float, settings: FrontendSettings) -> Array:
-    """Compute one layer's (frame, dimension) output at 50 Hz for a (time,) waveform.
+def extract(waveform: Array, rate: float, settings: FrontendSettings, device: str = CPU) -> Array:
+    """Compute one layer's (frame, dimension) output for a (time,) waveform, on a torch device.
 
     The network gets overlapping pieces of 20 s, so that its memory stays bounded.
     """
-    require_torch("The speech feature wav2vec")
+    network = checkpoint.network(settings, device)
     import torch
 
-    network = _network(settings.checkpoint, settings.layer, _network_identity(settings))
+    step, length = settings.frame_step, settings.frame_length
+    at_once, margin = (
+        round(seconds * _RATE / step) for seconds in (_PIECE_SECONDS, _MARGIN_SECONDS)
+    )
     ratio = Fraction(_RATE / rate).limit_denominator(1000)
     finite = np.where(np.isfinite(waveform), waveform, 0)
     sound = signal.resample_poly(finite, ratio.numerator, ratio.denominator)
     sound = ((sound - sound.mean()) / max(sound.std(), 1e-12)).astype(np.float32)
-    sound = np.pad(sound, (0, max(0, _FRAME - len(sound))))
+    sound = np.pad(sound, (0, max(0, length - len(sound))))
     pieces = []
-    for first in range(0, (len(sound) - _FRAME) // _STRIDE + 1, _PIECE):
-        start = max(0, first - _MARGIN)
-        piece = sound[start * _STRIDE : (first + _PIECE + _MARGIN) * _STRIDE + _FRAME]
-        with torch.no_grad():
-            layers = network(torch.from_numpy(piece)[None], output_hidden_states=True).hidden_states
-        pieces.append(layers[settings.layer][0, first - start :][:_PIECE].numpy().copy())
+    for first in range(0, (len(sound) - length) // step + 1, at_once):
+        start = max(0, first - margin)
+        piece = torch.from_numpy(sound[start * step : (first + at_once + margin) * step + length])
+        with torch.no_grad(), computing(network.device):
+            layers = network(
+                piece[None].to(network.device), output_hidden_states=True
+            ).hidden_states
+        pieces.append(layers[settings.layer][0, first - start :][:at_once].cpu().numpy().copy())
     return np.concatenate(pieces)
 
 
@@ -92,10 +74,11 @@ class Wav2vec(Stage):
     why_not_streamable = "wav2vec hears whole files, so change frontend.speech"
 
     def __init__(self, source: StreamFormat) -> None:
-        self.rate, self.rate_out, self._settings = source.rate, _RATE / _STRIDE, source.settings
+        self.rate, self.rate_out = source.rate, _RATE / source.settings.frame_step
+        self._settings, self._device = source.settings, source.device
 
     def __call__(self, chunk: Array) -> Array:
-        return extract(chunk[:, 0], self.rate, self._settings)
+        return extract(chunk[:, 0], self.rate, self._settings, self._device)
 
     def describe(self) -> None:
         """Describe nothing: the network is not exported, and the projection names it."""
@@ -106,18 +89,24 @@ def fit_pca(settings: FrontendSettings, inputs: Iterable[Array]) -> Arrays:
 
     The axes are (dimension, component), and give components with a mean variance of 1.
     """
-    from sklearn.decomposition import IncrementalPCA
-
-    pca = IncrementalPCA()  # it is exact only if it keeps every component until the end
-    for batch in _batches(inputs):
-        pca.partial_fit(batch)
-    if (count := settings.components) > pca.n_components_:
-        raise InputError(
-            f"frontend.components must be at most {pca.n_components_} for this checkpoint "
-            "and this much audio."
+    count, total, products = 0, np.zeros(()), np.zeros(())
+    for block in inputs:
+        frames = block.astype(float)
+        count, total, products = (
+            count + len(frames),
+            total + frames.sum(0),
+            products + frames.T @ frames,
         )
-    spread = np.sqrt(pca.explained_variance_[:count].mean())
-    return {"mean": pca.mean_, "axes": pca.components_[:count].T / spread}
+    if (components := settings.components) > (most := min(count - 1, total.size)):
+        raise InputError(
+            f"frontend.components must be at most {most} for this checkpoint and this much audio."
+        )
+    mean = total / count
+    variances, axes = np.linalg.eigh((products - count * np.outer(mean, mean)) / (count - 1))
+    variances, axes = variances[::-1][:components], axes[:, ::-1][:, :components]
+    # An axis points so that its largest entry is positive, whichever way LAPACK gave it.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(components)])
+    return {"mean": mean, "axes": axes / np.sqrt(variances.mean())}
 
 
 class PcaProjection(Stage):
@@ -126,13 +115,14 @@ class PcaProjection(Stage):
     why_not_streamable = Wav2vec.why_not_streamable
 
     def __init__(self, source: StreamFormat, learned: Arrays) -> None:
-        self.rate, self.rate_out, self.learned = _RATE / _STRIDE, source.settings.rate, learned
-        self._settings, self._delay = source.settings, source.delay
+        self.rate, self.rate_out = _RATE / source.settings.frame_step, source.settings.rate
+        self._settings, self._delay, self.learned = source.settings, source.delay, learned
 
     def __call__(self, chunk: Array) -> Array:
         reduced = (chunk - self.learned["mean"]) @ self.learned["axes"]
-        centres = (np.arange(len(chunk)) * _STRIDE + _FRAME / 2) / _RATE
-        count = math.ceil((len(chunk) * _STRIDE + _FRAME) / _RATE * self.rate_out)
+        step, length = self._settings.frame_step, self._settings.frame_length
+        centres = (np.arange(len(chunk)) * step + length / 2) / _RATE
+        count = math.ceil((len(chunk) * step + length) / _RATE * self.rate_out)
         times = (np.arange(count) - self._delay) / self.rate_out
         return np.column_stack([np.interp(times, centres, column) for column in reduced.T])
 
@@ -147,20 +137,10 @@ class PcaProjection(Stage):
             "linearly between the frames' centres at the times (n - delay_samples) / rate.",
             "delay_samples": self._delay,
             "checkpoint": self._settings.checkpoint,
+            "revision": self._settings.revision,
             "layer": self._settings.layer,
             "projection": self.learned,
         }
-
-
-def _batches(streams: Iterable[Array]) -> Iterator[Array]:
-    """Regroup the streams' frames, so that the first batch has more rows than columns."""
-    rest: list[Array] = []
-    for stream in streams:
-        frames = np.concatenate([*rest, stream], dtype=float)
-        whole = len(frames) // _BATCH * _BATCH
-        yield from frames[:whole].reshape(-1, _BATCH, frames.shape[1])
-        rest = [frames[whole:]]
-    yield from (frames for frames in rest if len(frames))
 
 
 FEATURE = Feature(
@@ -169,6 +149,8 @@ FEATURE = Feature(
     lookahead=Wav2vec.lookahead,
     learn=fit_pca,
     tail=lambda source, learned: [PcaProjection(source, learned)],
-    depends_on=lambda source: _network_identity(source.settings),
+    depends_on=lambda source: _identity(source.settings),
+    pin=checkpoint.pinned,
+    uses_device=True,
     cache_folder=_cache_folder,
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from aadkit.core.attention import Array
 from aadkit.io.eeg.recording import Event, Recording, epoched
 
 ANNOTATIONS = "annotations"
+_ONE_READER = Lock()  # MNE sets and restores its global log level around each read
 
 
 def samples_of(raw: Any) -> Recording:
     """Convert a ``Raw`` without its annotations. Samples that are on disk stay there."""
 
     def fetch(columns: Sequence[int], first: int, stop: int) -> Array:
-        volts = raw.get_data(list(columns), first, stop, verbose="error")
+        with _ONE_READER:
+            volts = raw.get_data(list(columns), first, stop, verbose="error")
         return np.asarray(np.multiply(volts.T, 1e6, order="C"))
 
     return _with_channel_info(

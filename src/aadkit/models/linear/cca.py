@@ -72,4 +72,4 @@ def fit(task: FitTask) -> Fit:
     return fit_linear(task, Lags(lags, speech_lags), solver)
 
 
-FAMILY = Family(CcaOptions, fit, restore)
+FAMILY = Family(CcaOptions, fit, restore, takes_tuning=True)

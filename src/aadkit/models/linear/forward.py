@@ -24,9 +24,9 @@ from aadkit.models.linear.adaptation import Refitting
 from aadkit.models.linear.graph import joint_correlation
 from aadkit.models.linear.model import LinearModel, check_size, lag_count
 from aadkit.models.linear.moments import Covariances, Lags, blend, condensed, expanded, recent
-from aadkit.models.linear.pools import Keys, Pools
+from aadkit.models.linear.pools import Keys, Pools, held_out_evidence
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import score_trial, windows
+from aadkit.models.windows import windows
 from aadkit.store.arrays import Arrays, nest, unnest
 
 FRONTEND = {
@@ -302,11 +302,13 @@ def fit(task: FitTask) -> Fit:
     reach, counts = round(options.max_delay * rate), [len(task.trials)]
     counts += [len(fold.train) for fold in task.inner]
     found: list[list[Offset]] = [[] for _ in counts]
-    if options.aligned and reach:
+    if options.aligned and reach and not task.tuned:
         found = offsets.find(task.trials, task.infos, lags, reach, task.inner)
     pools = Pools(task, lags, found)
     shrinkages = [options.shrinkage] if options.shrinkage else _SPATIAL_SHRINKAGES
     tunings = [Tuning(rate, options.components, value) for value in shrinkages]
+    if isinstance(task.tuned, ForwardModel):
+        tunings = [task.tuned.tuning]
     unseen = cache(pools.covariances)
 
     @cache
@@ -318,17 +320,14 @@ def fit(task: FitTask) -> Fit:
         model = solved(pools.of(n))[_choose([(solved(a), unseen(b)) for a, b in splits])]
         return replace(model, norm=norm, reach=reach, scatter=offsets.scatter(found[n], counts[n]))
 
-    model, held_out = fitted(0), []
+    model = fitted(0)
     if len({info.subject for info in task.infos}) > 1:
         everything = with_prior(pools.covariances(pools.of(0)), prior)
         worth = min(everything.rows, _POPULATION_SECONDS * rate)
         model = replace(
             model, memory=condensed(replace(everything, rows=worth), task.shape.columns)
         )
-    for n, fold in enumerate(task.inner, 1):
-        if pools.of(n):
-            without = fitted(n)
-            held_out += [score_trial(without, task.settings, task.trials[i]) for i in fold.test]
+    held_out = held_out_evidence(task, pools, fitted)
     return Fit(model, [], held_out, found[0])
 
 
@@ -338,4 +337,5 @@ FAMILY = Family(
     restore,
     {"frontend": FRONTEND},
     takes_prior=True,
+    takes_tuning=True,
 )

@@ -302,7 +302,8 @@ def find(
     for indices in listeners.values():
         if len(indices) < 3 or not (whitener := Whitener.of(trials.take(indices), lags, reach)):
             continue
-        recordings = {n: cov for n in indices if (cov := whitener.cross_covariance(trials[n])).rows}
+        covariances = trials.take(indices).map(whitener.cross_covariance)
+        recordings = {n: cov for n, cov in zip(indices, covariances, strict=True) if cov.rows}
         for offsets, training in zip(
             found, [indices, *(fold.train for fold in folds)], strict=True
         ):

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
+from aadkit.core.evidence import Evidence
+from aadkit.core.threads import on_threads
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import Fit, FitTask, NothingToLearn, Offset
 from aadkit.models.linear.model import LinearModel, check_size
@@ -56,17 +58,24 @@ class Pools:
         timing = {
             (n, index[o.subject, o.trial]): o for n, of_fit in enumerate(offsets) for o in of_fit
         }
-        self._sums: dict[_PoolKey, Arrays] = {}
-        for i, read in enumerate(map(cache, task.trials.loaders)):
+
+        def parts_of(i: int) -> list[tuple[_PoolKey, Arrays]]:
+            """Return trial i's moments with their pool, for each timing that some fit gives it."""
             trained = frozenset(n for n, train, _ in folds if i in train)
             tested = frozenset(n for n, _, test in folds if i in test)
-            users = defaultdict(set)
+            users, read = defaultdict(set), cache(task.trials.loaders[i])
             for n in (0, *sorted(trained)):
                 users[timing.get((n, i))].add(n)
-            for offset, used in users.items():
-                sums = _moments(read, task.trials.key(i), offset, lags, task)
+            moments = partial(_moments, read, task.trials.key(i), lags=lags, task=task)
+            return [
+                (_PoolKey(frozenset(fits), trained, tested), moments(o))
+                for o, fits in users.items()
+            ]
+
+        self._sums: dict[_PoolKey, Arrays] = {}
+        for parts in on_threads(partial(parts_of, i) for i in range(len(task.trials))):
+            for key, sums in parts:
                 if sums["rows"]:
-                    key = _PoolKey(frozenset(used), trained, tested)
                     self._sums[key] = add([self._sums[key], sums]) if key in self._sums else sums
         if not self._sums:
             raise NothingToLearn
@@ -113,9 +122,21 @@ def fit_linear(task: FitTask, lags: Lags, solve: Callable[[Covariances], LinearM
     solve
         A function from covariances to a model. It may overwrite them.
     """
-    pools, held_out = Pools(task, lags), []
-    for n, fold in enumerate(task.inner, 1):
-        if keys := pools.of(n):
-            fold_model = solve(pools.covariances(keys))
-            held_out += [score_trial(fold_model, task.settings, task.trials[i]) for i in fold.test]
-    return Fit(solve(pools.covariances(pools.of(0))), [], held_out)
+    pools = Pools(task, lags)
+
+    def fitted(n: int) -> LinearModel:
+        return solve(pools.covariances(pools.of(n)))
+
+    return Fit(fitted(0), [], held_out_evidence(task, pools, fitted))
+
+
+def held_out_evidence(
+    task: FitTask, pools: Pools, fitted: Callable[[int], LinearModel]
+) -> list[Evidence]:
+    """Score each inner fold's test trials by the model that ``fitted`` gives for its number."""
+    models = ((fitted(n), fold) for n, fold in enumerate(task.inner, 1) if pools.of(n))
+
+    def score(model: LinearModel, trial: int) -> Evidence:
+        return score_trial(model, task.settings, task.trials[trial])
+
+    return list(on_threads(partial(score, model, i) for model, fold in models for i in fold.test))

@@ -87,4 +87,4 @@ def fit(task: FitTask) -> Fit:
     return fit_linear(task, Lags(lags, 1), solver)
 
 
-FAMILY = Family(RidgeOptions, fit, restore)
+FAMILY = Family(RidgeOptions, fit, restore, takes_tuning=True)

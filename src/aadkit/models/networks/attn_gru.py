@@ -9,7 +9,14 @@ from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Initial, Transformer, all_pairs, initialise, normalise
+from aadkit.models.networks.layers import (
+    Initial,
+    Transformer,
+    all_pairs,
+    initialise,
+    normalise,
+    recurrent_states,
+)
 
 _WIDTH = 32
 _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects speed alone
@@ -65,7 +72,7 @@ class AttnGru(nn.Module):
 
     def _encode(self, eeg: Tensor, speech: Tensor) -> tuple[Tensor, Tensor]:
         x = self.eeg(self.attention(eeg).transpose(1, 2))
-        states = self.recurrence(speech.flatten(0, 1))[0]
+        states = recurrent_states(self.recurrence, speech.flatten(0, 1))
         y = self.speech(self.speech_norm(states).transpose(1, 2))
         return x, y.reshape(*speech.shape[:2], *y.shape[1:])
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from aadkit.models.base import Shape
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.family import network_family
-from aadkit.models.networks.layers import Dropout, Transformer
+from aadkit.models.networks.layers import Dropout, Transformer, recurrent_states
 from aadkit.models.networks.matching import Matching, MatchingOptions, published_with
 
 _WIDTH = 64
@@ -80,8 +80,8 @@ class RecurrentSpeech(nn.Module):
         self.second = nn.LSTM(256, width // 2, batch_first=True, bidirectional=True)
 
     def forward(self, speech: Tensor) -> Tensor:
-        encoded: Tensor = self.second(self.first(self.front(speech).transpose(1, 2))[0])[0]
-        return encoded.transpose(1, 2)
+        states = recurrent_states(self.first, self.front(speech).transpose(1, 2))
+        return recurrent_states(self.second, states).transpose(1, 2)
 
 
 def build(shape: Shape, options: CnntOptions) -> nn.Module:

@@ -7,16 +7,19 @@ from typing import Any, TypeVar
 
 from torch import nn
 
+from aadkit.core.devices import computing, find_device, seeded
 from aadkit.core.errors import InputError
 from aadkit.core.options import Options
+from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Family, Fit, FitTask, NothingToLearn, Shape, not_in_the_file
 from aadkit.models.linear.forward import FRONTEND
 from aadkit.models.networks.batches import WindowStore
-from aadkit.models.networks.model import NetworkModel, find_device, load_weights
-from aadkit.models.networks.training import Trainer, seeded
+from aadkit.models.networks.model import NetworkModel, load_weights
+from aadkit.models.networks.training import Trainer
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays, unnest
+from aadkit.store.digests import digest
 
 _FINE_TUNING_RATE = 0.1  # of the learning rate, so that minutes of data do not erase a prior
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -81,13 +84,23 @@ def network_family(
         return NetworkModel(module, device, rate)
 
     def fit(task: FitTask) -> Fit:
-        model = restore(task.settings, task.shape, task.prior)
-        model.switch_rate = None
-        if task.prior:
-            learning_rate = _FINE_TUNING_RATE * task.settings.training.learning_rate
-            training = task.settings.training.model_copy(update={"learning_rate": learning_rate})
-            task = replace(task, settings=task.settings.model_copy(update={"training": training}))
-        return _train(model, task)
+        training, held_out = task.trials, task.trials.take([])
+        if task.inner:
+            training, held_out = (
+                training.take(task.inner[0].train),
+                training.take(task.inner[0].test),
+            )
+        # The key holds what it learns from, and no more, so other protocols and devices find it.
+        if found := task.cache.get(key := digest("trained", task.key, task.settings.key)):
+            model, curve = restore(task.settings, task.shape, found[0]), found[1]["curve"]
+        else:
+            model = restore(task.settings, task.shape, task.prior)
+            with computing(model.device):
+                trainer = _trainer(model, task, training, held_out)
+                curve = trainer.train()
+            task.cache.put(key, model.arrays(), {"curve": curve})
+            trainer.drop_checkpoint()
+        return Fit(model, curve, [score_trial(model, task.settings, own) for own in held_out])
 
     return Family(
         options,
@@ -97,7 +110,6 @@ def network_family(
         published=published,
         takes_objective=True,
         takes_prior=True,
-        check=_check_device,
     )
 
 
@@ -118,26 +130,17 @@ def own_network_family(network: Any) -> Family:
     return replace(family, defaults={"training": _PAPERS_TRAINING}, reads_speech=reads_speech)
 
 
-def _check_device(settings: FitSettings) -> None:
-    if not settings.device.startswith("cuda"):  # a worker may have the GPU that this machine lacks
-        find_device(settings.device)
-
-
-def _train(model: NetworkModel, task: FitTask) -> Fit:
-    trials, held_out = task.trials, task.trials.take([])
-    if task.inner:
-        trials, held_out = trials.take(task.inner[0].train), trials.take(task.inner[0].test)
-    train, validation = (
-        WindowStore(part, task.settings, model.device) for part in (trials, held_out)
-    )
-    if not len(train):
+def _trainer(
+    model: NetworkModel, task: FitTask, training: LazyList[Signals], validation: LazyList[Signals]
+) -> Trainer:
+    settings, model.switch_rate = task.settings, None
+    if task.prior:
+        slower = {"learning_rate": _FINE_TUNING_RATE * settings.training.learning_rate}
+        settings = settings.model_copy(
+            update={"training": settings.training.model_copy(update=slower)}
+        )
+    trials = WindowStore(training, settings, model.device, bool(settings.training.updates))
+    if not len(trials):
         raise NothingToLearn
-    updates = task.settings.training.updates
-    every_sample = (
-        WindowStore(trials, task.settings, model.device, every_sample=True) if updates else None
-    )
-    trainer = Trainer(
-        model, task.settings, train, validation, task.cache, task.key, every_sample or None
-    )
-    curve = trainer.train()
-    return Fit(model, curve, [score_trial(model, task.settings, signals) for signals in held_out])
+    validating = WindowStore(validation, settings, model.device)
+    return Trainer(model, settings, trials, validating, task.cache, task.key)

@@ -1,5 +1,6 @@
 """Small layers that the networks share."""
 
+from contextlib import nullcontext
 from typing import Literal
 
 import numpy as np
@@ -66,6 +67,17 @@ def by_talker(encoder: nn.Module, speech: Tensor) -> Tensor:
     """
     encoded: Tensor = encoder(speech.flatten(0, 1).transpose(1, 2))
     return encoded.reshape(*speech.shape[:2], *encoded.shape[1:])
+
+
+def recurrent_states(layer: nn.Module, x: Tensor) -> Tensor:
+    """Return a recurrent layer's (batch, time, unit) states.
+
+    On CUDA it stays in float32, since autocast would take float16 there whatever was asked for, and
+    gradients would underflow.
+    """
+    with torch.autocast("cuda", enabled=False) if x.is_cuda else nullcontext():
+        states: Tensor = layer(x.float() if x.is_cuda else x)[0]
+    return states
 
 
 def initialise(network: nn.Module, initial: Initial) -> None:

@@ -10,7 +10,7 @@ from aadkit.core.errors import InputError
 from aadkit.core.options import Options
 from aadkit.models.base import Shape
 from aadkit.models.networks.family import as_published, network_family
-from aadkit.models.networks.layers import Dropout, all_pairs, normalise
+from aadkit.models.networks.layers import Dropout, all_pairs, normalise, recurrent_states
 
 _NEIGHBOURS = 7  # channels under the kernel
 
@@ -82,7 +82,7 @@ class Lstm(nn.Module):
         x = self.eeg_filters(eeg.transpose(1, 2)[:, None]).tanh()
         x = self.dropout(self.eeg(x.flatten(1, 2).transpose(1, 2)))
         y = self.speech_filters(speech.flatten(0, 1).transpose(1, 2)).tanh().transpose(1, 2)
-        y = self.dropout(self.recurrence(self.speech_norm(y))[0])
+        y = self.dropout(recurrent_states(self.recurrence, self.speech_norm(y)))
         return x, y.reshape(*speech.shape[:2], *y.shape[1:])
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from aadkit.core import devices
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.models.base import FittedModel, Graph
@@ -16,7 +17,7 @@ from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.graph import convert
 from aadkit.store.arrays import Arrays, nest
 
-_CUDA_CHUNK = 1024
+_ACTIVATION_SHARE = 0.25  # of a job's share of a card; gradients take as much again
 _MAX_STORED_SAMPLES = 256 * 128  # of windows whose activations a heavy module may keep
 _CHUNK = 32  # windows encoded at once, as Yashengjiang et al. (2026) do
 
@@ -39,7 +40,7 @@ class NetworkModel(FittedModel):
     module.chunk
         How many windows it takes at once.
     module.independent
-        True if no window affects another, so that a GPU may take whole trials.
+        True if no window affects another, so that a card takes as many as fit its memory.
     module.recompute
         True for gradient checkpointing, so that a whole trial fits in memory.
     """
@@ -54,26 +55,50 @@ class NetworkModel(FittedModel):
         two_inputs = len(inspect.signature(self.module.forward).parameters) > 1
         self.reads_speech = getattr(self.module, "reads_speech", two_inputs)
         self._chunk: int = getattr(self.module, "chunk", _CHUNK)
-        if self.device.type != "cpu" and getattr(self.module, "independent", False):
-            self._chunk = max(self._chunk, _CUDA_CHUNK)
+        self._fitting: dict[tuple[int, int], int] = {}  # windows, by their samples and talkers
 
     def run(self, windows: Windows, swap: bool = False) -> tuple[Tensor, Tensor | None]:
         """Return the (window, talker) logits, which are zero where invalid, and any embedding.
 
         With ``swap``, the module sees each window's talkers in a random order.
         """
-        size = self._chunk
+        size, recomputes = self._chunking(windows)
         chunks = [windows.take(slice(i, i + size)) for i in range(0, len(windows), size)]
-        if torch.is_grad_enabled() and self.recomputes(len(windows), windows.samples):
+        if torch.is_grad_enabled() and recomputes:
             parts = [checkpoint(self._run_chunk, c, swap, use_reentrant=False) for c in chunks]
         else:
             parts = [self._run_chunk(chunk, swap) for chunk in chunks]
         logits = torch.cat([logits for logits, _ in parts]).float() * windows.valid[:, None]
         return logits, None if parts[0][1] is None else torch.cat([e for _, e in parts])
 
+    def _chunking(self, windows: Windows) -> tuple[int, bool]:
+        """Return how many windows go at once, and whether training keeps only one such chunk."""
+        if self.device.type != devices.CPU and getattr(self.module, "independent", False):
+            if (kind := (windows.samples, windows.speech.shape[1])) not in self._fitting:
+                budget = _ACTIVATION_SHARE * devices.memory_share(self.device)
+                self._fitting[kind] = max(1, int(budget / self._activation_bytes(windows)))
+            return self._fitting[kind], len(windows) > self._fitting[kind]
+        return self._chunk, self.recomputes(len(windows), windows.samples)
+
     def recomputes(self, windows: int, samples: int) -> bool:
         heavy = getattr(self.module, "recompute", False)
         return heavy and windows > self._chunk and windows * samples > _MAX_STORED_SAMPLES
+
+    def _activation_bytes(self, windows: Windows) -> float:
+        """Measure what the backward pass needs of one window, by what a second one adds."""
+        sizes, was_training = list[int](), self.module.training
+
+        def note(tensor: Tensor) -> Tensor:
+            sizes[-1] += tensor.nbytes
+            return tensor.detach()
+
+        self.module.eval()  # so that no random number is drawn
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda kept: kept):
+            for count in (1, 2):
+                sizes.append(0)
+                self._run_chunk(windows.take(windows.starts.new_zeros(count)), swap=False)
+        self.module.train(was_training)
+        return max(1, sizes[1] - sizes[0])
 
     def _run_chunk(self, windows: Windows, swap: bool) -> tuple[Tensor, Tensor | None]:
         eeg, speech = windows.cut()
@@ -124,7 +149,7 @@ class NetworkModel(FittedModel):
             return np.zeros((0, speech.shape[1])), None
         if self.module.training:
             self.module.eval()
-        with torch.no_grad():
+        with torch.no_grad(), devices.computing(self.device):
             logits, embedding = self.run(Windows.of(eeg, speech, ends, samples, self.device))
         return logits.cpu().numpy(), None if embedding is None else embedding.float().cpu().numpy()
 
@@ -157,17 +182,3 @@ def load_weights(module: nn.Module, weights: Arrays) -> None:
             f"The stored weights do not fit {type(module).__name__}: {str(error)[:300]} "
             "Use the network, and the settings, that they were trained with."
         ) from error
-
-
-def find_device(name: str) -> torch.device:
-    """Return the device with this name, or refuse one that is absent. "auto" prefers CUDA."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        device = torch.device("meta")
-    present = device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
-    if device.type != "cpu" and not present:
-        raise InputError(f"There is no device {name!r} here. Use cpu, or cuda where torch has it.")
-    return device

@@ -43,16 +43,16 @@ def crf_loss(logits: Tensor, labels: Tensor, switch: Tensor) -> Tensor:
         The probability of leaving a state at each step.
     """
     count, talkers = logits.shape
-    emissions = logits.double().log_softmax(-1).T
+    emissions = logits.log_softmax(-1).T
     states = torch.arange(talkers, device=logits.device)[:, None]
     ruled_out = (labels >= 0) & (labels != states)
     chains = torch.stack([emissions, emissions.masked_fill(ruled_out, _IMPOSSIBLE)])
-    switch = switch.double()
+    switch = switch.to(logits.dtype)
     transitions = torch.where(
         states == states.T, torch.log1p(-switch), switch.log() - math.log(talkers - 1)
     )
     all_paths, labelled_paths = _log_partition(chains, transitions).unbind()
-    return ((all_paths - labelled_paths) / count).to(logits.dtype)
+    return (all_paths - labelled_paths) / count
 
 
 def _log_partition(emissions: Tensor, transitions: Tensor) -> Tensor:
@@ -61,10 +61,15 @@ def _log_partition(emissions: Tensor, transitions: Tensor) -> Tensor:
     The forward recursion is a product of matrices. Multiplying neighbours pairwise takes log n
     rounds on whole tensors, where the recursion would take n steps of Python. The first window may
     take a transition too, because that leaves a uniform start uniform.
+
+    Each matrix's largest entry is set aside in every round. The rest then stays near 0, where
+    float32 is exact enough for the gradient of a trial of any length.
     """
-    steps = transitions[None, :, :, None] + emissions[:, None]
+    steps, aside = transitions[None, :, :, None] + emissions[:, None], emissions.new_zeros(())
     while (count := steps.shape[-1]) > 1:
+        largest = steps.detach().amax((1, 2), keepdim=True)
+        steps, aside = steps - largest, aside + largest.flatten(1).sum(1)
         paired, rest = steps.split([count - count % 2, count % 2], -1)
         left, right = paired.unflatten(-1, (-1, 2)).unbind(-1)
         steps = torch.cat([(left[:, :, :, None] + right[:, None]).logsumexp(2), rest], -1)
-    return steps.flatten(1).logsumexp(1)
+    return aside + steps.flatten(1).logsumexp(1)

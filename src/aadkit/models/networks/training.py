@@ -3,8 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from aadkit.core import devices
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.progress import with_progress
 from aadkit.models.networks.averaging import WeightAverage
-from aadkit.models.networks.batches import Windows, WindowStore
+from aadkit.models.networks.batches import Batch, Windows, WindowStore
 from aadkit.models.networks.model import NetworkModel, load_weights, weights_of
 from aadkit.models.networks.objectives import crf_loss, cross_entropy, pairwise_wins
 from aadkit.models.settings import FitSettings
@@ -23,7 +24,8 @@ from aadkit.store.arrays import Arrays, nest, unnest
 from aadkit.store.cache import Cache
 from aadkit.store.digests import digest
 
-_CHECKPOINT_SECONDS = 20.0
+# Checkpoints come so many times their own duration apart, within these bounds in seconds.
+_CHECKPOINT_SPACING, _CHECKPOINT_SECONDS = 50, (5.0, 60.0)
 _BATCH, _VALIDATION_BATCH = 64, 128  # windows
 
 
@@ -34,23 +36,16 @@ class BatchResult(NamedTuple):
     wins: Tensor
 
 
-def _summary(results: list[BatchResult]) -> tuple[float, float]:
-    """Return the mean loss of the batches, and their pairwise accuracy."""
-    losses, wins = (torch.stack(parts) for parts in zip(*results, strict=True))
-    right, count = wins.sum(0).tolist()
-    return losses.mean().item(), right / max(count, 1)
+def _on_host(results: list[BatchResult]) -> Array:
+    """Wait for the device once, and return a (batch, 3) row for each: its loss and its wins."""
+    rows = [torch.cat([loss[None], wins]) for loss, wins in results]
+    return torch.stack(rows).cpu().numpy() if rows else np.zeros((0, 3), np.float32)
 
 
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Make torch deterministic within a block, and leave the caller's random state as it was."""
-    cuda = [device] if device.type == "cuda" else []
-    with (
-        torch.random.fork_rng(cuda),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-    ):
-        torch.manual_seed(seed)
-        yield
+def _summary(rows: Array) -> tuple[float, float]:
+    """Return the mean loss and the pairwise accuracy of such rows."""
+    loss, right, count = rows.sum(axis=0, dtype=float).tolist()
+    return loss / len(rows), right / max(count, 1)
 
 
 @dataclass
@@ -64,12 +59,10 @@ class Trainer:
     trials, validation
         The windows to train on, and those that choose the best epoch.
     cache
-        It holds the checkpoints. Training resumes from them, and the objectives ``ce`` and ``crf``
-        share the epochs that they have in common.
+        It holds the checkpoints, which come by the clock and so also within an epoch. Training
+        resumes from them, and the objectives ``ce`` and ``crf`` share their common epochs.
     key
         A key for the data and the initial weights.
-    every_sample
-        The training windows that start at any sample, if batches are drawn from them at random.
     curve
         One row for each epoch so far.
     """
@@ -80,7 +73,6 @@ class Trainer:
     validation: WindowStore
     cache: Cache
     key: str
-    every_sample: WindowStore | None = None
     curve: list[dict[str, float]] = field(default_factory=list)
     _best: Arrays = field(default_factory=dict)
 
@@ -88,22 +80,27 @@ class Trainer:
         training = self.settings.training
         # The switch probability is 0.5 × sigmoid of this, which keeps it below one half.
         start = min(2 * training.switch_rate * self.settings.hop, 0.99)
-        self._switch = nn.Parameter(torch.tensor(start, device=self.model.device).logit())
+        self._switch = nn.Parameter(torch.tensor(start).logit().to(self.model.device))
         # Strong decay is for the weights. It would drag the switch probability up to a quarter.
         decay = min(training.weight_decay, 1e-4)
         groups: list[dict[str, Any]] = [
             {"params": list(self.model.module.parameters())},
             {"params": [self._switch], "weight_decay": decay},
         ]
-        self._optimiser = torch.optim.AdamW(groups, fused=True)
+        self._optimiser = devices.adamw(groups, self.model.device)
         # With more data than `updates` batches cover, an epoch grows to cover it once. Decay and
         # the average then slow down with it, so that they never forget most of the data.
         self._epoch_stretch = 1.0
-        if self.every_sample:
-            cover = self.every_sample.count / self.settings.samples / (training.batch or _BATCH)
+        if training.updates:
+            cover = (
+                self.trials.every_sample_count / self.settings.samples / (training.batch or _BATCH)
+            )
             self._epoch_stretch = max(1, cover / training.updates)
         self._average = WeightAverage(self.model.module, training.average * self._epoch_stretch)
         self._set_rates(1.0, 1.0)
+        # The rows of ``_on_host`` for the epoch under way, and the random state after the last.
+        self._done, self._random = _on_host([]), dict[str, Tensor]()
+        self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS[0]
 
     def _set_rates(self, share: float, pace: float) -> None:
         """Set the learning rates to a ``share`` of the full one, the weights' times ``pace``."""
@@ -118,28 +115,40 @@ class Trainer:
         own_key, warm_up_key = self._checkpoint_keys()
         if checkpoint := self.cache.get(own_key) or self.cache.get(warm_up_key):
             self._restore(*checkpoint)
-        saved = time.monotonic()
         for epoch in with_progress(range(len(self.curve), training.epochs), "Training epochs"):
             warming = self.settings.objective == "crf" and epoch <= training.warmup_epochs
             if not warming and self._epochs_since_best() >= training.patience > 0:
                 break
             self._epoch(epoch)
             if epoch + 1 == training.warmup_epochs:
-                self.cache.put(warm_up_key, self._checkpoint(), {"curve": self.curve})
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                self.cache.put(own_key, self._checkpoint(), {"curve": self.curve})
-                saved = time.monotonic()
+                self._save(warm_up_key)
+            if self._is_due():
+                self._save(own_key)
         self._load(self._final_weights())
         kept = len(self.curve) - (self._epochs_since_best() if self._best else 0)
         self.curve = [row | {"kept": float(row["epoch"] == kept)} for row in self.curve]
         if self.settings.objective == "crf":
             self.model.switch_rate = self._switch_rate()
-        self.cache.drop(own_key)
         return self.curve
+
+    def drop_checkpoint(self) -> None:
+        """Delete the checkpoint, once the trained model is safe. The warm-up's stays for others."""
+        self.cache.drop(self._checkpoint_keys()[0])
+
+    def _is_due(self) -> bool:
+        return bool(self.cache.folder) and time.monotonic() > self._next_checkpoint
+
+    def _save(self, key: str) -> None:
+        start = time.monotonic()
+        self.cache.put(key, self._checkpoint(), {"curve": self.curve})
+        now = time.monotonic()
+        self._next_checkpoint = now + np.clip(
+            _CHECKPOINT_SPACING * (now - start), *_CHECKPOINT_SECONDS
+        )
 
     def _checkpoint_keys(self) -> tuple[str, str]:
         return (
-            digest("checkpoint", self.key, self.settings.model_dump()),
+            digest("checkpoint", self.key, self.settings.key),
             digest("warm-up", self.key, *self.settings.warmup_key()),
         )
 
@@ -151,16 +160,12 @@ class Trainer:
         if joint:
             done = (epoch - training.warmup_epochs) / (training.epochs - training.warmup_epochs)
             self._set_rates((1 + math.cos(math.pi * done)) / 2, training.crf_pace)
-            if not done and training.updates:  # go on from the warm-up's best, not its last
+            # The joint epochs go on from the warm-up's best weights, not its last.
+            if training.updates and not (done or len(self._done)):
                 self._load(self._final_weights())
                 self._average.restart()
 
-        # Each epoch has its own seed, so a resumed run needs no stored random state.
-        rng = np.random.default_rng([self.settings.seed, epoch])
-        batches = self._batches(joint, rng)
-        self.model.module.train()
-        with seeded(int(rng.integers(2**31)), self.model.device):
-            results = [self.step(batch, joint) for batch in batches]
+        results = self._updates(epoch, joint)
         loss, accuracy = _summary(results)
         if not math.isfinite(loss):
             raise InputError(
@@ -175,22 +180,46 @@ class Trainer:
         if len(self.validation):
             self.model.module.eval()
             with torch.no_grad(), self._average.applied():
-                validated = [self._loss(batch, joint) for batch in self._validation_batches(joint)]
+                batches = map(self.validation.read, self._validation_batches(joint))
+                validated = _on_host([self._loss(batch, joint) for batch in batches])
             row["validation_loss"], row["validation_accuracy"] = _summary(validated)
         self.curve.append(row)
         if training.patience and len(self.validation) and self._epochs_since_best() == 0:
             with self._average.applied():
                 self._best = self._current_weights()
 
-    def _batches(self, joint: bool, rng: np.random.Generator) -> Iterator[Windows]:
+    def _updates(self, epoch: int, joint: bool) -> Array:
+        """Make an epoch's remaining updates, and return the rows of ``_on_host`` for all."""
+        # Each epoch has its own seed, so its batches can be dealt again after a restart.
+        rng, device = np.random.default_rng([self.settings.seed, epoch]), self.model.device
+        seed, results = int(rng.integers(2**31)), []
+        batches = self._batches(joint, rng)[len(self._done) :]
+        self.model.module.train()
+        with devices.seeded(seed, device):
+            if self._random:
+                devices.set_random_state(device, self._random)
+            for batch in with_progress(batches, f"Updates of epoch {epoch + 1}"):
+                results.append(self.step(self.trials.read(batch), joint))
+                if self._is_due():
+                    self._done, results = np.vstack([self._done, _on_host(results)]), []
+                    self._random = devices.random_state(device)
+                    self._save(self._checkpoint_keys()[0])
+        rows, self._done, self._random = (
+            np.vstack([self._done, _on_host(results)]),
+            self._done[:0],
+            {},
+        )
+        return rows
+
+    def _batches(self, joint: bool, rng: np.random.Generator) -> list[Batch]:
         training = self.settings.training
-        if self.every_sample and not joint:
+        if training.updates and not joint:
             count = round(training.updates * self._epoch_stretch)
-            return self.every_sample.random_batches(training.batch or _BATCH, count, rng)
+            return self.trials.random_batches(training.batch or _BATCH, count, rng)
         whole = joint or not training.batch
         return self.trials.trials(rng) if whole else self.trials.batches(training.batch, rng)
 
-    def _validation_batches(self, joint: bool) -> Iterator[Windows]:
+    def _validation_batches(self, joint: bool) -> list[Batch]:
         if joint or not self.settings.training.negatives:
             return self.validation.trials()
         return self.validation.batches(_VALIDATION_BATCH, np.random.default_rng(0))
@@ -213,7 +242,7 @@ class Trainer:
 
     def _loss(self, batch: Windows, joint: bool, swap: bool = False) -> BatchResult:
         training, bfloat16 = self.settings.training, self.settings.precision == "bfloat16"
-        with torch.autocast(self.model.device.type, torch.bfloat16, enabled=bfloat16):
+        with torch.autocast(self.model.device.type, torch.bfloat16) if bfloat16 else nullcontext():
             if training.negatives and not joint:
                 logits, labels = self.model.contrastive_logits(batch, swap)
             else:
@@ -265,12 +294,16 @@ class Trainer:
             for name, value in state.items()
         }
         weights = nest("now", self._current_weights()) | nest("best", self._best)
-        return weights | nest("average", self._average.arrays()) | nest("adam", moments)
+        random = {kind: state.numpy() for kind, state in self._random.items()}
+        optimiser = nest("average", self._average.arrays()) | nest("adam", moments)
+        return weights | optimiser | nest("random", random) | {"done": self._done}
 
     def _restore(self, arrays: Arrays, header: dict[str, Any]) -> None:
         self._load(unnest("now", arrays))
         self._average.load(unnest("average", arrays))
         self._best, self.curve = unnest("best", arrays), header["curve"]
+        self._done = arrays["done"]
+        self._random = {kind: torch.tensor(s) for kind, s in unnest("random", arrays).items()}
         moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for key, value in unnest("adam", arrays).items():
             index, name = key.split("/")
