@@ -19,9 +19,9 @@ from aadkit.models.base import Shape
 from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.training import Trainer
+from aadkit.models.networks.trial_run import bare_trainer
 from aadkit.models.selection import choose_model
 from aadkit.pipeline.config import Config
-from aadkit.store.cache import Cache
 
 # Emulated bfloat16 is many times slower than float32, and tells nothing.
 PRECISIONS = ["float32", "bfloat16"][: 1 + torch.cpu._is_avx512_bf16_supported()]
@@ -35,7 +35,7 @@ def trainer(model: str, window: float, precision: str = "float32") -> Trainer:
     learner = config.learner(choose_model(model), "crf", window)
     settings = learner.settings
     shape = Shape(64, settings.samples, bands=5 if settings.frontend.subbands else 1, rate=128)
-    return Trainer(learner.model.family.restore(settings, shape, {}), settings, [], [], Cache(), "")
+    return bare_trainer(learner.model.family, settings, shape)
 
 
 def trial(seconds: int, window: int, columns: int = 64) -> Windows:

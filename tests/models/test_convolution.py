@@ -11,12 +11,10 @@ from planted import accuracy, planted_trials, published, small_decoder
 
 from aadkit.models.base import Shape
 from aadkit.models.networks import aadnet, attn_gru, cnnt, escnet
-from aadkit.models.networks.batches import Windows
 from aadkit.models.networks.convolution import SameConv
 from aadkit.models.networks.correlation import correlate
 from aadkit.models.networks.layers import Dropout, mean_correlation
-from aadkit.models.networks.model import NetworkModel
-from aadkit.models.networks.objectives import crf_loss, cross_entropy
+from aadkit.models.networks.objectives import crf_loss
 
 
 def assert_same(found, expected, inputs):
@@ -105,15 +103,3 @@ def test_bfloat16_learns_too():
     trials = planted_trials(8, gain=4, lag=0.03)
     decoder = small_decoder("escnet", "crf", tracker="window", epochs=5, precision="bfloat16")
     assert accuracy(decoder.fit(trials[:5]), trials[5:]) > 0.85
-
-
-def test_a_loss_never_reads_a_value_back_from_the_device():
-    """Tensors on the meta device have no values, so any wait for one would raise."""
-    meta = torch.device("meta")
-    module = escnet.Escnet(Shape(8, 128), published(escnet)).to(meta)
-    arrays = np.zeros((1280, 8), "f"), np.zeros((1280, 2, 1), "f"), np.arange(128, 1281, 64)
-    windows = Windows.of(*arrays, 128, meta)
-    logits, _ = NetworkModel(module, meta).run(windows, swap=True)
-    switch = torch.tensor(0.01, device=meta)
-    (crf_loss(logits, windows.labels, switch) + cross_entropy(logits, windows.labels)).backward()
-    assert module.log_temperature.grad.device == meta

@@ -111,9 +111,8 @@ def test_sgad_trains_there_and_waits_once_an_epoch(apart, device):
 
     expected, found, waits, operations = apart(probabilities)
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    assert waits < 80 and (
-        operations > 10_000 or device in REAL
-    )  # 160 updates; 3 copies of weights
+    assert waits < 80  # in 160 updates; the weights are copied three times
+    assert operations > 10_000 or device in REAL
 
 
 @pytest.mark.slow

@@ -73,7 +73,7 @@ def test_the_loss_has_three_terms_and_skips_the_burn_in_and_what_is_unknown_or_i
         for n, target in [(2, 0.5), (3, 1), (6, 0)]
     ]
     output = SgadOutput(*(torch.tensor(x).float() for x in (logits, special.logit(switch), gate)))
-    (batch,) = batches(evidence, options, 7)
+    (batch,) = batches(evidence, options, 7, torch.device("cpu"))
     assert sgad_loss(output, batch, options).item() == pytest.approx(np.mean(expected))
 
 

@@ -229,8 +229,9 @@ def _dry_run(
             f"With {counted(jobs, 'job')} on this machine's {device} they take about "
             f"{rough_time(seconds.sum())} and {filesize.decimal(sizes.sum())}. That counts "
             "every epoch, and leaves out the trackers, the report and any wav2vec features.\n"
-            "To narrow it, give --subject or fewer --epochs" + ", or one of these:" * bool(narrowed)
+            "To narrow it, give --subject or fewer --epochs"
         )
+        estimate += ", or one of these:" if narrowed else "."
         for option, each in narrowed.items():
             times = (f"{value} {rough_time(own / jobs)}" for value, own in each.items())
             estimate += f"\n  --{option}: {', '.join(times)}"

@@ -66,9 +66,8 @@ def take_resampled(facts: TrialFacts, chain: Chain, cache: Cache) -> Iterator[Ma
     """Yield what ``examine`` left of a trial if it is this chain's output, and then delete it."""
     pick, *stages = chain.stages
     found = cache.entry(key := f"examined {facts.key}")
-    is_whole = isinstance(pick, PickChannels) and list(pick.indices) == [
-        *range(len(facts.channels))
-    ]
+    every_channel = list(range(len(facts.channels)))
+    is_whole = isinstance(pick, PickChannels) and list(pick.indices) == every_channel
     if found and is_whole and found[1]["stages"] == _signature(Chain(stages)):
         yield MaskedSignal(found[0]["samples"], read_all(found[0]["valid"]))
     else:

@@ -27,9 +27,7 @@ class Tracker(Options):
     """
 
     probabilistic: ClassVar[bool] = False
-    uses_device: ClassVar[bool] = (
-        False  # whether ``fit_on`` computes on the device that it is given
-    )
+    uses_device: ClassVar[bool] = False  # whether ``fit_on`` computes on its device
     also_defined_in: ClassVar[tuple[str, ...]] = ()  # further modules with its rule, for the export
 
     def start(self) -> Step:

@@ -169,9 +169,8 @@ def _run_jobs(
     for job, outcome in zip(jobs.values(), outcomes, strict=True):
         lost = [[(run.fit.name, Outcome[Tracked](error=outcome.error))] for run in job]
         found |= dict(zip(job, outcome.value or lost, strict=True))
-    folds = defaultdict(
-        list
-    )  # the tables list each fold's methods together, whichever job ran them
+    # The tables list each fold's methods together, whichever job ran them.
+    folds = defaultdict(list)
     for run in runs:
         folds[run.fit.model, run.fit.settings.window, replace(run.split, common=())].append(run)
     parts = [(run, k, part) for fold in folds.values() for run in fold for k, part in found[run]]

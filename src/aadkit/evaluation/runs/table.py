@@ -195,9 +195,8 @@ class RunTable:
         )
         common = None
         if shared := tuple(self.facts[i] for i in split.common):
-            if (
-                kind := (digest(learning.key), frontend, splitter, split.common)
-            ) not in self._common:
+            kind = digest(learning.key), frontend, splitter, split.common
+            if kind not in self._common:
                 self._common[kind] = Sides(frontend, shared, (), (), (), nested(shared))
             common = self._common[kind]
         return Sides(frontend, train, test, borrowed, peers, nested(train), common)

@@ -204,11 +204,8 @@ class Trainer:
                     self._done, results = np.vstack([self._done, _on_host(results)]), []
                     self._random = devices.random_state(device)
                     self._save(self._checkpoint_keys()[0])
-        rows, self._done, self._random = (
-            np.vstack([self._done, _on_host(results)]),
-            self._done[:0],
-            {},
-        )
+        rows = np.vstack([self._done, _on_host(results)])
+        self._done, self._random = _on_host([]), {}
         return rows
 
     def _batches(self, joint: bool, rng: np.random.Generator) -> list[Batch]:

@@ -46,7 +46,8 @@ def trial_run(family: Family, settings: FitSettings, shape: Shape) -> TrialRun:
     return TrialRun(difference, torch.equal(first, second), _pace(family, settings, shape))
 
 
-def _trainer(family: Family, settings: FitSettings, shape: Shape) -> Trainer:
+def bare_trainer(family: Family, settings: FitSettings, shape: Shape) -> Trainer:
+    """Return the trainer of a new network, without data, whose ``step`` is given its batches."""
     model = family.restore(settings, shape, {})
     assert isinstance(model, NetworkModel)
     nothing = WindowStore(LazyList([]), settings, model.device)
@@ -64,7 +65,7 @@ def _noise(shape: Shape, count: int, device: torch.device) -> Windows:
 
 def _gradient(family: Family, settings: FitSettings, shape: Shape, at_random: bool) -> Tensor:
     """Return the first update's gradient. Dropout and swaps happen only ``at_random``."""
-    trainer = _trainer(family, settings, shape)
+    trainer = bare_trainer(family, settings, shape)
     module, device = trainer.model.module, trainer.model.device
     if not at_random:
         training = settings.training.model_copy(update={"swap": False})
@@ -78,7 +79,7 @@ def _gradient(family: Family, settings: FitSettings, shape: Shape, at_random: bo
 
 
 def _pace(family: Family, settings: FitSettings, shape: Shape) -> float:
-    trainer = _trainer(family, settings, shape)
+    trainer = bare_trainer(family, settings, shape)
     windows, count = _noise(shape, _TIMED_WINDOWS, trainer.model.device), 0
     with devices.seeded(settings.seed, trainer.model.device):
         trainer.step(windows, joint=False).loss.item()  # the first also chooses the kernels
