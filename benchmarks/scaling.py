@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands on simulated studies.
 
-Run: python benchmarks/scaling.py OUT_DIR [growth | controls | report | fold]...
+Run: python benchmarks/scaling.py OUT_DIR [trials | growth | controls | report | fold]...
 """
 
 import os
@@ -30,6 +30,13 @@ def measure(label: str, *arguments: object) -> None:
     print(
         f"{label}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True
     )
+
+
+def trials(out: Path) -> None:
+    for count in (6, 60):
+        manifest = simulate(out / f"{count} trials", subjects=1, trials=count, duration=30)
+        with tempfile.TemporaryDirectory() as results:
+            measure(f"{count} trials of 30 s", "evaluate", manifest, "--out", results)
 
 
 def growth(out: Path) -> None:
@@ -85,6 +92,6 @@ def fold(out: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, controls, report, fold)}
+    parts = {part.__name__: part for part in (trials, growth, controls, report, fold)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))

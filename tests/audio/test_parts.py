@@ -26,10 +26,12 @@ def in_chunks(part, sound, cuts):
     return np.concatenate([part(chunk) for chunk in np.split(sound, cuts)])
 
 
-@given(st.lists(st.integers(0, 300), max_size=20).map(sorted), st.booleans())
-def test_an_iir_filter_is_sosfilt_in_short_chunks_and_long(cuts, from_rest):
+@given(
+    st.lists(st.integers(0, 300), max_size=20).map(sorted), st.booleans(), st.sampled_from([2, 40])
+)
+def test_an_iir_filter_is_sosfilt_in_short_chunks_and_long(cuts, from_rest, columns):
     sections = signal.butter(3, 0.1, output="sos")
-    sound = np.random.default_rng(1).standard_normal((300, 2)) + 5
+    sound = np.random.default_rng(1).standard_normal((300, columns)) + 5
     state = signal.sosfilt_zi(sections)[..., None] * sound[0] * (not from_rest)
     expected, _ = signal.sosfilt(sections, sound, 0, state)
     found = in_chunks(IirFilter(sections, from_rest), sound, cuts)

@@ -19,7 +19,7 @@ import numpy as np
 from aadkit.core.attention import Array
 
 MAX_BYTES_IN_MEMORY = 32 * 2**20  # of one signal
-BLOCK_BYTES = 2**21
+BLOCK_BYTES = 2_000_000  # a power of two would make transposing a block thrash the CPU's cache
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 Trackers and tables read nothing else of a fit.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from aadkit.frontend.inputs import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import FitSettings
 from aadkit.pipeline.upgrade import upgrade_settings
-from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
+from aadkit.store.arrays import Arrays, nest, read_arrays, write_arrays
 from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
@@ -116,11 +117,12 @@ class Record:
     def load(cls, path: Path) -> "Record":
         """Read a record. It needs neither torch nor the model's code."""
         arrays, header = _read(path)
+        series = defaultdict[str, Arrays](dict)
+        for key, array in arrays.items():
+            owner, _, name = key.rpartition("/")
+            series[owner][name] = array
         held_out, test = (
-            [
-                Evidence(**(own | unnest(f"{part}/{n}", arrays)))
-                for n, own in enumerate(header[part])
-            ]
+            [Evidence(**(own | series[f"{part}/{n}"])) for n, own in enumerate(header[part])]
             for part in _PARTS
         )
         return cls(

@@ -39,8 +39,9 @@ def talker_envelopes(streams: Sequence[Signal], rate: float, count: int, audio: 
 
 def syllable_band(columns: Array) -> Array:
     """Band-pass each column to about 1 to 10 Hz, clip its spikes, and scale it to length 1."""
-    fast, slow = (ndimage.uniform_filter1d(columns, size, axis=0) for size in (3, 45))
+    rows = np.ascontiguousarray(columns.T)  # filters and quantiles are faster along a row
+    fast, slow = (ndimage.uniform_filter1d(rows, size) for size in (3, 45))
     band = fast - slow
-    most = 3 * np.quantile(np.abs(band), 0.9, axis=0)
-    filtered = np.clip(band, -most, most)
+    most = 3 * np.sort(np.abs(band))[:, round(0.9 * (len(columns) - 1)), None]
+    filtered = np.clip(band, -most, most).T
     return np.asarray(filtered / np.maximum(np.linalg.norm(filtered, axis=0), 1e-30))

@@ -93,11 +93,18 @@ class FeatureStore:
         eeg = chain.run(_signal_of(filtered))
         return frontend.assemble(facts, eeg, heads, read_all(filtered["interpolated"]))
 
-    def each(self, trials: Sequence[TrialFacts]) -> LazyList[Signals]:
-        """List the ``signals`` of prepared trials with their keys. Each is read when it is used."""
+    def each(self, trials: Sequence[TrialFacts], again: bool = False) -> LazyList[Signals]:
+        """List the ``signals`` of prepared trials with their keys. Each is read when it is used.
+
+        If they will be used ``again``, as training trials are, short ones stay in memory.
+        """
         learned = digest(*self.frontend.learned.values())
         keys = [digest(self.key(facts), learned) for facts in trials]
-        return LazyList([partial(self.signals, facts) for facts in trials], keys)
+        loaders = [partial(self.signals, facts) for facts in trials]
+        if again:
+            hold = partial(self.cache.hold, nbytes=lambda own: own.eeg.nbytes + own.speech.nbytes)
+            loaders = [partial(hold, *pair) for pair in zip(keys, loaders, strict=True)]
+        return LazyList(loaders, keys)
 
     def interpolated(self, facts: TrialFacts) -> Array:
         """Return the (channel,) share of a prepared trial for which each channel is bad."""

@@ -208,7 +208,8 @@ def fit_scorer(
         frontend = replace(frontend.with_nominal_amplitudes(facts), learned=prior.frontend.learned)
     else:
         frontend = FeatureStore(frontend, cache).fit(facts)
-    trials = FeatureStore(frontend.for_training, cache).each(facts)
+    again = not learner.model.family.takes_objective  # a network keeps its own copy
+    trials = FeatureStore(frontend.for_training, cache).each(facts, again)
     splits = [(fold.train, fold.test) for fold in inner]
     task = FitTask(
         settings=learner.settings,

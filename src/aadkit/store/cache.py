@@ -16,7 +16,7 @@ from aadkit.store.digests import HEX_DIGEST, digest, file_digest
 from aadkit.store.files import atomic
 
 CACHE_FILES = (f"{HEX_DIGEST}.safetensors", f"{HEX_DIGEST}-*.npy")  # as globs
-_MEMO_BYTES = 128 * 2**20
+_SMALL_BYTES, _HELD_BYTES = 4 * 2**20, 128 * 2**20  # of one value that ``hold`` keeps, and of all
 _RECENT = 8  # objects that ``remember`` keeps
 T = TypeVar("T")
 _Entry = tuple[Mapping[str, Signal], dict[str, Any]]
@@ -32,7 +32,7 @@ class Cache:
 
     folder: Path | None = None
     memory: dict[str, _Entry] | None = None
-    _memos: dict[str, Arrays] = field(default_factory=dict)
+    _held: dict[str, tuple[Any, int]] = field(default_factory=dict)
     _recent: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -79,18 +79,28 @@ class Cache:
                 part.unlink(missing_ok=True)
 
     def memo(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        """Return the stored arrays, computing them the first time. They must not be altered.
+        """Return the stored arrays, computing them the first time. They must not be altered."""
 
-        The folds of one job ask for the same ones again and again, so the first few stay in memory.
-        """
-        if key in self._memos:
-            return self._memos[key]
-        if found := self.get(key):
-            held = sum(array.nbytes for own in [*self._memos.values()] for array in own.values())
-            self._memos.update({key: found[0]} if held < _MEMO_BYTES else {})
-            return found[0]
-        self.put(key, arrays := compute())
-        return arrays
+        def stored() -> Arrays:
+            if found := self.get(key):
+                return found[0]
+            self.put(key, arrays := compute())
+            return arrays
+
+        if not self.folder:
+            return stored()
+        return self.hold(key, stored, lambda arrays: sum(a.nbytes for a in arrays.values()))
+
+    def hold(self, key: str, compute: Callable[[], T], nbytes: Callable[[T], int]) -> T:
+        """Return a value that folds ask for again and again. The first few small ones stay here."""
+        if key not in self._held:
+            value = compute()
+            taken = sum(size for _, size in list(self._held.values()))
+            if (size := nbytes(value)) > _SMALL_BYTES or taken + size > _HELD_BYTES:
+                return value
+            self._held[key] = value, size
+        held: T = self._held[key][0]
+        return held
 
     def remember(self, key: str, compute: Callable[[], T]) -> T:
         """Return any object that this instance has lately computed under a key, or compute it."""

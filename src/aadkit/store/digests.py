@@ -6,6 +6,7 @@ Files store them, so any change to what is hashed is a change of format.
 import hashlib
 import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from aadkit.core.attention import Array
 from aadkit.core.lazy import Signal
 
 HEX_DIGEST = "[0-9a-f]" * 32  # as a glob
+_name_of = cache(str)  # naming a dtype takes longer than hashing a small array
 
 
 def digest(*parts: object) -> str:
@@ -27,7 +29,7 @@ class SignalDigest:
 
     def __init__(self, signal: Signal, state: xxh3_128 | None = None) -> None:
         self._state = state or xxh3_128()
-        self._state.update(f"{signal.dtype}{signal.shape}".encode())
+        self._state.update(f"{_name_of(signal.dtype)}{signal.shape}".encode())
 
     def add(self, block: Array) -> None:
         """Hash the next rows."""

@@ -5,6 +5,7 @@ The table here holds both kinds.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -134,8 +135,7 @@ def draw_controls(
     accuracy, scored_shares = np.full((tested, len(CONTROLS), DRAWS), np.nan), [1.0] * tested
     chances = [0.0] * tested
     lent = rng.permutation(len(trials))[: _DONORS + 1]
-    lenders = zip(lent, trials.take(lent.tolist()), strict=True)
-    donors = {i: _components(scorer, signals)[:2] for i, signals in lenders}
+    donor = cache(lambda i: _components(scorer, trials[i])[:2])
     for n in range(tested):
         signals = trials[n]
         usable = _Windows.of(signals, settings)
@@ -144,7 +144,7 @@ def draw_controls(
         scored_shares[n], chances[n] = min(1.0, budget / count), usable.chance
         envelopes, eeg, speech = _components(scorer, signals)
         others = []
-        for their_speech, their_eeg in [donor for i, donor in donors.items() if i != n][:_DONORS]:
+        for their_speech, their_eeg in map(donor, lent[lent != n][:_DONORS].tolist()):
             rows = np.arange(len(eeg)) % len(their_eeg)
             others.append(
                 (their_eeg[rows], safe_shifts(envelopes, their_speech[rows], signals.rate))

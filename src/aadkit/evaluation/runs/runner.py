@@ -1,5 +1,6 @@
 """Does a study's runs, and gathers what they gave."""
 
+import math
 import platform
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,6 +43,7 @@ from aadkit.pipeline.fitting import check_trainable, prepare, survey
 from aadkit.pipeline.sharing import sharing_of
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "torch", "mne")
+_FEWEST_TRIALS = 8  # that are worth a process of their own
 
 
 def folds_of(study: Study, experiment: Experiment) -> list[Fold]:
@@ -133,7 +135,8 @@ def _compute_features(
     """Fill the feature store with the trials that these runs need.
 
     There is one task for each listener and front end, since a listener's trials often share a file.
-    This runs locally, so a cluster's workers need only the result folder.
+    Tasks are divided if that would leave cores idle. This runs locally, so a cluster's workers need
+    only the result folder.
     """
     cache = cache_of(folder)
     entries = {trial.key: entry for trial, entry in zip(facts, study.entries, strict=True)}
@@ -142,16 +145,18 @@ def _compute_features(
     for frontend, used in (need for run in runs for need in run.needs()):
         for trial in used:
             needs.setdefault((frontend, trial.info.subject), {})[trial.key] = trial
-    calls, cards = [], 0
+    # The device may be only on a cluster's workers.
+    names = {frontend.device for frontend, _ in needs if frontend.used_feature.uses_device}
+    cards = max((len(devices.cards(name)) for name in names), default=0)
+    local, calls = workers.for_features(cards), []
     for (frontend, _), trials in needs.items():
-        if frontend.used_feature.uses_device:  # which may be only on a cluster's workers
-            cards = len(devices.cards(frontend.device))
         store = FeatureStore(frontend if cards else replace(frontend, device=devices.CPU), cache)
-        if absent := [trial for trial in trials.values() if not store.is_prepared(trial)]:
-            sources = [entries[trial.key] for trial in absent]
-            calls.append(partial(prepare, store, sources, absent))
-    local = workers.for_features(cards)
-    outcomes = local.run(calls, "Computing listeners' features", partial(last_saved, folder))
+        absent = [trial for trial in trials.values() if not store.is_prepared(trial)]
+        parts = max(1, local.at_once(len(absent) // _FEWEST_TRIALS) // len(needs))
+        size = math.ceil(len(absent) / parts) or 1
+        for own in (absent[n : n + size] for n in range(0, len(absent), size)):
+            calls.append(partial(prepare, store, [entries[trial.key] for trial in own], own))
+    outcomes = local.run(calls, "Computing features", partial(last_saved, folder))
     raise_all(study.source, list(dict.fromkeys(o.error for o in outcomes if o.error)))
 
 

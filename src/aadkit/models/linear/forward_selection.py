@@ -19,6 +19,7 @@ from aadkit.models.linear.moments import (
     Covariances,
     Lags,
     add,
+    add_to,
     covariances,
     span_moments,
     trial_moments,
@@ -148,7 +149,7 @@ def contrast_criterion(trials: LazyList[Signals], shape: Shape, cache: Cache) ->
         labels, no_speech = signals.labels, np.zeros((len(signals.eeg), 1), np.float32)
         for k in set(labels.tolist()) - {UNKNOWN}:
             class_sums = span_moments(signals.eeg, no_speech, signals.valid & (labels == k), lags)
-            sums[k] = add([sums[k], class_sums]) if k in sums else class_sums
+            add_to(sums.setdefault(k, {}), class_sums)
     classes = [moments.eeg for class_sums in sums.values() if (moments := _pooled([class_sums]))]
     if not classes:
         raise NothingToLearn

@@ -18,7 +18,6 @@ from aadkit.models.base import (
     delay_rows,
 )
 from aadkit.models.linear import graph as onnx_graph
-from aadkit.models.linear.moments import recent
 from aadkit.models.settings import FitSettings
 from aadkit.models.windows import windows
 from aadkit.store.arrays import Arrays
@@ -126,12 +125,22 @@ class LinearModel(Correlating):
 
     def components(self, eeg: Array, speech: Array) -> tuple[Array, Array]:
         """Filter both sides causally, to (time, component) and (time, talker, component)."""
-        by_lag = (
-            recent(np.asarray(eeg, float), len(self.eeg_filters)).swapaxes(0, 1) @ self.eeg_filters
+        lags, _, count = self.eeg_filters.shape
+        # One product applies every lag's filter to every sample, and a view lines the lags up.
+        terms = np.zeros((lags - 1 + len(eeg), lags * count))
+        np.dot(np.asarray(eeg, float), self._eeg_matrix, terms[lags - 1 :])
+        row, item = terms.strides
+        by_lag = np.ndarray(
+            (lags, len(eeg), count), float, terms, 0, (row + count * item, row, item)
         )
         lagged = _lagged_speech(speech, len(self.speech_filters))
         sound = lagged.dot(self._speech_matrix).reshape(*speech.shape[:2], len(self.weights))
         return np.add.reduce(by_lag), delay_rows(sound, self.speech_delay)
+
+    @cached_property
+    def _eeg_matrix(self) -> Array:
+        """The EEG filters as (column, lag × component)."""
+        return np.hstack(list(self.eeg_filters))
 
     @cached_property
     def _speech_matrix(self) -> Array:

@@ -206,14 +206,23 @@ def delayed(samples: Array, lags: int) -> Array:
     return rows.reshape(len(samples), lags * samples.shape[1])
 
 
+def add_to(total: Arrays, sums: Arrays) -> None:
+    """Add the moments of a trial or a span to a ``total``, which begins empty."""
+    for name, value in sums.items():
+        if name not in total:
+            total[name] = np.array(value)
+        elif name == "heads":
+            total[name] = np.concatenate([total[name], value])
+        else:
+            total[name] += value
+
+
 def add(parts: Iterable[Arrays]) -> Arrays:
     """Pool the moments of several trials or spans."""
     total: Arrays = {}
-    heads = []
     for sums in parts:
-        heads.append(sums["heads"])
-        total = {k: total.get(k, 0) + v for k, v in sums.items() if k != "heads"}
-    return {**total, "heads": np.concatenate(heads)}
+        add_to(total, sums)
+    return total
 
 
 def covariances(sums: Arrays) -> Covariances:

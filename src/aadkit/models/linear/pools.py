@@ -10,7 +10,7 @@ from aadkit.core.threads import on_threads
 from aadkit.frontend.signals import Signals
 from aadkit.models.base import Fit, FitTask, NothingToLearn, Offset
 from aadkit.models.linear.model import LinearModel, check_size
-from aadkit.models.linear.moments import Covariances, Lags, add, covariances, trial_moments
+from aadkit.models.linear.moments import Covariances, Lags, add, add_to, covariances, trial_moments
 from aadkit.models.linear.offsets import shift_speech
 from aadkit.models.windows import score_trial
 from aadkit.store.arrays import Arrays
@@ -76,7 +76,7 @@ class Pools:
         for parts in on_threads(partial(parts_of, i) for i in range(len(task.trials))):
             for key, sums in parts:
                 if sums["rows"]:
-                    self._sums[key] = add([self._sums[key], sums]) if key in self._sums else sums
+                    add_to(self._sums.setdefault(key, {}), sums)
         if not self._sums:
             raise NothingToLearn
         self._folds = len(folds)

@@ -22,7 +22,7 @@ def whitener(covariance: Array, shrinkage: float) -> tuple[Array, Array]:
     variances : (direction,)
         The variance that it leaves in each direction.
     """
-    variances, eigenvectors = linalg.eigh(covariance, check_finite=False)
+    variances, eigenvectors = linalg.eigh(covariance, check_finite=False, driver="evd")
     shrunk = variances + max(shrinkage * variances.mean(), 1e-30)
     return eigenvectors / np.sqrt(shrunk), np.maximum(variances, 0) / shrunk
 
