@@ -42,6 +42,7 @@ def syllable_band(columns: Array) -> Array:
     rows = np.ascontiguousarray(columns.T)  # filters and quantiles are faster along a row
     fast, slow = (ndimage.uniform_filter1d(rows, size) for size in (3, 45))
     band = fast - slow
-    most = 3 * np.sort(np.abs(band))[:, round(0.9 * (len(columns) - 1)), None]
+    sizes = np.sort(np.abs(band[:, ::3]))  # neighbouring bins are much alike
+    most = 3 * sizes[:, round(0.9 * (sizes.shape[1] - 1)), None]
     filtered = np.clip(band, -most, most).T
     return np.asarray(filtered / np.maximum(np.linalg.norm(filtered, axis=0), 1e-30))

@@ -142,7 +142,7 @@ class _Estimator:
         if features not in self._features:
             self._features[features] = self._features_cost(frontend, shape)
 
-        pace, inner = self._paces[kind], [(fold.train, fold.test) for fold in run.sides.inner]
+        pace, inner = self._paces[kind], [(f.train, f.test) for f in run.sides.tuning.inner]
         data = digest(self.study.source, split.train, split.cut, split.borrowed, inner)
         fitting = (self._training if learner.model.family.takes_objective else self._solving)(
             run, pace, data
@@ -179,7 +179,7 @@ class _Estimator:
 
     def _solving(self, run: Run, pace: _Pace, data: str) -> Work:
         """Estimate a fit in closed form, which a group of folds does in full only once."""
-        settings, sides = run.learning.learner.settings, run.sides.common or run.sides
+        settings, sides = run.learning.learner.settings, run.sides.tuning
         seconds = pace.training * _windows(settings, sides.train + sides.borrowed)
         seconds += pace.scoring * _held_out_windows(run)
         shared = digest(self.study.source, run.split.common) if run.split.common else data
@@ -203,7 +203,7 @@ def _windows(settings: FitSettings, trials: Iterable[TrialFacts]) -> int:
 
 def _held_out_windows(run: Run) -> int:
     """Count the windows of a fit's held-out evidence. A network has only its first inner fold's."""
-    learner, sides = run.learning.learner, run.sides.common or run.sides
+    learner, sides = run.learning.learner, run.sides.tuning
     folds = sides.inner[:1] if learner.model.family.takes_objective else sides.inner
     return _windows(learner.settings, (sides.train[i] for fold in folds for i in fold.test))
 

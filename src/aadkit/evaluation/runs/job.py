@@ -55,7 +55,7 @@ def _track(
         record = replace(record, test=[replace(e, switch_rate=rate) for e in record.test])
     fit = partial(run.learning.tracker, method.spec, method.tracker, record.held_out)
     if record.held_out:  # runs that share their evidence share the tracker
-        learned = (run.sides.common or run.sides).key, *(e.scores for e in record.held_out)
+        learned = run.sides.tuning.key, *(e.scores for e in record.held_out)
         key = digest(method.spec, method.tracker.as_data(), run.learning.key, *learned)
         fit = partial(cache.remember, key, fit)
     truth = [trial.attention for trial in run.sides.test]

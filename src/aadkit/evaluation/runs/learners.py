@@ -1,6 +1,6 @@
 """Learners, which turn the training side of a split into a scorer and its record."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -36,8 +36,8 @@ class Sides:
         The front end that they were prepared for.
     train, test, borrowed, peers
         As in a ``Split``.
-    inner
-        The folds of a nested split of the training trials.
+    nested
+        The function that splits the training trials again.
     common
         If it shares its tuning with other folds, the sides of a fit on their common trials.
     """
@@ -47,13 +47,24 @@ class Sides:
     test: tuple[TrialFacts, ...]
     borrowed: tuple[TrialFacts, ...]
     peers: tuple[TrialFacts, ...]
-    inner: Sequence[Fold]
+    nested: Callable[[Sequence[TrialFacts]], list[Fold]]
     common: "Sides | None" = None
+
+    @cached_property
+    def inner(self) -> list[Fold]:
+        """The inner folds, which are seldom needed where the tuning is shared."""
+        return self.nested(self.train)
+
+    @property
+    def tuning(self) -> "Sides":
+        """The sides whose inner folds give the held-out evidence."""
+        return self.common or self
 
     @cached_property
     def key(self) -> str:
         """A hash of all that a fit learns from, in which the test trials have no part."""
-        store, inner = FeatureStore(self.frontend), [(fold.train, fold.test) for fold in self.inner]
+        store = FeatureStore(self.frontend)
+        inner = [(fold.train, fold.test) for fold in self.tuning.inner]
         trials = [list(map(store.key, side)) for side in (self.train, self.borrowed, self.peers)]
         return digest(trials, inner, self.common and self.common.key)
 

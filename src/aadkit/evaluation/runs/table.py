@@ -167,7 +167,7 @@ class RunTable:
                 continue
             frontend, eyes = self._frontend(learning, split, refits)
             sides = self._sides(replace(split, test=test), experiment.splitter, learning, frontend)
-            if not sides.inner:
+            if not sides.tuning.inner:
                 _check_trackers(fit, split, learning, experiment.methods)
             yield Run(
                 fit=fit,
@@ -197,9 +197,9 @@ class RunTable:
         if shared := tuple(self.facts[i] for i in split.common):
             kind = digest(learning.key), frontend, splitter, split.common
             if kind not in self._common:
-                self._common[kind] = Sides(frontend, shared, (), (), (), nested(shared))
+                self._common[kind] = Sides(frontend, shared, (), (), (), nested)
             common = self._common[kind]
-        return Sides(frontend, train, test, borrowed, peers, nested(train), common)
+        return Sides(frontend, train, test, borrowed, peers, nested, common)
 
     def _frontend(
         self, learning: Learning, split: Split, with_eyes: bool
