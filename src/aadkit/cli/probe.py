@@ -6,6 +6,7 @@ from typer import Option
 
 import aadkit
 from aadkit.cli.terminal import output, show_table
+from aadkit.core.devices import CPU
 from aadkit.core.errors import InputError
 
 
@@ -29,4 +30,7 @@ def probe(
             f"On {found['device'][0]}, the gradients of {', '.join(wrong)} are not the CPU's. Use "
             "another build of PyTorch, or another device for them."
         )
-    output.print(f"On {found['device'][0]}, every gradient is the CPU's to within rounding.")
+    if found["device"][0] == CPU:
+        output.print("These are the speeds of the CPU. No GPU was checked.")
+    else:
+        output.print(f"On {found['device'][0]}, every gradient is the CPU's to within rounding.")

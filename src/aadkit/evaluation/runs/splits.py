@@ -18,8 +18,8 @@ from aadkit.pipeline.sharing import AUDIO, STIMULUS, TRIAL, split_members
 from aadkit.store.digests import digest
 
 _SHORTEST_PART = 1.0  # seconds of a trial that are worth training on
-_MANY_FOLDS, _TUNINGS = 12, 6  # of one listener; the groups into which more than that are dealt
-_COMMON_SHARE, _COMMON_MINUTES = 0.75, 5.0  # of a fold's training, that its group must have
+_MANY_FOLDS, _TUNINGS = 12, 4  # of one listener; the groups into which more than that are dealt
+_COMMON_SHARE, _COMMON_MINUTES = 0.7, 5.0  # of a fold's training, that its group must have
 _NEARLY = 0.99  # of the minutes that were asked for, since trials' ends are rounded
 
 
