@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without bytecode, each worker and each process that a test starts would compile the sources anew.
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile
 
-.PHONY: demo listen test quick lint format
+.PHONY: demo listen test quick lint format docs
 
 demo: .venv/.base
 	$(BIN)/aadkit demo --out demo
@@ -27,6 +27,12 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	$(BIN)/python docs/reference.py
+
+docs: .venv/.docs
+	$(BIN)/python docs/reference.py
+	$(BIN)/sphinx-build -W --quiet docs docs/_build/html
+	@echo "The manual is in docs/_build/html/index.html."
 
 $(BIN)/python:
 	@echo "Installing into .venv. That is 1.4 GB with PyTorch, and takes a few minutes."
@@ -38,6 +44,10 @@ $(BIN)/python:
 
 .venv/.console: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[console]"
+	touch $@ .venv/.base
+
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[docs]"
 	touch $@ .venv/.base
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python

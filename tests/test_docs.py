@@ -1,6 +1,8 @@
 """The manual's examples run, and its links and names exist."""
 
+import ast
 import re
+import runpy
 import shlex
 import shutil
 import tomllib
@@ -21,25 +23,18 @@ from planted import planted_trial
 import aadkit
 from aadkit.cli import app
 from aadkit.evaluation.runs.plan import plan
-from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import FEATURES
 from aadkit.models import MODELS
-from aadkit.models.selection import choose_model
-from aadkit.models.settings import TrainingSettings
 from aadkit.pipeline.config import Config
 from aadkit.trackers import TRACKERS
 
 pytestmark = pytest.mark.usefixtures("few_draws")
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-ELSEWHERE = {
-    "live",
-    "replay",
-    "devices",
-    "probe",
-    "listen",
-    "download",
-    "demo",
-}  # they need a peer or minutes
+PAGES = {
+    path.name: path
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+# These commands need a peer, a device or minutes.
+ELSEWHERE = {"live", "replay", "devices", "probe", "listen", "download", "demo"}
 SIZE = {
     "subjects": 2,
     "trials": 3,
@@ -65,7 +60,7 @@ def commands(block):
 
 
 def recordings():
-    """The files and variables that docs/data.md speaks of."""
+    """The files and variables that docs/data.md and docs/path-recordings.md speak of."""
     trial, rng = planted_trial(0, switch=False), np.random.default_rng(0)
     status = np.zeros(2560)
     status[[0, 1280]] = 7
@@ -140,7 +135,7 @@ def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
         aadkit.simulate("study", **SIZE | {"trials": 4, "channels": 8})
     if page == "clinical-study.md":
         clinic()
-    names = recordings() if page == "data.md" else {}
+    names = recordings() if page in ("data.md", "path-recordings.md") else {}
     for language, block in blocks(page):
         if language == "python":
             exec(block, names)
@@ -148,7 +143,7 @@ def test_the_examples_run(cli, page, study, monkeypatch, tmp_path):
             check_that_it_takes_effect(tomllib.loads(block))
         elif language == "csv":
             Path("trials.csv").write_text(block)
-        elif language not in ("bash", "ini"):  # a cluster's script; a package's metadata
+        elif language not in ("bash", "ini", "text"):  # those need data, devices or a cluster
             for words in commands(block):
                 if words[0] not in ELSEWHERE:
                     more = QUICKER.get(words[0], {}).items()
@@ -179,16 +174,56 @@ def test_each_way_to_extend_it_is_shown():
 
 
 def test_the_files_that_the_manual_points_to_exist():
-    named = re.findall(r"`(\w+/[\w/]+\.py)`", text("architecture.md") + text("extending.md"))
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", text("architecture.md") + text("CONTRIBUTING.md"))
     absent = [n for n in named if not any((ROOT / top / n).exists() for top in ("src/aadkit", "."))]
     assert len(named) > 6 and not absent
 
 
 def test_the_reference_leaves_nothing_out():
-    options = {name for model in MODELS for name in choose_model(model).family.options.model_fields}
     for page, names in [
         ("python.md", [*aadkit.__all__, *(n for n in vars(aadkit.Decoder) if n[0] != "_")]),
-        ("settings.md", [*FrontendSettings.model_fields, *TrainingSettings.model_fields]),
-        ("methods.md", [*MODELS, *options, *TRACKERS, *FEATURES]),
+        ("methods.md", [*MODELS, *TRACKERS, *FEATURES]),
     ]:
         assert [name for name in names if not re.search(rf"[`.]{name}\b", text(page))] == []
+    assert {*re.findall(r"^   (\w+)$", text("api.md"), re.M), "__version__"} == set(aadkit.__all__)
+    listed = set(re.findall(r"^\| \[.*\]\(([\w-]+\.md)\)", text("index.md"), re.M))
+    assert set(PAGES) - listed == {"README.md", "CONTRIBUTING.md", "index.md", "api.md"}
+
+
+@pytest.mark.slow
+def test_the_generated_pages_are_up_to_date():
+    for path, page in runpy.run_path(ROOT / "docs/reference.py")["pages"]().items():
+        assert path.read_text(encoding="utf-8") == page, "Run `make format`."
+
+
+def section(page, anchor):
+    """The text from a heading to the next of its level."""
+    for part in re.split(r"^## ", text(page), flags=re.M)[1:]:
+        if re.sub(r"[^\w -]", "", part.partition("\n")[0]).lower().replace(" ", "-") == anchor:
+            return part
+    pytest.fail(f"{page} has no section {anchor}.")
+
+
+def test_the_readmes_figures_stand_in_the_sections_that_it_links_to():
+    def figures(words):
+        return set(re.findall(r"(?<![\w.-])\d+(?:\.\d+)?(?: ± [\d.]*\d)?", words))
+
+    both = section("README.md", "headline-figures") + section("README.md", "limits")
+    bullets = [bullet for bullet in re.findall(r"^- .*(?:\n  .*)*", both, re.M) if figures(bullet)]
+    assert len(bullets) > 4
+    for bullet in bullets:
+        source = section(*re.search(r"\(docs/(.+?)#(.+?)\)", bullet).groups()).replace("*", "")
+        assert figures(bullet) <= figures(source) | figures(source.replace("±", "")), bullet
+
+
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {aadkit.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+
+
+def test_no_message_cites_a_page_that_is_not_installed():
+    for path in (ROOT / "src").rglob("*.py"):
+        if "docs/" in (source := path.read_text(encoding="utf-8")):
+            nodes = list(ast.walk(ast.parse(source)))
+            docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+            texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+            assert not [words for words in texts if "docs/" in str(words)], path

@@ -87,7 +87,7 @@ class Hold(GainRule):
     Attributes
     ----------
     threshold
-        The probability at which a conversation takes over, given as for ``Proportional``.
+        The probability at which a conversation takes over, given as for the default rule.
     patience
         The seconds without evidence, as from loose electrodes, after which it lets go.
     """

@@ -26,7 +26,7 @@ from aadkit.cli.terminal import errors, print_any_text, show_notices
 from aadkit.core.errors import InputError, explain
 from aadkit.core.version import __version__
 
-_JOBS: dict[str, list[Callable[..., None]]] = {
+JOBS: dict[str, list[Callable[..., None]]] = {
     "Try it": [studies.demo, data.simulate],
     "Reproduce a paper": [download.download, probe.probe, studies.reproduce],
     "Analyse recordings": [data.inspect, studies.evaluate, responses.responses, studies.report],
@@ -39,7 +39,7 @@ _JOBS: dict[str, list[Callable[..., None]]] = {
 class _ByJob(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, self.commands))
-        for job, commands in _JOBS.items():
+        for job, commands in JOBS.items():
             names = [command.__name__ for command in commands]
             with formatter.section(job):
                 formatter.write_dl(
@@ -68,7 +68,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in chain(*_JOBS.values()):
+for command in chain(*JOBS.values()):
     app.command(cls=_Command)(command)
 
 

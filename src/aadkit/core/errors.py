@@ -20,6 +20,11 @@ _FAULTS = {
     NotImplementedError: "it is in a variant of that format that is not supported",
 }
 
+WRITE_A_MANIFEST = (
+    "write a manifest: a CSV file with a row for each trial, and the columns subject, trial, eeg, "
+    "stream_1, stream_2 and attended. `aadkit inspect RECORDING --out trials.csv` drafts one."
+)
+
 
 class InputError(ValueError):
     """A mistake in data or settings. The message names the source, the cause and the remedy."""

@@ -58,8 +58,10 @@ class Options(BaseModel):
 def _explain(problem: Mapping[str, Any], options: type[Options]) -> str:
     name = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
-        known = ", ".join(options.model_fields) or "none"
-        hint = f"Known: {known}." if len(problem["loc"]) == 1 else "See docs/settings.md."
+        fields = options.model_fields
+        for part in problem["loc"][:-1]:  # the tables that it is in
+            fields = getattr(fields[part].annotation, "model_fields", {}) if part in fields else {}
+        hint = f"Known: {', '.join(fields)}." if fields else "Leave it out."
         return f"there is no setting {name!r}. {hint}"
     message = problem["msg"].removeprefix("Value error, ")
     return f"{name} = {problem['input']!r}: {message}." if name else f"{message}."
@@ -67,7 +69,7 @@ def _explain(problem: Mapping[str, Any], options: type[Options]) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     """Read a TOML file."""
-    with reading(path, "TOML", "Correct it; docs/settings.md has an example."):
+    with reading(path, "TOML", 'Write each setting on a line of its own, as in model = "ridge".'):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from aadkit.audio.separation.files import SeparationCache
 from aadkit.audio.separation.guarded import choose_separator
 from aadkit.core.arguments import as_names, as_path
-from aadkit.core.errors import InputError
+from aadkit.core.errors import WRITE_A_MANIFEST, InputError
 from aadkit.core.study import Study
 from aadkit.datasets.public import read_public
 from aadkit.io.eeg.text_layout import holds_samples
@@ -70,7 +70,7 @@ def load(
         return read_public(path, options, wanted).select(wanted)
     if path.suffix.lower() not in TABLE_SUFFIXES or holds_samples(path):
         raise InputError(
-            f"{path} is a single file, and a trial needs EEG and the talkers' sound. List them in "
-            "a manifest (CSV or xlsx; see docs/data.md), or give a dataset's whole folder."
+            f"{path} is a single file, and a trial needs EEG and the talkers' sound. Give a "
+            f"dataset's whole folder, or {WRITE_A_MANIFEST}"
         )
     return manifest(read_table(path, REQUIRED))

@@ -23,7 +23,7 @@ from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
 _DRAWS_FIELDS = ("shares", "recordings", "confounded", "chances")
-_FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
+FORMAT = Format("fold record", 2, "Run the evaluation again; it fits only that fold.")
 _PARTS = ("held_out", "test")
 # What the header holds of each Evidence. Its series are stored as arrays.
 _HEADER_FIELDS = (
@@ -43,7 +43,7 @@ def upgrade(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(path: Path) -> tuple[Arrays, dict[str, Any]]:
-    arrays, header = read_arrays(path, _FORMAT)
+    arrays, header = read_arrays(path, FORMAT)
     return arrays, upgrade(header)
 
 
@@ -98,7 +98,7 @@ class Record:
         """Write one safetensors file, leaving out the arrays that only adaptation needs."""
         arrays = {k: v for k, v in self.arrays.items() if not k.startswith("model/memory/")}
         header: dict[str, Any] = {
-            **_FORMAT.stamp,
+            **FORMAT.stamp,
             "settings": self.settings.as_data(),
             "inputs": self.inputs.as_data(),
             "curve": self.curve,
@@ -169,7 +169,7 @@ class ControlDraws:
         for n, table in enumerate(tables):
             padded[:, n, : table.shape[1]] = table
         header = {"controls": list(self.accuracy), **{k: getattr(self, k) for k in _DRAWS_FIELDS}}
-        write_arrays(path, {"accuracy": padded}, _FORMAT.stamp | header)
+        write_arrays(path, {"accuracy": padded}, FORMAT.stamp | header)
 
     @classmethod
     def load(cls, path: Path) -> "ControlDraws":

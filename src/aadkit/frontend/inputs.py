@@ -27,8 +27,10 @@ class Inputs(Options):
     Attributes
     ----------
     channels
-        The EEG channels that the model reads. If they were chosen among ``candidates``, they are
-        in the order of that choice.
+        The EEG channels that the model reads. If they were chosen, they are in the order of that
+        choice.
+    candidates
+        The channels among which they were chosen, if they were.
     recorded
         All the columns of the training EEG.
     places

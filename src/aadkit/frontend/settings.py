@@ -25,11 +25,12 @@ class FrontendSettings(Options):
     rate
         The working rate in Hz, to which EEG and speech are resampled.
     band, order
-        The edges of the Butterworth band-pass in Hz, and its order.
+        The edges of the Butterworth band-pass in Hz, and its order. From 0 Hz it keeps offsets.
     subbands
-        Whether the EEG is split into the five ``SUBBANDS`` instead.
+        Whether the EEG is split into five bands, from delta to gamma, instead.
     reference
-        The EEG's reference, by name or as the channels whose mean is subtracted.
+        The EEG's reference: "auto", "average", "mastoids", "none", or a list of the channels whose
+        mean is subtracted.
     each_side
         Whether the left and the right electrodes each get only their own side's part of that
         reference, as for two earpieces. With "auto" or "none" it is each side's average.
@@ -53,7 +54,8 @@ class FrontendSettings(Options):
         For wav2vec: the hub's commit or a folder's checksum, and the samples at 16 kHz between two
         of its frames and in one. A fit reads them from the checkpoint; a revision may be given.
     channels, exclude
-        The channels to use, by default all, and those to leave out.
+        The channels to use, by default all, and those to leave out. Where electrodes are chosen,
+        ``channels`` are the candidates, and "ears" stands for those around the ears.
     """
 
     rate: float = Field(64.0, ge=8, le=1024)

@@ -13,7 +13,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.display import natural_order
-from aadkit.core.errors import InputError, error_context, reading
+from aadkit.core.errors import WRITE_A_MANIFEST, InputError, error_context, reading
 
 
 def _opening(path: Path) -> AbstractContextManager[None]:
@@ -150,7 +150,7 @@ def layout_errors(source: object, dataset: str) -> Iterator[None]:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
             raise InputError(
                 f"This is not laid out as a file of {dataset} ({cause}). Use the file as it was "
-                "published, or describe the recordings in a manifest (docs/data.md)."
+                f"published, or {WRITE_A_MANIFEST}"
             ) from error
 
 

@@ -19,7 +19,7 @@ from aadkit.store.stamps import Format, read_index
 
 NOTES, CALIBRATION, LISTENED = "listening.json", "trials.csv", "listening.csv"
 DECODER, HANDED, TAKES = "listener.aad", "handed", "takes"
-_FORMAT = Format("listener's folder", 2, "Restore it from a copy, or give another folder as --out.")
+FORMAT = Format("listener's folder", 2, "Restore it from a copy, or give another folder as --out.")
 
 
 class Stored(BaseModel):
@@ -29,9 +29,18 @@ class Stored(BaseModel):
 
 
 class Row(Stored):
-    """A recording in a manifest. Its files in ``takes/`` begin with its ``name``.
+    """A recording in a manifest.
 
-    If it is ``cued``, a table of cues gives its labels. The ``source`` of a listening is in words.
+    Attributes
+    ----------
+    name
+        The name with which its files in ``takes/`` begin.
+    condition, stimulus
+        Its cells in the manifest.
+    cued
+        Whether a table of cues gives its labels.
+    source
+        What the listener heard, in words.
     """
 
     name: str
@@ -139,7 +148,15 @@ class Score(Stored):
 
 
 class Copy(Stored):
-    """A file that the user gave, with their ``name`` for it."""
+    """A file that the user gave, which is copied into ``handed/``.
+
+    Attributes
+    ----------
+    name
+        The user's name for it.
+    checksum
+        The checksum of the copy.
+    """
 
     name: str
     checksum: str
@@ -243,13 +260,13 @@ def read_notes(folder: Path) -> Notes | None:
     """Read a folder's notes, if it has any."""
     if not (path := folder / NOTES).exists():
         return None
-    with reading(path, "a listener's notes", _FORMAT.remedy):
-        return Notes.model_validate(upgrade(read_index(path, _FORMAT), folder))
+    with reading(path, "a listener's notes", FORMAT.remedy):
+        return Notes.model_validate(upgrade(read_index(path, FORMAT), folder))
 
 
 def write_notes(folder: Path, notes: Notes) -> None:
     """Write a folder's ``listening.json``."""
-    write_text(folder / NOTES, json.dumps(_FORMAT.stamp | notes.model_dump(mode="json"), indent=1))
+    write_text(folder / NOTES, json.dumps(FORMAT.stamp | notes.model_dump(mode="json"), indent=1))
 
 
 def upgrade(stored: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -18,7 +18,44 @@ _AFTER_WARM_UP |= {"epochs", "warmup", "warmup_share"}  # which act through ``wa
 class TrainingSettings(Options):
     """The table ``[training]``, which applies to networks.
 
-    With its defaults a network learns from minutes of data. docs/settings.md explains each field.
+    With its defaults a network learns from minutes of data.
+
+    Attributes
+    ----------
+    epochs
+        The most epochs.
+    warmup, warmup_share
+        The epochs of cross-entropy before the CRF loss begins, as a number or else as a share.
+    learning_rate, weight_decay
+        Those of the optimiser, AdamW.
+    clip
+        The largest norm of the gradient, or 0 for no clipping.
+    crf_weight, ce_weight
+        The weights of the CRF loss and of cross-entropy in the joint loss.
+    switch_rate
+        The switches per second that the CRF starts from.
+    learn_rate
+        Whether CRF training learns that switch rate.
+    batch
+        The windows in one update. With 0 each trial is one update, as it always is for the CRF
+        loss.
+    swap
+        Whether each window's talkers are shown in a random order, as data augmentation.
+    patience
+        Training stops after so many epochs without a better one on the validation trials, and keeps
+        the best. With 0 it never stops early.
+    updates
+        The fewest updates in an epoch, on windows that start at random times. With 0 an epoch is
+        one pass over the grid of windows.
+    negatives
+        Whether the loss is contrastive, so that all of a batch's speech competes for each window.
+    average
+        The updates over which the weights are averaged, or 0 for no averaging.
+    crf_pace
+        The factor on the weights' learning rate under the CRF loss.
+    most_held_out
+        If the protocol would set aside more than this share of the trials for validation, any fifth
+        is taken. That does not apply to ``fit`` under the default split.
     """
 
     epochs: int = Field(10, ge=1)
@@ -29,15 +66,15 @@ class TrainingSettings(Options):
     crf_weight: float = Field(5.0, ge=0)
     ce_weight: float = Field(0.5, ge=0)
     switch_rate: float = Field(0.001, gt=0)
-    learn_rate: bool = True  # whether the CRF learns its switch rate
+    learn_rate: bool = True
     batch: int = Field(64, ge=0)
-    swap: bool = False  # whether the talkers' order is shuffled, as data augmentation
+    swap: bool = False
     patience: int = Field(3, ge=0)
-    updates: int = Field(10, ge=0)  # the fewest optimiser steps in an epoch
-    negatives: bool = True  # whether the loss is contrastive, with in-batch negatives
-    average: int = Field(20, ge=0)  # the steps over which the weights are averaged
+    updates: int = Field(10, ge=0)
+    negatives: bool = True
+    average: int = Field(20, ge=0)
     warmup_share: float = Field(0.8, ge=0, lt=1)
-    crf_pace: float = Field(0.03, gt=0)  # the factor on the weights' learning rate under the CRF
+    crf_pace: float = Field(0.03, gt=0)
     most_held_out: float = Field(0.34, gt=0, le=1)
 
     @property

@@ -82,7 +82,69 @@ class Learner:
 
 
 class Config(Options):
-    """The content of a config file. Arguments win over it, and it wins over a model's defaults."""
+    """The content of a config file. Arguments win over it, and it wins over a model's defaults.
+
+    Attributes
+    ----------
+    model
+        The model, which scores each talker in each window. A study takes a list.
+    objective
+        The loss of a network: "ce" (cross-entropy, the usual) or "crf". A study takes a list.
+    tracker
+        The tracker, which turns the scores into decisions. A study takes a list.
+    window
+        The length of a window in seconds. A study takes a list.
+    hop
+        The seconds from one window to the next.
+    electrodes
+        Use only so many electrodes, which are chosen in training. A study takes a list.
+    same_electrodes
+        Whether one set of electrodes is chosen for all listeners.
+    epochs
+        The most epochs of a network's training, in place of ``training.epochs``.
+    seed
+        The seed of everything that is random.
+    device
+        The torch device for networks, SGAD and wav2vec, such as "cuda", "mps" or "auto".
+    precision
+        The arithmetic of a network's training: "float32" or "bfloat16".
+    holdout
+        Which training trials give the evidence that a tracker is fitted on: those that the
+        "protocol" would keep apart, any fifth ("trial"), or "none". With "none" a network trains on
+        all.
+    protocol
+        What test trials may not share with training trials.
+    folds
+        The number of folds for each listener. By default each trial or group is one.
+    split
+        A column of the manifest, each of whose values is tested in turn.
+    repeats
+        How many times each fold is run, each with another seed.
+    minutes
+        Train on only so many minutes. A list gives a learning curve.
+    search
+        The values among which each fold chooses, as in ``search.max_lag = [0.25, 0.5]``.
+    compare
+        The columns of the manifest whose effects on accuracy are tested.
+    adjust
+        The columns that are covariates in those tests.
+    mismatch
+        For trials with one talker, the number of other passages that compete.
+    borrow
+        Whether each fold starts from a model of the other listeners.
+    controls
+        Whether a study runs the controls for leaks.
+    published
+        Whether networks get the sizes, the front end and the training of their papers.
+    conversations
+        Whether the decoder allows for pauses, and for talkers who take turns.
+    from_first_label
+        Whether a study's windows begin at each trial's first label, and not at its start.
+    frontend, training
+        The tables of those names.
+    models, trackers
+        A table of options for each model and each tracker, by its name.
+    """
 
     model: str | list[str] = "default"
     objective: str | list[str] | None = None

@@ -28,16 +28,42 @@ FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
 _HASHES = {"eeg": "provenance/marks", "audio": "provenance/audio", "names": "provenance/names"}
 
 
-class _StoredTracker(BaseModel):
+class StoredTracker(BaseModel):
+    """A tracker in a model file. Any arrays of its own are stored under ``tracker/``.
+
+    Attributes
+    ----------
+    name
+        Its registered name, or ``module:Name``.
+    fitted, unfitted
+        Its fields after the fit, and as they were given.
+    """
+
     name: str
     fitted: dict[str, Any]
     unfitted: dict[str, Any]
 
 
-class _Header(BaseModel):
+class Header(BaseModel):
+    """The JSON in a model file's metadata.
+
+    Attributes
+    ----------
+    settings
+        The settings of the fit.
+    inputs
+        The channels and streams that the model reads.
+    tracker
+        The tracker.
+    verdict
+        How the decoder did on held-out trials, if that is known.
+    provenance_complete
+        Whether the fingerprints under ``provenance/`` cover all that it was trained on.
+    """
+
     settings: FitSettings
     inputs: Inputs
-    tracker: _StoredTracker
+    tracker: StoredTracker
     verdict: Verdict | None
     provenance_complete: bool
 
@@ -50,10 +76,10 @@ def write_model(path: Path, parts: FittedParts, unfitted: Tracker) -> None:
             f"{path}: the arrays of {tracker_name(tracker)} could not be loaded again. Give it a "
             "method with_arrays(self, arrays) that returns a copy with them."
         )
-    stored = _StoredTracker(
+    stored = StoredTracker(
         name=tracker_name(tracker), fitted=tracker.as_data(), unfitted=unfitted.as_data()
     )
-    header = _Header(
+    header = Header(
         settings=scorer.settings,
         inputs=scorer.inputs,
         tracker=stored,
@@ -71,7 +97,7 @@ class ModelFile:
     """A model file that has been read. Parts of the user's own are given again to rebuild it."""
 
     path: Path
-    header: _Header
+    header: Header
     arrays: Arrays
 
     @classmethod
@@ -80,7 +106,7 @@ class ModelFile:
         stored = read_arrays(path, FORMAT)
         with reading(path, "an aadkit model", "Fit it again."):
             arrays, header = upgrade(*stored)
-            return cls(path, _Header.model_validate(header), arrays)
+            return cls(path, Header.model_validate(header), arrays)
 
     @property
     def provenance(self) -> Provenance:

@@ -11,7 +11,7 @@ from aadkit.core.errors import reading
 from aadkit.store.files import write_text
 from aadkit.store.stamps import Format, read_index
 
-_FORMAT = Format("list of files", 1, "Delete it, or choose another folder.")
+FORMAT = Format("list of files", 1, "Delete it, or choose another folder.")
 
 
 def stays_inside(name: str) -> bool:
@@ -60,11 +60,11 @@ def read_ledger(path: Path) -> Ledger:
     """Read a ledger. Where there is none, no file is known to be aadkit's."""
     if not path.exists():
         return {}
-    with reading(path, f"an aadkit {_FORMAT.kind}", _FORMAT.remedy):
-        return _LEDGER.validate_python(read_index(path, _FORMAT)["outputs"])
+    with reading(path, f"an aadkit {FORMAT.kind}", FORMAT.remedy):
+        return _LEDGER.validate_python(read_index(path, FORMAT)["outputs"])
 
 
 def write_ledger(path: Path, ledger: Ledger) -> None:
     """Write a ledger atomically."""
     outputs = _LEDGER.dump_python(ledger, mode="json")
-    write_text(path, json.dumps(_FORMAT.stamp | {"outputs": outputs}, indent=1, sort_keys=True))
+    write_text(path, json.dumps(FORMAT.stamp | {"outputs": outputs}, indent=1, sort_keys=True))

@@ -96,7 +96,13 @@ class Hmm(Tracker):
 
 
 class HmmLag(Hmm):
-    """A fixed-lag smoother, which decides each window ``lag`` seconds later."""
+    """A fixed-lag smoother of the same hidden Markov model.
+
+    Attributes
+    ----------
+    lag
+        The seconds by which each window is decided later.
+    """
 
     lag: float = Field(2.0, ge=0, le=600)
 

@@ -20,7 +20,13 @@ class Window(Tracker):
 
 
 class _Searchable(Tracker):
-    """A rule whose one setting is chosen on held-out evidence if ``search`` is true."""
+    """A rule with one setting.
+
+    Attributes
+    ----------
+    search
+        Whether the rule's other setting is chosen by a grid search on held-out evidence.
+    """
 
     search: bool = False
 
@@ -35,7 +41,13 @@ class _Searchable(Tracker):
 
 
 class Persistence(_Searchable):
-    """Moves to another talker after ``count`` valid windows in a row that favour them."""
+    """Moves to another talker after a run of valid windows that favour them.
+
+    Attributes
+    ----------
+    count
+        The number of windows in that run.
+    """
 
     count: int = Field(5, ge=1)
 
@@ -81,7 +93,13 @@ class MovingAverage:
 
 
 class Ema(_Searchable):
-    """An exponential moving average of the logits, which keeps the share ``alpha`` of the past."""
+    """An exponential moving average of the logits.
+
+    Attributes
+    ----------
+    alpha
+        The share of the past that each window keeps.
+    """
 
     alpha: float = Field(0.8, ge=0, lt=1)
 

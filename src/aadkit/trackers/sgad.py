@@ -27,8 +27,8 @@ _CHUNK_WINDOWS = 1024  # that the network takes at once, which bounds its memory
 class Sgad(sgad_network.SgadOptions, Tracker):
     """State-guided adaptive decisions, trained on the evidence of a frozen model.
 
-    ``SgadOptions`` describes its settings. It trains on any device in float32. It decides on the
-    host in float64, where a stream and a whole trial agree, and one window costs no round trip.
+    It trains on any device in float32. It decides on the CPU in float64, where a stream and a whole
+    trial agree, and one window costs no round trip.
     """
 
     probabilistic: ClassVar[bool] = True

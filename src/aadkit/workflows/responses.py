@@ -25,7 +25,7 @@ from aadkit.store.output import Layout, claim
 from aadkit.store.stamps import Format, read_index_if_ours
 from aadkit.workflows.opening import Data, as_study
 
-_FORMAT = Format("responses folder", 2)
+FORMAT = Format("responses folder", 2)
 _INDEX = "run.json"
 _TABLES, _FIGURES = TABLES + EFFECT_TABLES, figure_files(figure_names())
 _FILES = (_INDEX, "report.html", *(f"{name}.csv" for name in _TABLES), *_FIGURES)
@@ -113,11 +113,11 @@ def _run(study: Study, request: Request, folder: Path | None, command: str) -> R
 
 def _analysed(study: Study, request: Request, scratch: Path, command: str) -> Responses:
     found = analyse(study, request, Cache(scratch))
-    return replace(found, run={**_FORMAT.stamp, "command": command, **found.run})
+    return replace(found, run={**FORMAT.stamp, "command": command, **found.run})
 
 
 def _recognise(folder: Path) -> Iterable[str]:
-    if not (index := read_index_if_ours(folder / _INDEX, _FORMAT)):
+    if not (index := read_index_if_ours(folder / _INDEX, FORMAT)):
         return ()
     tables = (f"{name}.csv" for name in _upgrade(index)["tables"])
     return chain([_INDEX], tables, report_files(folder, _FIGURES))

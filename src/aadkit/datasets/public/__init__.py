@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from aadkit.core import limits
-from aadkit.core.errors import InputError, choose, error_context
+from aadkit.core.errors import WRITE_A_MANIFEST, InputError, choose, error_context
 from aadkit.core.progress import log
 from aadkit.core.registry import Registry
 from aadkit.core.study import Entry, Study
@@ -118,7 +118,7 @@ def recognised(root: Path, files: list[Path], options: Mapping[str, Any]) -> str
         archives = " Unpack its archives first." if any(f.suffix == ".zip" for f in files) else ""
         raise InputError(
             f"{root} holds neither a trials.csv nor one of the datasets {', '.join(candidates)}."
-            f"{archives} For other recordings, write a manifest (docs/data.md)."
+            f"{archives} For other recordings, {WRITE_A_MANIFEST}"
         )
     if len(names) > 1:  # a dataset may ship its raw recordings as BIDS beside its own form
         names = [name for name in names if name != "bids"]

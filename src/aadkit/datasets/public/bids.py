@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aadkit.core.errors import InputError
+from aadkit.core.errors import WRITE_A_MANIFEST, InputError
 from aadkit.core.study import Entry
 from aadkit.datasets.public.reader import Reader
 from aadkit.io import bids
@@ -21,7 +21,7 @@ def _entries(files: Sequence[Path], options: BidsOptions) -> list[Entry]:
         raise InputError(
             f"{root} is a BIDS folder, whose events.tsv give no trial with its talkers. Say which "
             "events start one and where its sound is, as in --reader trigger=speech --reader "
-            "streams=left_file+right_file; or let `aadkit inspect` draft a manifest (docs/data.md)."
+            f"streams=left_file+right_file; or {WRITE_A_MANIFEST}"
         )
     return list(
         read_manifest(as_table(root / "(the manifest from its events)", rows, REQUIRED)).entries

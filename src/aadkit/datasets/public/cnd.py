@@ -261,7 +261,7 @@ def _stream_rows(stimuli: _Stimuli, options: CndOptions) -> list[int]:
             f"{stimuli.listing()}. Conditions: {conditions}. Name two or more talkers with "
             "--reader streams=A+B, and add attended=A or labels=FEATURE; or name the attended "
             "talker with streams=A, and the other talker's file with ignored=FILE. A study "
-            "with one talker cannot be used. See docs/datasets.md."
+            "with one talker cannot be used."
         )
     return rows
 

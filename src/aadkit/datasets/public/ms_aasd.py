@@ -120,7 +120,8 @@ def _code_report(path: Path, sheet: Path | None, sounds: Sounds, options: MsAasd
         f"{path} has the codes {found or 'none'}; StimList.xlsx has the columns "
         f"{', '.join(_columns(sheet)) or 'none'}. If the commonest codes are the keys, try "
         f"--reader male_key={male} --reader female_key={female}{audio}. That is a guess: with the "
-        "keys the wrong way round, every label is wrong. See docs/datasets.md for how to check."
+        "keys the wrong way round, every label is wrong. Evaluate the model ridge both ways, and "
+        "expect the right way to score higher."
     )
 
 

@@ -60,7 +60,10 @@ def plugin_reader(name: str, part: Any, root: Path) -> Reader:
     **options)``, which returns trials. Errors call it ``name``.
     """
     if not (hasattr(part, "recognise") and hasattr(part, "read")):
-        raise InputError(f"The reader {name} lacks recognise or read. See docs/extending.md.")
+        raise InputError(
+            f"The reader {name} lacks recognise or read. Give it recognise(folder), which tells "
+            "whether a folder is its dataset, and read(folder, **options), which returns trials."
+        )
 
     def entries(files: Sequence[Path], options: Options) -> list[Entry]:
         try:

@@ -23,7 +23,19 @@ _CHUNK_SAMPLES = 64 * 128  # windows are independent, so a chunk's size affects 
 
 
 class AttnGruOptions(Options):
-    """The sizes of Attn-GRU. Its published ones are those for AV-GC and KUL."""
+    """The sizes of Attn-GRU. Its published ones are those for AV-GC and KUL.
+
+    Attributes
+    ----------
+    feed_forward
+        The width of the transformer's feed-forward layer.
+    units
+        The number of GRU units.
+    dropout
+        The share of units that dropout leaves out.
+    initial
+        The initial weights: "torch" for PyTorch's own, or "xavier".
+    """
 
     feed_forward: int = Field(16, ge=1, le=4096)
     units: int = Field(4, ge=1, le=1024)

@@ -27,7 +27,17 @@ Kernel = Annotated[int, Field(ge=1, le=1025), AfterValidator(_odd)]
 
 
 class EscnetOptions(Options):
-    """The options of ESCNet. Kernel lengths are in samples, and must be odd."""
+    """The options of ESCNet.
+
+    Attributes
+    ----------
+    eeg_kernel
+        The length of the EEG's temporal kernel in samples, which must be odd.
+    first_kernel, second_kernel
+        The same for the two convolutions of the speech.
+    dropout
+        The share of units that dropout leaves out.
+    """
 
     eeg_kernel: Kernel = 17
     first_kernel: Kernel = 17

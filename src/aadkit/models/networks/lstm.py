@@ -18,8 +18,20 @@ _NEIGHBOURS = 7  # channels under the kernel
 class LstmOptions(Options):
     """The sizes of the LSTM model. Its published ones are those for AV-GC.
 
-    ``kernel`` and ``stride`` are in samples. The factor on the logits is learned, and starts from
-    ``scale``, or for "random" from a value within ±1.
+    Attributes
+    ----------
+    units
+        The number of LSTM units.
+    eeg_filters, speech_filters
+        The number of convolution filters on each side.
+    hidden
+        The width of the EEG's hidden layer.
+    kernel, stride
+        Those of the convolutions, in samples.
+    dropout
+        The share of units that dropout leaves out.
+    scale
+        The factor on the logits that training starts from, or "random" for one within ±1.
     """
 
     units: int = Field(32, ge=1, le=1024)

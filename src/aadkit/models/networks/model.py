@@ -130,7 +130,8 @@ class NetworkModel(FittedModel):
         if not hasattr(self.module, "pairs"):
             raise InputError(
                 f"training.negatives needs a method pairs, which {type(self.module).__name__} "
-                "lacks. See docs/extending.md, or turn that setting off."
+                "lacks. Turn that setting off, or define pairs(eeg, speech) to give (window, "
+                "window, talker) logits for each window's EEG with every window's speech."
             )
         (eeg, speech), labels = windows.cut(), windows.labels
         count, talkers = speech.shape[:2]

@@ -18,7 +18,15 @@ _HEADS = 4
 
 
 class MultibandOptions(MatchingOptions):
-    """The options of multiband. Each of its two transformers has ``depth`` layers."""
+    """The options of multiband.
+
+    Attributes
+    ----------
+    depth
+        The number of layers in each of its two transformers.
+    dropout
+        The share of units that dropout leaves out.
+    """
 
     width: int = Field(16, ge=4, le=1024, multiple_of=_HEADS)
     depth: int = Field(1, ge=1, le=16)
