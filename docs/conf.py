@@ -35,9 +35,10 @@ exclude_patterns = ["_build", "_templates", "sg_execution_times.rst"]
 templates_path = ["_templates"]
 
 html_theme, html_title = "furo", f"aadkit {release}"
-html_static_path, html_css_files = ["_static"], ["tables.css"]
+html_static_path, html_css_files = ["_static"], ["manual.css"]
 html_copy_source = False
 highlight_language = "none"
+smartquotes = False  # they would turn the two hyphens of an option into a dash
 myst_heading_anchors = 3
 
 autodoc_member_order, autodoc_typehints = "bysource", "none"
@@ -49,6 +50,7 @@ sphinx_gallery_conf = {
     "filename_pattern": r"\.py$",
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
+    "min_reported_time": 3600,
     "write_computation_times": False,
 }
 
@@ -71,8 +73,14 @@ def for_the_site(app, page, text):
             text[0] += f'\n```{{toctree}}\n:hidden:\n:caption: "{caption}"\n\n{entries}\n```\n'
 
 
+def link_pages(app, kind, name, thing, options, lines):
+    """Turn a docstring's mention of a page into a link."""
+    lines[:] = [re.sub(r"docs/([\w-]+)\.md", r":doc:`/\1`", line) for line in lines]
+
+
 def setup(app):
     logging.getLogger("aadkit").setLevel("WARNING")  # the theme would show the gallery's progress
     app.add_lexer("csv", TextLexer)
     app.connect("builder-inited", copy_pages)
+    app.connect("autodoc-process-docstring", link_pages)
     app.connect("source-read", for_the_site)

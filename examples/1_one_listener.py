@@ -27,7 +27,8 @@ decoder.decode(trials[0]).plot(ax=bottom)
 plt.show()
 
 # %%
-# The decoder's pattern shows where and when the EEG follows the attended talker.
+# The decoder's pattern shows how long after the sound the EEG follows the attended talker. Each
+# line is one electrode.
 decoder.plot("patterns", ax=plt.subplots(figsize=(8, 3.5), layout="constrained")[1])
 plt.show()
 folder.cleanup()
