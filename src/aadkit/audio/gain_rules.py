@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from aadkit.core.arguments import refuse
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Decisions
 from aadkit.core.options import Options
@@ -125,19 +124,4 @@ def make_gain_rule(given: Any = None) -> GainRule:
 
     The last two may be followed by options, as in ``hold:threshold=0.9``.
     """
-    given = "default" if given is None else given
-    name, part, options = GAIN_RULES.find(given) if isinstance(given, str) else ("", given, {})
-    kind = part if isinstance(part, type) else type(part)
-    if not issubclass(kind, GainRule):
-        refuse("gain_rule", given, "a name such as 'hold', or an aadkit.GainRule")
-    own = part.model_dump() if isinstance(part, GainRule) else {}
-    is_ready = isinstance(part, GainRule) and not options
-    rule: GainRule = part if is_ready else kind.parse(own | options, f"Gain rule {name}".strip())
-    return rule
-
-
-def gain_rule_label(rule: GainRule) -> str:
-    """Return a rule's name with its changed settings, as it could be typed."""
-    changed = rule.model_dump(exclude_defaults=True)
-    options = ",".join(f"{key}={value}" for key, value in changed.items())
-    return (GAIN_RULES.name_of(type(rule)) or type(rule).__name__) + f":{options}" * bool(options)
+    return GAIN_RULES.build("default" if given is None else given, GainRule)

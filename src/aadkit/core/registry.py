@@ -8,10 +8,13 @@ from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from aadkit.core.arguments import refuse
 from aadkit.core.errors import InputError, choose
+from aadkit.core.options import Options
 
+T = TypeVar("T", bound=Options)
 Loader = Callable[[], object]
 _IMPORT = re.compile(r"\s*([^\W\d][\w.]*:[^\W\d][\w.]*)\s*(?::(.*))?")
 
@@ -92,6 +95,33 @@ class Registry(Mapping[str, Any]):
         if name not in self and "." in name:
             raise InputError(f"There is no {self.kind} {spec!r}. Write your own as module:Name.")
         return Found(name, choose(self.kind, name, self), _options(spec, spec.partition(":")[2]))
+
+    def class_of(self, given: Any, base: type[T]) -> type[T]:
+        """Return the class of a part that is given as itself, as its class or as text."""
+        part = self.find(given).part if isinstance(given, str) else given
+        kind = part if isinstance(part, type) else type(part)
+        if not issubclass(kind, base):
+            wanted = f"a name such as {next(iter(self.built_in))!r}, or an aadkit.{base.__name__}"
+            refuse(self.kind.replace(" ", "_"), given, wanted)
+        return kind
+
+    def build(self, given: Any, base: type[T], configured: Mapping[str, Any] | None = None) -> T:
+        """Make a part whose settings are its fields, from anything that ``class_of`` takes.
+
+        Options that follow a name win over those that are ``configured`` for that name.
+        """
+        name, part, options = self.find(given) if isinstance(given, str) else ("", given, {})
+        kind, options = self.class_of(given, base), {**(configured or {}).get(name, {}), **options}
+        if isinstance(part, base) and not options:
+            return part
+        own = part.model_dump() if isinstance(part, base) else {}
+        return kind.parse(own | options, f"{self.kind.capitalize()} {name or kind.__name__}")
+
+    def label(self, part: Options) -> str:
+        """Return such a part's name with its changed settings, as it could be typed."""
+        name, changed = self.name_of(type(part)), part.model_dump(exclude_defaults=True)
+        options = ",".join(f"{key}={value}" for key, value in changed.items())
+        return (name or type(part).__name__) + (f":{options}" if options else "")
 
     def _import(self, target: str) -> Any:
         try:

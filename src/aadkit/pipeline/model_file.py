@@ -22,7 +22,7 @@ from aadkit.store.arrays import Arrays, nest, read_arrays, unnest, write_arrays
 from aadkit.store.stamps import Format
 from aadkit.trackers import TRACKERS
 from aadkit.trackers.base import Tracker
-from aadkit.trackers.selection import tracker_class, tracker_name
+from aadkit.trackers.selection import tracker_name
 
 FORMAT = Format("model", 3, "Restore it from a copy, or fit it again.")
 _HASHES = {"eeg": "provenance/marks", "audio": "provenance/audio", "names": "provenance/names"}
@@ -133,6 +133,6 @@ class ModelFile:
                     f"its tracker, {stored.name}, is not one of aadkit's. Give the class again: "
                     "Decoder.load(path, tracker=...), or --tracker module:Name."
                 )
-            kind = tracker_class(stored.name if given is None else given)
+            kind = TRACKERS.class_of(stored.name if given is None else given, Tracker)
             fitted = kind.parse(stored.fitted)
             return fitted.with_arrays(unnest("tracker", self.arrays)), kind.parse(stored.unfitted)

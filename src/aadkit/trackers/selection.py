@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from aadkit.core.arguments import refuse
 from aadkit.core.attention import UNKNOWN
 from aadkit.core.devices import CPU
 from aadkit.core.errors import InputError
@@ -30,21 +29,7 @@ def make_tracker(given: Any, configured: Mapping[str, Mapping[str, Any]] | None 
     configured
         A config's ``[trackers]`` tables, by the tracker's name.
     """
-    name, part, options = TRACKERS.find(given) if isinstance(given, str) else ("", given, {})
-    kind, options = tracker_class(part), {**(configured or {}).get(name, {}), **options}
-    if isinstance(part, Tracker) and not options:
-        return part
-    own = part.model_dump() if isinstance(part, Tracker) else {}
-    return kind.parse(own | options, f"Tracker {name or kind.__name__}")
-
-
-def tracker_class(given: Any) -> type[Tracker]:
-    """Return the class of anything that ``make_tracker`` takes."""
-    part = TRACKERS.find(given).part if isinstance(given, str) else given
-    kind = part if isinstance(part, type) else type(part)
-    if not issubclass(kind, Tracker):
-        refuse("tracker", part, "a name such as 'hmm', or an aadkit.Tracker")
-    return kind
+    return TRACKERS.build(given, Tracker, configured)
 
 
 def tracker_name(tracker: Tracker) -> str:
@@ -57,10 +42,7 @@ def tracker_label(given: Any) -> str:
     if isinstance(given, str):
         typed = given.replace(" ", "")
         return typed.lower() if typed.lower().partition(":")[0] in TRACKERS else typed
-    tracker = make_tracker(given)
-    changed = tracker.model_dump(exclude_defaults=True)
-    options = ",".join(f"{key}={value}" for key, value in changed.items())
-    return tracker_name(tracker) + (f":{options}" if options else "")
+    return TRACKERS.label(make_tracker(given))
 
 
 def fit_tracker(

@@ -16,7 +16,7 @@ from aadkit.pipeline.config import Config, listed
 from aadkit.pipeline.decoder import Decoder
 from aadkit.pipeline.model_file import ModelFile
 from aadkit.trackers import TRACKERS
-from aadkit.trackers.selection import tracker_class
+from aadkit.trackers.base import Tracker
 
 _OF_TRAINING = ("repeats", "minutes", "search", "borrow", "protocol", "folds")
 _OF_THE_DECODER = ("window", "hop", "electrodes")
@@ -73,7 +73,7 @@ def _own_parts(
 ) -> dict[str, Any]:
     settings, tracker = file.header.settings, file.header.tracker.name
     same_model = (given for given in models if choose_model(given).name == settings.model)
-    same_tracker = (given for given in trackers if tracker_class(given).__name__ == tracker)
+    same_tracker = (t for t in trackers if TRACKERS.class_of(t, Tracker).__name__ == tracker)
     return {
         "model": None if settings.model in MODELS else next(same_model, None),
         "tracker": None if tracker in TRACKERS else next(same_tracker, None),

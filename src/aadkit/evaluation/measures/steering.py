@@ -12,7 +12,7 @@ import pandas as pd
 
 from aadkit.audio.benefit import steering_metrics, tally_gains
 from aadkit.audio.gain import GainControl, GainCurve, GainSettings
-from aadkit.audio.gain_rules import GAIN_RULES, gain_rule_label
+from aadkit.audio.gain_rules import GAIN_RULES
 from aadkit.audio.renderer import available_at
 from aadkit.core.attention import Array, written
 from aadkit.core.evidence import Decisions
@@ -33,7 +33,9 @@ def by_listener(windows: pd.DataFrame, scored: Scored) -> pd.DataFrame:
     listener's trials and repeats are pooled. With one talker there is nothing to steer.
     """
     rules = [rule for name in GAIN_RULES.built_in for rule in GAIN_RULES[name]().sweep()]
-    settings = {gain_rule_label(r): GainSettings(gain_rule=r) for r in [*rules, *scored.gain_rules]}
+    settings = {
+        GAIN_RULES.label(r): GainSettings(gain_rule=r) for r in [*rules, *scored.gain_rules]
+    }
     trials = {(trial.subject, trial.trial): trial for trial in scored.design.trials}
     hops = {row.method: row.hop for row in scored.methods}
     sums: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aadkit.audio.gain import GainSettings
-from aadkit.audio.gain_rules import Hold, Proportional, confidence_at, gain_rule_label
+from aadkit.audio.gain_rules import GAIN_RULES, Hold, Proportional, confidence_at
 from aadkit.audio.iir import forgetting
 from aadkit.core import turns
 from aadkit.core.attention import SLACK, Array
@@ -183,7 +183,7 @@ def add_gains(section: Section, settings: GainSettings, hop: float, talkers: int
         section.ints(patience=math.floor(min(rule.patience / hop + SLACK, _LONGEST_PATIENCE)))
     else:
         raise InputError(
-            f"the runtime lacks the gain rule {gain_rule_label(rule)}. Choose default or hold, or "
+            f"the runtime lacks the gain rule {GAIN_RULES.label(rule)}. Choose default or hold, or "
             "apply your own to the probabilities in your firmware."
         )
     section.state_words += talkers
