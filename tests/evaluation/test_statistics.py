@@ -45,12 +45,18 @@ def test_holm_equals_statsmodels():
     np.testing.assert_allclose(holm(p, 8), multipletests([*p, 1, 1], method="holm")[1][:6])
 
 
-def test_methods_are_paired_by_tracker_by_model_and_by_objective():
-    names = ["ridge + hmm", "ridge + ema", "net ce + hmm", "net crf + hmm"]
+@pytest.mark.parametrize(
+    ("names", "pairs"),
+    [
+        (["ridge + hmm", "ridge + ema", "net ce + hmm", "net crf + hmm"], ["10", "20", "30", "32"]),
+        (["a ce + hmm", "a crf + hmm", "b ce + hmm", "b crf + hmm"], ["10", "20", "31", "32"]),
+    ],
+)
+def test_methods_are_paired_by_tracker_by_model_and_by_objective(names, pairs):
     methods = pd.DataFrame({"method": names, "window": 1, "protocol": "loto", "minutes": np.nan})
     methods[["fit", "tracker"]] = methods["method"].str.split(" + ", regex=False, expand=True)
     methods["model"] = methods["fit"].str.split().str[0]
-    methods["objective"] = methods["fit"].str.split().str[-1]
+    methods["objective"] = methods["fit"].str.split().str[1].fillna("closed-form")
     assert default_pairs(methods, dict.fromkeys(methods["fit"], (0, 1))) == [
-        (names[a], names[b]) for a, b in [(1, 0), (2, 0), (3, 0), (3, 2)]
+        (names[int(a)], names[int(b)]) for a, b in pairs
     ]

@@ -92,14 +92,15 @@ def test_the_example_of_its_readme_runs(program):
     main = """
         int main(void) {
             static const float eeg[5 * AAD_LISTENER_CHANNELS], sound[160 * AAD_LISTENER_TALKERS];
-            printf("%d ", decoder_start());
+            printf("%d ", decoder_start() && decoder_switch(aad_listener, AAD_LISTENER_BYTES) &&
+                              !decoder_switch(aad_listener, AAD_LISTENER_BYTES - 4));
             for (int n = 0; n < 150; n++)
                 on_eeg(eeg, 5), on_sound(sound, 160), decoder_poll();
             printf("%d %d %d", ramps, restarts, (int)(AAD_STATE_BASE_BYTES));
         }
     """
     started, ramps, restarts, base = map(
-        int, compiled(program.parent, device + blocks[0] + main).split()
+        int, compiled(program.parent, device + "".join(blocks) + main).split()
     )
     assert (started, ramps, restarts) == (1, 9, 0)
     assert base == STATE_BASE_BYTES + 160 * 4  # pointers here are 4 bytes longer

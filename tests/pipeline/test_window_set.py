@@ -16,6 +16,7 @@ def test_windows_are_what_the_default_decoder_reads():
     signals = preprocess(aadkit.Decoder().fit(trials).parts.scorer.frontend, trials[1])
     window = windows[5]
     assert (window["trial"], window["time"], window["attended"]) == ("1", 15, 1)
+    assert windows.table["attended"][5] == 2
     np.testing.assert_allclose(window["eeg"], signals.eeg[640:960], atol=1e-4)
     np.testing.assert_allclose(window["speech"], signals.speech[640:960].swapaxes(0, 1), atol=1e-4)
     assert len(aadkit.windows(trials[:1], window=5, hop=1)) == 16 and windows[-1]["time"] == 20
@@ -25,6 +26,8 @@ def test_test_windows_take_the_training_windows_channels():
     names = list("abcdefgh")
     train = aadkit.windows(planted_trials(2, channels=8)[:1], config={"frontend": {"rate": 128}})
     assert train[0]["eeg"].shape == (128, 8)
+    published = aadkit.windows(planted_trials(1), config={"model": "escnet", "published": True})
+    assert published[0]["speech"].shape == (2, 128, 1)
     train = aadkit.windows([replace(planted_trial(0), channels=names)], window=2)
     trial = replace(planted_trial(5), channels=names)
     backwards = replace(trial, eeg=trial.eeg[:, ::-1], channels=names[::-1])

@@ -65,8 +65,8 @@ class LagSweep:
             curve, scale="normal"
         ):
             return (
-                "no clear peak; there is too little data, a sampling rate is slightly wrong, or "
-                "the files do not belong together."
+                "no clear peak; the response is weak, there is too little data, a sampling rate is "
+                "slightly wrong, or the files do not belong together."
             )
         if _RESPONSE_LAGS[0] <= lag <= _RESPONSE_LAGS[1]:
             return (

@@ -1,6 +1,7 @@
 """Resolving a config file and arguments into the settings of a fit."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -305,7 +306,7 @@ class Config(Options):
         options: dict[str, Any],
         defaults: dict[str, Any],
     ) -> Learner:
-        family, source = model.family, f"Model {model.label.partition(':')[0]}"
+        family, source = model.family, f"Model {re.sub(':[^:]*=.*', '', model.label)}"
         parsed = family.options.parse({**defaults.get("options", {}), **options}, source)
         own = self.model_dump(
             include={

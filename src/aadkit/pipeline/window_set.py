@@ -41,8 +41,8 @@ class WindowSet(Sequence[Window]):
     Attributes
     ----------
     table
-        A row for each window, with its trial's columns of the manifest. Split by it, and never
-        between the windows of one trial.
+        A row for each window, with its trial's columns of the manifest, and the talker from 1.
+        Split by it, and never between the windows of one trial.
     frontend, window
         The front end that made them, and their length in seconds.
     """
@@ -117,7 +117,15 @@ def windows(
         The training windows, if these are for a test. Their front end and channels are taken over,
         so that nothing is learned from these trials, and so is their length unless one is given.
     config
-        Further settings, such as the table ``frontend``, as a TOML file or a mapping.
+        Further settings, such as the table ``frontend``, as a TOML file or a mapping. A ``model``
+        there gives its own front end in place of the default model's.
+
+    Returns
+    -------
+    WindowSet
+        A sequence for torch's ``DataLoader``. Each window is a dict of ``eeg`` (time, channel),
+        ``speech`` (talker, time, feature), the ``attended`` talker from 0, ``subject``, ``trial``
+        and ``time``. Its ``table`` has a row for each, in which talkers count from 1.
     """
     expect("like", like, WindowSet | None, "what aadkit.windows returned for the training trials")
     if like is not None and window is None:
@@ -126,7 +134,8 @@ def windows(
     if like is not None and chosen.frontend:
         raise InputError("like brings its own front end. Leave out speech and the table frontend.")
     step = chosen.hop if "hop" in chosen.model_fields_set else chosen.one("window")
-    learner = chosen.choosing(hop=step).learner(choose_model("default"), None, chosen.one("window"))
+    model = choose_model(chosen.one("model"))
+    learner = chosen.choosing(hop=step).learner(model, None, chosen.one("window"))
     study = mismatched(Study.of(trials), chosen.mismatch)
     facts = survey(study)
     check_trainable(study.source, facts, learner.settings.window)
@@ -154,5 +163,5 @@ def _cut(signals: Sequence[Signals], settings: FitSettings, frontend: Frontend) 
     trials, ends, labels, times = map(np.concatenate, zip(*parts, strict=True))
     table = table_of(own.info for own in signals).iloc[trials].reset_index(drop=True)
     places = np.column_stack([trials, ends - settings.samples, ends])
-    table = table.rename(columns={"time": "manifest_time"}).assign(time=times, attended=labels)
+    table = table.rename(columns={"time": "manifest_time"}).assign(time=times, attended=labels + 1)
     return WindowSet(table, frontend, settings.window, signals, places, labels, times)

@@ -186,9 +186,15 @@ def _on_effects(tests: pd.DataFrame, method: Any) -> Iterator[str]:
         what = f"{row.column} ({row.level})"
         if math.isnan(row.p):
             yield f"The effect of {what} was not tested: {row.test.removeprefix('none: ')}."
+        elif row.p_holm >= ALPHA and row.baseline and row.high - row.low > 1:  # 100 points
+            yield f"The listeners are too few to tell the effect of {what}."
         else:
             found = "Its accuracy differs with" if row.p_holm < ALPHA else "No effect was found of"
             p = "p < 0.001" if row.p_holm < 0.001 else f"p = {row.p_holm:.3f}"
-            yield f"{found} {what}: {row.effect} points, {'corrected ' * (len(rows) > 1)}{p}."
+            adjusted = f", adjusted for {row.adjusted_for}" if pd.notna(row.adjusted_for) else ""
+            yield (
+                f"{found} {what}: {row.effect} points ({row.effect_range}{adjusted}), "
+                f"{'corrected ' * (len(rows) > 1)}{p}."
+            )
     if (more := len(rows) - _MOST_EFFECTS) > 0:
         yield f"The report has {counted(more, 'more effect')}."

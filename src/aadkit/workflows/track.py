@@ -61,6 +61,11 @@ def track(
         The seconds in a window, where windows overlap.
     seed, config
         The seed for fitting the tracker, and its settings.
+
+    Returns
+    -------
+    Tracked
+        The table of ``decisions``, and their ``summary`` where there are labels.
     """
     chosen = Config.read(config, seed=seed)
     given = chosen.one("tracker") if tracker is None else tracker

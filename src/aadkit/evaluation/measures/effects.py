@@ -194,8 +194,9 @@ def _coefficient(scores: pd.Series, terms: pd.DataFrame, test: str, errors: str)
         return row | ({"estimate": scores.mean()} if terms.shape[1] == 1 else {})
     if rank == others:
         raise InputError(
-            "it cannot be told from the covariates, or does not vary among the listeners who have "
-            "them. Leave a covariate out."
+            f"it cannot be told from the covariates ({row['adjusted_for']}), or does not vary "
+            "among the listeners who have them. Leave a covariate out, or give one such as age "
+            "the same value on all of a listener's rows."
         )
     with np.errstate(divide="ignore", invalid="ignore"):
         fitted = OLS(scores, terms).fit(cov_type=errors, use_t=True)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from aadkit.core.attention import Array
+from aadkit.models.settings import CLOSED_FORM
 
 Pair = tuple[str, str]
 
@@ -91,21 +93,29 @@ def default_pairs(methods: pd.DataFrame, tested: Mapping[str, Sequence[int]]) ->
     """Return the (method, baseline) pairs that are compared by default.
 
     Each method is paired with the first that differs from it only in tracker, only in fit, only in
-    how the same model was trained, and only in its split. Both must have the same test trials,
-    which ``tested`` gives by the name of each fit.
+    model, only in how the same model was trained, and only in its split. Two networks with
+    different objectives are no pair. Both must have the same test trials, which ``tested`` gives by
+    the name of each fit.
     """
     pairs, table = [], methods.assign(tested=[hash(tuple(tested[fit])) for fit in methods["fit"]])
     alike = ["tested", "tracker", "window", "minutes"]
     for shared in (
         ["fit"],
         [*alike, "protocol"],
+        [*alike, "protocol", "objective"],
         [*alike, "protocol", "model"],
         [*alike, "model", "objective"],
     ):
         for _, group in table.groupby(shared, sort=False, dropna=False):
-            first, *rest = group["method"]
-            pairs += [(method, first) for method in rest]
+            first, *rest = group.itertuples()
+            pairs += [(row.method, first.method) for row in rest if not _confounded(row, first)]
     return list(dict.fromkeys(pairs))
+
+
+def _confounded(a: Any, b: Any) -> bool:
+    """Tell whether two rows of methods are different networks with different objectives."""
+    objectives = {a.objective, b.objective}
+    return bool(a.model != b.model and len(objectives) > 1 and CLOSED_FORM not in objectives)
 
 
 def differences(listeners: pd.DataFrame, pair: Pair, metric: str = "accuracy") -> pd.Series:

@@ -303,7 +303,8 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
     for kind, own in {"methods": names, "fits": [e.name for e in experiments]}.items():
         if twice := {name for name in own if own.count(name) > 1}:
             raise InputError(
-                f"Two {kind} are both called {min(twice)!r}. Give them distinct names."
+                f"Two {kind} are both called {min(twice)!r}. Give them distinct names, as by "
+                "building each in a function of its own."
             )
     for name in {e.settings.device for e in experiments if e.uses_device} - {devices.CPU}:
         devices.parse_device(name)  # a worker may have a device that this machine lacks

@@ -25,7 +25,11 @@ def header(tables: Tables, inputs: Inputs, device: InputFormat) -> str:
     cost = Cost.of(tables)
     summary = str(cost).replace("\n", "\n * ")
     swings = [swing for _, swing in inputs.sizes]
-    size = f" In training its mean size was about {np.median(swings):.1g}." if swings else ""
+    size = (
+        f" In training its mean magnitude above 0.5 Hz was about {np.median(swings):.1g}."
+        if swings
+        else ""
+    )
     streams = describe_streams(inputs.audio, inputs.features)
     return f"""{_NOTICE}
 #ifndef AAD_LISTENER_H
