@@ -31,6 +31,7 @@ MONTAGES = {
     16: "Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P3 P4 O1 O2",
     8: "Fz Cz FC5 FC6 T7 T8 P9 P10",
 }
+EARS = "FT7 T7 TP7 P9 FT8 T8 TP8 P10"
 
 
 def spread(values: object) -> str:
@@ -88,7 +89,7 @@ def electrodes(data: Path, out: Path) -> None:
         "a fixed eight": {"frontend": {"channels": MONTAGES[8].split()}},
         "eight for each listener": {"electrodes": 8},
         "one eight for all": {"electrodes": 8, "same_electrodes": True},
-        "eight around the ears": {"electrodes": 8, "candidates": "ears"},
+        "eight around the ears": {"frontend": {"channels": EARS.split()}},
     }
     found = {name: run(study, out / name, **loao, **way).iloc[:, 0] for name, way in ways.items()}
     accuracy = pd.DataFrame(found)
