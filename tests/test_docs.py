@@ -101,7 +101,7 @@ def clinic():
 def check_that_it_takes_effect(config):
     """Every value of a config file reaches the fits that it is for."""
     reached = set()
-    for experiment in plan(Config.read(config)):
+    for experiment in plan(Config.read({"model": "escnet"} | config)):
         settings = experiment.settings.as_data() | {"protocol": experiment.splitter.name}
         settings["models"] = {settings["model"]: settings["options"]}
         reached |= set(leaves(settings))

@@ -173,7 +173,9 @@ def _own_columns(table: Table) -> list[str]:
 
 def _log_own_columns(table: Table) -> None:
     if own := ", ".join(_own_columns(table)):
-        log.info("%s: these columns are kept for --split and --compare: %s.", table.path, own)
+        log.info(
+            "%s: these columns describe the trials: %s. --compare can use them.", table.path, own
+        )
     for column in _own_columns(table):
         if meant := difflib.get_close_matches(column, set(_OPTIONAL) - set(table.columns), 1, 0.8):
             log.warning("%s: for the column %r, did you mean %r?", table.path, column, meant[0])
