@@ -200,3 +200,21 @@ def test_a_planted_difference_between_groups_reaches_the_verdict():
     assert "Its accuracy differs with group (patient − control): -" in verdict_on(results).result
     (ax,) = results.plot("effects").axes
     assert {text.get_text() for text in ax.texts} == set("01234567")
+
+
+def test_an_interval_wider_than_the_scale_is_called_too_few_listeners_and_not_no_effect():
+    gains = [("control", 3), ("control", 0), ("patient", 3), ("patient", 0)]
+    trials = [
+        planted_trial(10 * s + n, 12, channels=4, gain=gain, subject=s, columns={"group": group})
+        for s, (group, gain) in enumerate(gains)
+        for n in range(2)
+    ]
+    quick = {"model": "ridge", "tracker": "window", "controls": False}
+    said = verdict_on(aadkit.evaluate(trials, compare="group", **quick)).result
+    assert "too few to tell the effect of group" in said and "No effect" not in said
+
+
+def test_inspect_lists_the_values_of_a_column_so_that_a_mistyped_one_shows():
+    groups = ["patient", "patient", "pateint"]
+    trials = [planted_trial(n, 12, columns={"group": group}) for n, group in enumerate(groups)]
+    assert any(line.endswith("patient (2), pateint (1)") for line in aadkit.inspect(trials).remarks)

@@ -238,6 +238,13 @@ def test_all_problems_come_together_by_row_and_column(tmp_path):
     assert places == [f"row {row}, column {column}" for row, column in columns]
 
 
+def test_a_column_that_every_row_lacks_is_asked_for_once(tmp_path):
+    path = manifest_of(tmp_path, {"trial": 1}, {"trial": 2})
+    pd.read_csv(path).drop(columns="stream_rate").to_csv(path, index=False)
+    with pytest.raises(InputError, match=r"csv: add the column stream_rate: in row 2, .* no rate"):
+        aadkit.load(path)
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [

@@ -17,9 +17,8 @@ from aadkit.pipeline.sharing import EEG, sharing_of
 
 _MAX_LABEL_SHARE = 0.8
 _NOTABLE_SHARE = 0.01  # of a trial
-_MOST_NAMED = 12
-
-_MOST_NAMED = 6  # values of one column
+_MOST_NAMED = 12  # electrodes
+_MOST_VALUES = 6  # values of one column
 
 
 def seconds_attended(trial: TrialFacts) -> Array:
@@ -75,7 +74,7 @@ def group_counts(facts: Sequence[TrialFacts]) -> list[str]:
         unnamed = counts.pop("", 0)
         line = f"{group}: {len(counts)} group(s)"
         line += f" of {_format_range(counts.values())} trials" if counts else ""
-        if 0 < len(counts) <= _MOST_NAMED:  # so that a mistyped value shows
+        if 0 < len(counts) <= _MOST_VALUES:  # so that a mistyped value shows
             line += ": " + ", ".join(f"{value} ({count})" for value, count in counts.items())
         lines.append(line + (f"; {unnamed} trials have none" if unnamed else ""))
     return lines

@@ -94,3 +94,8 @@ def leaky_sum(seconds: float, rate: float, gain: float = 1.0, exact: bool = Fals
     """
     keep = math.exp(-1 / (seconds * rate))
     return IirFilter(np.array([[gain, 0, 0, 1, -keep, 0]]), from_rest=True, exact=exact)
+
+
+def moving_average(keep: float) -> IirFilter:
+    """Return an exponential moving average that starts from 0, and keeps this share of the past."""
+    return IirFilter(np.array([[1 - keep, 0, 0, 1, -keep, 0]]), from_rest=True, exact=True)

@@ -9,6 +9,7 @@ from typer import Option
 
 from aadkit.cli import flags
 from aadkit.cli.terminal import interruptions, output, show_latency, warn_if_useless
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -177,7 +178,7 @@ def replay(
     study = flags.open_study(data, subject, reader)
     names = [entry.info.trial for entry in study.entries]
     if trial is not None and trial not in names:
-        known = ", ".join(list(dict.fromkeys(names))[:30])
+        known = first_few(dict.fromkeys(names), 30)
         raise InputError(f"{data} has no trial {trial!r}. Choose one of: {known}.")
     chosen = study[0 if trial is None else names.index(trial)]
     scope = lsl.configure(network)

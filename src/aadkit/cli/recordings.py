@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from aadkit.cli.terminal import output
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.shell import command
@@ -96,8 +97,7 @@ def _describe(path: Path, recording: Recording) -> None:
 
 def _list(title: str, items: list[str]) -> None:
     if items:
-        more = f", and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-        output.print(f"{title}: {', '.join(items[:_SHOWN])}{more}")
+        output.print(f"{title}: {first_few(items, _SHOWN)}")
 
 
 def _offer(table: pd.DataFrame, out: Path | None) -> None:

@@ -1,7 +1,7 @@
 """Short text and HTML summaries, with which values show themselves in a notebook."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from html import escape
 
 
@@ -20,16 +20,11 @@ def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def first_few(names: Sequence[str], most: int = 8) -> str:
-    """Join the first few names with commas, and say how many there are if that is more."""
-    rest = f", … ({len(names)} in all)" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
-def some(names: Sequence[object], most: int = 12) -> str:
-    """Join names with commas for a sentence, and end a long list with "and 3 more"."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(str, names[:most])) + more
+def first_few(names: Iterable[object], most: int = 12, separator: str = ", ") -> str:
+    """Join names for a message, and end a long list with "and 3 more"."""
+    texts = list(map(str, names))
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return separator.join(texts[:most]) + more
 
 
 def html_card(title: str, facts: Mapping[str, object]) -> str:

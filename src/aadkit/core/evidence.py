@@ -141,9 +141,7 @@ class Evidence:
     @property
     def contending(self) -> Array:
         """The (window, talker) scores of those who have the turn, with NaN for all others."""
-        if self.groups is None:
-            return self.scores
-        return np.where(turns.has_turn(self.groups), self.scores, np.nan)
+        return turns.contending(self.scores, self.groups)
 
     def as_one(self, probabilities: Array) -> Array:
         """Prepare (window, talker) probabilities for a comparison with ``attended``."""

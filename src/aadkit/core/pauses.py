@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aadkit.core.attention import Array, Attention
+from aadkit.core.series import runs_of
 from aadkit.core.turns import Turns
 
 _SHORTEST = 1.5  # seconds without voice activity; running speech has shorter gaps
@@ -43,9 +44,9 @@ def is_uneven(turns: Turns | None) -> bool:
 
 def _runs(marked: Array, rate: float) -> list[list[float]]:
     """Return the start and the stop in seconds of each run of marked frames."""
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    edges = runs_of(marked)
     edges[edges == len(marked)] += 1  # a trial's last samples make no whole frame
-    return list((edges / rate).round(3).reshape(-1, 2).tolist())
+    return list((edges / rate).round(3).tolist())
 
 
 def speaking_at(pauses: Iterable[Pause], times: Array, talkers: int) -> Array:

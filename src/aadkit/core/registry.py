@@ -98,7 +98,11 @@ class Registry(Mapping[str, Any]):
 
     def class_of(self, given: Any, base: type[T]) -> type[T]:
         """Return the class of a part that is given as itself, as its class or as text."""
-        part = self.find(given).part if isinstance(given, str) else given
+        return self._checked(
+            given, self.find(given).part if isinstance(given, str) else given, base
+        )
+
+    def _checked(self, given: Any, part: Any, base: type[T]) -> type[T]:
         kind = part if isinstance(part, type) else type(part)
         if not issubclass(kind, base):
             wanted = f"a name such as {next(iter(self.built_in))!r}, or an aadkit.{base.__name__}"
@@ -111,7 +115,10 @@ class Registry(Mapping[str, Any]):
         Options that follow a name win over those that are ``configured`` for that name.
         """
         name, part, options = self.find(given) if isinstance(given, str) else ("", given, {})
-        kind, options = self.class_of(given, base), {**(configured or {}).get(name, {}), **options}
+        kind, options = (
+            self._checked(given, part, base),
+            {**(configured or {}).get(name, {}), **options},
+        )
         if isinstance(part, base) and not options:
             return part
         own = part.model_dump() if isinstance(part, base) else {}

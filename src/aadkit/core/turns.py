@@ -79,6 +79,11 @@ def has_turn(groups: Array) -> Array:
     return np.asarray(groups == np.arange(groups.shape[-1]))
 
 
+def contending(scores: Array, groups: Array | None) -> Array:
+    """Return the (window, talker) scores of those who have the turn, with NaN for all others."""
+    return scores if groups is None else np.where(has_turn(groups), scores, np.nan)
+
+
 def summed(values: Array, groups: Array) -> Array:
     """Give each talker the sum of the (window, talker) values over their conversation."""
     return np.asarray(np.vecdot(together(groups), values[:, None]))

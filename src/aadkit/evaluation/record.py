@@ -3,7 +3,6 @@
 Trackers and tables read nothing else of a fit.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from aadkit.frontend.inputs import Inputs
 from aadkit.models.base import Offset
 from aadkit.models.settings import FitSettings
 from aadkit.pipeline.upgrade import upgrade_settings
-from aadkit.store.arrays import Arrays, nest, read_arrays, write_arrays
+from aadkit.store.arrays import Arrays, by_prefix, nest, read_arrays, write_arrays
 from aadkit.store.stamps import Format
 
 CONTROLS = ("unrelated EEG", "shifted speech")  # of a model that reads speech
@@ -37,7 +36,8 @@ def upgrade(header: dict[str, Any]) -> dict[str, Any]:
     if header["format_version"] >= 2:
         return header
     if "settings" not in header:
-        return {"controls": CONTROLS} | header
+        lacking = {"shares": (), "recordings": (), "confounded": False, "chances": ()}
+        return {"controls": CONTROLS} | lacking | header
     settings = upgrade_settings(header["settings"])
     return {"offsets": (), "by_electrodes": (), "searched": ()} | header | {"settings": settings}
 
@@ -117,10 +117,7 @@ class Record:
     def load(cls, path: Path) -> "Record":
         """Read a record. It needs neither torch nor the model's code."""
         arrays, header = _read(path)
-        series = defaultdict[str, Arrays](dict)
-        for key, array in arrays.items():
-            owner, _, name = key.rpartition("/")
-            series[owner][name] = array
+        series = by_prefix(arrays)
         held_out, test = (
             [Evidence(**(own | series[f"{part}/{n}"])) for n, own in enumerate(header[part])]
             for part in _PARTS
@@ -176,4 +173,4 @@ class ControlDraws:
         """Read the file that ``save`` wrote."""
         arrays, header = _read(path)
         pairs = zip(header["controls"], arrays["accuracy"].swapaxes(0, 1), strict=True)
-        return cls(dict(pairs), **{k: header[k] for k in _DRAWS_FIELDS if k in header})
+        return cls(dict(pairs), **{k: header[k] for k in _DRAWS_FIELDS})

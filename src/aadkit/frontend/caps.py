@@ -97,7 +97,7 @@ def _match(
         return found
     raise InputError(
         f"The EEG lacks {np.count_nonzero(absent)} of the model's {len(wanted)} channels "
-        f"({first_few(list(compress(wanted, absent)))}). It needs {fewest_electrodes(len(wanted))} "
+        f"({first_few(compress(wanted, absent))}). It needs {fewest_electrodes(len(wanted))} "
         f"of them, or as many with known positions near them. {_channel_remedy(channels, wanted)}"
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from aadkit.core.display import first_few
 from aadkit.frontend.amplitudes import too_large, too_large_for_eeg
 from aadkit.frontend.facts import TrialFacts, channels_with_stimulus_artifacts, picked_in
 from aadkit.io.eeg.channel_types import listed
@@ -44,7 +45,7 @@ def stimulus_artifact_warnings(
         "out of the channels that you name.",
     }
     return [
-        f"{', '.join(names[:8])}{' and others' * (len(names) > 8)}: in "
+        f"{first_few(names)}: in "
         f"{max(found[name] for name in names)} trial(s) this follows a talker far better than a "
         f"brain can. It is likely a copy of the sound, or picks it up. {outcome}"
         for is_used, outcome in outcomes.items()

@@ -109,14 +109,8 @@ def resolve_inputs(
         How many of the channels the model will read, if not all of them.
     """
     first = trials[0]
-    for other in trials:
-        if (other.audio, other.features) != (first.audio, first.features):
-            raise InputError(
-                f"The streams of {first.info} are {describe_streams(first.audio, first.features)}"
-                f", and those of {other.info} are {describe_streams(other.audio, other.features)}"
-                ". Give one model one kind."
-            )
-    check_columns(trials)
+    check_one_kind_of_stream(trials)
+    check_unnamed_widths(trials)
     recorded = _recorded(trials)
     channels = _usable_channels(trials, recorded, settings)
     reference = _reference(channels, settings.asked_reference, cap_of(trials), electrodes)
@@ -166,7 +160,18 @@ def channels_asked_for(trials: Sequence[TrialFacts], settings: FrontendSettings)
     return (fold_case(settings.channels) or picked_in(trials)) - fold_case(settings.exclude)
 
 
-def check_columns(trials: Sequence[TrialFacts]) -> None:
+def check_one_kind_of_stream(trials: Sequence[TrialFacts]) -> None:
+    """Refuse trials of which some have audio and others features, or other features."""
+    kinds = {describe_streams(t.audio, t.features): t.info for t in trials[::-1]}
+    if len(kinds) > 1:
+        (kind, one), (other_kind, other), *_ = sorted(kinds.items())
+        raise InputError(
+            f"The streams of {one} are {kind}, and those of {other} are {other_kind}. Give all "
+            "trials one kind."
+        )
+
+
+def check_unnamed_widths(trials: Sequence[TrialFacts]) -> None:
     """Refuse EEG without names whose trials differ in width: nothing says which column lacks."""
     widths = {len(t.channels): t.info for t in trials[::-1] if are_unnamed(t.channels)}
     if len(widths) > 1:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from aadkit.core.attention import Array
+from aadkit.core.series import sliding_view
 from aadkit.frontend.settings import NOT_STREAMABLE_ZERO_PHASE, FrontendSettings
 from aadkit.frontend.stage import Chunk, Stage
 
@@ -70,7 +71,9 @@ class Resampler:
 
         if self._step.is_integer():  # one phase, so a single product over a view does it all
             step = int(self._step)
-            output = self._kernels[0] @ _spans(samples, taps)[self._sent * step - oldest :: step]
+            output = (
+                self._kernels[0] @ sliding_view(samples, taps)[self._sent * step - oldest :: step]
+            )
         else:
             output = self._polyphase(samples, oldest)
         self._sent += len(output)
@@ -88,16 +91,10 @@ class Resampler:
         positions = np.rint(np.arange(self._sent, stop) * phases).astype(np.int64)
         newest, phase = np.divmod(positions, _PHASES)
         output = np.empty((len(positions), 1, samples.shape[1]))
-        spans, at_once = _spans(samples, taps), max(1, _GATHERED // (taps * samples.shape[1]))
+        spans, at_once = sliding_view(samples, taps), max(1, _GATHERED // (taps * samples.shape[1]))
         for rows in (slice(n, n + at_once) for n in range(0, len(output), at_once)):
             np.matmul(kernels[phase[rows], None], spans[newest[rows] - oldest], output[rows])
         return output[:, 0]
-
-
-def _spans(samples: Array, taps: int) -> Array:
-    """Return a (start, tap, column) view of every run of so many (time, column) samples."""
-    shape = (len(samples) - taps + 1, taps, samples.shape[1])
-    return np.ndarray(shape, float, samples, 0, (samples.strides[0], *samples.strides))
 
 
 def resample_centred(samples: Array, rate_in: float, rate_out: float) -> Array:

@@ -50,7 +50,10 @@ class RowParser:
         try:
             return parse(column)
         except InputError as error:
-            self._problems.append(f"row {self._number}, column {column}: {error}")
+            if column in self._cells:
+                self._problems.append(f"row {self._number}, column {column}: {error}")
+            elif not any(said.startswith(f"add the column {column}:") for said in self._problems):
+                self._problems.append(f"add the column {column}: in row {self._number}, {error}")
             return fallback
 
     def row(self, stream_columns: list[str], mixtures: bool) -> Row:

@@ -15,6 +15,7 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import Signal, lazy_slice
 from aadkit.core.progress import log
+from aadkit.core.series import parabolic_peak
 from aadkit.io.eeg.channel_types import AUXILIARY, SOUND
 from aadkit.io.eeg.recording import Recording
 from aadkit.io.envelopes import RATE, binned, syllable_band, talker_envelopes
@@ -204,7 +205,4 @@ def _peak(channels: Array, talker: Array, least: Array) -> _Peak | None:
     elsewhere = curve[np.abs(np.arange(len(curve)) - at) > _PEAK_BINS].max()
     if curve[at] < max(least[channel], _UNIQUE * elsewhere) or not 0 < at < len(curve) - 1:
         return None
-    before, top, after = curve[at - 1 : at + 2]
-    return _Peak(
-        float(at + (after - before) / (2 * (2 * top - before - after))), channel, float(top)
-    )
+    return _Peak(at + parabolic_peak(curve, at), channel, float(curve[at]))

@@ -15,7 +15,7 @@ import numpy as np
 
 from aadkit.core.attention import Array
 from aadkit.core.columns import folded
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import log, quietly
 from aadkit.io.eeg.events_tsv import EVENTS
@@ -131,7 +131,7 @@ def trigger_time(recording: Recording, trigger: str, occurrence: int | None) -> 
         raise InputError(f"there is no trigger {trigger!r}. Choose among: {listed}.")
     if doubtful := next((event for event in found[:occurrence] if event.doubt), None):
         sampled = doubtful.source in recording.channels  # then only the count is in doubt
-        times = f" It was found at {some([f'{e.time:.3f}' for e in found], 100)} s." * sampled
+        times = f" It was found at {first_few([f'{e.time:.3f}' for e in found], 100)} s." * sampled
         raise InputError(
             f"trigger {trigger!r} is in doubt at {doubtful.time:.3f} s, and so is its occurrence "
             f"from there on: {doubtful.doubt}. If you know the trial's start, give it in "
@@ -176,10 +176,9 @@ def describe_triggers(recording: Recording) -> list[str]:
     for source, events in _by_source(recording.all_events).items():
         counts = Counter(map(display_name, events))
         firsts = {display_name(event): event.time for event in sorted(events, reverse=True)}
-        listed = [f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common(_MAX_LISTED)]
-        more = f" and {len(counts) - _MAX_LISTED} more" if len(counts) > _MAX_LISTED else ""
+        listed = (f"{t!r} ×{n} from {firsts[t]:.6g} s" for t, n in counts.most_common())
         place = f"channel {source}" if source in recording.channels else source
-        lines.append(f"{', '.join(listed)}{more} in {place}")
+        lines.append(f"{first_few(listed, _MAX_LISTED)} in {place}")
         if doubtful := [event for event in events if event.doubt]:
             first = min(doubtful)
             lines[-1] += (

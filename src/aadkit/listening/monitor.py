@@ -13,7 +13,7 @@ from aadkit.frontend.eeg import quality_chain
 from aadkit.frontend.filters import BandPass
 from aadkit.frontend.settings import NOISY, FrontendSettings
 from aadkit.frontend.stage import Chain, Chunk
-from aadkit.io.eeg.montages import locate
+from aadkit.io.eeg.montages import locate, seen_from_above
 from aadkit.live.sources import StreamDescription
 
 _BAND = (1.0, 20.0)  # Hz
@@ -21,6 +21,7 @@ _SHOWN, _MEMORY, _BATCH = 3.0, 0.7, 0.2  # seconds
 # For an electrode's own amplitude, and its present one.
 _BASELINE_SECONDS, _RECENT_SECONDS = 60.0, 1.5
 _FAILING = 0.3  # of the recent samples
+_EQUATOR = 0.04  # metres above the ears, where the head is widest
 
 
 class ElectrodeMonitor:
@@ -38,7 +39,8 @@ class ElectrodeMonitor:
     def __init__(self, eeg: StreamDescription, electrodes: Sequence[str]) -> None:
         self._names = list(electrodes)
         self._columns = [eeg.labels.index(name) for name in self._names]
-        self._places = locate(dict.fromkeys(self._names))
+        places = locate(dict.fromkeys(self._names))
+        self._places = {name: seen_from_above(place, _EQUATOR) for name, place in places.items()}
         settings, count = FrontendSettings(), len(self._names)
         resampling, self._detector = quality_chain(settings, eeg.rate, np.zeros(count, bool))
         self._meter = AmplitudeMeter(settings.rate, count, _BASELINE_SECONDS)
@@ -105,21 +107,9 @@ class ElectrodeMonitor:
             {
                 "name": name,
                 "status": faults.get(name, "good"),
-                "place": _azimuthal_equidistant(*self._places[name])
-                if name in self._places
-                else None,
+                "place": self._places.get(name),
                 "trace": trace.round(1).tolist(),
                 "rms": float(np.sqrt(np.mean(trace**2))),
             }
             for name, trace in zip(self._names, traces, strict=True)
         ]
-
-
-def _azimuthal_equidistant(right: float, front: float, up: float) -> tuple[float, float]:
-    """Project a position in metres onto the plane, with the head's equator at radius 1.
-
-    Positions count from between the ears, which is 4 cm below the middle of the head.
-    """
-    down = math.atan2(math.hypot(right, front), up - 0.04) / (math.pi / 2)
-    turn = math.atan2(front, right)
-    return round(down * math.cos(turn), 3), round(down * math.sin(turn), 3)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from aadkit.core.attention import Array
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
@@ -281,11 +282,9 @@ class Offset(NamedTuple):
 
 def offset_warning(offsets: Sequence[Offset]) -> str:
     """Return a sentence that names the recordings whose timing was corrected."""
-    listed = "; ".join(map(str, offsets[:_MOST_NAMED]))
-    more = f"; and {len(offsets) - _MOST_NAMED} more" if len(offsets) > _MOST_NAMED else ""
     return (
         "In these training recordings the EEG is late (+), early (-) or drifts against the "
-        f"listener's others, and was corrected: {listed}{more}."
+        f"listener's others, and was corrected: {first_few(offsets, _MOST_NAMED, '; ')}."
     )
 
 

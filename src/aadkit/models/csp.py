@@ -15,7 +15,7 @@ from pydantic import Field, field_validator
 from scipy import fft, linalg, signal
 from sklearn.covariance import ledoit_wolf_shrinkage
 
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import read_all
 from aadkit.core.options import Options
@@ -31,7 +31,11 @@ from aadkit.models.base import (
 )
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
+from aadkit.models.windows import (
+    labelled_windows,
+    score_trial,
+    windows,
+)
 from aadkit.store.arrays import Arrays
 
 # Alpha can make a few electrodes several times as restless as the rest, which is no fault here.
@@ -246,12 +250,8 @@ def _labelled_bands(
     bank: FilterBank, signals: Signals, settings: FitSettings
 ) -> Iterator[tuple[list[Array], Array]]:
     """Yield the bands and the (window,) labels of the valid, labelled windows, block by block."""
-    times, ends = whole_windows(signals, settings)
-    attended = signals.attended(times, settings.window)
-    kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
-    return (
-        (bands, attended[kept][block]) for block, bands in bank(read_all(signals.eeg), ends[kept])
-    )
+    _, ends, attended = labelled_windows(signals, settings)
+    return ((bands, attended[block]) for block, bands in bank(read_all(signals.eeg), ends))
 
 
 def _fit_filters(

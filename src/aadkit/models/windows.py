@@ -33,6 +33,17 @@ def whole_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array
     return times[ends <= len(signals.valid)], ends[ends <= len(signals.valid)]
 
 
+def labelled_windows(signals: Signals, settings: FitSettings) -> tuple[Array, Array, Array]:
+    """Return the end times, end indices and talkers of the windows that a model can learn from.
+
+    Those have a label, and are ``mostly_valid``.
+    """
+    times, ends = whole_windows(signals, settings)
+    attended = signals.attended(times, settings.window)
+    kept = (attended != UNKNOWN) & mostly_valid(signals.valid, ends, settings.samples)
+    return times[kept], ends[kept], attended[kept]
+
+
 def _faults(valid: Array, ends: Array, length: int) -> Array:
     """Count how many of the ``length`` samples before each index are not valid."""
     so_far = np.concatenate([[0], np.cumsum(~valid)])

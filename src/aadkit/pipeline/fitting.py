@@ -17,7 +17,7 @@ from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.data_warnings import left_out_warnings, separation_rows, separation_warnings
 from aadkit.frontend.examination import examine
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.inputs import check_columns
+from aadkit.frontend.inputs import check_unnamed_widths
 from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn
 from aadkit.models.settings import CLOSED_FORM, FitSettings
 from aadkit.pipeline.config import Learner
@@ -51,7 +51,7 @@ def survey(study: Study, cache: Cache | None = None) -> list[TrialFacts]:
         raise InputError(f"{study.source}: there are no trials. Give at least one.")
     with error_context(study.source):
         for subject in study.subjects:
-            check_columns([trial for trial in facts if trial.info.subject == subject])
+            check_unnamed_widths([trial for trial in facts if trial.info.subject == subject])
     for sentence in [*left_out_warnings(facts), *separation_warnings(separation_rows(facts))]:
         log.warning("%s", sentence)
     # Without streams, it takes all the trials' labels to tell how many talkers there are.

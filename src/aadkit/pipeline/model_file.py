@@ -3,6 +3,7 @@
 It holds only data, and the names in it are only ever looked up among the registered parts.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -104,14 +105,14 @@ class ModelFile:
     def read(cls, path: Path) -> "ModelFile":
         """Read and check a file."""
         stored = read_arrays(path, FORMAT)
-        with reading(path, "an aadkit model", "Fit it again."):
+        with _reading(path):
             arrays, header = upgrade(*stored)
             return cls(path, Header.model_validate(header), arrays)
 
     @property
     def provenance(self) -> Provenance:
         """The fingerprints of what it was trained on."""
-        with reading(self.path, "an aadkit model", "Fit it again."):
+        with _reading(self.path):
             hashes = {name: self.arrays[key] for name, key in _HASHES.items()}
         return Provenance(**hashes, complete=self.header.provenance_complete)
 
@@ -120,14 +121,14 @@ class ModelFile:
         own = {
             k: v for k, v in self.arrays.items() if not k.startswith(("tracker/", "provenance/"))
         }
-        with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
+        with _reading(self.path), error_context(self.path):
             settings = FitSettings.parse({**self.header.settings.as_data(), "device": device})
             return Scorer.restore(Learner.stored(settings, model, speech), self.header.inputs, own)
 
     def trackers(self, given: Any) -> tuple[Tracker, Tracker]:
         """Rebuild the fitted tracker, and the unfitted one that it came from."""
         stored = self.header.tracker
-        with reading(self.path, "an aadkit model", "Fit it again."), error_context(self.path):
+        with _reading(self.path), error_context(self.path):
             if given is None and stored.name not in TRACKERS:
                 raise InputError(
                     f"its tracker, {stored.name}, is not one of aadkit's. Give the class again: "
@@ -136,3 +137,7 @@ class ModelFile:
             kind = TRACKERS.class_of(stored.name if given is None else given, Tracker)
             fitted = kind.parse(stored.fitted)
             return fitted.with_arrays(unnest("tracker", self.arrays)), kind.parse(stored.unfitted)
+
+
+def _reading(path: Path) -> AbstractContextManager[None]:
+    return reading(path, "an aadkit model", "Fit it again.")

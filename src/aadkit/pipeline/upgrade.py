@@ -45,9 +45,9 @@ def upgrade(arrays: Arrays, header: Data) -> tuple[Arrays, Data]:
     Version 1 has no verdict. Versions 1 and 2 have no fingerprints of the training trials, and
     no checksum. A file lists every setting that existed when it was written.
     """
-    settings, tracker = upgrade_settings(header["settings"]), header["tracker"]
     if header["format_version"] >= 3:
-        return arrays, header | {"settings": settings}
+        return arrays, header
+    settings, tracker = upgrade_settings(header["settings"]), header["tracker"]
     added = {f"provenance/{name}": np.zeros(0, np.int64) for name in ("marks", "audio", "names")}
     if settings["model"] == "default":
         added |= {"model/norm": np.array(_CORRELATION), "model/scatter": np.array(0.0)}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from aadkit.core.arguments import expect
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import Array
 from aadkit.core.display import counted
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.mismatch import mismatched
@@ -21,7 +21,7 @@ from aadkit.frontend.inputs import resolve_inputs
 from aadkit.frontend.signals import Signals
 from aadkit.models.selection import choose_model
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import mostly_valid, whole_windows
+from aadkit.models.windows import labelled_windows
 from aadkit.pipeline.config import Config, ConfigSource
 from aadkit.pipeline.feature_store import FeatureStore
 from aadkit.pipeline.fitting import check_trainable, prepare, survey
@@ -156,10 +156,8 @@ def windows(
 def _cut(signals: Sequence[Signals], settings: FitSettings, frontend: Frontend) -> WindowSet:
     parts = []
     for n, own in enumerate(signals):
-        times, ends = whole_windows(own, settings)
-        labels = own.attended(times, settings.window)
-        kept = (labels != UNKNOWN) & mostly_valid(own.valid, ends, settings.samples)
-        parts.append((np.full(kept.sum(), n), ends[kept], labels[kept], times[kept]))
+        times, ends, labels = labelled_windows(own, settings)
+        parts.append((np.full(len(ends), n), ends, labels, times))
     trials, ends, labels, times = map(np.concatenate, zip(*parts, strict=True))
     table = table_of(own.info for own in signals).iloc[trials].reset_index(drop=True)
     places = np.column_stack([trials, ends - settings.samples, ends])

@@ -16,11 +16,12 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from aadkit.core.arguments import expect
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.store.files import atomic
 
 WIDTH = 8.5  # inches
-MOST_PANELS, _MOST_NAMED = 48, 12
+MOST_PANELS = 48
 GREY, PALE = "#8a8f98", "#e3e5e9"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE = "#0072b2", "#d55e00"
@@ -132,8 +133,7 @@ def split_shown(names: Iterable[str], most: int | None = None) -> tuple[list[str
 
 def left_out(names: Sequence[str], why: str) -> str:
     """Return a sentence that names what a figure does not show, and why."""
-    more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return f"Not shown, {why}: {'; '.join(names[:_MOST_NAMED])}{more}."
+    return f"Not shown, {why}: {first_few(names, separator='; ')}."
 
 
 def say_left_out(figure: Figure, names: Sequence[str], why: str = "for lack of room") -> None:

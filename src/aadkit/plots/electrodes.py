@@ -12,7 +12,7 @@ from matplotlib.patches import Circle
 from aadkit.core.channels import Position
 from aadkit.evaluation.measures.electrodes import with_full_caps_joined
 from aadkit.evaluation.results import Results
-from aadkit.io.eeg.montages import locate
+from aadkit.io.eeg.montages import locate, seen_from_above
 from aadkit.plots import marks
 from aadkit.plots.drawing import BLUE, GREY, WIDTH, split_shown, wrap_label
 from aadkit.plots.layout import cells, name_columns
@@ -48,17 +48,10 @@ def _bars(ax: Any, fit: str, shares: pd.Series) -> None:
     ax.set_title(wrap_label(fit, 60), loc="left")
 
 
-def _azimuthal_projection(place: Position) -> tuple[float, float]:
-    """Return the azimuthal equidistant projection of a position, with the ears at radius 1."""
-    x, y, z = place
-    radius, angle = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
-    return radius * np.cos(angle), radius * np.sin(angle)
-
-
 def _head(ax: Any, shares: pd.Series, places: Mapping[str, Position]) -> None:
     """Draw a head with a dot for each electrode, whose area is its share of the folds."""
     spots = pd.DataFrame(
-        {name: _azimuthal_projection(place) for name, place in places.items()}, ["x", "y"]
+        {name: seen_from_above(place) for name, place in places.items()}, ["x", "y"]
     ).T
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, lw=0.8))
     ax.plot([-0.12, 0, 0.12], [0.993, 1.12, 0.993], color=GREY, lw=0.8)

@@ -16,6 +16,7 @@ from aadkit.analysis.responses.result import Responses, strongest_features
 from aadkit.core.channels import Position
 from aadkit.core.display import capitalised
 from aadkit.core.errors import InputError
+from aadkit.core.series import runs_of
 from aadkit.evaluation.measures.effects import Effects
 from aadkit.plots.drawing import (
     GREY,
@@ -199,8 +200,7 @@ def _difference(view: _View, ax: Any) -> Figure:
     left.set_title("Attended − ignored", loc="left")
     left.set_ylabel(view.label("Weight"))
     half = (waves.index[1] - waves.index[0]) / 2
-    edges = np.flatnonzero(np.diff(strong.any(axis=1), prepend=False, append=False))
-    for first, stop in edges.reshape(-1, 2):
+    for first, stop in runs_of(strong.any(axis=1)):
         span = waves.index[first] - half, waves.index[stop - 1] + half
         left.axvspan(*span, color=GREY, alpha=0.18, linewidth=0, zorder=0)
     # From the front of the head to the back, where places are known.

@@ -69,3 +69,12 @@ def unnest(prefix: str, arrays: Arrays) -> Arrays:
     """Select the arrays whose names have a prefix, and remove it."""
     start = f"{prefix}/"
     return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}
+
+
+def by_prefix(arrays: Arrays) -> dict[str, Arrays]:
+    """Do as ``unnest`` does for every prefix at once, which is all before the last slash."""
+    groups: dict[str, Arrays] = {}
+    for key, array in arrays.items():
+        prefix, _, name = key.rpartition("/")
+        groups.setdefault(prefix, {})[name] = array
+    return groups

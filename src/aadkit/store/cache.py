@@ -92,7 +92,11 @@ class Cache:
         return self.hold(key, stored, lambda arrays: sum(a.nbytes for a in arrays.values()))
 
     def hold(self, key: str, compute: Callable[[], T], nbytes: Callable[[T], int]) -> T:
-        """Return a value that folds ask for again and again. The first few small ones stay here."""
+        """Return a value that folds ask for again and again. The first few small ones stay here.
+
+        Folds go round the same trials, so keeping the latest, as ``remember`` does, would drop each
+        just before its turn.
+        """
         if key not in self._held:
             value = compute()
             taken = sum(size for _, size in list(self._held.values()))

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from aadkit.audio.iir import moving_average
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
 from aadkit.core.turns import has_turn, together
 from aadkit.frontend.filters import safe_divide
 from aadkit.trackers import strength
-from aadkit.trackers.rules import MovingAverage
 from aadkit.trackers.strength import D_PRIMES
 
 POWER_SECONDS, POWER_PRIOR_SECONDS = 300.0, 20.0
@@ -82,7 +82,7 @@ class _Balance:
 
     def __init__(self, hop: float, faintest: float) -> None:
         self._keep, self._faintest = math.exp(-hop / BALANCE_SECONDS), faintest
-        self._average = MovingAverage(self._keep)
+        self._average = moving_average(self._keep)
 
     def describe(self) -> dict[str, Any]:
         return {"most_imbalance": MOST_IMBALANCE, "balance_keep": self._keep}

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 from pydantic import Field
-from scipy import signal, special
+from scipy import special
 
+from aadkit.audio.iir import moving_average
 from aadkit.core.attention import Array
 from aadkit.core.evidence import Evidence
 from aadkit.trackers.base import Step, Tracker, most_accurate
@@ -74,24 +75,6 @@ class Persistence(_Searchable):
         return step
 
 
-class MovingAverage:
-    """An exponential moving average over successive (window, column) blocks, starting from zero.
-
-    At each window it keeps the share ``alpha`` of the past.
-    """
-
-    def __init__(self, alpha: float) -> None:
-        self._alpha = alpha
-        self._state: Array | None = None
-
-    def __call__(self, rows: Array) -> Array:
-        if not len(rows):
-            return rows
-        state = np.zeros((1, rows.shape[1])) if self._state is None else self._state
-        smoothed, self._state = signal.lfilter([1 - self._alpha], [1, -self._alpha], rows, 0, state)
-        return np.asarray(smoothed)
-
-
 class Ema(_Searchable):
     """An exponential moving average of the logits.
 
@@ -110,5 +93,5 @@ class Ema(_Searchable):
         return self._varied("alpha", (0.3, 0.6, 0.8, 0.9, 0.95, 0.98))
 
     def start(self) -> Step:
-        average = MovingAverage(self.alpha)
+        average = moving_average(self.alpha)
         return lambda evidence, last: special.softmax(average(evidence.logits), axis=1)

@@ -12,11 +12,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from aadkit.audio.iir import moving_average
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.evidence import Evidence
 from aadkit.core.options import Options
-from aadkit.trackers.rules import MovingAverage
 
 AVERAGE_ALPHAS = (0.5, 0.8, 0.95)  # of the moving averages that a detector of scores reads
 WIDTH, HEADS = 64, 4  # of the detector
@@ -74,7 +74,7 @@ class DetectorInput:
 
     def __init__(self, reads: str) -> None:
         self._reads = reads
-        self._averages = [MovingAverage(alpha) for alpha in AVERAGE_ALPHAS]
+        self._averages = [moving_average(alpha) for alpha in AVERAGE_ALPHAS]
 
     def __call__(self, evidence: Evidence) -> Array:
         if self._reads == "embedding":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.display import counted, some
+from aadkit.core.display import counted, first_few
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.evidence import Decisions, stack_decisions
 from aadkit.core.progress import log, with_progress
@@ -120,8 +120,8 @@ def _on_listeners(decoder: Decoder, study: Study) -> list[str]:
     if not (before.complete and (new := [s for s in study.subjects if not before.knows(s)])):
         return []
     return [
-        f"The trials of {some(new)} are another listener's: the decoder was fitted on nobody of "
-        "that name. One that is fitted on their own EEG is usually more accurate."
+        f"The trials of {first_few(new)} are another listener's: the decoder was fitted on "
+        "nobody of that name. One that is fitted on their own EEG is usually more accurate."
     ]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.errors import error_context
 from aadkit.core.lazy import LazyArray, Signal, read_all, read_padded
+from aadkit.core.series import runs_of
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial
 from aadkit.frontend.assembly import Frontend
@@ -120,6 +121,5 @@ def centred(samples: Array, known: Array, dtype: type = float) -> Array:
 
 def valid_runs(known: Array, lags: range) -> Runs:
     """Return the runs [start, stop) of times t at which t and every t − lag are ``known``."""
-    edges = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
-    inner = edges + np.array([max(lags[-1], 0), min(lags[0], 0)])
+    inner = runs_of(known) + np.array([max(lags[-1], 0), min(lags[0], 0)])
     return [(start, stop) for start, stop in inner.tolist() if start < stop]

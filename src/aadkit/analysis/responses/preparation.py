@@ -9,13 +9,13 @@ from aadkit.analysis.responses.listeners import ROLES, PreparedListener, by_role
 from aadkit.analysis.responses.remarks import Remarks
 from aadkit.analysis.responses.settings import Request, Settings
 from aadkit.core import limits
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError
 from aadkit.core.progress import with_progress
 from aadkit.core.study import Fold, Study
 from aadkit.frontend.assembly import Frontend
 from aadkit.frontend.facts import TrialFacts
-from aadkit.frontend.inputs import Inputs, describe_streams
+from aadkit.frontend.inputs import Inputs, check_one_kind_of_stream
 from aadkit.frontend.settings import FrontendSettings
 from aadkit.frontend.speech import FEATURES
 from aadkit.pipeline.protocols import PROTOCOLS, split
@@ -58,7 +58,6 @@ def choose_frontend(
 
 
 def _check(facts: Sequence[TrialFacts]) -> None:
-    first = facts[0]
     for trial in facts:
         if not trial.features:
             raise InputError(
@@ -67,12 +66,7 @@ def _check(facts: Sequence[TrialFacts]) -> None:
             )
         if trial.info.subject == EVERYONE:
             raise InputError(f"Trial {trial.info.trial} has no subject. Give its listener a name.")
-        if (trial.audio, trial.features) != (first.audio, first.features):
-            raise InputError(
-                f"The streams of {first.info} are {describe_streams(first.audio, first.features)}, "
-                f"and those of {trial.info} are {describe_streams(trial.audio, trial.features)}. "
-                "Give all trials one kind."
-            )
+    check_one_kind_of_stream(facts)
     if not any(seconds_attended(trial).any() for trial in facts):
         raise InputError(
             "No trial says who is attended. Fill in the column 'attended' with a talker's number "
@@ -134,7 +128,7 @@ def prepare(
         )
     used = {trial.key for one in listeners for trial in one.facts}
     if lost := [f"{t.info.subject}/{t.info.trial}" for t in facts if t.key not in used]:
-        said.warnings.append(f"These trials lack {cause}, and are left out: {some(lost)}.")
+        said.warnings.append(f"These trials lack {cause}, and are left out: {first_few(lost)}.")
     return listeners
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.core.channels import MICROVOLTS
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.study import Fold
 from aadkit.frontend.facts import TrialFacts
 from aadkit.pipeline.protocols import AUTO, PROTOCOLS, apart
@@ -47,8 +47,8 @@ def on_reconstruction(alone: Sequence[str], correlations: pd.DataFrame) -> Itera
     """Note the listeners who have one trial ``alone``, and the trials that have no null."""
     if alone:
         yield (
-            f"Speech is not reconstructed for subject {some(alone)}: one trial leaves nothing to "
-            "train on. Cut it into several rows of the manifest."
+            f"Speech is not reconstructed for subject {first_few(alone)}: one trial leaves "
+            "nothing to train on. Cut it into several rows of the manifest."
         )
     if bare := len(correlations[correlations["p"].isna()].groupby(["subject", "trial"])):
         yield f"{bare} trial(s) have no shifted null: they are too short, or their speech repeats."
@@ -83,11 +83,14 @@ def on_sizes(facts: Sequence[TrialFacts], listeners: pd.DataFrame) -> Iterator[s
 def on_channels(subject: str, absent: Sequence[str], partial: Sequence[str]) -> Iterator[str]:
     """Note a listener's channels that have no TRF, and those that rest on fewer trials."""
     if absent:
-        yield f"Subject {subject} has no fit at {some(absent)}: bad, flat, noisy or not recorded."
+        yield (
+            f"Subject {subject} has no fit at {first_few(absent)}: bad, flat, noisy or not "
+            "recorded."
+        )
     if partial:
         yield (
-            f"For subject {subject}, the fit at {some(partial)} leaves out the trials in which "
-            "the channel was bad, flat or noisy."
+            f"For subject {subject}, the fit at {first_few(partial)} leaves out the trials in "
+            "which the channel was bad, flat or noisy."
         )
 
 
@@ -95,10 +98,10 @@ def on_noise(unknown: Sequence[str]) -> Iterator[str]:
     """Note the listeners whose TRFs have no null distribution."""
     if unknown:
         yield (
-            f"The noise in the responses of subject {some(unknown)} is unknown, so neither they "
-            "nor the mean over listeners can have a peak or a difference. It is found by shifting "
-            "the speech, and their trials are too short for that. Give longer trials, or shorten "
-            "--lags."
+            f"The noise in the responses of subject {first_few(unknown)} is unknown, so neither "
+            "they nor the mean over listeners can have a peak or a difference. It is found by "
+            "shifting the speech, and their trials are too short for that. Give longer trials, or "
+            "shorten --lags."
         )
 
 

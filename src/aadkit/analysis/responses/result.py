@@ -8,7 +8,7 @@ import pandas as pd
 from aadkit.analysis.responses.clusters import ALPHA
 from aadkit.analysis.responses.curves import EVERYONE
 from aadkit.analysis.responses.listeners import ROLES
-from aadkit.core.display import html_card, some
+from aadkit.core.display import first_few, html_card
 from aadkit.core.errors import InputError, choose
 
 if TYPE_CHECKING:
@@ -186,7 +186,7 @@ def _on_peaks(found: Responses, role: str) -> str:
     mean = peaks[peaks["subject"] == EVERYONE]
     if features := [name for name in strongest_features(found) if name in set(mean["feature"])]:
         lags = ", ".join(f"{1000 * lag:.0f}" for lag in mean["lag"][mean["feature"] == features[0]])
-        others = f", and others for {some(features[1:])}" if features[1:] else ""
+        others = f", and others for {first_few(features[1:])}" if features[1:] else ""
         line = f"{lags} ms ({features[0]}){others}"
     elif found.gfp["p"][found.gfp["subject"] == EVERYONE].isna().all():
         line = "not tested"

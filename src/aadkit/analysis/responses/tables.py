@@ -17,6 +17,7 @@ from aadkit.analysis.responses.listeners import ROLES
 from aadkit.analysis.responses.noise import ShiftNull, Weights
 from aadkit.core.attention import Array
 from aadkit.core.channels import Position
+from aadkit.core.series import parabolic_peak
 
 _CURVE = ["subject", "role", "feature"]
 _PEAK = {"lag": float, "gfp": float, "baseline": float, "channel": str, "weight": float, "p": float}
@@ -65,14 +66,9 @@ def _peaks(waves: pd.DataFrame, p: Array) -> Iterator[tuple[object, ...]]:
     found = signal.find_peaks(power, prominence=_PROMINENCE * power.max())[0]
     found = found[p[found] < clusters.ALPHA]
     for n in np.sort(found[np.argsort(-power[found])[:_MAX_PEAKS]]):
-        # The top of a parabola through three samples gives a latency finer than the rate.
-        before, top, after = power[n - 1 : n + 2]
-        curvature = before - 2 * top + after
-        lag = lags[n] + (lags[1] - lags[0]) * (
-            0.5 * (before - after) / curvature if curvature else 0
-        )
+        lag = lags[n] + (lags[1] - lags[0]) * parabolic_peak(power, n)  # finer than the rate
         channel = waves.iloc[n].abs().idxmax()
-        yield lag, top, curve[lags < 0].mean(), channel, waves.iloc[n][channel], p[n]
+        yield lag, power[n], curve[lags < 0].mean(), channel, waves.iloc[n][channel], p[n]
 
 
 def difference_tables(

@@ -15,11 +15,12 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from aadkit.core.attention import Array
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.datasets.public.continuous import abridged, group_name, numbered_files, read_talkers
+from aadkit.datasets.public.continuous import group_name, numbered_files, read_both_talkers
 from aadkit.datasets.public.neuroscan import (
     CntOptions,
     attention_from_presses,
@@ -126,7 +127,8 @@ def _list_epochs(path: Path, starts: Collection[str], keys: Mapping[str, int]) -
         marks = [(time, code) for time, code in own if code in starts]
         if len({code for _, code in marks}) != 1:
             raise InputError(
-                f"{path}: trial {index + 1} has the codes {abridged(code for _, code in own)}, and "
+                f"{path}: trial {index + 1} has the codes "
+                f"{first_few(code for _, code in own) or 'none'}, and "
                 "exactly one must name its audio. Use the original EEG (--reader form=original)."
             )
         start = max(0, round(marks[0][0]))
@@ -139,7 +141,7 @@ def _read_epoch(
     path: Path, rate: float | None, epoch: _Epoch, audio: Path, info: TrialInfo
 ) -> Trial:
     """Read one processed trial. The file has no reliable rate, so the audio's length checks it."""
-    streams, audio_rate = read_talkers([audio])
+    streams, audio_rate = read_both_talkers([audio])
     with reading(path, "a processed AASD file"):
         data = np.atleast_3d(read_cached(path, "EEG_new")["EEG_new"]["data"])
         eeg = data[:, epoch.start :, epoch.index].T.copy()

@@ -10,8 +10,6 @@ from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.io.files import read_audio
 
-_MAX_SHOWN = 8
-
 
 def numbered_files(files: Iterable[Path], pattern: str) -> dict[int, Path]:
     """Return the files whose names match ``pattern``, by the number that it captures, in order."""
@@ -24,19 +22,12 @@ def numbered_files(files: Iterable[Path], pattern: str) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def abridged(names: Iterable[object]) -> str:
-    """List the first few names, for a message."""
-    texts = [str(name) for name in names]
-    more = f" and {len(texts) - _MAX_SHOWN} more" if len(texts) > _MAX_SHOWN else ""
-    return (", ".join(texts[:_MAX_SHOWN]) or "none") + more
-
-
 def group_name(members: Iterable[str]) -> str:
     """Join a group's members with ``+``. One inside a name would split it, and is replaced."""
     return "+".join(dict.fromkeys(member.replace("+", "_") for member in members))
 
 
-def read_talkers(paths: Sequence[Path]) -> tuple[list[Array], float]:
+def read_both_talkers(paths: Sequence[Path]) -> tuple[list[Array], float]:
     """Read two (time,) waveforms and their rate in Hz, from one stereo file or from two files."""
     sounds = [read_audio(path) for path in paths]
     names = " and ".join(map(str, paths))

@@ -1,5 +1,6 @@
 """Reading Curry 8 recordings. MNE refuses USTC's, whose headers misstate their length."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,10 +10,9 @@ import numpy as np
 
 from aadkit.core.arguments import check_rate
 from aadkit.core.attention import Array
+from aadkit.core.channels import microvolts_in
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.io.eeg.channel_types import named_kind
-
-_MICROVOLTS = {"uv": 1.0, "µv": 1.0, "âµv": 1.0, "mv": 1e3, "v": 1e6}  # as Latin-1 reads them
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,15 @@ def open_curry(path: Path) -> Curry:
     main = _labels(header, "LABELS")
     channels = (*main, *_labels(header, "LABELS_OTHERS"))
     names, unit = [name.casefold() for name in channels], fields.get("DataUnit", "uV")
+    scale = microvolts_in(unit.removeprefix("Â"))  # as Latin-1 reads the µ of UTF-8
     with error_context(sidecar):
         if len(channels) != count or "trigger" not in names:
             raise InputError(
                 f"it must name {count} channels with Trigger among them, and names "
                 f"{', '.join(channels) or 'none'}. Copy it again."
             )
-        if unit.lower() not in _MICROVOLTS:
+        if math.isnan(scale):
             raise InputError(f"DataUnit is {unit!r}, which is no voltage. Copy it again.")
         rate = check_rate("SampleFreqHz", rate)
     scalp = tuple(i for i, name in enumerate(main) if not named_kind(name))
-    return Curry(path, rate, channels, scalp, names.index("trigger"), _MICROVOLTS[unit.lower()])
+    return Curry(path, rate, channels, scalp, names.index("trigger"), scale)

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from pydantic import Field
 
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.progress import log, with_progress
 from aadkit.core.study import Entry
 from aadkit.core.trial import TrialInfo
-from aadkit.datasets.public.continuous import abridged, group_name, numbered_files
+from aadkit.datasets.public.continuous import group_name, numbered_files
 from aadkit.datasets.public.neuroscan import CntOptions, cnt_spans, events_of, open_cnt, read_trial
 from aadkit.datasets.public.reader import Reader
 from aadkit.io.tables import read_table
@@ -164,7 +165,7 @@ def _entries(files: Sequence[Path], options: MsAasdOptions) -> list[Entry]:
             raise InputError(f"These codes give no trials with both keys pressed. {report(path)}")
         if others := {c for _, c in events_of(open_cnt(path, bits))} - {*sounds, *keys}:
             log.info(
-                "%s: the codes %s are no trial or key; skipped.", path, abridged(sorted(others))
+                "%s: the codes %s are no trial or key; skipped.", path, first_few(sorted(others))
             )
         for position, span in enumerate(found, 1):
             audio = sounds[span.code]

@@ -13,7 +13,7 @@ from aadkit.core.errors import error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.trial import Trial, TrialInfo
-from aadkit.datasets.public.continuous import read_talkers
+from aadkit.datasets.public.continuous import read_both_talkers
 from aadkit.io.eeg.cnt import open_neuroscan
 from aadkit.io.eeg.excerpts import channel_details
 from aadkit.io.eeg.raw import samples_of
@@ -154,7 +154,7 @@ def read_trial(
     info
         The trial's names.
     """
-    streams, audio_rate = read_talkers(audio)
+    streams, audio_rate = read_both_talkers(audio)
     audio_seconds = min(map(len, streams)) / audio_rate
     seconds = min(audio_seconds, span.stop - span.start)
     if seconds < audio_seconds - SLACK:

@@ -11,6 +11,8 @@ from aadkit.io import mat
 from aadkit.io.eeg.channel_types import not_eeg, pick_channels
 from aadkit.io.lengths import SLACK, check_lengths
 
+SIDES = {"l": 0, "left": 0, "r": 1, "right": 1}
+
 
 def header_labels(header: Mapping[str, Any]) -> list[str]:
     """Return the channel names in a KU Leuven ``FileHeader``, or [] if it has none."""
@@ -78,10 +80,9 @@ def crop_to_eeg(
 
 def side(value: Any, field: str) -> int:
     """Return 0 for ``L`` or ``left``, and 1 for ``R`` or ``right``. Errors name the ``field``."""
-    sides = {"l": 0, "left": 0, "r": 1, "right": 1}
-    if (word := mat.text(value).lower()) not in sides:
+    if (word := mat.text(value).lower()) not in SIDES:
         raise InputError(
             f"{field} is {word!r}, which is neither left nor right. Use the file as it was "
             "published."
         )
-    return sides[word]
+    return SIDES[word]

@@ -9,13 +9,14 @@ from typing import Literal
 
 import numpy as np
 
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context, reading
 from aadkit.core.options import Options
 from aadkit.core.progress import log
 from aadkit.core.study import Entry
 from aadkit.core.trial import Trial, TrialInfo
 from aadkit.datasets.public import ustc_trials
-from aadkit.datasets.public.continuous import abridged, group_name, numbered_files, read_talkers
+from aadkit.datasets.public.continuous import group_name, numbered_files, read_both_talkers
 from aadkit.datasets.public.curry import Curry, open_curry
 from aadkit.datasets.public.reader import Reader
 from aadkit.io.eeg.channel_types import not_eeg
@@ -69,14 +70,15 @@ def _is_included(subject: int, trial: int, options: UstcOptions) -> bool:
 
 
 def _read_raw(recording: Curry, ear: int, audio: Sequence[Path], info: TrialInfo) -> Trial:
-    streams, audio_rate = read_talkers(audio)
+    streams, audio_rate = read_both_talkers(audio)
     samples, rate = recording.samples(), recording.rate
     starts = {code - _IDLE_CODE: at for code, at in recording.onsets().items() if code > _IDLE_CODE}
     with error_context(recording.path):
         if (first := starts.get(int(info.trial))) is None:
             raise InputError(
                 f"its Trigger channel never marks trial {info.trial}; it marks "
-                f"{abridged(f'{k:g}' for k in starts)}. The file may be cut short: copy it again."
+                f"{first_few(f'{k:g}' for k in starts) or 'none'}. The file may be cut short: "
+                "copy it again."
             )
         count = round(min(_TRIAL_SECONDS, min(map(len, streams)) / audio_rate) * rate)
         if (following := starts.get(int(info.trial) + 1, 0)) > first:
@@ -106,7 +108,7 @@ def _raw_entries(files: Sequence[Path], options: UstcOptions) -> list[Entry]:
     rows = [row for row in ustc_trials.read_rows(sheets[0]) if row.subject in recordings]
     if absent := recordings.keys() - {row.subject for row in rows}:
         raise InputError(
-            f"{sheets[0]} has no rows for {abridged(recordings[n].path for n in sorted(absent))}. "
+            f"{sheets[0]} has no rows for {first_few(recordings[n].path for n in sorted(absent))}. "
             "Add them, or move those recordings away."
         )
     rows = [row for row in rows if _is_included(row.subject, row.trial, options)]

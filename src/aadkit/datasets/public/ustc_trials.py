@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context, raise_all, reading
 from aadkit.core.progress import log
-from aadkit.datasets.public.continuous import abridged
+from aadkit.datasets.public.signals import SIDES
 from aadkit.io.tables import read_table
-
-_EARS = {"l": 0, "left": 0, "r": 1, "right": 1}
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ def read_rows(path: Path) -> list[Row]:
             continue
         subject = re.fullmatch(r"s?(\d+)", listener, re.IGNORECASE)
         trial = re.fullmatch(r"(\d+)[\s、,]*(.*)", second, re.DOTALL)
-        if not subject or not trial or ear.lower() not in _EARS:
+        if not subject or not trial or ear.lower() not in SIDES:
             problems.append(
                 f"row {index + 1} reads {listener!r}, {second!r}, {ear!r}. Write a listener "
                 "such as s1, a trial's number, and L or R."
             )
             continue
-        row = Row(int(subject[1]), int(trial[1]), _EARS[ear.lower()], trial[2])
+        row = Row(int(subject[1]), int(trial[1]), SIDES[ear.lower()], trial[2])
         if rows.setdefault((row.subject, row.trial), row) is not row:
             problems.append(f"row {index + 1} repeats {listener}, trial {row.trial}. Remove one.")
     raise_all(path, problems)
@@ -80,8 +79,8 @@ def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> lis
         raise InputError(
             f"{sheet} does not settle the audio of {len(unmatched)} of {len(rows)} trials, such as "
             f"s{unmatched[0].subject}, trial {unmatched[0].trial}. Their stimulus names are "
-            f"{abridged(dict.fromkeys(repr(row.name) for row in unmatched))}, and the wav files "
-            f"are {abridged(wav.name for wav in wavs)}. Name the files by pattern, as in "
+            f"{first_few(dict.fromkeys(repr(row.name) for row in unmatched))}, and the wav files "
+            f"are {first_few(wav.name for wav in wavs)}. Name the files by pattern, as in "
             '--reader "audio={trial}.wav" for stereo or --reader "audio={trial}_L.wav|'
             '{trial}_R.wav" for a file for each ear, or list them with --reader '
             "audio_table=FILE (columns trial, left, right, and subject if needed)."
@@ -89,7 +88,7 @@ def audio_by_name(rows: Sequence[Row], wavs: Sequence[Path], sheet: Path) -> lis
     log.info(
         "USTC: audio was matched by the names in %s (%s is %s), assuming that a stereo file's "
         "first channel is the left ear and that sound starts at the trigger.",
-        *(sheet.name, rows[0].name, abridged(wav.name for wav in found[rows[0].name])),
+        *(sheet.name, rows[0].name, first_few(wav.name for wav in found[rows[0].name])),
     )
     return [found[row.name] for row in rows]
 
@@ -101,7 +100,7 @@ def _wavs_by_name(wavs: Sequence[Path], names: Sequence[str], row: Row) -> list[
         if len(found) != 1:
             raise InputError(
                 f"{name!r}, for s{row.subject}, trial {row.trial}, fits {len(found)} of the wav "
-                f"files ({abridged(wav.name for wav in wavs)}). Name one, with its folder if need "
+                f"files ({first_few(wav.name for wav in wavs)}). Name one, with its folder if need "
                 "be."
             )
         paths += found

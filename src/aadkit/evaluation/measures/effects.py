@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.core.errors import InputError, error_context
 from aadkit.evaluation.measures.statistics import holm, mean_scores
 from aadkit.evaluation.measures.variables import read_column, regressors
@@ -130,7 +130,7 @@ def _between_levels(cells: pd.DataFrame) -> Iterator[dict[str, Any]]:
         if 0 < len(paired) < min((sides == 0).sum(), (sides == 1).sum()):
             raise InputError(
                 f"most listeners have only {baseline!r} or only {level!r}, but "
-                f"{some(list(paired))} has both, so it is unclear whether to pair them. Correct "
+                f"{first_few(paired)} has both, so it is unclear whether to pair them. Correct "
                 "those rows, or choose the listeners with --subject."
             )
         if len(paired):

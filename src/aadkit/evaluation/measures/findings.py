@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.evaluation.design import Design, FitEntry, FoldEntry, TrialEntry
 from aadkit.evaluation.measures.control_findings import on_controls
 from aadkit.evaluation.measures.signal_findings import NOTE, WARNING, Finding, on_signal
@@ -152,7 +152,7 @@ def _shared_speakers(design: Design, fit: FitEntry) -> Iterator[Finding]:
 def _shared_listeners(design: Design, fit: FitEntry) -> Iterator[Finding]:
     new = list(dict.fromkeys(fold.subject for fold in fit.folds if not fold.known_listener))
     if new and fit.protocol not in PROTOCOLS and not fit.unchecked:
-        said = f"{_under(fit)}, the model was trained on other listeners than {some(new)}"
+        said = f"{_under(fit)}, the model was trained on other listeners than {first_few(new)}"
         yield Finding(NOTE, "new listeners", f"{said}, so the result is for someone uncalibrated.")
     if fit.knows_listeners:
         said = (
@@ -217,7 +217,7 @@ def _fixed_switch_time(trials: Sequence[TrialEntry]) -> Iterator[Finding]:
 
 def _looking_ahead(methods: pd.DataFrame, names: Names) -> Iterator[Finding]:
     if ahead := [f'"{names(name)}"' for name in methods.loc[methods["lookahead"] > 0, "method"]]:
-        listed = some(ahead, 3)
+        listed = first_few(ahead, 3)
         yield Finding(
             level=WARNING,
             kind="look-ahead",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from aadkit.core.display import some
+from aadkit.core.display import first_few
 from aadkit.evaluation.design import Design
 from aadkit.frontend.data_warnings import separation_warnings
 from aadkit.frontend.delays import Delay
@@ -65,7 +65,7 @@ def _bad_electrodes(design: Design) -> Iterator[Finding]:
     ]
     if poor:
         said = "These electrodes were bad, flat or noisy, and were rebuilt or left out"
-        yield Finding(NOTE, "electrodes", f"{said}: {some(poor)}.")
+        yield Finding(NOTE, "electrodes", f"{said}: {first_few(poor)}.")
 
 
 def _corrected_timing(design: Design, offsets: pd.DataFrame) -> Iterator[Finding]:
@@ -89,7 +89,7 @@ def _test_delays(windows: pd.DataFrame) -> Iterator[Finding]:
     ]
     if named:
         said = "In these test trials the default decoder found the EEG late (+) or early (-)"
-        yield Finding(NOTE, "timing", f"{said}, and allowed for it: {some(named)}.")
+        yield Finding(NOTE, "timing", f"{said}, and allowed for it: {first_few(named)}.")
 
 
 def _following_nobody(windows: pd.DataFrame) -> Iterator[Finding]:
@@ -98,4 +98,4 @@ def _following_nobody(windows: pd.DataFrame) -> Iterator[Finding]:
         f"{subject} ({share:.0%})" for subject, share in shares.items() if share > _NOTABLE_SHARE
     ]:
         said = "The default decoder found that the EEG follows nobody for this share of the time"
-        yield Finding(NOTE, "nobody", f"{said}: {some(named)}.")
+        yield Finding(NOTE, "nobody", f"{said}: {first_few(named)}.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from aadkit.core.columns import check_column
-from aadkit.core.display import counted, natural_order, some
+from aadkit.core.display import counted, first_few, natural_order
 from aadkit.core.errors import InputError, error_context
 from aadkit.io.tables import is_number, lacks_value, read_numbers
 
@@ -20,7 +20,7 @@ def on_missing(
         if len(bare := trials.loc[trials[name].map(lacks_value), "subject"]):
             yield (
                 f"Column {name} has no value in {counted(len(bare), 'trial')} of "
-                f"{some(list(bare.unique()))}, which the tests that use it leave out."
+                f"{first_few(bare.unique())}, which the tests that use it leave out."
             )
 
 
@@ -42,7 +42,7 @@ def read_column(trials: pd.DataFrame, name: str) -> pd.Series:
         if len(names) != 2:
             return _checked(trials, name, values.astype(float))
     elif len(numbers) > max(2, len(distinct) - len(numbers)):
-        texts = some([repr(cell) for cell in distinct if cell not in numbers])
+        texts = first_few([repr(cell) for cell in distinct if cell not in numbers])
         raise InputError(
             f"Column {name} has numbers, and also {texts}. Write each as a number, or leave its "
             "cell empty."

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
+from aadkit.core import turns
 from aadkit.core.attention import UNKNOWN, Array, membership
-from aadkit.core.turns import as_one, has_turn
 from aadkit.io.tables import attended_label
 
 
@@ -40,7 +40,7 @@ def probabilities(windows: pd.DataFrame) -> Array:
 
     They are 0 for talkers that a trial lacks. A labelled conversation counts as its first talker.
     """
-    return as_one(by_talker(windows, "p", 0), members(windows))
+    return turns.as_one(by_talker(windows, "p", 0), members(windows))
 
 
 def by_talker(windows: pd.DataFrame, name: str, lacking: float = math.nan) -> Array:
@@ -57,8 +57,7 @@ def found_groups(windows: pd.DataFrame) -> Array | None:
 
 def contending(windows: pd.DataFrame) -> Array:
     """Return the scores as ``Evidence.contending`` does, to be compared with the ``labels``."""
-    scores, found = by_talker(windows, "score"), found_groups(windows)
+    scores = by_talker(windows, "score")
     if not scores.size:
         return scores
-    scores = scores if found is None else np.where(has_turn(found), scores, np.nan)
-    return as_one(scores, members(windows), np.nan)
+    return turns.as_one(turns.contending(scores, found_groups(windows)), members(windows), np.nan)

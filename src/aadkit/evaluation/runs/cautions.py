@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aadkit.core.display import counted, some
+from aadkit.core.display import counted, first_few
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.trial import TrialInfo
 from aadkit.evaluation.design import FitEntry
@@ -38,7 +38,7 @@ def on_trained_on(fit: FitEntry, trials: Sequence[TrialInfo], among: int) -> Ite
     if trials:
         yield (
             f"The saved decoder was fitted on {counted(len(trials), 'trial')} of these, which are "
-            f"left out of every test: {some([f'{t.subject}/{t.trial}' for t in trials])}."
+            f"left out of every test: {first_few([f'{t.subject}/{t.trial}' for t in trials])}."
         )
     if fit.unchecked:
         yield (
@@ -69,7 +69,7 @@ def on_minutes(fit: FitEntry) -> Iterator[str]:
     """Name the listeners who have fewer minutes to train on than were asked for."""
     if fit.minutes and (short := [f for f in fit.folds if falls_short(f.minutes, fit.minutes)]):
         yield (
-            f"Some folds of {some(list(dict.fromkeys(fold.subject for fold in short)))} have under "
+            f"Some folds of {first_few(dict.fromkeys(fold.subject for fold in short))} have under "
             f"{fit.minutes:g} minutes to train on, and use all that they have, which is "
             f"{min(fold.minutes for fold in short):.3g} at the least."
         )

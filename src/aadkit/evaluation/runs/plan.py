@@ -295,6 +295,11 @@ def _distinct(models: Sequence[Any]) -> list[ChosenModel]:
     )
 
 
+def device_names(experiments: Sequence[Experiment]) -> set[str]:
+    """Return the names of the devices on which these experiments compute."""
+    return {e.settings.device for e in experiments if e.uses_device}
+
+
 def check_plan(experiments: Sequence[Experiment]) -> None:
     """Refuse an empty plan, two methods of one name, or settings that a model cannot take."""
     names = [method.name for experiment in experiments for method in experiment.methods]
@@ -306,5 +311,5 @@ def check_plan(experiments: Sequence[Experiment]) -> None:
                 f"Two {kind} are both called {min(twice)!r}. Give them distinct names, as by "
                 "building each in a function of its own."
             )
-    for name in {e.settings.device for e in experiments if e.uses_device} - {devices.CPU}:
+    for name in device_names(experiments) - {devices.CPU}:
         devices.parse_device(name)  # a worker may have a device that this machine lacks

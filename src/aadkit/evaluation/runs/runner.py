@@ -24,7 +24,7 @@ from aadkit.evaluation.measures.variables import on_missing
 from aadkit.evaluation.results import cache_of, last_saved
 from aadkit.evaluation.runs.cautions import on_both_sets, on_minutes
 from aadkit.evaluation.runs.job import run_job
-from aadkit.evaluation.runs.plan import Experiment, check_plan
+from aadkit.evaluation.runs.plan import Experiment, check_plan, device_names
 from aadkit.evaluation.runs.pools import Pools, gather
 from aadkit.evaluation.runs.refitting import eye_entries
 from aadkit.evaluation.runs.table import Run, RunTable
@@ -121,7 +121,7 @@ def run_study(
 
 
 def _check_devices(experiments: Sequence[Experiment]) -> None:
-    for name in {e.settings.device for e in experiments if e.uses_device}:
+    for name in device_names(experiments):
         devices.check_device(name)
 
 
@@ -174,11 +174,7 @@ def _run_jobs(
     for job, outcome in zip(jobs.values(), outcomes, strict=True):
         lost = [[(run.fit.name, Outcome[Tracked](error=outcome.error))] for run in job]
         found |= dict(zip(job, outcome.value or lost, strict=True))
-    # The tables list each fold's methods together, whichever job ran them.
-    folds = defaultdict(list)
-    for run in runs:
-        folds[run.fit.model, run.fit.settings.window, replace(run.split, common=())].append(run)
-    parts = [(run, k, part) for fold in folds.values() for run in fold for k, part in found[run]]
+    parts = [(run, name, part) for run in runs for name, part in found[run]]
     tracked = [part.value for _, _, part in parts if part.value]
     causes = [f"{name}, {_place(run)}: {part.error}" for run, name, part in parts if part.error]
     if not any(len(part.windows) for part in tracked):

@@ -207,7 +207,8 @@ class RunTable:
         """Return a run's front end, and any for its eye channels."""
         if (kind := (learning.frontend_kind, with_eyes, split.montage)) not in self._frontends:
             trials = [self.facts[i] for i in split.montage]
-            frontend = learning.frontend(trials)
+            with error_context(f"For subject {split.subject}"):
+                frontend = learning.frontend(trials)
             self._frontends[kind] = frontend, eye_frontend(frontend, trials) if with_eyes else None
         return self._frontends[kind]
 

@@ -55,6 +55,17 @@ def locate(cap: Cap) -> dict[str, Position]:
     return {name: known[plain_name(name)] for name in cap if plain_name(name) in known}
 
 
+def seen_from_above(place: Position, rim: float = 0.0) -> tuple[float, float]:
+    """Return the azimuthal equidistant projection of a position, with the nose at the top.
+
+    The circle of radius 1 runs around the head at ``rim`` metres above the ears.
+    """
+    right, front, up = place
+    radius = np.arctan2(np.hypot(right, front), up - rim) / (np.pi / 2)
+    angle = np.arctan2(front, right)
+    return float(radius * np.cos(angle)), float(radius * np.sin(angle))
+
+
 def recognise(names: Collection[str]) -> str:
     """Return MNE's name for the standard montage with these channels, or "" if there is none."""
     keys = set(map(plain_name, names))

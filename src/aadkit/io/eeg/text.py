@@ -11,6 +11,7 @@ from aadkit.core import limits
 from aadkit.core.attention import Array
 from aadkit.core.errors import InputError, error_context
 from aadkit.core.progress import log
+from aadkit.core.series import runs_of
 from aadkit.io.eeg.channel_types import TRIGGER, named_kind, words
 from aadkit.io.eeg.recording import Discontinuity, Event, Recording, Source, epoched
 from aadkit.io.eeg.text_layout import find_layout
@@ -75,8 +76,8 @@ def _lost_rows(source: Source, bare: Array) -> Array:
     A blank row is how pandas writes a missing sample, but also how a spreadsheet writes an empty
     row. So only longer runs count.
     """
-    lost, runs = np.zeros_like(bare), np.diff(bare, prepend=False, append=False).nonzero()[0]
-    inner = [(first, stop) for first, stop in runs.reshape(-1, 2) if first > 0 and stop < len(bare)]
+    lost = np.zeros_like(bare)
+    inner = [(first, stop) for first, stop in runs_of(bare) if first > 0 and stop < len(bare)]
     for first, stop in inner:
         lost[first:stop] = stop - first > _MAX_BLANK_ROWS
     if inner:

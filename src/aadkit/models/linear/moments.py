@@ -13,6 +13,7 @@ import numpy as np
 
 from aadkit.core.attention import UNKNOWN, Array
 from aadkit.core.lazy import Signal, lazy_slice, map_rows, read_padded
+from aadkit.core.series import runs_of, sliding_view
 from aadkit.frontend.signals import Signals
 from aadkit.store.arrays import Arrays
 from aadkit.store.cache import Cache
@@ -114,8 +115,7 @@ def span_moments(samples: Signal, attended: Signal, usable: Array, layout: Lags)
         "speech_speech": np.zeros((width, width)),
     }
     heads = []
-    edges = np.flatnonzero(np.diff(usable, prepend=False, append=False))
-    for start, stop in edges.reshape(-1, 2):
+    for start, stop in runs_of(usable):
         if stop - start >= lags:
             span = _Span(
                 lazy_slice(samples, start, stop), lazy_slice(attended, start, stop), layout
@@ -196,8 +196,7 @@ def recent(series: Array, count: int) -> Array:
     """
     rows = np.zeros((count - 1 + len(series), *series.shape[1:]), series.dtype)
     rows[count - 1 :] = series
-    shape, strides = (len(series), count, *rows.shape[1:]), (rows.strides[0], *rows.strides)
-    return np.ndarray(shape, rows.dtype, rows, 0, strides)
+    return sliding_view(rows, count)
 
 
 def delayed(samples: Array, lags: int) -> Array:

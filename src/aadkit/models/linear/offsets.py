@@ -16,6 +16,7 @@ from scipy import ndimage, special
 
 from aadkit.core.attention import Array
 from aadkit.core.lazy import read_all
+from aadkit.core.series import parabolic_peak
 from aadkit.core.study import Fold
 from aadkit.core.trial import TrialInfo
 from aadkit.frontend.delays import likeliest_delay, response_log_odds
@@ -213,7 +214,7 @@ def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
     best = totals[np.arange(len(recordings)), indices]
     for row, index, total in zip(estimates, indices, totals, strict=True):
         sharpness = max(total[index], 1.0)
-        row[:2] = offsets[index] + _parabolic_peak(total, index)
+        row[:2] = offsets[index] + parabolic_peak(total, index)
         row[2] = likeliest_delay(offsets, special.softmax(sharpness * total + matcher.log_prior))[1]
     alike = np.abs(indices[:, None] - indices) <= 1
     largest_group = alike[alike.sum(axis=1).argmax()]
@@ -228,15 +229,6 @@ def measure(whitener: Whitener, recordings: Sequence[CrossCovariance]) -> Array:
             row[:2] = np.array(ends) + offsets[0] - centre
     estimates[np.abs(estimates[:, :2]).max(axis=1) < _MIN_OFFSET, :2] = 0
     return estimates
-
-
-def _parabolic_peak(values: Array, index: int) -> float:
-    """Return how far from ``index`` the parabola through it and its neighbours peaks."""
-    if not 0 < index < len(values) - 1:
-        return 0.0
-    before, at, after = values[index - 1 : index + 2]
-    curvature = before - 2 * at + after
-    return float(np.clip((before - after) / (2 * curvature), -0.5, 0.5)) if curvature < 0 else 0.0
 
 
 def _validated_offsets(

@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aadkit.core import limits
-from aadkit.core.attention import UNKNOWN, Array
+from aadkit.core.attention import Array
 from aadkit.core.errors import InputError
 from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn, Shape
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import mostly_valid, score_trial, whole_windows, windows
+from aadkit.models.windows import (
+    labelled_windows,
+    score_trial,
+    windows,
+)
 
 _BLOCK_WINDOWS = 512  # windows
 SIZE_REMEDY = "Give fewer trials or channels, or a lower frontend.rate."
@@ -84,12 +88,10 @@ class WindowCutter:
         """Return all labelled, mostly valid windows of the trials, and their (window,) talkers."""
         parts, labels, size = [], [], 0
         for signals in trials:
-            times, ends = whole_windows(signals, settings)
-            attended = signals.attended(times, settings.window)
-            kept = mostly_valid(signals.valid, ends, settings.samples)
-            if (kept := kept & (attended != UNKNOWN)).any():
-                parts.append(self(read_all(signals.eeg), read_all(signals.speech), ends[kept]))
-                labels.append(attended[kept])
+            _, ends, attended = labelled_windows(signals, settings)
+            if len(ends):
+                parts.append(self(read_all(signals.eeg), read_all(signals.speech), ends))
+                labels.append(attended)
                 size += sum(a.size for a in (parts[-1].eeg, parts[-1].speech) if a is not None)
                 limits.check("values to learn from", size, limits.TRAINING_VALUES, SIZE_REMEDY)
         if not parts:
