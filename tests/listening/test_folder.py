@@ -14,6 +14,7 @@ import soundfile
 from forking import Forked
 from killing import sit
 from loopback import wait_for
+from places import RELEASE_0_3
 from sittings import SMALL, STORED, contents, record, recorded_folder, write_stories
 
 import aadkit
@@ -205,6 +206,21 @@ def test_a_stored_folder_is_unchanged_by_opening_and_keeps_its_passages_names(ol
     assert list(table["trial"]) == ["003", "002"]
     assert list(table["stimulus"]) == list(pd.read_csv(STORED / "trials.csv")["stimulus"])
     assert json.loads((old / "listening.json").read_text())["format_version"] == 2
+
+
+def test_a_stored_folder_of_version_2_opens_whole_and_goes_on(tmp_path):
+    folder = shutil.copytree(RELEASE_0_3 / "listener", tmp_path / "out")
+    stored, before = json.loads((folder / "listening.json").read_text()), contents(folder)
+    with Listening(folder, **SMALL, test=40) as steps:
+        steps.connect()
+        steps.wait()
+        state = steps.state()
+        assert stored["scores"][0].items() <= state["scores"][0].items()
+        assert state["calibration"]["accuracy"] == stored["assessment"]["accuracy"]
+        assert state["scores"][0]["current"] and not state["notices"]
+        assert record(steps)["fitted"] == 3
+    assert all(path.read_bytes() == before[path] for path in before if "takes" in path.parts)
+    assert [len(aadkit.load(folder / name)) for name in ("trials.csv", "listening.csv")] == [3, 1]
 
 
 def test_a_stored_folder_with_damaged_files_goes_on(old, stories, manifest):

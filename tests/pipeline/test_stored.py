@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from places import RELEASE_0_2, V1, V2
+from places import RELEASE_0_2, RELEASE_0_3, V1, V2
 from safetensors.numpy import load_file
 
 import aadkit
@@ -55,6 +55,17 @@ def test_a_file_of_version_2_decides_raw_audio_as_it_did(name):
     np.testing.assert_allclose(columns, stored[name], atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["default", "ridge", "escnet"])
+def test_a_file_of_version_3_decides_a_faulty_conversation_as_it_did(name):
+    stored = load_file(RELEASE_0_3 / "trial.safetensors")
+    channels = ["Fp1", "C5", "PO3", "F2", "C6", "O2"]
+    trial = Trial(stored["eeg"], 128, list(stored["sound"] / 32768), 8000, channels=channels)
+    found = (decoder := Decoder.load(RELEASE_0_3 / f"{name}.aad")).decode(trial)
+    columns = np.column_stack([found.probabilities, *found.extras.values()])
+    np.testing.assert_allclose(columns, stored[name], atol=1e-4)
+    assert decoder.verdict.accuracy > 0.6 and decoder.trained_on(trial) is False
+
+
 def test_a_model_file_still_serves_as_a_prior():
     as_released = [[0.33358, -0.06112], [0.52533, 0.34244], [0.50376, 0.01167], [0.25853, 0.13067]]
     found = Decoder().fit([TRIAL], prior=V1 / "default.aad").evidence(TRIAL)
@@ -88,14 +99,19 @@ def test_a_damaged_model_file_is_refused(tmp_path):
             Decoder.load(path)
 
 
-FOLDERS = pytest.mark.parametrize("stored", [V1, RELEASE_0_2], ids=lambda folder: folder.name)
+def each_of(*releases):
+    return pytest.mark.parametrize("stored", releases, ids=lambda folder: folder.name)
+
+
+FOLDERS = each_of(V1, RELEASE_0_2, RELEASE_0_3)
+VERSION_1_FOLDERS = each_of(V1, RELEASE_0_2)  # which have no list of files, and other fingerprints
 
 
 @FOLDERS
 def test_a_result_folder_gives_every_stored_value_and_todays_columns(stored):
     results = Results.load(folder := stored / "results")
     for name in json.loads((folder / "run.json").read_text())["tables"]:
-        table = read_csv(folder / f"{name}.csv")
+        table = read_csv(folder / f"{name}.csv", text=["age"])  # a user's column stays as typed
         pd.testing.assert_frame_equal(results.table(name)[table.columns], table, check_dtype=False)
     assert results.summary[["accuracy_at_decision", "chance_high"]].notna().all(axis=None)
     assert results.table("controls")["verdict"].notna().all()
@@ -107,7 +123,7 @@ def test_a_result_folder_gives_every_stored_value_and_todays_columns(stored):
 
 
 @pytest.mark.slow
-@FOLDERS
+@VERSION_1_FOLDERS
 def test_a_users_files_in_a_result_folder_of_an_earlier_release_stay(cli, stored, tmp_path):
     folder = shutil.copytree(stored / "results", tmp_path / "results")
     (own := folder / "electrodes.csv").write_text("a table that this run did not have")
@@ -152,7 +168,7 @@ def test_without_a_list_a_figure_or_table_is_aadkits_only_if_the_page_shows_it(c
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("few_draws")
-@FOLDERS
+@VERSION_1_FOLDERS
 def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tmp_path):
     old, rng = Results.load(stored / "results"), np.random.default_rng(0)
     trials = [
@@ -179,3 +195,11 @@ def test_a_result_folder_pairs_with_a_new_one_of_the_same_trials(cli, stored, tm
     assert "different trials" in cli(
         "report", old.folder, tmp_path / "new", "--out", tmp_path, status=1
     )
+
+
+@pytest.mark.slow
+def test_a_stored_list_of_files_tells_aadkits_from_those_that_the_user_changed(tmp_path):
+    folder = shutil.copytree(RELEASE_0_3 / "responses", tmp_path / "responses")
+    (folder / "peaks.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"holds peaks\.csv, changed after aadkit wrote it"):
+        aadkit.responses([TRIAL], folder)
