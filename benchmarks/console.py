@@ -62,7 +62,8 @@ def in_the_program(address: str, process: psutil.Process) -> str:
 def main(folder: Path, minutes: float) -> None:
     calibrate(folder / "out")
     with Card() as card, programs(folder, card.environment) as start, chromium() as browser:
-        program, log = start("listen", "--simulate", "--out", folder / "out", "--no-browser")
+        words = ["listen", "--simulate", "--out", folder / "out", "--no-browser"]
+        program, log = start(*words, fresh=True)
         address = wait_for(lambda: re.search(r"http://\S+", log.read_text()), 90)[0]
         process, page = psutil.Process(program.pid), watched(browser)
         page.goto(address)

@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands on simulated studies.
 
-Run: python benchmarks/scaling.py OUT_DIR [trials | growth | controls | report | fold]...
+Run: python benchmarks/scaling.py OUT_DIR [trials | growth | controls | report | fold | files]...
 """
 
 import os
@@ -91,7 +91,14 @@ def fold(out: Path) -> None:
         measure(f"5 × 600 s, 50 epochs, {precision}", "fit", manifest, *options)
 
 
+def files(out: Path) -> None:
+    for channels in (8, 64, 256):
+        manifest = simulate(out / f"{channels} channels", subjects=1, channels=channels)
+        measure(f"{channels} channels", "fit", manifest, "--out", model := out / f"{channels}.aad")
+        print(f"  the model file: {model.stat().st_size / 1e6:.1f} MB")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (trials, growth, controls, report, fold)}
+    parts = {part.__name__: part for part in (trials, growth, controls, report, fold, files)}
     for name in sys.argv[2:] or parts:
         parts[name](Path(sys.argv[1]))
