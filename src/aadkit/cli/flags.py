@@ -58,7 +58,8 @@ Device = Annotated[
     Option(help="For networks, SGAD and wav2vec: auto, cuda, mps and so on.  [default: cpu]"),
 ]
 Precision = Annotated[
-    str | None, Option(help="For training networks: float32 (default), or bfloat16, which can be faster.")
+    str | None,
+    Option(help="For training networks: float32 (default), or bfloat16, which can be faster."),
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run the folds on this Dask scheduler.")
