@@ -24,7 +24,7 @@ from stamping import PATTERNS, decoded_live
 import aadkit
 from aadkit.core.errors import InputError
 from aadkit.live.display import picture, status
-from aadkit.live.identity import Wanted, pick
+from aadkit.live.identity import Wanted
 from aadkit.live.session import LiveSettings, Session
 from aadkit.live.sources import StreamDescription
 from aadkit.simulation import faults
@@ -275,15 +275,17 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
     from aadkit.live import inlets as reading
     from aadkit.live import lsl
 
-    name, told, outlets = uuid.uuid4().hex, [], {}
+    name, told, outlets, seen = uuid.uuid4().hex, [], {}, set()
 
     def switch_on(source):
         outlets[source] = lsl.Outlet(StreamDescription(name, 10, 1), source_id=source)
 
-    def once_one_is_seen(*arguments):
-        if (offer := pick(*arguments)) and "ben" not in outlets:
+    def once_one_is_seen(inlets, available=reading.Inlets.available):
+        streams = available(inlets)
+        seen.update(stream.source_id for stream in streams if stream.name == name)
+        if seen and "ben" not in outlets:
             switch_on("ben")
-        return offer
+        return streams
 
     def read_until(condition):
         values, end = [], time.monotonic() + 120
@@ -296,9 +298,9 @@ def test_of_two_amplifiers_only_the_chosen_one_is_ever_read(pylsl, monkeypatch):
 
     switch_on("anna")
     with monkeypatch.context() as patch, pytest.raises(InputError, match="Several") as refusal:
-        patch.setattr(reading, "pick", once_one_is_seen)
+        patch.setattr(reading.Inlets, "available", once_one_is_seen)
         patch.setattr(reading, "_SETTLE_SECONDS", 60)
-        reading.Inlets([Wanted(name)], 60, told.append, lambda: False)
+        reading.Inlets([Wanted(name)], 60, told.append, lambda: len(seen) == 2)
     for source in outlets:
         assert f"source_id {source}, on {socket.gethostname()}" in str(refusal.value)
 
@@ -376,6 +378,25 @@ def test_declared_types_and_units_are_read_and_voltages_become_microvolts(pylsl)
     inlets.open()
     outlet.push(np.ones((1, 8)), np.array([lsl.clock()]))
     assert wait_for(lambda: inlets.pull()[0][0].tolist()) == [[1e6, 1e3, 1, 1, 1, 1, 1, 1]]
+
+
+def test_the_eeg_is_read_though_its_namesakes_of_other_types_answer_first(pylsl, monkeypatch):
+    from aadkit.live import inlets as reading
+
+    answers = []
+
+    def others_first(inlets, available=reading.Inlets.available):
+        own = [stream for stream in available(inlets) if stream.name == muse.name]
+        if len(own) < 4:
+            return []
+        answers.append(own if answers else [stream for stream in own if stream.kind != "EEG"])
+        return answers[-1]
+
+    monkeypatch.setattr(reading.Inlets, "available", others_first)
+    monkeypatch.setattr(reading, "_SETTLE_SECONDS", 60)
+    with Muse(pylsl) as muse:
+        inlets = reading.Inlets([Wanted(muse.name)], 60, print, lambda: len(answers) > 1)
+    assert len(answers[0]) == 3 and inlets.descriptions[0].kind == "EEG"
 
 
 def test_unix_time_is_converted_on_this_machine_and_refused_from_another(pylsl, monkeypatch):

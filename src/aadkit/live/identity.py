@@ -70,12 +70,14 @@ class Wanted(NamedTuple):
     def __str__(self) -> str:
         return self.name + (f" with source_id {self.source_id}" if self.source_id else "")
 
+    def matches(self, stream: StreamInfo) -> bool:
+        """Tell whether a stream has this name, and any source that is asked for."""
+        return stream.name == self.name and self.source_id in (None, stream.source_id)
+
 
 def pick(wanted: Wanted, streams: Sequence[StreamInfo]) -> StreamInfo | None:
     """Return the stream that is wanted, or None. Several are refused."""
-    named = [
-        o for o in streams if o.name == wanted.name and wanted.source_id in (None, o.source_id)
-    ]
+    named = list(filter(wanted.matches, streams))
     fitting = [o for o in named if (o.kind.casefold() == "eeg") == wanted.is_eeg] or named
     if len(fitting) < 2:
         return next(iter(fitting), None)

@@ -179,13 +179,12 @@ class Inlets:
         end, incomplete = clock() + wait, clock()
         while True:
             streams = self.available()
-            found = {stream: pick(stream, streams) for stream in wanted}
-            if absent := [stream for stream in wanted if not found[stream]]:
+            if absent := [one for one in wanted if not any(map(one.matches, streams))]:
                 incomplete = clock()
                 if incomplete > end or stopped():
                     raise not_found(absent, streams, self._scope.words)
             elif clock() > incomplete + _SETTLE_SECONDS or stopped():
-                return list(filter(None, found.values()))
+                return list(filter(None, (pick(one, streams) for one in wanted)))
             time.sleep(0.05)
 
     def open(self) -> None:
