@@ -92,10 +92,14 @@ def leaky_sum(seconds: float, rate: float, gain: float = 1.0, exact: bool = Fals
 
     Its time constant is ``seconds``, for samples at ``rate`` Hz. ``IirFilter`` explains ``exact``.
     """
-    keep = math.exp(-1 / (seconds * rate))
-    return IirFilter(np.array([[gain, 0, 0, 1, -keep, 0]]), from_rest=True, exact=exact)
+    return _one_pole(gain, math.exp(-1 / (seconds * rate)), exact)
 
 
 def moving_average(keep: float) -> IirFilter:
     """Return an exponential moving average that starts from 0, and keeps this share of the past."""
-    return IirFilter(np.array([[1 - keep, 0, 0, 1, -keep, 0]]), from_rest=True, exact=True)
+    return _one_pole(1 - keep, keep, exact=True)
+
+
+def _one_pole(gain: float, keep: float, exact: bool) -> IirFilter:
+    """Return the filter y[n] = gain × x[n] + keep × y[n − 1], which starts from rest."""
+    return IirFilter(np.array([[gain, 0, 0, 1, -keep, 0]]), from_rest=True, exact=exact)

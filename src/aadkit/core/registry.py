@@ -98,9 +98,8 @@ class Registry(Mapping[str, Any]):
 
     def class_of(self, given: Any, base: type[T]) -> type[T]:
         """Return the class of a part that is given as itself, as its class or as text."""
-        return self._checked(
-            given, self.find(given).part if isinstance(given, str) else given, base
-        )
+        part = self.find(given).part if isinstance(given, str) else given
+        return self._checked(given, part, base)
 
     def _checked(self, given: Any, part: Any, base: type[T]) -> type[T]:
         kind = part if isinstance(part, type) else type(part)
@@ -115,10 +114,8 @@ class Registry(Mapping[str, Any]):
         Options that follow a name win over those that are ``configured`` for that name.
         """
         name, part, options = self.find(given) if isinstance(given, str) else ("", given, {})
-        kind, options = (
-            self._checked(given, part, base),
-            {**(configured or {}).get(name, {}), **options},
-        )
+        kind = self._checked(given, part, base)
+        options = {**(configured or {}).get(name, {}), **options}
         if isinstance(part, base) and not options:
             return part
         own = part.model_dump() if isinstance(part, base) else {}

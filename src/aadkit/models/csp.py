@@ -31,11 +31,7 @@ from aadkit.models.base import (
 )
 from aadkit.models.linear.model import solve_shrunk
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import (
-    labelled_windows,
-    score_trial,
-    windows,
-)
+from aadkit.models.windows import labelled_windows, score_trial, windows
 from aadkit.store.arrays import Arrays
 
 # Alpha can make a few electrodes several times as restless as the rest, which is no fault here.

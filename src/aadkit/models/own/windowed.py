@@ -13,11 +13,7 @@ from aadkit.core.lazy import read_all
 from aadkit.frontend.signals import LazyList, Signals
 from aadkit.models.base import Fit, FitTask, FittedModel, NothingToLearn, Shape
 from aadkit.models.settings import FitSettings
-from aadkit.models.windows import (
-    labelled_windows,
-    score_trial,
-    windows,
-)
+from aadkit.models.windows import labelled_windows, score_trial, windows
 
 _BLOCK_WINDOWS = 512  # windows
 SIZE_REMEDY = "Give fewer trials or channels, or a lower frontend.rate."
